@@ -1,0 +1,1 @@
+//! The Kubernetes API as a tower Service, with an HTTPS front.

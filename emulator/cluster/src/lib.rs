@@ -1,0 +1,1 @@
+//! Fakes of the kubelet, scheduler, controllers and OpenShift operators.

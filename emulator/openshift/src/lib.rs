@@ -1,0 +1,1 @@
+//! Rust types and CRDs of the OpenShift APIs that kubestage emulates.

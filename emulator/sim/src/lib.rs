@@ -1,0 +1,1 @@
+//! Virtual time, seeded entropy and the in-process transport of kubestage.

@@ -1,0 +1,1 @@
+//! End-to-end tests for Kubernetes and OpenShift operators, on an emulated cluster.

@@ -1,0 +1,1 @@
+//! A node tuning operator, webhook and node agent.

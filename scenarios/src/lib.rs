@@ -1,0 +1,1 @@
+//! The kubestage program, with node tuning and the bundled scenarios.

@@ -1,0 +1,3 @@
+//! Development tasks of the kubestage workspace.
+
+fn main() {}
