@@ -1,1 +1,5 @@
 //! Fakes of the kubelet, scheduler, controllers and OpenShift operators.
+
+mod release;
+
+pub use release::{Quirk, Release, ReleaseError};

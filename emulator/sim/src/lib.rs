@@ -1,5 +1,27 @@
-//! Virtual time, seeded entropy and the in-process transport of kubestage.
+//! What makes a kubestage run repeatable: virtual time, seeded entropy and an in-process transport.
+//!
+//! A [`Simulation`] runs a future on a paused clock. Inside it, a [`Transport`] hands out `kube::Client`s whose requests
+//! reach the API server in an order that the [`Seed`] decides, and a [`Network`] routes calls between emulated addresses.
 
+mod clock;
+#[cfg(all(feature = "interpose", target_os = "linux", target_env = "gnu"))]
+mod interpose;
+mod network;
+pub mod outside;
 mod quantity;
+mod seed;
+mod simulation;
+mod span;
+mod transport;
 
+pub use axum::body::Body;
+pub use clock::{Clock, TimeMode};
+pub use network::{Listener, Network, NetworkError};
 pub use quantity::{Quantity, QuantityError, QuantityFormat};
+pub use seed::Seed;
+pub use simulation::Simulation;
+pub use span::Span;
+pub use transport::{Connection, Effect, Fault, FaultHandle, Identity, RequestKind, Transport, Verb};
+
+/// Any HTTP service, with its type erased.
+pub type HttpService = tower::util::BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tower::BoxError>;

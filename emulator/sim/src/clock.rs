@@ -1,0 +1,118 @@
+//! Cluster time, in its three modes.
+
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use tokio::{runtime::Handle, time::Instant};
+
+/// How many times faster physical work goes in real time.
+const WORK_DIVISOR: u32 = 100;
+/// The real time between two steps of a paced clock.
+const PACE_STEP: Duration = Duration::from_millis(2);
+
+/// How cluster time relates to real time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TimeMode {
+    /// Time jumps to the next timer whenever every task is waiting.
+    Virtual,
+    /// Virtual time, held to a multiple of real time by [`Clock::pace`].
+    Paced,
+    /// The wall clock. Only [`Clock::work`] shrinks.
+    Real,
+}
+
+/// The source of cluster time. Any thread may read it.
+#[derive(Clone, Debug)]
+pub struct Clock(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    epoch: Timestamp,
+    source: Source,
+}
+
+#[derive(Debug)]
+enum Source {
+    Runtime { handle: Handle, start: Instant, paced: AtomicBool },
+    Wall { start: std::time::Instant },
+}
+
+impl Clock {
+    /// The wall clock.
+    pub fn real() -> Self {
+        Self(Arc::new(Inner { epoch: Timestamp::now(), source: Source::Wall { start: std::time::Instant::now() } }))
+    }
+
+    /// The clock of the current tokio runtime, which should be paused, reading `epoch` now.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn simulated(epoch: Timestamp) -> Self {
+        let source = Source::Runtime { handle: Handle::current(), start: Instant::now(), paced: false.into() };
+        Self(Arc::new(Inner { epoch, source }))
+    }
+
+    /// The present mode.
+    pub fn mode(&self) -> TimeMode {
+        match &self.0.source {
+            Source::Runtime { paced, .. } if paced.load(Ordering::Relaxed) => TimeMode::Paced,
+            Source::Runtime { .. } => TimeMode::Virtual,
+            Source::Wall { .. } => TimeMode::Real,
+        }
+    }
+
+    /// Cluster time since the clock was made.
+    pub fn elapsed(&self) -> Duration {
+        match &self.0.source {
+            Source::Runtime { handle, start, .. } => {
+                let _inside = handle.enter();
+                start.elapsed()
+            }
+            Source::Wall { start } => start.elapsed(),
+        }
+    }
+
+    /// The cluster's date and time.
+    pub fn now(&self) -> Timestamp {
+        self.0.epoch + self.elapsed()
+    }
+
+    /// Waits out protocol time: a lease period, a poll, a backoff. It never shrinks.
+    pub fn sleep(&self, duration: Duration) -> tokio::time::Sleep {
+        tokio::time::sleep(duration)
+    }
+
+    /// Waits out physical work: a boot, a pull, an install. In real time it takes a hundredth as long.
+    pub fn work(&self, duration: Duration) -> tokio::time::Sleep {
+        tokio::time::sleep(if self.mode() == TimeMode::Real { duration / WORK_DIVISOR } else { duration })
+    }
+
+    /// Holds a simulated clock to `speed` cluster seconds a real second, for as long as this future is polled.
+    ///
+    /// Timers still fire one by one, in order. At speed 0 time stands, while tasks that are woken from outside still run.
+    pub async fn pace(&self, speed: f64) -> Infallible {
+        let Source::Runtime { paced, .. } = &self.0.source else { return std::future::pending().await };
+        paced.store(true, Ordering::Relaxed);
+        let mut last = std::time::Instant::now();
+        loop {
+            // tokio does not advance a paused clock while a blocking task runs.
+            let _ = tokio::task::spawn_blocking(|| std::thread::sleep(PACE_STEP)).await;
+            // A machine that cannot keep up runs slower; it does not owe the time.
+            let real = last.elapsed().min(PACE_STEP * 25);
+            let millis = (real.as_secs_f64() * speed * 1e3).floor();
+            if millis >= 1.0 {
+                last = std::time::Instant::now() - real.saturating_sub(Duration::from_secs_f64(millis / speed / 1e3));
+                tokio::time::sleep(Duration::from_millis(millis as u64)).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Emulated addresses: pods and mocks are tower Services under a name, and nothing is dialled.
+
+use std::{collections::HashMap, sync::Arc};
+
+use http::{Request, Response};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tower::{BoxError, ServiceExt};
+
+use crate::{Body, HttpService};
+
+/// Why a call got no answer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum NetworkError {
+    /// Nothing listens at the address.
+    #[error("dial tcp {0}: connect: connection refused")]
+    Refused(String),
+    /// The listener closed, or its handler panicked, before it answered.
+    #[error("EOF")]
+    Closed,
+    /// The service failed.
+    #[error("{0}")]
+    Service(BoxError),
+}
+
+/// Routes calls to whatever listens at an emulated address.
+#[derive(Clone, Default)]
+pub struct Network {
+    bindings: Arc<Mutex<HashMap<String, Binding>>>,
+}
+
+#[derive(Clone)]
+struct Binding {
+    service: HttpService,
+    runtime: Handle,
+    closed: Arc<CancellationToken>,
+}
+
+/// Keeps an address bound. Dropping it also ends the calls in progress.
+#[must_use = "the address is released when the listener is dropped"]
+pub struct Listener {
+    network: Network,
+    address: String,
+    closed: Arc<CancellationToken>,
+}
+
+impl Network {
+    /// A network on which nothing listens.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Serves `address`, on the current runtime. It is `host:port`, or a bare host for every port.
+    pub fn listen(&self, address: impl Into<String>, service: HttpService) -> Listener {
+        let (address, closed) = (address.into(), Arc::new(CancellationToken::new()));
+        let binding = Binding { service, runtime: Handle::current(), closed: closed.clone() };
+        self.bindings.lock().insert(address.clone(), binding);
+        Listener { network: self.clone(), address, closed }
+    }
+
+    /// Sends a request to the host and port in its URI.
+    pub async fn call(&self, request: Request<Body>) -> Result<Response<Body>, NetworkError> {
+        let uri = request.uri();
+        let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
+        self.call_at(&format!("{}:{port}", uri.host().unwrap_or_default()), request).await
+    }
+
+    /// Sends a request to `address`, whatever its URI says.
+    pub async fn call_at(&self, address: &str, request: Request<Body>) -> Result<Response<Body>, NetworkError> {
+        let Binding { service, runtime, closed } =
+            self.find(address).ok_or_else(|| NetworkError::Refused(address.to_owned()))?;
+        // The handler belongs to the listener's runtime, whose clock may not be the caller's.
+        let answer = runtime.spawn(async move { closed.run_until_cancelled(service.oneshot(request)).await });
+        match AbortOnDropHandle::new(answer).await {
+            Ok(Some(answer)) => answer.map_err(NetworkError::Service),
+            Ok(None) | Err(_) => Err(NetworkError::Closed),
+        }
+    }
+
+    /// Whether anything listens at `address`.
+    pub fn serves(&self, address: &str) -> bool {
+        self.find(address).is_some()
+    }
+
+    fn find(&self, address: &str) -> Option<Binding> {
+        let bindings = self.bindings.lock();
+        bindings.get(address).or_else(|| bindings.get(address.rsplit_once(':')?.0)).cloned()
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.closed.cancel();
+        let mut bindings = self.network.bindings.lock();
+        // A later listener may have taken the address over.
+        if bindings.get(&self.address).is_some_and(|binding| Arc::ptr_eq(&binding.closed, &self.closed)) {
+            let released = bindings.remove(&self.address);
+            drop(bindings);
+            drop(released);
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The real-time runtime, for everything that touches a socket, a process or a signal.
+
+use std::sync::{LazyLock, mpsc};
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = Builder::new_multi_thread();
+    builder.thread_name("outside").thread_stack_size(16 << 20).enable_all().build().expect("a runtime can be started")
+});
+
+/// The runtime, started on first use.
+pub fn handle() -> &'static Handle {
+    RUNTIME.handle()
+}
+
+/// Runs `future` in real time and blocks this thread until it ends, so that it takes no virtual time.
+///
+/// The future must not wait for anything inside the simulation.
+pub fn block_on<F: Future<Output: Send> + Send + 'static>(future: F) -> F::Output {
+    let (sender, receiver) = mpsc::channel();
+    let task = handle().spawn(future);
+    handle().spawn(async move { sender.send(task.await).ok() });
+    match receiver.recv().expect("the runtime lives as long as the process") {
+        Ok(output) => output,
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
+    }
+}

@@ -1,0 +1,200 @@
+//! One client's connection, and the path of a request through it.
+
+use std::sync::{Arc, Weak};
+
+use futures::FutureExt;
+use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
+use kube::client::retry::RetryPolicy;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use tower::{BoxError, ServiceBuilder, ServiceExt, retry::RetryLayer};
+
+use super::{Effect, Identity, RequestKind, Transport, Verb, refused, reset, watch::WatchControl};
+use crate::Body;
+
+/// A client's way to the API server. Dropping it revokes the client, with all its clones and watches.
+#[must_use = "the client is revoked when the connection is dropped"]
+pub struct Connection {
+    id: u64,
+    link: Arc<Link>,
+    client: kube::Client,
+}
+
+pub(super) struct Link {
+    pub(super) identity: Identity,
+    transport: Transport,
+    revoked: CancellationToken,
+    crashed: CancellationToken,
+    watches: Mutex<Vec<Weak<WatchControl>>>,
+}
+
+impl Connection {
+    pub(super) fn open(transport: Transport, identity: Identity) -> Self {
+        let (revoked, crashed) = (CancellationToken::new(), CancellationToken::new());
+        let link = Arc::new(Link { identity, transport, revoked, crashed, watches: Mutex::default() });
+        let id = {
+            let mut state = link.transport.0.state.lock();
+            state.next_link += 1;
+            let id = state.next_link;
+            state.links.insert(id, Arc::downgrade(&link));
+            id
+        };
+        let sender = link.clone();
+        let service = ServiceBuilder::new()
+            // Clients that are built from a kubeconfig have this layer too.
+            .layer(RetryLayer::new(RetryPolicy::server_retry()))
+            .service_fn(move |request: Request<kube::client::Body>| {
+                sender.clone().send(request.map(Body::new)).boxed()
+            });
+        let client = kube::Client::new(service, link.identity.namespace.clone());
+        Self { id, link, client }
+    }
+
+    /// The client. Like any built from a kubeconfig, it retries 429, 503 and 504.
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    /// Sends one request as it is, with no retry. A refused eviction, for one, is a 429 that its sender wants to see.
+    pub fn send(&self, request: Request<Body>) -> impl Future<Output = Result<Response<Body>, BoxError>> + use<> {
+        self.link.clone().send(request)
+    }
+
+    /// Resolves when a fault has crashed this client. Its owner should then exit as a killed process would.
+    pub fn crashed(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.link.crashed.clone().cancelled_owned()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.link.revoke();
+        self.link.transport.0.state.lock().links.remove(&self.id);
+    }
+}
+
+impl Link {
+    pub(super) fn watches(&self) -> Vec<Arc<WatchControl>> {
+        self.watches.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub(super) fn break_watches(&self) {
+        for watch in self.watches() {
+            watch.disturb(&Effect::DropWatch);
+        }
+    }
+
+    pub(super) fn crash(&self) {
+        self.crashed.cancel();
+        self.revoke();
+    }
+
+    fn revoke(&self) {
+        self.revoked.cancel();
+        self.break_watches();
+    }
+
+    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        // A dead process makes no progress. An error would let tasks that outlived it spin on retries.
+        if !self.revoked.is_cancelled() {
+            let answer = self.exchange(request).await;
+            if !self.revoked.is_cancelled() {
+                return answer;
+            }
+        }
+        std::future::pending().await
+    }
+
+    async fn exchange(self: &Arc<Self>, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        let headers = request.headers_mut();
+        headers.insert(header::USER_AGENT, HeaderValue::from_str(&self.identity.actor)?);
+        headers.insert("impersonate-user", HeaderValue::from_str(&self.identity.user)?);
+        for group in &self.identity.groups {
+            headers.append("impersonate-group", HeaderValue::from_str(group)?);
+        }
+        let Some(gate) = &self.transport.0.gate else { return self.deliver(request).await };
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let (sender, receiver) = oneshot::channel();
+        let link = self.clone();
+        let node = self.identity.node.as_deref().unwrap_or_default();
+        let delivery = async move { _ = sender.send(link.deliver(request).await) };
+        gate.admit([&self.identity.user, node, method.as_str(), uri.path()], delivery.boxed());
+        receiver.await.map_err(|_| reset())?
+    }
+
+    async fn deliver(&self, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        if self.crashed.is_cancelled() {
+            return Err(reset());
+        }
+        let kind = RequestKind::of(&self.identity.actor, request.method(), request.uri());
+        let effect = self.transport.judge(&self.identity, &kind);
+        match effect {
+            Some(Effect::CrashBefore) => {
+                self.crash();
+                return Err(reset());
+            }
+            Some(Effect::Outage) => return Err(refused()),
+            Some(Effect::Status(code)) => return failure(code),
+            Some(Effect::Latency(latency)) => tokio::time::sleep(latency).await,
+            Some(Effect::StaleList(version)) => *request.uri_mut() = at_version(request.uri(), version)?,
+            _ => {}
+        }
+        let response = self.transport.0.service.clone().oneshot(request).await?;
+        match effect {
+            Some(Effect::CrashAfter) => {
+                self.crash();
+                Err(reset())
+            }
+            Some(Effect::LoseAnswer) => Err(reset()),
+            _ if kind.verb == Verb::Watch && response.status().is_success() => {
+                Ok(response.map(|events| self.track(kind, events, effect)))
+            }
+            _ => Ok(response),
+        }
+    }
+
+    fn track(&self, kind: RequestKind, events: Body, effect: Option<Effect>) -> Body {
+        let (control, body) = WatchControl::wrap(kind, events);
+        if let Some(effect) = effect {
+            control.disturb(&effect);
+        }
+        let mut watches = self.watches.lock();
+        watches.retain(|watch| watch.strong_count() > 0);
+        watches.push(Arc::downgrade(&control));
+        body
+    }
+}
+
+/// The server's refusal with `code`.
+fn failure(code: u16) -> Result<Response<Body>, BoxError> {
+    let (reason, message) = match code {
+        409 => {
+            ("Conflict", "the object has been modified; please apply your changes to the latest version and try again")
+        }
+        429 => ("TooManyRequests", "Too many requests, please try again later."),
+        503 => ("ServiceUnavailable", "the server is currently unable to handle the request"),
+        504 => ("Timeout", "Timeout: request did not complete within the allotted timeout"),
+        _ => ("InternalError", "Internal error occurred: etcdserver: request timed out"),
+    };
+    let status = serde_json::json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {},
+        "status": "Failure", "message": message, "reason": reason, "code": code,
+    });
+    let mut response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    if code == StatusCode::TOO_MANY_REQUESTS {
+        response = response.header(header::RETRY_AFTER, "1");
+    }
+    Ok(response.body(status.to_string().into())?)
+}
+
+/// The same list, asked for at an earlier resource version. A later page already has its version.
+fn at_version(uri: &Uri, version: u64) -> Result<Uri, BoxError> {
+    let query = uri.query().unwrap_or_default();
+    if query.split('&').any(|pair| pair.starts_with("continue=")) {
+        return Ok(uri.clone());
+    }
+    let kept = query.split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("resourceVersion"));
+    let kept: String = kept.flat_map(|pair| [pair, "&"]).collect();
+    Ok(format!("{}?{kept}resourceVersion={version}&resourceVersionMatch=Exact", uri.path()).parse()?)
+}

@@ -1,0 +1,59 @@
+//! Puts requests in an order that depends on the seed, and not on the order in which their tasks happened to be polled.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::Seed;
+
+/// The longest ordinary latency. The shortest is 1 ms, so that no loop of requests can stop virtual time.
+const MAX_LATENCY_MS: u64 = 8;
+
+type Delivery = BoxFuture<'static, ()>;
+
+pub(super) struct Gate {
+    seed: Seed,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    occurrences: HashMap<u64, u64>,
+    waiting: BTreeMap<Instant, Vec<(u64, Delivery)>>,
+}
+
+impl Gate {
+    pub(super) fn new(seed: Seed) -> Arc<Self> {
+        Arc::new(Self { seed: seed.derive("gate"), state: Mutex::default() })
+    }
+
+    /// Starts `delivery` after a latency drawn from the request's `parts` and from how often it was made before.
+    pub(super) fn admit(self: &Arc<Self>, parts: [&str; 4], delivery: Delivery) {
+        let request = parts.into_iter().fold(self.seed, Seed::derive);
+        let mut state = self.state.lock();
+        let occurrence = state.occurrences.entry(request.value()).or_default();
+        *occurrence += 1;
+        let rank = request.derive(occurrence.to_le_bytes()).value();
+        let due = Instant::now() + Duration::from_millis(1 + rank % MAX_LATENCY_MS);
+        let batch = state.waiting.entry(due).or_default();
+        if batch.is_empty() {
+            tokio::spawn(self.clone().release(due));
+        }
+        batch.push((rank, delivery));
+    }
+
+    async fn release(self: Arc<Self>, due: Instant) {
+        tokio::time::sleep_until(due).await;
+        let mut batch = self.state.lock().waiting.remove(&due).unwrap_or_default();
+        batch.sort_by_key(|(rank, _)| *rank);
+        for (_, delivery) in batch {
+            tokio::spawn(delivery);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Who a connection speaks as.
+
+/// A user of the API, and where it runs. The transport presents it by impersonation, on any backend.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub(super) user: String,
+    pub(super) groups: Vec<String>,
+    pub(super) actor: String,
+    pub(super) namespace: String,
+    pub(super) node: Option<String>,
+    pub(super) spared: bool,
+}
+
+impl Identity {
+    /// A user with the rights that RBAC gives it and its groups.
+    pub fn user(name: impl Into<String>, groups: &[&str]) -> Self {
+        let user = name.into();
+        let actor = user.rsplit(':').next().unwrap_or_default().to_owned();
+        let groups = groups.iter().map(|group| (*group).to_owned()).collect();
+        Self { user, groups, actor, namespace: "default".into(), node: None, spared: false }
+    }
+
+    /// A user that may do anything, as the fakes are.
+    pub fn admin(name: impl Into<String>) -> Self {
+        Self::user(name, &["system:masters"])
+    }
+
+    /// The kubelet of a node. It may do anything.
+    pub fn node(name: &str) -> Self {
+        Self::user(format!("system:node:{name}"), &["system:nodes", "system:masters"])
+            .acting_for("kubelet")
+            .on_node(name)
+    }
+
+    /// A service account, with only the rights that RBAC gives it.
+    pub fn service_account(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), ..Self::user(format!("system:serviceaccount:{namespace}:{name}"), &[]) }
+    }
+
+    /// Sets the name that faults aim at, which is also the user agent. By default it is the last part of the user name.
+    #[must_use]
+    pub fn acting_for(self, actor: impl Into<String>) -> Self {
+        Self { actor: actor.into(), ..self }
+    }
+
+    /// Places the client on a node, so that it is cut off with it.
+    #[must_use]
+    pub fn on_node(self, node: impl Into<String>) -> Self {
+        Self { node: Some(node.into()), ..self }
+    }
+
+    /// Keeps every fault away from the client, as a test's own steps need.
+    #[must_use]
+    pub fn spared(self) -> Self {
+        Self { spared: true, ..self }
+    }
+
+    /// The user name that the API server sees.
+    pub fn name(&self) -> &str {
+        &self.user
+    }
+}

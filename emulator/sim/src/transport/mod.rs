@@ -1,0 +1,119 @@
+//! Hands out `kube::Client`s over one API service, each with an identity, behind the ordering gate and the faults.
+
+mod connection;
+mod fault;
+mod gate;
+mod identity;
+mod request;
+mod watch;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    sync::{Arc, Weak},
+};
+
+pub use connection::Connection;
+use connection::Link;
+pub use fault::{Effect, Fault, FaultHandle};
+pub use identity::Identity;
+use parking_lot::Mutex;
+pub use request::{RequestKind, Verb};
+use tower::BoxError;
+
+use crate::{Clock, HttpService, Seed, TimeMode};
+
+/// The way from every client in this process to the API server.
+#[derive(Clone)]
+pub struct Transport(Arc<Shared>);
+
+struct Shared {
+    service: HttpService,
+    /// Absent in real time, where the network has latency of its own.
+    gate: Option<Arc<gate::Gate>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    faults: fault::Armed,
+    links: BTreeMap<u64, Weak<Link>>,
+    next_link: u64,
+    cut_off: BTreeSet<String>,
+    requests: BTreeMap<RequestKind, u64>,
+}
+
+impl Transport {
+    /// A transport to `service`, which must be authenticated as a user who may impersonate others.
+    pub fn new(service: HttpService, clock: &Clock, seed: Seed) -> Self {
+        let gate = (clock.mode() != TimeMode::Real).then(|| gate::Gate::new(seed));
+        Self(Arc::new(Shared { service, gate, state: Mutex::default() }))
+    }
+
+    /// Opens a connection as `identity`. Call it inside the runtime that will use it.
+    pub fn connect(&self, identity: Identity) -> Connection {
+        Connection::open(self.clone(), identity)
+    }
+
+    /// Puts a fault in force from now on.
+    pub fn inject(&self, fault: Fault) -> FaultHandle {
+        let handle = FaultHandle::default();
+        for link in self.links().iter().filter(|link| !link.identity.spared) {
+            for watch in link.watches().iter().filter(|watch| fault.aims_at(&watch.request)) {
+                if watch.disturb(&fault.effect) {
+                    handle.record_hit();
+                }
+            }
+        }
+        self.0.state.lock().faults.arm(fault, handle.clone());
+        handle
+    }
+
+    /// Cuts the clients [on a node](Identity::on_node) off from the API server, or lets them through again.
+    pub fn partition(&self, node: &str, cut_off: bool) {
+        if !cut_off {
+            self.0.state.lock().cut_off.remove(node);
+            return;
+        }
+        self.0.state.lock().cut_off.insert(node.to_owned());
+        self.links()
+            .iter()
+            .filter(|link| link.identity.node.as_deref() == Some(node))
+            .for_each(|link| link.break_watches());
+    }
+
+    /// Crashes every connection of an [actor](Identity::acting_for) now, and says how many there were.
+    pub fn crash(&self, actor: &str) -> usize {
+        self.links().iter().filter(|link| link.identity.actor == actor).map(|link| link.crash()).count()
+    }
+
+    /// How many requests of each kind have been made.
+    pub fn requests(&self) -> BTreeMap<RequestKind, u64> {
+        self.0.state.lock().requests.clone()
+    }
+
+    fn links(&self) -> Vec<Arc<Link>> {
+        self.0.state.lock().links.values().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Counts a request, and decides what befalls it.
+    fn judge(&self, identity: &Identity, request: &RequestKind) -> Option<Effect> {
+        let mut state = self.0.state.lock();
+        match state.requests.get_mut(request) {
+            Some(count) => *count += 1,
+            None => _ = state.requests.insert(request.clone(), 1),
+        }
+        if identity.node.as_ref().is_some_and(|node| state.cut_off.contains(node)) {
+            return Some(Effect::Outage);
+        }
+        if identity.spared { None } else { state.faults.strike(request) }
+    }
+}
+
+fn reset() -> BoxError {
+    io::Error::new(io::ErrorKind::ConnectionReset, "connection reset by peer").into()
+}
+
+fn refused() -> BoxError {
+    io::Error::new(io::ErrorKind::ConnectionRefused, "connection refused").into()
+}
