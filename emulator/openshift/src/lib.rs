@@ -1,1 +1,33 @@
 //! Rust types and CRDs of the OpenShift APIs that kubestage emulates.
+//!
+//! A type names the fields that kubestage reads or writes. Where real manifests carry more, the rest is kept in a
+//! field called `other`, and the CRD does not prune it. Nothing here talks to a cluster.
+
+mod condition;
+pub mod config;
+mod cpuset;
+mod crd;
+pub mod ignition;
+pub mod kubelet;
+pub mod machineconfig;
+mod manifest;
+pub mod names;
+pub mod operator;
+pub mod performance;
+pub mod tuned;
+
+pub use condition::{Condition, ConditionStatus, Conditions};
+pub use cpuset::{CpuSet, CpuSetError};
+pub use crd::{crds, node_tuning_crds};
+pub use manifest::{ManifestError, from_manifest};
+
+/// Labels, annotations and the plain maps that select on them.
+pub type Labels = std::collections::BTreeMap<String, String>;
+
+/// The fields of an object that its type does not name.
+pub type Other = serde_json::Map<String, serde_json::Value>;
+
+/// Go's `omitempty`.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

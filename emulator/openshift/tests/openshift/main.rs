@@ -1,0 +1,5 @@
+//! The types against the notations and manifests that they stand for.
+
+mod cpuset;
+mod ignition;
+mod types;
