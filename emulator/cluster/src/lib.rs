@@ -1,5 +1,20 @@
 //! Fakes of the kubelet, scheduler, controllers and OpenShift operators.
 
-mod release;
+#![allow(dead_code, unused_imports)]
 
+mod component;
+mod context;
+mod host;
+mod machinery;
+mod multus;
+mod release;
+mod spec;
+
+pub use component::{BoxError, Component, Container, ContainerLogs, Day0, Host, ManifestFile, Program};
+pub use context::Panic;
+pub use host::{
+    AssignedDevice, CgroupMode, Change, ContainerResources, FileState, HostState, LogLine, Machines, NumaNodeState,
+    PodResources, Power, Subscription, UnknownMachine,
+};
 pub use release::{Quirk, Release, ReleaseError};
+pub use spec::{ByteSize, Call, Device, Hardware, ImageBehaviour, NodeGroup, NodeTaint, Role, SpecError, Topology};

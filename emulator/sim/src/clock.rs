@@ -93,7 +93,12 @@ impl Clock {
 
     /// Waits out physical work: a boot, a pull, an install. In real time it takes a hundredth as long.
     pub fn work(&self, duration: Duration) -> tokio::time::Sleep {
-        tokio::time::sleep(if self.mode() == TimeMode::Real { duration / WORK_DIVISOR } else { duration })
+        tokio::time::sleep(self.work_time(duration))
+    }
+
+    /// How long [`Clock::work`] waits.
+    pub fn work_time(&self, duration: Duration) -> Duration {
+        if self.mode() == TimeMode::Real { duration / WORK_DIVISOR } else { duration }
     }
 
     /// Holds a simulated clock to `speed` cluster seconds a real second, for as long as this future is polled.

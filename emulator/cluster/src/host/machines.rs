@@ -1,0 +1,231 @@
+//! All the machines of a cluster: the one port beside the API.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use kubestage_sim::{Clock, Seed, Transport};
+use parking_lot::Mutex;
+
+use super::{HostState, Log, LogLine, Machine, PodResources};
+use crate::context::{Panic, Tasks};
+use crate::machinery::Key;
+use crate::{NodeGroup, Release};
+
+/// What has changed outside the API.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Change {
+    /// The [`HostState`] of a machine.
+    Host { node: String },
+    /// A machine's journal has a new line.
+    Journal { node: String },
+    /// A pod's [`PodResources`] came, changed or went.
+    PodResources { namespace: String, name: String },
+    /// A container of a pod has logged.
+    Log { namespace: String, name: String },
+}
+
+/// No machine has this name.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no emulated machine called `{0}`")]
+#[non_exhaustive]
+pub struct UnknownMachine(pub String);
+
+type Callback = Arc<dyn Fn(&Change) + Send + Sync>;
+
+/// Keeps a callback of [`Machines::on_change`] in force.
+#[must_use = "the callback is removed when the subscription is dropped"]
+pub struct Subscription {
+    _callback: Callback,
+}
+
+/// Power, host state and logs. Clones are the same machines.
+#[derive(Clone)]
+pub struct Machines(Arc<Hub>);
+
+pub(super) struct Hub {
+    pub clock: Clock,
+    pub seed: Seed,
+    pub transport: Transport,
+    pub tasks: Tasks,
+    machines: Vec<Arc<Machine>>,
+    by_name: BTreeMap<String, usize>,
+    pods: Mutex<BTreeMap<Key, PodRecord>>,
+    callbacks: Mutex<Vec<Weak<dyn Fn(&Change) + Send + Sync>>>,
+}
+
+#[derive(Default)]
+struct PodRecord {
+    uid: String,
+    resources: Option<Box<PodResources>>,
+    logs: Vec<ContainerLog>,
+}
+
+struct ContainerLog {
+    name: String,
+    current: Log,
+    previous: Option<Log>,
+}
+
+impl Hub {
+    pub fn announce(&self, change: &Change) {
+        let mut live = Vec::new();
+        self.callbacks.lock().retain(|callback| callback.upgrade().map(|callback| live.push(callback)).is_some());
+        live.iter().for_each(|callback| callback(change));
+    }
+}
+
+impl Machines {
+    pub(crate) fn new(
+        groups: &[NodeGroup],
+        release: &Release,
+        clock: Clock,
+        seed: Seed,
+        transport: Transport,
+        tasks: Tasks,
+    ) -> Self {
+        Self(Arc::new_cyclic(|hub| {
+            let (mut machines, mut numbers) = (Vec::new(), BTreeMap::new());
+            for group in groups.iter().cloned().map(Arc::new) {
+                for _ in 0..group.count {
+                    let number = numbers.entry(group.role).and_modify(|number| *number += 1).or_insert(0);
+                    let (name, index) = (format!("{}-{number}", group.role.name()), machines.len() as u32);
+                    machines.push(Arc::new(Machine::new(hub.clone(), name, index, group.clone(), release)));
+                }
+            }
+            let by_name = machines.iter().enumerate().map(|(index, machine)| (machine.name.clone(), index)).collect();
+            Hub {
+                clock,
+                seed,
+                transport,
+                tasks,
+                machines,
+                by_name,
+                pods: Mutex::default(),
+                callbacks: Mutex::default(),
+            }
+        }))
+    }
+
+    /// The machines' names, in the order of their groups.
+    pub fn names(&self) -> Vec<String> {
+        self.all().iter().map(|machine| machine.name.clone()).collect()
+    }
+
+    /// The state of a machine.
+    pub fn host(&self, node: &str) -> Result<HostState, UnknownMachine> {
+        self.named(node).map(|machine| machine.describe())
+    }
+
+    /// A machine's journal, across its boots.
+    pub fn journal(&self, node: &str) -> Result<Vec<LogLine>, UnknownMachine> {
+        self.named(node).map(|machine| machine.journal.lines())
+    }
+
+    /// Restarts a machine, or starts one that is off. It returns at once.
+    pub fn reboot(&self, node: &str) -> Result<(), UnknownMachine> {
+        self.named(node).map(Machine::reboot)
+    }
+
+    /// Cuts a machine's power.
+    pub fn power_off(&self, node: &str) -> Result<(), UnknownMachine> {
+        self.named(node).map(|machine| machine.power_off())
+    }
+
+    /// Starts a machine that is off. It returns at once.
+    pub fn power_on(&self, node: &str) -> Result<(), UnknownMachine> {
+        self.named(node).map(Machine::power_on)
+    }
+
+    /// Cuts a machine off from the network, or joins it again. Its containers keep running.
+    pub fn set_connected(&self, node: &str, connected: bool) -> Result<(), UnknownMachine> {
+        self.named(node).map(|machine| machine.set_connected(connected))
+    }
+
+    /// What a pod has been given, from the start of its first container until it ends.
+    pub fn pod_resources(&self, namespace: &str, name: &str) -> Option<PodResources> {
+        self.0.pods.lock().get(&Key::new(namespace, name))?.resources.as_deref().cloned()
+    }
+
+    /// What every pod has been given, by namespace and name.
+    pub fn all_pod_resources(&self) -> Vec<PodResources> {
+        self.0.pods.lock().values().filter_map(|pod| pod.resources.as_deref().cloned()).collect()
+    }
+
+    /// The containers of a pod that have started, and so have a log.
+    pub fn containers(&self, namespace: &str, name: &str) -> Vec<String> {
+        let pods = self.0.pods.lock();
+        pods.get(&Key::new(namespace, name)).into_iter().flat_map(|pod| &pod.logs).map(|log| log.name.clone()).collect()
+    }
+
+    /// The log of a container's latest start, or of the `previous` one; nothing if there was no such start.
+    pub fn log(&self, namespace: &str, name: &str, container: &str, previous: bool) -> Option<Vec<LogLine>> {
+        let pods = self.0.pods.lock();
+        let log = pods.get(&Key::new(namespace, name))?.logs.iter().find(|log| log.name == container)?;
+        if previous { log.previous.as_ref().map(Log::lines) } else { Some(log.current.lines()) }
+    }
+
+    /// The panics of programs and fakes so far.
+    pub fn panics(&self) -> Vec<Panic> {
+        self.0.tasks.panics()
+    }
+
+    /// Calls `callback` right after each change, before anything else can happen. It may read these machines.
+    pub fn on_change(&self, callback: impl Fn(&Change) + Send + Sync + 'static) -> Subscription {
+        let callback: Callback = Arc::new(callback);
+        self.0.callbacks.lock().push(Arc::downgrade(&callback));
+        Subscription { _callback: callback }
+    }
+
+    pub(crate) fn all(&self) -> &[Arc<Machine>] {
+        &self.0.machines
+    }
+
+    /// Nothing for a node that is not emulated.
+    pub(crate) fn get(&self, node: &str) -> Option<&Arc<Machine>> {
+        self.0.by_name.get(node).map(|index| &self.0.machines[*index])
+    }
+
+    fn named(&self, node: &str) -> Result<&Arc<Machine>, UnknownMachine> {
+        self.get(node).ok_or_else(|| UnknownMachine(node.to_owned()))
+    }
+
+    /// Opens the log of a new start of a container.
+    pub(crate) fn open_log(&self, pod: &Key, uid: &str, container: &str) -> Log {
+        let change = Change::Log { namespace: pod.namespace().to_owned(), name: pod.name().to_owned() };
+        let log = Log::new(Arc::downgrade(&self.0), change);
+        let mut pods = self.0.pods.lock();
+        let record = pods.entry(pod.clone()).or_default();
+        if record.uid != uid {
+            *record = PodRecord { uid: uid.to_owned(), resources: None, logs: Vec::with_capacity(1) };
+        }
+        match record.logs.iter_mut().find(|log| log.name == container) {
+            Some(known) => known.previous = Some(std::mem::replace(&mut known.current, log.clone())),
+            None => record.logs.push(ContainerLog { name: container.to_owned(), current: log.clone(), previous: None }),
+        }
+        log
+    }
+
+    pub(crate) fn set_pod_resources(&self, pod: &Key, uid: &str, resources: Option<PodResources>) {
+        match self.0.pods.lock().get_mut(pod) {
+            Some(record) if record.uid == uid && record.resources.as_deref() != resources.as_ref() => {
+                record.resources = resources.map(Box::new);
+            }
+            _ => return,
+        }
+        self.0.announce(&Change::PodResources { namespace: pod.namespace().to_owned(), name: pod.name().to_owned() });
+    }
+
+    pub(crate) fn forget_pod(&self, pod: &Key, uid: &str) {
+        self.set_pod_resources(pod, uid, None);
+        let mut pods = self.0.pods.lock();
+        if pods.get(pod).is_some_and(|record| record.uid == uid) {
+            pods.remove(pod);
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        self.0.callbacks.lock().clear();
+    }
+}

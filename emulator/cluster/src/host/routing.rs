@@ -1,0 +1,41 @@
+//! Calls out of a container. A Service's name leads to one of its ready endpoints.
+
+use http::{Request, Response};
+use k8s_openapi::api::core::v1::{Endpoints, Service};
+use kubestage_sim::{Body, NetworkError};
+use tower::BoxError;
+
+use super::Machine;
+use crate::context::Context;
+use crate::machinery::Key;
+
+pub(crate) async fn call(
+    context: &Context,
+    from: &Machine,
+    request: Request<Body>,
+) -> Result<Response<Body>, BoxError> {
+    let uri = request.uri();
+    let host = uri.host().unwrap_or_default();
+    let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
+    let mut address = format!("{host}:{port}");
+    if !from.is_connected() {
+        return Err(format!("dial tcp {address}: connect: network is unreachable").into());
+    }
+    let service = host.trim_end_matches(".cluster.local").strip_suffix(".svc").and_then(|name| name.split_once('.'));
+    if let Some((name, namespace)) = service {
+        address = endpoint(context, &Key::new(namespace, name), port).await.ok_or(NetworkError::Refused(address))?;
+    }
+    Ok(context.network.call_at(&address, request).await?)
+}
+
+async fn endpoint(context: &Context, service: &Key, port: u16) -> Option<String> {
+    let (services, endpoints) = (context.informer::<Service>(), context.informer::<Endpoints>());
+    services.synced().await;
+    endpoints.synced().await;
+    let (endpoints, service) = (endpoints.get(service)?, services.get(service)?);
+    let name = &service.spec.as_ref()?.ports.iter().flatten().find(|served| served.port == i32::from(port))?.name;
+    endpoints.subsets.iter().flatten().find_map(|subset| {
+        let target = subset.ports.iter().flatten().find(|target| target.name == *name)?;
+        Some(format!("{}:{}", subset.addresses.as_ref()?.first()?.ip, target.port))
+    })
+}

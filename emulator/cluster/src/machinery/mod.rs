@@ -1,0 +1,17 @@
+//! What every fake is built from: an API client, shared informers, work queues and event recorders.
+
+mod api;
+mod events;
+mod feed;
+mod informer;
+mod key;
+pub(crate) mod labels;
+pub(crate) mod meta;
+mod queue;
+
+pub(crate) use api::{Api, ApiResult, Deletion, ErrorExt, Object, Resource, Written};
+pub(crate) use events::{EventQueue, Recorder};
+pub(crate) use feed::{Feed, Header, Sink};
+pub(crate) use informer::{Index, Informer, Informers};
+pub(crate) use key::Key;
+pub(crate) use queue::{Backoff, Queue};

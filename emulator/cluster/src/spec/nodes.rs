@@ -1,0 +1,249 @@
+//! Groups of like machines, and the topologies that stand for common sets of them.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use k8s_openapi::api::core::v1::Taint;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::{Hardware, SpecError, is_label_value, is_qualified_name, require};
+
+/// Each node takes a pod network of 512 addresses.
+const MAX_NODES: u32 = 16_000;
+
+/// A common set of machines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Topology {
+    /// No machines: a control plane alone.
+    None,
+    /// One master that is also a worker.
+    Sno,
+    /// Three masters that are also workers.
+    Compact,
+    /// Three masters and three workers.
+    #[default]
+    Standard,
+}
+
+impl Topology {
+    /// Its machines.
+    pub fn groups(self) -> Vec<NodeGroup> {
+        match self {
+            Self::None => Vec::new(),
+            Self::Sno => vec![NodeGroup::new(Role::Master, 1)],
+            Self::Compact => vec![NodeGroup::new(Role::Master, 3)],
+            Self::Standard => vec![NodeGroup::new(Role::Master, 3), NodeGroup::new(Role::Worker, 3)],
+        }
+    }
+}
+
+impl FromStr for Topology {
+    type Err = de::value::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(de::value::StrDeserializer::new(name))
+    }
+}
+
+/// What a machine is installed as. A custom role is a label on a worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Role {
+    /// A control plane node.
+    Master,
+    /// A compute node.
+    Worker,
+}
+
+impl Role {
+    /// `master` or `worker`: the name of its pool, and the start of its nodes' names.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Master => "master",
+            Self::Worker => "worker",
+        }
+    }
+}
+
+/// Machines that are alike. They are named after their role and numbered across the groups of that role.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NodeGroup {
+    /// What they are installed as.
+    pub role: Role,
+    /// How many there are.
+    #[serde(default = "one")]
+    pub count: u32,
+    /// Labels that they register with.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    /// Taints that they register with.
+    #[serde(default)]
+    pub taints: Vec<NodeTaint>,
+    /// Their shape.
+    #[serde(default)]
+    pub hardware: Hardware,
+}
+
+pub(super) fn one() -> u32 {
+    1
+}
+
+impl NodeGroup {
+    /// `count` default machines.
+    pub fn new(role: Role, count: u32) -> Self {
+        Self { role, count, labels: BTreeMap::new(), taints: Vec::new(), hardware: Hardware::default() }
+    }
+
+    /// Checks that these machines can exist and register.
+    pub fn validate(&self) -> Result<(), SpecError> {
+        let count = self.count;
+        require(count <= MAX_NODES, "count", || format!("count is {count}, but must be at most {MAX_NODES}"))?;
+        let labels = self.labels.iter().map(|(key, value)| ("labels", key, value));
+        for (field, key, value) in labels.chain(self.taints.iter().map(|taint| ("taints", &taint.key, &taint.value))) {
+            require(is_qualified_name(key), field, || format!("`{key}` is not a key like example.com/zone"))?;
+            require(is_label_value(value), field, || {
+                format!("`{value}` is not a value: at most 63 letters and digits, with `-`, `_` or `.` between them")
+            })?;
+        }
+        for (index, NodeTaint { key, effect, .. }) in self.taints.iter().enumerate() {
+            require(["NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&effect.as_str()), "taints", || {
+                format!("the effect of taint `{key}` is `{effect}`, not NoSchedule, PreferNoSchedule or NoExecute")
+            })?;
+            let repeated = self.taints[..index].iter().any(|other| other.key == *key && other.effect == *effect);
+            require(!repeated, "taints", || format!("taint `{key}:{effect}` is given twice"))?;
+        }
+        self.hardware.validate()
+    }
+
+    /// Checks every group, and their total.
+    pub fn validate_all(groups: &[Self]) -> Result<(), SpecError> {
+        groups.iter().try_for_each(Self::validate)?;
+        let total: u64 = groups.iter().map(|group| u64::from(group.count)).sum();
+        require(total <= MAX_NODES.into(), "count", || format!("there are {total} nodes, but at most {MAX_NODES} fit"))
+    }
+}
+
+/// A taint, written `KEY[=VALUE]:EFFECT` as for kubectl, or as in a Node's spec.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct NodeTaint {
+    /// The key.
+    pub key: String,
+    /// The value, which may be empty.
+    pub value: String,
+    /// `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
+    pub effect: String,
+}
+
+impl FromStr for NodeTaint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (pair, effect) =
+            text.rsplit_once(':').ok_or_else(|| format!("`{text}` is not a taint like key=value:NoSchedule"))?;
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        Ok(Self { key: key.into(), value: value.into(), effect: effect.into() })
+    }
+}
+
+impl From<&NodeTaint> for Taint {
+    fn from(NodeTaint { key, value, effect }: &NodeTaint) -> Self {
+        Taint {
+            key: key.clone(),
+            value: (!value.is_empty()).then(|| value.clone()),
+            effect: effect.clone(),
+            time_added: None,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for NodeTaint {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Fields {
+            key: String,
+            #[serde(default)]
+            value: String,
+            effect: String,
+        }
+
+        struct Either;
+
+        impl<'de> de::Visitor<'de> for Either {
+            type Value = NodeTaint;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a taint like key=value:NoSchedule, or {key, value, effect}")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<NodeTaint, E> {
+                text.parse().map_err(E::custom)
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<NodeTaint, A::Error> {
+                let Fields { key, value, effect } = Fields::deserialize(de::value::MapAccessDeserializer::new(map))?;
+                Ok(NodeTaint { key, value, effect })
+            }
+        }
+
+        deserializer.deserialize_any(Either)
+    }
+}
+
+impl JsonSchema for NodeTaint {
+    fn schema_name() -> Cow<'static, str> {
+        "Taint".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [
+            {"type": "string", "examples": ["example.com/team=red:NoSchedule"]},
+            {
+                "type": "object",
+                "required": ["key", "effect"],
+                "additionalProperties": false,
+                "properties": {
+                    "key": {"type": "string"},
+                    "value": {"type": "string"},
+                    "effect": {"enum": ["NoSchedule", "PreferNoSchedule", "NoExecute"]},
+                },
+            },
+        ]})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn group(yaml: &str) -> NodeGroup {
+        serde_saphyr::from_str(yaml).unwrap()
+    }
+
+    #[test]
+    fn both_spellings_of_a_taint_mean_the_same() {
+        assert_eq!(
+            group("{role: worker, taints: ['a.io/team=red:NoExecute']}"),
+            group("{role: worker, taints: [{key: a.io/team, value: red, effect: NoExecute}]}")
+        );
+    }
+
+    #[test]
+    fn what_the_api_server_would_refuse_at_registration_is_refused_at_once() {
+        for fields in
+            ["taints: ['a:Never']", "taints: ['a:NoExecute', 'a=b:NoExecute']", "labels: {'a b': c}", "labels: {a: -b}"]
+        {
+            assert!(group(&format!("{{role: worker, {fields}}}")).validate().is_err(), "{fields}");
+        }
+        group("{role: worker, labels: {node-role.kubernetes.io/worker-cnf: ''}}").validate().unwrap();
+    }
+}
