@@ -1,1 +1,23 @@
-//! A node tuning operator, webhook and node agent.
+//! A node tuning operator, webhook and node agent for OpenShift.
+//!
+//! - [`operator`] turns PerformanceProfiles into MachineConfigs, KubeletConfigs and Tuneds, and Tuneds into one Profile
+//!   for each node.
+//! - [`webhook`] refuses PerformanceProfiles that cannot work.
+//! - [`agent`] evaluates a node's TuneD profile on its [`Host`], and reports the kernel arguments.
+//! - [`render`] does the operator's work on files, for an installer.
+//! - [`manifests`] installs it all.
+//!
+//! The `node-tuning` program adds sockets, TLS, leader election and signals.
+
+pub mod agent;
+mod cache;
+mod generate;
+mod host;
+pub mod manifests;
+pub mod operator;
+pub mod render;
+mod tuned;
+pub mod webhook;
+mod write;
+
+pub use host::{Host, LinuxHost};

@@ -1,0 +1,135 @@
+//! The node agent: applies its node's Profile, and reports the result and the kernel arguments.
+
+mod apply;
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Node;
+use kube::Client;
+use kube::api::ObjectMeta;
+use kubestage_openshift::tuned::{Profile, ProfileSpec};
+use kubestage_openshift::{Condition, Conditions, names};
+use serde_json::json;
+use tokio::sync::watch;
+
+use crate::Host;
+use crate::cache::{Cache, Scope};
+use crate::write::{self, Pace, Writer};
+use apply::Outcome;
+
+/// The agent's settings.
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "agent")]
+#[non_exhaustive]
+pub struct Config {
+    /// The node that this agent runs on.
+    #[arg(long, env = "OCP_NODE_NAME")]
+    pub node_name: String,
+    /// The agent's own image, which applies the saved profile early in the next boot.
+    #[arg(long, env = "CLUSTER_NODE_TUNED_IMAGE")]
+    pub image: Option<String>,
+}
+
+impl Config {
+    /// The settings for a node.
+    pub fn new(node_name: impl Into<String>) -> Self {
+        Self { node_name: node_name.into(), image: None }
+    }
+}
+
+/// Runs the agent until the future is dropped.
+pub async fn run(client: Client, host: Arc<dyn Host>, config: Config) {
+    let changes = watch::Sender::new(());
+    let (profiles, feed) = Cache::<Profile>::new(&client, Scope::OWN.named(&config.node_name), |_| (), &changes);
+    let mut agent = Agent { writer: Writer(client), host, config, applied: None };
+    let mut pace = Pace::new(&changes);
+    let work = async {
+        loop {
+            let pass = match profiles.get(&agent.config.node_name) {
+                Some(profile) => agent.sync(&profile).await,
+                None => Ok(()),
+            };
+            pace.after(pass).await;
+        }
+    };
+    futures::future::join(feed, work).await;
+}
+
+/// Applies the profile that the agent last saved on this host, without an API server.
+///
+/// Returns the profile's name, or `None` if none was saved.
+pub fn apply_saved(host: &dyn Host) -> std::io::Result<Option<String>> {
+    let Some(spec) = apply::saved(host)? else { return Ok(None) };
+    let outcome = apply::apply(host, &spec, None);
+    if outcome.errors.is_empty() {
+        Ok(Some(spec.config.tuned_profile))
+    } else {
+        Err(std::io::Error::other(outcome.errors.join("; ")))
+    }
+}
+
+struct Agent {
+    writer: Writer,
+    host: Arc<dyn Host>,
+    config: Config,
+    applied: Option<Applied>,
+}
+
+struct Applied {
+    /// A Profile that was made anew may mean a Node that was, too.
+    uid: Option<String>,
+    spec: ProfileSpec,
+    outcome: Outcome,
+    annotated: bool,
+}
+
+impl Agent {
+    async fn sync(&mut self, profile: &Profile) -> Result<(), write::Error> {
+        self.applied.take_if(|applied| applied.spec != profile.spec || applied.uid != profile.metadata.uid);
+        let applied = self.applied.get_or_insert_with(|| Applied {
+            uid: profile.metadata.uid.clone(),
+            spec: profile.spec.clone(),
+            outcome: apply::apply(&*self.host, &profile.spec, self.config.image.as_deref()),
+            annotated: false,
+        });
+
+        // The annotation goes first: the operator takes the status as its word that the annotation is current.
+        if let Some(args) = applied.outcome.kernel_args.as_ref().filter(|_| !applied.annotated) {
+            let metadata = ObjectMeta { name: Some(self.config.node_name.clone()), ..ObjectMeta::default() };
+            let patch = json!({"metadata": {"annotations": {names::TUNED_BOOTCMDLINE: args.join(" ")}}});
+            self.writer.patch(&Node { metadata, ..Node::default() }, patch).await?;
+            applied.annotated = true;
+        }
+
+        let mut updated = profile.clone();
+        let status = updated.status.get_or_insert_default();
+        status.tuned_profile.clone_from(&profile.spec.config.tuned_profile);
+        status.observed_generation = profile.metadata.generation.unwrap_or_default();
+        for condition in conditions(&applied.outcome) {
+            status.conditions.set(condition, jiff::Timestamp::now());
+        }
+        if updated == *profile { Ok(()) } else { self.writer.update_status(&updated).await }
+    }
+}
+
+fn conditions(outcome: &Outcome) -> [Condition; 2] {
+    let applied = match outcome.kernel_args {
+        Some(_) => Condition::new("Applied", true).reason("AsExpected").message("The profile is applied."),
+        None => Condition::new("Applied", false).reason("Failed").message("The profile cannot be evaluated."),
+    };
+    let mut notes = [&outcome.errors[..], &outcome.overridden[..]].concat();
+    if !outcome.unsupported.is_empty() {
+        let sections: Vec<_> = outcome.unsupported.iter().map(|section| format!("[{section}]")).collect();
+        notes.push(format!("not applied, as the agent has no plugin for them: {}", sections.join(", ")));
+    }
+    let (degraded, reason) = if !outcome.errors.is_empty() {
+        (true, "TunedError")
+    } else if !outcome.overridden.is_empty() {
+        (true, "TunedSysctlOverride")
+    } else if !notes.is_empty() {
+        (false, "TunedWarning")
+    } else {
+        (false, "AsExpected")
+    };
+    [applied, Condition::new("Degraded", degraded).reason(reason).message(notes.join("; "))]
+}

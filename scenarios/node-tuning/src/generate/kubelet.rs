@@ -1,0 +1,73 @@
+//! The KubeletConfig `performance-<profile>`.
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use kube::ResourceExt;
+use kubestage_openshift::Labels;
+use kubestage_openshift::kubelet::{KubeletConfiguration, MemoryReservation};
+use kubestage_openshift::machineconfig::{KubeletConfig, KubeletConfigSpec, MachineConfigPool, match_labels};
+use serde_json::json;
+
+use super::{Error, Plan, memory};
+
+/// The annotation with a fragment of a KubeletConfiguration to start from.
+const FRAGMENT: &str = "kubeletconfig.experimental";
+
+pub(super) fn generate(plan: &Plan, pool: &MachineConfigPool) -> Result<KubeletConfig, Error> {
+    let spec = &plan.profile.spec;
+    let mut kubelet = fragment(plan).map_err(|cause| Error::Field(FRAGMENT, cause))?;
+    kubelet.other.insert("apiVersion".into(), "kubelet.config.k8s.io/v1beta1".into());
+    kubelet.other.insert("kind".into(), "KubeletConfiguration".into());
+    // The kubelet's default, which OpenShift's own operator also spells out.
+    kubelet.other.entry("logging").or_insert_with(|| json!({"options": {"json": {"infoBufferSize": "0"}}}));
+
+    kubelet.cpu_manager_policy = Some("static".into());
+    kubelet.cpu_manager_reconcile_period = Some("5s".into());
+    // The kubelet must not hand out shared CPUs as exclusive ones.
+    let with_shared = plan.shared.as_ref().map(|shared| shared.union(&plan.reserved).to_string());
+    kubelet.reserved_system_cpus = Some(with_shared.unwrap_or_else(|| spec.cpu.reserved.clone()));
+
+    let reservations = [
+        default_to(&mut kubelet.kube_reserved, "memory", "500Mi"),
+        default_to(&mut kubelet.system_reserved, "memory", "500Mi"),
+        default_to(&mut kubelet.eviction_hard, "memory.available", "100Mi"),
+    ];
+    for (signal, threshold) in [("nodefs.available", "10%"), ("imagefs.available", "15%"), ("nodefs.inodesFree", "5%")]
+    {
+        default_to(&mut kubelet.eviction_hard, signal, threshold);
+    }
+
+    let policy = spec.numa.as_ref().and_then(|numa| numa.topology_policy.as_deref()).unwrap_or("best-effort");
+    kubelet.topology_manager_policy = Some(policy.into());
+    if matches!(policy, "restricted" | "single-numa-node") {
+        kubelet.memory_manager_policy = Some("Static".into());
+        if kubelet.reserved_memory.is_empty() {
+            // The static memory manager refuses to start unless these add up. Node 0 is the one every machine has.
+            let total = memory::sum(&reservations.each_ref().map(String::as_str))
+                .map_err(|cause| Error::Field(FRAGMENT, cause))?;
+            let limits = [("memory".to_owned(), Quantity(total))].into();
+            kubelet.reserved_memory.push(MemoryReservation { numa_node: 0, limits });
+        }
+    }
+    if policy == "single-numa-node" {
+        default_to(&mut kubelet.cpu_manager_policy_options, "full-pcpus-only", "true");
+    }
+
+    let pools = spec.machine_config_pool_selector.as_ref().unwrap_or(pool.labels());
+    let config = KubeletConfigSpec {
+        machine_config_pool_selector: Some(match_labels(pools.clone())),
+        kubelet_config: Some(kubelet.to_value()),
+        ..KubeletConfigSpec::default()
+    };
+    Ok(KubeletConfig::new(&plan.names.performance, config))
+}
+
+fn fragment(plan: &Plan) -> Result<KubeletConfiguration, String> {
+    let Some(text) = plan.profile.annotations().get(FRAGMENT) else { return Ok(KubeletConfiguration::default()) };
+    let document = serde_json::from_str(text).map_err(|error| format!("the annotation is not JSON: {error}"))?;
+    KubeletConfiguration::parse(&document).map_err(|error| error.to_string())
+}
+
+/// Fills in a missing key, and returns the value in force.
+fn default_to(map: &mut Labels, key: &str, value: &str) -> String {
+    map.entry(key.into()).or_insert_with(|| value.into()).clone()
+}

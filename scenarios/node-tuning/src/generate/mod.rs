@@ -1,0 +1,211 @@
+//! The objects that a PerformanceProfile stands for.
+//!
+//! The operator and `render` both come here. They must: a node installed from rendered files joins the cluster only if
+//! the operator arrives at the same bytes.
+
+mod kubelet;
+mod machine_config;
+mod memory;
+mod tuned;
+
+use k8s_openapi::api::node::v1::{RuntimeClass, Scheduling};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use kubestage_openshift::config::{CpuPartitioning, FeatureGate, Infrastructure, TopologyMode};
+use kubestage_openshift::machineconfig::{
+    ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec, selects,
+};
+use kubestage_openshift::performance::{PerformanceProfile, WorkloadHints};
+use kubestage_openshift::tuned::Tuned;
+use kubestage_openshift::{CpuSet, Labels, ignition, names};
+
+pub(crate) use machine_config::default_partitioning;
+
+/// Marks a `50-nto-<pool>` MachineConfig as this operator's.
+pub(crate) const GENERATED_BY: &str = "tuned.openshift.io/generated-by-controller-version";
+/// The flag that leaves the cluster's cgroup version alone.
+pub(crate) const IGNORE_CGROUPS: &str = "ignore-cgroups-version";
+
+const HANDLER: &str = "high-performance";
+const IGNITION_VERSION: &str = "3.2.0";
+
+/// Why a profile yields no objects. Retrying helps only after the profile or the cluster has changed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("{0}: {1}")]
+    Field(&'static str, String),
+    #[error("more than one ContainerRuntimeConfig picks a runtime for pool {0}")]
+    SeveralRuntimes(String),
+}
+
+/// What the objects depend on besides the profile.
+pub(crate) struct Surroundings<'a> {
+    pub pool: &'a MachineConfigPool,
+    pub runtime_configs: Vec<&'a ContainerRuntimeConfig>,
+    pub feature_gate: Option<&'a FeatureGate>,
+    /// See [`is_partitioned`].
+    pub partitioned: bool,
+}
+
+pub(crate) struct Objects {
+    pub machine_config: MachineConfig,
+    pub tuned: Tuned,
+    pub kubelet_config: KubeletConfig,
+    pub runtime_class: RuntimeClass,
+}
+
+/// The names of a profile's objects.
+pub(crate) struct Names {
+    pub machine_config: String,
+    pub tuned: String,
+    /// Of the KubeletConfig and the RuntimeClass.
+    pub performance: String,
+}
+
+impl Names {
+    pub fn of(profile: &PerformanceProfile) -> Self {
+        let name = profile.name_any();
+        Self {
+            machine_config: format!("50-performance-{name}"),
+            tuned: format!("openshift-node-performance-{name}"),
+            performance: format!("performance-{name}"),
+        }
+    }
+}
+
+pub(crate) fn objects(profile: &PerformanceProfile, surroundings: &Surroundings) -> Result<Objects, Error> {
+    let plan = Plan::new(profile, surroundings)?;
+    Ok(Objects {
+        machine_config: machine_config::generate(&plan, surroundings)?,
+        tuned: tuned::generate(&plan)?,
+        kubelet_config: kubelet::generate(&plan, surroundings.pool)?,
+        runtime_class: RuntimeClass {
+            metadata: ObjectMeta { name: Some(plan.names.performance.clone()), ..ObjectMeta::default() },
+            handler: HANDLER.into(),
+            scheduling: Some(Scheduling {
+                node_selector: Some(profile.spec.node_selector.clone()),
+                ..Scheduling::default()
+            }),
+            ..RuntimeClass::default()
+        },
+    })
+}
+
+/// A profile with its cpusets parsed and its defaults filled in.
+struct Plan<'a> {
+    profile: &'a PerformanceProfile,
+    names: Names,
+    labels: Labels,
+    reserved: CpuSet,
+    offlined: Option<CpuSet>,
+    /// Set only when mixed CPUs are in force.
+    shared: Option<CpuSet>,
+    hints: WorkloadHints,
+    real_time: bool,
+}
+
+impl<'a> Plan<'a> {
+    fn new(profile: &'a PerformanceProfile, surroundings: &Surroundings) -> Result<Self, Error> {
+        let parse =
+            |field, text: &String| text.parse::<CpuSet>().map_err(|error| Error::Field(field, error.to_string()));
+        let cpu = &profile.spec.cpu;
+        parse("spec.cpu.isolated", &cpu.isolated)?;
+        let hints = profile.spec.workload_hints.clone().unwrap_or_default();
+        let mixed = hints.mixed_cpus == Some(true) && surroundings.feature_gate.is_some_and(allows_mixed_cpus);
+        Ok(Self {
+            profile,
+            names: Names::of(profile),
+            labels: machine_config_labels(profile)?,
+            reserved: parse("spec.cpu.reserved", &cpu.reserved)?,
+            offlined: cpu.offlined.as_ref().map(|text| parse("spec.cpu.offlined", text)).transpose()?,
+            shared: cpu.shared.as_ref().filter(|_| mixed).map(|text| parse("spec.cpu.shared", text)).transpose()?,
+            real_time: hints.real_time != Some(false),
+            hints,
+        })
+    }
+}
+
+/// Whether the annotation `performance.openshift.io/<flag>` is `"true"`.
+pub(crate) fn has_flag(profile: &PerformanceProfile, flag: &str) -> bool {
+    profile.annotations().get(&format!("performance.openshift.io/{flag}")).is_some_and(|value| value == "true")
+}
+
+/// The role in a node label like `node-role.kubernetes.io/worker-cnf`.
+pub(crate) fn role(node_selector: &Labels) -> Option<&str> {
+    let (_, role) = node_selector.keys().next()?.split_once('/')?;
+    (!role.contains('/')).then_some(role)
+}
+
+/// The labels by which a pool picks up the profile's MachineConfigs.
+pub(crate) fn machine_config_labels(profile: &PerformanceProfile) -> Result<Labels, Error> {
+    if let Some(labels) = &profile.spec.machine_config_label {
+        return Ok(labels.clone());
+    }
+    let role = role(&profile.spec.node_selector).ok_or_else(|| {
+        Error::Field("spec.nodeSelector", "the key is not domain/role, so spec.machineConfigLabel must be set".into())
+    })?;
+    Ok(Labels::from([(names::MACHINE_CONFIG_ROLE.into(), role.into())]))
+}
+
+/// A set of labels as `key=value,key=value`.
+pub(crate) fn show(labels: &Labels) -> String {
+    labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+}
+
+/// Whether management pods are pinned to the reserved CPUs.
+///
+/// Before Infrastructure had a field for it, single-node clusters asked by writing the kubelet's file themselves.
+pub(crate) fn is_partitioned<'a>(
+    infrastructure: Option<&Infrastructure>,
+    machine_configs: impl IntoIterator<Item = &'a MachineConfig>,
+) -> bool {
+    let pins = |config: &MachineConfig| {
+        let files = config.spec.config.as_ref().and_then(|ignition| ignition["storage"]["files"].as_array());
+        files.into_iter().flatten().any(|file| file["path"] == machine_config::KUBELET_PINNING)
+    };
+    infrastructure.and_then(|infrastructure| infrastructure.status.as_ref()).is_some_and(|status| {
+        status.cpu_partitioning == CpuPartitioning::AllNodes
+            || status.control_plane_topology == TopologyMode::SingleReplica && machine_configs.into_iter().any(pins)
+    })
+}
+
+/// `50-nto-<pool>`, which carries the kernel arguments of the pool's TuneD profile.
+pub(crate) fn kernel_args_config(pool: &str, labels: &Labels, args: Vec<String>, version: &str) -> MachineConfig {
+    let spec = MachineConfigSpec {
+        config: Some(ignition::Config::new(IGNITION_VERSION).to_value()),
+        kernel_arguments: args,
+        ..MachineConfigSpec::default()
+    };
+    let mut config = MachineConfig::new(&kernel_args_config_name(pool), spec);
+    config.metadata.labels = Some(labels.clone());
+    config.annotations_mut().insert(GENERATED_BY.into(), version.into());
+    config
+}
+
+pub(crate) fn kernel_args_config_name(pool: &str) -> String {
+    format!("50-nto-{pool}")
+}
+
+fn allows_mixed_cpus(gate: &FeatureGate) -> bool {
+    const FEATURE: &str = "MixedCPUsAllocation";
+    let in_force = gate.status.iter().flat_map(|status| &status.feature_gates).flat_map(|release| &release.enabled);
+    let asked_for = gate.spec.custom_no_upgrade.iter().flat_map(|custom| &custom.enabled);
+    gate.spec.feature_set == "TechPreviewNoUpgrade"
+        || in_force.map(|feature| &feature.name).chain(asked_for).any(|name| name == FEATURE)
+}
+
+impl Surroundings<'_> {
+    /// `runc` or `crun`.
+    fn runtime(&self) -> Result<&'static str, Error> {
+        let choices: Vec<_> = (self.runtime_configs.iter())
+            .filter(|config| selects(config.spec.machine_config_pool_selector.as_ref(), self.pool.labels()))
+            .map(|config| config.spec.container_runtime_config.default_runtime.as_str())
+            .filter(|runtime| !runtime.is_empty())
+            .collect();
+        match choices[..] {
+            ["crun"] => Ok("crun"),
+            [] | [_] => Ok("runc"),
+            _ => Err(Error::SeveralRuntimes(self.pool.name_any())),
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What the operator always keeps in place: the Tuned `default`, the agent's DaemonSet, and the ClusterOperator.
+
+use k8s_openapi::api::apps::v1::DaemonSet;
+use kube::Resource;
+use kubestage_openshift::config::{ClusterOperator, ClusterOperatorSpec, RelatedObject};
+use kubestage_openshift::names::{MASTER_ROLE, NODE_TUNING_NAMESPACE};
+use kubestage_openshift::tuned::Tuned;
+use kubestage_openshift::{Condition, Conditions};
+use serde_json::{Value, json};
+
+use super::{CLUSTER_OPERATOR, DAEMON_SET, OPERAND, Operator};
+use crate::write::Error;
+
+pub(super) const DEFAULT_TUNED: &str = "default";
+
+/// How the nodes' Profiles stand.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub total: usize,
+    pub pending: usize,
+    pub degraded: usize,
+    pub conflicting: usize,
+}
+
+pub(super) fn default_tuned() -> Tuned {
+    let data = "[main]\nsummary=Adds the cloud provider's profile, if there is one\n\
+        include=-provider-${f:exec:cat:/var/lib/ocp-tuned/provider},openshift\n";
+    let control_plane = json!([{"label": MASTER_ROLE}, {"label": "node-role.kubernetes.io/infra"}]);
+    let tuned = json!({
+        "metadata": {"name": DEFAULT_TUNED, "namespace": NODE_TUNING_NAMESPACE},
+        "spec": {
+            "profile": [{"name": "openshift", "data": data}],
+            "recommend": [
+                {"profile": "openshift-control-plane", "priority": 30, "match": control_plane},
+                {"profile": "openshift-node", "priority": 40},
+            ],
+        },
+    });
+    serde_json::from_value(tuned).expect("the default Tuned is well formed")
+}
+
+impl Operator {
+    pub(super) async fn ensure_daemon_set(&self, owner: &Tuned) -> Result<(), Error> {
+        let labels = json!({"openshift-app": DAEMON_SET});
+        let container = json!({
+            "name": "tuned",
+            "image": self.config.image,
+            "imagePullPolicy": "IfNotPresent",
+            "args": ["agent", "--root=/host"],
+            "env": [
+                {"name": "OCP_NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+                {"name": "RELEASE_VERSION", "value": self.config.release_version},
+                {"name": "CLUSTER_NODE_TUNED_IMAGE", "value": self.config.image},
+            ],
+            "resources": {"requests": {"cpu": "10m", "memory": "20Mi"}},
+            "securityContext": {"privileged": true, "runAsUser": 0},
+            "volumeMounts": [{"name": "host", "mountPath": "/host", "mountPropagation": "HostToContainer"}],
+        });
+        let pod = json!({
+            "serviceAccountName": "tuned",
+            "priorityClassName": "system-node-critical",
+            // Network sysctls belong to the network namespace of whoever writes them.
+            "hostNetwork": true,
+            "hostIPC": true,
+            "nodeSelector": {"kubernetes.io/os": "linux"},
+            "tolerations": [{"operator": "Exists"}],
+            "containers": [container],
+            "volumes": [{"name": "host", "hostPath": {"path": "/", "type": "Directory"}}],
+        });
+        let wanted = json!({
+            "metadata": {
+                "name": DAEMON_SET,
+                "namespace": NODE_TUNING_NAMESPACE,
+                "labels": labels,
+                "ownerReferences": [owner.controller_owner_ref(&())],
+            },
+            "spec": {
+                "selector": {"matchLabels": labels},
+                "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}},
+                "template": {"metadata": {"labels": labels}, "spec": pod},
+            },
+        });
+        let wanted: DaemonSet = serde_json::from_value(wanted).expect("the DaemonSet is well formed");
+        let copy_spec = |found: &mut DaemonSet, wanted: DaemonSet| {
+            // The server adds defaults, so only the fields that are set here can be compared.
+            if !includes(&json!(found.spec), &json!(wanted.spec)) {
+                found.spec = wanted.spec;
+            }
+        };
+        self.writer.ensure(self.daemon_sets.get(DAEMON_SET).as_deref(), wanted, copy_spec).await
+    }
+
+    /// Reports in the ClusterOperator. Without a tally, the Tuned `default` has told the operator to stand back.
+    pub(super) async fn report(&self, tally: Option<&Tally>) -> Result<(), Error> {
+        let Some(found) = self.cluster_operators.get(CLUSTER_OPERATOR) else {
+            return self.writer.create(&ClusterOperator::new(CLUSTER_OPERATOR, ClusterOperatorSpec {})).await;
+        };
+        let version = &self.config.release_version;
+        let (available, rolled_out) = self.rollout();
+        let mut updated = (*found).clone();
+        let status = updated.status.get_or_insert_default();
+        if rolled_out || tally.is_none() {
+            status.set_version("operator", version);
+        }
+        if rolled_out {
+            status.set_version(OPERAND, version);
+        }
+        let fine = |type_, holds| Condition::new(type_, holds).reason("AsExpected");
+        let conditions = match tally {
+            Some(tally) => conditions(tally, available, rolled_out, version),
+            None => [fine("Available", true), fine("Progressing", false), fine("Degraded", false)]
+                .map(|condition| condition.message("The Tuned \"default\" is not Managed")),
+        };
+        for condition in conditions.into_iter().chain([fine("Upgradeable", true)]) {
+            status.conditions.set(condition, jiff::Timestamp::now());
+        }
+        let related = |group: &str, resource: &str, name: &str| RelatedObject {
+            group: group.into(),
+            resource: resource.into(),
+            name: name.into(),
+            ..RelatedObject::default()
+        };
+        status.related_objects = vec![
+            related("", "namespaces", NODE_TUNING_NAMESPACE),
+            related("performance.openshift.io", "performanceprofiles", ""),
+        ];
+        if updated == *found { Ok(()) } else { self.writer.update_status(&updated).await }
+    }
+
+    /// Whether any agent is available, and whether every agent is of this release.
+    fn rollout(&self) -> (bool, bool) {
+        let Some(daemon_set) = self.daemon_sets.get(DAEMON_SET) else { return (false, false) };
+        let status = daemon_set.status.clone().unwrap_or_default();
+        let containers = daemon_set.spec.iter().flat_map(|spec| &spec.template.spec).flat_map(|pod| &pod.containers);
+        let current = containers
+            .flat_map(|container| container.env.iter().flatten())
+            .any(|env| env.name == "RELEASE_VERSION" && env.value.as_ref() == Some(&self.config.release_version));
+        let available = status.number_available.unwrap_or_default() > 0;
+        let updated = status.observed_generation >= daemon_set.metadata.generation
+            && status.updated_number_scheduled.unwrap_or_default() >= status.desired_number_scheduled;
+        (available, available && current && updated)
+    }
+}
+
+fn conditions(tally: &Tally, available: bool, rolled_out: bool, version: &str) -> [Condition; 3] {
+    let Tally { total, pending, degraded, conflicting } = tally;
+    let condition =
+        |type_, holds: bool, reason, message: String| Condition::new(type_, holds).reason(reason).message(message);
+    let available = if available {
+        condition("Available", true, "AsExpected", "The node agent is running".into())
+    } else {
+        condition("Available", false, "TunedUnavailable", "DaemonSet \"tuned\" has no available pod".into())
+    };
+    let progressing = if !rolled_out {
+        condition("Progressing", true, "Reconciling", format!("Working towards {version:?}"))
+    } else if *pending > 0 {
+        condition(
+            "Progressing",
+            true,
+            "ProfileProgressing",
+            format!("Waiting for {pending}/{total} Profiles to be applied"),
+        )
+    } else {
+        condition("Progressing", false, "AsExpected", format!("Cluster version is {version:?}"))
+    };
+    let degraded = if *conflicting > 0 {
+        condition(
+            "Degraded",
+            true,
+            "ProfileConflict",
+            format!("{conflicting}/{total} Profiles with bootcmdline conflict"),
+        )
+    } else if *degraded > 0 {
+        // One administrator's typo in a profile must not hold up the cluster's upgrades.
+        condition("Degraded", false, "ProfileDegraded", format!("{degraded}/{total} Profiles are degraded"))
+    } else {
+        condition("Degraded", false, "AsExpected", String::new())
+    };
+    [available, progressing, degraded]
+}
+
+fn includes(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(key, value)| includes(&whole[key], value)),
+        (Value::Array(all), Value::Array(items)) => {
+            all.len() == items.len() && all.iter().zip(items).all(|(whole, part)| includes(whole, part))
+        }
+        _ => whole == part,
+    }
+}

@@ -1,0 +1,99 @@
+//! The status of a PerformanceProfile.
+
+use kube::ResourceExt;
+use kubestage_openshift::config::CgroupMode;
+use kubestage_openshift::machineconfig::MachineConfigPool;
+use kubestage_openshift::names::NODE_TUNING_NAMESPACE;
+use kubestage_openshift::performance::PerformanceProfile;
+use kubestage_openshift::{Condition, Conditions};
+
+use super::Operator;
+use crate::generate::Names;
+use crate::write::Error;
+
+/// Why a profile is not available.
+pub(super) struct Degraded {
+    reason: &'static str,
+    message: String,
+}
+
+impl Degraded {
+    pub fn new(reason: &'static str, message: String) -> Self {
+        Self { reason, message }
+    }
+
+    fn unless_empty(reason: &'static str, lines: Vec<String>) -> Result<(), Self> {
+        if lines.is_empty() { Ok(()) } else { Err(Self::new(reason, lines.join("\n"))) }
+    }
+}
+
+impl Operator {
+    /// Looks for failures downstream of the generated objects. A rollout that is merely slow is not one.
+    pub(super) fn check_rollout(&self, profile: &PerformanceProfile, pool: &MachineConfigPool) -> Result<(), Degraded> {
+        let kubelet_config = self.kubelet_configs.get(&Names::of(profile).performance);
+        let newest = kubelet_config.as_ref().and_then(|config| config.status.as_ref()?.conditions.last());
+        if let Some(failure) = newest.filter(|condition| condition.type_ == "Failure") {
+            return Err(Degraded::new("KubeletConfig failure", failure.message.clone()));
+        }
+
+        let mut lines = Vec::new();
+        let conditions = pool.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
+        let failures = ["NodeDegraded", "RenderDegraded"].into_iter().filter(|type_| conditions.is_true(type_));
+        for failure in failures.filter_map(|type_| conditions.find(type_)) {
+            lines.extend(describe(&format!("Machine config pool {}", pool.name_any()), failure));
+        }
+        Degraded::unless_empty("MCPDegraded", lines)?;
+
+        let mut lines = Vec::new();
+        let selector = &profile.spec.node_selector;
+        for node in self.nodes.list() {
+            let selected = selector.iter().all(|(key, value)| node.labels().get(key) == Some(value));
+            let tuning = self.profiles.get(&node.name_any()).filter(|_| selected);
+            let Some(status) = tuning.as_ref().and_then(|tuning| tuning.status.as_ref()) else { continue };
+            if status.conditions.is_true("Degraded") && status.conditions.is_false("Applied") {
+                let subject = format!("Tuned {}", node.name_any());
+                lines.extend(status.conditions.find("Degraded").into_iter().flat_map(|why| describe(&subject, why)));
+            }
+        }
+        Degraded::unless_empty("TunedProfileDegraded", lines)
+    }
+
+    pub(super) async fn report_profile(
+        &self,
+        profile: &PerformanceProfile,
+        health: Result<(), Degraded>,
+    ) -> Result<(), Error> {
+        let healthy = health.is_ok();
+        let mut available = Condition::new("Available", healthy);
+        let mut degraded = Condition::new("Degraded", !healthy);
+        match health {
+            Ok(()) if self.cgroup_mode() == CgroupMode::V1 => available.message = "cgroup=v1;".into(),
+            Ok(()) => available.message = "cgroup=v2;".into(),
+            Err(why) => degraded = degraded.reason(why.reason).message(why.message),
+        }
+
+        let names = Names::of(profile);
+        let mut updated = profile.clone();
+        let status = updated.status.get_or_insert_default();
+        status.tuned = Some(format!("{NODE_TUNING_NAMESPACE}/{}", names.tuned));
+        status.runtime_class = Some(names.performance);
+        let now = jiff::Timestamp::now();
+        let gist = |condition: &Condition| (condition.status, condition.reason.clone(), condition.message.clone());
+        for mut new in
+            [available, Condition::new("Upgradeable", healthy), Condition::new("Progressing", false), degraded]
+        {
+            if status.conditions.find(&new.type_).map(gist) != Some(gist(&new)) {
+                new.last_heartbeat_time = Some(k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(now));
+                status.conditions.set(new, now);
+            }
+        }
+        if updated == *profile { Ok(()) } else { self.writer.update_status(&updated).await }
+    }
+}
+
+fn describe(subject: &str, condition: &Condition) -> Vec<String> {
+    let parts = [("Reason", &condition.reason), ("Message", &condition.message)];
+    let lines = parts.iter().filter(|(_, text)| !text.is_empty());
+    let lines: Vec<_> = lines.map(|(part, text)| format!("{subject} Degraded {part}: {text}.")).collect();
+    if lines.is_empty() { vec![format!("{subject} is degraded.")] } else { lines }
+}

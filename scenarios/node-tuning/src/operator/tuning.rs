@@ -1,0 +1,167 @@
+//! Gives each node a Profile. One pass covers the whole cluster, and writes only what differs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Node;
+use kube::{Resource, ResourceExt};
+use kubestage_openshift::machineconfig::MachineConfigPool;
+use kubestage_openshift::operator::ManagementState;
+use kubestage_openshift::tuned::{Profile, ProfileConfig, ProfileSpec, Recommend, Tuned, TunedProfile};
+use kubestage_openshift::{Conditions, Labels, names};
+
+use super::kernel_args::Member;
+use super::operand::{DEFAULT_TUNED, Tally, default_tuned};
+use super::select::{self, Candidate};
+use super::{DAEMON_SET, Operator};
+use crate::write::{Error, Pace};
+
+pub(super) async fn run(operator: Arc<Operator>) {
+    let mut pace = Pace::new(&operator.changes);
+    let mut logged = BTreeSet::new();
+    loop {
+        let mut pass = Pass::default();
+        if operator.is_ready() {
+            operator.sync_tuning(&mut pass).await;
+        }
+        for warning in pass.warnings.difference(&logged) {
+            tracing::warn!("{warning}");
+        }
+        logged = pass.warnings;
+        pace.after(pass.failure.map_or(Ok(()), Err)).await;
+    }
+}
+
+/// What went wrong in a pass. One node's failure does not hold up the others.
+#[derive(Default)]
+pub(super) struct Pass {
+    failure: Option<Error>,
+    /// Logged when they first appear, not on every pass.
+    pub warnings: BTreeSet<String>,
+}
+
+impl Pass {
+    pub fn note(&mut self, result: Result<(), Error>) {
+        if let Err(error) = result
+            && self.failure.as_ref().is_none_or(Error::is_stale)
+        {
+            self.failure = Some(error);
+        }
+    }
+}
+
+impl Operator {
+    async fn sync_tuning(&self, pass: &mut Pass) {
+        let Some(default) = self.tuneds.get(DEFAULT_TUNED) else {
+            return pass.note(self.writer.create(&default_tuned()).await);
+        };
+        let tally = match default.spec.management_state {
+            Some(ManagementState::Unmanaged) => None,
+            Some(ManagementState::Removed) => {
+                self.remove_everything(pass).await;
+                None
+            }
+            Some(ManagementState::Managed | ManagementState::Force) | None => {
+                let keep_state = |found: &mut Tuned, wanted: Tuned| {
+                    (found.spec.profile, found.spec.recommend) = (wanted.spec.profile, wanted.spec.recommend);
+                };
+                pass.note(self.writer.ensure(Some(&*default), default_tuned(), keep_state).await);
+                pass.note(self.ensure_daemon_set(&default).await);
+                let Some(tally) = self.sync_nodes(&default, pass).await else { return };
+                Some(tally)
+            }
+        };
+        pass.note(self.report(tally.as_ref()).await);
+    }
+
+    /// Returns `None` while the pods that a rule asks about are still being listed.
+    async fn sync_nodes(&self, owner: &Tuned, pass: &mut Pass) -> Option<Tally> {
+        let tuneds = self.tuneds.list();
+        let entries = select::ranked(&tuneds);
+        if entries.iter().any(|entry| select::uses_pod_labels(&entry.match_)) && !self.pods.is_ready() {
+            self.pods_wanted.notify_one();
+            return None;
+        }
+        let texts = select::profiles(&tuneds);
+        for profile in tuneds.iter().flat_map(|tuned| &tuned.spec.profile).filter(|profile| !texts.contains(profile)) {
+            pass.warnings.insert(format!("TuneD profile {:?} has two definitions; using the first", profile.name));
+        }
+
+        let (nodes, pods, pools) = (self.nodes.list(), self.pods.list(), self.pools.list());
+        let mut pod_labels: BTreeMap<&str, Vec<&Labels>> = BTreeMap::new();
+        for pod in &pods {
+            let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
+            pod_labels.entry(node.unwrap_or_default()).or_default().push(pod.labels());
+        }
+
+        let mut tally = Tally::default();
+        let mut members = Vec::new();
+        for node in nodes.iter().filter(|node| is_linux(node)) {
+            let name = node.name_any();
+            let pools = MachineConfigPool::of_node(pools.iter().map(Arc::as_ref), node.labels()).unwrap_or_default();
+            let pod_labels = pod_labels.get(name.as_str()).map_or(&[][..], Vec::as_slice);
+            let candidate = Candidate { labels: node.labels(), pod_labels, pools: &pools };
+            let mut choices = select::choices(&entries, &candidate);
+            let Some(choice) = choices.next() else { continue };
+            if let Some(tie) = choices.next().filter(|next| next.entry.priority == choice.entry.priority) {
+                let (first, second) = (&choice.entry.profile, &tie.entry.profile);
+                pass.warnings.insert(format!("profiles {first} and {second} have the same priority; using {first}"));
+            }
+
+            let wanted = profile_for(node, choice.entry, &texts, owner);
+            let found = self.profiles.get(&name);
+            let report = found.as_deref().filter(|found| found.spec == wanted.spec).and_then(current_report);
+            let applied = report.map(|conditions| conditions.is_true("Applied"));
+            tally.total += 1;
+            tally.pending += usize::from(report.is_none());
+            tally.degraded += usize::from(report.is_some_and(|conditions| conditions.is_true("Degraded")));
+            members.push(Member { node, pool: pools.first().copied(), config_labels: choice.config_labels, applied });
+            pass.note(self.writer.ensure(found.as_deref(), wanted, |found, wanted| found.spec = wanted.spec).await);
+        }
+
+        for profile in self.profiles.list() {
+            if !self.nodes.get(&profile.name_any()).is_some_and(|node| is_linux(&node)) {
+                pass.note(self.writer.delete(&*profile).await);
+            }
+        }
+        tally.conflicting = self.sync_kernel_args(&members, &pools, pass).await;
+        self.prune_kernel_args(&entries, &pools, pass).await;
+        Some(tally)
+    }
+
+    async fn remove_everything(&self, pass: &mut Pass) {
+        if let Some(daemon_set) = self.daemon_sets.get(DAEMON_SET) {
+            pass.note(self.writer.delete(&*daemon_set).await);
+        }
+        for profile in self.profiles.list() {
+            pass.note(self.writer.delete(&*profile).await);
+        }
+        self.prune_kernel_args(&[], &[], pass).await;
+    }
+}
+
+fn is_linux(node: &Node) -> bool {
+    node.labels().get("kubernetes.io/os").is_some_and(|os| os == "linux")
+}
+
+fn profile_for(node: &Node, entry: &Recommend, texts: &[TunedProfile], owner: &Tuned) -> Profile {
+    let operand = entry.operand.clone().unwrap_or_default();
+    let provider = node.spec.as_ref().and_then(|spec| spec.provider_id.as_ref()?.split_once("://"));
+    let config = ProfileConfig {
+        tuned_profile: entry.profile.clone(),
+        debug: operand.debug,
+        tuned_config: operand.tuned_config,
+        provider_name: provider.map(|(name, _)| name.to_owned()).unwrap_or_default(),
+    };
+    let mut profile = Profile::new(&node.name_any(), ProfileSpec { config, profile: texts.to_vec() });
+    profile.metadata.namespace = Some(names::NODE_TUNING_NAMESPACE.into());
+    profile.owner_references_mut().extend(owner.controller_owner_ref(&()));
+    profile
+}
+
+/// The agent's conditions, if they are about the Profile as it is now. Some agents do not say which generation they saw.
+fn current_report(profile: &Profile) -> Option<&Vec<kubestage_openshift::Condition>> {
+    let status = profile.status.as_ref()?;
+    let seen = status.observed_generation == 0 || Some(status.observed_generation) == profile.metadata.generation;
+    (seen && status.tuned_profile == profile.spec.config.tuned_profile).then_some(&status.conditions)
+}
