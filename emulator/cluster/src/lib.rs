@@ -6,7 +6,9 @@ mod component;
 mod context;
 mod host;
 mod machinery;
+mod mco;
 mod multus;
+mod operand;
 mod release;
 mod spec;
 

@@ -7,6 +7,7 @@ mod informer;
 mod key;
 pub(crate) mod labels;
 pub(crate) mod meta;
+mod passes;
 mod queue;
 
 pub(crate) use api::{Api, ApiResult, Deletion, ErrorExt, Object, Resource, Written};
@@ -14,4 +15,5 @@ pub(crate) use events::{EventQueue, Recorder};
 pub(crate) use feed::{Feed, Header, Sink};
 pub(crate) use informer::{Index, Informer, Informers};
 pub(crate) use key::Key;
+pub(crate) use passes::Passes;
 pub(crate) use queue::{Backoff, Queue};
