@@ -2,9 +2,12 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod cluster;
 mod component;
 mod context;
+mod cvo;
 mod host;
+mod installer;
 mod machinery;
 mod mco;
 mod multus;
@@ -12,11 +15,13 @@ mod operand;
 mod release;
 mod spec;
 
+pub use cluster::{Cluster, ClusterConfig};
 pub use component::{BoxError, Component, Container, ContainerLogs, Day0, Host, ManifestFile, Program};
 pub use context::Panic;
 pub use host::{
     AssignedDevice, CgroupMode, Change, ContainerResources, FileState, HostState, LogLine, Machines, NumaNodeState,
     PodResources, Power, Subscription, UnknownMachine,
 };
+pub use installer::{InstallPhase, InstallState};
 pub use release::{Quirk, Release, ReleaseError};
 pub use spec::{ByteSize, Call, Device, Hardware, ImageBehaviour, NodeGroup, NodeTaint, Role, SpecError, Topology};

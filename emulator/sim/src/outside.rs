@@ -26,3 +26,12 @@ pub fn block_on<F: Future<Output: Send> + Send + 'static>(future: F) -> F::Outpu
         Err(error) => std::panic::resume_unwind(error.into_panic()),
     }
 }
+
+/// Runs `future` in real time, and keeps a paused clock from advancing until it ends. Other tasks still run.
+///
+/// So the future may call back into the simulation, as long as that takes no virtual time.
+pub async fn hold_time<F: Future<Output: Send> + Send + 'static>(future: F) -> F::Output {
+    // tokio does not advance a paused clock while a blocking task runs.
+    let held = tokio::task::spawn_blocking(move || block_on(future)).await;
+    held.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

@@ -360,7 +360,7 @@ fn under<'a>(files: &'a BTreeMap<String, File>, directory: &'a str) -> impl Iter
     files.range(from..).take_while(move |(path, _)| is_under(path, directory))
 }
 
-fn uuid(rng: &mut fastrand::Rng) -> String {
+pub(crate) fn uuid(rng: &mut fastrand::Rng) -> String {
     let hex = format!("{:032x}", rng.u128(..));
     format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
 }

@@ -15,7 +15,7 @@ pub(crate) use boot::{HUGEPAGE_SIZES, System};
 pub(crate) use layout::{Cpu, Layout};
 pub(crate) use log::Log;
 pub use log::LogLine;
-pub(crate) use machine::{File, Machine};
+pub(crate) use machine::{File, Machine, uuid};
 pub use machines::{Change, Machines, Subscription, UnknownMachine};
 pub(crate) use os::Deployment;
 pub(crate) use routing::call;

@@ -8,6 +8,8 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 pub use quirk::Quirk;
 use table::{ROWS, Row};
 
+const IMAGE: &str = "kubestage.invalid/release";
+
 /// Why a release or quirk was not found.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -64,6 +66,18 @@ impl Release {
     /// The version that the cluster reports, such as `4.15.7`.
     pub fn version(&self) -> &str {
         &self.version
+    }
+
+    /// The image of its payload, by digest as `oc` wants it.
+    pub fn image(&self) -> String {
+        let digest = ring::digest::digest(&ring::digest::SHA256, self.version.as_bytes());
+        let digest: String = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        format!("{IMAGE}:{}@sha256:{digest}", self.version)
+    }
+
+    /// The release whose payload is `image`.
+    pub fn from_image(image: &str) -> Option<Self> {
+        image.strip_prefix(IMAGE)?.strip_prefix(':')?.split('@').next()?.parse().ok()
     }
 
     /// The 15 of 4.15.

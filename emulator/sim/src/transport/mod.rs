@@ -69,6 +69,11 @@ impl Transport {
         handle
     }
 
+    /// Lifts every fault.
+    pub fn heal(&self) {
+        self.0.state.lock().faults = fault::Armed::default();
+    }
+
     /// Cuts the clients [on a node](Identity::on_node) off from the API server, or lets them through again.
     pub fn partition(&self, node: &str, cut_off: bool) {
         if !cut_off {

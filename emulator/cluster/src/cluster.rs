@@ -1,0 +1,102 @@
+//! A whole emulated cluster: the fakes, wired to one API server.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kubestage_sim::{Clock, Network, Seed, Transport};
+use parking_lot::Mutex;
+
+use crate::context::{Context, Parts};
+use crate::installer::{self, Installer, Progress};
+use crate::{
+    Component, ImageBehaviour, InstallPhase, InstallState, Machines, ManifestFile, NodeGroup, Release, SpecError, mco,
+    multus,
+};
+
+/// What a [`Cluster`] is made of.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct ClusterConfig {
+    /// The release to install.
+    pub release: Release,
+    /// The machines.
+    pub nodes: Vec<NodeGroup>,
+    /// What container images do, by name.
+    pub images: BTreeMap<String, ImageBehaviour>,
+    /// The software under test.
+    pub components: Vec<Arc<dyn Component>>,
+    /// What the user gives the installer.
+    pub day0: Vec<ManifestFile>,
+    /// Whether the API server comes with a real controller manager and scheduler, which then replace their fakes.
+    pub real_controllers: bool,
+}
+
+/// The fakes of one cluster. Dropping it stops them, and every container.
+pub struct Cluster {
+    context: Context,
+    progress: Progress,
+    /// Until the install starts.
+    day0: Mutex<Option<Vec<ManifestFile>>>,
+}
+
+impl Cluster {
+    /// The components that every cluster has.
+    pub const BUILT_IN_COMPONENTS: &[&str] = &["machine-config", "multus"];
+
+    /// Starts the fakes, with every machine off. Call it inside the runtime that they are to run on.
+    pub fn start(
+        config: ClusterConfig,
+        clock: Clock,
+        seed: Seed,
+        transport: Transport,
+        network: Network,
+    ) -> Result<Self, SpecError> {
+        let ClusterConfig { release, nodes, images, components, day0, real_controllers } = config;
+        NodeGroup::validate_all(&nodes)?;
+        images.values().try_for_each(ImageBehaviour::validate)?;
+        let context = Context::new(Parts { clock, seed, transport, network, release, nodes, images, components });
+        context.add_component(Arc::new(multus::Multus));
+        context.add_component(mco::component(&context));
+        let _ = real_controllers;
+        Ok(Self { context, progress: Progress::default(), day0: Mutex::new(Some(day0)) })
+    }
+
+    /// Power, host state and logs.
+    pub fn machines(&self) -> &Machines {
+        &self.context.machines
+    }
+
+    /// Starts the installer, unless it has been started. It returns at once.
+    pub fn install(&self) {
+        if let Some(day0) = self.day0.lock().take() {
+            let installer = Installer { context: self.context.clone(), progress: self.progress.clone(), day0 };
+            self.context.spawn("installer", installer.run());
+        }
+    }
+
+    /// Installs the cluster, and waits until it has settled. The error says what it is stuck on.
+    pub async fn ready(&self) -> Result<(), String> {
+        self.install();
+        match self.progress.ended().await {
+            InstallState { phase: InstallPhase::Failed, message, .. } => Err(message),
+            _ => installer::settle(&self.context).await,
+        }
+    }
+
+    /// Calls `observer` with the state of the install, now and at each change.
+    pub fn on_install_change(&self, observer: impl Fn(&InstallState) + Send + Sync + 'static) {
+        self.progress.observe(Box::new(observer));
+    }
+
+    /// Gives what the installer has printed, whenever it is called.
+    pub fn install_log(&self) -> impl Fn() -> String + Send + Sync + use<> {
+        let progress = self.progress.clone();
+        move || progress.text()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.context.shut_down();
+    }
+}

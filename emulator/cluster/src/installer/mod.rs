@@ -1,0 +1,252 @@
+//! The installer: offline renders, bootstrap on a machine of its own or in place, then the wait for the operators.
+
+mod mapper;
+mod platform;
+mod progress;
+mod sweep;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Event, Node, ObjectReference};
+use kubestage_openshift::config::ClusterVersion;
+use kubestage_openshift::machineconfig::MachineConfigPool;
+use kubestage_openshift::{Conditions, names};
+use kubestage_sim::{Identity, TimeMode};
+pub(crate) use mapper::Mapper;
+pub(crate) use progress::Progress;
+pub use progress::{InstallPhase, InstallState};
+use serde_json::Value;
+use sweep::Pass;
+use tokio::time::timeout;
+
+use crate::context::Context;
+use crate::host::Machine;
+use crate::machinery::{Api, Key, meta};
+use crate::{BoxError, Day0, Hardware, ManifestFile, Role, cvo, mco};
+
+const MINUTE: Duration = Duration::from_secs(60);
+// Physical work.
+const RENDERS: Duration = MINUTE;
+const TEMPORARY_CONTROL_PLANE: Duration = MINUTE.saturating_mul(2);
+const CVO_START: Duration = Duration::from_secs(20);
+/// Writing the disk, and the first boot that applies the OS image and the kernel arguments.
+const FIRST_BOOT: Duration = MINUTE.saturating_mul(4);
+// The installer's patience.
+const CONTROL_PLANE_TIMEOUT: Duration = MINUTE.saturating_mul(20);
+const MANIFESTS_TIMEOUT: Duration = MINUTE.saturating_mul(60);
+const OPERATORS_TIMEOUT: Duration = MINUTE.saturating_mul(60);
+const SETTLE_TIMEOUT: Duration = MINUTE.saturating_mul(240);
+/// Longer than the two delays between the edit of a MachineConfig and its pool's status.
+const SETTLED_AFTER: Duration = Duration::from_secs(12);
+
+/// One object in the manifests folder, under the name of its file.
+#[derive(Clone)]
+struct File {
+    name: String,
+    object: Value,
+}
+
+fn objects_of(files: &[ManifestFile]) -> Result<Vec<File>, BoxError> {
+    let mut found = Vec::new();
+    for file in files {
+        found.extend(file.objects()?.into_iter().map(|object| File { name: file.name.clone(), object }));
+    }
+    Ok(found)
+}
+
+pub(crate) struct Installer {
+    pub context: Context,
+    pub progress: Progress,
+    pub day0: Vec<ManifestFile>,
+}
+
+impl Installer {
+    pub async fn run(self) {
+        match self.install().await {
+            Ok(()) => {
+                self.progress.log("Install complete!");
+                self.progress.enter(InstallPhase::Complete);
+            }
+            Err(error) => {
+                self.progress.log(format!("Error: {error}"));
+                self.progress.update(|state| (state.phase, state.message) = (InstallPhase::Failed, error.to_string()));
+            }
+        }
+    }
+
+    async fn install(&self) -> Result<(), BoxError> {
+        let Self { context, progress, .. } = self;
+        let in_place = self.machines(Role::Master).count() == 1;
+        progress.enter(InstallPhase::Rendering);
+        context.clock.work(RENDERS).await;
+        let files = self.render(in_place)?;
+        progress.log("Rendering MCO manifests...");
+        let objects: Vec<Value> = files.iter().map(|file| file.object.clone()).collect();
+        let configs = mco::bootstrap(&objects, &context.release())?;
+
+        progress.enter(InstallPhase::Bootstrapping);
+        context.clock.work(TEMPORARY_CONTROL_PLANE).await;
+        // Without masters, the workers take their place as the machines that the operators start on.
+        let first = if self.machines(Role::Master).next().is_some() { Role::Master } else { Role::Worker };
+        for machine in self.machines(first) {
+            mco::provision(context, machine, Some(&configs)).await?;
+        }
+        let api = context.api(Identity::admin("system:admin").acting_for("installer"), "cluster-bootstrap").unsynced();
+        let mut first_pass = Pass::new(&api, progress, &files);
+        first_pass.sweep().await;
+        let (delay, cluster) = (context.clock.work(CVO_START), context.clone());
+        context.spawn("cvo", async move {
+            delay.await;
+            cvo::run(cluster).await;
+        });
+        if !in_place {
+            self.machines(first).for_each(|machine| self.boot(machine, false));
+            self.await_control_plane(&mut first_pass).await?;
+        }
+        self.announce(&api, "bootstrap-success", "Required control plane pods have been created").await;
+        // The second pass starts from all the files again, so it brings back what was deleted meanwhile.
+        let mut second_pass = Pass::new(&api, progress, &files);
+        if timeout(self.patience(MANIFESTS_TIMEOUT), second_pass.finish()).await.is_err() {
+            return Err(format!("timed out creating manifests: {}", second_pass.errors.join("; ")).into());
+        }
+        self.announce(&api, "bootstrap-finished", "Bootstrap control plane has been torn down").await;
+        progress.log("bootkube.service complete");
+        progress.update(|state| (state.phase, state.bootstrap_complete) = (InstallPhase::Installing, true));
+
+        // In place, the only machine has been running the bootstrap, so no pod could start until now.
+        if in_place {
+            self.machines(first).for_each(|machine| self.boot(machine, false));
+        }
+        if first == Role::Master {
+            self.machines(Role::Worker).for_each(|machine| self.boot(machine, true));
+        }
+        self.await_operators().await
+    }
+
+    /// The manifests folder after every offline render, in the order in which it is read.
+    fn render(&self, in_place: bool) -> Result<Vec<File>, BoxError> {
+        let mut files = objects_of(&self.day0)?;
+        platform::add_to(&mut files, &self.context)?;
+        let (release, default_hardware) = (self.context.release(), Hardware::default());
+        let master = self.machines(Role::Master).next().filter(|_| in_place);
+        let hardware = master.map_or(&default_hardware, |master| &master.hardware);
+        for component in self.context.components() {
+            files.sort_by(|a, b| a.name.cmp(&b.name));
+            let is_crd = |file: &&File| file.name.starts_with("0000_03_");
+            let given =
+                files.iter().filter(|file| !is_crd(file)).map(|file| ManifestFile::of(&file.name, &file.object));
+            let given = given.collect::<Result<Vec<_>, _>>()?;
+            let rendered = component.render(&Day0::new(&given, &release, in_place, hardware));
+            let rendered = rendered.map_err(|error| format!("the render of {} failed: {error}", component.name()))?;
+            rendered.iter().for_each(|file| self.progress.log(format!("{} wrote {}", component.name(), file.name)));
+            files.extend(objects_of(&rendered)?);
+        }
+        files.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(files)
+    }
+
+    fn machines(&self, role: Role) -> impl Iterator<Item = &Arc<Machine>> {
+        self.context.machines.all().iter().filter(move |machine| machine.group.role == role)
+    }
+
+    /// Brings a machine up in the background, with `from_cluster` on the config that the cluster serves it.
+    fn boot(&self, machine: &Arc<Machine>, from_cluster: bool) {
+        let (context, progress, machine) = (self.context.clone(), self.progress.clone(), machine.clone());
+        self.context.spawn("first boot", async move {
+            if from_cluster && let Err(error) = mco::provision(&context, &machine, None).await {
+                return progress.log(format!("{} got no config: {error}", machine.name));
+            }
+            context.clock.work(FIRST_BOOT).await;
+            machine.power_on();
+        });
+    }
+
+    /// Keeps sweeping until two masters have joined.
+    async fn await_control_plane(&self, pass: &mut Pass<'_>) -> Result<(), BoxError> {
+        let masters: Vec<&Arc<Machine>> = self.machines(Role::Master).take(2).collect();
+        let sweeps = async {
+            pass.finish().await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            joined = timeout(self.patience(CONTROL_PLANE_TIMEOUT), self.await_ready(&masters)) => {
+                joined.map_err(|_| "timed out waiting for two control plane nodes".into())
+            }
+            never = sweeps => never,
+        }
+    }
+
+    async fn await_ready(&self, machines: &[&Arc<Machine>]) {
+        let nodes = self.context.informer::<Node>();
+        for machine in machines {
+            nodes.wait_for(&Key::new("", &machine.name), |node| node.filter(|node| is_ready(node))).await;
+        }
+    }
+
+    async fn await_operators(&self) -> Result<(), BoxError> {
+        let (versions, key) = (self.context.informer::<ClusterVersion>(), Key::new("", names::VERSION));
+        let available = |version: &Arc<ClusterVersion>| {
+            version.status.as_ref().is_some_and(|it| it.conditions.is_true("Available"))
+        };
+        let machines: Vec<&Arc<Machine>> = self.context.machines.all().iter().collect();
+        let installed = async {
+            self.await_ready(&machines).await;
+            versions.wait_for(&key, |version| version.filter(available)).await;
+        };
+        if timeout(self.patience(OPERATORS_TIMEOUT), installed).await.is_ok() {
+            return Ok(());
+        }
+        let waiting = versions.get(&key).filter(|version| !available(version));
+        let cause =
+            waiting.and_then(|version| Some(version.status.as_ref()?.conditions.find("Progressing")?.message.clone()));
+        Err(format!("failed to initialize the cluster: {}", cause.as_deref().unwrap_or("not every node is ready"))
+            .into())
+    }
+
+    async fn announce(&self, api: &Api, name: &str, message: &str) {
+        let event = Event {
+            metadata: meta::named("kube-system", name),
+            involved_object: ObjectReference { namespace: Some("kube-system".into()), ..Default::default() },
+            message: Some(message.to_owned()),
+            ..Default::default()
+        };
+        if let Err(error) = api.ensure(&event).await {
+            self.progress.log(format!("Failed to send the event {name}: {error}"));
+        }
+    }
+
+    fn patience(&self, limit: Duration) -> Duration {
+        patience(&self.context, limit)
+    }
+}
+
+/// In real time the work shrinks, but the operators' own delays do not, so the timeouts shrink less.
+fn patience(context: &Context, limit: Duration) -> Duration {
+    if context.clock.mode() == TimeMode::Real { limit / 20 } else { limit }
+}
+
+fn is_ready(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+/// Waits until no pool has been updating for a while, as one does when an install leaves a reboot to come.
+pub(crate) async fn settle(context: &Context) -> Result<(), String> {
+    if context.machines.all().is_empty() {
+        return Ok(());
+    }
+    let pools = context.informer::<MachineConfigPool>();
+    let updating = || {
+        let busy =
+            |pool: &Arc<MachineConfigPool>| pool.status.as_ref().is_none_or(|it| it.conditions.is_true("Updating"));
+        pools.list().into_iter().find(busy).and_then(|pool| pool.metadata.name.clone())
+    };
+    let settled = async {
+        let mut changes = pools.changes();
+        while timeout(SETTLED_AFTER, changes.changed()).await.is_ok() || updating().is_some() {}
+    };
+    let timed_out = timeout(patience(context, SETTLE_TIMEOUT), settled).await;
+    timed_out.map_err(|_| format!("pool {} is still updating", updating().unwrap_or_default()))
+}
