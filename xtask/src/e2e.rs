@@ -1,0 +1,31 @@
+//! `cargo xtask e2e`: builds the `kubestage` program, and runs it on the checkout's suite.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::workspace;
+
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+pub struct Args {
+    /// Passed on to `kubestage run`
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let program = workspace::build("kubestage")?;
+    let (suite, here) = (workspace::root().join("scenarios/suite"), std::env::current_dir()?);
+    let mut command = Command::new(&program);
+    command.arg("run").args(&args.arguments);
+    if !args.arguments.iter().any(|argument| argument == "--strict") {
+        command.arg("--strict");
+    }
+    command.env("KUBESTAGE_SUITE", suite.strip_prefix(here).ok().filter(|it| it.is_dir()).unwrap_or(&suite));
+    command.env("KUBESTAGE_RUN_COMMAND", "cargo xtask e2e");
+    // In place of this process, so that signals and the exit code are the program's own.
+    Err(command.exec()).with_context(|| format!("cannot start {}", program.display()))
+}

@@ -1,0 +1,42 @@
+//! The checkout, and its programs.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
+}
+
+/// cargo, in the workspace.
+pub fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(root());
+    // `cargo run` describes xtask's package in these, and build scripts that watch them would run again.
+    let is_about_xtask = |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.starts_with(start));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_about_xtask)) {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Builds one of the workspace's programs, and says where it is.
+pub fn build(program: &str) -> Result<PathBuf> {
+    build_with(program, &[])
+}
+
+pub fn build_with(program: &str, options: &[&str]) -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Artifact {
+        executable: PathBuf,
+    }
+    let mut command = cargo();
+    command.args(["build", "--workspace", "--message-format=json-render-diagnostics", "--bin", program]).args(options);
+    let output = command.stderr(Stdio::inherit()).output().context("cannot start cargo")?;
+    ensure!(output.status.success(), "{program} did not build");
+    let mut messages = output.stdout.split(|byte| *byte == b'\n');
+    let artifact = messages.find_map(|message| serde_json::from_slice::<Artifact>(message).ok());
+    Ok(artifact.with_context(|| format!("cargo did not say where {program} is"))?.executable)
+}
