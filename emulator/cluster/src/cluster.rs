@@ -57,7 +57,11 @@ impl Cluster {
         let context = Context::new(Parts { clock, seed, transport, network, release, nodes, images, components });
         context.add_component(Arc::new(multus::Multus));
         context.add_component(mco::component(&context));
-        let _ = real_controllers;
+        if !real_controllers {
+            crate::controllers::start(&context);
+            crate::scheduler::start(&context);
+        }
+        crate::kubelet::start(&context);
         Ok(Self { context, progress: Progress::default(), day0: Mutex::new(Some(day0)) })
     }
 

@@ -61,7 +61,7 @@ impl Context {
     pub fn new(parts: Parts) -> Self {
         let Parts { clock, seed, transport, network, release, nodes, images, components } = parts;
         let tasks = Tasks::new();
-        let reader = Api::new(transport.connect(Identity::admin("system:kubestage:informers")), "informers", None);
+        let reader = Api::new(&transport, Identity::admin("system:kubestage:informers"), "informers", None);
         Self(Arc::new(Shared {
             machines: Machines::new(&nodes, &release, clock.clone(), seed, transport.clone(), tasks.clone()),
             informers: Informers::new(reader, tasks.clone()),
@@ -101,7 +101,7 @@ impl Context {
 
     /// A client that writes as `identity`, and owns fields as `manager`.
     pub fn api(&self, identity: Identity, manager: &'static str) -> Api {
-        Api::new(self.transport.connect(identity), manager, Some(self.informers.clone()))
+        Api::new(&self.transport, identity, manager, Some(self.informers.clone()))
     }
 
     /// A recorder whose events go out through `api` and name `component` as their source.

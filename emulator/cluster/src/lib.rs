@@ -5,14 +5,18 @@
 mod cluster;
 mod component;
 mod context;
+mod controllers;
 mod cvo;
 mod host;
 mod installer;
+mod kubelet;
 mod machinery;
 mod mco;
 mod multus;
 mod operand;
+mod pod;
 mod release;
+mod scheduler;
 mod spec;
 
 pub use cluster::{Cluster, ClusterConfig};

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::Method;
-use kubestage_sim::Connection;
+use http_body_util::BodyExt;
+use kubestage_sim::{Connection, Identity, Transport};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -61,6 +63,8 @@ const UNSAFE_IN_PATH: &percent_encoding::AsciiSet =
 pub(crate) struct Deletion {
     /// Delete only the object with this UID.
     pub uid: Option<String>,
+    /// Delete it only if it is still at this version. Give `uid` with it.
+    pub resource_version: Option<String>,
     pub grace_seconds: Option<i64>,
     /// `Background`, `Foreground` or `Orphan`.
     pub propagation: Option<&'static str>,
@@ -78,7 +82,7 @@ impl Deletion {
             "kind": "DeleteOptions",
             "gracePeriodSeconds": self.grace_seconds,
             "propagationPolicy": self.propagation,
-            "preconditions": self.uid.as_ref().map(|uid| json!({"uid": uid})),
+            "preconditions": self.uid.as_ref().map(|uid| json!({"uid": uid, "resourceVersion": self.resource_version})),
         })
     }
 }
@@ -141,23 +145,42 @@ type Pending<'a> = BoxFuture<'a, ApiResult<Written>>;
 /// that lacks its own earlier writes, and needs no expectations.
 #[derive(Clone)]
 pub(crate) struct Api {
-    connection: Arc<Connection>,
-    client: kube::Client,
+    line: Arc<Line>,
     manager: &'static str,
     informers: Option<Informers>,
 }
 
+/// A connection that is opened again when a fault has crashed it, as a supervised process would be started again.
+struct Line {
+    transport: Transport,
+    identity: Identity,
+    connection: Mutex<Connection>,
+}
+
+impl Line {
+    fn with<T>(&self, action: impl FnOnce(&Connection) -> T) -> T {
+        let mut connection = self.connection.lock();
+        if connection.crashed().now_or_never().is_some() {
+            *connection = self.transport.connect(self.identity.clone());
+        }
+        action(&connection)
+    }
+}
+
 impl Api {
-    pub(crate) fn new(connection: Connection, manager: &'static str, informers: Option<Informers>) -> Self {
-        Self { client: connection.client(), connection: Arc::new(connection), manager, informers }
+    pub(crate) fn new(
+        transport: &Transport,
+        identity: Identity,
+        manager: &'static str,
+        informers: Option<Informers>,
+    ) -> Self {
+        let connection = Mutex::new(transport.connect(identity.clone()));
+        Self { line: Arc::new(Line { transport: transport.clone(), identity, connection }), manager, informers }
     }
 
+    /// A plain client, which unlike this one retries a 429 or a 503 by itself.
     pub fn client(&self) -> kube::Client {
-        self.client.clone()
-    }
-
-    pub fn connection(&self) -> &Arc<Connection> {
-        &self.connection
+        self.line.with(Connection::client)
     }
 
     /// The same client, with writes that do not wait for the informers.
@@ -239,7 +262,7 @@ impl Api {
         self.send(Method::POST, Resource::of::<K>().object(key, subresource), JSON, encode(body))
     }
 
-    /// Deletes an object. One that is already gone counts as deleted.
+    /// Deletes an object. It is no error if it is gone, or no longer meets the preconditions.
     pub fn delete<K: Object>(&self, key: &Key, options: Deletion) -> BoxFuture<'_, ApiResult> {
         self.delete_raw(Resource::of::<K>(), key, options)
     }
@@ -278,8 +301,21 @@ impl Api {
     fn send(&self, method: Method, path: String, format: &str, body: Vec<u8>) -> Pending<'_> {
         let request = http::Request::builder().method(method).uri(path).header(http::header::CONTENT_TYPE, format);
         Box::pin(async move {
-            let request = request.body(body).map_err(kube::Error::HttpError)?;
-            self.client.request_text(request).await.map(Written)
+            let request = request.body(body.into()).map_err(kube::Error::HttpError)?;
+            let (answer, crashed) = self.line.with(|connection| (connection.send(request), connection.crashed()));
+            let (head, body) = tokio::select! {
+                biased;
+                () = crashed => Err(kube::Error::Service("the connection has crashed".into())),
+                answer = answer => answer.map_err(kube::Error::Service),
+            }?
+            .into_parts();
+            let body = body.collect().await.map_err(|error| kube::Error::Service(error.into()))?.to_bytes();
+            let text = String::from_utf8(body.into()).map_err(kube::Error::FromUtf8)?;
+            if head.status.is_success() {
+                return Ok(Written(text));
+            }
+            let status = serde_json::from_str(&text).unwrap_or_else(|_| kube::core::Status::failure(&text, ""));
+            Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
         })
     }
 }

@@ -96,3 +96,9 @@ pub(crate) fn remaining(now: Timestamp, since: Timestamp, seconds: i64) -> Optio
     // A timer this far off never fires, and adding a longer one to an instant would overflow.
     left.is_positive().then(|| left.unsigned_abs().min(Duration::from_secs(1 << 30)))
 }
+
+/// A merge patch that removes a finalizer, if the object is still as `meta` has it.
+pub(crate) fn without_finalizer(meta: &ObjectMeta, finalizer: &str) -> serde_json::Value {
+    let kept: Vec<_> = meta.finalizers.iter().flatten().filter(|held| *held != finalizer).collect();
+    serde_json::json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": kept}})
+}

@@ -8,13 +8,12 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kubestage_openshift::names::{DESIRED_DRAIN, LAST_APPLIED_DRAIN};
-use kubestage_sim::Body;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{DELAY, annotate};
-use crate::machinery::Key;
 use crate::machinery::meta::{self, Meta};
+use crate::machinery::{ErrorExt, Key};
 use crate::operand::Operand;
 
 const ATTEMPT: Duration = Duration::from_secs(90);
@@ -112,7 +111,6 @@ async fn evict(operand: &Operand, pod: &Pod) {
     pods.wait_for(&pod.key(), |now| now.is_none_or(|now| now.uid_str() != pod.uid_str()).then_some(())).await;
 }
 
-/// Goes round the client, which would retry a 429 by itself.
 async fn request_eviction(operand: &Operand, pod: &Pod) -> Result<(), crate::BoxError> {
     let (namespace, name) = (pod.namespace_str(), pod.name_str());
     let eviction = json!({
@@ -121,13 +119,8 @@ async fn request_eviction(operand: &Operand, pod: &Pod) -> Result<(), crate::Box
         "metadata": {"name": name, "namespace": namespace},
         "deleteOptions": {"preconditions": {"uid": pod.uid_str()}},
     });
-    let request = http::Request::post(format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction"))
-        .header(http::header::CONTENT_TYPE, "application/json")
-        .body(Body::from(eviction.to_string()))?;
-    let response = operand.api.connection().send(request).await?;
-    if response.status().is_success() || response.status() == http::StatusCode::NOT_FOUND {
-        return Ok(());
+    match operand.api.post::<Pod>(&pod.key(), "eviction", &eviction).await {
+        Err(error) if !error.is_not_found() => Err(error.message().into()),
+        _ => Ok(()),
     }
-    let body = http_body_util::BodyExt::collect(response.into_body()).await?.to_bytes();
-    Err(serde_json::from_slice::<kube::core::Status>(&body)?.message.into())
 }

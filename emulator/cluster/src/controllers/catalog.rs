@@ -1,0 +1,118 @@
+//! The kinds that the API server serves, kept up to date as CRDs come and go.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde::Deserialize;
+use tokio::sync::watch;
+
+use super::Controller;
+use crate::context::Context;
+use crate::machinery::{Api, ApiResult, Key, Resource};
+
+/// CRDs come in bursts.
+const GATHER: Duration = Duration::from_millis(500);
+
+/// A kind that can be listed, watched and deleted, in its preferred version.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Kind {
+    pub resource: Resource,
+    pub name: String,
+    pub namespaced: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Catalog(pub watch::Receiver<Vec<Arc<Kind>>>);
+
+impl Catalog {
+    pub fn start(context: &Context) -> Self {
+        let (sender, receiver) = watch::channel(Vec::new());
+        let controller = Controller::new(context, "discovery");
+        let queue = controller.queue.clone();
+        queue.add(Key::cluster(""));
+        context.informers.on_crd_change(move || queue.add_after(Key::cluster(""), GATHER));
+        controller.run(move |controller, _| {
+            let sender = sender.clone();
+            discover(&controller.api).map(move |kinds| kinds.map(|kinds| drop(sender.send_replace(kinds)))).boxed()
+        });
+        Self(receiver)
+    }
+
+    /// Empty until discovery has first answered.
+    pub fn kinds(&self) -> Vec<Arc<Kind>> {
+        self.0.borrow().clone()
+    }
+
+    pub fn kind_of(&self, owner: &OwnerReference) -> Option<Arc<Kind>> {
+        let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
+        self.0.borrow().iter().find(|kind| kind.resource.group == group && kind.name == owner.kind).cloned()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Groups {
+    items: Vec<Group>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: kube::core::ObjectMeta,
+    /// The preferred one comes first.
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    version: String,
+    resources: Vec<Served>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Served {
+    resource: String,
+    response_kind: ResponseKind,
+    scope: String,
+    verbs: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ResponseKind {
+    kind: String,
+}
+
+async fn discover(api: &Api) -> ApiResult<Vec<Arc<Kind>>> {
+    let mut kinds: Vec<Arc<Kind>> = Vec::new();
+    for root in ["/api", "/apis"] {
+        let aggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+        let request = http::Request::get(root).header(http::header::ACCEPT, aggregated).body(Vec::new());
+        let groups: Groups = api.client().request(request.map_err(kube::Error::HttpError)?).await?;
+        for Group { metadata, versions } in groups.items {
+            let (group, first) = (metadata.name.unwrap_or_default(), kinds.len());
+            for Version { version, resources } in versions {
+                for Served { resource: plural, response_kind, scope, verbs } in resources {
+                    let usable = ["delete", "list", "watch"].iter().all(|verb| verbs.iter().any(|has| has == verb));
+                    if usable && kinds[first..].iter().all(|kind| kind.resource.plural != plural) {
+                        let resource = Resource {
+                            group: group.clone().into(),
+                            version: version.clone().into(),
+                            plural: plural.into(),
+                        };
+                        kinds.push(Arc::new(Kind {
+                            resource,
+                            name: response_kind.kind,
+                            namespaced: scope == "Namespaced",
+                        }));
+                    }
+                }
+            }
+        }
+    }
+    Ok(kinds)
+}

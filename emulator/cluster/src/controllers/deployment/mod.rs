@@ -1,0 +1,267 @@
+//! Rolls a Deployment out through its ReplicaSets.
+
+mod plan;
+mod status;
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, ReplicaSet, ReplicaSetSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use serde_json::json;
+
+use self::plan::{Limits, Size};
+use super::ownership::Workload;
+use super::{Controller, history};
+use crate::context::Context;
+use crate::machinery::meta::{self, Meta};
+use crate::machinery::{ApiResult, Deletion, ErrorExt, Key};
+use crate::pod::PodExt;
+
+const HASH_LABEL: &str = "pod-template-hash";
+const REVISION: &str = "deployment.kubernetes.io/revision";
+const DESIRED: &str = "deployment.kubernetes.io/desired-replicas";
+const MOST: &str = "deployment.kubernetes.io/max-replicas";
+
+impl Workload for Deployment {
+    fn selector(&self) -> Option<&LabelSelector> {
+        Some(&self.spec.as_ref()?.selector)
+    }
+}
+
+pub(super) fn start(context: &Context) {
+    let controller = Controller::new(context, "deployment-controller");
+    controller.follow_family::<Deployment, ReplicaSet>();
+    // Under Recreate, the new pods wait for the last old one to be gone.
+    let (queue, sets) = (controller.queue.clone(), context.informer::<ReplicaSet>());
+    controller.pods.on_change(move |old, new| {
+        let Some(pod) = old.filter(|_| new.is_none_or(|new| new.has_ended())) else { return };
+        let set =
+            meta::controller(&pod.metadata).and_then(|owner| sets.get(&Key::new(pod.namespace_str(), &owner.name)));
+        if let Some(owner) =
+            set.as_ref().filter(|set| size(set).wanted == 0).and_then(|set| meta::controller(&set.metadata))
+        {
+            queue.add(Key::new(pod.namespace_str(), &owner.name));
+        }
+    });
+    controller.run(|controller, key| sync(controller, key).boxed());
+}
+
+fn size(set: &ReplicaSet) -> Size {
+    Size {
+        wanted: set.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1),
+        available: set.status.as_ref().and_then(|status| status.available_replicas).unwrap_or_default(),
+    }
+}
+
+fn number(set: &ReplicaSet, annotation: &str) -> Option<i32> {
+    set.annotation(annotation)?.parse().ok()
+}
+
+struct Rollout<'a> {
+    controller: &'a Controller,
+    deployment: &'a Deployment,
+    spec: &'a DeploymentSpec,
+    limits: Limits,
+    /// The ReplicaSet of the present template.
+    new: Option<Arc<ReplicaSet>>,
+    /// The others, oldest first.
+    old: Vec<Arc<ReplicaSet>>,
+}
+
+async fn sync(controller: &Controller, key: Key) -> ApiResult {
+    let Some(deployment) = controller.cache::<Deployment>().await.get(&key) else { return Ok(()) };
+    let Some(spec) = &deployment.spec else { return Ok(()) };
+    let mut old = controller.claim::<_, ReplicaSet>(&*deployment).await?;
+    old.sort_by_key(|set| (set.created(), number(set, REVISION)));
+    let without_hash = |template: &k8s_openapi::api::core::v1::PodTemplateSpec| {
+        let mut metadata = template.metadata.clone().unwrap_or_default();
+        metadata.labels.get_or_insert_default().remove(HASH_LABEL);
+        (metadata.labels, metadata.annotations)
+    };
+    let is_new = |set: &Arc<ReplicaSet>| {
+        let template = set.spec.as_ref().and_then(|spec| spec.template.as_ref());
+        template.is_some_and(|its| its.spec == spec.template.spec && without_hash(its) == without_hash(&spec.template))
+    };
+    let new = old.iter().position(is_new).map(|position| old.remove(position));
+    let mut rollout = Rollout { controller, deployment: &deployment, spec, limits: Limits::of(spec), new, old };
+
+    let mut created = false;
+    if !deployment.is_deleting() {
+        let rescaled = rollout
+            .all()
+            .any(|set| size(set).wanted > 0 && number(set, DESIRED).is_some_and(|was| was != rollout.limits.replicas));
+        if spec.paused == Some(true) || rescaled {
+            rollout.rescale().await?;
+        } else {
+            let existed = rollout.new.is_some();
+            rollout.advance().await?;
+            created = !existed && rollout.new.is_some();
+        }
+    }
+    let status = rollout.status(created);
+    if !deployment.is_deleting() && (status::is_complete(&status, &rollout.limits) || spec.paused == Some(true)) {
+        rollout.trim_history().await?;
+    }
+    let revision = rollout.new.as_ref().and_then(|set| set.annotation(REVISION));
+    if deployment.status.as_ref() != Some(&status)
+        || revision.is_some_and(|revision| deployment.annotation(REVISION) != Some(revision))
+    {
+        let mut updated = Deployment { status: Some(status), ..Deployment::clone(&deployment) };
+        // A Deployment's annotations can be written through its status, which leaves its generation alone.
+        if let Some(revision) = revision {
+            updated.metadata.annotations.get_or_insert_default().insert(REVISION.to_owned(), revision.to_owned());
+        }
+        controller.api.update_status(&updated).await?;
+    }
+    Ok(())
+}
+
+impl Rollout<'_> {
+    fn all(&self) -> impl Iterator<Item = &Arc<ReplicaSet>> + Clone {
+        self.old.iter().chain(&self.new)
+    }
+
+    async fn advance(&mut self) -> ApiResult {
+        let new = self.new.as_deref().map(size).unwrap_or_default();
+        let old: Vec<_> = self.old.iter().map(|set| size(set)).collect();
+        let (new_size, old_sizes) = if self.limits.recreate {
+            let pods = self.controller.pods.by_controller();
+            let lingers = |set: &Arc<ReplicaSet>| {
+                size(set).wanted > 0 || pods.get(set.uid_str()).iter().any(|pod| !pod.has_ended())
+            };
+            ((!self.old.iter().any(lingers)).then_some(self.limits.replicas), vec![0; old.len()])
+        } else {
+            let (new_size, old_sizes) = self.limits.roll(new, &old);
+            (Some(new_size), old_sizes)
+        };
+        match (self.new.clone(), new_size) {
+            (Some(set), _) => self.new = Some(self.resize(&set, new_size.unwrap_or(new.wanted), true).await?),
+            (None, Some(replicas)) => self.new = self.create(replicas).await?,
+            (None, None) => {}
+        }
+        for (index, replicas) in old_sizes.into_iter().enumerate().filter(|(index, size)| *size != old[*index].wanted) {
+            self.old[index] = self.resize(&self.old[index], replicas, false).await?;
+        }
+        Ok(())
+    }
+
+    /// Shares a changed replica count among the ReplicaSets that have pods, without moving the rollout on.
+    async fn rescale(&mut self) -> ApiResult {
+        let mut sets: Vec<_> = self.all().filter(|set| size(set).wanted > 0).cloned().collect();
+        if sets.is_empty() {
+            sets.extend(self.all().last().cloned());
+        }
+        let sizes =
+            self.limits.share(&sets.iter().map(|set| (size(set).wanted, number(set, MOST))).collect::<Vec<_>>());
+        for (set, replicas) in sets.iter().zip(sizes) {
+            let resized = self.resize(set, replicas, false).await?;
+            self.old
+                .iter_mut()
+                .chain(&mut self.new)
+                .filter(|known| Arc::ptr_eq(known, set))
+                .for_each(|known| *known = resized.clone());
+        }
+        Ok(())
+    }
+
+    fn next_revision(&self) -> i32 {
+        self.old.iter().filter_map(|set| number(set, REVISION)).max().unwrap_or_default() + 1
+    }
+
+    /// The annotations that a ReplicaSet should have. The new one also takes the Deployment's own, and a revision.
+    fn annotations(&self, set: Option<&ReplicaSet>, is_new: bool) -> crate::machinery::labels::Labels {
+        let mut annotations = set.and_then(|set| set.metadata.annotations.clone()).unwrap_or_default();
+        if is_new {
+            let own = self.deployment.metadata.annotations.iter().flatten().filter(|(key, _)| {
+                !key.starts_with("deployment.kubernetes.io/")
+                    && *key != "kubectl.kubernetes.io/last-applied-configuration"
+            });
+            annotations.extend(own.map(|(key, value)| (key.clone(), value.clone())));
+            let revision = set.and_then(|set| number(set, REVISION)).unwrap_or_default().max(self.next_revision());
+            annotations.insert(REVISION.to_owned(), revision.to_string());
+        }
+        annotations.insert(DESIRED.to_owned(), self.limits.replicas.to_string());
+        annotations.insert(MOST.to_owned(), self.limits.most().to_string());
+        annotations
+    }
+
+    async fn resize(&self, set: &Arc<ReplicaSet>, replicas: i32, is_new: bool) -> ApiResult<Arc<ReplicaSet>> {
+        let mut updated = ReplicaSet::clone(set);
+        updated.metadata.annotations = Some(self.annotations(Some(set), is_new));
+        let spec = updated.spec.get_or_insert_default();
+        spec.replicas = Some(replicas);
+        if is_new {
+            spec.min_ready_seconds = self.spec.min_ready_seconds;
+        }
+        if updated == **set {
+            return Ok(set.clone());
+        }
+        let stored = self.controller.api.update(&updated).await?.parse()?;
+        self.announce(set.name_str(), size(set).wanted, replicas);
+        Ok(Arc::new(stored))
+    }
+
+    async fn create(&self, replicas: i32) -> ApiResult<Option<Arc<ReplicaSet>>> {
+        let (controller, deployment) = (self.controller, self.deployment);
+        let collisions = deployment.status.as_ref().and_then(|status| status.collision_count);
+        let hash = history::hash(&self.spec.template, collisions);
+        let (mut template, mut selector) = (self.spec.template.clone(), self.spec.selector.clone());
+        let labels = template.metadata.get_or_insert_default().labels.get_or_insert_default();
+        labels.insert(HASH_LABEL.to_owned(), hash.clone());
+        selector.match_labels.get_or_insert_default().insert(HASH_LABEL.to_owned(), hash.clone());
+        let metadata = ObjectMeta {
+            labels: Some(labels.clone()),
+            annotations: Some(self.annotations(None, true)),
+            owner_references: Some(vec![meta::controller_reference(deployment)]),
+            ..meta::named(deployment.namespace_str(), &history::revision_name(deployment.name_str(), &hash))
+        };
+        let spec = ReplicaSetSpec {
+            replicas: Some(replicas),
+            min_ready_seconds: self.spec.min_ready_seconds,
+            selector,
+            template: Some(template),
+        };
+        let set = ReplicaSet { metadata, spec: Some(spec), status: None };
+        match controller.api.create(&set).await {
+            Ok(created) => {
+                self.announce(set.name_str(), 0, replicas);
+                Ok(Some(Arc::new(created.parse()?)))
+            }
+            Err(error) if error.is_conflict() => {
+                // If it is this Deployment's own, only the answer to an earlier try was lost.
+                let holder = controller.api.get::<ReplicaSet>(&set.key()).await?;
+                if holder.is_some_and(|holder| holder.metadata.owner_references != set.metadata.owner_references) {
+                    let patch = json!({"status": {"collisionCount": collisions.unwrap_or_default() + 1}});
+                    controller.api.patch_status::<Deployment>(&deployment.key(), &patch).await?;
+                }
+                Err(error)
+            }
+            Err(error) => {
+                let message = format!("Failed to create new replica set \"{}\": {}", set.name_str(), error.message());
+                controller.recorder.warning(deployment, "ReplicaSetCreateError", message);
+                Err(error)
+            }
+        }
+    }
+
+    fn announce(&self, set: &str, from: i32, to: i32) {
+        if from != to {
+            let message =
+                format!("Scaled {} replica set {set} from {from} to {to}", if to > from { "up" } else { "down" });
+            self.controller.recorder.normal(self.deployment, "ScalingReplicaSet", message);
+        }
+    }
+
+    async fn trim_history(&self) -> ApiResult {
+        let mut history: Vec<_> = self.old.iter().filter(|set| !set.is_deleting()).collect();
+        history.sort_by_key(|set| number(set, REVISION));
+        let limit = self.spec.revision_history_limit.unwrap_or(10).try_into().unwrap_or_default();
+        for set in &history[..history.len().saturating_sub(limit)] {
+            if size(set).wanted == 0 && set.status.as_ref().is_none_or(|status| status.replicas == 0) {
+                self.controller.api.delete::<ReplicaSet>(&set.key(), Deletion::of(&***set)).await?;
+            }
+        }
+        Ok(())
+    }
+}

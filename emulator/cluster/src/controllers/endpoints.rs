@@ -1,0 +1,223 @@
+//! Lists the pods behind each Service, as Endpoints and as EndpointSlices.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::{
+    EndpointAddress, EndpointPort, EndpointSubset, Endpoints, ObjectReference, Pod, Service, ServicePort, ServiceSpec,
+};
+use k8s_openapi::api::discovery::v1::{self as discovery, EndpointConditions, EndpointSlice};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::{Controller, gather};
+use crate::context::Context;
+use crate::machinery::labels::{self, Labels};
+use crate::machinery::meta::{self, Meta};
+use crate::machinery::{ApiResult, Deletion, Key};
+use crate::pod::{self, Part, PodExt};
+
+const SLICE_SIZE: usize = 100;
+/// Endpoints hold no more addresses than this.
+const CAPACITY: usize = 1000;
+
+pub(super) fn start(context: &Context) {
+    let controller = Controller::new(context, "endpoint-controller");
+    let services = controller.follow::<Service>();
+    let (queue, pods) = (controller.queue.clone(), controller.pods.clone());
+    controller.pods.on_change(move |old, new| {
+        let Some(pod) = new.or(old) else { return };
+        let visible = |pod: &Arc<Pod>| {
+            address(pod).map(|ip| (ip.to_owned(), pod.is_ready(), pod.is_deleting(), pod.label_map().clone()))
+        };
+        let candidates = services.in_namespace(pod.namespace_str());
+        if candidates.is_empty() || old.and_then(visible) == new.and_then(visible) {
+            return;
+        }
+        for service in candidates {
+            let selects = |pod: &Arc<Pod>| {
+                selector(&service).is_some_and(|wanted| labels::contains(pod.label_map(), Some(wanted)))
+            };
+            if old.into_iter().chain(new).any(selects) {
+                queue.add_after(service.key(), gather(pods.count() / 10));
+            }
+        }
+    });
+    let queue = controller.queue.clone();
+    context
+        .informer::<Endpoints>()
+        .on_change(move |old, new| old.filter(|_| new.is_none()).into_iter().for_each(|gone| queue.add(gone.key())));
+    let queue = controller.queue.clone();
+    context.informer::<EndpointSlice>().on_event(move |slice| {
+        meta::controller(&slice.metadata)
+            .into_iter()
+            .for_each(|owner| queue.add(Key::new(slice.namespace_str(), &owner.name)));
+    });
+    controller.run(|controller, key| sync(controller, key).boxed());
+}
+
+fn selector(service: &Service) -> Option<&Labels> {
+    let spec = service.spec.as_ref().filter(|spec| spec.type_.as_deref() != Some("ExternalName"))?;
+    spec.selector.as_ref().filter(|selector| !selector.is_empty())
+}
+
+fn address(pod: &Pod) -> Option<&str> {
+    pod.status.as_ref()?.pod_ip.as_deref().filter(|_| !pod.has_ended())
+}
+
+/// A port's name, number, protocol and application protocol.
+type Port = (Option<String>, i32, Option<String>, Option<String>);
+
+/// The pods that serve the same port numbers. Named target ports can differ from pod to pod.
+type Groups = BTreeMap<Vec<Port>, Vec<Arc<Pod>>>;
+
+fn resolve(port: &ServicePort, pod: &Pod) -> Option<Port> {
+    let number = match &port.target_port {
+        None => port.port,
+        Some(IntOrString::Int(number)) => *number,
+        Some(IntOrString::String(name)) => {
+            let lasting = pod::containers(pod.pod_spec()).filter(|(part, _)| *part != Part::Init);
+            let mut ports = lasting.flat_map(|(_, container)| container.ports.iter().flatten());
+            ports.find(|own| own.name.as_ref() == Some(name) && own.protocol == port.protocol)?.container_port
+        }
+    };
+    Some((port.name.clone(), number, port.protocol.clone(), port.app_protocol.clone()))
+}
+
+async fn sync(controller: &Controller, key: Key) -> ApiResult {
+    let existing = controller.cache::<Endpoints>().await.get(&key);
+    let Some(service) = controller.cache::<Service>().await.get(&key) else {
+        return match existing {
+            Some(existing) => controller.api.delete::<Endpoints>(&key, Deletion::of(&*existing)).await,
+            None => Ok(()),
+        };
+    };
+    let Some((spec, wanted)) = service.spec.as_ref().zip(selector(&service)).filter(|_| !service.is_deleting()) else {
+        return Ok(());
+    };
+    let (wanted, mut groups) =
+        (LabelSelector { match_labels: Some(wanted.clone()), match_expressions: None }, Groups::new());
+    for pod in controller.pods.select(key.namespace(), &wanted).into_iter().filter(|pod| address(pod).is_some()) {
+        let ports: Vec<_> = spec.ports.iter().flatten().filter_map(|port| resolve(port, &pod)).collect();
+        if !ports.is_empty() || spec.ports.as_ref().is_none_or(Vec::is_empty) {
+            groups.entry(ports).or_default().push(pod);
+        }
+    }
+    let mut labels = service.label_map().clone();
+    if spec.cluster_ip.as_deref() == Some("None") {
+        labels.insert("service.kubernetes.io/headless".to_owned(), String::new());
+    }
+
+    let mut endpoints = existing
+        .as_deref()
+        .cloned()
+        .unwrap_or_else(|| Endpoints { metadata: meta::named(key.namespace(), key.name()), subsets: None });
+    endpoints.subsets = Some(subsets(&service, spec, &groups)).filter(|subsets| !subsets.is_empty());
+    endpoints
+        .metadata
+        .labels
+        .insert(labels.clone())
+        .insert("endpoints.kubernetes.io/managed-by".into(), "endpoint-controller".into());
+    match existing {
+        Some(existing) if *existing == endpoints => {}
+        Some(_) => drop(controller.api.update(&endpoints).await?),
+        None => drop(controller.api.create(&endpoints).await?),
+    }
+    write_slices(controller, &service, slices(&service, spec, groups, labels)).await
+}
+
+fn target(pod: &Pod) -> Option<ObjectReference> {
+    Some(ObjectReference { api_version: None, resource_version: None, ..meta::reference(pod) })
+}
+
+fn hostname(service: &Service, pod: &Pod) -> Option<String> {
+    pod.pod_spec().hostname.clone().filter(|_| pod.pod_spec().subdomain == service.metadata.name)
+}
+
+fn subsets(service: &Service, spec: &ServiceSpec, groups: &Groups) -> Vec<EndpointSubset> {
+    let everyone = spec.publish_not_ready_addresses == Some(true);
+    let subsets = groups.iter().map(|(ports, pods)| {
+        let addresses = |ready: bool| {
+            let listed =
+                pods.iter().filter(|pod| (everyone || !pod.is_deleting()) && (everyone || pod.is_ready()) == ready);
+            let listed = listed.take(CAPACITY).map(|pod| EndpointAddress {
+                ip: address(pod).unwrap_or_default().to_owned(),
+                hostname: hostname(service, pod),
+                node_name: pod.pod_spec().node_name.clone(),
+                target_ref: target(pod),
+            });
+            Some(listed.collect::<Vec<_>>()).filter(|listed| !listed.is_empty())
+        };
+        let ports = ports.iter().cloned().map(|(name, port, protocol, app_protocol)| EndpointPort {
+            name,
+            port,
+            protocol,
+            app_protocol,
+        });
+        let ports = Some(ports.collect::<Vec<_>>()).filter(|ports| !ports.is_empty());
+        EndpointSubset { addresses: addresses(true), not_ready_addresses: addresses(false), ports }
+    });
+    subsets.filter(|subset| subset.addresses.is_some() || subset.not_ready_addresses.is_some()).collect()
+}
+
+/// A Service with no pods still has one slice, which is empty.
+fn slices(service: &Service, spec: &ServiceSpec, groups: Groups, mut labels: Labels) -> Vec<EndpointSlice> {
+    labels.insert("kubernetes.io/service-name".to_owned(), service.name_str().to_owned());
+    labels.insert("endpointslice.kubernetes.io/managed-by".to_owned(), "endpointslice-controller.k8s.io".to_owned());
+    let metadata = ObjectMeta {
+        generate_name: Some(format!("{}-", service.name_str())),
+        namespace: service.metadata.namespace.clone(),
+        owner_references: Some(vec![meta::controller_reference(service)]),
+        labels: Some(labels),
+        ..ObjectMeta::default()
+    };
+    let empty = EndpointSlice { metadata, address_type: "IPv4".to_owned(), ..EndpointSlice::default() };
+    let endpoint = |pod: &Arc<Pod>| discovery::Endpoint {
+        addresses: address(pod).map(str::to_owned).into_iter().collect(),
+        conditions: Some(EndpointConditions {
+            ready: Some(spec.publish_not_ready_addresses == Some(true) || (pod.is_ready() && !pod.is_deleting())),
+            serving: Some(pod.is_ready()),
+            terminating: Some(pod.is_deleting()),
+        }),
+        hostname: hostname(service, pod),
+        node_name: pod.pod_spec().node_name.clone(),
+        target_ref: target(pod),
+        ..discovery::Endpoint::default()
+    };
+    let mut slices = Vec::new();
+    for (ports, pods) in groups {
+        let ports = ports.into_iter().map(|(name, port, protocol, app_protocol)| discovery::EndpointPort {
+            name: Some(name.unwrap_or_default()),
+            port: Some(port),
+            protocol,
+            app_protocol,
+        });
+        let ports = Some(ports.collect::<Vec<_>>()).filter(|ports| !ports.is_empty());
+        let filled = |pods: &[Arc<Pod>]| EndpointSlice {
+            endpoints: pods.iter().map(endpoint).collect::<Vec<_>>().into(),
+            ports: ports.clone(),
+            ..empty.clone()
+        };
+        slices.extend(pods.chunks(SLICE_SIZE).map(filled));
+    }
+    if slices.is_empty() { vec![empty] } else { slices }
+}
+
+async fn write_slices(controller: &Controller, service: &Service, wanted: Vec<EndpointSlice>) -> ApiResult {
+    let mut existing = controller.cache::<EndpointSlice>().await.by_controller().get(service.uid_str()).into_iter();
+    for mut slice in wanted {
+        let Some(old) = existing.next() else {
+            controller.api.create(&slice).await?;
+            continue;
+        };
+        slice.metadata = ObjectMeta { labels: slice.metadata.labels, ..old.metadata.clone() };
+        if slice != *old {
+            controller.api.update(&slice).await?;
+        }
+    }
+    for surplus in existing {
+        controller.api.delete::<EndpointSlice>(&surplus.key(), Deletion::of(&*surplus)).await?;
+    }
+    Ok(())
+}

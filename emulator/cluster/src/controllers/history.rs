@@ -1,0 +1,80 @@
+//! The hashes of pod templates, and the ControllerRevisions that keep old templates.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::ControllerRevision;
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::runtime::RawExtension;
+use kubestage_sim::Seed;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Controller;
+use crate::machinery::meta::{self, Meta};
+use crate::machinery::{ApiResult, Deletion, Key};
+
+pub(super) const REVISION_LABEL: &str = "controller-revision-hash";
+
+/// Ten characters that stand for `template`, and cannot spell a word.
+pub(super) fn hash(template: &PodTemplateSpec, collisions: Option<i32>) -> String {
+    const DIGITS: &[u8; 10] = b"456789bcdf";
+    let text = serde_json::to_vec(&(template, collisions)).unwrap_or_default();
+    let number = Seed::default().derive(text).value();
+    (0..10).map(|place| char::from(DIGITS[(number / 10u64.pow(place) % 10) as usize])).collect()
+}
+
+/// The name of the revision of the workload `name` with this hash.
+pub(super) fn revision_name(name: &str, hash: &str) -> String {
+    format!("{}-{hash}", &name[..name.floor_char_boundary(242)])
+}
+
+pub(super) fn template_of(revision: &ControllerRevision) -> Option<PodTemplateSpec> {
+    PodTemplateSpec::deserialize(&revision.data.as_ref()?.0["spec"]["template"]).ok()
+}
+
+impl Controller {
+    /// Makes `template` the newest revision of a workload, and gives its hash. Of the revisions that are not
+    /// `in_use`, it keeps the newest `limit`.
+    pub(super) async fn record_revision(
+        &self,
+        namespace: &str,
+        owner: OwnerReference,
+        template: &PodTemplateSpec,
+        limit: Option<i32>,
+        in_use: &(dyn Fn(&ControllerRevision) -> bool + Sync),
+    ) -> ApiResult<String> {
+        let revisions = self.cache::<ControllerRevision>().await;
+        let mut history: Vec<Arc<ControllerRevision>> = revisions.by_controller().get(&owner.uid);
+        history.sort_by_key(|revision| revision.revision);
+        let hash = hash(template, None);
+        let key = Key::new(namespace, &revision_name(&owner.name, &hash));
+        let next = history.last().map_or(1, |newest| newest.revision + 1);
+        if history.last().is_none_or(|newest| newest.key() != key) {
+            if revisions.get(&key).is_some() {
+                // An old template is back, or an orphan of an earlier workload of this name has it.
+                let patch = json!({"metadata": {"ownerReferences": [owner]}, "revision": next});
+                self.api.patch::<ControllerRevision>(&key, &patch).await?;
+            } else {
+                let mut labels =
+                    template.metadata.as_ref().and_then(|metadata| metadata.labels.clone()).unwrap_or_default();
+                labels.insert(REVISION_LABEL.to_owned(), hash.clone());
+                let mut data = json!({"spec": {"template": template}});
+                data["spec"]["template"]["$patch"] = json!("replace");
+                let metadata = ObjectMeta {
+                    labels: Some(labels),
+                    owner_references: Some(vec![owner]),
+                    ..meta::named(namespace, key.name())
+                };
+                self.api
+                    .ensure(&ControllerRevision { metadata, revision: next, data: Some(RawExtension(data)) })
+                    .await?;
+            }
+        }
+        history.retain(|revision| revision.key() != key && !in_use(revision));
+        for old in &history[..history.len().saturating_sub(limit.unwrap_or(10).try_into().unwrap_or_default())] {
+            self.api.delete::<ControllerRevision>(&old.key(), Deletion::of(&**old)).await?;
+        }
+        Ok(hash)
+    }
+}

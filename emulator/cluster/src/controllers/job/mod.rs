@@ -1,0 +1,280 @@
+//! Runs the pods of a Job until enough have succeeded, and deletes a finished Job when its time to live is over.
+
+mod tally;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use k8s_openapi::api::batch::v1::{Job, JobCondition, JobSpec, JobStatus};
+use k8s_openapi::api::core::v1::{EnvVar, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use self::tally::{FINALIZER, INDEX, Tally, is_tracked};
+use super::ownership::Workload;
+use super::pods::{Parent, sort_for_deletion};
+use super::{Controller, count, nonzero};
+use crate::context::Context;
+use crate::machinery::meta::{self, Meta};
+use crate::machinery::{ApiResult, Backoff, Deletion, ErrorExt, Key};
+use crate::pod::PodExt;
+
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_secs(600));
+
+impl Workload for Job {
+    fn selector(&self) -> Option<&LabelSelector> {
+        self.spec.as_ref()?.selector.as_ref()
+    }
+}
+
+pub(super) fn start(context: &Context) {
+    let controller = Controller::new(context, "job-controller");
+    controller.follow_family::<Job, Pod>();
+    controller.run(|controller, key| sync(controller, key).boxed());
+
+    // Pods whose Job has gone, or has let them go, must lose its finalizer too.
+    let strays = Controller::new(context, "job-controller");
+    let queue = strays.queue.clone();
+    strays.pods.on_event(move |pod| is_tracked(pod).then(|| queue.add(pod.key())).unwrap_or_default());
+    let (queue, pods) = (strays.queue.clone(), strays.pods.by_controller());
+    context.informer::<Job>().on_change(move |old, new| {
+        if let Some(job) = old.filter(|_| new.is_none_or(|job| job.is_deleting())) {
+            pods.get(job.uid_str()).iter().for_each(|pod| queue.add(pod.key()));
+        }
+    });
+    strays.run(|controller, key| release_stray(controller, key).boxed());
+}
+
+async fn release_stray(controller: &Controller, key: Key) -> ApiResult {
+    let Some(pod) = controller.pods.get(&key).filter(|pod| is_tracked(pod)) else { return Ok(()) };
+    if let Some(owner) = meta::controller(&pod.metadata) {
+        let job = controller.cache::<Job>().await.get(&Key::new(key.namespace(), &owner.name));
+        if owner.kind != "Job" || job.is_some_and(|job| job.uid_str() == owner.uid && !job.is_deleting()) {
+            return Ok(());
+        }
+    }
+    release(controller, &pod).await
+}
+
+async fn release(controller: &Controller, pod: &Pod) -> ApiResult {
+    let Some(pod) = controller.pods.get(&pod.key()).filter(|now| now.uid_str() == pod.uid_str()) else { return Ok(()) };
+    let patch = meta::without_finalizer(&pod.metadata, FINALIZER);
+    match controller.api.patch::<Pod>(&pod.key(), &patch).await {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn condition<'a>(status: &'a JobStatus, kind: &str) -> Option<&'a JobCondition> {
+    status.conditions.iter().flatten().find(|condition| condition.type_ == kind && condition.status == "True")
+}
+
+struct Run<'a> {
+    controller: &'a Controller,
+    job: &'a Job,
+    spec: &'a JobSpec,
+    status: JobStatus,
+}
+
+async fn sync(controller: &Controller, key: Key) -> ApiResult {
+    let Some(job) = controller.cache::<Job>().await.get(&key).filter(|job| !job.is_deleting()) else { return Ok(()) };
+    let ours =
+        |spec: &&JobSpec| spec.managed_by.as_deref().is_none_or(|manager| manager == "kubernetes.io/job-controller");
+    let Some(spec) = job.spec.as_ref().filter(ours) else { return Ok(()) };
+    let mut run = Run { controller, job: &job, spec, status: job.status.clone().unwrap_or_default() };
+    if let Some(end) = condition(&run.status, "Complete").or(condition(&run.status, "Failed")) {
+        return run.expire(end).await;
+    }
+    if spec.backoff_limit_per_index.is_some() || spec.success_policy.is_some() {
+        super::unmodelled::report(
+            controller,
+            &*job,
+            "backoffLimitPerIndex and successPolicy are not modelled, and have no effect",
+        );
+    }
+    let pods = controller.claim::<_, Pod>(&*job).await?;
+    run.note_suspension();
+    let tally = Tally::take(spec, &mut run.status, &pods);
+    run.judge(&tally, &pods);
+    let target = condition(&run.status, "FailureTarget").or(condition(&run.status, "SuccessCriteriaMet")).cloned();
+    let managed = run.manage(&tally, &pods, target.is_some()).await;
+
+    let pods = controller.pods.by_controller().get(job.uid_str());
+    let active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).collect();
+    let terminating = count(pods.iter().filter(|pod| pod.is_deleting() && !pod.has_ended()));
+    run.status.active = nonzero(count(&active));
+    run.status.ready = Some(count(active.iter().filter(|pod| pod.is_ready())));
+    run.status.terminating = Some(terminating);
+    if let Some(target) =
+        target.filter(|_| terminating == 0 && !pods.iter().any(|pod| is_tracked(pod)) && tally.is_settled)
+    {
+        run.finish(target);
+    }
+    // A pod is written into the status before it loses its finalizer, so that it is counted exactly once.
+    if job.status.as_ref() != Some(&run.status) {
+        controller.api.update_status(&Job { status: Some(run.status), ..Job::clone(&job) }).await?;
+    }
+    futures::future::try_join_all(tally.to_release.iter().map(|pod| release(controller, pod))).await?;
+    managed
+}
+
+impl Run<'_> {
+    fn set_condition(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
+        let now = Some(meta::time(self.controller.now()));
+        let conditions = self.status.conditions.get_or_insert_default();
+        conditions.retain(|condition| condition.type_ != kind);
+        conditions.push(JobCondition {
+            type_: kind.to_owned(),
+            status: status.to_owned(),
+            reason: Some(reason.to_owned()),
+            message: Some(message.to_owned()),
+            last_probe_time: now.clone(),
+            last_transition_time: now,
+        });
+    }
+
+    fn note_suspension(&mut self) {
+        let (suspended, now) = (self.spec.suspend == Some(true), meta::time(self.controller.now()));
+        if suspended != condition(&self.status, "Suspended").is_some() {
+            let (status, event, message) =
+                if suspended { ("True", "Suspended", "Job suspended") } else { ("False", "Resumed", "Job resumed") };
+            self.set_condition("Suspended", status, &format!("Job{event}"), message);
+            self.controller.recorder.normal(self.job, event, message);
+            if !suspended {
+                self.status.start_time = Some(now);
+            }
+        } else if !suspended {
+            self.status.start_time.get_or_insert(now);
+        }
+    }
+
+    /// Decides whether the Job is to fail or to succeed. The verdict stands once its pods have stopped.
+    fn judge(&mut self, tally: &Tally, pods: &[Arc<Pod>]) {
+        if condition(&self.status, "FailureTarget").or(condition(&self.status, "SuccessCriteriaMet")).is_some() {
+            return;
+        }
+        let (spec, limit) = (self.spec, self.spec.backoff_limit.unwrap_or(6));
+        let statuses = pods.iter().filter(|pod| !pod.has_ended()).filter_map(|pod| pod.status.as_ref());
+        let containers = statuses
+            .flat_map(|status| [&status.init_container_statuses, &status.container_statuses])
+            .flatten()
+            .flatten();
+        let in_place =
+            spec.template.spec.as_ref().is_some_and(|pod| pod.restart_policy.as_deref() == Some("OnFailure"));
+        let restarts: i32 = containers.filter(|_| in_place).map(|container| container.restart_count).sum();
+        let deadline =
+            spec.active_deadline_seconds.zip(self.status.start_time.as_ref()).filter(|_| spec.suspend != Some(true));
+        let left = deadline.map(|(seconds, start)| meta::remaining(self.controller.now(), start.0, seconds));
+        let idle = !pods.iter().any(|pod| pod.is_active());
+        if let Some(message) = &tally.fatal {
+            self.set_condition("FailureTarget", "True", "PodFailurePolicy", message);
+        } else if tally.failed > limit || restarts >= limit.max(1) {
+            self.set_condition(
+                "FailureTarget",
+                "True",
+                "BackoffLimitExceeded",
+                "Job has reached the specified backoff limit",
+            );
+        } else if left == Some(None) {
+            self.set_condition(
+                "FailureTarget",
+                "True",
+                "DeadlineExceeded",
+                "Job was active longer than specified deadline",
+            );
+        } else if idle && tally.succeeded >= spec.completions.unwrap_or(1) {
+            self.set_condition(
+                "SuccessCriteriaMet",
+                "True",
+                "CompletionsReached",
+                "Reached expected number of succeeded pods",
+            );
+        } else if let Some(left) = left.flatten() {
+            self.controller.queue.add_after(self.job.key(), left);
+        }
+    }
+
+    async fn manage(&self, tally: &Tally, pods: &[Arc<Pod>], ending: bool) -> ApiResult {
+        let (controller, spec, parent) = (self.controller, self.spec, Parent::of(self.job));
+        let mut active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).cloned().collect();
+        let wanted = match spec.completions {
+            _ if ending || spec.suspend == Some(true) => 0,
+            Some(completions) => (completions - tally.succeeded).max(0),
+            None if tally.succeeded > 0 => count(&active),
+            None => i32::MAX,
+        };
+        let wanted = usize::try_from(wanted.min(spec.parallelism.unwrap_or(1))).unwrap_or_default();
+        if active.len() > wanted {
+            sort_for_deletion(&mut active);
+            active.truncate(active.len() - wanted);
+            // Pods that are merely surplus do not count as failures.
+            if !ending {
+                futures::future::try_join_all(active.iter().map(|pod| release(controller, pod))).await?;
+            }
+            return controller.delete_pods(&parent, &active).await;
+        }
+        let holds_place = |pod: &&Arc<Pod>| pod.is_active() || (!pod.has_ended() && tally::waits_for_termination(spec));
+        let missing = wanted.saturating_sub(pods.iter().filter(holds_place).count());
+        let delay = tally.streak.and_then(|(failures, last)| {
+            meta::remaining(controller.now(), last, BACKOFF.after(failures - 1).as_secs().cast_signed())
+        });
+        if let Some(delay) = delay.filter(|_| missing > 0) {
+            controller.queue.add_after(self.job.key(), delay);
+            return Ok(());
+        }
+        let mut model = parent.pod(&spec.template);
+        model.metadata.finalizers.get_or_insert_default().push(FINALIZER.to_owned());
+        if !tally::is_indexed(spec) {
+            return controller.create_pods(&parent, std::iter::repeat_n(model, missing)).await;
+        }
+        let running: BTreeSet<_> = pods.iter().filter(holds_place).filter_map(|pod| tally::index(pod)).collect();
+        let open = (0..spec.completions.unwrap_or_default())
+            .filter(|index| !running.contains(index) && !tally.completed.contains(index));
+        controller
+            .create_pods(&parent, open.take(missing).map(|index| indexed(&model, self.job.name_str(), index)))
+            .await
+    }
+
+    fn finish(&mut self, target: JobCondition) {
+        let (reason, message) = (target.reason.unwrap_or_default(), target.message.unwrap_or_default());
+        if target.type_ == "FailureTarget" {
+            self.set_condition("Failed", "True", &reason, &message);
+            self.controller.recorder.warning(self.job, &reason, message);
+        } else {
+            self.set_condition("Complete", "True", &reason, &message);
+            self.status.completion_time = Some(meta::time(self.controller.now()));
+            self.controller.recorder.normal(self.job, "Completed", "Job completed");
+        }
+    }
+
+    async fn expire(&self, end: &JobCondition) -> ApiResult {
+        let Some((seconds, ended)) = self.spec.ttl_seconds_after_finished.zip(end.last_transition_time.as_ref()) else {
+            return Ok(());
+        };
+        if let Some(left) = meta::remaining(self.controller.now(), ended.0, seconds.into()) {
+            self.controller.queue.add_after(self.job.key(), left);
+            return Ok(());
+        }
+        self.controller
+            .api
+            .delete::<Job>(&self.job.key(), Deletion { propagation: Some("Foreground"), ..Deletion::of(self.job) })
+            .await
+    }
+}
+
+fn indexed(model: &Pod, job: &str, index: i32) -> Pod {
+    let mut pod = model.clone();
+    pod.metadata.generate_name = Some(format!("{job}-{index}-"));
+    for map in [&mut pod.metadata.labels, &mut pod.metadata.annotations] {
+        map.get_or_insert_default().insert(INDEX.to_owned(), index.to_string());
+    }
+    let spec = pod.spec.get_or_insert_default();
+    spec.hostname = Some(format!("{job}-{index}"));
+    for container in spec.init_containers.iter_mut().flatten().chain(&mut spec.containers) {
+        let variable =
+            EnvVar { name: "JOB_COMPLETION_INDEX".to_owned(), value: Some(index.to_string()), value_from: None };
+        container.env.get_or_insert_default().insert(0, variable);
+    }
+    pod
+}

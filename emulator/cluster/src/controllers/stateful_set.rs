@@ -1,0 +1,200 @@
+//! Runs the numbered pods of a StatefulSet, each with its own claims, and updates them from the highest down.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use k8s_openapi::api::apps::v1::{ControllerRevision, StatefulSet, StatefulSetSpec, StatefulSetStatus};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Pod, Volume};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+
+use super::history::{self, REVISION_LABEL};
+use super::ownership::Workload;
+use super::pods::Parent;
+use super::{Controller, count, nonzero};
+use crate::context::Context;
+use crate::machinery::meta::{self, Meta};
+use crate::machinery::{ApiResult, Deletion, Key};
+use crate::pod::PodExt;
+
+impl Workload for StatefulSet {
+    fn selector(&self) -> Option<&LabelSelector> {
+        Some(&self.spec.as_ref()?.selector)
+    }
+}
+
+pub(super) fn start(context: &Context) {
+    let controller = Controller::new(context, "statefulset-controller");
+    controller.follow_family::<StatefulSet, Pod>();
+    controller.run(|controller, key| sync(controller, key).boxed());
+}
+
+struct Members<'a> {
+    controller: &'a Controller,
+    set: &'a StatefulSet,
+    spec: &'a StatefulSetSpec,
+    parent: Parent,
+    /// The names of the revision that was last fully rolled out, and of the template's.
+    current: String,
+    update: String,
+}
+
+async fn sync(controller: &Controller, key: Key) -> ApiResult {
+    let Some(set) = controller.cache::<StatefulSet>().await.get(&key).filter(|set| !set.is_deleting()) else {
+        return Ok(());
+    };
+    let Some(spec) = &set.spec else { return Ok(()) };
+    let pods = controller.claim::<_, Pod>(&*set).await?;
+    let current = set.status.as_ref().and_then(|status| status.current_revision.clone());
+    let in_use = |revision: &ControllerRevision| {
+        revision.metadata.name == current
+            || pods.iter().any(|pod| pod.label(REVISION_LABEL) == Some(revision.name_str()))
+    };
+    let owner = meta::controller_reference(&*set);
+    let hash = controller
+        .record_revision(key.namespace(), owner, &spec.template, spec.revision_history_limit, &in_use)
+        .await?;
+    let update = history::revision_name(key.name(), &hash);
+    let current = current.unwrap_or_else(|| update.clone());
+    let members = Members { controller, set: &set, spec, parent: Parent::of(&*set), current, update };
+    let outcome = members.advance(&pods).await;
+
+    let (pods, now) = (controller.pods.by_controller().get(set.uid_str()), controller.now());
+    let at = |revision: &str| {
+        count(pods.iter().filter(|pod| !pod.is_deleting() && pod.label(REVISION_LABEL) == Some(revision)))
+    };
+    let (ready, min_ready) =
+        (count(pods.iter().filter(|pod| pod.is_ready())), spec.min_ready_seconds.unwrap_or_default());
+    let complete = [count(&pods), ready, at(&members.update)] == [spec.replicas.unwrap_or(1); 3];
+    let current = if complete { &members.update } else { &members.current };
+    let status = StatefulSetStatus {
+        observed_generation: set.metadata.generation,
+        replicas: count(&pods),
+        ready_replicas: nonzero(ready),
+        available_replicas: Some(count(pods.iter().filter(|pod| pod.is_available(min_ready, now)))),
+        current_replicas: nonzero(at(current)),
+        updated_replicas: nonzero(at(&members.update)),
+        current_revision: Some(current.clone()),
+        update_revision: Some(members.update.clone()),
+        collision_count: Some(0),
+        conditions: None,
+    };
+    controller.await_availability(&key, &pods, min_ready);
+    if set.status.as_ref() != Some(&status) {
+        controller.api.update_status(&StatefulSet { status: Some(status), ..StatefulSet::clone(&set) }).await?;
+    }
+    outcome
+}
+
+impl Members<'_> {
+    /// Creates what is missing, then removes what is surplus, then replaces one outdated pod.
+    async fn advance(&self, pods: &[Arc<Pod>]) -> ApiResult {
+        let (controller, spec, now) = (self.controller, self.spec, self.controller.now());
+        let ordinal =
+            |pod: &Pod| pod.name_str().strip_prefix(self.set.name_str())?.strip_prefix('-')?.parse::<i32>().ok();
+        let pods: BTreeMap<_, _> = pods.iter().filter_map(|pod| Some((ordinal(pod)?, pod))).collect();
+        let first = spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or_default();
+        let wanted = first..first.saturating_add(spec.replicas.unwrap_or(1));
+        let in_order = spec.pod_management_policy.as_deref() != Some("Parallel");
+        let healthy =
+            |pod: &Pod| !pod.is_deleting() && pod.is_available(spec.min_ready_seconds.unwrap_or_default(), now);
+        let strategy = spec.update_strategy.as_ref();
+        let partition = strategy.and_then(|strategy| strategy.rolling_update.as_ref()?.partition).unwrap_or_default();
+        let partition = first.saturating_add(partition);
+
+        for ordinal in wanted.clone() {
+            match pods.get(&ordinal) {
+                Some(pod) if healthy(pod) => continue,
+                Some(pod) if pod.has_ended() && !pod.is_deleting() => {
+                    controller.delete_pods(&self.parent, &[Arc::clone(pod)]).await?
+                }
+                Some(_) => {}
+                None => self.create(ordinal, if ordinal < partition { &self.current } else { &self.update }).await?,
+            }
+            if in_order {
+                return Ok(());
+            }
+        }
+        for (ordinal, pod) in pods.iter().rev().filter(|(ordinal, _)| !wanted.contains(ordinal)) {
+            if !pod.is_deleting() {
+                self.retire(*ordinal, pod).await?;
+            }
+            if in_order {
+                return Ok(());
+            }
+        }
+        if strategy.is_some_and(|strategy| strategy.type_.as_deref() == Some("OnDelete")) {
+            return Ok(());
+        }
+        for ordinal in (partition..wanted.end).rev() {
+            match pods.get(&ordinal) {
+                Some(pod) if !pod.is_deleting() && pod.label(REVISION_LABEL) != Some(&self.update) => {
+                    return controller.delete_pods(&self.parent, &[Arc::clone(pod)]).await;
+                }
+                Some(pod) if healthy(pod) => {}
+                _ => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn claim_name(&self, template: &PersistentVolumeClaim, ordinal: i32) -> String {
+        format!("{}-{}-{ordinal}", template.name_str(), self.set.name_str())
+    }
+
+    async fn create(&self, ordinal: i32, revision: &str) -> ApiResult {
+        let (controller, set) = (self.controller, self.set);
+        let stored = controller.cache::<ControllerRevision>().await.get(&Key::new(set.namespace_str(), revision));
+        let template = stored.filter(|_| revision != self.update).and_then(|stored| history::template_of(&stored));
+        let (mut pod, name) = (
+            self.parent.pod(template.as_ref().unwrap_or(&self.spec.template)),
+            format!("{}-{ordinal}", set.name_str()),
+        );
+        pod.metadata.labels.get_or_insert_default().extend([
+            (REVISION_LABEL.to_owned(), revision.to_owned()),
+            ("statefulset.kubernetes.io/pod-name".to_owned(), name.clone()),
+            ("apps.kubernetes.io/pod-index".to_owned(), ordinal.to_string()),
+        ]);
+        pod.metadata.name = Some(name.clone());
+        let spec = pod.spec.get_or_insert_default();
+        (spec.hostname, spec.subdomain) = (Some(name), self.spec.service_name.clone());
+        let policy = self.spec.persistent_volume_claim_retention_policy.as_ref();
+        let owned = policy.is_some_and(|policy| policy.when_deleted.as_deref() == Some("Delete"));
+        for template in self.spec.volume_claim_templates.iter().flatten() {
+            let claim_name = self.claim_name(template, ordinal);
+            let mut labels = template.label_map().clone();
+            labels.extend(self.spec.selector.match_labels.clone().unwrap_or_default());
+            let metadata = ObjectMeta {
+                labels: Some(labels),
+                annotations: template.metadata.annotations.clone(),
+                owner_references: owned.then(|| vec![meta::controller_reference(set)]),
+                ..meta::named(set.namespace_str(), &claim_name)
+            };
+            controller
+                .api
+                .ensure(&PersistentVolumeClaim { metadata, spec: template.spec.clone(), status: None })
+                .await?;
+            let volumes = spec.volumes.get_or_insert_default();
+            volumes.retain(|volume| volume.name != template.name_str());
+            let source = PersistentVolumeClaimVolumeSource { claim_name, read_only: None };
+            volumes.push(Volume {
+                name: template.name_str().to_owned(),
+                persistent_volume_claim: Some(source),
+                ..Volume::default()
+            });
+        }
+        controller.create_pods(&self.parent, std::iter::once(pod)).await
+    }
+
+    async fn retire(&self, ordinal: i32, pod: &Arc<Pod>) -> ApiResult {
+        let policy = self.spec.persistent_volume_claim_retention_policy.as_ref();
+        if policy.is_some_and(|policy| policy.when_scaled.as_deref() == Some("Delete")) {
+            // A claim stays, protected, until its pod is gone.
+            for template in self.spec.volume_claim_templates.iter().flatten() {
+                let key = Key::new(self.set.namespace_str(), &self.claim_name(template, ordinal));
+                self.controller.api.delete::<PersistentVolumeClaim>(&key, Deletion::default()).await?;
+            }
+        }
+        self.controller.delete_pods(&self.parent, std::slice::from_ref(pod)).await
+    }
+}

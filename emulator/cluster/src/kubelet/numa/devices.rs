@@ -1,0 +1,55 @@
+//! The device manager.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Refusal;
+use super::hint::{self, Mask, Offer};
+
+/// The devices of one resource.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Devices {
+    /// The NUMA nodes of each device, by its number. A device on no node has no locality.
+    pub places: Vec<Mask>,
+    pub in_use: BTreeSet<usize>,
+}
+
+pub(crate) type DeviceManager = BTreeMap<String, Devices>;
+
+impl Devices {
+    pub(super) fn hints(&self, nodes: Mask, request: usize, reusable: &BTreeSet<usize>) -> Offer {
+        if self.places.iter().all(|place| place.width() == 0) {
+            return None;
+        }
+        let free: Vec<_> = self.free().map(|device| self.places[device]).collect();
+        let reusable: Vec<_> = reusable.iter().map(|device| self.places[*device]).collect();
+        Some(hint::generate(nodes, request, &self.places, &free, &reusable))
+    }
+
+    /// Takes reusable devices, then those in `mask`, then those on other nodes, then those with no locality.
+    pub(super) fn allocate(
+        &mut self,
+        resource: &str,
+        request: usize,
+        mask: Option<Mask>,
+        reusable: &BTreeSet<usize>,
+    ) -> Result<BTreeSet<usize>, Refusal> {
+        let mut free: Vec<_> = self.free().collect();
+        let needed = request.saturating_sub(reusable.len());
+        if free.len() < needed {
+            return Err(Refusal::Unexpected(format!(
+                "requested number of devices unavailable for {resource}. Requested: {needed}, Available: {}",
+                free.len()
+            )));
+        }
+        if let Some(mask) = mask {
+            free.sort_by_key(|device| (!self.places[*device].meets(mask), self.places[*device].width() == 0));
+        }
+        let taken: BTreeSet<_> = reusable.iter().copied().chain(free).take(request).collect();
+        self.in_use.extend(&taken);
+        Ok(taken)
+    }
+
+    fn free(&self) -> impl Iterator<Item = usize> {
+        (0..self.places.len()).filter(|device| !self.in_use.contains(device))
+    }
+}

@@ -1,0 +1,192 @@
+//! What the kubelet knows of one pod and its containers.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod};
+use tokio::time::Instant;
+
+use super::numa::Grant;
+use super::process::Process;
+use crate::machinery::meta;
+use crate::pod::resources::Resources;
+use crate::pod::{self, Part, PodExt};
+
+pub(super) struct Worker {
+    /// As last seen in the API, or in its file.
+    pub pod: Arc<Pod>,
+    pub is_static: bool,
+    /// It is no longer in the API, or its file has gone or changed.
+    pub withdrawn: bool,
+    pub start_time: Timestamp,
+    /// What it holds of the node, from its admission until it ends.
+    pub holds: Option<(Resources, Grant)>,
+    pub address: Option<Ipv4Addr>,
+    pub sandbox: Sandbox,
+    /// In the order of [`pod::containers`].
+    pub slots: Vec<Slot>,
+    pub initialized: bool,
+    /// Why the kubelet has failed it: refused, evicted or overdue.
+    pub failure: Option<Failure>,
+    /// When its containers get killed, once they have been asked to stop.
+    pub kill_at: Option<Instant>,
+    /// Nothing of it runs, or will again.
+    pub finished: bool,
+    /// It had ended before this kubelet started, so its status stays as it is.
+    pub settled: bool,
+}
+
+pub(super) struct Failure {
+    pub reason: String,
+    pub message: String,
+}
+
+pub(super) enum Sandbox {
+    Missing { failures: u32, retry_at: Option<Instant> },
+    WaitingForNetwork,
+    Creating(Instant),
+    Ready,
+}
+
+/// One container of the pod's spec, across its restarts.
+pub(super) struct Slot {
+    pub part: Part,
+    pub stage: Stage,
+    /// How the start before the present one ended.
+    pub last: Option<Box<ContainerStateTerminated>>,
+    pub starts: i32,
+    /// Restarts and failed pulls in a row, which set the backoffs.
+    pub restarts: u32,
+    pub failed_pulls: u32,
+}
+
+pub(super) enum Stage {
+    /// Free to start, when its turn comes.
+    Idle,
+    Waiting {
+        reason: &'static str,
+        message: String,
+        until: Instant,
+    },
+    Pulling {
+        since: Instant,
+        until: Instant,
+    },
+    Running(Box<Process>),
+    Ended {
+        how: Box<ContainerStateTerminated>,
+        at: Instant,
+    },
+}
+
+impl Slot {
+    pub fn process(&self) -> Option<&Process> {
+        match &self.stage {
+            Stage::Running(process) => Some(process),
+            _ => None,
+        }
+    }
+
+    pub fn exit_code(&self) -> Option<i32> {
+        match &self.stage {
+            Stage::Ended { how, .. } => Some(how.exit_code),
+            _ => None,
+        }
+    }
+
+    /// Takes over from the status that an earlier boot left. Whatever ran then has died with the machine.
+    fn resume(&mut self, status: &ContainerStatus, now: Timestamp) {
+        let state = status.state.clone().unwrap_or_default();
+        self.last = status.last_state.as_ref().and_then(|last| last.terminated.clone()).map(Box::new);
+        let killed = state.running.map(|running| ContainerStateTerminated {
+            exit_code: 255,
+            reason: Some("Unknown".to_owned()),
+            container_id: status.container_id.clone(),
+            started_at: running.started_at,
+            finished_at: Some(meta::time(now)),
+            ..ContainerStateTerminated::default()
+        });
+        let ended = killed.or(state.terminated).map(Box::new);
+        self.starts = status.restart_count + i32::from(ended.is_some() || self.last.is_some());
+        match ended {
+            Some(how) if self.part == Part::App => self.stage = Stage::Ended { how, at: Instant::now() },
+            Some(how) => self.last = Some(how),
+            None => {}
+        }
+    }
+}
+
+impl Worker {
+    /// `reported` is the pod whose status tells what became of it before this boot.
+    pub fn new(pod: Arc<Pod>, is_static: bool, reported: Option<&Pod>, now: Timestamp) -> Self {
+        let status = reported.and_then(|pod| pod.status.as_ref());
+        let slots = pod::containers(pod.pod_spec()).map(|(part, container)| {
+            let mut slot = Slot { part, stage: Stage::Idle, last: None, starts: 0, restarts: 0, failed_pulls: 0 };
+            let lists =
+                status.into_iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+            if let Some(earlier) = lists.flatten().flatten().find(|earlier| earlier.name == container.name) {
+                slot.resume(earlier, now);
+            }
+            slot
+        });
+        let mut slots: Vec<_> = slots.collect();
+        slots.shrink_to_fit();
+        let settled = !is_static && pod.has_ended();
+        Self {
+            is_static,
+            withdrawn: false,
+            start_time: status.and_then(|status| status.start_time.as_ref()).map_or(now, |time| time.0),
+            holds: None,
+            address: status.and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
+            sandbox: Sandbox::Missing { failures: 0, retry_at: None },
+            slots,
+            initialized: false,
+            failure: None,
+            kill_at: None,
+            finished: settled,
+            settled,
+            pod,
+        }
+    }
+
+    pub fn containers(&self) -> impl Iterator<Item = (&Container, &Slot)> + Clone {
+        pod::containers(self.pod.pod_spec()).map(|(_, container)| container).zip(&self.slots)
+    }
+
+    /// Whether a container that has exited with `code` is started again.
+    pub fn restarts(&self, part: Part, code: i32) -> bool {
+        match (part, self.pod.pod_spec().restart_policy.as_deref()) {
+            (Part::Sidecar, _) => true,
+            (_, Some("Never")) => false,
+            (Part::Init, _) | (_, Some("OnFailure")) => code != 0,
+            (Part::App, _) => true,
+        }
+    }
+
+    /// Its app containers have all ended for good, or an init container has failed for good.
+    pub fn has_run_its_course(&self) -> bool {
+        let final_code = |slot: &Slot| slot.exit_code().filter(|code| !self.restarts(slot.part, *code));
+        let of = |part| self.slots.iter().filter(move |slot| slot.part == part);
+        of(Part::Init).any(|slot| final_code(slot).is_some_and(|code| code != 0))
+            || of(Part::App).all(|slot| final_code(slot).is_some())
+    }
+
+    pub fn is_critical(&self) -> bool {
+        self.is_static || self.pod.priority() >= 2_000_000_000
+    }
+
+    pub fn fail(&mut self, reason: &str, message: String) {
+        self.failure.get_or_insert_with(|| Failure { reason: reason.to_owned(), message });
+    }
+
+    pub fn phase(&self) -> &'static str {
+        let mut apps = self.slots.iter().filter(|slot| slot.part == Part::App);
+        match self.finished {
+            true if self.failure.is_none() && apps.all(|slot| slot.exit_code() == Some(0)) => "Succeeded",
+            true => "Failed",
+            false if apps.all(|slot| slot.starts > 0) => "Running",
+            false => "Pending",
+        }
+    }
+}

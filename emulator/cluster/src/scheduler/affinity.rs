@@ -1,0 +1,143 @@
+//! Affinity and anti-affinity between pods.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Node, Pod, PodAffinityTerm, WeightedPodAffinityTerm};
+
+use super::cache::Cache;
+use super::wording::Reason;
+use crate::machinery::labels::{self, Labels};
+use crate::machinery::meta::Meta;
+use crate::pod::PodExt;
+
+/// A number for each topology key and value.
+#[derive(Default)]
+pub(super) struct Domains(BTreeMap<String, BTreeMap<String, i64>>);
+
+impl Domains {
+    fn add(&mut self, key: &str, node: &Node, amount: i64) {
+        if let Some(value) = node.label(key) {
+            *self.0.entry(key.to_owned()).or_default().entry(value.to_owned()).or_default() += amount;
+        }
+    }
+
+    fn has(&self, key: &str, node: &Node) -> bool {
+        self.0.get(key).zip(node.label(key)).is_some_and(|(values, value)| values.contains_key(value))
+    }
+
+    /// The sum over every domain that the node is in.
+    pub fn total(&self, node: &Node) -> i64 {
+        self.0.iter().filter_map(|(key, values)| values.get(node.label(key)?)).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// A pod's terms of affinity, or of anti-affinity.
+#[derive(Default)]
+struct Terms<'a> {
+    required: &'a [PodAffinityTerm],
+    preferred: &'a [WeightedPodAffinityTerm],
+}
+
+fn attraction(pod: &Pod) -> Terms<'_> {
+    let terms = pod.pod_spec().affinity.as_ref().and_then(|affinity| affinity.pod_affinity.as_ref());
+    terms.map_or_else(Terms::default, |terms| Terms {
+        required: terms.required_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default(),
+        preferred: terms.preferred_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default(),
+    })
+}
+
+fn repulsion(pod: &Pod) -> Terms<'_> {
+    let terms = pod.pod_spec().affinity.as_ref().and_then(|affinity| affinity.pod_anti_affinity.as_ref());
+    terms.map_or_else(Terms::default, |terms| Terms {
+        required: terms.required_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default(),
+        preferred: terms.preferred_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default(),
+    })
+}
+
+/// Whether a term of `owner` speaks of `other`.
+fn covers(cache: &Cache, term: &PodAffinityTerm, owner: &Pod, other: &Pod) -> bool {
+    let (namespace, listed) = (other.namespace_str(), term.namespaces.as_deref().unwrap_or_default());
+    let in_scope = listed.iter().any(|name| name == namespace)
+        || match &term.namespace_selector {
+            Some(selector) => labels::matches(selector, cache.namespaces.get(namespace).unwrap_or(&Labels::new())),
+            None => listed.is_empty() && namespace == owner.namespace_str(),
+        };
+    let agrees = |key: &String| owner.label(key).map(|value| other.label(key) == Some(value));
+    in_scope
+        && term.label_selector.as_ref().is_some_and(|selector| labels::matches(selector, other.label_map()))
+        && term.match_label_keys.iter().flatten().all(|key| agrees(key) != Some(false))
+        && term.mismatch_label_keys.iter().flatten().all(|key| agrees(key) != Some(true))
+}
+
+/// Where the required terms let one pod go.
+pub(super) struct Rules<'a> {
+    wanted_terms: &'a [PodAffinityTerm],
+    wanted: Domains,
+    /// No pod matches its terms yet, but it does itself, so it may be the first.
+    founder: bool,
+    avoided: Domains,
+    unwelcome: Domains,
+}
+
+impl<'a> Rules<'a> {
+    pub fn new(cache: &Cache, pod: &'a Pod) -> Self {
+        let (wanted_terms, avoided_terms) = (attraction(pod).required, repulsion(pod).required);
+        let (mut wanted, mut avoided, mut unwelcome) = <(Domains, Domains, Domains)>::default();
+        let satisfies_all = |other| wanted_terms.iter().all(|term| covers(cache, term, pod, other));
+        if !wanted_terms.is_empty() || !avoided_terms.is_empty() {
+            for (node, other) in cache.pods() {
+                if satisfies_all(other) {
+                    wanted_terms.iter().for_each(|term| wanted.add(&term.topology_key, node, 1));
+                }
+                for term in avoided_terms.iter().filter(|term| covers(cache, term, pod, other)) {
+                    avoided.add(&term.topology_key, node, 1);
+                }
+            }
+        }
+        for (node, other) in cache.opinionated_pods() {
+            for term in repulsion(other).required.iter().filter(|term| covers(cache, term, other, pod)) {
+                unwelcome.add(&term.topology_key, node, 1);
+            }
+        }
+        Self { founder: wanted.is_empty() && satisfies_all(pod), wanted_terms, wanted, avoided, unwelcome }
+    }
+
+    pub fn check(&self, node: &Node) -> Option<Reason> {
+        let met = |term: &PodAffinityTerm| {
+            self.wanted.has(&term.topology_key, node) || (self.founder && node.label(&term.topology_key).is_some())
+        };
+        if !self.wanted_terms.iter().all(met) {
+            Some(Reason::PodAffinity)
+        } else if self.avoided.total(node) > 0 {
+            Some(Reason::PodAntiAffinity)
+        } else {
+            (self.unwelcome.total(node) > 0).then_some(Reason::ExistingAntiAffinity)
+        }
+    }
+}
+
+/// How much `pod` and the pods already placed would like each domain for it.
+pub(super) fn preferences(cache: &Cache, pod: &Pod) -> Domains {
+    let mut liking = Domains::default();
+    let mut weigh = |node: &Node, owner: &Pod, other: &Pod| {
+        for (terms, sign) in [(attraction(owner), 1), (repulsion(owner), -1)] {
+            for term in terms.preferred.iter().filter(|term| covers(cache, &term.pod_affinity_term, owner, other)) {
+                liking.add(&term.pod_affinity_term.topology_key, node, sign * i64::from(term.weight));
+            }
+        }
+    };
+    if !attraction(pod).preferred.is_empty() || !repulsion(pod).preferred.is_empty() {
+        cache.pods().for_each(|(node, other)| weigh(node, pod, other));
+    }
+    cache.opinionated_pods().for_each(|(node, other)| weigh(node, other, pod));
+    for (node, other) in cache.opinionated_pods() {
+        for term in attraction(other).required.iter().filter(|term| covers(cache, term, other, pod)) {
+            liking.add(&term.topology_key, node, 1);
+        }
+    }
+    liking
+}

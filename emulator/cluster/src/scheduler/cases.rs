@@ -1,0 +1,62 @@
+//! Verdicts recorded from real schedulers, replayed against the planner.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use serde::Deserialize;
+
+use super::cache::Tenant;
+use super::decide::{Decision, Planner};
+use super::filter::Candidate;
+use super::wording::Version;
+use crate::machinery::meta::Meta;
+use crate::pod::PodExt;
+
+#[derive(Deserialize)]
+struct Case {
+    name: String,
+    nodes: Vec<Arc<Node>>,
+    pods: Vec<Arc<Pod>>,
+    pod: Arc<Pod>,
+    expect: Verdict,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Node(String),
+    Message(String),
+}
+
+fn play(case: &Case, version: Version) -> Verdict {
+    let mut planner = Planner::new(fastrand::Rng::with_seed(1));
+    for node in &case.nodes {
+        planner.cache.set_node(node.name_str(), Some(node.clone()));
+    }
+    for pod in case.pods.iter().chain([&case.pod]) {
+        let (name, namespace) = ("kubernetes.io/metadata.name".to_owned(), pod.namespace_str().to_owned());
+        planner.cache.namespaces.insert(namespace.clone(), [(name, namespace)].into());
+        if let Some(node) = pod.node_name().filter(|_| !pod.has_ended()) {
+            planner.cache.place(Tenant::new(pod.clone()), node);
+        }
+    }
+    match planner.decide(&Candidate { tenant: Tenant::new(case.pod.clone()), volumes: Ok(Vec::new()), version }) {
+        Decision::Bind(node) => Verdict::Node(node),
+        Decision::Refuse { message, .. } => Verdict::Message(message),
+    }
+}
+
+/// The API server, not the scheduler, answers for a gated pod.
+fn load(json: &str) -> Vec<Case> {
+    let mut cases: Vec<Case> = serde_json::from_str(json).unwrap();
+    cases.retain(|case| case.pod.pod_spec().scheduling_gates.is_none());
+    assert!(!cases.is_empty());
+    cases
+}
+
+#[test]
+fn every_verdict_of_kube_scheduler_1_34_3_is_matched_tail_included() {
+    for case in load(include_str!("../../cases/scheduler.json")) {
+        assert_eq!(play(&case, (34, 3)), case.expect, "{}", case.name);
+    }
+}
