@@ -1,0 +1,70 @@
+//! Admission: the built-in plugins, then policies and webhooks.
+
+mod matching;
+mod plugins;
+mod webhooks;
+
+use futures::FutureExt;
+use serde_json::Value;
+
+use crate::auth::rbac;
+use crate::rest::Call;
+use crate::status::Result;
+use crate::store::Object;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Operation<'a> {
+    Create,
+    Update,
+    /// With its options.
+    Delete(&'a Value),
+}
+
+impl Operation<'_> {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete(_) => "DELETE",
+        }
+    }
+}
+
+/// A write under review. An object that the operation does not have is null.
+#[derive(Clone, Copy)]
+struct Attributes<'a> {
+    call: Call<'a>,
+    operation: Operation<'a>,
+    object: &'a Object,
+    old: &'a Object,
+}
+
+/// The deletion that ends an eviction was reviewed as the eviction.
+fn is_exempt(call: &Call, operation: Operation) -> bool {
+    matches!(operation, Operation::Delete(_)) && !call.subresource.is_empty()
+}
+
+pub(crate) async fn mutate(call: Call<'_>, operation: Operation<'_>, object: &mut Object, old: &Object) -> Result<()> {
+    if is_exempt(&call, operation) {
+        return Ok(());
+    }
+    plugins::mutate(&call, operation, &mut object.value)?;
+    let hooks = webhooks::configured(&call, webhooks::MUTATING);
+    if hooks.is_empty() { Ok(()) } else { webhooks::mutate(call, operation, object, old, &hooks).boxed().await }
+}
+
+pub(crate) async fn validate(call: Call<'_>, operation: Operation<'_>, object: &Object, old: &Object) -> Result<()> {
+    if is_exempt(&call, operation) {
+        return Ok(());
+    }
+    let attributes = Attributes { call, operation, object, old };
+    if call.resource.kind.group == rbac::GROUP && !object.value.is_null() {
+        rbac::check_escalation(&call, &object.value, Some(&old.value).filter(|old| !old.is_null()))?;
+    }
+    plugins::validate(&attributes)?;
+    let hooks = webhooks::configured(&call, webhooks::VALIDATING);
+    if !hooks.is_empty() {
+        webhooks::validate(attributes, &hooks).boxed().await?;
+    }
+    Ok(())
+}

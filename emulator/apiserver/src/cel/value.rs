@@ -1,0 +1,212 @@
+//! CEL's values. Objects are read from the JSON only as far as an expression goes.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use jiff::{SignedDuration, Timestamp};
+use kubestage_sim::Quantity;
+use serde_json::Value;
+
+use crate::json::{self, Map};
+use crate::names::Cidr;
+use crate::schema::structural::Schema;
+
+#[derive(Clone)]
+pub(crate) enum Val<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Uint(u64),
+    Double(f64),
+    String(Cow<'a, str>),
+    Bytes(Cow<'a, [u8]>),
+    /// With whether its order counts for equality, which it does not in a set or a keyed list.
+    List(Rc<Vec<Val<'a>>>, bool),
+    Map(Rc<Vec<(Val<'a>, Val<'a>)>>),
+    Object(&'a Map, Option<&'a Schema>),
+    Timestamp(Timestamp),
+    Duration(SignedDuration),
+    Optional(Option<Rc<Val<'a>>>),
+    Type(&'a str),
+    Quantity(Quantity),
+    Ip(IpAddr),
+    Cidr(Cidr),
+    /// A URL, a semantic version or a named format: its type, and its text.
+    Opaque(&'static str, Cow<'a, str>),
+}
+
+/// A property whose name is not an identifier is selected under an escaped one.
+pub(super) fn unescape(name: &str) -> Cow<'_, str> {
+    if !name.contains("__") {
+        return name.into();
+    }
+    let escapes = [("__dot__", "."), ("__dash__", "-"), ("__slash__", "/"), ("__underscores__", "__")];
+    match escapes.iter().fold(name.to_owned(), |name, (escaped, plain)| name.replace(escaped, plain)) {
+        unchanged if unchanged == name => name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__")).unwrap_or(name).into(),
+        plain => plain.into(),
+    }
+}
+
+impl<'a> Val<'a> {
+    pub(crate) fn from_json(value: &'a Value, schema: Option<&'a Schema>) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(flag) => Self::Bool(*flag),
+            Value::Number(number) => match number.as_i64().filter(|_| schema.is_none_or(|schema| schema.r#type != "number")) {
+                Some(whole) => Self::Int(whole),
+                None => Self::Double(number.as_f64().unwrap_or_default()),
+            },
+            Value::String(text) => match schema.map_or("", |schema| &schema.format) {
+                "date-time" => text.parse().ok().map(Self::Timestamp),
+                "date" => format!("{text}T00:00:00Z").parse().ok().map(Self::Timestamp),
+                "duration" => super::parse_duration(text).map(Self::Duration),
+                "byte" => json::decode_base64(text).ok().map(|bytes| Self::Bytes(bytes.into())),
+                _ => None,
+            }
+            .unwrap_or(Self::String(text.into())),
+            Value::Array(items) => {
+                let items = items.iter().map(|item| Self::from_json(item, schema.and_then(|schema| schema.items.as_deref())));
+                Self::List(Rc::new(items.collect()), schema.is_none_or(|schema| !["set", "map"].contains(&&*schema.list_type)))
+            }
+            Value::Object(map) => Self::Object(map, schema),
+        }
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        match self {
+            Self::Null | Self::Optional(None) => Value::Null,
+            Self::Bool(flag) => (*flag).into(),
+            Self::Int(number) => (*number).into(),
+            Self::Uint(number) => (*number).into(),
+            Self::Double(number) => (*number).into(),
+            Self::List(items, _) => items.iter().map(Self::to_json).collect(),
+            Self::Map(entries) => entries.iter().map(|(key, value)| (key.text(), value.to_json())).collect(),
+            Self::Object(map, _) => Value::Object((*map).clone()),
+            Self::Optional(Some(inner)) => inner.to_json(),
+            other => other.text().into(),
+        }
+    }
+
+    /// What `string()` gives.
+    pub(super) fn text(&self) -> String {
+        match self {
+            Self::String(text) | Self::Opaque(_, text) => text.to_string(),
+            Self::Bytes(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+            Self::Double(number) => number.to_string(),
+            Self::Timestamp(time) => time.to_string(),
+            Self::Duration(span) => format!("{}s", span.as_secs_f64()),
+            Self::Type(name) => (*name).to_owned(),
+            Self::Quantity(amount) => amount.to_string(),
+            Self::Ip(ip) => ip.to_string(),
+            Self::Cidr(cidr) => format!("{}/{}", cidr.address, cidr.prefix),
+            other => other.to_json().to_string(),
+        }
+    }
+
+    pub(super) fn string(text: impl Into<String>) -> Self {
+        Self::String(text.into().into())
+    }
+
+    pub(super) fn list(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::List(Rc::new(items.into_iter().collect()), true)
+    }
+
+    pub(crate) fn optional(value: Option<Self>) -> Self {
+        Self::Optional(value.map(Rc::new))
+    }
+
+    pub(super) fn type_name(&self) -> &'static str {
+        match self {
+            Self::Null => "null_type",
+            Self::Bool(_) => "bool",
+            Self::Int(_) => "int",
+            Self::Uint(_) => "uint",
+            Self::Double(_) => "double",
+            Self::String(_) => "string",
+            Self::Bytes(_) => "bytes",
+            Self::List(..) => "list",
+            Self::Map(_) | Self::Object(..) => "map",
+            Self::Timestamp(_) => "google.protobuf.Timestamp",
+            Self::Duration(_) => "google.protobuf.Duration",
+            Self::Optional(_) => "optional_type",
+            Self::Type(_) => "type",
+            Self::Quantity(_) => "kubernetes.Quantity",
+            Self::Ip(_) => "net.IP",
+            Self::Cidr(_) => "net.CIDR",
+            Self::Opaque(name, _) => name,
+        }
+    }
+
+    /// The keys and values of a map or an object.
+    pub(super) fn entries(&self) -> Option<Vec<(Self, Self)>> {
+        match self {
+            Self::Map(entries) => Some(entries.to_vec()),
+            Self::Object(map, schema) => {
+                let entry = |(key, value): (&'a String, _)| (Self::String(key.into()), Self::from_json(value, schema.and_then(|schema| schema.member(key))));
+                Some(map.iter().map(entry).collect())
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn lookup(&self, key: &Val) -> Option<Self> {
+        match (self, key) {
+            (Self::Map(entries), _) => entries.iter().find(|(each, _)| each.equals(key)).map(|(_, value)| value.clone()),
+            (Self::Object(map, schema), Val::String(name)) => {
+                let is_struct = schema.is_some_and(|schema| schema.values.is_none());
+                let name = if is_struct { unescape(name) } else { name.as_ref().into() };
+                let value = map.get(&*name).filter(|value| !(is_struct && value.is_null()))?;
+                Some(Self::from_json(value, schema.and_then(|schema| schema.member(&name))))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn compare(&self, other: &Val) -> Option<Ordering> {
+        let float = |value: &Val| match *value {
+            Val::Int(number) => Some(number as f64),
+            Val::Uint(number) => Some(number as f64),
+            Val::Double(number) => Some(number),
+            _ => None,
+        };
+        Some(match (self, other) {
+            (Self::Int(a), Val::Int(b)) => a.cmp(b),
+            (Self::Uint(a), Val::Uint(b)) => a.cmp(b),
+            (Self::Bool(a), Val::Bool(b)) => a.cmp(b),
+            (Self::String(a), Val::String(b)) => a.cmp(b),
+            (Self::Bytes(a), Val::Bytes(b)) => a.cmp(b),
+            (Self::Timestamp(a), Val::Timestamp(b)) => a.cmp(b),
+            (Self::Duration(a), Val::Duration(b)) => a.cmp(b),
+            (Self::Quantity(a), Val::Quantity(b)) => a.cmp(b),
+            _ => float(self)?.partial_cmp(&float(other)?)?,
+        })
+    }
+
+    pub(super) fn equals(&self, other: &Val) -> bool {
+        match (self, other) {
+            (Self::Null, Val::Null) | (Self::Optional(None), Val::Optional(None)) => true,
+            (Self::Optional(Some(a)), Val::Optional(Some(b))) => a.equals(b),
+            (Self::List(a, _), Val::List(b, _)) if a.len() != b.len() => false,
+            (Self::List(a, true), Val::List(b, true)) => a.iter().zip(b.iter()).all(|(a, b)| a.equals(b)),
+            (Self::List(a, _), Val::List(b, _)) => b.iter().all(|b| a.iter().any(|a| a.equals(b))),
+            (Self::Object(a, _), Val::Object(b, _)) if a == b => true,
+            (Self::Map(_) | Self::Object(..), _) => self.entries().zip(other.entries()).is_some_and(|(ours, theirs)| {
+                ours.len() == theirs.len() && theirs.iter().all(|(key, value)| ours.iter().any(|(k, v)| k.equals(key) && v.equals(value)))
+            }),
+            (Self::Type(_) | Self::Ip(_) | Self::Cidr(_) | Self::Opaque(..), _) => self.type_name() == other.type_name() && self.text() == other.text(),
+            _ => self.compare(other) == Some(Ordering::Equal),
+        }
+    }
+
+    /// About how much work it is to copy or scan the value.
+    pub(super) fn weight(&self) -> usize {
+        match self {
+            Self::String(text) => text.len() / 10,
+            Self::Bytes(bytes) => bytes.len() / 10,
+            Self::List(items, _) => items.len() / 10,
+            _ => 0,
+        }
+    }
+}

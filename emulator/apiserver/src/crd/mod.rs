@@ -1,0 +1,168 @@
+//! Custom resources: a definition as the server uses it to serve them.
+
+mod controller;
+pub(crate) mod formats;
+mod rules;
+mod values;
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::{Value, json};
+
+pub(crate) use self::controller::{begin_deletion, definition_written, prepare};
+use crate::field::{Field, Path, Reason};
+use crate::json::{self, Json};
+use crate::registry::Kind;
+use crate::schema::Shape;
+use crate::schema::structural::Schema;
+use crate::server::Server;
+use crate::status::{ApiError, Result};
+use crate::webhook;
+
+pub(crate) const DEFINITIONS: &str = "customresourcedefinitions.apiextensions.k8s.io";
+
+pub(crate) fn storage_version(definition: &Value) -> Option<&str> {
+    definition.list("spec.versions").iter().find(|version| version.flag("storage")).map(|version| version.text("name"))
+}
+
+/// One version of a definition. Its schema stays as bytes until an object needs it.
+pub(crate) struct Version {
+    /// The entry of `spec.versions`, without its schema.
+    pub(crate) spec: Value,
+    pub(crate) deprecation: Option<String>,
+    pub(crate) source: Box<[u8]>,
+    schema: OnceLock<Schema>,
+    shape: OnceLock<Shape>,
+    has_rules: OnceLock<bool>,
+}
+
+impl Version {
+    fn new(mut spec: Value, deprecation: Option<String>) -> Self {
+        let source = json::to_bytes(spec.unset("schema").unwrap_or_default().at("openAPIV3Schema")).into();
+        Self { spec, deprecation, source, schema: OnceLock::new(), shape: OnceLock::new(), has_rules: OnceLock::new() }
+    }
+
+    fn schema(&self) -> &Schema {
+        self.schema.get_or_init(|| {
+            let mut schema: Schema = serde_json::from_slice(&self.source).unwrap_or_default();
+            (schema.is_resource, schema.r#type) = (true, "object".to_owned());
+            schema
+        })
+    }
+
+    pub(crate) fn shape(&self) -> &Shape {
+        self.shape.get_or_init(|| self.schema().to_shape())
+    }
+
+    pub(crate) fn normalize(&self, value: &mut Value) -> Result<Vec<String>, String> {
+        let mut unknown = Vec::new();
+        value.set_default("metadata", json!({}));
+        self.schema().normalize(value, &Path::ROOT, &mut unknown)?;
+        Ok(unknown)
+    }
+
+    pub(crate) fn validate(&self, kind: &Kind, object: &Field, old: Option<&Value>, status_only: bool) {
+        for (key, expected) in [("kind", &kind.name), ("apiVersion", &kind.api_version)] {
+            if object.text(key) != expected {
+                return object.get(key).invalid_value(object.text(key), format_args!("must be {expected}"));
+            }
+        }
+        let schema = self.schema();
+        match (status_only, schema.properties.get("status"), object.find("status")) {
+            (false, ..) => values::validate(schema, object, old),
+            (true, Some(schema), Some(status)) => values::validate_part(schema, &status, old.and_then(|old| old.get("status"))),
+            (true, ..) => {}
+        }
+        self.validate_scale(object);
+        if !*self.has_rules.get_or_init(|| schema.has_rules()) {
+            return;
+        }
+        let blocks = |reason| !matches!(reason, Reason::Invalid | Reason::Forbidden | Reason::Duplicate);
+        if object.report.errors.borrow().iter().any(|error| blocks(error.reason)) {
+            let detail = "some validation rules were not checked because the object was invalid; \
+                          correct the existing errors to complete validation";
+            object.invalid_value(Value::Null, detail);
+        } else {
+            rules::validate(schema, object, old);
+        }
+    }
+
+    fn validate_scale(&self, object: &Field) {
+        for key in ["specReplicasPath", "statusReplicasPath"] {
+            let Some(path) = self.spec["subresources"]["scale"][key].as_str() else { continue };
+            let replicas = Field { value: object.value.at(path.trim_start_matches('.')), ..object.child(path) };
+            if replicas.int() < 0 {
+                replicas.invalid("should be a non-negative integer");
+            } else if replicas.int() > i32::MAX.into() {
+                replicas.invalid(format_args!("should be less than or equal to {}", i32::MAX));
+            }
+        }
+    }
+}
+
+/// What the versions of a definition share.
+pub(crate) struct Definition {
+    uid: String,
+    generation: i64,
+    names: Value,
+    pub(crate) storage: Arc<Kind>,
+    /// The conversion webhook, or null.
+    webhook: Value,
+}
+
+impl Definition {
+    pub(crate) async fn convert(&self, server: &Server, objects: &mut [&mut Value], target: &Kind) -> Result<()> {
+        let mut others: Vec<_> = objects.iter_mut().filter(|object| object["apiVersion"] != *target.api_version).collect();
+        if let Some(first) = others.first().filter(|_| self.webhook.is_object()) {
+            let source = format!("{}, Kind={}", first.text("apiVersion"), target.name);
+            let failed = |cause| ApiError::unclassified(format_args!("conversion webhook for {source} failed: {cause}"));
+            let converted = self.ask_webhook(server, others.iter().map(|object| (**object).clone()).collect(), target).await;
+            for (object, mut converted) in others.iter_mut().zip(converted.map_err(failed)?) {
+                // A webhook may change labels and annotations, and no other metadata.
+                let changed = std::mem::replace(&mut converted["metadata"], object["metadata"].take());
+                converted["metadata"].copy_from(&changed, "labels");
+                converted["metadata"].copy_from(&changed, "annotations");
+                ***object = converted;
+            }
+        }
+        for object in objects {
+            target.label(object);
+            target.normalize(object).map_err(ApiError::internal)?;
+        }
+        Ok(())
+    }
+
+    async fn ask_webhook(&self, server: &Server, objects: Vec<Value>, target: &Kind) -> Result<Vec<Value>, String> {
+        let version = self.webhook.texts("conversionReviewVersions").find(|version| ["v1", "v1beta1"].contains(version));
+        let review = json!({
+            "kind": "ConversionReview", "apiVersion": format!("apiextensions.k8s.io/{}", version.unwrap_or("v1")),
+            "request": {"uid": server.new_uid(), "desiredAPIVersion": target.api_version, "objects": objects},
+        });
+        let answer = webhook::call(server, &self.webhook["clientConfig"], 30, &review).await?;
+        let (response, uid) = (answer.get("response").ok_or("no response provided")?, review.text("request.uid"));
+        if response["uid"] != uid && version != Some("v1beta1") {
+            return Err(format!("expected response.uid={uid:?}, got {:?}", response.text("uid")));
+        }
+        match (response.text("result.status"), response.text("result.message")) {
+            ("Success", _) => {}
+            (status, "") => return Err(format!("response.result.status was '{status}', not 'Success'")),
+            (_, message) => return Err(message.to_owned()),
+        }
+        let converted = response.list("convertedObjects");
+        if converted.len() != objects.len() {
+            return Err(format!("returned {} objects, expected {}", converted.len(), objects.len()));
+        }
+        for (object, original) in converted.iter().zip(&objects) {
+            if object["apiVersion"] != *target.api_version {
+                return Err(format!("invalid groupVersion (expected {}, received {})", target.api_version, object.text("apiVersion")));
+            }
+            for path in ["kind", "metadata.name", "metadata.namespace", "metadata.uid"] {
+                if object.at(path) != original.at(path) {
+                    let name = path.trim_start_matches("metadata.");
+                    return Err(format!("must have the same {name}: {} != {}", original.text(path), object.text(path)));
+                }
+            }
+        }
+        Ok(converted.to_vec())
+    }
+}

@@ -1,0 +1,160 @@
+//! Everything that is not a resource: discovery in both forms, the version, and health checks.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use http::Response;
+use http::request::Parts;
+use kubestage_sim::Body;
+use serde_json::{Value, json};
+
+use crate::json::{self, Json};
+use crate::openapi;
+use crate::registry::{Kind, Resource};
+use crate::server::Server;
+use crate::status::{ApiError, Result};
+use crate::web::format::{JSON, response};
+use crate::web::{Query, Target, header};
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const TEXT: &str = "text/plain; charset=utf-8";
+
+/// The resources of one API version of a group.
+pub(crate) type GroupVersion = Vec<Arc<Resource>>;
+
+pub(crate) fn page_not_found() -> Response<Body> {
+    response(404, TEXT, "404 page not found\n")
+}
+
+/// Sorts as Kubernetes prefers: stable before beta before alpha, newer first, and other names last.
+pub(crate) fn version_rank(version: &str) -> (u8, Reverse<(u64, u64)>, &str) {
+    let parse = || {
+        let rest = version.strip_prefix('v')?;
+        let staged = [(1, "beta"), (2, "alpha")].into_iter().find_map(|(stage, word)| Some((stage, rest.split_once(word)?)));
+        let (stage, (major, minor)) = staged.unwrap_or((0, (rest, "0")));
+        Some((stage, Reverse((major.parse().ok()?, minor.parse().ok()?)), ""))
+    };
+    parse().unwrap_or((3, Reverse((0, 0)), version))
+}
+
+/// Every group with its versions, the preferred one first. The core group is the first group.
+pub(crate) fn groups(server: &Server) -> Vec<Vec<GroupVersion>> {
+    let mut resources: Vec<_> = server.registry.read().all().cloned().collect();
+    let builtin = resources.partition_point(|resource| resource.definition.is_none());
+    let order = |kind: &Kind| (kind.group.clone(), { let (stage, number, _) = version_rank(&kind.version); (stage, number) }, kind.version.clone());
+    resources[builtin..].sort_by_cached_key(|resource| order(&resource.kind));
+    let groups = resources.chunk_by(|a, b| a.kind.group == b.kind.group);
+    groups.map(|group| group.chunk_by(|a, b| a.kind.version == b.kind.version).map(<[_]>::to_vec).collect()).collect()
+}
+
+pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Query) -> Result<Response<Body>> {
+    let segments: Vec<_> = target.path.trim_matches('/').split('/').collect();
+    let accept = header(&parts.headers, http::header::ACCEPT);
+    let aggregated = accept.split(',').any(|clause| clause.contains("as=APIGroupDiscoveryList") && clause.contains("v=v2;"));
+    let document = match segments[..] {
+        ["healthz" | "livez" | "readyz", ..] if query.find("verbose").is_some() => {
+            return Ok(response(200, TEXT, format!("[+]ping ok\n{} check passed\n", segments[0])));
+        }
+        ["healthz" | "livez" | "readyz"] | ["healthz" | "livez" | "readyz", "ping" | "log" | "etcd"] => return Ok(response(200, TEXT, "ok")),
+        ["api" | "apis", ..] if !matches!(target.verb, "get" | "head") => return Err(ApiError::method_not_allowed()),
+        ["openapi", ..] => return Ok(openapi::serve(server, &segments[1..], accept).unwrap_or_else(page_not_found)),
+        ["version"] => json!({
+            "major": "1", "minor": "34", "emulationMajor": "1", "emulationMinor": "34",
+            "minCompatibilityMajor": "1", "minCompatibilityMinor": "33",
+            "gitVersion": "v1.34.3", "gitCommit": "", "gitTreeState": "", "buildDate": "1970-01-01T00:00:00Z",
+            "goVersion": "", "compiler": "kubestage", "platform": "linux/amd64",
+        }),
+        [root @ ("api" | "apis")] if aggregated => {
+            let groups = groups(server);
+            let items: Value = if root == "api" { &groups[..1] } else { &groups[1..] }.iter().map(|group| aggregated_group(group)).collect();
+            let list = json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items});
+            return Ok(response(200, AGGREGATED, json::to_bytes(&list)));
+        }
+        ["api"] => {
+            let address = parts.uri.authority().map_or(header(&parts.headers, http::header::HOST), |authority| authority.as_str());
+            json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": [{"clientCIDR": "0.0.0.0/0", "serverAddress": address}]})
+        }
+        ["apis"] => {
+            let groups: Value = groups(server)[1..].iter().map(|group| api_group(group)).collect();
+            json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
+        }
+        ["apis", name] => {
+            let Some(group) = groups(server).into_iter().find(|group| group[0][0].kind.group == name) else { return Ok(page_not_found()) };
+            let mut document = api_group(&group);
+            (document["kind"], document["apiVersion"]) = ("APIGroup".into(), "v1".into());
+            document
+        }
+        ["api", _] | ["apis", _, _] => {
+            let api_version = segments[1..].join("/");
+            let resources: Vec<_> = server.registry.read().all().filter(|each| each.kind.api_version == api_version).cloned().collect();
+            if resources.is_empty() {
+                return Ok(page_not_found());
+            }
+            let resources: Value = resources.iter().flat_map(|resource| api_resources(resource)).collect();
+            let mut list = json!({"kind": "APIResourceList", "groupVersion": api_version, "resources": resources});
+            list.set("apiVersion", (segments[0] == "apis").then_some("v1"));
+            list
+        }
+        [""] => {
+            let mut paths = ["/api", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"].map(str::to_owned).to_vec();
+            paths.extend(groups(server).iter().flatten().map(|version| format!("/{}", openapi::path_of(&version[0].kind))));
+            paths.sort();
+            json!({"paths": paths})
+        }
+        _ => return Ok(page_not_found()),
+    };
+    Ok(response(200, JSON, json::to_bytes(&document)))
+}
+
+fn api_group(group: &[GroupVersion]) -> Value {
+    let kinds = group.iter().map(|version| &version[0].kind);
+    let versions: Value = kinds.map(|kind| json!({"groupVersion": kind.api_version, "version": kind.version})).collect();
+    json!({"name": group[0][0].kind.group, "preferredVersion": versions[0], "versions": versions})
+}
+
+fn with_aliases(mut entry: Value, resource: &Resource) -> Value {
+    for (key, names) in [("shortNames", &resource.short_names), ("categories", &resource.categories)] {
+        entry.set(key, Some(names.clone()).filter(|names| !names.is_empty()));
+    }
+    entry
+}
+
+fn api_resources(resource: &Resource) -> Vec<Value> {
+    let entry = |name: &str, singular: &str, kind: &Kind, verbs: &[String]| {
+        let mut entry = json!({"name": name, "singularName": singular, "namespaced": resource.namespaced, "kind": kind.name, "verbs": verbs});
+        if kind.api_version != resource.kind.api_version {
+            (entry["group"], entry["version"]) = (kind.group.as_str().into(), kind.version.as_str().into());
+        }
+        entry
+    };
+    let mut main = with_aliases(entry(&resource.plural, &resource.singular, &resource.kind, &resource.verbs), resource);
+    main.set("storageVersionHash", Some(resource.storage_version_hash.as_str()).filter(|hash| !hash.is_empty()));
+    let subresources = resource.subresources.iter().map(|sub| entry(&format!("{}/{}", resource.plural, sub.name), "", &sub.kind, &sub.verbs));
+    std::iter::once(main).chain(subresources).collect()
+}
+
+fn aggregated_group(group: &[GroupVersion]) -> Value {
+    let versions = group.iter().map(|resources| {
+        let entries: Value = resources.iter().map(|resource| aggregated_resource(resource)).collect();
+        json!({"version": resources[0].kind.version, "resources": entries, "freshness": "Current"})
+    });
+    let mut entry = json!({"metadata": {}, "versions": versions.collect::<Value>()});
+    entry.set("metadata.name", Some(group[0][0].kind.group.as_str()).filter(|name| !name.is_empty()));
+    entry
+}
+
+fn aggregated_resource(resource: &Resource) -> Value {
+    let explicit = resource.definition.is_some();
+    let response_kind = |kind: &Kind| match explicit || kind.api_version != resource.kind.api_version {
+        true => json!({"group": kind.group, "version": kind.version, "kind": kind.name}),
+        false => json!({"group": "", "version": "", "kind": kind.name}),
+    };
+    let mut entry = json!({
+        "resource": resource.plural, "singularResource": resource.singular, "responseKind": response_kind(&resource.kind),
+        "scope": if resource.namespaced { "Namespaced" } else { "Cluster" }, "verbs": resource.verbs,
+    });
+    for sub in &resource.subresources {
+        entry.push("subresources", json!({"subresource": sub.name, "responseKind": response_kind(&sub.kind), "verbs": sub.verbs}));
+    }
+    with_aliases(entry, resource)
+}

@@ -1,0 +1,241 @@
+//! What differs from one built-in kind to the next: defaults, preparation and validation.
+
+pub(crate) mod defaults;
+pub(crate) mod meta;
+mod prepare;
+pub(crate) mod service;
+pub(crate) mod versions;
+
+use std::sync::Arc;
+
+use kubestage_sim::Quantity;
+use serde_json::Value;
+
+use crate::crd;
+use crate::field::Field;
+use crate::json::Json;
+use crate::names;
+use crate::registry::Resource;
+use crate::rest::Call;
+use crate::server::Server;
+use crate::status::Result;
+use crate::store::{ChangeKind, Store, Stored};
+
+/// As a path in the rules: all of an object but its metadata, or all but its status.
+pub(crate) const EVERYTHING: &str = "*";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Rules {
+    pub(crate) name: names::Rule,
+    /// The fields whose change raises `metadata.generation`. Without any, the kind has no generation.
+    pub(crate) generation: &'static [&'static str],
+    /// Field selectors beyond the name and namespace: `label`, or `label: path`.
+    pub(crate) fields: &'static [&'static str],
+    /// What a write to `status` cannot change, and what it does not come to own.
+    pub(crate) status_keeps: &'static [&'static str],
+    pub(crate) status_ignores: &'static [&'static str],
+    pub(crate) created_with_status: bool,
+    pub(crate) create_on_update: bool,
+    pub(crate) update_needs_version: bool,
+    /// Whether a deletion answers with the object, and not with a Status.
+    pub(crate) returns_deleted: bool,
+    pub(crate) orphans_by_default: bool,
+    /// These get the old object too, on an update.
+    pub(crate) prepare: fn(&Call, &mut Value, Option<&Value>) -> Result<()>,
+    pub(crate) prepare_status: fn(&Call, &mut Value, &Value),
+    pub(crate) validate: fn(&Field, Option<&Value>),
+    pub(crate) validate_status: fn(&Field, &Value),
+    /// Whether the object claims something that another has taken since it was prepared.
+    pub(crate) collides: fn(&Store, &Stored) -> bool,
+    /// The server's own reaction to a stored change.
+    pub(crate) after_write: fn(&Server, &Resource, ChangeKind, &Arc<Stored>),
+}
+
+pub(crate) const PLAIN: Rules = Rules {
+    name: names::dns_subdomain,
+    generation: &[],
+    fields: &[],
+    status_keeps: &["spec"],
+    status_ignores: &["spec"],
+    created_with_status: false,
+    create_on_update: false,
+    update_needs_version: false,
+    returns_deleted: false,
+    orphans_by_default: false,
+    prepare: |_, _, _| Ok(()),
+    prepare_status: |_, _, _| {},
+    validate: |_, _| {},
+    validate_status: |_, _| {},
+    collides: |_, _| false,
+    after_write: |_, _, _, _| {},
+};
+
+const WITH_SPEC: Rules = Rules { generation: &["spec"], ..PLAIN };
+const RETURNED: Rules = Rules { returns_deleted: true, ..PLAIN };
+const RBAC: Rules = Rules { name: names::path_segment, create_on_update: true, ..PLAIN };
+const VERSIONED: Rules = Rules { update_needs_version: true, ..PLAIN };
+/// A write to `status` changes nothing else.
+const STATUS_ONLY: Rules = Rules {
+    status_keeps: &["spec", "metadata.labels", "metadata.annotations", "metadata.finalizers", "metadata.ownerReferences"],
+    status_ignores: &["metadata", "spec"],
+    ..WITH_SPEC
+};
+
+pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
+    match kind {
+        "Pod" => Rules {
+            fields: &[
+                "spec.nodeName",
+                "spec.host: spec.nodeName",
+                "spec.restartPolicy",
+                "spec.schedulerName",
+                "spec.serviceAccountName",
+                "spec.hostNetwork: spec.hostNetwork|=false",
+                "status.phase",
+                "status.podIP",
+                "status.podIPs: =",
+                "status.nominatedNodeName",
+            ],
+            status_keeps: &["spec", "metadata.deletionTimestamp", "metadata.ownerReferences"],
+            status_ignores: &["spec", "metadata.deletionTimestamp", "metadata.ownerReferences"],
+            returns_deleted: true,
+            prepare: prepare::pod,
+            prepare_status: prepare::pod_status,
+            ..WITH_SPEC
+        },
+        "PodTemplate" => Rules { generation: &["template"], ..RETURNED },
+        "ReplicationController" => Rules { fields: &["status.replicas"], orphans_by_default: true, ..WITH_SPEC },
+        "Deployment" => Rules {
+            generation: &["spec", "metadata.annotations"],
+            status_keeps: &["spec", "metadata.labels"],
+            status_ignores: &["spec", "metadata.labels"],
+            ..PLAIN
+        },
+        "ReplicaSet" => Rules { fields: &["status.replicas"], ..WITH_SPEC },
+        "DaemonSet" => Rules { prepare: prepare::daemon_set, ..WITH_SPEC },
+        "StatefulSet" => Rules { name: names::dns_label, ..WITH_SPEC },
+        "ControllerRevision" => Rules { ..PLAIN },
+        "Job" => Rules {
+            fields: &["status.successful: status.succeeded|=0"],
+            orphans_by_default: true,
+            prepare: prepare::job,
+            ..WITH_SPEC
+        },
+        "CronJob" => Rules { ..WITH_SPEC },
+        "HorizontalPodAutoscaler" => Rules { ..PLAIN },
+        "PodDisruptionBudget" => Rules { name: names::path_segment, update_needs_version: true, ..WITH_SPEC },
+        "Namespace" => Rules {
+            name: names::dns_label,
+            fields: &["status.phase"],
+            prepare: prepare::namespace,
+            ..PLAIN
+        },
+        "Node" => Rules {
+            fields: &["spec.unschedulable: spec.unschedulable|=false"],
+            created_with_status: true,
+            ..PLAIN
+        },
+        "ConfigMap" => Rules { ..PLAIN },
+        "Secret" => Rules { fields: &["type"], ..PLAIN },
+        "ServiceAccount" => Rules { prepare: prepare::service_account, ..RETURNED },
+        "LimitRange" => Rules { create_on_update: true, ..PLAIN },
+        "ResourceQuota" => Rules { ..RETURNED },
+        "Event" => Rules {
+            name: if api_version == "v1" { names::path_segment } else { names::dns_subdomain },
+            fields: if api_version == "v1" { versions::CORE_EVENT_FIELDS } else { versions::EVENT_FIELDS },
+            create_on_update: true,
+            ..PLAIN
+        },
+        "Lease" => Rules { create_on_update: true, ..VERSIONED },
+        "Service" => Rules {
+            name: names::dns_1035_label,
+            fields: &["spec.clusterIP", "spec.type"],
+            create_on_update: true,
+            prepare: service::prepare,
+            collides: service::collides,
+            after_write: service::record_address,
+            ..RETURNED
+        },
+        "Endpoints" => Rules { create_on_update: true, ..PLAIN },
+        "EndpointSlice" => Rules { generation: &[EVERYTHING, "metadata.labels"], ..PLAIN },
+        "Ingress" => Rules { ..WITH_SPEC },
+        "IngressClass" => Rules { ..WITH_SPEC },
+        "NetworkPolicy" => Rules { ..WITH_SPEC },
+        "IPAddress" => Rules { name: names::ip, ..PLAIN },
+        "PersistentVolume" => Rules { prepare: prepare::volume, prepare_status: prepare::volume_status, ..RETURNED },
+        "PersistentVolumeClaim" => Rules { prepare: prepare::claim, ..RETURNED },
+        "StorageClass" => Rules { ..RETURNED },
+        "CSIDriver" => Rules { update_needs_version: true, ..RETURNED },
+        "CSINode" | "VolumeAttachment" => Rules { update_needs_version: true, ..RETURNED },
+        "VolumeAttributesClass" | "ResourceClaim" | "ResourceClaimTemplate" => RETURNED,
+        "DeviceClass" => Rules { returns_deleted: true, ..WITH_SPEC },
+        "ResourceSlice" => Rules { fields: &["spec.nodeName", "spec.driver"], returns_deleted: true, ..WITH_SPEC },
+        "Role" | "ClusterRole" => Rules { ..RBAC },
+        "RoleBinding" | "ClusterRoleBinding" => Rules { ..RBAC },
+        "PriorityClass" => Rules { generation: &["value"], ..PLAIN },
+        "RuntimeClass" => Rules { create_on_update: true, ..VERSIONED },
+        "CertificateSigningRequest" => Rules {
+            name: names::path_segment,
+            fields: &["spec.signerName"],
+            prepare: prepare::signing_request,
+            prepare_status: prepare::signing_status,
+            ..PLAIN
+        },
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => Rules { generation: &["webhooks"], ..VERSIONED },
+        "ValidatingAdmissionPolicy" => Rules { update_needs_version: true, ..STATUS_ONLY },
+        "ValidatingAdmissionPolicyBinding" => Rules { update_needs_version: true, ..WITH_SPEC },
+        "FlowSchema" | "PriorityLevelConfiguration" => STATUS_ONLY,
+        "APIService" => Rules {
+            name: names::path_segment,
+            generation: &[],
+            update_needs_version: true,
+            prepare: prepare::api_service,
+            ..STATUS_ONLY
+        },
+        "CustomResourceDefinition" => Rules {
+            update_needs_version: true,
+            prepare: crd::prepare,
+            after_write: crd::definition_written,
+            ..STATUS_ONLY
+        },
+        _ => PLAIN,
+    }
+}
+
+/// Whether the field at `path` differs. [`EVERYTHING`] leaves out the metadata.
+pub(crate) fn differs(value: &Value, old: &Value, path: &str) -> bool {
+    fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+        object.entries("").filter(|(key, _)| *key != "metadata")
+    }
+    if path == EVERYTHING { !content(value).eq(content(old)) } else { value.at(path) != old.at(path) }
+}
+
+/// Puts back the old values at `paths`. [`EVERYTHING`] leaves out the status.
+pub(crate) fn restore(value: &mut Value, old: &Value, paths: &[&str]) {
+    if paths == [EVERYTHING] {
+        let status = value.unset("status");
+        value.clone_from(old);
+        value.set("status", status);
+    } else {
+        paths.iter().for_each(|path| value.copy_from(old, path));
+    }
+}
+
+/// A normalized quantity; zero if missing.
+pub(crate) fn quantity(value: &Value) -> Quantity {
+    value.text("").parse().unwrap_or_default()
+}
+
+/// Adds or replaces a condition. Its transition time moves only if its status does.
+pub(crate) fn set_condition(object: &mut Value, mut condition: Value, now: &str) {
+    condition["lastTransitionTime"] = now.into();
+    match object.list_mut("status.conditions").iter_mut().find(|each| each["type"] == condition["type"]) {
+        Some(existing) => {
+            if existing["status"] == condition["status"] {
+                condition["lastTransitionTime"] = existing["lastTransitionTime"].take();
+            }
+            *existing = condition;
+        }
+        None => object.push("status.conditions", condition),
+    }
+}

@@ -1,0 +1,187 @@
+//! The formats of names, labels and addresses. Each rule returns its complaints, in the API's words.
+
+use std::net::IpAddr;
+
+pub(crate) type Rule = fn(&str) -> Vec<String>;
+
+const LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+const SUBDOMAIN: &str = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*";
+const QUALIFIED: &str = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]";
+
+fn mismatch(rule: &str, regex: &str, examples: &[&str]) -> String {
+    let examples: Vec<_> = examples.iter().map(|example| format!("'{example}', ")).collect();
+    format!("{rule} (e.g. {}regex used for validation is '{regex}')", examples.join(" or "))
+}
+
+fn complaints(text: &str, limit: usize, complaint: Option<String>) -> Vec<String> {
+    let too_long = (text.len() > limit).then(|| format!("must be no more than {limit} characters"));
+    too_long.into_iter().chain(complaint).collect()
+}
+
+/// Whether `text` starts and ends with `edge` characters, and has only those and `inner` ones.
+fn is_word(text: &str, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
+    let bytes = text.as_bytes();
+    bytes.first().is_some_and(edge)
+        && bytes.last().is_some_and(edge)
+        && bytes.iter().all(|byte| edge(byte) || inner.contains(byte))
+}
+
+fn is_label(text: &str) -> bool {
+    is_word(text, |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'), b"-")
+}
+
+fn is_qualified(text: &str) -> bool {
+    is_word(text, u8::is_ascii_alphanumeric, b"-_.")
+}
+
+pub(crate) fn dns_label(text: &str) -> Vec<String> {
+    let complaint = (!is_label(text)).then(|| {
+        if text.split('.').all(is_label) {
+            return "must not contain dots".to_owned();
+        }
+        let rule = "a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', \
+                    and must start and end with an alphanumeric character";
+        mismatch(rule, LABEL, &["my-name", "123-abc"])
+    });
+    complaints(text, 63, complaint)
+}
+
+pub(crate) fn dns_subdomain(text: &str) -> Vec<String> {
+    let rule = "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', \
+                and must start and end with an alphanumeric character";
+    complaints(text, 253, (!text.split('.').all(is_label)).then(|| mismatch(rule, SUBDOMAIN, &["example.com"])))
+}
+
+pub(crate) fn wildcard_subdomain(text: &str) -> Vec<String> {
+    let rule = "a wildcard DNS-1123 subdomain must start with '*.', followed by a valid DNS subdomain, which must \
+                consist of lower case alphanumeric characters, '-' or '.' and end with an alphanumeric character";
+    let valid = text.strip_prefix("*.").is_some_and(|rest| rest.split('.').all(is_label));
+    complaints(text, 253, (!valid).then(|| mismatch(rule, &format!(r"\*\.{SUBDOMAIN}"), &["*.example.com"])))
+}
+
+pub(crate) fn dns_1035_label(text: &str) -> Vec<String> {
+    let rule = "a DNS-1035 label must consist of lower case alphanumeric characters or '-', \
+                start with an alphabetic character, and end with an alphanumeric character";
+    let valid = is_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase());
+    complaints(text, 63, (!valid).then(|| mismatch(rule, "[a-z]([-a-z0-9]*[a-z0-9])?", &["my-name", "abc-123"])))
+}
+
+/// A label key: a name with an optional `domain/` in front.
+pub(crate) fn qualified_name(text: &str) -> Vec<String> {
+    let format = || {
+        let rule = "must consist of alphanumeric characters, '-', '_' or '.', \
+                    and must start and end with an alphanumeric character";
+        mismatch(rule, QUALIFIED, &["MyName", "my.name", "123-abc"])
+    };
+    let (mut problems, name) = match text.split_once('/') {
+        None => (Vec::new(), text),
+        Some((_, name)) if name.contains('/') => {
+            let prefix = "with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')";
+            return vec![format!("a qualified name {} {prefix}", format())];
+        }
+        Some(("", name)) => (vec!["prefix part must be non-empty".to_owned()], name),
+        Some((prefix, name)) => (dns_subdomain(prefix).iter().map(|p| format!("prefix part {p}")).collect(), name),
+    };
+    if name.is_empty() {
+        problems.push("name part must be non-empty".to_owned());
+    }
+    let of_name = complaints(name, 63, (!is_qualified(name)).then(format));
+    problems.extend(of_name.iter().map(|problem| format!("name part {problem}")));
+    problems
+}
+
+pub(crate) fn label_value(text: &str) -> Vec<String> {
+    let rule = "a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', \
+                and must start and end with an alphanumeric character";
+    let valid = text.is_empty() || is_qualified(text);
+    complaints(text, 63, (!valid).then(|| mismatch(rule, &format!("({QUALIFIED})?"), &["MyValue", "my_value", "12345"])))
+}
+
+pub(crate) fn path_segment(text: &str) -> Vec<String> {
+    if text == "." || text == ".." {
+        return vec![format!("may not be '{text}'")];
+    }
+    ['/', '%'].into_iter().filter(|c| text.contains(*c)).map(|c| format!("may not contain '{c}'")).collect()
+}
+
+pub(crate) fn config_key(text: &str) -> Vec<String> {
+    let rule = "a valid config key must consist of alphanumeric characters, '-', '_' or '.'";
+    let valid = is_word(text, |byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte), b"");
+    let complaint = (!valid).then(|| mismatch(rule, "[-._a-zA-Z0-9]+", &["key.name", "KEY_NAME", "key-name"]));
+    let mut problems = complaints(text, 253, complaint);
+    if text == "." || text == ".." {
+        problems.push(format!("must not be '{text}'"));
+    } else if text.starts_with("..") {
+        problems.push("must not start with '..'".to_owned());
+    }
+    problems
+}
+
+pub(crate) fn port_name(text: &str) -> Vec<String> {
+    let allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    let checks = [
+        (text.is_empty() || !text.bytes().all(allowed), "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)"),
+        (!text.bytes().any(|byte| byte.is_ascii_lowercase()), "must contain at least one letter (a-z)"),
+        (text.contains("--"), "must not contain consecutive hyphens"),
+        (text.starts_with('-') || text.ends_with('-'), "must not begin or end with a hyphen"),
+    ];
+    let mut problems = complaints(text, 15, None);
+    problems.extend(checks.iter().filter(|(failed, _)| *failed).map(|(_, problem)| (*problem).to_owned()));
+    problems
+}
+
+fn unless(valid: bool, complaint: impl FnOnce() -> String) -> Vec<String> {
+    if valid { Vec::new() } else { vec![complaint()] }
+}
+
+pub(crate) fn env_name(text: &str) -> Vec<String> {
+    unless(text.bytes().all(|byte| (b' '..=b'~').contains(&byte) && byte != b'='), || {
+        "a valid environment variable name must consist only of printable ASCII characters other than '='".to_owned()
+    })
+}
+
+pub(crate) fn header_name(text: &str) -> Vec<String> {
+    unless(is_word(text, |byte| byte.is_ascii_alphanumeric() || *byte == b'-', b""), || {
+        mismatch("a valid HTTP header must consist of alphanumeric characters or '-'", "[-A-Za-z0-9]+", &["X-Header-Name"])
+    })
+}
+
+pub(crate) fn percent(text: &str) -> Vec<String> {
+    unless(text.strip_suffix('%').is_some_and(|digits| is_word(digits, u8::is_ascii_digit, b"")), || {
+        mismatch("a valid percent string must be a numeric string followed by an ending '%'", "[0-9]+%", &["1%", "93%"])
+    })
+}
+
+pub(crate) fn ip(text: &str) -> Vec<String> {
+    unless(text.parse::<IpAddr>().is_ok(), || "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)".to_owned())
+}
+
+pub(crate) fn cidr(text: &str) -> Vec<String> {
+    unless(Cidr::parse(text).is_some(), || "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)".to_owned())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Cidr {
+    pub(crate) address: IpAddr,
+    pub(crate) prefix: u32,
+}
+
+impl Cidr {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let (address, prefix) = text.split_once('/')?;
+        let cidr = Self { address: address.parse().ok()?, prefix: prefix.parse().ok()? };
+        (cidr.prefix <= if cidr.address.is_ipv4() { 32 } else { 128 }).then_some(cidr)
+    }
+
+    /// The first address of the range.
+    pub(crate) fn network(self) -> IpAddr {
+        match self.address {
+            IpAddr::V4(ip) => (ip.to_bits() & !u32::MAX.checked_shr(self.prefix).unwrap_or(0)).to_be_bytes().into(),
+            IpAddr::V6(ip) => (ip.to_bits() & !u128::MAX.checked_shr(self.prefix).unwrap_or(0)).to_be_bytes().into(),
+        }
+    }
+
+    pub(crate) fn contains(self, address: IpAddr) -> bool {
+        Self { address, ..self }.network() == self.network()
+    }
+}

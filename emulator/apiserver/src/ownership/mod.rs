@@ -1,0 +1,241 @@
+//! Field ownership: `managedFields` for every write, and server-side apply.
+
+pub(crate) mod entry;
+mod set;
+mod walk;
+
+use serde_json::{Value, json};
+
+use self::entry::{Entry, Fields, Operation};
+use self::set::FieldSet;
+use self::walk::Difference;
+use crate::json::{self, Json};
+use crate::schema::Shape;
+use crate::status::{ApiError, Result};
+use crate::store::Object;
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const MAX_UPDATERS: usize = 10;
+
+/// One manager's write.
+pub(crate) struct Manager<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) api_version: &'a str,
+    pub(crate) subresource: &'a str,
+    pub(crate) shape: &'a Shape,
+    /// Fields that this write cannot change, and so does not come to own.
+    pub(crate) ignored: &'a [&'a str],
+    pub(crate) time: &'a str,
+}
+
+impl Manager<'_> {
+    fn entry(&self, operation: Operation, set: FieldSet) -> Entry {
+        Entry {
+            manager: self.name.to_owned(),
+            operation,
+            api_version: self.api_version.to_owned(),
+            time: Some(self.time.to_owned()),
+            subresource: self.subresource.to_owned(),
+            fields: Fields::new(set),
+        }
+    }
+
+    /// Drops what nobody owns: the object's identity, and what this write ignores.
+    fn strip(&self, set: &mut FieldSet) {
+        const UNOWNED: [&str; 8] =
+            ["name", "namespace", "creationTimestamp", "selfLink", "uid", "generation", "managedFields", "resourceVersion"];
+        set.member = false;
+        set.children.retain(|step, child| {
+            if step == "f:metadata" {
+                child.member = false;
+                child.children.retain(|step, _| !UNOWNED.contains(&&step[2..]));
+            }
+            step != "f:apiVersion" && step != "f:kind" && !child.is_empty()
+        });
+        self.ignored.iter().for_each(|path| set.remove_tree(path));
+    }
+
+    fn difference(&self, old: &Value, new: &Value) -> Difference {
+        let mut difference = walk::compare(self.shape, Some(old), Some(new));
+        self.strip(&mut difference.changed);
+        self.strip(&mut difference.removed);
+        difference
+    }
+
+    /// Records an ordinary write: the manager takes every field that it changed.
+    pub(crate) fn update(&self, old: &Value, new: &Value, entries: &mut Vec<Entry>) {
+        let Difference { mut changed, removed } = self.difference(old, new);
+        release(entries, &removed);
+        if !changed.is_empty() {
+            let is_own = |entry: &Entry| {
+                entry.operation == Operation::Update
+                    && (&*entry.manager, &*entry.api_version, &*entry.subresource)
+                        == (self.name, self.api_version, self.subresource)
+            };
+            let previous = entries.iter().position(is_own).map(|index| entries.remove(index));
+            release(entries, &changed);
+            entries.push(match previous {
+                Some(entry) if entry.fields.set.includes(&changed) => Entry { time: Some(self.time.to_owned()), ..entry },
+                previous => {
+                    previous.iter().for_each(|entry| changed.add(&entry.fields.set));
+                    self.entry(Operation::Update, changed)
+                }
+            });
+        }
+        tidy(entries);
+    }
+
+    /// Merges an applied configuration into the live object.
+    pub(crate) fn apply(&self, live: &Object, mut applied: Value, force: bool) -> Result<Object> {
+        self.check(&applied)?;
+        let has_last_applied = |object: &Value| object.annotation(LAST_APPLIED).is_some_and(|text| !text.is_empty());
+        let mut value = live.value.clone();
+        walk::merge(self.shape, &mut value, &applied);
+        let mut claimed = walk::claimed(self.shape, &applied);
+        let mut kept = claimed.clone();
+        self.strip(&mut claimed);
+        let mut own = self.entry(Operation::Apply, claimed);
+        let mut entries = live.managed.clone();
+        let previous = entries.iter().position(|entry| entry.same_manager(&own)).map(|index| entries.remove(index));
+        if let Some(previous) = &previous {
+            entries.iter().for_each(|entry| kept.add(&entry.fields.set));
+            kept.add(&FieldSet::of_path("metadata"));
+            walk::prune(self.shape, &mut value, &previous.fields.set, &kept);
+        }
+
+        let Difference { changed, removed } = self.difference(&live.value, &value);
+        if !force {
+            self.refuse_conflicts(&live.value, &entries, &changed)?;
+        }
+        release(&mut entries, &changed);
+        release(&mut entries, &removed);
+        if value == live.value {
+            own.time = previous.and_then(|previous| previous.time);
+        }
+        entries.push(own);
+        tidy(&mut entries);
+
+        // kubectl can go back to client-side apply only while its annotation stays current.
+        if self.name == "kubectl" && has_last_applied(&value) {
+            if let Some(Value::Object(annotations)) = applied.at_mut("metadata.annotations") {
+                annotations.remove(LAST_APPLIED);
+            }
+            value["metadata"]["annotations"][LAST_APPLIED] = format!("{applied}\n").into();
+        }
+        Ok(Object { value, managed: entries })
+    }
+
+    fn check(&self, applied: &Value) -> Result<()> {
+        let mut problems = Vec::new();
+        walk::check(self.shape, applied, "", &mut problems);
+        let problems = match &problems[..] {
+            [] => return Ok(()),
+            [only] => only.clone(),
+            several => format!("errors:\n  {}", several.join("\n  ")),
+        };
+        let slash = if self.api_version.contains('/') { "" } else { "/" };
+        Err(ApiError::unclassified(format_args!(
+            "failed to create typed patch object ({}/{}; {slash}{}, Kind={}): {problems}",
+            applied.namespace(),
+            applied.name(),
+            self.api_version,
+            applied.text("kind"),
+        )))
+    }
+
+    /// What kubectl may take over without force: fields that are still as it last applied them.
+    fn client_side_fields(&self, live: &Value) -> Option<FieldSet> {
+        let last = json::parse(live.annotation(LAST_APPLIED).filter(|_| self.name == "kubectl")?.as_bytes()).ok()?.value;
+        let (mut fields, drift) = (walk::claimed(self.shape, &last), self.difference(&last, live));
+        fields.subtract(&drift.changed);
+        fields.subtract(&drift.removed);
+        Some(fields)
+    }
+
+    fn refuse_conflicts(&self, live: &Value, others: &[Entry], changed: &FieldSet) -> Result<()> {
+        let mut contested = changed.clone();
+        contested.subtract(&self.client_side_fields(live).unwrap_or_default());
+        let conflicts = others.iter().map(|entry| (describe(entry), entry.fields.set.intersection(&contested).paths()));
+        let mut conflicts: Vec<_> = conflicts.filter(|(_, paths)| !paths.is_empty()).collect();
+        conflicts.sort();
+        let message = match &conflicts[..] {
+            [] => return Ok(()),
+            [(manager, paths)] if paths.len() == 1 => format!("1 conflict: conflict with {manager}: {}", paths[0]),
+            _ => {
+                let count: usize = conflicts.iter().map(|(_, paths)| paths.len()).sum();
+                let lines = conflicts.iter().map(|(manager, paths)| format!("conflicts with {manager}:\n- {}", paths.join("\n- ")));
+                format!("{count} conflicts: {}", lines.collect::<Vec<_>>().join("\n"))
+            }
+        };
+        let causes = conflicts.iter().flat_map(|(manager, paths)| {
+            let message = format!("conflict with {manager}");
+            paths.iter().map(move |path| json!({"reason": "FieldManagerConflict", "message": message, "field": path}))
+        });
+        Err(causes.fold(ApiError::new(409, "Conflict", format_args!("Apply failed with {message}")), ApiError::with_cause))
+    }
+}
+
+fn describe(entry: &Entry) -> String {
+    let mut text = format!("{:?}", entry.manager);
+    if !entry.subresource.is_empty() {
+        text += &format!(" with subresource {:?}", entry.subresource);
+    }
+    if entry.operation == Operation::Update {
+        text += &format!(" using {}", entry.api_version);
+    }
+    text
+}
+
+/// Takes `fields` from whoever owns them.
+fn release(entries: &mut [Entry], fields: &FieldSet) {
+    for entry in entries.iter_mut().filter(|entry| !entry.fields.set.intersection(fields).is_empty()) {
+        let mut set = entry.fields.set.clone();
+        set.subtract(fields);
+        entry.fields = Fields::new(set);
+    }
+}
+
+/// Drops empty entries, sorts the rest, and folds the oldest updaters into one if there are too many.
+fn tidy(entries: &mut Vec<Entry>) {
+    entries.retain(|entry| !entry.fields.set.is_empty());
+    entries.sort_by(|a, b| {
+        (a.operation, &a.time, &a.manager, &a.api_version, &a.subresource)
+            .cmp(&(b.operation, &b.time, &b.manager, &b.api_version, &b.subresource))
+    });
+    let first = entries.partition_point(|entry| entry.operation == Operation::Apply);
+    while entries.len() - first > MAX_UPDATERS {
+        let oldest = entries.remove(first);
+        let mut set = oldest.fields.set.clone();
+        set.add(&entries[first].fields.set);
+        let manager = "ancient-changes".to_owned();
+        entries[first] = Entry { manager, subresource: String::new(), fields: Fields::new(set), ..entries[first].clone() };
+    }
+}
+
+/// The owners of the field at `path`, as owners of a Scale's `spec.replicas`.
+pub(crate) fn to_scale(entries: &[Entry], path: &str) -> Vec<Entry> {
+    let replicas = FieldSet::of_path(path);
+    let owners = entries.iter().filter(|entry| entry.fields.set.includes(&replicas));
+    owners.map(|entry| Entry { fields: Fields::new(FieldSet::of_path("spec.replicas")), ..entry.clone() }).collect()
+}
+
+/// Carries the owners of a Scale's `spec.replicas` back to the field at `path` of its parent.
+pub(crate) fn from_scale(entries: &mut Vec<Entry>, scale: &[Entry], path: &str, api_version: &str) {
+    let replicas = FieldSet::of_path(path);
+    release(entries, &replicas);
+    for owner in scale.iter().filter(|entry| entry.fields.set.includes(&FieldSet::of_path("spec.replicas"))) {
+        let mut owner = Entry { fields: Fields::new(replicas.clone()), ..owner.clone() };
+        if owner.api_version == "autoscaling/v1" {
+            (owner.api_version, owner.time) = (api_version.to_owned(), None);
+        }
+        match entries.iter_mut().find(|entry| entry.same_manager(&owner)) {
+            Some(entry) => {
+                let mut set = replicas.clone();
+                set.add(&entry.fields.set);
+                entry.fields = Fields::new(set);
+            }
+            None => entries.push(owner),
+        }
+    }
+    tidy(entries);
+}

@@ -1,0 +1,151 @@
+//! From a request's body to an object of the expected kind.
+
+use serde_json::Value;
+
+use super::Call;
+use crate::json::{self, Json, Parsed};
+use crate::ownership::entry::{self, Entry};
+use crate::schema::{Shape, protobuf};
+use crate::status::{ApiError, Result};
+use crate::web::format::{JSON, PROTOBUF, YAML};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Payload<'a> {
+    pub(crate) content_type: &'a str,
+    pub(crate) bytes: &'a [u8],
+}
+
+/// An object as a client sent it.
+#[derive(Clone)]
+pub(super) struct Sent {
+    pub(super) value: Value,
+    /// The `managedFields` that it asks for, if it has usable ones. Empty clears them.
+    pub(super) managed: Option<Vec<Entry>>,
+}
+
+pub(super) fn unsupported_media(accepted: &[&str]) -> ApiError {
+    let message = "the body of the request was in an unknown format - accepted media types include";
+    ApiError::new(415, "UnsupportedMediaType", format_args!("{message}: {}", accepted.join(", ")))
+}
+
+impl Payload<'_> {
+    pub(super) fn parse(self, shape: &Shape, strict: bool) -> Result<Result<Parsed, String>> {
+        Ok(match self.content_type {
+            _ if self.bytes.is_empty() && [JSON, YAML, ""].contains(&self.content_type) => Err("unexpected end of JSON input".into()),
+            JSON | "" => json::parse(self.bytes),
+            YAML => json::parse_yaml(self.bytes, strict),
+            PROTOBUF if !matches!(shape, Shape::Object(_)) => {
+                protobuf::decode(shape, self.bytes).map(|value| Parsed { value, duplicates: Vec::new() })
+            }
+            _ => return Err(unsupported_media(&[JSON, YAML, PROTOBUF])),
+        })
+    }
+}
+
+pub(super) fn take_managed(value: &mut Value) -> Option<Vec<Entry>> {
+    match value.unset("metadata.managedFields")? {
+        Value::Array(entries) if entries.len() <= 1 && entries.iter().all(|entry| entry.entries("").count() == 0) => Some(Vec::new()),
+        entries => entry::parse(&json::to_bytes(&entries)),
+    }
+}
+
+impl Call<'_> {
+    pub(super) fn is_strict(&self) -> bool {
+        self.query.get("fieldValidation") == "Strict"
+    }
+
+    /// Deals with repeated and unknown fields as `fieldValidation` asks. They are reported in the order of `source`.
+    pub(super) fn judge_fields(&self, duplicates: &[String], unknown: &[String], source: &[u8]) -> Result<(), String> {
+        if duplicates.is_empty() && unknown.is_empty() {
+            return Ok(());
+        }
+        let source = String::from_utf8_lossy(source);
+        let mut unknown: Vec<_> = unknown.iter().take(100).collect();
+        if self.resource.definition.is_none() {
+            unknown.sort_by_cached_key(|path| source.find(&format!("{:?}:", path.rsplit('.').next().unwrap_or_default())));
+        }
+        let duplicates = duplicates.iter().take(100).map(|path| format!("duplicate field {path:?}"));
+        let problems: Vec<_> = duplicates.chain(unknown.iter().map(|path| format!("unknown field {path:?}"))).collect();
+        match self.query.get("fieldValidation") {
+            "Strict" => return Err(format!("strict decoding error: {}", problems.join(", "))),
+            "Ignore" => {}
+            _ => self.warnings.lock().extend(problems),
+        }
+        Ok(())
+    }
+
+    pub(super) fn decode(&self, payload: Payload) -> Result<Sent> {
+        let kind = self.kind();
+        let Parsed { mut value, duplicates } = payload.parse(kind.shape(), self.is_strict())?.map_err(|cause| {
+            let cause = format!("couldn't get version/kind; json parse error: {cause}");
+            ApiError::bad_request(format_args!("the object provided is unrecognized (must be of type {}): {cause}", kind.name))
+        })?;
+        let unrecognized = |cause: &str| {
+            ApiError::bad_request(format_args!("the object provided is unrecognized (must be of type {}): {cause}", kind.name))
+        };
+        if !value.is_object() {
+            return Err(unrecognized("couldn't get version/kind; json parse error: json: cannot unmarshal into an object"));
+        }
+        if kind.custom().is_some() && value.text("kind").is_empty() {
+            return Err(unrecognized(&format!("Object 'Kind' is missing in '{}'", String::from_utf8_lossy(payload.bytes))));
+        }
+        let or = |sent: &str, expected: &str| if sent.is_empty() { expected } else { sent }.to_owned();
+        let api_version = if kind.custom().is_some() { value.text("apiVersion").to_owned() } else { or(value.text("apiVersion"), &kind.api_version) };
+        let name = or(value.text("kind"), &kind.name);
+        let unfit = |cause: String| {
+            let version = api_version.rsplit('/').next().unwrap_or_default();
+            ApiError::bad_request(format_args!("{name} in version {version:?} cannot be handled as a {}: {cause}", kind.name))
+        };
+        let older_eviction = name == "Eviction" && api_version == "policy/v1beta1";
+        if kind.custom().is_none() && (name != kind.name || api_version != kind.api_version) && !older_eviction {
+            let known = self.server.registry.read().by_kind(&api_version, &name).is_some();
+            return Err(unfit(if known {
+                format!("converting (v1.{name}) to (core.{}): unknown conversion", kind.name)
+            } else {
+                format!("no kind {name:?} is registered for version {api_version:?} in scheme \"pkg/api/legacyscheme/scheme.go:30\"")
+            }));
+        }
+        if kind.custom().is_some() && api_version != kind.api_version {
+            return Err(ApiError::bad_request(format_args!(
+                "the API version in the data ({api_version}) does not match the expected API version ({})",
+                kind.api_version
+            )));
+        }
+        let managed = take_managed(&mut value);
+        let unknown = kind.normalize(&mut value).map_err(unfit)?;
+        self.judge_fields(&duplicates, &unknown, payload.bytes).map_err(unfit)?;
+        if kind.custom().is_none() {
+            kind.label(&mut value);
+        }
+        self.place(&mut value)?;
+        Ok(Sent { value, managed })
+    }
+
+    /// Puts an object in the request's namespace.
+    pub(crate) fn place(&self, value: &mut Value) -> Result<()> {
+        match (value.namespace(), self.namespace) {
+            (own, requested) if own == requested => {}
+            (_, "") => drop(value.unset("metadata.namespace")),
+            ("", requested) => value.set("metadata.namespace", requested),
+            _ => {
+                let message = "the namespace of the provided object does not match the namespace sent on the request";
+                return Err(ApiError::bad_request(message));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_name(&self, value: &Value) -> Result<()> {
+        match value.name() {
+            name if name == self.name => Ok(()),
+            "" => Err(ApiError::bad_request(format_args!(
+                "the name of the object ({} based on URL) was undeterminable: name must be provided",
+                self.name
+            ))),
+            name => Err(ApiError::bad_request(format_args!(
+                "the name of the object ({name}) does not match the name on the URL ({})",
+                self.name
+            ))),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The ways to say what an object should become, and who then owns its fields.
+
+use serde_json::Value;
+
+use super::Call;
+use super::decode::{Payload, Sent, take_managed, unsupported_media};
+use crate::field::FieldError;
+use crate::json::{self, Json};
+use crate::ownership::Manager;
+use crate::patch;
+use crate::status::{ApiError, Result, Subject};
+use crate::store::Object;
+
+const JSON_PATCH: &str = "application/json-patch+json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+const APPLY: &str = "application/apply-patch+yaml";
+const STRATEGIC: &str = "application/strategic-merge-patch+json";
+const MAX_OPERATIONS: usize = 10_000;
+
+pub(super) enum Edit<'a> {
+    Replace(Sent),
+    Patch(Payload<'a>),
+    Apply(Payload<'a>),
+}
+
+impl<'a> Edit<'a> {
+    pub(super) fn replace(call: &Call, payload: Payload) -> Result<Self> {
+        call.check_options("UpdateOptions", None)?;
+        let sent = call.decode(payload)?;
+        call.check_name(&sent.value)?;
+        Ok(Self::Replace(sent))
+    }
+
+    pub(super) fn patch(call: &Call, payload: Payload<'a>) -> Result<Self> {
+        let builtin = [JSON_PATCH, MERGE_PATCH, STRATEGIC, APPLY];
+        let accepted = if call.resource.definition.is_some() { &[JSON_PATCH, MERGE_PATCH, APPLY][..] } else { &builtin };
+        if !accepted.contains(&payload.content_type) {
+            return Err(unsupported_media(accepted));
+        }
+        call.check_options("PatchOptions", Some(payload.content_type == APPLY))?;
+        Ok(if payload.content_type == APPLY { Self::Apply(payload) } else { Self::Patch(payload) })
+    }
+
+    /// The object that results from this edit of `live`.
+    pub(super) fn produce(&self, call: &Call, live: Option<&Object>) -> Result<Object> {
+        let object = match (self, live) {
+            (Self::Replace(sent), _) => return Ok(call.record(live, sent.clone())),
+            (Self::Patch(_), None) => return Err(call.subject().not_found()),
+            (Self::Patch(payload), Some(live)) => call.record(Some(live), patched(call, live, *payload)?),
+            (Self::Apply(payload), _) => applied(call, live, *payload)?,
+        };
+        call.check_name(&object.value)?;
+        Ok(object)
+    }
+}
+
+impl Call<'_> {
+    fn field_manager<'a>(&'a self, time: &'a str) -> Manager<'a> {
+        let (kind, rules) = (self.kind(), &self.resource.rules);
+        let ignored = match self.subresource {
+            "" if self.resource.subresource("status").is_some() => &["status"][..],
+            "" | "scale" => &[],
+            "status" | "approval" => rules.status_ignores,
+            _ => &["status"],
+        };
+        let (api_version, shape) = (&*kind.api_version, kind.shape());
+        Manager { name: self.manager, api_version, subresource: self.subresource, shape, ignored, time }
+    }
+
+    /// Gives the request's manager the fields in which `sent` differs from `live`.
+    pub(super) fn record(&self, live: Option<&Object>, sent: Sent) -> Object {
+        let asked = sent.managed.filter(|_| self.subresource.is_empty());
+        let mut managed = asked.or_else(|| live.map(|live| live.managed.clone())).unwrap_or_default();
+        // Once an object's ownership has been cleared, only an apply starts it again.
+        if live.is_none() || !managed.is_empty() || self.subresource == "scale" {
+            let old = live.map_or(self.kind().zero(), |live| &live.value);
+            self.field_manager(&self.server.now()).update(old, &sent.value, &mut managed);
+        }
+        Object { value: sent.value, managed }
+    }
+}
+
+fn patched(call: &Call, live: &Object, payload: Payload) -> Result<Sent> {
+    let undecodable = |cause| ApiError::bad_request(format_args!("error decoding patch: {cause}"));
+    let parsed = json::parse(payload.bytes).map_err(undecodable)?;
+    let mentions_owners = str::from_utf8(payload.bytes).is_ok_and(|text| text.contains("managedFields"));
+    let mut value = if mentions_owners { live.to_json() } else { live.value.clone() };
+    match (payload.content_type, &parsed.value) {
+        (JSON_PATCH, Value::Array(operations)) if operations.len() > MAX_OPERATIONS => {
+            let limit = format!("The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}");
+            return Err(ApiError::too_large(format_args!("{limit}, got {}", operations.len())));
+        }
+        (JSON_PATCH, Value::Array(operations)) => {
+            patch::apply_operations(&mut value, operations).map_err(|_| ApiError::rejected())?;
+        }
+        (JSON_PATCH, _) => return Err(undecodable("json: cannot unmarshal object into Go value of type []handlers.jsonPatchOp".into())),
+        (MERGE_PATCH, patch @ Value::Object(_)) => json_patch::merge(&mut value, patch),
+        (_, patch @ Value::Object(_)) => patch::strategic::apply(call.kind().shape(), &mut value, patch)?,
+        _ => return Err(undecodable("json: cannot unmarshal array into Go value of type map[string]interface {}".into())),
+    }
+    let managed = take_managed(&mut value);
+    let invalid = |value: &Value, cause| Subject::new("", "", "").invalid(&[FieldError::invalid("patch", value.to_string(), cause)]);
+    let unknown = call.kind().normalize(&mut value).map_err(|cause| invalid(&value, cause))?;
+    call.judge_fields(&parsed.duplicates, &unknown, payload.bytes).map_err(|cause| invalid(&value, cause))?;
+    if call.kind().custom().is_none() {
+        let differs = |field| value.has(field) && value[field] != live.value[field];
+        if differs("kind") || differs("apiVersion") {
+            let cause = format!("no kind {} is registered for version {}", value["kind"], value["apiVersion"]);
+            return Err(invalid(&value, cause));
+        }
+        call.kind().label(&mut value);
+    }
+    call.place(&mut value)?;
+    Ok(Sent { value, managed })
+}
+
+fn applied(call: &Call, live: Option<&Object>, payload: Payload) -> Result<Object> {
+    let kind = call.kind();
+    let parsed = json::parse_yaml(payload.bytes, call.is_strict());
+    let parsed = parsed.map_err(|cause| ApiError::bad_request(format_args!("error decoding YAML: {cause}")))?;
+    call.judge_fields(&parsed.duplicates, &[], payload.bytes)
+        .map_err(|cause| ApiError::bad_request(format_args!("error strict decoding YAML: {cause}")))?;
+    let config = parsed.value;
+    let (group, version) = crate::registry::split_api_version(config.text("apiVersion"));
+    if config["kind"] != *kind.name || group != kind.group {
+        return Err(ApiError::bad_request(format_args!("invalid object type: {group}/{version}, Kind={}", config.text("kind"))));
+    }
+    if version != kind.version {
+        return Err(ApiError::bad_request(format_args!(
+            "Incorrect version specified in apply patch. Specified patch version: {}, expected: {}",
+            config.text("apiVersion"),
+            kind.api_version
+        )));
+    }
+    if config.has("metadata.managedFields") {
+        return Err(ApiError::bad_request("metadata.managedFields must be nil"));
+    }
+
+    let time = call.server.now();
+    let manager = call.field_manager(&time);
+    let mut base = live.cloned().unwrap_or_else(|| Object::new(kind.zero().clone()));
+    if live.is_some() && base.managed.is_empty() {
+        Manager { name: "before-first-apply", ..manager }.update(kind.zero(), &base.value, &mut base.managed);
+    }
+    let mut object = manager.apply(&base, config, call.query.flag("force"))?;
+    kind.normalize(&mut object.value).map_err(|cause| {
+        let object = format!("{}/{}; {}", call.namespace, call.name, kind.gvk());
+        ApiError::unclassified(format_args!("failed to convert new object ({object}) to proper version: {cause}"))
+    })?;
+    if live.is_none() && object.value.has("metadata.uid") {
+        return Err(call.subject().conflict(format_args!(
+            "uid mismatch: the provided object specified UID {}, and no existing object was found",
+            object.value.text("metadata.uid")
+        )));
+    }
+    call.place(&mut object.value)?;
+    Ok(object)
+}

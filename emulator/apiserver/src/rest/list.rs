@@ -1,0 +1,173 @@
+//! Listing: selectors, resource versions and pages.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use http::Response;
+use kubestage_sim::Body;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Call, convert};
+use crate::field::Report;
+use crate::json::{self, Json};
+use crate::selector::{FieldTerm, LabelSelector, parse_fields};
+use crate::status::{ApiError, Result, Subject};
+use crate::store::{Expired, Filter, Stored};
+use crate::web::Query;
+
+pub(crate) struct Page {
+    pub(crate) items: Vec<Arc<Stored>>,
+    pub(crate) resource_version: u64,
+    pub(crate) token: Option<String>,
+    pub(crate) remaining: Option<usize>,
+}
+
+/// Where the next page starts. Version 0 means the newest.
+#[derive(Default, Serialize, Deserialize)]
+struct Token {
+    rv: u64,
+    after: String,
+}
+
+impl Token {
+    fn encode(&self) -> String {
+        let mut bytes = Vec::new();
+        json::write(&mut bytes, self);
+        BASE64_URL_SAFE_NO_PAD.encode(bytes)
+    }
+
+    fn decode(text: &str) -> Result<Self> {
+        let token = BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        token.ok_or_else(|| ApiError::bad_request("invalid continue token: continue key is not valid"))
+    }
+}
+
+pub(super) async fn list(call: Call<'_>) -> Result<Response<Body>> {
+    call.format.list(call.resource, &page(&call).await?, call.server.clock.now())
+}
+
+pub(super) async fn page(call: &Call<'_>) -> Result<Page> {
+    let (query, filter) = (call.query, filter(call)?);
+    check_options(query, false)?;
+    let asked = version_of(query)?;
+    let limit = query.int("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|limit| *limit > 0);
+    let start = match (query.get("continue"), query.get("resourceVersionMatch")) {
+        ("", "Exact") => Token { rv: asked, ..Token::default() },
+        ("", "") if limit.is_some() => Token { rv: asked, ..Token::default() },
+        ("", _) => Token::default(),
+        _ if asked != 0 => return Err(ApiError::bad_request("specifying resource version is not allowed when using continue")),
+        (token, _) => Token::decode(token)?,
+    };
+    // Version 0 asks the real server's cache, which does not page.
+    let limit = limit.filter(|_| query.get("resourceVersion") != "0" || !start.after.is_empty());
+    reached(call, asked).await?;
+
+    let mut page = {
+        let mut store = call.server.store.lock();
+        let resource_version = if start.rv == 0 { store.resource_version } else { start.rv };
+        let matching = store.collection(&call.resource.collection).list(&filter, resource_version, &start.after);
+        let mut matching = matching.map_err(|expired| too_old(&start, &expired))?;
+        let items: Vec<_> = matching.by_ref().take(limit.unwrap_or(usize::MAX)).cloned().collect();
+        let last = items.last().filter(|_| matching.next().is_some());
+        let token = last.map(|last| Token { rv: resource_version, after: last.key.to_string() }.encode());
+        let remaining = (token.is_some() && !filter.is_selective()).then(|| 1 + matching.count());
+        Page { items, resource_version, token, remaining }
+    };
+    convert::view_all(call.server, call.resource, &mut page.items).await?;
+    Ok(page)
+}
+
+fn too_old(start: &Token, _: &Expired) -> ApiError {
+    let message = match start.after.as_str() {
+        "" => "The resourceVersion for the provided list is too old.",
+        _ => "The provided continue parameter is too old to display a consistent list result. \
+              You can start a new list without the continue parameter.",
+    };
+    ApiError::new(410, "Expired", message)
+}
+
+/// The `resourceVersion` parameter, or 0.
+pub(super) fn version_of(query: &Query) -> Result<u64> {
+    match query.get("resourceVersion") {
+        "" => Ok(0),
+        text => text.parse().map_err(|_| {
+            let cause = format!("strconv.ParseUint: parsing {text:?}: invalid syntax");
+            ApiError::unclassified(format_args!("resourceVersion: Invalid value: {text:?}: {cause}"))
+        }),
+    }
+}
+
+/// Gives a version from the future the three seconds that the real server does, and then refuses it.
+pub(super) async fn reached(call: &Call<'_>, version: u64) -> Result<()> {
+    let current = || call.server.store.lock().resource_version;
+    if version == 0 || version <= current() {
+        return Ok(());
+    }
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    if version <= current() {
+        return Ok(());
+    }
+    let error = ApiError::new(504, "Timeout", format_args!("Timeout: Too large resource version: {version}, current: {}", current()));
+    Err(error.with_cause(json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"})).retry_after(1))
+}
+
+pub(super) fn filter(call: &Call) -> Result<Filter> {
+    let resource = call.resource;
+    let labels = LabelSelector::parse(call.query.get("labelSelector")).map_err(ApiError::bad_request)?;
+    let mut fields = parse_fields(call.query.get("fieldSelector")).map_err(ApiError::bad_request)?;
+    for FieldTerm { field, .. } in &mut fields {
+        let declared = |version: &crate::crd::Version| {
+            version.spec.list("selectableFields").iter().any(|each| each.text("jsonPath").strip_prefix('.') == Some(field))
+        };
+        let builtin = resource.rules.fields.iter().map(|entry| entry.split_once(": ").unwrap_or((entry, entry)));
+        if let Some((_, path)) = builtin.clone().find(|(label, _)| label == field) {
+            *field = path.to_owned();
+        } else if field == "metadata.name"
+            || (field == "metadata.namespace" && (resource.namespaced || resource.rules.fields.is_empty()))
+            || resource.kind.custom().is_some_and(declared)
+        {
+            continue;
+        } else if resource.rules.fields.is_empty() && resource.definition.is_none() {
+            let known = r#"only "metadata.name", "metadata.namespace""#;
+            return Err(ApiError::bad_request(format_args!("{field:?} is not a known field selector: {known}")));
+        } else {
+            return Err(ApiError::bad_request(format_args!("field label not supported: {field}")));
+        }
+    }
+    if !call.name.is_empty() {
+        fields.push(FieldTerm { field: "metadata.name".to_owned(), value: call.name.to_owned(), equal: true });
+    }
+    Ok(Filter { labels, fields, of_pods: resource.collection == "pods", ..Filter::in_namespace(call.namespace) })
+}
+
+pub(super) fn check_options(query: &Query, watch: bool) -> Result<()> {
+    let (version, matching) = (query.get("resourceVersion"), query.get("resourceVersionMatch"));
+    let streams = query.find("sendInitialEvents").is_some();
+    let (options, report) = (json!({"resourceVersionMatch": matching}), Report::default());
+    let options = report.root(&options);
+    let field = options.get("resourceVersionMatch");
+    if watch && streams && matching != "NotOlderThan" {
+        field.forbidden("sendInitialEvents requires setting resourceVersionMatch to NotOlderThan");
+    }
+    if !matching.is_empty() {
+        if watch && !streams {
+            field.forbidden("resourceVersionMatch is forbidden for watch unless sendInitialEvents is provided");
+        } else if !watch && version.is_empty() {
+            field.forbidden("resourceVersionMatch is forbidden unless resourceVersion is provided");
+        }
+        if !query.get("continue").is_empty() {
+            field.forbidden("resourceVersionMatch is forbidden when continue is provided");
+        }
+        field.one_of(if watch { &["NotOlderThan"] } else { &["Exact", "NotOlderThan", ""] });
+        if !watch && matching == "Exact" && version == "0" {
+            field.forbidden(r#"resourceVersionMatch "exact" is forbidden for resourceVersion "0""#);
+        }
+    }
+    if streams && !watch {
+        options.get("sendInitialEvents").forbidden("sendInitialEvents is forbidden for list");
+    }
+    Subject::new("meta.k8s.io", "ListOptions", "").check(&report.errors.take())
+}

@@ -1,0 +1,103 @@
+//! The stage between the two kinds of admission: what the server itself sets, and validation.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::Call;
+use crate::field::Report;
+use crate::json::Json;
+use crate::kinds::{self, meta};
+use crate::status::{ApiError, Result};
+
+/// Metadata that only the server sets.
+pub(super) const SYSTEM_FIELDS: [&str; 5] = [
+    "metadata.uid",
+    "metadata.creationTimestamp",
+    "metadata.deletionTimestamp",
+    "metadata.deletionGracePeriodSeconds",
+    "metadata.selfLink",
+];
+
+impl Call<'_> {
+    pub(super) fn drop_repeated_owners(&self, value: &mut Value, after_admission: bool) {
+        if value.list("metadata.ownerReferences").len() < 2 {
+            return;
+        }
+        let (mut seen, mut repeated) = (BTreeSet::new(), Vec::new());
+        value.retain("metadata.ownerReferences", |owner| {
+            let is_new = seen.insert(owner.to_string());
+            repeated.extend((!is_new).then(|| owner.text("uid").to_owned()));
+            is_new
+        });
+        if !repeated.is_empty() {
+            self.warn(format!(
+                ".metadata.ownerReferences contains duplicate entries{}; API server dedups owner references in 1.20+, and may \
+                 reject such requests as early as 1.24; please fix your requests; duplicate UID(s) observed: {}",
+                if after_admission { " after mutating admission happens" } else { "" },
+                repeated.join(", ")
+            ));
+        }
+    }
+
+    pub(super) fn prepare_create(&self, value: &mut Value) -> Result<()> {
+        let (kind, rules) = (&self.resource.kind, &self.resource.rules);
+        value.set("metadata.uid", self.server.new_uid());
+        value.set("metadata.creationTimestamp", self.server.now());
+        if self.resource.subresource("status").is_some() && !rules.created_with_status {
+            value.copy_from(kind.zero(), "status");
+        }
+        if !rules.generation.is_empty() {
+            value.set("metadata.generation", 1);
+        }
+        (rules.prepare)(self, value, None)?;
+        self.validate(value, None)
+    }
+
+    pub(super) fn prepare_update(&self, value: &mut Value, old: &Value) -> Result<()> {
+        let rules = &self.resource.rules;
+        for path in ["metadata.generation", "metadata.creationTimestamp"] {
+            value.copy_from(old, path);
+        }
+        for path in ["metadata.uid", "metadata.deletionGracePeriodSeconds"] {
+            if !value.has(path) {
+                value.copy_from(old, path);
+            }
+        }
+        if old.is_terminating() {
+            value.copy_from(old, "metadata.deletionTimestamp");
+        }
+        if self.subresource == "status" {
+            kinds::restore(value, old, rules.status_keeps);
+            (rules.prepare_status)(self, value, old);
+        } else {
+            if self.resource.subresource("status").is_some() && self.subresource != "approval" {
+                value.copy_from(old, "status");
+            }
+            (rules.prepare)(self, value, Some(old))?;
+            if rules.generation.iter().any(|path| kinds::differs(value, old, path)) {
+                value.set("metadata.generation", old.int("metadata.generation") + 1);
+            }
+        }
+        self.validate(value, Some(old))
+    }
+
+    fn validate(&self, value: &Value, old: Option<&Value>) -> Result<()> {
+        let (kind, rules, report) = (&self.resource.kind, &self.resource.rules, Report::default());
+        let object = report.root(value);
+        meta::validate(&object.get("metadata"), self.resource, old.map(|old| &old["metadata"]));
+        match (kind.custom(), old) {
+            (Some(version), _) => version.validate(kind, &object, old, self.subresource == "status"),
+            (None, Some(old)) if matches!(self.subresource, "status" | "approval") => (rules.validate_status)(&object, old),
+            (None, _) => (rules.validate)(&object, old),
+        }
+        kind.subject(value.name()).check(&report.errors.take())?;
+        self.warnings.lock().append(&mut report.warnings.take());
+        Ok(())
+    }
+
+    /// etcd's own limit on a value, which the real server passes on.
+    pub(super) fn check_size(stored: &crate::store::Stored) -> Result<()> {
+        if stored.json.len() > 3 << 19 { Err(ApiError::unclassified("etcdserver: request is too large")) } else { Ok(()) }
+    }
+}

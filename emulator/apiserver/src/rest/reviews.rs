@@ -1,0 +1,106 @@
+//! Requests that are answered and not stored: token requests, and token and access reviews.
+
+use http::Response;
+use kubestage_sim::Body;
+use serde_json::{Value, json};
+
+use super::decode::Sent;
+use super::pods::admitted;
+use super::{Call, Payload};
+use crate::auth::{User, rbac, tokens};
+use crate::field::Report;
+use crate::json::Json;
+use crate::status::{ApiError, Result, Subject};
+use crate::web::Target;
+
+pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Response<Body>> {
+    let mut review = call.record(None, Sent { value: admitted(call, payload).await?, managed: None }).to_json();
+    review["status"] = match call.kind().name.as_str() {
+        "TokenRequest" => request_token(&call, &mut review)?,
+        "TokenReview" => review_token(&call, &review["spec"])?,
+        "SelfSubjectReview" => {
+            review["metadata"] = json!({"creationTimestamp": call.server.now()});
+            json!({"userInfo": call.user.to_json()})
+        }
+        "SelfSubjectRulesReview" => match review.text("spec.namespace") {
+            "" => return Err(ApiError::bad_request("no namespace on request")),
+            namespace => rbac::rules_review(call.server, call.user, namespace),
+        },
+        _ => review_access(&call, &review)?,
+    };
+    Ok(call.format.value(201, call.kind().shape(), &review))
+}
+
+fn request_token(call: &Call, request: &mut Value) -> Result<Value> {
+    let account = call.require()?.value();
+    let report = Report::default();
+    let root = report.root(request);
+    let seconds = root.get("spec.expirationSeconds");
+    if seconds.int() < 600 {
+        seconds.invalid("may not specify a duration less than 10 minutes");
+    } else if seconds.int() > 1 << 32 {
+        seconds.invalid("may not specify a duration larger than 2^32 seconds");
+    }
+    call.kind().subject("").check(&report.errors.take())?;
+    request.set("metadata.name", call.name);
+    request.set("metadata.creationTimestamp", call.server.now());
+    request.set_default("spec.audiences", json!([tokens::ISSUER]));
+    tokens::issue(call.server, &account, &request["spec"])
+}
+
+fn review_token(call: &Call, spec: &Value) -> Result<Value> {
+    if !spec.has("token") {
+        return Err(ApiError::bad_request("token is required for TokenReview in authentication"));
+    }
+    let audiences = if spec.has("audiences") { spec.texts("audiences").collect() } else { vec![tokens::ISSUER] };
+    Ok(match tokens::verify(call.server, spec.text("token"), &audiences) {
+        Ok((user, audiences)) => json!({"authenticated": true, "user": user.to_json(), "audiences": audiences}),
+        Err(None) => json!({"user": {}, "error": "invalid bearer token"}),
+        Err(Some(cause)) => json!({"user": {}, "error": format!("[invalid bearer token, {cause}]")}),
+    })
+}
+
+fn review_access(call: &Call, review: &Value) -> Result<Value> {
+    let (kind, report) = (call.kind(), Report::default());
+    let root = report.root(review);
+    let (spec, own) = (root.get("spec"), kind.name == "SelfSubjectAccessReview");
+    let (resource, other) = (spec.get("resourceAttributes"), spec.get("nonResourceAttributes"));
+    match (resource.is_set(), other.is_set()) {
+        (true, true) => other.invalid("cannot be specified in combination with resourceAttributes"),
+        (false, false) => resource.invalid("exactly one of nonResourceAttributes or resourceAttributes must be specified"),
+        _ => {}
+    }
+    if !own && !spec.has("user") && !spec.has("groups") {
+        spec.get("user").invalid_value("", "at least one of user or group must be specified");
+    }
+    if review.entries("metadata").any(|(key, _)| key != "managedFields" && key != "namespace") {
+        root.get("metadata").invalid(if call.namespace.is_empty() { "must be empty" } else { "must be empty except for namespace" });
+    }
+    if !call.namespace.is_empty() {
+        if resource.is_set() && resource.text("namespace") != call.namespace {
+            resource.get("namespace").invalid_value(resource.text("namespace"), "must match metadata.namespace");
+        }
+        if other.is_set() {
+            other.invalid("disallowed on this kind of request");
+        }
+    }
+    Subject::new(&kind.group, if own { "" } else { &kind.name }, "").check(&report.errors.take())?;
+
+    let named = User::new(spec.text("user"), spec.value.texts("groups"));
+    let target = match resource.is_set() {
+        true => Target {
+            verb: resource.text("verb"),
+            group: resource.text("group"),
+            resource: resource.text("resource"),
+            subresource: resource.text("subresource"),
+            namespace: resource.text("namespace"),
+            name: resource.text("name"),
+            ..Target::default()
+        },
+        false => Target { verb: other.text("verb"), path: other.text("path"), ..Target::default() },
+    };
+    let decision = rbac::decide(call.server, if own { call.user } else { &named }, &target);
+    let mut status = json!({"allowed": decision.allowed});
+    status.set("reason", Some(decision.reason).filter(|reason| !reason.is_empty()));
+    Ok(status)
+}

@@ -1,0 +1,220 @@
+//! Brings JSON into the form that it has after a trip through a Go struct: checked for types, without
+//! unknown or empty fields, with canonical quantities and times, and with defaults.
+
+use kubestage_sim::{Quantity, QuantityFormat};
+use serde_json::Value;
+
+use super::builtin::JSON_SCHEMA;
+use super::{Scalar, Shape, Struct};
+use crate::field::Path;
+use crate::json::{self, Map};
+
+/// Normalizes `value` and returns the paths of the unknown fields that it dropped.
+pub(crate) fn with_defaults(shape: &Shape, value: &mut Value) -> Result<Vec<String>, String> {
+    run(shape, value, true)
+}
+
+pub(crate) fn without_defaults(shape: &Shape, value: &mut Value) -> Result<Vec<String>, String> {
+    run(shape, value, false)
+}
+
+fn run(shape: &Shape, value: &mut Value, defaults: bool) -> Result<Vec<String>, String> {
+    let mut walk = Walk { defaults, unknown: Vec::new() };
+    walk.value(shape, value, &Path::ROOT, "")?;
+    Ok(walk.unknown)
+}
+
+struct Walk {
+    defaults: bool,
+    unknown: Vec<String>,
+}
+
+impl Walk {
+    /// `owner` is the struct that holds the value, for errors.
+    fn value(&mut self, shape: &Shape, value: &mut Value, path: &Path, owner: &str) -> Result<(), String> {
+        if value.is_null() {
+            *value = zero(shape);
+        }
+        match (shape, &mut *value) {
+            (Shape::Any, _) | (_, Value::Null) => Ok(()),
+            (Shape::Scalar(scalar), _) => self.scalar(*scalar, value, path, owner),
+            (Shape::List(list), Value::Array(items)) => items
+                .iter_mut()
+                .enumerate()
+                .try_for_each(|(index, item)| self.value(&list.items, item, &path.index(index), owner)),
+            (Shape::Object(object), Value::Object(map)) => map
+                .iter_mut()
+                .try_for_each(|(key, item)| match &object.values {
+                    Some(values @ Shape::Named(..)) => self.value(values, item, &path.child(key), owner),
+                    values => self.value(values.as_ref().unwrap_or(&Shape::Any), item, &path.key(key), owner),
+                }),
+            (Shape::Named(named, _), Value::Object(map)) => {
+                let definition = named.definition();
+                self.fields(definition, map, path)?;
+                if let Some(set_defaults) = definition.set_defaults.filter(|_| self.defaults) {
+                    set_defaults(value);
+                }
+                Ok(())
+            }
+            _ => Err(mismatch(&go_name(shape), value, path, owner)),
+        }
+    }
+
+    fn fields(&mut self, definition: &Struct, map: &mut Map, path: &Path) -> Result<(), String> {
+        let mut outcome = Ok(());
+        map.retain(|key, value| {
+            let Some(property) = definition.property(key) else {
+                self.unknown.push(path.child(key).to_string());
+                return false;
+            };
+            if value.is_null() || outcome.is_err() {
+                return false;
+            }
+            outcome = self.value(&property.shape, value, &path.child(key), definition.name);
+            property.encoding.pointer && !value.is_null() || !is_empty(&property.shape, value)
+        });
+        outcome?;
+        for property in &definition.properties {
+            let default = property.default.as_ref().filter(|_| self.defaults);
+            if (property.encoding.always || default.is_some()) && !map.contains_key(&property.name) {
+                let mut value = default.cloned().unwrap_or_default();
+                if !property.encoding.pointer {
+                    self.value(&property.shape, &mut value, path, definition.name)?;
+                }
+                map.insert(property.name.clone(), value);
+            }
+        }
+        Ok(())
+    }
+
+    fn scalar(&mut self, scalar: Scalar, value: &mut Value, path: &Path, owner: &str) -> Result<(), String> {
+        let fits_32_bits = |number: &serde_json::Number| number.as_i64().is_some_and(|n| i32::try_from(n).is_ok());
+        match (scalar, &mut *value) {
+            (Scalar::Json, _)
+            | (Scalar::String | Scalar::IntOrString, Value::String(_))
+            | (Scalar::Bool | Scalar::SchemaOrBool, Value::Bool(_))
+            | (Scalar::Double, Value::Number(_))
+            | (Scalar::WrappedStrings | Scalar::SchemaOrStrings, Value::Array(_)) => {}
+            (Scalar::Int32 | Scalar::IntOrString, Value::Number(number)) if fits_32_bits(number) => {}
+            (Scalar::Int64, Value::Number(number)) if number.is_i64() => {}
+            (Scalar::Bytes, Value::String(text)) => *text = json::encode_base64(json::decode_base64(text)?),
+            (Scalar::Time | Scalar::MicroTime, Value::String(text)) => *value = time(text, scalar)?,
+            (Scalar::Quantity | Scalar::ResourceQuantity, _) => {
+                let round = scalar == Scalar::ResourceQuantity && self.defaults;
+                *value = match &*value {
+                    Value::String(text) => quantity(text.trim(), round),
+                    other => quantity(&other.to_string(), round),
+                }?
+                .into();
+            }
+            (Scalar::SchemaOrArray, Value::Array(items)) => {
+                items.iter_mut().try_for_each(|item| self.value(&JSON_SCHEMA, item, path, owner))?;
+            }
+            (Scalar::SchemaOrArray | Scalar::SchemaOrBool | Scalar::SchemaOrStrings, Value::Object(_)) => {
+                // Go decodes these with a decoder of their own, which does not report unknown fields.
+                let known = self.unknown.len();
+                self.value(&JSON_SCHEMA, value, path, owner)?;
+                self.unknown.truncate(known);
+            }
+            _ => return Err(mismatch(&go_name(&Shape::Scalar(scalar)), value, path, owner)),
+        }
+        Ok(())
+    }
+}
+
+fn zero(shape: &Shape) -> Value {
+    match shape {
+        Shape::Named(..) => Value::Object(Map::new()),
+        Shape::Scalar(Scalar::String) => "".into(),
+        Shape::Scalar(Scalar::Bool) => false.into(),
+        Shape::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Double | Scalar::IntOrString) => 0.into(),
+        Shape::Scalar(Scalar::Quantity | Scalar::ResourceQuantity) => "0".into(),
+        _ => Value::Null,
+    }
+}
+
+fn is_empty(shape: &Shape, value: &Value) -> bool {
+    match (shape, value) {
+        (_, Value::Null) => true,
+        (Shape::Named(..) | Shape::Scalar(Scalar::Json | Scalar::IntOrString), _) => false,
+        (_, Value::Bool(flag)) => !flag,
+        (_, Value::Number(number)) => number.as_i64() == Some(0),
+        (_, Value::String(text)) => text.is_empty(),
+        (_, Value::Array(items)) => items.is_empty(),
+        (_, Value::Object(map)) => map.is_empty(),
+    }
+}
+
+fn time(text: &str, scalar: Scalar) -> Result<Value, String> {
+    let micro = scalar == Scalar::MicroTime;
+    let fraction = text.split_once('.').map(|(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
+    let well_formed = text.as_bytes().get(10) == Some(&b'T') && (!micro || fraction == Some(6));
+    let Some(time) = text.parse::<jiff::Timestamp>().ok().filter(|_| well_formed) else {
+        let layout = if micro { "2006-01-02T15:04:05.000000Z07:00" } else { "2006-01-02T15:04:05Z07:00" };
+        let (rest, expected) = match (text.get(..4).is_some_and(|year| year.parse::<u16>().is_ok()), text.get(19..)) {
+            (false, _) => (text, "2006"),
+            (true, Some(rest)) => (rest, if micro && fraction != Some(6) { ".000000" } else { "Z07:00" }),
+            (true, None) => (text.get(10..).unwrap_or_default(), "T"),
+        };
+        return Err(format!("parsing time {text:?} as {layout:?}: cannot parse {rest:?} as {expected:?}"));
+    };
+    Ok(match (text.starts_with("0001-01-01T00:00:00"), micro) {
+        (true, _) => Value::Null,
+        (false, true) => format!("{time:.6}").into(),
+        (false, false) => json::timestamp(time).into(),
+    })
+}
+
+fn quantity(text: &str, round: bool) -> Result<String, String> {
+    let mut amount: Quantity = text.parse().map_err(|error: kubestage_sim::QuantityError| error.to_string())?;
+    let milli = amount.milli_value();
+    if round && milli.unsigned_abs() < i64::MAX as u64 && Quantity::from_milli(milli, amount.format()) != amount {
+        amount = Quantity::from_milli(milli, amount.format());
+    } else if keeps_its_spelling(text, amount) {
+        return Ok(text.to_owned());
+    }
+    Ok(amount.to_string())
+}
+
+/// Kubernetes takes a fraction of exactly three digits, such as `1.250`, to be canonical already.
+fn keeps_its_spelling(text: &str, amount: Quantity) -> bool {
+    let Some((whole, rest)) = text.split_once('.') else { return false };
+    let fraction = rest.trim_end_matches(char::is_alphabetic);
+    amount.format() == QuantityFormat::DecimalSi
+        && fraction.len() == 3
+        && fraction != "000"
+        && !whole.trim_start_matches(['+', '-', '0']).is_empty()
+        && !rest.ends_with('n')
+}
+
+fn go_name(shape: &Shape) -> String {
+    match shape {
+        Shape::Named(named, _) => named.name.rmatch_indices('.').nth(1).map_or("", |(at, _)| &named.name[at + 1..]).into(),
+        Shape::List(list) => format!("[]{}", go_name(&list.items)),
+        Shape::Object(map) => match &map.values {
+            Some(Shape::Scalar(Scalar::ResourceQuantity)) => "v1.ResourceList".to_owned(),
+            values => format!("map[string]{}", values.as_ref().map(go_name).unwrap_or_default()),
+        },
+        Shape::Scalar(Scalar::Bool) => "bool".to_owned(),
+        Shape::Scalar(Scalar::Int32 | Scalar::IntOrString) => "int32".to_owned(),
+        Shape::Scalar(Scalar::Int64) => "int64".to_owned(),
+        Shape::Scalar(Scalar::Double) => "float64".to_owned(),
+        Shape::Scalar(Scalar::Bytes) => "[]uint8".to_owned(),
+        _ => "string".to_owned(),
+    }
+}
+
+fn mismatch(wanted: &str, value: &Value, path: &Path, owner: &str) -> String {
+    let found = match value {
+        Value::Number(number) if wanted.starts_with("int") => format!("number {number}"),
+        Value::Number(_) => "number".to_owned(),
+        Value::Bool(_) => "bool".to_owned(),
+        Value::Array(_) => "array".to_owned(),
+        Value::Object(_) => "object".to_owned(),
+        _ => "string".to_owned(),
+    };
+    match owner.rsplit('.').next().filter(|owner| !owner.is_empty()) {
+        Some(owner) => format!("json: cannot unmarshal {found} into Go struct field {owner}.{} of type {wanted}", path.names()),
+        None => format!("json: cannot unmarshal {found} into Go value of type {wanted}"),
+    }
+}

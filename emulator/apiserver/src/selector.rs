@@ -1,0 +1,234 @@
+//! Label and field selectors.
+
+use std::fmt;
+use std::iter::Peekable;
+
+use serde_json::Value;
+
+use crate::field::FieldError;
+use crate::json::Json;
+use crate::names;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LabelSelector(Vec<Requirement>);
+
+#[derive(Clone, Debug)]
+struct Requirement {
+    key: String,
+    test: Test,
+}
+
+#[derive(Clone, Debug)]
+enum Test {
+    Equals(String),
+    In(Vec<String>),
+    NotIn(Vec<String>),
+    Exists,
+    Missing,
+    Greater(i64),
+    Less(i64),
+}
+
+impl LabelSelector {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let mut tokens = tokens(text).peekable();
+        let mut requirements = Vec::new();
+        while let Some(&token) = tokens.peek() {
+            if token != "!" && !is_identifier(token) {
+                return Err(format!("found '{token}', expected: !, identifier, or 'end of string'"));
+            }
+            requirements.push(requirement(&mut tokens).map_err(|error| format!("unable to parse requirement: {error}"))?);
+            match (tokens.next(), tokens.peek().copied().unwrap_or_default()) {
+                (None, _) => {}
+                (Some(","), next) if next == "!" || is_identifier(next) => {}
+                (Some(","), next) => return Err(format!("found '{next}', expected: identifier after ','")),
+                (Some(other), _) => return Err(format!("found '{other}', expected: ',' or 'end of string'")),
+            }
+        }
+        Ok(Self(requirements))
+    }
+
+    /// From the `matchLabels` and `matchExpressions` of a valid object. Null selects everything.
+    pub(crate) fn from_json(selector: &Value) -> Self {
+        let labels = selector.entries("matchLabels");
+        let labels = labels.map(|(key, value)| Requirement { key: key.clone(), test: Test::Equals(value.text("").into()) });
+        let expressions = selector.list("matchExpressions").iter().map(|expression| {
+            let mut values: Vec<_> = expression.texts("values").map(str::to_owned).collect();
+            values.sort();
+            let test = match expression.text("operator") {
+                "NotIn" => Test::NotIn(values),
+                "Exists" => Test::Exists,
+                "DoesNotExist" => Test::Missing,
+                _ => Test::In(values),
+            };
+            Requirement { key: expression.text("key").to_owned(), test }
+        });
+        let mut requirements: Vec<_> = labels.chain(expressions).collect();
+        requirements.sort_by(|a, b| a.key.cmp(&b.key));
+        Self(requirements)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.0.iter().all(|Requirement { key, test }| {
+            let value = label(key);
+            let among = |values: &[String]| values.iter().any(|each| Some(each.as_str()) == value);
+            let number = || value.and_then(|value| value.parse::<i64>().ok());
+            match test {
+                Test::Equals(wanted) => value == Some(wanted),
+                Test::In(values) => among(values),
+                Test::NotIn(values) => !among(values),
+                Test::Exists => value.is_some(),
+                Test::Missing => value.is_none(),
+                Test::Greater(bound) => number().is_some_and(|number| number > *bound),
+                Test::Less(bound) => number().is_some_and(|number| number < *bound),
+            }
+        })
+    }
+
+    /// Whether the labels of `object` match.
+    pub(crate) fn selects(&self, object: &Value) -> bool {
+        self.matches(|key| object.at("metadata.labels")[key].as_str())
+    }
+}
+
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, Requirement { key, test }) in self.0.iter().enumerate() {
+            f.write_str(if index == 0 { "" } else { "," })?;
+            match test {
+                Test::Equals(value) => write!(f, "{key}={value}"),
+                Test::In(values) => write!(f, "{key} in ({})", values.join(",")),
+                Test::NotIn(values) => write!(f, "{key} notin ({})", values.join(",")),
+                Test::Exists => write!(f, "{key}"),
+                Test::Missing => write!(f, "!{key}"),
+                Test::Greater(bound) => write!(f, "{key}>{bound}"),
+                Test::Less(bound) => write!(f, "{key}<{bound}"),
+            }?;
+        }
+        Ok(())
+    }
+}
+
+const SYMBOLS: [char; 7] = ['=', '!', '(', ')', ',', '>', '<'];
+
+fn is_identifier(token: &str) -> bool {
+    !token.is_empty() && !token.starts_with(SYMBOLS)
+}
+
+fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        text = text.trim_ascii_start();
+        let length = match text.find(|c: char| c.is_ascii_whitespace() || SYMBOLS.contains(&c)) {
+            Some(0) if text.starts_with("==") || text.starts_with("!=") => 2,
+            Some(0) => 1,
+            end => end.unwrap_or(text.len()),
+        };
+        let token;
+        (token, text) = text.split_at(length);
+        Some(token).filter(|token| !token.is_empty())
+    })
+}
+
+fn requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<Requirement, String> {
+    let negated = tokens.next_if_eq(&"!").is_some();
+    let key = tokens.next().unwrap_or_default();
+    if !is_identifier(key) {
+        return Err(format!("found '{key}', expected: identifier"));
+    }
+    if let problems @ [_, ..] = &names::qualified_name(key)[..] {
+        return Err(FieldError::invalid("", key, problems.join("; ")).to_string());
+    }
+    let requirement = |test| Ok(Requirement { key: key.to_owned(), test });
+    let Some(operator) = tokens.next_if(|token| !negated && *token != ",") else {
+        return requirement(if negated { Test::Missing } else { Test::Exists });
+    };
+    let values = match operator {
+        "in" | "notin" => value_list(tokens)?,
+        "=" | "==" | "!=" | ">" | "<" => match tokens.next_if(|token| *token != ",") {
+            Some(token) if !is_identifier(token) => return Err(format!("found '{token}', expected: identifier")),
+            token => vec![token.unwrap_or_default().to_owned()],
+        },
+        _ => return Err(format!("found '{operator}', expected: in, notin, =, ==, !=, gt, lt")),
+    };
+    for (index, value) in values.iter().enumerate() {
+        if let problems @ [_, ..] = &names::label_value(value)[..] {
+            return Err(FieldError::invalid(format!("values[{index}][{key}]"), &**value, problems.join("; ")).to_string());
+        }
+    }
+    let bound = || {
+        let detail = "for 'Gt', 'Lt' operators, the value must be an integer";
+        values[0].parse().map_err(|_| FieldError::invalid("values[0]", &*values[0], detail).to_string())
+    };
+    requirement(match operator {
+        ">" => Test::Greater(bound()?),
+        "<" => Test::Less(bound()?),
+        "notin" | "!=" => Test::NotIn(values),
+        _ => Test::In(values),
+    })
+}
+
+/// `(a, b)`, where a gap stands for the empty value.
+fn value_list<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<Vec<String>, String> {
+    match tokens.next().unwrap_or_default() {
+        "(" => {}
+        other => return Err(format!("found '{other}' expected: '('")),
+    }
+    let mut values = Vec::new();
+    loop {
+        values.push(tokens.next_if(|token| is_identifier(token)).unwrap_or_default().to_owned());
+        match tokens.next().unwrap_or_default() {
+            "," => {}
+            ")" => return Ok(values),
+            other => return Err(format!("found '{other}', expected: ',' or ')'")),
+        }
+    }
+}
+
+/// One term of a field selector.
+#[derive(Clone, Debug)]
+pub(crate) struct FieldTerm {
+    pub(crate) field: String,
+    pub(crate) value: String,
+    pub(crate) equal: bool,
+}
+
+pub(crate) fn parse_fields(text: &str) -> Result<Vec<FieldTerm>, String> {
+    let mut escaped = false;
+    let terms = text.split(|c| {
+        let splits = c == ',' && !escaped;
+        escaped = c == '\\' && !escaped;
+        splits
+    });
+    let terms = terms.filter(|term| !term.is_empty()).map(|term| {
+        let (field, value) =
+            term.split_once('=').ok_or_else(|| format!("invalid selector: '{text}'; can't understand '{term}'"))?;
+        let (field, value, equal) = match field.strip_suffix('!') {
+            Some(field) => (field, value, false),
+            None => (field, value.strip_prefix('=').unwrap_or(value), true),
+        };
+        Ok(FieldTerm { field: field.to_owned(), value: unescape(value)?, equal })
+    });
+    terms.collect()
+}
+
+fn unescape(text: &str) -> Result<String, String> {
+    let (mut value, mut chars) = (String::new(), text.chars());
+    while let Some(c) = chars.next() {
+        value.push(match c {
+            '\\' => match chars.next() {
+                Some(c @ ('\\' | ',' | '=')) => c,
+                other => {
+                    let other = other.map(String::from).unwrap_or_default();
+                    return Err(format!("invalid field selector: invalid escape sequence: \\{other}"));
+                }
+            },
+            '=' => return Err("invalid field selector: unescaped character in value: 61".to_owned()),
+            c => c,
+        });
+    }
+    Ok(value)
+}

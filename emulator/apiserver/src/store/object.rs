@@ -1,0 +1,200 @@
+//! Objects in their two forms: a JSON tree while a request works on them, and bytes at rest.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use crate::json::{self, Json};
+use crate::ownership::entry::{self, Entry};
+
+const MANAGED_FIELDS: &[u8] = br#","managedFields":"#;
+
+/// An object being written. Its `managedFields` are often half of it, and are kept out of the tree.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Object {
+    pub(crate) value: Value,
+    pub(crate) managed: Vec<Entry>,
+}
+
+impl Object {
+    pub(crate) fn new(value: Value) -> Self {
+        Self { value, managed: Vec::new() }
+    }
+
+    /// Splits a whole object. Malformed `managedFields` are dropped.
+    pub(crate) fn from_json(mut value: Value) -> Self {
+        let managed = value.unset("metadata.managedFields").and_then(|list| entry::parse(&json::to_bytes(&list)));
+        Self { value, managed: managed.unwrap_or_default() }
+    }
+
+    /// The whole object.
+    pub(crate) fn to_json(&self) -> Value {
+        let mut value = self.value.clone();
+        value.set("metadata.managedFields", entry::to_json(&self.managed));
+        value
+    }
+}
+
+/// Where things are in the bytes, which run `{type meta, "metadata": {..., version, managed fields}, rest}`.
+#[derive(Clone, Debug, Default)]
+struct Layout {
+    /// The start of `"metadata"`.
+    body: usize,
+    labels: Range<usize>,
+    version: Range<usize>,
+    /// The closing brace of the metadata.
+    metadata_end: usize,
+}
+
+/// An object at rest. Responses and watch events share its bytes.
+#[derive(Debug, Default)]
+pub(crate) struct Stored {
+    /// `namespace/name`, or the name alone.
+    pub(crate) key: Arc<str>,
+    /// Zero if it has none.
+    pub(crate) resource_version: u64,
+    pub(crate) json: Bytes,
+    /// The schema that the bytes follow; see `Resource::schema_id`.
+    pub(crate) schema_id: u64,
+    pub(crate) terminating: bool,
+    /// The two fields of a pod that large numbers of watches select on.
+    pub(crate) node: Box<str>,
+    pub(crate) phase: Box<str>,
+    layout: Layout,
+    typed: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+pub(crate) fn key(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { name.to_owned() } else { [namespace, "/", name].concat() }
+}
+
+fn write_entry(out: &mut Vec<u8>, key: &str, value: &Value) -> Range<usize> {
+    out.push(b',');
+    json::write(out, key);
+    out.push(b':');
+    let start = out.len();
+    json::write(out, value);
+    start..out.len()
+}
+
+impl Stored {
+    /// Serializes an object without its resource version.
+    pub(crate) fn encode(object: &Object, schema_id: u64) -> Self {
+        let (value, mut layout) = (&object.value, Layout::default());
+        let mut out = Vec::with_capacity(2048);
+        out.extend_from_slice(br#"{"kind":"#);
+        json::write(&mut out, &value["kind"]);
+        write_entry(&mut out, "apiVersion", &value["apiVersion"]);
+        layout.body = out.len() + 1;
+        out.extend_from_slice(br#","metadata":{"name":"#);
+        json::write(&mut out, value.name());
+        for (key, item) in value.entries("metadata") {
+            match key.as_str() {
+                "name" | "resourceVersion" | "managedFields" => {}
+                "labels" => layout.labels = write_entry(&mut out, key, item),
+                _ => drop(write_entry(&mut out, key, item)),
+            }
+        }
+        layout.version = out.len()..out.len();
+        if !object.managed.is_empty() {
+            out.extend_from_slice(MANAGED_FIELDS);
+            entry::write(&object.managed, &mut out);
+        }
+        layout.metadata_end = out.len();
+        out.push(b'}');
+        for (key, item) in value.entries("").filter(|(key, _)| !matches!(key.as_str(), "kind" | "apiVersion" | "metadata")) {
+            write_entry(&mut out, key, item);
+        }
+        out.push(b'}');
+        let pod_field = |path| if value["kind"] == "Pod" { value.text(path).into() } else { Box::default() };
+        Self {
+            key: key(value.namespace(), value.name()).into(),
+            json: out.into(),
+            schema_id,
+            terminating: value.is_terminating(),
+            node: pod_field("spec.nodeName"),
+            phase: pod_field("status.phase"),
+            layout,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn with_version(&self, resource_version: u64) -> Arc<Self> {
+        let field = if resource_version == 0 { String::new() } else { format!(r#","resourceVersion":"{resource_version}""#) };
+        let (before, after) = self.around_version();
+        let version = before.len()..before.len() + field.len();
+        let metadata_end = self.layout.metadata_end - self.layout.version.end + version.end;
+        Arc::new(Self {
+            key: self.key.clone(),
+            resource_version,
+            json: [before, field.as_bytes(), after].concat().into(),
+            node: self.node.clone(),
+            phase: self.phase.clone(),
+            layout: Layout { version, metadata_end, ..self.layout.clone() },
+            typed: OnceLock::new(),
+            ..*self
+        })
+    }
+
+    fn around_version(&self) -> (&[u8], &[u8]) {
+        (&self.json[..self.layout.version.start], &self.json[self.layout.version.end..])
+    }
+
+    pub(crate) fn equals_but_for_version(&self, other: &Self) -> bool {
+        self.around_version() == other.around_version()
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        self.key.split_once('/').map_or("", |(namespace, _)| namespace)
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.key.split_once('/').map_or(&self.key, |(_, name)| name)
+    }
+
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        // Valid labels need no escapes, so every second piece between quotes is a key or a value.
+        let mut strings = self.json[self.layout.labels.clone()].split(|byte| *byte == b'"').skip(1).step_by(2);
+        while let (Some(each), Some(value)) = (strings.next(), strings.next()) {
+            if each == key.as_bytes() {
+                return str::from_utf8(value).ok();
+            }
+        }
+        None
+    }
+
+    /// The bytes from `"metadata"` to the end.
+    pub(crate) fn body(&self) -> &[u8] {
+        &self.json[self.layout.body..]
+    }
+
+    /// The bytes of `"metadata":{...}`.
+    pub(crate) fn metadata(&self) -> &[u8] {
+        &self.json[self.layout.body..=self.layout.metadata_end]
+    }
+
+    /// The object without its `managedFields`.
+    pub(crate) fn value(&self) -> Value {
+        let bytes = [&self.json[..self.layout.version.end], &self.json[self.layout.metadata_end..]].concat();
+        serde_json::from_slice(&bytes).expect("stored objects are JSON")
+    }
+
+    pub(crate) fn object(&self) -> Object {
+        let managed = self.json[self.layout.version.end..self.layout.metadata_end].strip_prefix(MANAGED_FIELDS);
+        Object { value: self.value(), managed: managed.and_then(entry::parse).unwrap_or_default() }
+    }
+
+    /// The whole object.
+    pub(crate) fn to_json(&self) -> Value {
+        serde_json::from_slice(&self.json).expect("stored objects are JSON")
+    }
+
+    /// The object as the server's own configuration, parsed once. Each kind has one such type.
+    pub(crate) fn typed<T: for<'a> From<&'a Value> + Any + Send + Sync>(&self) -> &T {
+        let typed = self.typed.get_or_init(|| Box::new(T::from(&self.value())));
+        typed.downcast_ref().expect("a kind is read as one type only")
+    }
+}

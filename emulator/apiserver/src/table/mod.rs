@@ -1,0 +1,95 @@
+//! The Table view: the columns that `kubectl get` prints.
+
+mod builtin;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::json::Json;
+use crate::jsonpath::JsonPath;
+use crate::registry::Kind;
+use crate::store::Stored;
+use crate::web::format::{Format, View};
+
+type Cells = Box<dyn Fn(&Value) -> Vec<Value>>;
+
+pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metadata: Value, now: Timestamp) -> Value {
+    let (columns, cells) = match kind.custom() {
+        Some(version) => custom(version.spec.list("additionalPrinterColumns"), now),
+        None => builtin::printer(kind, now),
+    };
+    let rows = objects.iter().map(|stored| {
+        let mut object = stored.to_json();
+        let cells = cells(&object);
+        let object = match format.row_object {
+            Some(View::Whole) => object,
+            Some(_) => json!({"kind": "PartialObjectMetadata", "apiVersion": format.meta_version(), "metadata": object["metadata"].take()}),
+            None => Value::Null,
+        };
+        Value::from_iter([("cells", cells.into()), ("object", object)])
+    });
+    let mut table = json!({"kind": "Table", "apiVersion": format.meta_version(), "metadata": metadata, "columnDefinitions": columns});
+    table["rows"] = rows.collect();
+    table
+}
+
+fn column(name: &str, of_type: &str, format: &str, priority: i64) -> Value {
+    json!({"name": name, "type": of_type, "format": format, "description": "", "priority": priority})
+}
+
+fn custom(declared: &[Value], now: Timestamp) -> (Vec<Value>, Cells) {
+    let default = [json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"})];
+    let declared = if declared.is_empty() { &default } else { declared };
+    let mut columns = vec![column("Name", "string", "name", 0)];
+    for each in declared {
+        let mut definition = column(each.text("name"), each.text("type"), each.text("format"), each.int("priority"));
+        let fallback = format!("Custom resource definition column (in JSONPath format): {}", each.text("jsonPath"));
+        definition["description"] = each["description"].as_str().unwrap_or(&fallback).into();
+        columns.push(definition);
+    }
+    let paths: Vec<_> = declared.iter().map(|each| (each.text("type").to_owned(), JsonPath::parse(each.text("jsonPath")))).collect();
+    let cells = move |object: &Value| {
+        let cells = paths.iter().map(|(of_type, path)| {
+            match (of_type.as_str(), path.as_ref().and_then(|path| path.find(object).first().copied())) {
+                ("string", Some(value @ Value::String(_))) | ("number", Some(value @ Value::Number(_))) | ("boolean", Some(value @ Value::Bool(_))) => value.clone(),
+                ("string", Some(value)) if !value.is_null() => value.to_string().into(),
+                ("integer", Some(Value::Number(number))) => number.as_i64().or(number.as_f64().map(|float| float as i64)).into(),
+                ("date", Some(value @ Value::String(_))) => age(value, now).into(),
+                _ => Value::Null,
+            }
+        });
+        std::iter::once(object.name().into()).chain(cells).collect()
+    };
+    (columns, Box::new(cells))
+}
+
+fn age(time: &Value, now: Timestamp) -> String {
+    match time.as_str().map(str::parse::<Timestamp>) {
+        Some(Ok(time)) => duration(now.as_second() - time.as_second()),
+        Some(Err(_)) => "<invalid>".to_owned(),
+        None => "<unknown>".to_owned(),
+    }
+}
+
+/// Two or three significant figures, as kubectl shows an age.
+fn duration(seconds: i64) -> String {
+    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86400);
+    let pair = |big: i64, big_unit, small: i64, small_unit| match small {
+        0 => format!("{big}{big_unit}"),
+        _ => format!("{big}{big_unit}{small}{small_unit}"),
+    };
+    match () {
+        () if seconds < -1 => "<invalid>".to_owned(),
+        () if seconds < 120 => format!("{}s", seconds.max(0)),
+        () if minutes < 10 => pair(minutes, "m", seconds % 60, "s"),
+        () if hours < 3 => format!("{minutes}m"),
+        () if hours < 8 => pair(hours, "h", minutes % 60, "m"),
+        () if hours < 48 => format!("{hours}h"),
+        () if days < 8 => pair(days, "d", hours % 24, "h"),
+        () if days < 2 * 365 => format!("{days}d"),
+        () if days < 8 * 365 => pair(days / 365, "y", days % 365, "d"),
+        () => format!("{}y", days / 365),
+    }
+}
