@@ -41,7 +41,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// The components that every cluster has.
-    pub const BUILT_IN_COMPONENTS: &[&str] = &["machine-config", "multus"];
+    pub const BUILT_IN_COMPONENTS: &[&str] = &["kube-scheduler", "machine-config", "multus"];
 
     /// Starts the fakes, with every machine off. Call it inside the runtime that they are to run on.
     pub fn start(
@@ -57,6 +57,7 @@ impl Cluster {
         let context = Context::new(Parts { clock, seed, transport, network, release, nodes, images, components });
         context.add_component(Arc::new(multus::Multus));
         context.add_component(mco::component(&context));
+        context.add_component(crate::kube_scheduler::component(&context));
         if !real_controllers {
             crate::controllers::start(&context);
             crate::scheduler::start(&context);

@@ -9,6 +9,7 @@ mod controllers;
 mod cvo;
 mod host;
 mod installer;
+mod kube_scheduler;
 mod kubelet;
 mod machinery;
 mod mco;

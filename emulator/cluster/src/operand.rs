@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::host::Machine;
 use crate::machinery::meta::Meta;
 use crate::machinery::{Api, ApiResult, Key, Recorder, Resource};
-use crate::{Container, Program, Release, Role};
+use crate::{BoxError, Container, Program, Release, Role};
 
 const REGISTRY: &str = "kubestage.invalid";
 const APP: &str = "k8s-app";
@@ -51,15 +51,12 @@ impl Workload {
     /// Runs `main` if `image` is this workload's. Its events name `source`.
     pub fn program<F>(self, image: &str, source: &'static str, main: fn(Operand) -> F) -> Option<Program>
     where
-        F: Future<Output = ()> + Send + 'static,
+        F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
         let version = image.strip_prefix(&format!("{REGISTRY}/{}:", self.name))?.to_owned();
         Some(Program::new(move |container| {
             let operand = self.start(container, &version, source);
-            async move {
-                main(operand?).await;
-                Ok(())
-            }
+            async move { main(operand?).await }
         }))
     }
 

@@ -1,107 +1,133 @@
-//! The Cluster Version Operator: applies a release's payload, and reports on it in the ClusterVersion.
+//! The Cluster Version Operator: installs a release's payload, moves the cluster to other releases, and reports on both
+//! in the ClusterVersion.
+//!
+//! Its tasks each fill in their part of a [`State`], from which one writer builds the status.
 
+mod graph;
 mod payload;
+mod requests;
+mod rollout;
+mod status;
+mod upgradeable;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use kubestage_openshift::config::{ClusterVersion, ClusterVersionStatus, ReleaseRef, UpdateHistory, UpdateState};
-use kubestage_openshift::{Condition, Conditions, names};
+use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ReleaseRef};
+use kubestage_openshift::names;
 use kubestage_sim::Identity;
-use serde_json::Value;
+use parking_lot::Mutex;
+use status::State;
 use tokio::sync::watch;
 
 use crate::Release;
 use crate::context::Context;
-use crate::installer::Mapper;
-use crate::machinery::{Api, Backoff, Key, meta};
+use crate::machinery::{Api, Key, Passes, Recorder};
 
 const NAME: &str = "cluster-version-operator";
-const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
 
-/// What each unfinished component is held up by.
-type Waiting = watch::Sender<BTreeMap<String, String>>;
+/// A release that the cluster is to run.
+#[derive(Clone, Debug, PartialEq)]
+struct Target {
+    release: Release,
+    image: String,
+    /// Signatures are checked for updates, unless they are forced.
+    verified: bool,
+    /// The failed preconditions that were forced past.
+    accepted_risks: String,
+}
 
-/// Installs the cluster's release: all components at once, each one's manifests in order.
+impl Target {
+    fn of(release: Release) -> Self {
+        Self { image: release.image(), release, verified: false, accepted_risks: String::new() }
+    }
+
+    fn reference(&self) -> ReleaseRef {
+        ReleaseRef { version: self.release.version().into(), image: self.image.clone(), ..ReleaseRef::default() }
+    }
+}
+
+struct Cvo {
+    context: Context,
+    api: Api,
+    events: Recorder,
+    /// How often it looks again at what does not wake it.
+    interval: Duration,
+    /// The release that has passed its preconditions.
+    accepted: watch::Sender<Target>,
+    state: Mutex<State>,
+    state_changes: watch::Sender<bool>,
+}
+
+/// Installs the cluster's release, and then runs for good.
 pub(crate) async fn run(context: Context) {
     let (api, release) = (context.api(Identity::admin(NAME), NAME), context.release());
-    let payload = match payload::load(&context, &release) {
-        Ok(payload) => payload,
-        Err(error) => return report(&context, &api, &release, Some(format!("the payload is invalid: {error}"))).await,
+    // Older releases draw the interval when they start.
+    let seconds = if release.minor() < 13 { context.seed.rng(NAME).u64(120..240) } else { 120 };
+    let target = Target::of(release);
+    let cvo = Cvo {
+        events: context.recorder(&api, NAME, None),
+        interval: Duration::from_secs(seconds),
+        state: Mutex::new(State::new(target.clone())),
+        state_changes: watch::Sender::new(true),
+        accepted: watch::Sender::new(target),
+        context,
+        api,
     };
-    let waiting = Waiting::new(payload.keys().map(|name| (name.clone(), name.clone())).collect());
-    let components = payload.iter().map(|(name, objects)| install(&context, &api, name, objects, &waiting));
-    let status = async {
-        let mut changes = waiting.subscribe();
+    tokio::join!(biased; cvo.roll_out(), cvo.admit_requests(), cvo.aggregate(), cvo.fetch_updates(), cvo.report());
+}
+
+/// Waits until the ClusterVersion no longer shows a block that an operator has lifted, as it can just after an install.
+pub(crate) async fn caught_up(context: &Context) {
+    let operators = context.informer::<ClusterOperator>();
+    let is_current = |version: &Arc<ClusterVersion>| {
+        let mut shown = version.status.iter().flat_map(|status| &status.conditions);
+        !shown.any(upgradeable::is_own) || !upgradeable::conditions(&version.spec, &operators.list()).is_empty()
+    };
+    let versions = context.informer::<ClusterVersion>();
+    versions.wait_for(&Key::cluster(names::VERSION), |version| version.filter(is_current)).await;
+}
+
+impl Cvo {
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state.lock());
+        self.state_changes.send_replace(true);
+    }
+
+    /// Waits until `test` gives something for the ClusterVersion.
+    async fn when<T>(&self, test: impl Fn(&Arc<ClusterVersion>) -> Option<T>) -> T {
+        let versions = self.context.informer::<ClusterVersion>();
+        versions.wait_for(&Key::cluster(names::VERSION), |version| test(&version?)).await
+    }
+
+    async fn version(&self) -> Arc<ClusterVersion> {
+        self.when(|version| Some(version.clone())).await
+    }
+
+    /// Operators' changes wake nothing here. So a brief `Upgradeable=False` is usually missed, and a lasting one is late.
+    async fn aggregate(&self) {
+        self.when(|version| status::last_completed(version).map(drop)).await;
         loop {
-            let causes: Vec<String> = changes.borrow_and_update().values().cloned().collect();
-            let cause = (!causes.is_empty()).then(|| format!("waiting on {}", causes.join(", ")));
-            report(&context, &api, &release, cause).await;
-            if causes.is_empty() || changes.changed().await.is_err() {
-                return;
+            self.context.clock.sleep(self.interval).await;
+            let version = self.version().await;
+            let conditions = upgradeable::conditions(&version.spec, &self.context.informer::<ClusterOperator>().list());
+            if self.state.lock().upgradeable != conditions {
+                self.update(|state| state.upgradeable = conditions);
             }
         }
-    };
-    futures::future::join(futures::future::join_all(components), status).await;
-}
+    }
 
-async fn install(context: &Context, api: &Api, name: &str, objects: &[Value], waiting: &Waiting) {
-    let held_by =
-        |cause: String| _ = waiting.send_if_modified(|all| all.insert(name.to_owned(), cause.clone()) != Some(cause));
-    let mut mapper = Mapper::default();
-    for object in objects {
-        let mut failures = 0;
-        while let Err(error) = payload::apply(api, &mut mapper, object).await {
-            held_by(format!("{name} (could not update {}: {error})", payload::title(object)));
-            context.clock.sleep(RETRY.after(failures)).await;
-            failures += 1;
+    async fn report(&self) {
+        let inputs = [self.context.informer::<ClusterVersion>().changes(), self.state_changes.subscribe()];
+        let mut passes = Passes::new(Duration::from_millis(500), inputs);
+        loop {
+            passes.next().await;
+            let found = self.version().await;
+            let status = self.state.lock().status(&found, &self.context.release(), self.context.clock.now());
+            if found.status.as_ref() != Some(&status) {
+                let updated = ClusterVersion { status: Some(status), ..(*found).clone() };
+                passes.finish(self.api.update_status(&updated).await.map(drop));
+            }
         }
     }
-    held_by(name.to_owned());
-    for object in objects {
-        payload::ready(context, object, &context.release()).await;
-    }
-    waiting.send_modify(|all| _ = all.remove(name));
-}
-
-/// Writes the ClusterVersion's status: installed, or else still `unfinished`.
-async fn report(context: &Context, api: &Api, release: &Release, unfinished: Option<String>) {
-    let (versions, key) = (context.informer::<ClusterVersion>(), Key::new("", names::VERSION));
-    for failures in 0.. {
-        let mut version = ClusterVersion::clone(&*versions.wait_for(&key, |version| version).await);
-        version.status = Some(status(&version, release, unfinished.as_deref(), context.clock.now()));
-        if api.update_status(&version).await.is_ok() {
-            return;
-        }
-        context.clock.sleep(RETRY.after(failures)).await;
-    }
-}
-
-fn status(
-    old: &ClusterVersion,
-    release: &Release,
-    unfinished: Option<&str>,
-    now: jiff::Timestamp,
-) -> ClusterVersionStatus {
-    let (version, done) = (release.version(), unfinished.is_none());
-    let mut status = old.status.clone().unwrap_or_default();
-    status.desired = ReleaseRef { version: version.to_owned(), image: release.image(), ..Default::default() };
-    status.observed_generation = old.metadata.generation.unwrap_or_default();
-    status.history = vec![UpdateHistory {
-        state: if done { UpdateState::Completed } else { UpdateState::Partial },
-        started_time: status.history.first().map_or_else(|| meta::time(now), |entry| entry.started_time.clone()),
-        completion_time: done.then(|| meta::time(now)),
-        version: version.to_owned(),
-        image: release.image(),
-        verified: false,
-        accepted_risks: String::new(),
-    }];
-    let (available, progressing) = match unfinished {
-        Some(cause) => (String::new(), format!("Working towards {version}: {cause}")),
-        None => (format!("Done applying {version}"), format!("Cluster version is {version}")),
-    };
-    status.conditions.set(Condition::new("Available", done).message(available), now);
-    status.conditions.set(Condition::new("Failing", false), now);
-    status.conditions.set(Condition::new("Progressing", !done).message(progressing), now);
-    status
 }

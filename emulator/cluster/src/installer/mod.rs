@@ -246,6 +246,7 @@ pub(crate) async fn settle(context: &Context) -> Result<(), String> {
     let settled = async {
         let mut changes = pools.changes();
         while timeout(SETTLED_AFTER, changes.changed()).await.is_ok() || updating().is_some() {}
+        cvo::caught_up(context).await;
     };
     let timed_out = timeout(patience(context, SETTLE_TIMEOUT), settled).await;
     timed_out.map_err(|_| format!("pool {} is still updating", updating().unwrap_or_default()))

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::changes::{self, Action, Parsed, Plan};
 use super::{State, annotate};
+use crate::BoxError;
 use crate::host::{Deployment, Machine};
 use crate::machinery::meta::Meta;
 use crate::machinery::{Backoff, Key};
@@ -47,7 +48,7 @@ fn degraded(reason: String) -> Failure {
     Failure::Node(State::Degraded, reason)
 }
 
-pub(super) async fn run(operand: Operand) {
+pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
     let machine = operand.container.machine().clone();
     let (nodes, key) = (operand.context.informer::<Node>(), Key::cluster(&machine.name));
     let (mut node_changes, mut disk_changes) = (nodes.changes_of(&key), machine.disk_changes());

@@ -60,7 +60,7 @@ impl Component for MachineConfigOperator {
     }
 }
 
-async fn controller(operand: Operand) {
+async fn controller(operand: Operand) -> Result<(), BoxError> {
     tokio::join!(
         biased;
         stock::run(&operand),
@@ -70,6 +70,7 @@ async fn controller(operand: Operand) {
         nodes::run(&operand),
         drain::run(&operand),
     );
+    Ok(())
 }
 
 /// What a daemon says of its node.

@@ -9,11 +9,12 @@ use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool};
 use kubestage_openshift::{Condition, Conditions, names};
 
 use super::{CONTROLLER, DAEMON, NAME, stock};
+use crate::BoxError;
 use crate::machinery::meta::Meta;
 use crate::machinery::{ApiResult, Passes};
 use crate::operand::Operand;
 
-pub(super) async fn run(operand: Operand) {
+pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
     let context = &operand.context;
     let inputs = [
         context.informer::<MachineConfigPool>().changes(),
