@@ -16,7 +16,8 @@ use crate::store::{ChangeKind, Object, Stored};
 pub(crate) fn populate(server: &Server) {
     for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
         let metadata = json!({"name": name, "labels": {"kubernetes.io/metadata.name": name}});
-        let namespace = json!({"metadata": metadata, "spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}});
+        let namespace =
+            json!({"metadata": metadata, "spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}});
         server.insert("namespaces", namespace);
     }
     for (path, object) in table_lines(include_str!("../generated/objects.jsonl")) {
@@ -105,10 +106,16 @@ impl Server {
             if !subresource.is_empty() {
                 let (kind, time) = (resource.storage_kind(), self.now());
                 let (api_version, shape, ignored) = (&*kind.api_version, kind.shape(), &["metadata", "spec"][..]);
-                Manager { name: "kube-apiserver", api_version, subresource, shape, ignored, time: &time }
-                    .update(&old, &value, &mut managed);
+                Manager { name: "kube-apiserver", api_version, subresource, shape, ignored, time: &time }.update(
+                    &old,
+                    &value,
+                    &mut managed,
+                );
             }
-            let (author, next) = (Author { subresource, ..Author::SERVER }, Stored::encode(&Object { value, managed }, current.schema_id));
+            let (author, next) = (
+                Author { subresource, ..Author::SERVER },
+                Stored::encode(&Object { value, managed }, current.schema_id),
+            );
             if let Some(stored) = self.commit(resource, author, ChangeKind::Modified, &next, current.resource_version) {
                 return Some(stored);
             }

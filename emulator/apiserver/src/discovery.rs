@@ -30,7 +30,8 @@ pub(crate) fn page_not_found() -> Response<Body> {
 pub(crate) fn version_rank(version: &str) -> (u8, Reverse<(u64, u64)>, &str) {
     let parse = || {
         let rest = version.strip_prefix('v')?;
-        let staged = [(1, "beta"), (2, "alpha")].into_iter().find_map(|(stage, word)| Some((stage, rest.split_once(word)?)));
+        let staged =
+            [(1, "beta"), (2, "alpha")].into_iter().find_map(|(stage, word)| Some((stage, rest.split_once(word)?)));
         let (stage, (major, minor)) = staged.unwrap_or((0, (rest, "0")));
         Some((stage, Reverse((major.parse().ok()?, minor.parse().ok()?)), ""))
     };
@@ -41,7 +42,16 @@ pub(crate) fn version_rank(version: &str) -> (u8, Reverse<(u64, u64)>, &str) {
 pub(crate) fn groups(server: &Server) -> Vec<Vec<GroupVersion>> {
     let mut resources: Vec<_> = server.registry.read().all().cloned().collect();
     let builtin = resources.partition_point(|resource| resource.definition.is_none());
-    let order = |kind: &Kind| (kind.group.clone(), { let (stage, number, _) = version_rank(&kind.version); (stage, number) }, kind.version.clone());
+    let order = |kind: &Kind| {
+        (
+            kind.group.clone(),
+            {
+                let (stage, number, _) = version_rank(&kind.version);
+                (stage, number)
+            },
+            kind.version.clone(),
+        )
+    };
     resources[builtin..].sort_by_cached_key(|resource| order(&resource.kind));
     let groups = resources.chunk_by(|a, b| a.kind.group == b.kind.group);
     groups.map(|group| group.chunk_by(|a, b| a.kind.version == b.kind.version).map(<[_]>::to_vec).collect()).collect()
@@ -50,12 +60,15 @@ pub(crate) fn groups(server: &Server) -> Vec<Vec<GroupVersion>> {
 pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Query) -> Result<Response<Body>> {
     let segments: Vec<_> = target.path.trim_matches('/').split('/').collect();
     let accept = header(&parts.headers, http::header::ACCEPT);
-    let aggregated = accept.split(',').any(|clause| clause.contains("as=APIGroupDiscoveryList") && clause.contains("v=v2;"));
+    let aggregated =
+        accept.split(',').any(|clause| clause.contains("as=APIGroupDiscoveryList") && clause.contains("v=v2;"));
     let document = match segments[..] {
         ["healthz" | "livez" | "readyz", ..] if query.find("verbose").is_some() => {
             return Ok(response(200, TEXT, format!("[+]ping ok\n{} check passed\n", segments[0])));
         }
-        ["healthz" | "livez" | "readyz"] | ["healthz" | "livez" | "readyz", "ping" | "log" | "etcd"] => return Ok(response(200, TEXT, "ok")),
+        ["healthz" | "livez" | "readyz"] | ["healthz" | "livez" | "readyz", "ping" | "log" | "etcd"] => {
+            return Ok(response(200, TEXT, "ok"));
+        }
         ["api" | "apis", ..] if !matches!(target.verb, "get" | "head") => return Err(ApiError::method_not_allowed()),
         ["openapi", ..] => return Ok(openapi::serve(server, &segments[1..], accept).unwrap_or_else(page_not_found)),
         ["version"] => json!({
@@ -66,12 +79,18 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
         }),
         [root @ ("api" | "apis")] if aggregated => {
             let groups = groups(server);
-            let items: Value = if root == "api" { &groups[..1] } else { &groups[1..] }.iter().map(|group| aggregated_group(group)).collect();
+            let items: Value = if root == "api" { &groups[..1] } else { &groups[1..] }
+                .iter()
+                .map(|group| aggregated_group(group))
+                .collect();
             let list = json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items});
             return Ok(response(200, AGGREGATED, json::to_bytes(&list)));
         }
         ["api"] => {
-            let address = parts.uri.authority().map_or(header(&parts.headers, http::header::HOST), |authority| authority.as_str());
+            let address = parts
+                .uri
+                .authority()
+                .map_or(header(&parts.headers, http::header::HOST), |authority| authority.as_str());
             json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": [{"clientCIDR": "0.0.0.0/0", "serverAddress": address}]})
         }
         ["apis"] => {
@@ -79,14 +98,17 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
             json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
         }
         ["apis", name] => {
-            let Some(group) = groups(server).into_iter().find(|group| group[0][0].kind.group == name) else { return Ok(page_not_found()) };
+            let Some(group) = groups(server).into_iter().find(|group| group[0][0].kind.group == name) else {
+                return Ok(page_not_found());
+            };
             let mut document = api_group(&group);
             (document["kind"], document["apiVersion"]) = ("APIGroup".into(), "v1".into());
             document
         }
         ["api", _] | ["apis", _, _] => {
             let api_version = segments[1..].join("/");
-            let resources: Vec<_> = server.registry.read().all().filter(|each| each.kind.api_version == api_version).cloned().collect();
+            let resources: Vec<_> =
+                server.registry.read().all().filter(|each| each.kind.api_version == api_version).cloned().collect();
             if resources.is_empty() {
                 return Ok(page_not_found());
             }
@@ -96,8 +118,13 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
             list
         }
         [""] => {
-            let mut paths = ["/api", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"].map(str::to_owned).to_vec();
-            paths.extend(groups(server).iter().flatten().map(|version| format!("/{}", openapi::path_of(&version[0].kind))));
+            let mut paths =
+                ["/api", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"]
+                    .map(str::to_owned)
+                    .to_vec();
+            paths.extend(
+                groups(server).iter().flatten().map(|version| format!("/{}", openapi::path_of(&version[0].kind))),
+            );
             paths.sort();
             json!({"paths": paths})
         }
@@ -108,7 +135,8 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
 
 fn api_group(group: &[GroupVersion]) -> Value {
     let kinds = group.iter().map(|version| &version[0].kind);
-    let versions: Value = kinds.map(|kind| json!({"groupVersion": kind.api_version, "version": kind.version})).collect();
+    let versions: Value =
+        kinds.map(|kind| json!({"groupVersion": kind.api_version, "version": kind.version})).collect();
     json!({"name": group[0][0].kind.group, "preferredVersion": versions[0], "versions": versions})
 }
 
@@ -129,7 +157,10 @@ fn api_resources(resource: &Resource) -> Vec<Value> {
     };
     let mut main = with_aliases(entry(&resource.plural, &resource.singular, &resource.kind, &resource.verbs), resource);
     main.set("storageVersionHash", Some(resource.storage_version_hash.as_str()).filter(|hash| !hash.is_empty()));
-    let subresources = resource.subresources.iter().map(|sub| entry(&format!("{}/{}", resource.plural, sub.name), "", &sub.kind, &sub.verbs));
+    let subresources = resource
+        .subresources
+        .iter()
+        .map(|sub| entry(&format!("{}/{}", resource.plural, sub.name), "", &sub.kind, &sub.verbs));
     std::iter::once(main).chain(subresources).collect()
 }
 
@@ -154,7 +185,10 @@ fn aggregated_resource(resource: &Resource) -> Value {
         "scope": if resource.namespaced { "Namespaced" } else { "Cluster" }, "verbs": resource.verbs,
     });
     for sub in &resource.subresources {
-        entry.push("subresources", json!({"subresource": sub.name, "responseKind": response_kind(&sub.kind), "verbs": sub.verbs}));
+        entry.push(
+            "subresources",
+            json!({"subresource": sub.name, "responseKind": response_kind(&sub.kind), "verbs": sub.verbs}),
+        );
     }
     with_aliases(entry, resource)
 }

@@ -268,9 +268,11 @@ impl<'de> de::Visitor<'de> for Reader<'_> {
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
-        while let Some(item) =
-            source.next_element_seed(Reader { path: &self.path.index(items.len()), depth: self.depth + 1, duplicates: self.duplicates })?
-        {
+        while let Some(item) = source.next_element_seed(Reader {
+            path: &self.path.index(items.len()),
+            depth: self.depth + 1,
+            duplicates: self.duplicates,
+        })? {
             items.push(item);
         }
         Ok(Value::Array(items))
@@ -279,7 +281,11 @@ impl<'de> de::Visitor<'de> for Reader<'_> {
     fn visit_map<A: de::MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
         let mut map = Map::new();
         while let Some(key) = source.next_key::<String>()? {
-            let value = source.next_value_seed(Reader { path: &self.path.child(&key), depth: self.depth + 1, duplicates: self.duplicates })?;
+            let value = source.next_value_seed(Reader {
+                path: &self.path.child(&key),
+                depth: self.depth + 1,
+                duplicates: self.duplicates,
+            })?;
             match map.entry(key) {
                 serde_json::map::Entry::Vacant(entry) => drop(entry.insert(value)),
                 serde_json::map::Entry::Occupied(mut entry) => {

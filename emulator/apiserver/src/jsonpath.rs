@@ -22,7 +22,11 @@ enum Step {
 
 /// The names in a path that has nothing but names.
 pub(crate) fn field_names(text: &str) -> Option<Vec<String>> {
-    JsonPath::parse(text)?.0.into_iter().map(|step| if let Step::Field(name) = step { Some(name) } else { None }).collect()
+    JsonPath::parse(text)?
+        .0
+        .into_iter()
+        .map(|step| if let Step::Field(name) = step { Some(name) } else { None })
+        .collect()
 }
 
 fn unquote(text: &str) -> Option<&str> {
@@ -64,7 +68,10 @@ impl JsonPath {
             (Some(name), _) => Step::Field(name.replace('\\', "")),
             _ if inside == "*" => Step::All,
             (_, Some((from, until))) => Step::Slice(from.parse().unwrap_or(0), until.parse().ok()),
-            _ => inside.parse().ok().map(|index: i64| Step::Slice(index, Some(index.saturating_add(1)).filter(|end| *end != 0)))?,
+            _ => inside
+                .parse()
+                .ok()
+                .map(|index: i64| Step::Slice(index, Some(index.saturating_add(1)).filter(|end| *end != 0)))?,
         })
     }
 
@@ -77,7 +84,9 @@ impl JsonPath {
     }
 
     pub(crate) fn find<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
-        self.0.iter().fold(vec![root], |found, step| found.into_iter().flat_map(|value| step.apply(value)).take(10_000).collect())
+        self.0.iter().fold(vec![root], |found, step| {
+            found.into_iter().flat_map(|value| step.apply(value)).take(10_000).collect()
+        })
     }
 }
 
@@ -91,14 +100,18 @@ impl Step {
         match self {
             Self::Field(name) => value.get(name).into_iter().collect(),
             Self::All => children(value).collect(),
-            Self::Descendants => std::iter::once(value).chain(children(value).flat_map(|child| self.apply(child))).collect(),
+            Self::Descendants => {
+                std::iter::once(value).chain(children(value).flat_map(|child| self.apply(child))).collect()
+            }
             Self::Slice(from, until) => {
-                let place = |bound: i64| usize::try_from(if bound < 0 { bound + items.len() as i64 } else { bound }).ok();
+                let place =
+                    |bound: i64| usize::try_from(if bound < 0 { bound + items.len() as i64 } else { bound }).ok();
                 let range = place(*from).zip(until.map_or(Some(items.len()), place));
                 range.and_then(|(from, until)| items.get(from..until)).unwrap_or_default().iter().collect()
             }
             Self::Filter(path, test) => {
-                let passes = |found: &&Value| test.as_ref().is_none_or(|(operator, literal)| compare(found, operator, literal));
+                let passes =
+                    |found: &&Value| test.as_ref().is_none_or(|(operator, literal)| compare(found, operator, literal));
                 items.iter().filter(|item| path.find(item).first().is_some_and(passes)).collect()
             }
         }

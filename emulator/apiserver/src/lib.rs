@@ -1,1 +1,51 @@
-//! The Kubernetes API as a tower Service, with an HTTPS front.
+//! The Kubernetes 1.34 API as a tower Service, with an HTTPS front.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), kube::Error> {
+//! use k8s_openapi::api::core::v1::Namespace;
+//! use kubestage_apiserver::ApiServer;
+//!
+//! let server = ApiServer::builder().build();
+//! let client = kube::Client::new(server.admin_service(), "default");
+//! let namespaces = kube::Api::<Namespace>::all(client).list(&Default::default()).await?;
+//! assert_eq!(namespaces.items.len(), 4);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A request goes from `web` (identity, routing, encodings) to `rest` (the verbs), which takes a write
+//! through `schema` (decoding and defaults), `ownership`, `admission` and the rules of its kind in
+//! `kinds` or `crd`, and then to the `store`. Nothing runs in the background.
+//!
+//! `docs/fidelity.md` lists the known differences from kube-apiserver.
+
+mod admission;
+mod auth;
+mod bootstrap;
+pub mod cel;
+mod crd;
+mod discovery;
+mod field;
+pub mod https;
+mod json;
+mod jsonpath;
+mod kinds;
+mod names;
+mod openapi;
+mod ownership;
+mod patch;
+mod registry;
+mod rest;
+mod schema;
+mod selector;
+mod server;
+mod status;
+mod store;
+mod table;
+mod web;
+mod webhook;
+
+pub use server::{ApiServer, Builder, LogQuery, Write};
+pub use store::ChangeKind;
+pub use webhook::WebhookCall;

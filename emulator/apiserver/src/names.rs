@@ -94,7 +94,11 @@ pub(crate) fn label_value(text: &str) -> Vec<String> {
     let rule = "a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', \
                 and must start and end with an alphanumeric character";
     let valid = text.is_empty() || is_qualified(text);
-    complaints(text, 63, (!valid).then(|| mismatch(rule, &format!("({QUALIFIED})?"), &["MyValue", "my_value", "12345"])))
+    complaints(
+        text,
+        63,
+        (!valid).then(|| mismatch(rule, &format!("({QUALIFIED})?"), &["MyValue", "my_value", "12345"])),
+    )
 }
 
 pub(crate) fn path_segment(text: &str) -> Vec<String> {
@@ -120,7 +124,10 @@ pub(crate) fn config_key(text: &str) -> Vec<String> {
 pub(crate) fn port_name(text: &str) -> Vec<String> {
     let allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
     let checks = [
-        (text.is_empty() || !text.bytes().all(allowed), "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)"),
+        (
+            text.is_empty() || !text.bytes().all(allowed),
+            "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)",
+        ),
         (!text.bytes().any(|byte| byte.is_ascii_lowercase()), "must contain at least one letter (a-z)"),
         (text.contains("--"), "must not contain consecutive hyphens"),
         (text.starts_with('-') || text.ends_with('-'), "must not begin or end with a hyphen"),
@@ -142,7 +149,11 @@ pub(crate) fn env_name(text: &str) -> Vec<String> {
 
 pub(crate) fn header_name(text: &str) -> Vec<String> {
     unless(is_word(text, |byte| byte.is_ascii_alphanumeric() || *byte == b'-', b""), || {
-        mismatch("a valid HTTP header must consist of alphanumeric characters or '-'", "[-A-Za-z0-9]+", &["X-Header-Name"])
+        mismatch(
+            "a valid HTTP header must consist of alphanumeric characters or '-'",
+            "[-A-Za-z0-9]+",
+            &["X-Header-Name"],
+        )
     })
 }
 
@@ -153,7 +164,9 @@ pub(crate) fn percent(text: &str) -> Vec<String> {
 }
 
 pub(crate) fn ip(text: &str) -> Vec<String> {
-    unless(text.parse::<IpAddr>().is_ok(), || "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)".to_owned())
+    unless(text.parse::<IpAddr>().is_ok(), || {
+        "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)".to_owned()
+    })
 }
 
 pub(crate) fn cidr(text: &str) -> Vec<String> {

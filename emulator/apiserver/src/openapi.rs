@@ -61,7 +61,13 @@ fn gvk(kind: &Kind) -> Value {
 fn schema_name(kind: &Kind) -> Option<String> {
     match kind.custom() {
         Some(_) => Some(kind.group.rsplit('.').chain([&*kind.version, &*kind.name]).collect::<Vec<_>>().join(".")),
-        None => if let Shape::Named(named, _) = kind.shape() { Some(named.name.to_owned()) } else { None },
+        None => {
+            if let Shape::Named(named, _) = kind.shape() {
+                Some(named.name.to_owned())
+            } else {
+                None
+            }
+        }
     }
 }
 
@@ -94,7 +100,9 @@ fn custom_schemas(resource: &Resource) -> Option<[(String, Value); 2]> {
     let (kind, name) = (&resource.kind, schema_name(&resource.kind)?);
     let mut schema: Value = serde_json::from_slice(&kind.custom()?.source).ok()?;
     let mut list = json!({"type": "object", "required": ["items"], "properties": {"items": {"type": "array", "items": reference(&name)}}});
-    for (schema, meta, kind_name) in [(&mut schema, "ObjectMeta", &kind.name), (&mut list, "ListMeta", &resource.list_kind)] {
+    for (schema, meta, kind_name) in
+        [(&mut schema, "ObjectMeta", &kind.name), (&mut list, "ListMeta", &resource.list_kind)]
+    {
         schema.set("type", "object");
         schema.set("properties.apiVersion", json!({"type": "string"}));
         schema.set("properties.kind", json!({"type": "string"}));
@@ -106,7 +114,8 @@ fn custom_schemas(resource: &Resource) -> Option<[(String, Value); 2]> {
 
 fn add_paths(resource: &Resource, paths: &mut Value) {
     let root = path_of(&resource.kind);
-    let collection = format!("/{root}{}/{}", if resource.namespaced { "/namespaces/{namespace}" } else { "" }, resource.plural);
+    let collection =
+        format!("/{root}{}/{}", if resource.namespaced { "/namespaces/{namespace}" } else { "" }, resource.plural);
     let subresources = resource.subresources.iter().map(|sub| (format!("/{}", sub.name), &sub.kind, &sub.verbs));
     for (suffix, kind, verbs) in [(String::new(), &resource.kind, &resource.verbs)].into_iter().chain(subresources) {
         for verb in verbs {
@@ -117,7 +126,9 @@ fn add_paths(resource: &Resource, paths: &mut Value) {
             let on_collection = suffix.is_empty() && ["list", "create", "deletecollection"].contains(&verb.as_str());
             let path = if on_collection { collection.clone() } else { format!("{collection}/{{name}}{suffix}") };
             let names = ["name", "namespace"].into_iter().filter(|name| path.contains(&format!("{{{name}}}")));
-            paths[&path]["parameters"] = names.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}})).collect();
+            paths[&path]["parameters"] = names
+                .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}))
+                .collect();
             paths[&path][method] = operation;
         }
     }
@@ -126,7 +137,8 @@ fn add_paths(resource: &Resource, paths: &mut Value) {
 fn operation(resource: &Resource, kind: &Kind, verb: &str) -> Option<(&'static str, Value)> {
     const WRITE: &[&str] = &["dryRun", "fieldManager", "fieldValidation"];
     const DELETE: &[&str] = &["dryRun", "gracePeriodSeconds", "orphanDependents", "propagationPolicy"];
-    const LIST: &[&str] = &["continue", "fieldSelector", "labelSelector", "limit", "resourceVersion", "timeoutSeconds", "watch"];
+    const LIST: &[&str] =
+        &["continue", "fieldSelector", "labelSelector", "limit", "resourceVersion", "timeoutSeconds", "watch"];
     let name = schema_name(kind)?;
     let (method, action, parameters, answer) = match verb {
         "get" => ("get", "get", &[][..], name.clone()),
@@ -214,7 +226,9 @@ fn v2_protobuf(paths: &Value, definitions: &Value) -> Vec<u8> {
                 item.message(8, |operation| {
                     for name in patch.list("parameters").iter().map(|parameter| parameter.text("name")) {
                         // ParametersItem, Parameter, NonBodyParameter, QueryParameterSubSchema.
-                        operation.message(8, |a| a.message(1, |b| b.message(2, |c| c.message(3, |query| query.bytes(4, name)))));
+                        operation.message(8, |a| {
+                            a.message(1, |b| b.message(2, |c| c.message(3, |query| query.bytes(4, name))))
+                        });
                     }
                     extensions(operation, 13, patch);
                 });
@@ -249,7 +263,9 @@ fn schema_protobuf(out: &mut Writer, schema: &Value) {
             "format" => out.bytes(2, value.text("")),
             "description" => out.bytes(4, value.text("")),
             "required" => value.texts("").for_each(|name| out.bytes(19, name)),
-            "additionalProperties" if value.is_object() => out.message(21, |item| item.message(1, |inner| schema_protobuf(inner, value))),
+            "additionalProperties" if value.is_object() => {
+                out.message(21, |item| item.message(1, |inner| schema_protobuf(inner, value)))
+            }
             "type" => out.message(22, |item| item.bytes(1, value.text(""))),
             "items" => out.message(23, |item| item.message(1, |inner| schema_protobuf(inner, value))),
             "properties" => out.message(25, |all| named_schemas(all, value)),

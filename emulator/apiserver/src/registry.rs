@@ -162,7 +162,9 @@ pub(crate) static BUILTIN: LazyLock<Vec<Arc<Resource>>> = LazyLock::new(|| {
         let schema = KindSchema::Builtin(line.r#type.as_deref().map_or(Shape::Any, builtin::shape));
         let kind = Kind::new(own_version.as_ref().unwrap_or(&line.group_version), &line.kind, schema, schema_id);
         match resources.last_mut().filter(|_| !subresource.is_empty()) {
-            Some(parent) => parent.subresources.push(Subresource { name: subresource.to_owned(), kind, verbs: line.verbs }),
+            Some(parent) => {
+                parent.subresources.push(Subresource { name: subresource.to_owned(), kind, verbs: line.verbs })
+            }
             None => resources.push(Resource {
                 rules: kinds::rules(&kind.api_version, &kind.name),
                 list_kind: format!("{}List", line.kind),
@@ -205,7 +207,11 @@ impl Registry {
         let is_it = |resource: &&Arc<Resource>| {
             resource.plural == plural && resource.kind.version == version && resource.kind.group == group
         };
-        BUILTIN.iter().find(is_it).or_else(|| self.custom.get(&[plural, ".", group].concat())?.iter().find(is_it)).cloned()
+        BUILTIN
+            .iter()
+            .find(is_it)
+            .or_else(|| self.custom.get(&[plural, ".", group].concat())?.iter().find(is_it))
+            .cloned()
     }
 
     pub(crate) fn by_kind(&self, api_version: &str, kind: &str) -> Option<Arc<Resource>> {

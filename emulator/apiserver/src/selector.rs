@@ -37,7 +37,8 @@ impl LabelSelector {
             if token != "!" && !is_identifier(token) {
                 return Err(format!("found '{token}', expected: !, identifier, or 'end of string'"));
             }
-            requirements.push(requirement(&mut tokens).map_err(|error| format!("unable to parse requirement: {error}"))?);
+            requirements
+                .push(requirement(&mut tokens).map_err(|error| format!("unable to parse requirement: {error}"))?);
             match (tokens.next(), tokens.peek().copied().unwrap_or_default()) {
                 (None, _) => {}
                 (Some(","), next) if next == "!" || is_identifier(next) => {}
@@ -51,7 +52,8 @@ impl LabelSelector {
     /// From the `matchLabels` and `matchExpressions` of a valid object. Null selects everything.
     pub(crate) fn from_json(selector: &Value) -> Self {
         let labels = selector.entries("matchLabels");
-        let labels = labels.map(|(key, value)| Requirement { key: key.clone(), test: Test::Equals(value.text("").into()) });
+        let labels =
+            labels.map(|(key, value)| Requirement { key: key.clone(), test: Test::Equals(value.text("").into()) });
         let expressions = selector.list("matchExpressions").iter().map(|expression| {
             let mut values: Vec<_> = expression.texts("values").map(str::to_owned).collect();
             values.sort();
@@ -156,7 +158,9 @@ fn requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Resu
     };
     for (index, value) in values.iter().enumerate() {
         if let problems @ [_, ..] = &names::label_value(value)[..] {
-            return Err(FieldError::invalid(format!("values[{index}][{key}]"), &**value, problems.join("; ")).to_string());
+            return Err(
+                FieldError::invalid(format!("values[{index}][{key}]"), &**value, problems.join("; ")).to_string()
+            );
         }
     }
     let bound = || {

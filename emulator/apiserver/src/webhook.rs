@@ -59,10 +59,13 @@ pub(crate) async fn call(server: &Server, config: &Value, seconds: u64, review: 
         let (parts, body) = (server.dialer)(call).await.map_err(|error| error.to_string())?.into_parts();
         Ok((parts.status, axum::body::to_bytes(body, MAX_ANSWER).await.map_err(|error| error.to_string())?))
     };
-    let outcome = tokio::time::timeout(timeout, exchange).await.unwrap_or_else(|_| Err("context deadline exceeded".to_owned()));
+    let outcome =
+        tokio::time::timeout(timeout, exchange).await.unwrap_or_else(|_| Err("context deadline exceeded".to_owned()));
     let (status, body) = outcome.map_err(|cause| format!("Post {url:?}: {cause}"))?;
     match status.as_u16() {
-        200..=206 => Ok(json::parse(&body).map_err(|cause| format!("couldn't get version/kind; json parse error: {cause}"))?.value),
+        200..=206 => Ok(json::parse(&body)
+            .map_err(|cause| format!("couldn't get version/kind; json parse error: {cause}"))?
+            .value),
         400 => Err("the server rejected our request for an unknown reason".to_owned()),
         404 => Err("the server could not find the requested resource".to_owned()),
         503 => Err("the server is currently unable to handle the request".to_owned()),
@@ -88,11 +91,15 @@ fn resolve(server: &Server, reference: &Value) -> Result<SocketAddr, String> {
         ready.extend(address.parse::<IpAddr>().ok().zip(number).map(SocketAddr::from));
     };
     let slices = server.all("endpointslices.discovery.k8s.io", namespace);
-    for slice in slices.iter().filter(|slice| slice.label("kubernetes.io/service-name") == Some(name)).map(|slice| slice.value()) {
+    for slice in
+        slices.iter().filter(|slice| slice.label("kubernetes.io/service-name") == Some(name)).map(|slice| slice.value())
+    {
         let endpoints = slice.list("endpoints").iter().filter(|endpoint| *endpoint.at("conditions.ready") != false);
         endpoints.for_each(|endpoint| offer(&slice, endpoint["addresses"][0].text("")));
     }
-    for subset in server.get("endpoints", namespace, name).map(|endpoints| endpoints.value()).unwrap_or_default().list("subsets") {
+    for subset in
+        server.get("endpoints", namespace, name).map(|endpoints| endpoints.value()).unwrap_or_default().list("subsets")
+    {
         subset.list("addresses").iter().for_each(|address| offer(subset, address.text("ip")));
     }
     server.rng.lock().choice(ready).ok_or_else(|| format!("no endpoints available for service {name:?}"))

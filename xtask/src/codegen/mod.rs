@@ -41,7 +41,9 @@ pub fn run(args: &Args) -> Result<()> {
 
     let mut paths = vec!["/api/v1".to_owned()];
     for group in items(&get("/apis")?["groups"]) {
-        paths.extend(items(&group["versions"]).iter().map(|version| format!("/apis/{}", text(&version["groupVersion"]))));
+        paths.extend(
+            items(&group["versions"]).iter().map(|version| format!("/apis/{}", text(&version["groupVersion"]))),
+        );
     }
     let (mut resources, mut schemas) = (Vec::new(), BTreeMap::new());
     for path in &paths {

@@ -40,19 +40,24 @@ impl Attributes<'_> {
             })
         };
         let registry = call.server.registry.read();
-        let equivalent = registry.all().filter(|other| policy != "Exact" && other.collection == call.resource.collection);
+        let equivalent =
+            registry.all().filter(|other| policy != "Exact" && other.collection == call.resource.collection);
         std::iter::once(call.resource).chain(equivalent).find(matches).cloned()
     }
 
     /// Whether the `namespaceSelector` and `objectSelector` of `config` select the write.
     pub(super) fn is_selected(&self, config: &Value) -> bool {
         let (call, objects) = (&self.call, [&self.object.value, &self.old.value]);
-        let [namespaces, labels] = ["namespaceSelector", "objectSelector"].map(|key| LabelSelector::from_json(&config[key]));
+        let [namespaces, labels] =
+            ["namespaceSelector", "objectSelector"].map(|key| LabelSelector::from_json(&config[key]));
         let in_namespace = match call.namespace {
             _ if namespaces.is_empty() => true,
             "" if call.resource.collection != "namespaces" => true,
             "" => objects.iter().find(|object| !object.is_null()).is_none_or(|namespace| namespaces.selects(namespace)),
-            name => call.server.get("namespaces", "", name).is_some_and(|namespace| namespaces.matches(|key| namespace.label(key))),
+            name => call
+                .server
+                .get("namespaces", "", name)
+                .is_some_and(|namespace| namespaces.matches(|key| namespace.label(key))),
         };
         in_namespace && (labels.is_empty() || objects.iter().any(|object| !object.is_null() && labels.selects(object)))
     }
@@ -83,9 +88,12 @@ impl Attributes<'_> {
         });
         (request["object"], request["oldObject"]) = (object, old);
         let namespace = if call.resource.collection == "namespaces" { call.name } else { call.namespace };
-        for (key, value) in
-            [("name", call.name), ("namespace", namespace), ("subResource", call.subresource), ("requestSubResource", call.subresource)]
-        {
+        for (key, value) in [
+            ("name", call.name),
+            ("namespace", namespace),
+            ("subResource", call.subresource),
+            ("requestSubResource", call.subresource),
+        ] {
             request.set(key, Some(value).filter(|value| !value.is_empty()));
         }
         Ok(request)

@@ -12,7 +12,8 @@ const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 /// Refuses an object that may not have its name yet.
 pub(super) fn forbidden(call: &Call, object: &Value, cause: impl std::fmt::Display) -> crate::status::ApiError {
-    let name = [call.name, object.name(), object.text("metadata.generateName")].into_iter().find(|name| !name.is_empty());
+    let name =
+        [call.name, object.name(), object.text("metadata.generateName")].into_iter().find(|name| !name.is_empty());
     call.resource.subject(name.unwrap_or("Unknown")).forbidden(cause)
 }
 
@@ -30,21 +31,31 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value) -> R
         ("pods", Operation::Update) => default_tolerations(object),
         ("nodes", Operation::Create) => {
             let taint = json!({"key": NOT_READY, "effect": "NoSchedule"});
-            if !object.list("spec.taints").iter().any(|each| each["key"] == taint["key"] && each["effect"] == taint["effect"]) {
+            if !object
+                .list("spec.taints")
+                .iter()
+                .any(|each| each["key"] == taint["key"] && each["effect"] == taint["effect"])
+            {
                 object.push("spec.taints", taint);
             }
         }
         ("persistentvolumeclaims", Operation::Create) => {
             if object.annotation("volume.beta.kubernetes.io/storage-class").is_none() {
-                let class = default_class(call, "storageclasses.storage.k8s.io", "storageclass.kubernetes.io/is-default-class");
+                let class =
+                    default_class(call, "storageclasses.storage.k8s.io", "storageclass.kubernetes.io/is-default-class");
                 object.set_default("spec.storageClassName", class);
             }
             protect(object, "kubernetes.io/pvc-protection");
         }
         ("persistentvolumes", Operation::Create) => protect(object, "kubernetes.io/pv-protection"),
-        ("volumeattributesclasses.storage.k8s.io", Operation::Create) => protect(object, "kubernetes.io/vac-protection"),
-        ("ingresses.networking.k8s.io", Operation::Create) if object.annotation("kubernetes.io/ingress.class").is_none() => {
-            let class = default_class(call, "ingressclasses.networking.k8s.io", "ingressclass.kubernetes.io/is-default-class");
+        ("volumeattributesclasses.storage.k8s.io", Operation::Create) => {
+            protect(object, "kubernetes.io/vac-protection")
+        }
+        ("ingresses.networking.k8s.io", Operation::Create)
+            if object.annotation("kubernetes.io/ingress.class").is_none() =>
+        {
+            let class =
+                default_class(call, "ingressclasses.networking.k8s.io", "ingressclass.kubernetes.io/is-default-class");
             object.set_default("spec.ingressClassName", class);
         }
         _ => {}
@@ -65,14 +76,17 @@ pub(super) fn validate(&Attributes { call, operation, object, old }: &Attributes
             ))),
             _ => Ok(()),
         },
-        ("persistentvolumeclaims", Operation::Update) if call.subresource.is_empty() => claim_resize(&call, object, old),
+        ("persistentvolumeclaims", Operation::Update) if call.subresource.is_empty() => {
+            claim_resize(&call, object, old)
+        }
         _ => Ok(()),
     }
 }
 
 fn namespace_lifecycle(call: &Call, operation: Operation, object: &Value) -> Result<()> {
     if let Operation::Delete(_) = operation {
-        let immortal = call.resource.collection == "namespaces" && ["default", "kube-system", "kube-public"].contains(&call.name);
+        let immortal =
+            call.resource.collection == "namespaces" && ["default", "kube-system", "kube-public"].contains(&call.name);
         return if immortal { Err(call.subject().forbidden("this namespace may not be deleted")) } else { Ok(()) };
     }
     if call.namespace.is_empty() || call.resource.kind.group == "authorization.k8s.io" {
@@ -101,12 +115,17 @@ struct Priority {
 
 impl From<&Value> for Priority {
     fn from(class: &Value) -> Self {
-        Self { value: class.int("value"), policy: class.text("preemptionPolicy").to_owned(), is_default: class.flag("globalDefault") }
+        Self {
+            value: class.int("value"),
+            policy: class.text("preemptionPolicy").to_owned(),
+            is_default: class.flag("globalDefault"),
+        }
     }
 }
 
 fn default_priority(call: &Call) -> Option<std::sync::Arc<crate::store::Stored>> {
-    let defaults = call.server.all(PRIORITY_CLASSES, "").into_iter().filter(|class| class.typed::<Priority>().is_default);
+    let defaults =
+        call.server.all(PRIORITY_CLASSES, "").into_iter().filter(|class| class.typed::<Priority>().is_default);
     defaults.min_by_key(|class| class.typed::<Priority>().value)
 }
 
@@ -122,11 +141,14 @@ fn priority(call: &Call, pod: &mut Value) -> Result<()> {
     let (value, policy) = given.map_or((0, "PreemptLowerPriority"), |given| (given.value, &given.policy));
     let computed = "must not be provided in pod spec; priority admission controller computed";
     if let Some(own) = pod.at("spec.priority").as_i64().filter(|own| *own != value) {
-        let cause = format!("the integer value of priority ({own}) {computed} {value} from the given PriorityClass name");
+        let cause =
+            format!("the integer value of priority ({own}) {computed} {value} from the given PriorityClass name");
         return Err(forbidden(call, pod, cause));
     }
     if let Some(own) = pod.at("spec.preemptionPolicy").as_str().filter(|own| *own != policy) {
-        let cause = format!("the string value of PreemptionPolicy ({own}) {computed} {policy} from the given PriorityClass name");
+        let cause = format!(
+            "the string value of PreemptionPolicy ({own}) {computed} {policy} from the given PriorityClass name"
+        );
         return Err(forbidden(call, pod, cause));
     }
     pod.set("spec.priorityClassName", class.as_ref().map(|class| class.name()));
@@ -137,9 +159,13 @@ fn priority(call: &Call, pod: &mut Value) -> Result<()> {
 
 fn default_tolerations(pod: &mut Value) {
     for key in [NOT_READY, "node.kubernetes.io/unreachable"] {
-        let covers = |each: &Value| ["", key].contains(&each.text("key")) && ["", "NoExecute"].contains(&each.text("effect"));
+        let covers =
+            |each: &Value| ["", key].contains(&each.text("key")) && ["", "NoExecute"].contains(&each.text("effect"));
         if !pod.list("spec.tolerations").iter().any(covers) {
-            pod.push("spec.tolerations", json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}));
+            pod.push(
+                "spec.tolerations",
+                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}),
+            );
         }
     }
 }
@@ -164,7 +190,11 @@ fn runtime_class(call: &Call, pod: &mut Value) -> Result<()> {
     for (key, value) in class.entries("scheduling.nodeSelector") {
         if let Some(own) = pod["spec"]["nodeSelector"][key].as_str().filter(|own| value != own) {
             let class_side = format!("runtimeClass.scheduling.nodeSelector[{key}] = {}", value.text(""));
-            return Err(forbidden(call, pod, format_args!("conflict: {class_side}; pod.spec.nodeSelector[{key}] = {own}")));
+            return Err(forbidden(
+                call,
+                pod,
+                format_args!("conflict: {class_side}; pod.spec.nodeSelector[{key}] = {own}"),
+            ));
         }
         pod["spec"]["nodeSelector"][key] = value.clone();
     }

@@ -28,7 +28,10 @@ impl From<&Value> for Configuration {
     fn from(configuration: &Value) -> Self {
         let hooks = configuration.list("webhooks").iter().map(|spec| {
             let sources = spec.list("matchConditions").iter().map(|condition| condition.text("expression"));
-            Hook { spec: spec.clone(), conditions: sources.filter_map(|source| Expression::parse(source).ok()).collect() }
+            Hook {
+                spec: spec.clone(),
+                conditions: sources.filter_map(|source| Expression::parse(source).ok()).collect(),
+            }
         });
         Self(hooks.collect())
     }
@@ -112,17 +115,20 @@ impl Hook {
         }
         request["uid"] = call.server.new_uid().into();
         let version = self.spec.texts("admissionReviewVersions").find(|version| ["v1", "v1beta1"].contains(version));
-        let mut review = json!({"kind": "AdmissionReview", "apiVersion": format!("admission.k8s.io/{}", version.unwrap_or("v1"))});
+        let mut review =
+            json!({"kind": "AdmissionReview", "apiVersion": format!("admission.k8s.io/{}", version.unwrap_or("v1"))});
         review["request"] = request;
         let seconds = self.spec.int("timeoutSeconds").unsigned_abs();
         let answer = webhook::call(call.server, &self.spec["clientConfig"], seconds, &review).await;
-        let response = answer
-            .map_err(|cause| format!("failed to call webhook: {cause}"))
-            .and_then(|answer| verified(&review, answer, mutating).map_err(|cause| format!("received invalid webhook response: {cause}")));
+        let response = answer.map_err(|cause| format!("failed to call webhook: {cause}")).and_then(|answer| {
+            verified(&review, answer, mutating).map_err(|cause| format!("received invalid webhook response: {cause}"))
+        });
         let response = match response {
             Ok(response) => response,
             Err(_) if ignore_failure => return Ok(None),
-            Err(cause) => return Err(ApiError::internal(format_args!("failed calling webhook {:?}: {cause}", self.name()))),
+            Err(cause) => {
+                return Err(ApiError::internal(format_args!("failed calling webhook {:?}: {cause}", self.name())));
+            }
         };
         response.texts("warnings").for_each(|warning| call.warn(warning));
         if !response.flag("allowed") {
@@ -159,7 +165,10 @@ impl Hook {
         if response.text("patch").is_empty() {
             return Ok(None);
         }
-        let operations = json::decode_base64(response.text("patch")).and_then(|bytes| json::parse(&bytes)).map_err(ApiError::internal)?.value;
+        let operations = json::decode_base64(response.text("patch"))
+            .and_then(|bytes| json::parse(&bytes))
+            .map_err(ApiError::internal)?
+            .value;
         if operations.list("").is_empty() {
             return Ok(None);
         } else if value.is_null() {

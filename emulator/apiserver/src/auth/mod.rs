@@ -106,7 +106,11 @@ fn impersonated(headers: &HeaderMap) -> Result<Option<User>> {
     }
     if user.name.is_empty() {
         let asked = !user.groups.is_empty() || !user.uid.is_empty() || !user.extra.is_empty();
-        return if asked { Err(ApiError::internal("requested impersonation without impersonating a user")) } else { Ok(None) };
+        return if asked {
+            Err(ApiError::internal("requested impersonation without impersonating a user"))
+        } else {
+            Ok(None)
+        };
     }
     if let Some((namespace, name)) = split_service_account(&user.name).filter(|_| user.groups.is_empty()) {
         user.groups = User::service_account(namespace, name).groups;
@@ -126,7 +130,9 @@ fn check_impersonation(server: &Server, user: &User, wanted: &User, headers: &He
     })?;
     asked_groups(headers).try_for_each(|name| may(Target { resource: "groups", name, ..core }))?;
     for (subresource, values) in &wanted.extra {
-        values.iter().try_for_each(|name| may(Target { resource: "userextras", subresource, name, ..authentication }))?;
+        values
+            .iter()
+            .try_for_each(|name| may(Target { resource: "userextras", subresource, name, ..authentication }))?;
     }
     if wanted.uid.is_empty() { Ok(()) } else { may(Target { resource: "uids", name: &wanted.uid, ..authentication }) }
 }
@@ -144,5 +150,6 @@ pub(crate) fn authorize(server: &Server, user: &User, target: &Target) -> Result
     };
     let reason = rbac::decide(server, user, target).reason;
     let reason = if reason.is_empty() { reason } else { format!(": {reason}") };
-    Err(Subject::new(group, resource, name).forbidden(format_args!("User {:?} cannot {verb} {object}{reason}", user.name)))
+    Err(Subject::new(group, resource, name)
+        .forbidden(format_args!("User {:?} cannot {verb} {object}{reason}", user.name)))
 }

@@ -60,11 +60,15 @@ impl Rule {
     fn allows(&self, target: &Target) -> bool {
         let has = |list: &[String], wanted: &str| list.iter().any(|each| each == "*" || each == wanted);
         if target.resource.is_empty() {
-            let fits = |url: &String| url == target.path || (url.ends_with('*') && target.path.starts_with(url.trim_end_matches('*')));
+            let fits = |url: &String| {
+                url == target.path || (url.ends_with('*') && target.path.starts_with(url.trim_end_matches('*')))
+            };
             return has(&self.verbs, target.verb) && self.urls.iter().any(fits);
         }
         let fits = |resource: &String| match resource.split_once('/') {
-            Some((parent, subresource)) => subresource == target.subresource && (parent == "*" || parent == target.resource),
+            Some((parent, subresource)) => {
+                subresource == target.subresource && (parent == "*" || parent == target.resource)
+            }
             None => resource == "*" || (resource == target.resource && target.subresource.is_empty()),
         };
         has(&self.verbs, target.verb)
@@ -96,7 +100,8 @@ impl Grant<'_> {
     }
 
     fn missing_role(&self) -> Option<String> {
-        let missing = || Subject::new(GROUP, &self.role_ref.kind.to_lowercase(), &self.role_ref.name).not_found().message;
+        let missing =
+            || Subject::new(GROUP, &self.role_ref.kind.to_lowercase(), &self.role_ref.name).not_found().message;
         self.role.is_none().then(missing)
     }
 
@@ -111,11 +116,19 @@ impl Grant<'_> {
             ("ServiceAccount", own) => format!("{}/{own}", subject.name),
             _ => subject.name.clone(),
         };
-        format!("RBAC: allowed by {binding} of {} {:?} to {} {who:?}", self.role_ref.kind, self.role_ref.name, subject.kind)
+        format!(
+            "RBAC: allowed by {binding} of {} {:?} to {} {who:?}",
+            self.role_ref.kind, self.role_ref.name, subject.kind
+        )
     }
 }
 
-fn visit_grants<T>(server: &Server, user: &User, namespace: &str, mut visit: impl FnMut(Grant) -> ControlFlow<T>) -> Option<T> {
+fn visit_grants<T>(
+    server: &Server,
+    user: &User,
+    namespace: &str,
+    mut visit: impl FnMut(Grant) -> ControlFlow<T>,
+) -> Option<T> {
     let (store, account) = (server.store.lock(), split_service_account(&user.name));
     let local = (!namespace.is_empty()).then(|| store.all("rolebindings.rbac.authorization.k8s.io", namespace));
     for binding in store.all("clusterrolebindings.rbac.authorization.k8s.io", "").chain(local.into_iter().flatten()) {
@@ -124,11 +137,13 @@ fn visit_grants<T>(server: &Server, user: &User, namespace: &str, mut visit: imp
             "User" => subject.name == user.name,
             "Group" => user.is_in(&subject.name),
             _ => account.is_some_and(|(home, name)| {
-                name == subject.name && home == if subject.namespace.is_empty() { binding.namespace() } else { &subject.namespace }
+                name == subject.name
+                    && home == if subject.namespace.is_empty() { binding.namespace() } else { &subject.namespace }
             }),
         };
         if let Some(subject) = subjects.iter().find(names_user)
-            && let ControlFlow::Break(found) = visit(Grant { binding, subject, role_ref, role: find_role(&store, role_ref, namespace) })
+            && let ControlFlow::Break(found) =
+                visit(Grant { binding, subject, role_ref, role: find_role(&store, role_ref, namespace) })
         {
             return Some(found);
         }
@@ -168,7 +183,8 @@ pub(crate) fn decide(server: &Server, user: &User, target: &Target) -> Decision 
 
 /// The status of a SelfSubjectRulesReview.
 pub(crate) fn rules_review(server: &Server, user: &User, namespace: &str) -> Value {
-    let (mut status, mut missing) = (json!({"resourceRules": [], "nonResourceRules": [], "incomplete": false}), Vec::new());
+    let (mut status, mut missing) =
+        (json!({"resourceRules": [], "nonResourceRules": [], "incomplete": false}), Vec::new());
     visit_grants(server, user, namespace, |grant| {
         missing.extend(grant.missing_role());
         for rule in grant.role.map(Stored::value).unwrap_or_default().list("rules") {
@@ -196,7 +212,11 @@ pub(crate) fn check_escalation(call: &Call, object: &Value, old: Option<&Value>)
         }
         let rules = find_role(&server.store.lock(), &role_ref, namespace).map(|role| role.typed::<Role>().0.clone());
         rules.ok_or_else(|| call.resource.subject(&role_ref.name).not_found())?
-    } else if allows(server, user, &Target { verb: "escalate", resource: &call.resource.plural, name: call.name, ..target }) {
+    } else if allows(
+        server,
+        user,
+        &Target { verb: "escalate", resource: &call.resource.plural, name: call.name, ..target },
+    ) {
         return Ok(());
     } else {
         Role::from(object).0
@@ -206,12 +226,16 @@ pub(crate) fn check_escalation(call: &Call, object: &Value, old: Option<&Value>)
     lacking.dedup();
     if !lacking.is_empty() {
         let holder = format!("user {:?} (groups={})", user.name, quoted(&user.groups));
-        let cause = format!("{holder} is attempting to grant RBAC permissions not currently held:\n{}", lacking.join("\n"));
+        let cause =
+            format!("{holder} is attempting to grant RBAC permissions not currently held:\n{}", lacking.join("\n"));
         return Err(call.resource.subject(object.name()).forbidden(cause));
     }
     let everything = Target { verb: "*", group: "*", resource: "*", ..Target::default() };
     if object.has("aggregationRule") && !allows(server, user, &everything) {
-        return Err(call.resource.subject(object.name()).forbidden("must have cluster-admin privileges to use the aggregationRule"));
+        return Err(call
+            .resource
+            .subject(object.name())
+            .forbidden("must have cluster-admin privileges to use the aggregationRule"));
     }
     Ok(())
 }
@@ -226,7 +250,9 @@ fn not_held(server: &Server, user: &User, namespace: &str, rule: &Rule) -> Vec<S
         rule.verbs.iter().filter(|verb| !allows(server, user, &Target { verb, namespace, ..target })).collect()
     };
     let mut lines = Vec::new();
-    for (group, full) in rule.api_groups.iter().flat_map(|group| rule.resources.iter().map(move |resource| (group, resource))) {
+    for (group, full) in
+        rule.api_groups.iter().flat_map(|group| rule.resources.iter().map(move |resource| (group, resource)))
+    {
         let (resource, subresource) = full.split_once('/').unwrap_or((full, ""));
         let unnamed = rule.resource_names.is_empty().then_some("");
         for name in rule.resource_names.iter().map(String::as_str).chain(unnamed) {

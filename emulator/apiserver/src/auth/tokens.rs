@@ -28,14 +28,20 @@ pub(crate) fn issue(server: &Server, account: &Value, spec: &Value) -> Result<Va
         let (kind, name) = (bound.text("kind"), bound.text("name"));
         if !["Pod", "Secret", "Node"].contains(&kind) || bound["apiVersion"] != "v1" {
             let (group, version) = crate::registry::split_api_version(bound.text("apiVersion"));
-            return Err(ApiError::bad_request(format_args!("cannot bind token to object of type {group}/{version}, Kind={kind}")));
+            return Err(ApiError::bad_request(format_args!(
+                "cannot bind token to object of type {group}/{version}, Kind={kind}"
+            )));
         }
         let (claim, namespace) = (kind.to_lowercase(), if kind == "Node" { "" } else { account.namespace() });
         let plural = format!("{claim}s");
-        let object = server.get(&plural, namespace, name).ok_or_else(|| Subject::new("", &plural, name).not_found())?.value();
+        let object =
+            server.get(&plural, namespace, name).ok_or_else(|| Subject::new("", &plural, name).not_found())?.value();
         if kind == "Pod" && object.text("spec.serviceAccountName") != account.name() {
             let message = "to pod running with different serviceaccount name.";
-            return Err(ApiError::bad_request(format_args!("cannot bind token for serviceaccount {:?} {message}", account.name())));
+            return Err(ApiError::bad_request(format_args!(
+                "cannot bind token for serviceaccount {:?} {message}",
+                account.name()
+            )));
         }
         if bound.has("uid") && bound["uid"] != *object.at("metadata.uid") {
             return Err(Subject::new("", kind, name).conflict(format_args!(
@@ -65,7 +71,8 @@ pub(crate) fn verify(server: &Server, token: &str, audiences: &[&str]) -> Result
     hmac::verify(key(server), signed.as_bytes(), &BASE64.decode(signature).or(Err(None))?).or(Err(None))?;
     let claims = BASE64.decode(signed.split_once('.').ok_or(None)?.1).or(Err(None))?;
     let claims: Value = serde_json::from_slice(&claims).or(Err(None))?;
-    let shared: Vec<_> = claims.texts("aud").filter(|audience| audiences.contains(audience)).map(str::to_owned).collect();
+    let shared: Vec<_> =
+        claims.texts("aud").filter(|audience| audiences.contains(audience)).map(str::to_owned).collect();
     if shared.is_empty() {
         let quoted = |list: Vec<&str>| list.iter().map(|each| format!("{each:?}")).collect::<Vec<_>>().join(" ");
         let (own, target) = (quoted(claims.texts("aud").collect()), quoted(audiences.to_vec()));
@@ -78,7 +85,9 @@ pub(crate) fn verify(server: &Server, token: &str, audiences: &[&str]) -> Result
     let namespace = private.text("namespace");
     let mut user = User::service_account(namespace, private.text("serviceaccount.name"));
     user.uid = private.text("serviceaccount.uid").to_owned();
-    let mut extra = |key: &str, value: &str| user.extra.insert(format!("authentication.kubernetes.io/{key}"), vec![value.to_owned()]);
+    let mut extra = |key: &str, value: &str| {
+        user.extra.insert(format!("authentication.kubernetes.io/{key}"), vec![value.to_owned()])
+    };
     extra("credential-id", &format!("JTI={}", claims.text("jti")));
     for (claim, reference) in private.entries("").filter(|(_, reference)| reference.is_object()) {
         let (name, uid) = (reference.text("name"), reference.text("uid"));

@@ -21,7 +21,8 @@ pub(super) fn no_overload() -> Error {
 }
 
 pub(super) fn run<'a>(root: &'a IdedExpr, variables: &[(&'a str, Val<'a>)]) -> Outcome<'a> {
-    Interpreter { scope: variables.iter().map(|(name, value)| (*name, Ok(value.clone()))).collect(), spent: 0 }.eval(root)
+    Interpreter { scope: variables.iter().map(|(name, value)| (*name, Ok(value.clone()))).collect(), spent: 0 }
+        .eval(root)
 }
 
 struct Interpreter<'a> {
@@ -73,7 +74,11 @@ impl<'a> Interpreter<'a> {
                 }
             }
             Expr::List(list) => {
-                let items = list.elements.iter().enumerate().map(|(at, item)| self.element(item, list.optional_indices.contains(&at)));
+                let items = list
+                    .elements
+                    .iter()
+                    .enumerate()
+                    .map(|(at, item)| self.element(item, list.optional_indices.contains(&at)));
                 Ok(Val::list(items.collect::<Result<Vec<_>, _>>()?.into_iter().flatten()))
             }
             Expr::Map(map) => {
@@ -112,7 +117,8 @@ impl<'a> Interpreter<'a> {
 
     fn call(&mut self, call: &'a CallExpr) -> Outcome<'a> {
         let (name, target) = (call.func_name.as_str(), call.target.as_deref());
-        let namespace = target.and_then(identifier).filter(|name| NAMESPACES.contains(name) && self.variable(name).is_none());
+        let namespace =
+            target.and_then(identifier).filter(|name| NAMESPACES.contains(name) && self.variable(name).is_none());
         match (name, target, &call.args[..]) {
             ("_&&_" | "_||_", None, [left, right]) => {
                 let decisive = name == "_||_";
@@ -123,7 +129,9 @@ impl<'a> Interpreter<'a> {
                 _ => Err(no_overload()),
             },
             ("@not_strictly_false", None, [inner]) => Ok(Val::Bool(!matches!(self.eval(inner), Ok(Val::Bool(false))))),
-            ("_[_]" | "_[?_]" | "_?._", None, [operand, key]) => index(&self.eval(operand)?, &self.eval(key)?, name != "_[_]"),
+            ("_[_]" | "_[?_]" | "_?._", None, [operand, key]) => {
+                index(&self.eval(operand)?, &self.eval(key)?, name != "_[_]")
+            }
             ("bind", _, [variable, value, body]) if namespace == Some("cel") => {
                 let binding = (identifier(variable).ok_or_else(no_overload)?, self.eval(value));
                 self.with([binding], body)
@@ -135,7 +143,8 @@ impl<'a> Interpreter<'a> {
             },
             ("optMap" | "optFlatMap", Some(target), [variable, body]) => {
                 let Val::Optional(Some(inner)) = self.eval(target)? else { return Ok(Val::Optional(None)) };
-                let mapped = self.with([(identifier(variable).ok_or_else(no_overload)?, Ok((*inner).clone()))], body)?;
+                let mapped =
+                    self.with([(identifier(variable).ok_or_else(no_overload)?, Ok((*inner).clone()))], body)?;
                 Ok(if name == "optMap" { Val::optional(Some(mapped)) } else { mapped })
             }
             ("sortBy", Some(target), [variable, key]) => {
@@ -164,10 +173,20 @@ impl<'a> Interpreter<'a> {
     }
 
     /// The macros that take two variables: an index or key, and a value.
-    fn over_pairs(&mut self, name: &str, range: &Val<'a>, (first, second): (&'a str, &'a str), body: &'a [IdedExpr]) -> Outcome<'a> {
+    fn over_pairs(
+        &mut self,
+        name: &str,
+        range: &Val<'a>,
+        (first, second): (&'a str, &'a str),
+        body: &'a [IdedExpr],
+    ) -> Outcome<'a> {
         let pairs = pairs(range)?;
-        let mut eval = |(key, value): &(Val<'a>, Val<'a>), node| self.with([(first, Ok(key.clone())), (second, Ok(value.clone()))], node);
-        let (Some(last), filter) = (body.last(), body.first().filter(|_| body.len() == 2)) else { return Err(no_overload()) };
+        let mut eval = |(key, value): &(Val<'a>, Val<'a>), node| {
+            self.with([(first, Ok(key.clone())), (second, Ok(value.clone()))], node)
+        };
+        let (Some(last), filter) = (body.last(), body.first().filter(|_| body.len() == 2)) else {
+            return Err(no_overload());
+        };
         if name == "all" || name == "exists" {
             return logic(name == "exists", pairs.iter().map(|pair| eval(pair, last)));
         }
@@ -180,14 +199,19 @@ impl<'a> Interpreter<'a> {
         Ok(match name {
             "transformList" => Val::list(results.into_iter().map(|(_, value)| value)),
             "transformMap" => Val::Map(Rc::new(results)),
-            "transformMapEntry" => Val::Map(Rc::new(results.iter().filter_map(|(_, entry)| entry.entries()).flatten().collect())),
+            "transformMapEntry" => {
+                Val::Map(Rc::new(results.iter().filter_map(|(_, entry)| entry.entries()).flatten().collect()))
+            }
             _ => Val::Bool(results.iter().filter(|(_, holds)| matches!(holds, Val::Bool(true))).count() == 1),
         })
     }
 }
 
 pub(super) fn is_pair_macro(name: &str) -> bool {
-    matches!(name, "all" | "exists" | "existsOne" | "exists_one" | "transformList" | "transformMap" | "transformMapEntry")
+    matches!(
+        name,
+        "all" | "exists" | "existsOne" | "exists_one" | "transformList" | "transformMap" | "transformMapEntry"
+    )
 }
 
 /// `||` if `decisive` is true, and `&&` otherwise. A decisive operand overrules errors in the others.
@@ -222,7 +246,9 @@ fn index<'a>(operand: &Val<'a>, key: &Val, optional: bool) -> Outcome<'a> {
     match found {
         _ if optional => Ok(Val::optional(found)),
         Some(value) => Ok(value),
-        None if matches!(operand, Val::List(..)) => Err(Error::new(format_args!("index out of bounds: {}", key.text()))),
+        None if matches!(operand, Val::List(..)) => {
+            Err(Error::new(format_args!("index out of bounds: {}", key.text())))
+        }
         None => Err(Error::new(format_args!("no such key: {}", key.text()))),
     }
 }

@@ -52,9 +52,15 @@ fn quantity<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
 
 fn address<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
     use Val::*;
-    let ip = |text: &str| text.parse::<IpAddr>().map_err(|_| Error::new(format_args!("IP Address {text:?} parse error during conversion from string")));
-    let cidr = |text: &str| names::Cidr::parse(text).ok_or_else(|| Error::new("network address parse error during conversion from string"));
-    let covers = |outer: &names::Cidr, inner: names::Cidr| Bool(outer.prefix <= inner.prefix && outer.contains(inner.address));
+    let ip = |text: &str| {
+        text.parse::<IpAddr>()
+            .map_err(|_| Error::new(format_args!("IP Address {text:?} parse error during conversion from string")))
+    };
+    let cidr = |text: &str| {
+        names::Cidr::parse(text).ok_or_else(|| Error::new("network address parse error during conversion from string"))
+    };
+    let covers =
+        |outer: &names::Cidr, inner: names::Cidr| Bool(outer.prefix <= inner.prefix && outer.contains(inner.address));
     let is_link_local = |ip: &IpAddr| match ip {
         IpAddr::V4(ip) => ip.is_link_local(),
         IpAddr::V6(ip) => ip.is_unicast_link_local(),
@@ -71,7 +77,9 @@ fn address<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
         ("isLinkLocalMulticast", [Ip(IpAddr::V6(ip))]) => Ok(Bool(ip.segments()[0] & 0xff0f == 0xff02)),
         ("isGlobalUnicast", [Ip(ip)]) => {
             let is_broadcast = *ip == IpAddr::from([255; 4]);
-            Ok(Bool(!(ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || is_link_local(ip) || is_broadcast)))
+            Ok(Bool(
+                !(ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || is_link_local(ip) || is_broadcast),
+            ))
         }
         ("cidr", [String(text)]) => cidr(text).map(Cidr),
         ("isCIDR", [String(text)]) => Ok(Bool(cidr(text).is_ok())),
@@ -88,16 +96,24 @@ fn address<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
 
 /// The scheme, host, path and query of an absolute URL or path.
 fn split_url(text: &str) -> Option<[&str; 4]> {
-    let is_scheme = |scheme: &str| scheme.starts_with(|c: char| c.is_ascii_alphabetic()) && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    let is_scheme = |scheme: &str| {
+        scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+            && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    };
     let text = text.split('#').next()?;
-    let (scheme, rest) = if text.starts_with('/') { ("", text) } else { text.split_once(':').filter(|(scheme, _)| is_scheme(scheme))? };
+    let (scheme, rest) = if text.starts_with('/') {
+        ("", text)
+    } else {
+        text.split_once(':').filter(|(scheme, _)| is_scheme(scheme))?
+    };
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     let (authority, path) = match rest.strip_prefix("//").filter(|_| !scheme.is_empty()) {
         Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
         None => ("", rest),
     };
     let host = authority.rsplit('@').next()?;
-    (!host.contains(' ') && split_port(host).1.bytes().all(|byte| byte.is_ascii_digit())).then_some([scheme, host, path, query])
+    (!host.contains(' ') && split_port(host).1.bytes().all(|byte| byte.is_ascii_digit()))
+        .then_some([scheme, host, path, query])
 }
 
 fn split_port(host: &str) -> (&str, &str) {
@@ -113,7 +129,9 @@ fn url<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
         ("isURL", [Val::String(text)]) => return Some(Ok(Val::Bool(is_url(text)))),
         ("url", [Val::String(text)]) if is_url(text) => return Some(Ok(Val::Opaque(URL, text.clone()))),
         ("url", [Val::String(text)]) => {
-            return Some(Err(Error::new(format_args!("URL parse error during conversion from string: parse {text:?}: invalid URI for request"))));
+            return Some(Err(Error::new(format_args!(
+                "URL parse error during conversion from string: parse {text:?}: invalid URI for request"
+            ))));
         }
         (_, [Val::Opaque(URL, text)]) => split_url(text)?,
         _ => return None,
@@ -126,7 +144,8 @@ fn url<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
         "getEscapedPath" => Val::string(path.replace(' ', "%20")),
         "getQuery" => {
             let mut values: BTreeMap<_, Vec<_>> = BTreeMap::new();
-            form_urlencoded::parse(query.as_bytes()).for_each(|(key, value)| values.entry(key).or_default().push(Val::string(value)));
+            form_urlencoded::parse(query.as_bytes())
+                .for_each(|(key, value)| values.entry(key).or_default().push(Val::string(value)));
             Val::Map(Rc::new(values.into_iter().map(|(key, values)| (Val::string(key), Val::list(values))).collect()))
         }
         _ => return None,
@@ -139,7 +158,10 @@ type Precedence<'a> = (Vec<i64>, bool, Vec<Result<u64, &'a str>>);
 fn parse_semver(text: &str) -> Option<Precedence<'_>> {
     let text = text.split('+').next()?;
     let (core, pre) = text.split_once('-').map_or((text, None), |(core, pre)| (core, Some(pre)));
-    let numbers: Vec<i64> = core.split('.').map(|part| part.parse().ok().filter(|number: &i64| number.to_string() == part)).collect::<Option<_>>()?;
+    let numbers: Vec<i64> = core
+        .split('.')
+        .map(|part| part.parse().ok().filter(|number: &i64| number.to_string() == part))
+        .collect::<Option<_>>()?;
     let parts: Vec<_> = pre.into_iter().flat_map(|pre| pre.split('.')).map(|part| part.parse().or(Err(part))).collect();
     (numbers.len() == 3 && !parts.contains(&Err(""))).then_some((numbers, pre.is_none(), parts))
 }
@@ -152,7 +174,9 @@ fn semver<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
             if matches!(rest, [Bool(true)]) {
                 let (core, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
                 let parts = core.trim_start_matches('v').split('.').chain(["0"; 2]).take(3);
-                let parts: Vec<_> = parts.map(|part| part.parse::<u64>().map_or(part.to_owned(), |number| number.to_string())).collect();
+                let parts: Vec<_> = parts
+                    .map(|part| part.parse::<u64>().map_or(part.to_owned(), |number| number.to_string()))
+                    .collect();
                 text = parts.join(".") + suffix;
             }
             match (name, parse_semver(&text).is_some()) {
@@ -161,7 +185,9 @@ fn semver<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
                 (_, false) => return Some(Err(Error::new("No Major.Minor.Patch elements found"))),
             }
         }
-        (_, [Opaque(SEMVER, text)]) => Int(parse_semver(text)?.0[["major", "minor", "patch"].iter().position(|part| *part == name)?]),
+        (_, [Opaque(SEMVER, text)]) => {
+            Int(parse_semver(text)?.0[["major", "minor", "patch"].iter().position(|part| *part == name)?])
+        }
         (_, [Opaque(SEMVER, a), Opaque(SEMVER, b)]) => comparison(name, parse_semver(a).cmp(&parse_semver(b)))?,
         _ => return None,
     }))
@@ -169,7 +195,8 @@ fn semver<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
 
 /// The complaints of a named format about `text`, or `None` if there is no such format.
 pub(super) fn check_format(name: &str, text: &str) -> Option<Vec<String>> {
-    let schema_format = |format| if formats::accepts(format, text) { Vec::new() } else { vec![format!("invalid {name}")] };
+    let schema_format =
+        |format| if formats::accepts(format, text) { Vec::new() } else { vec![format!("invalid {name}")] };
     let (name, text) = match name.strip_suffix("Prefix").filter(|name| name.starts_with("dns")) {
         Some(name) => (name, text.strip_suffix('-').map_or(text.to_owned(), |stem| format!("{stem}a"))),
         None => (name, text.to_owned()),

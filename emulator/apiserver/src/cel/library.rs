@@ -21,7 +21,9 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
 pub(crate) fn regex(pattern: &str) -> Result<Regex, regex::Error> {
     let (mut translated, mut chars, mut in_class) = (String::new(), pattern.char_indices(), false);
     while let Some((at, c)) = chars.next() {
-        let is_repeat = || pattern[at + 1..].split_once('}').is_some_and(|(count, _)| count.starts_with(|c: char| c.is_ascii_digit()));
+        let is_repeat = || {
+            pattern[at + 1..].split_once('}').is_some_and(|(count, _)| count.starts_with(|c: char| c.is_ascii_digit()))
+        };
         match c {
             '\\' => match chars.next().map(|(_, escaped)| escaped) {
                 Some('d') => translated.push_str("[0-9]"),
@@ -29,9 +31,12 @@ pub(crate) fn regex(pattern: &str) -> Result<Regex, regex::Error> {
                 Some(literal @ ('<' | '>')) => translated.push(literal),
                 escaped => translated.extend(['\\'].into_iter().chain(escaped)),
             },
-            '[' if in_class && pattern[at..].starts_with("[:") => translated.extend([c].into_iter().chain(chars.by_ref().map(|(_, c)| c).take_while(|c| *c != ']')).chain([']'])),
+            '[' if in_class && pattern[at..].starts_with("[:") => translated
+                .extend([c].into_iter().chain(chars.by_ref().map(|(_, c)| c).take_while(|c| *c != ']')).chain([']'])),
             '[' | '&' | '~' if in_class => translated.extend(['\\', c]),
-            '-' if in_class && (pattern[..at].ends_with("\\w") || pattern[..at].ends_with("\\d")) => translated.push_str("\\-"),
+            '-' if in_class && (pattern[..at].ends_with("\\w") || pattern[..at].ends_with("\\d")) => {
+                translated.push_str("\\-")
+            }
             '{' if !in_class && !is_repeat() && !pattern[..at].ends_with("\\p") => translated.push_str("\\{"),
             _ => {
                 in_class = if in_class { c != ']' } else { c == '[' };
@@ -53,7 +58,8 @@ pub(crate) fn parse_duration(text: &str) -> Option<SignedDuration> {
         nanos += number.parse::<f64>().ok()? * units.iter().find(|(name, _)| *name == unit)?.1;
         rest = if tail.is_empty() { "0" } else { tail };
     }
-    (nanos < i64::MAX as f64).then(|| SignedDuration::from_nanos(if text.starts_with('-') { -nanos } else { nanos } as i64))
+    (nanos < i64::MAX as f64)
+        .then(|| SignedDuration::from_nanos(if text.starts_with('-') { -nanos } else { nanos } as i64))
 }
 
 fn arithmetic(name: &str, a: i128, b: i128) -> Result<i128, Error> {
@@ -86,8 +92,12 @@ fn operator<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
         ("-_", [Double(number)]) => Double(-number),
         ("@in", [item, List(items, _)]) => Bool(items.iter().any(|each| each.equals(item))),
         ("@in", [key, map @ (Map(_) | Object(..))]) => Bool(map.lookup(key).is_some()),
-        (_, [Int(a), Int(b)]) if computes => return Some(arithmetic(name, (*a).into(), (*b).into()).and_then(narrow).map(Int)),
-        (_, [Uint(a), Uint(b)]) if computes => return Some(arithmetic(name, (*a).into(), (*b).into()).and_then(narrow).map(Uint)),
+        (_, [Int(a), Int(b)]) if computes => {
+            return Some(arithmetic(name, (*a).into(), (*b).into()).and_then(narrow).map(Int));
+        }
+        (_, [Uint(a), Uint(b)]) if computes => {
+            return Some(arithmetic(name, (*a).into(), (*b).into()).and_then(narrow).map(Uint));
+        }
         ("_+_", [Double(a), Double(b)]) => Double(a + b),
         ("_-_", [Double(a), Double(b)]) => Double(a - b),
         ("_*_", [Double(a), Double(b)]) => Double(a * b),
@@ -101,7 +111,9 @@ fn operator<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
         ("_+_", [Duration(a), Duration(b)]) => Duration(a.checked_add(*b)?),
         ("_-_", [Duration(a), Duration(b)]) => Duration(a.checked_sub(*b)?),
         ("_-_", [Timestamp(a), Timestamp(b)]) => Duration(a.duration_since(*b)),
-        ("_-_", [Timestamp(time), Duration(span)]) => return Some(time.checked_sub(*span).map(Timestamp).map_err(|_| overflow())),
+        ("_-_", [Timestamp(time), Duration(span)]) => {
+            return Some(time.checked_sub(*span).map(Timestamp).map_err(|_| overflow()));
+        }
         ("_+_", [Timestamp(time), Duration(span)] | [Duration(span), Timestamp(time)]) => {
             return Some(time.checked_add(*span).map(Timestamp).map_err(|_| overflow()));
         }
@@ -117,7 +129,9 @@ fn operator<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
             Val::optional(Some(value.clone()).filter(|value| !zeros.iter().any(|zero| zero.equals(value))))
         }
         ("hasValue", [Optional(inner)]) => Bool(inner.is_some()),
-        ("value", [Optional(inner)]) => return Some(inner.as_deref().cloned().ok_or_else(|| Error::new("optional.none() dereference"))),
+        ("value", [Optional(inner)]) => {
+            return Some(inner.as_deref().cloned().ok_or_else(|| Error::new("optional.none() dereference")));
+        }
         _ => return None,
     }))
 }
@@ -155,7 +169,11 @@ fn conversion<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
         "duration" => "google.protobuf.Duration",
         other => other,
     };
-    Some(converted.ok_or_else(|| Error::new(format_args!("type conversion error from '{}' to '{target}'", value.type_name()))))
+    Some(
+        converted.ok_or_else(|| {
+            Error::new(format_args!("type conversion error from '{}' to '{target}'", value.type_name()))
+        }),
+    )
 }
 
 fn string<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
@@ -164,34 +182,46 @@ fn string<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
     let limit = |at: usize| if let Some(Int(count @ 0..)) = rest.get(at) { *count as usize } else { usize::MAX };
     // Indexes count characters, and may be one past the last.
     let offset = |index: i64| {
-        let found = usize::try_from(index).ok().and_then(|index| text.char_indices().map(|(at, _)| at).chain([text.len()]).nth(index));
+        let found = usize::try_from(index)
+            .ok()
+            .and_then(|index| text.char_indices().map(|(at, _)| at).chain([text.len()]).nth(index));
         found.ok_or_else(|| Error::new(format_args!("index out of range: {index}")))
     };
     let position = |found: Option<usize>| Int(found.map_or(-1, |at| text[..at].chars().count() as i64));
-    let compiled = |pattern: &str| regex(pattern).map_err(|_| Error::new(format_args!("error parsing regexp: `{pattern}`")));
+    let compiled =
+        |pattern: &str| regex(pattern).map_err(|_| Error::new(format_args!("error parsing regexp: `{pattern}`")));
     Some(match (name, rest) {
         ("contains", [String(part)]) => Ok(Bool(text.contains(&**part))),
         ("startsWith", [String(part)]) => Ok(Bool(text.starts_with(&**part))),
         ("endsWith", [String(part)]) => Ok(Bool(text.ends_with(&**part))),
         ("matches", [String(pattern)]) => compiled(pattern).map(|regex| Bool(regex.is_match(text))),
-        ("find", [String(pattern)]) => compiled(pattern).map(|regex| Val::string(regex.find(text).map_or("", |found| found.as_str()))),
-        ("findAll", [String(pattern), ..]) => {
-            compiled(pattern).map(|regex| Val::list(regex.find_iter(text).take(limit(1)).map(|found| Val::string(found.as_str()))))
+        ("find", [String(pattern)]) => {
+            compiled(pattern).map(|regex| Val::string(regex.find(text).map_or("", |found| found.as_str())))
         }
+        ("findAll", [String(pattern), ..]) => compiled(pattern)
+            .map(|regex| Val::list(regex.find_iter(text).take(limit(1)).map(|found| Val::string(found.as_str())))),
         ("lowerAscii", []) => Ok(Val::string(text.to_ascii_lowercase())),
         ("upperAscii", []) => Ok(Val::string(text.to_ascii_uppercase())),
         ("trim", []) => Ok(Val::string(text.trim())),
         ("strings.quote", []) => Ok(Val::string(format!("{text:?}"))),
-        ("charAt", [Int(index)]) => offset(*index).map(|at| Val::string(text[at..].chars().take(1).collect::<std::string::String>())),
+        ("charAt", [Int(index)]) => {
+            offset(*index).map(|at| Val::string(text[at..].chars().take(1).collect::<std::string::String>()))
+        }
         ("indexOf", [String(part)]) => Ok(position(text.find(&**part))),
-        ("indexOf", [String(part), Int(from)]) => offset(*from).map(|from| position(text[from..].find(&**part).map(|at| at + from))),
+        ("indexOf", [String(part), Int(from)]) => {
+            offset(*from).map(|from| position(text[from..].find(&**part).map(|at| at + from)))
+        }
         ("lastIndexOf", [String(part)]) => Ok(position(text.rfind(&**part))),
         ("lastIndexOf", [String(part), Int(until)]) => {
             offset(*until).map(|until| position(text.rmatch_indices(&**part).map(|(at, _)| at).find(|at| *at <= until)))
         }
         ("substring", [Int(from)]) => offset(*from).map(|from| Val::string(&text[from..])),
-        ("substring", [Int(from), Int(until)]) if from > until => Err(Error::new(format_args!("invalid substring range. start: {from}, end: {until}"))),
-        ("substring", [Int(from), Int(until)]) => offset(*from).and_then(|from| Ok(Val::string(&text[from..offset(*until)?]))),
+        ("substring", [Int(from), Int(until)]) if from > until => {
+            Err(Error::new(format_args!("invalid substring range. start: {from}, end: {until}")))
+        }
+        ("substring", [Int(from), Int(until)]) => {
+            offset(*from).and_then(|from| Ok(Val::string(&text[from..offset(*until)?])))
+        }
         ("replace", [String(old), String(new), ..]) if text.matches(&**old).count() * new.len() < MAX_LENGTH => {
             Ok(Val::string(text.replacen(&**old, new, limit(2))))
         }
@@ -215,7 +245,9 @@ fn format(template: &str, values: &[Val]) -> Result<String, Error> {
         let (_, value) = values.next().ok_or_else(|| Error::new("index out of range"))?;
         let precision = precision.trim_start_matches('.').parse().unwrap_or(6_u8).into();
         out += &match (verb, value) {
-            ('s', Val::List(items, _)) => format!("[{}]", items.iter().map(|item| item.to_json().to_string()).collect::<Vec<_>>().join(", ")),
+            ('s', Val::List(items, _)) => {
+                format!("[{}]", items.iter().map(|item| item.to_json().to_string()).collect::<Vec<_>>().join(", "))
+            }
             ('s', _) | ('d', Val::Int(_) | Val::Uint(_)) => value.text(),
             ('f', Val::Double(number)) => format!("{number:.precision$}"),
             ('e', Val::Double(number)) => format!("{number:.precision$e}"),
@@ -223,7 +255,12 @@ fn format(template: &str, values: &[Val]) -> Result<String, Error> {
             ('o', Val::Int(number)) => format!("{number:o}"),
             ('x', Val::Int(number)) => format!("{number:x}"),
             ('X', Val::Int(number)) => format!("{number:X}"),
-            _ => return Err(Error::new(format_args!("error during formatting: %{verb} cannot format a {}", value.type_name()))),
+            _ => {
+                return Err(Error::new(format_args!(
+                    "error during formatting: %{verb} cannot format a {}",
+                    value.type_name()
+                )));
+            }
         };
     }
     Ok(out + rest)
@@ -257,7 +294,9 @@ fn list<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
         ("isSorted", []) => Bool(items.is_sorted_by(|a, b| a.compare(b).is_some_and(Ordering::is_le))),
         ("sum", []) => {
             let Some((first, others)) = items.split_first() else { return Some(Ok(Int(0))) };
-            return Some(others.iter().try_fold(first.clone(), |sum, item| operator("_+_", &[sum, item.clone()]).ok_or_else(no_overload)?));
+            return Some(others.iter().try_fold(first.clone(), |sum, item| {
+                operator("_+_", &[sum, item.clone()]).ok_or_else(no_overload)?
+            }));
         }
         ("min" | "max", []) => {
             let wanted = if name == "min" { Ordering::Less } else { Ordering::Greater };
@@ -268,22 +307,29 @@ fn list<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
         ("lastIndexOf", [wanted]) => position(items.iter().rposition(|item| item.equals(wanted))),
         ("join", [] | [String(_)]) => {
             let separator = rest.first().map(Val::text).unwrap_or_default();
-            (items.len() * separator.len() < MAX_LENGTH).then(|| Val::string(items.iter().map(Val::text).collect::<Vec<_>>().join(&separator)))?
+            (items.len() * separator.len() < MAX_LENGTH)
+                .then(|| Val::string(items.iter().map(Val::text).collect::<Vec<_>>().join(&separator)))?
         }
         ("first", []) => Val::optional(items.first().cloned()),
         ("last", []) => Val::optional(items.last().cloned()),
         ("reverse", []) => Val::list(items.iter().rev().cloned()),
         ("sort", []) => return Some(sort_by_key(items.iter().map(|item| (item.clone(), item.clone())).collect())),
-        ("distinct", []) => Val::list(items.iter().enumerate().filter(|(at, item)| !has(&items[..*at], item)).map(|(_, item)| item.clone())),
+        ("distinct", []) => Val::list(
+            items.iter().enumerate().filter(|(at, item)| !has(&items[..*at], item)).map(|(_, item)| item.clone()),
+        ),
         ("flatten", []) => Val::list(flatten(items, 1)),
         ("flatten", [Int(depth)]) => Val::list(flatten(items, *depth)),
-        ("slice", [Int(from), Int(until)]) => Val::list(items.get(usize::try_from(*from).ok()?..usize::try_from(*until).ok()?)?.to_vec()),
-        ("optional.unwrap" | "unwrapOpt", []) => {
-            Val::list(items.iter().filter_map(|item| if let Optional(inner) = item { inner.as_deref().cloned() } else { None }))
+        ("slice", [Int(from), Int(until)]) => {
+            Val::list(items.get(usize::try_from(*from).ok()?..usize::try_from(*until).ok()?)?.to_vec())
         }
+        ("optional.unwrap" | "unwrapOpt", []) => Val::list(
+            items.iter().filter_map(|item| if let Optional(inner) = item { inner.as_deref().cloned() } else { None }),
+        ),
         ("sets.contains", [List(others, _)]) => Bool(others.iter().all(|other| has(items, other))),
         ("sets.intersects", [List(others, _)]) => Bool(others.iter().any(|other| has(items, other))),
-        ("sets.equivalent", [List(others, _)]) => Bool(others.iter().all(|other| has(items, other)) && items.iter().all(|item| has(others, item))),
+        ("sets.equivalent", [List(others, _)]) => {
+            Bool(others.iter().all(|other| has(items, other)) && items.iter().all(|item| has(others, item)))
+        }
         _ => return None,
     }))
 }
@@ -305,7 +351,9 @@ fn time<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
         (_, [Val::Timestamp(time)]) => civil(*time, "UTC")?,
         (_, [Val::Timestamp(time), Val::String(zone)]) => match civil(*time, zone) {
             Some(time) => time,
-            None => return Some(Err(Error::new(format_args!("unknown time zone {zone}: only UTC and offsets are known")))),
+            None => {
+                return Some(Err(Error::new(format_args!("unknown time zone {zone}: only UTC and offsets are known"))));
+            }
         },
         _ => return None,
     };

@@ -66,7 +66,9 @@ impl Expression {
             return Err(too_deep());
         }
         let parser = cel::parser::Parser::new().enable_optional_syntax(true);
-        let parsed = parser.parse_with_source_info(source).map_err(|errors| Error::new(errors.to_string().replace("\n|", "\n |")))?;
+        let parsed = parser
+            .parse_with_source_info(source)
+            .map_err(|errors| Error::new(errors.to_string().replace("\n|", "\n |")))?;
         if depth(&parsed.0) > MAX_DEPTH { Err(too_deep()) } else { Ok(Self(Arc::new(parsed))) }
     }
 
@@ -95,7 +97,8 @@ impl Expression {
 
     pub(crate) fn mentions(&self, variable: &str) -> bool {
         fn mentions(node: &IdedExpr, variable: &str) -> bool {
-            matches!(&node.expr, Expr::Ident(name) if name == variable) || children(node).iter().any(|child| mentions(child, variable))
+            matches!(&node.expr, Expr::Ident(name) if name == variable)
+                || children(node).iter().any(|child| mentions(child, variable))
         }
         mentions(&self.0.0, variable)
     }
@@ -104,7 +107,9 @@ impl Expression {
 fn children(node: &IdedExpr) -> Vec<&IdedExpr> {
     match &node.expr {
         Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
-        Expr::Comprehension(each) => vec![&each.iter_range, &each.accu_init, &each.loop_cond, &each.loop_step, &each.result],
+        Expr::Comprehension(each) => {
+            vec![&each.iter_range, &each.accu_init, &each.loop_cond, &each.loop_step, &each.result]
+        }
         Expr::List(list) => list.elements.iter().collect(),
         Expr::Map(map) => map_entries(map).flat_map(|(key, value, _)| [key, value]).collect(),
         Expr::Select(select) => vec![&select.operand],
@@ -133,11 +138,13 @@ fn path_from(node: &IdedExpr, variable: &str) -> Option<Vec<String>> {
     let (parent, name) = match &node.expr {
         Expr::Ident(name) => return (name == variable).then(Vec::new),
         Expr::Select(select) => (&*select.operand, Some(select.field.clone())),
-        Expr::Call(call) if ["_[_]", "_[?_]", "_?._"].contains(&call.func_name.as_str()) => match &call.args.get(1)?.expr {
-            Expr::Literal(LiteralValue::String(name)) => (&call.args[0], Some(name.inner().to_owned())),
-            Expr::Literal(LiteralValue::Int(_)) => (&call.args[0], None),
-            _ => return None,
-        },
+        Expr::Call(call) if ["_[_]", "_[?_]", "_?._"].contains(&call.func_name.as_str()) => {
+            match &call.args.get(1)?.expr {
+                Expr::Literal(LiteralValue::String(name)) => (&call.args[0], Some(name.inner().to_owned())),
+                Expr::Literal(LiteralValue::Int(_)) => (&call.args[0], None),
+                _ => return None,
+            }
+        }
         _ => return None,
     };
     Some(path_from(parent, variable)?.into_iter().chain(name).collect())

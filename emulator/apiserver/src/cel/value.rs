@@ -44,7 +44,9 @@ pub(super) fn unescape(name: &str) -> Cow<'_, str> {
     }
     let escapes = [("__dot__", "."), ("__dash__", "-"), ("__slash__", "/"), ("__underscores__", "__")];
     match escapes.iter().fold(name.to_owned(), |name, (escaped, plain)| name.replace(escaped, plain)) {
-        unchanged if unchanged == name => name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__")).unwrap_or(name).into(),
+        unchanged if unchanged == name => {
+            name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__")).unwrap_or(name).into()
+        }
         plain => plain.into(),
     }
 }
@@ -54,10 +56,12 @@ impl<'a> Val<'a> {
         match value {
             Value::Null => Self::Null,
             Value::Bool(flag) => Self::Bool(*flag),
-            Value::Number(number) => match number.as_i64().filter(|_| schema.is_none_or(|schema| schema.r#type != "number")) {
-                Some(whole) => Self::Int(whole),
-                None => Self::Double(number.as_f64().unwrap_or_default()),
-            },
+            Value::Number(number) => {
+                match number.as_i64().filter(|_| schema.is_none_or(|schema| schema.r#type != "number")) {
+                    Some(whole) => Self::Int(whole),
+                    None => Self::Double(number.as_f64().unwrap_or_default()),
+                }
+            }
             Value::String(text) => match schema.map_or("", |schema| &schema.format) {
                 "date-time" => text.parse().ok().map(Self::Timestamp),
                 "date" => format!("{text}T00:00:00Z").parse().ok().map(Self::Timestamp),
@@ -67,8 +71,12 @@ impl<'a> Val<'a> {
             }
             .unwrap_or(Self::String(text.into())),
             Value::Array(items) => {
-                let items = items.iter().map(|item| Self::from_json(item, schema.and_then(|schema| schema.items.as_deref())));
-                Self::List(Rc::new(items.collect()), schema.is_none_or(|schema| !["set", "map"].contains(&&*schema.list_type)))
+                let items =
+                    items.iter().map(|item| Self::from_json(item, schema.and_then(|schema| schema.items.as_deref())));
+                Self::List(
+                    Rc::new(items.collect()),
+                    schema.is_none_or(|schema| !["set", "map"].contains(&&*schema.list_type)),
+                )
             }
             Value::Object(map) => Self::Object(map, schema),
         }
@@ -144,7 +152,9 @@ impl<'a> Val<'a> {
         match self {
             Self::Map(entries) => Some(entries.to_vec()),
             Self::Object(map, schema) => {
-                let entry = |(key, value): (&'a String, _)| (Self::String(key.into()), Self::from_json(value, schema.and_then(|schema| schema.member(key))));
+                let entry = |(key, value): (&'a String, _)| {
+                    (Self::String(key.into()), Self::from_json(value, schema.and_then(|schema| schema.member(key))))
+                };
                 Some(map.iter().map(entry).collect())
             }
             _ => None,
@@ -153,7 +163,9 @@ impl<'a> Val<'a> {
 
     pub(super) fn lookup(&self, key: &Val) -> Option<Self> {
         match (self, key) {
-            (Self::Map(entries), _) => entries.iter().find(|(each, _)| each.equals(key)).map(|(_, value)| value.clone()),
+            (Self::Map(entries), _) => {
+                entries.iter().find(|(each, _)| each.equals(key)).map(|(_, value)| value.clone())
+            }
             (Self::Object(map, schema), Val::String(name)) => {
                 let is_struct = schema.is_some_and(|schema| schema.values.is_none());
                 let name = if is_struct { unescape(name) } else { name.as_ref().into() };
@@ -192,10 +204,15 @@ impl<'a> Val<'a> {
             (Self::List(a, true), Val::List(b, true)) => a.iter().zip(b.iter()).all(|(a, b)| a.equals(b)),
             (Self::List(a, _), Val::List(b, _)) => b.iter().all(|b| a.iter().any(|a| a.equals(b))),
             (Self::Object(a, _), Val::Object(b, _)) if a == b => true,
-            (Self::Map(_) | Self::Object(..), _) => self.entries().zip(other.entries()).is_some_and(|(ours, theirs)| {
-                ours.len() == theirs.len() && theirs.iter().all(|(key, value)| ours.iter().any(|(k, v)| k.equals(key) && v.equals(value)))
-            }),
-            (Self::Type(_) | Self::Ip(_) | Self::Cidr(_) | Self::Opaque(..), _) => self.type_name() == other.type_name() && self.text() == other.text(),
+            (Self::Map(_) | Self::Object(..), _) => {
+                self.entries().zip(other.entries()).is_some_and(|(ours, theirs)| {
+                    ours.len() == theirs.len()
+                        && theirs.iter().all(|(key, value)| ours.iter().any(|(k, v)| k.equals(key) && v.equals(value)))
+                })
+            }
+            (Self::Type(_) | Self::Ip(_) | Self::Cidr(_) | Self::Opaque(..), _) => {
+                self.type_name() == other.type_name() && self.text() == other.text()
+            }
             _ => self.compare(other) == Some(Ordering::Equal),
         }
     }

@@ -52,11 +52,16 @@ pub(crate) fn begin_deletion(definition: &mut Value, now: &str) {
 }
 
 fn refuse_while_terminating(call: &Call, _: &mut Value, old: Option<&Value>) -> Result<()> {
-    if old.is_some() || call.server.get(DEFINITIONS, "", &call.resource.collection).is_some_and(|stored| !stored.terminating) {
+    if old.is_some()
+        || call.server.get(DEFINITIONS, "", &call.resource.collection).is_some_and(|stored| !stored.terminating)
+    {
         return Ok(());
     }
     let error = call.subject().unsupported("create");
-    Err(crate::status::ApiError { message: "create not allowed while custom resource definition is terminating".into(), ..error })
+    Err(crate::status::ApiError {
+        message: "create not allowed while custom resource definition is terminating".into(),
+        ..error
+    })
 }
 
 fn object_written(server: &Server, resource: &Resource, change: ChangeKind, _: &Arc<Stored>) {
@@ -98,21 +103,46 @@ pub(crate) fn definition_written(server: &Server, _: &Resource, _: ChangeKind, w
 /// Sets the accepted names and the conditions in the status of `out`.
 fn accept_names(server: &Server, definition: &Value, out: &mut Value) {
     let (registry, now, wanted) = (server.registry.read(), server.now(), definition.at("spec.names"));
-    let neighbours = registry.custom.iter().filter(|(name, _)| *name != definition.name()).filter_map(|(_, versions)| versions.first());
+    let neighbours = registry
+        .custom
+        .iter()
+        .filter(|(name, _)| *name != definition.name())
+        .filter_map(|(_, versions)| versions.first());
     let neighbours: Vec<_> = neighbours.filter(|other| other.kind.group == definition.text("spec.group")).collect();
-    let is_resource = |name: &str| neighbours.iter().any(|other| other.plural == name || other.singular == name || other.short_names.iter().any(|short| short == name));
+    let is_resource = |name: &str| {
+        neighbours.iter().any(|other| {
+            other.plural == name || other.singular == name || other.short_names.iter().any(|short| short == name)
+        })
+    };
     let is_kind = |name: &str| neighbours.iter().any(|other| other.kind.name == name || other.list_kind == name);
     let mut conflict = None;
-    for (key, reason) in [("plural", "Plural"), ("singular", "Singular"), ("shortNames", "ShortNames"), ("kind", "Kind"), ("listKind", "ListKind")] {
+    for (key, reason) in [
+        ("plural", "Plural"),
+        ("singular", "Singular"),
+        ("shortNames", "ShortNames"),
+        ("kind", "Kind"),
+        ("listKind", "ListKind"),
+    ] {
         let mut names = wanted.texts(key).chain(wanted[key].as_str());
         match names.find(|name| if reason.ends_with("Kind") { is_kind(name) } else { is_resource(name) }) {
-            Some(name) => conflict = Some(condition("NamesAccepted", false, &format!("{reason}Conflict"), &format!("{name:?} is already in use"))),
+            Some(name) => {
+                conflict = Some(condition(
+                    "NamesAccepted",
+                    false,
+                    &format!("{reason}Conflict"),
+                    &format!("{name:?} is already in use"),
+                ))
+            }
             None => out["status"]["acceptedNames"].copy_from(wanted, key),
         }
     }
     out["status"]["acceptedNames"].copy_from(wanted, "categories");
     let established = conflict.is_none() || definition.condition("Established")["status"] == "True";
-    set_condition(out, conflict.unwrap_or_else(|| condition("NamesAccepted", true, "NoConflicts", "no conflicts found")), &now);
+    set_condition(
+        out,
+        conflict.unwrap_or_else(|| condition("NamesAccepted", true, "NoConflicts", "no conflicts found")),
+        &now,
+    );
     let (reason, message) = match established {
         true => ("InitialNamesAccepted", "the initial names have been accepted"),
         false => ("NotAccepted", "not all names are accepted"),
@@ -121,7 +151,8 @@ fn accept_names(server: &Server, definition: &Value, out: &mut Value) {
 }
 
 fn serve(server: &Server, definition: &Value) {
-    let (name, names, group) = (definition.name(), definition.at("status.acceptedNames"), definition.text("spec.group"));
+    let (name, names, group) =
+        (definition.name(), definition.at("status.acceptedNames"), definition.text("spec.group"));
     let (uid, generation) = (definition.text("metadata.uid"), definition.int("metadata.generation"));
     let mut registry = server.registry.write();
     let served = registry.custom.get(name).and_then(|versions| versions.first()?.definition.as_ref());
@@ -131,14 +162,24 @@ fn serve(server: &Server, definition: &Value) {
     let versions = definition.list("spec.versions").iter().map(|version| {
         registry.last_schema_id += 1;
         let schema = KindSchema::Custom(Version::new(version.clone(), deprecation(definition, version)));
-        (version, Kind::new(&api_version(group, version.text("name")), names.text("kind"), schema, registry.last_schema_id))
+        (
+            version,
+            Kind::new(&api_version(group, version.text("name")), names.text("kind"), schema, registry.last_schema_id),
+        )
     });
     let versions: Vec<_> = versions.collect();
     let Some((_, storage)) = versions.iter().find(|(version, _)| version.flag("storage")) else { return };
     let webhook = definition.at("spec.conversion.webhook").clone();
-    let shared = Arc::new(Definition { uid: uid.to_owned(), generation, names: names.clone(), storage: storage.clone(), webhook });
+    let shared = Arc::new(Definition {
+        uid: uid.to_owned(),
+        generation,
+        names: names.clone(),
+        storage: storage.clone(),
+        webhook,
+    });
     let resources = versions.iter().filter(|(version, _)| version.flag("served"));
-    let resources: Vec<_> = resources.map(|(version, kind)| Arc::new(resource(definition, version, kind, &shared))).collect();
+    let resources: Vec<_> =
+        resources.map(|(version, kind)| Arc::new(resource(definition, version, kind, &shared))).collect();
     let replaced = registry.custom.insert(name.to_owned(), resources.clone());
     drop(registry);
     if replaced.is_some() {
@@ -165,7 +206,9 @@ fn resource(definition: &Value, version: &Value, kind: &Arc<Kind>, shared: &Arc<
         verbs: strings(&["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"]),
         short_names: names.texts("shortNames").map(str::to_owned).collect(),
         categories: names.texts("categories").map(str::to_owned).collect(),
-        storage_version_hash: crate::json::encode_base64(&ring::digest::digest(&ring::digest::SHA256, stored_as.as_bytes()).as_ref()[..8]),
+        storage_version_hash: crate::json::encode_base64(
+            &ring::digest::digest(&ring::digest::SHA256, stored_as.as_bytes()).as_ref()[..8],
+        ),
         subresources: subresources.collect(),
         collection: definition.name().to_owned(),
         rules: RULES,
@@ -178,10 +221,16 @@ fn deprecation(definition: &Value, version: &Value) -> Option<String> {
         return version["deprecationWarning"].as_str().map(str::to_owned);
     }
     let describe = |name| format!("{}/{name} {}", definition.text("spec.group"), definition.text("spec.names.kind"));
-    let current = definition.list("spec.versions").iter().filter(|other| other.flag("served") && !other.flag("deprecated"));
+    let current =
+        definition.list("spec.versions").iter().filter(|other| other.flag("served") && !other.flag("deprecated"));
     let (rank, name) = (crate::discovery::version_rank, version.text("name"));
-    let best = current.map(|other| other.text("name")).min_by_key(|name| rank(name)).filter(|best| rank(best) < rank(name));
-    Some(format!("{} is deprecated{}", describe(name), best.map(|best| format!("; use {}", describe(best))).unwrap_or_default()))
+    let best =
+        current.map(|other| other.text("name")).min_by_key(|name| rank(name)).filter(|best| rank(best) < rank(name));
+    Some(format!(
+        "{} is deprecated{}",
+        describe(name),
+        best.map(|best| format!("; use {}", describe(best))).unwrap_or_default()
+    ))
 }
 
 fn withdraw(server: &Server, name: &str) {
@@ -209,10 +258,14 @@ fn sync_api_services<'a>(server: &Server, touched: impl Iterator<Item = &'a Arc<
 }
 
 fn delete_objects(server: &Server, name: &str) {
-    let Some(resource) = server.registry.read().custom.get(name).and_then(|versions| versions.first().cloned()) else { return };
+    let Some(resource) = server.registry.read().custom.get(name).and_then(|versions| versions.first().cloned()) else {
+        return;
+    };
     for object in server.all(name, "") {
         if object.value().has("metadata.finalizers") {
-            server.rewrite(&resource, object.namespace(), object.name(), |value| set_deadline(value, server.clock.now(), 0));
+            server.rewrite(&resource, object.namespace(), object.name(), |value| {
+                set_deadline(value, server.clock.now(), 0)
+            });
         } else {
             server.remove(&resource, object.namespace(), object.name());
         }
@@ -230,7 +283,11 @@ fn finish_deletion(server: &Server, name: &str) {
     } else {
         server.rewrite(stored_as(DEFINITIONS), "", name, |definition| {
             definition.retain("metadata.finalizers", |finalizer| finalizer != FINALIZER);
-            set_condition(definition, condition("Terminating", false, "InstanceDeletionCompleted", "removed all instances"), &server.now());
+            set_condition(
+                definition,
+                condition("Terminating", false, "InstanceDeletionCompleted", "removed all instances"),
+                &server.now(),
+            );
         });
     }
 }

@@ -70,7 +70,9 @@ impl Version {
         let schema = self.schema();
         match (status_only, schema.properties.get("status"), object.find("status")) {
             (false, ..) => values::validate(schema, object, old),
-            (true, Some(schema), Some(status)) => values::validate_part(schema, &status, old.and_then(|old| old.get("status"))),
+            (true, Some(schema), Some(status)) => {
+                values::validate_part(schema, &status, old.and_then(|old| old.get("status")))
+            }
             (true, ..) => {}
         }
         self.validate_scale(object);
@@ -112,11 +114,14 @@ pub(crate) struct Definition {
 
 impl Definition {
     pub(crate) async fn convert(&self, server: &Server, objects: &mut [&mut Value], target: &Kind) -> Result<()> {
-        let mut others: Vec<_> = objects.iter_mut().filter(|object| object["apiVersion"] != *target.api_version).collect();
+        let mut others: Vec<_> =
+            objects.iter_mut().filter(|object| object["apiVersion"] != *target.api_version).collect();
         if let Some(first) = others.first().filter(|_| self.webhook.is_object()) {
             let source = format!("{}, Kind={}", first.text("apiVersion"), target.name);
-            let failed = |cause| ApiError::unclassified(format_args!("conversion webhook for {source} failed: {cause}"));
-            let converted = self.ask_webhook(server, others.iter().map(|object| (**object).clone()).collect(), target).await;
+            let failed =
+                |cause| ApiError::unclassified(format_args!("conversion webhook for {source} failed: {cause}"));
+            let converted =
+                self.ask_webhook(server, others.iter().map(|object| (**object).clone()).collect(), target).await;
             for (object, mut converted) in others.iter_mut().zip(converted.map_err(failed)?) {
                 // A webhook may change labels and annotations, and no other metadata.
                 let changed = std::mem::replace(&mut converted["metadata"], object["metadata"].take());
@@ -133,7 +138,8 @@ impl Definition {
     }
 
     async fn ask_webhook(&self, server: &Server, objects: Vec<Value>, target: &Kind) -> Result<Vec<Value>, String> {
-        let version = self.webhook.texts("conversionReviewVersions").find(|version| ["v1", "v1beta1"].contains(version));
+        let version =
+            self.webhook.texts("conversionReviewVersions").find(|version| ["v1", "v1beta1"].contains(version));
         let review = json!({
             "kind": "ConversionReview", "apiVersion": format!("apiextensions.k8s.io/{}", version.unwrap_or("v1")),
             "request": {"uid": server.new_uid(), "desiredAPIVersion": target.api_version, "objects": objects},
@@ -154,7 +160,11 @@ impl Definition {
         }
         for (object, original) in converted.iter().zip(&objects) {
             if object["apiVersion"] != *target.api_version {
-                return Err(format!("invalid groupVersion (expected {}, received {})", target.api_version, object.text("apiVersion")));
+                return Err(format!(
+                    "invalid groupVersion (expected {}, received {})",
+                    target.api_version,
+                    object.text("apiVersion")
+                ));
             }
             for path in ["kind", "metadata.name", "metadata.namespace", "metadata.uid"] {
                 if object.at(path) != original.at(path) {

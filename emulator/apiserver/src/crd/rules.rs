@@ -48,13 +48,18 @@ fn check(rule: &Rule, schema: &Schema, field: &Field, old: Option<&Value>, uncha
             let detail = "call arguments did not match a supported operator, function or macro signature for rule";
             return field.invalid_value(&*schema.r#type, format_args!("'{error}': {detail}: {described}"));
         }
-        Err(error) => return field.invalid_value(&*schema.r#type, format_args!("{error} evaluating rule: {described}")),
+        Err(error) => {
+            return field.invalid_value(&*schema.r#type, format_args!("{error} evaluating rule: {described}"));
+        }
     }
-    let computed = Expression::parse(&rule.message_expression).ok().and_then(|expression| match expression.run(&variables) {
-        Ok(Val::String(text)) if !text.trim().is_empty() && !text.contains('\n') => Some(text.trim().to_owned()),
-        _ => None,
+    let computed =
+        Expression::parse(&rule.message_expression).ok().and_then(|expression| match expression.run(&variables) {
+            Ok(Val::String(text)) if !text.trim().is_empty() && !text.contains('\n') => Some(text.trim().to_owned()),
+            _ => None,
+        });
+    let message = computed.unwrap_or_else(|| {
+        if rule.message.is_empty() { format!("failed rule: {described}") } else { described.to_owned() }
     });
-    let message = computed.unwrap_or_else(|| if rule.message.is_empty() { format!("failed rule: {described}") } else { described.to_owned() });
     let (mut path, mut holder) = (field.path.to_string(), Some(schema));
     for name in jsonpath::field_names(&rule.field_path).unwrap_or_default() {
         let is_key = holder.is_some_and(|holder| !holder.properties.contains_key(&name));

@@ -16,7 +16,8 @@ pub(super) fn validate(schema: &Schema, field: &Field, old: Option<&Value>) {
     if old == Some(field.value) {
         return;
     }
-    let problem = |value: Value, text: &dyn Display| field.invalid_value(value, format_args!("{} in body {text}", field.path));
+    let problem =
+        |value: Value, text: &dyn Display| field.invalid_value(value, format_args!("{} in body {text}", field.path));
     check_type(schema, field);
     match field.value {
         Value::String(text) => {
@@ -35,15 +36,27 @@ pub(super) fn validate(schema: &Schema, field: &Field, old: Option<&Value>) {
         Value::Number(number) => {
             let number = number.as_f64().unwrap_or_default();
             let or_equal = |exclusive| if exclusive { "" } else { " or equal to" };
-            let shown = |bound: f64| if bound.abs() < 1e21 { json::number(bound).to_string() } else { format!("{bound:e}") };
-            if let Some(step) = schema.multiple_of.filter(|step| ((number / step).round() * step - number).abs() > 1e-9) {
+            let shown =
+                |bound: f64| if bound.abs() < 1e21 { json::number(bound).to_string() } else { format!("{bound:e}") };
+            if let Some(step) = schema.multiple_of.filter(|step| ((number / step).round() * step - number).abs() > 1e-9)
+            {
                 problem(field.value.clone(), &format_args!("should be a multiple of {}", shown(step)));
             }
-            if let Some(bound) = schema.minimum.filter(|bound| number < *bound || (schema.exclusive_minimum && number == *bound)) {
-                problem(field.value.clone(), &format_args!("should be greater than{} {}", or_equal(schema.exclusive_minimum), shown(bound)));
+            if let Some(bound) =
+                schema.minimum.filter(|bound| number < *bound || (schema.exclusive_minimum && number == *bound))
+            {
+                problem(
+                    field.value.clone(),
+                    &format_args!("should be greater than{} {}", or_equal(schema.exclusive_minimum), shown(bound)),
+                );
             }
-            if let Some(bound) = schema.maximum.filter(|bound| number > *bound || (schema.exclusive_maximum && number == *bound)) {
-                problem(field.value.clone(), &format_args!("should be less than{} {}", or_equal(schema.exclusive_maximum), shown(bound)));
+            if let Some(bound) =
+                schema.maximum.filter(|bound| number > *bound || (schema.exclusive_maximum && number == *bound))
+            {
+                problem(
+                    field.value.clone(),
+                    &format_args!("should be less than{} {}", or_equal(schema.exclusive_maximum), shown(bound)),
+                );
             }
         }
         Value::Array(items) => {
@@ -62,7 +75,10 @@ pub(super) fn validate(schema: &Schema, field: &Field, old: Option<&Value>) {
             }
             schema.max_properties.into_iter().for_each(|most| field.at_most_items(most));
             for key in map.keys() {
-                schema.member(key).into_iter().for_each(|member| validate(member, &field.child(key), old.and_then(|old| old.get(key))));
+                schema
+                    .member(key)
+                    .into_iter()
+                    .for_each(|member| validate(member, &field.child(key), old.and_then(|old| old.get(key))));
             }
             schema.required.iter().filter(|key| !map.contains_key(*key)).for_each(|key| field.child(key).required(""));
             if schema.is_resource && !field.path.is_root() {
@@ -73,7 +89,8 @@ pub(super) fn validate(schema: &Schema, field: &Field, old: Option<&Value>) {
         Value::Null | Value::Bool(_) => {}
     }
     if !schema.r#enum.is_empty() && !schema.r#enum.contains(field.value) {
-        let supported = schema.r#enum.iter().map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        let supported =
+            schema.r#enum.iter().map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
         field.unsupported(&supported.collect::<Vec<_>>());
     }
     check_combinations(schema, field);
@@ -90,7 +107,11 @@ pub(super) fn validate_part(schema: &Schema, part: &Field, old: Option<&Value>) 
 }
 
 fn wrong_type(field: &Field, wanted: &str, found: &str) {
-    field.error(Reason::TypeInvalid, Some(&found.into()), format_args!("{} in body must be of type {wanted}: {found:?}", field.path));
+    field.error(
+        Reason::TypeInvalid,
+        Some(&found.into()),
+        format_args!("{} in body must be of type {wanted}: {found:?}", field.path),
+    );
 }
 
 fn at_root(field: &Field, detail: impl Display) {
@@ -114,7 +135,11 @@ fn check_type(schema: &Schema, field: &Field) {
     }
     let overflows = schema.format == "int32" && i32::try_from(field.int()).is_err();
     if wanted == "integer" && (found == "number" || overflows) {
-        let format = if schema.format.is_empty() { "(default format)".to_owned() } else { format!("with format {}", schema.format) };
+        let format = if schema.format.is_empty() {
+            "(default format)".to_owned()
+        } else {
+            format!("with format {}", schema.format)
+        };
         at_root(field, format_args!("Checked value must be of type integer {format} in {}", field.path));
     }
 }
@@ -125,7 +150,8 @@ fn check_uniqueness(schema: &Schema, list: &Field) {
     }
     let (mut seen, mut reported) = (BTreeSet::new(), BTreeSet::new());
     for item in list.items() {
-        let keys = || schema.list_keys.iter().filter_map(|key| Some((key.clone(), item.value.get(key)?.clone()))).collect();
+        let keys =
+            || schema.list_keys.iter().filter_map(|key| Some((key.clone(), item.value.get(key)?.clone()))).collect();
         let identity = if schema.list_type == "set" { item.value.clone() } else { keys() };
         if !seen.insert(identity.to_string()) && reported.insert(identity.to_string()) {
             item.with(&identity).duplicate();
@@ -165,7 +191,9 @@ fn check_combinations(schema: &Schema, field: &Field) {
             _ if branches.is_empty() => continue,
             (0, false) => complain(&"validate at least one schema (anyOf)"),
             (0, true) => complain(&"validate one and only one schema (oneOf). Found none valid"),
-            (2.., true) => complain(&format_args!("validate one and only one schema (oneOf). Found {passed} valid alternatives")),
+            (2.., true) => {
+                complain(&format_args!("validate one and only one schema (oneOf). Found {passed} valid alternatives"))
+            }
             _ => {}
         }
         add(outcomes.into_iter().min_by_key(Vec::len).unwrap_or_default());
@@ -174,7 +202,10 @@ fn check_combinations(schema: &Schema, field: &Field) {
     let failed = failures.len();
     failures.into_iter().for_each(add);
     if failed > 0 {
-        complain(&format_args!("validate all the schemas (allOf){}", if failed == schema.all_of.len() { ". None validated" } else { "" }));
+        complain(&format_args!(
+            "validate all the schemas (allOf){}",
+            if failed == schema.all_of.len() { ". None validated" } else { "" }
+        ));
     }
     if schema.not.as_deref().is_some_and(|branch| attempt(branch).is_empty()) {
         complain(&"not validate the schema (not)");

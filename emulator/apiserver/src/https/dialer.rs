@@ -21,7 +21,10 @@ use crate::webhook::WebhookCall;
 /// Delivers a call to a webhook whose URL is on loopback. Anything else is refused and never dialled.
 pub async fn dial(call: WebhookCall) -> Result<Response<Body>, BoxError> {
     if let Some(endpoint) = call.endpoint {
-        return Err(format!("dial tcp {endpoint}: kubestage does not dial pod addresses; give the webhook a loopback url").into());
+        return Err(format!(
+            "dial tcp {endpoint}: kubestage does not dial pod addresses; give the webhook a loopback url"
+        )
+        .into());
     }
     connect(&call.url, &call.ca_bundle)?.oneshot(call.request()).await
 }
@@ -30,18 +33,24 @@ pub async fn dial(call: WebhookCall) -> Result<Response<Body>, BoxError> {
 pub fn connect(url: &Uri, ca_bundle: &[u8]) -> Result<HttpService, BoxError> {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     let ip = if host == "localhost" { Some(Ipv4Addr::LOCALHOST.into()) } else { host.parse().ok() };
-    let ip: IpAddr = ip.filter(IpAddr::is_loopback).ok_or_else(|| format!("dial tcp {host}: kubestage dials only loopback addresses"))?;
+    let ip: IpAddr = ip
+        .filter(IpAddr::is_loopback)
+        .ok_or_else(|| format!("dial tcp {host}: kubestage dials only loopback addresses"))?;
     let address = std::net::SocketAddr::new(ip, url.port_u16().unwrap_or(443));
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = super::provider();
     let trusted = CertificateDer::pem_slice_iter(ca_bundle).flatten().collect();
     let verifier = Arc::new(Bundle { trusted, algorithms: provider.signature_verification_algorithms });
     let config = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let connector = tokio_rustls::TlsConnector::from(Arc::new(config.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth()));
+    let connector = tokio_rustls::TlsConnector::from(Arc::new(
+        config.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth(),
+    ));
     let name = ServerName::try_from(host.to_owned())?;
     Ok(HttpService::new(tower::service_fn(move |mut request: Request<Body>| {
         let (connector, name) = (connector.clone(), name.clone());
         async move {
-            let stream = TcpStream::connect(address).await.map_err(|error| format!("dial tcp {address}: connect: {}", error.kind()))?;
+            let stream = TcpStream::connect(address)
+                .await
+                .map_err(|error| format!("dial tcp {address}: connect: {}", error.kind()))?;
             stream.set_nodelay(true)?;
             let stream = connector.connect(name, stream).await.map_err(explain)?;
             let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
@@ -56,9 +65,9 @@ pub fn connect(url: &Uri, ca_bundle: &[u8]) -> Result<HttpService, BoxError> {
 /// A failed handshake in Go's words, which are the ones that people search for.
 fn explain(error: std::io::Error) -> String {
     let cause = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(Error::InvalidCertificate(CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. })) => {
-            "certificate is not valid for this host"
-        }
+        Some(Error::InvalidCertificate(
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+        )) => "certificate is not valid for this host",
         Some(Error::InvalidCertificate(CertificateError::Expired | CertificateError::ExpiredContext { .. })) => {
             "certificate has expired or is not yet valid"
         }
@@ -93,11 +102,21 @@ impl ServerCertVerifier for Bundle {
         verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(&self, message: &[u8], signer: &CertificateDer, signature: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        signer: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         verify_tls12_signature(message, signer, signature, &self.algorithms)
     }
 
-    fn verify_tls13_signature(&self, message: &[u8], signer: &CertificateDer, signature: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        signer: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         verify_tls13_signature(message, signer, signature, &self.algorithms)
     }
 

@@ -9,6 +9,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryFutureExt;
+use futures::future::BoxFuture;
+use http::{Request, Response};
+use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use kubestage_sim::{Body, HttpService};
@@ -17,11 +21,16 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
-use tower::ServiceExt;
+use tower::Service;
 
 pub use self::dialer::{connect, dial};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback can do without")]
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
 
 /// Runs `make` on a new thread, which no simulation has seeded, so that its entropy is real.
 fn unseeded<T: Send>(make: impl FnOnce() -> T + Send) -> T {
@@ -30,7 +39,8 @@ fn unseeded<T: Send>(make: impl FnOnce() -> T + Send) -> T {
 
 /// A random token that no seed decides.
 pub fn new_secret() -> String {
-    let bytes: [u8; 32] = unseeded(|| ring::rand::generate(&ring::rand::SystemRandom::new())).expect("the system has entropy").expose();
+    let bytes: [u8; 32] =
+        unseeded(|| ring::rand::generate(&ring::rand::SystemRandom::new())).expect("the system has entropy").expose();
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -55,19 +65,24 @@ impl Certificate {
             authority.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
             authority.distinguished_name.push(rcgen::DnType::CommonName, "kubestage-ca");
             let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate()?)?;
-            let mut server = rcgen::CertificateParams::new(hosts.iter().map(|host| (*host).to_owned()).collect::<Vec<_>>())?;
+            let mut server =
+                rcgen::CertificateParams::new(hosts.iter().map(|host| (*host).to_owned()).collect::<Vec<_>>())?;
             server.distinguished_name.push(rcgen::DnType::CommonName, "kubestage");
             server.extended_key_usages = vec![rcgen::ExtendedKeyUsagePurpose::ServerAuth];
             server.use_authority_key_identifier_extension = true;
             let key = rcgen::KeyPair::generate()?;
-            Ok(Self { ca_pem: authority.pem(), certificate_pem: server.signed_by(&key, &authority)?.pem(), key_pem: key.serialize_pem() })
+            Ok(Self {
+                ca_pem: authority.pem(),
+                certificate_pem: server.signed_by(&key, &authority)?.pem(),
+                key_pem: key.serialize_pem(),
+            })
         };
         unseeded(generate).map_err(io::Error::other)
     }
 
     fn acceptor(&self) -> Result<TlsAcceptor, tower::BoxError> {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate_pem.as_bytes())?];
-        let mut config = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        let mut config = rustls::ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes())?)?;
@@ -76,7 +91,7 @@ impl Certificate {
     }
 }
 
-/// A service on a port, over HTTP/1.1 and HTTP/2 with TLS. Dropping it closes the port and every connection.
+/// A service that is always ready, on a port, over HTTP/1.1 and HTTP/2 with TLS. Dropping it closes the port and every connection.
 pub struct Front {
     address: SocketAddr,
     certificate: Certificate,
@@ -131,8 +146,20 @@ impl Drop for Front {
 async fn serve(stream: TcpStream, acceptor: TlsAcceptor, service: HttpService) -> Result<(), tower::BoxError> {
     stream.set_nodelay(true)?;
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
-    let service = hyper::service::service_fn(move |request: http::Request<_>| service.clone().oneshot(request.map(Body::new)));
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http2().timer(TokioTimer::new()).max_concurrent_streams(1000);
-    builder.serve_connection(TokioIo::new(stream), service).await
+    builder.serve_connection(TokioIo::new(stream), Adapter(service)).await
+}
+
+/// A tower service as hyper wants it.
+struct Adapter(HttpService);
+
+impl hyper::service::Service<Request<Incoming>> for Adapter {
+    type Response = Response<Body>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Response<Body>>>;
+
+    fn call(&self, request: Request<Incoming>) -> Self::Future {
+        Box::pin(self.0.clone().call(request.map(Body::new)).map_err(io::Error::other))
+    }
 }

@@ -23,7 +23,9 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
         "core.v1.PodSpec" => pod_spec,
         "core.v1.PodStatus" => |status| mirror_first(status, "podIP", "podIPs", "ip"),
         "core.v1.Container" | "core.v1.EphemeralContainer" => container,
-        "core.v1.Probe" => fill!("timeoutSeconds" = 1, "periodSeconds" = 10, "successThreshold" = 1, "failureThreshold" = 3),
+        "core.v1.Probe" => {
+            fill!("timeoutSeconds" = 1, "periodSeconds" = 10, "successThreshold" = 1, "failureThreshold" = 3)
+        }
         "core.v1.HTTPGetAction" => fill!("path" = "/", "scheme" = "HTTP"),
         "core.v1.GRPCAction" => fill!("service" = ""),
         "core.v1.ObjectFieldSelector" => fill!("apiVersion" = "v1"),
@@ -39,7 +41,9 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
         | "core.v1.ProjectedVolumeSource" => fill!("defaultMode" = 0o644),
         "core.v1.AzureDiskVolumeSource" => fill!("readOnly" = false),
         "core.v1.HostPathVolumeSource" => fill!("type" = ""),
-        "core.v1.ServiceAccountTokenProjection" | "authentication.v1.TokenRequestSpec" => fill!("expirationSeconds" = 3600),
+        "core.v1.ServiceAccountTokenProjection" | "authentication.v1.TokenRequestSpec" => {
+            fill!("expirationSeconds" = 3600)
+        }
         "core.v1.ReplicationController" => replication_controller,
         "core.v1.Namespace" => namespace,
         "core.v1.NamespaceStatus" => fill!("phase" = "Active"),
@@ -93,7 +97,10 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
         ),
         "discovery.v1.EndpointPort" => fill!("name" = "", "protocol" = "TCP"),
         "networking.v1.NetworkPolicySpec" => |spec| {
-            spec.set_default("policyTypes", if spec.has("egress") { json!(["Ingress", "Egress"]) } else { json!(["Ingress"]) });
+            spec.set_default(
+                "policyTypes",
+                if spec.has("egress") { json!(["Ingress", "Egress"]) } else { json!(["Ingress"]) },
+            );
         },
         "networking.v1.IngressClassParametersReference" => fill!("scope" = "Cluster"),
         "rbac.v1.RoleRef" => |reference| {
@@ -128,10 +135,16 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
             webhook(hook);
             hook.set_default("reinvocationPolicy", "Never");
         },
-        "admissionregistration.v1.RuleWithOperations" | "admissionregistration.v1.NamedRuleWithOperations" => fill!("scope" = "*"),
+        "admissionregistration.v1.RuleWithOperations" | "admissionregistration.v1.NamedRuleWithOperations" => {
+            fill!("scope" = "*")
+        }
         "admissionregistration.v1.ValidatingAdmissionPolicySpec" => fill!("failurePolicy" = "Fail"),
-        "admissionregistration.v1.MatchResources" => fill!("matchPolicy" = "Equivalent", "namespaceSelector" = {}, "objectSelector" = {}),
-        "admissionregistration.v1.ServiceReference" | "apiextensions.v1.ServiceReference" | "apiregistration.v1.ServiceReference" => {
+        "admissionregistration.v1.MatchResources" => {
+            fill!("matchPolicy" = "Equivalent", "namespaceSelector" = {}, "objectSelector" = {})
+        }
+        "admissionregistration.v1.ServiceReference"
+        | "apiextensions.v1.ServiceReference"
+        | "apiregistration.v1.ServiceReference" => {
             fill!("port" = 443)
         }
         "flowcontrol.v1.FlowSchemaSpec" => |spec| {
@@ -139,7 +152,9 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
                 spec.set("matchingPrecedence", 1000);
             }
         },
-        "flowcontrol.v1.LimitedPriorityLevelConfiguration" => fill!("nominalConcurrencyShares" = 30, "lendablePercent" = 0),
+        "flowcontrol.v1.LimitedPriorityLevelConfiguration" => {
+            fill!("nominalConcurrencyShares" = 30, "lendablePercent" = 0)
+        }
         "apiextensions.v1.CustomResourceDefinition" => definition,
         _ => return None,
     })
@@ -202,7 +217,8 @@ fn container(container: &mut Value) {
     if !container.has("imagePullPolicy") {
         let image = container.text("image");
         let (name, digest) = image.split_once('@').unwrap_or((image, ""));
-        let (repository, tag) = name.rsplit('/').next().map(|last| last.split_once(':').unwrap_or((last, ""))).unwrap_or_default();
+        let (repository, tag) =
+            name.rsplit('/').next().map(|last| last.split_once(':').unwrap_or((last, ""))).unwrap_or_default();
         let parses = !repository.is_empty() && !repository.contains(|c: char| c.is_uppercase() || c == ' ');
         let floats = parses && (tag == "latest" || (tag.is_empty() && digest.is_empty()));
         container.set("imagePullPolicy", if floats { "Always" } else { "IfNotPresent" });
@@ -270,7 +286,12 @@ fn limit_range_item(item: &mut Value) {
 }
 
 fn deployment(spec: &mut Value) {
-    let fill = fill!("replicas" = 1, "strategy.type" = "RollingUpdate", "revisionHistoryLimit" = 10, "progressDeadlineSeconds" = 600);
+    let fill = fill!(
+        "replicas" = 1,
+        "strategy.type" = "RollingUpdate",
+        "revisionHistoryLimit" = 10,
+        "progressDeadlineSeconds" = 600
+    );
     fill(spec);
     if spec.text("strategy.type") == "RollingUpdate" {
         spec.set_default("strategy.rollingUpdate.maxUnavailable", "25%");
@@ -317,9 +338,17 @@ fn job(job: &mut Value) {
         job.set_default("spec.completions", 1);
     }
     job.set_default("spec.backoffLimit", if job.has("spec.backoffLimitPerIndex") { i32::MAX } else { 6 });
-    job.set_default("spec.podReplacementPolicy", if job.has("spec.podFailurePolicy") { "Failed" } else { "TerminatingOrFailed" });
+    job.set_default(
+        "spec.podReplacementPolicy",
+        if job.has("spec.podFailurePolicy") { "Failed" } else { "TerminatingOrFailed" },
+    );
     job.set_default("metadata.labels", job.at("spec.template.metadata.labels").clone());
-    let fill = fill!("spec.parallelism" = 1, "spec.completionMode" = "NonIndexed", "spec.suspend" = false, "spec.manualSelector" = false);
+    let fill = fill!(
+        "spec.parallelism" = 1,
+        "spec.completionMode" = "NonIndexed",
+        "spec.suspend" = false,
+        "spec.manualSelector" = false
+    );
     fill(job);
 }
 

@@ -13,7 +13,8 @@ const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDelet
 pub(crate) fn validate(meta: &Field, resource: &Resource, old: Option<&Value>) {
     let rule = resource.rules.name;
     // The generated suffix will follow a trailing dash.
-    meta.get("generateName").check_optional(|prefix| rule(&prefix.strip_suffix('-').map_or(prefix.into(), |stem| format!("{stem}a"))));
+    meta.get("generateName")
+        .check_optional(|prefix| rule(&prefix.strip_suffix('-').map_or(prefix.into(), |stem| format!("{stem}a"))));
     match meta.get("name") {
         name if name.is_empty() => name.required("name or generateName is required"),
         name if old.is_none() => name.check(rule),
@@ -21,20 +22,24 @@ pub(crate) fn validate(meta: &Field, resource: &Resource, old: Option<&Value>) {
     }
     meta.get("generation").non_negative();
     content(meta);
-    let is_core = matches!(resource.kind.group.as_str(), "" | "apps" | "batch" | "autoscaling" | "policy" | "storage.k8s.io")
-        || ["networking", "rbac.authorization", "discovery", "scheduling", "certificates"].contains(&resource.kind.group.trim_end_matches(".k8s.io"));
+    let is_core =
+        matches!(resource.kind.group.as_str(), "" | "apps" | "batch" | "autoscaling" | "policy" | "storage.k8s.io")
+            || ["networking", "rbac.authorization", "discovery", "scheduling", "certificates"]
+                .contains(&resource.kind.group.trim_end_matches(".k8s.io"));
     let is_new = |finalizer: &str| old.is_none_or(|old| !old.lists("finalizers", finalizer));
     meta.each("finalizers", |finalizer| {
         if finalizer.str().contains('/') || STANDARD_FINALIZERS.contains(&finalizer.str()) {
         } else if is_core && resource.definition.is_none() {
             finalizer.invalid("name is neither a standard finalizer name nor is it fully qualified");
         } else if resource.definition.is_some() && is_new(finalizer.str()) {
-            let advice = "prefer a domain-qualified finalizer name to avoid accidental conflicts with other finalizer writers";
+            let advice =
+                "prefer a domain-qualified finalizer name to avoid accidental conflicts with other finalizer writers";
             meta.get("finalizers").warn(format_args!("{:?}: {advice}", finalizer.str()));
         }
     });
     let Some(old) = old else { return };
-    let mut added: Vec<_> = meta.value.texts("finalizers").filter(|name| is_new(name)).map(|name| format!("{name:?}")).collect();
+    let mut added: Vec<_> =
+        meta.value.texts("finalizers").filter(|name| is_new(name)).map(|name| format!("{name:?}")).collect();
     if old.has("deletionTimestamp") && !added.is_empty() {
         added.sort();
         meta.get("finalizers").forbidden(format_args!(
@@ -107,7 +112,9 @@ pub(crate) fn label_selector(selector: &Field) {
     selector.each("matchExpressions", |expression| {
         let values = expression.get("values");
         match expression.text("operator") {
-            "In" | "NotIn" if values.is_empty() => values.required("must be specified when `operator` is 'In' or 'NotIn'"),
+            "In" | "NotIn" if values.is_empty() => {
+                values.required("must be specified when `operator` is 'In' or 'NotIn'")
+            }
             "Exists" | "DoesNotExist" if !values.is_empty() => {
                 values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
             }

@@ -76,7 +76,13 @@ const RBAC: Rules = Rules { name: names::path_segment, create_on_update: true, .
 const VERSIONED: Rules = Rules { update_needs_version: true, ..PLAIN };
 /// A write to `status` changes nothing else.
 const STATUS_ONLY: Rules = Rules {
-    status_keeps: &["spec", "metadata.labels", "metadata.annotations", "metadata.finalizers", "metadata.ownerReferences"],
+    status_keeps: &[
+        "spec",
+        "metadata.labels",
+        "metadata.annotations",
+        "metadata.finalizers",
+        "metadata.ownerReferences",
+    ],
     status_ignores: &["metadata", "spec"],
     ..WITH_SPEC
 };
@@ -124,17 +130,12 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
         "CronJob" => Rules { ..WITH_SPEC },
         "HorizontalPodAutoscaler" => Rules { ..PLAIN },
         "PodDisruptionBudget" => Rules { name: names::path_segment, update_needs_version: true, ..WITH_SPEC },
-        "Namespace" => Rules {
-            name: names::dns_label,
-            fields: &["status.phase"],
-            prepare: prepare::namespace,
-            ..PLAIN
-        },
-        "Node" => Rules {
-            fields: &["spec.unschedulable: spec.unschedulable|=false"],
-            created_with_status: true,
-            ..PLAIN
-        },
+        "Namespace" => {
+            Rules { name: names::dns_label, fields: &["status.phase"], prepare: prepare::namespace, ..PLAIN }
+        }
+        "Node" => {
+            Rules { fields: &["spec.unschedulable: spec.unschedulable|=false"], created_with_status: true, ..PLAIN }
+        }
         "ConfigMap" => Rules { ..PLAIN },
         "Secret" => Rules { fields: &["type"], ..PLAIN },
         "ServiceAccount" => Rules { prepare: prepare::service_account, ..RETURNED },
@@ -181,7 +182,9 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             prepare_status: prepare::signing_status,
             ..PLAIN
         },
-        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => Rules { generation: &["webhooks"], ..VERSIONED },
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
+            Rules { generation: &["webhooks"], ..VERSIONED }
+        }
         "ValidatingAdmissionPolicy" => Rules { update_needs_version: true, ..STATUS_ONLY },
         "ValidatingAdmissionPolicyBinding" => Rules { update_needs_version: true, ..WITH_SPEC },
         "FlowSchema" | "PriorityLevelConfiguration" => STATUS_ONLY,

@@ -65,7 +65,8 @@ pub(super) fn qos_class(pod: &Value) -> &'static str {
 }
 
 pub(super) fn daemon_set(_: &Call, set: &mut Value, old: Option<&Value>) -> Result<()> {
-    let generation = |set: &Value| set.annotation(TEMPLATE_GENERATION).and_then(|text| text.parse::<i64>().ok()).unwrap_or(0);
+    let generation =
+        |set: &Value| set.annotation(TEMPLATE_GENERATION).and_then(|text| text.parse::<i64>().ok()).unwrap_or(0);
     let next = match old {
         Some(old) => generation(old) + i64::from(set.at("spec.template") != old.at("spec.template")),
         None => generation(set).max(1),
@@ -116,7 +117,11 @@ pub(super) fn namespace(call: &Call, namespace: &mut Value, old: Option<&Value>)
 
 pub(super) fn service_account(_: &Call, account: &mut Value, _: Option<&Value>) -> Result<()> {
     for secret in account.list_mut("secrets") {
-        *secret = secret.entries("").filter(|(key, _)| *key == "name").map(|(key, name)| (key.clone(), name.clone())).collect();
+        *secret = secret
+            .entries("")
+            .filter(|(key, _)| *key == "name")
+            .map(|(key, name)| (key.clone(), name.clone()))
+            .collect();
     }
     Ok(())
 }

@@ -19,7 +19,8 @@ use crate::store::{ChangeKind, Store, Stored};
 pub(crate) const CIDR: &str = "10.0.0.0/16";
 pub(crate) const FIRST_IP: &str = "10.0.0.1";
 /// The low end of each range is left for clients that choose their own.
-const DYNAMIC_IPS: RangeInclusive<u32> = Ipv4Addr::new(10, 0, 1, 1).to_bits()..=Ipv4Addr::new(10, 0, 255, 254).to_bits();
+const DYNAMIC_IPS: RangeInclusive<u32> =
+    Ipv4Addr::new(10, 0, 1, 1).to_bits()..=Ipv4Addr::new(10, 0, 255, 254).to_bits();
 const NODE_PORTS: RangeInclusive<u32> = 30000..=32767;
 const DYNAMIC_NODE_PORTS: RangeInclusive<u32> = 30086..=32767;
 const ADDRESSES: &str = "ipaddresses.networking.k8s.io";
@@ -34,7 +35,8 @@ struct Claims {
 impl From<&Value> for Claims {
     fn from(service: &Value) -> Self {
         let ports = service.list("spec.ports").iter().map(|port| port.int("nodePort"));
-        let ports = ports.chain([service.int("spec.healthCheckNodePort")]).filter(|port| *port > 0).map(|port| port as u32);
+        let ports =
+            ports.chain([service.int("spec.healthCheckNodePort")]).filter(|port| *port > 0).map(|port| port as u32);
         Self { ip: service.text("spec.clusterIP").parse().ok(), ports: ports.collect() }
     }
 }
@@ -45,8 +47,9 @@ fn claims_of_others<'a>(store: &'a Store, key: &'a str) -> impl Iterator<Item = 
 
 pub(super) fn collides(store: &Store, service: &Stored) -> bool {
     let own = Claims::from(&service.value());
-    claims_of_others(store, &service.key)
-        .any(|other| (own.ip.is_some() && own.ip == other.ip) || own.ports.iter().any(|port| other.ports.contains(port)))
+    claims_of_others(store, &service.key).any(|other| {
+        (own.ip.is_some() && own.ip == other.ip) || own.ports.iter().any(|port| other.ports.contains(port))
+    })
 }
 
 pub(super) fn has_node_ports(spec: &Value) -> bool {
@@ -91,7 +94,10 @@ pub(super) fn prepare(call: &Call, service: &mut Value, old: Option<&Value>) -> 
 /// Keeps what was allocated when an update leaves it out, and lets go of what a new type cannot have.
 fn carry_over(spec: &mut Value, old: &Value) {
     if spec["type"] != "ExternalName" {
-        if spec.has("clusterIP") && spec["clusterIP"] != old["clusterIP"] && spec.at("clusterIPs") == old.at("clusterIPs") {
+        if spec.has("clusterIP")
+            && spec["clusterIP"] != old["clusterIP"]
+            && spec.at("clusterIPs") == old.at("clusterIPs")
+        {
             spec.set("clusterIPs", json!([spec["clusterIP"]]));
         }
         for key in ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"] {
@@ -100,9 +106,11 @@ fn carry_over(spec: &mut Value, old: &Value) {
     }
     let taken: Vec<_> = spec.list("ports").iter().map(|port| port["nodePort"].clone()).collect();
     let old_ports: Vec<_> = old.list("ports").iter().map(|port| port["nodePort"].clone()).collect();
-    let (keeps, unchanged) = (has_node_ports(spec), taken.iter().all(|port| port.is_null() || old_ports.contains(port)));
+    let (keeps, unchanged) =
+        (has_node_ports(spec), taken.iter().all(|port| port.is_null() || old_ports.contains(port)));
     for port in spec.list_mut("ports").iter_mut().filter(|_| has_node_ports(old)) {
-        let former = old.list("ports").iter().find(|each| each["name"] == *port.at("name")).map(|each| &each["nodePort"]);
+        let former =
+            old.list("ports").iter().find(|each| each["name"] == *port.at("name")).map(|each| &each["nodePort"]);
         match former.filter(|former| !taken.contains(former)) {
             Some(former) if keeps => port.set_default("nodePort", former.clone()),
             _ if !keeps && unchanged => drop(port.unset("nodePort")),
@@ -113,7 +121,10 @@ fn carry_over(spec: &mut Value, old: &Value) {
         spec.set_default("healthCheckNodePort", old["healthCheckNodePort"].clone());
     }
     let obsolete: [(bool, &[&str]); 4] = [
-        (spec["type"] == "ExternalName", &["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "internalTrafficPolicy"]),
+        (
+            spec["type"] == "ExternalName",
+            &["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "internalTrafficPolicy"],
+        ),
         (!needs_health_check(spec), &["healthCheckNodePort"]),
         (spec["type"] != "LoadBalancer", &["allocateLoadBalancerNodePorts", "loadBalancerClass"]),
         (!is_external(spec), &["externalTrafficPolicy"]),
@@ -130,7 +141,11 @@ fn choose_families(spec: &mut Value) -> Result<(), FieldError> {
     let is_free = *spec.at("clusterIP") == "None" && !spec.has("selector");
     spec.set_default("ipFamilyPolicy", if is_free { "RequireDualStack" } else { "SingleStack" });
     if spec.list("clusterIPs").first().is_some_and(|ip| ip.text("").contains(':')) && !spec.has("ipFamilies") {
-        return Err(FieldError::invalid("spec.clusterIPs[0]", spec["clusterIPs"].clone(), "IPv6 is not configured on this cluster"));
+        return Err(FieldError::invalid(
+            "spec.clusterIPs[0]",
+            spec["clusterIPs"].clone(),
+            "IPv6 is not configured on this cluster",
+        ));
     }
     spec.set_default("ipFamilies", json!(["IPv4"]));
     if is_free {
@@ -144,7 +159,9 @@ fn choose_families(spec: &mut Value) -> Result<(), FieldError> {
         return Err(FieldError::invalid("spec.ipFamilyPolicy", "RequireDualStack", detail));
     }
     match spec.texts("ipFamilies").position(|family| family == "IPv6") {
-        Some(index) => Err(FieldError::invalid(format!("spec.ipFamilies[{index}]"), "IPv6", "not configured on this cluster")),
+        Some(index) => {
+            Err(FieldError::invalid(format!("spec.ipFamilies[{index}]"), "IPv6", "not configured on this cluster"))
+        }
         None => Ok(()),
     }
 }
@@ -169,14 +186,22 @@ fn allocate_ip(server: &Server, spec: &mut Value, taken: &BTreeSet<u32>) -> Resu
     } else {
         return Ok(Ok(()));
     };
-    Ok(Err(FieldError::invalid("spec.clusterIPs", spec["clusterIPs"].clone(), format_args!("failed to allocate IP {ip}: {cause}"))))
+    Ok(Err(FieldError::invalid(
+        "spec.clusterIPs",
+        spec["clusterIPs"].clone(),
+        format_args!("failed to allocate IP {ip}: {cause}"),
+    )))
 }
 
 fn allocate_node_ports(server: &Server, spec: &mut Value, mut taken: BTreeSet<u32>) -> Result<Result<(), FieldError>> {
     if !has_node_ports(spec) {
         return Ok(Ok(()));
     }
-    let asked = spec.list("ports").iter().zip(0..).map(|(port, index)| (format!("spec.ports[{index}].nodePort"), port.int("nodePort")));
+    let asked = spec
+        .list("ports")
+        .iter()
+        .zip(0..)
+        .map(|(port, index)| (format!("spec.ports[{index}].nodePort"), port.int("nodePort")));
     let asked: Vec<_> = asked.chain([("spec.healthCheckNodePort".into(), spec.int("healthCheckNodePort"))]).collect();
     for (path, port) in asked.iter().filter(|(_, port)| *port != 0) {
         if !u32::try_from(*port).is_ok_and(|port| NODE_PORTS.contains(&port)) {
@@ -187,7 +212,7 @@ fn allocate_node_ports(server: &Server, spec: &mut Value, mut taken: BTreeSet<u3
         }
     }
     taken.extend(asked.iter().map(|(_, port)| *port as u32));
-    let mut allocate = || pick(server, DYNAMIC_NODE_PORTS, &taken, "nodePort").inspect(|port| drop(taken.insert(*port)));
+    let mut allocate = || pick(server, DYNAMIC_NODE_PORTS, &taken, "nodePort").inspect(|port| taken.extend([*port]));
     let wanted = *spec.at("allocateLoadBalancerNodePorts") != false;
     let ports = spec.list_mut("ports");
     for index in (0..ports.len()).filter(|_| wanted) {
@@ -207,15 +232,21 @@ fn allocate_node_ports(server: &Server, spec: &mut Value, mut taken: BTreeSet<u3
 /// Keeps the IPAddress object that stands for a service's address.
 pub(super) fn record_address(server: &Server, _: &Resource, change: ChangeKind, service: &Arc<Stored>) {
     let parent = json!({"group": "", "resource": "services", "namespace": service.namespace(), "name": service.name()});
-    let parent = parent.entries("").filter(|(_, text)| *text != "").map(|(key, text)| (key.clone(), text.clone())).collect::<Value>();
+    let parent = parent
+        .entries("")
+        .filter(|(_, text)| *text != "")
+        .map(|(key, text)| (key.clone(), text.clone()))
+        .collect::<Value>();
     match service.typed::<Claims>().ip.map(|ip| ip.to_string()) {
         Some(ip) if change == ChangeKind::Deleted => server.remove(stored_as(ADDRESSES), "", &ip),
         Some(ip) if server.get(ADDRESSES, "", &ip).is_none() => {
             let labels = json!({"ipaddress.kubernetes.io/ip-family": "IPv4", "ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io"});
-            server.insert(ADDRESSES, json!({"metadata": {"name": ip, "labels": labels}, "spec": {"parentRef": parent}}));
+            server
+                .insert(ADDRESSES, json!({"metadata": {"name": ip, "labels": labels}, "spec": {"parentRef": parent}}));
         }
         None if change == ChangeKind::Modified => {
-            for address in server.values(ADDRESSES, "").iter().filter(|address| *address.at("spec.parentRef") == parent) {
+            for address in server.values(ADDRESSES, "").iter().filter(|address| *address.at("spec.parentRef") == parent)
+            {
                 server.remove(stored_as(ADDRESSES), "", address.name());
             }
         }

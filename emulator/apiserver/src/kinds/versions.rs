@@ -70,8 +70,13 @@ fn rename(object: &mut Value, from: &str, to: &str) {
 }
 
 fn autoscaler_to_v1(object: &mut Value) {
-    let cpu = |metric: &Value, side: &str| (metric.text("resource.name") == "cpu").then(|| metric["resource"][side]["averageUtilization"].as_i64())?;
-    object.set("spec.targetCPUUtilizationPercentage", object.list("spec.metrics").iter().find_map(|metric| cpu(metric, "target")));
+    let cpu = |metric: &Value, side: &str| {
+        (metric.text("resource.name") == "cpu").then(|| metric["resource"][side]["averageUtilization"].as_i64())?
+    };
+    object.set(
+        "spec.targetCPUUtilizationPercentage",
+        object.list("spec.metrics").iter().find_map(|metric| cpu(metric, "target")),
+    );
     let current = object.list("status.currentMetrics").iter().find_map(|metric| cpu(metric, "current"));
     object.set("status.currentCPUUtilizationPercentage", current);
     object.retain("spec.metrics", |metric| cpu(metric, "target").is_none());
@@ -85,14 +90,18 @@ fn autoscaler_to_v1(object: &mut Value) {
 fn autoscaler_to_v2(object: &mut Value) {
     for (path, annotation) in CARRIED {
         let text = object.at_mut("metadata.annotations").and_then(|all| all.as_object_mut()?.remove(annotation));
-        object.set(path, text.and_then(|text| crate::json::parse(text.text("").as_bytes()).ok()).map(|parsed| parsed.value));
+        object.set(
+            path,
+            text.and_then(|text| crate::json::parse(text.text("").as_bytes()).ok()).map(|parsed| parsed.value),
+        );
     }
     if let Some(percent) = object.unset("spec.targetCPUUtilizationPercentage") {
         let target = json!({"type": "Utilization", "averageUtilization": percent});
         object.push("spec.metrics", json!({"type": "Resource", "resource": {"name": "cpu", "target": target}}));
     }
     if let Some(percent) = object.unset("status.currentCPUUtilizationPercentage") {
-        let metric = json!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": percent}}});
+        let metric =
+            json!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": percent}}});
         object.set_default("status.currentMetrics", json!([metric]));
     }
 }

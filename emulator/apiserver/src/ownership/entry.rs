@@ -122,6 +122,7 @@ impl Entry {
 }
 
 pub(crate) fn equal_but_for_times(ours: &[Entry], theirs: &[Entry]) -> bool {
-    let equal = |a: &Entry, b: &Entry| a.same_manager(b) && a.api_version == b.api_version && a.fields.set == b.fields.set;
+    let equal =
+        |a: &Entry, b: &Entry| a.same_manager(b) && a.api_version == b.api_version && a.fields.set == b.fields.set;
     ours.len() == theirs.len() && ours.iter().all(|a| theirs.iter().any(|b| equal(a, b)))
 }

@@ -42,8 +42,16 @@ impl Manager<'_> {
 
     /// Drops what nobody owns: the object's identity, and what this write ignores.
     fn strip(&self, set: &mut FieldSet) {
-        const UNOWNED: [&str; 8] =
-            ["name", "namespace", "creationTimestamp", "selfLink", "uid", "generation", "managedFields", "resourceVersion"];
+        const UNOWNED: [&str; 8] = [
+            "name",
+            "namespace",
+            "creationTimestamp",
+            "selfLink",
+            "uid",
+            "generation",
+            "managedFields",
+            "resourceVersion",
+        ];
         set.member = false;
         set.children.retain(|step, child| {
             if step == "f:metadata" {
@@ -75,7 +83,9 @@ impl Manager<'_> {
             let previous = entries.iter().position(is_own).map(|index| entries.remove(index));
             release(entries, &changed);
             entries.push(match previous {
-                Some(entry) if entry.fields.set.includes(&changed) => Entry { time: Some(self.time.to_owned()), ..entry },
+                Some(entry) if entry.fields.set.includes(&changed) => {
+                    Entry { time: Some(self.time.to_owned()), ..entry }
+                }
                 previous => {
                     previous.iter().for_each(|entry| changed.add(&entry.fields.set));
                     self.entry(Operation::Update, changed)
@@ -145,7 +155,8 @@ impl Manager<'_> {
 
     /// What kubectl may take over without force: fields that are still as it last applied them.
     fn client_side_fields(&self, live: &Value) -> Option<FieldSet> {
-        let last = json::parse(live.annotation(LAST_APPLIED).filter(|_| self.name == "kubectl")?.as_bytes()).ok()?.value;
+        let last =
+            json::parse(live.annotation(LAST_APPLIED).filter(|_| self.name == "kubectl")?.as_bytes()).ok()?.value;
         let (mut fields, drift) = (walk::claimed(self.shape, &last), self.difference(&last, live));
         fields.subtract(&drift.changed);
         fields.subtract(&drift.removed);
@@ -163,7 +174,9 @@ impl Manager<'_> {
             [(manager, paths)] if paths.len() == 1 => format!("1 conflict: conflict with {manager}: {}", paths[0]),
             _ => {
                 let count: usize = conflicts.iter().map(|(_, paths)| paths.len()).sum();
-                let lines = conflicts.iter().map(|(manager, paths)| format!("conflicts with {manager}:\n- {}", paths.join("\n- ")));
+                let lines = conflicts
+                    .iter()
+                    .map(|(manager, paths)| format!("conflicts with {manager}:\n- {}", paths.join("\n- ")));
                 format!("{count} conflicts: {}", lines.collect::<Vec<_>>().join("\n"))
             }
         };
@@ -171,7 +184,8 @@ impl Manager<'_> {
             let message = format!("conflict with {manager}");
             paths.iter().map(move |path| json!({"reason": "FieldManagerConflict", "message": message, "field": path}))
         });
-        Err(causes.fold(ApiError::new(409, "Conflict", format_args!("Apply failed with {message}")), ApiError::with_cause))
+        Err(causes
+            .fold(ApiError::new(409, "Conflict", format_args!("Apply failed with {message}")), ApiError::with_cause))
     }
 }
 
@@ -199,8 +213,13 @@ fn release(entries: &mut [Entry], fields: &FieldSet) {
 fn tidy(entries: &mut Vec<Entry>) {
     entries.retain(|entry| !entry.fields.set.is_empty());
     entries.sort_by(|a, b| {
-        (a.operation, &a.time, &a.manager, &a.api_version, &a.subresource)
-            .cmp(&(b.operation, &b.time, &b.manager, &b.api_version, &b.subresource))
+        (a.operation, &a.time, &a.manager, &a.api_version, &a.subresource).cmp(&(
+            b.operation,
+            &b.time,
+            &b.manager,
+            &b.api_version,
+            &b.subresource,
+        ))
     });
     let first = entries.partition_point(|entry| entry.operation == Operation::Apply);
     while entries.len() - first > MAX_UPDATERS {
@@ -208,7 +227,8 @@ fn tidy(entries: &mut Vec<Entry>) {
         let mut set = oldest.fields.set.clone();
         set.add(&entries[first].fields.set);
         let manager = "ancient-changes".to_owned();
-        entries[first] = Entry { manager, subresource: String::new(), fields: Fields::new(set), ..entries[first].clone() };
+        entries[first] =
+            Entry { manager, subresource: String::new(), fields: Fields::new(set), ..entries[first].clone() };
     }
 }
 

@@ -113,13 +113,17 @@ impl FieldSet {
 
     pub(super) fn includes(&self, other: &Self) -> bool {
         (self.member || !other.member)
-            && other.children.iter().all(|(step, theirs)| self.children.get(step).is_some_and(|ours| ours.includes(theirs)))
+            && other
+                .children
+                .iter()
+                .all(|(step, theirs)| self.children.get(step).is_some_and(|ours| ours.includes(theirs)))
     }
 
     /// Every path, spelled as in `.spec.containers[name="c"].image`. Shorter ones come first.
     pub(super) fn paths(&self) -> Vec<String> {
         let members = self.children.iter().filter(|(_, child)| child.member).map(|(step, _)| spell(step));
-        let deeper = self.children.iter().flat_map(|(step, child)| child.paths().into_iter().map(|rest| spell(step) + &rest));
+        let deeper =
+            self.children.iter().flat_map(|(step, child)| child.paths().into_iter().map(|rest| spell(step) + &rest));
         members.chain(deeper).collect()
     }
 }

@@ -32,13 +32,17 @@ pub(crate) fn apply_operations(document: &mut Value, operations: &[Value]) -> Re
             PatchOperation::Replace(replace) if in_object => {
                 PatchOperation::Add(AddOperation { path: replace.path, value: replace.value })
             }
-            PatchOperation::Test(test) if in_object && test.value.is_null() && document.pointer(&path).is_none() => continue,
+            PatchOperation::Test(test) if in_object && test.value.is_null() && document.pointer(&path).is_none() => {
+                continue;
+            }
             operation => operation,
         };
         if let PatchOperation::Copy(copy) = &operation {
             copied += document.pointer(copy.from.as_str()).map_or(0, |value| json::to_bytes(value).len());
             if copied > COPY_LIMIT {
-                return Err(format!("the accumulated size increase of copy is {copied}, exceeding the limit {COPY_LIMIT}"));
+                return Err(format!(
+                    "the accumulated size increase of copy is {copied}, exceeding the limit {COPY_LIMIT}"
+                ));
             }
         }
         json_patch::patch_unsafe(document, &[operation]).map_err(|_| match name.as_str() {

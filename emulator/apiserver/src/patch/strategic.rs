@@ -13,7 +13,9 @@ const DELETIONS: &str = "$deleteFromPrimitiveList/";
 pub(crate) fn apply(shape: &Shape, target: &mut Value, patch: &Value) -> Result<()> {
     match (&mut *target, patch) {
         (Value::Object(map), Value::Object(patch)) => merge_object(shape, map, patch),
-        (Value::Array(items), Value::Array(patch)) if patch_key(shape).is_some() => merge_list(shape, items, patch, None),
+        (Value::Array(items), Value::Array(patch)) if patch_key(shape).is_some() => {
+            merge_list(shape, items, patch, None)
+        }
         _ => {
             *target = without_directives(patch);
             Ok(())
@@ -32,7 +34,11 @@ fn without_directives(patch: &Value) -> Value {
         Value::Object(_) if is_directive(patch) => Value::Null,
         Value::Object(map) => {
             let kept = map.iter().filter(|(key, value)| {
-                !(value.is_null() || is_directive(value) || *key == "$retainKeys" || key.starts_with(ORDER) || key.starts_with(DELETIONS))
+                !(value.is_null()
+                    || is_directive(value)
+                    || *key == "$retainKeys"
+                    || key.starts_with(ORDER)
+                    || key.starts_with(DELETIONS))
             });
             kept.map(|(key, value)| (key.clone(), without_directives(value))).collect()
         }
@@ -48,7 +54,10 @@ fn go(value: &Value) -> String {
         Value::Null => "<nil>".to_owned(),
         Value::Array(items) => format!("[{}]", items.iter().map(go).collect::<Vec<_>>().join(" ")),
         Value::Object(map) => {
-            format!("map[{}]", map.iter().map(|(key, value)| format!("{key}:{}", go(value))).collect::<Vec<_>>().join(" "))
+            format!(
+                "map[{}]",
+                map.iter().map(|(key, value)| format!("{key}:{}", go(value))).collect::<Vec<_>>().join(" ")
+            )
         }
         other => other.to_string(),
     }
@@ -69,14 +78,18 @@ fn merge_object(shape: &Shape, map: &mut Map, patch: &Map) -> Result<()> {
     }
     if let Some(retained) = patch.get("$retainKeys") {
         let is_retained = |key: &str| retained.lists("", key);
-        if !retained.is_array() || patch.iter().any(|(key, value)| !key.starts_with('$') && !value.is_null() && !is_retained(key)) {
+        if !retained.is_array()
+            || patch.iter().any(|(key, value)| !key.starts_with('$') && !value.is_null() && !is_retained(key))
+        {
             return Err(ApiError::bad_request("invalid patch format of retainKeys"));
         }
         map.retain(|key, _| is_retained(key));
     }
     for (key, value) in patch {
         if let Some(field) = key.strip_prefix(ORDER) {
-            let order = value.as_array().ok_or_else(|| ApiError::bad_request("invalid patch format of setElementOrder list"))?;
+            let order = value
+                .as_array()
+                .ok_or_else(|| ApiError::bad_request("invalid patch format of setElementOrder list"))?;
             let patch_items = patch.get(field).map_or(&[][..], |items| items.list(""));
             match map.get_mut(field) {
                 Some(Value::Array(items)) => merge_list(shape.member_or_any(field), items, patch_items, Some(order))?,
@@ -101,7 +114,9 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
     let identity = |item: &Value| match item.get(key) {
         _ if key.is_empty() => Ok(item.clone()),
         Some(identity) => Ok(identity.clone()),
-        None => Err(ApiError::unclassified(format_args!("map: {} does not contain declared merge key: {key}", go(item)))),
+        None => {
+            Err(ApiError::unclassified(format_args!("map: {} does not contain declared merge key: {key}", go(item))))
+        }
     };
     let identities = |items: &[Value]| items.iter().map(identity).collect::<Result<Vec<_>>>();
     let (directives, patch): (Vec<_>, Vec<_>) = patch.iter().cloned().partition(|item| item.get(DIRECTIVE).is_some());

@@ -13,7 +13,12 @@ use crate::status::Result;
 use crate::store::{Object, Stored};
 
 /// Converts objects of `resource`, in whatever versions they are, to `target`.
-pub(crate) async fn convert(server: &Server, resource: &Resource, objects: &mut [&mut Value], target: &Kind) -> Result<()> {
+pub(crate) async fn convert(
+    server: &Server,
+    resource: &Resource,
+    objects: &mut [&mut Value],
+    target: &Kind,
+) -> Result<()> {
     match &resource.definition {
         Some(definition) => definition.convert(server, objects, target).boxed().await,
         None => {
@@ -26,9 +31,11 @@ pub(crate) async fn convert(server: &Server, resource: &Resource, objects: &mut 
 pub(super) async fn view_all(server: &Server, resource: &Resource, stored: &mut [Arc<Stored>]) -> Result<()> {
     let kind = &resource.kind;
     let stale = stored.iter_mut().filter(|stored| stored.schema_id != kind.schema_id);
-    let (places, mut objects): (Vec<_>, Vec<_>) = stale.map(|stored| (stored.object(), stored)).map(|(a, b)| (b, a)).unzip();
+    let (places, mut objects): (Vec<_>, Vec<_>) =
+        stale.map(|stored| (stored.object(), stored)).map(|(a, b)| (b, a)).unzip();
     if !places.is_empty() {
-        convert(server, resource, &mut objects.iter_mut().map(|object| &mut object.value).collect::<Vec<_>>(), kind).await?;
+        convert(server, resource, &mut objects.iter_mut().map(|object| &mut object.value).collect::<Vec<_>>(), kind)
+            .await?;
     }
     for (place, object) in places.into_iter().zip(&objects) {
         *place = Stored::encode(object, kind.schema_id).with_version(place.resource_version);

@@ -31,7 +31,9 @@ pub(super) fn unsupported_media(accepted: &[&str]) -> ApiError {
 impl Payload<'_> {
     pub(super) fn parse(self, shape: &Shape, strict: bool) -> Result<Result<Parsed, String>> {
         Ok(match self.content_type {
-            _ if self.bytes.is_empty() && [JSON, YAML, ""].contains(&self.content_type) => Err("unexpected end of JSON input".into()),
+            _ if self.bytes.is_empty() && [JSON, YAML, ""].contains(&self.content_type) => {
+                Err("unexpected end of JSON input".into())
+            }
             JSON | "" => json::parse(self.bytes),
             YAML => json::parse_yaml(self.bytes, strict),
             PROTOBUF if !matches!(shape, Shape::Object(_)) => {
@@ -44,7 +46,9 @@ impl Payload<'_> {
 
 pub(super) fn take_managed(value: &mut Value) -> Option<Vec<Entry>> {
     match value.unset("metadata.managedFields")? {
-        Value::Array(entries) if entries.len() <= 1 && entries.iter().all(|entry| entry.entries("").count() == 0) => Some(Vec::new()),
+        Value::Array(entries) if entries.len() <= 1 && entries.iter().all(|entry| entry.entries("").count() == 0) => {
+            Some(Vec::new())
+        }
         entries => entry::parse(&json::to_bytes(&entries)),
     }
 }
@@ -62,7 +66,8 @@ impl Call<'_> {
         let source = String::from_utf8_lossy(source);
         let mut unknown: Vec<_> = unknown.iter().take(100).collect();
         if self.resource.definition.is_none() {
-            unknown.sort_by_cached_key(|path| source.find(&format!("{:?}:", path.rsplit('.').next().unwrap_or_default())));
+            unknown
+                .sort_by_cached_key(|path| source.find(&format!("{:?}:", path.rsplit('.').next().unwrap_or_default())));
         }
         let duplicates = duplicates.iter().take(100).map(|path| format!("duplicate field {path:?}"));
         let problems: Vec<_> = duplicates.chain(unknown.iter().map(|path| format!("unknown field {path:?}"))).collect();
@@ -78,23 +83,41 @@ impl Call<'_> {
         let kind = self.kind();
         let Parsed { mut value, duplicates } = payload.parse(kind.shape(), self.is_strict())?.map_err(|cause| {
             let cause = format!("couldn't get version/kind; json parse error: {cause}");
-            ApiError::bad_request(format_args!("the object provided is unrecognized (must be of type {}): {cause}", kind.name))
+            ApiError::bad_request(format_args!(
+                "the object provided is unrecognized (must be of type {}): {cause}",
+                kind.name
+            ))
         })?;
         let unrecognized = |cause: &str| {
-            ApiError::bad_request(format_args!("the object provided is unrecognized (must be of type {}): {cause}", kind.name))
+            ApiError::bad_request(format_args!(
+                "the object provided is unrecognized (must be of type {}): {cause}",
+                kind.name
+            ))
         };
         if !value.is_object() {
-            return Err(unrecognized("couldn't get version/kind; json parse error: json: cannot unmarshal into an object"));
+            return Err(unrecognized(
+                "couldn't get version/kind; json parse error: json: cannot unmarshal into an object",
+            ));
         }
         if kind.custom().is_some() && value.text("kind").is_empty() {
-            return Err(unrecognized(&format!("Object 'Kind' is missing in '{}'", String::from_utf8_lossy(payload.bytes))));
+            return Err(unrecognized(&format!(
+                "Object 'Kind' is missing in '{}'",
+                String::from_utf8_lossy(payload.bytes)
+            )));
         }
         let or = |sent: &str, expected: &str| if sent.is_empty() { expected } else { sent }.to_owned();
-        let api_version = if kind.custom().is_some() { value.text("apiVersion").to_owned() } else { or(value.text("apiVersion"), &kind.api_version) };
+        let api_version = if kind.custom().is_some() {
+            value.text("apiVersion").to_owned()
+        } else {
+            or(value.text("apiVersion"), &kind.api_version)
+        };
         let name = or(value.text("kind"), &kind.name);
         let unfit = |cause: String| {
             let version = api_version.rsplit('/').next().unwrap_or_default();
-            ApiError::bad_request(format_args!("{name} in version {version:?} cannot be handled as a {}: {cause}", kind.name))
+            ApiError::bad_request(format_args!(
+                "{name} in version {version:?} cannot be handled as a {}: {cause}",
+                kind.name
+            ))
         };
         let older_eviction = name == "Eviction" && api_version == "policy/v1beta1";
         if kind.custom().is_none() && (name != kind.name || api_version != kind.api_version) && !older_eviction {
@@ -102,7 +125,9 @@ impl Call<'_> {
             return Err(unfit(if known {
                 format!("converting (v1.{name}) to (core.{}): unknown conversion", kind.name)
             } else {
-                format!("no kind {name:?} is registered for version {api_version:?} in scheme \"pkg/api/legacyscheme/scheme.go:30\"")
+                format!(
+                    "no kind {name:?} is registered for version {api_version:?} in scheme \"pkg/api/legacyscheme/scheme.go:30\""
+                )
             }));
         }
         if kind.custom().is_some() && api_version != kind.api_version {

@@ -33,7 +33,8 @@ impl<'a> Edit<'a> {
 
     pub(super) fn patch(call: &Call, payload: Payload<'a>) -> Result<Self> {
         let builtin = [JSON_PATCH, MERGE_PATCH, STRATEGIC, APPLY];
-        let accepted = if call.resource.definition.is_some() { &[JSON_PATCH, MERGE_PATCH, APPLY][..] } else { &builtin };
+        let accepted =
+            if call.resource.definition.is_some() { &[JSON_PATCH, MERGE_PATCH, APPLY][..] } else { &builtin };
         if !accepted.contains(&payload.content_type) {
             return Err(unsupported_media(accepted));
         }
@@ -93,13 +94,23 @@ fn patched(call: &Call, live: &Object, payload: Payload) -> Result<Sent> {
         (JSON_PATCH, Value::Array(operations)) => {
             patch::apply_operations(&mut value, operations).map_err(|_| ApiError::rejected())?;
         }
-        (JSON_PATCH, _) => return Err(undecodable("json: cannot unmarshal object into Go value of type []handlers.jsonPatchOp".into())),
+        (JSON_PATCH, _) => {
+            return Err(undecodable(
+                "json: cannot unmarshal object into Go value of type []handlers.jsonPatchOp".into(),
+            ));
+        }
         (MERGE_PATCH, patch @ Value::Object(_)) => json_patch::merge(&mut value, patch),
         (_, patch @ Value::Object(_)) => patch::strategic::apply(call.kind().shape(), &mut value, patch)?,
-        _ => return Err(undecodable("json: cannot unmarshal array into Go value of type map[string]interface {}".into())),
+        _ => {
+            return Err(undecodable(
+                "json: cannot unmarshal array into Go value of type map[string]interface {}".into(),
+            ));
+        }
     }
     let managed = take_managed(&mut value);
-    let invalid = |value: &Value, cause| Subject::new("", "", "").invalid(&[FieldError::invalid("patch", value.to_string(), cause)]);
+    let invalid = |value: &Value, cause| {
+        Subject::new("", "", "").invalid(&[FieldError::invalid("patch", value.to_string(), cause)])
+    };
     let unknown = call.kind().normalize(&mut value).map_err(|cause| invalid(&value, cause))?;
     call.judge_fields(&parsed.duplicates, &unknown, payload.bytes).map_err(|cause| invalid(&value, cause))?;
     if call.kind().custom().is_none() {
@@ -123,7 +134,10 @@ fn applied(call: &Call, live: Option<&Object>, payload: Payload) -> Result<Objec
     let config = parsed.value;
     let (group, version) = crate::registry::split_api_version(config.text("apiVersion"));
     if config["kind"] != *kind.name || group != kind.group {
-        return Err(ApiError::bad_request(format_args!("invalid object type: {group}/{version}, Kind={}", config.text("kind"))));
+        return Err(ApiError::bad_request(format_args!(
+            "invalid object type: {group}/{version}, Kind={}",
+            config.text("kind")
+        )));
     }
     if version != kind.version {
         return Err(ApiError::bad_request(format_args!(

@@ -58,7 +58,9 @@ pub(super) async fn page(call: &Call<'_>) -> Result<Page> {
         ("", "Exact") => Token { rv: asked, ..Token::default() },
         ("", "") if limit.is_some() => Token { rv: asked, ..Token::default() },
         ("", _) => Token::default(),
-        _ if asked != 0 => return Err(ApiError::bad_request("specifying resource version is not allowed when using continue")),
+        _ if asked != 0 => {
+            return Err(ApiError::bad_request("specifying resource version is not allowed when using continue"));
+        }
         (token, _) => Token::decode(token)?,
     };
     // Version 0 asks the real server's cache, which does not page.
@@ -83,8 +85,10 @@ pub(super) async fn page(call: &Call<'_>) -> Result<Page> {
 fn too_old(start: &Token, _: &Expired) -> ApiError {
     let message = match start.after.as_str() {
         "" => "The resourceVersion for the provided list is too old.",
-        _ => "The provided continue parameter is too old to display a consistent list result. \
-              You can start a new list without the continue parameter.",
+        _ => {
+            "The provided continue parameter is too old to display a consistent list result. \
+              You can start a new list without the continue parameter."
+        }
     };
     ApiError::new(410, "Expired", message)
 }
@@ -110,8 +114,14 @@ pub(super) async fn reached(call: &Call<'_>, version: u64) -> Result<()> {
     if version <= current() {
         return Ok(());
     }
-    let error = ApiError::new(504, "Timeout", format_args!("Timeout: Too large resource version: {version}, current: {}", current()));
-    Err(error.with_cause(json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"})).retry_after(1))
+    let error = ApiError::new(
+        504,
+        "Timeout",
+        format_args!("Timeout: Too large resource version: {version}, current: {}", current()),
+    );
+    Err(error
+        .with_cause(json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}))
+        .retry_after(1))
 }
 
 pub(super) fn filter(call: &Call) -> Result<Filter> {
@@ -120,7 +130,11 @@ pub(super) fn filter(call: &Call) -> Result<Filter> {
     let mut fields = parse_fields(call.query.get("fieldSelector")).map_err(ApiError::bad_request)?;
     for FieldTerm { field, .. } in &mut fields {
         let declared = |version: &crate::crd::Version| {
-            version.spec.list("selectableFields").iter().any(|each| each.text("jsonPath").strip_prefix('.') == Some(field))
+            version
+                .spec
+                .list("selectableFields")
+                .iter()
+                .any(|each| each.text("jsonPath").strip_prefix('.') == Some(field))
         };
         let builtin = resource.rules.fields.iter().map(|entry| entry.split_once(": ").unwrap_or((entry, entry)));
         if let Some((_, path)) = builtin.clone().find(|(label, _)| label == field) {

@@ -29,7 +29,9 @@ pub(super) fn read(call: Call) -> Result<Response<Body>> {
             false => format!("container {container:?} in pod {name:?} is waiting to start: ContainerCreating"),
         })
     })?;
-    let count = |key| Ok::<_, ApiError>(call.query.int(key)?.and_then(|count| usize::try_from(count).ok()).unwrap_or(usize::MAX));
+    let count = |key| {
+        Ok::<_, ApiError>(call.query.int(key)?.and_then(|count| usize::try_from(count).ok()).unwrap_or(usize::MAX))
+    };
     let lines: Vec<_> = log.split_inclusive('\n').collect();
     let mut shown = lines[lines.len().saturating_sub(count("tailLines")?)..].concat().into_bytes();
     let limit = count("limitBytes")?;
@@ -69,7 +71,11 @@ fn container<'a>(pod: &'a Value, asked: &'a str) -> Result<&'a str> {
     let all: Vec<_> = lists.iter().flat_map(|path| pod.list(path)).map(|container| container.text("name")).collect();
     match (asked, pod.list("spec.containers")) {
         ("", [only]) => Ok(only.text("name")),
-        ("", _) => Err(format!("a container name must be specified for pod {}, choose one of: [{}]", pod.name(), all.join(" "))),
+        ("", _) => Err(format!(
+            "a container name must be specified for pod {}, choose one of: [{}]",
+            pod.name(),
+            all.join(" ")
+        )),
         _ if all.contains(&asked) => Ok(asked),
         _ => Err(format!("container {asked} is not valid for pod {}", pod.name())),
     }

@@ -73,7 +73,9 @@ pub(crate) async fn serve(call: Call<'_>, verb: &str, payload: Payload<'_>) -> R
             match call.kind().name.as_str() {
                 "Binding" if call.resource.definition.is_none() => pods::bind(call, payload).boxed().await,
                 "Eviction" if call.subresource == "eviction" => pods::evict(call, payload).boxed().await,
-                _ if call.subresource == "token" || call.resource.verbs.len() == 1 => reviews::serve(call, payload).boxed().await,
+                _ if call.subresource == "token" || call.resource.verbs.len() == 1 => {
+                    reviews::serve(call, payload).boxed().await
+                }
                 _ => call.reply(201, create::post(call, payload).boxed().await?).await,
             }
         }

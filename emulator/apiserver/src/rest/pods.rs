@@ -98,7 +98,9 @@ pub(super) async fn evict(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
             let mut pod = current.object();
             set_condition(&mut pod.value, condition.clone(), &call.server.now());
             let marked = Stored::encode(&pod, 0);
-            if marked.equals_but_for_version(&current) || call.commit(ChangeKind::Modified, &marked, current.resource_version).is_some() {
+            if marked.equals_but_for_version(&current)
+                || call.commit(ChangeKind::Modified, &marked, current.resource_version).is_some()
+            {
                 break;
             }
         }
@@ -113,13 +115,17 @@ pub(super) async fn evict(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
 
 /// Counts the eviction against the pod's budget. False means that the budget changed meanwhile.
 fn spend_budget(call: &Call, pod: &Value) -> Result<bool> {
-    let covers = |budget: &Value| budget.has("spec.selector") && LabelSelector::from_json(budget.at("spec.selector")).selects(pod);
-    let budgets: Vec<_> = call.server.all(BUDGETS, call.namespace).into_iter().filter(|budget| covers(&budget.value())).collect();
+    let covers = |budget: &Value| {
+        budget.has("spec.selector") && LabelSelector::from_json(budget.at("spec.selector")).selects(pod)
+    };
+    let budgets: Vec<_> =
+        call.server.all(BUDGETS, call.namespace).into_iter().filter(|budget| covers(&budget.value())).collect();
     let current = match &budgets[..] {
         [] => return Ok(true),
         [only] => only,
         _ => {
-            let message = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
+            let message =
+                "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
             return Err(ApiError::unclassified(message));
         }
     };

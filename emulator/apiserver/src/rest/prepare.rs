@@ -88,7 +88,9 @@ impl Call<'_> {
         meta::validate(&object.get("metadata"), self.resource, old.map(|old| &old["metadata"]));
         match (kind.custom(), old) {
             (Some(version), _) => version.validate(kind, &object, old, self.subresource == "status"),
-            (None, Some(old)) if matches!(self.subresource, "status" | "approval") => (rules.validate_status)(&object, old),
+            (None, Some(old)) if matches!(self.subresource, "status" | "approval") => {
+                (rules.validate_status)(&object, old)
+            }
             (None, _) => (rules.validate)(&object, old),
         }
         kind.subject(value.name()).check(&report.errors.take())?;
@@ -98,6 +100,10 @@ impl Call<'_> {
 
     /// etcd's own limit on a value, which the real server passes on.
     pub(super) fn check_size(stored: &crate::store::Stored) -> Result<()> {
-        if stored.json.len() > 3 << 19 { Err(ApiError::unclassified("etcdserver: request is too large")) } else { Ok(()) }
+        if stored.json.len() > 3 << 19 {
+            Err(ApiError::unclassified("etcdserver: request is too large"))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -67,14 +67,20 @@ fn review_access(call: &Call, review: &Value) -> Result<Value> {
     let (resource, other) = (spec.get("resourceAttributes"), spec.get("nonResourceAttributes"));
     match (resource.is_set(), other.is_set()) {
         (true, true) => other.invalid("cannot be specified in combination with resourceAttributes"),
-        (false, false) => resource.invalid("exactly one of nonResourceAttributes or resourceAttributes must be specified"),
+        (false, false) => {
+            resource.invalid("exactly one of nonResourceAttributes or resourceAttributes must be specified")
+        }
         _ => {}
     }
     if !own && !spec.has("user") && !spec.has("groups") {
         spec.get("user").invalid_value("", "at least one of user or group must be specified");
     }
     if review.entries("metadata").any(|(key, _)| key != "managedFields" && key != "namespace") {
-        root.get("metadata").invalid(if call.namespace.is_empty() { "must be empty" } else { "must be empty except for namespace" });
+        root.get("metadata").invalid(if call.namespace.is_empty() {
+            "must be empty"
+        } else {
+            "must be empty except for namespace"
+        });
     }
     if !call.namespace.is_empty() {
         if resource.is_set() && resource.text("namespace") != call.namespace {

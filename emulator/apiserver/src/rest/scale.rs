@@ -26,8 +26,12 @@ pub(super) fn of(call: &Call, parent: &Object, code: u16) -> Result<Object> {
         return Err(ApiError::internal(format_args!("the spec replicas field \".{wanted}\" does not exist")));
     }
     let selector = match (call.resource.collection.as_str(), selector) {
-        ("replicationcontrollers", _) => LabelSelector::from_json(&json!({"matchLabels": value.at("spec.selector")})).to_string(),
-        (_, "") if call.resource.definition.is_none() => LabelSelector::from_json(value.at("spec.selector")).to_string(),
+        ("replicationcontrollers", _) => {
+            LabelSelector::from_json(&json!({"matchLabels": value.at("spec.selector")})).to_string()
+        }
+        (_, "") if call.resource.definition.is_none() => {
+            LabelSelector::from_json(value.at("spec.selector")).to_string()
+        }
         (_, path) => value.text(path).to_owned(),
     };
     let mut scale = json!({
@@ -39,7 +43,10 @@ pub(super) fn of(call: &Call, parent: &Object, code: u16) -> Result<Object> {
     }
     scale.set("spec.replicas", Some(value.int(wanted)).filter(|replicas| *replicas != 0));
     scale.set("status.selector", Some(selector).filter(|selector| !selector.is_empty()));
-    Ok(Object { value: scale, managed: if code == 0 { ownership::to_scale(&parent.managed, wanted) } else { Vec::new() } })
+    Ok(Object {
+        value: scale,
+        managed: if code == 0 { ownership::to_scale(&parent.managed, wanted) } else { Vec::new() },
+    })
 }
 
 pub(super) fn applied_to(call: &Call, scale: &Object, parent: &Object) -> Result<Object> {

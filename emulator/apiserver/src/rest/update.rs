@@ -44,7 +44,8 @@ async fn create_instead(call: Call<'_>, edit: &Edit<'_>) -> Result<Arc<Stored>> 
     }
     let mut object = edit.produce(&call, None)?;
     let (group, resource) = (&*call.resource.kind.group, &*call.resource.plural);
-    let target = Target { verb: "create", group, resource, namespace: call.namespace, name: call.name, ..Target::default() };
+    let target =
+        Target { verb: "create", group, resource, namespace: call.namespace, name: call.name, ..Target::default() };
     auth::authorize(call.server, call.user, &target).map_err(|_| call.subject().forbidden(""))?;
     create::clear_system_fields(&mut object.value);
     object.value.unset("metadata.resourceVersion");
@@ -60,7 +61,8 @@ fn check_uid(call: &Call, sent: &Value, actual: &str) -> Result<()> {
 
 impl Call<'_> {
     pub(super) fn uid_conflict(&self, wanted: &str, actual: &str) -> ApiError {
-        let group = if self.resource.definition.is_some() { format!("{}/", self.resource.kind.group) } else { String::new() };
+        let group =
+            if self.resource.definition.is_some() { format!("{}/", self.resource.kind.group) } else { String::new() };
         self.subject().conflict(format_args!(
             "StorageError: invalid object, Code: 4, Key: /registry/{group}{}/{}, ResourceVersion: 0, AdditionalErrorMsg: \
              Precondition failed: UID in precondition: {wanted}, UID in object meta: {actual}",
@@ -97,7 +99,8 @@ async fn attempt(call: Call<'_>, edit: &Edit<'_>, current: Arc<Stored>) -> Resul
     let encoded = convert::for_storage(&call, &new).await?;
     Ok(if is_released(&new) {
         // Watchers see the last stored state go, and the writer sees what it wrote.
-        call.commit(ChangeKind::Deleted, &current, current.resource_version).map(|_| encoded.with_version(current.resource_version))
+        call.commit(ChangeKind::Deleted, &current, current.resource_version)
+            .map(|_| encoded.with_version(current.resource_version))
     } else if encoded.equals_but_for_version(&current) {
         Some(current)
     } else {
@@ -115,7 +118,9 @@ fn check_version(call: &Call, value: &mut Value, current: u64) -> Result<()> {
         }
         Ok(0) => value.set("metadata.resourceVersion", current.to_string()),
         Ok(_) => return Err(call.subject().modified()),
-        Err(_) => return Err(ApiError::unclassified(format_args!("strconv.ParseUint: parsing {text:?}: invalid syntax"))),
+        Err(_) => {
+            return Err(ApiError::unclassified(format_args!("strconv.ParseUint: parsing {text:?}: invalid syntax")));
+        }
     }
     Ok(())
 }

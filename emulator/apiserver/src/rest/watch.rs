@@ -42,13 +42,21 @@ struct Watch {
 pub(super) async fn watch(call: Call<'_>) -> Result<Response<Body>> {
     let (query, filter) = (call.query, list::filter(&call)?);
     list::check_options(query, true)?;
-    let (from, bookmarks, streams) = (list::version_of(query)?, query.flag("allowWatchBookmarks"), query.switch("sendInitialEvents"));
-    let seconds = query.int("timeoutSeconds")?.and_then(|seconds| u32::try_from(seconds).ok()).filter(|seconds| *seconds > 0);
+    let (from, bookmarks, streams) =
+        (list::version_of(query)?, query.flag("allowWatchBookmarks"), query.switch("sendInitialEvents"));
+    let seconds =
+        query.int("timeoutSeconds")?.and_then(|seconds| u32::try_from(seconds).ok()).filter(|seconds| *seconds > 0);
     let lifetime = seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs(seconds.into()));
     let content_type = match call.format.media {
         Media::Json => format::JSON,
         Media::Protobuf => "application/vnd.kubernetes.protobuf;stream=watch",
-        Media::Yaml => return Err(ApiError::new(406, "NotAcceptable", "only the following media types are accepted: application/json, application/json;stream=watch, application/vnd.kubernetes.protobuf, application/vnd.kubernetes.protobuf;stream=watch")),
+        Media::Yaml => {
+            return Err(ApiError::new(
+                406,
+                "NotAcceptable",
+                "only the following media types are accepted: application/json, application/json;stream=watch, application/vnd.kubernetes.protobuf, application/vnd.kubernetes.protobuf;stream=watch",
+            ));
+        }
     };
     let with_state = streams.unwrap_or(from == 0);
     let mut failure = if with_state { list::reached(&call, from).await.err() } else { None };
@@ -56,7 +64,8 @@ pub(super) async fn watch(call: Call<'_>) -> Result<Response<Body>> {
     let mut store = call.server.store.lock();
     let now = store.resource_version;
     let collection = store.collection(&call.resource.collection);
-    let initial: Vec<_> = collection.list(&filter, now, "").ok().filter(|_| with_state).into_iter().flatten().cloned().collect();
+    let initial: Vec<_> =
+        collection.list(&filter, now, "").ok().filter(|_| with_state).into_iter().flatten().cloned().collect();
     let watcher = Watcher::new(filter);
     if let Err(Expired(oldest)) = collection.watch(&watcher, if with_state || from == 0 { now } else { from }) {
         failure = Some(ApiError::new(410, "Expired", format_args!("too old resource version: {from} ({oldest})")));
@@ -75,7 +84,8 @@ pub(super) async fn watch(call: Call<'_>) -> Result<Response<Body>> {
         failure,
         ended: false,
     };
-    let chunks = futures::stream::unfold(watch, async |mut watch| Some((Ok::<_, Infallible>(watch.next().await?), watch)));
+    let chunks =
+        futures::stream::unfold(watch, async |mut watch| Some((Ok::<_, Infallible>(watch.next().await?), watch)));
     Ok(format::response(200, content_type, Body::from_stream(chunks)))
 }
 
@@ -135,7 +145,9 @@ impl Watch {
         let kind = &self.resource.kind;
         let mut object = match self.format.view {
             View::Whole => kind.zero().clone(),
-            View::Table => json!({"kind": "Table", "apiVersion": self.format.meta_version(), "columnDefinitions": null, "rows": []}),
+            View::Table => {
+                json!({"kind": "Table", "apiVersion": self.format.meta_version(), "columnDefinitions": null, "rows": []})
+            }
             _ => json!({"kind": "PartialObjectMetadata", "apiVersion": self.format.meta_version()}),
         };
         if self.format.view == View::Whole {

@@ -95,7 +95,9 @@ impl Entry {
         let is_struct = matches!(
             shape,
             Shape::Named(..)
-                | Shape::Scalar(Scalar::Time | Scalar::MicroTime | Scalar::Quantity | Scalar::IntOrString | Scalar::Json)
+                | Shape::Scalar(
+                    Scalar::Time | Scalar::MicroTime | Scalar::Quantity | Scalar::IntOrString | Scalar::Json
+                )
         );
         let always = self.empty == "keep" || (self.empty.is_empty() && is_struct && !self.pointer);
         let encoding = Encoding { protobuf: self.protobuf, pointer: self.pointer, always };

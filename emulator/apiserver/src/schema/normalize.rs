@@ -42,12 +42,12 @@ impl Walk {
                 .iter_mut()
                 .enumerate()
                 .try_for_each(|(index, item)| self.value(&list.items, item, &path.index(index), owner)),
-            (Shape::Object(object), Value::Object(map)) => map
-                .iter_mut()
-                .try_for_each(|(key, item)| match &object.values {
+            (Shape::Object(object), Value::Object(map)) => {
+                map.iter_mut().try_for_each(|(key, item)| match &object.values {
                     Some(values @ Shape::Named(..)) => self.value(values, item, &path.child(key), owner),
                     values => self.value(values.as_ref().unwrap_or(&Shape::Any), item, &path.key(key), owner),
-                }),
+                })
+            }
             (Shape::Named(named, _), Value::Object(map)) => {
                 let definition = named.definition();
                 self.fields(definition, map, path)?;
@@ -189,7 +189,9 @@ fn keeps_its_spelling(text: &str, amount: Quantity) -> bool {
 
 fn go_name(shape: &Shape) -> String {
     match shape {
-        Shape::Named(named, _) => named.name.rmatch_indices('.').nth(1).map_or("", |(at, _)| &named.name[at + 1..]).into(),
+        Shape::Named(named, _) => {
+            named.name.rmatch_indices('.').nth(1).map_or("", |(at, _)| &named.name[at + 1..]).into()
+        }
         Shape::List(list) => format!("[]{}", go_name(&list.items)),
         Shape::Object(map) => match &map.values {
             Some(Shape::Scalar(Scalar::ResourceQuantity)) => "v1.ResourceList".to_owned(),
@@ -214,7 +216,9 @@ fn mismatch(wanted: &str, value: &Value, path: &Path, owner: &str) -> String {
         _ => "string".to_owned(),
     };
     match owner.rsplit('.').next().filter(|owner| !owner.is_empty()) {
-        Some(owner) => format!("json: cannot unmarshal {found} into Go struct field {owner}.{} of type {wanted}", path.names()),
+        Some(owner) => {
+            format!("json: cannot unmarshal {found} into Go struct field {owner}.{} of type {wanted}", path.names())
+        }
         None => format!("json: cannot unmarshal {found} into Go value of type {wanted}"),
     }
 }

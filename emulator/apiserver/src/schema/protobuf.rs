@@ -262,7 +262,9 @@ impl Writer {
                     self.value(2, &JSON_SCHEMA, value);
                 }
             }
-            (Scalar::SchemaOrArray, Value::Array(items)) => items.iter().for_each(|item| self.value(2, &JSON_SCHEMA, item)),
+            (Scalar::SchemaOrArray, Value::Array(items)) => {
+                items.iter().for_each(|item| self.value(2, &JSON_SCHEMA, item))
+            }
             (Scalar::SchemaOrStrings, Value::Array(_)) => value.texts("").for_each(|text| self.bytes(2, text)),
             (Scalar::SchemaOrArray | Scalar::SchemaOrStrings, _) => self.value(1, &JSON_SCHEMA, value),
             _ => self.bytes(1, value.text("")),

@@ -114,7 +114,13 @@ impl Schema {
         self.normalize_within(value, path, unknown, false)
     }
 
-    fn normalize_within(&self, value: &mut Value, path: &Path, unknown: &mut Vec<String>, preserve: bool) -> Result<(), String> {
+    fn normalize_within(
+        &self,
+        value: &mut Value,
+        path: &Path,
+        unknown: &mut Vec<String>,
+        preserve: bool,
+    ) -> Result<(), String> {
         let preserve = preserve || self.preserves_unknown;
         if let (Value::Null, Some(default), false) = (&*value, &self.default, self.nullable) {
             value.clone_from(default);
@@ -130,7 +136,13 @@ impl Schema {
         }
     }
 
-    fn normalize_object(&self, map: &mut Map, path: &Path, unknown: &mut Vec<String>, preserve: bool) -> Result<(), String> {
+    fn normalize_object(
+        &self,
+        map: &mut Map,
+        path: &Path,
+        unknown: &mut Vec<String>,
+        preserve: bool,
+    ) -> Result<(), String> {
         for (key, schema) in self.properties.iter().filter(|(_, schema)| schema.default.is_some()) {
             map.entry(key).or_insert_with(|| schema.default.clone().unwrap_or_default());
         }
@@ -165,13 +177,21 @@ impl Schema {
                     "set" => Identity::Set,
                     _ => Identity::Atomic,
                 };
-                Shape::List(Box::new(List { items: self.items.as_deref().map_or(Shape::Any, Self::to_shape), identity, patch_key: None }))
+                Shape::List(Box::new(List {
+                    items: self.items.as_deref().map_or(Shape::Any, Self::to_shape),
+                    identity,
+                    patch_key: None,
+                }))
             }
             "object" => {
-                let mut members: BTreeMap<_, _> =
-                    self.properties.iter().map(|(key, schema)| (key.as_str(), (schema.to_shape(), schema.default.clone()))).collect();
+                let mut members: BTreeMap<_, _> = self
+                    .properties
+                    .iter()
+                    .map(|(key, schema)| (key.as_str(), (schema.to_shape(), schema.default.clone())))
+                    .collect();
                 if self.is_resource {
-                    let shapes = [Shape::Scalar(Scalar::String), Shape::Scalar(Scalar::String), builtin::meta("ObjectMeta")];
+                    let shapes =
+                        [Shape::Scalar(Scalar::String), Shape::Scalar(Scalar::String), builtin::meta("ObjectMeta")];
                     members.extend(TYPE_FIELDS.into_iter().zip(shapes.map(|shape| (shape, None))));
                 }
                 let open = self.preserves_unknown || members.is_empty();

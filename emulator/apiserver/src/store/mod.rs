@@ -69,7 +69,11 @@ impl Store {
     }
 
     /// The objects of a namespace, or all of them if it is empty.
-    pub(crate) fn all<'a>(&'a self, collection: &str, namespace: &str) -> impl Iterator<Item = &'a Arc<Stored>> + use<'a> {
+    pub(crate) fn all<'a>(
+        &'a self,
+        collection: &str,
+        namespace: &str,
+    ) -> impl Iterator<Item = &'a Arc<Stored>> + use<'a> {
         self.collections.get(collection).map(|collection| collection.range(namespace, "")).into_iter().flatten()
     }
 
@@ -143,7 +147,9 @@ impl Collection {
             (Some(name), _) if !filter.namespace.is_empty() => {
                 Box::new(self.objects.get(key(&filter.namespace, name).as_str()).into_iter())
             }
-            (_, Some(node)) => Box::new(self.by_node.get(node).into_iter().flatten().filter_map(|key| self.objects.get(key))),
+            (_, Some(node)) => {
+                Box::new(self.by_node.get(node).into_iter().flatten().filter_map(|key| self.objects.get(key)))
+            }
             _ => Box::new(self.range(&filter.namespace, after)),
         };
         let mut unchanged = candidates.filter(move |object| object.resource_version <= version).peekable();

@@ -105,7 +105,9 @@ impl Stored {
         }
         layout.metadata_end = out.len();
         out.push(b'}');
-        for (key, item) in value.entries("").filter(|(key, _)| !matches!(key.as_str(), "kind" | "apiVersion" | "metadata")) {
+        for (key, item) in
+            value.entries("").filter(|(key, _)| !matches!(key.as_str(), "kind" | "apiVersion" | "metadata"))
+        {
             write_entry(&mut out, key, item);
         }
         out.push(b'}');
@@ -123,7 +125,8 @@ impl Stored {
     }
 
     pub(crate) fn with_version(&self, resource_version: u64) -> Arc<Self> {
-        let field = if resource_version == 0 { String::new() } else { format!(r#","resourceVersion":"{resource_version}""#) };
+        let field =
+            if resource_version == 0 { String::new() } else { format!(r#","resourceVersion":"{resource_version}""#) };
         let (before, after) = self.around_version();
         let version = before.len()..before.len() + field.len();
         let metadata_end = self.layout.metadata_end - self.layout.version.end + version.end;

@@ -49,13 +49,18 @@ fn custom(declared: &[Value], now: Timestamp) -> (Vec<Value>, Cells) {
         definition["description"] = each["description"].as_str().unwrap_or(&fallback).into();
         columns.push(definition);
     }
-    let paths: Vec<_> = declared.iter().map(|each| (each.text("type").to_owned(), JsonPath::parse(each.text("jsonPath")))).collect();
+    let paths: Vec<_> =
+        declared.iter().map(|each| (each.text("type").to_owned(), JsonPath::parse(each.text("jsonPath")))).collect();
     let cells = move |object: &Value| {
         let cells = paths.iter().map(|(of_type, path)| {
             match (of_type.as_str(), path.as_ref().and_then(|path| path.find(object).first().copied())) {
-                ("string", Some(value @ Value::String(_))) | ("number", Some(value @ Value::Number(_))) | ("boolean", Some(value @ Value::Bool(_))) => value.clone(),
+                ("string", Some(value @ Value::String(_)))
+                | ("number", Some(value @ Value::Number(_)))
+                | ("boolean", Some(value @ Value::Bool(_))) => value.clone(),
                 ("string", Some(value)) if !value.is_null() => value.to_string().into(),
-                ("integer", Some(Value::Number(number))) => number.as_i64().or(number.as_f64().map(|float| float as i64)).into(),
+                ("integer", Some(Value::Number(number))) => {
+                    number.as_i64().or(number.as_f64().map(|float| float as i64)).into()
+                }
                 ("date", Some(value @ Value::String(_))) => age(value, now).into(),
                 _ => Value::Null,
             }

@@ -64,7 +64,8 @@ impl Format {
             return Ok(Self::default());
         }
         let choices = accept.split(',').filter_map(|clause| {
-            let parameter = |name: &str| clause.split(';').find_map(|part| part.trim().strip_prefix(name)?.strip_prefix('='));
+            let parameter =
+                |name: &str| clause.split(';').find_map(|part| part.trim().strip_prefix(name)?.strip_prefix('='));
             let view = match (parameter("as"), parameter("g"), parameter("v")) {
                 (None, None, None) => View::Whole,
                 (Some("Table"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) => View::Table,
@@ -167,7 +168,13 @@ impl Format {
         }
     }
 
-    pub(crate) fn object(self, code: u16, kind: &Kind, object: &Arc<Stored>, now: jiff::Timestamp) -> Result<Response<Body>> {
+    pub(crate) fn object(
+        self,
+        code: u16,
+        kind: &Kind,
+        object: &Arc<Stored>,
+        now: jiff::Timestamp,
+    ) -> Result<Response<Body>> {
         Ok(self.respond(code, kind.shape(), self.object_json(kind, object, now)?))
     }
 
@@ -179,14 +186,22 @@ impl Format {
         let (kind, api_version) = match self.view {
             View::Whole => (resource.list_kind.as_str(), resource.kind.api_version.as_str()),
             View::MetadataList => ("PartialObjectMetadataList", self.meta_version()),
-            View::Table => return Ok(self.value(200, &Shape::Any, &table::render(self, &resource.kind, &page.items, metadata, now))),
+            View::Table => {
+                return Ok(self.value(
+                    200,
+                    &Shape::Any,
+                    &table::render(self, &resource.kind, &page.items, metadata, now),
+                ));
+            }
             View::Metadata => {
                 let message = "you requested PartialObjectMetadata, but the requested object is a list";
                 return Err(not_acceptable(format!("{message} (*{}List)", go_type(&resource.kind))));
             }
         };
         let mut out = Vec::with_capacity(256 + page.items.iter().map(|item| item.json.len() + 1).sum::<usize>());
-        out.extend_from_slice(format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata},"items":["#).as_bytes());
+        out.extend_from_slice(
+            format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata},"items":["#).as_bytes(),
+        );
         for (index, item) in page.items.iter().enumerate() {
             if index > 0 {
                 out.push(b',');

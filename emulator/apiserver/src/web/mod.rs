@@ -84,7 +84,8 @@ async fn route(
     let Some(resource) = server.registry.read().find(target.group, target.version, target.resource) else {
         return if target.group.is_empty() { Err(ApiError::unknown_path()) } else { Ok(discovery::page_not_found()) };
     };
-    let namespace = if resource.collection == "namespaces" && target.namespace == target.name { "" } else { target.namespace };
+    let namespace =
+        if resource.collection == "namespaces" && target.namespace == target.name { "" } else { target.namespace };
     check_route(&resource, &Target { namespace, ..target }, extra_segments)?;
     let mut format = Format::negotiate(header(&parts.headers, header::ACCEPT), resource.definition.is_some())?;
     format.pretty = query.flag("pretty") && target.verb != "watch";
@@ -147,7 +148,11 @@ fn check_route(resource: &Resource, target: &Target, extra_segments: usize) -> R
     }
     match &names::path_segment(target.name)[..] {
         [] => Ok(()),
-        problems => Err(ApiError::bad_request(format_args!("Name parameter invalid: {:?}: {}", target.name, problems.join(";")))),
+        problems => Err(ApiError::bad_request(format_args!(
+            "Name parameter invalid: {:?}: {}",
+            target.name,
+            problems.join(";")
+        ))),
     }
 }
 

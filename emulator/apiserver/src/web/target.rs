@@ -73,7 +73,8 @@ impl<'a> Target<'a> {
             ["apis", group, version, rest @ ..] if !rest.is_empty() => (*group, *version, rest),
             _ => {
                 let verbs = ["get", "head", "post", "put", "patch", "delete", "options"];
-                let verb = verbs.into_iter().find(|verb| verb.eq_ignore_ascii_case(method.as_str())).unwrap_or_default();
+                let verb =
+                    verbs.into_iter().find(|verb| verb.eq_ignore_ascii_case(method.as_str())).unwrap_or_default();
                 return (Self { verb, path, ..Self::default() }, 0);
             }
         };
@@ -103,7 +104,11 @@ impl<'a> Target<'a> {
 
     /// The one name that a list or watch selects, which is what a rule's `resourceNames` must allow.
     pub(super) fn selected_name(&self, query: &Query) -> Option<String> {
-        let terms = parse_fields(query.find("fieldSelector").filter(|_| matches!(self.verb, "list" | "watch"))?).ok()?;
-        terms.into_iter().find(|term| term.equal && term.field == "metadata.name" && self.name.is_empty()).map(|term| term.value)
+        let terms =
+            parse_fields(query.find("fieldSelector").filter(|_| matches!(self.verb, "list" | "watch"))?).ok()?;
+        terms
+            .into_iter()
+            .find(|term| term.equal && term.field == "metadata.name" && self.name.is_empty())
+            .map(|term| term.value)
     }
 }
