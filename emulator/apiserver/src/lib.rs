@@ -23,6 +23,7 @@
 mod admission;
 mod auth;
 mod bootstrap;
+mod builtin;
 pub mod cel;
 mod crd;
 mod discovery;
@@ -46,6 +47,8 @@ mod table;
 mod web;
 mod webhook;
 
+pub use builtin::{BuiltinKind, builtin_definitions, builtin_kinds};
+pub use selector::LabelSelector;
 pub use server::{ApiServer, Builder, LogQuery, Write};
 pub use store::ChangeKind;
 pub use webhook::WebhookCall;

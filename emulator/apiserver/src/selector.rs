@@ -9,8 +9,9 @@ use crate::field::FieldError;
 use crate::json::Json;
 use crate::names;
 
+/// A label selector.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct LabelSelector(Vec<Requirement>);
+pub struct LabelSelector(Vec<Requirement>);
 
 #[derive(Clone, Debug)]
 struct Requirement {
@@ -30,7 +31,8 @@ enum Test {
 }
 
 impl LabelSelector {
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+    /// Reads a selector as kubectl writes it.
+    pub fn parse(text: &str) -> Result<Self, String> {
         let mut tokens = tokens(text).peekable();
         let mut requirements = Vec::new();
         while let Some(&token) = tokens.peek() {
@@ -74,7 +76,8 @@ impl LabelSelector {
         self.0.is_empty()
     }
 
-    pub(crate) fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+    /// Whether it selects the labels that `label` looks up.
+    pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|Requirement { key, test }| {
             let value = label(key);
             let among = |values: &[String]| values.iter().any(|each| Some(each.as_str()) == value);
