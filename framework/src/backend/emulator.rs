@@ -1,0 +1,53 @@
+//! The in-process API server as a control plane.
+
+use kubestage_apiserver::{ApiServer, ChangeKind, LogQuery, WebhookCall, Write, https};
+use kubestage_sim::{Body, Network, TimeMode, outside};
+use tower::BoxError;
+
+use super::{ControlPlane, Wiring};
+use crate::journal::{Change, GroupResource, Verb};
+
+pub(super) fn start(wiring: Wiring) -> ControlPlane {
+    let Wiring { clock, seed, network, journal, machines, stalls } = wiring;
+    let mut builder = ApiServer::builder().clock(clock.clone()).seed(seed);
+    builder = builder.webhook_dialer(move |call: WebhookCall| {
+        let (network, stalled, mode) = (network.clone(), stalls.strikes(), clock.mode());
+        async move { if stalled { std::future::pending().await } else { dial(call, &network, mode).await } }
+    });
+    builder = builder.pod_logs(move |query: &LogQuery| {
+        let lines = machines.upgrade()?.get()?.log(&query.namespace, &query.pod, &query.container, query.previous)?;
+        Some(lines.iter().flat_map(|line| [&line.text, "\n"]).collect())
+    });
+    if let Some(journal) = journal {
+        builder = builder.on_write(move |write: &Write| journal.record(change(write)));
+    }
+    ControlPlane { service: builder.build().admin_service(), machines: Default::default() }
+}
+
+/// Pods and mocks are on the emulated network. Only a URL that is neither leads to a socket, on loopback.
+async fn dial(call: WebhookCall, network: &Network, mode: TimeMode) -> Result<http::Response<Body>, BoxError> {
+    match call.endpoint {
+        Some(pod) => Ok(network.call_at(&pod.to_string(), call.request()).await?),
+        None if call.url.host().is_some_and(|host| host.ends_with(".mock")) => Ok(network.call(call.request()).await?),
+        None if mode == TimeMode::Real => https::dial(call).await,
+        None => outside::hold_time(https::dial(call)).await,
+    }
+}
+
+fn change(write: &Write) -> Change {
+    Change {
+        verb: match write.change {
+            ChangeKind::Added => Verb::Create,
+            ChangeKind::Deleted => Verb::Delete,
+            _ => Verb::Update,
+        },
+        resource: GroupResource::new(write.group, write.plural),
+        kind: write.kind.to_owned(),
+        namespace: write.namespace.to_owned(),
+        name: write.name.to_owned(),
+        subresource: write.subresource.to_owned(),
+        author: write.user.to_owned(),
+        version: write.resource_version,
+        object: write.object.clone(),
+    }
+}

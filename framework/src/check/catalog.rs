@@ -1,0 +1,222 @@
+//! The kinds that a scenario can name, found as kubectl finds them.
+
+use std::sync::{Arc, LazyLock};
+
+use kubestage_cluster::{HostState, InstallState, PodResources};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Selection;
+use crate::{
+    input::{Diagnostic, Manifest},
+    journal::{GroupResource, OWN_GROUP, TraceLine},
+    mocks::RecordedRequest,
+};
+
+/// A kind, and where the API serves it.
+#[derive(Debug)]
+pub(crate) struct Resource {
+    pub(crate) id: GroupResource,
+    /// The preferred one first.
+    pub(crate) versions: Vec<String>,
+    pub(crate) kind: String,
+    pub(crate) namespaced: bool,
+    short_names: Vec<String>,
+    pub(super) shape: Shape,
+}
+
+/// Where a kind's schema comes from.
+#[derive(Debug)]
+pub(super) enum Shape {
+    Builtin,
+    Custom(Value),
+    Own(fn() -> Value),
+}
+
+impl Resource {
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.id.group == OWN_GROUP
+    }
+
+    pub(crate) fn is_writes(&self) -> bool {
+        self.id.is(OWN_GROUP, "writes")
+    }
+
+    pub(crate) fn has_logs(&self) -> bool {
+        self.id.is("", "pods") || self.id.is(OWN_GROUP, "hosts") || self.id.is(OWN_GROUP, "install")
+    }
+
+    /// The path of an object, or with an empty `name` of its collection.
+    pub(crate) fn path(&self, version: &str, namespace: &str, name: &str) -> String {
+        let escape = |text: &str| -> String {
+            let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte);
+            text.bytes()
+                .map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") })
+                .collect()
+        };
+        let root = if self.id.group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", self.id.group) };
+        let scope = if self.namespaced { format!("/namespaces/{}", escape(namespace)) } else { String::new() };
+        let name = if name.is_empty() { String::new() } else { format!("/{}", escape(name)) };
+        format!("{root}/{}{scope}/{}{name}", escape(version), self.id.plural)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.id.plural, &self.kind].into_iter().chain(&self.short_names).map(String::as_str)
+    }
+
+    /// Whether `qualifier`, which follows the name and a dot, is a start of the group, perhaps after a version.
+    fn is_in(&self, qualifier: &str) -> bool {
+        let starts_group = |start: &str| {
+            self.id.group.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        let (version, group) = qualifier.split_once('.').unwrap_or((qualifier, ""));
+        starts_group(qualifier) || (self.versions.iter().any(|its| its == version) && starts_group(group))
+    }
+}
+
+/// The parts of a CRD that name its kind.
+#[derive(Deserialize)]
+struct Definition {
+    group: String,
+    scope: String,
+    names: Names,
+    versions: Vec<Version>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Names {
+    kind: String,
+    plural: String,
+    singular: Option<String>,
+    short_names: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    name: String,
+    #[serde(default)]
+    storage: bool,
+    #[serde(default)]
+    schema: Value,
+}
+
+#[derive(Clone)]
+pub(crate) struct Catalog(Vec<Arc<Resource>>);
+
+impl Catalog {
+    /// The kinds of Kubernetes itself, and the read-only kinds.
+    pub(crate) fn new() -> Self {
+        static BASE: LazyLock<Catalog> = LazyLock::new(|| {
+            let mut resources: Vec<Resource> = Vec::new();
+            for builtin in kubestage_apiserver::builtin_kinds() {
+                let id = GroupResource::new(&builtin.group, &builtin.plural);
+                match resources.iter_mut().find(|known| known.id == id) {
+                    Some(known) => known.versions.push(builtin.version),
+                    None => resources.push(Resource {
+                        id,
+                        versions: vec![builtin.version],
+                        kind: builtin.kind,
+                        namespaced: builtin.namespaced,
+                        short_names: builtin.short_names,
+                        shape: Shape::Builtin,
+                    }),
+                }
+            }
+            resources.extend([
+                own("install", "Install", false, schema_of::<InstallState>),
+                own("hosts", "Host", false, schema_of::<HostState>),
+                own("podresources", "PodResources", true, schema_of::<PodResources>),
+                own("requests", "Request", false, schema_of::<RecordedRequest>),
+                own("writes", "Write", false, schema_of::<TraceLine<'static>>),
+            ]);
+            Catalog(resources.into_iter().map(Arc::new).collect())
+        });
+        BASE.clone()
+    }
+
+    /// Adds the kind that `object` defines, if it is a CRD. A malformed one is the API server's to refuse.
+    pub(crate) fn learn(&mut self, object: &Value) {
+        if object["kind"] != "CustomResourceDefinition" {
+            return;
+        }
+        let Ok(mut definition) = Definition::deserialize(&object["spec"]) else { return };
+        definition.versions.sort_by_key(|version| !version.storage);
+        let Some(stored) = definition.versions.first_mut() else { return };
+        let schema = stored.schema.get_mut("openAPIV3Schema").map(Value::take).unwrap_or_default();
+        let Names { kind, plural, singular, short_names } = definition.names;
+        let id = GroupResource { group: definition.group, plural };
+        self.0.retain(|known| known.id != id);
+        self.0.push(Arc::new(Resource {
+            id,
+            versions: definition.versions.into_iter().map(|version| version.name).collect(),
+            kind,
+            namespaced: definition.scope == "Namespaced",
+            short_names: short_names.into_iter().flatten().chain(singular).collect(),
+            shape: Shape::Custom(schema),
+        }));
+    }
+
+    /// The resource that `word` stands for: a plural, a kind or a short name, perhaps with its group.
+    pub(crate) fn named(&self, word: &str) -> Result<Arc<Resource>, Diagnostic> {
+        let (name, qualifier) = word.split_once('.').map_or((word, None), |(name, rest)| (name, Some(rest)));
+        let mut found = self.0.iter().filter(|resource| {
+            resource.names().any(|its| its.eq_ignore_ascii_case(name)) && qualifier.is_none_or(|it| resource.is_in(it))
+        });
+        let Some(first) = found.next() else {
+            let qualified: Vec<String> = self.0.iter().map(|resource| resource.id.to_string()).collect();
+            let names = self.0.iter().flat_map(|resource| resource.names()).chain(qualified.iter().map(String::as_str));
+            let error = Diagnostic::new(format!("there is no kind `{word}` in this cluster"));
+            return Err(error
+                .help("a custom kind needs its CRD, from a component or an earlier step")
+                .suggest(word, names));
+        };
+        match found.next() {
+            Some(second) if matches!(first.shape, Shape::Custom(_)) => {
+                Err(Diagnostic::new(format!("`{word}` is ambiguous"))
+                    .help(format!("write `{}` or `{}`", first.id, second.id)))
+            }
+            _ => Ok(first.clone()),
+        }
+    }
+
+    pub(crate) fn of_selection(&self, selection: &Selection) -> Result<Arc<Resource>, Diagnostic> {
+        self.named(&selection.kind).map_err(|error| error.at(&selection.node.near("resource").place))
+    }
+
+    pub(crate) fn of_manifest(&self, manifest: &Manifest) -> Result<Arc<Resource>, Diagnostic> {
+        let (api_version, kind) = (manifest.field("/apiVersion"), manifest.field("/kind"));
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let served = || self.0.iter().filter(|resource| !resource.is_read_only());
+        let found = served().find(|resource| resource.kind == kind && resource.id.group == group);
+        if let Some(found) = found.filter(|found| found.versions.iter().any(|its| its == version)) {
+            return Ok(found.clone());
+        }
+        let error = Diagnostic::new(format!("there is no kind `{kind}` in `{api_version}`")).at(&manifest.place);
+        Err(match found.or_else(|| served().find(|resource| resource.kind == kind)).map(Arc::as_ref) {
+            Some(Resource { id, versions, .. }) if id.group.is_empty() => {
+                error.help(format!("did you mean `{}`?", versions[0]))
+            }
+            Some(Resource { id, versions, .. }) => error.help(format!("did you mean `{}/{}`?", id.group, versions[0])),
+            None => error
+                .help("a custom kind needs its CRD, from a component or an earlier step")
+                .suggest(kind, served().map(|resource| resource.kind.as_str())),
+        })
+    }
+}
+
+fn own(plural: &str, kind: &str, namespaced: bool, schema: fn() -> Value) -> Resource {
+    let (id, kind) = (GroupResource::own(plural), kind.to_owned());
+    Resource { id, versions: Vec::new(), kind, namespaced, short_names: Vec::new(), shape: Shape::Own(schema) }
+}
+
+/// The schema of a read-only kind, which has `metadata` too so that one grammar serves all.
+fn schema_of<T: JsonSchema>() -> Value {
+    let settings = schemars::generate::SchemaSettings::draft07().for_serialize().with(|it| it.inline_subschemas = true);
+    let mut schema: Value = settings.into_generator().into_root_schema_for::<T>().into();
+    let text = json!({"type": "string"});
+    schema["properties"]["metadata"] =
+        json!({"properties": {"name": text, "namespace": text, "labels": {"type": "object"}}});
+    schema
+}

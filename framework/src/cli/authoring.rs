@@ -1,0 +1,74 @@
+//! The commands that help to write scenarios.
+
+use std::{fs, io::Write, path::PathBuf};
+
+use kubestage_cluster::{Quirk, Release};
+
+use super::{Done, Selection, print, refuse};
+use crate::{
+    Stage,
+    input::{Diagnostic, has_extension},
+};
+
+#[derive(clap::Args)]
+pub(super) struct New {
+    /// The file to write; `.yaml` is added if it has no such ending
+    #[arg(default_value = "scenario.yaml")]
+    file: PathBuf,
+}
+
+impl New {
+    pub(super) fn run(mut self) -> Done {
+        if !has_extension(&self.file, &["yaml", "yml"]) {
+            self.file.as_mut_os_string().push(".yaml");
+        }
+        let (file, name) = (self.file.display(), self.file.file_stem().unwrap_or_default().to_string_lossy());
+        // A JSON string is a YAML string too, whatever it holds.
+        let text =
+            include_str!("starter.yaml").replacen("NAME", &serde_json::json!(name.replace("$(", "$$(")).to_string(), 1);
+        let written = fs::create_dir_all(self.file.parent().unwrap_or("".as_ref()))
+            .and_then(|()| fs::File::create_new(&self.file))
+            .and_then(|mut file| file.write_all(text.as_bytes()));
+        written.map_err(|error| refuse(&Diagnostic::new(format!("cannot write {file}: {error}"))))?;
+        print(format!("wrote {file}; run it with `kubestage run {}`", crate::job::quoted(&file.to_string())))
+    }
+}
+
+pub(super) fn check(selection: &Selection, stage: &Stage) -> Done {
+    let count = selection.load(stage, false)?.len();
+    print(format!("{count} scenario{}, no mistakes", if count == 1 { "" } else { "s" }))
+}
+
+pub(super) fn list(selection: &Selection, stage: &Stage) -> Done {
+    let scenarios = selection.load(stage, false)?;
+    let rows = scenarios.iter().map(|it| {
+        let description = it.description.split_whitespace().collect::<Vec<_>>().join(" ");
+        [it.name.clone(), it.release.to_string(), it.tags.join(","), description]
+    });
+    print(table(["NAME", "RELEASE", "TAGS", "DESCRIPTION"], rows))
+}
+
+pub(super) fn releases() -> String {
+    let row = |release: Release| {
+        let quirks: Vec<&str> = release.quirks().map(Quirk::name).collect();
+        [release.to_string(), release.kubernetes_version(), quirks.join(", ")]
+    };
+    table(["RELEASE", "KUBERNETES", "QUIRKS"], Release::all().map(row))
+}
+
+pub(super) fn quirks() -> String {
+    let entry = |quirk: &Quirk| {
+        let inferred = if quirk.inferred() { " The cause is inferred." } else { "" };
+        format!("{quirk}\n    {}{inferred}\n    {}\n", quirk.description(), quirk.report())
+    };
+    Quirk::ALL.iter().map(entry).collect()
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) + 2;
+    let widths: Vec<usize> = (0..N).map(width).collect();
+    let line =
+        |row: &[String; N]| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:<width$}")).collect::<String>();
+    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
+}

@@ -1,0 +1,82 @@
+//! The command line.
+
+mod authoring;
+mod harness;
+mod run;
+mod select;
+
+use clap::{CommandFactory, Parser, Subcommand};
+pub(crate) use harness::harness;
+pub(crate) use run::quirk;
+pub(crate) use select::{Selection, Shard, parallelism, prepare_folder};
+
+use crate::{Stage, explore, input::Diagnostic, outcome::Exit, report::say};
+
+/// End-to-end tests for Kubernetes and OpenShift operators, on an emulated cluster
+#[derive(Parser)]
+#[command(name = "kubestage", version, after_help = EXIT_CODES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 passed, 1 a scenario failed, 2 invalid input, 3 the backend broke, 4 nothing was run.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run scenarios
+    Run(run::Run),
+    /// Run scenarios under many seeds and faults, and shrink what fails
+    Explore(explore::Explore),
+    /// Find the mistakes in scenarios without running them
+    Check(Selection),
+    /// List scenarios
+    List(Selection),
+    /// Write a scenario to start from
+    New(authoring::New),
+    /// Print the JSON Schema of scenario files, for editors
+    Schema,
+    /// List the OpenShift releases, with their quirks
+    Releases,
+    /// List the quirks, with the reports that they come from
+    Quirks,
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+pub(crate) fn main(stage: &Stage) -> Exit {
+    let done = match Arguments::parse().command {
+        Command::Run(run) => run.run(stage),
+        Command::Explore(explore) => explore.run(stage),
+        Command::Check(selection) => authoring::check(&selection, stage),
+        Command::List(selection) => authoring::list(&selection, stage),
+        Command::New(new) => new.run(),
+        Command::Schema => print(format!("{:#}", crate::scenario::json_schema())),
+        Command::Releases => print(authoring::releases()),
+        Command::Quirks => print(authoring::quirks()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "kubestage", &mut script);
+            print(String::from_utf8_lossy(&script).into_owned())
+        }
+    };
+    done.unwrap_or_else(|exit| exit)
+}
+
+/// How a command ends. An error has been printed already.
+pub(crate) type Done = Result<Exit, Exit>;
+
+fn print(text: String) -> Done {
+    say(text.trim_end());
+    Ok(Exit::Passed)
+}
+
+/// Prints a mistake, and gives the exit code for it.
+pub(crate) fn refuse(mistake: &Diagnostic) -> Exit {
+    anstream::eprintln!("{}\n", mistake.styled());
+    Exit::InvalidInput
+}

@@ -1,0 +1,128 @@
+//! `kubestage run`.
+
+use std::{
+    num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+    time::Instant,
+};
+
+use kubestage_cluster::Quirk;
+use kubestage_sim::Span;
+
+use super::{Done, Selection, Shard, parallelism, prepare_folder, refuse, select::nothing};
+use crate::{
+    Stage,
+    backend::BackendOptions,
+    input::{Diagnostic, nearest},
+    job::{self, Interrupt, Job, Settings},
+    outcome::Exit,
+    report::{self, Console, Summary, say},
+    scenario::{Scenario, folder_name},
+};
+
+#[derive(clap::Args)]
+pub(super) struct Run {
+    #[command(flatten)]
+    selection: Selection,
+    /// The seed that decides each run [default: the scenario's, or 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Run each scenario under this many seeds in a row
+    #[arg(long, value_name = "N")]
+    seeds: Option<NonZeroU32>,
+    /// Switch a quirk, over the release's and the scenario's
+    #[arg(long, value_name = "NAME=BOOL", value_parser = quirk)]
+    quirk: Vec<(String, bool)>,
+    /// Fail likely false passes, which are otherwise warnings
+    #[arg(long)]
+    strict: bool,
+    /// How many scenarios run at once [default: the number of CPUs]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Run only the Kth of N parts
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    backend: BackendOptions,
+    /// Write junit.xml, report.json, report.html and each run's NAME/trace.jsonl here
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Give up on a run after this much real time [default: 2m on virtual time]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+    /// Cluster seconds a real second, in runs with outside programs [default: 50]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    speed: Option<u32>,
+    /// At the first failure, serve the stopped cluster to kubectl until Ctrl-C
+    #[arg(long)]
+    pause_on_failure: bool,
+    /// Run each scenario twice, and name the first write that differs
+    #[arg(long, conflicts_with = "pause_on_failure")]
+    verify_replay: bool,
+}
+
+pub(crate) fn quirk(text: &str) -> Result<(String, bool), String> {
+    let (name, on) = text
+        .split_once('=')
+        .and_then(|(name, on)| Some((name, on.parse().ok()?)))
+        .ok_or("write NAME=true or NAME=false")?;
+    name.parse::<Quirk>().map(|_| (name.to_owned(), on)).map_err(|error| {
+        match nearest(name, Quirk::ALL.iter().map(|it| it.name())) {
+            Some(near) => format!("{error}; did you mean `{near}`?"),
+            None => format!("{error}; `kubestage quirks` lists them"),
+        }
+    })
+}
+
+impl Run {
+    pub(super) fn run(&self, stage: &Stage) -> Done {
+        let started = Instant::now();
+        let jobs = self.jobs(&self.selection.load(stage, self.backend.has_foreign_kinds())?);
+        if jobs.is_empty() {
+            return Err(nothing("this shard has no scenario"));
+        }
+        self.out.as_deref().map_or(Ok(()), prepare_folder)?;
+        Interrupt::catch();
+        let parallel = if self.pause_on_failure { 1 } else { parallelism(self.jobs) };
+        let console = Console::new(&jobs, self.seeds.is_some());
+        let outcomes =
+            job::execute_all(&jobs, parallel, |job| console.started(job), |outcome| console.finished(&outcome.report));
+        drop(console);
+        let summary = Summary::of(&outcomes);
+        say(format_args!("\n{summary} in {:.2}s", started.elapsed().as_secs_f64()));
+        if let Some(folder) = &self.out {
+            report::write_all(folder, &outcomes).map_err(|error| {
+                refuse(&Diagnostic::new(format!("cannot write the reports to {}: {error}", folder.display())));
+                Exit::BackendBroke
+            })?;
+            say(format_args!("report: {}", folder.join("report.html").display()));
+        }
+        Ok(summary.exit())
+    }
+
+    fn jobs(&self, scenarios: &[Scenario]) -> Vec<Job> {
+        let settings = Settings {
+            quirks: self.quirk.iter().cloned().collect(),
+            strict: self.strict,
+            backend: self.backend.clone(),
+            speed: self.speed.map(f64::from),
+            timeout: self.timeout.map(Into::into),
+            pause_on_failure: self.pause_on_failure,
+            verify_replay: self.verify_replay,
+        };
+        let job = |(scenario, offset): (&Scenario, u32)| {
+            let seed = self.seed.or(scenario.seed).unwrap_or(0).wrapping_add(offset.into());
+            let name =
+                if self.seeds.is_some() { format!("{}/seed-{seed}", scenario.name) } else { scenario.name.clone() };
+            let out = self.out.as_ref().map(|out| out.join(folder_name(&name)));
+            Job { wants_timeline: out.is_some(), out, ..Job::new(scenario, &settings, Some(seed)) }
+        };
+        let runs = scenarios
+            .iter()
+            .flat_map(|scenario| (0..self.seeds.map_or(1, u32::from)).map(move |offset| (scenario, offset)));
+        runs.enumerate()
+            .filter(|(index, _)| self.shard.is_none_or(|shard| shard.has(*index)))
+            .map(|(_, run)| job(run))
+            .collect()
+    }
+}

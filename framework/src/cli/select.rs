@@ -1,0 +1,121 @@
+//! Which scenarios a command is about.
+
+use std::{
+    fs,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use super::refuse;
+use crate::{
+    Stage,
+    input::{Diagnostic, Files},
+    outcome::Exit,
+    scenario::{Scenario, Validator, discover},
+};
+
+#[derive(Default, clap::Args)]
+pub(crate) struct Selection {
+    /// Scenario files or folders [default: the bundled suite]
+    #[arg(value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Only those whose name has this text; repeat for any of several
+    #[arg(long, value_name = "TEXT")]
+    filter: Vec<String>,
+    /// A filter must be the whole name
+    #[arg(long, requires = "filter")]
+    exact: bool,
+    /// Only those with this tag; repeat for any of several
+    #[arg(long)]
+    tag: Vec<String>,
+}
+
+impl Selection {
+    pub(super) fn of(path: &Path) -> Self {
+        Self { paths: vec![path.to_owned()], ..Self::default() }
+    }
+
+    /// The selected scenarios, without a mistake among them, and at least one.
+    pub(crate) fn load(&self, stage: &Stage, foreign_kinds: bool) -> Result<Vec<Scenario>, Exit> {
+        // A checkout names its own suite, so that a failure points at the file to edit.
+        let (paths, files) = match std::env::var_os("KUBESTAGE_SUITE") {
+            _ if !self.paths.is_empty() => (self.paths.clone(), Files::Disk),
+            Some(suite) => (vec![suite.into()], Files::Disk),
+            None if stage.bundle.is_empty() => {
+                return Err(nothing("no path is given, and this program has no bundled suite"));
+            }
+            None => (vec![PathBuf::new()], Files::Bundled(stage.bundle.clone())),
+        };
+        let (mut scenarios, mut mistakes) = discover(&paths, &files);
+        let (found, validator) = (scenarios.len(), Validator::new(&stage.components, foreign_kinds));
+        scenarios.retain(|scenario| self.includes(scenario));
+        mistakes.extend(scenarios.iter().filter_map(|scenario| validator.validate(scenario).err()));
+        // Variants share the mistakes of their file.
+        mistakes.dedup_by_key(|mistake| mistake.to_string());
+        if let Some(exit) = mistakes.iter().map(refuse).reduce(|exit, _| exit) {
+            return Err(exit);
+        }
+        match (found, scenarios.len()) {
+            (0, _) => {
+                let paths: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
+                Err(nothing(&format!("there is no scenario in {}", paths.join(", "))))
+            }
+            (_, 0) => Err(nothing(&format!(
+                "none of the {found} scenarios is selected; `kubestage list` shows their names and tags"
+            ))),
+            _ => Ok(scenarios),
+        }
+    }
+
+    fn includes(&self, scenario: &Scenario) -> bool {
+        let named = |text: &String| if self.exact { scenario.name == *text } else { scenario.name.contains(text) };
+        (self.filter.is_empty() || self.filter.iter().any(named))
+            && (self.tag.is_empty() || self.tag.iter().any(|tag| scenario.tags.contains(tag)))
+    }
+}
+
+pub(super) fn nothing(cause: &str) -> Exit {
+    refuse(&Diagnostic::new(cause));
+    Exit::NothingRun
+}
+
+/// One of several equal parts of the work.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shard {
+    /// From 0.
+    index: usize,
+    count: usize,
+}
+
+impl Shard {
+    pub(crate) fn number(self) -> usize {
+        self.index + 1
+    }
+
+    pub(crate) fn has(self, index: usize) -> bool {
+        index % self.count == self.index
+    }
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers = text.split_once('/').and_then(|(k, n)| k.parse::<usize>().ok().zip(n.parse().ok()));
+        match numbers {
+            Some((k, count)) if (1..=count).contains(&k) => Ok(Self { index: k - 1, count }),
+            _ => Err("write K/N, with K from 1 to N"),
+        }
+    }
+}
+
+pub(crate) fn parallelism(jobs: Option<NonZeroUsize>) -> usize {
+    jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+}
+
+/// Makes the folder for reports before anything runs, so that a wrong path costs no run.
+pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Exit> {
+    let made = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder).map(drop));
+    made.map_err(|error| refuse(&Diagnostic::new(format!("cannot write to {}: {error}", folder.display()))))
+}

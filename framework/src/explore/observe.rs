@@ -1,0 +1,57 @@
+//! What the explorer learns from a run: the requests and changes to aim faults at, and the state that it ended in.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kubestage_sim::{RequestKind, Verb};
+use serde::{Deserialize, Serialize};
+
+use super::state::State;
+use crate::{journal::Position, world::World};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Observation {
+    /// How many requests of each kind were made from the first step on.
+    pub(super) requests: Vec<(RequestKind, u64)>,
+    /// Each actor, with each resource that it watches.
+    pub(super) watches: BTreeSet<(String, String)>,
+    /// When each resource changed, in milliseconds from the first step.
+    pub(super) changes: BTreeMap<String, Vec<u64>>,
+    pub(super) webhook_calls: u64,
+    pub(super) state: State,
+}
+
+pub(crate) struct Observer {
+    start: Position,
+    requests: BTreeMap<RequestKind, u64>,
+    webhook_calls: u64,
+}
+
+impl Observer {
+    pub(crate) fn start(world: &World) -> Self {
+        Self { start: world.journal.end(), requests: world.transport.requests(), webhook_calls: world.stalls.calls() }
+    }
+
+    pub(crate) fn finish(self, world: &World) -> Observation {
+        let mut requests = world.transport.requests();
+        requests.retain(|kind, _| kind.actor != crate::runner::USER && !kind.resource.is_empty());
+        let watches = requests.keys().filter(|kind| kind.verb == Verb::Watch);
+        let mut changes: BTreeMap<String, Vec<u64>> = BTreeMap::new();
+        for entry in
+            world.journal.entries(None).iter().skip(self.start.index).filter(|it| it.is_write() && !it.is_heartbeat())
+        {
+            changes
+                .entry(entry.resource.plural.clone())
+                .or_default()
+                .push((entry.time - self.start.time).as_millis() as u64);
+        }
+        let since_start =
+            |(kind, count): (&RequestKind, &u64)| (kind.clone(), count - self.requests.get(kind).unwrap_or(&0));
+        Observation {
+            watches: watches.map(|kind| (kind.actor.clone(), kind.resource.clone())).collect(),
+            requests: requests.iter().map(since_start).filter(|(_, count)| *count > 0).collect(),
+            changes,
+            webhook_calls: world.stalls.calls() - self.webhook_calls,
+            state: State::of(&world.journal),
+        }
+    }
+}

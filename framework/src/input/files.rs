@@ -1,0 +1,127 @@
+//! Where files come from: the disk, or the suite that is built into the program.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::{self, Read},
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{Diagnostic, Source};
+
+const MAX_FILE_MIB: u64 = 4;
+
+/// Files that are built into a program, by path.
+pub(crate) type Bundle = BTreeMap<PathBuf, &'static [u8]>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Files {
+    Disk,
+    Bundled(Arc<Bundle>),
+}
+
+impl Files {
+    /// Reads a file as text, whichever editor or shell saved it.
+    pub(crate) fn read(&self, path: &Path) -> Result<Arc<Source>, Diagnostic> {
+        let failed =
+            |cause: &dyn std::fmt::Display| Diagnostic::new(format!("cannot read {}: {cause}", path.display()));
+        let bytes = match self {
+            Self::Disk => read_bounded(path).map_err(|error| failed(&error))?,
+            Self::Bundled(bundle) => bundle.get(&tidy(path)).ok_or_else(|| failed(&"no such file"))?.to_vec(),
+        };
+        let text = decode(bytes).map_err(|cause| failed(&cause))?;
+        Ok(Arc::new(Source { path: path.to_owned(), text }))
+    }
+
+    pub(crate) fn is_folder(&self, path: &Path) -> bool {
+        match self {
+            Self::Disk => path.is_dir(),
+            Self::Bundled(bundle) => !self.is_file(path) && bundle.keys().any(|file| file.starts_with(tidy(path))),
+        }
+    }
+
+    pub(crate) fn is_file(&self, path: &Path) -> bool {
+        match self {
+            Self::Disk => path.is_file(),
+            Self::Bundled(bundle) => bundle.contains_key(&tidy(path)),
+        }
+    }
+
+    /// The YAML and JSON files in and below a folder, in order of path. Hidden ones and build folders are left out.
+    pub(crate) fn list(&self, folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+        let mut found = Vec::new();
+        match self {
+            Self::Disk => walk(folder, &mut BTreeSet::new(), &mut found)
+                .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", folder.display())))?,
+            Self::Bundled(bundle) => found.extend(bundle.keys().filter(|file| file.starts_with(tidy(folder))).cloned()),
+        }
+        found.retain(|file| has_extension(file, &["yaml", "yml", "json"]));
+        found.sort();
+        Ok(found)
+    }
+}
+
+pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|its| extensions.iter().any(|extension| its.eq_ignore_ascii_case(extension)))
+}
+
+fn walk(folder: &Path, visited: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>) -> io::Result<()> {
+    // A symbolic link may lead back to a parent.
+    if !visited.insert(folder.canonicalize()?) {
+        return Ok(());
+    }
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let path = entry.path();
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            continue;
+        }
+        if !path.is_dir() {
+            found.push(path);
+        } else if !path.join("CACHEDIR.TAG").exists() {
+            walk(&path, visited, found)?;
+        }
+    }
+    Ok(())
+}
+
+fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let (limit, mut bytes) = (MAX_FILE_MIB << 20, Vec::new());
+    fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than the limit of {MAX_FILE_MIB} MiB")));
+    }
+    Ok(bytes)
+}
+
+/// UTF-8, or UTF-16 with a byte order mark as PowerShell writes it, with any kind of line end.
+fn decode(bytes: Vec<u8>) -> Result<String, String> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| "it is not valid UTF-16".to_owned())
+    };
+    let text = match bytes.as_slice() {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes).map_err(|error| {
+            let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
+            format!("line {line} is not UTF-8; save the file as UTF-8")
+        })?,
+    };
+    // Files that were joined together have a mark at the start of each part.
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n"))
+}
+
+/// Resolves `.` and `..` without asking the disk.
+fn tidy(path: &Path) -> PathBuf {
+    let mut tidied = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = tidied.pop(),
+            other => tidied.push(other),
+        }
+    }
+    tidied
+}

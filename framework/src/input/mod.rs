@@ -1,0 +1,14 @@
+//! Reads users' files, and remembers where every value came from so that an error can point at it.
+
+mod de;
+mod diagnostic;
+mod files;
+mod manifests;
+mod node;
+mod yaml;
+
+pub(crate) use diagnostic::{Diagnostic, Place, Site, Source, nearest};
+pub(crate) use files::{Bundle, Files, has_extension};
+pub(crate) use manifests::{Manifest, manifests};
+pub(crate) use node::{Data, Node};
+pub(crate) use yaml::parse;

@@ -1,0 +1,41 @@
+//! SIGINT and SIGTERM, as something to ask about and to wait for.
+
+use std::sync::OnceLock;
+
+use kubestage_sim::outside;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+static SIGNALLED: OnceLock<CancellationToken> = OnceLock::new();
+
+/// Whether the process has been asked to stop.
+pub(crate) struct Interrupt;
+
+impl Interrupt {
+    /// From now on the signals do not end the process by themselves.
+    pub(crate) fn catch() -> &'static CancellationToken {
+        SIGNALLED.get_or_init(|| {
+            let (token, _inside) = (CancellationToken::new(), outside::handle().enter());
+            for mut signals in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().flat_map(signal) {
+                let token = token.clone();
+                tokio::spawn(async move {
+                    signals.recv().await;
+                    token.cancel();
+                });
+            }
+            token
+        })
+    }
+
+    pub(crate) fn happened() -> bool {
+        SIGNALLED.get().is_some_and(CancellationToken::is_cancelled)
+    }
+
+    /// Never ends unless the signals are [caught](Self::catch).
+    pub(crate) async fn wait() {
+        match SIGNALLED.get() {
+            Some(token) => token.cancelled().await,
+            None => std::future::pending().await,
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Starts this program again for a job, and sees that it ends.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::atomic::{AtomicUsize, Ordering},
+    time::{Duration, Instant},
+};
+
+use kubestage_sim::Span;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use super::{Interrupt, Job, Outcome, replay};
+use crate::{
+    journal::seconds,
+    outcome::{Cause, Failure, Verdict},
+};
+
+/// Names the folder of a worker's job and outcome.
+pub(crate) const WORKER_VARIABLE: &str = "KUBESTAGE_WORKER";
+pub(super) const JOB_FILE: &str = "job.json";
+pub(super) const OUTCOME_FILE: &str = "outcome.json";
+const OUTPUT_FILE: &str = "output.log";
+
+/// A run on virtual time that takes this long is stuck. In real time, each step has its own cap.
+const VIRTUAL_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a worker may take to clean up once it is told to stop.
+const GRACE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(2);
+
+/// Runs the jobs, so many at once, and gives their outcomes in order. After an interrupt, no more are started.
+pub(crate) fn execute_all(
+    jobs: &[Job],
+    parallel: usize,
+    started: impl Fn(&Job) + Sync,
+    finished: impl Fn(&Outcome) + Sync,
+) -> Vec<Outcome> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let mut done = Vec::new();
+        loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(job) = jobs.get(index) else { return done };
+            if Interrupt::happened() {
+                done.push((index, Outcome { report: job.report.clone(), ..Outcome::default() }));
+                continue;
+            }
+            started(job);
+            let outcome = execute(job);
+            finished(&outcome);
+            done.push((index, outcome));
+        }
+    };
+    let mut outcomes: Vec<(usize, Outcome)> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..parallel.min(jobs.len())).map(|_| scope.spawn(work)).collect();
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    outcomes.sort_by_key(|(index, _)| *index);
+    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+pub(crate) fn execute(job: &Job) -> Outcome {
+    let mut report = job.report.clone();
+    if report.skip_reason.is_some() {
+        report.verdict = Verdict::Skipped;
+        return Outcome { report, ..Outcome::default() };
+    }
+    let started = Instant::now();
+    let attempt =
+        if job.settings.verify_replay && report.replayable { replay::run_twice(job, once) } else { once(job) };
+    let mut outcome = attempt.unwrap_or_else(|failure| {
+        report.fail(*failure);
+        Outcome { report, ..Outcome::default() }
+    });
+    outcome.report.real_seconds = seconds(started.elapsed());
+    outcome
+}
+
+fn once(job: &Job) -> Result<Outcome, Box<Failure>> {
+    let broken = |error: io::Error| Failure::new(Cause::Backend, format!("cannot run the scenario's process: {error}"));
+    let folder = tempfile::Builder::new().prefix("kubestage-").tempdir().map_err(broken)?;
+    let mut child = spawn(job, folder.path()).map_err(broken)?;
+    let timeout =
+        job.settings.timeout.or((job.report.replayable && !job.settings.pause_on_failure).then_some(VIRTUAL_TIMEOUT));
+    let (status, timed_out) = supervise(&mut child, timeout).map_err(broken)?;
+    let outcome = fs::read(folder.path().join(OUTCOME_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let mut failure = match (outcome, timeout.filter(|_| timed_out)) {
+        (_, Some(timeout)) => {
+            Failure::new(Cause::Process, format!("the run did not end within {} of real time", Span::from(timeout)))
+        }
+        (Some(outcome), _) => return Ok(outcome),
+        _ if Interrupt::happened() => return Err(Failure::new(Cause::Interrupt, "the run was interrupted")),
+        _ => Failure::new(Cause::Process, format!("the run's process died, with {status}")),
+    };
+    let output = String::from_utf8_lossy(&fs::read(folder.path().join(OUTPUT_FILE)).unwrap_or_default()).into_owned();
+    let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+    failure.component_errors = lines[lines.len().saturating_sub(10)..].iter().map(|line| (*line).to_owned()).collect();
+    Err(failure)
+}
+
+fn spawn(job: &Job, folder: &Path) -> io::Result<Child> {
+    fs::write(folder.join(JOB_FILE), serde_json::to_vec(job)?)?;
+    let mut command = Command::new(std::env::current_exe()?);
+    // In a group of its own, Ctrl-C reaches it only through this process, and whatever it starts can be swept up.
+    command.env(WORKER_VARIABLE, folder).stdin(Stdio::null()).process_group(0);
+    if !job.settings.pause_on_failure && std::env::var_os("KUBESTAGE_LOG").is_none() {
+        let output = File::create(folder.join(OUTPUT_FILE))?;
+        command.stdout(output.try_clone()?).stderr(output);
+    }
+    command.spawn()
+}
+
+/// Waits for the worker, and stops it at an interrupt or the timeout. Says whether it was the timeout.
+fn supervise(child: &mut Child, timeout: Option<Duration>) -> io::Result<(ExitStatus, bool)> {
+    let (pid, started) = (Pid::from_child(child), Instant::now());
+    let (mut told_to_stop, mut timed_out) = (None::<Instant>, false);
+    loop {
+        if let Some(status) = child.try_wait()? {
+            let _ = kill_process_group(pid, Signal::KILL);
+            return Ok((status, timed_out));
+        }
+        match told_to_stop {
+            Some(since) if since.elapsed() > GRACE => _ = kill_process_group(pid, Signal::KILL),
+            Some(_) => {}
+            None => {
+                timed_out = timeout.is_some_and(|timeout| started.elapsed() > timeout);
+                if timed_out || Interrupt::happened() {
+                    let _ = kill_process(pid, Signal::TERM);
+                    told_to_stop = Some(Instant::now());
+                }
+            }
+        }
+        std::thread::sleep(POLL);
+    }
+}

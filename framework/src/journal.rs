@@ -1,0 +1,301 @@
+//! Every change of a run, in order. Checks follow it, and the trace and the timeline are drawn from it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    io::{self, Write},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use kubestage_sim::Clock;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::{Value, value::RawValue};
+use tokio::sync::Notify;
+
+/// The group of the read-only kinds, which show what the API does not.
+pub(crate) const OWN_GROUP: &str = "kubestage";
+
+/// Names a resource in any version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct GroupResource {
+    pub(crate) group: String,
+    pub(crate) plural: String,
+}
+
+impl GroupResource {
+    pub(crate) fn new(group: &str, plural: &str) -> Self {
+        Self { group: group.to_owned(), plural: plural.to_owned() }
+    }
+
+    pub(crate) fn own(plural: &str) -> Self {
+        Self::new(OWN_GROUP, plural)
+    }
+
+    pub(crate) fn is(&self, group: &str, plural: &str) -> bool {
+        self.plural == plural && self.group == group
+    }
+}
+
+impl std::fmt::Display for GroupResource {
+    /// As kubectl takes it.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.group.as_str() {
+            "" | OWN_GROUP => f.write_str(&self.plural),
+            group => write!(f, "{}.{group}", self.plural),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verb {
+    Create,
+    Update,
+    Delete,
+}
+
+/// One change of one object.
+#[derive(Clone, Debug)]
+pub(crate) struct Change {
+    pub(crate) verb: Verb,
+    pub(crate) resource: GroupResource,
+    pub(crate) kind: String,
+    /// Empty for a cluster-scoped object.
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+    pub(crate) subresource: String,
+    /// Empty where the backend cannot tell.
+    pub(crate) author: String,
+    /// The resource version; 0 for the read-only kinds.
+    pub(crate) version: u64,
+    /// JSON. After a deletion, the last state.
+    pub(crate) object: Bytes,
+}
+
+/// A change, with its place in the run.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) index: usize,
+    pub(crate) time: Duration,
+    change: Change,
+}
+
+impl std::ops::Deref for Entry {
+    type Target = Change;
+
+    fn deref(&self) -> &Change {
+        &self.change
+    }
+}
+
+/// A write as `trace.jsonl` and the `writes` kind show it.
+#[derive(Serialize, schemars::JsonSchema)]
+pub(crate) struct TraceLine<'a> {
+    /// Cluster seconds since power-on.
+    time: f64,
+    author: &'a str,
+    verb: Verb,
+    group: &'a str,
+    resource: &'a str,
+    kind: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    subresource: &'a str,
+    #[schemars(with = "Value")]
+    object: &'a RawValue,
+}
+
+impl Entry {
+    pub(crate) fn value(&self) -> Value {
+        serde_json::from_slice(&self.object).unwrap_or_default()
+    }
+
+    pub(crate) fn key(&self) -> ObjectKey {
+        (self.namespace.clone(), self.name.clone())
+    }
+
+    /// Whether it is a write to the API, and not a change of a read-only kind.
+    pub(crate) fn is_write(&self) -> bool {
+        self.resource.group != OWN_GROUP
+    }
+
+    /// Whether a healthy, idle cluster makes such changes too.
+    pub(crate) fn is_heartbeat(&self) -> bool {
+        matches!(self.resource.plural.as_str(), "leases" | "events" | "requests")
+            || (self.resource.is("", "nodes") && self.subresource == "status")
+    }
+
+    /// `Kind/name`, with the namespace if there is one.
+    pub(crate) fn title(&self) -> String {
+        match self.namespace.as_str() {
+            "" => format!("{}/{}", self.kind, self.name),
+            namespace => format!("{}/{} in {namespace}", self.kind, self.name),
+        }
+    }
+
+    pub(crate) fn trace_line(&self) -> TraceLine<'_> {
+        TraceLine {
+            time: seconds(self.time),
+            author: &self.author,
+            verb: self.verb,
+            group: &self.resource.group,
+            resource: &self.resource.plural,
+            kind: &self.kind,
+            namespace: &self.namespace,
+            name: &self.name,
+            subresource: &self.subresource,
+            object: serde_json::from_slice(&self.object).unwrap_or(RawValue::NULL),
+        }
+    }
+}
+
+/// Seconds, to the millisecond.
+pub(crate) fn seconds(time: Duration) -> f64 {
+    time.as_millis() as f64 / 1e3
+}
+
+/// A point in a run: before the entry at `index`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Position {
+    pub(crate) index: usize,
+    pub(crate) time: Duration,
+}
+
+impl Position {
+    pub(crate) fn after(entry: &Entry) -> Self {
+        Self { index: entry.index + 1, time: entry.time }
+    }
+}
+
+/// An object's namespace and name.
+pub(crate) type ObjectKey = (String, String);
+
+#[derive(Clone)]
+pub(crate) struct Journal(Arc<Shared>);
+
+struct Shared {
+    clock: Clock,
+    grown: Notify,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    all: Vec<Arc<Entry>>,
+    by_resource: HashMap<GroupResource, History>,
+}
+
+#[derive(Default)]
+struct History {
+    all: Vec<Arc<Entry>>,
+    by_object: BTreeMap<ObjectKey, Vec<Arc<Entry>>>,
+}
+
+impl State {
+    fn entries(&self, resource: Option<&GroupResource>) -> &[Arc<Entry>] {
+        resource.map_or(&self.all, |resource| self.by_resource.get(resource).map_or(&[], |history| &history.all))
+    }
+
+    fn next(&self, resource: Option<&GroupResource>, index: usize) -> Option<Arc<Entry>> {
+        let entries = self.entries(resource);
+        entries.get(entries.partition_point(|entry| entry.index < index)).cloned()
+    }
+}
+
+impl Journal {
+    pub(crate) fn new(clock: Clock) -> Self {
+        Self(Arc::new(Shared { clock, grown: Notify::new(), state: Mutex::default() }))
+    }
+
+    /// Appends a change. Any thread may call it.
+    pub(crate) fn record(&self, change: Change) {
+        let mut state = self.0.state.lock();
+        let entry = Arc::new(Entry { index: state.all.len(), time: self.0.clock.elapsed(), change });
+        let history = state.by_resource.entry(entry.resource.clone()).or_default();
+        history.all.push(entry.clone());
+        history.by_object.entry(entry.key()).or_default().push(entry.clone());
+        state.all.push(entry);
+        drop(state);
+        self.0.grown.notify_waiters();
+    }
+
+    pub(crate) fn end(&self) -> Position {
+        Position { index: self.0.state.lock().all.len(), time: self.0.clock.elapsed() }
+    }
+
+    /// The first entry from `index` on, of one resource or of any.
+    pub(crate) fn next(&self, resource: Option<&GroupResource>, index: usize) -> Option<Arc<Entry>> {
+        self.0.state.lock().next(resource, index)
+    }
+
+    /// Like [`Self::next`], but waits for the entry until cluster time `deadline`.
+    pub(crate) async fn wait(
+        &self,
+        resource: Option<&GroupResource>,
+        index: usize,
+        deadline: Duration,
+    ) -> Option<Arc<Entry>> {
+        self.wait_until(|state| state.next(resource, index), deadline).await
+    }
+
+    /// All entries of one resource, or of any.
+    pub(crate) fn entries(&self, resource: Option<&GroupResource>) -> Vec<Arc<Entry>> {
+        self.0.state.lock().entries(resource).to_vec()
+    }
+
+    /// The last entry before `index` of every object of a resource, deleted ones included.
+    pub(crate) fn latest(&self, resource: &GroupResource, index: usize) -> Vec<Arc<Entry>> {
+        let state = self.0.state.lock();
+        let objects = state.by_resource.get(resource).into_iter().flat_map(|history| history.by_object.values());
+        objects.filter_map(|entries| entries.iter().rfind(|entry| entry.index < index).cloned()).collect()
+    }
+
+    /// Every resource that has had an object, in order.
+    pub(crate) fn resources(&self) -> BTreeSet<GroupResource> {
+        self.0.state.lock().by_resource.keys().cloned().collect()
+    }
+
+    /// The objects of a resource that exist now.
+    pub(crate) fn current(&self, resource: &GroupResource) -> impl Iterator<Item = Arc<Entry>> + use<> {
+        self.latest(resource, usize::MAX).into_iter().filter(|entry| entry.verb != Verb::Delete)
+    }
+
+    /// Waits for the first change of one object that `wanted` accepts, until cluster time `deadline`.
+    pub(crate) async fn wait_for_object(
+        &self,
+        resource: &GroupResource,
+        key: &ObjectKey,
+        wanted: impl Fn(&Entry) -> bool,
+        deadline: Duration,
+    ) -> Option<Arc<Entry>> {
+        let find =
+            |state: &State| state.by_resource.get(resource)?.by_object.get(key)?.iter().find(|it| wanted(it)).cloned();
+        self.wait_until(find, deadline).await
+    }
+
+    async fn wait_until(&self, find: impl Fn(&State) -> Option<Arc<Entry>>, deadline: Duration) -> Option<Arc<Entry>> {
+        let arrival = async {
+            loop {
+                let grown = self.0.grown.notified();
+                let found = find(&self.0.state.lock());
+                match found {
+                    Some(entry) => return entry,
+                    None => grown.await,
+                }
+            }
+        };
+        let entry = tokio::time::timeout(deadline.saturating_sub(self.0.clock.elapsed()), arrival).await.ok();
+        entry.filter(|entry| entry.time <= deadline)
+    }
+
+    /// Writes the trace: a line of JSON for every write.
+    pub(crate) fn write_trace(&self, mut out: impl Write) -> io::Result<()> {
+        for entry in self.entries(None).iter().filter(|entry| entry.is_write()) {
+            serde_json::to_writer(&mut out, &entry.trace_line())?;
+            out.write_all(b"\n")?;
+        }
+        out.flush()
+    }
+}

@@ -1,0 +1,89 @@
+//! An object as a flat map from paths to values, which is what diffs and comparisons of state work on.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// The fields by which the elements of a list are told apart.
+const LIST_KEYS: [&str; 3] = ["type", "name", "path"];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Segment {
+    Field(String),
+    /// The element of a list that has this key and value.
+    Element(String, String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Path(Vec<Segment>);
+
+/// Every scalar of `value`. A list whose elements have no key is one leaf.
+pub(crate) fn leaves(value: &Value) -> BTreeMap<Path, Value> {
+    let mut found = BTreeMap::new();
+    collect(value, &mut Vec::new(), &mut found);
+    found
+}
+
+fn collect(value: &Value, path: &mut Vec<Segment>, found: &mut BTreeMap<Path, Value>) {
+    let keys = |items: &[Value]| LIST_KEYS.into_iter().find(|key| items.iter().all(|item| item[key].is_string()));
+    let children: Vec<(Segment, &Value)> = match value {
+        Value::Object(fields) => fields.iter().map(|(name, child)| (Segment::Field(name.clone()), child)).collect(),
+        Value::Array(items) if let Some(key) = keys(items) => items
+            .iter()
+            .map(|item| (Segment::Element(key.into(), item[key].as_str().unwrap_or_default().into()), item))
+            .collect(),
+        Value::Null => return,
+        _ => {
+            found.insert(Path(path.clone()), value.clone());
+            return;
+        }
+    };
+    for (segment, child) in children {
+        let names_its_element =
+            matches!((path.last(), &segment), (Some(Segment::Element(key, _)), Segment::Field(name)) if key == name);
+        if segment != Segment::Field("managedFields".into())
+            && !(names_its_element && value.as_object().is_some_and(|it| it.len() > 1))
+        {
+            path.push(segment);
+            collect(child, path, found);
+            path.pop();
+        }
+    }
+}
+
+impl Path {
+    /// The names of the fields along it.
+    pub(crate) fn fields(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.0.iter().filter_map(|segment| if let Segment::Field(name) = segment { Some(name.as_str()) } else { None })
+    }
+
+    /// A `matches` pattern for `value` at this path.
+    pub(crate) fn pattern(&self, value: Value) -> Value {
+        self.0.iter().rfold(value, |mut inner, segment| match segment {
+            Segment::Field(name) => json!({name: inner}),
+            Segment::Element(key, value) => {
+                inner[key] = value.as_str().into();
+                json!([inner])
+            }
+        })
+    }
+
+    /// A CEL expression for the value at this path of `object`.
+    pub(crate) fn expression(&self) -> String {
+        self.0.iter().fold("object".to_owned(), |outer, segment| match segment {
+            Segment::Field(name) => format!("{outer}[{}]", json!(name)),
+            Segment::Element(key, value) => format!("{outer}.filter(it, it[{}] == {})[0]", json!(key), json!(value)),
+        })
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(index, segment)| match segment {
+            Segment::Field(name) if name.contains(['.', '/']) => write!(f, "[{name}]"),
+            Segment::Field(name) => write!(f, "{}{name}", if index > 0 { "." } else { "" }),
+            Segment::Element(_, value) => write!(f, "[{value}]"),
+        })
+    }
+}

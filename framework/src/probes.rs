@@ -1,0 +1,108 @@
+//! Feeds the read-only kinds into the journal, and reads logs for checks.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use kubestage_cluster::{Change as HostChange, Cluster, LogLine, Machines, Subscription};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    check::Logs,
+    journal::{Change, Entry, GroupResource, Journal, Verb},
+};
+
+/// The plural, namespace and name of an object.
+type Identity = (&'static str, String, String);
+
+#[derive(Clone)]
+pub(crate) struct Probes {
+    journal: Journal,
+    last: Arc<Mutex<HashMap<Identity, Bytes>>>,
+}
+
+impl Probes {
+    pub(crate) fn new(journal: &Journal) -> Self {
+        Self { journal: journal.clone(), last: Arc::default() }
+    }
+
+    /// Records the install, the hosts and the pods' resources, as they are and at each change.
+    pub(crate) fn follow(&self, cluster: &Cluster) -> Subscription {
+        let probes = self.clone();
+        cluster.on_install_change(move |state| {
+            probes.record(Verb::Update, "install", ("", "cluster"), &BTreeMap::new(), state)
+        });
+        let (probes, machines) = (self.clone(), cluster.machines().clone());
+        let on_change = move |change: &HostChange| match change {
+            HostChange::Host { node } => {
+                if let Ok(host) = machines.host(node) {
+                    probes.record(Verb::Update, "hosts", ("", node), &host.labels, &host);
+                }
+            }
+            HostChange::PodResources { namespace, name } => match machines.pod_resources(namespace, name) {
+                Some(given) => probes.record(Verb::Update, "podresources", (namespace, name), &given.labels, &given),
+                None => probes.remove(("podresources", namespace.clone(), name.clone())),
+            },
+            _ => {}
+        };
+        cluster.machines().names().into_iter().for_each(|node| on_change(&HostChange::Host { node }));
+        cluster.machines().on_change(on_change)
+    }
+
+    /// Records `state` with the metadata that selections need, unless it is as before.
+    pub(crate) fn record(
+        &self,
+        verb: Verb,
+        plural: &'static str,
+        (namespace, name): (&str, &str),
+        labels: &BTreeMap<String, String>,
+        state: &impl Serialize,
+    ) {
+        #[derive(Serialize)]
+        struct WithMetadata<'a, T> {
+            metadata: serde_json::Value,
+            #[serde(flatten)]
+            state: &'a T,
+        }
+        let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
+        let object = Bytes::from(serde_json::to_vec(&WithMetadata { metadata, state }).unwrap_or_default());
+        let identity = (plural, namespace.to_owned(), name.to_owned());
+        let previous = self.last.lock().insert(identity.clone(), object.clone());
+        if previous.as_ref() != Some(&object) {
+            self.append(if previous.is_some() { verb } else { Verb::Create }, identity, object);
+        }
+    }
+
+    fn remove(&self, identity: Identity) {
+        let last = self.last.lock().remove(&identity);
+        if let Some(object) = last {
+            self.append(Verb::Delete, identity, object);
+        }
+    }
+
+    fn append(&self, verb: Verb, (plural, namespace, name): Identity, object: Bytes) {
+        let (resource, kind) = (GroupResource::own(plural), plural.to_owned());
+        let (subresource, author) = (String::new(), String::new());
+        self.journal.record(Change { verb, resource, kind, namespace, name, subresource, author, version: 0, object });
+    }
+}
+
+/// The lines of every container of a pod, those of the start before the last included.
+pub(crate) fn pod_log(machines: &Machines, namespace: &str, name: &str) -> Vec<LogLine> {
+    let starts = |container: String| [true, false].map(|previous| machines.log(namespace, name, &container, previous));
+    machines.containers(namespace, name).into_iter().flat_map(starts).flatten().flatten().collect()
+}
+
+pub(crate) fn logs(cluster: &Cluster) -> Logs {
+    let (machines, install) = (cluster.machines().clone(), cluster.install_log());
+    let joined = |lines: Vec<LogLine>| lines.iter().flat_map(|line| [&line.text, "\n"]).collect();
+    Arc::new(move |entry: &Entry| match entry.resource.plural.as_str() {
+        "install" => install(),
+        "hosts" => joined(machines.journal(&entry.name).unwrap_or_default()),
+        _ => joined(pod_log(&machines, &entry.namespace, &entry.name)),
+    })
+}

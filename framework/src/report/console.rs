@@ -1,0 +1,164 @@
+//! The words and colours of the terminal.
+
+use std::{
+    fmt::Write as _,
+    io::{IsTerminal, Write as _},
+    time::Duration,
+};
+
+use clap::builder::styling::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressStyle};
+use kubestage_sim::Span;
+use parking_lot::Mutex;
+
+use crate::{
+    input::Site,
+    job::Job,
+    outcome::{Failure, RunReport, Sighting, Verdict},
+};
+
+const DIM: Style = Style::new().dimmed();
+const BOLD: Style = Style::new().bold();
+
+/// Prints a line, with colour only for a terminal. A closed pipe, as after `| head`, is no error.
+pub(crate) fn say(text: impl std::fmt::Display) {
+    let _ = writeln!(anstream::stdout().lock(), "{text}");
+}
+
+/// Prints runs as they end, under a progress bar if there is a terminal.
+pub(crate) struct Console {
+    bar: ProgressBar,
+    running: Mutex<Vec<String>>,
+    name_width: usize,
+    show_seeds: bool,
+}
+
+impl Console {
+    pub(crate) fn new(jobs: &[Job], show_seeds: bool) -> Self {
+        let wanted = std::io::stderr().is_terminal() && !jobs.iter().any(|job| job.settings.pause_on_failure);
+        let bar = if wanted { ProgressBar::new(jobs.len() as u64) } else { ProgressBar::hidden() };
+        bar.set_style(
+            ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed} {wide_msg}").expect("a valid template"),
+        );
+        bar.enable_steady_tick(Duration::from_millis(120));
+        let name_width = jobs.iter().map(|job| job.report.name.chars().count()).max().unwrap_or(0).min(60);
+        Self { bar, running: Mutex::default(), name_width, show_seeds }
+    }
+
+    pub(crate) fn started(&self, job: &Job) {
+        // Off virtual time a run takes minutes, and a log should show what it is waiting for.
+        if self.bar.is_hidden() && !job.report.replayable && job.report.skip_reason.is_none() {
+            say(format_args!("{DIM}START{DIM:#}   {}", job.report.name));
+        }
+        let mut running = self.running.lock();
+        running.push(job.report.name.clone());
+        self.bar.set_message(running.join(", "));
+    }
+
+    /// Counts a run, and prints nothing.
+    pub(crate) fn advance(&self, report: &RunReport) {
+        let mut running = self.running.lock();
+        if let Some(index) = running.iter().position(|name| *name == report.name) {
+            running.remove(index);
+        }
+        self.bar.set_message(running.join(", "));
+        self.bar.inc(1);
+    }
+
+    pub(crate) fn finished(&self, report: &RunReport) {
+        self.advance(report);
+        let colour = match report.verdict {
+            Verdict::Passed => AnsiColor::Green,
+            Verdict::Skipped | Verdict::Interrupted => AnsiColor::Yellow,
+            _ => AnsiColor::Red,
+        };
+        let (style, width) = (colour.on_default().bold(), self.name_width);
+        let mut text = format!("{style}{:<7}{style:#} {:<width$}", report.verdict.label(), report.name);
+        if let Some(reason) = &report.skip_reason {
+            let _ = write!(text, "  {reason}");
+        } else {
+            let seed = if self.show_seeds { format!("  seed {:<3}", report.seed) } else { String::new() };
+            let (cluster, real) = (clock(report.cluster_seconds), report.real_seconds);
+            let _ = write!(text, "{seed}  cluster {cluster:>8}  real {real:>5.2}s  {DIM}{}{DIM:#}", report.release);
+            text += if report.replayable { "" } else { " (in real time, so it cannot be replayed)" };
+        }
+        let reported = report.failure.as_ref().and_then(|failure| failure.site.as_ref());
+        for warning in report.warnings.iter().filter(|warning| Some(&warning.site) != reported) {
+            let style = AnsiColor::Yellow.on_default();
+            let _ = write!(
+                text,
+                "\n  {style}warning{style:#}: {}:{}: {}",
+                warning.site.file, warning.site.line, warning.message
+            );
+        }
+        if report.failure.is_some() && report.verdict != Verdict::Interrupted {
+            let _ = write!(text, "\n\n{}", styled_failure(report));
+        }
+        self.bar.suspend(|| say(text));
+    }
+}
+
+impl Drop for Console {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+/// Cluster seconds, to the second.
+fn clock(seconds: f64) -> Span {
+    Span::from_secs(seconds as u64)
+}
+
+/// A run's failure in full, without colour.
+pub(crate) fn failure_text(report: &RunReport) -> String {
+    anstream::adapter::strip_str(&styled_failure(report)).to_string()
+}
+
+fn styled_failure(report: &RunReport) -> String {
+    let Some(failure) = &report.failure else { return String::new() };
+    let Failure { summary, site, time, expected, last_seen, warning_events, unready_pods, component_errors, .. } =
+        failure;
+    let when = if *time > 0.0 { format!(", at {} of cluster time", clock(*time)) } else { String::new() };
+    let mut text = format!("  {BOLD}{}{BOLD:#}{when}\n", printable(summary));
+    text += &site.as_ref().map(excerpt).unwrap_or_default();
+    let again = if report.replayable { "replay" } else { "run again" };
+    let sections: [(&str, Vec<String>); 6] = [
+        ("expected", expected.iter().cloned().collect()),
+        ("last seen", last_seen.iter().map(sighting).collect()),
+        ("warnings", warning_events.clone()),
+        ("unready", unready_pods.clone()),
+        ("errors", component_errors.clone()),
+        (again, vec![report.command.clone()]),
+    ];
+    for (label, entries) in sections {
+        for (index, line) in entries.iter().flat_map(|entry| entry.lines()).enumerate() {
+            let label = if index == 0 { format!("{label}:") } else { String::new() };
+            let _ = writeln!(text, "  {BOLD}{label:<10}{BOLD:#} {}", printable(line));
+        }
+    }
+    text
+}
+
+/// The cluster's text must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() && c != '\n' && c != '\t' { char::REPLACEMENT_CHARACTER } else { c })
+        .collect()
+}
+
+fn excerpt(site: &Site) -> String {
+    let lines = site
+        .excerpt
+        .lines()
+        .zip(site.line..)
+        .map(|(line, number)| format!("  {DIM}{number:>4} |{DIM:#} {}\n", printable(line)));
+    format!("    {DIM}-->{DIM:#} {}:{}\n{}", site.file, site.line, lines.collect::<String>())
+}
+
+fn sighting(seen: &Sighting) -> String {
+    match (&seen.author, seen.time) {
+        (Some(author), Some(time)) => format!("{}\n  last written by {author} at {}", seen.text, clock(time)),
+        (None, Some(time)) => format!("{}\n  last changed at {}", seen.text, clock(time)),
+        _ => seen.text.clone(),
+    }
+}

@@ -1,0 +1,163 @@
+//! Puts a failure into words: what was last seen, and what else was wrong in the cluster.
+
+use k8s_openapi::api::core::v1::{Event, Pod};
+
+use crate::{
+    check::{Seen, View, brief},
+    journal::{Entry, GroupResource, Verb, seconds},
+    outcome::{Cause, Failure, Sighting},
+    probes,
+    world::World,
+};
+
+/// The most lines in any one list.
+const SHOWN: usize = 5;
+
+pub(super) fn sighting(entry: &Entry, detail: &str) -> Sighting {
+    let author = Some(entry.author.clone()).filter(|author| !author.is_empty());
+    Sighting { text: format!("{}: {detail}", entry.title()), author, time: Some(seconds(entry.time)) }
+}
+
+fn remark(text: String) -> Sighting {
+    Sighting { text, ..Sighting::default() }
+}
+
+/// An object that passed the check of a `never`.
+pub(super) fn offender(view: &View, seen: &Seen) -> Sighting {
+    let evidence = view.check.test.as_ref().map(|test| test.evidence(&view.object_of(&seen.entry))).unwrap_or_default();
+    sighting(&seen.entry, if evidence.is_empty() { "it passes the check" } else { &evidence })
+}
+
+/// The failure of a check, with the objects that stand in its way.
+pub(super) fn unmet(view: &View, summary: String) -> Box<Failure> {
+    let (mut failure, selected) = (Failure::new(Cause::Step, summary), view.tally.selected());
+    failure.expected = Some(view.check.describe(&view.resource));
+    let miscounted = view.check.count.map_or(selected == 0, |count| !count.contains(selected));
+    let mut seen: Vec<Sighting> =
+        view.selected().filter_map(|it| Some(sighting(&it.entry, it.verdict.reason()?))).collect();
+    if seen.is_empty() && view.check.count.is_some_and(|count| count.max.is_some_and(|max| selected > max)) {
+        seen.extend(view.selected().map(|it| sighting(&it.entry, &presence(it))));
+    } else if miscounted {
+        let left_out =
+            |it: &Seen| Some(sighting(&it.entry, &format!("left out by `where`, as {}", it.excluded.as_ref()?)));
+        seen.extend(view.objects.values().filter_map(left_out));
+    }
+    if seen.len() > SHOWN {
+        let more = seen.split_off(SHOWN).len();
+        seen.push(remark(format!("and {more} more")));
+    }
+    if view.objects.is_empty() {
+        seen.extend(absence(view));
+    } else if miscounted {
+        seen.insert(0, remark(format!("{selected} selected")));
+    }
+    failure.last_seen = seen;
+    failure
+}
+
+/// Why an object is still there.
+fn presence(seen: &Seen) -> String {
+    let metadata = &seen.entry.value()["metadata"];
+    match (metadata.get("deletionTimestamp"), metadata.get("finalizers")) {
+        (Some(_), Some(finalizers)) => {
+            format!("it is being deleted, and waits for the finalizers {}", brief(finalizers))
+        }
+        (Some(_), None) => "it is being deleted".to_owned(),
+        _ => "it exists".to_owned(),
+    }
+}
+
+/// What there is, when nothing is in scope.
+fn absence(view: &View) -> Vec<Sighting> {
+    let all = view.journal.latest(&view.resource.id, usize::MAX);
+    let named = |entry: &Entry| view.check.selection.name.as_ref() == Some(&entry.name);
+    if let Some(deleted) = all.iter().find(|entry| entry.verb == Verb::Delete && named(entry)) {
+        return vec![sighting(deleted, "it was deleted")];
+    }
+    let mut others: Vec<&Entry> = all.iter().map(AsRef::as_ref).filter(|entry| entry.verb != Verb::Delete).collect();
+    others.sort_by_key(|entry| !named(entry));
+    let title = |entry: &&Entry| [&*entry.namespace, &*entry.name].join("/").trim_start_matches('/').to_owned();
+    let names: Vec<String> = others.iter().take(SHOWN).map(title).collect();
+    vec![remark(match others.len() {
+        0 => "no such object".to_owned(),
+        1..=SHOWN => format!("no such object; there is only {}", names.join(", ")),
+        more => format!("no such object; there are {} and {} more", names.join(", "), more - SHOWN),
+    })]
+}
+
+/// The reasons to think that a check which passed could not have failed.
+pub(super) fn doubts(view: &View) -> Vec<String> {
+    let selection = view.check.selection.describe(&view.resource);
+    if !view.ever_in_scope {
+        return vec![format!("no {selection} has ever existed; is a name, namespace or label misspelt?")];
+    }
+    let doubt = |name: &&str| {
+        let near = crate::input::nearest(name, view.condition_types.iter().map(String::as_str));
+        let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+        format!("no {selection} has had a condition `{name}`{hint}")
+    };
+    view.unseen_condition_types().iter().map(doubt).collect()
+}
+
+/// Adds the latest warning events, the pods that are not ready, and the errors that containers logged.
+pub(crate) fn add_surroundings(failure: &mut Failure, world: &World) {
+    let mut events: Vec<_> = world.journal.current(&GroupResource::new("", "events")).collect();
+    events.sort_by_key(|entry| entry.index);
+    let events = events.iter().filter_map(|entry| serde_json::from_slice(&entry.object).ok()).filter_map(warning_event);
+    failure.warning_events = last(events.collect());
+
+    let pods: Vec<_> = world.journal.current(&GroupResource::new("", "pods")).collect();
+    let unready = pods.iter().filter_map(|entry| {
+        let cause = unreadiness(&serde_json::from_slice(&entry.object).ok()?)?;
+        Some(format!("{}/{}: {cause}", entry.namespace, entry.name))
+    });
+    failure.unready_pods = unready.take(SHOWN).collect();
+
+    let mut errors = Vec::new();
+    for pod in &pods {
+        let lines = probes::pod_log(world.cluster.machines(), &pod.namespace, &pod.name).into_iter();
+        let is_error = |text: &str| ["ERROR", "WARN", "Error", "panicked"].iter().any(|start| text.starts_with(start));
+        errors.extend(
+            lines.filter(|line| is_error(&line.text)).map(|line| (line.time, format!("{}: {}", pod.name, line.text))),
+        );
+    }
+    errors.sort();
+    failure.component_errors.extend(last(errors.into_iter().map(|(_, text)| text).collect()));
+}
+
+/// The last few lines that differ, in order.
+fn last(lines: Vec<String>) -> Vec<String> {
+    let mut kept: Vec<String> = Vec::new();
+    for line in lines.into_iter().rev() {
+        if kept.len() < SHOWN && !kept.contains(&line) {
+            kept.insert(0, line);
+        }
+    }
+    kept
+}
+
+fn warning_event(event: Event) -> Option<String> {
+    event.type_.filter(|its| its == "Warning")?;
+    let (object, count) = (event.involved_object, event.count.filter(|count| *count > 1));
+    let count = count.map(|count| format!(" (x{count})")).unwrap_or_default();
+    Some(format!("{}/{}: {}: {}{count}", object.kind?, object.name?, event.reason?, event.message?))
+}
+
+fn unreadiness(pod: &Pod) -> Option<String> {
+    let status = pod.status.as_ref()?;
+    let phase = status.phase.as_deref().filter(|phase| *phase != "Succeeded")?;
+    let condition = |name: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == name);
+    if condition("Ready").is_some_and(|ready| ready.status == "True") {
+        return None;
+    }
+    let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let waiting = containers.filter_map(|container| container.state.as_ref()?.waiting.as_ref()).next();
+    let unscheduled = condition("PodScheduled").filter(|scheduled| scheduled.status == "False");
+    let (reason, message) = match (waiting, unscheduled) {
+        _ if status.reason.is_some() => (&status.reason, &status.message),
+        (Some(waiting), _) => (&waiting.reason, &waiting.message),
+        (_, Some(unscheduled)) => (&unscheduled.reason, &unscheduled.message),
+        _ => (&None, &None),
+    };
+    Some([Some(phase), reason.as_deref(), message.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(": "))
+}

@@ -1,0 +1,93 @@
+//! Writes a scenario as one document that needs no other file, for the explorer to add to and to save.
+
+use serde_json::{Value, json};
+
+use super::{Action, Scenario, Step, escaped};
+use crate::{
+    check::Selection,
+    input::{Data, Manifest, Node},
+};
+
+impl Scenario {
+    /// The scenario with its variant merged, its values inserted, and its included steps and its manifests inline.
+    pub(crate) fn export(&self) -> Value {
+        let mut document = spelt(&escaped(&self.root));
+        document["version"] = super::FORMAT_VERSION.into();
+        document["name"] = self.name.as_str().into();
+        let quirks = kubestage_cluster::Quirk::ALL.iter().map(|quirk| (quirk.name(), self.release.has(*quirk)));
+        let plain: kubestage_cluster::Release = self.release.version().parse().unwrap_or_default();
+        let switched: Value =
+            quirks.filter(|(name, on)| name.parse().is_ok_and(|quirk| plain.has(quirk) != *on)).collect();
+        // A bare minor would follow the release table as it grows.
+        document["cluster"]["release"] = self.release.version().into();
+        document["cluster"]["quirks"] = switched;
+        if !self.day0.is_empty() {
+            let file = |manifest: &Manifest| match &manifest.file {
+                Some(name) => json!({"file": name, "objects": [literal(manifest)]}),
+                None => literal(manifest),
+            };
+            document["cluster"]["day0"] = self.day0.iter().map(file).collect();
+        }
+        document["steps"] = self.steps.iter().flat_map(export_step).collect();
+        document
+    }
+}
+
+/// An exported scenario as YAML, with its keys in the order in which people write them.
+pub(crate) fn to_yaml(document: &Value) -> String {
+    const FIRST: [&str; 7] = ["version", "name", "description", "tags", "seed", "cluster", "components"];
+    let mut entries: Vec<(&String, &Value)> = document.as_object().into_iter().flatten().collect();
+    entries.sort_by_key(|(key, _)| FIRST.iter().position(|first| first == key).unwrap_or(FIRST.len()));
+    let ordered: indexmap::IndexMap<_, _> = entries.into_iter().collect();
+    // JSON is YAML too.
+    serde_saphyr::to_string(&ordered).unwrap_or_else(|_| format!("{document:#}\n"))
+}
+
+fn export_step(step: &Step) -> Vec<Value> {
+    let mut written = spelt(&step.node);
+    written["name"] = step.title.replace("$(", "$$(").into();
+    let names_files = |key: &str| {
+        step.node
+            .get(key)
+            .is_some_and(|body| body.text().is_some() || body.items().iter().any(|it| it.text().is_some()))
+    };
+    match &step.action {
+        Action::Apply { objects, .. } if names_files("apply") => {
+            written["apply"] = objects.iter().map(literal).collect()
+        }
+        Action::Create { objects, .. } if names_files("create") => {
+            written["create"] = objects.iter().map(literal).collect()
+        }
+        Action::Delete { targets, .. } if names_files("delete") => {
+            let one = |Selection { kind, name, namespace, .. }: &Selection| {
+                let resource = name.as_ref().map_or_else(|| kind.clone(), |name| format!("{kind}/{name}"));
+                let mut written = written.clone();
+                written["delete"] = resource.into();
+                if let Some(namespace) = namespace {
+                    written["namespace"] = namespace.as_str().into();
+                }
+                written
+            };
+            return targets.iter().map(one).collect();
+        }
+        _ => {}
+    }
+    vec![written]
+}
+
+/// An object from a file, in which `$(` is no reference.
+fn literal(manifest: &Manifest) -> Value {
+    escaped(&Node::from_value(&manifest.object, &manifest.place)).to_value()
+}
+
+/// A node as JSON, with `4.10` kept from becoming 4.1.
+fn spelt(node: &Node) -> Value {
+    match &node.data {
+        Data::Number(number, spelling) if spelling.contains('.') && *spelling != number.to_string() => {
+            spelling.as_str().into()
+        }
+        Data::List(items) => items.iter().map(spelt).collect(),
+        Data::Map(_) => node.entries().map(|(key, value)| (key, spelt(value))).collect(),
+        _ => node.to_value(),
+    }
+}

@@ -1,0 +1,164 @@
+//! The `fault` step, which is also what the explorer's plans are made of.
+
+use std::{fmt, num::NonZeroU64};
+
+use kubestage_sim::{Span, Verb};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::input::{Diagnostic, Node};
+
+/// Something that goes wrong.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FaultSpec {
+    #[serde(rename = "type")]
+    pub(crate) kind: FaultType,
+    /// Only this component or fake, such as `node-tuning` or `kubelet`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) component: Option<String>,
+    /// The node that reboots, loses power or is cut off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) node: Option<String>,
+    /// Only requests for this kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) resource: Option<String>,
+    /// Only this class of request. By default, writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) verb: Option<Verb>,
+    /// The first request to hit, counting from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) nth: Option<NonZeroU64>,
+    /// How many requests to hit. By default one, or with `for`, all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) times: Option<NonZeroU64>,
+    /// The HTTP status of an `error`. By default, 500.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) code: Option<u16>,
+    /// The extra time of a `latency`, or the age of a `staleList`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) by: Option<Span>,
+    /// How long after this step the fault starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) after: Option<Span>,
+    /// How long the fault lasts.
+    #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
+    pub(crate) lasts: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum FaultType {
+    /// The component's containers are killed.
+    Crash,
+    /// The component is killed just before a write.
+    CrashBeforeWrite,
+    /// The component is killed just after a write took effect.
+    CrashAfterWrite,
+    /// A write takes effect, but its answer is lost.
+    LostAnswer,
+    /// A request is refused with `code`.
+    Error,
+    /// A request takes longer, `by` so much.
+    Latency,
+    /// Open watches break.
+    DropWatch,
+    /// Watches deliver nothing `for` a time, then catch up.
+    DelayWatch,
+    /// Watches deliver nothing `for` a time, then end with 410 Gone.
+    ExpireWatch,
+    /// A list shows an earlier state, older `by` so much.
+    StaleList,
+    /// The API server cannot be reached `for` a time.
+    Outage,
+    /// A node reboots.
+    Reboot,
+    /// A node loses power, `for` a time or for good.
+    PowerLoss,
+    /// A node is cut off the network, `for` a time or for good.
+    Partition,
+    /// Calls to webhooks time out.
+    WebhookTimeout,
+}
+
+impl FaultType {
+    /// The keys that it needs, and those that it may have besides `type` and `after`.
+    fn keys(self) -> (&'static [&'static str], &'static [&'static str]) {
+        match self {
+            Self::Crash => (&["component"], &[]),
+            Self::CrashBeforeWrite | Self::CrashAfterWrite => (&["component"], &["resource", "nth", "times"]),
+            Self::LostAnswer => (&[], &["component", "resource", "nth", "times", "for"]),
+            Self::Error => (&[], &["component", "resource", "verb", "nth", "times", "for", "code"]),
+            Self::Latency => (&["by"], &["component", "resource", "verb", "nth", "times", "for"]),
+            Self::DropWatch => (&[], &["component", "resource"]),
+            Self::DelayWatch | Self::ExpireWatch => (&["for"], &["component", "resource"]),
+            Self::StaleList => (&[], &["component", "resource", "nth", "times", "for", "by"]),
+            Self::Outage => (&["for"], &["component"]),
+            Self::Reboot => (&["node"], &[]),
+            Self::PowerLoss | Self::Partition => (&["node"], &["for"]),
+            Self::WebhookTimeout => (&[], &["times", "for"]),
+        }
+    }
+}
+
+impl fmt::Display for FaultType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FaultSpec {
+    pub(crate) fn new(kind: FaultType) -> Self {
+        Self {
+            kind,
+            component: None,
+            node: None,
+            resource: None,
+            verb: None,
+            nth: None,
+            times: None,
+            code: None,
+            by: None,
+            after: None,
+            lasts: None,
+        }
+    }
+
+    /// Refuses keys that mean nothing for the fault's type. `node` is what it was read from.
+    pub(super) fn validate(&self, node: &Node) -> Result<(), Diagnostic> {
+        let (needed, optional) = self.kind.keys();
+        if let Some(key) = needed.iter().find(|key| node.get(key).is_none()) {
+            return Err(node.error(format!("a `{}` fault needs `{key}`", self.kind)));
+        }
+        let known = [needed, optional, &["type", "after"]].concat();
+        if let Some((key, _)) = node.entries().find(|(key, _)| !known.contains(key)) {
+            let error = node.key_error(key, format!("`{key}` means nothing for a `{}` fault", self.kind));
+            return Err(error.help(format!("its keys are {}", known.join(", "))));
+        }
+        if self.code.is_some_and(|code| !(400..600).contains(&code)) {
+            return Err(node.near("code").error("the code of an error is from 400 to 599"));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for FaultSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = |value: Option<&dyn fmt::Display>| value.map(ToString::to_string);
+        let verb = self.verb.map(|verb| format!("{verb:?}").to_lowercase());
+        let parts = [
+            ("component", self.component.clone()),
+            ("node", self.node.clone()),
+            ("resource", self.resource.clone()),
+            ("verb", verb),
+            ("nth", text(self.nth.as_ref().map(|it| it as _))),
+            ("times", text(self.times.as_ref().map(|it| it as _))),
+            ("code", text(self.code.as_ref().map(|it| it as _))),
+            ("by", text(self.by.as_ref().map(|it| it as _))),
+            ("after", text(self.after.as_ref().map(|it| it as _))),
+            ("for", text(self.lasts.as_ref().map(|it| it as _))),
+        ];
+        write!(f, "{}", self.kind)?;
+        parts.iter().try_for_each(|(key, value)| value.as_ref().map_or(Ok(()), |value| write!(f, " {key}={value}")))
+    }
+}

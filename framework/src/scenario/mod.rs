@@ -1,0 +1,215 @@
+//! Scenario files: their language, and their compiled form.
+
+mod components;
+mod discover;
+mod expand;
+mod export;
+mod fault;
+mod shapes;
+mod spec;
+mod step;
+mod taint;
+mod validate;
+mod values;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub(crate) use components::{ComponentUse, OutsideProgram};
+pub(crate) use discover::{discover, read, read_source};
+pub(crate) use export::to_yaml;
+pub(crate) use fault::{FaultSpec, FaultType};
+use kubestage_cluster::{ImageBehaviour, NodeGroup, Quirk, Release};
+pub(crate) use shapes::{Bounds, Count, Either};
+pub(crate) use spec::{Cascade, ExploreSpec, MockRule, Mocks, PatchType};
+use spec::{ClusterSpec, InvariantSpec, ScenarioSpec};
+pub(crate) use step::{Action, DEFAULT_WITHIN, Rejection, Step};
+pub(crate) use taint::Taint;
+pub(crate) use validate::Validator;
+pub(crate) use values::{Scope, escaped, is_deferred};
+
+use crate::{
+    check::Check,
+    input::{Diagnostic, Files, Manifest, Node, manifests},
+};
+
+/// The version of the scenario language.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+const MAX_MACHINES: u64 = 10_000;
+
+/// One run of a scenario file: the file itself, or one of its variants.
+#[derive(Clone, Debug)]
+pub(crate) struct Scenario {
+    /// With `/VARIANT` at its end, for a variant.
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) tags: Vec<String>,
+    pub(crate) seed: Option<u64>,
+    pub(crate) release: Release,
+    pub(crate) nodes: Vec<NodeGroup>,
+    pub(crate) day0: Vec<Manifest>,
+    pub(crate) components: Vec<ComponentUse>,
+    pub(crate) images: BTreeMap<String, ImageBehaviour>,
+    pub(crate) mocks: Mocks,
+    pub(crate) explore: ExploreSpec,
+    pub(crate) invariants: Vec<Invariant>,
+    pub(crate) steps: Vec<Step>,
+    /// The document without its steps, merged with the variant and with values inserted.
+    pub(crate) root: Node,
+    pub(crate) files: Files,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Invariant {
+    pub(crate) node: Node,
+    /// `never`, as against `always`.
+    pub(crate) forbids: bool,
+    pub(crate) check: Arc<Check>,
+}
+
+/// The JSON Schema of scenario files.
+pub(crate) fn json_schema() -> serde_json::Value {
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<ScenarioSpec>().into()
+}
+
+/// The folder of a run under `--out`. It stays inside whatever the name holds.
+pub(crate) fn folder_name(name: &str) -> PathBuf {
+    let part = |part: &str| {
+        let safe: String =
+            part.chars().take(80).map(|c| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' }).collect();
+        if safe.chars().all(|c| c == '.') { format!("_{safe}") } else { safe }
+    };
+    name.split('/').map(part).collect()
+}
+
+impl Scenario {
+    fn compile_all(document: &Node, files: &Files) -> Result<Vec<Self>, Diagnostic> {
+        // A later language may have keys that would be reported as mistakes.
+        if let Some(version) = document.get("version").filter(|version| version.to_value() != FORMAT_VERSION) {
+            return Err(
+                version.error(format!("this kubestage reads version {FORMAT_VERSION} of the scenario language"))
+            );
+        }
+        expand::variants(document)?.into_iter().map(|(variant, root)| Self::compile(root, variant, files)).collect()
+    }
+
+    fn compile(mut root: Node, variant: Option<String>, files: &Files) -> Result<Self, Diagnostic> {
+        let mut scope = Scope::default();
+        if let Some(values) = root.remove("values") {
+            scope.extend(&values)?;
+        }
+        let steps = root.remove("steps");
+        let root = scope.finish(&root)?;
+        let spec: ScenarioSpec = root.read()?;
+        debug_assert!(spec.version.is_none_or(|version| version == FORMAT_VERSION));
+        let stem = || root.place.source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let name = spec.name.unwrap_or_else(stem);
+        if name.trim().is_empty() || name.contains(char::is_control) {
+            return Err(root.near("name").error("a name must be one line of text"));
+        }
+        let cluster = root.near("cluster");
+        let list = |key| root.get(key).map_or(&[][..], Node::items).iter();
+        let scenario = Self {
+            name: variant.map_or_else(|| name.clone(), |variant| format!("{name}/{variant}")),
+            description: spec.description.unwrap_or_default().trim().to_owned(),
+            tags: spec.tags,
+            seed: spec.seed,
+            release: release(&spec.cluster, cluster)?,
+            day0: spec.cluster.day0.as_ref().map_or(Ok(Vec::new()), |_| manifests(cluster.near("day0"), files))?,
+            nodes: nodes(spec.cluster, cluster)?,
+            components: (spec.components.into_iter().zip(list("components")))
+                .map(|(spec, node)| ComponentUse::compile(spec, node, files))
+                .collect::<Result<_, _>>()?,
+            images: spec.images,
+            mocks: spec.mocks,
+            explore: spec.explore,
+            invariants: list("invariants").map(Invariant::compile).collect::<Result<_, _>>()?,
+            steps: steps.map_or(Ok(Vec::new()), |steps| expand::steps(&steps, &mut scope, files))?,
+            root: root.clone(),
+            files: files.clone(),
+        };
+        scenario.check_shape()?;
+        Ok(scenario)
+    }
+
+    fn check_shape(&self) -> Result<(), Diagnostic> {
+        if self.invariants.is_empty() && !self.steps.iter().any(Step::is_check) {
+            let error = self.root.near("name").error(format!("`{}` checks nothing", self.name));
+            return Err(error.help("add an `expect` step, a `rejected` write or an invariant"));
+        }
+        match self.steps.iter().skip(1).find(|step| matches!(step.action, Action::Install)) {
+            Some(late) => Err(late.node.error("`install` can only be the first step")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn file(&self) -> &Path {
+        &self.root.place.source.path
+    }
+
+    /// Whether the run starts at power-on, and not with an installed cluster.
+    pub(crate) fn installs(&self) -> bool {
+        self.steps.first().is_some_and(|step| matches!(step.action, Action::Install))
+    }
+
+    pub(crate) fn node_names(&self) -> Vec<String> {
+        let mut counts = BTreeMap::new();
+        self.nodes.iter().for_each(|group| *counts.entry(group.role.name()).or_insert(0) += group.count);
+        counts.iter().flat_map(|(role, count)| (0..*count).map(move |number| format!("{role}-{number}"))).collect()
+    }
+
+    pub(crate) fn outside_programs(&self) -> impl Iterator<Item = &OutsideProgram> {
+        self.components.iter().filter_map(ComponentUse::outside)
+    }
+}
+
+impl Invariant {
+    fn compile(node: &Node) -> Result<Self, Diagnostic> {
+        let forbids = matches!(node.read()?, InvariantSpec::Never(_));
+        let body = node.near(if forbids { "never" } else { "always" });
+        if let Some(key) = ["within", "for"].into_iter().find(|key| body.get(key).is_some()) {
+            return Err(body.key_error(key, format!("an invariant holds throughout, so it takes no `{key}`")));
+        }
+        let mut check = Check::compile(body)?;
+        if check.test.is_none() && check.count.is_none() {
+            // `never: {resource, where}` reads naturally, and means the same as with the check in its place.
+            check.test = check.selection.filter.take().filter(|_| forbids);
+        }
+        if check.test.is_none() && check.count.is_none() {
+            let help = "to forbid an object, select its kind and add `matches: {metadata: {name: NAME}}`";
+            return Err(body.error("the invariant has no check").help(help));
+        }
+        Ok(Self { node: node.clone(), forbids, check: check.into() })
+    }
+}
+
+fn release(spec: &ClusterSpec, cluster: &Node) -> Result<Release, Diagnostic> {
+    let parsed = spec.release.as_deref().map_or_else(|| Ok(Release::default()), str::parse);
+    let release = parsed.map_err(|error| cluster.near("release").error(error))?;
+    spec.quirks.iter().try_fold(release, |release, (name, on)| match name.parse() {
+        Ok(quirk) => Ok(release.with(quirk, *on)),
+        Err(error) => {
+            Err(cluster.near("quirks").key_error(name, error).suggest(name, Quirk::ALL.iter().map(|it| it.name())))
+        }
+    })
+}
+
+fn nodes(spec: ClusterSpec, cluster: &Node) -> Result<Vec<NodeGroup>, Diagnostic> {
+    let Some(groups) = spec.nodes else { return Ok(spec.topology.unwrap_or_default().groups()) };
+    if spec.topology.is_some() {
+        return Err(cluster.key_error("nodes", "`nodes` stands in place of `topology`; give one of the two"));
+    }
+    let list = cluster.near("nodes");
+    if groups.iter().map(|group| u64::from(group.count)).sum::<u64>() > MAX_MACHINES {
+        return Err(list.error(format!("the limit is {MAX_MACHINES} nodes")));
+    }
+    for (group, node) in groups.iter().zip(list.items()) {
+        group
+            .validate()
+            .map_err(|error| node.near("hardware").get(error.field).unwrap_or(node.near(error.field)).error(error))?;
+    }
+    Ok(groups)
+}

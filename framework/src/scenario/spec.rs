@@ -1,0 +1,333 @@
+//! The scenario language as types. Their doc comments are the help that editors show, through the JSON Schema.
+
+use std::collections::BTreeMap;
+
+use kubestage_cluster::{ImageBehaviour, NodeGroup, Topology};
+use kubestage_sim::Span;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    FaultSpec, FaultType,
+    shapes::{self, Either},
+};
+
+/// A kubestage scenario.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "kubestage scenario")]
+pub(crate) struct ScenarioSpec {
+    /// The version of the scenario language. There is only 1.
+    pub(crate) version: Option<u32>,
+    /// Names the run in reports and filters. By default, the file's name.
+    pub(crate) name: Option<String>,
+    /// What the scenario shows.
+    pub(crate) description: Option<String>,
+    /// Words to select it by, with `--tag`.
+    #[serde(default)]
+    pub(crate) tags: Vec<String>,
+    /// The seed to use when the command line gives none.
+    pub(crate) seed: Option<u64>,
+    #[serde(default)]
+    pub(crate) cluster: ClusterSpec,
+    /// The software under test: registered components by name, or outside programs.
+    #[serde(default)]
+    pub(crate) components: Vec<Either<ComponentSpec>>,
+    /// What container images do, by image name.
+    #[serde(default)]
+    pub(crate) images: BTreeMap<String, ImageBehaviour>,
+    /// HTTP servers that the cluster reaches as `http://NAME.mock`, each with its answers in order of preference.
+    #[serde(default)]
+    pub(crate) mocks: Mocks,
+    /// Narrows what `kubestage explore` tries.
+    #[serde(default)]
+    pub(crate) explore: ExploreSpec,
+    /// What `$(name)` stands for.
+    #[serde(default, rename = "values")]
+    pub(crate) _values: BTreeMap<String, Value>,
+    /// Judged at every change, from the first step to the last.
+    #[serde(default, rename = "invariants")]
+    pub(crate) _invariants: Vec<InvariantSpec>,
+    /// Run in order.
+    #[serde(default, rename = "steps")]
+    pub(crate) _steps: Vec<StepSpec>,
+    /// Runs the file once for each entry. Maps merge; steps, invariants and tags append.
+    #[serde(default, rename = "variants")]
+    #[schemars(with = "BTreeMap<String, shapes::Variant>")]
+    pub(crate) _variants: BTreeMap<String, Value>,
+}
+
+/// The machines and the release.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ClusterSpec {
+    /// An OpenShift release, such as "4.15" or "4.15.2". By default, the newest.
+    #[schemars(with = "Option<shapes::Scalar>")]
+    pub(crate) release: Option<String>,
+    /// A usual set of machines. By default, `standard`.
+    pub(crate) topology: Option<Topology>,
+    /// Groups of machines, in place of a topology.
+    pub(crate) nodes: Option<Vec<NodeGroup>>,
+    /// Files, folders or inline objects that the installer is given.
+    #[schemars(with = "Option<shapes::Objects>")]
+    pub(crate) day0: Option<Value>,
+    /// Switches quirks on or off, over the release's.
+    #[serde(default)]
+    pub(crate) quirks: BTreeMap<String, bool>,
+}
+
+/// What the explorer may do.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ExploreSpec {
+    /// Only these types of fault. A node fault that is listed here is judged by the scenario's checks too.
+    pub(crate) faults: Option<Vec<FaultType>>,
+    /// Only faults in these components and fakes.
+    pub(crate) components: Option<Vec<String>>,
+}
+
+/// A registered component with patches, or an outside program.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ComponentSpec {
+    /// The name of a registered component, or what to call an outside program.
+    pub(crate) name: Option<String>,
+    /// Changes to its install manifests.
+    #[serde(default)]
+    pub(crate) patches: Vec<ManifestPatch>,
+    /// An outside program and its arguments, run from the scenario's folder. No shell is involved.
+    pub(crate) command: Option<Either<Vec<String>>>,
+    /// Added to the outside program's environment.
+    #[serde(default)]
+    pub(crate) env: BTreeMap<String, String>,
+    /// Installed before the outside program starts: its CRDs and webhook configurations, say.
+    #[schemars(with = "Option<shapes::Objects>")]
+    pub(crate) manifests: Option<Value>,
+}
+
+/// A change to one of a component's manifests.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ManifestPatch {
+    /// `KIND` or `KIND/NAME`.
+    pub(crate) resource: String,
+    /// A map is a merge patch, a list a JSON patch.
+    pub(crate) with: Value,
+}
+
+pub(crate) type Mocks = BTreeMap<String, Vec<MockRule>>;
+
+/// One answer of a mock, and the requests that get it.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MockRule {
+    /// Only this HTTP method.
+    pub(crate) method: Option<String>,
+    /// Only this path.
+    pub(crate) path: Option<String>,
+    /// Only requests with these query parameters.
+    #[serde(default)]
+    pub(crate) query: BTreeMap<String, String>,
+    /// Only this many requests; later ones go to the next rule.
+    pub(crate) times: Option<std::num::NonZeroU64>,
+    /// The status of the answer. By default, 200.
+    pub(crate) status: Option<u16>,
+    /// The headers of the answer.
+    #[serde(default)]
+    pub(crate) headers: BTreeMap<String, String>,
+    /// Text is sent as it is, anything else as JSON.
+    pub(crate) body: Option<Value>,
+    /// How long the answer takes, in cluster time.
+    pub(crate) delay: Option<Span>,
+}
+
+/// Something that must hold throughout.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[expect(dead_code, reason = "read for its shape; the check is compiled from the node, which knows its place")]
+pub(crate) enum InvariantSpec {
+    /// Fails as soon as any one selected object passes the check.
+    Never(CheckSpec),
+    /// Fails as soon as a selected object does not pass the check. Missing fields are skipped.
+    Always(CheckSpec),
+}
+
+/// One action, and the keys that may stand beside it.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StepSpec {
+    /// What reports call the step.
+    pub(crate) name: Option<String>,
+    /// Creates or updates objects, by server-side apply.
+    #[schemars(with = "Option<shapes::Objects>")]
+    pub(crate) apply: Option<Value>,
+    /// Creates objects, and fails if one exists.
+    #[schemars(with = "Option<shapes::Objects>")]
+    pub(crate) create: Option<Value>,
+    /// Patches the selected objects.
+    pub(crate) patch: Option<TargetSpec>,
+    /// Sets labels on the selected objects; `null` removes one.
+    pub(crate) label: Option<TargetSpec>,
+    /// Taints the selected nodes, as kubectl writes it: `key=value:NoSchedule`, or with a `-` at the end to remove.
+    pub(crate) taint: Option<TargetSpec>,
+    /// Deletes the selected objects, or those of a file, and waits until they are gone.
+    pub(crate) delete: Option<Either<TargetSpec>>,
+    /// Lets cluster time pass.
+    pub(crate) sleep: Option<Span>,
+    /// Waits until nothing but heartbeats has been written for a while.
+    pub(crate) settle: Option<SettleSpec>,
+    /// Powers the machines on and starts the installer. Only as the first step; returns at once.
+    pub(crate) install: Option<shapes::Empty>,
+    /// Asks for another release; returns at once.
+    pub(crate) upgrade: Option<Either<UpgradeSpec>>,
+    /// Reboots a node by name, or the selected nodes; returns at once.
+    pub(crate) reboot: Option<Either<TargetSpec>>,
+    /// Injects a fault; returns at once.
+    pub(crate) fault: Option<FaultSpec>,
+    /// Replaces the answers of declared mocks.
+    pub(crate) mock: Option<Mocks>,
+    /// Waits until a check passes.
+    pub(crate) expect: Option<CheckSpec>,
+    /// Runs the steps of another file, which holds a list of steps.
+    #[serde(rename = "include")]
+    pub(crate) _include: Option<String>,
+    /// Beside `include`: values for that file alone.
+    #[serde(rename = "values")]
+    pub(crate) _values: Option<BTreeMap<String, Value>>,
+    /// Beside `apply` or `create`: the namespace of objects that name none.
+    pub(crate) namespace: Option<String>,
+    /// Beside `create`: makes this many at once, named NAME-0, NAME-1 and so on.
+    pub(crate) copies: Option<std::num::NonZeroU32>,
+    /// Beside a write: expects the API server to refuse it.
+    pub(crate) rejected: Option<RejectedSpec>,
+    /// Beside `expect`: keeps its one object, for `$(NAME.path.to.field)`.
+    pub(crate) save: Option<String>,
+}
+
+/// The objects that a step acts on.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the selection is compiled from the node, which knows its place")]
+pub(crate) struct TargetSpec {
+    /// `KIND` or `KIND/NAME`, as after `kubectl get`.
+    pub(crate) resource: Option<String>,
+    /// By default, `default`. `*` is every namespace.
+    pub(crate) namespace: Option<String>,
+    /// A label selector, as kubectl writes it or as a map.
+    pub(crate) selector: Option<Either<BTreeMap<String, String>>>,
+    /// Only the objects that pass this check.
+    #[serde(rename = "where")]
+    pub(crate) filter: Option<TestSpec>,
+    /// The patch, the labels or the taints.
+    pub(crate) with: Option<Value>,
+    /// For `patch`. By default a map is a merge patch and a list a JSON patch.
+    #[serde(rename = "type")]
+    pub(crate) patch_type: Option<PatchType>,
+    /// For `patch`: `status` or `scale`, say.
+    pub(crate) subresource: Option<String>,
+    /// For `delete`: what becomes of dependents. By default, `background`.
+    pub(crate) cascade: Option<Cascade>,
+    /// For `delete`: how long to wait. By default, 5m.
+    pub(crate) within: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum PatchType {
+    Merge,
+    Json,
+    Strategic,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, serde::Serialize, JsonSchema)]
+#[serde(rename_all(deserialize = "lowercase"))]
+pub(crate) enum Cascade {
+    #[default]
+    Background,
+    Foreground,
+    Orphan,
+}
+
+/// A selection and what must be true of it.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the selection and the test are compiled from the node, which knows its place")]
+pub(crate) struct CheckSpec {
+    /// `KIND` or `KIND/NAME`, as after `kubectl get`; or `install`, `hosts`, `podresources`, `requests` or `writes`.
+    pub(crate) resource: String,
+    /// By default, `default`. `*` is every namespace.
+    pub(crate) namespace: Option<String>,
+    /// A label selector, as kubectl writes it or as a map.
+    pub(crate) selector: Option<Either<BTreeMap<String, String>>>,
+    /// Only the objects that pass this check.
+    #[serde(rename = "where")]
+    pub(crate) filter: Option<TestSpec>,
+    /// A subset of the object. Lists match in any order; `[]` is empty, `null` absent, `{regex: ...}` a pattern.
+    pub(crate) matches: Option<BTreeMap<String, Value>>,
+    /// Conditions by type: a status, or `{status, reason, message}`.
+    #[schemars(with = "Option<BTreeMap<String, shapes::Condition>>")]
+    pub(crate) conditions: Option<BTreeMap<String, Value>>,
+    /// A CEL expression over `object`.
+    pub(crate) cel: Option<String>,
+    /// A regular expression to find in the log of a pod, a host or the install.
+    pub(crate) log: Option<String>,
+    /// How many objects are selected.
+    pub(crate) count: Option<shapes::Count>,
+    /// No object is selected.
+    pub(crate) absent: Option<bool>,
+    /// For `expect`: how long to wait. By default, 5m.
+    pub(crate) within: Option<Span>,
+    /// For `expect`: how long it must then stay true.
+    #[serde(rename = "for")]
+    pub(crate) hold: Option<Span>,
+}
+
+/// What must be true of one object.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the test is compiled from the node, which knows its place")]
+pub(crate) struct TestSpec {
+    /// A subset of the object.
+    pub(crate) matches: Option<BTreeMap<String, Value>>,
+    /// Conditions by type: a status, or `{status, reason, message}`.
+    #[schemars(with = "Option<BTreeMap<String, shapes::Condition>>")]
+    pub(crate) conditions: Option<BTreeMap<String, Value>>,
+    /// A CEL expression over `object`.
+    pub(crate) cel: Option<String>,
+    /// A regular expression to find in the object's log.
+    pub(crate) log: Option<String>,
+}
+
+/// When the cluster counts as settled.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SettleSpec {
+    /// How long nothing may be written. By default, 6m, which outlasts the longest usual backoff.
+    #[serde(rename = "for")]
+    pub(crate) quiet: Option<Span>,
+    /// How long writes may go on. By default, 2h.
+    pub(crate) within: Option<Span>,
+}
+
+/// An update of the cluster.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct UpgradeSpec {
+    /// A release. It need not be in the update graph.
+    #[schemars(with = "shapes::Scalar")]
+    pub(crate) to: String,
+    /// Goes ahead although preconditions fail.
+    #[serde(default)]
+    pub(crate) force: bool,
+}
+
+/// The refusal that a write must get.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RejectedSpec {
+    /// The HTTP status, such as 422.
+    pub(crate) code: Option<u16>,
+    /// A part of the message, or `{regex: ...}`.
+    pub(crate) message: Option<Value>,
+}

@@ -1,0 +1,159 @@
+//! Finds the mistakes that only show against the cluster's kinds, components and machines, without starting it.
+
+use std::sync::Arc;
+
+use kubestage_cluster::{Cluster, Component};
+
+use super::{Action, FaultSpec, FaultType, Mocks, Scenario, is_deferred};
+use crate::{
+    check::{Catalog, Check, Resource, Selection},
+    input::{Diagnostic, Node},
+    mocks,
+};
+
+pub(crate) struct Validator<'a> {
+    registered: &'a [Arc<dyn Component>],
+    platform: Catalog,
+    /// Whether the cluster may have kinds that no file tells of.
+    foreign_kinds: bool,
+}
+
+/// One scenario's cluster, as far as its steps have been followed.
+struct Known<'a> {
+    scenario: &'a Scenario,
+    catalog: Catalog,
+    foreign_kinds: bool,
+}
+
+impl<'a> Validator<'a> {
+    pub(crate) fn new(registered: &'a [Arc<dyn Component>], foreign_kinds: bool) -> Self {
+        let mut platform = Catalog::new();
+        kubestage_openshift::crds()
+            .iter()
+            .filter_map(|crd| serde_json::to_value(crd).ok())
+            .for_each(|crd| platform.learn(&crd));
+        Self { registered, platform, foreign_kinds }
+    }
+
+    pub(crate) fn validate(&self, scenario: &Scenario) -> Result<(), Diagnostic> {
+        let foreign_kinds =
+            self.foreign_kinds || scenario.outside_programs().any(|program| program.manifests.is_empty());
+        let known = Known { scenario, catalog: self.catalog_for(scenario)?, foreign_kinds };
+        for (name, image) in &scenario.images {
+            image.validate().map_err(|error| scenario.root.near("images").near(name).near(error.field).error(error))?;
+        }
+        validate_mocks(&scenario.mocks, scenario.root.near("mocks"))?;
+        for manifest in &scenario.day0 {
+            known.tolerating(known.catalog.of_manifest(manifest))?;
+        }
+        scenario.invariants.iter().try_for_each(|invariant| known.check(&invariant.check))?;
+        scenario.steps.iter().try_for_each(|step| known.step(&step.action, &step.node, step.rejected.is_some()))
+    }
+
+    /// Every kind that the scenario's cluster comes to have.
+    pub(crate) fn catalog_for(&self, scenario: &Scenario) -> Result<Catalog, Diagnostic> {
+        let mut catalog = self.platform.clone();
+        for (index, used) in scenario.components.iter().enumerate() {
+            if scenario.components[..index].iter().any(|earlier| earlier.name() == used.name()) {
+                return Err(used.node().error(format!("the component `{}` is given twice", used.name())));
+            }
+            let Some(component) = used.resolve(self.registered)? else { continue };
+            let failed = |error| used.node().error(format!("the manifests of `{}` are invalid: {error}", used.name()));
+            for file in component.manifests(&scenario.release).map_err(failed)? {
+                file.objects().map_err(failed)?.iter().for_each(|object| catalog.learn(object));
+            }
+        }
+        let outside = scenario.outside_programs().flat_map(|program| &program.manifests);
+        let applied = scenario.steps.iter().flat_map(|step| step.action.objects());
+        scenario.day0.iter().chain(outside).chain(applied).for_each(|manifest| catalog.learn(&manifest.object));
+        Ok(catalog)
+    }
+}
+
+impl Known<'_> {
+    /// An unknown kind is left for the run to find, where something else may bring it.
+    fn tolerating(&self, found: Result<Arc<Resource>, Diagnostic>) -> Result<Option<Arc<Resource>>, Diagnostic> {
+        if self.foreign_kinds { Ok(found.ok()) } else { found.map(Some) }
+    }
+
+    fn resource(&self, selection: &Selection) -> Result<Option<Arc<Resource>>, Diagnostic> {
+        if is_deferred(&selection.kind) { Ok(None) } else { self.tolerating(self.catalog.of_selection(selection)) }
+    }
+
+    fn check(&self, check: &Check) -> Result<(), Diagnostic> {
+        self.resource(&check.selection)?.map_or(Ok(()), |resource| check.validate(&resource))
+    }
+
+    fn step(&self, action: &Action, node: &Node, rejected: bool) -> Result<(), Diagnostic> {
+        for manifest in action.objects().iter().filter(|manifest| !rejected && !is_deferred(manifest.field("/kind"))) {
+            self.tolerating(self.catalog.of_manifest(manifest))?;
+        }
+        for selection in action.targets() {
+            let Some(resource) = self.resource(selection)? else { continue };
+            let place = selection.node.near("resource");
+            let is_node = resource.id.is("", "nodes");
+            match action {
+                Action::Reboot(_) if is_node || resource.id.plural == "hosts" => {
+                    self.machine(selection.name.as_deref(), place)?
+                }
+                Action::Reboot(_) => return Err(place.error("only nodes can be rebooted")),
+                Action::Taint { .. } if !is_node => return Err(place.error("only nodes have taints")),
+                _ if resource.is_read_only() => return Err(place.error(format!("`{}` is read-only", resource.id))),
+                _ => {}
+            }
+            selection.validate(&resource)?;
+        }
+        match action {
+            Action::Expect { check, .. } => self.check(check),
+            Action::Fault(fault) => self.fault(fault, node.near("fault")),
+            Action::Mock(replaced) => {
+                let (node, declared) = (node.near("mock"), self.scenario.mocks.keys().map(String::as_str));
+                match replaced.keys().find(|name| !declared.clone().any(|its| mocks::host(its) == mocks::host(name))) {
+                    Some(name) => {
+                        Err(node.key_error(name, format!("`{name}` is not under `mocks`")).suggest(name, declared))
+                    }
+                    None => validate_mocks(replaced, node),
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn fault(&self, fault: &FaultSpec, node: &Node) -> Result<(), Diagnostic> {
+        self.machine(fault.node.as_deref(), node.near("node"))?;
+        if let Some(word) = &fault.resource {
+            self.tolerating(self.catalog.named(word).map_err(|error| error.at(&node.near("resource").place)))?;
+        }
+        let crashes = matches!(fault.kind, FaultType::Crash | FaultType::CrashBeforeWrite | FaultType::CrashAfterWrite);
+        let components =
+            self.scenario.components.iter().map(|used| used.name()).chain(Cluster::BUILT_IN_COMPONENTS.iter().copied());
+        match fault.component.as_deref() {
+            Some(name) if crashes && !components.clone().any(|its| its == name) => Err(node
+                .near("component")
+                .error(format!("`{name}` is no component, so it cannot crash"))
+                .suggest(name, components)),
+            _ => Ok(()),
+        }
+    }
+
+    fn machine(&self, name: Option<&str>, node: &Node) -> Result<(), Diagnostic> {
+        let Some(name) = name.filter(|name| !is_deferred(name)) else { return Ok(()) };
+        let names = self.scenario.node_names();
+        if names.iter().any(|its| its == name) {
+            return Ok(());
+        }
+        Err(node.error(format!("the cluster has no node `{name}`")).suggest(name, names.iter().map(String::as_str)))
+    }
+}
+
+fn validate_mocks(declared: &Mocks, node: &Node) -> Result<(), Diagnostic> {
+    for (name, rules) in declared {
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c)) {
+            return Err(node.key_error(name, "a mock's name is a host name: small letters, digits and `-`"));
+        }
+        for (rule, written) in rules.iter().zip(node.near(name).items()) {
+            mocks::compile(rule).map(drop).map_err(|cause| written.error(cause))?;
+        }
+    }
+    Ok(())
+}

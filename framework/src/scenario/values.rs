@@ -1,0 +1,157 @@
+//! `$(name)`: values when the file is loaded, and fields of saved objects when a step runs.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use regex::Regex;
+
+use crate::input::{Data, Diagnostic, Node};
+
+/// The most text that references may insert into one scenario, since values that repeat values grow exponentially.
+const MAX_INSERTED: usize = 4 << 20;
+
+const SEGMENT: &str = r#"\.([A-Za-z0-9_-]+)|\[([0-9]+)\]|\['([^']*)'\]|\["([^"]*)"\]"#;
+static SEGMENTS: LazyLock<Regex> = LazyLock::new(|| Regex::new(SEGMENT).expect("a valid pattern"));
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = format!(r"\$\$\(|\$\((?<name>[A-Za-z_][A-Za-z0-9_-]*)(?<path>(?:{SEGMENT})*)\)");
+    Regex::new(&pattern).expect("a valid pattern")
+});
+
+/// What names stand for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scope {
+    known: BTreeMap<String, Node>,
+    /// Names that get their meaning only when a step has run. References to them stay as they are.
+    promised: Vec<String>,
+}
+
+/// Whether `text` still waits for a saved object.
+pub(crate) fn is_deferred(text: &str) -> bool {
+    text.contains("$(") && REFERENCE.captures_iter(text).any(|reference| reference.name("name").is_some())
+}
+
+/// `node` with everything that looks like a reference escaped, so that it reads back as it is.
+pub(crate) fn escaped(node: &Node) -> Node {
+    let data = match &node.data {
+        Data::Text(text) => Data::Text(text.replace("$(", "$$(")),
+        Data::List(items) => Data::List(items.iter().map(escaped).collect()),
+        Data::Map(pairs) => Data::Map(pairs.iter().map(|(key, value)| (escaped(key), escaped(value))).collect()),
+        other => other.clone(),
+    };
+    Node { place: node.place.clone(), data }
+}
+
+struct Pass {
+    /// The last pass turns `$$(` into `$(`.
+    last: bool,
+    inserted: usize,
+}
+
+impl Scope {
+    /// Adds the entries of a `values` map. Each may use those before it.
+    pub(crate) fn extend(&mut self, values: &Node) -> Result<(), Diagnostic> {
+        values.read::<BTreeMap<String, serde::de::IgnoredAny>>()?;
+        for (name, value) in values.entries() {
+            let value = self.insert_values(value)?;
+            self.define(name, value);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn define(&mut self, name: &str, value: Node) {
+        self.known.insert(name.to_owned(), value);
+    }
+
+    pub(crate) fn promise(&mut self, name: &str) {
+        self.known.remove(name);
+        self.promised.push(name.to_owned());
+    }
+
+    /// Takes over what the steps of an included file promised.
+    pub(crate) fn adopt_promises(&mut self, inner: Self) {
+        inner.promised.iter().for_each(|name| self.promise(name));
+    }
+
+    /// Replaces references, and leaves escapes for a later pass.
+    pub(crate) fn insert_values(&self, node: &Node) -> Result<Node, Diagnostic> {
+        self.substitute(node, &mut Pass { last: false, inserted: 0 })
+    }
+
+    /// Replaces references and escapes.
+    pub(crate) fn finish(&self, node: &Node) -> Result<Node, Diagnostic> {
+        self.substitute(node, &mut Pass { last: true, inserted: 0 })
+    }
+
+    fn substitute(&self, node: &Node, pass: &mut Pass) -> Result<Node, Diagnostic> {
+        let data = match &node.data {
+            Data::Text(text) if text.contains("$(") => return self.substitute_text(node, text, pass),
+            Data::List(items) => {
+                Data::List(items.iter().map(|item| self.substitute(item, pass)).collect::<Result<_, _>>()?)
+            }
+            Data::Map(pairs) => {
+                let mut pair = |(key, value): &(Node, Node)| {
+                    let name = Data::Text(self.substitute(key, pass)?.to_text().into_owned());
+                    Ok((Node { place: key.place.clone(), data: name }, self.substitute(value, pass)?))
+                };
+                Data::Map(pairs.iter().map(&mut pair).collect::<Result<_, Diagnostic>>()?)
+            }
+            other => other.clone(),
+        };
+        Ok(Node { place: node.place.clone(), data })
+    }
+
+    fn substitute_text(&self, node: &Node, text: &str, pass: &mut Pass) -> Result<Node, Diagnostic> {
+        let (mut result, mut done) = (String::new(), 0);
+        for reference in REFERENCE.captures_iter(text) {
+            let whole = reference.get_match();
+            result.push_str(&text[done..whole.start()]);
+            done = whole.end();
+            let Some(name) = reference.name("name") else {
+                result.push_str(if pass.last { "$(" } else { "$$(" });
+                continue;
+            };
+            let found = self.look_up(name.as_str(), &reference["path"]).map_err(|error| error.at(&node.place))?;
+            let Some(value) = found else {
+                result.push_str(whole.as_str());
+                continue;
+            };
+            let value = if pass.last { self.substitute(value, pass)? } else { value.clone() };
+            let inserted = value.to_text();
+            pass.inserted += inserted.len();
+            if pass.inserted > MAX_INSERTED {
+                return Err(node.error(format!("references insert more than {} MiB here", MAX_INSERTED >> 20)));
+            }
+            if whole.len() == text.len() {
+                // On its own, a reference keeps its type. A scalar is reported where it is used.
+                let place = if value.text().is_some() { node.place.clone() } else { value.place };
+                return Ok(Node { place, data: value.data });
+            }
+            result.push_str(&inserted);
+        }
+        Ok(Node { place: node.place.clone(), data: Data::Text(result + &text[done..]) })
+    }
+
+    /// `None` for a name that is only promised.
+    fn look_up(&self, name: &str, path: &str) -> Result<Option<&Node>, Diagnostic> {
+        let Some(mut node) = self.known.get(name) else {
+            if self.promised.iter().any(|promised| promised == name) {
+                return Ok(None);
+            }
+            let error =
+                Diagnostic::new(format!("`$({name})` is neither a value nor an object saved by an earlier step"));
+            let names = self.known.keys().chain(&self.promised).map(String::as_str);
+            return Err(match crate::input::nearest(name, names) {
+                Some(near) => error.help(format!("did you mean `{near}`?")),
+                None => error.help(format!("to keep the text as it is, write `$$({name})`")),
+            });
+        };
+        for segment in SEGMENTS.captures_iter(path) {
+            let key = segment.iter().skip(1).flatten().next().map_or("", |key| key.as_str());
+            let item = key.parse().ok().and_then(|index: usize| node.items().get(index));
+            node = node.get(key).or(item).ok_or_else(|| {
+                let error = Diagnostic::new(format!("`$({name}{path})` has no value: there is no `{key}`"));
+                error.suggest(key, node.entries().map(|(key, _)| key))
+            })?;
+        }
+        Ok(Some(node))
+    }
+}

@@ -1,0 +1,117 @@
+//! Wires a control plane, the fakes, the mocks and the journal into one running cluster.
+
+use std::{
+    cell::RefCell,
+    sync::{Arc, Once, OnceLock},
+};
+
+use kubestage_cluster::{Cluster, ClusterConfig, ContainerLogs, Subscription};
+use kubestage_sim::{Clock, Network, Seed, Transport};
+use tracing::{level_filters::LevelFilter, subscriber::DefaultGuard};
+use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt};
+
+use crate::{
+    backend::{self, BackendOptions, ControlPlane, WebhookStalls, Wiring},
+    check::Logs,
+    journal::Journal,
+    mocks::Mocks,
+    outcome::{Cause, Failure},
+    probes::{self, Probes},
+    scenario,
+};
+
+#[derive(Default)]
+pub(crate) struct WorldSpec {
+    pub(crate) backend: BackendOptions,
+    pub(crate) cluster: ClusterConfig,
+    pub(crate) seed: Seed,
+    pub(crate) mocks: scenario::Mocks,
+    /// Whether to keep the journal, which grows with every write.
+    pub(crate) record: bool,
+}
+
+/// A running cluster. The fields drop in order: the fakes stop before their control plane does.
+pub(crate) struct World {
+    _probes: Option<Subscription>,
+    pub(crate) cluster: Cluster,
+    pub(crate) mocks: Mocks,
+    pub(crate) logs: Logs,
+    pub(crate) clock: Clock,
+    pub(crate) transport: Transport,
+    pub(crate) journal: Journal,
+    pub(crate) stalls: WebhookStalls,
+    pub(crate) control_plane: ControlPlane,
+}
+
+impl World {
+    /// Starts the control plane and the fakes. Every machine is off until the cluster is installed.
+    pub(crate) async fn start(spec: WorldSpec, clock: Clock) -> Result<Self, Box<Failure>> {
+        let WorldSpec { backend, mut cluster, seed, mocks, record } = spec;
+        let (network, journal, stalls) = (Network::new(), Journal::new(clock.clone()), WebhookStalls::new(&clock));
+        let machines = Arc::new(OnceLock::new());
+        let wiring = Wiring {
+            clock: clock.clone(),
+            seed,
+            network: network.clone(),
+            journal: record.then(|| journal.clone()),
+            machines: Arc::downgrade(&machines),
+            stalls: stalls.clone(),
+        };
+        let mut control_plane =
+            backend::start(&backend, wiring).await.map_err(|error| Failure::new(Cause::Backend, error))?;
+        let transport = Transport::new(control_plane.service.clone(), &clock, seed);
+        cluster.real_controllers = backend.is_real();
+        let cluster = Cluster::start(cluster, clock.clone(), seed, transport.clone(), network.clone());
+        let cluster = cluster.map_err(|error| Failure::new(Cause::Mistake, error))?;
+        machines.get_or_init(|| cluster.machines().clone());
+        control_plane.machines = machines;
+        let probes = Probes::new(&journal);
+        Ok(Self {
+            mocks: Mocks::start(&mocks, &network, &probes).map_err(|error| Failure::new(Cause::Mistake, error))?,
+            _probes: record.then(|| probes.follow(&cluster)),
+            logs: probes::logs(&cluster),
+            cluster,
+            clock,
+            transport,
+            journal,
+            stalls,
+            control_plane,
+        })
+    }
+}
+
+thread_local! {
+    static PANICS: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+}
+
+/// While this lives, `tracing` events on this thread go to containers' logs, and its panics are noted.
+///
+/// A task that a component spawns is not supervised by its container, so only a hook can see it panic.
+pub(crate) struct Scene {
+    _subscriber: DefaultGuard,
+}
+
+impl Scene {
+    pub(crate) fn enter() -> Self {
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let previous = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |info| {
+                let place =
+                    info.location().map(|place| format!(" at {}:{}", place.file(), place.line())).unwrap_or_default();
+                let text = format!("{}{place}", info.payload_as_str().unwrap_or("a panic without a message"));
+                let _ = PANICS.try_with(|panics| panics.borrow_mut().push(text));
+                previous(info);
+            }));
+        });
+        let echo = EnvFilter::try_from_env("KUBESTAGE_LOG").ok();
+        let echo = echo.map(|filter| tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_filter(filter));
+        let subscriber =
+            tracing_subscriber::registry().with(ContainerLogs::default().with_filter(LevelFilter::INFO)).with(echo);
+        Self { _subscriber: tracing::subscriber::set_default(subscriber) }
+    }
+
+    pub(crate) fn panics(&self) -> Vec<String> {
+        PANICS.with_borrow(Clone::clone)
+    }
+}

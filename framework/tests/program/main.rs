@@ -1,0 +1,24 @@
+//! Tests of the command line. This file is the program under test too, with components that misbehave on purpose.
+
+mod exploring;
+mod failures;
+mod inputs;
+mod language;
+mod misfits;
+mod mistakes;
+mod reports;
+mod support;
+mod widgets;
+
+use std::process::ExitCode;
+
+use kubestage::Stage;
+use libtest_mimic::Arguments;
+
+fn main() -> ExitCode {
+    if std::env::var_os(support::AS_PROGRAM).is_some() {
+        return widgets::all().into_iter().chain(misfits::all()).fold(Stage::new(), Stage::component).main();
+    }
+    let modules = [exploring::tests, failures::tests, inputs::tests, language::tests, mistakes::tests, reports::tests];
+    libtest_mimic::run(&Arguments::from_args(), modules.into_iter().flat_map(|tests| tests()).collect()).exit_code()
+}
