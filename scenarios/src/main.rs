@@ -1,0 +1,18 @@
+//! The `kubestage` program: the framework, with node tuning as a component and the bundled suite.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use include_dir::{Dir, include_dir};
+use kubestage::Stage;
+use kubestage_scenarios::NodeTuning;
+
+static SUITE: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/suite");
+
+fn files(folder: &'static Dir<'static>) -> Vec<(PathBuf, &'static [u8])> {
+    let own = folder.files().map(|file| (file.path().to_owned(), file.contents()));
+    own.chain(folder.dirs().flat_map(files)).collect()
+}
+
+fn main() -> ExitCode {
+    Stage::new().component(NodeTuning).suite(files(&SUITE)).main()
+}

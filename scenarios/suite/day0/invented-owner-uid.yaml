@@ -1,0 +1,38 @@
+name: day0/invented-owner-uid
+description: >-
+  The objects rendered for a profile name it as their owner by a UID that it never gets, so the garbage collector
+  deletes them. With a label in place of the owner reference they stay.
+tags: [day0]
+cluster:
+  release: "4.15.0-rc.0"
+  topology: compact
+  day0: manifests/performance_profile_dpdk.yaml
+  quirks: {webhook-fails-closed: false, duplicate-pool-render: false, no-bootcmd-render: false}
+components: [node-tuning]
+values: {masters: 3}
+steps:
+  - install: {}
+  - expect: {resource: kubeletconfig/performance-dpdk, within: 10m}
+variants:
+  collected:
+    tags: [invented-owner-uid]
+    steps:
+      - expect:
+          resource: kubeletconfig/performance-dpdk
+          matches: {metadata: {ownerReferences: [{kind: PerformanceProfile, name: dpdk}]}}
+        save: config
+      - name: the garbage collector deletes the KubeletConfig
+        expect: {resource: kubeletconfig/performance-dpdk, absent: true, within: 10m}
+      - name: the profile has another UID
+        expect:
+          resource: performanceprofile/dpdk
+          cel: object.metadata.uid != "$(config.metadata.ownerReferences[0].uid)"
+          within: 30m
+      - include: steps/masters-stay-degraded.yaml
+  owned-by-label:
+    cluster: {quirks: {invented-owner-uid: false}}
+    invariants:
+      - never: {resource: writes, matches: {verb: delete, resource: kubeletconfigs}}
+    steps:
+      - include: steps/installs.yaml
+      - include: steps/masters-are-tuned.yaml
