@@ -1,8 +1,10 @@
 //! Development tasks of the kubestage workspace.
 
+mod browser;
 mod codegen;
 mod control_plane;
 mod e2e;
+mod tidy;
 mod workspace;
 
 use clap::Parser;
@@ -11,6 +13,10 @@ use clap::Parser;
 enum Task {
     /// Run the bundled scenarios; takes the options of `kubestage run`.
     E2e(e2e::Args),
+    /// Check the dependency rules, the source files and the links in the docs.
+    Tidy,
+    /// Test report.html in the chromium on PATH.
+    Browser,
     /// Derive the API server's tables from the kube-apiserver on PATH.
     Codegen(codegen::Args),
 }
@@ -18,6 +24,8 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::E2e(args) => e2e::run(&args),
+        Task::Tidy => tidy::run(),
+        Task::Browser => browser::run(),
         Task::Codegen(args) => codegen::run(&args),
     }
 }

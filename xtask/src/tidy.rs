@@ -1,0 +1,146 @@
+//! `cargo xtask tidy`: the house rules of docs/architecture.md that a compiler does not check.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use crate::control_plane::output;
+use crate::workspace;
+
+/// Each crate, and the crates of this workspace that it may depend on.
+const ALLOWED: [(&str, &[&str]); 8] = [
+    ("kubestage-sim", &[]),
+    ("kubestage-openshift", &[]),
+    ("kubestage-apiserver", &["kubestage-sim"]),
+    ("kubestage-cluster", &["kubestage-sim", "kubestage-openshift"]),
+    ("kubestage", &["kubestage-sim", "kubestage-apiserver", "kubestage-cluster", "kubestage-openshift"]),
+    ("kubestage-node-tuning", &["kubestage-openshift"]),
+    ("kubestage-scenarios", &["kubestage", "kubestage-node-tuning", "kubestage-openshift"]),
+    ("xtask", &["kubestage-sim", "kubestage-apiserver"]),
+];
+/// Only a program may choose k8s-openapi's version, as a second choice anywhere breaks a user's build.
+const PROGRAMS: [&str; 3] = ["kubestage-node-tuning", "kubestage-scenarios", "xtask"];
+const MAX_LINES: usize = 600;
+
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: String,
+    dependencies: Vec<Dependency>,
+}
+
+#[derive(Deserialize)]
+struct Dependency {
+    name: String,
+    /// `dev` or `build`.
+    kind: Option<String>,
+    path: Option<String>,
+    features: Vec<String>,
+}
+
+pub fn run() -> Result<()> {
+    let metadata = output(workspace::cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
+    let mut problems: Vec<String> =
+        serde_json::from_str::<Metadata>(&metadata)?.packages.iter().flat_map(dependency_problems).collect();
+    for file in output(Command::new("git").current_dir(workspace::root()).args(["ls-files", "*.rs", "*.md"]))?.lines() {
+        let text = fs::read_to_string(workspace::root().join(file))?;
+        let found = if file.ends_with(".rs") { source_problems(file, &text) } else { broken_links(file, &text) };
+        problems.extend(found.into_iter().map(|problem| format!("{file}: {problem}")));
+    }
+    ensure!(problems.is_empty(), "{}", problems.join("\n"));
+    println!("tidy: no problems");
+    Ok(())
+}
+
+fn dependency_problems(Package { name, dependencies }: &Package) -> Vec<String> {
+    let Some((_, allowed)) = ALLOWED.iter().find(|(its, _)| its == name) else {
+        return vec![format!("{name} has no row in the dependency rules")];
+    };
+    let problem = |dependency: &Dependency| {
+        let chooses_version = dependency.name == "k8s-openapi"
+            && dependency.kind.is_none()
+            && dependency
+                .features
+                .iter()
+                .any(|feature| feature.starts_with("v1_") || ["latest", "earliest"].contains(&&**feature));
+        if dependency.path.is_some() && !allowed.contains(&&*dependency.name) {
+            Some(format!("{name} may not depend on {}", dependency.name))
+        } else {
+            (chooses_version && !PROGRAMS.contains(&&**name))
+                .then(|| format!("{name} may not choose k8s-openapi's version"))
+        }
+    };
+    dependencies.iter().filter_map(problem).collect()
+}
+
+fn source_problems(file: &str, text: &str) -> Vec<String> {
+    let allows = |lint: &str| text.lines().any(|line| line.starts_with("#![allow(") && line.contains(lint));
+    let rules = [
+        (text.lines().count() > MAX_LINES, format!("it has more than {MAX_LINES} lines; split it")),
+        (!text.starts_with("//!"), "it does not start with a `//!` line that says its job".to_owned()),
+        (
+            allows("unsafe_code") && !file.starts_with("emulator/sim/"),
+            "only the sim crate may have unsafe code".to_owned(),
+        ),
+        (allows("dead_code"), "it allows dead code".to_owned()),
+    ];
+    rules.into_iter().filter_map(|(broken, problem)| broken.then_some(problem)).collect()
+}
+
+fn broken_links(file: &str, text: &str) -> Vec<String> {
+    let folder = workspace::root().join(Path::new(file).parent().unwrap_or("".as_ref()));
+    let is_broken = |link: &&str| {
+        let (target, anchor) = link.split_once('#').unwrap_or((link, ""));
+        let page = if target.is_empty() { Ok(text.to_owned()) } else { fs::read_to_string(folder.join(target)) };
+        let slug = |heading: &str| {
+            heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', ','], "")
+        };
+        let has_anchor = |page: String| page.lines().any(|line| line.starts_with('#') && slug(line) == anchor);
+        if anchor.is_empty() { !folder.join(target).exists() } else { !page.is_ok_and(has_anchor) }
+    };
+    let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"));
+    links.filter(is_broken).map(|link| format!("the link to {link} leads nowhere")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dependency_that_points_the_wrong_way_is_reported() {
+        let dependency = |name: &str, path: Option<&str>, features: &[&str]| Dependency {
+            name: name.to_owned(),
+            kind: None,
+            path: path.map(str::to_owned),
+            features: features.iter().map(|it| (*it).to_owned()).collect(),
+        };
+        let dependencies = vec![
+            dependency("kubestage-sim", Some("sim"), &[]),
+            dependency("kubestage-apiserver", Some("apiserver"), &[]),
+            dependency("k8s-openapi", None, &["v1_34"]),
+        ];
+        assert_eq!(
+            dependency_problems(&Package { name: "kubestage-cluster".to_owned(), dependencies }),
+            [
+                "kubestage-cluster may not depend on kubestage-apiserver",
+                "kubestage-cluster may not choose k8s-openapi's version"
+            ]
+        );
+    }
+
+    #[test]
+    fn links_to_missing_pages_and_headings_are_reported() {
+        let page = "# A title\n[a](#a-title) [b](#other) [c](LICENSE) [d](nowhere.md) [e](https://example.com)";
+        assert_eq!(
+            broken_links("README.md", page),
+            ["the link to #other leads nowhere", "the link to nowhere.md leads nowhere"]
+        );
+    }
+}
