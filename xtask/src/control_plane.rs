@@ -57,7 +57,7 @@ pub fn find_program(program: &str) -> Result<PathBuf> {
     }
 }
 
-fn free_port() -> Result<u16> {
+pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 

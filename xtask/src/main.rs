@@ -5,6 +5,8 @@ mod codegen;
 mod control_plane;
 mod e2e;
 mod tidy;
+mod node_tuning;
+mod oc;
 mod workspace;
 
 use clap::Parser;
@@ -19,6 +21,10 @@ enum Task {
     Browser,
     /// Derive the API server's tables from the kube-apiserver on PATH.
     Codegen(codegen::Args),
+    /// Run the node-tuning program against the kube-apiserver on PATH.
+    NodeTuning,
+    /// Roll out a profile and an upgrade with the oc on PATH.
+    Oc,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -27,5 +33,7 @@ fn main() -> anyhow::Result<()> {
         Task::Tidy => tidy::run(),
         Task::Browser => browser::run(),
         Task::Codegen(args) => codegen::run(&args),
+        Task::NodeTuning => node_tuning::run(),
+        Task::Oc => oc::run(),
     }
 }

@@ -1,6 +1,8 @@
 //! The CustomResourceDefinitions of these APIs.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
+};
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
@@ -8,7 +10,7 @@ use crate::{config, machineconfig, operator, performance, tuned};
 
 /// The CRDs that every OpenShift cluster has, whichever operators run on it.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![
+    let crds = [
         optional_spec(config::ClusterOperator::crd()),
         config::ClusterVersion::crd(),
         optional_spec(config::FeatureGate::crd()),
@@ -20,28 +22,49 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         optional_spec(machineconfig::MachineConfig::crd()),
         machineconfig::MachineConfigPool::crd(),
         optional_spec(operator::KubeScheduler::crd()),
-    ]
+    ];
+    crds.map(without_null_choices).into()
 }
 
 /// The CRDs that the node tuning operator installs.
 pub fn node_tuning_crds() -> Vec<CustomResourceDefinition> {
-    vec![
+    let crds = [
         performance::PerformanceProfile::crd(),
         optional_spec(tuned::Profile::crd()),
         optional_spec(tuned::Tuned::crd()),
-    ]
+    ];
+    crds.map(without_null_choices).into()
 }
 
 /// Lets a manifest leave `spec` out. The server fills in `{}`, because the Rust types need one.
 fn optional_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
-    let schemas = crd.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut());
-    for schema in schemas {
+    for schema in schemas(&mut crd) {
         schema.required = None;
         if let Some(spec) = schema.properties.as_mut().and_then(|properties| properties.get_mut("spec")) {
             spec.default = Some(JSON(serde_json::json!({})));
         }
     }
     crd
+}
+
+/// An optional enum is derived with `null` among its choices, which kubectl's own validation refuses.
+fn without_null_choices(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    fn visit(schema: &mut JSONSchemaProps) {
+        if let Some(choices) = &mut schema.enum_ {
+            choices.retain(|choice| !choice.0.is_null());
+            schema.nullable = None;
+        }
+        schema.properties.iter_mut().flat_map(|properties| properties.values_mut()).for_each(visit);
+        if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+            visit(item);
+        }
+    }
+    schemas(&mut crd).for_each(visit);
+    crd
+}
+
+fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
+    crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
 }
 
 /// The schema of an embedded document, which its consumer validates.

@@ -92,7 +92,8 @@ fn read_objects(path: &Path) -> Result<Vec<Value>> {
             Value::Array(items) => pending.extend(items.drain(..).rev()),
             Value::Object(fields) if is_list && fields.contains_key("items") => pending.extend(fields.remove("items")),
             Value::Object(fields) if fields.contains_key("kind") => objects.push(document),
-            _ => bail!("a document has no kind, so it is not a Kubernetes object"),
+            Value::Object(fields) if fields.contains_key("spec") => bail!("an object has no kind"),
+            _ => tracing::warn!("{}: skipping a document that is not a Kubernetes object", path.display()),
         }
     }
     Ok(objects)

@@ -1,0 +1,142 @@
+//! `cargo xtask oc`: types an administrator's commands at `kubestage serve`, with the real `oc`.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::control_plane::{Background, eventually, find_program, output};
+use crate::workspace;
+
+const GATE: &str = "Upgradeable=False
+
+  Reason: Policy_PolicyFieldSpecified
+  Message: Cluster operator kube-scheduler should not be upgraded between minor versions: PolicyUpgradeable: \
+deprecated scheduler.policy field is set, and it is to be removed in the next release
+";
+
+pub fn run() -> Result<()> {
+    find_program("oc")?;
+    let program = workspace::build("kubestage")?;
+    profile_rolls_out(&program).context("rolling out a performance profile")?;
+    policy_blocks_upgrade(&program).context("the scheduler policy's upgrade gate")
+}
+
+fn profile_rolls_out(program: &Path) -> Result<()> {
+    let cluster = Served::start(program, &["--release=4.15.2", "--component=node-tuning", "--speed=200"])?;
+    let manifest =
+        |name: &str| workspace::root().join("scenarios/suite/tuning/manifests").join(name).display().to_string();
+    let (pools, nodes) = (cluster.watch("mcp")?, cluster.watch("nodes")?);
+    cluster.oc(&["apply", "-f", &manifest("cnf-pool.yaml")])?;
+    cluster.oc(&["label", "node", "worker-0", "node-role.kubernetes.io/worker-cnf="])?;
+    cluster.oc(&["apply", "-f", &manifest("cnf-profile.yaml")])?;
+    cluster.await_output(&["get", "node", "worker-0", "-o=jsonpath=cpu={.status.allocatable.cpu};"], "cpu=2;")?;
+    cluster.oc(&["wait", "mcp", "--all", "--for=condition=Updated", "--timeout=60s"])?;
+
+    // UPDATED, UPDATING and DEGRADED, then the counts of all, ready, updated and degraded machines.
+    pools.shows(
+        "master",
+        2..9,
+        &["True False False 3 3 3 0", "False True False 3 1 1 0", "True False False 3 3 3 0"],
+    )?;
+    pools.shows("worker-cnf", 2..9, &["False True False 1 0 0 0", "True False False 1 1 1 0"])?;
+    nodes.shows("worker-0", 1..2, &["Ready", "Ready,SchedulingDisabled", "NotReady,SchedulingDisabled", "Ready"])?;
+    println!("ok: oc get mcp -w and oc get nodes -w follow a profile's rollout");
+    Ok(())
+}
+
+/// The commands of <https://bugzilla.redhat.com/show_bug.cgi?id=2037665#c21>, and then the upgrade.
+fn policy_blocks_upgrade(program: &Path) -> Result<()> {
+    let cluster = Served::start(program, &["--release=4.9.19", "--speed=500"])?;
+    let is_clear = || {
+        let shown = cluster.oc(&["adm", "upgrade"])?;
+        ensure!(shown.starts_with("Cluster version is 4.9.19\n") && !shown.contains("Upgradeable"), "{shown}");
+        Ok(())
+    };
+    let set_policy = |name: &str| {
+        let patch = format!(r#"{{"spec":{{"policy":{{"name":"{name}"}}}}}}"#);
+        cluster.oc(&["patch", "Scheduler", "cluster", "--type=merge", "-p", &patch])
+    };
+    is_clear()?;
+    let policy = r#"{"kind": "Policy", "apiVersion": "v1", "predicates": [{"name": "GeneralPredicates"}]}"#;
+    fs::write(cluster.folder.path().join("policy.cfg"), policy)?;
+    cluster.oc(&["create", "configmap", "-n", "openshift-config", "--from-file=policy.cfg", "scheduler-policy"])?;
+    set_policy("scheduler-policy")?;
+    cluster.await_output(&["adm", "upgrade"], GATE)?;
+    set_policy("")?;
+    eventually("the gate to lift", is_clear)?;
+
+    cluster.oc(&["adm", "upgrade", "--to", "4.10.0"])?;
+    cluster.await_output(&["get", "clusterversion"], "Cluster version is 4.10.0")?;
+    cluster.await_output(&["version"], "Server Version: 4.10.0")?;
+    println!("ok: oc adm upgrade shows the gate, loses it again, and reaches 4.10");
+    Ok(())
+}
+
+/// A served cluster of the standard topology.
+struct Served {
+    _server: Background,
+    folder: TempDir,
+}
+
+impl Served {
+    fn start(program: &Path, options: &[&str]) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let (kubeconfig, log) = (folder.path().join("kubeconfig"), folder.path().join("serve.log"));
+        let mut serve = Command::new(program);
+        serve.args(["serve", "--topology=standard", "--kubeconfig"]).arg(&kubeconfig).args(options);
+        let server = Background::start(&mut serve, &log)?;
+        eventually("the kubeconfig", || {
+            fs::metadata(&kubeconfig).with_context(|| fs::read_to_string(&log).unwrap_or_default())
+        })?;
+        Ok(Self { _server: server, folder })
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new("oc");
+        command.current_dir(&self.folder).args(["--kubeconfig=kubeconfig", "--cache-dir=cache"]).args(args);
+        command
+    }
+
+    fn oc(&self, args: &[&str]) -> Result<String> {
+        output(&mut self.command(args))
+    }
+
+    fn await_output(&self, args: &[&str], expected: &str) -> Result<()> {
+        eventually(&format!("`oc {}` to print {expected:?}", args.join(" ")), || {
+            let shown = self.oc(args)?;
+            ensure!(shown.contains(expected), "it printed:\n{shown}");
+            Ok(())
+        })
+    }
+
+    /// Returns once the watch has printed its first list.
+    fn watch(&self, resource: &str) -> Result<Watch> {
+        let log = self.folder.path().join(format!("{resource}.log"));
+        let watch = Watch { _process: Background::start(&mut self.command(&["get", resource, "-w"]), &log)?, log };
+        watch.shows("NAME", 0..1, &["NAME"])?;
+        Ok(watch)
+    }
+}
+
+struct Watch {
+    _process: Background,
+    log: std::path::PathBuf,
+}
+
+impl Watch {
+    /// Waits until the rows of `name` have had each of these values in `columns`, in order.
+    fn shows(&self, name: &str, columns: std::ops::Range<usize>, expected: &[&str]) -> Result<()> {
+        eventually(&format!("{name} to go through {expected:?}"), || {
+            let text = fs::read_to_string(&self.log)?;
+            let rows = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+            let mut seen = rows
+                .filter(|row| row.first() == Some(&name))
+                .filter_map(|row| Some(row.get(columns.clone())?.join(" ")));
+            ensure!(expected.iter().all(|value| seen.any(|found| found == *value)), "the watch printed:\n{text}");
+            Ok(())
+        })
+    }
+}
