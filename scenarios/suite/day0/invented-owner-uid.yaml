@@ -21,14 +21,21 @@ variants:
           resource: kubeletconfig/performance-dpdk
           matches: {metadata: {ownerReferences: [{kind: PerformanceProfile, name: dpdk}]}}
         save: config
-      - name: the garbage collector deletes the KubeletConfig
-        expect: {resource: kubeletconfig/performance-dpdk, absent: true, within: 10m}
+      - expect: {resource: kubeletconfig/performance-dpdk, absent: true, within: 10m}
+      - name: it was the garbage collector
+        expect:
+          resource: writes/performance-dpdk
+          where: {matches: {verb: delete, kind: KubeletConfig, author: {regex: garbage-collector}}}
       - name: the profile has another UID
         expect:
           resource: performanceprofile/dpdk
           cel: object.metadata.uid != "$(config.metadata.ownerReferences[0].uid)"
           within: 30m
-      - include: steps/masters-stay-degraded.yaml
+      - name: the masters booted on a config that lacks its inputs
+        expect:
+          resource: mcp/master
+          conditions: {NodeDegraded: {status: "True", message: {regex: 'rendered-master-[0-9a-f]{32}\\?" not found'}}}
+          within: 30m
   owned-by-label:
     cluster: {quirks: {invented-owner-uid: false}}
     invariants:
