@@ -61,6 +61,7 @@ fn text(plan: &Plan, real_time_name: &str) -> Result<String, Error> {
     conf.section("main").set("summary", "Low latency on the isolated CPUs");
     conf.set("include", &format!("openshift-node,cpu-partitioning{if_real_time}"));
     conf.section("variables").set("isolated_cores", &spec.cpu.isolated);
+    conf.set("not_isolated_cores_expanded", "${f:cpulist_invert:${isolated_cores_expanded}}");
 
     conf.section("cpu");
     if plan.hints.per_pod_power_management == Some(true) {

@@ -99,6 +99,8 @@ impl Operator {
         let (available, rolled_out) = self.rollout();
         let mut updated = (*found).clone();
         let status = updated.status.get_or_insert_default();
+        // Replacing the only agent of a single node is part of an upgrade, and no outage.
+        let available = available || status.version(OPERAND).is_some_and(|running| running != version);
         if rolled_out || tally.is_none() {
             status.set_version("operator", version);
         }

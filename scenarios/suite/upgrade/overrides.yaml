@@ -1,0 +1,30 @@
+name: upgrade/overrides
+description: An unmanaged object blocks even a z-stream update. From 4.11 a refusal leaves the cluster's own status alone.
+tags: [upgrade]
+cluster: {release: "4.15.0", topology: sno}
+components: [node-tuning]
+values: {version: 4.15.2}
+invariants:
+  - never: {resource: clusterversion/version, conditions: {Failing: "True"}}
+steps:
+  - patch:
+      resource: clusterversion/version
+      with:
+        spec:
+          overrides:
+            - {group: "", kind: Service, namespace: openshift-cluster-node-tuning-operator, name: performance-addon-operator-service, unmanaged: true}
+  - expect: {resource: clusterversion/version, conditions: {Upgradeable: {status: "False", reason: ClusterVersionOverridesSet}}}
+  - upgrade: $(version)
+  - expect:
+      resource: clusterversion/version
+      conditions: {ReleaseAccepted: {status: "False", reason: PreconditionChecks}, Progressing: "False"}
+      matches: {status: {desired: {version: 4.15.0}}}
+      for: 10m
+  - delete: {resource: service/performance-addon-operator-service, namespace: openshift-cluster-node-tuning-operator}
+  - upgrade: {to: $(version), force: true}
+  - include: steps/completes.yaml
+  - expect:
+      resource: clusterversion/version
+      matches: {status: {history: [{version: 4.15.2, verified: false, acceptedRisks: {regex: ClusterVersionOverridesSet}}]}}
+  - name: the update left the unmanaged object alone
+    expect: {resource: services, namespace: openshift-cluster-node-tuning-operator, absent: true, for: 1m}

@@ -1,0 +1,3 @@
+# A new revision reaches all three masters.
+- expect: {resource: co/kube-scheduler, conditions: {Progressing: "True"}}
+- expect: {resource: co/kube-scheduler, conditions: {Progressing: "False"}, within: 15m}

@@ -1,0 +1,2 @@
+- apply: ../manifests/scheduler-policy.yaml
+- patch: {resource: scheduler/cluster, with: {spec: {policy: {name: scheduler-policy}}}}
