@@ -19,6 +19,9 @@ struct Case {
     pods: Vec<Arc<Pod>>,
     pod: Arc<Pod>,
     expect: Verdict,
+    /// Other nodes may fit as well, and the real scheduler breaks ties at random.
+    #[serde(default)]
+    tied: bool,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -40,7 +43,14 @@ fn play(case: &Case, version: Version) -> Verdict {
             planner.cache.place(Tenant::new(pod.clone()), node);
         }
     }
-    match planner.decide(&Candidate { tenant: Tenant::new(case.pod.clone()), volumes: Ok(Vec::new()), version }) {
+    let candidate = Candidate { tenant: Tenant::new(case.pod.clone()), volumes: Ok(Vec::new()), version };
+    // A nominated node is taken if the pod fits there.
+    if let Verdict::Node(node) = &case.expect
+        && case.tied
+    {
+        planner.cache.nominate(&case.pod.key(), Some((node, candidate.tenant.clone())));
+    }
+    match planner.decide(&candidate) {
         Decision::Bind(node) => Verdict::Node(node),
         Decision::Refuse { message, .. } => Verdict::Message(message),
     }

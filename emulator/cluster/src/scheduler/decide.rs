@@ -50,6 +50,10 @@ impl Planner {
             _ => None,
         };
         if let Some(why) = hopeless {
+            if version.0 >= 34 {
+                // The plugin for resource claims misses its state, as its prefilter never ran, and its error is the tail.
+                return Decision::Refuse { message: wording::sentence(nodes, why) + " not found", preemption: None };
+            }
             return self.refuse(candidate, wording::sentence(nodes, why), Vec::new());
         }
 

@@ -40,12 +40,16 @@ impl<'a> Filters<'a> {
     /// Empty if the pod fits.
     pub fn check(&self, site: Site<'_>) -> Vec<Reason> {
         type Filter<'a> = fn(&Filters<'a>, Site<'_>) -> Vec<Reason>;
-        let order: [Filter<'a>; 6] = if self.candidate.version.0 >= 20 {
-            [Self::cordon, Self::taints, Self::node_affinity, Self::ports, Self::resources, Self::neighbours]
+        let minor = self.candidate.version.0;
+        let first: [Filter<'a>; 5] = if minor >= 20 {
+            [Self::cordon, Self::taints, Self::node_affinity, Self::ports, Self::resources]
         } else {
-            [Self::cordon, Self::resources, Self::ports, Self::node_affinity, Self::taints, Self::neighbours]
+            [Self::cordon, Self::resources, Self::ports, Self::node_affinity, Self::taints]
         };
-        order.iter().map(|filter| filter(self, site)).find(|reasons| !reasons.is_empty()).unwrap_or_default()
+        let filters = first.into_iter().chain([Self::volumes, Self::spread, Self::pod_affinity]);
+        let mut verdicts = filters.map(|filter| filter(self, site));
+        // Kubernetes 1.24 alone goes on after a failure.
+        if minor == 24 { verdicts.flatten().collect() } else { verdicts.find(|reasons| !reasons.is_empty()).unwrap_or_default() }
     }
 
     fn cordon(&self, site: Site<'_>) -> Vec<Reason> {
@@ -95,16 +99,28 @@ impl<'a> Filters<'a> {
                 beyond_allocatable: shortage.requested > shortage.capacity,
             }
         });
-        (pods >= site.room.most_pods).then_some(Reason::TooManyPods).into_iter().chain(shortages).collect()
+        let mut reasons: Vec<_> = (pods >= site.room.most_pods).then_some(Reason::TooManyPods).into_iter().chain(shortages).collect();
+        // Before 1.27, a pod that asked for anything was also refused for what it did not ask for and was overdrawn.
+        let request = &self.candidate.tenant.request;
+        if self.candidate.version.0 < 27 && request.iter().any(|(_, amount)| amount > 0) {
+            let overdrawn = |name: &&str| request.get(name) == 0 && used.get(name) > site.room.allocatable.get(name);
+            let names = ["cpu", "memory", "ephemeral-storage"].into_iter().filter(overdrawn);
+            reasons.extend(names.map(|name| Reason::Insufficient { resource: name.to_owned(), beyond_allocatable: false }));
+        }
+        reasons
     }
 
-    fn neighbours(&self, site: Site<'_>) -> Vec<Reason> {
+    fn volumes(&self, site: Site<'_>) -> Vec<Reason> {
         let reachable = self.candidate.volumes.iter().flatten().all(|from| placement::selects(from, site.node));
-        let reason = (!reachable)
-            .then_some(Reason::VolumeAffinity)
-            .or_else(|| self.spreads.iter().find_map(|spread| spread.check(site.node)))
-            .or_else(|| self.affinity.check(site.node));
-        Vec::from_iter(reason)
+        Vec::from_iter((!reachable).then_some(Reason::VolumeAffinity))
+    }
+
+    fn spread(&self, site: Site<'_>) -> Vec<Reason> {
+        Vec::from_iter(self.spreads.iter().find_map(|spread| spread.check(site.node)))
+    }
+
+    fn pod_affinity(&self, site: Site<'_>) -> Vec<Reason> {
+        Vec::from_iter(self.affinity.check(site.node))
     }
 }
 

@@ -1,0 +1,30 @@
+name: nodes/concurrent-numa-with-profile
+description: The same race on a node that the tuning operator has set up from a PerformanceProfile.
+tags: [nodes, numa, tuning]
+cluster:
+  release: "4.15"
+  nodes: [{role: master}, {role: worker, hardware: {cpus: 8, numaNodes: 2}}]
+components: [node-tuning]
+steps:
+  - apply:
+      apiVersion: performance.openshift.io/v2
+      kind: PerformanceProfile
+      metadata: {name: numa}
+      spec:
+        cpu: {reserved: "0", isolated: 1-7}
+        numa: {topologyPolicy: single-numa-node}
+        nodeSelector: {node-role.kubernetes.io/worker: ""}
+  - expect: {resource: hosts/worker-0, matches: {power: Running, isolatedCpus: 1-7}, within: 1h}
+  - expect: {resource: mcp/worker, conditions: {Updated: "True"}, within: 30m}
+  - expect: {resource: node/worker-0, matches: {status: {allocatable: {cpu: "7"}}}, for: 1m}
+variants:
+  with-the-old-kubelet:
+    tags: [late-cpu-allocation]
+    cluster: {quirks: {late-cpu-allocation: true}}
+    steps:
+      - include: steps/one-pod-spills.yaml
+  as-released:
+    invariants:
+      - always: {resource: podresources, cel: "object.containers.all(c, c.numaNodes == c.memoryNumaNodes)"}
+    steps:
+      - include: steps/aligned-or-refused.yaml

@@ -1,0 +1,4 @@
+- expect: {resource: job/rvmc, conditions: {Complete: "True"}}
+- expect: {resource: pods, count: 1, matches: {spec: {nodeName: {regex: ^master-}}, status: {phase: Succeeded}}}
+- expect: {resource: requests, count: 2, matches: {mock: bmc, status: 204}}
+- expect: {resource: requests, where: {matches: {json: {ResetType: "On"}}}, count: 1}
