@@ -36,6 +36,10 @@ impl<'a> Path<'a> {
         Self { parent: Some(self), step: Step::Index(index) }
     }
 
+    pub(crate) fn parent(&self) -> &'a Self {
+        self.parent.unwrap_or(&Path::ROOT)
+    }
+
     pub(crate) fn is_root(&self) -> bool {
         self.parent.is_none()
     }

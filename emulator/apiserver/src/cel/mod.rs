@@ -13,6 +13,7 @@
 //! The `cel` crate parses. Evaluation is done here, straight on the JSON: it has to follow a schema's
 //! types, visit maps in a fixed order, and fail with Kubernetes' messages.
 
+pub(crate) mod check;
 mod eval;
 mod kubernetes;
 mod library;
@@ -56,8 +57,9 @@ pub struct Expression(Arc<(IdedExpr, SourceInfo)>);
 impl Expression {
     /// Parses `source`, and checks that it uses only known functions and these `variables`.
     pub fn compile(source: &str, variables: &[&str]) -> Result<Self, Error> {
-        let _ = variables;
-        Self::parse(source)
+        let expression = Self::parse(source)?;
+        check::check(&expression, &variables.iter().map(|name| (*name, check::Type::Dyn)).collect::<Vec<_>>())?;
+        Ok(expression)
     }
 
     pub(crate) fn parse(source: &str) -> Result<Self, Error> {

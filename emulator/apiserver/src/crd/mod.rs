@@ -1,8 +1,10 @@
 //! Custom resources: a definition as the server uses it to serve them.
 
 mod controller;
+pub(crate) mod definition;
 pub(crate) mod formats;
 mod rules;
+mod schemas;
 mod values;
 
 use std::sync::{Arc, OnceLock};

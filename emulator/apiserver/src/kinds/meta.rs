@@ -8,7 +8,7 @@ use crate::names;
 use crate::registry::Resource;
 
 const ANNOTATION_BYTES: usize = 256 << 10;
-const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
+pub(super) const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
 
 pub(crate) fn validate(meta: &Field, resource: &Resource, old: Option<&Value>) {
     let rule = resource.rules.name;

@@ -4,6 +4,7 @@ pub(crate) mod defaults;
 pub(crate) mod meta;
 mod prepare;
 pub(crate) mod service;
+pub(crate) mod validate;
 pub(crate) mod versions;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use kubestage_sim::Quantity;
 use serde_json::Value;
 
+use self::validate::{batch, cluster, config, network, pod, policy, storage, webhooks, workloads};
 use crate::crd;
 use crate::field::Field;
 use crate::json::Json;
@@ -107,47 +109,90 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             returns_deleted: true,
             prepare: prepare::pod,
             prepare_status: prepare::pod_status,
+            validate: pod::pod,
+            validate_status: pod::status,
             ..WITH_SPEC
         },
-        "PodTemplate" => Rules { generation: &["template"], ..RETURNED },
-        "ReplicationController" => Rules { fields: &["status.replicas"], orphans_by_default: true, ..WITH_SPEC },
+        "PodTemplate" => Rules { generation: &["template"], validate: pod::template, ..RETURNED },
+        "ReplicationController" => Rules {
+            fields: &["status.replicas"],
+            orphans_by_default: true,
+            validate: workloads::replication_controller,
+            validate_status: workloads::status,
+            ..WITH_SPEC
+        },
         "Deployment" => Rules {
             generation: &["spec", "metadata.annotations"],
             status_keeps: &["spec", "metadata.labels"],
             status_ignores: &["spec", "metadata.labels"],
+            validate: workloads::deployment,
+            validate_status: workloads::status,
             ..PLAIN
         },
-        "ReplicaSet" => Rules { fields: &["status.replicas"], ..WITH_SPEC },
-        "DaemonSet" => Rules { prepare: prepare::daemon_set, ..WITH_SPEC },
-        "StatefulSet" => Rules { name: names::dns_label, ..WITH_SPEC },
-        "ControllerRevision" => Rules { ..PLAIN },
+        "ReplicaSet" => Rules {
+            fields: &["status.replicas"],
+            validate: workloads::replica_set,
+            validate_status: workloads::status,
+            ..WITH_SPEC
+        },
+        "DaemonSet" => Rules {
+            prepare: prepare::daemon_set,
+            validate: workloads::daemon_set,
+            validate_status: workloads::status,
+            ..WITH_SPEC
+        },
+        "StatefulSet" => Rules {
+            name: names::dns_label,
+            validate: workloads::stateful_set,
+            validate_status: workloads::status,
+            ..WITH_SPEC
+        },
+        "ControllerRevision" => Rules { validate: workloads::controller_revision, ..PLAIN },
         "Job" => Rules {
             fields: &["status.successful: status.succeeded|=0"],
             orphans_by_default: true,
             prepare: prepare::job,
+            validate: batch::job,
+            validate_status: batch::job_status,
             ..WITH_SPEC
         },
-        "CronJob" => Rules { ..WITH_SPEC },
-        "HorizontalPodAutoscaler" => Rules { ..PLAIN },
-        "PodDisruptionBudget" => Rules { name: names::path_segment, update_needs_version: true, ..WITH_SPEC },
-        "Namespace" => {
-            Rules { name: names::dns_label, fields: &["status.phase"], prepare: prepare::namespace, ..PLAIN }
-        }
-        "Node" => {
-            Rules { fields: &["spec.unschedulable: spec.unschedulable|=false"], created_with_status: true, ..PLAIN }
-        }
-        "ConfigMap" => Rules { ..PLAIN },
-        "Secret" => Rules { fields: &["type"], ..PLAIN },
+        "CronJob" => Rules { validate: batch::cron_job, ..WITH_SPEC },
+        "HorizontalPodAutoscaler" => Rules { validate: workloads::autoscaler, ..PLAIN },
+        "PodDisruptionBudget" => Rules {
+            name: names::path_segment,
+            update_needs_version: true,
+            validate: workloads::disruption_budget,
+            validate_status: workloads::disruption_budget_status,
+            ..WITH_SPEC
+        },
+        "Namespace" => Rules {
+            name: names::dns_label,
+            fields: &["status.phase"],
+            prepare: prepare::namespace,
+            validate: cluster::namespace,
+            validate_status: cluster::namespace_status,
+            ..PLAIN
+        },
+        "Node" => Rules {
+            fields: &["spec.unschedulable: spec.unschedulable|=false"],
+            created_with_status: true,
+            validate: cluster::node,
+            validate_status: cluster::node_status,
+            ..PLAIN
+        },
+        "ConfigMap" => Rules { validate: config::config_map, ..PLAIN },
+        "Secret" => Rules { fields: &["type"], validate: config::secret, ..PLAIN },
         "ServiceAccount" => Rules { prepare: prepare::service_account, ..RETURNED },
-        "LimitRange" => Rules { create_on_update: true, ..PLAIN },
-        "ResourceQuota" => Rules { ..RETURNED },
+        "LimitRange" => Rules { create_on_update: true, validate: config::limit_range, ..PLAIN },
+        "ResourceQuota" => Rules { validate: config::quota, ..RETURNED },
         "Event" => Rules {
             name: if api_version == "v1" { names::path_segment } else { names::dns_subdomain },
             fields: if api_version == "v1" { versions::CORE_EVENT_FIELDS } else { versions::EVENT_FIELDS },
             create_on_update: true,
+            validate: config::event,
             ..PLAIN
         },
-        "Lease" => Rules { create_on_update: true, ..VERSIONED },
+        "Lease" => Rules { create_on_update: true, validate: config::lease, ..VERSIONED },
         "Service" => Rules {
             name: names::dns_1035_label,
             fields: &["spec.clusterIP", "spec.type"],
@@ -155,38 +200,51 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             prepare: service::prepare,
             collides: service::collides,
             after_write: service::record_address,
+            validate: network::service,
+            validate_status: network::service_status,
             ..RETURNED
         },
-        "Endpoints" => Rules { create_on_update: true, ..PLAIN },
-        "EndpointSlice" => Rules { generation: &[EVERYTHING, "metadata.labels"], ..PLAIN },
-        "Ingress" => Rules { ..WITH_SPEC },
-        "IngressClass" => Rules { ..WITH_SPEC },
-        "NetworkPolicy" => Rules { ..WITH_SPEC },
+        "Endpoints" => Rules { create_on_update: true, validate: network::endpoints, ..PLAIN },
+        "EndpointSlice" => {
+            Rules { generation: &[EVERYTHING, "metadata.labels"], validate: network::endpoint_slice, ..PLAIN }
+        }
+        "Ingress" => Rules { validate: network::ingress, ..WITH_SPEC },
+        "IngressClass" => Rules { validate: network::ingress_class, ..WITH_SPEC },
+        "NetworkPolicy" => Rules { validate: network::network_policy, ..WITH_SPEC },
         "IPAddress" => Rules { name: names::ip, ..PLAIN },
-        "PersistentVolume" => Rules { prepare: prepare::volume, prepare_status: prepare::volume_status, ..RETURNED },
-        "PersistentVolumeClaim" => Rules { prepare: prepare::claim, ..RETURNED },
-        "StorageClass" => Rules { ..RETURNED },
+        "PersistentVolume" => Rules {
+            prepare: prepare::volume,
+            prepare_status: prepare::volume_status,
+            validate: storage::volume,
+            ..RETURNED
+        },
+        "PersistentVolumeClaim" => Rules { prepare: prepare::claim, validate: storage::claim, ..RETURNED },
+        "StorageClass" => Rules { validate: storage::class, ..RETURNED },
         "CSIDriver" => Rules { update_needs_version: true, ..RETURNED },
         "CSINode" | "VolumeAttachment" => Rules { update_needs_version: true, ..RETURNED },
         "VolumeAttributesClass" | "ResourceClaim" | "ResourceClaimTemplate" => RETURNED,
         "DeviceClass" => Rules { returns_deleted: true, ..WITH_SPEC },
         "ResourceSlice" => Rules { fields: &["spec.nodeName", "spec.driver"], returns_deleted: true, ..WITH_SPEC },
-        "Role" | "ClusterRole" => Rules { ..RBAC },
-        "RoleBinding" | "ClusterRoleBinding" => Rules { ..RBAC },
-        "PriorityClass" => Rules { generation: &["value"], ..PLAIN },
-        "RuntimeClass" => Rules { create_on_update: true, ..VERSIONED },
+        "Role" | "ClusterRole" => Rules { validate: policy::role, ..RBAC },
+        "RoleBinding" | "ClusterRoleBinding" => Rules { validate: policy::binding, ..RBAC },
+        "PriorityClass" => Rules { generation: &["value"], validate: cluster::priority_class, ..PLAIN },
+        "RuntimeClass" => Rules { create_on_update: true, validate: cluster::runtime_class, ..VERSIONED },
         "CertificateSigningRequest" => Rules {
             name: names::path_segment,
             fields: &["spec.signerName"],
             prepare: prepare::signing_request,
             prepare_status: prepare::signing_status,
+            validate: policy::signing_request,
+            validate_status: policy::signing_status,
             ..PLAIN
         },
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
-            Rules { generation: &["webhooks"], ..VERSIONED }
+            Rules { generation: &["webhooks"], validate: webhooks::configuration, ..VERSIONED }
         }
-        "ValidatingAdmissionPolicy" => Rules { update_needs_version: true, ..STATUS_ONLY },
-        "ValidatingAdmissionPolicyBinding" => Rules { update_needs_version: true, ..WITH_SPEC },
+        "ValidatingAdmissionPolicy" => Rules { update_needs_version: true, validate: webhooks::policy, ..STATUS_ONLY },
+        "ValidatingAdmissionPolicyBinding" => {
+            Rules { update_needs_version: true, validate: webhooks::policy_binding, ..WITH_SPEC }
+        }
         "FlowSchema" | "PriorityLevelConfiguration" => STATUS_ONLY,
         "APIService" => Rules {
             name: names::path_segment,
@@ -199,6 +257,8 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             update_needs_version: true,
             prepare: crd::prepare,
             after_write: crd::definition_written,
+            validate: crd::definition::validate,
+            validate_status: crd::definition::stored_versions,
             ..STATUS_ONLY
         },
         _ => PLAIN,

@@ -91,9 +91,12 @@ impl Call<'_> {
             (None, Some(old)) if matches!(self.subresource, "status" | "approval") => {
                 (rules.validate_status)(&object, old)
             }
+            (None, Some(old)) if matches!(self.subresource, "ephemeralcontainers" | "resize") => {
+                kinds::validate::pod::pod_part(&object, old);
+            }
             (None, _) => (rules.validate)(&object, old),
         }
-        kind.subject(value.name()).check(&report.errors.take())?;
+        self.resource.storage_kind().subject(value.name()).check(&report.errors.take())?;
         self.warnings.lock().append(&mut report.warnings.take());
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The Table view: the columns that `kubectl get` prints.
 
 mod builtin;
+mod pod;
 
 use std::sync::Arc;
 
