@@ -41,7 +41,7 @@ impl Component for Multus {
                             "containers": [{
                                 "name": "kube-multus",
                                 "image": format!("{IMAGE}:1"),
-                                "resources": {"requests": {"cpu": "10m", "memory": "65Mi"}},
+                                "resources": {"requests": {"memory": "65Mi"}},
                             }],
                         },
                     },

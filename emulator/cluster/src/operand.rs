@@ -140,7 +140,7 @@ impl Workload {
     }
 
     fn manifest(&self, kind: &str, release: &Release, priority: &str) -> Value {
-        let resources = json!({"requests": {"cpu": "20m", "memory": "50Mi"}});
+        let resources = json!({"requests": {"memory": "50Mi"}});
         let pod = json!({
             "nodeSelector": {Machine::LABEL: "true"},
             "priorityClassName": priority,

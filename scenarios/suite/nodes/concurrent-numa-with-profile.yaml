@@ -27,4 +27,6 @@ variants:
     invariants:
       - always: {resource: podresources, cel: "object.containers.all(c, c.numaNodes == c.memoryNumaNodes)"}
     steps:
-      - include: steps/aligned-or-refused.yaml
+      - create: manifests/two-cpus.yaml
+        copies: 3
+      - expect: {resource: podresources, count: 3, cel: "size(object.numaNodes) == 1", for: 1m}

@@ -45,7 +45,18 @@ variants:
     invariants:
       - always: {resource: podresources, cel: "size(object.numaNodes) == 1"}
     steps:
-      - include: steps/aligned-or-refused.yaml
+      - create: manifests/two-cpus.yaml
+        copies: 2
+      - expect: {resource: podresources, count: 2, for: 1m}
+      - name: three CPUs are left, but not on one node
+        create: manifests/three-cpus.yaml
+      - expect:
+          resource: pod/wide
+          matches:
+            status:
+              phase: Failed
+              reason: TopologyAffinityError
+              message: Pod Resources cannot be allocated with Topology locality
   fixed-with-devices:
     cluster: {release: "4.5"}
     invariants:

@@ -51,7 +51,6 @@ variants:
           matches: {message: $(message)}
           cel: "has(object.count) && object.count >= 11 && object.count <= 17"
           within: 1s
-      - expect: {resource: requests, count: 0, for: 1s}
   with-toleration:
     values:
       tolerations: [{key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}]

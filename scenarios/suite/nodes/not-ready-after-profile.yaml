@@ -4,7 +4,7 @@ description: >-
   the network's pod all CPUs, so the node never becomes ready.
 tags: [nodes, tuning]
 cluster:
-  nodes: [{role: master}, {role: worker, count: 2, hardware: {memory: 16092968Ki}}]
+  nodes: [{role: master, count: 3}, {role: worker, hardware: {memory: 16092968Ki}}]
 components: [node-tuning]
 invariants:
   - never: {resource: mcp/worker, conditions: {Degraded: "True"}}

@@ -82,7 +82,7 @@ variants:
             status:
               phase: Failed
               reason: OutOfcpu
-              message: {regex: "^Pod was rejected: Node didn't have enough resource: cpu, requested: 4000, used: \\d+, capacity: 3500$"}
+              message: {regex: "^Pod was rejected: Node didn't have enough resource: cpu, requested: 4000, used: 0, capacity: 3500$"}
   reboot:
     values:
       spec:

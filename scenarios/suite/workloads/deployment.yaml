@@ -34,7 +34,7 @@ steps:
   - expect:
       resource: endpointslices
       selector: kubernetes.io/service-name=web
-      cel: "object.endpoints.filter(e, e.conditions.ready).size() == 3"
+      matches: {endpoints: [{conditions: {ready: true}}, {conditions: {ready: true}}, {conditions: {ready: true}}]}
   - expect: {resource: deploy/web, conditions: {Available: "True", Progressing: {reason: NewReplicaSetAvailable}}}
 variants:
   rolling:

@@ -16,6 +16,7 @@ steps:
       spec:
         replicas: 3
         serviceName: db
+        persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}
         selector: {matchLabels: {app: db}}
         updateStrategy: {rollingUpdate: {partition: 1}}
         template:
@@ -43,3 +44,5 @@ steps:
   - expect: {resource: pods, count: 1}
   - delete: pvc/data-db-2
   - expect: {resource: pv, where: {matches: {status: {phase: Released}}}, count: 1}
+  - delete: sts/db
+  - expect: {resource: pvc, absent: true}

@@ -31,7 +31,8 @@ pub(super) fn start(context: &Context) {
         let visible = |pod: &Arc<Pod>| {
             address(pod).map(|ip| (ip.to_owned(), pod.is_ready(), pod.is_deleting(), pod.label_map().clone()))
         };
-        let candidates = services.in_namespace(pod.namespace_str());
+        let mut candidates = services.in_namespace(pod.namespace_str());
+        candidates.retain(|service| selector(service).is_some());
         if candidates.is_empty() || old.and_then(visible) == new.and_then(visible) {
             return;
         }

@@ -96,8 +96,7 @@ impl Members<'_> {
         let first = spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or_default();
         let wanted = first..first.saturating_add(spec.replicas.unwrap_or(1));
         let in_order = spec.pod_management_policy.as_deref() != Some("Parallel");
-        let healthy =
-            |pod: &Pod| !pod.is_deleting() && pod.is_available(spec.min_ready_seconds.unwrap_or_default(), now);
+        let healthy = |pod: &Pod| pod.is_active() && pod.is_available(spec.min_ready_seconds.unwrap_or_default(), now);
         let strategy = spec.update_strategy.as_ref();
         let partition = strategy.and_then(|strategy| strategy.rolling_update.as_ref()?.partition).unwrap_or_default();
         let partition = first.saturating_add(partition);

@@ -110,7 +110,7 @@ fn pod(release: &Release, with_policy: bool) -> Value {
     if with_policy {
         args.extend([format!("--policy-configmap={POLICY}"), format!("--policy-configmap-namespace={NAMESPACE}")]);
     }
-    let container = |name: &str| json!({"name": name, "image": SCHEDULER.image(release), "resources": {"requests": {"cpu": "5m", "memory": "50Mi"}}});
+    let container = |name: &str| json!({"name": name, "image": SCHEDULER.image(release), "resources": {"requests": {"memory": "50Mi"}}});
     let mut main = container(super::NAME);
     (main["args"], main["readinessProbe"]) = (json!(args), json!({"tcpSocket": {"port": HEALTH_PORT}}));
     json!({

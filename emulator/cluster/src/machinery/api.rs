@@ -19,11 +19,11 @@ pub(crate) type ApiResult<T = ()> = Result<T, kube::Error>;
 
 /// A kind with a Rust type.
 pub(crate) trait Object:
-    kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned + Send + Sync + 'static
+    kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned + Clone + Send + Sync + 'static
 {
 }
 
-impl<K: kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned + Send + Sync + 'static> Object for K {}
+impl<K: kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Object for K {}
 
 /// Where the objects of one kind live in the API.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

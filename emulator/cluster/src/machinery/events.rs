@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -18,6 +19,8 @@ use crate::context::Tasks;
 
 /// Events beyond this many unsent ones are dropped, as a real broadcaster drops them.
 const BACKLOG: usize = 1000;
+/// All recorders share one backlog, so a flood of routine events must not crowd out the warnings.
+const WARNING_BACKLOG: usize = 10 * BACKLOG;
 const REMEMBERED: usize = 4096;
 const BURST: f64 = 25.0;
 const REFILL: SignedDuration = SignedDuration::from_mins(5);
@@ -35,6 +38,7 @@ struct Backlog {
     tasks: Tasks,
     waiting: Mutex<VecDeque<Occurrence>>,
     wake: Notify,
+    recorders: AtomicU64,
 }
 
 struct Occurrence {
@@ -53,6 +57,8 @@ struct Occurrence {
 pub(crate) struct Recorder(Arc<Source>);
 
 struct Source {
+    /// Each recorder counts by itself, so a kubelet starts afresh after a boot.
+    id: u64,
     queue: EventQueue,
     api: Api,
     component: String,
@@ -61,7 +67,13 @@ struct Source {
 
 impl EventQueue {
     pub(crate) fn start(clock: Clock, tasks: Tasks) -> Self {
-        let queue = Self(Arc::new(Backlog { clock, tasks, waiting: Mutex::default(), wake: Notify::new() }));
+        let queue = Self(Arc::new(Backlog {
+            clock,
+            tasks,
+            waiting: Mutex::default(),
+            wake: Notify::new(),
+            recorders: 0.into(),
+        }));
         let backlog = queue.0.clone();
         queue.0.tasks.spawn("events", async move {
             let mut writer = Writer::default();
@@ -79,7 +91,13 @@ impl EventQueue {
 
     pub(crate) fn recorder(&self, api: &Api, component: &str, host: Option<&str>) -> Recorder {
         let (component, host) = (component.to_owned(), host.map(str::to_owned));
-        Recorder(Arc::new(Source { queue: self.clone(), api: api.unsynced(), component, host }))
+        Recorder(Arc::new(Source {
+            id: self.0.recorders.fetch_add(1, Ordering::Relaxed),
+            queue: self.clone(),
+            api: api.unsynced(),
+            component,
+            host,
+        }))
     }
 
     pub(crate) fn clear(&self) {
@@ -108,7 +126,7 @@ impl Recorder {
     ) {
         let backlog = &self.0.queue.0;
         let mut waiting = backlog.waiting.lock();
-        if waiting.len() < BACKLOG {
+        if waiting.len() < if kind == "Warning" { WARNING_BACKLOG } else { BACKLOG } {
             let (source, reason, at) = (self.clone(), reason.to_owned(), backlog.clock.now());
             waiting.push_back(Occurrence { source, object, kind, reason, message, at, action });
             backlog.wake.notify_one();
@@ -207,8 +225,8 @@ impl Writer {
     async fn write_counted(&mut self, occurrence: Occurrence) {
         let key = self.name(&occurrence);
         let Occurrence { source, object, kind, reason, message, at, .. } = occurrence;
-        let Source { api, component, host, .. } = &*source.0;
-        let subject = format!("{component} {host:?} {:?} {:?} {:?}", object.kind, object.name, object.uid);
+        let Source { id, api, component, host, .. } = &*source.0;
+        let subject = format!("{id} {:?} {:?} {:?}", object.kind, object.name, object.uid);
         let first = Counted { name: key.name().to_owned(), count: 0, first: at };
         let cause = format!("{kind} {reason} {:?}", object.field_path);
         let Some((counted, message)) = self.correlator.correlate(&subject, &cause, &message, first) else { return };

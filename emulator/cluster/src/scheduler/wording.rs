@@ -44,7 +44,7 @@ impl Reason {
     fn texts(&self, version: Version) -> Vec<String> {
         let minor = version.0;
         let text = match self {
-            Self::NotNamed if minor < 31 => return Vec::new(),
+            Self::NotNamed if minor < 32 => return Vec::new(),
             Self::NotNamed => "node(s) didn't satisfy plugin(s) [NodeAffinity]",
             Self::Cordoned => "node(s) were unschedulable",
             Self::Taint { .. } if minor < 18 => "node(s) had taints that the pod didn't tolerate",
@@ -108,7 +108,11 @@ impl Histogram {
 }
 
 pub(super) fn sentence(nodes: usize, why: &str) -> String {
-    if why.is_empty() { format!("0/{nodes} nodes are available:") } else { format!("0/{nodes} nodes are available: {why}.") }
+    if why.is_empty() {
+        format!("0/{nodes} nodes are available:")
+    } else {
+        format!("0/{nodes} nodes are available: {why}.")
+    }
 }
 
 /// What follows the filters' sentence, given what preemption had to say.

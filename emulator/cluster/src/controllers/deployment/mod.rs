@@ -50,6 +50,7 @@ pub(super) fn start(context: &Context) {
 fn size(set: &ReplicaSet) -> Size {
     Size {
         wanted: set.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1),
+        present: set.status.as_ref().map_or(0, |status| status.replicas),
         available: set.status.as_ref().and_then(|status| status.available_replicas).unwrap_or_default(),
     }
 }

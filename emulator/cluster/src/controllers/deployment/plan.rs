@@ -8,6 +8,8 @@ use crate::controllers::scaled;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Size {
     pub wanted: i32,
+    /// The pods that it has, which may not yet be as few as it wants.
+    pub present: i32,
     pub available: i32,
 }
 
@@ -40,7 +42,8 @@ impl Limits {
     pub fn roll(&self, new: Size, old: &[Size]) -> (i32, Vec<i32>) {
         let mut sizes: Vec<_> = old.iter().map(|size| size.wanted).collect();
         let old_total = sizes.iter().fold(0, |sum: i32, size| sum.saturating_add(*size));
-        let grown = (self.most() - old_total).max(new.wanted).min(self.replicas);
+        let occupied = old.iter().fold(0, |sum: i32, size| sum.saturating_add(size.wanted.max(size.present)));
+        let grown = (self.most() - occupied).max(new.wanted).min(self.replicas);
         if grown != new.wanted {
             return (grown, sizes);
         }
@@ -94,10 +97,10 @@ mod tests {
         #[test]
         fn a_rolling_update_ends_and_stays_inside_both_limits(replicas in 1..20i32, surge in 0..4i32, unavailable in 0..4i32) {
             let limits = Limits { replicas, recreate: false, surge, unavailable: unavailable.max(i32::from(surge == 0)).min(replicas) };
-            let (mut new, mut old) = (Size::default(), Size { wanted: replicas, available: replicas });
+            let (mut new, mut old) = (Size::default(), Size { wanted: replicas, present: 0, available: replicas });
             for step in 0..6 * replicas + 6 {
                 let (grown, shrunk) = limits.roll(new, &[old]);
-                (new.wanted, old) = (grown, Size { wanted: shrunk[0], available: shrunk[0] });
+                (new.wanted, old) = (grown, Size { wanted: shrunk[0], present: 0, available: shrunk[0] });
                 prop_assert!(new.wanted + old.wanted <= replicas + surge);
                 prop_assert!(new.available + old.available >= replicas - limits.unavailable);
                 new.available = (new.available + step % 2).min(new.wanted);
