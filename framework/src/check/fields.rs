@@ -74,6 +74,15 @@ fn builtin_schema(resource: &Resource) -> &'static Value {
     found.unwrap_or(&Value::Null)
 }
 
+/// The words that a schema allows, if it lists them.
+fn choices(schema: &Value) -> Option<Vec<&str>> {
+    match (schema["enum"].as_array(), schema["oneOf"].as_array()) {
+        (Some(words), _) => words.iter().filter(|word| !word.is_null()).map(Value::as_str).collect(),
+        (_, Some(alternatives)) => alternatives.iter().map(|alternative| alternative["const"].as_str()).collect(),
+        _ => None,
+    }
+}
+
 /// A field of a kind, with its schema. A null schema allows anything.
 #[derive(Clone)]
 struct Field<'a> {
@@ -154,13 +163,11 @@ impl<'a> Field<'a> {
             return Err(pattern
                 .error(format!("`{}` of a {} is {shape}, so {written} can never match it", self.path, self.kind)));
         }
-        if let (Some(text), Some(allowed)) = (pattern.text(), self.schema["enum"].as_array()) {
-            let allowed: Vec<&str> = allowed.iter().filter_map(Value::as_str).collect();
-            if !allowed.is_empty() && !allowed.contains(&text) && !pattern.to_value().is_boolean() {
-                return Err(pattern
-                    .error(format!("`{}` of a {} is never `{text}`", self.path, self.kind))
-                    .suggest(text, allowed));
-            }
+        if let (Some(text), Some(allowed)) = (pattern.text(), choices(self.schema))
+            && !allowed.contains(&text)
+            && !pattern.to_value().is_boolean()
+        {
+            return Err(pattern.error(format!("`{}` of a {} is never `{text}`", self.path, self.kind)).suggest(text, allowed));
         }
         pattern.items().iter().try_for_each(|item| self.element().fits(item))?;
         pattern

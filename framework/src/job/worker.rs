@@ -221,7 +221,7 @@ fn conclude(report: &mut RunReport, played: runner::Result, panics: Vec<String>,
         failure.time = report.cluster_seconds;
     }
     if failure.cause != Cause::Mistake {
-        runner::add_surroundings(&mut failure, world);
+        runner::add_surroundings(&mut failure, world, report.steps.first().map_or(0.0, |step| step.start));
     }
     report.fail(*failure);
 }

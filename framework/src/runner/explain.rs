@@ -1,10 +1,12 @@
 //! Puts a failure into words: what was last seen, and what else was wrong in the cluster.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{Event, Pod};
 
 use crate::{
     check::{Seen, View, brief},
-    journal::{Entry, GroupResource, Verb, seconds},
+    journal::{Entry, GroupResource, ObjectKey, Verb, seconds},
     outcome::{Cause, Failure, Sighting},
     probes,
     world::World,
@@ -100,18 +102,26 @@ pub(super) fn doubts(view: &View) -> Vec<String> {
 }
 
 /// Adds the latest warning events, the pods that are not ready, and the errors that containers logged.
-pub(crate) fn add_surroundings(failure: &mut Failure, world: &World) {
-    let mut events: Vec<_> = world.journal.current(&GroupResource::new("", "events")).collect();
-    events.sort_by_key(|entry| entry.index);
-    let events = events.iter().filter_map(|entry| serde_json::from_slice(&entry.object).ok()).filter_map(warning_event);
-    failure.warning_events = last(events.collect());
-
+pub(crate) fn add_surroundings(failure: &mut Failure, world: &World, first_step: f64) {
     let pods: Vec<_> = world.journal.current(&GroupResource::new("", "pods")).collect();
-    let unready = pods.iter().filter_map(|entry| {
-        let cause = unreadiness(&serde_json::from_slice(&entry.object).ok()?)?;
-        Some(format!("{}/{}: {cause}", entry.namespace, entry.name))
-    });
-    failure.unready_pods = unready.take(SHOWN).collect();
+    // Without machines the platform's own pods are always pending.
+    let has_machines = !world.cluster.machines().names().is_empty();
+    let telling = pods.iter().filter(|pod| has_machines || !pod.namespace.starts_with("openshift-"));
+    let unready = telling.filter_map(|pod| Some((pod.key(), unreadiness(&serde_json::from_slice(&pod.object).ok()?)?)));
+    let unready: BTreeMap<ObjectKey, String> = unready.collect();
+    let line = |((namespace, name), cause): (&ObjectKey, &String)| format!("{namespace}/{name}: {cause}");
+    failure.unready_pods = unready.iter().take(SHOWN).map(line).collect();
+
+    let events = world.journal.current(&GroupResource::new("", "events"));
+    let mut events: Vec<_> = events.filter(|entry| seconds(entry.time) >= first_step).collect();
+    events.sort_by_key(|entry| entry.index);
+    let events = events.iter().filter_map(|entry| serde_json::from_slice::<Event>(&entry.object).ok());
+    // A pod that is ready by now, or gone, has got over its warnings.
+    let still_matters = |Event { involved_object: about, .. }: &Event| {
+        let key = (about.namespace.clone().unwrap_or_default(), about.name.clone().unwrap_or_default());
+        about.kind.as_deref() != Some("Pod") || unready.contains_key(&key)
+    };
+    failure.warning_events = last(events.filter(still_matters).filter_map(warning_event).collect());
 
     let mut errors = Vec::new();
     for pod in &pods {

@@ -109,7 +109,7 @@ const MISTAKES: &[(&str, &str, usize, &str)] = &[
     ),
     ("an_unknown_value", "values: {pool: worker}\nsteps:\n- expect: {resource: mcp/$(pol)}", 3, "did you mean `pool`?"),
     ("a_late_install", "steps:\n- expect: {resource: ns}\n- install: {}", 3, "only be the first step"),
-    ("a_missing_file", "steps:\n- apply: nowhere.yaml\n- expect: {resource: ns}", 2, "cannot read nowhere.yaml"),
+    ("a_missing_file", "steps:\n- apply: nowhere.yaml\n- expect: {resource: ns}", 2, "nowhere.yaml: No such file"),
     (
         "an_unknown_kind_to_apply",
         "steps:\n- apply: {apiVersion: v1, kind: Deployment, metadata: {name: a}}\n- expect: {resource: ns}",
