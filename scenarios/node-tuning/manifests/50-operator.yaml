@@ -15,8 +15,13 @@ spec:
     spec:
       serviceAccountName: cluster-node-tuning-operator
       priorityClassName: system-cluster-critical
-      nodeSelector:
-        node-role.kubernetes.io/master: ""
+      # Preferred only, as a cluster with a hosted control plane has no masters.
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions: [{key: node-role.kubernetes.io/master, operator: Exists}]
       tolerations:
         - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 120}

@@ -44,10 +44,16 @@ async fn sync(operand: &Operand) -> ApiResult {
             }
         }
     }
-    // New daemons go first, as they must understand what a new controller renders.
-    let running = DAEMON.run_everywhere(operand).await? && CONTROLLER.run_on_a_master(operand).await?;
-
     let pools = pools.list();
+    let running = if pools.iter().all(|pool| pool.status.is_none()) {
+        // Before the first render, a daemon could only complain that its config is missing.
+        CONTROLLER.run_on_a_master(operand).await?;
+        false
+    } else {
+        // New daemons go first, as they must understand what a new controller renders.
+        DAEMON.run_everywhere(operand).await? && CONTROLLER.run_on_a_master(operand).await?
+    };
+
     let required: Vec<_> = pools.iter().filter(|pool| pool.label(names::REQUIRED_FOR_UPGRADE).is_some()).collect();
     let reported = context.informer::<ClusterOperator>().named(NAME);
     let reported = reported.as_ref().and_then(|operator| operator.status.as_ref()?.version("operator"));

@@ -79,10 +79,6 @@ impl Operator {
         pools: &[Arc<MachineConfigPool>],
         pass: &mut Pass,
     ) {
-        // During an install the pools come later than the MachineConfig that was rendered offline for the masters.
-        if !pools.iter().any(|pool| pool.name_any() == "master") {
-            return;
-        }
         let labels: Vec<_> = entries.iter().filter_map(|entry| entry.machine_config_labels.as_ref()).collect();
         let tuned_pools = pools.iter().filter(|pool| labels.iter().any(|labels| pool.selects_config(labels)));
         let wanted: Vec<_> = tuned_pools.map(|pool| generate::kernel_args_config_name(&pool.name_any())).collect();

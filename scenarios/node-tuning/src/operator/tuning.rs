@@ -125,7 +125,10 @@ impl Operator {
             }
         }
         tally.conflicting = self.sync_kernel_args(&members, &pools, pass).await;
-        self.prune_kernel_args(&entries, &pools, pass).await;
+        // During an install the pools come later than the MachineConfig that was rendered offline for the masters.
+        if pools.iter().any(|pool| pool.name_any() == "master") {
+            self.prune_kernel_args(&entries, &pools, pass).await;
+        }
         Some(tally)
     }
 
