@@ -1,17 +1,10 @@
 //! A control plane over HTTPS on loopback, for programs outside this process.
 
-use std::{
-    fs::OpenOptions,
-    io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
-    path::Path,
-};
+use std::path::Path;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use kubestage_apiserver::https::{self, Front};
 use kubestage_sim::{Body, HttpService, outside};
-use serde_json::json;
 use tower::{BoxError, ServiceExt};
 
 const UNAUTHORIZED: &str = r#"{"kind":"Status","apiVersion":"v1","metadata":{},"status":"Failure","message":"Unauthorized","reason":"Unauthorized","code":401}"#;
@@ -49,25 +42,7 @@ impl Endpoint {
             }
         });
         let front = outside::block_on(Front::bind(HttpService::new(guarded), 0))?;
-        write_kubeconfig(kubeconfig, &front, &token)?;
+        crate::kubeconfig::write(kubeconfig, &front.url(), front.ca_pem(), &token)?;
         Ok(Self { _front: front })
     }
-}
-
-fn write_kubeconfig(path: &Path, front: &Front, token: &str) -> io::Result<()> {
-    let cluster = json!({"server": front.url(), "certificate-authority-data": BASE64_STANDARD.encode(front.ca_pem())});
-    let config = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "kubestage", "cluster": cluster}],
-        "users": [{"name": "kubestage", "user": {"token": token}}],
-        "contexts": [{"name": "kubestage", "context": {"cluster": "kubestage", "user": "kubestage"}}],
-        "current-context": "kubestage",
-    });
-    OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path)?
-        .write_all(format!("{config:#}\n").as_bytes())
 }

@@ -24,6 +24,7 @@ mod explore;
 mod input;
 mod job;
 mod journal;
+mod kubeconfig;
 mod leaves;
 mod mocks;
 mod operator;
@@ -33,6 +34,7 @@ mod programs;
 mod report;
 mod runner;
 mod scenario;
+mod serve;
 mod stage;
 mod world;
 

@@ -21,7 +21,8 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
     if let Some(journal) = journal {
         builder = builder.on_write(move |write: &Write| journal.record(change(write)));
     }
-    ControlPlane { service: builder.build().admin_service(), machines: Default::default() }
+    let server = builder.build();
+    ControlPlane { service: server.admin_service(), emulated: Some(server), machines: Default::default() }
 }
 
 /// Pods and mocks are on the emulated network. Only a URL that is neither leads to a socket, on loopback.

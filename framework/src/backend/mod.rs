@@ -73,6 +73,8 @@ pub(crate) struct Wiring {
 pub(crate) struct ControlPlane {
     /// Authenticated as an admin.
     pub(crate) service: HttpService,
+    /// The server itself, unless it is a real one.
+    pub(crate) emulated: Option<kubestage_apiserver::ApiServer>,
     /// Held here, as the machines hold the way to the control plane.
     pub(crate) machines: Arc<OnceLock<Machines>>,
 }

@@ -29,6 +29,8 @@ enum Command {
     Run(run::Run),
     /// Run scenarios under many seeds and faults, and shrink what fails
     Explore(explore::Explore),
+    /// Serve a cluster over HTTPS, for kubectl, helm or a program of your own
+    Serve(crate::serve::Serve),
     /// Find the mistakes in scenarios without running them
     Check(Selection),
     /// List scenarios
@@ -52,6 +54,7 @@ pub(crate) fn main(stage: &Stage) -> Exit {
     let done = match Arguments::parse().command {
         Command::Run(run) => run.run(stage),
         Command::Explore(explore) => explore.run(stage),
+        Command::Serve(serve) => serve.run(stage),
         Command::Check(selection) => authoring::check(&selection, stage),
         Command::List(selection) => authoring::list(&selection, stage),
         Command::New(new) => new.run(),

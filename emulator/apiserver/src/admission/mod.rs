@@ -1,7 +1,10 @@
 //! Admission: the built-in plugins, then policies and webhooks.
 
+mod limits;
 mod matching;
 mod plugins;
+mod pod_security;
+mod policies;
 mod webhooks;
 
 use futures::FutureExt;
@@ -62,9 +65,16 @@ pub(crate) async fn validate(call: Call<'_>, operation: Operation<'_>, object: &
         rbac::check_escalation(&call, &object.value, Some(&old.value).filter(|old| !old.is_null()))?;
     }
     plugins::validate(&attributes)?;
+    let policies = policies::configured(&call);
+    if !policies.is_empty() {
+        policies::validate(attributes, &policies).boxed().await?;
+    }
     let hooks = webhooks::configured(&call, webhooks::VALIDATING);
     if !hooks.is_empty() {
         webhooks::validate(attributes, &hooks).boxed().await?;
+    }
+    if matches!(operation, Operation::Create) && call.subresource.is_empty() && !call.namespace.is_empty() {
+        limits::charge_quotas(&call, &object.value)?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Attributes, Operation};
+use super::{Attributes, Operation, limits, pod_security};
 use crate::json::Json;
 use crate::rest::Call;
 use crate::status::{Result, Subject};
@@ -24,6 +24,7 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value) -> R
     }
     match (call.resource.collection.as_str(), operation) {
         ("pods", Operation::Create) => {
+            limits::fill_in_defaults(call, object);
             priority(call, object)?;
             default_tolerations(object);
             runtime_class(call, object)?;
@@ -65,7 +66,14 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value) -> R
 
 pub(super) fn validate(&Attributes { call, operation, object, old }: &Attributes) -> Result<()> {
     let (object, old) = (&object.value, &old.value);
+    if call.subresource.is_empty() && !object.is_null() && (call.resource.collection != "pods" || old.is_null()) {
+        pod_security::check(&call, object)?;
+    }
     match (call.resource.collection.as_str(), operation) {
+        ("pods" | "persistentvolumeclaims", Operation::Create) if call.subresource.is_empty() => {
+            limits::check_ranges(&call, object)
+        }
+        ("namespaces", _) => pod_security::check_labels(&call, object),
         (PRIORITY_CLASSES, Operation::Delete(_)) if call.name.starts_with("system-") => {
             Err(call.subject().forbidden("this is a system priority class and cannot be deleted"))
         }

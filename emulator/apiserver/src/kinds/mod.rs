@@ -2,7 +2,7 @@
 
 pub(crate) mod defaults;
 pub(crate) mod meta;
-mod prepare;
+pub(crate) mod prepare;
 pub(crate) mod service;
 pub(crate) mod validate;
 pub(crate) mod versions;

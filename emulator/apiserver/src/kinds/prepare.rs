@@ -47,7 +47,7 @@ pub(super) fn pod_status(_: &Call, pod: &mut Value, old: &Value) {
     }
 }
 
-pub(super) fn qos_class(pod: &Value) -> &'static str {
+pub(crate) fn qos_class(pod: &Value) -> &'static str {
     let holders: Vec<_> = match pod.has("spec.resources.limits") || pod.has("spec.resources.requests") {
         true => vec![&pod["spec"]],
         false => pod.list("spec.containers").iter().chain(pod.list("spec.initContainers")).collect(),

@@ -34,7 +34,7 @@ pub(crate) async fn handle(server: &Arc<Server>, credentials: &Credentials, requ
         Ok(response) => response,
         Err(error) => {
             // Closing a connection that is still being written to would cost the client this answer.
-            if error.code != 401 {
+            if error.code != 401 && error.code != 413 {
                 let _ = read_body(&mut body).await;
             }
             Format::negotiate(header(&parts.headers, header::ACCEPT), false).unwrap_or_default().error(&error)

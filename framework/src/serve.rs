@@ -1,0 +1,119 @@
+//! `kubestage serve`: a cluster over HTTPS, for any tool in any language.
+
+use std::{path::PathBuf, time::SystemTime};
+
+use kubestage_apiserver::{
+    ApiServer,
+    https::{self, Front},
+};
+use kubestage_cluster::{ClusterConfig, Release, Topology};
+use kubestage_sim::{Seed, Simulation, outside};
+
+use crate::{
+    Stage,
+    cli::{Done, refuse},
+    input::Diagnostic,
+    job::Interrupt,
+    kubeconfig,
+    outcome::Exit,
+    report::say,
+    world::{Scene, World, WorldSpec},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Serve {
+    /// Where to write the kubeconfig. It appears once the cluster is ready
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: PathBuf,
+    /// The machines: none, sno, compact or standard [default: standard]
+    #[arg(long)]
+    topology: Option<Topology>,
+    /// The OpenShift release [default: the newest]
+    #[arg(long)]
+    release: Option<Release>,
+    /// Install a registered component; may be repeated
+    #[arg(long = "component", value_name = "NAME")]
+    components: Vec<String>,
+    /// Cluster seconds per real second
+    #[arg(long, value_name = "N", default_value = "1", value_parser = speed)]
+    speed: f64,
+    /// Only the API server: no controllers, no nodes, no OpenShift
+    #[arg(long, conflicts_with_all = ["topology", "release", "components", "speed"])]
+    api_only: bool,
+    /// The port on 127.0.0.1 [default: a free one]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Decides UIDs and generated names [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+fn speed(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|speed| (0.0..=1e6).contains(speed)).ok_or("expected a number from 0 to 1000000")
+}
+
+fn broke(cause: impl std::fmt::Display) -> Exit {
+    anstream::eprintln!("error: {cause}");
+    Exit::BackendBroke
+}
+
+impl Serve {
+    pub(crate) fn run(&self, stage: &Stage) -> Done {
+        let cluster = self.cluster(stage).map_err(|mistake| refuse(&mistake))?;
+        kubeconfig::make_way(&self.kubeconfig).map_err(|error| self.cannot_write(&error))?;
+        Interrupt::catch();
+        let fresh = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let seed = Seed::new(self.seed.unwrap_or_else(fresh));
+        if self.api_only {
+            return outside::handle().block_on(self.offer(&ApiServer::builder().seed(seed).build()));
+        }
+        // Clients compare the cluster's timestamps with the real clock, so it starts near that.
+        Simulation::new(seed).starting_at(jiff::Timestamp::now()).run(|clock| async move {
+            let _scene = Scene::enter();
+            let spec = WorldSpec { cluster, seed, ..WorldSpec::default() };
+            let world = World::start(spec, clock.clone()).await.map_err(|failure| broke(failure.summary))?;
+            tokio::select! {
+                biased;
+                () = Interrupt::wait() => return Ok(Exit::Passed),
+                ready = world.cluster.ready() => ready.map_err(|cause| broke(format_args!("the cluster did not come up: {cause}")))?,
+            }
+            let server = world.control_plane.emulated.as_ref().expect("the default backend is the emulator");
+            tokio::select! {
+                biased;
+                done = self.offer(server) => done,
+                never = clock.pace(self.speed) => match never {},
+            }
+        })
+    }
+
+    fn cluster(&self, stage: &Stage) -> Result<ClusterConfig, Diagnostic> {
+        let mut cluster = ClusterConfig::default();
+        cluster.nodes = self.topology.unwrap_or_default().groups();
+        cluster.release = self.release.clone().unwrap_or_default();
+        for name in &self.components {
+            let component = stage.components.iter().find(|component| component.name() == name).ok_or_else(|| {
+                Diagnostic::new(format!("no component named `{name}` is registered in this program"))
+                    .suggest(name, stage.components.iter().map(|component| component.name()))
+            })?;
+            cluster.components.push(component.clone());
+        }
+        Ok(cluster)
+    }
+
+    fn cannot_write(&self, error: &std::io::Error) -> Exit {
+        refuse(&Diagnostic::new(format!("cannot write {}: {error}", self.kubeconfig.display())))
+    }
+
+    /// Serves until the process is asked to stop.
+    async fn offer(&self, server: &ApiServer) -> Done {
+        let (token, port) = (https::new_secret(), self.port.unwrap_or(0));
+        let front = outside::block_on(Front::bind(server.guarded_service(&token), port));
+        let front = front.map_err(|error| broke(format_args!("cannot listen on 127.0.0.1:{port}: {error}")))?;
+        kubeconfig::write(&self.kubeconfig, &front.url(), front.ca_pem(), &token)
+            .map_err(|error| self.cannot_write(&error))?;
+        say(&format!("Serving {} until Ctrl-C. Its kubeconfig is {}.", front.url(), self.kubeconfig.display()));
+        Interrupt::wait().await;
+        kubeconfig::withdraw(&self.kubeconfig, &token).map_err(broke)?;
+        Ok(Exit::Passed)
+    }
+}
