@@ -14,6 +14,8 @@ use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::Notify;
 
+use crate::packing::{Packer, Stored};
+
 /// The group of the read-only kinds, which show what the API does not.
 pub(crate) const OWN_GROUP: &str = "kubestage";
 
@@ -79,6 +81,8 @@ pub(crate) struct Change {
 pub(crate) struct Entry {
     pub(crate) index: usize,
     pub(crate) time: Duration,
+    /// Takes the place of the change's own.
+    pub(crate) object: Stored,
     change: Change,
 }
 
@@ -104,12 +108,12 @@ pub(crate) struct TraceLine<'a> {
     name: &'a str,
     subresource: &'a str,
     #[schemars(with = "Value")]
-    object: &'a RawValue,
+    object: Box<RawValue>,
 }
 
 impl Entry {
     pub(crate) fn value(&self) -> Value {
-        serde_json::from_slice(&self.object).unwrap_or_default()
+        serde_json::from_slice(&self.object.json()).unwrap_or_default()
     }
 
     pub(crate) fn key(&self) -> ObjectKey {
@@ -146,7 +150,7 @@ impl Entry {
             namespace: &self.namespace,
             name: &self.name,
             subresource: &self.subresource,
-            object: serde_json::from_slice(&self.object).unwrap_or(RawValue::NULL),
+            object: serde_json::from_slice(&self.object.json()).unwrap_or_default(),
         }
     }
 }
@@ -183,6 +187,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
+    packer: Packer,
     all: Vec<Arc<Entry>>,
     by_resource: HashMap<GroupResource, History>,
 }
@@ -210,9 +215,10 @@ impl Journal {
     }
 
     /// Appends a change. Any thread may call it.
-    pub(crate) fn record(&self, change: Change) {
+    pub(crate) fn record(&self, mut change: Change) {
         let mut state = self.0.state.lock();
-        let entry = Arc::new(Entry { index: state.all.len(), time: self.0.clock.elapsed(), change });
+        let object = state.packer.store(&change.resource, std::mem::take(&mut change.object));
+        let entry = Arc::new(Entry { index: state.all.len(), time: self.0.clock.elapsed(), object, change });
         let history = state.by_resource.entry(entry.resource.clone()).or_default();
         history.all.push(entry.clone());
         history.by_object.entry(entry.key()).or_default().push(entry.clone());

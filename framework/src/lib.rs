@@ -29,6 +29,7 @@ mod leaves;
 mod mocks;
 mod operator;
 mod outcome;
+mod packing;
 mod probes;
 mod programs;
 mod report;

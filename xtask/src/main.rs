@@ -1,12 +1,13 @@
 //! Development tasks of the kubestage workspace.
 
+mod bench;
 mod browser;
 mod codegen;
 mod control_plane;
 mod e2e;
-mod tidy;
 mod node_tuning;
 mod oc;
+mod tidy;
 mod workspace;
 
 use clap::Parser;
@@ -17,6 +18,8 @@ enum Task {
     E2e(e2e::Args),
     /// Check the dependency rules, the source files and the links in the docs.
     Tidy,
+    /// Measure a release build.
+    Bench(bench::Args),
     /// Test report.html in the chromium on PATH.
     Browser,
     /// Derive the API server's tables from the kube-apiserver on PATH.
@@ -31,6 +34,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::E2e(args) => e2e::run(&args),
         Task::Tidy => tidy::run(),
+        Task::Bench(args) => bench::run(&args),
         Task::Browser => browser::run(),
         Task::Codegen(args) => codegen::run(&args),
         Task::NodeTuning => node_tuning::run(),

@@ -64,7 +64,10 @@ impl Kubelet {
             }
         };
         let failure = worker.failure.as_ref().filter(|_| worker.finished);
-        let (host_ip, pod_ip) = (self.machine.address.to_string(), worker.address.map(|address| address.to_string()));
+        let (host_ip, pod_ip) = (
+            self.machine.address.to_string(),
+            worker.address.filter(|_| shows_sandbox(worker)).map(|address| address.to_string()),
+        );
         let pod_ip = pod_ip.or_else(|| (pod.pod_spec().host_network == Some(true)).then(|| host_ip.clone()));
         set("phase", old.phase.as_deref(), Some(worker.phase()).filter(|_| worker.is_static || !pod.has_ended()));
         set("reason", old.reason.as_deref(), failure.map(|failure| &*failure.reason));
@@ -136,7 +139,7 @@ impl Kubelet {
         });
         let gates = Some(gates.collect::<Vec<_>>().join(", ")).filter(|unmet| !unmet.is_empty());
         let ready = containers_ready.clone().or(gates.map(|unmet| ("ReadinessGatesNotReady", unmet)));
-        let no_sandbox = (worker.finished || !matches!(worker.sandbox, Sandbox::Ready)).then(|| ("", String::new()));
+        let no_sandbox = (worker.finished || !shows_sandbox(worker)).then(|| ("", String::new()));
         let sandbox = (self.minor() >= 29).then_some(("PodReadyToStartContainers", no_sandbox));
         let always = [
             ("Initialized", initialized),
@@ -146,6 +149,12 @@ impl Kubelet {
         ];
         sandbox.into_iter().chain(always).collect()
     }
+}
+
+/// A real kubelet makes the sandbox, pulls and starts in one go, and reports only afterwards.
+fn shows_sandbox(worker: &Worker) -> bool {
+    let is_past_pull = |slot: &Slot| slot.starts > 0 || matches!(slot.stage, Stage::Waiting { .. });
+    matches!(worker.sandbox, Sandbox::Ready) && worker.slots.iter().any(is_past_pull)
 }
 
 /// The entry of a strategic merge patch that gives `pod` this condition, unless it has it.

@@ -37,7 +37,11 @@ impl Kubelet {
 
         if let Some(present) = &mut worker {
             match &wanted {
-                Some(pod) if pod.uid_str() == present.pod.uid_str() => present.pod = pod.clone(),
+                Some(pod) if pod.uid_str() == present.pod.uid_str() => {
+                    if std::mem::replace(&mut present.pod, pod.clone()).label_map() != pod.label_map() {
+                        self.publish(key, present);
+                    }
+                }
                 _ => present.withdrawn |= online || present.is_static,
             }
             self.advance(key, present);
