@@ -1,7 +1,7 @@
 name: day0/invented-owner-uid
 description: >-
   The objects rendered for a profile name it as their owner by a UID that it never gets, so the garbage collector
-  deletes them. With a label in place of the owner reference they stay.
+  deletes them, and the masters are degraded until the operator has made them again. With a label in place of the owner reference they stay.
 tags: [day0]
 cluster:
   release: "4.15.0-rc.0"

@@ -1,6 +1,7 @@
 //! What must hold of the bundled suite as a whole, and of the examples in the docs.
 
 mod docs;
+mod outside;
 
 use std::{fs, path::Path, process::Command};
 
