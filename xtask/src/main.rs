@@ -7,6 +7,8 @@ mod control_plane;
 mod e2e;
 mod node_tuning;
 mod oc;
+mod package;
+mod soak;
 mod tidy;
 mod workspace;
 
@@ -18,6 +20,10 @@ enum Task {
     E2e(e2e::Args),
     /// Check the dependency rules, the source files and the links in the docs.
     Tidy,
+    /// Run the bundled scenarios under many seeds, and many times under one.
+    Soak(soak::Args),
+    /// Install the program from git and from packages, and use it outside the checkout.
+    Package(package::Args),
     /// Measure a release build.
     Bench(bench::Args),
     /// Test report.html in the chromium on PATH.
@@ -34,6 +40,8 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::E2e(args) => e2e::run(&args),
         Task::Tidy => tidy::run(),
+        Task::Soak(args) => soak::run(&args),
+        Task::Package(args) => package::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Browser => browser::run(),
         Task::Codegen(args) => codegen::run(&args),

@@ -40,3 +40,10 @@ pub fn build_with(program: &str, options: &[&str]) -> Result<PathBuf> {
     let artifact = messages.find_map(|message| serde_json::from_slice::<Artifact>(message).ok());
     Ok(artifact.with_context(|| format!("cargo did not say where {program} is"))?.executable)
 }
+
+/// Runs `command` with its output showing, and fails if it does.
+pub fn succeed(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(())
+}

@@ -167,7 +167,9 @@ impl<'a> Field<'a> {
             && !allowed.contains(&text)
             && !pattern.to_value().is_boolean()
         {
-            return Err(pattern.error(format!("`{}` of a {} is never `{text}`", self.path, self.kind)).suggest(text, allowed));
+            return Err(pattern
+                .error(format!("`{}` of a {} is never `{text}`", self.path, self.kind))
+                .suggest(text, allowed));
         }
         pattern.items().iter().try_for_each(|item| self.element().fits(item))?;
         pattern

@@ -98,6 +98,9 @@ impl State {
 
 fn summarize(entry: &Entry, object: &Value) -> Option<(Subject, Vec<(Path, Value)>)> {
     let is_pod = entry.resource.is("", "pods");
+    if VOLATILE.is_match(&entry.name) {
+        return None;
+    }
     // Rendered configs and refused pods stay as history.
     if (entry.kind == "MachineConfig" && entry.name.starts_with("rendered-"))
         || (is_pod && object["status"]["phase"] == "Failed")

@@ -33,7 +33,6 @@ pub(crate) fn manifests(node: &Node, files: &Files) -> Result<Vec<Manifest>, Dia
             for item in items {
                 found.extend(manifests(item, files)?);
             }
-            return Ok(found);
         }
         Data::Text(name) => {
             let path = node.place.source.path.parent().unwrap_or(Path::new("")).join(name);

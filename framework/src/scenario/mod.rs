@@ -118,7 +118,12 @@ impl Scenario {
             tags: spec.tags,
             seed: spec.seed,
             release: release(&spec.cluster, cluster)?,
-            day0: spec.cluster.day0.as_ref().map_or(Ok(Vec::new()), |_| manifests(cluster.near("day0"), files))?,
+            day0: spec
+                .cluster
+                .day0
+                .as_ref()
+                .filter(|day0| **day0 != serde_json::json!([]))
+                .map_or(Ok(Vec::new()), |_| manifests(cluster.near("day0"), files))?,
             nodes: nodes(spec.cluster, cluster)?,
             components: (spec.components.into_iter().zip(list("components")))
                 .map(|(spec, node)| ComponentUse::compile(spec, node, files))

@@ -231,7 +231,11 @@ fn deletion(
     files: &Files,
 ) -> Result<Action, Diagnostic> {
     let (targets, cascade, within) = match target {
-        Either::Full(spec) => (vec![targets(body, "delete", &["cascade", "within"], None)?], spec.cascade, spec.within),
+        Either::Full(spec) => {
+            let mut selection = targets(body, "delete", &["cascade", "within"], None)?;
+            selection.namespace = selection.namespace.or(namespace.map(str::to_owned));
+            (vec![selection], spec.cascade, spec.within)
+        }
         Either::Short(name) if has_extension(name.as_ref(), &["yaml", "yml", "json"]) || name.ends_with('/') => {
             let objects = manifests(body, files)?;
             (objects.iter().rev().map(|object| Selection::of_manifest(body, object, namespace)).collect(), None, None)

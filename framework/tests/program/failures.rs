@@ -52,8 +52,7 @@ fn a_refused_write_tells_the_servers_words() {
     let folder = scenario(
         "cluster: {release: 4.21, topology: none}\nsteps:\n  - apply: map.yaml\n  - expect: {resource: cm/Bad_Name}",
     );
-    let folder =
-        folder.with("map.yaml", "# A comment.\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: Bad_Name}");
+    let folder = folder.with("map.yaml", "# A comment.\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: Bad_Name}");
     insta::assert_snapshot!("refused_write", folder.run("run s.yaml").exits(1).steady());
 }
 

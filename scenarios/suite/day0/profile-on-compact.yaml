@@ -5,6 +5,7 @@ cluster: {topology: compact}
 components: [node-tuning]
 values: {masters: 3}
 invariants:
+  - never: {resource: mcp/master, conditions: {Degraded: "True"}}
   # Down, after the first boot.
   - always: {resource: hosts, where: {cel: "object.bootId != '' && object.power != 'Running'"}, count: {max: 1}}
   - always: {resource: nodes, where: {matches: {spec: {unschedulable: true}}}, count: {max: 1}}

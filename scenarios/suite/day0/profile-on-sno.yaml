@@ -5,6 +5,7 @@ cluster: {topology: sno}
 components: [node-tuning]
 values: {masters: 1}
 invariants:
+  - never: {resource: mcp/master, conditions: {Degraded: "True"}}
   - always: {resource: hosts, matches: {reboots: 0}}
 steps:
   - install: {}

@@ -52,7 +52,11 @@ fn a_failure_shows_the_programs_output_and_leaves_none_of_its_children() {
     assert!(code == Some(1) && text.contains("script: hello"), "{text}");
     assert_eq!(processes_with(&mark), [""; 0]);
 
-    fs::write(folder.path().join("s.yaml"), "cluster: {topology: none}\ncomponents: [{command: ./missing}]\nsteps: [{expect: {resource: ns}}]").unwrap();
+    fs::write(
+        folder.path().join("s.yaml"),
+        "cluster: {topology: none}\ncomponents: [{command: ./missing}]\nsteps: [{expect: {resource: ns}}]",
+    )
+    .unwrap();
     let (code, text) = kubestage(folder.path(), "run s.yaml");
     assert!(code == Some(2) && text.contains("cannot start `./missing`"), "{text}");
 }
@@ -60,16 +64,25 @@ fn a_failure_shows_the_programs_output_and_leaves_none_of_its_children() {
 #[test]
 fn a_paused_cluster_is_served_until_the_interrupt() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("s.yaml"), "cluster: {topology: sno}\nsteps: [{expect: {resource: cm/none}}]").unwrap();
+    fs::write(folder.path().join("s.yaml"), "cluster: {topology: sno}\nsteps: [{expect: {resource: cm/none}}]")
+        .unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubestage"));
-    let mut paused = command.current_dir(&folder).args(["run", "s.yaml", "--pause-on-failure"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut paused = command
+        .current_dir(&folder)
+        .args(["run", "s.yaml", "--pause-on-failure"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(paused.stdout.take().unwrap()).lines().map(Result::unwrap);
     let path = lines.find_map(|line| Some(line.split_once("KUBECONFIG=")?.1.to_owned())).unwrap();
 
     let renewals = tokio::runtime::Runtime::new().unwrap().block_on(async {
         let kubeconfig = kube::config::Kubeconfig::read_from(&path).unwrap();
         let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
-        let leases = kube::Api::<k8s_openapi::api::coordination::v1::Lease>::namespaced(config.try_into().unwrap(), "kube-node-lease");
+        let leases = kube::Api::<k8s_openapi::api::coordination::v1::Lease>::namespaced(
+            config.try_into().unwrap(),
+            "kube-node-lease",
+        );
         let before = leases.get("master-0").await.unwrap().spec;
         tokio::time::sleep(std::time::Duration::from_millis(300)).await;
         [before, leases.get("master-0").await.unwrap().spec]

@@ -49,7 +49,11 @@ impl<'a> Filters<'a> {
         let filters = first.into_iter().chain([Self::volumes, Self::spread, Self::pod_affinity]);
         let mut verdicts = filters.map(|filter| filter(self, site));
         // Kubernetes 1.24 alone goes on after a failure.
-        if minor == 24 { verdicts.flatten().collect() } else { verdicts.find(|reasons| !reasons.is_empty()).unwrap_or_default() }
+        if minor == 24 {
+            verdicts.flatten().collect()
+        } else {
+            verdicts.find(|reasons| !reasons.is_empty()).unwrap_or_default()
+        }
     }
 
     fn cordon(&self, site: Site<'_>) -> Vec<Reason> {
@@ -99,13 +103,16 @@ impl<'a> Filters<'a> {
                 beyond_allocatable: shortage.requested > shortage.capacity,
             }
         });
-        let mut reasons: Vec<_> = (pods >= site.room.most_pods).then_some(Reason::TooManyPods).into_iter().chain(shortages).collect();
+        let mut reasons: Vec<_> =
+            (pods >= site.room.most_pods).then_some(Reason::TooManyPods).into_iter().chain(shortages).collect();
         // Before 1.27, a pod that asked for anything was also refused for what it did not ask for and was overdrawn.
         let request = &self.candidate.tenant.request;
         if self.candidate.version.0 < 27 && request.iter().any(|(_, amount)| amount > 0) {
             let overdrawn = |name: &&str| request.get(name) == 0 && used.get(name) > site.room.allocatable.get(name);
             let names = ["cpu", "memory", "ephemeral-storage"].into_iter().filter(overdrawn);
-            reasons.extend(names.map(|name| Reason::Insufficient { resource: name.to_owned(), beyond_allocatable: false }));
+            reasons.extend(
+                names.map(|name| Reason::Insufficient { resource: name.to_owned(), beyond_allocatable: false }),
+            );
         }
         reasons
     }

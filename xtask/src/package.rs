@@ -1,0 +1,113 @@
+//! `cargo xtask package`: meets the project as its users do, from outside the checkout.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::control_plane::output;
+use crate::workspace;
+
+const LIBRARIES: [&str; 6] = [
+    "kubestage-sim",
+    "kubestage-apiserver",
+    "kubestage-openshift",
+    "kubestage-cluster",
+    "kubestage",
+    "kubestage-node-tuning",
+];
+const PROGRAM: &str = "kubestage-scenarios";
+/// The oldest and the newest that k8s-openapi offers.
+const KUBERNETES_VERSIONS: [&str; 2] = ["1.33", "1.37"];
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Check {
+    /// The libraries compile with whichever k8s-openapi version a user has chosen
+    Versions,
+    /// `cargo install --git` of the last commit
+    Git,
+    /// `cargo install` of what `cargo package` makes
+    Crates,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// By default, all
+    checks: Vec<Check>,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let wanted = |check| args.checks.is_empty() || args.checks.contains(&check);
+    for version in KUBERNETES_VERSIONS.iter().filter(|_| wanted(Check::Versions)) {
+        let mut check = workspace::cargo();
+        check.args([
+            "check",
+            "--workspace",
+            "--exclude=xtask",
+            "--exclude=kubestage-node-tuning",
+            "--exclude",
+            PROGRAM,
+        ]);
+        workspace::succeed(check.env("K8S_OPENAPI_ENABLED_VERSION", version))?;
+    }
+    if wanted(Check::Git) {
+        let commit = output(Command::new("git").current_dir(workspace::root()).args(["rev-parse", "HEAD"]))?;
+        let url = format!("file://{}", workspace::root().display());
+        install_and_use(&[
+            "--locked".into(),
+            format!("--git={url}"),
+            format!("--rev={}", commit.trim()),
+            PROGRAM.into(),
+        ])?;
+    }
+    if wanted(Check::Crates) {
+        let folder = tempfile::tempdir()?;
+        install_and_use(&unpack(folder.path())?)?;
+    }
+    Ok(())
+}
+
+/// Packages every crate and unpacks it in `folder`. Gives the arguments that install the program from there alone.
+fn unpack(folder: &Path) -> Result<Vec<String>> {
+    let mut package = workspace::cargo();
+    package.args(["package", "--workspace", "--exclude=xtask", "--no-verify", "--allow-dirty", "--target-dir"]);
+    workspace::succeed(package.arg(folder))?;
+    let unpacked = |name: &str| -> Result<String> {
+        let name = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
+        output(Command::new("tar").current_dir(folder).arg("-xzf").arg(format!("package/{name}.crate")))?;
+        Ok(folder.join(name).display().to_string())
+    };
+    let mut arguments = vec![format!("--path={}", unpacked(PROGRAM)?), "--locked".into()];
+    for library in LIBRARIES {
+        arguments.push(format!("--config=patch.crates-io.{library}.path={:?}", unpacked(library)?));
+    }
+    // The package's lock file expects its siblings in the registry. The workspace's has them as paths, as here.
+    let program = Path::new(&unpacked(PROGRAM)?).to_owned();
+    fs::copy(workspace::root().join("Cargo.lock"), program.join("Cargo.lock"))?;
+    output(workspace::cargo().current_dir(&program).args(["metadata", "--format-version=1"]).args(&arguments[2..]))?;
+    Ok(arguments)
+}
+
+fn install_and_use(source: &[String]) -> Result<()> {
+    let home = tempfile::tempdir()?;
+    let mut install = workspace::cargo();
+    install.args(["install", "--debug", "--target-dir=target", "--root"]).arg(home.path()).args(source);
+    // The settings of the workspace's dev profile, so that its build of the dependencies serves.
+    let profile = [
+        "debug=false",
+        "package.\"*\".opt-level=1",
+        "package.\"*\".codegen-units=16",
+        "package.\"*\".debug-assertions=false",
+    ];
+    workspace::succeed(install.args(profile.map(|setting| format!("--config=profile.dev.{setting}"))))?;
+    let kubestage =
+        |arguments: &[&str]| output(Command::new(home.path().join("bin/kubestage")).current_dir(&home).args(arguments));
+    kubestage(&["new", "first"])?;
+    for arguments in [&["run", "first.yaml", "--strict"][..], &["run", "--strict"]] {
+        let printed = kubestage(arguments)?;
+        ensure!(printed.contains("PASS"), "kubestage {arguments:?} ran nothing");
+        println!("kubestage {}: {}", arguments.join(" "), printed.lines().last().unwrap_or_default());
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! `cargo xtask soak`: the checks that take many runs, on a release build.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use crate::control_plane::output;
+use crate::workspace;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Under how many seeds every bundled scenario must pass
+    #[arg(long, default_value_t = 100)]
+    seeds: u32,
+    /// In how many processes every bundled scenario must give one trace
+    #[arg(long, default_value_t = 30)]
+    replays: u32,
+}
+
+#[derive(Deserialize)]
+struct Report {
+    runs: Vec<Run>,
+}
+
+#[derive(Deserialize)]
+struct Run {
+    name: String,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let program = workspace::build_with("kubestage", &["--release"])?;
+    if args.replays > 0 {
+        replay(&program, args.replays)?;
+    }
+    if args.seeds > 0 {
+        let ran = Command::new(&program).args(["run", "--strict", "--seeds", &args.seeds.to_string()]).output()?;
+        let printed = String::from_utf8_lossy(&ran.stdout);
+        printed.lines().filter(|line| !line.starts_with("PASS")).for_each(|line| println!("{line}"));
+        ensure!(ran.status.success(), "a verdict depends on the seed");
+    }
+    Ok(())
+}
+
+fn replay(program: &Path, times: u32) -> Result<()> {
+    let first = digests(program, 1)?;
+    let mut unsteady = BTreeSet::new();
+    for _ in 1..times {
+        unsteady.extend(
+            digests(program, 1)?.into_iter().filter(|(name, digest)| first[name] != *digest).map(|(name, _)| name),
+        );
+    }
+    ensure!(unsteady.is_empty(), "one seed gave several traces of {unsteady:?}; `run --verify-replay` says where");
+    let other = digests(program, 2)?;
+    let rigid: Vec<&String> = first.keys().filter(|name| first[*name].order == other[*name].order).collect();
+    ensure!(rigid.is_empty(), "two seeds gave the same order of writes in {rigid:?}");
+    println!(
+        "{} scenarios each gave one trace in {times} processes, and another order of writes under another seed",
+        first.len()
+    );
+    Ok(())
+}
+
+#[derive(PartialEq)]
+struct Digest {
+    whole: u64,
+    /// Of who wrote which kind, without the times and names that any other seed changes.
+    order: u64,
+}
+
+/// Runs the suite, and gives a digest of each run's trace.
+fn digests(program: &Path, seed: u32) -> Result<BTreeMap<String, Digest>> {
+    #[derive(Deserialize)]
+    struct Write<'a> {
+        author: &'a str,
+        kind: &'a str,
+    }
+    let out = tempfile::tempdir()?;
+    output(Command::new(program).args(["run", "--seed", &seed.to_string(), "--out"]).arg(out.path()))?;
+    let report: Report = serde_json::from_slice(&fs::read(out.path().join("report.json"))?)?;
+    let digest = |Run { name }| {
+        let (mut whole, mut order) = (DefaultHasher::new(), DefaultHasher::new());
+        for line in fs::read_to_string(out.path().join(&name).join("trace.jsonl"))?.lines() {
+            let Write { author, kind } = serde_json::from_str(line)?;
+            whole.write(line.as_bytes());
+            order.write(format!("{author} {kind}").as_bytes());
+        }
+        Ok((name, Digest { whole: whole.finish(), order: order.finish() }))
+    };
+    report.runs.into_iter().map(digest).collect()
+}
