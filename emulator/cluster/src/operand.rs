@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::context::Context;
 use crate::host::Machine;
 use crate::machinery::meta::Meta;
-use crate::machinery::{Api, ApiResult, Key, Recorder, Resource};
+use crate::machinery::{Api, ApiResult, Key, Optional, Recorder, Resource};
 use crate::{BoxError, Container, Program, Release, Role};
 
 const REGISTRY: &str = "kubestage.invalid";
@@ -87,7 +87,7 @@ impl Workload {
     /// Keeps a Deployment of this at the operand's release, and says whether it has rolled out.
     pub async fn run_on_a_master(&self, by: &Operand) -> ApiResult<bool> {
         let found = by.context.informer::<Deployment>().get(&self.key());
-        let pod = found.as_ref().and_then(|found| found.spec.as_ref()?.template.spec.as_ref());
+        let pod = found.as_ref().and_then(|found| found.spec.given()?.template.spec.as_ref());
         if pod.and_then(|pod| pod.containers.first()?.image.clone()) == Some(self.image(&by.release)) {
             return Ok(found.is_some_and(|found| deployment_is_up(&found)));
         }
@@ -97,7 +97,7 @@ impl Workload {
     /// Keeps a DaemonSet of this at the operand's release, and says whether it has rolled out.
     pub async fn run_everywhere(&self, by: &Operand) -> ApiResult<bool> {
         let found = by.context.informer::<DaemonSet>().get(&self.key());
-        let pod = found.as_ref().and_then(|found| found.spec.as_ref()?.template.spec.as_ref());
+        let pod = found.as_ref().and_then(|found| found.spec.given()?.template.spec.as_ref());
         if pod.and_then(|pod| pod.containers.first()?.image.clone()) == Some(self.image(&by.release)) {
             return Ok(found.is_some_and(|found| daemon_set_is_updated(&found)));
         }
@@ -178,7 +178,7 @@ impl Operand {
 
 /// Whether all its pods are of the present template, and available.
 pub(crate) fn deployment_is_up(deployment: &Deployment) -> bool {
-    let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
+    let wanted = deployment.spec.given().and_then(|spec| spec.replicas).unwrap_or(1);
     deployment.status.as_ref().is_some_and(|status| {
         let counts = [status.replicas, status.updated_replicas, status.available_replicas];
         status.observed_generation >= deployment.metadata.generation

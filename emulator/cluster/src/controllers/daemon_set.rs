@@ -14,7 +14,7 @@ use super::pods::Parent;
 use super::{Controller, count, gather, nonzero, scaled};
 use crate::context::Context;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Key};
+use crate::machinery::{ApiResult, Key, Optional};
 use crate::pod::{NodeExt, PodExt, placement};
 
 /// A failed pod is replaced only once it is this old, lest a node that refuses each one be flooded.
@@ -22,7 +22,7 @@ const FAILED_POD_SECONDS: i64 = 15;
 
 impl Workload for DaemonSet {
     fn selector(&self) -> Option<&LabelSelector> {
-        Some(&self.spec.as_ref()?.selector)
+        Some(&self.spec.given()?.selector)
     }
 }
 
@@ -59,7 +59,7 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(set) = controller.cache::<DaemonSet>().await.get(&key).filter(|set| !set.is_deleting()) else {
         return Ok(());
     };
-    let Some(spec) = &set.spec else { return Ok(()) };
+    let Some(spec) = set.spec.given() else { return Ok(()) };
     let pods = controller.claim::<_, Pod>(&*set).await?;
     let in_use =
         |revision: &_| pods.iter().any(|pod| pod.label(REVISION_LABEL) == Meta::label(revision, REVISION_LABEL));

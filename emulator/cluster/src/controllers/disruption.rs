@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::{Controller, count, gather, scaled};
 use crate::context::Context;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Key, labels};
+use crate::machinery::{ApiResult, Key, Optional, labels};
 use crate::pod::PodExt;
 
 /// How long an eviction that was granted counts against the budget while its pod is not seen to go.
@@ -117,13 +117,13 @@ async fn total_scale(controller: &Controller, pods: &[Arc<Pod>]) -> Result<i32, 
         let key = |owner: &OwnerReference| Key::new(pod.namespace_str(), &owner.name);
         let scale = match owner.kind.as_str() {
             "StatefulSet" => {
-                stateful.get(&key(owner)).and_then(|set| Some((owner.uid.clone(), set.spec.as_ref()?.replicas?)))
+                stateful.get(&key(owner)).and_then(|set| Some((owner.uid.clone(), set.spec.given()?.replicas?)))
             }
             "ReplicaSet" => sets.get(&key(owner)).and_then(|set| match meta::controller(&set.metadata) {
                 Some(above) if above.kind == "Deployment" => {
-                    Some((above.uid.clone(), deployments.get(&key(above))?.spec.as_ref()?.replicas?))
+                    Some((above.uid.clone(), deployments.get(&key(above))?.spec.given()?.replicas?))
                 }
-                _ => Some((owner.uid.clone(), set.spec.as_ref()?.replicas?)),
+                _ => Some((owner.uid.clone(), set.spec.given()?.replicas?)),
             }),
             _ => None,
         };

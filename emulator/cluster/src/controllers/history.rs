@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::Controller;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Deletion, Key};
+use crate::machinery::{ApiResult, Deletion, Key, Optional};
 
 pub(super) const REVISION_LABEL: &str = "controller-revision-hash";
 
@@ -30,7 +30,7 @@ pub(super) fn revision_name(name: &str, hash: &str) -> String {
 }
 
 pub(super) fn template_of(revision: &ControllerRevision) -> Option<PodTemplateSpec> {
-    PodTemplateSpec::deserialize(&revision.data.as_ref()?.0["spec"]["template"]).ok()
+    PodTemplateSpec::deserialize(&revision.data.given()?.0["spec"]["template"]).ok()
 }
 
 impl Controller {
@@ -49,7 +49,7 @@ impl Controller {
         history.sort_by_key(|revision| revision.revision);
         let hash = hash(template, None);
         let key = Key::new(namespace, &revision_name(&owner.name, &hash));
-        let next = history.last().map_or(1, |newest| newest.revision + 1);
+        let next = history.last().map_or(1, |newest| newest.revision.given().unwrap_or(&0) + 1);
         if history.last().is_none_or(|newest| newest.key() != key) {
             if revisions.get(&key).is_some() {
                 // An old template is back, or an orphan of an earlier workload of this name has it.
@@ -67,7 +67,11 @@ impl Controller {
                     ..meta::named(namespace, key.name())
                 };
                 self.api
-                    .ensure(&ControllerRevision { metadata, revision: next, data: Some(RawExtension(data)) })
+                    .ensure(&ControllerRevision {
+                        metadata,
+                        revision: Optional::of(next),
+                        data: Optional::of(RawExtension(data)),
+                    })
                     .await?;
             }
         }

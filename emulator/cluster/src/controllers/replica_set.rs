@@ -10,7 +10,7 @@ use super::pods::{Parent, sort_for_deletion};
 use super::{Controller, count, nonzero};
 use crate::context::Context;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, ErrorExt, Key, labels};
+use crate::machinery::{ApiResult, ErrorExt, Key, Optional, labels};
 use crate::pod::PodExt;
 
 /// A sync creates no more than this, or than there already are, so that a changed spec is soon noticed.
@@ -18,7 +18,7 @@ const BURST: usize = 500;
 
 impl Workload for ReplicaSet {
     fn selector(&self) -> Option<&LabelSelector> {
-        Some(&self.spec.as_ref()?.selector)
+        Some(&self.spec.given()?.selector)
     }
 }
 
@@ -30,7 +30,7 @@ pub(super) fn start(context: &Context) {
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(set) = controller.cache::<ReplicaSet>().await.get(&key) else { return Ok(()) };
-    let Some((spec, template)) = set.spec.as_ref().and_then(|spec| Some((spec, spec.template.as_ref()?))) else {
+    let Some((spec, template)) = set.spec.given().and_then(|spec| Some((spec, spec.template.as_ref()?))) else {
         return Ok(());
     };
     let mut pods = controller.claim::<_, Pod>(&*set).await?;
@@ -57,8 +57,8 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let failure = outcome.as_ref().err().filter(|error| error.code().is_some()).map(|error| {
         set.status.as_ref().and_then(|status| status.conditions.clone()).unwrap_or_else(|| {
             vec![ReplicaSetCondition {
-                type_: "ReplicaFailure".to_owned(),
-                status: "True".to_owned(),
+                type_: Optional::of("ReplicaFailure".to_owned()),
+                status: Optional::of("True".to_owned()),
                 reason: Some(reason.to_owned()),
                 message: Some(error.message()),
                 last_transition_time: Some(meta::time(now)),

@@ -14,12 +14,12 @@ use super::pods::Parent;
 use super::{Controller, count, nonzero};
 use crate::context::Context;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Deletion, Key};
+use crate::machinery::{ApiResult, Deletion, Key, Optional};
 use crate::pod::PodExt;
 
 impl Workload for StatefulSet {
     fn selector(&self) -> Option<&LabelSelector> {
-        Some(&self.spec.as_ref()?.selector)
+        Some(&self.spec.given()?.selector)
     }
 }
 
@@ -43,7 +43,7 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(set) = controller.cache::<StatefulSet>().await.get(&key).filter(|set| !set.is_deleting()) else {
         return Ok(());
     };
-    let Some(spec) = &set.spec else { return Ok(()) };
+    let Some(spec) = set.spec.given() else { return Ok(()) };
     let pods = controller.claim::<_, Pod>(&*set).await?;
     let current = set.status.as_ref().and_then(|status| status.current_revision.clone());
     let in_use = |revision: &ControllerRevision| {

@@ -7,6 +7,7 @@ mod informer;
 mod key;
 pub(crate) mod labels;
 pub(crate) mod meta;
+mod optional;
 mod passes;
 mod queue;
 
@@ -15,5 +16,6 @@ pub(crate) use events::{EventQueue, Recorder};
 pub(crate) use feed::{Feed, Header, Sink};
 pub(crate) use informer::{Index, Informer, Informers};
 pub(crate) use key::Key;
+pub(crate) use optional::Optional;
 pub(crate) use passes::Passes;
 pub(crate) use queue::{Backoff, Queue};

@@ -15,7 +15,7 @@ use super::ownership::Workload;
 use super::{Controller, history};
 use crate::context::Context;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Deletion, ErrorExt, Key};
+use crate::machinery::{ApiResult, Deletion, ErrorExt, Key, Optional};
 use crate::pod::PodExt;
 
 const HASH_LABEL: &str = "pod-template-hash";
@@ -25,7 +25,7 @@ const MOST: &str = "deployment.kubernetes.io/max-replicas";
 
 impl Workload for Deployment {
     fn selector(&self) -> Option<&LabelSelector> {
-        Some(&self.spec.as_ref()?.selector)
+        Some(&self.spec.given()?.selector)
     }
 }
 
@@ -49,7 +49,7 @@ pub(super) fn start(context: &Context) {
 
 fn size(set: &ReplicaSet) -> Size {
     Size {
-        wanted: set.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1),
+        wanted: set.spec.given().and_then(|spec| spec.replicas).unwrap_or(1),
         present: set.status.as_ref().map_or(0, |status| status.replicas),
         available: set.status.as_ref().and_then(|status| status.available_replicas).unwrap_or_default(),
     }
@@ -72,7 +72,7 @@ struct Rollout<'a> {
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(deployment) = controller.cache::<Deployment>().await.get(&key) else { return Ok(()) };
-    let Some(spec) = &deployment.spec else { return Ok(()) };
+    let Some(spec) = deployment.spec.given() else { return Ok(()) };
     let mut old = controller.claim::<_, ReplicaSet>(&*deployment).await?;
     old.sort_by_key(|set| (set.created(), number(set, REVISION)));
     let without_hash = |template: &k8s_openapi::api::core::v1::PodTemplateSpec| {
@@ -81,7 +81,7 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         (metadata.labels, metadata.annotations)
     };
     let is_new = |set: &Arc<ReplicaSet>| {
-        let template = set.spec.as_ref().and_then(|spec| spec.template.as_ref());
+        let template = set.spec.given().and_then(|spec| spec.template.as_ref());
         template.is_some_and(|its| its.spec == spec.template.spec && without_hash(its) == without_hash(&spec.template))
     };
     let new = old.iter().position(is_new).map(|position| old.remove(position));
@@ -190,11 +190,12 @@ impl Rollout<'_> {
     async fn resize(&self, set: &Arc<ReplicaSet>, replicas: i32, is_new: bool) -> ApiResult<Arc<ReplicaSet>> {
         let mut updated = ReplicaSet::clone(set);
         updated.metadata.annotations = Some(self.annotations(Some(set), is_new));
-        let spec = updated.spec.get_or_insert_default();
+        let mut spec = set.spec.given().cloned().unwrap_or_default();
         spec.replicas = Some(replicas);
         if is_new {
             spec.min_ready_seconds = self.spec.min_ready_seconds;
         }
+        updated.spec = Optional::of(spec);
         if updated == **set {
             return Ok(set.clone());
         }
@@ -223,7 +224,7 @@ impl Rollout<'_> {
             selector,
             template: Some(template),
         };
-        let set = ReplicaSet { metadata, spec: Some(spec), status: None };
+        let set = ReplicaSet { metadata, spec: Optional::of(spec), status: None };
         match controller.api.create(&set).await {
             Ok(created) => {
                 self.announce(set.name_str(), 0, replicas);

@@ -5,6 +5,7 @@ use k8s_openapi::api::apps::v1::{DeploymentCondition, DeploymentStatus, ReplicaS
 use super::plan::Limits;
 use super::{Rollout, size};
 use crate::controllers::nonzero;
+use crate::machinery::Optional;
 use crate::machinery::meta::{self, Meta};
 
 const COMPLETE: &str = "NewReplicaSetAvailable";
@@ -117,17 +118,23 @@ impl Rollout<'_> {
     }
 
     fn earlier(&self, kind: &str) -> Option<&DeploymentCondition> {
-        self.deployment.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == kind)
+        self.deployment
+            .status
+            .as_ref()?
+            .conditions
+            .iter()
+            .flatten()
+            .find(|condition| condition.type_.given().is_some_and(|its| its == kind))
     }
 
     /// A condition whose times move only with its reason and its status.
     fn condition(&self, kind: &str, status: &str, reason: &str, message: String) -> DeploymentCondition {
         let now = Some(meta::time(self.controller.now()));
-        let same_status = self.earlier(kind).filter(|earlier| earlier.status == status);
+        let same_status = self.earlier(kind).filter(|earlier| earlier.status.given().is_some_and(|its| its == status));
         let same_reason = same_status.filter(|earlier| earlier.reason.as_deref() == Some(reason));
         DeploymentCondition {
-            type_: kind.to_owned(),
-            status: status.to_owned(),
+            type_: Optional::of(kind.to_owned()),
+            status: Optional::of(status.to_owned()),
             reason: Some(reason.to_owned()),
             message: Some(message),
             last_update_time: same_reason.map_or(now.clone(), |earlier| earlier.last_update_time.clone()),
