@@ -41,3 +41,14 @@ fn the_headline_scenarios_replay_in_separate_processes() {
     let (code, text) = kubestage(folder.path(), "run --tag headline --strict --seed 5 --verify-replay");
     assert_eq!(code, Some(0), "{text}");
 }
+
+#[test]
+fn the_explorer_finds_the_numa_race_that_no_step_provokes() {
+    let folder = tempfile::tempdir().unwrap();
+    let (code, text) = kubestage(folder.path(), "explore --filter explore/pods-get-created/4.4 --runs 40");
+    assert!(code == Some(1) && text.contains("FOUND   an invariant was broken; podresources/"), "{text}");
+    let (code, text) = kubestage(folder.path(), "run findings/explore");
+    assert!(code == Some(1) && text.contains("numaNodes is [0,1]"), "{text}");
+    let (code, text) = kubestage(folder.path(), "run findings/explore --quirk late-cpu-allocation=false");
+    assert_eq!(code, Some(0), "{text}");
+}
