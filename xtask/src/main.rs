@@ -2,7 +2,9 @@
 
 mod bench;
 mod browser;
+mod clients;
 mod codegen;
+mod conformance;
 mod control_plane;
 mod e2e;
 mod node_tuning;
@@ -10,6 +12,7 @@ mod oc;
 mod package;
 mod soak;
 mod tidy;
+mod served;
 mod workspace;
 
 use clap::Parser;
@@ -30,6 +33,10 @@ enum Task {
     Browser,
     /// Derive the API server's tables from the kube-apiserver on PATH.
     Codegen(codegen::Args),
+    /// Run the API server's cases against the kube-apiserver on PATH, or record them from it.
+    Conformance(conformance::Args),
+    /// Use `kubestage serve` with the kubectl, oc, helm, kube-scheduler and kube-controller-manager on PATH.
+    Clients,
     /// Run the node-tuning program against the kube-apiserver on PATH.
     NodeTuning,
     /// Roll out a profile and an upgrade with the oc on PATH.
@@ -45,6 +52,8 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Browser => browser::run(),
         Task::Codegen(args) => codegen::run(&args),
+        Task::Conformance(args) => conformance::run(&args),
+        Task::Clients => clients::run(),
         Task::NodeTuning => node_tuning::run(),
         Task::Oc => oc::run(),
     }

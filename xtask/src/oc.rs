@@ -2,12 +2,11 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
 
 use crate::control_plane::{Background, eventually, find_program, output};
+use crate::served::Served;
 use crate::workspace;
 
 const GATE: &str = "Upgradeable=False
@@ -25,7 +24,7 @@ pub fn run() -> Result<()> {
 }
 
 fn profile_rolls_out(program: &Path) -> Result<()> {
-    let cluster = Served::start(program, &["--release=4.15.2", "--component=node-tuning", "--speed=200"])?;
+    let cluster = Served::start(program, &["--topology=standard", "--release=4.15.2", "--component=node-tuning", "--speed=200"])?;
     let manifest =
         |name: &str| workspace::root().join("scenarios/suite/tuning/manifests").join(name).display().to_string();
     let (pools, nodes) = (cluster.watch("mcp")?, cluster.watch("nodes")?);
@@ -49,7 +48,7 @@ fn profile_rolls_out(program: &Path) -> Result<()> {
 
 /// The commands of <https://bugzilla.redhat.com/show_bug.cgi?id=2037665#c21>, and then the upgrade.
 fn policy_blocks_upgrade(program: &Path) -> Result<()> {
-    let cluster = Served::start(program, &["--release=4.9.19", "--speed=500"])?;
+    let cluster = Served::start(program, &["--topology=standard", "--release=4.9.19", "--speed=500"])?;
     let is_clear = || {
         let shown = cluster.oc(&["adm", "upgrade"])?;
         ensure!(shown.starts_with("Cluster version is 4.9.19\n") && !shown.contains("Upgradeable"), "{shown}");
@@ -75,47 +74,19 @@ fn policy_blocks_upgrade(program: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A served cluster of the standard topology.
-struct Served {
-    _server: Background,
-    folder: TempDir,
-}
-
 impl Served {
-    fn start(program: &Path, options: &[&str]) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let (kubeconfig, log) = (folder.path().join("kubeconfig"), folder.path().join("serve.log"));
-        let mut serve = Command::new(program);
-        serve.args(["serve", "--topology=standard", "--kubeconfig"]).arg(&kubeconfig).args(options);
-        let server = Background::start(&mut serve, &log)?;
-        eventually("the kubeconfig", || {
-            fs::metadata(&kubeconfig).with_context(|| fs::read_to_string(&log).unwrap_or_default())
-        })?;
-        Ok(Self { _server: server, folder })
-    }
-
-    fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new("oc");
-        command.current_dir(&self.folder).args(["--kubeconfig=kubeconfig", "--cache-dir=cache"]).args(args);
-        command
-    }
-
     fn oc(&self, args: &[&str]) -> Result<String> {
-        output(&mut self.command(args))
+        output(&mut self.client("oc", args))
     }
 
     fn await_output(&self, args: &[&str], expected: &str) -> Result<()> {
-        eventually(&format!("`oc {}` to print {expected:?}", args.join(" ")), || {
-            let shown = self.oc(args)?;
-            ensure!(shown.contains(expected), "it printed:\n{shown}");
-            Ok(())
-        })
+        self.await_client("oc", args, expected)
     }
 
     /// Returns once the watch has printed its first list.
     fn watch(&self, resource: &str) -> Result<Watch> {
         let log = self.folder.path().join(format!("{resource}.log"));
-        let watch = Watch { _process: Background::start(&mut self.command(&["get", resource, "-w"]), &log)?, log };
+        let watch = Watch { _process: Background::start(&mut self.client("oc", &["get", resource, "-w"]), &log)?, log };
         watch.shows("NAME", 0..1, &["NAME"])?;
         Ok(watch)
     }

@@ -22,7 +22,13 @@ const TEXT: &str = "text/plain; charset=utf-8";
 /// The resources of one API version of a group.
 pub(crate) type GroupVersion = Vec<Arc<Resource>>;
 
-pub(crate) fn page_not_found() -> Response<Body> {
+/// Only below a built-in group is the answer a Status.
+pub(crate) fn not_found(group: &str) -> Result<Response<Body>> {
+    let is_builtin = crate::registry::BUILTIN.iter().any(|resource| resource.kind.group == group);
+    if is_builtin { Err(ApiError::unknown_path()) } else { Ok(page_not_found()) }
+}
+
+fn page_not_found() -> Response<Body> {
     response(404, TEXT, "404 page not found\n")
 }
 
@@ -110,7 +116,7 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
             let resources: Vec<_> =
                 server.registry.read().all().filter(|each| each.kind.api_version == api_version).cloned().collect();
             if resources.is_empty() {
-                return Ok(page_not_found());
+ return not_found(crate::registry::split_api_version(&api_version).0);
             }
             let resources: Value = resources.iter().flat_map(|resource| api_resources(resource)).collect();
             let mut list = json!({"kind": "APIResourceList", "groupVersion": api_version, "resources": resources});

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::crd::{self, Definition};
 use crate::json::Json;
 use crate::kinds::{self, Rules};
+use crate::schema::structural::Coercion;
 use crate::schema::{Shape, builtin, normalize};
 use crate::status::Subject;
 
@@ -56,9 +57,14 @@ impl Kind {
 
     /// Drops unknown fields, returning their paths, and fills in defaults.
     pub(crate) fn normalize(&self, value: &mut Value) -> Result<Vec<String>, String> {
+        self.coerce(value, Coercion::Full)
+    }
+
+    /// As `normalize`, but a custom resource may get less.
+    pub(crate) fn coerce(&self, value: &mut Value, coercion: Coercion) -> Result<Vec<String>, String> {
         match &self.schema {
             KindSchema::Builtin(shape) => normalize::with_defaults(shape, value),
-            KindSchema::Custom(version) => version.normalize(value),
+            KindSchema::Custom(version) => version.coerce(value, coercion),
         }
     }
 

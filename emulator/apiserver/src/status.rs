@@ -69,11 +69,6 @@ impl<'a> Subject<'a> {
         self.error(403, "Forbidden", message)
     }
 
-    pub(crate) fn unsupported(self, action: &str) -> ApiError {
-        let message = format!("{action} is not supported on resources of kind {:?}", self.qualified());
-        Self { name: "", ..self }.error(405, "MethodNotAllowed", message)
-    }
-
     pub(crate) fn invalid(self, errors: &[FieldError]) -> ApiError {
         let message = format!("{} {:?} is invalid: {}", self.qualified(), self.name, aggregate(errors));
         errors.iter().map(FieldError::to_cause).fold(self.error(422, "Invalid", message), ApiError::with_cause)

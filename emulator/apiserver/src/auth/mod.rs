@@ -107,7 +107,7 @@ fn impersonated(headers: &HeaderMap) -> Result<Option<User>> {
     if user.name.is_empty() {
         let asked = !user.groups.is_empty() || !user.uid.is_empty() || !user.extra.is_empty();
         return if asked {
-            Err(ApiError::internal("requested impersonation without impersonating a user"))
+            Err(ApiError::unclassified("requested impersonation without impersonating a user"))
         } else {
             Ok(None)
         };

@@ -57,11 +57,7 @@ fn refuse_while_terminating(call: &Call, _: &mut Value, old: Option<&Value>) -> 
     {
         return Ok(());
     }
-    let error = call.subject().unsupported("create");
-    Err(crate::status::ApiError {
-        message: "create not allowed while custom resource definition is terminating".into(),
-        ..error
-    })
+    Err(call.subject().forbidden("create not allowed while custom resource definition is terminating"))
 }
 
 fn object_written(server: &Server, resource: &Resource, change: ChangeKind, _: &Arc<Stored>) {
@@ -174,7 +170,7 @@ fn serve(server: &Server, definition: &Value) {
         uid: uid.to_owned(),
         generation,
         names: names.clone(),
-        storage: storage.clone(),
+        storage: storage.clone(), versions: versions.iter().map(|(_, kind)| kind.clone()).collect(),
         webhook,
     });
     let resources = versions.iter().filter(|(version, _)| version.flag("served"));

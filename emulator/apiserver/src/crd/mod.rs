@@ -12,11 +12,11 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 pub(crate) use self::controller::{begin_deletion, definition_written, prepare};
-use crate::field::{Field, Path, Reason};
+use crate::field::{Field, Reason};
 use crate::json::{self, Json};
 use crate::registry::Kind;
 use crate::schema::Shape;
-use crate::schema::structural::Schema;
+use crate::schema::structural::{Coercion, Schema};
 use crate::server::Server;
 use crate::status::{ApiError, Result};
 use crate::webhook;
@@ -56,11 +56,11 @@ impl Version {
         self.shape.get_or_init(|| self.schema().to_shape())
     }
 
-    pub(crate) fn normalize(&self, value: &mut Value) -> Result<Vec<String>, String> {
-        let mut unknown = Vec::new();
-        value.set_default("metadata", json!({}));
-        self.schema().normalize(value, &Path::ROOT, &mut unknown)?;
-        Ok(unknown)
+    pub(crate) fn coerce(&self, value: &mut Value, coercion: Coercion) -> Result<Vec<String>, String> {
+        if !value.has("metadata") {
+            value.set("metadata", json!({}));
+        }
+        self.schema().coerce(value, coercion)
     }
 
     pub(crate) fn validate(&self, kind: &Kind, object: &Field, old: Option<&Value>, status_only: bool) {
@@ -110,12 +110,19 @@ pub(crate) struct Definition {
     generation: i64,
     names: Value,
     pub(crate) storage: Arc<Kind>,
+    versions: Vec<Arc<Kind>>,
     /// The conversion webhook, or null.
     webhook: Value,
 }
 
 impl Definition {
     pub(crate) async fn convert(&self, server: &Server, objects: &mut [&mut Value], target: &Kind) -> Result<()> {
+        // An object gets the defaults of the version that it is stored in, even those added since.
+        for object in objects.iter_mut() {
+            if let Some(own) = self.versions.iter().find(|kind| object["apiVersion"] == *kind.api_version) {
+                own.normalize(object).map_err(ApiError::internal)?;
+            }
+        }
         let mut others: Vec<_> =
             objects.iter_mut().filter(|object| object["apiVersion"] != *target.api_version).collect();
         if let Some(first) = others.first().filter(|_| self.webhook.is_object()) {
@@ -134,7 +141,8 @@ impl Definition {
         }
         for object in objects {
             target.label(object);
-            target.normalize(object).map_err(ApiError::internal)?;
+            let coercion = if target.version == self.storage.version { Coercion::Full } else { Coercion::NoDefaults };
+ target.coerce(object, coercion).map_err(ApiError::internal)?;
         }
         Ok(())
     }

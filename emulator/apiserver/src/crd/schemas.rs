@@ -11,7 +11,7 @@ use crate::cel::{self, Expression};
 use crate::field::{Field, Path};
 use crate::json::Json;
 use crate::jsonpath;
-use crate::schema::structural::{Rule, Schema};
+use crate::schema::structural::{Coercion, Rule, Schema};
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 const EMBEDDED: &str = "x-kubernetes-embedded-resource";
@@ -31,7 +31,9 @@ pub(super) fn validate(root: &Field) {
     let mut needs_meaning = false;
     walk(root, "at the root", &mut |node, level| {
         keywords(node);
-        structure(node, level);
+        if !node.has("$ref") {
+ structure(node, level);
+}
         lists_and_maps(node);
         needs_meaning |= node.has("default") || node.has(RULES);
     });
@@ -218,8 +220,8 @@ struct Place<'a> {
 /// Checks defaults and rules, which need the schema as a whole.
 fn meaning(node: &Field, schema: &Schema, place: Place, costs: &mut Vec<(String, u64)>) {
     if let Some(default) = node.find("default") {
-        let (mut completed, mut unknown, errors) = (default.value.clone(), Vec::new(), node.report.count());
-        if schema.normalize(&mut completed, &Path::ROOT, &mut unknown).is_err() || !unknown.is_empty() {
+        let errors = node.report.count();
+        if !schema.coerce(&mut default.value.clone(), Coercion::Full).is_ok_and(|unknown| unknown.is_empty()) {
             default.invalid("must not have unknown fields");
         }
         values::validate_part(schema, &default, None);

@@ -133,15 +133,6 @@ fn check_type(schema: &Schema, field: &Field) {
     if !(wanted.is_empty() || wanted.contains(found) || (wanted, found) == ("number", "integer")) {
         wrong_type(field, wanted, found);
     }
-    let overflows = schema.format == "int32" && i32::try_from(field.int()).is_err();
-    if wanted == "integer" && (found == "number" || overflows) {
-        let format = if schema.format.is_empty() {
-            "(default format)".to_owned()
-        } else {
-            format!("with format {}", schema.format)
-        };
-        at_root(field, format_args!("Checked value must be of type integer {format} in {}", field.path));
-    }
 }
 
 fn check_uniqueness(schema: &Schema, list: &Field) {

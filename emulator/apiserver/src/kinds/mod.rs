@@ -130,7 +130,7 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             ..PLAIN
         },
         "ReplicaSet" => Rules {
-            fields: &["status.replicas"],
+            
             validate: workloads::replica_set,
             validate_status: workloads::status,
             ..WITH_SPEC

@@ -12,6 +12,7 @@ pub(super) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.gene
 pub(super) fn pod(call: &Call, pod: &mut Value, old: Option<&Value>) -> Result<()> {
     let Some(old) = old else {
         pod["status"] = json!({"phase": "Pending", "qosClass": qos_class(pod)});
+        match_label_keys(pod);
         if pod.has("spec.schedulingGates") {
             let condition = json!({
                 "type": "PodScheduled", "status": "False", "lastProbeTime": null, "reason": "SchedulingGated",
@@ -37,6 +38,30 @@ pub(super) fn pod(call: &Call, pod: &mut Value, old: Option<&Value>) -> Result<(
         }
     }
     Ok(())
+}
+
+/// Turns `matchLabelKeys` and `mismatchLabelKeys` into requirements on the pod's own values of those labels.
+fn match_label_keys(pod: &mut Value) {
+    if !pod.has("spec.affinity") && !pod.has("spec.topologySpreadConstraints") {
+        return;
+    }
+    let labels = pod.at("metadata.labels").clone();
+    let extend = |term: &mut Value| {
+        for (list, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
+            for key in term.at(list).clone().texts("").filter(|key| labels.get(key).is_some()) {
+                if term.has("labelSelector") {
+                    term.push("labelSelector.matchExpressions", json!({"key": key, "operator": operator, "values": [labels[key]]}));
+                }
+            }
+        }
+    };
+    pod.list_mut("spec.topologySpreadConstraints").iter_mut().for_each(extend);
+    for path in ["spec.affinity.podAffinity", "spec.affinity.podAntiAffinity"] {
+        let Some(affinity) = pod.at_mut(path) else { continue };
+        affinity.list_mut("requiredDuringSchedulingIgnoredDuringExecution").iter_mut().for_each(extend);
+        let preferred = affinity.list_mut("preferredDuringSchedulingIgnoredDuringExecution");
+        preferred.iter_mut().for_each(|term| extend(&mut term["podAffinityTerm"]));
+    }
 }
 
 pub(super) fn pod_status(_: &Call, pod: &mut Value, old: &Value) {

@@ -234,9 +234,9 @@ fn tidy(entries: &mut Vec<Entry>) {
 
 /// The owners of the field at `path`, as owners of a Scale's `spec.replicas`.
 pub(crate) fn to_scale(entries: &[Entry], path: &str) -> Vec<Entry> {
-    let replicas = FieldSet::of_path(path);
+    let (replicas, fields) = (FieldSet::of_path(path), Fields::new(FieldSet::of_path("spec.replicas")));
     let owners = entries.iter().filter(|entry| entry.fields.set.includes(&replicas));
-    owners.map(|entry| Entry { fields: Fields::new(FieldSet::of_path("spec.replicas")), ..entry.clone() }).collect()
+    owners.map(|entry| Entry { api_version: "autoscaling/v1".to_owned(), fields: fields.clone(), ..entry.clone() }).collect()
 }
 
 /// Carries the owners of a Scale's `spec.replicas` back to the field at `path` of its parent.
@@ -244,10 +244,8 @@ pub(crate) fn from_scale(entries: &mut Vec<Entry>, scale: &[Entry], path: &str, 
     let replicas = FieldSet::of_path(path);
     release(entries, &replicas);
     for owner in scale.iter().filter(|entry| entry.fields.set.includes(&FieldSet::of_path("spec.replicas"))) {
-        let mut owner = Entry { fields: Fields::new(replicas.clone()), ..owner.clone() };
-        if owner.api_version == "autoscaling/v1" {
-            (owner.api_version, owner.time) = (api_version.to_owned(), None);
-        }
+        let (api_version, fields) = (api_version.to_owned(), Fields::new(replicas.clone()));
+        let owner = Entry { api_version, fields, time: None, ..owner.clone() };
         match entries.iter_mut().find(|entry| entry.same_manager(&owner)) {
             Some(entry) => {
                 let mut set = replicas.clone();

@@ -11,7 +11,10 @@ use crate::schema::{Identity, List, Scalar, Shape};
 /// The step that names a list item. Keys that the item leaves out take their defaults.
 fn item_step(list: &List, item: &Value) -> String {
     let Identity::Keys(keys) = &list.identity else { return format!("v:{item}") };
-    let default = |key: &str| list.items.as_struct()?.property(key)?.default.as_ref();
+    let default = |key: &str| {
+        let zero = || if let Shape::Named(named, _) = &list.items { named.zero().get(key) } else { None };
+        list.items.as_struct()?.property(key)?.default.as_ref().or_else(zero)
+    };
     let present = keys.iter().filter_map(|key| Some(format!("{key:?}:{}", item.get(key).or_else(|| default(key))?)));
     format!("k:{{{}}}", present.collect::<Vec<_>>().join(","))
 }

@@ -64,13 +64,14 @@ impl Call<'_> {
             return Ok(());
         }
         let source = String::from_utf8_lossy(source);
-        let mut unknown: Vec<_> = unknown.iter().take(100).collect();
+        let key = |path: &str| format!("{:?}:", path.rsplit('.').next().unwrap_or_default());
+        let duplicates = duplicates.iter().take(100).map(|path| (source.rfind(&key(path)), format!("duplicate field {path:?}")));
+        let unknown = unknown.iter().take(100).map(|path| (source.find(&key(path)), format!("unknown field {path:?}")));
+        let mut problems: Vec<_> = duplicates.chain(unknown).collect();
         if self.resource.definition.is_none() {
-            unknown
-                .sort_by_cached_key(|path| source.find(&format!("{:?}:", path.rsplit('.').next().unwrap_or_default())));
+            problems.sort();
         }
-        let duplicates = duplicates.iter().take(100).map(|path| format!("duplicate field {path:?}"));
-        let problems: Vec<_> = duplicates.chain(unknown.iter().map(|path| format!("unknown field {path:?}"))).collect();
+        let problems: Vec<_> = problems.into_iter().map(|(_, problem)| problem).collect();
         match self.query.get("fieldValidation") {
             "Strict" => return Err(format!("strict decoding error: {}", problems.join(", "))),
             "Ignore" => {}

@@ -8,6 +8,7 @@ use crate::field::FieldError;
 use crate::json::{self, Json};
 use crate::ownership::Manager;
 use crate::patch;
+use crate::schema::structural::Coercion;
 use crate::status::{ApiError, Result, Subject};
 use crate::store::Object;
 
@@ -36,7 +37,11 @@ impl<'a> Edit<'a> {
         let accepted =
             if call.resource.definition.is_some() { &[JSON_PATCH, MERGE_PATCH, APPLY][..] } else { &builtin };
         if !accepted.contains(&payload.content_type) {
-            return Err(unsupported_media(accepted));
+            let bare = ApiError::new(415, "UnsupportedMediaType", "415: Unsupported Media Type");
+            return Err(match call.resource.definition {
+                Some(_) => unsupported_media(accepted),
+                None => ApiError { details: serde_json::json!({}), ..bare },
+            });
         }
         call.check_options("PatchOptions", Some(payload.content_type == APPLY))?;
         Ok(if payload.content_type == APPLY { Self::Apply(payload) } else { Self::Patch(payload) })
@@ -73,7 +78,7 @@ impl Call<'_> {
         let asked = sent.managed.filter(|_| self.subresource.is_empty());
         let mut managed = asked.or_else(|| live.map(|live| live.managed.clone())).unwrap_or_default();
         // Once an object's ownership has been cleared, only an apply starts it again.
-        if live.is_none() || !managed.is_empty() || self.subresource == "scale" {
+        if live.is_none() || !managed.is_empty() {
             let old = live.map_or(self.kind().zero(), |live| &live.value);
             self.field_manager(&self.server.now()).update(old, &sent.value, &mut managed);
         }
@@ -133,17 +138,10 @@ fn applied(call: &Call, live: Option<&Object>, payload: Payload) -> Result<Objec
         .map_err(|cause| ApiError::bad_request(format_args!("error strict decoding YAML: {cause}")))?;
     let config = parsed.value;
     let (group, version) = crate::registry::split_api_version(config.text("apiVersion"));
-    if config["kind"] != *kind.name || group != kind.group {
+    if config["kind"] != *kind.name || config["apiVersion"] != *kind.api_version {
         return Err(ApiError::bad_request(format_args!(
             "invalid object type: {group}/{version}, Kind={}",
             config.text("kind")
-        )));
-    }
-    if version != kind.version {
-        return Err(ApiError::bad_request(format_args!(
-            "Incorrect version specified in apply patch. Specified patch version: {}, expected: {}",
-            config.text("apiVersion"),
-            kind.api_version
         )));
     }
     if config.has("metadata.managedFields") {
@@ -157,7 +155,7 @@ fn applied(call: &Call, live: Option<&Object>, payload: Payload) -> Result<Objec
         Manager { name: "before-first-apply", ..manager }.update(kind.zero(), &base.value, &mut base.managed);
     }
     let mut object = manager.apply(&base, config, call.query.flag("force"))?;
-    kind.normalize(&mut object.value).map_err(|cause| {
+    kind.coerce(&mut object.value, Coercion::KeepNulls).map_err(|cause| {
         let object = format!("{}/{}; {}", call.namespace, call.name, kind.gvk());
         ApiError::unclassified(format_args!("failed to convert new object ({object}) to proper version: {cause}"))
     })?;

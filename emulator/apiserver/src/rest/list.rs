@@ -52,7 +52,7 @@ pub(super) async fn list(call: Call<'_>) -> Result<Response<Body>> {
 pub(super) async fn page(call: &Call<'_>) -> Result<Page> {
     let (query, filter) = (call.query, filter(call)?);
     check_options(query, false)?;
-    let asked = version_of(query)?;
+    let asked = version_of(query).map_err(|error| ApiError::bad_request(format_args!("invalid resource version: {}", error.message)))?;
     let limit = query.int("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|limit| *limit > 0);
     let start = match (query.get("continue"), query.get("resourceVersionMatch")) {
         ("", "Exact") => Token { rv: asked, ..Token::default() },
@@ -71,7 +71,7 @@ pub(super) async fn page(call: &Call<'_>) -> Result<Page> {
         let mut store = call.server.store.lock();
         let resource_version = if start.rv == 0 { store.resource_version } else { start.rv };
         let matching = store.collection(&call.resource.collection).list(&filter, resource_version, &start.after);
-        let mut matching = matching.map_err(|expired| too_old(&start, &expired))?;
+        let mut matching = matching.map_err(|Expired(_)| too_old(&start))?;
         let items: Vec<_> = matching.by_ref().take(limit.unwrap_or(usize::MAX)).cloned().collect();
         let last = items.last().filter(|_| matching.next().is_some());
         let token = last.map(|last| Token { rv: resource_version, after: last.key.to_string() }.encode());
@@ -82,7 +82,7 @@ pub(super) async fn page(call: &Call<'_>) -> Result<Page> {
     Ok(page)
 }
 
-fn too_old(start: &Token, _: &Expired) -> ApiError {
+fn too_old(start: &Token) -> ApiError {
     let message = match start.after.as_str() {
         "" => "The resourceVersion for the provided list is too old.",
         _ => {
@@ -147,6 +147,8 @@ pub(super) fn filter(call: &Call) -> Result<Filter> {
         } else if resource.rules.fields.is_empty() && resource.definition.is_none() {
             let known = r#"only "metadata.name", "metadata.namespace""#;
             return Err(ApiError::bad_request(format_args!("{field:?} is not a known field selector: {known}")));
+        } else if resource.collection == "jobs.batch" {
+            return Err(ApiError::bad_request(format_args!("field label {field:?} not supported for Job")));
         } else {
             return Err(ApiError::bad_request(format_args!("field label not supported: {field}")));
         }

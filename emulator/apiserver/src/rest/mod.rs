@@ -47,6 +47,8 @@ pub(crate) struct Call<'a> {
     pub(crate) subresource: &'a str,
     pub(crate) query: &'a Query,
     pub(crate) dry_run: bool,
+    /// Whether the request names a collection, and `name` is one of its objects.
+    pub(crate) in_bulk: bool,
     pub(crate) manager: &'a str,
     pub(crate) format: Format,
     pub(crate) warnings: &'a Mutex<Vec<String>>,
@@ -61,9 +63,8 @@ pub(crate) async fn serve(call: Call<'_>, verb: &str, payload: Payload<'_>) -> R
         ))),
         (_, "log") => logs::read(call),
         ("get", _) => {
-            let stored = call.require()?;
             list::reached(&call, list::version_of(call.query)?).await?;
-            call.reply(200, stored).await
+            call.reply(200, call.require()?).await
         }
         ("list", _) => list::list(call).boxed().await,
         ("watch", _) => watch::watch(call).boxed().await,

@@ -8,7 +8,7 @@ use super::Call;
 use crate::field::Report;
 use crate::json::Json;
 use crate::kinds::{self, meta};
-use crate::status::{ApiError, Result};
+use crate::status::{ApiError, Result, Subject};
 
 /// Metadata that only the server sets.
 pub(super) const SYSTEM_FIELDS: [&str; 5] = [
@@ -96,7 +96,7 @@ impl Call<'_> {
             }
             (None, _) => (rules.validate)(&object, old),
         }
-        self.resource.storage_kind().subject(value.name()).check(&report.errors.take())?;
+        Subject::new(&self.resource.storage_kind().group, value.text("kind"), value.name()).check(&report.errors.take())?;
         self.warnings.lock().append(&mut report.warnings.take());
         Ok(())
     }

@@ -24,7 +24,11 @@ pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
         }
         "SelfSubjectRulesReview" => match review.text("spec.namespace") {
             "" => return Err(ApiError::bad_request("no namespace on request")),
-            namespace => rbac::rules_review(call.server, call.user, namespace),
+            namespace => {
+ let status = rbac::rules_review(call.server, call.user, namespace);
+ (review["metadata"], review["spec"]) = (json!({}), json!({}));
+ status
+ }
         },
         _ => review_access(&call, &review)?,
     };
@@ -43,6 +47,7 @@ fn request_token(call: &Call, request: &mut Value) -> Result<Value> {
     }
     call.kind().subject("").check(&report.errors.take())?;
     request.set("metadata.name", call.name);
+    request.copy_from(&account, "metadata.uid");
     request.set("metadata.creationTimestamp", call.server.now());
     request.set_default("spec.audiences", json!([tokens::ISSUER]));
     tokens::issue(call.server, &account, &request["spec"])
@@ -90,7 +95,7 @@ fn review_access(call: &Call, review: &Value) -> Result<Value> {
             other.invalid("disallowed on this kind of request");
         }
     }
-    Subject::new(&kind.group, if own { "" } else { &kind.name }, "").check(&report.errors.take())?;
+    Subject::new(&kind.group, "", "").check(&report.errors.take())?;
 
     let named = User::new(spec.text("user"), spec.value.texts("groups"));
     let target = match resource.is_set() {

@@ -46,7 +46,7 @@ async fn create_instead(call: Call<'_>, edit: &Edit<'_>) -> Result<Arc<Stored>> 
     let (group, resource) = (&*call.resource.kind.group, &*call.resource.plural);
     let target =
         Target { verb: "create", group, resource, namespace: call.namespace, name: call.name, ..Target::default() };
-    auth::authorize(call.server, call.user, &target).map_err(|_| call.subject().forbidden(""))?;
+    auth::authorize(call.server, call.user, &target)?;
     create::clear_system_fields(&mut object.value);
     object.value.unset("metadata.resourceVersion");
     create::create(call, object).await

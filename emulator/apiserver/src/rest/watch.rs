@@ -126,7 +126,7 @@ impl Watch {
         (!chunk.is_empty()).then(|| chunk.into())
     }
 
-    async fn write_events(&self, chunk: &mut Vec<u8>, events: Vec<Event>) -> Result<()> {
+    async fn write_events(&mut self, chunk: &mut Vec<u8>, events: Vec<Event>) -> Result<()> {
         let kind = &self.resource.kind;
         chunk.reserve(events.iter().map(|(_, object)| object.json.len() + 32).sum());
         for (change, stored) in events {
@@ -137,6 +137,7 @@ impl Watch {
                 ChangeKind::Deleted => "DELETED",
             };
             self.write(chunk, of_type, kind.shape(), self.format.object_json(kind, &object, self.server.clock.now())?);
+            self.format.omits_columns = true;
         }
         Ok(())
     }

@@ -109,61 +109,6 @@ impl Schema {
         old.filter(|_| self.list_type == "map")?.as_array()?.iter().find(same)
     }
 
-    /// Drops unknown fields and nulls that are not allowed, and fills in defaults.
-    pub(crate) fn normalize(&self, value: &mut Value, path: &Path, unknown: &mut Vec<String>) -> Result<(), String> {
-        self.normalize_within(value, path, unknown, false)
-    }
-
-    fn normalize_within(
-        &self,
-        value: &mut Value,
-        path: &Path,
-        unknown: &mut Vec<String>,
-        preserve: bool,
-    ) -> Result<(), String> {
-        let preserve = preserve || self.preserves_unknown;
-        if let (Value::Null, Some(default), false) = (&*value, &self.default, self.nullable) {
-            value.clone_from(default);
-        }
-        match value {
-            Value::Object(map) => self.normalize_object(map, path, unknown, preserve),
-            Value::Array(items) => items.iter_mut().enumerate().try_for_each(|(index, item)| match &self.items {
-                Some(schema) => schema.normalize_within(item, &path.index(index), unknown, preserve),
-                None if preserve => Ok(()),
-                None => self.normalize(item, &path.index(index), unknown),
-            }),
-            _ => Ok(()),
-        }
-    }
-
-    fn normalize_object(
-        &self,
-        map: &mut Map,
-        path: &Path,
-        unknown: &mut Vec<String>,
-        preserve: bool,
-    ) -> Result<(), String> {
-        for (key, schema) in self.properties.iter().filter(|(_, schema)| schema.default.is_some()) {
-            map.entry(key).or_insert_with(|| schema.default.clone().unwrap_or_default());
-        }
-        let mut outcome = Ok(());
-        map.retain(|key, item| {
-            let path = path.child(key);
-            let (result, keep) = match self.member(key) {
-                _ if self.is_resource && key == "metadata" => (normalize_metadata(item, &path, unknown), true),
-                _ if self.is_resource && TYPE_FIELDS.contains(&key.as_str()) => (Ok(()), true),
-                Some(schema) => (schema.normalize(item, &path, unknown), schema.nullable || !item.is_null()),
-                None => {
-                    unknown.extend((!preserve).then(|| path.to_string()));
-                    (Ok(()), preserve)
-                }
-            };
-            outcome = outcome.clone().and(result);
-            keep
-        });
-        outcome
-    }
-
     pub(crate) fn to_shape(&self) -> Shape {
         match self.r#type.as_str() {
             "string" => Shape::Scalar(Scalar::String),
@@ -214,8 +159,76 @@ impl Schema {
     }
 }
 
-fn normalize_metadata(metadata: &mut Value, path: &Path, unknown: &mut Vec<String>) -> Result<(), String> {
-    let dropped = normalize::without_defaults(&OBJECT_META, metadata)?;
-    unknown.extend(dropped.iter().map(|field| format!("{path}.{field}")));
-    Ok(())
+/// Unknown fields are always dropped. What else happens depends on where an object comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Coercion {
+    /// Defaults are filled in, and nulls that the schema does not allow are dropped.
+    Full,
+    /// After an apply, such nulls stay for validation to refuse.
+    KeepNulls,
+    /// A conversion fills in no defaults.
+    NoDefaults,
+}
+
+impl Schema {
+    /// Returns the paths of the unknown fields that it dropped.
+    pub(crate) fn coerce(&self, value: &mut Value, coercion: Coercion) -> Result<Vec<String>, String> {
+        let mut walk = Walk { coercion, unknown: Vec::new(), failure: None };
+        walk.value(self, value, &Path::ROOT, false);
+        walk.failure.map_or(Ok(walk.unknown), Err)
+    }
+}
+
+struct Walk {
+    coercion: Coercion,
+    unknown: Vec<String>,
+    failure: Option<String>,
+}
+
+impl Walk {
+    fn default_of<'a>(&self, schema: &'a Schema) -> Option<&'a Value> {
+        schema.default.as_ref().filter(|_| self.coercion != Coercion::NoDefaults)
+    }
+
+    fn value(&mut self, schema: &Schema, value: &mut Value, path: &Path, preserve: bool) {
+        let preserve = preserve || schema.preserves_unknown;
+        if let (Value::Null, Some(default), false) = (&*value, self.default_of(schema), schema.nullable) {
+            value.clone_from(default);
+        }
+        match value {
+            Value::Object(map) => self.object(schema, map, path, preserve),
+            Value::Array(items) if schema.items.is_some() || !preserve => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.value(schema.items.as_deref().unwrap_or(schema), item, &path.index(index), preserve);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn object(&mut self, schema: &Schema, map: &mut Map, path: &Path, preserve: bool) {
+        for (key, property) in &schema.properties {
+            if let Some(default) = self.default_of(property).filter(|_| !map.contains_key(key)) {
+                map.insert(key.clone(), default.clone());
+            }
+        }
+        map.retain(|key, item| match (schema.member(key), path.child(key)) {
+            (_, path) if schema.is_resource && key == "metadata" => {
+                match normalize::without_defaults(&OBJECT_META, item) {
+                    Ok(dropped) => self.unknown.extend(dropped.iter().map(|field| format!("{path}.{field}"))),
+                    Err(cause) => self.failure = Some(cause),
+                }
+                true
+            }
+            _ if schema.is_resource && TYPE_FIELDS.contains(&key.as_str()) => true,
+            (Some(member), path) => {
+                self.value(member, item, &path, false);
+                member.nullable || !item.is_null() || self.coercion == Coercion::KeepNulls
+            }
+            (None, path) => {
+                self.unknown.extend((!preserve).then(|| path.to_string()));
+                preserve
+            }
+        });
+    }
 }

@@ -143,6 +143,18 @@ fn columns(kind: &str) -> &'static [Column] {
             NAME, ("Role", Pair("roleRef.kind", "roleRef.name")), AGE, ("Users+", Computed(|binding, _| subjects(binding, "User"))),
             ("Groups+", Computed(|binding, _| subjects(binding, "Group"))), ("ServiceAccounts+", Computed(|binding, _| subjects(binding, "ServiceAccount"))),
         ],
+        "HorizontalPodAutoscaler" => &[
+            NAME, ("Reference", Pair("spec.scaleTargetRef.kind", "spec.scaleTargetRef.name")), ("Targets", Computed(autoscaler_targets)),
+            ("MinPods", Raw("spec.minReplicas", "<unset>")), ("MaxPods", Number("spec.maxReplicas")), ("Replicas", Number("status.currentReplicas")), AGE,
+        ],
+        "ResourceQuota" => &[NAME, ("Request", Computed(|quota, _| quota_usage(quota, false))), ("Limit", Computed(|quota, _| quota_usage(quota, true))), AGE],
+        "ControllerRevision" => &[NAME, ("Controller", Joined("metadata.ownerReferences", "name", NONE)), ("Revision", Number("revision")), AGE],
+        "CSIDriver" => &[
+            NAME, ("AttachRequired:boolean", Flag("spec.attachRequired")), ("PodInfoOnMount:boolean", Flag("spec.podInfoOnMount")),
+            ("StorageCapacity:boolean", Flag("spec.storageCapacity")), ("TokenRequests", Joined("spec.tokenRequests", "audience", "<unset>")),
+            ("RequiresRepublish:boolean", Flag("spec.requiresRepublish")),
+            ("Modes", Computed(|driver, _| join(driver.texts("spec.volumeLifecycleModes"), NONE))), AGE,
+        ],
         "Lease" => &[NAME, ("Holder", Text("spec.holderIdentity", "")), AGE],
         "PriorityClass" => &[
             NAME, ("Value:integer", Number("value")), ("Global-Default:boolean", Flag("globalDefault")), AGE,
@@ -213,6 +225,21 @@ fn first_three(parts: impl Iterator<Item = impl Into<String>>, fallback: &str) -
     } else {
         join(parts.into_iter(), fallback)
     }
+}
+
+fn autoscaler_targets(autoscaler: &Value, _: Timestamp) -> Value {
+    let shown = |side: &Value| side["averageUtilization"].as_i64().map(|percent| format!("{percent}%")).or(side["averageValue"].as_str().map(str::to_owned));
+    let targets = autoscaler.list("spec.metrics").iter().enumerate().filter_map(|(index, metric)| {
+        let current = shown(autoscaler.at("status.currentMetrics")[index].at("resource.current")).unwrap_or("<unknown>".to_owned());
+        Some(format!("{}: {current}/{}", metric.text("resource.name"), shown(metric.at("resource.target"))?))
+    });
+    or(targets.collect::<Vec<_>>().join(", "), NONE)
+}
+
+fn quota_usage(quota: &Value, limits: bool) -> Value {
+    let entries = quota.entries("status.hard").filter(|(name, _)| name.starts_with("limits.") == limits);
+    let entries = entries.map(|(name, hard)| format!("{name}: {}/{}", plain(&quota["status"]["used"][name]), plain(hard)));
+    entries.collect::<Vec<_>>().join(", ").into()
 }
 
 fn job_status(job: &Value, _: Timestamp) -> Value {

@@ -31,7 +31,7 @@ pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metad
         };
         Value::from_iter([("cells", cells.into()), ("object", object)])
     });
-    let mut table = json!({"kind": "Table", "apiVersion": format.meta_version(), "metadata": metadata, "columnDefinitions": columns});
+    let mut table = json!({"kind": "Table", "apiVersion": format.meta_version(), "metadata": metadata, "columnDefinitions": (!format.omits_columns).then_some(columns)});
     table["rows"] = rows.collect();
     table
 }

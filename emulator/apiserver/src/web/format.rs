@@ -47,6 +47,8 @@ pub(crate) struct Format {
     pub(crate) beta: bool,
     /// What a table's rows carry; `None` for nothing.
     pub(crate) row_object: Option<View>,
+    /// Only the first table of a watch has its columns.
+    pub(crate) omits_columns: bool,
     pub(crate) pretty: bool,
 }
 
@@ -85,7 +87,13 @@ impl Format {
             Some((((-1000.0 * quality) as i32, name.contains('*')), format))
         });
         choices.min_by_key(|(rank, _)| *rank).map(|(_, format)| format).ok_or_else(|| {
-            not_acceptable(format!("only the following media types are accepted: {JSON}, {YAML}, {PROTOBUF}"))
+            let offered = format!("{JSON}, {YAML}, {PROTOBUF}");
+            if custom || accept.contains(JSON) {
+                return not_acceptable(format!("only the following media types are accepted: {offered}"));
+            }
+            let streams = format!("{JSON};stream=watch, {PROTOBUF};stream=watch");
+            let error = not_acceptable(format!("406: Not Acceptable\n\nAvailable representations: {offered}, {streams}"));
+            ApiError { details: json!({}), ..error }
         })
     }
 

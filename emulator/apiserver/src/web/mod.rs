@@ -82,7 +82,7 @@ async fn route(
     }
 
     let Some(resource) = server.registry.read().find(target.group, target.version, target.resource) else {
-        return if target.group.is_empty() { Err(ApiError::unknown_path()) } else { Ok(discovery::page_not_found()) };
+        return discovery::not_found(target.group);
     };
     let namespace =
         if resource.collection == "namespaces" && target.namespace == target.name { "" } else { target.namespace };
@@ -115,6 +115,7 @@ async fn route(
         dry_run: query.find("dryRun").is_some(),
         manager: query.find("fieldManager").filter(|manager| !manager.is_empty()).or(agent).unwrap_or("unknown"),
         format,
+        in_bulk: target.verb == "deletecollection",
         warnings,
     };
     rest::serve(call, target.verb, Payload { content_type, bytes: &bytes }).await

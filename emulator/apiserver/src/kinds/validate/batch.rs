@@ -62,6 +62,7 @@ pub(crate) fn job(object: &Field, old: Option<&Value>) {
     meta::label_selector(&selector);
     matches_template(selector.value, &template);
     let Some(old) = old.map(|old| &old["spec"]) else {
+        super::warn_of_odd_name(object, "Pod names and hostnames");
         let generated = |(key, _): (&String, _)| key.ends_with("controller-uid") || key.ends_with("job-name");
         if !spec.value.flag("manualSelector") && !selector.value.entries("matchLabels").all(generated) {
             selector.invalid("`selector` not auto-generated");

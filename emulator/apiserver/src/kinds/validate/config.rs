@@ -50,7 +50,13 @@ pub(crate) fn secret(object: &Field, old: Option<&Value>) {
         "service-account-token" => {
             _ = object.get("metadata.annotations").key("kubernetes.io/service-account.name").require()
         }
-        "tls" => require(&["tls.crt", "tls.key"]),
+        "tls" => {
+            require(&["tls.crt", "tls.key"]);
+            let is_pem = |key| json::decode_base64(data.key(key).str()).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains("-----BEGIN "));
+            if let Some((_, input)) = [("tls.crt", "certificate"), ("tls.key", "key")].into_iter().find(|(key, _)| !is_pem(key)) {
+                object.get("tls").warn(format_args!("failed to find any PEM data in {input} input"));
+            }
+        }
         "ssh-auth" => require(&["ssh-privatekey"]),
         "basic-auth" if !data.has("username") && !data.has("password") => require(&["username", "password"]),
         format @ ("dockercfg" | "dockerconfigjson") => {

@@ -52,10 +52,8 @@ pub(super) fn validate(container: &Field, role: Role, spec: &Value, volumes: &BT
 
     let restart = container.get("restartPolicy");
     let is_sidecar = role == Role::Init && restart.str() == "Always";
-    match role {
-        Role::Regular if restart.is_set() => restart.forbidden("may not be set for non-init containers"),
-        Role::Init => restart.optional_one_of(&["Always"]),
-        _ => {}
+    if role == Role::Init {
+        restart.optional_one_of(&["Always"]);
     }
     if role == Role::Ephemeral {
         let refused = ["ports", "resources", "resizePolicy", "restartPolicy", "lifecycle"].into_iter().chain(PROBES);
@@ -291,7 +289,10 @@ pub(super) fn resources(resources: &Field, spec: &Value) {
     }
     resources.each("claims", |claim| {
         if !spec.list("resourceClaims").iter().any(|known| known["name"] == claim.value["name"]) {
-            claim.with(&claim.value["name"]).not_found();
+            let known: Vec<_> = spec.list("resourceClaims").iter().map(|known| known.text("name")).collect();
+            let known = if known.is_empty() { " which is empty".to_owned() } else { format!(": {}", known.join(", ")) };
+            let detail = format!("must be one of the names in pod.spec.resourceClaims{known}");
+            claim.error(crate::field::Reason::NotFound, Some(&claim.value["name"]), detail);
         }
     });
 }

@@ -36,6 +36,14 @@ fn unique(list: &Field, key: &str) {
     }
 }
 
+fn warn_of_odd_name(object: &Field, used_in: &str) {
+    let name = object.get("metadata.name");
+    if let problems @ [_, ..] = &names::dns_label(name.str())[..] {
+        let advice = "which can result in surprising behavior; a DNS label is recommended";
+        name.warn(format_args!("this is used in {used_in}, {advice}: [{}]", problems.join(" ")));
+    }
+}
+
 fn non_negative(parent: &Field, keys: &[&str]) {
     keys.iter().for_each(|key| parent.get(key).non_negative());
 }

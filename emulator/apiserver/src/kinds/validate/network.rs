@@ -89,6 +89,9 @@ pub(crate) fn service(object: &Field, old: Option<&Value>) {
         timeout.invalid("must be greater than 0 and less than 86400");
     }
     spec.each("externalIPs", routable_ip);
+    if is_headless && spec.has("externalIPs") {
+        spec.report.warnings.borrow_mut().push("spec.externalIPs is ignored for headless services".to_owned());
+    }
     spec.get("type").required_one_of(&["ClusterIP", "ExternalName", "LoadBalancer", "NodePort"]);
     spec.get("ipFamilyPolicy").optional_one_of(&["PreferDualStack", "RequireDualStack", "SingleStack"]);
     spec.each("ipFamilies", |family| family.one_of(&["IPv4", "IPv6"]));

@@ -27,6 +27,13 @@ pub(crate) fn pod(pod: &Field, old: Option<&Value>) {
             }
         });
     }
+    spec.each("volumes", |volume| {
+        volume.each("projected.sources", |source| {
+            if let Some(token) = source.find("serviceAccountToken").filter(|_| !spec.has("serviceAccountName")) {
+                token.forbidden("must not be specified when serviceAccountName is not set");
+            }
+        });
+    });
     if spec.value.flag("hostNetwork") {
         spec.each("containers", |container| {
             container.each("ports", |port| {
@@ -47,7 +54,10 @@ pub(crate) fn pod(pod: &Field, old: Option<&Value>) {
                 .key("kubernetes.io/config.mirror")
                 .invalid("must set spec.nodeName if mirror pod annotation is set");
         }
-        None => warnings(&spec),
+        None => {
+            super::warn_of_odd_name(pod, "the Pod's hostname");
+            warnings(&spec);
+        }
     }
 }
 
@@ -281,6 +291,13 @@ fn warnings(spec: &Field) {
                 fractional.for_each(|(_, amount)| {
                     amount.warn(format_args!("fractional byte value {} is invalid, must be an integer", amount.value))
                 });
+            }
+            let ports = container.get("ports");
+            for (index, port) in ports.items().enumerate() {
+                let same = |other: &Field| ["containerPort", "protocol", "hostPort", "hostIP"].iter().all(|key| other.value[key] == port.value[key]);
+                if let Some(first) = ports.items().take(index).find(same) {
+                    port.warn(format_args!("duplicate port definition with {}", first.path));
+                }
             }
             let (variables, mut seen) = (container.get("env"), BTreeSet::new());
             for variable in variables.items().filter(|variable| !seen.insert(variable.text("name"))) {

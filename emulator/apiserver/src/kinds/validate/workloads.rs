@@ -46,6 +46,9 @@ fn keeps_running(object: &Field, old: Option<&Value>, noun: &str, kind: &str) {
         pod::template_spec(&template);
     }
     always_restarts(&template, kind);
+    if old.is_none() && kind == "ReplicaSet" {
+        super::warn_of_odd_name(object, "Pod names and hostnames");
+    }
     non_negative(&spec, &["replicas", "minReadySeconds", "revisionHistoryLimit"]);
     old.filter(|_| kind != "StatefulSet").inspect(|old| object.immutable("spec.selector", old));
 }

@@ -1,0 +1,62 @@
+//! Credentials, and the HTTPS front.
+
+use http::Request;
+use kubestage_apiserver::ApiServer;
+use kubestage_apiserver::https::{self, Certificate, Front};
+use kubestage_sim::{Body, HttpService};
+use serde_json::json;
+use tower::ServiceExt;
+
+use crate::support::{Client, MAPS, read};
+
+async fn status_with(service: &HttpService, path: &str, headers: &[(&str, &str)]) -> u16 {
+    let request = headers.iter().fold(Request::get(path), |request, (name, value)| request.header(*name, *value));
+    read(service.clone().oneshot(request.body(Body::empty()).unwrap()).await.unwrap()).await.0
+}
+
+#[tokio::test]
+async fn without_the_token_every_path_is_unauthorized() {
+    let front = Front::bind(ApiServer::builder().build().guarded_service("secret"), 0).await.unwrap();
+    let client = https::connect(&front.url().parse().unwrap(), front.ca_pem().as_bytes()).unwrap();
+    for path in [MAPS, "/version", "/healthz", "/nothing"] {
+        for headers in [&[][..], &[("authorization", "Bearer secreT")], &[("authorization", "Bearer ")], &[("impersonate-user", "admin")]] {
+            assert_eq!(status_with(&client, path, headers).await, 401, "{path} {headers:?}");
+        }
+    }
+    assert_eq!(status_with(&client, MAPS, &[("authorization", "Bearer secret")]).await, 200);
+}
+
+#[tokio::test]
+async fn a_service_account_token_has_its_own_rights_until_the_account_goes() {
+    const ACCOUNTS: &str = "/api/v1/namespaces/default/serviceaccounts";
+    let server = ApiServer::builder().build();
+    let (admin, guarded) = (Client(server.admin_service()), server.guarded_service("secret"));
+    admin.create(ACCOUNTS, &json!({"metadata": {"name": "robot"}})).await;
+    let issued = admin.create(&format!("{ACCOUNTS}/robot/token"), &json!({"spec": {}})).await;
+    let bearer = format!("Bearer {}", issued["status"]["token"].as_str().unwrap());
+    let token = ("authorization", bearer.as_str());
+
+    assert_eq!(status_with(&guarded, "/apis", &[token]).await, 200);
+    assert_eq!(status_with(&guarded, MAPS, &[token]).await, 403);
+    assert_eq!(status_with(&guarded, MAPS, &[token, ("impersonate-user", "x"), ("impersonate-group", "system:masters")]).await, 403);
+    assert_eq!(status_with(&ApiServer::builder().build().guarded_service("secret"), "/apis", &[token]).await, 401);
+    admin.send("DELETE", &format!("{ACCOUNTS}/robot"), "", ()).await;
+    assert_eq!(status_with(&guarded, "/apis", &[token]).await, 401);
+}
+
+#[tokio::test]
+async fn the_dialer_trusts_only_its_bundle() {
+    let front = Front::bind(ApiServer::builder().build().admin_service(), 0).await.unwrap();
+    let stranger = Certificate::generate(&["127.0.0.1"]).unwrap();
+    let client = https::connect(&front.url().parse().unwrap(), stranger.ca_pem.as_bytes()).unwrap();
+    let error = client.oneshot(Request::new(Body::empty())).await.unwrap_err();
+    assert!(error.to_string().contains("certificate signed by unknown authority"), "{error}");
+}
+
+/// Making a client opens no connection, so this touches no network.
+#[test]
+fn the_dialer_makes_no_client_for_a_host_off_loopback() {
+    for url in ["https://192.0.2.1", "https://hook.invalid"] {
+        assert!(https::connect(&url.parse().unwrap(), b"").is_err(), "{url}");
+    }
+}

@@ -1,0 +1,98 @@
+//! The keys of `expect`: paths into a reply, and what is blanked out before comparing.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+pub const ABSENT: &str = "<absent>";
+
+static STEP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\.?(?:\[([^\]]*)\]|\{(.*)\}|([^.\[{]+))(.*)$").unwrap());
+static UID: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").unwrap());
+static TIME: LazyLock<Regex> = LazyLock::new(|| Regex::new("2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}Z").unwrap());
+
+/// Follows a path such as `items[*].status.conditions[type=Ready].{status,reason}`.
+pub fn select(value: &Value, path: &str) -> Value {
+    let Some(step) = STEP.captures(path) else { return value.clone() };
+    let [bracket, fields, name, rest] = [1, 2, 3, 4].map(|index| step.get(index).map_or("", |part| part.as_str()));
+    let key = if name.is_empty() { bracket } else { name };
+    let next = match value {
+        Value::Object(_) if !fields.is_empty() => {
+            return fields.split(',').map(|field| (field, select(value, field))).filter(|(_, found)| found != ABSENT).collect();
+        }
+        Value::Object(map) if key == "#" => return map.len().into(),
+        Value::Array(items) if key == "#" => return items.len().into(),
+        Value::String(text) if key == "#" => return text.chars().count().into(),
+        Value::Object(map) => map.get(key),
+        Value::Array(items) if bracket == "*" => return items.iter().map(|item| select(item, rest)).collect(),
+        Value::Array(items) => match bracket.split_once('=') {
+            Some((field, wanted)) => items.iter().find(|item| select(item, field) == wanted),
+            None => bracket.parse::<isize>().ok().and_then(|at| items.get(if at < 0 { items.len().checked_add_signed(at)? } else { at as usize })),
+        },
+        _ => None,
+    };
+    next.map_or(ABSENT.into(), |next| select(next, rest))
+}
+
+/// Replaces what differs from run to run.
+pub struct Normalizer<'a> {
+    /// The names and values of the built-in variables.
+    pub variables: &'a [(&'static str, String)],
+    pub keep_managed_fields: bool,
+}
+
+impl Normalizer<'_> {
+    fn text(&self, text: &str) -> String {
+        let text = self.variables.iter().fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")));
+        // Cases bring their own UIDs and times, which can be told by their start.
+        let text = UID.replace_all(&text, |uid: &Captures| if uid[0].starts_with("00000000") { &uid[0] } else { "<uid>" }.to_owned());
+        TIME.replace_all(&text, |time: &Captures| if &time[0] < "2020" { &time[0] } else { "<time>" }.to_owned()).into_owned()
+    }
+
+    pub fn value(&self, value: &Value, key: &str) -> Value {
+        let plain = || super::plain(value);
+        let is_allocated = || match key {
+            "resourceVersion" | "nodePort" => plain().parse::<u64>().is_ok_and(|number| number > 0),
+            "clusterIP" | "clusterIPs" => plain().parse::<std::net::Ipv4Addr>().is_ok(),
+            _ => key == "continue" && !plain().is_empty(),
+        };
+        match value {
+            Value::Object(map) => {
+                let kept = map.iter().filter(|(key, _)| self.keep_managed_fields || *key != "managedFields");
+                kept.map(|(key, value)| (self.text(key), self.value(value, key))).collect()
+            }
+            Value::Array(items) => {
+                let mut items: Vec<_> = items.iter().map(|item| self.value(item, key)).collect();
+                let order = match key {
+                    "causes" => ["field", "reason", "message"],
+                    "managedFields" => ["manager", "operation", "subresource"],
+                    _ => return items.into(),
+                };
+                items.sort_by_cached_key(|item| order.map(|key| item[key].as_str().unwrap_or(ABSENT).to_owned()));
+                items.dedup();
+                items.into()
+            }
+            Value::String(_) if is_allocated() => format!("<{key}>").into(),
+            Value::String(text) => self.text(text).into(),
+            _ if is_allocated() => format!("<{key} number>").into(),
+            other => other.clone(),
+        }
+    }
+}
+
+/// One line for each place where two values differ.
+pub fn differences(want: &Value, got: &Value, at: &str, lines: &mut Vec<String>) {
+    let absent = Value::from(ABSENT);
+    match (want, got) {
+        (Value::Object(a), Value::Object(b)) => {
+            for key in a.keys().chain(b.keys().filter(|key| !a.contains_key(*key))) {
+                differences(a.get(key).unwrap_or(&absent), b.get(key).unwrap_or(&absent), &format!("{at}.{key}"), lines);
+            }
+        }
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+            a.iter().zip(b).enumerate().for_each(|(index, (a, b))| differences(a, b, &format!("{at}[{index}]"), lines));
+        }
+        _ if want == got => {}
+        _ => lines.push(format!("{}: want {want}, got {got}", at.trim_start_matches('.'))),
+    }
+}

@@ -1,0 +1,193 @@
+//! Plays a recorded case against a server. `cases/README.md` describes the format.
+
+mod hooks;
+mod keys;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::{Request, Response};
+use kubestage_apiserver::https::new_secret;
+use kubestage_sim::{Body, HttpService};
+use regex::{Captures, Regex};
+use serde_json::{Value, json};
+use tower::ServiceExt;
+
+pub use self::hooks::Hooks;
+use self::keys::{ABSENT, Normalizer, differences, select};
+use crate::support::{Events, JSON, MERGE};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(?:pad:([0-9]+)|([a-z0-9_]+))\}").unwrap());
+
+fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+struct Run<'a> {
+    server: &'a HttpService,
+    hooks: &'a Hooks,
+    built_in: [(&'static str, String); 4],
+    variables: BTreeMap<String, Value>,
+    watches: BTreeMap<String, Events>,
+    created: Vec<String>,
+}
+
+/// Returns what differs at the first step that fails. With `record`, it fills in `expect` instead.
+pub async fn play(server: &HttpService, hooks: &Hooks, case: &mut Value, record: bool) -> Result<(), String> {
+    let id = format!("x{}", &new_secret()[..10]);
+    let (ca, hook) = (BASE64_STANDARD.encode(hooks.front.ca_pem()), format!("{}/{id}", hooks.front.url()));
+    let built_in = [("ca", ca), ("hook", hook), ("ns", format!("ns-{id}")), ("id", id.clone())];
+    let variables = built_in.iter().map(|(name, value)| ((*name).to_owned(), value.as_str().into())).collect();
+    let mut run = Run { server, hooks, built_in, variables, watches: BTreeMap::new(), created: Vec::new() };
+    for (name, script) in case.get("hooks").into_iter().flat_map(entries) {
+        hooks.by_path.lock().entry(format!("/{id}/{name}")).or_default().script = run.expand(script);
+    }
+    let outcome = run.steps(case, record).await;
+    run.clean_up().await;
+    outcome
+}
+
+impl Run<'_> {
+    async fn steps(&mut self, case: &mut Value, record: bool) -> Result<(), String> {
+        if case.to_string().contains("${ns}") {
+            self.perform(&json!({"method": "POST", "path": "/api/v1/namespaces", "body": {"metadata": {"name": "${ns}"}}})).await?;
+        }
+        for (step, number) in case["steps"].as_array_mut().unwrap().iter_mut().zip(1..) {
+            let place = format!("step {number} {}", plain(step.get("path").unwrap_or(&"".into())));
+            let (seen, mut lines) = (self.perform(step).await.map_err(|cause| format!("{place}: {cause}"))?, Vec::new());
+            if record {
+                step["expect"] = seen;
+                continue;
+            }
+            differences(&step["expect"], &seen, "", &mut lines);
+            if !lines.is_empty() {
+                return Err(format!("{place}\n    {}", lines.join("\n    ")));
+            }
+        }
+        Ok(())
+    }
+
+    async fn clean_up(&mut self) {
+        self.watches.clear();
+        for path in std::mem::take(&mut self.created).into_iter().rev() {
+            let now = format!("{path}?gracePeriodSeconds=0&propagationPolicy=Background");
+            let reply = self.exchange(&json!({"method": "DELETE", "path": now})).await;
+            if select(&reply, "body.metadata.finalizers") != ABSENT && !path.contains("/customresourcedefinitions/") {
+                self.exchange(&json!({"method": "PATCH", "path": path, "type": MERGE, "body": {"metadata": {"finalizers": null}}})).await;
+            }
+        }
+    }
+
+    fn expand(&self, value: &Value) -> Value {
+        match value {
+            Value::Object(map) => map.iter().map(|(key, value)| (key.clone(), self.expand(value))).collect(),
+            Value::Array(items) => items.iter().map(|item| self.expand(item)).collect(),
+            Value::String(text) => {
+                let whole = text.strip_prefix("${").and_then(|rest| self.variables.get(rest.strip_suffix('}')?));
+                let replace = |found: &Captures| match found.get(1) {
+                    Some(length) => "a".repeat(length.as_str().parse().unwrap()),
+                    None => plain(&self.variables[&found[2]]),
+                };
+                whole.cloned().unwrap_or_else(|| VARIABLE.replace_all(text, replace).into())
+            }
+            other => other.clone(),
+        }
+    }
+
+    /// The value of one key of `expect` or `until`: a path, `PATH==VALUE` or `PATH~=REGEX`.
+    fn observe(&self, reply: &Value, key: &str) -> Value {
+        let relation = ["==", "~="].into_iter().filter_map(|operator| key.find(operator)).min();
+        let (path, relation) = key.split_at(relation.unwrap_or(key.len()));
+        let root = if path.starts_with('@') { reply } else { &reply["body"] };
+        let Some((operator, operand)) = relation.split_at_checked(2) else {
+            let normalizer = Normalizer { variables: &self.built_in, keep_managed_fields: path.contains("managedFields") };
+            return select(&normalizer.value(root, ""), path);
+        };
+        match (select(root, path), self.expand(&operand.into())) {
+            (found, _) if found == ABSENT => found,
+            (found, operand) if operator == "==" => (found == operand).into(),
+            (found, pattern) => Regex::new(&plain(&pattern)).unwrap().is_match(&plain(&found)).into(),
+        }
+    }
+
+    async fn perform(&mut self, step: &Value) -> Result<Value, String> {
+        let sent = entries(step).filter(|(key, _)| !["expect", "until", "save"].contains(&key.as_str()));
+        let request = sent.map(|(key, value)| (key.clone(), self.expand(value))).collect();
+        let started = Instant::now();
+        let reply = loop {
+            let reply = self.exchange(&request).await;
+            let unmet = entries(&step["until"]).find(|(key, wanted)| self.observe(&reply, key) != **wanted);
+            match unmet {
+                None if reply["@code"] != 429 || step["method"] != "GET" => break reply,
+                _ if started.elapsed() > PATIENCE => return Err(format!("gave up waiting for {unmet:?}; last saw {}", reply["body"])),
+                _ => tokio::time::sleep(Duration::from_millis(30)).await,
+            }
+        };
+        self.variables.extend(entries(&step["save"]).map(|(name, path)| (name.clone(), select(&reply["body"], &plain(path)))));
+        let keys = entries(&step["expect"]).map(|(key, _)| key.as_str()).chain(["@code"]);
+        Ok(keys.map(|key| (key, self.observe(&reply, key))).collect())
+    }
+
+    async fn send(&self, step: &Value) -> Response<Body> {
+        let text = |key: &str, fallback| step[key].as_str().unwrap_or(fallback);
+        let mut bytes = [BASE64_STANDARD.decode(text("base64", "")).unwrap(), text("text", "").into()].concat();
+        if let Some(mut body) = step.get("body").cloned() {
+            step.get("edit").into_iter().for_each(|edit| json_patch::merge(&mut body, edit));
+            bytes = body.to_string().into();
+        }
+        let escape = |byte: u8| if byte.is_ascii_alphanumeric() || b"/?&=%,:._-~".contains(&byte) { char::from(byte).into() } else { format!("%{byte:02X}") };
+        let path: String = text("path", "").bytes().map(escape).collect();
+        let mut headers = json!({"User-Agent": "api-replay", "Accept": text("accept", JSON), "Content-Type": text("type", JSON)});
+        entries(&step["headers"]).for_each(|(name, value)| headers[name] = value.clone());
+        let mut request = Request::builder().method(text("method", "")).uri(path);
+        for (name, values) in entries(&headers) {
+            for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
+                request = request.header(name, plain(value));
+            }
+        }
+        self.server.clone().oneshot(request.body(bytes.into()).unwrap()).await.unwrap()
+    }
+
+    /// The reply holds `body`, and the keys that start with `@`.
+    async fn exchange(&mut self, step: &Value) -> Value {
+        if let Some(name) = step["calls"].as_str() {
+            let path = format!("/{}/{name}", plain(&self.variables["id"]));
+            return json!({"@code": 200, "body": {"calls": self.hooks.by_path.lock().entry(path).or_default().calls}});
+        }
+        let (mut reply, watch) = (json!({"@code": 200}), step["watch"].as_str());
+        if let Some(path) = step["path"].as_str() {
+            let (parts, body) = self.send(step).await.into_parts();
+            let header = |name| parts.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+            let mut warnings: Vec<_> = header("warning").collect();
+            warnings.sort();
+            reply = json!({"@code": parts.status.as_u16(), "@warnings": warnings, "@type": header("content-type").next().unwrap_or(ABSENT.into())});
+            let Some(watch) = watch.filter(|_| parts.status == 200) else {
+                let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+                (reply["@text"], reply["body"]) = (String::from_utf8_lossy(&bytes).into(), serde_json::from_slice(&bytes).unwrap_or_default());
+                if parts.status == 201 && !path.contains("dryRun") && select(&reply, "body.metadata.uid") != ABSENT {
+                    let name = if step["method"] == "POST" { format!("/{}", plain(&reply["body"]["metadata"]["name"])) } else { String::new() };
+                    self.created.push(format!("{}{name}", path.split('?').next().unwrap()));
+                }
+                return reply;
+            };
+            self.watches.insert(watch.to_owned(), Events::new(body));
+        }
+        let (stream, mut events, mut closed) = (self.watches.get_mut(watch.unwrap()).unwrap(), Vec::new(), false);
+        let patience = step["timeout"].as_f64().map_or(PATIENCE, Duration::from_secs_f64);
+        while !closed && (events.len() as u64) < step["events"].as_u64().unwrap_or(0) {
+            let Ok(event) = tokio::time::timeout(patience, stream.next()).await else { break };
+            closed = event.is_none();
+            events.extend(event);
+        }
+        reply["body"] = json!({"events": events, "closed": closed});
+        reply
+    }
+}
