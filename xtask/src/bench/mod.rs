@@ -1,5 +1,6 @@
 //! Measures a release build, and prints the tables of docs/performance.md.
 
+mod api;
 mod scale;
 
 use anyhow::Result;
@@ -14,6 +15,8 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Section {
+    /// The API server beside the etcd and kube-apiserver on PATH, under load from wrk.
+    Api,
     /// Up to 5,000 nodes and 150,000 pods. It takes minutes, and 4 GiB.
     Scale,
 }
@@ -21,6 +24,9 @@ enum Section {
 pub fn run(args: &Args) -> Result<()> {
     let kubestage = workspace::build_with("kubestage", &["--release"])?;
     let wanted = |section| args.sections.is_empty() || args.sections.contains(&section);
+    if wanted(Section::Api) {
+        api::run(&kubestage)?;
+    }
     if wanted(Section::Scale) {
         scale::run(&kubestage)?;
     }
