@@ -37,7 +37,9 @@ pub fn run(args: &Args) -> Result<()> {
         }
         return Ok(());
     }
-    if output(Command::new("etcd").arg("--version"))?.contains("Version: 3.4") && files.iter().any(|name| name == "watch-list") {
+    if output(Command::new("etcd").arg("--version"))?.contains("Version: 3.4")
+        && files.iter().any(|name| name == "watch-list")
+    {
         println!("leaving out watch-list: streaming lists need etcd 3.5.13 or later");
         files.retain(|name| name != "watch-list");
     }
@@ -48,7 +50,14 @@ fn replay(kubeconfig: &Path, files: &[String], record: bool) -> Result<()> {
     let mut view = Command::new("kubectl");
     view.arg("--kubeconfig").arg(kubeconfig).args(["config", "view", "--raw", "--flatten", "--output=json"]);
     let mut test = workspace::cargo();
-    test.args(["test", "--workspace", "--test=apiserver", "--", "--nocapture", "the_server_answers_as_kube_apiserver_did"]);
+    test.args([
+        "test",
+        "--workspace",
+        "--test=apiserver",
+        "--",
+        "--nocapture",
+        "the_server_answers_as_kube_apiserver_did",
+    ]);
     test.env("KUBESTAGE_CONFORMANCE_SERVER", output(&mut view)?).env("KUBESTAGE_CONFORMANCE_FILES", files.join(","));
     if record {
         test.env("KUBESTAGE_CONFORMANCE_RECORD", "1");

@@ -24,7 +24,8 @@ pub fn run() -> Result<()> {
 }
 
 fn profile_rolls_out(program: &Path) -> Result<()> {
-    let cluster = Served::start(program, &["--topology=standard", "--release=4.15.2", "--component=node-tuning", "--speed=200"])?;
+    let cluster =
+        Served::start(program, &["--topology=standard", "--release=4.15.2", "--component=node-tuning", "--speed=200"])?;
     let manifest =
         |name: &str| workspace::root().join("scenarios/suite/tuning/manifests").join(name).display().to_string();
     let (pools, nodes) = (cluster.watch("mcp")?, cluster.watch("nodes")?);

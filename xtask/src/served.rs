@@ -18,8 +18,13 @@ impl Served {
     pub fn start(program: &Path, options: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let (kubeconfig, log) = (folder.path().join("kubeconfig"), folder.path().join("serve.log"));
-        let server = Background::start(Command::new(program).args(["serve", "--kubeconfig"]).arg(&kubeconfig).args(options), &log)?;
-        eventually("the kubeconfig", || fs::metadata(&kubeconfig).with_context(|| fs::read_to_string(&log).unwrap_or_default()))?;
+        let server = Background::start(
+            Command::new(program).args(["serve", "--kubeconfig"]).arg(&kubeconfig).args(options),
+            &log,
+        )?;
+        eventually("the kubeconfig", || {
+            fs::metadata(&kubeconfig).with_context(|| fs::read_to_string(&log).unwrap_or_default())
+        })?;
         Ok(Self { server, folder })
     }
 

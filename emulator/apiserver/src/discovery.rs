@@ -116,7 +116,7 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
             let resources: Vec<_> =
                 server.registry.read().all().filter(|each| each.kind.api_version == api_version).cloned().collect();
             if resources.is_empty() {
- return not_found(crate::registry::split_api_version(&api_version).0);
+                return not_found(crate::registry::split_api_version(&api_version).0);
             }
             let resources: Value = resources.iter().flat_map(|resource| api_resources(resource)).collect();
             let mut list = json!({"kind": "APIResourceList", "groupVersion": api_version, "resources": resources});

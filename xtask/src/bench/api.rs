@@ -30,7 +30,10 @@ pub fn run(kubestage: &Path) -> Result<()> {
         let folder = tempfile::tempdir()?;
         let (kubeconfig, started) = (folder.path().join("kubeconfig"), Instant::now());
         let mut serve = Command::new(kubestage);
-        let server = Background::start(serve.args(["serve", "--api-only", "--kubeconfig"]).arg(&kubeconfig), &folder.path().join("log"))?;
+        let server = Background::start(
+            serve.args(["serve", "--api-only", "--kubeconfig"]).arg(&kubeconfig),
+            &folder.path().join("log"),
+        )?;
         while !kubeconfig.exists() {
             ensure!(started.elapsed() < Duration::from_secs(10), "kubestage serve did not start");
             std::thread::sleep(Duration::from_micros(200));
@@ -38,7 +41,8 @@ pub fn run(kubestage: &Path) -> Result<()> {
         measure(started.elapsed(), &[&server], &kubeconfig)?
     };
     println!("| Work | etcd and kube-apiserver | kubestage | Times better |\n|---|---|---|---|");
-    let row = |name: &str, real: f64, ours: f64, ratio: f64| println!("| {name} | {real:.0} | {ours:.0} | {ratio:.1} |");
+    let row =
+        |name: &str, real: f64, ours: f64, ratio: f64| println!("| {name} | {real:.0} | {ours:.0} | {ratio:.1} |");
     let costs = [
         ("start to ready, ms", [&real, &ours].map(|figures| figures.start.as_secs_f64() * 1e3)),
         ("idle memory, MiB", [&real, &ours].map(|figures| figures.idle_kib as f64 / 1024.0)),
@@ -64,7 +68,13 @@ fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Res
     let file = folder.path().join("input");
     let maps = (0..OBJECTS).map(|n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}, "data": {"pad": pad}}));
     fs::write(&file, maps.map(|map| format!("{map}\n")).collect::<String>())?;
-    output(Command::new("kubectl").arg("--kubeconfig").arg(kubeconfig).args(["create", "--validate=false", "-f"]).arg(&file))?;
+    output(
+        Command::new("kubectl")
+            .arg("--kubeconfig")
+            .arg(kubeconfig)
+            .args(["create", "--validate=false", "-f"])
+            .arg(&file),
+    )?;
 
     let config: Value = serde_json::from_slice(&fs::read(kubeconfig)?)?;
     let text = |pointer| config.pointer(pointer).and_then(Value::as_str).context("an incomplete kubeconfig");
@@ -72,21 +82,39 @@ fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Res
     let bearer = format!("Authorization: Bearer {}", text("/users/0/user/token")?);
     // wrk's scripts are Lua. `n` counts the requests, so that every write changes something.
     let writes = |method: &str, content_type: &str, path: &str, body: &str| {
-        let request = format!("wrk.format('{method}', {path}, {{['Content-Type'] = '{content_type}', Authorization = wrk.headers.Authorization}}, {body})");
+        let request = format!(
+            "wrk.format('{method}', {path}, {{['Content-Type'] = '{content_type}', Authorization = wrk.headers.Authorization}}, {body})"
+        );
         format!("local n = 0\nrequest = function() n = n + 1; return {request} end\n")
     };
     let scripts = [
         "wrk.path = wrk.path .. '/m0'".to_owned(),
         String::new(),
-        writes("PATCH", "application/merge-patch+json", &format!("wrk.path .. '/m' .. n % {OBJECTS}"), r#"'{"data":{"n":"' .. n .. '"}}'"#),
-        writes("POST", "application/json", "wrk.path", &format!(r#"'{{"metadata":{{"name":"c' .. n .. '"}},"data":{{"pad":"{pad}"}}}}'"#)),
+        writes(
+            "PATCH",
+            "application/merge-patch+json",
+            &format!("wrk.path .. '/m' .. n % {OBJECTS}"),
+            r#"'{"data":{"n":"' .. n .. '"}}'"#,
+        ),
+        writes(
+            "POST",
+            "application/json",
+            "wrk.path",
+            &format!(r#"'{{"metadata":{{"name":"c' .. n .. '"}},"data":{{"pad":"{pad}"}}}}'"#),
+        ),
     ];
     let rates = scripts.iter().map(|script| {
         fs::write(&file, script)?;
         let mut wrk = Command::new("wrk");
-        let report = output(wrk.args(["-t1", "-c16", "-d5s", "--timeout=10s", "-H", &bearer, "-s"]).arg(&file).arg(&url))?;
+        let report =
+            output(wrk.args(["-t1", "-c16", "-d5s", "--timeout=10s", "-H", &bearer, "-s"]).arg(&file).arg(&url))?;
         ensure!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "some requests failed:\n{report}");
-        Ok(report.lines().find_map(|line| line.strip_prefix("Requests/sec:")).context("wrk gave no rate")?.trim().parse()?)
+        Ok(report
+            .lines()
+            .find_map(|line| line.strip_prefix("Requests/sec:"))
+            .context("wrk gave no rate")?
+            .trim()
+            .parse()?)
     });
     Ok(Figures { start, idle_kib, rates: rates.collect::<Result<_>>()? })
 }

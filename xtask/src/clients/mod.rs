@@ -35,12 +35,18 @@ fn check(served: &Served, program: &str, line: &str, code: i32, expected: &str) 
     let args: Vec<_> = line.split(' ').map(|word| word.replace("FILES", FILES)).collect();
     let done = served.client(program, &[]).args(args).output().with_context(|| format!("cannot start {program}"))?;
     let shown = String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into_owned();
-    ensure!(done.status.code() == Some(code) && shown.contains(expected), "`{line}` should end with {code} and print {expected:?}; {}:\n{shown}", done.status);
+    ensure!(
+        done.status.code() == Some(code) && shown.contains(expected),
+        "`{line}` should end with {code} and print {expected:?}; {}:\n{shown}",
+        done.status
+    );
     Ok(())
 }
 
 fn command_line(served: &Served, client: &str) -> Result<()> {
-    let run = |line: &str, code, expected: &str| check(served, client, &format!("--namespace={client} {line}"), code, expected);
+    let run = |line: &str, code, expected: &str| {
+        check(served, client, &format!("--namespace={client} {line}"), code, expected)
+    };
     let admin = if client == "oc" { "adm " } else { "" };
     run(&format!("create namespace {client}"), 0, "created")?;
     let log = served.folder.path().join("watch.log");
@@ -57,7 +63,11 @@ fn command_line(served: &Served, client: &str) -> Result<()> {
         ("describe deployment web", 0, "Scaled up replica set"),
         ("describe node master-0", 0, "Allocated resources"),
         ("explain deployment.spec.strategy", 0, "rollingUpdate\t<RollingUpdateDeployment>"),
-        (&format!("{admin}drain master-0 --ignore-daemonsets --pod-selector=app=web --timeout=50s"), 0, "node/master-0 drained"),
+        (
+            &format!("{admin}drain master-0 --ignore-daemonsets --pod-selector=app=web --timeout=50s"),
+            0,
+            "node/master-0 drained",
+        ),
         (&format!("{admin}uncordon master-0"), 0, "uncordoned"),
         ("logs -n openshift-cluster-node-tuning-operator deployment/cluster-node-tuning-operator", 0, "INFO"),
         ("auth can-i list pods --as=alice", 1, "no"),
@@ -112,10 +122,13 @@ fn controllers(program: &Path) -> Result<()> {
         let mut command = served.client(name, &["--secure-port=0", "--leader-elect=true"]);
         Background::start(command.args(options), &served.folder.path().join(format!("{name}.log")))
     };
-    let _running = [start("kube-scheduler", &[])?, start("kube-controller-manager", &["--use-service-account-credentials"])?];
+    let _running =
+        [start("kube-scheduler", &[])?, start("kube-controller-manager", &["--use-service-account-credentials"])?];
     check(&served, "kubectl", "create -f FILES/node.yaml -f FILES/app.yaml", 0, "created")?;
     served.await_client("kubectl", &["get", "pods", "-o=jsonpath=[{..nodeName}]"], "[only only]")?;
-    let holders = output(&mut served.client("kubectl", &["get", "leases", "-n", "kube-system", "-o=jsonpath={..holderIdentity}"]))?;
+    let holders = output(
+        &mut served.client("kubectl", &["get", "leases", "-n", "kube-system", "-o=jsonpath={..holderIdentity}"]),
+    )?;
     ensure!(holders.split_whitespace().count() == 2, "two leaders were expected, not {holders:?}");
     Ok(())
 }

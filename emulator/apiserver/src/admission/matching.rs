@@ -88,7 +88,8 @@ impl Attributes<'_> {
         });
         (request["object"], request["oldObject"]) = (object, old);
         let namespace = if call.resource.collection == "namespaces" { call.name } else { call.namespace };
-        for (key, value) in [("name", if call.in_bulk { "" } else { call.name }),
+        for (key, value) in [
+            ("name", if call.in_bulk { "" } else { call.name }),
             ("namespace", namespace),
             ("subResource", call.subresource),
             ("requestSubResource", call.subresource),

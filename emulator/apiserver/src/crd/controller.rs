@@ -22,7 +22,6 @@ const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
 const RULES: Rules = Rules {
     generation: &[EVERYTHING],
     status_keeps: &[EVERYTHING],
-    status_ignores: &["metadata", "spec"],
     update_needs_version: true,
     prepare: refuse_while_terminating,
     after_write: object_written,
@@ -170,7 +169,8 @@ fn serve(server: &Server, definition: &Value) {
         uid: uid.to_owned(),
         generation,
         names: names.clone(),
-        storage: storage.clone(), versions: versions.iter().map(|(_, kind)| kind.clone()).collect(),
+        storage: storage.clone(),
+        versions: versions.iter().map(|(_, kind)| kind.clone()).collect(),
         webhook,
     });
     let resources = versions.iter().filter(|(version, _)| version.flag("served"));

@@ -70,7 +70,7 @@ impl Version {
             }
         }
         let schema = self.schema();
-        match (status_only, schema.properties.get("status"), object.find("status")) {
+        match (status_only, schema.properties.get("status"), object.value.get("status").map(|_| object.get("status"))) {
             (false, ..) => values::validate(schema, object, old),
             (true, Some(schema), Some(status)) => {
                 values::validate_part(schema, &status, old.and_then(|old| old.get("status")))
@@ -142,7 +142,7 @@ impl Definition {
         for object in objects {
             target.label(object);
             let coercion = if target.version == self.storage.version { Coercion::Full } else { Coercion::NoDefaults };
- target.coerce(object, coercion).map_err(ApiError::internal)?;
+            target.coerce(object, coercion).map_err(ApiError::internal)?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::cel::{Expression, Val};
-use crate::field::{Field, FieldError, Reason};
+use crate::field::{Field, FieldError, Reason, Report};
 use crate::jsonpath;
 use crate::schema::structural::{Rule, Schema};
 
@@ -11,7 +11,7 @@ pub(super) fn validate(schema: &Schema, field: &Field, old: Option<&Value>) {
     visit(schema, field, old, false);
 }
 
-/// Where nothing has changed, only rules about the change itself can fail.
+/// Where nothing has changed, a broken rule only warns, unless it is about the change itself.
 fn visit(schema: &Schema, field: &Field, old: Option<&Value>, unchanged: bool) {
     if !field.is_set() {
         return;
@@ -34,8 +34,12 @@ fn visit(schema: &Schema, field: &Field, old: Option<&Value>, unchanged: bool) {
 fn check(rule: &Rule, schema: &Schema, field: &Field, old: Option<&Value>, unchanged: bool) {
     let Some(program) = rule.program() else { return };
     let is_transition = program.mentions("oldSelf");
-    if if is_transition { old.is_none() && !rule.optional_old_self } else { unchanged } {
+    if is_transition && old.is_none() && !rule.optional_old_self {
         return;
+    } else if unchanged && !is_transition {
+        let report = Report::default();
+        check(rule, schema, &Field { report: &report, ..*field }, old, false);
+        return field.report.warnings.borrow_mut().extend(report.errors.take().iter().map(FieldError::to_string));
     }
     let old = old.map(|old| Val::from_json(old, Some(schema)));
     let old = if rule.optional_old_self { Val::optional(old) } else { old.unwrap_or(Val::Null) };

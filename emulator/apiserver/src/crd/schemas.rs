@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{rules, values};
 use crate::cel::check::{MAX_REQUEST, Type, check, least_size};
 use crate::cel::{self, Expression};
-use crate::field::{Field, Path};
+use crate::field::{Field, Path, Reason};
 use crate::json::Json;
 use crate::jsonpath;
 use crate::schema::structural::{Coercion, Rule, Schema};
@@ -32,8 +32,8 @@ pub(super) fn validate(root: &Field) {
     walk(root, "at the root", &mut |node, level| {
         keywords(node);
         if !node.has("$ref") {
- structure(node, level);
-}
+            structure(node, level);
+        }
         lists_and_maps(node);
         needs_meaning |= node.has("default") || node.has(RULES);
     });
@@ -276,8 +276,8 @@ fn compile(field: &Field, rule: &Rule, schema: &Schema, place: Place, costs: &mu
         check(&expression, &variables).map(|(result, cost)| (result.is(wanted) || matches!(result, Type::Dyn), cost))
     };
     match analyse(&rule.rule, "bool") {
-        Err(error) => return source.invalid_value(field.value.clone(), format_args!("compilation failed: {error}")),
-        Ok((false, _)) => return source.invalid_value(field.value.clone(), "cel expression must evaluate to a bool"),
+        Err(error) => return refuse(&source, rule, format_args!("compilation failed: {error}")),
+        Ok((false, _)) => return refuse(&source, rule, "cel expression must evaluate to a bool"),
         Ok((true, cost)) => {
             let cost = cost.saturating_mul(place.copies.unwrap_or(MAX_REQUEST / (least_size(schema) + 1)));
             if cost > RULE_BUDGET {
@@ -288,9 +288,8 @@ fn compile(field: &Field, rule: &Rule, schema: &Schema, place: Place, costs: &mu
     }
     if let Some(message) = field.find("messageExpression") {
         match analyse(message.str(), "string") {
-            Err(error) => message
-                .invalid_value(field.value.clone(), format_args!("messageExpression compilation failed: {error}")),
-            Ok((false, _)) => message.invalid_value(field.value.clone(), "messageExpression must evaluate to a string"),
+            Err(error) => refuse(&message, rule, format_args!("messageExpression compilation failed: {error}")),
+            Ok((false, _)) => refuse(&message, rule, "messageExpression must evaluate to a string"),
             Ok(_) => {}
         }
     }
@@ -302,6 +301,21 @@ fn compile(field: &Field, rule: &Rule, schema: &Schema, place: Place, costs: &mu
         }
         _ => {}
     }
+}
+
+/// Reports a rule, shown as Go shows it.
+fn refuse(field: &Field, rule: &Rule, detail: impl std::fmt::Display) {
+    let shown = format!(
+        r#"{{"Rule":{},"Message":{},"MessageExpression":{},"Reason":{},"FieldPath":{},"OptionalOldSelf":{}}}"#,
+        json!(rule.rule),
+        json!(rule.message),
+        json!(rule.message_expression),
+        json!(Some(&rule.reason).filter(|reason| !reason.is_empty())),
+        json!(rule.field_path),
+        json!(rule.optional_old_self.then_some(true)),
+    );
+    let shown = shown.replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026");
+    field.error(Reason::Invalid, None, format_args!("{shown}: {detail}"));
 }
 
 fn over_budget(what: &str, cost: u64, budget: u64) -> String {

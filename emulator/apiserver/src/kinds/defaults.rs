@@ -182,6 +182,20 @@ fn pod(pod: &mut Value) {
             }
         }
     }
+    if pod.has("spec.resources.limits") {
+        request_for_the_pod(&mut pod["spec"]);
+    }
+}
+
+/// A pod that limits itself as a whole requests what its containers do, or else its limits.
+fn request_for_the_pod(spec: &mut Value) {
+    for name in ["cpu", "memory"] {
+        let requests =
+            spec.list("containers").iter().filter_map(|container| container.at("resources.requests").get(name));
+        let sum = requests.map(super::quantity).reduce(|sum, amount| sum + amount);
+        spec.set_default(&format!("resources.requests.{name}"), sum.map(|sum| sum.to_string()));
+    }
+    request_the_limits(spec);
 }
 
 fn request_the_limits(holder: &mut Value) {
@@ -204,6 +218,14 @@ fn pod_spec(spec: &mut Value) {
         "schedulerName" = "default-scheduler"
     );
     fill(spec);
+    // These belong to features that are off in 1.34, so the server drops them.
+    spec.unset("hostnameOverride");
+    for (list, kept) in [("containers", ""), ("initContainers", "Always")] {
+        for container in spec.list_mut(list).iter_mut().filter(|container| container.text("restartPolicy") != kept) {
+            container.unset("restartPolicy");
+            container.unset("restartPolicyRules");
+        }
+    }
     if spec.int("terminationGracePeriodSeconds") < 0 {
         spec.set("terminationGracePeriodSeconds", 1);
     }

@@ -9,6 +9,19 @@ use crate::registry::Resource;
 
 const ANNOTATION_BYTES: usize = 256 << 10;
 pub(super) const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
+/// The groups in which a finalizer must be a standard one or have a domain.
+const STRICT_FINALIZERS: [&str; 10] = [
+    "",
+    "apps",
+    "autoscaling",
+    "batch",
+    "certificates",
+    "discovery",
+    "networking",
+    "rbac.authorization",
+    "scheduling",
+    "storage",
+];
 
 pub(crate) fn validate(meta: &Field, resource: &Resource, old: Option<&Value>) {
     let rule = resource.rules.name;
@@ -23,9 +36,7 @@ pub(crate) fn validate(meta: &Field, resource: &Resource, old: Option<&Value>) {
     meta.get("generation").non_negative();
     content(meta);
     let is_core =
-        matches!(resource.kind.group.as_str(), "" | "apps" | "batch" | "autoscaling" | "policy" | "storage.k8s.io")
-            || ["networking", "rbac.authorization", "discovery", "scheduling", "certificates"]
-                .contains(&resource.kind.group.trim_end_matches(".k8s.io"));
+        STRICT_FINALIZERS.contains(&resource.kind.group.trim_end_matches(".k8s.io")) && resource.collection != "events";
     let is_new = |finalizer: &str| old.is_none_or(|old| !old.lists("finalizers", finalizer));
     meta.each("finalizers", |finalizer| {
         if finalizer.str().contains('/') || STANDARD_FINALIZERS.contains(&finalizer.str()) {

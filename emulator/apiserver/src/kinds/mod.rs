@@ -129,12 +129,7 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             validate_status: workloads::status,
             ..PLAIN
         },
-        "ReplicaSet" => Rules {
-            
-            validate: workloads::replica_set,
-            validate_status: workloads::status,
-            ..WITH_SPEC
-        },
+        "ReplicaSet" => Rules { validate: workloads::replica_set, validate_status: workloads::status, ..WITH_SPEC },
         "DaemonSet" => Rules {
             prepare: prepare::daemon_set,
             validate: workloads::daemon_set,
@@ -278,7 +273,8 @@ pub(crate) fn restore(value: &mut Value, old: &Value, paths: &[&str]) {
     if paths == [EVERYTHING] {
         let status = value.unset("status");
         value.clone_from(old);
-        value.set("status", status);
+        value.unset("status");
+        status.into_iter().for_each(|status| value["status"] = status);
     } else {
         paths.iter().for_each(|path| value.copy_from(old, path));
     }

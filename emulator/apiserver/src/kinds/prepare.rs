@@ -50,7 +50,10 @@ fn match_label_keys(pod: &mut Value) {
         for (list, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
             for key in term.at(list).clone().texts("").filter(|key| labels.get(key).is_some()) {
                 if term.has("labelSelector") {
-                    term.push("labelSelector.matchExpressions", json!({"key": key, "operator": operator, "values": [labels[key]]}));
+                    term.push(
+                        "labelSelector.matchExpressions",
+                        json!({"key": key, "operator": operator, "values": [labels[key]]}),
+                    );
                 }
             }
         }

@@ -236,7 +236,9 @@ fn tidy(entries: &mut Vec<Entry>) {
 pub(crate) fn to_scale(entries: &[Entry], path: &str) -> Vec<Entry> {
     let (replicas, fields) = (FieldSet::of_path(path), Fields::new(FieldSet::of_path("spec.replicas")));
     let owners = entries.iter().filter(|entry| entry.fields.set.includes(&replicas));
-    owners.map(|entry| Entry { api_version: "autoscaling/v1".to_owned(), fields: fields.clone(), ..entry.clone() }).collect()
+    owners
+        .map(|entry| Entry { api_version: "autoscaling/v1".to_owned(), fields: fields.clone(), ..entry.clone() })
+        .collect()
 }
 
 /// Carries the owners of a Scale's `spec.replicas` back to the field at `path` of its parent.

@@ -44,6 +44,17 @@ impl Payload<'_> {
     }
 }
 
+/// The start of a body, for an error.
+fn summary(bytes: &[u8]) -> String {
+    let start = &bytes[..bytes.len().min(30)];
+    let shown = match start.first() {
+        None => "<empty>".to_owned(),
+        Some(b'{') => String::from_utf8_lossy(start).into_owned(),
+        Some(_) => start.iter().map(|byte| format!("{byte:02x}")).collect(),
+    };
+    if start.len() < bytes.len() { shown + " ..." } else { shown }
+}
+
 pub(super) fn take_managed(value: &mut Value) -> Option<Vec<Entry>> {
     match value.unset("metadata.managedFields")? {
         Value::Array(entries) if entries.len() <= 1 && entries.iter().all(|entry| entry.entries("").count() == 0) => {
@@ -65,7 +76,8 @@ impl Call<'_> {
         }
         let source = String::from_utf8_lossy(source);
         let key = |path: &str| format!("{:?}:", path.rsplit('.').next().unwrap_or_default());
-        let duplicates = duplicates.iter().take(100).map(|path| (source.rfind(&key(path)), format!("duplicate field {path:?}")));
+        let duplicates =
+            duplicates.iter().take(100).map(|path| (source.rfind(&key(path)), format!("duplicate field {path:?}")));
         let unknown = unknown.iter().take(100).map(|path| (source.find(&key(path)), format!("unknown field {path:?}")));
         let mut problems: Vec<_> = duplicates.chain(unknown).collect();
         if self.resource.definition.is_none() {
@@ -82,23 +94,17 @@ impl Call<'_> {
 
     pub(super) fn decode(&self, payload: Payload) -> Result<Sent> {
         let kind = self.kind();
-        let Parsed { mut value, duplicates } = payload.parse(kind.shape(), self.is_strict())?.map_err(|cause| {
-            let cause = format!("couldn't get version/kind; json parse error: {cause}");
-            ApiError::bad_request(format_args!(
-                "the object provided is unrecognized (must be of type {}): {cause}",
-                kind.name
-            ))
-        })?;
         let unrecognized = |cause: &str| {
+            let (name, summary) = (&kind.name, summary(payload.bytes));
             ApiError::bad_request(format_args!(
-                "the object provided is unrecognized (must be of type {}): {cause}",
-                kind.name
+                "the object provided is unrecognized (must be of type {name}): {cause} ({summary})"
             ))
         };
-        if !value.is_object() {
-            return Err(unrecognized(
-                "couldn't get version/kind; json parse error: json: cannot unmarshal into an object",
-            ));
+        let unreadable = |cause: &str| unrecognized(&format!("couldn't get version/kind; json parse error: {cause}"));
+        let Parsed { mut value, duplicates } =
+            payload.parse(kind.shape(), self.is_strict())?.map_err(|cause| unreadable(&cause))?;
+        if !value.is_object() && !value.is_null() {
+            return Err(unreadable("json: cannot unmarshal a value that is not an object"));
         }
         if kind.custom().is_some() && value.text("kind").is_empty() {
             return Err(unrecognized(&format!(

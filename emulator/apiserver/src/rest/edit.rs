@@ -87,7 +87,8 @@ impl Call<'_> {
 }
 
 fn patched(call: &Call, live: &Object, payload: Payload) -> Result<Sent> {
-    let undecodable = |cause| ApiError::bad_request(format_args!("error decoding patch: {cause}"));
+    let prefix = if payload.content_type == STRATEGIC { "" } else { "error decoding patch: " };
+    let undecodable = |cause| ApiError::bad_request(format_args!("{prefix}{cause}"));
     let parsed = json::parse(payload.bytes).map_err(undecodable)?;
     let mentions_owners = str::from_utf8(payload.bytes).is_ok_and(|text| text.contains("managedFields"));
     let mut value = if mentions_owners { live.to_json() } else { live.value.clone() };

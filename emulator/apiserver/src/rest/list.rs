@@ -52,7 +52,8 @@ pub(super) async fn list(call: Call<'_>) -> Result<Response<Body>> {
 pub(super) async fn page(call: &Call<'_>) -> Result<Page> {
     let (query, filter) = (call.query, filter(call)?);
     check_options(query, false)?;
-    let asked = version_of(query).map_err(|error| ApiError::bad_request(format_args!("invalid resource version: {}", error.message)))?;
+    let asked = version_of(query)
+        .map_err(|error| ApiError::bad_request(format_args!("invalid resource version: {}", error.message)))?;
     let limit = query.int("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|limit| *limit > 0);
     let start = match (query.get("continue"), query.get("resourceVersionMatch")) {
         ("", "Exact") => Token { rv: asked, ..Token::default() },

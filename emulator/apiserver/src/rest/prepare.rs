@@ -96,7 +96,8 @@ impl Call<'_> {
             }
             (None, _) => (rules.validate)(&object, old),
         }
-        Subject::new(&self.resource.storage_kind().group, value.text("kind"), value.name()).check(&report.errors.take())?;
+        Subject::new(&self.resource.storage_kind().group, value.text("kind"), value.name())
+            .check(&report.errors.take())?;
         self.warnings.lock().append(&mut report.warnings.take());
         Ok(())
     }

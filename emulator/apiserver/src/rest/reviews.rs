@@ -25,10 +25,10 @@ pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
         "SelfSubjectRulesReview" => match review.text("spec.namespace") {
             "" => return Err(ApiError::bad_request("no namespace on request")),
             namespace => {
- let status = rbac::rules_review(call.server, call.user, namespace);
- (review["metadata"], review["spec"]) = (json!({}), json!({}));
- status
- }
+                let status = rbac::rules_review(call.server, call.user, namespace);
+                (review["metadata"], review["spec"]) = (json!({}), json!({}));
+                status
+            }
         },
         _ => review_access(&call, &review)?,
     };

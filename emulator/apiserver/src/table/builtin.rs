@@ -228,9 +228,15 @@ fn first_three(parts: impl Iterator<Item = impl Into<String>>, fallback: &str) -
 }
 
 fn autoscaler_targets(autoscaler: &Value, _: Timestamp) -> Value {
-    let shown = |side: &Value| side["averageUtilization"].as_i64().map(|percent| format!("{percent}%")).or(side["averageValue"].as_str().map(str::to_owned));
+    let shown = |side: &Value| {
+        side["averageUtilization"]
+            .as_i64()
+            .map(|percent| format!("{percent}%"))
+            .or(side["averageValue"].as_str().map(str::to_owned))
+    };
     let targets = autoscaler.list("spec.metrics").iter().enumerate().filter_map(|(index, metric)| {
-        let current = shown(autoscaler.at("status.currentMetrics")[index].at("resource.current")).unwrap_or("<unknown>".to_owned());
+        let current = shown(autoscaler.at("status.currentMetrics")[index].at("resource.current"))
+            .unwrap_or("<unknown>".to_owned());
         Some(format!("{}: {current}/{}", metric.text("resource.name"), shown(metric.at("resource.target"))?))
     });
     or(targets.collect::<Vec<_>>().join(", "), NONE)
@@ -238,7 +244,8 @@ fn autoscaler_targets(autoscaler: &Value, _: Timestamp) -> Value {
 
 fn quota_usage(quota: &Value, limits: bool) -> Value {
     let entries = quota.entries("status.hard").filter(|(name, _)| name.starts_with("limits.") == limits);
-    let entries = entries.map(|(name, hard)| format!("{name}: {}/{}", plain(&quota["status"]["used"][name]), plain(hard)));
+    let entries =
+        entries.map(|(name, hard)| format!("{name}: {}/{}", plain(&quota["status"]["used"][name]), plain(hard)));
     entries.collect::<Vec<_>>().join(", ").into()
 }
 

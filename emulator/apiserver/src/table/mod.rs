@@ -23,13 +23,14 @@ pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metad
     };
     let rows = objects.iter().map(|stored| {
         let mut object = stored.to_json();
-        let cells = cells(&object);
-        let object = match format.row_object {
+        let mut row = Value::from_iter([("cells", cells(&object))]);
+        row.set("conditions", (kind.name == "Pod").then(|| pod::row_conditions(&object)).flatten());
+        row["object"] = match format.row_object {
             Some(View::Whole) => object,
             Some(_) => json!({"kind": "PartialObjectMetadata", "apiVersion": format.meta_version(), "metadata": object["metadata"].take()}),
             None => Value::Null,
         };
-        Value::from_iter([("cells", cells.into()), ("object", object)])
+        row
     });
     let mut table = json!({"kind": "Table", "apiVersion": format.meta_version(), "metadata": metadata, "columnDefinitions": (!format.omits_columns).then_some(columns)});
     table["rows"] = rows.collect();

@@ -93,3 +93,13 @@ pub(super) fn gates(pod: &Value, _: Timestamp) -> Value {
     let open = gates.iter().filter(|gate| pod.condition(gate.text("conditionType"))["status"] == "True").count();
     if gates.is_empty() { NONE.into() } else { format!("{open}/{}", gates.len()).into() }
 }
+
+pub(super) fn row_conditions(pod: &Value) -> Option<Value> {
+    let phase = pod.text("status.phase");
+    let message = match phase {
+        "Succeeded" => "The pod has completed successfully.",
+        "Failed" => "The pod failed.",
+        _ => return None,
+    };
+    Some(serde_json::json!([{"type": "Completed", "status": "True", "reason": phase, "message": message}]))
+}

@@ -92,7 +92,8 @@ impl Format {
                 return not_acceptable(format!("only the following media types are accepted: {offered}"));
             }
             let streams = format!("{JSON};stream=watch, {PROTOBUF};stream=watch");
-            let error = not_acceptable(format!("406: Not Acceptable\n\nAvailable representations: {offered}, {streams}"));
+            let error =
+                not_acceptable(format!("406: Not Acceptable\n\nAvailable representations: {offered}, {streams}"));
             ApiError { details: json!({}), ..error }
         })
     }
@@ -225,6 +226,9 @@ impl Format {
             }
         }
         out.extend_from_slice(b"]}");
+        if self.view == View::MetadataList && page.items.is_empty() {
+            out.splice(out.len() - 3.., *b"null}");
+        }
         let shape = match resource.kind.shape() {
             Shape::Named(named, _) if self.media == Media::Protobuf => builtin::shape(&format!("{}List", named.name)),
             _ => Shape::Any,

@@ -95,7 +95,7 @@ async fn route(
         other if other != "None" && format.view == View::Table => {
             let detail = "must be 'Metadata', 'Object', 'None', or empty";
             let problem = format!("includeObject: Invalid value: {other:?}: {detail}");
-            return Err(ApiError::bad_request(format_args!("Unable to convert to Table as requested: [{problem}]")));
+            return Err(ApiError::bad_request(format_args!("Unable to convert to Table as requested: {problem}")));
         }
         _ => None,
     };

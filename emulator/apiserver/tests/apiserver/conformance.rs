@@ -22,7 +22,9 @@ const RECORD: &str = "KUBESTAGE_CONFORMANCE_RECORD";
 
 fn remote(kubeconfig: &str) -> HttpService {
     let config: Value = serde_json::from_str(kubeconfig).unwrap();
-    let text = |pointer| config.pointer(pointer).and_then(Value::as_str).unwrap_or_else(|| panic!("the kubeconfig lacks {pointer}"));
+    let text = |pointer| {
+        config.pointer(pointer).and_then(Value::as_str).unwrap_or_else(|| panic!("the kubeconfig lacks {pointer}"))
+    };
     let authority = BASE64_STANDARD.decode(text("/clusters/0/cluster/certificate-authority-data")).unwrap();
     let bearer = HeaderValue::from_str(&format!("Bearer {}", text("/users/0/user/token"))).unwrap();
     let service = https::connect(&text("/clusters/0/cluster/server").parse().unwrap(), &authority).unwrap();
@@ -53,7 +55,8 @@ fn render(cases: &[Value]) -> String {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn the_server_answers_as_kube_apiserver_did() {
-    let server = env::var(SERVER).map_or_else(|_| ApiServer::builder().build().admin_service(), |config| remote(&config));
+    let server =
+        env::var(SERVER).map_or_else(|_| ApiServer::builder().build().admin_service(), |config| remote(&config));
     let (hooks, record) = (Hooks::start().await, env::var_os(RECORD).is_some() && env::var_os(SERVER).is_some());
     let read = |file: PathBuf| (serde_json::from_slice::<Vec<Value>>(&fs::read(&file).unwrap()).unwrap(), file);
     let mut files: Vec<_> = case_files().into_iter().map(read).collect();
@@ -74,7 +77,8 @@ async fn the_server_answers_as_kube_apiserver_did() {
 
 #[tokio::test]
 async fn a_case_that_expects_the_wrong_thing_fails() {
-    let mut case = serde_json::json!({"steps": [{"method": "GET", "path": "/version", "expect": {"@code": 200, "minor": "33"}}]});
+    let mut case =
+        serde_json::json!({"steps": [{"method": "GET", "path": "/version", "expect": {"@code": 200, "minor": "33"}}]});
     let outcome = play(&ApiServer::builder().build().admin_service(), &Hooks::start().await, &mut case, false).await;
     assert_eq!(outcome.unwrap_err(), "step 1 /version\n    minor: want \"33\", got \"34\"");
 }

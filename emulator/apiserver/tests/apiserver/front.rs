@@ -19,7 +19,12 @@ async fn without_the_token_every_path_is_unauthorized() {
     let front = Front::bind(ApiServer::builder().build().guarded_service("secret"), 0).await.unwrap();
     let client = https::connect(&front.url().parse().unwrap(), front.ca_pem().as_bytes()).unwrap();
     for path in [MAPS, "/version", "/healthz", "/nothing"] {
-        for headers in [&[][..], &[("authorization", "Bearer secreT")], &[("authorization", "Bearer ")], &[("impersonate-user", "admin")]] {
+        for headers in [
+            &[][..],
+            &[("authorization", "Bearer secreT")],
+            &[("authorization", "Bearer ")],
+            &[("impersonate-user", "admin")],
+        ] {
             assert_eq!(status_with(&client, path, headers).await, 401, "{path} {headers:?}");
         }
     }
@@ -38,7 +43,10 @@ async fn a_service_account_token_has_its_own_rights_until_the_account_goes() {
 
     assert_eq!(status_with(&guarded, "/apis", &[token]).await, 200);
     assert_eq!(status_with(&guarded, MAPS, &[token]).await, 403);
-    assert_eq!(status_with(&guarded, MAPS, &[token, ("impersonate-user", "x"), ("impersonate-group", "system:masters")]).await, 403);
+    assert_eq!(
+        status_with(&guarded, MAPS, &[token, ("impersonate-user", "x"), ("impersonate-group", "system:masters")]).await,
+        403
+    );
     assert_eq!(status_with(&ApiServer::builder().build().guarded_service("secret"), "/apis", &[token]).await, 401);
     admin.send("DELETE", &format!("{ACCOUNTS}/robot"), "", ()).await;
     assert_eq!(status_with(&guarded, "/apis", &[token]).await, 401);

@@ -27,10 +27,19 @@ async fn a_watcher_that_stops_reading_is_dropped_and_the_others_miss_nothing() {
     // By now its version has left the history too, for watches, exact lists and pages alike.
     let mut resumed = client.watch(&path).await;
     let event = resumed.next().await.unwrap();
-    assert_eq!((&event["type"], &event["object"]["code"], &event["object"]["reason"]), (&json!("ERROR"), &json!(410), &json!("Expired")));
+    assert_eq!(
+        (&event["type"], &event["object"]["code"], &event["object"]["reason"]),
+        (&json!("ERROR"), &json!(410), &json!("Expired"))
+    );
     assert_eq!(resumed.next().await, None);
-    assert_eq!(client.get(&format!("{MAPS}?resourceVersion={}&resourceVersionMatch=Exact", version(&created))).await.0, 410);
-    assert_eq!(client.get(&format!("{MAPS}?limit=1&continue={}", page["metadata"]["continue"].as_str().unwrap())).await.0, 410);
+    assert_eq!(
+        client.get(&format!("{MAPS}?resourceVersion={}&resourceVersionMatch=Exact", version(&created))).await.0,
+        410
+    );
+    assert_eq!(
+        client.get(&format!("{MAPS}?limit=1&continue={}", page["metadata"]["continue"].as_str().unwrap())).await.0,
+        410
+    );
 }
 
 #[tokio::test]
@@ -48,7 +57,11 @@ async fn a_body_may_nest_a_hundred_deep_and_no_deeper() {
         for content_type in [JSON, "application/yaml"] {
             let data = format!("{}1{}", r#"{"a":"#.repeat(depth - 1), "}".repeat(depth - 1));
             let body = format!(r#"{{"metadata":{{"generateName":"a"}},"data":{data}}}"#);
-            assert_eq!(client.send("POST", REVISIONS, content_type, body).await.status(), code, "{depth} {content_type}");
+            assert_eq!(
+                client.send("POST", REVISIONS, content_type, body).await.status(),
+                code,
+                "{depth} {content_type}"
+            );
         }
     }
     assert_eq!(client.get(REVISIONS).await.1["items"].as_array().map(Vec::len), Some(2));
@@ -72,7 +85,11 @@ async fn connections_to_containers_are_refused_by_name() {
     for name in ["exec", "attach", "portforward"] {
         for method in ["GET", "POST"] {
             let (code, status) = read(client.send(method, &format!("{PODS}/a/{name}"), JSON, ()).await).await;
-            assert!(code == 400 && status["message"].as_str().unwrap().starts_with(&format!("pods/{name} is not supported")), "{status}");
+            assert!(
+                code == 400
+                    && status["message"].as_str().unwrap().starts_with(&format!("pods/{name} is not supported")),
+                "{status}"
+            );
         }
     }
 }

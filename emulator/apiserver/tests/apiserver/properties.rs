@@ -30,12 +30,17 @@ async fn concurrent_writers_lose_no_update() {
         tokio::spawn(async move {
             for round in 0..25 {
                 let key = json!({format!("{writer}-{round}"): ""});
-                let (content_type, patch) = if rng.bool() { (MERGE, json!({"data": key})) } else { (APPLY, config_map("a", key)) };
+                let (content_type, patch) =
+                    if rng.bool() { (MERGE, json!({"data": key})) } else { (APPLY, config_map("a", key)) };
                 let manager = if content_type == APPLY { format!("{writer}-{round}") } else { "patcher".to_owned() };
-                assert_eq!(client.call("PATCH", &format!("{path}?fieldManager={manager}"), content_type, &patch).await.0, 200);
+                assert_eq!(
+                    client.call("PATCH", &format!("{path}?fieldManager={manager}"), content_type, &patch).await.0,
+                    200
+                );
                 loop {
                     let mut map = client.get(&path).await.1;
-                    map["data"]["count"] = (map["data"]["count"].as_str().unwrap().parse::<u32>().unwrap() + 1).to_string().into();
+                    map["data"]["count"] =
+                        (map["data"]["count"].as_str().unwrap().parse::<u32>().unwrap() + 1).to_string().into();
                     match client.call("PUT", &path, JSON, &map).await.0 {
                         409 => {}
                         code => break assert_eq!(code, 200),
@@ -84,14 +89,17 @@ fn by_name<'a>(objects: impl IntoIterator<Item = &'a Value>) -> BTreeMap<String,
 
 fn containers() -> impl Strategy<Value = Value> {
     let container = (prop::collection::btree_set(1..5_u16, 0..3), prop::collection::btree_map("[A-C]", "[ab]", 0..3));
-    prop::collection::btree_map("[a-d]", container, 1..4).prop_map(|all| all.into_iter().collect::<Vec<_>>()).prop_shuffle().prop_map(|all| {
-        let containers = all.iter().map(|(name, (ports, env))| {
-            let ports: Value = ports.iter().map(|port| json!({"containerPort": port})).collect();
-            let env: Value = env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
-            json!({"name": name, "image": "app:1", "ports": ports, "env": env})
-        });
-        containers.collect()
-    })
+    prop::collection::btree_map("[a-d]", container, 1..4)
+        .prop_map(|all| all.into_iter().collect::<Vec<_>>())
+        .prop_shuffle()
+        .prop_map(|all| {
+            let containers = all.iter().map(|(name, (ports, env))| {
+                let ports: Value = ports.iter().map(|port| json!({"containerPort": port})).collect();
+                let env: Value = env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+                json!({"name": name, "image": "app:1", "ports": ports, "env": env})
+            });
+            containers.collect()
+        })
 }
 
 proptest! {

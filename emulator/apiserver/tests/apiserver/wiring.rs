@@ -16,7 +16,9 @@ async fn writes_under(seed: u64) -> Vec<(u64, ChangeKind, bytes::Bytes)> {
     let writes = Arc::new(Mutex::new(Vec::new()));
     let (log, clock) = (writes.clone(), Clock::simulated(jiff::Timestamp::UNIX_EPOCH));
     let builder = ApiServer::builder().clock(clock).seed(Seed::new(seed));
-    let server = builder.on_write(move |write| log.lock().push((write.resource_version, write.change, write.object.clone()))).build();
+    let server = builder
+        .on_write(move |write| log.lock().push((write.resource_version, write.change, write.object.clone())))
+        .build();
     let service = json!({"metadata": {"generateName": "a-"}, "spec": {"type": "NodePort", "ports": [{"port": 80}]}});
     Client(server.admin_service()).create(SERVICES, &service).await;
     writes.lock().clone()
@@ -40,7 +42,9 @@ async fn a_webhook_service_is_dialled_at_a_ready_pod_and_given_up_on_in_time() {
     let client = Client(server.build().admin_service());
     client.create(SERVICES, &json!({"metadata": {"name": "hook"}, "spec": {"ports": [{"port": 443}]}})).await;
     let subset = json!({"addresses": [{"ip": "192.0.2.1"}], "notReadyAddresses": [{"ip": "192.0.2.2"}], "ports": [{"port": 8443}]});
-    client.create("/api/v1/namespaces/default/endpoints", &json!({"metadata": {"name": "hook"}, "subsets": [subset]})).await;
+    client
+        .create("/api/v1/namespaces/default/endpoints", &json!({"metadata": {"name": "hook"}, "subsets": [subset]}))
+        .await;
     let hook = json!({
         "name": "a.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
         "clientConfig": {"service": {"namespace": "default", "name": "hook", "path": "/check"}},
@@ -58,7 +62,8 @@ async fn a_webhook_service_is_dialled_at_a_ready_pod_and_given_up_on_in_time() {
 
 #[tokio::test]
 async fn logs_come_from_the_source() {
-    let server = ApiServer::builder().pod_logs(|query| (!query.previous).then(|| format!("one\n{} {}\n", query.pod, query.container)));
+    let server = ApiServer::builder()
+        .pod_logs(|query| (!query.previous).then(|| format!("one\n{} {}\n", query.pod, query.container)));
     let client = Client(server.build().admin_service());
     client.create(PODS, &pod("a")).await;
     assert_eq!(client.get(&format!("{PODS}/a/log")).await, (200, json!("one\na c\n")));
@@ -69,7 +74,9 @@ async fn logs_come_from_the_source() {
 
 #[test]
 fn an_expression_names_its_paths_and_refuses_unknown_names() {
-    let expression = Expression::compile("object.spec.ports.all(p, p.port > 0) && has(object.metadata.labels)", &["object"]).unwrap();
+    let expression =
+        Expression::compile("object.spec.ports.all(p, p.port > 0) && has(object.metadata.labels)", &["object"])
+            .unwrap();
     let paths: Vec<_> = expression.paths("object").iter().map(|path| path.join(".")).collect();
     assert_eq!(paths, ["spec.ports.port", "spec.ports", "metadata.labels"]);
     for source in ["objet.spec", "object.nothing()", "1 + 'a'", "object.("] {

@@ -185,6 +185,9 @@ pub(crate) fn cron_job(object: &Field, old: Option<&Value>) {
     let job = spec.get("jobTemplate.spec");
     job_spec(&job);
     job.find("selector").inspect(|selector| selector.invalid("`selector` will be auto-generated"));
+    if old.is_none() {
+        super::warn_of_odd_name(object, "Pod names and hostnames");
+    }
     let name = object.get("metadata.name");
     if name.len() > 52 && old.is_none() && names::dns_subdomain(name.str()).is_empty() {
         name.invalid("must be no more than 52 characters");

@@ -52,8 +52,13 @@ pub(crate) fn secret(object: &Field, old: Option<&Value>) {
         }
         "tls" => {
             require(&["tls.crt", "tls.key"]);
-            let is_pem = |key| json::decode_base64(data.key(key).str()).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains("-----BEGIN "));
-            if let Some((_, input)) = [("tls.crt", "certificate"), ("tls.key", "key")].into_iter().find(|(key, _)| !is_pem(key)) {
+            let is_pem = |key| {
+                json::decode_base64(data.key(key).str())
+                    .is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains("-----BEGIN "))
+            };
+            if let Some((_, input)) =
+                [("tls.crt", "certificate"), ("tls.key", "key")].into_iter().find(|(key, _)| !is_pem(key))
+            {
                 object.get("tls").warn(format_args!("failed to find any PEM data in {input} input"));
             }
         }

@@ -50,11 +50,8 @@ pub(super) fn validate(container: &Field, role: Role, spec: &Value, volumes: &BT
     });
     container.find("securityContext").inspect(security_context);
 
-    let restart = container.get("restartPolicy");
-    let is_sidecar = role == Role::Init && restart.str() == "Always";
-    if role == Role::Init {
-        restart.optional_one_of(&["Always"]);
-    }
+    let is_sidecar = role == Role::Init && container.has("restartPolicy");
+
     if role == Role::Ephemeral {
         let refused = ["ports", "resources", "resizePolicy", "restartPolicy", "lifecycle"].into_iter().chain(PROBES);
         let refused = refused.map(|key| container.get(key)).filter(|field| !field.is_empty());

@@ -188,6 +188,11 @@ pub(crate) fn ingress(object: &Field, _: Option<&Value>) {
     if !spec.has("rules") && !spec.has("defaultBackend") {
         spec.invalid_value(Value::Null, "either `defaultBackend` or `rules` must be specified");
     }
+    if object.value.annotation("kubernetes.io/ingress.class").is_some() && !spec.has("ingressClassName") {
+        let warning =
+            r#"annotation "kubernetes.io/ingress.class" is deprecated, please use 'spec.ingressClassName' instead"#;
+        object.report.warnings.borrow_mut().push(warning.to_owned());
+    }
     spec.find("defaultBackend").inspect(backend);
     spec.get("ingressClassName").check_optional(names::dns_subdomain);
     spec.each("tls", |tls| tls.each("hosts", host));

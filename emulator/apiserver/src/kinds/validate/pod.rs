@@ -294,7 +294,11 @@ fn warnings(spec: &Field) {
             }
             let ports = container.get("ports");
             for (index, port) in ports.items().enumerate() {
-                let same = |other: &Field| ["containerPort", "protocol", "hostPort", "hostIP"].iter().all(|key| other.value[key] == port.value[key]);
+                let same = |other: &Field| {
+                    ["containerPort", "protocol", "hostPort", "hostIP"]
+                        .iter()
+                        .all(|key| other.value[key] == port.value[key])
+                };
                 if let Some(first) = ports.items().take(index).find(same) {
                     port.warn(format_args!("duplicate port definition with {}", first.path));
                 }

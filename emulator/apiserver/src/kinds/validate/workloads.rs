@@ -88,7 +88,10 @@ pub(crate) fn replica_set(object: &Field, old: Option<&Value>) {
     keeps_running(object, old, "deployment", "ReplicaSet");
 }
 
-pub(crate) fn replication_controller(object: &Field, _: Option<&Value>) {
+pub(crate) fn replication_controller(object: &Field, old: Option<&Value>) {
+    if old.is_none() {
+        super::warn_of_odd_name(object, "Pod names and hostnames");
+    }
     let spec = object.get("spec");
     non_negative(&spec, &["replicas", "minReadySeconds"]);
     spec.get("selector").require();

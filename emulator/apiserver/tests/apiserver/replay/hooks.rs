@@ -30,7 +30,8 @@ impl Hooks {
         let service = tower::service_fn(move |request: Request<Body>| {
             let (hooks, path) = (hooks.clone(), request.uri().path().to_owned());
             async move {
-                let review: Value = serde_json::from_slice(&axum::body::to_bytes(request.into_body(), usize::MAX).await?)?;
+                let review: Value =
+                    serde_json::from_slice(&axum::body::to_bytes(request.into_body(), usize::MAX).await?)?;
                 let script = {
                     let mut hooks = hooks.lock();
                     let hook = hooks.entry(path).or_default();
@@ -39,7 +40,9 @@ impl Hooks {
                 };
                 tokio::time::sleep(Duration::from_secs_f64(script["delay"].as_f64().unwrap_or(0.0))).await;
                 let response = Response::builder().status(script["code"].as_u64().unwrap_or(200) as u16);
-                Ok(response.header("content-type", "application/json").body(answer(&script, &review).to_string().into())?)
+                Ok(response
+                    .header("content-type", "application/json")
+                    .body(answer(&script, &review).to_string().into())?)
             }
         });
         Self { front: Front::bind(HttpService::new(service), 0).await.unwrap(), by_path }
@@ -60,7 +63,8 @@ fn answer(script: &Value, review: &Value) -> Value {
         response = json!({"uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": converted.collect::<Value>()});
     }
     if let Some(patch) = script.get("patch") {
-        (response["patchType"], response["patch"]) = ("JSONPatch".into(), BASE64_STANDARD.encode(patch.to_string()).into());
+        (response["patchType"], response["patch"]) =
+            ("JSONPatch".into(), BASE64_STANDARD.encode(patch.to_string()).into());
     }
     for (key, value) in script["response"].as_object().into_iter().flatten() {
         response[key] = value.clone();

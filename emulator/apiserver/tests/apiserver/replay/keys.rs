@@ -18,7 +18,11 @@ pub fn select(value: &Value, path: &str) -> Value {
     let key = if name.is_empty() { bracket } else { name };
     let next = match value {
         Value::Object(_) if !fields.is_empty() => {
-            return fields.split(',').map(|field| (field, select(value, field))).filter(|(_, found)| found != ABSENT).collect();
+            return fields
+                .split(',')
+                .map(|field| (field, select(value, field)))
+                .filter(|(_, found)| found != ABSENT)
+                .collect();
         }
         Value::Object(map) if key == "#" => return map.len().into(),
         Value::Array(items) if key == "#" => return items.len().into(),
@@ -27,7 +31,10 @@ pub fn select(value: &Value, path: &str) -> Value {
         Value::Array(items) if bracket == "*" => return items.iter().map(|item| select(item, rest)).collect(),
         Value::Array(items) => match bracket.split_once('=') {
             Some((field, wanted)) => items.iter().find(|item| select(item, field) == wanted),
-            None => bracket.parse::<isize>().ok().and_then(|at| items.get(if at < 0 { items.len().checked_add_signed(at)? } else { at as usize })),
+            None => bracket
+                .parse::<isize>()
+                .ok()
+                .and_then(|at| items.get(if at < 0 { items.len().checked_add_signed(at)? } else { at as usize })),
         },
         _ => None,
     };
@@ -43,10 +50,16 @@ pub struct Normalizer<'a> {
 
 impl Normalizer<'_> {
     fn text(&self, text: &str) -> String {
-        let text = self.variables.iter().fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")));
+        let text = self
+            .variables
+            .iter()
+            .fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")));
         // Cases bring their own UIDs and times, which can be told by their start.
-        let text = UID.replace_all(&text, |uid: &Captures| if uid[0].starts_with("00000000") { &uid[0] } else { "<uid>" }.to_owned());
-        TIME.replace_all(&text, |time: &Captures| if &time[0] < "2020" { &time[0] } else { "<time>" }.to_owned()).into_owned()
+        let text = UID.replace_all(&text, |uid: &Captures| {
+            if uid[0].starts_with("00000000") { &uid[0] } else { "<uid>" }.to_owned()
+        });
+        TIME.replace_all(&text, |time: &Captures| if &time[0] < "2020" { &time[0] } else { "<time>" }.to_owned())
+            .into_owned()
     }
 
     pub fn value(&self, value: &Value, key: &str) -> Value {
@@ -86,7 +99,12 @@ pub fn differences(want: &Value, got: &Value, at: &str, lines: &mut Vec<String>)
     match (want, got) {
         (Value::Object(a), Value::Object(b)) => {
             for key in a.keys().chain(b.keys().filter(|key| !a.contains_key(*key))) {
-                differences(a.get(key).unwrap_or(&absent), b.get(key).unwrap_or(&absent), &format!("{at}.{key}"), lines);
+                differences(
+                    a.get(key).unwrap_or(&absent),
+                    b.get(key).unwrap_or(&absent),
+                    &format!("{at}.{key}"),
+                    lines,
+                );
             }
         }
         (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {

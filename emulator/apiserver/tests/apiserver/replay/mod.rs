@@ -58,11 +58,15 @@ pub async fn play(server: &HttpService, hooks: &Hooks, case: &mut Value, record:
 impl Run<'_> {
     async fn steps(&mut self, case: &mut Value, record: bool) -> Result<(), String> {
         if case.to_string().contains("${ns}") {
-            self.perform(&json!({"method": "POST", "path": "/api/v1/namespaces", "body": {"metadata": {"name": "${ns}"}}})).await?;
+            self.perform(
+                &json!({"method": "POST", "path": "/api/v1/namespaces", "body": {"metadata": {"name": "${ns}"}}}),
+            )
+            .await?;
         }
         for (step, number) in case["steps"].as_array_mut().unwrap().iter_mut().zip(1..) {
             let place = format!("step {number} {}", plain(step.get("path").unwrap_or(&"".into())));
-            let (seen, mut lines) = (self.perform(step).await.map_err(|cause| format!("{place}: {cause}"))?, Vec::new());
+            let (seen, mut lines) =
+                (self.perform(step).await.map_err(|cause| format!("{place}: {cause}"))?, Vec::new());
             if record {
                 step["expect"] = seen;
                 continue;
@@ -108,7 +112,8 @@ impl Run<'_> {
         let (path, relation) = key.split_at(relation.unwrap_or(key.len()));
         let root = if path.starts_with('@') { reply } else { &reply["body"] };
         let Some((operator, operand)) = relation.split_at_checked(2) else {
-            let normalizer = Normalizer { variables: &self.built_in, keep_managed_fields: path.contains("managedFields") };
+            let normalizer =
+                Normalizer { variables: &self.built_in, keep_managed_fields: path.contains("managedFields") };
             return select(&normalizer.value(root, ""), path);
         };
         match (select(root, path), self.expand(&operand.into())) {
@@ -127,11 +132,14 @@ impl Run<'_> {
             let unmet = entries(&step["until"]).find(|(key, wanted)| self.observe(&reply, key) != **wanted);
             match unmet {
                 None if reply["@code"] != 429 || step["method"] != "GET" => break reply,
-                _ if started.elapsed() > PATIENCE => return Err(format!("gave up waiting for {unmet:?}; last saw {}", reply["body"])),
+                _ if started.elapsed() > PATIENCE => {
+                    return Err(format!("gave up waiting for {unmet:?}; last saw {}", reply["body"]));
+                }
                 _ => tokio::time::sleep(Duration::from_millis(30)).await,
             }
         };
-        self.variables.extend(entries(&step["save"]).map(|(name, path)| (name.clone(), select(&reply["body"], &plain(path)))));
+        self.variables
+            .extend(entries(&step["save"]).map(|(name, path)| (name.clone(), select(&reply["body"], &plain(path)))));
         let keys = entries(&step["expect"]).map(|(key, _)| key.as_str()).chain(["@code"]);
         Ok(keys.map(|key| (key, self.observe(&reply, key))).collect())
     }
@@ -143,9 +151,16 @@ impl Run<'_> {
             step.get("edit").into_iter().for_each(|edit| json_patch::merge(&mut body, edit));
             bytes = body.to_string().into();
         }
-        let escape = |byte: u8| if byte.is_ascii_alphanumeric() || b"/?&=%,:._-~".contains(&byte) { char::from(byte).into() } else { format!("%{byte:02X}") };
+        let escape = |byte: u8| {
+            if byte.is_ascii_alphanumeric() || b"/?&=%,:._-~".contains(&byte) {
+                char::from(byte).into()
+            } else {
+                format!("%{byte:02X}")
+            }
+        };
         let path: String = text("path", "").bytes().map(escape).collect();
-        let mut headers = json!({"User-Agent": "api-replay", "Accept": text("accept", JSON), "Content-Type": text("type", JSON)});
+        let mut headers =
+            json!({"User-Agent": "api-replay", "Accept": text("accept", JSON), "Content-Type": text("type", JSON)});
         entries(&step["headers"]).for_each(|(name, value)| headers[name] = value.clone());
         let mut request = Request::builder().method(text("method", "")).uri(path);
         for (name, values) in entries(&headers) {
@@ -165,15 +180,21 @@ impl Run<'_> {
         let (mut reply, watch) = (json!({"@code": 200}), step["watch"].as_str());
         if let Some(path) = step["path"].as_str() {
             let (parts, body) = self.send(step).await.into_parts();
-            let header = |name| parts.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+            let header =
+                |name| parts.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
             let mut warnings: Vec<_> = header("warning").collect();
             warnings.sort();
             reply = json!({"@code": parts.status.as_u16(), "@warnings": warnings, "@type": header("content-type").next().unwrap_or(ABSENT.into())});
             let Some(watch) = watch.filter(|_| parts.status == 200) else {
                 let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-                (reply["@text"], reply["body"]) = (String::from_utf8_lossy(&bytes).into(), serde_json::from_slice(&bytes).unwrap_or_default());
+                (reply["@text"], reply["body"]) =
+                    (String::from_utf8_lossy(&bytes).into(), serde_json::from_slice(&bytes).unwrap_or_default());
                 if parts.status == 201 && !path.contains("dryRun") && select(&reply, "body.metadata.uid") != ABSENT {
-                    let name = if step["method"] == "POST" { format!("/{}", plain(&reply["body"]["metadata"]["name"])) } else { String::new() };
+                    let name = if step["method"] == "POST" {
+                        format!("/{}", plain(&reply["body"]["metadata"]["name"]))
+                    } else {
+                        String::new()
+                    };
                     self.created.push(format!("{}{name}", path.split('?').next().unwrap()));
                 }
                 return reply;
