@@ -1,7 +1,7 @@
 //! Every change of a run, in order. Checks follow it, and the trace and the timeline are drawn from it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     io::{self, Write},
     sync::Arc,
     time::Duration,
@@ -195,7 +195,7 @@ struct State {
 #[derive(Default)]
 struct History {
     all: Vec<Arc<Entry>>,
-    by_object: BTreeMap<ObjectKey, Vec<Arc<Entry>>>,
+    by_object: HashMap<ObjectKey, Vec<Arc<Entry>>>,
 }
 
 impl State {
@@ -255,7 +255,10 @@ impl Journal {
     pub(crate) fn latest(&self, resource: &GroupResource, index: usize) -> Vec<Arc<Entry>> {
         let state = self.0.state.lock();
         let objects = state.by_resource.get(resource).into_iter().flat_map(|history| history.by_object.values());
-        objects.filter_map(|entries| entries.iter().rfind(|entry| entry.index < index).cloned()).collect()
+        let mut latest: Vec<_> =
+            objects.filter_map(|entries| entries.iter().rfind(|entry| entry.index < index).cloned()).collect();
+        latest.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        latest
     }
 
     /// Every resource that has had an object, in order.

@@ -69,7 +69,8 @@ impl Probes {
             state: &'a T,
         }
         let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
-        let object = Bytes::from(serde_json::to_vec(&WithMetadata { metadata, state }).unwrap_or_default());
+        let object =
+            Bytes::from(serde_json::to_vec(&WithMetadata { metadata, state }).unwrap_or_default().into_boxed_slice());
         let identity = (plural, namespace.to_owned(), name.to_owned());
         let previous = self.last.lock().insert(identity.clone(), object.clone());
         if previous.as_ref() != Some(&object) {

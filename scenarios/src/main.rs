@@ -6,6 +6,10 @@ use include_dir::{Dir, include_dir};
 use kubestage::Stage;
 use kubestage_scenarios::NodeTuning;
 
+/// With the system's allocator, a fifth of a run's time goes on allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 static SUITE: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/suite");
 
 fn files(folder: &'static Dir<'static>) -> Vec<(PathBuf, &'static [u8])> {

@@ -1,6 +1,6 @@
 //! The garbage collector: deletes objects whose owners are gone, and carries out orphan and foreground deletion.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
@@ -47,8 +47,8 @@ impl Vertex {
 
 #[derive(Default)]
 struct Graph {
-    vertices: BTreeMap<Uid, Vertex>,
-    dependents: BTreeMap<Uid, BTreeSet<Uid>>,
+    vertices: HashMap<Uid, Vertex>,
+    dependents: HashMap<Uid, BTreeSet<Uid>>,
     /// Owners that were seen to go, for as long as something refers to them.
     departed: BTreeSet<Uid>,
     /// Objects with an owner of a kind that is not served, to look at again when discovery changes.
@@ -135,7 +135,7 @@ impl Sink for Monitor {
         let present: BTreeSet<_> = objects.iter().map(|object| object.metadata.uid).collect();
         let mut graph = self.collector.graph.lock();
         let mine = graph.vertices.iter().filter(|(_, vertex)| Arc::ptr_eq(&vertex.kind, &self.kind));
-        let gone: Vec<_> = mine.map(|(uid, _)| uid.clone()).filter(|uid| !present.contains(&**uid)).collect();
+        let gone: BTreeSet<_> = mine.map(|(uid, _)| uid.clone()).filter(|uid| !present.contains(&**uid)).collect();
         gone.iter().for_each(|uid| graph.set(uid, None, &self.collector.queue));
         drop(graph);
         objects.iter().for_each(|object| self.apply(object));

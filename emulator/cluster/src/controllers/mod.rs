@@ -107,7 +107,7 @@ impl Controller {
 /// How long to gather changes before a sync that reads `size` objects. Without this, a sync for each change would make
 /// a large workload cost the square of its size.
 fn gather(size: usize) -> Duration {
-    Duration::from_millis(20 + size as u64 / 10)
+    Duration::from_millis(50 + size as u64 / 10)
 }
 
 /// A count as Go's `omitempty` leaves it.

@@ -23,8 +23,19 @@ fn orphans<C: Object>(children: &Informer<C>) -> Index<C> {
 impl Controller {
     /// Queues each `W` when it changes, when one of its children does, or when there is an orphan for it to adopt.
     pub(super) fn follow_family<W: Workload, C: Object>(&self) {
-        let (workloads, queue, children) = (self.follow::<W>(), self.queue.clone(), self.context.informer::<C>());
+        let (workloads, queue, children) =
+            (self.context.informer::<W>(), self.queue.clone(), self.context.informer::<C>());
         let (siblings, kind) = (children.by_controller(), W::kind(&()));
+        let (own_queue, family) = (queue.clone(), siblings.clone());
+        workloads.on_change(move |old, new| {
+            let Some(workload) = new else { return };
+            // Its own status write would otherwise start the next sync at once, for as long as its pods keep changing.
+            if old.is_some_and(|old| old.meta().generation == workload.meta().generation) {
+                own_queue.add_after(workload.key(), gather(family.count(workload.uid_str())));
+            } else {
+                own_queue.add(workload.key());
+            }
+        });
         children.on_change(move |old, new| {
             for child in old.into_iter().chain(new) {
                 if let Some(owner) = meta::controller(child.meta()).filter(|owner| owner.kind == kind) {

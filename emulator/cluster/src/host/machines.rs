@@ -1,6 +1,6 @@
 //! All the machines of a cluster: the one port beside the API.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use kubestage_sim::{Clock, Seed, Transport};
@@ -50,8 +50,8 @@ pub(super) struct Hub {
     pub transport: Transport,
     pub tasks: Tasks,
     machines: Vec<Arc<Machine>>,
-    by_name: BTreeMap<String, usize>,
-    pods: Mutex<BTreeMap<Key, PodRecord>>,
+    by_name: HashMap<String, usize>,
+    pods: Mutex<HashMap<Key, PodRecord>>,
     callbacks: Mutex<Vec<Weak<dyn Fn(&Change) + Send + Sync>>>,
 }
 
@@ -150,7 +150,9 @@ impl Machines {
 
     /// What every pod has been given, by namespace and name.
     pub fn all_pod_resources(&self) -> Vec<PodResources> {
-        self.0.pods.lock().values().filter_map(|pod| pod.resources.as_deref().cloned()).collect()
+        let mut all: Vec<_> = self.0.pods.lock().values().filter_map(|pod| pod.resources.as_deref().cloned()).collect();
+        all.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        all
     }
 
     /// The containers of a pod that have started, and so have a log.

@@ -18,7 +18,7 @@ mod static_pods;
 mod sync;
 mod worker;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -67,7 +67,7 @@ struct Kubelet {
 
 type Images = Arc<Mutex<BTreeMap<String, Instant>>>;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Work {
     Pod(Key),
     MemoryPressure,
@@ -90,7 +90,7 @@ struct State {
 }
 
 /// The running kubelet of each machine, if it has one.
-type Running = Arc<Mutex<BTreeMap<String, Weak<Kubelet>>>>;
+type Running = Arc<Mutex<HashMap<String, Weak<Kubelet>>>>;
 
 /// Runs a kubelet on each machine whenever that machine is up.
 pub(crate) fn start(context: &Context) {

@@ -95,6 +95,11 @@ impl Written {
         serde_json::from_str(&self.0).map_err(kube::Error::SerdeError)
     }
 
+    /// Metadata comes before anything else that holds a resource version, so the first one is the object's.
+    fn revision(&self) -> Option<u64> {
+        self.0.split_once(r#""resourceVersion":""#)?.1.split_once('"')?.0.parse().ok()
+    }
+
     pub fn header(&self) -> ApiResult<Header<'_>> {
         Header::parse(&self.0).map_err(kube::Error::SerdeError)
     }
@@ -290,9 +295,9 @@ impl Api {
             let written = sent.await?;
             let feed = self.informers.as_ref().and_then(|informers| informers.running(&resource));
             if let Some(feed) = feed
-                && let Ok(header) = written.header()
+                && let Some(revision) = written.revision()
             {
-                feed.observed(header.revision()).await;
+                feed.observed(revision).await;
             }
             Ok(written)
         })

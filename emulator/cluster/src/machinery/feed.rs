@@ -201,12 +201,6 @@ impl Feed {
     }
 
     async fn watch(&self, api: &Api, surroundings: &dyn Surroundings) -> ApiResult {
-        #[derive(Deserialize)]
-        struct Event<'a> {
-            r#type: &'a str,
-            #[serde(borrow)]
-            object: &'a RawValue,
-        }
         let path = format!("{}?watch=true&resourceVersion={}", self.resource.collection(""), self.revision());
         let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
         let (client, opened) = (api.client(), Instant::now());
@@ -214,15 +208,13 @@ impl Feed {
         self.reached(surroundings);
         let mut line = String::new();
         while lines.read_line(&mut line).await.map_err(kube::Error::ReadEvents)? > 0 {
-            let event: Event = serde_json::from_str(&line).map_err(kube::Error::SerdeError)?;
-            if event.r#type == "ERROR" {
-                return Err(
-                    serde_json::from_str(event.object.get()).map_or_else(kube::Error::SerdeError, kube::Error::Api)
-                );
+            let (kind, json) = split_event(&line).map_err(kube::Error::SerdeError)?;
+            if kind == "ERROR" {
+                return Err(serde_json::from_str(json).map_or_else(kube::Error::SerdeError, kube::Error::Api));
             }
-            let object = Header::parse(event.object.get()).map_err(kube::Error::SerdeError)?;
+            let object = Header::parse(json).map_err(kube::Error::SerdeError)?;
             let sinks = self.state.lock().sinks.clone();
-            match event.r#type {
+            match kind {
                 "ADDED" | "MODIFIED" => sinks.iter().for_each(|sink| sink.apply(&object)),
                 "DELETED" => sinks.iter().for_each(|sink| sink.delete(&object)),
                 _ => {}
@@ -269,9 +261,31 @@ impl Feed {
     }
 }
 
+/// The type and the object of a watch event. The usual form is taken apart without a scan of the object.
+fn split_event(line: &str) -> serde_json::Result<(&str, &str)> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    let usual = line.trim_end().strip_prefix(r#"{"type":""#).and_then(|rest| rest.strip_suffix('}'));
+    let parts = usual
+        .and_then(|rest| rest.split_once('"'))
+        .and_then(|(kind, rest)| Some((kind, rest.strip_prefix(r#","object":"#)?)));
+    parts.map_or_else(|| serde_json::from_str(line).map(|event: Event| (event.r#type, event.object.get())), Ok)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_event_splits_the_same_in_any_form() {
+        for line in [r#"{"type":"ADDED","object":{"a":"}"}}"#, r#"{ "object": {"a":"}"}, "type": "ADDED" }"#] {
+            assert_eq!(split_event(line).unwrap(), ("ADDED", r#"{"a":"}"}"#));
+        }
+    }
 
     #[test]
     fn only_the_objects_own_managed_fields_are_cut() {

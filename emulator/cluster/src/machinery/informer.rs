@@ -1,7 +1,7 @@
 //! Typed caches that all fakes share, with change handlers and indexes.
 
 use std::any::{Any, TypeId};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -135,16 +135,18 @@ struct Cache<K> {
 }
 
 struct State<K> {
-    objects: BTreeMap<Key, Arc<K>>,
+    /// Only for look-ups, which are far quicker than in a tree. `order` is for walking.
+    objects: HashMap<Key, Arc<K>>,
+    order: BTreeSet<Key>,
     handlers: Arc<Vec<Handler<K>>>,
     indexes: Vec<Buckets<K>>,
-    subscribers: BTreeMap<Key, watch::Sender<()>>,
+    subscribers: HashMap<Key, watch::Sender<()>>,
 }
 
 struct Buckets<K> {
     name: &'static str,
     values: fn(&K) -> Vec<String>,
-    keys: BTreeMap<String, BTreeSet<Key>>,
+    keys: HashMap<String, BTreeSet<Key>>,
 }
 
 impl<K> Buckets<K> {
@@ -192,10 +194,11 @@ impl<K> Index<K> {
 impl<K: Object> Informer<K> {
     fn new() -> Self {
         let state = State {
-            objects: BTreeMap::new(),
+            objects: HashMap::new(),
+            order: BTreeSet::new(),
             handlers: Arc::default(),
             indexes: Vec::new(),
-            subscribers: BTreeMap::new(),
+            subscribers: HashMap::new(),
         };
         Self(Arc::new(Cache { state: Mutex::new(state), synced: watch::Sender::new(false) }))
     }
@@ -211,7 +214,8 @@ impl<K: Object> Informer<K> {
 
     /// In key order.
     pub fn list(&self) -> Vec<Arc<K>> {
-        self.0.state.lock().objects.values().cloned().collect()
+        let state = self.0.state.lock();
+        state.order.iter().map(|key| state.objects[key].clone()).collect()
     }
 
     pub fn count(&self) -> usize {
@@ -220,8 +224,8 @@ impl<K: Object> Informer<K> {
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
         let state = self.0.state.lock();
-        let from = state.objects.range(Key::new(namespace, "")..);
-        from.take_while(|(key, _)| key.namespace() == namespace).map(|(_, object)| object.clone()).collect()
+        let from = state.order.range(Key::new(namespace, "")..);
+        from.take_while(|key| key.namespace() == namespace).map(|key| state.objects[key].clone()).collect()
     }
 
     /// The objects of `namespace` (empty for a cluster-scoped kind) that `selector` matches, found through an index.
@@ -243,7 +247,7 @@ impl<K: Object> Informer<K> {
     pub fn index(&self, name: &'static str, values: fn(&K) -> Vec<String>) -> Index<K> {
         let mut state = self.0.state.lock();
         let position = state.indexes.iter().position(|index| index.name == name).unwrap_or_else(|| {
-            let mut buckets = Buckets { name, values, keys: BTreeMap::new() };
+            let mut buckets = Buckets { name, values, keys: HashMap::new() };
             state.objects.iter().for_each(|(key, object)| buckets.update(key, None, Some(object)));
             state.indexes.push(buckets);
             state.indexes.len() - 1
@@ -314,6 +318,11 @@ impl<K: Object> Cache<K> {
                 Some(new) => state.objects.insert(key.clone(), new.clone()),
                 None => state.objects.remove(&key),
             };
+            match (&old, &new) {
+                (None, Some(_)) => drop(state.order.insert(key.clone())),
+                (Some(_), None) => drop(state.order.remove(&key)),
+                _ => {}
+            }
             state.indexes.iter_mut().for_each(|index| index.update(&key, old.as_deref(), new.as_deref()));
             if state.subscribers.get(&key).is_some_and(|subscribers| subscribers.send(()).is_err()) {
                 state.subscribers.remove(&key);
@@ -330,7 +339,7 @@ impl<K: Object> Cache<K> {
 impl<K: Object> Sink for Cache<K> {
     fn replace(&self, objects: &[Header<'_>]) {
         let present: BTreeSet<Key> = objects.iter().map(Header::key).collect();
-        let gone: Vec<Key> = self.state.lock().objects.keys().filter(|key| !present.contains(key)).cloned().collect();
+        let gone: Vec<Key> = self.state.lock().order.iter().filter(|key| !present.contains(key)).cloned().collect();
         gone.into_iter().for_each(|key| self.set(key, None));
         objects.iter().for_each(|object| self.apply(object));
         self.synced.send_replace(true);

@@ -1,7 +1,8 @@
 //! A work queue that drops duplicates, delays keys and backs off after failures.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::fmt::{Debug, Display};
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,14 +44,14 @@ struct Shared<T> {
 struct State<T> {
     ready: VecDeque<T>,
     /// In `ready`, or to go there when its present run ends.
-    dirty: BTreeSet<T>,
-    running: BTreeSet<T>,
+    dirty: HashSet<T>,
+    running: HashSet<T>,
     timers: BTreeSet<(Instant, T)>,
-    due: BTreeMap<T, Instant>,
-    failures: BTreeMap<T, u32>,
+    due: HashMap<T, Instant>,
+    failures: HashMap<T, u32>,
 }
 
-impl<T: Ord + Clone> State<T> {
+impl<T: Ord + Hash + Clone> State<T> {
     fn add(&mut self, key: T) {
         if self.dirty.insert(key.clone()) && !self.running.contains(&key) {
             self.ready.push_back(key);
@@ -72,7 +73,7 @@ impl<T: Ord + Clone> State<T> {
     }
 }
 
-impl<T: Ord + Clone + Debug + Send + 'static> Queue<T> {
+impl<T: Ord + Hash + Clone + Debug + Send + 'static> Queue<T> {
     /// A queue whose failed keys come back after 5 ms, doubling up to a minute.
     pub fn new() -> Self {
         Self::with_backoff(Backoff::new(Duration::from_millis(5), Duration::from_secs(60)))
@@ -81,11 +82,11 @@ impl<T: Ord + Clone + Debug + Send + 'static> Queue<T> {
     pub fn with_backoff(backoff: Backoff) -> Self {
         let state = State {
             ready: VecDeque::new(),
-            dirty: BTreeSet::new(),
-            running: BTreeSet::new(),
+            dirty: HashSet::new(),
+            running: HashSet::new(),
             timers: BTreeSet::new(),
-            due: BTreeMap::new(),
-            failures: BTreeMap::new(),
+            due: HashMap::new(),
+            failures: HashMap::new(),
         };
         Self(Arc::new(Shared { state: Mutex::new(state), wake: Notify::new(), backoff }))
     }

@@ -1,6 +1,6 @@
 //! The scheduler's picture of the cluster: each node with the pods on it, bound or about to be.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -43,6 +43,7 @@ pub(super) struct Room {
     node: Option<Arc<Node>>,
     pub allocatable: Resources,
     pub most_pods: usize,
+    pub zone: Option<String>,
     pub used: Resources,
     pub tenants: BTreeMap<Key, Tenant>,
     pub families: Tally,
@@ -85,7 +86,7 @@ struct Whereabouts {
 pub(super) struct Cache {
     rooms: BTreeMap<String, Room>,
     node_count: usize,
-    whereabouts: BTreeMap<Key, Whereabouts>,
+    whereabouts: HashMap<Key, Whereabouts>,
     nominations: BTreeMap<Key, String>,
     /// The pods whose own affinities bear on newcomers.
     opinionated: BTreeSet<Key>,
@@ -137,27 +138,31 @@ impl Cache {
         self.priorities.keys().next().copied()
     }
 
-    pub fn holds(&self, pod: &Key) -> bool {
-        self.whereabouts.contains_key(pod)
-    }
-
     pub fn set_node(&mut self, name: &str, node: Option<Arc<Node>>) {
         let room = self.rooms.entry(name.to_owned()).or_default();
         self.node_count = self.node_count + usize::from(node.is_some()) - usize::from(room.node.is_some());
         room.allocatable = Resources::of(node.as_ref().and_then(|node| node.status.as_ref()?.allocatable.as_ref()));
         room.most_pods = room.allocatable.get("pods").try_into().unwrap_or_default();
+        room.zone = node.as_ref().and_then(|node| node.label(ZONE_LABEL)).map(str::to_owned);
         room.node = node;
         self.tidy(name);
     }
 
     pub fn place(&mut self, tenant: Tenant, node: &str) {
         let key = tenant.pod.key();
+        // Most changes of a pod are to its status.
+        if let Some(known) = self.rooms.get_mut(node).and_then(|room| room.tenants.get_mut(&key))
+            && (known.pod.uid_str(), &known.request, known.family())
+                == (tenant.pod.uid_str(), &tenant.request, tenant.family())
+        {
+            *known = tenant;
+            return;
+        }
         self.remove(&key);
         self.nominate(&key, None);
         let room = self.rooms.entry(node.to_owned()).or_default();
         room.used.add(&tenant.request);
-        let zone = room.node.as_ref().and_then(|node| node.label(ZONE_LABEL));
-        let family_zone = tenant.family().zip(zone).map(|(family, zone)| format!("{family}/{zone}"));
+        let family_zone = tenant.family().zip(room.zone.as_ref()).map(|(family, zone)| format!("{family}/{zone}"));
         tenant.family().inspect(|family| room.families.add(family, 1));
         family_zone.iter().for_each(|entry| self.family_zones.add(entry, 1));
         *self.priorities.entry(tenant.pod.priority()).or_default() += 1;

@@ -57,14 +57,12 @@ impl<'a> Filters<'a> {
     }
 
     fn cordon(&self, site: Site<'_>) -> Vec<Reason> {
-        let taint = || Taint {
-            key: "node.kubernetes.io/unschedulable".into(),
-            effect: "NoSchedule".into(),
-            ..Taint::default()
-        };
-        Vec::from_iter(
-            (site.node.is_cordoned() && !placement::is_tolerated(self.spec, &taint())).then_some(Reason::Cordoned),
-        )
+        if !site.node.is_cordoned() {
+            return Vec::new();
+        }
+        let taint =
+            Taint { key: "node.kubernetes.io/unschedulable".into(), effect: "NoSchedule".into(), ..Taint::default() };
+        Vec::from_iter((!placement::is_tolerated(self.spec, &taint)).then_some(Reason::Cordoned))
     }
 
     fn taints(&self, site: Site<'_>) -> Vec<Reason> {

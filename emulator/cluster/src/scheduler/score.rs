@@ -7,7 +7,7 @@ use super::cache::{Cache, Site};
 use super::filter::Candidate;
 use super::spread::Spread;
 use crate::machinery::meta::Meta;
-use crate::pod::{PodExt, ZONE_LABEL, placement};
+use crate::pod::{PodExt, placement};
 
 const TOP: f64 = 100.0;
 /// What a pod that asks for nothing counts as, so that such pods do not pile up.
@@ -70,11 +70,7 @@ pub(super) fn best<'a>(
     {
         let in_zone = |zone| crowding(cache.family_zones.get(&format!("{family}/{zone}")), 3, 5);
         let on_node = |site: Site<'_>| crowding(site.room.families.get(family), sites.len(), 3);
-        add(
-            2,
-            &|site| Some(on_node(site) + site.node.label(ZONE_LABEL).map(str::to_owned).map_or(0.0, in_zone)),
-            fewest_first,
-        );
+        add(2, &|site| Some(on_node(site) + site.room.zone.clone().map_or(0.0, in_zone)), fewest_first);
     }
 
     let top = totals.iter().max()?;

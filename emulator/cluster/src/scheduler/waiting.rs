@@ -1,7 +1,7 @@
 //! The pods that wait for a node: active, backing off, or parked until the cluster changes.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use kubestage_sim::Seed;
@@ -35,7 +35,7 @@ struct Entry {
 }
 
 pub(super) struct Waiting {
-    entries: BTreeMap<Key, Entry>,
+    entries: HashMap<Key, Entry>,
     active: BTreeMap<Rank, Key>,
     resting: BTreeSet<(Instant, Key)>,
     /// The resting pods that a change would bring forward. True for those that other pods' arrival may help.
@@ -49,7 +49,7 @@ pub(super) struct Waiting {
 impl Waiting {
     pub fn new(seed: Seed) -> Self {
         Self {
-            entries: BTreeMap::new(),
+            entries: HashMap::new(),
             active: BTreeMap::new(),
             resting: BTreeSet::new(),
             parked: BTreeMap::new(),
