@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::control_plane::{Background, eventually, output};
 
 pub struct Served {
-    pub server: Background,
+    _server: Background,
     pub folder: TempDir,
 }
 
@@ -25,7 +25,7 @@ impl Served {
         eventually("the kubeconfig", || {
             fs::metadata(&kubeconfig).with_context(|| fs::read_to_string(&log).unwrap_or_default())
         })?;
-        Ok(Self { server, folder })
+        Ok(Self { _server: server, folder })
     }
 
     pub fn kubeconfig(&self) -> PathBuf {

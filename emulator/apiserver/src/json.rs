@@ -120,8 +120,12 @@ pub(crate) trait Json {
     }
 }
 
-fn steps(path: &str) -> impl Iterator<Item = &str> {
-    path.split_terminator('.')
+/// As `split_terminator`, whose set-up costs more than the search in paths this short.
+fn steps(mut path: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (step, rest) = path.split_at(path.bytes().position(|byte| byte == b'.').unwrap_or(path.len()));
+        (!std::mem::replace(&mut path, rest.get(1..).unwrap_or_default()).is_empty()).then_some(step)
+    })
 }
 
 impl Json for Value {

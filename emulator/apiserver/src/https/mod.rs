@@ -25,6 +25,8 @@ use tower::Service;
 
 pub use self::dialer::{connect, dial};
 
+/// Lets a long list go out in few system calls.
+const SEND_BUFFER: usize = 256 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback can do without")]
@@ -145,7 +147,8 @@ impl Drop for Front {
 
 async fn serve(stream: TcpStream, acceptor: TlsAcceptor, service: HttpService) -> Result<(), tower::BoxError> {
     stream.set_nodelay(true)?;
-    let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
+    let mut stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
+    stream.get_mut().1.set_buffer_limit(Some(SEND_BUFFER));
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http2().timer(TokioTimer::new()).max_concurrent_streams(1000);
     builder.serve_connection(TokioIo::new(stream), Adapter(service)).await

@@ -35,8 +35,11 @@ struct Claims {
 impl From<&Value> for Claims {
     fn from(service: &Value) -> Self {
         let ports = service.list("spec.ports").iter().map(|port| port.int("nodePort"));
-        let ports =
-            ports.chain([service.int("spec.healthCheckNodePort")]).filter(|port| *port > 0).map(|port| port as u32);
+        let holds = has_node_ports(&service["spec"]);
+        let ports = ports
+            .chain([service.int("spec.healthCheckNodePort")])
+            .filter(|port| holds && *port > 0)
+            .map(|port| port as u32);
         Self { ip: service.text("spec.clusterIP").parse().ok(), ports: ports.collect() }
     }
 }

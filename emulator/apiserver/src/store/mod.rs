@@ -74,7 +74,8 @@ impl Store {
         collection: &str,
         namespace: &str,
     ) -> impl Iterator<Item = &'a Arc<Stored>> + use<'a> {
-        self.collections.get(collection).map(|collection| collection.range(namespace, "")).into_iter().flatten()
+        let filled = self.collections.get(collection).filter(|collection| !collection.objects.is_empty());
+        filled.map(|collection| collection.range(namespace, "")).into_iter().flatten()
     }
 
     /// Stores `object` under the next resource version, or removes it, and tells the watches.

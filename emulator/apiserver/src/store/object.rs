@@ -41,6 +41,8 @@ impl Object {
 /// Where things are in the bytes, which run `{type meta, "metadata": {..., version, managed fields}, rest}`.
 #[derive(Clone, Debug, Default)]
 struct Layout {
+    /// Where the name starts in the key.
+    name: usize,
     /// The start of `"metadata"`.
     body: usize,
     labels: Range<usize>,
@@ -112,8 +114,10 @@ impl Stored {
         }
         out.push(b'}');
         let pod_field = |path| if value["kind"] == "Pod" { value.text(path).into() } else { Box::default() };
+        let key = key(value.namespace(), value.name());
+        layout.name = key.len() - value.name().len();
         Self {
-            key: key(value.namespace(), value.name()).into(),
+            key: key.into(),
             json: out.into(),
             schema_id,
             terminating: value.is_terminating(),
@@ -151,11 +155,11 @@ impl Stored {
     }
 
     pub(crate) fn namespace(&self) -> &str {
-        self.key.split_once('/').map_or("", |(namespace, _)| namespace)
+        &self.key[..self.layout.name.saturating_sub(1)]
     }
 
     pub(crate) fn name(&self) -> &str {
-        self.key.split_once('/').map_or(&self.key, |(_, name)| name)
+        &self.key[self.layout.name..]
     }
 
     pub(crate) fn label(&self, key: &str) -> Option<&str> {

@@ -79,6 +79,15 @@ async fn a_patch_cannot_grow_or_deepen_an_object_without_bound() {
 }
 
 #[tokio::test]
+async fn a_node_port_that_is_not_in_use_blocks_no_other_service() {
+    let client = Client::of_new_server();
+    for (name, of_type) in [("a", "ExternalName"), ("b", "NodePort"), ("c", "ExternalName")] {
+        let spec = json!({"type": of_type, "externalName": "a.b", "ports": [{"port": 80, "nodePort": 30001}]});
+        client.create("/api/v1/namespaces/default/services", &json!({"metadata": {"name": name}, "spec": spec})).await;
+    }
+}
+
+#[tokio::test]
 async fn connections_to_containers_are_refused_by_name() {
     let client = Client::of_new_server();
     client.create(PODS, &pod("a")).await;

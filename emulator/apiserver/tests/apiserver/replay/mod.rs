@@ -130,8 +130,10 @@ impl Run<'_> {
         let reply = loop {
             let reply = self.exchange(&request).await;
             let unmet = entries(&step["until"]).find(|(key, wanted)| self.observe(&reply, key) != **wanted);
+            // The real server says this while it sets up a new resource.
+            let comes_too_early = reply["@code"] == 503 || (reply["@code"] == 429 && step["method"] == "GET");
             match unmet {
-                None if reply["@code"] != 429 || step["method"] != "GET" => break reply,
+                None if !comes_too_early => break reply,
                 _ if started.elapsed() > PATIENCE => {
                     return Err(format!("gave up waiting for {unmet:?}; last saw {}", reply["body"]));
                 }
