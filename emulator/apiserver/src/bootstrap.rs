@@ -86,7 +86,8 @@ impl Server {
         }
     }
 
-    /// Edits a stored object directly, and returns it if it exists. The server comes to own what it changes in `status`.
+    /// Edits a stored object directly, and returns it if it exists. The server comes to own what it changes in
+    /// `status`.
     pub(crate) fn rewrite(
         &self,
         resource: &Resource,

@@ -89,7 +89,9 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
                 .iter()
                 .map(|group| aggregated_group(group))
                 .collect();
-            let list = json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items});
+            let list = json!({
+                "kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items,
+            });
             return Ok(response(200, AGGREGATED, json::to_bytes(&list)));
         }
         ["api"] => {
@@ -97,7 +99,10 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
                 .uri
                 .authority()
                 .map_or(header(&parts.headers, http::header::HOST), |authority| authority.as_str());
-            json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": [{"clientCIDR": "0.0.0.0/0", "serverAddress": address}]})
+            json!({
+                "kind": "APIVersions", "versions": ["v1"],
+                "serverAddressByClientCIDRs": [{"clientCIDR": "0.0.0.0/0", "serverAddress": address}],
+            })
         }
         ["apis"] => {
             let groups: Value = groups(server)[1..].iter().map(|group| api_group(group)).collect();
@@ -155,7 +160,10 @@ fn with_aliases(mut entry: Value, resource: &Resource) -> Value {
 
 fn api_resources(resource: &Resource) -> Vec<Value> {
     let entry = |name: &str, singular: &str, kind: &Kind, verbs: &[String]| {
-        let mut entry = json!({"name": name, "singularName": singular, "namespaced": resource.namespaced, "kind": kind.name, "verbs": verbs});
+        let mut entry = json!({
+            "name": name, "singularName": singular, "namespaced": resource.namespaced, "kind": kind.name,
+            "verbs": verbs,
+        });
         if kind.api_version != resource.kind.api_version {
             (entry["group"], entry["version"]) = (kind.group.as_str().into(), kind.version.as_str().into());
         }
@@ -187,7 +195,8 @@ fn aggregated_resource(resource: &Resource) -> Value {
         false => json!({"group": "", "version": "", "kind": kind.name}),
     };
     let mut entry = json!({
-        "resource": resource.plural, "singularResource": resource.singular, "responseKind": response_kind(&resource.kind),
+        "resource": resource.plural, "singularResource": resource.singular,
+        "responseKind": response_kind(&resource.kind),
         "scope": if resource.namespaced { "Namespaced" } else { "Cluster" }, "verbs": resource.verbs,
     });
     for sub in &resource.subresources {

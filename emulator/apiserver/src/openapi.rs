@@ -28,12 +28,17 @@ pub(crate) fn serve(server: &Server, segments: &[&str], accept: &str) -> Option<
     let document = match segments {
         ["v3"] => {
             let paths = versions.iter().map(|version| path_of(&version[0].kind));
-            json!({"paths": paths.map(|path| (path.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{path}")}))).collect::<Value>()})
+            json!({
+                "paths": paths.map(|path| (path.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{path}")}))).collect::<Value>(),
+            })
         }
         ["v3", path @ ..] => {
             let resources = versions.iter().find(|version| path_of(&version[0].kind) == path.join("/"))?;
             let (paths, schemas) = describe(resources.iter().map(|resource| &**resource));
-            json!({"openapi": "3.0.0", "info": {"title": "Kubernetes", "version": "1.34"}, "paths": paths, "components": {"schemas": schemas}})
+            json!({
+                "openapi": "3.0.0", "info": {"title": "Kubernetes", "version": "1.34"}, "paths": paths,
+                "components": {"schemas": schemas},
+            })
         }
         ["v2"] => {
             let (paths, schemas) = describe(versions.iter().flatten().map(|resource| &**resource));
@@ -43,7 +48,10 @@ pub(crate) fn serve(server: &Server, segments: &[&str], accept: &str) -> Option<
                 return Some(response(200, content_type, v2_protobuf(&paths, &definitions)));
             }
             let paths: Value = paths.entries("").map(|(path, item)| (path.clone(), v2_path(item))).collect();
-            json!({"swagger": "2.0", "info": {"title": "Kubernetes", "version": "v1.34.3"}, "paths": paths, "definitions": definitions})
+            json!({
+                "swagger": "2.0", "info": {"title": "Kubernetes", "version": "v1.34.3"}, "paths": paths,
+                "definitions": definitions,
+            })
         }
         _ => return None,
     };
@@ -99,7 +107,9 @@ fn references(value: &Value, found: &mut Vec<String>) {
 fn custom_schemas(resource: &Resource) -> Option<[(String, Value); 2]> {
     let (kind, name) = (&resource.kind, schema_name(&resource.kind)?);
     let mut schema: Value = serde_json::from_slice(&kind.custom()?.source).ok()?;
-    let mut list = json!({"type": "object", "required": ["items"], "properties": {"items": {"type": "array", "items": reference(&name)}}});
+    let mut list = json!({
+        "type": "object", "required": ["items"], "properties": {"items": {"type": "array", "items": reference(&name)}},
+    });
     for (schema, meta, kind_name) in
         [(&mut schema, "ObjectMeta", &kind.name), (&mut list, "ListMeta", &resource.list_kind)]
     {
@@ -200,7 +210,11 @@ fn to_v2(schema: &Value) -> Value {
 
 fn v2_path(item: &Value) -> Value {
     let parameters = |list: &Value| -> Value {
-        let convert = |each: &Value| json!({"name": each["name"], "in": each["in"], "required": each.flag("required"), "type": each["schema"]["type"]});
+        let convert = |each: &Value| {
+            json!({
+                "name": each["name"], "in": each["in"], "required": each.flag("required"), "type": each["schema"]["type"],
+            })
+        };
         list.list("").iter().map(convert).collect()
     };
     let entries = item.entries("").map(|(key, value)| match key.as_str() {

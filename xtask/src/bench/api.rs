@@ -66,7 +66,11 @@ fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Res
 
     let (folder, pad) = (tempfile::tempdir()?, "x".repeat(1024));
     let file = folder.path().join("input");
-    let maps = (0..OBJECTS).map(|n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}, "data": {"pad": pad}}));
+    let maps = (0..OBJECTS).map(|n| {
+        json!({
+            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}, "data": {"pad": pad},
+        })
+    });
     fs::write(&file, maps.map(|map| format!("{map}\n")).collect::<String>())?;
     output(
         Command::new("kubectl")
@@ -83,7 +87,8 @@ fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Res
     // wrk's scripts are Lua. `n` counts the requests, so that every write changes something.
     let writes = |method: &str, content_type: &str, path: &str, body: &str| {
         let request = format!(
-            "wrk.format('{method}', {path}, {{['Content-Type'] = '{content_type}', Authorization = wrk.headers.Authorization}}, {body})"
+            "wrk.format('{method}', {path}, {{['Content-Type'] = '{content_type}', Authorization = \
+             wrk.headers.Authorization}}, {body})"
         );
         format!("local n = 0\nrequest = function() n = n + 1; return {request} end\n")
     };

@@ -83,8 +83,10 @@ impl Attributes<'_> {
             Operation::Delete(options) => options.clone(),
         };
         let mut request = json!({
-            "kind": gvk(kind), "resource": gvr(resource), "requestKind": gvk(call.kind()), "requestResource": gvr(call.resource),
-            "operation": self.operation.name(), "userInfo": call.user.to_json(), "dryRun": call.dry_run, "options": options,
+            "kind": gvk(kind), "resource": gvr(resource), "requestKind": gvk(call.kind()),
+            "requestResource": gvr(call.resource),
+            "operation": self.operation.name(), "userInfo": call.user.to_json(), "dryRun": call.dry_run,
+            "options": options,
         });
         (request["object"], request["oldObject"]) = (object, old);
         let namespace = if call.resource.collection == "namespaces" { call.name } else { call.namespace };

@@ -233,6 +233,7 @@ fn claim_resize(call: &Call, claim: &Value, old: &Value) -> Result<()> {
     if size(claim) <= size(old) || class.is_some_and(|class| class.value().flag("allowVolumeExpansion")) {
         return Ok(());
     }
-    let cause = "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize";
+    let cause = "only dynamically provisioned pvc can be resized and the storageclass that \
+     provisions the pvc must support resize";
     Err(call.subject().forbidden(cause))
 }

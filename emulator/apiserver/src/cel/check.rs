@@ -18,21 +18,22 @@ pub(crate) const MAX_REQUEST: u64 = 3 << 20;
 const FUNCTIONS: [(&str, &str); 14] = [
     (
         "bool",
-        "bool contains startsWith endsWith matches hasValue isSorted isQuantity isInteger isGreaterThan isLessThan isURL \
-              isIP isCIDR ip.isCanonical isUnspecified isLoopback isLinkLocalUnicast isLinkLocalMulticast isGlobalUnicast \
-              containsIP containsCIDR isSemver sets.contains sets.intersects sets.equivalent allowed errored",
+        "bool contains startsWith endsWith matches hasValue isSorted isQuantity isInteger isGreaterThan isLessThan \
+         isURL isIP isCIDR ip.isCanonical isUnspecified isLoopback isLinkLocalUnicast isLinkLocalMulticast \
+         isGlobalUnicast containsIP containsCIDR isSemver sets.contains sets.intersects sets.equivalent allowed \
+         errored",
     ),
     (
         "int",
-        "int size indexOf lastIndexOf sign asInteger compareTo family prefixLength major minor patch getFullYear getMonth \
-             getDayOfYear getDayOfMonth getDate getDayOfWeek getHours getMinutes getSeconds getMilliseconds",
+        "int size indexOf lastIndexOf sign asInteger compareTo family prefixLength major minor patch getFullYear \
+         getMonth getDayOfYear getDayOfMonth getDate getDayOfWeek getHours getMinutes getSeconds getMilliseconds",
     ),
     ("uint", "uint"),
     ("double", "double asApproximateFloat"),
     (
         "string",
         "string find lowerAscii upperAscii trim strings.quote charAt substring replace format join getScheme getHost \
-                getHostname getPort getEscapedPath",
+         getHostname getPort getEscapedPath",
     ),
     ("bytes", "bytes"),
     ("timestamp", "timestamp"),
@@ -44,7 +45,7 @@ const FUNCTIONS: [(&str, &str); 14] = [
     (
         "dyn",
         "dyn type url getQuery ip cidr masked semver flatten first last lists.range optional.none optional.of \
-             optional.ofNonZeroValue optional.unwrap unwrapOpt format.named validate",
+         optional.ofNonZeroValue optional.unwrap unwrapOpt format.named validate",
     ),
     // The authorizer's methods are known by name, and fail when they are run.
     ("dyn", "group resource subresource namespace name path serviceAccount check reason error"),

@@ -35,7 +35,8 @@ pub(crate) fn validate(object: &Field, old: Option<&Value>) {
         ["k8s.io", "kubernetes.io"].iter().any(|domain| format!(".{}", group.str()).ends_with(&format!(".{domain}")));
     if is_protected && object.value.annotation(APPROVAL).is_none() {
         object.get("metadata.annotations").key(APPROVAL).required(format_args!(
-            "protected groups must have approval annotation {APPROVAL:?}, see https://github.com/kubernetes/enhancements/pull/1111"
+            "protected groups must have approval annotation {APPROVAL:?}, see \
+             https://github.com/kubernetes/enhancements/pull/1111"
         ));
     }
     spec.get("scope").required_one_of(&["Cluster", "Namespaced"]);
@@ -71,8 +72,9 @@ pub(crate) fn stored_versions(object: &Field, _: &Value) {
     for entry in stored.items().filter(|entry| !versions.iter().any(|version| version["name"] == *entry.value)) {
         let name = entry.str();
         entry.invalid(format_args!(
-            "missing from spec.versions; {name} was previously a storage version, and must remain in spec.versions until a storage \
-             migration ensures no data remains persisted in {name} and removes {name} from status.storedVersions"
+            "missing from spec.versions; {name} was previously a storage version, and must remain in spec.versions \
+             until a storage migration ensures no data remains persisted in {name} and removes {name} from \
+             status.storedVersions"
         ));
     }
 }
@@ -179,12 +181,17 @@ fn selectable(fields: &Field, schema: &Value) {
         match target.map(|target| target.text("type")) {
             _ if !path.require() => {}
             None => path.invalid("is an invalid path: does not refer to a valid field"),
-            _ if names.first().is_some_and(|name| name == "metadata") => path.invalid("must not point to fields in metadata"),
+            _ if names.first().is_some_and(|name| name == "metadata") => {
+                path.invalid("must not point to fields in metadata")
+            }
             Some("string" | "boolean" | "integer") if fields.value.list("")[..index].contains(field.value) => {
                 path.duplicate();
             }
             Some("string" | "boolean" | "integer") => {}
-            Some(_) => path.invalid("must point to a field of type string, boolean or integer. Enum string fields and strings with formats are allowed."),
+            Some(_) => path.invalid(
+                "must point to a field of type string, boolean or integer. Enum string fields and strings with \
+                 formats are allowed.",
+            ),
         }
     }
 }

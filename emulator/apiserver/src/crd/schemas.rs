@@ -324,6 +324,7 @@ fn over_budget(what: &str, cost: u64, budget: u64) -> String {
         factor if factor < 1.5 => format!("{factor:.6}x"),
         factor => format!("{factor:.1}x"),
     };
-    let advice = "try simplifying the rule, or adding maxItems, maxProperties, and maxLength where arrays, maps, and strings are declared";
+    let advice = "try simplifying the rule, or adding maxItems, maxProperties, and maxLength where \
+     arrays, maps, and strings are declared";
     format!("{what} exceeds budget by factor of {factor} ({advice})")
 }

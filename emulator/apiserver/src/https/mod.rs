@@ -93,7 +93,8 @@ impl Certificate {
     }
 }
 
-/// A service that is always ready, on a port, over HTTP/1.1 and HTTP/2 with TLS. Dropping it closes the port and every connection.
+/// A service that is always ready, on a port, over HTTP/1.1 and HTTP/2 with TLS. Dropping it closes the port and
+/// every connection.
 pub struct Front {
     address: SocketAddr,
     certificate: Certificate,

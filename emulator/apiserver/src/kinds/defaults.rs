@@ -86,12 +86,17 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
         "autoscaling.v1.HorizontalPodAutoscalerSpec" => fill!("minReplicas" = 1),
         "autoscaling.v2.HorizontalPodAutoscalerSpec" => fill!(
             "minReplicas" = 1,
-            "metrics" = [{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}}}]
+            "metrics" = [
+                {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}}},
+            ]
         ),
         "autoscaling.v2.HorizontalPodAutoscalerBehavior" => fill!(
             "scaleUp.stabilizationWindowSeconds" = 0,
             "scaleUp.selectPolicy" = "Max",
-            "scaleUp.policies" = [{"type": "Pods", "value": 4, "periodSeconds": 15}, {"type": "Percent", "value": 100, "periodSeconds": 15}],
+            "scaleUp.policies" = [
+                {"type": "Pods", "value": 4, "periodSeconds": 15},
+                {"type": "Percent", "value": 100, "periodSeconds": 15},
+            ],
             "scaleDown.selectPolicy" = "Max",
             "scaleDown.policies" = [{"type": "Percent", "value": 100, "periodSeconds": 15}]
         ),

@@ -243,7 +243,9 @@ pub(super) fn record_address(server: &Server, _: &Resource, change: ChangeKind, 
     match service.typed::<Claims>().ip.map(|ip| ip.to_string()) {
         Some(ip) if change == ChangeKind::Deleted => server.remove(stored_as(ADDRESSES), "", &ip),
         Some(ip) if server.get(ADDRESSES, "", &ip).is_none() => {
-            let labels = json!({"ipaddress.kubernetes.io/ip-family": "IPv4", "ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io"});
+            let labels = json!({
+                "ipaddress.kubernetes.io/ip-family": "IPv4", "ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io",
+            });
             server
                 .insert(ADDRESSES, json!({"metadata": {"name": ip, "labels": labels}, "spec": {"parentRef": parent}}));
         }

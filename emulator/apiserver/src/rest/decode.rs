@@ -133,7 +133,8 @@ impl Call<'_> {
                 format!("converting (v1.{name}) to (core.{}): unknown conversion", kind.name)
             } else {
                 format!(
-                    "no kind {name:?} is registered for version {api_version:?} in scheme \"pkg/api/legacyscheme/scheme.go:30\""
+                    "no kind {name:?} is registered for version {api_version:?} in scheme \
+                     \"pkg/api/legacyscheme/scheme.go:30\""
                 )
             }));
         }

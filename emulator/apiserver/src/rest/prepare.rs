@@ -32,8 +32,9 @@ impl Call<'_> {
         });
         if !repeated.is_empty() {
             self.warn(format!(
-                ".metadata.ownerReferences contains duplicate entries{}; API server dedups owner references in 1.20+, and may \
-                 reject such requests as early as 1.24; please fix your requests; duplicate UID(s) observed: {}",
+                ".metadata.ownerReferences contains duplicate entries{}; API server dedups owner references in \
+                 1.20+, and may reject such requests as early as 1.24; please fix your requests; duplicate UID(s) \
+                 observed: {}",
                 if after_admission { " after mutating admission happens" } else { "" },
                 repeated.join(", ")
             ));

@@ -64,8 +64,8 @@ impl Call<'_> {
         let group =
             if self.resource.definition.is_some() { format!("{}/", self.resource.kind.group) } else { String::new() };
         self.subject().conflict(format_args!(
-            "StorageError: invalid object, Code: 4, Key: /registry/{group}{}/{}, ResourceVersion: 0, AdditionalErrorMsg: \
-             Precondition failed: UID in precondition: {wanted}, UID in object meta: {actual}",
+            "StorageError: invalid object, Code: 4, Key: /registry/{group}{}/{}, ResourceVersion: 0, \
+             AdditionalErrorMsg: Precondition failed: UID in precondition: {wanted}, UID in object meta: {actual}",
             self.resource.plural,
             crate::store::key(self.namespace, self.name)
         ))

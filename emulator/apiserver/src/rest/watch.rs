@@ -54,7 +54,8 @@ pub(super) async fn watch(call: Call<'_>) -> Result<Response<Body>> {
             return Err(ApiError::new(
                 406,
                 "NotAcceptable",
-                "only the following media types are accepted: application/json, application/json;stream=watch, application/vnd.kubernetes.protobuf, application/vnd.kubernetes.protobuf;stream=watch",
+                "only the following media types are accepted: application/json, application/json;stream=watch, \
+                 application/vnd.kubernetes.protobuf, application/vnd.kubernetes.protobuf;stream=watch",
             ));
         }
     };
@@ -147,7 +148,9 @@ impl Watch {
         let mut object = match self.format.view {
             View::Whole => kind.zero().clone(),
             View::Table => {
-                json!({"kind": "Table", "apiVersion": self.format.meta_version(), "columnDefinitions": null, "rows": []})
+                json!({
+                    "kind": "Table", "apiVersion": self.format.meta_version(), "columnDefinitions": null, "rows": [],
+                })
             }
             _ => json!({"kind": "PartialObjectMetadata", "apiVersion": self.format.meta_version()}),
         };

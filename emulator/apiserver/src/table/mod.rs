@@ -27,12 +27,18 @@ pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metad
         row.set("conditions", (kind.name == "Pod").then(|| pod::row_conditions(&object)).flatten());
         row["object"] = match format.row_object {
             Some(View::Whole) => object,
-            Some(_) => json!({"kind": "PartialObjectMetadata", "apiVersion": format.meta_version(), "metadata": object["metadata"].take()}),
+            Some(_) => json!({
+                "kind": "PartialObjectMetadata", "apiVersion": format.meta_version(),
+                "metadata": object["metadata"].take(),
+            }),
             None => Value::Null,
         };
         row
     });
-    let mut table = json!({"kind": "Table", "apiVersion": format.meta_version(), "metadata": metadata, "columnDefinitions": (!format.omits_columns).then_some(columns)});
+    let mut table = json!({
+        "kind": "Table", "apiVersion": format.meta_version(), "metadata": metadata,
+        "columnDefinitions": (!format.omits_columns).then_some(columns),
+    });
     table["rows"] = rows.collect();
     table
 }

@@ -134,7 +134,9 @@ proptest! {
             for (manager, containers) in applies {
                 let path = format!("/api/v1/namespaces/default/podtemplates/a?force=true&fieldManager=m{manager}");
                 let template = json!({"spec": {"containers": containers}});
-                let config = json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "a"}, "template": template});
+                let config = json!({
+                    "apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "a"}, "template": template,
+                });
                 let (code, first) = client.call("PATCH", &path, APPLY, &config).await;
                 assert!(code < 300, "{first}");
                 assert_eq!(client.call("PATCH", &path, APPLY, &config).await, (200, first));
@@ -170,12 +172,20 @@ proptest! {
     #[test]
     fn no_json_path_panics(paths in many(r#"\.([a.*é\[\]'"\\:-]|spec|\[\?\(@|\)\]|==|[0-9]{1,20}){0,10}"#)) {
         run(async |client| {
-            let columns: Value = paths.iter().map(|path| json!({"name": "a", "type": "string", "jsonPath": path})).collect();
+            let columns: Value = paths.iter().map(|path| json!({
+                "name": "a", "type": "string", "jsonPath": path,
+            })).collect();
             let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-            let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "additionalPrinterColumns": columns});
-            let spec = json!({"group": "a.b", "scope": "Cluster", "names": {"plural": "ws", "kind": "W"}, "versions": [version]});
+            let version = json!({
+                "name": "v1", "served": true, "storage": true, "schema": schema, "additionalPrinterColumns": columns,
+            });
+            let spec = json!({
+                "group": "a.b", "scope": "Cluster", "names": {"plural": "ws", "kind": "W"}, "versions": [version],
+            });
             client.create(DEFINITIONS, &json!({"metadata": {"name": "ws.a.b"}, "spec": spec})).await;
-            let object = json!({"apiVersion": "a.b/v1", "kind": "W", "metadata": {"name": "a"}, "a": [{"a": [1]}], "spec": [1, 2]});
+            let object = json!({
+                "apiVersion": "a.b/v1", "kind": "W", "metadata": {"name": "a"}, "a": [{"a": [1]}], "spec": [1, 2],
+            });
             client.create("/apis/a.b/v1/ws", &object).await;
             let request = http::Request::get("/apis/a.b/v1/ws").header("accept", "application/json;as=Table;v=v1;g=meta.k8s.io");
             let response = tower::ServiceExt::oneshot(client.0, request.body(().into()).unwrap()).await.unwrap();

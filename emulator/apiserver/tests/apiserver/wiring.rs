@@ -41,7 +41,9 @@ async fn a_webhook_service_is_dialled_at_a_ready_pod_and_given_up_on_in_time() {
     });
     let client = Client(server.build().admin_service());
     client.create(SERVICES, &json!({"metadata": {"name": "hook"}, "spec": {"ports": [{"port": 443}]}})).await;
-    let subset = json!({"addresses": [{"ip": "192.0.2.1"}], "notReadyAddresses": [{"ip": "192.0.2.2"}], "ports": [{"port": 8443}]});
+    let subset = json!({
+        "addresses": [{"ip": "192.0.2.1"}], "notReadyAddresses": [{"ip": "192.0.2.2"}], "ports": [{"port": 8443}],
+    });
     client
         .create("/api/v1/namespaces/default/endpoints", &json!({"metadata": {"name": "hook"}, "subsets": [subset]}))
         .await;

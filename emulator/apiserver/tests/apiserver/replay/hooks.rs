@@ -60,7 +60,9 @@ fn answer(script: &Value, review: &Value) -> Value {
             object["apiVersion"] = target.into();
             object
         });
-        response = json!({"uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": converted.collect::<Value>()});
+        response = json!({
+            "uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": converted.collect::<Value>(),
+        });
     }
     if let Some(patch) = script.get("patch") {
         (response["patchType"], response["patch"]) =

@@ -85,7 +85,10 @@ impl Run<'_> {
             let now = format!("{path}?gracePeriodSeconds=0&propagationPolicy=Background");
             let reply = self.exchange(&json!({"method": "DELETE", "path": now})).await;
             if select(&reply, "body.metadata.finalizers") != ABSENT && !path.contains("/customresourcedefinitions/") {
-                self.exchange(&json!({"method": "PATCH", "path": path, "type": MERGE, "body": {"metadata": {"finalizers": null}}})).await;
+                self.exchange(&json!({
+                    "method": "PATCH", "path": path, "type": MERGE, "body": {"metadata": {"finalizers": null}},
+                }))
+                .await;
             }
         }
     }
@@ -186,7 +189,10 @@ impl Run<'_> {
                 |name| parts.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
             let mut warnings: Vec<_> = header("warning").collect();
             warnings.sort();
-            reply = json!({"@code": parts.status.as_u16(), "@warnings": warnings, "@type": header("content-type").next().unwrap_or(ABSENT.into())});
+            reply = json!({
+                "@code": parts.status.as_u16(), "@warnings": warnings,
+                "@type": header("content-type").next().unwrap_or(ABSENT.into()),
+            });
             let Some(watch) = watch.filter(|_| parts.status == 200) else {
                 let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap();
                 (reply["@text"], reply["body"]) =
