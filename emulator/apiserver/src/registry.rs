@@ -26,7 +26,7 @@ pub(crate) struct Kind {
 
 pub(crate) enum KindSchema {
     Builtin(Shape),
-    Custom(crd::Version),
+    Custom(Box<crd::Version>),
 }
 
 pub(crate) fn api_version(group: &str, version: &str) -> String {

@@ -156,7 +156,7 @@ fn serve(server: &Server, definition: &Value) {
     }
     let versions = definition.list("spec.versions").iter().map(|version| {
         registry.last_schema_id += 1;
-        let schema = KindSchema::Custom(Version::new(version.clone(), deprecation(definition, version)));
+        let schema = KindSchema::Custom(Box::new(Version::new(version.clone(), deprecation(definition, version))));
         (
             version,
             Kind::new(&api_version(group, version.text("name")), names.text("kind"), schema, registry.last_schema_id),
