@@ -10,9 +10,9 @@ mod e2e;
 mod node_tuning;
 mod oc;
 mod package;
+mod served;
 mod soak;
 mod tidy;
-mod served;
 mod workspace;
 
 use clap::Parser;

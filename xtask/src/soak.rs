@@ -33,7 +33,7 @@ struct Run {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let program = workspace::build_with("kubestage", &["--release"])?;
+    let program = workspace::build_with("kubestage", &["--release", "--no-default-features"])?;
     if args.replays > 0 {
         replay(&program, args.replays)?;
     }

@@ -101,9 +101,9 @@ fn summarize(entry: &Entry, object: &Value) -> Option<(Subject, Vec<(Path, Value
     if VOLATILE.is_match(&entry.name) {
         return None;
     }
-    // Rendered configs and refused pods stay as history.
+    // Rendered configs and pods that have ended stay as history, until a drain happens to take them.
     if (entry.kind == "MachineConfig" && entry.name.starts_with("rendered-"))
-        || (is_pod && object["status"]["phase"] == "Failed")
+        || (is_pod && (object["status"]["phase"] == "Failed" || object["status"]["phase"] == "Succeeded"))
     {
         return None;
     }

@@ -20,6 +20,8 @@ values:
 variants:
   together:
     tags: [late-cpu-allocation, headline]
+    # This expects the race, so a fault that holds one pod back would count as a failure.
+    explore: {components: [kubelet], faults: [error, lostAnswer]}
     steps:
       - include: steps/one-pod-spills.yaml
   one-after-another:

@@ -79,7 +79,7 @@ pub(super) async fn apply(api: &Api, mapper: &mut Mapper, object: &Value) -> Res
     object.as_object_mut().map(|fields| fields.remove("status"));
     if object["kind"] == "ClusterOperator" || object["metadata"]["annotations"][CREATE_ONLY] == "true" {
         return match api.create_raw(resource, key.namespace(), object.to_string().into()).await {
-            Err(error) if !error.is_conflict() => Err(error.message()),
+            Err(error) if !error.is_already_exists() => Err(error.message()),
             _ => Ok(()),
         };
     }

@@ -120,6 +120,16 @@ pub(crate) trait ErrorExt {
     fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }
+
+    /// A name that is taken. A create can meet other conflicts too, and then nothing has been created.
+    fn is_already_exists(&self) -> bool {
+        self.is_conflict() && self.message().contains("already exists")
+    }
+
+    /// The UID of a precondition is not the object's, so the one that was meant is gone.
+    fn is_other_uid(&self) -> bool {
+        self.is_conflict() && self.message().contains("UID in")
+    }
 }
 
 impl ErrorExt for kube::Error {
@@ -221,7 +231,7 @@ impl Api {
     /// Creates `object` unless one of its name exists.
     pub async fn ensure<K: Object>(&self, object: &K) -> ApiResult {
         match self.create(object).await {
-            Err(error) if !error.is_conflict() => Err(error),
+            Err(error) if !error.is_already_exists() => Err(error),
             _ => Ok(()),
         }
     }
@@ -276,8 +286,8 @@ impl Api {
         let path = resource.object(key, "");
         let deleted = self.write(Method::DELETE, resource, path, JSON, encode(&options.body()));
         deleted
-            .map(move |result| match result {
-                Err(error) if error.is_not_found() || (error.is_conflict() && options.uid.is_some()) => Ok(()),
+            .map(|result| match result {
+                Err(error) if error.is_not_found() || error.is_other_uid() => Ok(()),
                 other => other.map(drop),
             })
             .boxed()
