@@ -104,7 +104,7 @@ fn install_and_use(source: &[String]) -> Result<()> {
     let kubestage =
         |arguments: &[&str]| output(Command::new(home.path().join("bin/kubestage")).current_dir(&home).args(arguments));
     kubestage(&["new", "first"])?;
-    for arguments in [&["run", "first.yaml", "--strict"][..], &["run", "--strict"]] {
+    for arguments in [&["run", "first.yaml", "--strict"][..], &["run", "--strict", "--tag=headline"]] {
         let printed = kubestage(arguments)?;
         ensure!(printed.contains("PASS"), "kubestage {arguments:?} ran nothing");
         println!("kubestage {}: {}", arguments.join(" "), printed.lines().last().unwrap_or_default());
