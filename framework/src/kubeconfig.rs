@@ -13,8 +13,14 @@ const NAME: &str = "kubestage";
 
 /// Creates `path` whole, readable by its owner alone. A file that is already there is an error.
 pub(crate) fn write(path: &Path, url: &str, ca_pem: &str, token: &str) -> io::Result<()> {
+    let mut file = draft_beside(path)?;
+    writeln!(file, "{:#}", document(url, ca_pem, token))?;
+    file.persist_noclobber(path).map(drop).map_err(|error| error.error)
+}
+
+pub(crate) fn document(url: &str, ca_pem: &str, token: &str) -> Value {
     let cluster = json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
-    let config = json!({
+    json!({
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [{"name": NAME, "cluster": cluster}],
@@ -22,10 +28,7 @@ pub(crate) fn write(path: &Path, url: &str, ca_pem: &str, token: &str) -> io::Re
         "contexts": [{"name": NAME, "context": {"cluster": NAME, "user": NAME}}],
         "current-context": NAME,
         "extensions": [{"name": NAME, "extension": {"generated": true}}],
-    });
-    let mut file = draft_beside(path)?;
-    writeln!(file, "{config:#}")?;
-    file.persist_noclobber(path).map(drop).map_err(|error| error.error)
+    })
 }
 
 fn draft_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {

@@ -28,6 +28,8 @@ pub(crate) struct WorldSpec {
     pub(crate) mocks: scenario::Mocks,
     /// Whether to keep the journal, which grows with every write.
     pub(crate) record: bool,
+    /// See [`Wiring::scratch`].
+    pub(crate) scratch: std::path::PathBuf,
 }
 
 /// A running cluster. The fields drop in order: the fakes stop before their control plane does.
@@ -46,7 +48,7 @@ pub(crate) struct World {
 impl World {
     /// Starts the control plane and the fakes. Every machine is off until the cluster is installed.
     pub(crate) async fn start(spec: WorldSpec, clock: Clock) -> Result<Self, Box<Failure>> {
-        let WorldSpec { backend, mut cluster, seed, mocks, record } = spec;
+        let WorldSpec { backend, mut cluster, seed, mocks, record, scratch } = spec;
         let (network, journal, stalls) = (Network::new(), Journal::new(clock.clone()), WebhookStalls::new(&clock));
         let machines = Arc::new(OnceLock::new());
         let wiring = Wiring {
@@ -56,6 +58,7 @@ impl World {
             journal: record.then(|| journal.clone()),
             machines: Arc::downgrade(&machines),
             stalls: stalls.clone(),
+            scratch,
         };
         let mut control_plane =
             backend::start(&backend, wiring).await.map_err(|error| Failure::new(Cause::Backend, error))?;
@@ -77,6 +80,14 @@ impl World {
             stalls,
             control_plane,
         })
+    }
+
+    /// Stops the fakes, and then takes the run's objects out of a cluster that outlives it.
+    pub(crate) async fn stop(mut self) -> Result<(), Box<Failure>> {
+        let real = self.control_plane.real.take();
+        drop(self);
+        let Some(real) = real else { return Ok(()) };
+        real.leave().await.map_err(|error| Failure::new(Cause::Backend, format!("the clean-up failed: {error}")))
     }
 }
 

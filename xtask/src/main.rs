@@ -1,5 +1,6 @@
 //! Development tasks of the kubestage workspace.
 
+mod backends;
 mod bench;
 mod browser;
 mod clients;
@@ -41,6 +42,10 @@ enum Task {
     NodeTuning,
     /// Roll out a profile and an upgrade with the oc on PATH.
     Oc,
+    /// Run scenarios on the real backends.
+    Backends(backends::Args),
+    /// Build an image for the container backend from the programs on PATH.
+    Image,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -56,5 +61,7 @@ fn main() -> anyhow::Result<()> {
         Task::Clients => clients::run(),
         Task::NodeTuning => node_tuning::run(),
         Task::Oc => oc::run(),
+        Task::Backends(args) => backends::run(&args),
+        Task::Image => backends::image(),
     }
 }

@@ -8,7 +8,7 @@ use super::{ControlPlane, Wiring};
 use crate::journal::{Change, GroupResource, Verb};
 
 pub(super) fn start(wiring: Wiring) -> ControlPlane {
-    let Wiring { clock, seed, network, journal, machines, stalls } = wiring;
+    let Wiring { clock, seed, network, journal, machines, stalls, .. } = wiring;
     let mut builder = ApiServer::builder().clock(clock.clone()).seed(seed);
     builder = builder.webhook_dialer(move |call: WebhookCall| {
         let (network, stalled, mode) = (network.clone(), stalls.strikes(), clock.mode());
@@ -22,7 +22,7 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
         builder = builder.on_write(move |write: &Write| journal.record(change(write)));
     }
     let server = builder.build();
-    ControlPlane { service: server.admin_service(), emulated: Some(server), machines: Default::default() }
+    ControlPlane { service: server.admin_service(), emulated: Some(server), real: None, machines: Default::default() }
 }
 
 /// Pods and mocks are on the emulated network. Only a URL that is neither leads to a socket, on loopback.

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod authoring;
+mod compare;
 mod harness;
 mod run;
 mod select;
@@ -29,6 +30,8 @@ enum Command {
     Run(run::Run),
     /// Run scenarios under many seeds and faults, and shrink what fails
     Explore(explore::Explore),
+    /// Run scenarios on a real backend and on the emulator, and show where they differ
+    Compare(compare::Compare),
     /// Serve a cluster over HTTPS, for kubectl, helm or a program of your own
     Serve(crate::serve::Serve),
     /// Find the mistakes in scenarios without running them
@@ -54,6 +57,7 @@ pub(crate) fn main(stage: &Stage) -> Exit {
     let done = match Arguments::parse().command {
         Command::Run(run) => run.run(stage),
         Command::Explore(explore) => explore.run(stage),
+        Command::Compare(compare) => compare.run(stage),
         Command::Serve(serve) => serve.run(stage),
         Command::Check(selection) => authoring::check(&selection, stage),
         Command::List(selection) => authoring::list(&selection, stage),

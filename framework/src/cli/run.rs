@@ -2,7 +2,7 @@
 
 use std::{
     num::{NonZeroU32, NonZeroUsize},
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::Instant,
 };
 
@@ -14,7 +14,7 @@ use crate::{
     Stage,
     backend::BackendOptions,
     input::{Diagnostic, nearest},
-    job::{self, Interrupt, Job, Settings},
+    job::{self, Interrupt, Job, Outcome, Settings},
     outcome::Exit,
     report::{self, Console, Summary, say},
     scenario::{Scenario, folder_name},
@@ -42,11 +42,9 @@ pub(super) struct Run {
     /// Run only the Kth of N parts
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
-    #[command(flatten)]
-    backend: BackendOptions,
     /// Write junit.xml, report.json, report.html and each run's NAME/trace.jsonl here
     #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+    pub(super) out: Option<PathBuf>,
     /// Give up on a run after this much real time [default: 2m on virtual time]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
@@ -59,6 +57,8 @@ pub(super) struct Run {
     /// Run each scenario twice, and name the first write that differs
     #[arg(long, conflicts_with = "pause_on_failure")]
     verify_replay: bool,
+    #[command(flatten)]
+    pub(super) backend: BackendOptions,
 }
 
 pub(crate) fn quirk(text: &str) -> Result<(String, bool), String> {
@@ -76,35 +76,52 @@ pub(crate) fn quirk(text: &str) -> Result<(String, bool), String> {
 
 impl Run {
     pub(super) fn run(&self, stage: &Stage) -> Done {
+        Ok(Summary::of(&self.perform(stage, &self.backend, self.out.as_deref())?).exit())
+    }
+
+    /// Runs the selection on `backend`, prints how it went, and writes the reports into `out`.
+    pub(super) fn perform(
+        &self,
+        stage: &Stage,
+        backend: &BackendOptions,
+        out: Option<&Path>,
+    ) -> Result<Vec<Outcome>, Exit> {
         let started = Instant::now();
-        let jobs = self.jobs(&self.selection.load(stage, self.backend.has_foreign_kinds())?);
+        if let Some(mistake) = backend.misplaced_option() {
+            return Err(refuse(&Diagnostic::new(mistake)));
+        }
+        let jobs = self.jobs(&self.selection.load(stage, self.backend.is_shared())?, backend, out);
         if jobs.is_empty() {
             return Err(nothing("this shard has no scenario"));
         }
-        self.out.as_deref().map_or(Ok(()), prepare_folder)?;
+        backend.check().map_err(|error| {
+            refuse(&Diagnostic::new(error.to_string()));
+            Exit::BackendBroke
+        })?;
+        out.map_or(Ok(()), prepare_folder)?;
         Interrupt::catch();
-        let parallel = if self.pause_on_failure { 1 } else { parallelism(self.jobs) };
+        let parallel = if self.pause_on_failure || backend.is_shared() { 1 } else { parallelism(self.jobs) };
         let console = Console::new(&jobs, self.seeds.is_some());
         let outcomes =
             job::execute_all(&jobs, parallel, |job| console.started(job), |outcome| console.finished(&outcome.report));
         drop(console);
         let summary = Summary::of(&outcomes);
         say(format_args!("\n{summary} in {:.2}s", started.elapsed().as_secs_f64()));
-        if let Some(folder) = &self.out {
+        if let Some(folder) = out {
             report::write_all(folder, &outcomes).map_err(|error| {
                 refuse(&Diagnostic::new(format!("cannot write the reports to {}: {error}", folder.display())));
                 Exit::BackendBroke
             })?;
             say(format_args!("report: {}", folder.join("report.html").display()));
         }
-        Ok(summary.exit())
+        Ok(outcomes)
     }
 
-    fn jobs(&self, scenarios: &[Scenario]) -> Vec<Job> {
+    fn jobs(&self, scenarios: &[Scenario], backend: &BackendOptions, out: Option<&Path>) -> Vec<Job> {
         let settings = Settings {
             quirks: self.quirk.iter().cloned().collect(),
             strict: self.strict,
-            backend: self.backend.clone(),
+            backend: backend.clone(),
             speed: self.speed.map(f64::from),
             timeout: self.timeout.map(Into::into),
             pause_on_failure: self.pause_on_failure,
@@ -114,7 +131,7 @@ impl Run {
             let seed = self.seed.or(scenario.seed).unwrap_or(0).wrapping_add(offset.into());
             let name =
                 if self.seeds.is_some() { format!("{}/seed-{seed}", scenario.name) } else { scenario.name.clone() };
-            let out = self.out.as_ref().map(|out| out.join(folder_name(&name)));
+            let out = out.map(|out| out.join(folder_name(&name)));
             Job { wants_timeline: out.is_some(), out, ..Job::new(scenario, &settings, Some(seed)) }
         };
         let runs = scenarios

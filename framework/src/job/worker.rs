@@ -51,7 +51,12 @@ fn serve(stage: &Stage, folder: &Path) -> io::Result<()> {
     let job: Job = serde_json::from_slice(&fs::read(folder.join(JOB_FILE))?)?;
     let mut outcome = Outcome { report: job.report.clone(), ..Outcome::default() };
     let mut has_programs = false;
-    match load(stage, &job) {
+    match load(stage, &job, folder) {
+        Ok((scenario, spec))
+            if let Some(reason) = job.settings.backend.late_skip_reason(&scenario, &spec.cluster.components) =>
+        {
+            (outcome.report.verdict, outcome.report.skip_reason) = (Verdict::Skipped, Some(reason));
+        }
         Ok((scenario, spec)) => {
             has_programs = scenario.outside_programs().next().is_some();
             let run =
@@ -76,7 +81,7 @@ fn serve(stage: &Stage, folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn load(stage: &Stage, job: &Job) -> Result<(Scenario, WorldSpec), Diagnostic> {
+fn load(stage: &Stage, job: &Job, scratch: &Path) -> Result<(Scenario, WorldSpec), Diagnostic> {
     let files = if job.bundled { Files::Bundled(stage.bundle.clone()) } else { Files::Disk };
     let scenarios = match job.text.clone() {
         Some(text) => scenario::read_source(&Arc::new(Source { path: job.file.clone(), text }), true, &files),
@@ -94,7 +99,8 @@ fn load(stage: &Stage, job: &Job) -> Result<(Scenario, WorldSpec), Diagnostic> {
         cluster.components.extend(used.resolve(&stage.components)?);
     }
     let (backend, seed) = (job.settings.backend.clone(), Seed::new(job.report.seed));
-    let spec = WorldSpec { backend, cluster, seed, mocks: scenario.mocks.clone(), record: true };
+    let spec =
+        WorldSpec { backend, cluster, seed, mocks: scenario.mocks.clone(), record: true, scratch: scratch.into() };
     Ok((scenario, spec))
 }
 
@@ -121,6 +127,7 @@ impl Run<'_> {
         }
         let world = match World::start(spec, clock).await {
             Ok(world) => world,
+            Err(_) if Interrupt::happened() => return,
             Err(failure) => return self.outcome.report.fail(*failure),
         };
         let timing = match self.job.report.replayable {
@@ -152,6 +159,12 @@ impl Run<'_> {
         }
         if self.job.settings.pause_on_failure && self.outcome.report.verdict == Verdict::Failed {
             self.pause(&world).await;
+        }
+        if self.job.settings.backend.is_real() {
+            drop((runner, self.programs));
+            if let Err(failure) = world.stop().await {
+                self.outcome.report.fail(*failure);
+            }
         }
     }
 

@@ -42,7 +42,7 @@ fn with_variant(mut base: Node, variant: &Node) -> Node {
         let name = key.text().unwrap_or_default();
         match (base.get_mut(name).map(|node| &mut node.data), &value.data) {
             (Some(Data::List(items)), Data::List(_) | Data::Null)
-                if ["steps", "invariants", "tags"].contains(&name) =>
+                if ["steps", "invariants", "tags", "needs"].contains(&name) =>
             {
                 items.extend(value.items().iter().cloned());
             }

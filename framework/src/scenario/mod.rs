@@ -24,7 +24,7 @@ pub(crate) use export::to_yaml;
 pub(crate) use fault::{FaultSpec, FaultType};
 use kubestage_cluster::{ImageBehaviour, NodeGroup, Quirk, Release};
 pub(crate) use shapes::{Bounds, Count, Either};
-pub(crate) use spec::{Cascade, ExploreSpec, MockRule, Mocks, PatchType};
+pub(crate) use spec::{Cascade, ExploreSpec, MockRule, Mocks, Need, PatchType};
 use spec::{ClusterSpec, InvariantSpec, ScenarioSpec};
 pub(crate) use step::{Action, DEFAULT_WITHIN, Rejection, Step};
 pub(crate) use taint::Taint;
@@ -47,6 +47,7 @@ pub(crate) struct Scenario {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) tags: Vec<String>,
+    pub(crate) needs: Vec<Need>,
     pub(crate) seed: Option<u64>,
     pub(crate) release: Release,
     pub(crate) nodes: Vec<NodeGroup>,
@@ -116,6 +117,7 @@ impl Scenario {
             name: variant.map_or_else(|| name.clone(), |variant| format!("{name}/{variant}")),
             description: spec.description.unwrap_or_default().trim().to_owned(),
             tags: spec.tags,
+            needs: spec.needs,
             seed: spec.seed,
             release: release(&spec.cluster, cluster)?,
             day0: spec

@@ -126,6 +126,7 @@ schema_only!(Condition, {
 pub(crate) struct Variant {
     description: Option<String>,
     tags: Option<Vec<String>>,
+    needs: Option<Vec<super::Need>>,
     seed: Option<u64>,
     cluster: Option<ClusterSpec>,
     components: Option<Vec<Either<ComponentSpec>>>,
@@ -138,9 +139,10 @@ pub(crate) struct Variant {
 }
 
 impl Variant {
-    pub(crate) const KEYS: [&str; 11] = [
+    pub(crate) const KEYS: [&str; 12] = [
         "description",
         "tags",
+        "needs",
         "seed",
         "cluster",
         "components",

@@ -27,6 +27,9 @@ pub(crate) struct ScenarioSpec {
     /// Words to select it by, with `--tag`.
     #[serde(default)]
     pub(crate) tags: Vec<String>,
+    /// What it needs that some backends lack. There it is skipped.
+    #[serde(default)]
+    pub(crate) needs: Vec<Need>,
     /// The seed to use when the command line gives none.
     pub(crate) seed: Option<u64>,
     #[serde(default)]
@@ -56,6 +59,18 @@ pub(crate) struct ScenarioSpec {
     #[serde(default, rename = "variants")]
     #[schemars(with = "BTreeMap<String, shapes::Variant>")]
     pub(crate) _variants: BTreeMap<String, Value>,
+}
+
+/// Something that not every backend has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Need {
+    /// It waits out long timers, or counts on the order of events that are milliseconds apart.
+    VirtualTime,
+    /// It checks what an old release's scheduler or controllers do or say.
+    EmulatedControllers,
+    /// It checks something that a real node beside the emulated ones would change, such as the scheduler's counts.
+    NoOtherNodes,
 }
 
 /// The machines and the release.

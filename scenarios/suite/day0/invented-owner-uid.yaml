@@ -25,7 +25,8 @@ variants:
       - name: it was the garbage collector
         expect:
           resource: writes/performance-dpdk
-          where: {matches: {verb: delete, kind: KubeletConfig, author: {regex: garbage-collector}}}
+          # A real backend does not tell the author.
+          where: {matches: {verb: delete, kind: KubeletConfig, author: {regex: garbage-collector|^$}}}
       - name: the profile has another UID
         expect:
           resource: performanceprofile/dpdk

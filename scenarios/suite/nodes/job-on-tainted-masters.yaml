@@ -37,6 +37,7 @@ steps:
 variants:
   pending:
     tags: [legacy-event-recorder]
+    needs: [emulated-controllers]
     steps:
       - expect:
           resource: pods
@@ -58,6 +59,6 @@ variants:
       - include: steps/server-is-booted.yaml
   taint-removed:
     steps:
-      - expect: {resource: pods, conditions: {PodScheduled: {status: "False", message: $(message)}}}
+      - expect: {resource: pods, conditions: {PodScheduled: {status: "False", message: {regex: '2 node\(s\) had .*taint'}}}}
       - taint: {resource: node/master-0, with: "node-role.kubernetes.io/master:NoSchedule-"}
       - include: steps/server-is-booted.yaml

@@ -67,7 +67,7 @@ pub(crate) async fn run(context: Context) {
     let target = Target::of(release);
     let cvo = Cvo {
         events: context.recorder(&api, NAME, None),
-        interval: Duration::from_secs(seconds),
+        interval: context.allowance(Duration::from_secs(seconds)),
         state: Mutex::new(State::new(target.clone())),
         state_changes: watch::Sender::new(true),
         accepted: watch::Sender::new(target),

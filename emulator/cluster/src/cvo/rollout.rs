@@ -121,7 +121,7 @@ impl Cvo {
         let name = payload::name(manifest);
         let wanted: ClusterOperatorStatus = serde_json::from_value(manifest["status"].clone()).unwrap_or_default();
         let mut changes = self.context.informer::<ClusterOperator>().changes_of(&Key::cluster(name));
-        let deadline = Instant::now() + DEGRADED_PATIENCE;
+        let deadline = Instant::now() + self.context.allowance(DEGRADED_PATIENCE);
         loop {
             let status = self.operator_status(name);
             let arrived = wanted.versions.iter().all(|operand| status.version(&operand.name) == Some(&operand.version));

@@ -224,7 +224,7 @@ impl Installer {
 
 /// In real time the work shrinks, but the operators' own delays do not, so the timeouts shrink less.
 fn patience(context: &Context, limit: Duration) -> Duration {
-    if context.clock.mode() == TimeMode::Real { limit / 20 } else { limit }
+    if context.clock.mode() == TimeMode::Real { (limit / 20).max(3 * MINUTE) } else { limit }
 }
 
 fn is_ready(node: &Node) -> bool {

@@ -14,6 +14,7 @@ use crate::host::Machine;
 use crate::machinery::meta::Meta;
 use crate::machinery::{ApiResult, Deletion, Key, Resource};
 use crate::operand::Operand;
+use crate::pod::PodExt;
 
 /// Returns whether every master runs the latest revision.
 pub(super) async fn sync(
@@ -68,17 +69,14 @@ fn static_pod(operand: &Operand, node: &NodeStatus) -> Option<Arc<Pod>> {
 }
 
 fn ready_revision(operand: &Operand, node: &NodeStatus) -> Option<i32> {
-    let pod = static_pod(operand, node)?;
-    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
-    conditions.find(|condition| condition.type_ == "Ready" && condition.status == "True")?;
-    pod.label("revision")?.parse().ok()
+    static_pod(operand, node).filter(|pod| pod.is_ready())?.label("revision")?.parse().ok()
 }
 
 async fn run_installer(operand: &Operand, node: &str, revision: i32) -> ApiResult {
     let key = Key::new(NAMESPACE, &format!("installer-{revision}-{node}"));
     if let Some(pod) = operand.context.informer::<Pod>().get(&key) {
         // A reboot cut it short. The next pass starts another.
-        if pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Failed") {
+        if pod.phase() == "Failed" {
             operand.api.delete::<Pod>(&key, Deletion::of(&*pod)).await?;
         }
         return Ok(());

@@ -237,9 +237,10 @@ impl Daemon {
             let done = node.annotation(names::LAST_APPLIED_DRAIN) == Some(request);
             (done || node.annotation(names::DESIRED_CONFIG) != target).then_some(done)
         });
-        let answer = timeout(patience, answer).await.ok();
+        let answer = timeout(self.operand.context.allowance(patience), answer).await.ok();
         // The real daemon polls, so it hears the answer only at its next look.
-        sleep(POLL - Duration::from_secs(started.elapsed().as_secs() % POLL.as_secs())).await;
+        let next_look = POLL - Duration::from_secs(started.elapsed().as_secs() % POLL.as_secs());
+        sleep(self.operand.context.allowance(next_look)).await;
         Ok(answer)
     }
 

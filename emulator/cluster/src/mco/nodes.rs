@@ -15,6 +15,7 @@ use super::{DELAY, OPERATOR, State, annotate};
 use crate::machinery::meta::Meta;
 use crate::machinery::{ApiResult, Passes};
 use crate::operand::Operand;
+use crate::pod::NodeExt;
 
 const UPDATE_TAINT: (&str, &str) = ("UpdateInProgress", "PreferNoSchedule");
 const MASTER_TAINT: (&str, &str) = (names::MASTER_ROLE, "NoSchedule");
@@ -73,7 +74,7 @@ async fn set_schedulable(operand: &Operand, master: &Node, schedulable: bool) ->
 
 /// The patch that adds or removes a taint, if one is needed.
 fn taint_patch(node: &Node, (key, effect): (&str, &str), wanted: bool) -> Option<Value> {
-    let all = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).cloned();
+    let all = node.taints().iter().cloned();
     let (found, mut taints): (Vec<_>, Vec<_>) = all.partition(|taint| taint.key == key && taint.effect == effect);
     if found.is_empty() != wanted {
         return None;
@@ -236,13 +237,9 @@ fn is_unavailable(node: &Node) -> bool {
 }
 
 fn is_ready(node: &Node) -> bool {
-    let status = |type_: &str| {
-        let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        conditions.find(|condition| condition.type_ == type_).map(|condition| condition.status.as_str())
-    };
-    status("Ready") == Some("True")
-        && ["DiskPressure", "NetworkUnavailable"].iter().all(|type_| status(type_).is_none_or(|bad| bad == "False"))
-        && node.spec.as_ref().is_none_or(|spec| spec.unschedulable != Some(true))
+    node.status_of("Ready") == "True"
+        && ["DiskPressure", "NetworkUnavailable"].iter().all(|kind| matches!(node.status_of(kind), "" | "False"))
+        && !node.is_cordoned()
 }
 
 #[cfg(test)]

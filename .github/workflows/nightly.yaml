@@ -1,0 +1,80 @@
+name: Nightly
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo build --release --locked --workspace --bin kubestage
+      - uses: actions/upload-artifact@v4
+        with:
+          name: kubestage
+          path: target/release/kubestage
+          retention-days: 1
+
+  kind:
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        kubernetes: [v1.33.7, v1.34.3, v1.35.0]
+        shard: [1, 2, 3, 4]
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: kubestage
+      - uses: helm/kind-action@v1
+        with:
+          version: v0.31.0
+          install_only: true
+      - name: Run the bundled suite
+        env:
+          IMAGE: kindest/node:${{ matrix.kubernetes }}
+          SHARD: ${{ matrix.shard }}/4
+        run: |
+          chmod +x kubestage
+          ./kubestage run --backend kind --image "$IMAGE" --shard "$SHARD" --jobs 2 --timeout 20m --strict --out reports
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: kind-${{ matrix.kubernetes }}-${{ matrix.shard }}
+          path: |
+            reports/junit.xml
+            reports/report.html
+
+  explore:
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: kubestage
+      - name: Explore the headline scenarios, from another seed each night
+        env:
+          SHARD: ${{ matrix.shard }}/4
+        run: |
+          chmod +x kubestage
+          ./kubestage explore --tag headline --runs 4000 --seed "$GITHUB_RUN_NUMBER" --shard "$SHARD" --out findings
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: findings-${{ matrix.shard }}
+          path: findings

@@ -1,0 +1,78 @@
+//! The control plane as processes on this machine.
+
+use std::{
+    env,
+    fs::{self, File},
+    net::Ipv4Addr,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use parking_lot::Mutex;
+use tower::BoxError;
+
+use super::{
+    Reached,
+    programs::{self, Setup},
+};
+
+/// etcd asks for no credentials, so it listens on sockets in a private folder. It wants them named like hosts.
+const ETCD: [&str; 2] = ["unix://clients:0", "unix://peers:0"];
+
+/// Kills its programs when dropped.
+struct Processes(Mutex<Vec<(&'static str, Child)>>);
+
+impl Drop for Processes {
+    fn drop(&mut self) {
+        for (_, child) in self.0.get_mut().iter_mut().rev() {
+            // Either call fails only if the program has already ended.
+            let _ = (child.kill(), child.wait());
+        }
+    }
+}
+
+pub(super) fn on_path(program: &str, first: Option<PathBuf>) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut files = first.into_iter().chain(env::split_paths(&path)).map(|folder| folder.join(program));
+    files.find(|file| file.is_file()).and_then(|file| std::path::absolute(file).ok())
+}
+
+pub(super) fn find(program: &str) -> Result<PathBuf, BoxError> {
+    on_path(program, env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from)).ok_or_else(|| {
+        format!(
+            "{program} is neither in $KUBEBUILDER_ASSETS nor on PATH. The `binaries` backend needs {}. To get them: \
+             `micromamba create -p DIR -c conda-forge kubernetes-server=1.34.3 etcd`, and put DIR/bin on PATH",
+            programs::NAMES.join(", ")
+        )
+        .into()
+    })
+}
+
+pub(super) async fn start(scratch: &Path) -> Result<Reached, BoxError> {
+    let (folder, port) = (scratch.join("control-plane"), programs::free_port()?);
+    let setup = Setup::new(port)?;
+    fs::DirBuilder::new().mode(0o700).create(&folder)?;
+    setup.files().iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+
+    let (config, processes) = (setup.config(port).await?, Processes(Mutex::default()));
+    let log = |program: &str| folder.join(format!("{program}.log"));
+    let ended = || {
+        let mut running = processes.0.lock();
+        let ended = running.iter_mut().find_map(|(program, child)| child.try_wait().ok()?.map(|_| *program));
+        std::future::ready(
+            ended.map(|program| programs::last_words(program, &fs::read(log(program)).unwrap_or_default())),
+        )
+    };
+    for program in programs::NAMES {
+        let (mut command, output) = (Command::new(find(program)?), File::create(log(program))?);
+        command.args(setup.arguments(program, ETCD, "127.0.0.1")).current_dir(&folder).stdin(Stdio::null());
+        let child = command.stdout(output.try_clone()?).stderr(output).spawn();
+        processes.0.lock().push((program, child.map_err(|error| format!("cannot start {program}: {error}"))?));
+        if let Some(path) = programs::sign_of_life(program) {
+            programs::await_path(&config, path, ended).await?;
+        }
+    }
+    let webhook_address = Some(Ipv4Addr::LOCALHOST.into());
+    Ok(Reached { config, webhook_address, routes_by_endpoints: true, owner: Some(Box::new(processes)) })
+}

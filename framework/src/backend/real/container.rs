@@ -1,0 +1,79 @@
+//! The control plane as four containers that share one network namespace, through testcontainers.
+
+use std::collections::HashMap;
+
+use testcontainers::{
+    ContainerAsync, GenericImage, ImageExt, bollard::models::PortBinding, core::IntoContainerPort, runners::AsyncRunner,
+};
+use tower::BoxError;
+
+use super::{
+    Reached, address_facing,
+    programs::{self, Setup},
+};
+use crate::backend::BackendOptions;
+
+const IMAGE: &str = "registry.k8s.io/{program}:v1.34.3";
+const ETCD_IMAGE: &str = "registry.k8s.io/etcd:3.6.5-0";
+const FOLDER: &str = "/kubestage";
+const PORT: u16 = 6443;
+/// The containers' own loopback, which nothing else can reach.
+const ETCD: [&str; 2] = ["http://127.0.0.1:2379", "http://127.0.0.1:2380"];
+
+/// Removes its containers when dropped, the one that holds the network last.
+struct Containers(Vec<(&'static str, ContainerAsync<GenericImage>)>);
+
+impl Drop for Containers {
+    fn drop(&mut self) {
+        self.0.reverse();
+    }
+}
+
+pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError> {
+    let (setup, port) = (Setup::new(PORT)?, programs::free_port()?);
+    let (config, mut containers) = (setup.config(port).await?, Containers(Vec::new()));
+    for program in programs::NAMES {
+        let image = options.image.as_deref().unwrap_or(if program == "etcd" { ETCD_IMAGE } else { IMAGE });
+        let image =
+            options.etcd_image.as_deref().filter(|_| program == "etcd").unwrap_or(image).replace("{program}", program);
+        let (name, tag) = image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((&image, "latest"));
+        let mut generic = GenericImage::new(name, tag).with_entrypoint(program);
+        let network = containers.0.first().map(|(_, first)| format!("container:{}", first.id()));
+        if network.is_none() {
+            generic = generic.with_exposed_port(PORT.tcp());
+        }
+        let mut request = (generic.with_cmd(setup.arguments(program, ETCD, "0.0.0.0")))
+            .with_working_dir(FOLDER)
+            .with_labels([("io.kubestage.program", program)]);
+        for (file, text) in setup.files() {
+            request = request.with_copy_to(format!("{FOLDER}/{file}"), text.into_bytes());
+        }
+        // Left to itself, testcontainers would publish on every interface.
+        let request = request.with_host_config_modifier(move |host| {
+            let binding = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: Some(port.to_string()) };
+            host.publish_all_ports = Some(false);
+            host.port_bindings =
+                network.is_none().then(|| HashMap::from([(format!("{PORT}/tcp"), Some(vec![binding]))]));
+            host.network_mode = Some(network.clone().unwrap_or_else(|| "bridge".into()));
+        });
+        let container =
+            request.start().await.map_err(|error| format!("cannot start {program} from {image}: {error}"))?;
+        containers.0.push((program, container));
+        if let Some(path) = programs::sign_of_life(program) {
+            programs::await_path(&config, path, || containers.ended()).await?;
+        }
+    }
+    let webhook_address = Some(address_facing(containers.0[0].1.get_bridge_ip_address().await?)?);
+    Ok(Reached { config, webhook_address, routes_by_endpoints: true, owner: Some(Box::new(containers)) })
+}
+
+impl Containers {
+    async fn ended(&self) -> Option<String> {
+        for (program, container) in &self.0 {
+            if container.is_running().await.is_ok_and(|running| !running) {
+                return Some(programs::last_words(program, &container.stderr_to_vec().await.unwrap_or_default()));
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,157 @@
+//! Keeps a run apart from what the cluster already had: its nodes and, in somebody else's cluster, every object.
+
+use std::collections::BTreeSet;
+
+use http::Method;
+use serde_json::Value;
+use tower::BoxError;
+
+use super::{Server, Target, Write, items, text};
+use crate::journal::{GroupResource, Journal, ObjectKey};
+
+/// The label of every emulated node.
+pub(super) const EMULATED: &str = "kubestage.io/emulated";
+
+#[derive(Clone, Default)]
+pub(super) struct Fence {
+    real_nodes: Vec<String>,
+    /// Objects that no write may change.
+    protected: BTreeSet<(GroupResource, ObjectKey)>,
+}
+
+impl Fence {
+    pub(super) async fn survey(server: &Server) -> Result<Self, BoxError> {
+        let nodes = server.get("/api/v1/nodes").await?;
+        let real_nodes = items(&nodes["items"]).map(|node| text(node, "/metadata/name").to_owned()).collect();
+        Ok(Self { real_nodes, protected: BTreeSet::new() })
+    }
+
+    /// Protects all that the journal has seen so far.
+    pub(super) fn protecting(self, journal: &Journal) -> Self {
+        let protected = journal.entries(None).iter().map(|entry| (entry.resource.clone(), entry.key())).collect();
+        Self { protected, ..self }
+    }
+
+    /// The field selector that hides the real nodes, or their pods, from a list or a watch.
+    pub(super) fn selector(&self, group: &str, plural: &str) -> Option<String> {
+        let field = match (group, plural) {
+            _ if self.real_nodes.is_empty() => return None,
+            ("", "nodes") => "metadata.name",
+            ("", "pods") => "spec.nodeName",
+            _ => return None,
+        };
+        Some(self.real_nodes.iter().map(|node| format!("{field}!={node}")).collect::<Vec<_>>().join(","))
+    }
+
+    /// A request's path and query, with that selector added.
+    pub(super) fn narrow(&self, address: &str) -> String {
+        let (path, query) = address.split_once('?').unwrap_or((address, ""));
+        let target = Target::of(path);
+        let Some(hidden) = self.selector(&target.group, &target.plural).filter(|_| target.name.is_empty()) else {
+            return address.to_owned();
+        };
+        let (own, others): (Vec<_>, Vec<_>) =
+            form_urlencoded::parse(query.as_bytes()).partition(|(key, _)| key == "fieldSelector");
+        let terms: Vec<&str> =
+            own.iter().map(|(_, terms)| &**terms).filter(|it| !it.is_empty()).chain([&*hidden]).collect();
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        format!("{path}?{}", query.extend_pairs(others).append_pair("fieldSelector", &terms.join(",")).finish())
+    }
+
+    pub(super) fn allows(&self, write: &Write) -> Result<(), String> {
+        let Write { target, body, .. } = write;
+        let own_name = if target.is("", "nodes") { target.name.as_str() } else { "" };
+        let pod_node = pod_spec(target).map_or("", |spec| text(body, &format!("{spec}/nodeName")));
+        let named = [own_name, pod_node, if target.subresource == "binding" { text(body, "/target/name") } else { "" }];
+        if let Some(node) = self.real_nodes.iter().find(|node| named.contains(&node.as_str())) {
+            return Err(format!("kubestage keeps away from the real node {node}"));
+        }
+        let resource = GroupResource::new(&target.group, &target.plural);
+        let hit = match target.name.as_str() {
+            "" if write.method == Method::DELETE => {
+                (self.protected.iter()).any(|(its, (namespace, _))| *its == resource && *namespace == target.namespace)
+            }
+            name => self.protected.contains(&(resource.clone(), (target.namespace.clone(), name.to_owned()))),
+        };
+        if hit {
+            return Err(format!("kubestage leaves {resource} {:?} alone, as it was there before the run", target.name));
+        }
+        Ok(())
+    }
+
+    /// Ties the pods that a write asks for to emulated nodes. Says whether it changed the write.
+    pub(super) fn confine(&self, write: &mut Write) -> bool {
+        let spec = pod_spec(&write.target).filter(|_| write.whole && !self.real_nodes.is_empty());
+        let Some(Value::Object(spec)) = spec.and_then(|spec| write.body.pointer_mut(spec)) else { return false };
+        // A pod that names its node needs no scheduler, and a static pod's mirror must equal its file.
+        if spec.contains_key("nodeName") {
+            return false;
+        }
+        let selector = spec.entry("nodeSelector").or_insert(Value::Null);
+        let usable = selector.is_null() || selector.is_object();
+        if usable {
+            selector[EMULATED] = "true".into();
+        }
+        usable
+    }
+}
+
+/// Where an object of this kind holds the spec of its pods.
+fn pod_spec(target: &Target) -> Option<&'static str> {
+    match (target.group.as_str(), target.plural.as_str()) {
+        _ if !target.subresource.is_empty() => None,
+        ("", "pods") => Some("/spec"),
+        ("", "replicationcontrollers")
+        | ("apps", "daemonsets" | "deployments" | "replicasets" | "statefulsets")
+        | ("batch", "jobs") => Some("/spec/template/spec"),
+        ("batch", "cronjobs") => Some("/spec/jobTemplate/spec/template/spec"),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn fence() -> Fence {
+        let protected = [(GroupResource::new("", "configmaps"), ("default".into(), "theirs".into()))].into();
+        Fence { real_nodes: vec!["real".into()], protected }
+    }
+
+    fn write(method: Method, path: &str, body: Value) -> Write {
+        Write { method, target: Target::of(path), body, whole: true }
+    }
+
+    #[test]
+    fn lists_leave_out_real_nodes_and_their_pods() {
+        assert_eq!(fence().narrow("/api/v1/nodes"), "/api/v1/nodes?fieldSelector=metadata.name%21%3Dreal");
+        assert_eq!(
+            fence().narrow("/api/v1/pods?fieldSelector=a%3Db&watch=1"),
+            "/api/v1/pods?watch=1&fieldSelector=a%3Db%2Cspec.nodeName%21%3Dreal"
+        );
+        assert_eq!(Fence::default().narrow("/api/v1/nodes?limit=1"), "/api/v1/nodes?limit=1");
+    }
+
+    #[test]
+    fn no_write_reaches_a_real_node_or_an_earlier_object() {
+        let allowed = |method, path: &str, body| fence().allows(&write(method, path, body)).is_ok();
+        let in_default = |rest: &str| format!("/api/v1/namespaces/default/{rest}");
+        assert!(!allowed(Method::PATCH, "/api/v1/nodes/real/status", json!({})));
+        assert!(!allowed(Method::POST, &in_default("pods"), json!({"spec": {"nodeName": "real"}})));
+        assert!(!allowed(Method::POST, &in_default("pods/p/binding"), json!({"target": {"name": "real"}})));
+        assert!(!allowed(Method::PUT, &in_default("configmaps/theirs"), json!({})));
+        assert!(!allowed(Method::DELETE, &in_default("configmaps"), Value::Null));
+        assert!(allowed(Method::PUT, &in_default("configmaps/ours"), json!({})));
+        assert!(allowed(Method::PATCH, "/api/v1/nodes/worker-0", json!({})));
+    }
+
+    #[test]
+    fn a_daemon_set_that_tolerates_everything_still_stays_on_emulated_nodes() {
+        let body = json!({"spec": {"template": {"spec": {"nodeSelector": {"a": "b"}}}}});
+        let mut write = write(Method::POST, "/apis/apps/v1/namespaces/n/daemonsets", body);
+        assert!(fence().confine(&mut write));
+        assert_eq!(write.body["spec"]["template"]["spec"]["nodeSelector"], json!({"a": "b", EMULATED: "true"}));
+    }
+}

@@ -1,0 +1,129 @@
+//! What a run has created in a cluster that outlives it, and the removal of exactly that.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use http::Method;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+use tower::BoxError;
+
+use super::{Server, items, text};
+use crate::journal::{Entry, Journal, Verb};
+
+/// Less than a worker is given to stop.
+const PATIENCE: Duration = Duration::from_secs(50);
+/// Longer than the journal lags behind the server.
+const ROUND: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    created: Mutex<BTreeSet<String>>,
+    writes: TaskTracker,
+}
+
+impl Ledger {
+    /// To be held for the length of a write.
+    pub(super) fn begin(&self) -> TaskTrackerToken {
+        self.writes.token()
+    }
+
+    pub(super) fn note(&self, object: &Value) {
+        self.created.lock().extend(object["metadata"]["uid"].as_str().map(str::to_owned));
+    }
+
+    /// Deletes round after round, as the real controllers go on replacing what an owner still asks for.
+    pub(super) async fn remove_all(&self, server: &Server, journal: &Journal) -> Result<(), BoxError> {
+        let deadline = Instant::now() + PATIENCE;
+        self.writes.close();
+        let _ = tokio::time::timeout(PATIENCE / 2, self.writes.wait()).await;
+        let (mut ours, mut index, mut quiet_rounds) =
+            (Ours { uids: self.created.lock().clone(), ..Ours::default() }, 0, 0);
+        while quiet_rounds < 2 {
+            sleep(ROUND).await;
+            while let Some(entry) = journal.next(None, index) {
+                index = entry.index + 1;
+                ours.follow(entry);
+            }
+            let left = ours.left();
+            quiet_rounds = if left.is_empty() { quiet_rounds + 1 } else { 0 };
+            if let Some(stuck) = left.first().filter(|_| Instant::now() > deadline) {
+                return Err(format!(
+                    "{} objects of the run are still in the cluster, such as {}",
+                    left.len(),
+                    stuck.title()
+                )
+                .into());
+            }
+            // A webhook that nothing answers any more could refuse the other deletions.
+            let (webhooks, others): (Vec<_>, Vec<_>) =
+                left.iter().partition(|it| it.kind.ends_with("WebhookConfiguration"));
+            for batch in [webhooks, others] {
+                futures::stream::iter(batch).for_each_concurrent(16, |entry| remove(server, entry)).await;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The run's objects, what controllers have made for them, and the events about either.
+#[derive(Default)]
+struct Ours {
+    uids: BTreeSet<String>,
+    nodes: BTreeSet<String>,
+    /// By UID: the latest entry of each object that exists, and what it hangs on.
+    live: std::collections::BTreeMap<String, Arc<Entry>>,
+    /// An object's UID, and the UID or the node name that makes it ours if that is.
+    ties: BTreeSet<(String, String)>,
+}
+
+impl Ours {
+    fn follow(&mut self, entry: Arc<Entry>) {
+        let object = entry.value();
+        let uid = text(&object, "/metadata/uid").to_owned();
+        if !entry.is_write() {
+            return;
+        }
+        if entry.resource.is("", "nodes") && self.uids.contains(&uid) {
+            self.nodes.insert(entry.name.clone());
+        }
+        let owners = items(&object["metadata"]["ownerReferences"]).map(|owner| text(owner, "/uid"));
+        let pod_node = if entry.resource.is("", "pods") { text(&object, "/spec/nodeName") } else { "" };
+        let anchors = owners.chain([text(&object, "/involvedObject/uid"), pod_node]).filter(|it| !it.is_empty());
+        self.ties.extend(anchors.map(|anchor| (uid.clone(), anchor.to_owned())));
+        match entry.verb {
+            Verb::Delete => self.live.remove(&uid),
+            Verb::Create | Verb::Update => self.live.insert(uid, entry),
+        };
+    }
+
+    fn left(&mut self) -> Vec<Arc<Entry>> {
+        let mut known = 0;
+        while known != self.uids.len() {
+            known = self.uids.len();
+            let tied = self.ties.iter().filter(|(_, anchor)| self.uids.contains(anchor) || self.nodes.contains(anchor));
+            let tied: Vec<_> = tied.map(|(uid, _)| uid.clone()).collect();
+            self.uids.extend(tied);
+        }
+        self.live.iter().filter(|(uid, _)| self.uids.contains(*uid)).map(|(_, entry)| entry.clone()).collect()
+    }
+}
+
+/// A failure shows in the next round.
+async fn remove(server: &Server, entry: &Entry) {
+    let object = entry.value();
+    let (metadata, api_version) = (&object["metadata"], text(&object, "/apiVersion"));
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let scope = if entry.namespace.is_empty() { String::new() } else { format!("/namespaces/{}", entry.namespace) };
+    let path = format!("/{root}/{api_version}{scope}/{}/{}", entry.resource.plural, entry.name);
+    // The operators and kubelets that would let go of it have stopped. A CRD's finalizer is the server's own.
+    if metadata["finalizers"].is_array() && entry.kind != "CustomResourceDefinition" {
+        let patch = json!({"metadata": {"uid": metadata["uid"], "finalizers": null}});
+        let _ = server.call(Method::PATCH, &path, &patch).await;
+    }
+    let options =
+        json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background", "preconditions": {"uid": metadata["uid"]}});
+    let _ = server.call(Method::DELETE, &path, &options).await;
+}
