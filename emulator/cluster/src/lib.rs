@@ -1,7 +1,5 @@
 //! Fakes of the kubelet, scheduler, controllers and OpenShift operators.
 
-#![allow(dead_code, unused_imports)]
-
 mod cluster;
 mod component;
 mod context;

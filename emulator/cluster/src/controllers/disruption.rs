@@ -38,6 +38,7 @@ pub(super) fn start(context: &Context) {
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
+#[allow(clippy::useless_conversion, reason = "which fields are optional depends on the version of k8s-openapi")]
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(budget) = controller.cache::<PodDisruptionBudget>().await.get(&key) else { return Ok(()) };
     let (spec, old, now) =

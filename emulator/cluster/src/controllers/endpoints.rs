@@ -163,6 +163,7 @@ fn subsets(service: &Service, spec: &ServiceSpec, groups: &Groups) -> Vec<Endpoi
 }
 
 /// A Service with no pods still has one slice, which is empty.
+#[allow(clippy::useless_conversion, reason = "which fields are optional depends on the version of k8s-openapi")]
 fn slices(service: &Service, spec: &ServiceSpec, groups: Groups, mut labels: Labels) -> Vec<EndpointSlice> {
     labels.insert("kubernetes.io/service-name".to_owned(), service.name_str().to_owned());
     labels.insert("endpointslice.kubernetes.io/managed-by".to_owned(), "endpointslice-controller.k8s.io".to_owned());

@@ -32,12 +32,12 @@ pub enum Change {
 #[non_exhaustive]
 pub struct UnknownMachine(pub String);
 
-type Callback = Arc<dyn Fn(&Change) + Send + Sync>;
+type Callback = dyn Fn(&Change) + Send + Sync;
 
 /// Keeps a callback of [`Machines::on_change`] in force.
 #[must_use = "the callback is removed when the subscription is dropped"]
 pub struct Subscription {
-    _callback: Callback,
+    _callback: Arc<Callback>,
 }
 
 /// Power, host state and logs. Clones are the same machines.
@@ -52,7 +52,7 @@ pub(super) struct Hub {
     machines: Vec<Arc<Machine>>,
     by_name: HashMap<String, usize>,
     pods: Mutex<HashMap<Key, PodRecord>>,
-    callbacks: Mutex<Vec<Weak<dyn Fn(&Change) + Send + Sync>>>,
+    callbacks: Mutex<Vec<Weak<Callback>>>,
 }
 
 #[derive(Default)]
@@ -175,7 +175,7 @@ impl Machines {
 
     /// Calls `callback` right after each change, before anything else can happen. It may read these machines.
     pub fn on_change(&self, callback: impl Fn(&Change) + Send + Sync + 'static) -> Subscription {
-        let callback: Callback = Arc::new(callback);
+        let callback: Arc<Callback> = Arc::new(callback);
         self.0.callbacks.lock().push(Arc::downgrade(&callback));
         Subscription { _callback: callback }
     }

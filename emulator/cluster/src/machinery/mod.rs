@@ -11,7 +11,7 @@ mod optional;
 mod passes;
 mod queue;
 
-pub(crate) use api::{Api, ApiResult, Deletion, ErrorExt, Object, Resource, Written};
+pub(crate) use api::{Api, ApiResult, Deletion, ErrorExt, Object, Resource};
 pub(crate) use events::{EventQueue, Recorder};
 pub(crate) use feed::{Feed, Header, Sink};
 pub(crate) use informer::{Index, Informer, Informers};

@@ -18,7 +18,7 @@ mod stock;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use bootstrap::{Bootstrap, bootstrap, provision};
+pub(crate) use bootstrap::{bootstrap, provision};
 use k8s_openapi::api::core::v1::Node;
 use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig};
 use kubestage_openshift::names::{self, MCO_NAMESPACE};

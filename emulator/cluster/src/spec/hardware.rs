@@ -92,7 +92,7 @@ impl Hardware {
             require((1..=most).contains(&value), field, || format!("{field} is {value}, but must be 1 to {most}"))?;
         }
         require(cpus % threads == 0, "cpus", || format!("{cpus} CPUs do not make whole cores of {threads} threads"))?;
-        require(sockets % numa == 0 || numa % sockets == 0, "sockets", || {
+        require(sockets.is_multiple_of(numa) || numa.is_multiple_of(sockets), "sockets", || {
             format!("{sockets} sockets cannot hold {numa} NUMA nodes: one count must be a multiple of the other")
         })?;
         let cores = cpus / threads;

@@ -36,7 +36,11 @@ pub(super) fn start(context: &Context) {
     // Pods whose Job has gone, or has let them go, must lose its finalizer too.
     let strays = Controller::new(context, "job-controller");
     let queue = strays.queue.clone();
-    strays.pods.on_event(move |pod| is_tracked(pod).then(|| queue.add(pod.key())).unwrap_or_default());
+    strays.pods.on_event(move |pod| {
+        if is_tracked(pod) {
+            queue.add(pod.key());
+        }
+    });
     let (queue, pods) = (strays.queue.clone(), strays.pods.by_controller());
     context.informer::<Job>().on_change(move |old, new| {
         if let Some(job) = old.filter(|_| new.is_none_or(|job| job.is_deleting())) {
