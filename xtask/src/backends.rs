@@ -43,10 +43,12 @@ pub fn run(args: &Args) -> Result<()> {
         };
         done.with_context(|| format!("the {check:?} backend"))
     };
-    std::thread::scope(|scope| {
+    let errors: Vec<_> = std::thread::scope(|scope| {
         let threads: Vec<_> = args.checks.iter().map(|check| scope.spawn(|| perform(*check))).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().expect("a check panicked"))
-    })
+        threads.into_iter().filter_map(|thread| thread.join().expect("a check panicked").err()).collect()
+    });
+    ensure!(errors.is_empty(), errors.iter().map(|error| format!("{error:#}")).collect::<Vec<_>>().join("\n\n"));
+    Ok(())
 }
 
 /// `cargo xtask image`: builds an image for the `container` backend from the programs on PATH.
@@ -112,9 +114,9 @@ fn kubeconfig(rig: &Rig) -> Result<()> {
         kubectl(&["get", "serviceaccount/default", "configmap/kube-root-ca.crt"])
     })?;
 
-    let options = ["run", "--backend=kubeconfig", &file, SCENARIO, "--disposable", "--webhook-address=127.0.0.1"];
-    rig.expect(&options[..4], 3, "its node foreign is not one of kind's")?;
-    rig.expect(&options[..5], 4, "needs --webhook-address")?;
+    let options = ["run", "--backend=kubeconfig", &file, SCENARIO, "--webhook-address=127.0.0.1", "--disposable"];
+    rig.expect(&options[..5], 3, "its node foreign is not one of kind's")?;
+    rig.expect(&options[..4], 4, "needs --webhook-address")?;
     // Events about the foreign node come and go by themselves.
     let inventory = || {
         let kinds = kubectl(&["api-resources", "--verbs=list", "-o=name"])?;

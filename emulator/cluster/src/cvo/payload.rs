@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use kubestage_openshift::config::ComponentOverride;
-use kubestage_openshift::names;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::context::Context;
 use crate::installer::Mapper;
@@ -25,13 +24,7 @@ pub(super) struct Part {
 
 /// In order of run level.
 pub(super) fn load(context: &Context, release: &Release) -> Result<Vec<Part>, BoxError> {
-    let node_settings = json!({
-        "apiVersion": "config.openshift.io/v1",
-        "kind": "Node",
-        "metadata": {"name": names::CLUSTER, "annotations": {CREATE_ONLY: "true"}},
-        "spec": {},
-    });
-    let mut parts = BTreeMap::from([((10, "config".to_owned()), vec![node_settings])]);
+    let mut parts: BTreeMap<_, Vec<Value>> = BTreeMap::new();
     for component in context.components() {
         for file in component.manifests(release)? {
             let level = file.name.strip_prefix("0000_").and_then(|rest| rest.split_once('_')?.0.parse().ok());

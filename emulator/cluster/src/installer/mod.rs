@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Event, Node, ObjectReference};
-use kubestage_openshift::config::ClusterVersion;
+use kubestage_openshift::config::{ClusterVersion, NodeConfig};
 use kubestage_openshift::machineconfig::MachineConfigPool;
 use kubestage_openshift::{Conditions, names};
 use kubestage_sim::{Identity, TimeMode};
@@ -109,6 +109,10 @@ impl Installer {
         let mut second_pass = Pass::new(&api, progress, &files);
         if timeout(self.patience(MANIFESTS_TIMEOUT), second_pass.finish()).await.is_err() {
             return Err(format!("timed out creating manifests: {}", second_pass.errors.join("; ")).into());
+        }
+        // Only now, or the default could get in ahead of the settings that the masters' config was rendered from.
+        if let Err(error) = api.ensure(&NodeConfig::new(names::CLUSTER, Default::default())).await {
+            progress.log(format!("Failed to create the default node settings: {error}"));
         }
         self.announce(&api, "bootstrap-finished", "Bootstrap control plane has been torn down").await;
         progress.log("bootkube.service complete");

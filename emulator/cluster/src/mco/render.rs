@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool};
-use kubestage_openshift::{Condition, Conditions};
+use kubestage_openshift::{Condition, Conditions, names};
 
 use super::merge::{self, Rendered};
-use super::{DELAY, put};
+use super::{DELAY, put, stock};
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Passes};
 use crate::operand::Operand;
@@ -18,12 +18,25 @@ pub(super) async fn run(operand: &Operand) {
     let mut passes = Passes::new(DELAY, [pools.changes(), configs.changes()]);
     loop {
         passes.next().await;
+        if !is_complete(operand) {
+            continue;
+        }
         let (all, mut result) = (configs.list(), Ok(()));
         for pool in pools.list().iter().filter(|pool| !pool.is_deleting()) {
             result = result.and(sync(operand, pool, &all).await);
         }
         passes.finish(result);
     }
+}
+
+/// Whether the stock configs are all of this release. Half of them would make a target that nodes start to move to.
+fn is_complete(operand: &Operand) -> bool {
+    let (configs, build) = (operand.context.informer::<MachineConfig>(), super::build(&operand.release));
+    let is_current = |name: String| {
+        configs.named(&name).is_some_and(|config| config.annotation(names::GENERATED_BY_CONTROLLER) == Some(&build))
+    };
+    // Each role's is written after its other configs.
+    stock::ROLES.iter().all(|role| is_current(format!("97-{role}-generated-kubelet")))
 }
 
 async fn sync(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineConfig>]) -> ApiResult {
