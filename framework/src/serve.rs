@@ -111,7 +111,7 @@ impl Serve {
         let front = front.map_err(|error| broke(format_args!("cannot listen on 127.0.0.1:{port}: {error}")))?;
         kubeconfig::write(&self.kubeconfig, &front.url(), front.ca_pem(), &token)
             .map_err(|error| self.cannot_write(&error))?;
-        say(&format!("Serving {} until Ctrl-C. Its kubeconfig is {}.", front.url(), self.kubeconfig.display()));
+        say(format!("Serving {} until Ctrl-C. Its kubeconfig is {}.", front.url(), self.kubeconfig.display()));
         Interrupt::wait().await;
         kubeconfig::withdraw(&self.kubeconfig, &token).map_err(broke)?;
         Ok(Exit::Passed)

@@ -3,6 +3,9 @@
 //! A type names the fields that kubestage reads or writes. Where real manifests carry more, the rest is kept in a
 //! field called `other`, and the CRD does not prune it. Nothing here talks to a cluster.
 
+// clippy takes the keys of two printer columns for one attribute that is repeated.
+#![allow(clippy::duplicated_attributes)]
+
 mod condition;
 pub mod config;
 mod cpuset;

@@ -15,7 +15,7 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
         async move { if stalled { std::future::pending().await } else { dial(call, &network, mode).await } }
     });
     builder = builder.pod_logs(move |query: &LogQuery| {
-        let lines = machines.upgrade()?.get()?.log(&query.namespace, &query.pod, &query.container, query.previous)?;
+        let lines = machines.upgrade()?.get()?.log(query.namespace, query.pod, query.container, query.previous)?;
         Some(lines.iter().flat_map(|line| [&line.text, "\n"]).collect())
     });
     if let Some(journal) = journal {
