@@ -5,9 +5,12 @@
 //! # async fn main() -> Result<(), kube::Error> {
 //! use k8s_openapi::api::core::v1::Namespace;
 //! use kubestage_apiserver::ApiServer;
+//! use kubestage_sim::Body;
+//! use tower::ServiceExt;
 //!
 //! let server = ApiServer::builder().build();
-//! let client = kube::Client::new(server.admin_service(), "default");
+//! let service = server.admin_service().map_request(|request: http::Request<_>| request.map(Body::new));
+//! let client = kube::Client::new(service, "default");
 //! let namespaces = kube::Api::<Namespace>::all(client).list(&Default::default()).await?;
 //! assert_eq!(namespaces.items.len(), 4);
 //! # Ok(())
