@@ -22,7 +22,7 @@ enum Section {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let kubestage = workspace::build_with("kubestage", &["--release"])?;
+    let kubestage = workspace::build_with("kubestage", &["--release", "--no-default-features"])?;
     let wanted = |section| args.sections.is_empty() || args.sections.contains(&section);
     if wanted(Section::Api) {
         api::run(&kubestage)?;
