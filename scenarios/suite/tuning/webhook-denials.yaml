@@ -5,6 +5,8 @@ cluster: {release: "4.16", topology: sno}
 components: [node-tuning]
 steps:
   - apply: manifests/cnf-profile.yaml
+  - name: the operator's own write has passed the webhook, and cannot meet the fault below
+    expect: {resource: performanceprofile/performance, matches: {metadata: {finalizers: [foreground-deletion]}}}
   - patch: {resource: performanceprofile/performance, with: {spec: {cpu: {isolated: 1-3}}}}
     rejected: {code: 422, message: "spec.cpu: Forbidden: reserved CPUs must not also be isolated: 1"}
   - patch: {resource: performanceprofile/performance, with: {spec: {cpu: {isolated: 3-1}}}}
