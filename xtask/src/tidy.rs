@@ -19,7 +19,7 @@ const ALLOWED: [(&str, &[&str]); 8] = [
     ("kubestage", &["kubestage-sim", "kubestage-apiserver", "kubestage-cluster", "kubestage-openshift"]),
     ("kubestage-node-tuning", &["kubestage-openshift"]),
     ("kubestage-scenarios", &["kubestage", "kubestage-node-tuning", "kubestage-openshift"]),
-    ("xtask", &["kubestage-sim", "kubestage-apiserver"]),
+    ("xtask", &["kubestage-sim", "kubestage-apiserver", "kubestage-openshift"]),
 ];
 /// Only a program may choose k8s-openapi's version, as a second choice anywhere breaks a user's build.
 const PROGRAMS: [&str; 3] = ["kubestage-node-tuning", "kubestage-scenarios", "xtask"];
@@ -100,7 +100,7 @@ fn broken_links(file: &str, text: &str) -> Vec<String> {
         let (target, anchor) = link.split_once('#').unwrap_or((link, ""));
         let page = if target.is_empty() { Ok(text.to_owned()) } else { fs::read_to_string(folder.join(target)) };
         let slug = |heading: &str| {
-            heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', ','], "")
+            heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', ',', '\''], "")
         };
         let has_anchor = |page: String| page.lines().any(|line| line.starts_with('#') && slug(line) == anchor);
         if anchor.is_empty() { !folder.join(target).exists() } else { !page.is_ok_and(has_anchor) }

@@ -13,7 +13,7 @@
   try {
     check(find("#summary", "1 passed, 1 failed").length, "the summary is shown");
     check(find("h2", "page/fails").length, "the failed run opens first");
-    check(find("main pre", "</script><b>bold").length && !find("main b, main img").length, "text stays text");
+    check(find("main pre", "<\/script><b>bold").length && !find("main b, main img").length, "text stays text");
     for (const lane of ["1. apply", "master-0", "master", "node-tuning", "the steps"]) {
       check(find(".lane .name", lane).length, `there is a lane for ${lane}`);
     }

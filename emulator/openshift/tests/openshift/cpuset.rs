@@ -1,3 +1,5 @@
+//! Parsing and printing cpusets.
+
 use std::collections::BTreeSet;
 
 use kubestage_openshift::{CpuSet, CpuSetError};

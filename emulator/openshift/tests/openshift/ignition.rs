@@ -1,3 +1,5 @@
+//! Reading and merging Ignition configs.
+
 use kubestage_openshift::ignition::Config;
 use serde_json::{Value, json};
 

@@ -1,3 +1,5 @@
+//! The API types and their CRDs.
+
 use kube::ResourceExt;
 use kubestage_openshift::config::{CpuPartitioning, Infrastructure};
 use kubestage_openshift::machineconfig::{MachineConfigPool, SeveralCustomPools};

@@ -1,3 +1,5 @@
+//! How TuneD profile text is evaluated.
+
 use super::*;
 use crate::LinuxHost;
 

@@ -1,3 +1,5 @@
+//! The render commands, against recorded output.
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;

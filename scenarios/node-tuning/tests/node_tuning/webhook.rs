@@ -1,3 +1,5 @@
+//! The webhook, against recorded verdicts.
+
 use axum::body::Body;
 use axum::{Json, Router};
 use http::Request;
