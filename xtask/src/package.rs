@@ -100,6 +100,7 @@ fn install_and_use(source: &[String]) -> Result<()> {
         "package.\"*\".codegen-units=16",
         "package.\"*\".debug-assertions=false",
     ];
+    install.args(LIBRARIES.map(|library| format!("--config=profile.dev.package.{library}.opt-level=0")));
     workspace::succeed(install.args(profile.map(|setting| format!("--config=profile.dev.{setting}"))))?;
     let kubestage =
         |arguments: &[&str]| output(Command::new(home.path().join("bin/kubestage")).current_dir(&home).args(arguments));

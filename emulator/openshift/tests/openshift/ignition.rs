@@ -1,4 +1,4 @@
-//! Reading and merging Ignition configs.
+//! Reading Ignition configs.
 
 use kubestage_openshift::ignition::Config;
 use serde_json::{Value, json};
