@@ -19,8 +19,8 @@ fn node_tuning() -> PathBuf {
 
 /// The processes whose command line has `mark`.
 fn processes_with(mark: &str) -> Vec<String> {
-    let listing = Command::new("ps").args(["-A", "-ww", "-o", "args"]).output().unwrap().stdout;
-    String::from_utf8_lossy(&listing).lines().filter(|line| line.contains(mark)).map(str::to_owned).collect()
+    let lines = fs::read_dir("/proc").unwrap().filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
+    lines.map(|line| String::from_utf8_lossy(&line).into_owned()).filter(|line| line.contains(mark)).collect()
 }
 
 #[test]
