@@ -18,6 +18,7 @@
 mod backend;
 mod check;
 mod cli;
+mod conditions;
 mod emulator;
 mod endpoint;
 mod explore;

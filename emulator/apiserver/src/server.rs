@@ -13,7 +13,6 @@ use tower::BoxError;
 
 use crate::auth::Credentials;
 use crate::registry::{Registry, Resource};
-use crate::schema::{Scalar, Shape};
 use crate::store::{ChangeKind, Store, Stored, key};
 use crate::webhook::WebhookCall;
 use crate::{bootstrap, https, json, web};
@@ -150,22 +149,6 @@ impl ApiServer {
     /// Ends every open watch, as a restart would.
     pub fn close_watches(&self) {
         self.0.store.lock().close_watches();
-    }
-
-    /// Whether objects of a kind can have the field at `path`, or `None` if the kind is not served.
-    /// A list takes no step of its own: `["spec", "containers", "name"]`.
-    pub fn has_field(&self, api_version: &str, kind: &str, path: &[impl AsRef<str>]) -> Option<bool> {
-        let resource = self.0.registry.read().by_kind(api_version, kind)?;
-        let found = path.iter().try_fold(resource.kind.shape(), |mut shape, step| {
-            while let Some(list) = shape.as_list() {
-                shape = &list.items;
-            }
-            match shape {
-                Shape::Scalar(Scalar::Json | Scalar::SchemaOrArray | Scalar::SchemaOrBool) => Some(shape),
-                _ => shape.member(step.as_ref()),
-            }
-        });
-        Some(found.is_some())
     }
 }
 

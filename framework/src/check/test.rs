@@ -76,7 +76,8 @@ impl Test {
 
     /// The parts of an object that the test looks at, for when passing it is the failure.
     pub(crate) fn evidence(&self, object: &Value) -> String {
-        let conditions = self.condition_types().filter_map(|name| conditions_of(object).rfind(|it| it["type"] == name));
+        let conditions =
+            self.condition_types().filter_map(|name| crate::conditions::of(object).rfind(|it| it["type"] == name));
         let operands = self.cel.iter().flat_map(|(_, expression)| operands(expression, object));
         conditions.map(describe_condition).chain(operands).collect::<Vec<_>>().join(", ")
     }
@@ -132,13 +133,9 @@ fn condition(node: &Node) -> Result<Pattern, Diagnostic> {
     }
 }
 
-pub(super) fn conditions_of(object: &Value) -> impl DoubleEndedIterator<Item = &Value> {
-    object["status"]["conditions"].as_array().into_iter().flatten()
-}
-
 fn judge_condition(name: &str, pattern: &Pattern, object: &Value) -> Verdict {
     // Some kinds keep a history, newest last.
-    let Some(condition) = conditions_of(object).rfind(|condition| condition["type"] == name) else {
+    let Some(condition) = crate::conditions::of(object).rfind(|condition| condition["type"] == name) else {
         return Verdict::Missing(format!("it has no {name} condition"));
     };
     let observed = condition["observedGeneration"].as_i64().or_else(|| object["status"]["observedGeneration"].as_i64());

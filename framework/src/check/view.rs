@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Check, Logs, Resource, Verdict, test::conditions_of};
+use super::{Check, Logs, Resource, Verdict};
 use crate::{
     input::Diagnostic,
     journal::{Entry, GroupResource, Journal, ObjectKey, Position, Verb},
@@ -175,7 +175,8 @@ impl View {
             return Ok(());
         }
         self.ever_in_scope = true;
-        self.condition_types.extend(conditions_of(&object).filter_map(|it| it["type"].as_str().map(str::to_owned)));
+        self.condition_types
+            .extend(crate::conditions::of(&object).filter_map(|it| it["type"].as_str().map(str::to_owned)));
         if entry.verb == Verb::Delete && !writes {
             return Ok(());
         }

@@ -185,8 +185,7 @@ impl Drawing {
 
     fn state(&self) -> Option<(String, Tone)> {
         let object = &self.object;
-        let conditions = || object["status"]["conditions"].as_array().into_iter().flatten();
-        let is = |name: &str| conditions().any(|it| it["type"] == name && it["status"] == "True");
+        let is = |name: &str| crate::conditions::is_true(object, name);
         let daemon = &object["metadata"]["annotations"][kubestage_openshift::names::DAEMON_STATE];
         let (label, tone) = match (self.lane.group, object["phase"].as_str()) {
             (Group::Steps | Group::Writers, _) => return None,

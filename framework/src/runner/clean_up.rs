@@ -84,9 +84,8 @@ impl Runner<'_> {
 fn obstacle(entry: &Entry) -> String {
     let object = entry.value();
     // A namespace says in its conditions whose finalizers it waits for.
-    let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    let mut remaining = conditions.filter(|it| it["type"] == "NamespaceFinalizersRemaining" && it["status"] == "True");
-    match (object["metadata"].get("finalizers"), remaining.next()) {
+    let remaining = crate::conditions::holding(&object, "NamespaceFinalizersRemaining");
+    match (object["metadata"].get("finalizers"), remaining) {
         (Some(finalizers), _) => format!("it waits for the finalizers {}", brief(finalizers)),
         (_, Some(condition)) => condition["message"].as_str().unwrap_or_default().to_owned(),
         _ => "it is still being deleted".to_owned(),

@@ -291,15 +291,7 @@ impl Runner<'_> {
             self.created.push(Created { resource: write.resource.clone(), entry: written.clone() });
         }
         if *id == definitions() {
-            let established = |entry: &Entry| {
-                let conditions = entry.value()["status"]["conditions"].take();
-                is_it(entry)
-                    && conditions
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .any(|it| it["type"] == "Established" && it["status"] == "True")
-            };
+            let established = |entry: &Entry| is_it(entry) && crate::conditions::is_true(&entry.value(), "Established");
             journal.wait_for_object(id, &key, established, deadline).await;
         }
     }

@@ -38,7 +38,6 @@ use crate::{
 
 /// The version of the scenario language.
 pub(crate) const FORMAT_VERSION: u32 = 1;
-const MAX_MACHINES: u64 = 10_000;
 
 /// One run of a scenario file: the file itself, or one of its variants.
 #[derive(Clone, Debug)]
@@ -163,9 +162,7 @@ impl Scenario {
     }
 
     pub(crate) fn node_names(&self) -> Vec<String> {
-        let mut counts = BTreeMap::new();
-        self.nodes.iter().for_each(|group| *counts.entry(group.role.name()).or_insert(0) += group.count);
-        counts.iter().flat_map(|(role, count)| (0..*count).map(move |number| format!("{role}-{number}"))).collect()
+        NodeGroup::names(&self.nodes)
     }
 
     pub(crate) fn outside_programs(&self) -> impl Iterator<Item = &OutsideProgram> {
@@ -210,13 +207,11 @@ fn nodes(spec: ClusterSpec, cluster: &Node) -> Result<Vec<NodeGroup>, Diagnostic
         return Err(cluster.key_error("nodes", "`nodes` stands in place of `topology`; give one of the two"));
     }
     let list = cluster.near("nodes");
-    if groups.iter().map(|group| u64::from(group.count)).sum::<u64>() > MAX_MACHINES {
-        return Err(list.error(format!("the limit is {MAX_MACHINES} nodes")));
-    }
     for (group, node) in groups.iter().zip(list.items()) {
         group
             .validate()
             .map_err(|error| node.near("hardware").get(error.field).unwrap_or(node.near(error.field)).error(error))?;
     }
+    NodeGroup::validate_all(&groups).map_err(|error| list.error(error))?;
     Ok(groups)
 }

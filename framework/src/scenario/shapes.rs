@@ -11,20 +11,21 @@ use serde_json::Value;
 
 use super::spec::{ClusterSpec, ComponentSpec, ExploreSpec, InvariantSpec, Mocks, StepSpec};
 
-/// A word, or the full form `T`. Unlike an untagged enum, it keeps `T`'s own errors and their places.
+/// A word, or the full form `T`, which is a map unless it is a `LIST`. Unlike an untagged enum, it keeps `T`'s own
+/// errors and their places.
 #[derive(Clone, Debug, JsonSchema)]
 #[schemars(untagged, inline)]
-pub(crate) enum Either<T> {
+pub(crate) enum Either<T, const LIST: bool = false> {
     Short(#[schemars(with = "Scalar")] String),
     Full(T),
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Either<T> {
+impl<'de, T: Deserialize<'de>, const LIST: bool> Deserialize<'de> for Either<T, LIST> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Shape<T>(PhantomData<T>);
+        struct Shape<T, const LIST: bool>(PhantomData<T>);
 
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Shape<T> {
-            type Value = Either<T>;
+        impl<'de, T: Deserialize<'de>, const LIST: bool> Visitor<'de> for Shape<T, LIST> {
+            type Value = Either<T, LIST>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("a value")
@@ -39,7 +40,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Either<T> {
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
-                if !std::any::type_name::<T>().contains("Vec<") {
+                if !LIST {
                     return Err(de::Error::invalid_type(de::Unexpected::Seq, &"text or a map"));
                 }
                 T::deserialize(value::SeqAccessDeserializer::new(list)).map(Either::Full)

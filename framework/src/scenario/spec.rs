@@ -112,7 +112,7 @@ pub(crate) struct ComponentSpec {
     #[serde(default)]
     pub(crate) patches: Vec<ManifestPatch>,
     /// An outside program and its arguments, run from the scenario's folder. No shell is involved.
-    pub(crate) command: Option<Either<Vec<String>>>,
+    pub(crate) command: Option<Either<Vec<String>, true>>,
     /// Added to the outside program's environment.
     #[serde(default)]
     pub(crate) env: BTreeMap<String, String>,

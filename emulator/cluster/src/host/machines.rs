@@ -1,6 +1,6 @@
 //! All the machines of a cluster: the one port beside the API.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use kubestage_sim::{Clock, Seed, Transport};
@@ -86,14 +86,11 @@ impl Machines {
         tasks: Tasks,
     ) -> Self {
         Self(Arc::new_cyclic(|hub| {
-            let (mut machines, mut numbers) = (Vec::new(), BTreeMap::new());
-            for group in groups.iter().cloned().map(Arc::new) {
-                for _ in 0..group.count {
-                    let number = numbers.entry(group.role).and_modify(|number| *number += 1).or_insert(0);
-                    let (name, index) = (format!("{}-{number}", group.role.name()), machines.len() as u32);
-                    machines.push(Arc::new(Machine::new(hub.clone(), name, index, group.clone(), release)));
-                }
-            }
+            let shared = groups.iter().cloned().map(Arc::new);
+            let members = shared.flat_map(|group| std::iter::repeat_n(group.clone(), group.count as usize));
+            let machines: Vec<_> = (NodeGroup::names(groups).into_iter().zip(members).zip(0..))
+                .map(|((name, group), index)| Arc::new(Machine::new(hub.clone(), name, index, group, release)))
+                .collect();
             let by_name = machines.iter().enumerate().map(|(index, machine)| (machine.name.clone(), index)).collect();
             Hub {
                 clock,
@@ -146,13 +143,6 @@ impl Machines {
     /// What a pod has been given, from the start of its first container until it ends.
     pub fn pod_resources(&self, namespace: &str, name: &str) -> Option<PodResources> {
         self.0.pods.lock().get(&Key::new(namespace, name))?.resources.as_deref().cloned()
-    }
-
-    /// What every pod has been given, by namespace and name.
-    pub fn all_pod_resources(&self) -> Vec<PodResources> {
-        let mut all: Vec<_> = self.0.pods.lock().values().filter_map(|pod| pod.resources.as_deref().cloned()).collect();
-        all.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-        all
     }
 
     /// The containers of a pod that have started, and so have a log.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use super::{Hardware, SpecError, is_label_value, is_qualified_name, require};
 
 /// Each node takes a pod network of 512 addresses.
-const MAX_NODES: u32 = 16_000;
+const MAX_NODES: u64 = 10_000;
 
 /// A common set of machines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -104,8 +104,6 @@ impl NodeGroup {
 
     /// Checks that these machines can exist and register.
     pub fn validate(&self) -> Result<(), SpecError> {
-        let count = self.count;
-        require(count <= MAX_NODES, "count", || format!("count is {count}, but must be at most {MAX_NODES}"))?;
         let labels = self.labels.iter().map(|(key, value)| ("labels", key, value));
         for (field, key, value) in labels.chain(self.taints.iter().map(|taint| ("taints", &taint.key, &taint.value))) {
             require(is_qualified_name(key), field, || format!("`{key}` is not a key like example.com/zone"))?;
@@ -127,7 +125,16 @@ impl NodeGroup {
     pub fn validate_all(groups: &[Self]) -> Result<(), SpecError> {
         groups.iter().try_for_each(Self::validate)?;
         let total: u64 = groups.iter().map(|group| u64::from(group.count)).sum();
-        require(total <= MAX_NODES.into(), "count", || format!("there are {total} nodes, but at most {MAX_NODES} fit"))
+        require(total <= MAX_NODES, "count", || format!("there are {total}, and the limit is {MAX_NODES} nodes"))
+    }
+
+    /// The names of the groups' machines, in order. Each role is numbered from 0, across its groups.
+    pub fn names(groups: &[Self]) -> Vec<String> {
+        let mut numbers = BTreeMap::new();
+        let roles = groups.iter().flat_map(|group| std::iter::repeat_n(group.role, group.count as usize));
+        let name =
+            |role: Role| format!("{}-{}", role.name(), numbers.entry(role).and_modify(|it| *it += 1).or_insert(0));
+        roles.map(name).collect()
     }
 }
 

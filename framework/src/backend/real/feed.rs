@@ -123,8 +123,7 @@ impl Feed {
     }
 
     fn watch_defined(&mut self, definition: &Value) {
-        let established =
-            items(&definition["status"]["conditions"]).any(|it| it["type"] == "Established" && it["status"] == "True");
+        let established = crate::conditions::is_true(definition, "Established");
         let versions = items(&definition["spec"]["versions"]).filter(|version| version["served"] == true);
         if let Some(version) = versions.max_by_key(|version| version["storage"] == true).filter(|_| established) {
             let [group, kind, plural] =

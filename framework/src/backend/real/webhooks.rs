@@ -207,7 +207,7 @@ fn client_configs(object: &mut Value) -> impl Iterator<Item = &mut Value> {
 }
 
 fn is_ready(pod: &Value) -> bool {
-    items(&pod["status"]["conditions"]).any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+    crate::conditions::is_true(pod, "Ready")
 }
 
 fn service_of(url: &Uri) -> Option<(&str, &str)> {
