@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::control_plane::{Background, eventually, output};
 
 pub struct Served {
-    _server: Background,
+    server: Background,
     pub folder: TempDir,
 }
 
@@ -25,7 +25,11 @@ impl Served {
         eventually("the kubeconfig", || {
             fs::metadata(&kubeconfig).with_context(|| fs::read_to_string(&log).unwrap_or_default())
         })?;
-        Ok(Self { _server: server, folder })
+        Ok(Self { server, folder })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.server.0.id()
     }
 
     pub fn kubeconfig(&self) -> PathBuf {

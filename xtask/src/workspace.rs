@@ -6,6 +6,14 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+/// The runs that have the tag `headline`.
+pub const HEADLINES: [&str; 4] = [
+    "day0/profile-on-sno/4.16",
+    "day0/profile-on-compact/4.16",
+    "nodes/concurrent-numa/together",
+    "upgrade/scheduler-policy/fixed",
+];
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
 }

@@ -12,7 +12,7 @@ impl BackendOptions {
         let has_other_nodes = matches!(self.kind, BackendKind::Kind | BackendKind::Kubeconfig);
         let declared = scenario.needs.iter().find_map(|need| match need {
             Need::VirtualTime => self.is_real().then_some("it needs virtual time, for timers that do not shrink"),
-            Need::EmulatedControllers => self.is_real().then_some("it needs an old release's scheduler or controllers"),
+            Need::EmulatedControllers => self.is_real().then_some("it needs the emulated scheduler or controllers"),
             Need::NoOtherNodes => has_other_nodes.then_some("it needs a cluster with no nodes but its own"),
         });
         let outside = scenario.outside_programs().find_map(|program| match self.kind {

@@ -67,7 +67,7 @@ pub(crate) struct ScenarioSpec {
 pub(crate) enum Need {
     /// It waits out long timers, or counts on the order of events that are milliseconds apart.
     VirtualTime,
-    /// It checks what an old release's scheduler or controllers do or say.
+    /// It checks what an old release's scheduler or controllers do or say, or aims a fault at them.
     EmulatedControllers,
     /// It checks something that a real node beside the emulated ones would change, such as the scheduler's counts.
     NoOtherNodes,

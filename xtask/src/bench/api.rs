@@ -1,22 +1,21 @@
 //! `kubestage serve --api-only` beside etcd and kube-apiserver: start, idle memory, and requests a second.
 
-use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use anyhow::{Result, ensure};
 
+use super::load::{self, ConfigMaps, OBJECT_BYTES, OBJECTS};
+use super::usage;
 use crate::control_plane::{Background, ControlPlane, output};
 
-const OBJECTS: usize = 500;
 const SETTLE: Duration = Duration::from_secs(3);
 const WORK: [&str; 4] = ["get", "list of 500", "patch", "create"];
 
 struct Figures {
     start: Duration,
-    idle_kib: u64,
+    idle_bytes: u64,
     rates: Vec<f64>,
 }
 
@@ -45,7 +44,7 @@ pub fn run(kubestage: &Path) -> Result<()> {
         |name: &str, real: f64, ours: f64, ratio: f64| println!("| {name} | {real:.0} | {ours:.0} | {ratio:.1} |");
     let costs = [
         ("start to ready, ms", [&real, &ours].map(|figures| figures.start.as_secs_f64() * 1e3)),
-        ("idle memory, MiB", [&real, &ours].map(|figures| figures.idle_kib as f64 / 1024.0)),
+        ("idle memory, MiB", [&real, &ours].map(|figures| figures.idle_bytes as f64 / f64::from(1 << 20))),
     ];
     costs.into_iter().for_each(|(name, [real, ours])| row(name, real, ours, real / ours));
     for ((name, real), ours) in WORK.iter().zip(real.rates).zip(ours.rates) {
@@ -54,37 +53,12 @@ pub fn run(kubestage: &Path) -> Result<()> {
     Ok(())
 }
 
-fn resident_kib(process: &Background) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.0.id()))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
-    Ok(line.trim_end_matches("kB").trim().parse()?)
-}
-
 fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Result<Figures> {
     std::thread::sleep(SETTLE);
-    let idle_kib = processes.iter().map(|process| resident_kib(process)).sum::<Result<_>>()?;
-
-    let (folder, pad) = (tempfile::tempdir()?, "x".repeat(1024));
-    let file = folder.path().join("input");
-    let maps = (0..OBJECTS).map(|n| {
-        json!({
-            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}, "data": {"pad": pad},
-        })
-    });
-    fs::write(&file, maps.map(|map| format!("{map}\n")).collect::<String>())?;
-    output(
-        Command::new("kubectl")
-            .arg("--kubeconfig")
-            .arg(kubeconfig)
-            .args(["create", "--validate=false", "-f"])
-            .arg(&file),
-    )?;
-
-    let config: Value = serde_json::from_slice(&fs::read(kubeconfig)?)?;
-    let text = |pointer| config.pointer(pointer).and_then(Value::as_str).context("an incomplete kubeconfig");
-    let url = format!("{}/api/v1/namespaces/default/configmaps", text("/clusters/0/cluster/server")?);
-    let bearer = format!("Authorization: Bearer {}", text("/users/0/user/token")?);
-    // wrk's scripts are Lua. `n` counts the requests, so that every write changes something.
+    let idle_bytes = processes.iter().map(|process| usage::resident(process.0.id())).sum();
+    let (maps, pad) = (ConfigMaps::of(kubeconfig)?, "x".repeat(OBJECT_BYTES));
+    maps.fill()?;
+    // `n` counts the requests, so that every write changes something.
     let writes = |method: &str, content_type: &str, path: &str, body: &str| {
         let request = format!(
             "wrk.format('{method}', {path}, {{['Content-Type'] = '{content_type}', Authorization = \
@@ -108,18 +82,6 @@ fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Res
             &format!(r#"'{{"metadata":{{"name":"c' .. n .. '"}},"data":{{"pad":"{pad}"}}}}'"#),
         ),
     ];
-    let rates = scripts.iter().map(|script| {
-        fs::write(&file, script)?;
-        let mut wrk = Command::new("wrk");
-        let report =
-            output(wrk.args(["-t1", "-c16", "-d5s", "--timeout=10s", "-H", &bearer, "-s"]).arg(&file).arg(&url))?;
-        ensure!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "some requests failed:\n{report}");
-        Ok(report
-            .lines()
-            .find_map(|line| line.strip_prefix("Requests/sec:"))
-            .context("wrk gave no rate")?
-            .trim()
-            .parse()?)
-    });
-    Ok(Figures { start, idle_kib, rates: rates.collect::<Result<_>>()? })
+    let rates = scripts.iter().map(|script| load::figure(&output(&mut maps.wrk(16, 5, script)?)?, "Requests/sec:"));
+    Ok(Figures { start, idle_bytes, rates: rates.collect::<Result<_>>()? })
 }

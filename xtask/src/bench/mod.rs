@@ -1,9 +1,14 @@
 //! Measures a release build, and prints the tables of docs/performance.md.
 
 mod api;
+mod load;
 mod scale;
+mod scenarios;
+mod usage;
+mod watchers;
 
 use anyhow::Result;
+use clap::ValueEnum;
 
 use crate::workspace;
 
@@ -13,22 +18,28 @@ pub struct Args {
     sections: Vec<Section>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Section {
     /// The API server beside the etcd and kube-apiserver on PATH, under load from wrk.
     Api,
+    /// The headline scenarios, the suite, and the explorer.
+    Scenarios,
+    /// 50 and 500 watchers, which wrk holds open.
+    Watchers,
     /// Up to 5,000 nodes and 150,000 pods. It takes minutes, and 4 GiB.
     Scale,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let kubestage = workspace::build_with("kubestage", &["--release", "--no-default-features"])?;
-    let wanted = |section| args.sections.is_empty() || args.sections.contains(&section);
-    if wanted(Section::Api) {
-        api::run(&kubestage)?;
-    }
-    if wanted(Section::Scale) {
-        scale::run(&kubestage)?;
+    for section in if args.sections.is_empty() { Section::value_variants() } else { &args.sections } {
+        match section {
+            Section::Api => api::run(&kubestage),
+            Section::Scenarios => scenarios::run(&kubestage),
+            Section::Watchers => watchers::run(&kubestage),
+            Section::Scale => scale::run(&kubestage),
+        }?;
+        println!();
     }
     Ok(())
 }

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use super::usage;
+
 /// A cluster with three masters, installed, then filled with pods, then left alone.
 #[derive(Clone, Copy)]
 struct Load {
@@ -85,20 +87,7 @@ fn measure(kubestage: &Path, load: Load) -> Result<Cost> {
             ensure!(status.success(), "the run with {} workers and {} pods failed", load.workers, load.pods);
             return Ok(Cost { time: started.elapsed(), peak_bytes });
         }
-        peak_bytes = peak_bytes.max(high_water_mark(child.id()));
+        peak_bytes = peak_bytes.max(usage::peak(child.id()));
         std::thread::sleep(Duration::from_millis(10));
     }
-}
-
-/// The most memory that a process and its children have had resident.
-fn high_water_mark(pid: u32) -> u64 {
-    let read = |path: &Path| fs::read_to_string(path).unwrap_or_default();
-    let process = Path::new("/proc").join(pid.to_string());
-    let status = read(&process.join("status"));
-    let own =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
-    let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
-    let children: String = threads.map(|thread| read(&thread.path().join("children"))).collect();
-    own.unwrap_or_default() * 1024
-        + children.split_whitespace().filter_map(|child| child.parse().ok()).map(high_water_mark).sum::<u64>()
 }

@@ -1,0 +1,37 @@
+//! What a running process has used, as Linux reports it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// The bytes that a process has resident.
+pub fn resident(pid: u32) -> u64 {
+    status(pid, "VmRSS:")
+}
+
+/// The most bytes that a process and its children have had resident.
+pub fn peak(pid: u32) -> u64 {
+    let children: String = of_threads(pid, "children").collect();
+    status(pid, "VmHWM:") + children.split_whitespace().filter_map(|child| child.parse().ok()).map(peak).sum::<u64>()
+}
+
+/// The processor time of the threads that a process has now.
+pub fn processor_time(pid: u32) -> Duration {
+    let nanoseconds = of_threads(pid, "schedstat").filter_map(|text| text.split(' ').next()?.parse::<u64>().ok());
+    Duration::from_nanos(nanoseconds.sum())
+}
+
+fn status(pid: u32, field: &str) -> u64 {
+    let status = fs::read_to_string(folder(pid).join("status")).unwrap_or_default();
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+    kib.unwrap_or_default() * 1024
+}
+
+fn of_threads(pid: u32, file: &str) -> impl Iterator<Item = String> {
+    let threads = fs::read_dir(folder(pid).join("task")).into_iter().flatten().flatten();
+    threads.filter_map(move |thread| fs::read_to_string(thread.path().join(file)).ok())
+}
+
+fn folder(pid: u32) -> PathBuf {
+    ["/proc", &pid.to_string()].iter().collect()
+}
