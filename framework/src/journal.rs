@@ -1,7 +1,7 @@
 //! Every change of a run, in order. Checks follow it, and the trace and the timeline are drawn from it.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     io::{self, Write},
     sync::Arc,
     time::Duration,
@@ -59,38 +59,52 @@ pub(crate) enum Verb {
 }
 
 /// One change of one object.
-#[derive(Clone, Debug)]
-pub(crate) struct Change {
+pub(crate) struct Change<'a> {
     pub(crate) verb: Verb,
-    pub(crate) resource: GroupResource,
-    pub(crate) kind: String,
-    /// Empty for a cluster-scoped object.
-    pub(crate) namespace: String,
-    pub(crate) name: String,
-    pub(crate) subresource: String,
+    pub(crate) subject: Subject,
+    pub(crate) subresource: &'a str,
     /// Empty where the backend cannot tell.
-    pub(crate) author: String,
+    pub(crate) author: &'a str,
     /// The resource version; 0 for the read-only kinds.
     pub(crate) version: u64,
     /// JSON. After a deletion, the last state.
     pub(crate) object: Bytes,
 }
 
-/// A change, with its place in the run.
+/// The object that a change is of.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Subject {
+    pub(crate) resource: GroupResource,
+    pub(crate) kind: String,
+    /// Empty for a cluster-scoped object.
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl Subject {
+    pub(crate) fn key(&self) -> ObjectKey {
+        (self.namespace.clone(), self.name.clone())
+    }
+}
+
+/// A [`Change`], with its place in the run. A large run has millions, so they share their texts.
 #[derive(Debug)]
 pub(crate) struct Entry {
     pub(crate) index: usize,
     pub(crate) time: Duration,
-    /// Takes the place of the change's own.
+    pub(crate) verb: Verb,
+    pub(crate) subresource: Arc<str>,
+    pub(crate) author: Arc<str>,
+    pub(crate) version: u64,
     pub(crate) object: Stored,
-    change: Change,
+    subject: Arc<Subject>,
 }
 
 impl std::ops::Deref for Entry {
-    type Target = Change;
+    type Target = Subject;
 
-    fn deref(&self) -> &Change {
-        &self.change
+    fn deref(&self) -> &Subject {
+        &self.subject
     }
 }
 
@@ -116,10 +130,6 @@ impl Entry {
         serde_json::from_slice(&self.object.json()).unwrap_or_default()
     }
 
-    pub(crate) fn key(&self) -> ObjectKey {
-        (self.namespace.clone(), self.name.clone())
-    }
-
     /// Whether it is a write to the API, and not a change of a read-only kind.
     pub(crate) fn is_write(&self) -> bool {
         self.resource.group != OWN_GROUP
@@ -128,7 +138,7 @@ impl Entry {
     /// Whether a healthy, idle cluster makes such changes too.
     pub(crate) fn is_heartbeat(&self) -> bool {
         matches!(self.resource.plural.as_str(), "leases" | "events" | "requests")
-            || (self.resource.is("", "nodes") && self.subresource == "status")
+            || (self.resource.is("", "nodes") && &*self.subresource == "status")
     }
 
     /// `Kind/name`, with the namespace if there is one.
@@ -188,6 +198,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     packer: Packer,
+    texts: HashSet<Arc<str>>,
     all: Vec<Arc<Entry>>,
     by_resource: HashMap<GroupResource, History>,
 }
@@ -199,13 +210,24 @@ struct History {
 }
 
 impl State {
+    fn shared(&mut self, text: &str) -> Arc<str> {
+        self.texts.get(text).cloned().unwrap_or_else(|| {
+            let text = Arc::<str>::from(text);
+            self.texts.insert(text.clone());
+            text
+        })
+    }
+
     fn entries(&self, resource: Option<&GroupResource>) -> &[Arc<Entry>] {
         resource.map_or(&self.all, |resource| self.by_resource.get(resource).map_or(&[], |history| &history.all))
     }
 
     fn next(&self, resource: Option<&GroupResource>, index: usize) -> Option<Arc<Entry>> {
         let entries = self.entries(resource);
-        entries.get(entries.partition_point(|entry| entry.index < index)).cloned()
+        // Every write wakes every reader, and most have nothing new.
+        entries.last().filter(|last| last.index >= index)?;
+        let place = if resource.is_none() { index } else { entries.partition_point(|entry| entry.index < index) };
+        entries.get(place).cloned()
     }
 }
 
@@ -215,13 +237,18 @@ impl Journal {
     }
 
     /// Appends a change. Any thread may call it.
-    pub(crate) fn record(&self, mut change: Change) {
+    pub(crate) fn record(&self, Change { verb, subject, subresource, author, version, object }: Change) {
         let mut state = self.0.state.lock();
-        let object = state.packer.store(&change.resource, std::mem::take(&mut change.object));
-        let entry = Arc::new(Entry { index: state.all.len(), time: self.0.clock.elapsed(), object, change });
-        let history = state.by_resource.entry(entry.resource.clone()).or_default();
+        let (index, time) = (state.all.len(), self.0.clock.elapsed());
+        let (subresource, author) = (state.shared(subresource), state.shared(author));
+        let object = state.packer.store(&subject.resource, object);
+        let history = state.by_resource.entry(subject.resource.clone()).or_default();
+        let own = history.by_object.entry(subject.key()).or_default();
+        let known = own.last().filter(|last| *last.subject == subject);
+        let subject = known.map_or_else(|| Arc::new(subject), |last| last.subject.clone());
+        let entry = Arc::new(Entry { index, time, verb, subresource, author, version, object, subject });
+        own.push(entry.clone());
         history.all.push(entry.clone());
-        history.by_object.entry(entry.key()).or_default().push(entry.clone());
         state.all.push(entry);
         drop(state);
         self.0.grown.notify_waiters();
@@ -259,6 +286,12 @@ impl Journal {
             objects.filter_map(|entries| entries.iter().rfind(|entry| entry.index < index).cloned()).collect();
         latest.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         latest
+    }
+
+    /// The last entry of an object, unless it has been deleted.
+    pub(crate) fn get(&self, resource: &GroupResource, key: &ObjectKey) -> Option<Arc<Entry>> {
+        let state = self.0.state.lock();
+        state.by_resource.get(resource)?.by_object.get(key)?.last().filter(|last| last.verb != Verb::Delete).cloned()
     }
 
     /// Every resource that has had an object, in order.

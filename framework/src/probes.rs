@@ -1,33 +1,25 @@
 //! Feeds the read-only kinds into the journal, and reads logs for checks.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use kubestage_cluster::{Change as HostChange, Cluster, LogLine, Machines, Subscription};
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
     check::Logs,
-    journal::{Change, Entry, GroupResource, Journal, Verb},
+    journal::{Change, Entry, GroupResource, Journal, Subject, Verb},
 };
-
-/// The plural, namespace and name of an object.
-type Identity = (&'static str, String, String);
 
 #[derive(Clone)]
 pub(crate) struct Probes {
     journal: Journal,
-    last: Arc<Mutex<HashMap<Identity, Bytes>>>,
 }
 
 impl Probes {
     pub(crate) fn new(journal: &Journal) -> Self {
-        Self { journal: journal.clone(), last: Arc::default() }
+        Self { journal: journal.clone() }
     }
 
     /// Records the install, the hosts and the pods' resources, as they are and at each change.
@@ -45,7 +37,7 @@ impl Probes {
             }
             HostChange::PodResources { namespace, name } => match machines.pod_resources(namespace, name) {
                 Some(given) => probes.record(Verb::Update, "podresources", (namespace, name), &given.labels, &given),
-                None => probes.remove(("podresources", namespace.clone(), name.clone())),
+                None => probes.remove(subject("podresources", namespace, name)),
             },
             _ => {}
         };
@@ -71,24 +63,31 @@ impl Probes {
         let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
         let object =
             Bytes::from(serde_json::to_vec(&WithMetadata { metadata, state }).unwrap_or_default().into_boxed_slice());
-        let identity = (plural, namespace.to_owned(), name.to_owned());
-        let previous = self.last.lock().insert(identity.clone(), object.clone());
-        if previous.as_ref() != Some(&object) {
-            self.append(if previous.is_some() { verb } else { Verb::Create }, identity, object);
+        let subject = subject(plural, namespace, name);
+        match self.journal.get(&subject.resource, &subject.key()) {
+            None => self.append(Verb::Create, subject, object),
+            Some(last) if last.object.json() != object => self.append(verb, subject, object),
+            Some(_) => {}
         }
     }
 
-    fn remove(&self, identity: Identity) {
-        let last = self.last.lock().remove(&identity);
-        if let Some(object) = last {
-            self.append(Verb::Delete, identity, object);
+    fn remove(&self, subject: Subject) {
+        if let Some(last) = self.journal.get(&subject.resource, &subject.key()) {
+            self.append(Verb::Delete, subject, last.object.json());
         }
     }
 
-    fn append(&self, verb: Verb, (plural, namespace, name): Identity, object: Bytes) {
-        let (resource, kind) = (GroupResource::own(plural), plural.to_owned());
-        let (subresource, author) = (String::new(), String::new());
-        self.journal.record(Change { verb, resource, kind, namespace, name, subresource, author, version: 0, object });
+    fn append(&self, verb: Verb, subject: Subject, object: Bytes) {
+        self.journal.record(Change { verb, subject, subresource: "", author: "", version: 0, object });
+    }
+}
+
+fn subject(plural: &str, namespace: &str, name: &str) -> Subject {
+    Subject {
+        resource: GroupResource::own(plural),
+        kind: plural.into(),
+        namespace: namespace.into(),
+        name: name.into(),
     }
 }
 

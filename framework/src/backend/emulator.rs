@@ -5,7 +5,7 @@ use kubestage_sim::{Body, Network, TimeMode, outside};
 use tower::BoxError;
 
 use super::{ControlPlane, Wiring};
-use crate::journal::{Change, GroupResource, Verb};
+use crate::journal::{Change, GroupResource, Subject, Verb};
 
 pub(super) fn start(wiring: Wiring) -> ControlPlane {
     let Wiring { clock, seed, network, journal, machines, stalls, .. } = wiring;
@@ -35,19 +35,21 @@ async fn dial(call: WebhookCall, network: &Network, mode: TimeMode) -> Result<ht
     }
 }
 
-fn change(write: &Write) -> Change {
+fn change<'a>(write: &'a Write) -> Change<'a> {
     Change {
         verb: match write.change {
             ChangeKind::Added => Verb::Create,
             ChangeKind::Deleted => Verb::Delete,
             _ => Verb::Update,
         },
-        resource: GroupResource::new(write.group, write.plural),
-        kind: write.kind.to_owned(),
-        namespace: write.namespace.to_owned(),
-        name: write.name.to_owned(),
-        subresource: write.subresource.to_owned(),
-        author: write.user.to_owned(),
+        subject: Subject {
+            resource: GroupResource::new(write.group, write.plural),
+            kind: write.kind.to_owned(),
+            namespace: write.namespace.to_owned(),
+            name: write.name.to_owned(),
+        },
+        subresource: write.subresource,
+        author: write.user,
         version: write.resource_version,
         object: write.object.clone(),
     }

@@ -6,7 +6,10 @@ use std::{
     os::unix::process::CommandExt,
     path::Path,
     process::{Child, Command, ExitStatus, Stdio},
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
     time::{Duration, Instant},
 };
 
@@ -29,7 +32,8 @@ const OUTPUT_FILE: &str = "output.log";
 const VIRTUAL_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a worker may take to clean up once it is told to stop.
 const GRACE: Duration = Duration::from_secs(60);
-const POLL: Duration = Duration::from_millis(2);
+/// How often an interrupt and the timeout are looked for.
+const POLL: Duration = Duration::from_millis(50);
 
 /// Runs the jobs, so many at once, and gives their outcomes in order. After an interrupt, no more are started.
 pub(crate) fn execute_all(
@@ -85,16 +89,15 @@ pub(crate) fn execute(job: &Job) -> Outcome {
 fn once(job: &Job) -> Result<Outcome, Box<Failure>> {
     let broken = |error: io::Error| Failure::new(Cause::Backend, format!("cannot run the scenario's process: {error}"));
     let folder = tempfile::Builder::new().prefix("kubestage-").tempdir().map_err(broken)?;
-    let mut child = spawn(job, folder.path()).map_err(broken)?;
+    let child = spawn(job, folder.path()).map_err(broken)?;
     let timeout =
         job.settings.timeout.or((job.report.replayable && !job.settings.pause_on_failure).then_some(VIRTUAL_TIMEOUT));
-    let (status, timed_out) = supervise(&mut child, timeout).map_err(broken)?;
+    let (status, timed_out) = supervise(child, timeout).map_err(broken)?;
     let outcome = fs::read(folder.path().join(OUTCOME_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let mut failure = match (outcome, timeout.filter(|_| timed_out)) {
-        (_, Some(timeout)) => {
-            Failure::new(Cause::Process, format!("the run did not end within {} of real time", Span::from(timeout)))
-        }
-        (Some(outcome), _) => return Ok(outcome),
+        (Some(outcome), None) => return Ok(outcome),
+        (Some(outcome), Some(timeout)) => return Ok(stopped(outcome, timeout)),
+        (None, Some(timeout)) => overdue(timeout),
         _ if Interrupt::happened() => return Err(Failure::new(Cause::Interrupt, "the run was interrupted")),
         _ => Failure::new(Cause::Process, format!("the run's process died, with {status}")),
     };
@@ -102,6 +105,19 @@ fn once(job: &Job) -> Result<Outcome, Box<Failure>> {
     let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     failure.component_errors = lines[lines.len().saturating_sub(10)..].iter().map(|line| (*line).to_owned()).collect();
     Err(failure)
+}
+
+fn overdue(timeout: Duration) -> Box<Failure> {
+    Failure::new(Cause::Process, format!("the run did not end within {} of real time", Span::from(timeout)))
+}
+
+/// A run in real time takes its stop for an interrupt, and still tells how far it came.
+fn stopped(mut outcome: Outcome, timeout: Duration) -> Outcome {
+    let (report, Failure { cause, summary, .. }) = (&mut outcome.report, *overdue(timeout));
+    let site = report.steps.last().filter(|step| !step.passed).map(|step| step.site.clone());
+    let surroundings = report.failure.take().unwrap_or_default();
+    report.fail(Failure { cause, summary, site, ..surroundings });
+    outcome
 }
 
 fn spawn(job: &Job, folder: &Path) -> io::Result<Child> {
@@ -117,13 +133,15 @@ fn spawn(job: &Job, folder: &Path) -> io::Result<Child> {
 }
 
 /// Waits for the worker, and stops it at an interrupt or the timeout. Says whether it was the timeout.
-fn supervise(child: &mut Child, timeout: Option<Duration>) -> io::Result<(ExitStatus, bool)> {
-    let (pid, started) = (Pid::from_child(child), Instant::now());
+fn supervise(mut child: Child, timeout: Option<Duration>) -> io::Result<(ExitStatus, bool)> {
+    let (pid, started) = (Pid::from_child(&child), Instant::now());
+    let (end, ended) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || end.send(child.wait()))?;
     let (mut told_to_stop, mut timed_out) = (None::<Instant>, false);
     loop {
-        if let Some(status) = child.try_wait()? {
+        if let Ok(status) = ended.recv_timeout(POLL) {
             let _ = kill_process_group(pid, Signal::KILL);
-            return Ok((status, timed_out));
+            return Ok((status?, timed_out));
         }
         match told_to_stop {
             Some(since) if since.elapsed() > GRACE => _ = kill_process_group(pid, Signal::KILL),
@@ -136,6 +154,5 @@ fn supervise(child: &mut Child, timeout: Option<Duration>) -> io::Result<(ExitSt
                 }
             }
         }
-        std::thread::sleep(POLL);
     }
 }

@@ -142,7 +142,7 @@ fn lane_of(entry: &Entry) -> Option<(Group, String)> {
         (_, "clusterversions") => Some((Group::Operators, "cluster version".to_owned())),
         (crate::journal::OWN_GROUP, "install") => Some((Group::Operators, "installer".to_owned())),
         _ if entry.is_heartbeat() || entry.author.starts_with("system:serviceaccount:kube-system:") => None,
-        _ if entry.author == runner::USER => Some((Group::Writers, "the steps".to_owned())),
+        _ if &*entry.author == runner::USER => Some((Group::Writers, "the steps".to_owned())),
         _ => {
             Some((Group::Writers, entry.author.strip_prefix("system:serviceaccount:")?.rsplit(':').next()?.to_owned()))
         }
@@ -166,7 +166,7 @@ fn mark(entry: &Entry, before: &Value, after: &Value) -> Option<Mark> {
         Verb::Delete => "deleted",
     };
     let (time, title) = (seconds(entry.time), format!("{} {verb}", entry.title()));
-    (!diff.is_empty()).then(|| Mark { time, title, author: entry.author.clone(), diff })
+    (!diff.is_empty()).then(|| Mark { time, title, author: entry.author.to_string(), diff })
 }
 
 impl Drawing {

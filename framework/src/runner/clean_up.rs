@@ -75,7 +75,7 @@ impl Runner<'_> {
         let deletion = |entry: &Entry| entry.verb == Verb::Delete && entry.index >= seen.index;
         let gone = journal.wait_for_object(&seen.resource, &key, deletion, deadline).await;
         gone.map(|gone| Position::after(&gone)).ok_or_else(|| {
-            let last = journal.current(&seen.resource).find(|entry| entry.key() == key).unwrap_or_else(|| seen.clone());
+            let last = journal.get(&seen.resource, &key).unwrap_or_else(|| seen.clone());
             explain::sighting(&last, &obstacle(&last))
         })
     }

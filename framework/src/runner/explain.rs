@@ -16,7 +16,7 @@ use crate::{
 const SHOWN: usize = 5;
 
 pub(super) fn sighting(entry: &Entry, detail: &str) -> Sighting {
-    let author = Some(entry.author.clone()).filter(|author| !author.is_empty());
+    let author = Some(entry.author.to_string()).filter(|author| !author.is_empty());
     Sighting { text: format!("{}: {detail}", entry.title()), author, time: Some(seconds(entry.time)) }
 }
 

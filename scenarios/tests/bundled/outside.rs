@@ -62,6 +62,17 @@ fn a_failure_shows_the_programs_output_and_leaves_none_of_its_children() {
 }
 
 #[test]
+fn a_run_that_is_out_of_real_time_tells_the_step_that_it_was_in() {
+    let folder = tempfile::tempdir().unwrap();
+    let scenario = "cluster: {topology: none}\n\
+                    components: [{name: idle, command: [sleep, '600']}]\n\
+                    steps:\n- expect: {resource: cm/none, within: 1h}";
+    fs::write(folder.path().join("s.yaml"), scenario).unwrap();
+    let (code, text) = kubestage(folder.path(), "run s.yaml --timeout 5s");
+    assert!(code == Some(1) && text.contains("did not end within 5s") && text.contains("s.yaml:4"), "{text}");
+}
+
+#[test]
 fn a_paused_cluster_is_served_until_the_interrupt() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("s.yaml"), "cluster: {topology: sno}\nsteps: [{expect: {resource: cm/none}}]")

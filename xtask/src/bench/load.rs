@@ -35,7 +35,8 @@ impl ConfigMaps {
     /// Creates `m0`, `m1` and so on, one after another.
     pub fn fill(&self) -> Result<()> {
         let (file, data) = (self.folder.path().join("maps.json"), json!({"pad": "x".repeat(OBJECT_BYTES)}));
-        let map = |n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}, "data": data});
+        let map =
+            |n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}, "data": data});
         fs::write(&file, (0..OBJECTS).map(|n| format!("{}\n", map(n))).collect::<String>())?;
         let mut kubectl = Command::new("kubectl");
         kubectl.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.folder.path());

@@ -119,7 +119,7 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
         }
     };
     let identities = |items: &[Value]| items.iter().map(identity).collect::<Result<Vec<_>>>();
-    let (directives, patch): (Vec<_>, Vec<_>) = patch.iter().cloned().partition(|item| item.get(DIRECTIVE).is_some());
+    let (directives, patch): (Vec<&Value>, Vec<&Value>) = patch.iter().partition(|item| item.get(DIRECTIVE).is_some());
     let mut replace = patch_key(shape).is_none() && !patch.is_empty();
     for directive in &directives {
         match directive[DIRECTIVE].as_str() {
@@ -133,11 +133,11 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
         }
     }
     if replace {
-        *items = patch;
+        *items = patch.into_iter().cloned().collect();
         return Ok(());
     }
 
-    let (before, patched) = (identities(items)?, identities(&patch)?);
+    let (before, patched) = (identities(items)?, patch.iter().copied().map(identity).collect::<Result<Vec<_>>>()?);
     let mut present = before.clone();
     for (item, id) in patch.iter().zip(&patched) {
         match (present.iter().position(|each| each == id), shape.as_list()) {
@@ -154,7 +154,7 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
         if !wanted.is_empty() && !patched.iter().all(|id| rest.any(|each| each == id)) {
             return Err(ApiError::unclassified(format_args!(
                 "The order in patch list:\n{}\n doesn't match $setElementOrder list:\n{}\n",
-                go(&patch.into()),
+                go(&patch.into_iter().cloned().collect()),
                 go(&order.into()),
             )));
         }

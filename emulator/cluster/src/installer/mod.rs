@@ -32,6 +32,8 @@ const TEMPORARY_CONTROL_PLANE: Duration = MINUTE.saturating_mul(2);
 const CVO_START: Duration = Duration::from_secs(20);
 /// Writing the disk, and the first boot that applies the OS image and the kernel arguments.
 const FIRST_BOOT: Duration = MINUTE.saturating_mul(4);
+/// The real one reads discovery every 30 s, and may be backing off from an owner whose kind it did not know.
+const COLLECTOR_CATCHES_UP: Duration = Duration::from_secs(50);
 // The installer's patience.
 const CONTROL_PLANE_TIMEOUT: Duration = MINUTE.saturating_mul(20);
 const MANIFESTS_TIMEOUT: Duration = MINUTE.saturating_mul(60);
@@ -100,6 +102,11 @@ impl Installer {
             delay.await;
             cvo::run(cluster).await;
         });
+        // A boot outlasts the garbage collector's look for new kinds. In real time only the boot shrinks.
+        let has_owner = |file: &File| file.object["metadata"]["ownerReferences"].is_array();
+        if context.clock.mode() == TimeMode::Real && files.iter().any(has_owner) {
+            context.clock.sleep(COLLECTOR_CATCHES_UP).await;
+        }
         if !in_place {
             self.machines(first).for_each(|machine| self.boot(machine, false));
             self.await_control_plane(&mut first_pass).await?;

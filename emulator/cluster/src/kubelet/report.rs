@@ -107,7 +107,9 @@ impl Kubelet {
         if self.minor() >= 34 && !worker.is_static && old.observed_generation != pod.metadata.generation {
             changes.insert("observedGeneration".to_owned(), json!(pod.metadata.generation));
         }
-        (!changes.is_empty()).then(|| json!({"metadata": {"uid": pod.uid_str()}, "status": changes}))
+        // `json!` would copy the changes.
+        let metadata = ("metadata", json!({"uid": pod.uid_str()}));
+        (!changes.is_empty()).then(|| Value::from_iter([metadata, ("status", changes.into())]))
     }
 
     fn conditions(&self, worker: &Worker, pod: &Pod, statuses: &[ContainerStatus]) -> Vec<(&'static str, Lack)> {

@@ -154,7 +154,9 @@ impl Kubelet {
             }
             None => {
                 let takes = Duration::from_millis(self.state.lock().rng.u64(800..1200));
-                let until = now + self.context.clock.work_time(takes);
+                // This is the window of a race against API calls, which do not shrink in real time.
+                let races = self.system.deployment.release.has(crate::Quirk::LateCpuAllocation);
+                let until = now + if races { takes } else { self.context.clock.work_time(takes) };
                 (Sandbox::Creating(until), until)
             }
         };

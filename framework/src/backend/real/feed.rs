@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tower::BoxError;
 
 use super::{Server, fence::Fence, items, text};
-use crate::journal::{Change, GroupResource, Journal, ObjectKey, Verb};
+use crate::journal::{Change, GroupResource, Journal, ObjectKey, Subject, Verb};
 
 const RETRY: Duration = Duration::from_millis(250);
 const FIRST_LISTS: Duration = Duration::from_secs(60);
@@ -151,18 +151,21 @@ impl Kind {
         journal.record(change);
     }
 
-    fn change(&self, id: &GroupResource, verb: Verb, mut object: DynamicObject, subresource: &str) -> Change {
+    fn change<'a>(
+        &self,
+        id: &GroupResource,
+        verb: Verb,
+        mut object: DynamicObject,
+        subresource: &'a str,
+    ) -> Change<'a> {
         let ApiResource { api_version, kind, .. } = self.resource.clone();
         object.types = Some(kube::api::TypeMeta { api_version, kind: kind.clone() });
         let (namespace, name) = key(&object);
         Change {
             verb,
-            resource: id.clone(),
-            kind,
-            namespace,
-            name,
-            subresource: subresource.to_owned(),
-            author: String::new(),
+            subject: Subject { resource: id.clone(), kind, namespace, name },
+            subresource,
+            author: "",
             version: object.metadata.resource_version.as_ref().and_then(|it| it.parse().ok()).unwrap_or_default(),
             object: json!(object).to_string().into(),
         }
