@@ -70,6 +70,14 @@ pub fn image() -> Result<()> {
     Ok(())
 }
 
+/// Builds an image with no program in it.
+fn hollow_image() -> Result<&'static str> {
+    const NAME: &str = "kubestage-hollow:local";
+    let context = tempfile::tempdir()?;
+    fs::write(context.path().join("Dockerfile"), "FROM scratch\nCOPY Dockerfile /\n")?;
+    output(Command::new("docker").args(["build", "--quiet", "--tag", NAME]).arg(context.path())).map(|_| NAME)
+}
+
 fn binaries(rig: &Rig) -> Result<()> {
     rig.expect(&["compare", "--backend=binaries", "--tag=headline", "--jobs=4"], 0, "4 agree, 0 differ, 0 skipped")?;
     println!("ok: the headline scenarios pass on `binaries`, step by step as on the emulator");
@@ -84,12 +92,15 @@ fn container(rig: &Rig) -> Result<()> {
     rig.expect(&options, 0, "1 passed")?;
     ensure!(containers()? == before, "a run left containers behind");
 
+    rig.expect(&["run", "--backend=container", "--image", hollow_image()?, SCENARIO], 3, "cannot start etcd")?;
+    ensure!(containers()? == before, "a container that could not start was left behind");
+
     let mut run = Background::start(&mut rig.command(&options), &rig.path("interrupted.log"))?;
     eventually("a container to start", || (containers()? != before).then_some(()).context("there is none"))?;
     kill_process(Pid::from_child(&run.0), Signal::INT)?;
     ensure!(run.0.wait()?.code() == Some(130), "the run did not report its interruption");
     ensure!(containers()? == before, "an interrupted run left containers behind");
-    println!("ok: a scenario passes on `container`, and leaves nothing behind even when it is interrupted");
+    println!("ok: a scenario passes on `container`, and leaves nothing behind even when it breaks or is interrupted");
     Ok(())
 }
 
@@ -144,12 +155,9 @@ fn kubeconfig(rig: &Rig) -> Result<()> {
 
 /// With no node image, kind can only be seen to take the options and the configuration, and to clean up.
 fn kind(rig: &Rig) -> Result<()> {
-    const HOLLOW: &str = "kubestage-no-node:local";
-    fs::write(rig.path("Dockerfile"), "FROM scratch\nCOPY Dockerfile /\n")?;
-    output(Command::new("docker").args(["build", "--quiet", "--tag", HOLLOW]).arg(rig.folder.path()))?;
     let clusters = || output(Command::new(find_program("kind")?).args(["get", "clusters"]));
     let before = clusters()?;
-    rig.expect(&["run", "--backend=kind", "--image", HOLLOW, SCENARIO], 3, "docker run --name kubestage-")?;
+    rig.expect(&["run", "--backend=kind", "--image", hollow_image()?, SCENARIO], 3, "docker run --name kubestage-")?;
     ensure!(clusters()? == before, "a kind cluster was left behind");
     println!("ok: kind takes the options and the configuration, up to starting its node");
     Ok(())

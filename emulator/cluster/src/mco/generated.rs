@@ -17,6 +17,8 @@ pub(super) trait Generator: Object + Clone {
 
     fn pool_selector(&self) -> Option<&LabelSelector>;
 
+    fn status(&self) -> Option<&GeneratorStatus>;
+
     fn status_mut(&mut self) -> &mut GeneratorStatus;
 
     fn files(&self) -> Result<Vec<File>, String>;
@@ -32,6 +34,10 @@ impl Generator for KubeletConfig {
 
     fn pool_selector(&self) -> Option<&LabelSelector> {
         self.spec.machine_config_pool_selector.as_ref()
+    }
+
+    fn status(&self) -> Option<&GeneratorStatus> {
+        self.status.as_ref()
     }
 
     fn status_mut(&mut self) -> &mut GeneratorStatus {
@@ -82,6 +88,10 @@ impl Generator for ContainerRuntimeConfig {
 
     fn pool_selector(&self) -> Option<&LabelSelector> {
         self.spec.machine_config_pool_selector.as_ref()
+    }
+
+    fn status(&self) -> Option<&GeneratorStatus> {
+        self.status.as_ref()
     }
 
     fn status_mut(&mut self) -> &mut GeneratorStatus {

@@ -44,6 +44,13 @@ pub(super) async fn run<G: Generator>(operand: &Operand) {
     }
 }
 
+/// Whether each object's present spec has been turned into MachineConfigs, or refused.
+pub(super) fn have_caught_up<G: Generator>(operand: &Operand) -> bool {
+    let observed = |source: &G| source.status().map(|status| status.observed_generation);
+    let sources = operand.context.informer::<G>().list();
+    sources.iter().all(|source| source.is_deleting() || observed(source) == source.meta().generation)
+}
+
 /// Each finalizer of the controller's is the name of a MachineConfig to delete.
 async fn finalize<G: Generator>(operand: &Operand, source: &G) -> ApiResult {
     let (own, others): (Vec<_>, Vec<_>) = source.finalizers().iter().partition(|name| name.starts_with("99-"));

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool};
+use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool};
 use kubestage_openshift::{Condition, Conditions, names};
 
 use super::merge::{self, Rendered};
-use super::{DELAY, put, stock};
+use super::{DELAY, generators, put, stock};
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Passes};
 use crate::operand::Operand;
@@ -15,7 +15,9 @@ use crate::operand::Operand;
 pub(super) async fn run(operand: &Operand) {
     let (pools, configs) =
         (operand.context.informer::<MachineConfigPool>(), operand.context.informer::<MachineConfig>());
-    let mut passes = Passes::new(DELAY, [pools.changes(), configs.changes()]);
+    let (kubelets, runtimes) =
+        (operand.context.informer::<KubeletConfig>(), operand.context.informer::<ContainerRuntimeConfig>());
+    let mut passes = Passes::new(DELAY, [pools.changes(), configs.changes(), kubelets.changes(), runtimes.changes()]);
     loop {
         passes.next().await;
         if !is_complete(operand) {
@@ -29,7 +31,7 @@ pub(super) async fn run(operand: &Operand) {
     }
 }
 
-/// Whether the stock configs are all of this release. Half of them would make a target that nodes start to move to.
+/// Whether the generated configs are all there, and of this release. Half of them would make a target that nodes start to move to.
 fn is_complete(operand: &Operand) -> bool {
     let (configs, build) = (operand.context.informer::<MachineConfig>(), super::build(&operand.release));
     let is_current = |name: String| {
@@ -37,6 +39,8 @@ fn is_complete(operand: &Operand) -> bool {
     };
     // Each role's is written after its other configs.
     stock::ROLES.iter().all(|role| is_current(format!("97-{role}-generated-kubelet")))
+        && generators::have_caught_up::<KubeletConfig>(operand)
+        && generators::have_caught_up::<ContainerRuntimeConfig>(operand)
 }
 
 async fn sync(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineConfig>]) -> ApiResult {

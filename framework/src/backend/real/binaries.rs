@@ -3,7 +3,7 @@
 use std::{
     env,
     fs::{self, File},
-    net::Ipv4Addr,
+    net::{Ipv4Addr, TcpListener},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -50,7 +50,18 @@ pub(super) fn find(program: &str) -> Result<PathBuf, BoxError> {
 }
 
 pub(super) async fn start(scratch: &Path) -> Result<Reached, BoxError> {
-    let (folder, port) = (scratch.join("control-plane"), programs::free_port()?);
+    let mut attempt = 1;
+    loop {
+        match start_in(scratch.join(format!("control-plane-{attempt}"))).await {
+            // Anything may take a free port before the API server has bound it.
+            Err(error) if attempt < 3 && error.to_string().contains("address already in use") => attempt += 1,
+            started => return started,
+        }
+    }
+}
+
+async fn start_in(folder: PathBuf) -> Result<Reached, BoxError> {
+    let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
     let setup = Setup::new(port)?;
     fs::DirBuilder::new().mode(0o700).create(&folder)?;
     setup.files().iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;

@@ -2,8 +2,12 @@
 
 use std::collections::HashMap;
 
+use kubestage_apiserver::https;
 use testcontainers::{
-    ContainerAsync, GenericImage, ImageExt, bollard::models::PortBinding, core::IntoContainerPort, runners::AsyncRunner,
+    ContainerAsync, GenericImage, ImageExt,
+    bollard::models::PortBinding,
+    core::{IntoContainerPort, client::docker_client_instance},
+    runners::AsyncRunner,
 };
 use tower::BoxError;
 
@@ -30,8 +34,8 @@ impl Drop for Containers {
 }
 
 pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError> {
-    let (setup, port) = (Setup::new(PORT)?, programs::free_port()?);
-    let (config, mut containers) = (setup.config(port).await?, Containers(Vec::new()));
+    let (setup, mut containers) = (Setup::new(PORT)?, Containers(Vec::new()));
+    let run = https::new_secret();
     for program in programs::NAMES {
         let image = options.image.as_deref().unwrap_or(if program == "etcd" { ETCD_IMAGE } else { IMAGE });
         let image =
@@ -42,7 +46,9 @@ pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError>
         if network.is_none() {
             generic = generic.with_exposed_port(PORT.tcp());
         }
+        let container_name = format!("kubestage-{run:.12}-{program}");
         let mut request = (generic.with_cmd(setup.arguments(program, ETCD, "0.0.0.0")))
+            .with_container_name(&container_name)
             .with_working_dir(FOLDER)
             .with_labels([("io.kubestage.program", program)]);
         for (file, text) in setup.files() {
@@ -50,24 +56,37 @@ pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError>
         }
         // Left to itself, testcontainers would publish on every interface.
         let request = request.with_host_config_modifier(move |host| {
-            let binding = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: Some(port.to_string()) };
+            let binding = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
             host.publish_all_ports = Some(false);
             host.port_bindings =
                 network.is_none().then(|| HashMap::from([(format!("{PORT}/tcp"), Some(vec![binding]))]));
             host.network_mode = Some(network.clone().unwrap_or_else(|| "bridge".into()));
         });
-        let container =
-            request.start().await.map_err(|error| format!("cannot start {program} from {image}: {error}"))?;
-        containers.0.push((program, container));
+        match request.start().await {
+            Ok(container) => containers.0.push((program, container)),
+            Err(error) => {
+                // testcontainers keeps a container that it has created and could not start.
+                if let Ok(docker) = docker_client_instance().await {
+                    drop(docker.remove_container(&container_name, None).await);
+                }
+                return Err(format!("cannot start {program} from {image}: {error}").into());
+            }
+        }
         if let Some(path) = programs::sign_of_life(program) {
-            programs::await_path(&config, path, || containers.ended()).await?;
+            programs::await_path(&containers.config(&setup).await?, path, || containers.ended()).await?;
         }
     }
+    let config = containers.config(&setup).await?;
     let webhook_address = Some(address_facing(containers.0[0].1.get_bridge_ip_address().await?)?);
     Ok(Reached { config, webhook_address, routes_by_endpoints: true, owner: Some(Box::new(containers)) })
 }
 
 impl Containers {
+    /// Docker chooses the port, as only it knows which ones its other containers have.
+    async fn config(&self, setup: &Setup) -> Result<kube::Config, BoxError> {
+        setup.config(self.0[0].1.get_host_port_ipv4(PORT).await?).await
+    }
+
     async fn ended(&self) -> Option<String> {
         for (program, container) in &self.0 {
             if container.is_running().await.is_ok_and(|running| !running) {

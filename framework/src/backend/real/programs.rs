@@ -1,6 +1,6 @@
 //! How etcd and the three programs of the control plane are run, as processes or as containers.
 
-use std::{net::TcpListener, time::Duration};
+use std::time::Duration;
 
 use kubestage_apiserver::https::{self, Certificate};
 use serde_json::json;
@@ -22,10 +22,6 @@ pub(super) struct Setup {
     serving: Certificate,
     /// Signs the tokens of service accounts.
     signing: Certificate,
-}
-
-pub(super) fn free_port() -> std::io::Result<u16> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 
 impl Setup {

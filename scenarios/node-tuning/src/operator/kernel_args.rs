@@ -92,9 +92,11 @@ impl Operator {
     /// During an install, masters run a config that was rendered offline, and the cluster must render the same one. A
     /// further MachineConfig at that point would keep it from ever doing so.
     fn awaits_first_render(&self, pool: &MachineConfigPool, members: &[&Member]) -> bool {
-        let mut running = members.iter().filter_map(|member| member.node.annotations().get(names::CURRENT_CONFIG));
-        (pool.name_any() == "master" && pool.spec.configuration.name.is_empty())
-            || running.any(|config| self.machine_configs.get(config).is_none())
+        members.iter().any(|member| match member.node.annotations().get(names::CURRENT_CONFIG) {
+            Some(config) => self.machine_configs.get(config).is_none(),
+            // That the pool has a target does not show that it is the one which this master runs.
+            None => pool.name_any() == "master",
+        })
     }
 
     async fn write_kernel_args(
