@@ -65,6 +65,9 @@ impl Serve {
         let fresh = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let seed = Seed::new(self.seed.unwrap_or_else(fresh));
         if self.api_only {
+            // Huge pages speed up a run, but would add half to what an idle server holds.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::thread::disable_transparent_huge_pages(true);
             return outside::handle().block_on(self.offer(&ApiServer::builder().seed(seed).build()));
         }
         // Clients compare the cluster's timestamps with the real clock, so it starts near that.
