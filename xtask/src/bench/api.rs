@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::load::{self, ConfigMaps, OBJECT_BYTES, OBJECTS};
 use super::usage;
-use crate::control_plane::{Background, ControlPlane, output};
+use crate::control_plane::{Background, ControlPlane, find_program, output};
 
 const SETTLE: Duration = Duration::from_secs(3);
 const WORK: [&str; 4] = ["get", "list of 500", "patch", "create"];
@@ -21,11 +21,14 @@ struct Figures {
 
 pub fn run(kubestage: &Path) -> Result<()> {
     let real = {
+        warm(&find_program("etcd")?)?;
+        warm(&find_program("kube-apiserver")?)?;
         let started = Instant::now();
         let plane = ControlPlane::start()?;
         measure(started.elapsed(), &[&plane.etcd, &plane.apiserver], &plane.kubeconfig())?
     };
     let ours = {
+        warm(kubestage)?;
         let folder = tempfile::tempdir()?;
         let (kubeconfig, started) = (folder.path().join("kubeconfig"), Instant::now());
         let mut serve = Command::new(kubestage);
@@ -51,6 +54,11 @@ pub fn run(kubestage: &Path) -> Result<()> {
         row(&format!("{name}, a second"), real, ours, ours / real);
     }
     Ok(())
+}
+
+/// Brings a program into the page cache, so that its start does not measure the disk.
+fn warm(program: &Path) -> Result<()> {
+    Ok(std::fs::read(program).map(drop)?)
 }
 
 fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Result<Figures> {
