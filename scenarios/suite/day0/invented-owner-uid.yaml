@@ -1,7 +1,7 @@
 name: day0/invented-owner-uid
 description: >-
   The objects rendered for a profile name it as their owner by a UID that it never gets, so the garbage collector
-  deletes them, and the masters are degraded until the operator has made them again. With a label in place of the owner reference they stay.
+  deletes them, and the cluster renders a config without them. With a label in place of the owner reference they stay.
 tags: [day0]
 cluster:
   release: "4.15.0-rc.0"
@@ -32,10 +32,12 @@ variants:
           resource: performanceprofile/dpdk
           cel: object.metadata.uid != "$(config.metadata.ownerReferences[0].uid)"
           within: 30m
-      - name: the masters booted on a config that lacks its inputs
+      - name: the cluster's first render lacks what the masters booted with
         expect:
           resource: mcp/master
-          conditions: {NodeDegraded: {status: "True", message: {regex: 'rendered-master-[0-9a-f]{32}\\?" not found'}}}
+          cel: >-
+            object.spec.configuration.source.exists(config, config.name == "00-master") &&
+            object.spec.configuration.source.all(config, config.name != "50-performance-dpdk")
           within: 30m
   owned-by-label:
     cluster: {quirks: {invented-owner-uid: false}}
