@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -17,6 +18,7 @@ use crate::machinery::{ApiResult, Deletion, ErrorExt, Header, Key, Queue, Sink};
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
 const IN_FLIGHT: usize = 128;
+const LOOK_AGAIN: Duration = Duration::from_secs(10);
 
 type Uid = Arc<str>;
 
@@ -215,6 +217,10 @@ impl Collector {
                 Some(Standing::Solid) => solid.push(owner),
                 Some(standing) => awaited |= standing == Standing::Waiting,
             }
+        }
+        // An owner that comes and goes while its watch is broken never gives an event.
+        if solid.iter().any(|owner| !self.graph.lock().vertices.contains_key(&*owner.uid)) {
+            self.queue.add_after(uid.clone(), LOOK_AGAIN);
         }
         if solid.len() == vertex.owners.len() {
             return Ok(());

@@ -80,7 +80,13 @@ async fn run(client: Client, reconcile: Reconcile, buggy: bool, sweeps: bool) ->
         tokio::spawn(delete_records_on_events(context.clone()));
     }
     let reconcile = move |widget: Arc<Widget>, context: Arc<Context>| async move {
-        reconcile(&widget, &context).await.map(|()| Action::await_change())
+        // After a restart, the cache may show a past that has already been acted on.
+        let widget =
+            if context.buggy { Some(widget) } else { context.widgets.get_opt(&widget.name_any()).await?.map(Arc::new) };
+        if let Some(widget) = widget {
+            reconcile(&widget, &context).await?;
+        }
+        Ok(Action::await_change())
     };
     let retry = |_, _: &kube::Error, _| Action::requeue(Duration::from_secs(5));
     Controller::new(widgets, watcher::Config::default()).run(reconcile, retry, context).for_each(|_| async {}).await;
@@ -117,10 +123,15 @@ impl Context {
     }
 
     async fn apply(&self, record: &ConfigMap) -> Outcome {
-        self.records
-            .patch(&record.name_any(), &PatchParams::apply("widgets").force(), &Patch::Apply(record))
-            .await
-            .map(drop)
+        let (name, mut record) = (record.name_any(), record.clone());
+        // A write that was held up must not undo a later one.
+        if !self.buggy {
+            let Some(found) = self.records.get_opt(&name).await? else {
+                return self.records.create(&Default::default(), &record).await.map(drop);
+            };
+            record.metadata.resource_version = found.metadata.resource_version;
+        }
+        self.records.patch(&name, &PatchParams::apply("widgets").force(), &Patch::Apply(record)).await.map(drop)
     }
 
     async fn delete(&self, name: &str) -> Outcome {
@@ -128,10 +139,11 @@ impl Context {
     }
 
     async fn report(&self, widget: &Widget, status: Value) -> Outcome {
-        self.widgets
-            .patch_status(&widget.name_any(), &Default::default(), &Patch::Merge(json!({"status": status})))
-            .await
-            .map(drop)
+        let mut patch = json!({"status": status});
+        if !self.buggy {
+            patch["metadata"] = json!({"resourceVersion": widget.resource_version()});
+        }
+        self.widgets.patch_status(&widget.name_any(), &Default::default(), &Patch::Merge(patch)).await.map(drop)
     }
 
     async fn done(&self, widget: &Widget) -> Outcome {
@@ -169,7 +181,8 @@ async fn early_finalizer(widget: &Widget, context: &Context) -> Outcome {
         }
         (false, true) => context.set_finalizers(widget, &[FINALIZER]).await,
         (false, false) => {
-            context.apply(&record(widget, false)).await?;
+            // No finalizer covers a create that was held up until after the widget's end.
+            context.apply(&record(widget, !context.buggy)).await?;
             context.done(widget).await
         }
     }
