@@ -62,6 +62,7 @@ impl Cluster {
             crate::controllers::start(&context);
             crate::scheduler::start(&context);
         }
+        crate::service_ca::start(&context, real_controllers);
         crate::kubelet::start(&context);
         Ok(Self { context, progress: Progress::default(), day0: Mutex::new(Some(day0)) })
     }

@@ -15,6 +15,7 @@ use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::machinery::{Api, EventQueue, Informer, Informers, Object, Recorder};
+use crate::pki::Authorities;
 use crate::{Component, ImageBehaviour, Machines, NodeGroup, Release};
 
 /// What a [`Context`] is made from.
@@ -42,6 +43,7 @@ pub(crate) struct Shared {
     pub machines: Machines,
     pub informers: Informers,
     pub tasks: Tasks,
+    pub authorities: Authorities,
     pub images: BTreeMap<String, Arc<ImageBehaviour>>,
     release: Mutex<Release>,
     components: Mutex<Vec<Arc<dyn Component>>>,
@@ -67,6 +69,7 @@ impl Context {
             informers: Informers::new(reader, tasks.clone()),
             events: EventQueue::start(clock.clone(), tasks.clone()),
             images: images.into_iter().map(|(image, behaviour)| (image, Arc::new(behaviour))).collect(),
+            authorities: Authorities::new(seed),
             release: Mutex::new(release),
             components: Mutex::new(components),
             clock,

@@ -13,9 +13,11 @@ mod machinery;
 mod mco;
 mod multus;
 mod operand;
+mod pki;
 mod pod;
 mod release;
 mod scheduler;
+mod service_ca;
 mod spec;
 
 pub use cluster::{Cluster, ClusterConfig};

@@ -14,6 +14,7 @@ mod node_lifecycle;
 mod ownership;
 mod pod_gc;
 mod pods;
+mod publisher;
 mod replica_set;
 mod stateful_set;
 mod taint_eviction;
@@ -28,6 +29,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kubestage_sim::Identity;
+pub(crate) use publisher::Publication;
 
 use crate::context::Context;
 use crate::machinery::{Api, ApiResult, Informer, Key, Object, Queue, Recorder};
@@ -48,6 +50,7 @@ pub(crate) fn start(context: &Context) {
     job::start(context);
     node_lifecycle::start(context);
     pod_gc::start(context);
+    publisher::start(context);
     replica_set::start(context);
     stateful_set::start(context);
     taint_eviction::start(context);

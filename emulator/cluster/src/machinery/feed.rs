@@ -32,6 +32,10 @@ pub(crate) struct Metadata<'a> {
     pub resource_version: &'a str,
     pub deletion_timestamp: Option<&'a str>,
     #[serde(borrow)]
+    labels: Option<&'a RawValue>,
+    #[serde(borrow)]
+    annotations: Option<&'a RawValue>,
+    #[serde(borrow)]
     finalizers: Option<&'a RawValue>,
     #[serde(borrow)]
     owner_references: Option<&'a RawValue>,
@@ -58,6 +62,14 @@ impl<'a> Header<'a> {
         self.metadata.resource_version.parse().unwrap_or_default()
     }
 
+    pub fn label(&self, key: &str) -> Option<String> {
+        entry(self.metadata.labels?, key)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<String> {
+        entry(self.metadata.annotations?, key)
+    }
+
     pub fn finalizers(&self) -> Vec<String> {
         self.metadata.finalizers.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
     }
@@ -72,6 +84,12 @@ impl<'a> Header<'a> {
         let start = fields.as_ptr().addr() - self.json.as_ptr().addr();
         [&self.json[..start], "null", &self.json[start + fields.len()..]].concat().into()
     }
+}
+
+/// The value at `key` in a map of strings. Most maps do not mention the key, and need not be parsed.
+fn entry(map: &RawValue, key: &str) -> Option<String> {
+    let json = Some(map.get()).filter(|json| json.contains(key))?;
+    serde_json::from_str::<BTreeMap<String, String>>(json).ok()?.remove(key)
 }
 
 /// A cache that a feed fills.
