@@ -80,6 +80,13 @@ impl Builder {
         self
     }
 
+    /// Turns on the ServiceAccount admission plugin: a pod's account must exist, and the pod gets its token's volume.
+    /// It is off by default, as in envtest, because it takes a controller to give each namespace its `default` account.
+    pub fn service_account_admission(mut self, on: bool) -> Self {
+        self.0.admits_service_accounts = on;
+        self
+    }
+
     /// How webhooks are reached. The default is [`https::dial`].
     pub fn webhook_dialer<F>(mut self, dial: impl Fn(WebhookCall) -> F + Send + Sync + 'static) -> Self
     where
@@ -118,6 +125,7 @@ impl ApiServer {
         Builder(Server {
             clock: Clock::real(),
             rng: Mutex::new(Seed::new(0).rng("apiserver")),
+            admits_service_accounts: false,
             dialer: Box::new(|call| https::dial(call).boxed()),
             pod_logs: Box::new(|_| None),
             on_write: Box::new(|_| {}),
@@ -155,6 +163,7 @@ impl ApiServer {
 pub(crate) struct Server {
     pub(crate) clock: Clock,
     pub(crate) rng: Mutex<fastrand::Rng>,
+    pub(crate) admits_service_accounts: bool,
     pub(crate) dialer: Dialer,
     pub(crate) pod_logs: LogSource,
     on_write: Observer,
@@ -185,6 +194,15 @@ impl Server {
         let random = self.rng.lock().u128(..);
         let hex = format!("{:032x}", random & !(0xf << 76 | 0x3 << 62) | 0x4 << 76 | 0x2 << 62);
         [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+    }
+
+    /// `prefix` and five random characters, which cannot spell a word.
+    pub(crate) fn with_random_suffix(&self, prefix: &str) -> String {
+        const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+        let mut rng = self.rng.lock();
+        let mut name = prefix.to_owned();
+        name.extend((0..5).map(|_| char::from(ALPHABET[rng.usize(..ALPHABET.len())])));
+        name
     }
 
     pub(crate) fn get(&self, collection: &str, namespace: &str, name: &str) -> Option<Arc<Stored>> {

@@ -9,7 +9,7 @@ use crate::journal::{Change, GroupResource, Subject, Verb};
 
 pub(super) fn start(wiring: Wiring) -> ControlPlane {
     let Wiring { clock, seed, network, journal, machines, stalls, .. } = wiring;
-    let mut builder = ApiServer::builder().clock(clock.clone()).seed(seed);
+    let mut builder = ApiServer::builder().clock(clock.clone()).seed(seed).service_account_admission(true);
     builder = builder.webhook_dialer(move |call: WebhookCall| {
         let (network, stalled, mode) = (network.clone(), stalls.strikes(), clock.mode());
         async move { if stalled { std::future::pending().await } else { dial(call, &network, mode).await } }

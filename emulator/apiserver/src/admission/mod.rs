@@ -5,6 +5,7 @@ mod matching;
 mod plugins;
 mod pod_security;
 mod policies;
+mod service_account;
 mod webhooks;
 
 use futures::FutureExt;
@@ -50,6 +51,11 @@ fn is_exempt(call: &Call, operation: Operation) -> bool {
 pub(crate) async fn mutate(call: Call<'_>, operation: Operation<'_>, object: &mut Object, old: &Object) -> Result<()> {
     if is_exempt(&call, operation) {
         return Ok(());
+    }
+    let creates_pod =
+        matches!(operation, Operation::Create) && call.resource.collection == "pods" && call.subresource.is_empty();
+    if creates_pod && service_account::is_early(&call, &object.value) {
+        service_account::await_default(call, &object.value).boxed().await;
     }
     plugins::mutate(&call, operation, &mut object.value)?;
     let hooks = webhooks::configured(&call, webhooks::MUTATING);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Attributes, Operation, limits, pod_security};
+use super::{Attributes, Operation, limits, pod_security, service_account};
 use crate::json::Json;
 use crate::rest::Call;
 use crate::status::{Result, Subject};
@@ -25,6 +25,7 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value) -> R
     match (call.resource.collection.as_str(), operation) {
         ("pods", Operation::Create) => {
             limits::fill_in_defaults(call, object);
+            service_account::admit(call, object)?;
             priority(call, object)?;
             default_tolerations(object);
             runtime_class(call, object)?;
@@ -66,6 +67,11 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value) -> R
 
 pub(super) fn validate(&Attributes { call, operation, object, old }: &Attributes) -> Result<()> {
     let (object, old) = (&object.value, &old.value);
+    match (call.resource.collection.as_str(), call.subresource, operation) {
+        ("pods", "", Operation::Create) => service_account::validate(&call, object)?,
+        ("pods", "ephemeralcontainers", Operation::Update) => service_account::validate_ephemeral(&call, object)?,
+        _ => {}
+    }
     if call.subresource.is_empty() && !object.is_null() && (call.resource.collection != "pods" || old.is_null()) {
         pod_security::check(&call, object)?;
     }

@@ -11,8 +11,6 @@ use crate::json::Json;
 use crate::status::{ApiError, Result};
 use crate::store::{ChangeKind, Object, Stored};
 
-const SUFFIX_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-
 pub(super) async fn post(call: Call<'_>, payload: Payload<'_>) -> Result<Arc<Stored>> {
     let mut sent = call.decode(payload)?;
     clear_system_fields(&mut sent.value);
@@ -65,10 +63,7 @@ pub(super) async fn create(call: Call<'_>, mut object: Object) -> Result<Arc<Sto
 fn generate_name(call: &Call, prefix: &str) -> String {
     let prefix = &prefix[..prefix.floor_char_boundary(58)];
     loop {
-        let mut name = prefix.to_owned();
-        let mut rng = call.server.rng.lock();
-        name.extend((0..5).map(|_| char::from(SUFFIX_ALPHABET[rng.usize(..SUFFIX_ALPHABET.len())])));
-        drop(rng);
+        let name = call.server.with_random_suffix(prefix);
         if call.server.get(&call.resource.collection, call.namespace, &name).is_none() {
             return name;
         }
