@@ -5,6 +5,7 @@ mod component;
 mod context;
 mod controllers;
 mod cvo;
+mod feature_gates;
 mod host;
 mod installer;
 mod kube_scheduler;

@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-use crate::{config, machineconfig, operator, performance, tuned};
+use crate::{config, machineconfig, monitoring, operator, performance, tuned};
 
 /// The CRDs that every OpenShift cluster has, whichever operators run on it.
 pub fn crds() -> Vec<CustomResourceDefinition> {
@@ -23,7 +23,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         machineconfig::MachineConfigPool::crd(),
         optional_spec(operator::KubeScheduler::crd()),
     ];
-    crds.map(without_null_choices).into()
+    crds.into_iter().map(without_null_choices).chain(monitoring::crds()).collect()
 }
 
 /// The CRDs that the node tuning operator installs.

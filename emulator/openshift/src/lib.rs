@@ -14,6 +14,7 @@ pub mod ignition;
 pub mod kubelet;
 pub mod machineconfig;
 mod manifest;
+mod monitoring;
 pub mod names;
 pub mod operator;
 pub mod performance;

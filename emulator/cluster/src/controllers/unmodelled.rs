@@ -9,12 +9,18 @@ use crate::context::Context;
 use crate::machinery::{Header, Object, Resource, Sink};
 
 const REASON: &str = "NotModelled";
+const MONITORING: &str = "monitoring.coreos.com";
 /// Group, version, plural and kind.
-const KINDS: [(&str, &str, &str, &str); 4] = [
+const KINDS: [(&str, &str, &str, &str); 9] = [
     ("", "v1", "replicationcontrollers", "ReplicationController"),
     ("", "v1", "resourcequotas", "ResourceQuota"),
     ("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler"),
     ("batch", "v1", "cronjobs", "CronJob"),
+    (MONITORING, "v1alpha1", "alertmanagerconfigs", "AlertmanagerConfig"),
+    (MONITORING, "v1", "podmonitors", "PodMonitor"),
+    (MONITORING, "v1", "probes", "Probe"),
+    (MONITORING, "v1", "prometheusrules", "PrometheusRule"),
+    (MONITORING, "v1", "servicemonitors", "ServiceMonitor"),
 ];
 
 pub(super) fn report<K: Object>(controller: &Controller, object: &K, what: &str) {

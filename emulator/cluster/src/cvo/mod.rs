@@ -3,7 +3,9 @@
 //!
 //! Its tasks each fill in their part of a [`State`], from which one writer builds the status.
 
+mod apply;
 mod graph;
+mod inclusion;
 mod payload;
 mod requests;
 mod rollout;
@@ -20,9 +22,9 @@ use parking_lot::Mutex;
 use status::State;
 use tokio::sync::watch;
 
-use crate::Release;
 use crate::context::Context;
 use crate::machinery::{Api, Key, Passes, Recorder};
+use crate::{Release, feature_gates};
 
 const NAME: &str = "cluster-version-operator";
 
@@ -51,6 +53,8 @@ struct Cvo {
     context: Context,
     api: Api,
     events: Recorder,
+    /// Stands for the config operator, which a release brings up before any other.
+    feature_gates: feature_gates::Reporter,
     /// How often it looks again at what does not wake it.
     interval: Duration,
     /// The release that has passed its preconditions.
@@ -67,6 +71,7 @@ pub(crate) async fn run(context: Context) {
     let target = Target::of(release);
     let cvo = Cvo {
         events: context.recorder(&api, NAME, None),
+        feature_gates: feature_gates::Reporter::new(&context),
         interval: context.allowance(Duration::from_secs(seconds)),
         state: Mutex::new(State::new(target.clone())),
         state_changes: watch::Sender::new(true),
@@ -74,7 +79,15 @@ pub(crate) async fn run(context: Context) {
         context,
         api,
     };
-    tokio::join!(biased; cvo.roll_out(), cvo.admit_requests(), cvo.aggregate(), cvo.fetch_updates(), cvo.report());
+    tokio::join!(
+        biased;
+        cvo.roll_out(),
+        cvo.admit_requests(),
+        cvo.aggregate(),
+        cvo.fetch_updates(),
+        cvo.report(),
+        cvo.feature_gates.run(),
+    );
 }
 
 /// Waits until the ClusterVersion no longer shows a block that an operator has lifted, as it can just after an install.

@@ -1,17 +1,21 @@
-//! A release's payload: the manifests of every component, and how each is applied.
+//! A release's payload: those manifests of every component that are meant for this cluster.
+//!
+//! An operator's repository holds its manifests with placeholders for versions. They are filled in here, as
+//! `oc adm release new` fills them in when it builds a release.
 
 use std::collections::BTreeMap;
 
 use kubestage_openshift::config::ComponentOverride;
 use serde_json::Value;
 
+use super::inclusion::Inclusion;
 use crate::context::Context;
-use crate::installer::Mapper;
-use crate::machinery::{Api, ErrorExt};
-use crate::{BoxError, Release};
+use crate::{BoxError, ManifestFile, Release};
 
-/// Marks an object that is created once and then left to its users.
-const CREATE_ONLY: &str = "release.openshift.io/create-only";
+/// Lies among an operator's manifests and looks like one, but only tells the release's build which images it needs.
+const IMAGE_REFERENCES: &str = "image-references";
+const RELEASE_PLACEHOLDER: &str = "0.0.1-snapshot";
+const KUBERNETES_PLACEHOLDER: &str = "0.0.1-snapshot-kubernetes";
 /// The run level of a file that is not named `0000_<level>_...`.
 const DEFAULT_LEVEL: u8 = 50;
 
@@ -23,16 +27,23 @@ pub(super) struct Part {
 }
 
 /// In order of run level.
-pub(super) fn load(context: &Context, release: &Release) -> Result<Vec<Part>, BoxError> {
+pub(super) fn load(context: &Context, release: &Release, inclusion: &Inclusion) -> Result<Vec<Part>, BoxError> {
     let mut parts: BTreeMap<_, Vec<Value>> = BTreeMap::new();
     for component in context.components() {
-        for file in component.manifests(release)? {
+        for file in component.manifests(release)?.into_iter().filter(|file| file.name != IMAGE_REFERENCES) {
             let level = file.name.strip_prefix("0000_").and_then(|rest| rest.split_once('_')?.0.parse().ok());
             let key = (level.unwrap_or(DEFAULT_LEVEL), component.name().to_owned());
-            parts.entry(key).or_default().extend(file.objects()?);
+            let objects = with_versions(file, release).objects()?;
+            parts.entry(key).or_default().extend(objects.into_iter().filter(|object| inclusion.includes(object)));
         }
     }
     Ok(parts.into_iter().map(|((level, component), objects)| Part { level, component, objects }).collect())
+}
+
+fn with_versions(file: ManifestFile, release: &Release) -> ManifestFile {
+    let kubernetes = release.kubernetes_version();
+    let text = file.text.replace(KUBERNETES_PLACEHOLDER, kubernetes.trim_start_matches('v'));
+    ManifestFile::new(file.name, text.replace(RELEASE_PLACEHOLDER, release.version()))
 }
 
 /// One part for each component, as an install knows no run levels.
@@ -60,25 +71,4 @@ pub(super) fn name(object: &Value) -> &str {
 pub(super) fn title(object: &Value) -> String {
     let kind = object["kind"].as_str().unwrap_or_default().to_lowercase();
     format!("{kind} {}", object["metadata"]["name"])
-}
-
-pub(super) async fn apply(api: &Api, mapper: &mut Mapper, object: &Value) -> Result<(), String> {
-    if mapper.locate(object).is_err() {
-        mapper.refresh(api, object).await;
-    }
-    let (resource, key) = mapper.locate(object)?;
-    let mut object = object.clone();
-    // A ClusterOperator's status in a payload is what to wait for, and its operator's to write.
-    object.as_object_mut().map(|fields| fields.remove("status"));
-    if object["kind"] == "ClusterOperator" || object["metadata"]["annotations"][CREATE_ONLY] == "true" {
-        return match api.create_raw(resource, key.namespace(), object.to_string().into()).await {
-            Err(error) if !error.is_already_exists() => Err(error.message()),
-            _ => Ok(()),
-        };
-    }
-    let path =
-        format!("{}/{}?fieldManager={}&force=true", resource.collection(key.namespace()), key.name(), super::NAME);
-    let request = http::Request::patch(path).header(http::header::CONTENT_TYPE, "application/apply-patch+yaml");
-    let request = request.body(object.to_string().into()).map_err(|error| error.to_string())?;
-    api.client().request_text(request).await.map(drop).map_err(|error| error.message())
 }

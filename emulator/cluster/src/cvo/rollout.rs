@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use kubestage_openshift::Conditions;
-use kubestage_openshift::config::{ClusterOperator, ClusterOperatorStatus};
+use kubestage_openshift::config::{ClusterOperator, ClusterOperatorStatus, FeatureGate};
+use kubestage_openshift::{Conditions, names};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::Cvo;
+use super::inclusion::Inclusion;
 use super::payload::{self, Part};
 use super::status::{Failure, Hold};
+use super::{Cvo, apply};
 use crate::Release;
 use crate::installer::Mapper;
 use crate::machinery::{Backoff, Key};
@@ -43,7 +44,9 @@ impl Cvo {
 
     /// Never returns.
     async fn apply(&self, release: &Release, mode: Mode) {
-        let parts = match payload::load(&self.context, release) {
+        let inclusion = self.inclusion(release, mode).await;
+        self.update(|state| state.capabilities.clone_from(&inclusion.capabilities));
+        let parts = match payload::load(&self.context, release, &inclusion) {
             Ok(parts) => parts,
             Err(error) => {
                 let message = format!("the payload is invalid: {error}");
@@ -59,16 +62,37 @@ impl Cvo {
         } else {
             self.context.clock.work(RESTART).await;
             self.context.set_release(release.clone());
+            self.report_feature_gates().await;
             for level in parts.chunk_by(|a, b| a.level == b.level) {
                 futures::future::join_all(level.iter().map(|part| self.apply_part(part, mode))).await;
             }
         }
         self.update(|state| state.progress.complete = true);
 
-        let objects = parts.iter().flat_map(|part| &part.objects);
+        let objects = parts.iter().flat_map(|part| &part.objects).filter(|object| !apply::is_deletion(object));
         let operators = objects.filter(|object| object["kind"] == "ClusterOperator" && self.has_machines());
         futures::future::join_all(operators.map(|operator| self.look_after(payload::name(operator)))).await;
         std::future::pending().await
+    }
+
+    async fn inclusion(&self, release: &Release, mode: Mode) -> Inclusion {
+        let version = self.version().await;
+        let gates = self.context.informer::<FeatureGate>();
+        let gate = match mode {
+            // The installer may not have come to it yet.
+            Mode::Install => Some(gates.wait_for(&Key::cluster(names::CLUSTER), |gate| gate).await),
+            Mode::Update => gates.named(names::CLUSTER),
+        };
+        Inclusion::new(release, &version, &gate.map(|gate| gate.spec.clone()).unwrap_or_default())
+    }
+
+    /// The new release's operators look for its entry as soon as they start.
+    async fn report_feature_gates(&self) {
+        let mut failures = 0;
+        while self.feature_gates.report().await.is_err() {
+            self.context.clock.sleep(RETRY.after(failures)).await;
+            failures += 1;
+        }
     }
 
     async fn apply_part(&self, Part { component, objects, .. }: &Part, mode: Mode) {
@@ -78,7 +102,7 @@ impl Cvo {
         let mut mapper = Mapper::default();
         for object in &managed {
             let mut failures = 0;
-            while let Err(error) = payload::apply(&self.api, &mut mapper, object).await {
+            while let Err(error) = apply::apply(&self.api, &mut mapper, object).await {
                 let what = format!("{component} (could not update {}: {error})", payload::title(object));
                 self.hold(component, Some(Hold::Waiting(what)));
                 self.context.clock.sleep(RETRY.after(failures)).await;
@@ -87,7 +111,7 @@ impl Cvo {
         }
         for object in managed {
             self.hold(component, Some(Hold::Waiting(component.clone())));
-            if self.has_machines() {
+            if self.has_machines() && !apply::is_deletion(object) {
                 self.await_ready(component, object, mode).await;
             }
             self.update(|state| state.progress.done += 1);

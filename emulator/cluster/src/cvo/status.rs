@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use kubestage_openshift::config::{ClusterVersion, ClusterVersionStatus, ReleaseRef, UpdateHistory, UpdateState};
 use kubestage_openshift::{Condition, Conditions};
 
+use super::inclusion::{CAPABILITIES_FIELD, Capabilities};
 use super::{Target, upgradeable};
 use crate::Release;
 use crate::machinery::meta;
@@ -59,6 +60,8 @@ pub(super) struct State {
     /// Why `spec.desiredUpdate` names nothing.
     pub invalid: Option<String>,
     pub upgradeable: Vec<Condition>,
+    /// As they were when the payload was loaded.
+    pub capabilities: Option<Capabilities>,
     /// The updates, or the `RetrievedUpdates` condition that says why there are none. `None` before the first try.
     pub updates: Option<Result<Vec<ReleaseRef>, Condition>>,
 }
@@ -80,6 +83,7 @@ impl State {
             pending: None,
             invalid: None,
             upgradeable: Vec::new(),
+            capabilities: None,
             updates: None,
         }
     }
@@ -95,6 +99,9 @@ impl State {
             self.target.release.image().rsplit(':').next().unwrap_or_default().chars().take(12).collect();
         self.record(&mut status, pending.is_none(), now);
         status.available_updates = self.updates.clone().and_then(Result::ok).filter(|updates| !updates.is_empty());
+        if let Some(capabilities) = &self.capabilities {
+            status.other.insert(CAPABILITIES_FIELD.to_owned(), serde_json::json!(capabilities));
+        }
 
         let available = completed_in(&status.history).map(|version| format!("Done applying {version}"));
         let mut conditions =

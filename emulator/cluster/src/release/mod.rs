@@ -1,10 +1,15 @@
 //! OpenShift releases, and how they differ.
 
+mod capabilities;
+mod fact;
+mod feature_gates;
 mod quirk;
 mod table;
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
+pub(crate) use fact::Fact;
+pub(crate) use feature_gates::Maturity;
 pub use quirk::Quirk;
 use table::{ROWS, Row};
 
