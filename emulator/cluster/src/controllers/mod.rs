@@ -41,7 +41,7 @@ pub(crate) fn start(context: &Context) {
     let catalog = catalog::Catalog::start(context);
     garbage::start(context, &catalog);
     namespace::start(context, &catalog);
-    unmodelled::start(context);
+    unmodelled::start(context, &catalog);
     aggregation::start(context);
     daemon_set::start(context);
     deployment::start(context);

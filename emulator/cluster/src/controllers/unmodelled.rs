@@ -5,22 +5,23 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::ObjectReference;
 
 use super::Controller;
+use super::catalog::Catalog;
 use crate::context::Context;
-use crate::machinery::{Header, Object, Resource, Sink};
+use crate::machinery::{Header, Object, Sink};
 
 const REASON: &str = "NotModelled";
 const MONITORING: &str = "monitoring.coreos.com";
-/// Group, version, plural and kind.
-const KINDS: [(&str, &str, &str, &str); 9] = [
-    ("", "v1", "replicationcontrollers", "ReplicationController"),
-    ("", "v1", "resourcequotas", "ResourceQuota"),
-    ("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler"),
-    ("batch", "v1", "cronjobs", "CronJob"),
-    (MONITORING, "v1alpha1", "alertmanagerconfigs", "AlertmanagerConfig"),
-    (MONITORING, "v1", "podmonitors", "PodMonitor"),
-    (MONITORING, "v1", "probes", "Probe"),
-    (MONITORING, "v1", "prometheusrules", "PrometheusRule"),
-    (MONITORING, "v1", "servicemonitors", "ServiceMonitor"),
+/// Group and kind.
+const KINDS: [(&str, &str); 9] = [
+    ("", "ReplicationController"),
+    ("", "ResourceQuota"),
+    ("autoscaling", "HorizontalPodAutoscaler"),
+    ("batch", "CronJob"),
+    (MONITORING, "AlertmanagerConfig"),
+    (MONITORING, "PodMonitor"),
+    (MONITORING, "Probe"),
+    (MONITORING, "PrometheusRule"),
+    (MONITORING, "ServiceMonitor"),
 ];
 
 pub(super) fn report<K: Object>(controller: &Controller, object: &K, what: &str) {
@@ -52,10 +53,21 @@ impl Sink for Reporter {
     fn delete(&self, _: &Header<'_>) {}
 }
 
-pub(super) fn start(context: &Context) {
+/// Each kind is followed from when it is served. Until then, a watch would only keep asking for it.
+pub(super) fn start(context: &Context, catalog: &Catalog) {
     let controller = Controller::new(context, "kubestage");
-    for (group, version, plural, kind) in KINDS {
-        let resource = Resource { group: group.into(), version: version.into(), plural: plural.into() };
-        context.informers.feed(resource).attach(Arc::new(Reporter { controller: controller.clone(), kind }));
-    }
+    let mut served = catalog.0.clone();
+    context.spawn("unmodelled kinds", async move {
+        let mut awaited = KINDS.to_vec();
+        while !awaited.is_empty() && served.changed().await.is_ok() {
+            let kinds = served.borrow_and_update().clone();
+            for found in kinds {
+                let is_it = |(group, kind): &mut (&str, &str)| found.resource.group == *group && found.name == *kind;
+                for (_, kind) in awaited.extract_if(.., is_it) {
+                    let reporter = Reporter { controller: controller.clone(), kind };
+                    controller.context.informers.feed(found.resource.clone()).attach(Arc::new(reporter));
+                }
+            }
+        }
+    });
 }
