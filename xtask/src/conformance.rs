@@ -10,6 +10,9 @@ use crate::control_plane::{ControlPlane, output};
 use crate::served::Served;
 use crate::workspace;
 
+/// The file of the cases that need the ServiceAccount admission plugin.
+const PLUGIN_CASES: &str = "service-accounts";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Names of files in emulator/apiserver/cases [default: all]
@@ -43,7 +46,14 @@ pub fn run(args: &Args) -> Result<()> {
         println!("leaving out watch-list: streaming lists need etcd 3.5.13 or later");
         files.retain(|name| name != "watch-list");
     }
-    replay(&ControlPlane::start()?.kubeconfig(), &files, args.record)
+    let (with_plugin, without): (Vec<_>, Vec<_>) = files.into_iter().partition(|name| name == PLUGIN_CASES);
+    if !without.is_empty() {
+        replay(&ControlPlane::start()?.kubeconfig(), &without, args.record)?;
+    }
+    if !with_plugin.is_empty() {
+        replay(&ControlPlane::start_with(&[])?.kubeconfig(), &with_plugin, args.record)?;
+    }
+    Ok(())
 }
 
 fn replay(kubeconfig: &Path, files: &[String], record: bool) -> Result<()> {

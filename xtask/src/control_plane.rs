@@ -69,7 +69,13 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
+    /// Without the ServiceAccount admission plugin, as no controller creates the default accounts.
     pub fn start() -> Result<Self> {
+        Self::start_with(&["--disable-admission-plugins=ServiceAccount"])
+    }
+
+    /// With these flags for kube-apiserver, and otherwise its default admission plugins.
+    pub fn start_with(flags: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let file = |name: &str| folder.path().join(name);
         let (port, client, peer) = (free_port()?, free_port()?, free_port()?);
@@ -120,8 +126,8 @@ impl ControlPlane {
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             "--allow-privileged=true",
-            "--disable-admission-plugins=ServiceAccount",
         ]);
+        apiserver.args(flags);
         let plane = Self {
             etcd: Background::start(&mut etcd, &file("etcd.log"))?,
             apiserver: Background::start(&mut apiserver, &file("apiserver.log"))?,

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::plugins::forbidden;
 use crate::json::Json;
 use crate::rest::Call;
-use crate::status::Result;
+use crate::status::{ApiError, Result};
 use crate::store::Stored;
 
 const DEFAULT: &str = "default";
@@ -117,7 +117,8 @@ pub(super) fn validate_ephemeral(call: &Call, pod: &Value) -> Result<()> {
     let stored = account_of(call, pod)?;
     let account = Some(stored.typed::<Account>()).filter(|account| account.limits_secrets);
     let objection = account.and_then(|account| unlisted_in_environment(account, pod, EPHEMERAL));
-    objection.map_or(Ok(()), |cause| Err(forbidden(call, pod, cause)))
+    // Unlike the others, the real plugin does not make this one a 403.
+    objection.map_or(Ok(()), |cause| Err(ApiError::unclassified(cause)))
 }
 
 fn account_of(call: &Call, pod: &Value) -> Result<Arc<Stored>> {

@@ -13,12 +13,15 @@ use serde_json::Value;
 use tower::ServiceExt;
 
 use crate::replay::{Hooks, play};
+use crate::support::{Client, JSON, PODS, pod};
 
 /// A kubeconfig as JSON, with an embedded authority and a token.
 const SERVER: &str = "KUBESTAGE_CONFORMANCE_SERVER";
 /// The names of the case files to run, with commas between.
 const FILES: &str = "KUBESTAGE_CONFORMANCE_FILES";
 const RECORD: &str = "KUBESTAGE_CONFORMANCE_RECORD";
+/// The key of a case that holds only with the ServiceAccount admission plugin, or only without it.
+const PLUGIN: &str = "serviceAccountAdmission";
 
 fn remote(kubeconfig: &str) -> HttpService {
     let config: Value = serde_json::from_str(kubeconfig).unwrap();
@@ -48,21 +51,40 @@ fn render(cases: &[Value]) -> String {
     let cases = cases.iter().map(|case| {
         let steps: Vec<_> = case["steps"].as_array().unwrap().iter().map(|step| format!("  {step}")).collect();
         let hooks = case.get("hooks").map(|hooks| format!(r#""hooks":{hooks},"#)).unwrap_or_default();
-        format!("{{\"name\":{},{hooks}\"steps\":[\n{}\n]}}", case["name"], steps.join(",\n"))
+        let plugin = case.get(PLUGIN).map(|needed| format!(r#""{PLUGIN}":{needed},"#)).unwrap_or_default();
+        format!("{{\"name\":{},{plugin}{hooks}\"steps\":[\n{}\n]}}", case["name"], steps.join(",\n"))
     });
     format!("[\n{}\n]\n", cases.collect::<Vec<_>>().join(",\n"))
+}
+
+async fn admits_service_accounts(server: &HttpService) -> bool {
+    let mut probe = pod("probe");
+    probe["spec"]["serviceAccountName"] = "missing".into();
+    let (code, _) = Client(server.clone()).call("POST", &format!("{PODS}?dryRun=All"), JSON, &probe).await;
+    code == 403
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn the_server_answers_as_kube_apiserver_did() {
     let server =
         env::var(SERVER).map_or_else(|_| ApiServer::builder().build().admin_service(), |config| remote(&config));
+    let has_plugin = admits_service_accounts(&server).await;
+    play_all(server, |case| case[PLUGIN] != !has_plugin).await;
+}
+
+#[tokio::test]
+async fn service_account_admission_answers_as_the_real_plugin_did() {
+    let server = ApiServer::builder().service_account_admission(true).build();
+    play_all(server.admin_service(), |case| case[PLUGIN] == true).await;
+}
+
+async fn play_all(server: HttpService, is_chosen: impl Fn(&Value) -> bool) {
     let (hooks, record) = (Hooks::start().await, env::var_os(RECORD).is_some() && env::var_os(SERVER).is_some());
     let read = |file: PathBuf| (serde_json::from_slice::<Vec<Value>>(&fs::read(&file).unwrap()).unwrap(), file);
     let mut files: Vec<_> = case_files().into_iter().map(read).collect();
 
     let cases = files.iter_mut().flat_map(|(cases, file)| cases.iter_mut().map(|case| (case, &*file)));
-    let runs = cases.map(|(case, file)| async {
+    let runs = cases.filter(|(case, _)| is_chosen(case)).map(|(case, file)| async {
         let name = format!("{}/{}", file.file_stem().unwrap().display(), case["name"].as_str().unwrap());
         play(&server, &hooks, case, record).await.map_err(|cause| format!("{name}: {cause}"))
     });

@@ -62,6 +62,22 @@ async fn a_webhook_service_is_dialled_at_a_ready_pod_and_given_up_on_in_time() {
     assert_eq!(*calls.lock(), ["https://hook.default.svc:443/check?timeout=10s at Some(192.0.2.1:8443)"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_pod_waits_a_moment_for_the_default_account() {
+    let client = Client(ApiServer::builder().service_account_admission(true).build().admin_service());
+    let (code, status) = client.call("POST", PODS, JSON, &pod("a")).await;
+    assert_eq!(code, 403);
+    assert!(status["message"].as_str().unwrap().ends_with(r#"serviceaccount "default" not found"#), "{status}");
+
+    let controller = async {
+        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        client.create("/api/v1/namespaces/default/serviceaccounts", &json!({"metadata": {"name": "default"}})).await
+    };
+    let early = pod("a");
+    let (created, _) = tokio::join!(client.create(PODS, &early), controller);
+    assert_eq!(created["spec"]["serviceAccountName"], "default");
+}
+
 #[tokio::test]
 async fn logs_come_from_the_source() {
     let server = ApiServer::builder()
