@@ -39,7 +39,6 @@ variants:
             metadata: {name: hook, annotations: $(asks)}
             webhooks: [$(webhook)]
       - expect: {resource: mutatingwebhookconfiguration/hook, matches: $(injected)}
-        save: mutating
       - expect: {resource: validatingwebhookconfiguration/hook, matches: $(injected)}
       - patch: {resource: validatingwebhookconfiguration/hook, with: [{op: remove, path: /webhooks/0/clientConfig/caBundle}]}
       - expect: {resource: validatingwebhookconfiguration/hook, matches: $(injected)}

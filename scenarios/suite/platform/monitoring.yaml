@@ -14,4 +14,4 @@ variants:
   not-modelled:
     needs: [emulated-controllers]
     steps:
-      - expect: {resource: events, where: {matches: {reason: NotModelled, involvedObject: {kind: ServiceMonitor, name: web}}}, for: 1s}
+      - expect: {resource: events, where: {matches: {reason: NotModelled, involvedObject: {kind: ServiceMonitor, name: web}}}, for: 1s, within: 10s}

@@ -1,5 +1,5 @@
 name: platform/service-accounts
-description: A pod runs under an account that exists and gets its token, even in a namespace that was only just created.
+description: A pod gets its account's token volume, and is not created until that account exists.
 tags: [platform]
 needs: [emulated-controllers]
 cluster: {topology: none}

@@ -2,6 +2,7 @@
 
 mod docs;
 mod outside;
+mod payload;
 
 use std::{fs, path::Path, process::Command};
 
