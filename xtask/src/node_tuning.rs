@@ -130,7 +130,10 @@ fn agent(rig: &Rig) -> Result<Background> {
         fs::write(path, contents)?;
     }
     let mut agent = rig.command("agent", "tuned")?;
-    Background::start(agent.args(["--node-name=worker-0", "--root"]).arg(rig.path("root")), &rig.path("agent.log"))
+    agent.args(["--node-name=worker-0", "--root"]).arg(rig.path("root"));
+    // The agent's account may not write Nodes. The administrator stands in for the kubelet.
+    agent.arg("--node-kubeconfig").arg(rig.plane.kubeconfig());
+    Background::start(&mut agent, &rig.path("agent.log"))
 }
 
 struct Rig {

@@ -30,7 +30,7 @@ rules:
     verbs: [list, watch, create, update, delete]
   - apiGroups: [config.openshift.io]
     resources: [infrastructures, featuregates]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [config.openshift.io]
     resources: [nodes, clusteroperators]
     verbs: [list, watch, create]
@@ -77,7 +77,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [node-tuning-operator-lock]
-    verbs: [get, patch, update]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -94,24 +94,7 @@ metadata:
   name: tuned
   namespace: openshift-cluster-node-tuning-operator
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: cluster-node-tuning:tuned
-rules:
-  # For the annotation that carries the kernel arguments.
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: cluster-node-tuning:tuned
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "cluster-node-tuning:tuned"}
-subjects:
-  - {kind: ServiceAccount, name: tuned, namespace: openshift-cluster-node-tuning-operator}
----
+# The agent annotates its Node with the kubelet's credentials, so that it cannot write to any other.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

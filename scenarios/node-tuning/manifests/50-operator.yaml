@@ -48,8 +48,10 @@ spec:
             - {name: health, containerPort: 8081}
           livenessProbe:
             httpGet: {path: /healthz, port: health}
+            periodSeconds: 30
+          # Fails until the certificate is there, so that the Service sends no call that cannot be answered.
           readinessProbe:
-            tcpSocket: {port: 4343}
+            httpGet: {path: /readyz, port: health}
           resources:
             requests: {cpu: 10m, memory: 20Mi}
           securityContext:

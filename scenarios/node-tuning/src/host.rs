@@ -47,12 +47,18 @@ pub trait Host: Send + Sync {
 #[derive(Clone, Debug)]
 pub struct LinuxHost {
     root: PathBuf,
+    may_exec: bool,
 }
 
 impl LinuxHost {
     /// The machine whose `/` is `root`.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
+        Self { root: root.into(), may_exec: true }
+    }
+
+    /// The same machine, on which a profile's `exec` may or may not start programs.
+    pub(crate) fn allowing_exec(self, may_exec: bool) -> Self {
+        Self { may_exec, ..self }
     }
 
     /// Paths come from profiles, which must not climb out of the root.
@@ -120,17 +126,22 @@ impl Host for LinuxHost {
     }
 
     fn exec(&self, program: &str, args: &[&str]) -> io::Result<String> {
+        if !self.may_exec {
+            return Err(io::Error::new(ErrorKind::PermissionDenied, format!("not allowed to run {program}")));
+        }
         let mut command = Command::new(program);
         let mut child =
             command.args(args).current_dir(&self.root).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
         let deadline = Instant::now() + EXEC_TIMEOUT;
+        let mut pause = Duration::from_millis(5);
         while child.try_wait()?.is_none() {
             if Instant::now() > deadline {
                 child.kill()?;
                 child.wait()?;
                 return Err(io::Error::new(ErrorKind::TimedOut, format!("{program} did not end in {EXEC_TIMEOUT:?}")));
             }
-            std::thread::sleep(Duration::from_millis(5));
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_secs(1));
         }
         let output = child.wait_with_output()?;
         if !output.status.success() {

@@ -6,8 +6,7 @@
 //! - [`agent`] evaluates a node's TuneD profile on its [`Host`], and reports the kernel arguments.
 //! - [`render`] does the operator's work on files, for an installer.
 //! - [`manifests`] installs it all.
-//!
-//! The `node-tuning` program adds sockets, TLS, leader election and signals.
+//! - [`program`] puts a command line, leader election and a health port around them.
 
 pub mod agent;
 mod cache;
@@ -15,6 +14,7 @@ mod generate;
 mod host;
 pub mod manifests;
 pub mod operator;
+pub mod program;
 pub mod render;
 mod tuned;
 pub mod webhook;

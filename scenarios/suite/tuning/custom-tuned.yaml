@@ -42,7 +42,7 @@ steps:
       resource: profiles.tuned.openshift.io/worker-2
       namespace: $(own)
       conditions: {Applied: "False", Degraded: {status: "True", message: there is no profile named "missing"}}
-  - expect: {resource: co/node-tuning, conditions: {Degraded: {status: "False", reason: ProfileDegraded}}}
+  - expect: {resource: co/node-tuning, conditions: {Available: {status: "True", reason: ProfileDegraded}, Degraded: "False"}}
 
   - delete: pod/database
   - expect: {resource: hosts/worker-2, matches: {sysctls: {vm.swappiness: "10"}}}

@@ -32,6 +32,7 @@ steps:
   - expect: {resource: mc/50-nto-master, matches: {spec: {kernelArguments: [nohz_full=1-3]}}}
   - expect: {resource: performanceprofile/single, conditions: {Available: "True", Degraded: "False"}, for: 1m}
 
-  - name: an operator that is told to withdraw takes its kernel arguments with it
+  - name: an operator that is told to withdraw leaves the kernel arguments that a Tuned asks for
     patch: {resource: tuned/default, namespace: openshift-cluster-node-tuning-operator, with: {spec: {managementState: Removed}}}
-  - expect: {resource: mc/50-nto-master, absent: true}
+  - expect: {resource: daemonset/tuned, namespace: openshift-cluster-node-tuning-operator, absent: true}
+  - expect: {resource: mc/50-nto-master, within: 0s, for: 10m}

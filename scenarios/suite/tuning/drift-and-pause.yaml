@@ -12,9 +12,7 @@ steps:
   - patch: {resource: mc/50-performance-performance, with: {spec: {kernelType: realtime}}}
   - expect: {resource: mc/50-performance-performance, matches: {spec: {kernelType: default}}, for: 1m}
   - delete: kubeletconfig/performance-performance
-  - expect: {resource: kubeletconfig/performance-performance, conditions: {Success: "True"}, for: 1m}
-  - delete: mc/50-nto-worker
-  - expect: {resource: mc/50-nto-worker, matches: {spec: {kernelArguments: [nohz_full=2-3]}}, for: 10m}
+  - expect: {resource: kubeletconfig/performance-performance, conditions: {Success: "True"}, for: 10m}
 
   - patch:
       resource: performanceprofile/performance

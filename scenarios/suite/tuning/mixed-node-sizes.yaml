@@ -16,7 +16,8 @@ steps:
   - apply: manifests/cnf-profile.yaml
   - expect:
       resource: co/node-tuning
-      conditions: {Degraded: {status: "True", reason: ProfileConflict, message: 1/6 Profiles with bootcmdline conflict}}
+      # Which nodes count as the odd ones depends on the node that the others are compared with.
+      conditions: {Degraded: {status: "True", reason: ProfileConflict, message: {regex: "^[12]/6 Profiles with bootcmdline conflict$"}}}
   - expect: {resource: mcp/worker-cnf, conditions: {Updating: "True"}}
   - expect: {resource: mcp/worker-cnf, conditions: {Updated: "True"}, within: 1h}
   - expect: {resource: hosts, matches: {isolatedCpus: ""}, for: 10m}

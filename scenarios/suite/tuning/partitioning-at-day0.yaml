@@ -1,6 +1,6 @@
 name: tuning/partitioning-at-day0
 description: With workload partitioning, crun and shared CPUs, the operator still arrives at what was rendered offline.
-tags: [tuning]
+tags: [tuning, beyond-openshift]
 cluster:
   release: "4.16"
   topology: sno

@@ -1,9 +1,15 @@
 //! The node agent: applies its node's Profile, and reports the result and the kernel arguments.
+//!
+//! It speaks the protocol of OpenShift's own agent, so it works under either operator. The result goes into the
+//! Profile's status. The kernel arguments reboot a whole pool, and so go into an annotation on the Node, which only that
+//! node's kubelet may write.
 
 mod apply;
 
 use std::sync::Arc;
 
+use axum::BoxError;
+use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Node;
 use kube::Client;
 use kube::api::ObjectMeta;
@@ -16,6 +22,14 @@ use crate::Host;
 use crate::cache::{Cache, Scope};
 use crate::write::{self, Pace, Writer};
 use apply::Outcome;
+
+/// Where the agent's pod mounts the machine's file system.
+pub(crate) const ROOT: &str = "/host";
+/// The kubelet's credentials, on the machine and in the agent's pod alike.
+pub const KUBELET_KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
+
+/// Makes a client. It is called for each use, because the kubelet's certificate is rotated.
+pub(crate) type Connect = Box<dyn Fn() -> BoxFuture<'static, Result<Client, BoxError>> + Send + Sync>;
 
 /// The agent's settings.
 #[derive(Clone, Debug, clap::Args)]
@@ -39,9 +53,14 @@ impl Config {
 
 /// Runs the agent until the future is dropped.
 pub async fn run(client: Client, host: Arc<dyn Host>, config: Config) {
+    run_with(client, None, host, config).await;
+}
+
+/// As [`run`], but the Node is annotated through `node_client`, if there is one.
+pub(crate) async fn run_with(client: Client, node_client: Option<Connect>, host: Arc<dyn Host>, config: Config) {
     let changes = watch::Sender::new(());
     let (profiles, feed) = Cache::<Profile>::new(&client, Scope::OWN.named(&config.node_name), |_| (), &changes);
-    let mut agent = Agent { writer: Writer(client), host, config, applied: None };
+    let mut agent = Agent { writer: Writer(client), node_client, host, config, applied: None };
     let mut pace = Pace::new(&changes);
     let work = async {
         loop {
@@ -70,6 +89,7 @@ pub fn apply_saved(host: &dyn Host) -> std::io::Result<Option<String>> {
 
 struct Agent {
     writer: Writer,
+    node_client: Option<Connect>,
     host: Arc<dyn Host>,
     config: Config,
     applied: Option<Applied>,
@@ -81,6 +101,8 @@ struct Applied {
     spec: ProfileSpec,
     outcome: Outcome,
     annotated: bool,
+    /// The generation for which the status was last written.
+    reported: Option<i64>,
 }
 
 impl Agent {
@@ -91,24 +113,39 @@ impl Agent {
             spec: profile.spec.clone(),
             outcome: apply::apply(&*self.host, &profile.spec, self.config.image.as_deref()),
             annotated: false,
+            reported: None,
         });
 
         // The annotation goes first: the operator takes the status as its word that the annotation is current.
         if let Some(args) = applied.outcome.kernel_args.as_ref().filter(|_| !applied.annotated) {
             let metadata = ObjectMeta { name: Some(self.config.node_name.clone()), ..ObjectMeta::default() };
             let patch = json!({"metadata": {"annotations": {names::TUNED_BOOTCMDLINE: args.join(" ")}}});
-            self.writer.patch(&Node { metadata, ..Node::default() }, patch).await?;
+            let writer = match &self.node_client {
+                Some(connect) => Writer(connect().await.map_err(|error| {
+                    write::Error::new("getting the Node's credentials".into(), kube::Error::Service(error))
+                })?),
+                None => self.writer.clone(),
+            };
+            writer.patch(&Node { metadata, ..Node::default() }, patch).await?;
             applied.annotated = true;
         }
 
         let mut updated = profile.clone();
         let status = updated.status.get_or_insert_default();
         status.tuned_profile.clone_from(&profile.spec.config.tuned_profile);
-        status.observed_generation = profile.metadata.generation.unwrap_or_default();
         for condition in conditions(&applied.outcome) {
             status.conditions.set(condition, jiff::Timestamp::now());
         }
-        if updated == *profile { Ok(()) } else { self.writer.update_status(&updated).await }
+        // OpenShift's CRD has no observedGeneration and drops it, which is no reason to write it again.
+        let generation = profile.metadata.generation.unwrap_or_default();
+        let is_stamped = status.observed_generation == generation || applied.reported == Some(generation);
+        if is_stamped && updated == *profile {
+            return Ok(());
+        }
+        updated.status.get_or_insert_default().observed_generation = generation;
+        self.writer.update_status(&updated).await?;
+        applied.reported = Some(generation);
+        Ok(())
     }
 }
 

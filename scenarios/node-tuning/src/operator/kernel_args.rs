@@ -55,7 +55,7 @@ impl Operator {
             if pools.iter().filter(|other| other.selects_config(labels)).count() > 1 {
                 let labels = generate::show(labels);
                 pass.warnings
-                    .insert(format!("several pools select {labels}, so their kernel arguments are left alone"));
+                    .insert(format!("{labels} match across multiple MCPs, whose kernel arguments are left alone"));
                 continue;
             }
             let dissenters: Vec<_> = own.iter().filter(|member| member.cmdline() != Some(cmdline)).collect();
@@ -79,6 +79,10 @@ impl Operator {
         pools: &[Arc<MachineConfigPool>],
         pass: &mut Pass,
     ) {
+        // During an install the pools come later than the MachineConfig that was rendered offline for the masters.
+        if !pools.iter().any(|pool| pool.name_any() == "master") {
+            return;
+        }
         let labels: Vec<_> = entries.iter().filter_map(|entry| entry.machine_config_labels.as_ref()).collect();
         let tuned_pools = pools.iter().filter(|pool| labels.iter().any(|labels| pool.selects_config(labels)));
         let wanted: Vec<_> = tuned_pools.map(|pool| generate::kernel_args_config_name(&pool.name_any())).collect();

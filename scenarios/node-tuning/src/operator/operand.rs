@@ -9,9 +9,11 @@ use kubestage_openshift::{Condition, Conditions};
 use serde_json::{Value, json};
 
 use super::{CLUSTER_OPERATOR, DAEMON_SET, OPERAND, Operator};
+use crate::agent::{KUBELET_KUBECONFIG, ROOT};
 use crate::write::Error;
 
 pub(super) const DEFAULT_TUNED: &str = "default";
+const KUBELET_HOME: &str = "/var/lib/kubelet";
 
 /// How the nodes' Profiles stand.
 #[derive(Default)]
@@ -46,7 +48,7 @@ impl Operator {
             "name": "tuned",
             "image": self.config.image,
             "imagePullPolicy": "IfNotPresent",
-            "args": ["agent", "--root=/host"],
+            "args": ["agent", format!("--root={ROOT}"), format!("--node-kubeconfig={KUBELET_KUBECONFIG}")],
             "env": [
                 {"name": "OCP_NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
                 {"name": "RELEASE_VERSION", "value": self.config.release_version},
@@ -54,7 +56,11 @@ impl Operator {
             ],
             "resources": {"requests": {"cpu": "10m", "memory": "20Mi"}},
             "securityContext": {"privileged": true, "runAsUser": 0},
-            "volumeMounts": [{"name": "host", "mountPath": "/host", "mountPropagation": "HostToContainer"}],
+            "volumeMounts": [
+                {"name": "host", "mountPath": ROOT, "mountPropagation": "HostToContainer"},
+                // The kubeconfig names its certificate by the path that it has on the machine.
+                {"name": "kubelet", "mountPath": KUBELET_HOME, "mountPropagation": "HostToContainer", "readOnly": true},
+            ],
         });
         let pod = json!({
             "serviceAccountName": "tuned",
@@ -65,7 +71,10 @@ impl Operator {
             "nodeSelector": {"kubernetes.io/os": "linux"},
             "tolerations": [{"operator": "Exists"}],
             "containers": [container],
-            "volumes": [{"name": "host", "hostPath": {"path": "/", "type": "Directory"}}],
+            "volumes": [
+                {"name": "host", "hostPath": {"path": "/", "type": "Directory"}},
+                {"name": "kubelet", "hostPath": {"path": KUBELET_HOME, "type": "Directory"}},
+            ],
         });
         let wanted = json!({
             "metadata": {
@@ -148,10 +157,13 @@ fn conditions(tally: &Tally, available: bool, rolled_out: bool, version: &str) -
     let Tally { total, pending, degraded, conflicting } = tally;
     let condition =
         |type_, holds: bool, reason, message: String| Condition::new(type_, holds).reason(reason).message(message);
-    let available = if available {
-        condition("Available", true, "AsExpected", "The node agent is running".into())
-    } else {
+    let available = if !available {
         condition("Available", false, "TunedUnavailable", "DaemonSet \"tuned\" has no available pod".into())
+    } else if *degraded > 0 {
+        // One administrator's typo in a profile must not hold up the cluster's upgrades, so it degrades nothing.
+        condition("Available", true, "ProfileDegraded", format!("{degraded}/{total} Profiles failed to be applied"))
+    } else {
+        condition("Available", true, "AsExpected", "The node agent is running".into())
     };
     let progressing = if !rolled_out {
         condition("Progressing", true, "Reconciling", format!("Working towards {version:?}"))
@@ -172,9 +184,6 @@ fn conditions(tally: &Tally, available: bool, rolled_out: bool, version: &str) -
             "ProfileConflict",
             format!("{conflicting}/{total} Profiles with bootcmdline conflict"),
         )
-    } else if *degraded > 0 {
-        // One administrator's typo in a profile must not hold up the cluster's upgrades.
-        condition("Degraded", false, "ProfileDegraded", format!("{degraded}/{total} Profiles are degraded"))
     } else {
         condition("Degraded", false, "AsExpected", String::new())
     };

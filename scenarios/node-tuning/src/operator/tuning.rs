@@ -58,7 +58,7 @@ impl Operator {
         let tally = match default.spec.management_state {
             Some(ManagementState::Unmanaged) => None,
             Some(ManagementState::Removed) => {
-                self.remove_everything(pass).await;
+                self.withdraw(pass).await;
                 None
             }
             Some(ManagementState::Managed | ManagementState::Force) | None => {
@@ -125,21 +125,20 @@ impl Operator {
             }
         }
         tally.conflicting = self.sync_kernel_args(&members, &pools, pass).await;
-        // During an install the pools come later than the MachineConfig that was rendered offline for the masters.
-        if pools.iter().any(|pool| pool.name_any() == "master") {
-            self.prune_kernel_args(&entries, &pools, pass).await;
-        }
+        self.prune_kernel_args(&entries, &pools, pass).await;
         Some(tally)
     }
 
-    async fn remove_everything(&self, pass: &mut Pass) {
+    /// The kernel arguments that a Tuned still asks for stay, because taking them away would reboot their pool.
+    async fn withdraw(&self, pass: &mut Pass) {
         if let Some(daemon_set) = self.daemon_sets.get(DAEMON_SET) {
             pass.note(self.writer.delete(&*daemon_set).await);
         }
         for profile in self.profiles.list() {
             pass.note(self.writer.delete(&*profile).await);
         }
-        self.prune_kernel_args(&[], &[], pass).await;
+        let tuneds = self.tuneds.list();
+        self.prune_kernel_args(&select::ranked(&tuneds), &self.pools.list(), pass).await;
     }
 }
 

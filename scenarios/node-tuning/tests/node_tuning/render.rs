@@ -14,6 +14,10 @@ const PROFILE: &str = "apiVersion: performance.openshift.io/v2\nkind: Performanc
 
 /// The objects that the program writes, by file name; or what it says when it fails.
 fn run(args: &[&str], inputs: &[(&str, &[u8])]) -> Result<BTreeMap<String, Value>, String> {
+    run_with(&[("CLUSTER_NODE_TUNED_BOOTSTRAP_SAFE_ENV", "1")], args, inputs)
+}
+
+fn run_with(env: &[(&str, &str)], args: &[&str], inputs: &[(&str, &[u8])]) -> Result<BTreeMap<String, Value>, String> {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("in")).unwrap();
     for (name, bytes) in inputs {
@@ -22,7 +26,7 @@ fn run(args: &[&str], inputs: &[(&str, &[u8])]) -> Result<BTreeMap<String, Value
     let output = Command::new(env!("CARGO_BIN_EXE_node-tuning"))
         .args(args)
         .args(["--asset-input-dir", "in", "--asset-output-dir", "out"])
-        .env("CLUSTER_NODE_TUNED_BOOTSTRAP_SAFE_ENV", "1")
+        .envs(env.iter().copied())
         .current_dir(folder.path())
         .output()
         .unwrap();
@@ -39,11 +43,30 @@ fn render(profile: &str) -> Result<BTreeMap<String, Value>, String> {
     run(&["render"], &[("profile.yaml", profile.as_bytes())])
 }
 
-fn kernel_args(pool: &str, online_cpus: &str, inputs: &[(&str, &[u8])]) -> Option<Value> {
+fn machine(online_cpus: &str) -> tempfile::TempDir {
     let root = tempfile::tempdir().unwrap();
     let host = LinuxHost::new(root.path());
     host.write_file("/sys/devices/system/cpu/online", online_cpus).unwrap();
     host.write_file("/proc/sys/kernel/osrelease", "5.14.0").unwrap();
+    root
+}
+
+/// A Tuned that gives the master pool these kernel arguments.
+fn lone_tuned(cmdline: &str) -> String {
+    let data = format!("[main]\ninclude=openshift-node\n[bootloader]\ncmdline_t={cmdline}");
+    let labels = json!({"machineconfiguration.openshift.io/role": "master"});
+    let tuned = json!({
+        "apiVersion": "tuned.openshift.io/v1", "kind": "Tuned", "metadata": {"name": "t"},
+        "spec": {
+            "profile": [{"name": "t", "data": data}],
+            "recommend": [{"profile": "t", "priority": 25, "machineConfigLabels": labels}],
+        },
+    });
+    tuned.to_string()
+}
+
+fn kernel_args(pool: &str, online_cpus: &str, inputs: &[(&str, &[u8])]) -> Option<Value> {
+    let root = machine(online_cpus);
     let args = ["render-bootcmd-mc", "--mcp-name", pool, "--root", root.path().to_str().unwrap()];
     let (_, config) = run(&args, inputs).unwrap().pop_first()?;
     assert_eq!(config["metadata"]["name"], format!("50-nto-{pool}"));
@@ -160,14 +183,7 @@ fn pages_without_a_default_size_and_further_arguments_keep_their_order() {
 
 #[test]
 fn a_lone_tuned_gives_kernel_arguments_to_its_own_pool_only() {
-    let tuned = json!({
-        "apiVersion": "tuned.openshift.io/v1", "kind": "Tuned", "metadata": {"name": "t"},
-        "spec": {
-            "profile": [{"name": "t", "data": "[main]\ninclude=openshift-node\n[bootloader]\ncmdline_t=hugepages=32"}],
-            "recommend": [{"profile": "t", "priority": 25, "machineConfigLabels": {"machineconfiguration.openshift.io/role": "master"}}],
-        },
-    });
-    let tuned = tuned.to_string();
+    let tuned = lone_tuned("hugepages=32");
     assert_eq!(kernel_args("master", "0-3", &[("t.json", tuned.as_bytes())]), Some(json!(["hugepages=32"])));
     assert_eq!(kernel_args("worker", "0-3", &[("t.json", tuned.as_bytes())]), None);
 }
@@ -214,6 +230,32 @@ fn an_owner_reference_needs_a_uid() {
     for object in run(&args, &[("p.yaml", with_uid.as_bytes())]).unwrap().values() {
         assert_eq!(object["metadata"]["ownerReferences"][0]["uid"], "u-1");
     }
+}
+
+#[test]
+fn a_given_uid_names_the_owner() {
+    let args = ["render", "--owner-ref=k8s", "--owner-uid=u-2"];
+    let objects = run(&args, &[("p.yaml", PROFILE.as_bytes())]).unwrap();
+    assert_eq!(objects["p_tuned.yaml"]["metadata"]["ownerReferences"][0]["uid"], "u-2");
+}
+
+#[test]
+fn a_render_in_place_adds_the_pools_kernel_arguments() {
+    let root = machine("0-5");
+    let args = ["render", "--in-place-pool=worker", "--root", root.path().to_str().unwrap()];
+    let mut objects = run(&args, &[("p.yaml", PROFILE.as_bytes())]).unwrap();
+    let config = objects.remove("openshift-node-performance-p_machineconfig_kargs.yaml").unwrap();
+    assert!(config["spec"]["kernelArguments"].as_array().unwrap().contains(&json!("systemd.cpu_affinity=0,1,4,5")));
+    assert_eq!(Ok(objects), render(PROFILE));
+}
+
+#[test]
+fn a_render_in_place_runs_a_profiles_programs_only_by_agreement() {
+    let tuned = lone_tuned("${f:exec:echo:quiet}");
+    let inputs = [("t.json", tuned.as_bytes())];
+    assert!(json!(run(&["render", "--in-place-pool=master"], &inputs).unwrap()).to_string().contains(r#"["quiet"]"#));
+    let refusal = run_with(&[], &["render", "--in-place-pool=master"], &inputs).unwrap_err();
+    assert!(refusal.contains("not allowed to run echo"), "{refusal}");
 }
 
 #[test]

@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use node_tuning::render::{self, Output};
 use serde_json::Value;
+
+use crate::render::{self, Output};
 
 /// Where manifests come from and go to.
 #[derive(clap::Args)]
-pub struct Assets {
+pub(super) struct Assets {
     /// Folders of manifests, separated by commas. They are searched to any depth.
     #[arg(long, env = "ASSET_INPUT_DIR", value_delimiter = ',', required = true)]
     asset_input_dir: Vec<PathBuf>,
