@@ -132,17 +132,23 @@ fn data_patch(config_map: &Value, key: &str, pem: &str) -> Option<Value> {
     Some(json!({"data": data}))
 }
 
+/// The real injector also overwrites the bundle of a webhook that has a URL. Here such a webhook keeps its own, because
+/// that is how the API server is led to a program that runs beside the cluster.
+fn calls_service(webhook: &Value) -> bool {
+    webhook["clientConfig"]["service"].is_object()
+}
+
 fn webhooks_patch(configuration: &Value, bundle: &Value) -> Option<Value> {
     let found = configuration["webhooks"].as_array()?;
     let mut wanted = found.clone();
-    for webhook in &mut wanted {
+    for webhook in wanted.iter_mut().filter(|webhook| calls_service(webhook)) {
         webhook["clientConfig"]["caBundle"] = bundle.clone();
     }
     (wanted != *found).then(|| json!({"webhooks": wanted}))
 }
 
 fn conversion_patch(definition: &Value, bundle: &Value) -> Option<Value> {
-    let conversion = &definition["spec"]["conversion"];
-    let lacks_it = conversion["strategy"] == "Webhook" && conversion["webhook"]["clientConfig"]["caBundle"] != *bundle;
+    let webhook = &definition["spec"]["conversion"]["webhook"];
+    let lacks_it = calls_service(webhook) && webhook["clientConfig"]["caBundle"] != *bundle;
     lacks_it.then(|| json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": bundle}}}}}))
 }
