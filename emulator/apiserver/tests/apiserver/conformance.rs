@@ -69,7 +69,7 @@ async fn the_server_answers_as_kube_apiserver_did() {
     let server =
         env::var(SERVER).map_or_else(|_| ApiServer::builder().build().admin_service(), |config| remote(&config));
     let has_plugin = admits_service_accounts(&server).await;
-    play_all(server, |case| case[PLUGIN] != !has_plugin).await;
+    play_all(server, |case| case[PLUGIN].as_bool().is_none_or(|needed| needed == has_plugin)).await;
 }
 
 #[tokio::test]
