@@ -32,7 +32,7 @@ mod operator;
 mod outcome;
 mod packing;
 mod probes;
-mod programs;
+mod processes;
 mod report;
 mod runner;
 mod scenario;
@@ -47,7 +47,7 @@ struct Guide;
 pub use emulator::{EmulatedCluster, Emulator};
 pub use kubestage_cluster::{
     BoxError, Component, Container, Day0, Hardware, Host, HostState, Machines, ManifestFile, NodeGroup, PodResources,
-    Program, Quirk, Release, Role, Topology,
+    Program, Quirk, Release, RenderCommand, Role, Topology,
 };
 pub use operator::Operator;
 pub use stage::Stage;

@@ -5,7 +5,10 @@ use std::{fmt, process::ExitCode};
 use kubestage_cluster::Release;
 use serde::{Deserialize, Serialize};
 
-use crate::input::{Diagnostic, Site};
+use crate::{
+    input::{Diagnostic, Site},
+    scenario::ClockKind,
+};
 
 /// The exit codes of the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +84,10 @@ pub(crate) struct RunReport {
     pub(crate) command: String,
     /// Whether that command repeats it exactly.
     pub(crate) replayable: bool,
+    pub(crate) clock: ClockKind,
+    /// What was less exact than usual, and why. These fail nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) notes: Vec<String>,
 }
 
 impl RunReport {
@@ -145,6 +152,8 @@ pub(crate) enum Cause {
     /// The cluster did not come up before the first step.
     Install,
     Panic,
+    /// A component keeps crashing, or never started.
+    Component,
     HotLoop,
     Unsettled,
     CleanUp,

@@ -17,6 +17,7 @@ use crate::{
     mocks::Mocks,
     outcome::{Cause, Failure},
     probes::{self, Probes},
+    processes::Outside,
     scenario,
 };
 
@@ -35,6 +36,8 @@ pub(crate) struct WorldSpec {
 /// A running cluster. The fields drop in order: the fakes stop before their control plane does.
 pub(crate) struct World {
     _probes: Option<Subscription>,
+    /// Of a run that has processes.
+    pub(crate) outside: Option<Outside>,
     pub(crate) cluster: Cluster,
     pub(crate) mocks: Mocks,
     pub(crate) logs: Logs,
@@ -59,17 +62,23 @@ impl World {
             machines: Arc::downgrade(&machines),
             stalls: stalls.clone(),
             scratch,
+            supervisor: cluster.processes.as_ref().map(|processes| processes.supervisor.clone()),
         };
         let mut control_plane =
             backend::start(&backend, wiring).await.map_err(|error| Failure::new(Cause::Backend, error))?;
         let transport = Transport::new(control_plane.service.clone(), &clock, seed);
         cluster.real_controllers = backend.is_real();
+        let processes = cluster.processes.clone();
         let cluster = Cluster::start(cluster, clock.clone(), seed, transport.clone(), network.clone());
         let cluster = cluster.map_err(|error| Failure::new(Cause::Mistake, error))?;
         machines.get_or_init(|| cluster.machines().clone());
         control_plane.machines = machines;
+        let outside = processes.zip(cluster.gateway().cloned());
+        let outside =
+            outside.map(|(processes, gateway)| Outside::open(processes.supervisor, gateway, &processes.scratch));
         let probes = Probes::new(&journal);
         Ok(Self {
+            outside: outside.transpose().map_err(|error| Failure::new(Cause::Backend, error))?,
             mocks: Mocks::start(&mocks, &network, &probes).map_err(|error| Failure::new(Cause::Mistake, error))?,
             _probes: record.then(|| probes.follow(&cluster)),
             logs: probes::logs(&cluster),

@@ -7,7 +7,7 @@ mod container;
 mod host;
 
 use host::BootstrapHost;
-use kubestage::{BoxError, Component, Day0, ManifestFile, Program, Quirk, Release};
+use kubestage::{BoxError, Component, Day0, ManifestFile, Program, Quirk, Release, RenderCommand};
 use node_tuning::{manifests, program};
 use serde_json::Value;
 
@@ -39,6 +39,11 @@ impl Component for NodeTuning {
         let inputs = day0.files.iter().map(ManifestFile::objects).collect::<Result<Vec<_>, _>>()?.concat();
         let outputs = program::render(&render_flags(day0), &inputs, &BootstrapHost(day0.hardware))?;
         outputs.into_iter().map(|output| ManifestFile::of(output.file_name, &output.object)).collect()
+    }
+
+    fn render_command(&self, day0: &Day0<'_>) -> Option<RenderCommand> {
+        let folders = ["render", "--asset-input-dir=$(INPUT)", "--asset-output-dir=$(OUTPUT)"].map(String::from);
+        Some(RenderCommand::of_image(manifests::IMAGE, folders.into_iter().chain(render_flags(day0)).collect()))
     }
 
     fn program(&self, image: &str) -> Option<Program> {

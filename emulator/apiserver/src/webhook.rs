@@ -30,9 +30,10 @@ pub struct WebhookCall {
 }
 
 impl WebhookCall {
-    /// The `POST` to send.
+    /// The `POST` to send. It has the bundle to trust as an extension.
     pub fn request(&self) -> Request<Body> {
         let request = Request::post(self.url.clone()).header(header::CONTENT_TYPE, JSON).header(header::ACCEPT, JSON);
+        let request = request.extension(kubestage_sim::wire::Trust::Bundle(self.ca_bundle.clone().into()));
         request.body(self.body.clone().into()).expect("the URL and headers are valid")
     }
 }

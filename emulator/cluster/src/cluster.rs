@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use kubestage_sim::{Clock, Network, Seed, Transport};
 use parking_lot::Mutex;
 
 use crate::context::{Context, Parts};
 use crate::installer::{self, Installer, Progress};
+use crate::runtime::{ExecutableImage, Gateway, Processes, Runtime};
 use crate::{
     Component, ImageBehaviour, InstallPhase, InstallState, Machines, ManifestFile, NodeGroup, Release, SpecError, mco,
     multus,
@@ -29,6 +31,8 @@ pub struct ClusterConfig {
     pub day0: Vec<ManifestFile>,
     /// Whether the API server comes with a real controller manager and scheduler, which then replace their fakes.
     pub real_controllers: bool,
+    /// What lets it run the images that are executables, and the components' render commands.
+    pub processes: Option<Processes>,
 }
 
 /// The fakes of one cluster. Dropping it stops them, and every container.
@@ -51,10 +55,17 @@ impl Cluster {
         transport: Transport,
         network: Network,
     ) -> Result<Self, SpecError> {
-        let ClusterConfig { release, nodes, images, components, day0, real_controllers } = config;
+        let ClusterConfig { release, nodes, images, components, day0, real_controllers, processes } = config;
         NodeGroup::validate_all(&nodes)?;
         images.values().try_for_each(ImageBehaviour::validate)?;
-        let context = Context::new(Parts { clock, seed, transport, network, release, nodes, images, components });
+        if processes.is_none() && images.values().any(ImageBehaviour::is_executable) {
+            let message = "an image can be a `program` or an `archive` only in a scenario's run".to_owned();
+            return Err(SpecError { field: "images", message });
+        }
+        let runtime = processes.map(|processes| Runtime::new(processes, &transport, &images, &components, &release));
+        let runtime = runtime.transpose()?.map(Arc::new);
+        let parts = Parts { clock, seed, transport, network, release, nodes, images, components, runtime };
+        let context = Context::new(parts);
         context.add_component(Arc::new(multus::Multus));
         context.add_component(mco::component(&context));
         context.add_component(crate::kube_scheduler::component(&context));
@@ -87,6 +98,38 @@ impl Cluster {
             InstallState { phase: InstallPhase::Failed, message, .. } => Err(message),
             _ => installer::settle(&self.context).await,
         }
+    }
+
+    /// Whether the install is complete.
+    pub fn is_installed(&self) -> bool {
+        tokio::task::unconstrained(self.installed()).now_or_never().is_some()
+    }
+
+    /// Waits until the install is complete, which is never if it fails.
+    pub async fn installed(&self) {
+        if self.progress.ended().await.phase == InstallPhase::Failed {
+            std::future::pending().await
+        }
+    }
+
+    /// The images that are executables.
+    pub fn executables(&self) -> Vec<ExecutableImage> {
+        self.context.runtime.as_ref().map(|runtime| runtime.describe_executables()).unwrap_or_default()
+    }
+
+    /// The way to the API server for processes, if the cluster was set up to run any.
+    pub fn gateway(&self) -> Option<&Gateway> {
+        self.context.runtime.as_ref().map(|runtime| &runtime.gateway)
+    }
+
+    /// Waits until this machine has refused an executable its isolation, and says what it refused.
+    pub async fn isolation_refused(&self) -> String {
+        if let Some(runtime) = &self.context.runtime
+            && let Ok(why) = runtime.refusal.subscribe().wait_for(Option::is_some).await
+        {
+            return why.clone().unwrap_or_default();
+        }
+        std::future::pending().await
     }
 
     /// Calls `observer` with the state of the install, now and at each change.

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::machinery::{Api, EventQueue, Informer, Informers, Object, Recorder};
 use crate::pki::Authorities;
+use crate::runtime::Runtime;
 use crate::{Component, ImageBehaviour, Machines, NodeGroup, Release};
 
 /// What a [`Context`] is made from.
@@ -29,6 +30,7 @@ pub(crate) struct Parts {
     pub nodes: Vec<NodeGroup>,
     pub images: BTreeMap<String, ImageBehaviour>,
     pub components: Vec<Arc<dyn Component>>,
+    pub runtime: Option<Arc<Runtime>>,
 }
 
 /// The surroundings of a fake. Clones share everything.
@@ -45,6 +47,8 @@ pub(crate) struct Shared {
     pub tasks: Tasks,
     pub authorities: Authorities,
     pub images: BTreeMap<String, Arc<ImageBehaviour>>,
+    /// Only in a run that has executables.
+    pub runtime: Option<Arc<Runtime>>,
     release: Mutex<Release>,
     components: Mutex<Vec<Arc<dyn Component>>>,
     events: EventQueue,
@@ -61,7 +65,7 @@ impl Deref for Context {
 impl Context {
     /// Starts nothing but the event writer, and leaves every machine off. Call it inside the cluster's runtime.
     pub fn new(parts: Parts) -> Self {
-        let Parts { clock, seed, transport, network, release, nodes, images, components } = parts;
+        let Parts { clock, seed, transport, network, release, nodes, images, components, runtime } = parts;
         let tasks = Tasks::new();
         let reader = Api::new(&transport, Identity::admin("system:kubestage:informers"), "informers", None);
         Self(Arc::new(Shared {
@@ -76,6 +80,7 @@ impl Context {
             seed,
             transport,
             network,
+            runtime,
             tasks,
         }))
     }

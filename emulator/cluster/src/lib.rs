@@ -17,17 +17,19 @@ mod operand;
 mod pki;
 mod pod;
 mod release;
+mod runtime;
 mod scheduler;
 mod service_ca;
 mod spec;
 
 pub use cluster::{Cluster, ClusterConfig};
-pub use component::{BoxError, Component, Container, ContainerLogs, Day0, Host, ManifestFile, Program};
+pub use component::{BoxError, Component, Container, ContainerLogs, Day0, Host, ManifestFile, Program, RenderCommand};
 pub use context::Panic;
 pub use host::{
     AssignedDevice, CgroupMode, Change, ContainerResources, FileState, HostState, LogLine, Machines, NumaNodeState,
-    PodResources, Power, Subscription, UnknownMachine,
+    PodResources, Power, ProgramHealth, Subscription, UnknownMachine,
 };
 pub use installer::{InstallPhase, InstallState};
 pub use release::{Quirk, Release, ReleaseError};
+pub use runtime::{Caller, ExecutableImage, Gateway, Processes};
 pub use spec::{ByteSize, Call, Device, Hardware, ImageBehaviour, NodeGroup, NodeTaint, Role, SpecError, Topology};

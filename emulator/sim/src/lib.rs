@@ -13,6 +13,7 @@ mod seed;
 mod simulation;
 mod span;
 mod transport;
+pub mod wire;
 
 pub use axum::body::Body;
 pub use clock::{Clock, TimeMode};

@@ -1,10 +1,14 @@
 //! Emulated addresses: pods and mocks are tower Services under a name, and nothing is dialled.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
+use futures::future::BoxFuture;
 use http::{Request, Response};
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, sync::watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tower::{BoxError, ServiceExt};
 
@@ -29,7 +33,12 @@ pub enum NetworkError {
 #[derive(Clone, Default)]
 pub struct Network {
     bindings: Arc<Mutex<HashMap<String, Binding>>>,
+    changes: watch::Sender<()>,
+    outlet: Arc<OnceLock<Box<Outlet>>>,
 }
+
+type Answer = BoxFuture<'static, Result<Response<Body>, BoxError>>;
+type Outlet = dyn Fn(&str, Request<Body>) -> Option<Answer> + Send + Sync;
 
 #[derive(Clone)]
 struct Binding {
@@ -57,6 +66,7 @@ impl Network {
         let (address, closed) = (address.into(), Arc::new(CancellationToken::new()));
         let binding = Binding { service, runtime: Handle::current(), closed: closed.clone() };
         self.bindings.lock().insert(address.clone(), binding);
+        self.changes.send_replace(());
         Listener { network: self.clone(), address, closed }
     }
 
@@ -69,8 +79,11 @@ impl Network {
 
     /// Sends a request to `address`, whatever its URI says.
     pub async fn call_at(&self, address: &str, request: Request<Body>) -> Result<Response<Body>, NetworkError> {
-        let Binding { service, runtime, closed } =
-            self.find(address).ok_or_else(|| NetworkError::Refused(address.to_owned()))?;
+        let Some(Binding { service, runtime, closed }) = self.find(address) else {
+            let answer = self.outlet.get().and_then(|outlet| outlet(address, request));
+            let answer = answer.ok_or_else(|| NetworkError::Refused(address.to_owned()))?;
+            return answer.await.map_err(NetworkError::Service);
+        };
         // The handler belongs to the listener's runtime, whose clock may not be the caller's.
         let answer = runtime.spawn(async move { closed.run_until_cancelled(service.oneshot(request)).await });
         match AbortOnDropHandle::new(answer).await {
@@ -82,6 +95,21 @@ impl Network {
     /// Whether anything listens at `address`.
     pub fn serves(&self, address: &str) -> bool {
         self.find(address).is_some()
+    }
+
+    /// Every address that is being listened at.
+    pub fn addresses(&self) -> Vec<String> {
+        self.bindings.lock().keys().cloned().collect()
+    }
+
+    /// A receiver that is marked changed whenever [`addresses`](Self::addresses) may have.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Offers `outlet` each call to an address where nothing listens. Only the first outlet counts.
+    pub fn set_outlet(&self, outlet: impl Fn(&str, Request<Body>) -> Option<Answer> + Send + Sync + 'static) {
+        let _ = self.outlet.set(Box::new(outlet));
     }
 
     fn find(&self, address: &str) -> Option<Binding> {
@@ -99,6 +127,7 @@ impl Drop for Listener {
             let released = bindings.remove(&self.address);
             drop(bindings);
             drop(released);
+            self.network.changes.send_replace(());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A thread, a paused runtime and seeded entropy for one run.
 
 use jiff::Timestamp;
+use tokio::runtime::Builder;
 
 use crate::{Clock, Seed};
 
@@ -38,20 +39,31 @@ impl Simulation {
     ///
     /// The runtime has no I/O driver: sockets belong on [`outside`](crate::outside).
     pub fn run<F: Future<Output: Send>>(self, body: impl FnOnce(Clock) -> F + Send) -> F::Output {
+        self.run_with(|_| (), body)
+    }
+
+    /// As [`run`](Self::run), but `adjust` may first give the runtime an I/O driver and hooks.
+    pub fn run_with<F: Future<Output: Send>>(
+        self,
+        adjust: impl FnOnce(&mut Builder) + Send,
+        body: impl FnOnce(Clock) -> F + Send,
+    ) -> F::Output {
         // A fresh thread, because std and fastrand keep their random state per thread.
         let thread = std::thread::Builder::new().name("simulation".into()).stack_size(STACK_BYTES);
         std::thread::scope(|scope| {
-            let running = thread.spawn_scoped(scope, move || self.run_here(body)).expect("a thread can be started");
+            let running =
+                thread.spawn_scoped(scope, move || self.run_here(adjust, body)).expect("a thread can be started");
             running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
 
-    fn run_here<F: Future>(self, body: impl FnOnce(Clock) -> F) -> F::Output {
+    fn run_here<F: Future>(self, adjust: impl FnOnce(&mut Builder), body: impl FnOnce(Clock) -> F) -> F::Output {
         #[cfg(all(feature = "interpose", target_os = "linux", target_env = "gnu"))]
         crate::interpose::seed_entropy(self.seed);
         fastrand::seed(self.seed.derive("fastrand").value());
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-        runtime.expect("a runtime without I/O needs nothing from the system").block_on(async {
+        let mut builder = Builder::new_current_thread();
+        adjust(builder.enable_time().start_paused(true));
+        builder.build().expect("a runtime can be started").block_on(async {
             #[cfg(all(feature = "interpose", target_os = "linux", target_env = "gnu"))]
             let _wall_clock = crate::interpose::WallClock::follow_runtime(self.epoch);
             body(Clock::simulated(self.epoch)).await

@@ -1,18 +1,20 @@
 //! The in-process API server as a control plane.
 
 use kubestage_apiserver::{ApiServer, ChangeKind, LogQuery, WebhookCall, Write, https};
-use kubestage_sim::{Body, Network, TimeMode, outside};
+use kubestage_process::{Stream, Supervisor};
+use kubestage_sim::{Body, Network, TimeMode, outside, wire};
 use tower::BoxError;
 
 use super::{ControlPlane, Wiring};
 use crate::journal::{Change, GroupResource, Subject, Verb};
 
 pub(super) fn start(wiring: Wiring) -> ControlPlane {
-    let Wiring { clock, seed, network, journal, machines, stalls, .. } = wiring;
+    let Wiring { clock, seed, network, journal, machines, stalls, supervisor, .. } = wiring;
     let mut builder = ApiServer::builder().clock(clock.clone()).seed(seed).service_account_admission(true);
     builder = builder.webhook_dialer(move |call: WebhookCall| {
         let (network, stalled, mode) = (network.clone(), stalls.strikes(), clock.mode());
-        async move { if stalled { std::future::pending().await } else { dial(call, &network, mode).await } }
+        let supervisor = supervisor.clone();
+        async move { if stalled { std::future::pending().await } else { dial(call, &network, mode, supervisor).await } }
     });
     builder = builder.pod_logs(move |query: &LogQuery| {
         let lines = machines.upgrade()?.get()?.log(query.namespace, query.pod, query.container, query.previous)?;
@@ -26,11 +28,25 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
 }
 
 /// Pods and mocks are on the emulated network. Only a URL that is neither leads to a socket, on loopback.
-async fn dial(call: WebhookCall, network: &Network, mode: TimeMode) -> Result<http::Response<Body>, BoxError> {
+async fn dial(
+    call: WebhookCall,
+    network: &Network,
+    mode: TimeMode,
+    supervisor: Option<Supervisor>,
+) -> Result<http::Response<Body>, BoxError> {
     match call.endpoint {
         Some(pod) => Ok(network.call_at(&pod.to_string(), call.request()).await?),
         None if call.url.host().is_some_and(|host| host.ends_with(".mock")) => Ok(network.call(call.request()).await?),
         None if mode == TimeMode::Real => https::dial(call).await,
+        // The server is likely to be one of the run's own processes, which may need time to pass.
+        None if let Some(supervisor) =
+            supervisor.filter(|_| matches!(call.url.host(), Some("127.0.0.1" | "localhost"))) =>
+        {
+            let port = call.url.port_u16().unwrap_or(443);
+            let stream = Stream::to_loopback(&supervisor, port).await;
+            let stream = stream.map_err(|error| format!("dial tcp 127.0.0.1:{port}: connect: {}", error.kind()))?;
+            wire::send(stream, call.request()).await
+        }
         None => outside::hold_time(https::dial(call)).await,
     }
 }

@@ -127,6 +127,8 @@ pub(crate) struct Wiring {
     pub(crate) stalls: WebhookStalls,
     /// A folder for a real control plane's files, which is removed after the run.
     pub(crate) scratch: PathBuf,
+    /// Of a run that has processes.
+    pub(crate) supervisor: Option<kubestage_process::Supervisor>,
 }
 
 /// A running control plane. Dropping it stops it.

@@ -4,19 +4,20 @@ use kubestage_cluster::Component;
 use serde_json::Value;
 
 use super::{BackendKind, BackendOptions};
-use crate::scenario::{Need, Scenario};
+use crate::scenario::{ClockKind, Need, Scenario};
 
 impl BackendOptions {
     /// What `scenario` needs that this backend lacks.
-    pub(crate) fn skip_reason(&self, scenario: &Scenario) -> Option<String> {
+    pub(crate) fn skip_reason(&self, scenario: &Scenario, clock: ClockKind) -> Option<String> {
         let has_other_nodes = matches!(self.kind, BackendKind::Kind | BackendKind::Kubeconfig);
         let declared = scenario.needs.iter().find_map(|need| match need {
-            Need::VirtualTime => self.is_real().then_some("it needs virtual time, for timers that do not shrink"),
+            Need::VirtualTime => {
+                (clock == ClockKind::Real).then_some("it needs virtual time, for timers that do not shrink")
+            }
             Need::EmulatedControllers => self.is_real().then_some("it needs the emulated scheduler or controllers"),
             Need::NoOtherNodes => has_other_nodes.then_some("it needs a cluster with no nodes but its own"),
         });
         let outside = scenario.outside_programs().find_map(|program| match self.kind {
-            BackendKind::Kubeconfig => Some("an outside program cannot be kept from what the cluster already has"),
             BackendKind::Container | BackendKind::Kind
                 if program.manifests.iter().any(|it| has_webhook(&it.object)) =>
             {
@@ -24,7 +25,9 @@ impl BackendOptions {
             }
             _ => None,
         });
-        declared.or(outside).map(str::to_owned)
+        let unfenced = (self.is_shared() && scenario.has_processes())
+            .then_some("an outside program cannot be kept from what the cluster already has");
+        declared.or(unfenced).or(outside).map(str::to_owned)
     }
 
     /// The same, for what only the components' manifests show.

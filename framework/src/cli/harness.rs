@@ -19,7 +19,7 @@ pub(crate) fn harness(stage: &Stage, path: &Path) -> ExitCode {
     let Ok(seed) = std::env::var("KUBESTAGE_SEED").ok().map(|seed| seed.parse()).transpose() else {
         return refuse(&Diagnostic::new("KUBESTAGE_SEED must be a whole number")).into();
     };
-    match Selection::of(path).load(stage, false) {
+    match Selection::of(path).load_to_run(stage, false) {
         Ok(scenarios) => {
             libtest_mimic::run(&arguments, scenarios.iter().map(|scenario| trial(scenario, seed)).collect()).exit_code()
         }

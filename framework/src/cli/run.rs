@@ -45,10 +45,10 @@ pub(super) struct Run {
     /// Write junit.xml, report.json, report.html and each run's NAME/trace.jsonl here
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
-    /// Give up on a run after this much real time [default: 2m on virtual time]
+    /// Give up on a run after this much real time [default: 2m, unless it has processes or is in real time]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
-    /// Cluster seconds a real second, in runs with outside programs [default: 50]
+    /// Hold runs that have processes to this many cluster seconds a real second
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     speed: Option<u32>,
     /// At the first failure, serve the stopped cluster to kubectl until Ctrl-C
@@ -90,7 +90,7 @@ impl Run {
         if let Some(mistake) = backend.misplaced_option() {
             return Err(refuse(&Diagnostic::new(mistake)));
         }
-        let jobs = self.jobs(&self.selection.load(stage, self.backend.is_shared())?, backend, out);
+        let jobs = self.jobs(&self.selection.load_to_run(stage, self.backend.is_shared())?, backend, out);
         if jobs.is_empty() {
             return Err(nothing("this shard has no scenario"));
         }
@@ -122,6 +122,7 @@ impl Run {
             quirks: self.quirk.iter().cloned().collect(),
             strict: self.strict,
             backend: backend.clone(),
+            with: self.selection.with.clone(),
             speed: self.speed.map(f64::from),
             timeout: self.timeout.map(Into::into),
             pause_on_failure: self.pause_on_failure,

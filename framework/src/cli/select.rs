@@ -1,6 +1,7 @@
 //! Which scenarios a command is about.
 
 use std::{
+    collections::BTreeMap,
     fs,
     num::NonZeroUsize,
     path::{Path, PathBuf},
@@ -12,7 +13,7 @@ use crate::{
     Stage,
     input::{Diagnostic, Files},
     outcome::Exit,
-    scenario::{Scenario, Validator, discover},
+    scenario::{Scenario, Software, Validator, discover},
 };
 
 #[derive(Default, clap::Args)]
@@ -29,6 +30,9 @@ pub(crate) struct Selection {
     /// Only those with this tag; repeat for any of several
     #[arg(long)]
     tag: Vec<String>,
+    /// A file of `components`, which replace the scenarios' own of the same name, and `images`, which are added
+    #[arg(long, value_name = "FILE")]
+    pub(crate) with: Option<PathBuf>,
 }
 
 impl Selection {
@@ -50,6 +54,11 @@ impl Selection {
         let (mut scenarios, mut mistakes) = discover(&paths, &files);
         let (found, validator) = (scenarios.len(), Validator::new(&stage.components, foreign_kinds));
         scenarios.retain(|scenario| self.includes(scenario));
+        if let Some(path) = &self.with {
+            let software = Software::read(path).map_err(|mistake| refuse(&mistake))?;
+            software.check_use(&scenarios).map_err(|mistake| refuse(&mistake))?;
+            scenarios.iter_mut().for_each(|scenario| scenario.replace_software(&software));
+        }
         mistakes.extend(scenarios.iter().filter_map(|scenario| validator.validate(scenario).err()));
         // Variants share the mistakes of their file.
         mistakes.dedup_by_key(|mistake| mistake.to_string());
@@ -66,6 +75,16 @@ impl Selection {
             ))),
             _ => Ok(scenarios),
         }
+    }
+
+    /// As [`load`](Self::load), and with every program and archive fit to run.
+    pub(crate) fn load_to_run(&self, stage: &Stage, foreign_kinds: bool) -> Result<Vec<Scenario>, Exit> {
+        let scenarios = self.load(stage, foreign_kinds)?;
+        let executables = scenarios.iter().flat_map(Scenario::executables);
+        let each_once: BTreeMap<_, _> = executables.map(|executable| (&executable.path, executable)).collect();
+        let mistakes = each_once.values().filter_map(|executable| executable.check().err());
+        mistakes.map(|mistake| refuse(&mistake)).reduce(|exit, _| exit).map_or(Ok(()), Err)?;
+        Ok(scenarios)
     }
 
     fn includes(&self, scenario: &Scenario) -> bool {

@@ -26,7 +26,7 @@ use crate::{
     job::{self, Interrupt, Job, Outcome, Settings},
     outcome::{Cause, Exit, Verdict},
     report::{Console, say},
-    scenario::{FaultSpec, Scenario, folder_name},
+    scenario::{ClockKind, FaultSpec, Scenario, folder_name},
 };
 
 /// Runs without faults under different seeds. What differs between them is not held against a faulty run.
@@ -65,7 +65,14 @@ struct Explored {
     name: String,
     runs: usize,
     inconclusive: usize,
+    /// Of those, the runs with processes that failed once, and not when their plan was tried again.
+    #[serde(skip_serializing_if = "is_zero")]
+    unconfirmed: usize,
     findings: Vec<Finding>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 #[derive(Serialize)]
@@ -84,11 +91,13 @@ type Groups = BTreeMap<String, (usize, Plan, Alarm)>;
 
 impl Explore {
     pub(crate) fn run(&self, stage: &Stage) -> Done {
-        let scenarios = self.selection.load(stage, false)?;
-        if let Some(program) = scenarios.iter().flat_map(Scenario::outside_programs).next() {
-            return Err(refuse(
-                &program.node.error("an outside program runs in real time, so its runs cannot be explored"),
-            ));
+        let scenarios = self.selection.load_to_run(stage, false)?;
+        for scenario in &scenarios {
+            let report = Job::new(scenario, &Settings::default(), None).report;
+            if report.clock == ClockKind::Real {
+                let error = scenario.root.near("clock").error("a scenario that runs in real time cannot be explored");
+                return Err(refuse(&report.notes.into_iter().fold(error, Diagnostic::help)));
+            }
         }
         prepare_folder(&self.out)?;
         Interrupt::catch();
@@ -146,7 +155,10 @@ impl Explore {
         for ((runs, plan, alarm), number) in groups.into_values().zip(1..) {
             explored.findings.push(self.save(&trials, trials.shrink(plan, alarm), runs, number)?);
         }
-        let Explored { name, runs, inconclusive, findings } = &explored;
+        let Explored { name, runs, inconclusive, unconfirmed, findings } = &explored;
+        if *unconfirmed > 0 {
+            say(format_args!("{name}: {unconfirmed} runs failed once, and not when their plan was tried again"));
+        }
         say(format_args!(
             "{name}: {} findings in {runs} runs ({inconclusive} inconclusive), {rate:.1} runs a second",
             findings.len()
@@ -198,7 +210,9 @@ fn rightly_unsettled(outcome: &Outcome, scenario: &Scenario) -> bool {
         return false;
     };
     let by_a_pod = |author: &str| author.starts_with("system:serviceaccount:") && !author.contains("machine-config");
-    scenario.components.is_empty() || !failure.last_seen.iter().filter_map(|seen| seen.author.as_deref()).any(by_a_pod)
+    let under_test = |author: &str| by_a_pod(author) || scenario.outside_programs().any(|it| it.name == author);
+    let mut authors = failure.last_seen.iter().filter_map(|seen| seen.author.as_deref());
+    scenario.actors().next().is_none() || !authors.any(under_test)
 }
 
 fn tally(
@@ -212,10 +226,14 @@ fn tally(
         match trials.judge(plan, outcome) {
             Judgement::Clean => {}
             Judgement::Inconclusive => explored.inconclusive += 1,
+            Judgement::Alarm(alarm) if !groups.contains_key(&alarm.class) && !trials.fails_again(plan, &alarm) => {
+                explored.inconclusive += 1;
+                explored.unconfirmed += 1;
+            }
             Judgement::Alarm(alarm) => {
                 let group = groups.entry(alarm.class.clone()).or_insert_with(|| (0, plan.clone(), alarm.clone()));
                 group.0 += 1;
-                if plan.faults.len() < group.1.faults.len() {
+                if plan.faults.len() < group.1.faults.len() && trials.fails_again(plan, &alarm) {
                     (group.1, group.2) = (plan.clone(), alarm);
                 }
             }

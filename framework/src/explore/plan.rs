@@ -43,8 +43,7 @@ pub(super) fn plans(scenario: &Scenario, clean: &Observation, seed: u64, count: 
                 .is_none_or(|(listed, component)| listed.contains(component))
     };
     aims.retain(|aim| aim.iter().all(allowed));
-    let is_under_test =
-        |aim: &Aim| scenario.components.iter().any(|used| aim[0].component.as_deref() == Some(used.name()));
+    let is_under_test = |aim: &Aim| scenario.actors().any(|actor| aim[0].component.as_deref() == Some(actor));
     let (tested, others): (Vec<Aim>, Vec<Aim>) = aims.iter().cloned().partition(is_under_test);
     let (mut tested, mut others) = (in_turns(tested, &mut rng), in_turns(others, &mut rng));
     let plan = |index: usize| {
@@ -100,8 +99,7 @@ impl Aimer<'_> {
     }
 
     fn can_crash(&self, actor: &str) -> bool {
-        self.scenario.components.iter().any(|used| used.name() == actor)
-            || Cluster::BUILT_IN_COMPONENTS.contains(&actor)
+        self.scenario.actors().any(|its| its == actor) || Cluster::BUILT_IN_COMPONENTS.contains(&actor)
     }
 
     fn at_requests(&mut self) {

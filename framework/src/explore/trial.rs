@@ -112,6 +112,13 @@ impl<'a> Trials<'a> {
         }
     }
 
+    /// Whether a plan raises its alarm a second time. Only a run with processes may not, so only that is tried.
+    pub(super) fn fails_again(&self, plan: &Plan, alarm: &Alarm) -> bool {
+        let job = self.job(plan);
+        job.report.replayable
+            || matches!(self.judge(plan, &job::execute(&job)), Judgement::Alarm(its) if its.class == alarm.class)
+    }
+
     /// Takes faults out of a plan for as long as it still raises an alarm of the same class.
     pub(super) fn shrink(&self, mut plan: Plan, mut alarm: Alarm) -> (Plan, Alarm) {
         loop {
@@ -119,7 +126,9 @@ impl<'a> Trials<'a> {
                 let mut smaller = plan.clone();
                 smaller.faults.remove(index);
                 match self.judge(&smaller, &job::execute(&self.job(&smaller))) {
-                    Judgement::Alarm(its) if its.class == alarm.class => Some((smaller, its)),
+                    Judgement::Alarm(its) if its.class == alarm.class && self.fails_again(&smaller, &its) => {
+                        Some((smaller, its))
+                    }
                     _ => None,
                 }
             };

@@ -3,6 +3,8 @@
 mod interrupt;
 mod process;
 mod replay;
+mod run;
+mod time;
 mod worker;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
@@ -14,8 +16,12 @@ use serde::{Deserialize, Serialize};
 pub(crate) use worker::serve_if_worker;
 
 use crate::{
-    backend::BackendOptions, explore::Observation, input::Files, outcome::RunReport, report::Timeline,
-    scenario::Scenario,
+    backend::BackendOptions,
+    explore::Observation,
+    input::Files,
+    outcome::RunReport,
+    report::Timeline,
+    scenario::{ClockKind, Scenario},
 };
 
 /// How a run goes, whichever scenario it is of.
@@ -25,7 +31,9 @@ pub(crate) struct Settings {
     pub(crate) quirks: BTreeMap<String, bool>,
     pub(crate) strict: bool,
     pub(crate) backend: BackendOptions,
-    /// Cluster seconds a real second, in a run with outside programs.
+    /// The file of `--with`.
+    pub(crate) with: Option<PathBuf>,
+    /// At most this many cluster seconds a real second, in a run with processes.
     pub(crate) speed: Option<f64>,
     /// In real time.
     pub(crate) timeout: Option<Duration>,
@@ -66,6 +74,7 @@ impl Settings {
 impl Job {
     /// A run of `scenario`, under the seed that it names unless `seed` is another.
     pub(crate) fn new(scenario: &Scenario, settings: &Settings, seed: Option<u64>) -> Self {
+        let (clock, note) = time::choose(scenario, settings);
         let report = RunReport {
             name: scenario.name.clone(),
             file: scenario.file().display().to_string(),
@@ -74,8 +83,10 @@ impl Job {
             seed: seed.or(scenario.seed).unwrap_or(0),
             backend: settings.backend.kind.to_string(),
             release: (&settings.adjust(&scenario.release)).into(),
-            replayable: !settings.backend.is_real() && scenario.outside_programs().next().is_none(),
-            skip_reason: settings.backend.skip_reason(scenario),
+            replayable: clock == ClockKind::Virtual && !scenario.has_processes(),
+            skip_reason: settings.backend.skip_reason(scenario, clock),
+            clock,
+            notes: note.into_iter().collect(),
             ..RunReport::default()
         };
         let mut job = Self {
@@ -107,6 +118,7 @@ impl Job {
             self.report.seed.to_string(),
         ]);
         words.extend(self.settings.quirks.iter().flat_map(|(name, on)| ["--quirk".into(), format!("{name}={on}")]));
+        words.extend(self.settings.with.iter().map(|path| format!("--with={}", path.display())));
         words.extend(self.settings.strict.then(|| "--strict".into()));
         words.extend(self.settings.verify_replay.then(|| "--verify-replay".into()));
         words.extend(self.settings.backend.arguments());

@@ -15,6 +15,7 @@ use crate::{
     input::Site,
     job::Job,
     outcome::{Failure, RunReport, Sighting, Verdict},
+    scenario::ClockKind,
 };
 
 const DIM: Style = Style::new().dimmed();
@@ -47,8 +48,10 @@ impl Console {
 
     pub(crate) fn started(&self, job: &Job) {
         // Off virtual time a run takes minutes, and a log should show what it is waiting for.
-        if self.bar.is_hidden() && !job.report.replayable && job.report.skip_reason.is_none() {
-            say(format_args!("{DIM}START{DIM:#}   {}", job.report.name));
+        let report = &job.report;
+        let is_worth_a_line = self.bar.is_hidden() || !report.notes.is_empty();
+        if report.clock == ClockKind::Real && report.skip_reason.is_none() && is_worth_a_line {
+            self.bar.suspend(|| say(format_args!("{DIM}START{DIM:#}   {}{}", report.name, notes(report))));
         }
         let mut running = self.running.lock();
         running.push(job.report.name.clone());
@@ -80,7 +83,12 @@ impl Console {
             let seed = if self.show_seeds { format!("  seed {:<3}", report.seed) } else { String::new() };
             let (cluster, real) = (clock(report.cluster_seconds), report.real_seconds);
             let _ = write!(text, "{seed}  cluster {cluster:>8}  real {real:>5.2}s  {DIM}{}{DIM:#}", report.release);
-            text += if report.replayable { "" } else { " (in real time, so it cannot be replayed)" };
+            text += match report.clock {
+                _ if report.replayable => "",
+                ClockKind::Virtual => " (with real processes, so it cannot be replayed exactly)",
+                ClockKind::Real => " (in real time, so it cannot be replayed)",
+            };
+            text += &notes(report);
         }
         let reported = report.failure.as_ref().and_then(|failure| failure.site.as_ref());
         for warning in report.warnings.iter().filter(|warning| Some(&warning.site) != reported) {
@@ -102,6 +110,11 @@ impl Drop for Console {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
+}
+
+fn notes(report: &RunReport) -> String {
+    let style = AnsiColor::Yellow.on_default();
+    report.notes.iter().map(|note| format!("\n  {style}note{style:#}: {}", printable(note))).collect()
 }
 
 /// Cluster seconds, to the second.

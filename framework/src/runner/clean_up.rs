@@ -21,13 +21,12 @@ pub(super) struct Created {
 
 impl Runner<'_> {
     pub(crate) async fn clean_up(&mut self) -> Result {
-        self.lift_faults();
         let created = std::mem::take(&mut self.created);
         // Copies go together, as they came.
         for batch in created.chunk_by(|a, b| a.resource.id == b.resource.id).rev() {
             let deletions = batch.iter().map(|created| self.request_deletion(created));
             futures::future::try_join_all(deletions).await?;
-            let deadline = self.world.clock.elapsed() + self.timing.patience(DEFAULT_WITHIN.into());
+            let deadline = self.world.clock.elapsed() + DEFAULT_WITHIN.duration();
             for Created { entry, .. } in batch {
                 self.await_deletion(entry, deadline).await.map_err(|stuck| {
                     let mut failure = Failure::new(Cause::CleanUp, format!("the clean-up is stuck on {}", stuck.text));

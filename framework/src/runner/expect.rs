@@ -25,7 +25,7 @@ impl Runner<'_> {
         hold: Option<Duration>,
         save: Option<&str>,
     ) -> Result {
-        let deadline = self.cursor.time + self.timing.patience(within);
+        let deadline = self.cursor.time + within;
         let resource = match self.resource_if_known(&check.selection) {
             Some(resource) => resource,
             None => await_kind(self.world, &check.selection, deadline).await?,
@@ -79,7 +79,7 @@ impl Runner<'_> {
         let journal = &self.world.journal;
         let quiet = self.timing.dwell(quiet).max(quiet.min(SHORTEST_QUIET));
         let (mut index, mut last) = (self.cursor.index, self.cursor.time);
-        let deadline = last + self.timing.patience(within);
+        let deadline = last + within;
         let booting = || journal.current(&GroupResource::own("hosts")).any(|host| host.value()["power"] == "Booting");
         let mut recent: Vec<Arc<Entry>> = Vec::new();
         while last <= deadline {

@@ -127,14 +127,21 @@ pub(crate) fn add_surroundings(failure: &mut Failure, world: &World, first_step:
     let mut errors = Vec::new();
     for pod in &pods {
         let lines = probes::pod_log(world.cluster.machines(), &pod.namespace, &pod.name).into_iter();
-        let is_error = |text: &str| ["ERROR", "WARN", "Error", "panicked"].iter().any(|start| text.starts_with(start));
         errors.extend(
-            lines.filter(|line| is_error(&line.text)).map(|line| (line.time, format!("{}: {}", pod.name, line.text))),
+            lines
+                .filter(|line| ERROR_LINE.is_match(&line.text))
+                .map(|line| (line.time, format!("{}: {}", pod.name, line.text))),
         );
     }
     errors.sort();
     failure.component_errors.extend(last(errors.into_iter().map(|(_, text)| text).collect()));
 }
+
+/// How errors start in the logs of `tracing`, klog, zap and slog.
+static ERROR_LINE: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+    let pattern = r#"^(ERROR|WARN|Error|panic|[EF]\d{4} |\S+\s+ERROR\s)|level"?[=:]"?(error|ERROR)"#;
+    regex::Regex::new(pattern).expect("a valid pattern")
+});
 
 /// The last few lines that differ, in order.
 fn last(lines: Vec<String>) -> Vec<String> {

@@ -7,10 +7,10 @@ use std::{
 
 use futures::FutureExt;
 
-use super::{Result, await_kind, explain};
+use super::{Result, USER, await_kind, explain};
 use crate::{
     check::{Resource, Verdict, View},
-    journal::{Journal, Position},
+    journal::Position,
     outcome::{Cause, Failure},
     scenario::Invariant,
     world::World,
@@ -126,15 +126,18 @@ pub(super) async fn watch(guards: &mut [Guard<'_>]) -> Box<Failure> {
 }
 
 /// Ends when a component writes one object over and over, which would otherwise only show as a very slow run.
-pub(super) async fn hot_loop(journal: &Journal) -> Box<Failure> {
+pub(super) async fn hot_loop(world: &World) -> Box<Failure> {
+    let journal = &world.journal;
     let mut recent: HashMap<_, VecDeque<Duration>> = HashMap::new();
     let mut position = journal.end();
     loop {
         let Some(entry) = journal.wait(None, position.index, position.time + FAR).await else { continue };
         position = Position::after(&entry);
-        if !entry.author.starts_with("system:serviceaccount:")
-            || entry.author.starts_with("system:serviceaccount:kube-system:")
-        {
+        // The fake controllers have their accounts in kube-system, and so may an executable.
+        let account = entry.author.strip_prefix("system:serviceaccount:");
+        let is_process =
+            || &*entry.author != USER && world.cluster.gateway().is_some_and(|it| it.has_served(&entry.author));
+        if account.is_none_or(|account| account.starts_with("kube-system:")) && !is_process() {
             continue;
         }
         let key = (entry.author.clone(), entry.resource.clone(), entry.namespace.clone(), entry.name.clone());

@@ -5,6 +5,8 @@ mod expect;
 mod explain;
 mod faults;
 mod guard;
+mod health;
+mod script;
 mod timing;
 mod writes;
 
@@ -74,7 +76,7 @@ impl<'a> Runner<'a> {
         }
         tokio::select! {
             biased;
-            failure = guard::hot_loop(&self.world.journal) => Err(failure),
+            failure = guard::hot_loop(self.world) => Err(failure),
             ready = self.world.cluster.ready() => {
                 ready.map_err(|cause| Failure::new(Cause::Install, format!("the cluster did not come up: {cause}")))
             }
@@ -105,7 +107,7 @@ impl<'a> Runner<'a> {
         let played = tokio::select! {
             biased;
             failure = guard::watch(&mut guards) => Err(failure),
-            failure = guard::hot_loop(journal) => Err(failure),
+            failure = guard::hot_loop(self.world) => Err(failure),
             played = self.play_steps() => played,
         };
         if let Some(step) = self.steps.last_mut().filter(|step| !step.passed) {
@@ -161,6 +163,10 @@ impl<'a> Runner<'a> {
             Action::Fault(fault) => return self.inject(fault, &step.node),
             Action::Mock(rules) => {
                 return self.world.mocks.replace(rules).map_err(|cause| Failure::new(Cause::Step, cause));
+            }
+            Action::Script { text, within } => {
+                self.script(text, *within).await?;
+                self.before_last_write = None;
             }
             Action::Install => self.world.cluster.install(),
             _ => return self.write(step).await,

@@ -200,7 +200,7 @@ impl Runner<'_> {
         let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": cascade});
         let writes = found.iter().map(|target| Write::to(&resource, target, Method::DELETE, JSON, options.clone()));
         self.perform(writes.collect(), rejected).await?;
-        let deadline = self.cursor.time + self.timing.patience(within);
+        let deadline = self.cursor.time + within;
         for target in found.iter().filter(|_| rejected.is_none()) {
             let gone = self.await_deletion(target, deadline).await.map_err(|stuck| {
                 let mut failure =

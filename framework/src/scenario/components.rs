@@ -1,16 +1,12 @@
-//! The components that a scenario names: registered ones, with patches, and outside programs.
+//! The components that a scenario names: registered ones, sets of manifests, and outside programs.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-use kubestage_cluster::{BoxError, Component, Day0, ManifestFile, Program, Release};
+use kubestage_cluster::{BoxError, Component, Day0, ManifestFile, Program, Release, RenderCommand};
 use serde_json::Value;
 
 use super::{
-    Either,
+    Either, Executable,
     spec::{ComponentSpec, ManifestPatch},
 };
 use crate::{
@@ -20,65 +16,119 @@ use crate::{
 
 #[derive(Clone, Debug)]
 pub(crate) enum ComponentUse {
-    Registered { node: Node, name: String, patches: Vec<ManifestPatch> },
+    /// It is installed with the cluster. Unless the scenario declares it, it is registered in this program.
+    Installed {
+        node: Node,
+        name: String,
+        declared: Option<Declared>,
+        patches: Vec<ManifestPatch>,
+        may_crash: bool,
+    },
     Outside(OutsideProgram),
 }
 
-/// A program in any language, run as a process of its own.
+/// A component that is only manifests and a Day-0 hook. What its pods run, `images` says.
+#[derive(Clone, Debug)]
+pub(crate) struct Declared {
+    name: String,
+    pub(super) manifests: Vec<Manifest>,
+    pub(super) render: Option<(Executable, Vec<String>)>,
+}
+
+/// A program in any language, run as a process of its own beside the cluster.
 #[derive(Clone, Debug)]
 pub(crate) struct OutsideProgram {
     pub(crate) node: Node,
     pub(crate) name: String,
-    pub(crate) command: Vec<String>,
+    pub(crate) program: Executable,
+    pub(crate) args: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) manifests: Vec<Manifest>,
-    /// The scenario's folder.
-    pub(crate) folder: PathBuf,
+    may_crash: bool,
+}
+
+/// The program of a command line, and its arguments.
+fn command_line(
+    line: Either<Vec<String>, true>,
+    node: &Node,
+    directory: &Path,
+) -> Result<(Executable, Vec<String>), Diagnostic> {
+    let words = match line {
+        Either::Short(line) => line.split_whitespace().map(str::to_owned).collect(),
+        Either::Full(words) => words,
+    };
+    let (program, args) = words.split_first().ok_or_else(|| node.error("the command is empty"))?;
+    Ok((Executable::program(program, node, directory), args.to_vec()))
 }
 
 impl ComponentUse {
-    pub(super) fn compile(spec: Either<ComponentSpec>, node: &Node, files: &Files) -> Result<Self, Diagnostic> {
-        let spec = match spec {
+    pub(super) fn compile(
+        spec: Either<ComponentSpec>,
+        node: &Node,
+        directory: &Path,
+        files: &Files,
+    ) -> Result<Self, Diagnostic> {
+        let ComponentSpec { name, patches, command, env, manifests: given, render, may_crash } = match spec {
             Either::Short(name) => ComponentSpec { name: Some(name), ..ComponentSpec::default() },
             Either::Full(spec) => spec,
         };
-        let (misplaced, owner) = match spec.command {
-            Some(_) => (&["patches"][..], "a registered component"),
-            None => (&["env", "manifests"][..], "an outside program, which has a `command`"),
+        let (misplaced, owner) = match command {
+            Some(_) => {
+                (&["patches", "render"][..], "a component that is installed with the cluster, without a `command`")
+            }
+            None => (&["env"][..], "an outside program, which has a `command`"),
         };
         if let Some(key) = misplaced.iter().find(|key| node.get(key).is_some()) {
             return Err(node.key_error(key, format!("`{key}` is for {owner}")));
         }
-        let command: Vec<String> = match spec.command {
-            Some(Either::Short(line)) => line.split_whitespace().map(str::to_owned).collect(),
-            Some(Either::Full(words)) => words,
-            None => {
-                let name = spec.name.ok_or_else(|| node.error("a component needs a `name` or a `command`"))?;
-                return Ok(Self::Registered { node: node.clone(), name, patches: spec.patches });
-            }
-        };
-        let program = command.first().ok_or_else(|| node.near("command").error("the command is empty"))?;
-        let stem = || Path::new(program).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let folder = node.place.source.path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        Ok(Self::Outside(OutsideProgram {
-            node: node.clone(),
-            name: spec.name.unwrap_or_else(stem),
-            env: spec.env,
-            manifests: spec.manifests.map_or(Ok(Vec::new()), |_| manifests(node.near("manifests"), files))?,
-            folder: folder.unwrap_or(Path::new(".")).to_owned(),
-            command,
-        }))
+        let manifests = given.map_or(Ok(Vec::new()), |_| manifests(node.near("manifests"), files))?;
+        if let Some(command) = command {
+            let (program, args) = command_line(command, node.near("command"), directory)?;
+            let name =
+                name.unwrap_or_else(|| program.path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+            return Ok(Self::Outside(OutsideProgram {
+                node: node.clone(),
+                name,
+                program,
+                args,
+                env,
+                manifests,
+                may_crash,
+            }));
+        }
+        let name = name.ok_or_else(|| node.error("a component needs a `name` or a `command`"))?;
+        let render = render.map(|line| command_line(line, node.near("render"), directory)).transpose()?;
+        let is_declared = render.is_some() || !manifests.is_empty();
+        let declared = is_declared.then(|| Declared { name: name.clone(), manifests, render });
+        Ok(Self::Installed { node: node.clone(), name, declared, patches, may_crash })
+    }
+
+    /// This component, with what the scenario says of the one that it replaces.
+    pub(super) fn in_place_of(mut self, replaced: &Self) -> Self {
+        if let (Self::Installed { patches, may_crash, .. }, Self::Installed { patches: more, .. }) =
+            (&mut self, replaced)
+        {
+            patches.extend(more.iter().cloned());
+            *may_crash |= replaced.may_crash();
+        }
+        self
     }
 
     pub(crate) fn name(&self) -> &str {
         match self {
-            Self::Registered { name, .. } | Self::Outside(OutsideProgram { name, .. }) => name,
+            Self::Installed { name, .. } | Self::Outside(OutsideProgram { name, .. }) => name,
         }
     }
 
     pub(crate) fn node(&self) -> &Node {
         match self {
-            Self::Registered { node, .. } | Self::Outside(OutsideProgram { node, .. }) => node,
+            Self::Installed { node, .. } | Self::Outside(OutsideProgram { node, .. }) => node,
+        }
+    }
+
+    pub(crate) fn may_crash(&self) -> bool {
+        match self {
+            Self::Installed { may_crash, .. } | Self::Outside(OutsideProgram { may_crash, .. }) => *may_crash,
         }
     }
 
@@ -86,15 +136,47 @@ impl ComponentUse {
         if let Self::Outside(program) = self { Some(program) } else { None }
     }
 
-    /// The registered component of this name, with the patches. An outside program has none.
+    /// The program of its `command` or its `render`.
+    pub(super) fn executable(&self) -> Option<&Executable> {
+        match self {
+            Self::Installed { declared, .. } => declared.as_ref()?.render.as_ref().map(|(program, _)| program),
+            Self::Outside(outside) => Some(&outside.program),
+        }
+    }
+
+    /// The component for the cluster to install, with the patches. An outside program has none.
     pub(crate) fn resolve(&self, registered: &[Arc<dyn Component>]) -> Result<Option<Arc<dyn Component>>, Diagnostic> {
-        let Self::Registered { node, name, patches } = self else { return Ok(None) };
-        let component = registered.iter().find(|component| component.name() == name).ok_or_else(|| {
-            let error = node.near("name").error(format!("no component named `{name}` is registered in this program"));
-            error.suggest(name, registered.iter().map(|component| component.name()))
-        })?;
-        let patched = || Arc::new(Patched { component: component.clone(), patches: patches.clone() }) as _;
-        Ok(Some(if patches.is_empty() { component.clone() } else { patched() }))
+        let Self::Installed { node, name, declared, patches, .. } = self else { return Ok(None) };
+        let component: Arc<dyn Component> = match declared {
+            Some(declared) => Arc::new(declared.clone()),
+            None => registered.iter().find(|component| component.name() == name).cloned().ok_or_else(|| {
+                let error =
+                    node.near("name").error(format!("no component named `{name}` is registered in this program"));
+                error.suggest(name, registered.iter().map(|component| component.name()))
+            })?,
+        };
+        Ok(Some(if patches.is_empty() { component } else { Arc::new(Patched { component, patches: patches.clone() }) }))
+    }
+}
+
+impl Component for Declared {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn manifests(&self, _: &Release) -> Result<Vec<ManifestFile>, BoxError> {
+        let file =
+            |manifest: &Manifest| ManifestFile::of(manifest.file.as_deref().unwrap_or("inline.yaml"), &manifest.object);
+        self.manifests.iter().map(file).collect()
+    }
+
+    fn render_command(&self, _: &Day0<'_>) -> Option<RenderCommand> {
+        let (program, args) = self.render.as_ref()?;
+        Some(RenderCommand::new([program.path.display().to_string()].into_iter().chain(args.clone()).collect()))
+    }
+
+    fn program(&self, _: &str) -> Option<Program> {
+        None
     }
 }
 
@@ -132,6 +214,10 @@ impl Component for Patched {
 
     fn render(&self, day0: &Day0<'_>) -> Result<Vec<ManifestFile>, BoxError> {
         self.component.render(day0)
+    }
+
+    fn render_command(&self, day0: &Day0<'_>) -> Option<RenderCommand> {
+        self.component.render_command(day0)
     }
 
     fn program(&self, image: &str) -> Option<Program> {

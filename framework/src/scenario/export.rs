@@ -1,8 +1,10 @@
-//! Writes a scenario as one document that needs no other file, for the explorer to add to and to save.
+//! Writes a scenario as one document that needs no file but its programs, for the explorer to add to and to save.
+
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Action, Scenario, Step, escaped};
+use super::{Action, ComponentUse, Executable, Image, Scenario, Step, escaped};
 use crate::{
     check::Selection,
     input::{Data, Manifest, Node},
@@ -22,11 +24,20 @@ impl Scenario {
         document["cluster"]["release"] = self.release.version().into();
         document["cluster"]["quirks"] = switched;
         if !self.day0.is_empty() {
-            let file = |manifest: &Manifest| match &manifest.file {
-                Some(name) => json!({"file": name, "objects": [literal(manifest)]}),
-                None => literal(manifest),
-            };
-            document["cluster"]["day0"] = self.day0.iter().map(file).collect();
+            document["cluster"]["day0"] = self.day0.iter().map(inline).collect();
+        }
+        if !self.components.is_empty() {
+            document["components"] = self.components.iter().map(export_component).collect();
+        }
+        for (name, Image { node, behaviour, .. }) in &self.images {
+            let image = &mut document["images"][name.replace("$(", "$$(")];
+            *image = spelt(&escaped(node));
+            for (key, path) in [("program", &behaviour.program), ("archive", &behaviour.archive)] {
+                path.iter().for_each(|path| image[key] = text(path));
+            }
+        }
+        if self.has_processes() {
+            document["workingDir"] = text(&self.directory);
         }
         document["steps"] = self.steps.iter().flat_map(export_step).collect();
         document
@@ -41,6 +52,44 @@ pub(crate) fn to_yaml(document: &Value) -> String {
     let ordered: indexmap::IndexMap<_, _> = entries.into_iter().collect();
     // JSON is YAML too.
     serde_saphyr::to_string(&ordered).unwrap_or_else(|_| format!("{document:#}\n"))
+}
+
+fn export_component(used: &ComponentUse) -> Value {
+    let mut written = spelt(&escaped(used.node()));
+    let words = |program: &Executable, args: &[String]| {
+        let args = args.iter().map(|arg| Value::from(arg.replace("$(", "$$(")));
+        std::iter::once(text(&program.path)).chain(args).collect()
+    };
+    let manifests = match used {
+        ComponentUse::Outside(outside) => {
+            written["command"] = words(&outside.program, &outside.args);
+            &outside.manifests
+        }
+        ComponentUse::Installed { declared: Some(declared), patches, may_crash, node, .. } => {
+            declared.render.iter().for_each(|(program, args)| written["render"] = words(program, args));
+            // With those of a component that this one replaces.
+            written["patches"] = escaped(&Node::from_value(&json!(patches), &node.place)).to_value();
+            written["mayCrash"] = (*may_crash).into();
+            &declared.manifests
+        }
+        ComponentUse::Installed { declared: None, .. } => return written,
+    };
+    if !manifests.is_empty() {
+        written["manifests"] = manifests.iter().map(inline).collect();
+    }
+    written
+}
+
+fn text(path: &Path) -> Value {
+    path.to_string_lossy().replace("$(", "$$(").into()
+}
+
+/// An object, under the name of its file if it has one.
+fn inline(manifest: &Manifest) -> Value {
+    match &manifest.file {
+        Some(name) => json!({"file": name, "objects": [literal(manifest)]}),
+        None => literal(manifest),
+    }
 }
 
 fn export_step(step: &Step) -> Vec<Value> {

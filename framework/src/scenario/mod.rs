@@ -2,10 +2,12 @@
 
 mod components;
 mod discover;
+mod executable;
 mod expand;
 mod export;
 mod fault;
 mod shapes;
+mod software;
 mod spec;
 mod step;
 mod taint;
@@ -20,11 +22,13 @@ use std::{
 
 pub(crate) use components::{ComponentUse, OutsideProgram};
 pub(crate) use discover::{discover, read, read_source};
+pub(crate) use executable::Executable;
 pub(crate) use export::to_yaml;
 pub(crate) use fault::{FaultSpec, FaultType};
-use kubestage_cluster::{ImageBehaviour, NodeGroup, Quirk, Release};
+use kubestage_cluster::{NodeGroup, Quirk, Release};
 pub(crate) use shapes::{Bounds, Count, Either};
-pub(crate) use spec::{Cascade, ExploreSpec, MockRule, Mocks, Need, PatchType};
+pub(crate) use software::{Image, Software};
+pub(crate) use spec::{Cascade, ClockKind, ExploreSpec, MockRule, Mocks, Need, PatchType};
 use spec::{ClusterSpec, InvariantSpec, ScenarioSpec};
 pub(crate) use step::{Action, DEFAULT_WITHIN, Rejection, Step};
 pub(crate) use taint::Taint;
@@ -52,7 +56,10 @@ pub(crate) struct Scenario {
     pub(crate) nodes: Vec<NodeGroup>,
     pub(crate) day0: Vec<Manifest>,
     pub(crate) components: Vec<ComponentUse>,
-    pub(crate) images: BTreeMap<String, ImageBehaviour>,
+    pub(crate) images: BTreeMap<String, Image>,
+    pub(crate) clock: ClockKind,
+    /// Where its programs and scripts run.
+    pub(crate) directory: PathBuf,
     pub(crate) mocks: Mocks,
     pub(crate) explore: ExploreSpec,
     pub(crate) invariants: Vec<Invariant>,
@@ -112,6 +119,10 @@ impl Scenario {
         }
         let cluster = root.near("cluster");
         let list = |key| root.get(key).map_or(&[][..], Node::items).iter();
+        let mut directory = executable::folder_of(&root);
+        directory.extend(spec.working_dir);
+        let Software { components, images, directory } =
+            Software::compile(spec.components, spec.images, &root, directory, files)?;
         let scenario = Self {
             name: variant.map_or_else(|| name.clone(), |variant| format!("{name}/{variant}")),
             description: spec.description.unwrap_or_default().trim().to_owned(),
@@ -126,10 +137,10 @@ impl Scenario {
                 .filter(|day0| **day0 != serde_json::json!([]))
                 .map_or(Ok(Vec::new()), |_| manifests(cluster.near("day0"), files))?,
             nodes: nodes(spec.cluster, cluster)?,
-            components: (spec.components.into_iter().zip(list("components")))
-                .map(|(spec, node)| ComponentUse::compile(spec, node, files))
-                .collect::<Result<_, _>>()?,
-            images: spec.images,
+            components,
+            images,
+            directory,
+            clock: spec.clock,
             mocks: spec.mocks,
             explore: spec.explore,
             invariants: list("invariants").map(Invariant::compile).collect::<Result<_, _>>()?,
@@ -144,7 +155,7 @@ impl Scenario {
     fn check_shape(&self) -> Result<(), Diagnostic> {
         if self.invariants.is_empty() && !self.steps.iter().any(Step::is_check) {
             let error = self.root.near("name").error(format!("`{}` checks nothing", self.name));
-            return Err(error.help("add an `expect` step, a `rejected` write or an invariant"));
+            return Err(error.help("add an `expect` or a `script` step, a `rejected` write or an invariant"));
         }
         match self.steps.iter().skip(1).find(|step| matches!(step.action, Action::Install)) {
             Some(late) => Err(late.node.error("`install` can only be the first step")),
@@ -163,10 +174,6 @@ impl Scenario {
 
     pub(crate) fn node_names(&self) -> Vec<String> {
         NodeGroup::names(&self.nodes)
-    }
-
-    pub(crate) fn outside_programs(&self) -> impl Iterator<Item = &OutsideProgram> {
-        self.components.iter().filter_map(ComponentUse::outside)
     }
 }
 

@@ -140,11 +140,13 @@ pub(crate) struct Variant {
 }
 
 impl Variant {
-    pub(crate) const KEYS: [&str; 12] = [
+    pub(crate) const KEYS: [&str; 14] = [
         "description",
         "tags",
         "needs",
         "seed",
+        "clock",
+        "workingDir",
         "cluster",
         "components",
         "images",

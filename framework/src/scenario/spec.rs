@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kubestage_cluster::{ImageBehaviour, NodeGroup, Topology};
 use kubestage_sim::Span;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
@@ -32,9 +32,15 @@ pub(crate) struct ScenarioSpec {
     pub(crate) needs: Vec<Need>,
     /// The seed to use when the command line gives none.
     pub(crate) seed: Option<u64>,
+    /// `real` is for a program that talks to something outside the run, or is being debugged.
+    #[serde(default)]
+    pub(crate) clock: ClockKind,
+    /// Where programs and scripts run, and the paths of programs and archives start. By default, this file's folder.
+    #[serde(rename = "workingDir")]
+    pub(crate) working_dir: Option<String>,
     #[serde(default)]
     pub(crate) cluster: ClusterSpec,
-    /// The software under test: registered components by name, or outside programs.
+    /// The software under test: registered components by name, sets of manifests, or outside programs.
     #[serde(default)]
     pub(crate) components: Vec<Either<ComponentSpec>>,
     /// What container images do, by image name.
@@ -59,6 +65,17 @@ pub(crate) struct ScenarioSpec {
     #[serde(default, rename = "variants")]
     #[schemars(with = "BTreeMap<String, shapes::Variant>")]
     pub(crate) _variants: BTreeMap<String, Value>,
+}
+
+/// The time that a run keeps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ClockKind {
+    /// It jumps whenever the cluster and every process wait.
+    #[default]
+    Virtual,
+    /// This machine's.
+    Real,
 }
 
 /// Something that not every backend has.
@@ -102,11 +119,11 @@ pub(crate) struct ExploreSpec {
     pub(crate) components: Option<Vec<String>>,
 }
 
-/// A registered component with patches, or an outside program.
+/// A registered component with patches, a set of manifests, or an outside program.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ComponentSpec {
-    /// The name of a registered component, or what to call an outside program.
+    /// The name of a registered component, or what to call another.
     pub(crate) name: Option<String>,
     /// Changes to its install manifests.
     #[serde(default)]
@@ -116,13 +133,18 @@ pub(crate) struct ComponentSpec {
     /// Added to the outside program's environment.
     #[serde(default)]
     pub(crate) env: BTreeMap<String, String>,
-    /// Installed before the outside program starts: its CRDs and webhook configurations, say.
+    /// What installs it. For an outside program: its CRDs and webhook configurations, say.
     #[schemars(with = "Option<shapes::Objects>")]
     pub(crate) manifests: Option<Value>,
+    /// Its Day-0 hook: a program and its arguments, which reads the folder `$$(INPUT)` and writes to `$$(OUTPUT)`.
+    pub(crate) render: Option<Either<Vec<String>, true>>,
+    /// The run does not fail if it keeps crashing, or never starts.
+    #[serde(default, rename = "mayCrash")]
+    pub(crate) may_crash: bool,
 }
 
 /// A change to one of a component's manifests.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ManifestPatch {
     /// `KIND` or `KIND/NAME`.
@@ -202,6 +224,10 @@ pub(crate) struct StepSpec {
     pub(crate) fault: Option<FaultSpec>,
     /// Replaces the answers of declared mocks.
     pub(crate) mock: Option<Mocks>,
+    /// Runs in `sh -e` with the cluster's KUBECONFIG, and fails on an exit code other than 0.
+    pub(crate) script: Option<String>,
+    /// Beside `script`: how much cluster time it may take. By default, 1h.
+    pub(crate) within: Option<Span>,
     /// Waits until a check passes.
     pub(crate) expect: Option<CheckSpec>,
     /// Runs the steps of another file, which holds a list of steps.

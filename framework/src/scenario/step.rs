@@ -20,10 +20,11 @@ use crate::{
 pub(crate) const DEFAULT_WITHIN: Span = Span::from_secs(5 * 60);
 const DEFAULT_QUIET: Span = Span::from_secs(6 * 60);
 const DEFAULT_SETTLE: Span = Span::from_secs(2 * 3600);
+const DEFAULT_SCRIPT: Span = Span::from_secs(3600);
 const MAX_COPIES: u32 = 200_000;
 
 /// Each action, with the keys that may stand beside it.
-const ACTIONS: [(&str, &[&str]); 14] = [
+const ACTIONS: [(&str, &[&str]); 15] = [
     ("apply", &["namespace", "rejected"]),
     ("create", &["namespace", "rejected", "copies"]),
     ("patch", &["rejected"]),
@@ -37,6 +38,7 @@ const ACTIONS: [(&str, &[&str]); 14] = [
     ("reboot", &[]),
     ("fault", &[]),
     ("mock", &[]),
+    ("script", &["within"]),
     ("expect", &["save"]),
 ];
 
@@ -63,6 +65,7 @@ pub(crate) enum Action {
     Reboot(Selection),
     Fault(FaultSpec),
     Mock(Mocks),
+    Script { text: String, within: Duration },
     Expect { check: Arc<Check>, within: Duration, hold: Option<Duration>, save: Option<String> },
 }
 
@@ -86,7 +89,7 @@ impl Step {
 
     /// Whether it can fail for what the cluster does, and not only for a mistake.
     pub(crate) fn is_check(&self) -> bool {
-        self.rejected.is_some() || matches!(self.action, Action::Expect { .. })
+        self.rejected.is_some() || matches!(self.action, Action::Expect { .. } | Action::Script { .. })
     }
 }
 
@@ -109,6 +112,7 @@ fn action_of(step: &Node) -> Result<(&'static str, &Node), Diagnostic> {
 fn title(word: &str, body: &Node, spec: &StepSpec) -> String {
     let object = || Some(format!("{}/{}", body.get("kind")?.text()?, body.get("metadata")?.get("name")?.text()?));
     let named = body.text().or_else(|| body.get("resource").or_else(|| body.get("to"))?.text());
+    let named = named.and_then(|text| text.lines().next());
     let subject = spec.fault.as_ref().map(ToString::to_string).or_else(|| named.map(str::to_owned)).or_else(object);
     subject.map_or_else(|| word.to_owned(), |subject| format!("{word} {subject}"))
 }
@@ -182,6 +186,8 @@ impl Action {
             Self::Fault(fault)
         } else if let Some(mocks) = spec.mock {
             Self::Mock(mocks)
+        } else if let Some(text) = spec.script {
+            Self::Script { text, within: spec.within.unwrap_or(DEFAULT_SCRIPT).into() }
         } else if let Some(check) = spec.expect {
             let (within, hold) = (check.within.unwrap_or(DEFAULT_WITHIN).into(), check.hold.map(Into::into));
             Self::Expect { check: Check::compile(body)?.into(), within, hold, save: spec.save }

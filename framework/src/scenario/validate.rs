@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kubestage_cluster::{Cluster, Component};
 
-use super::{Action, FaultSpec, FaultType, Mocks, Scenario, is_deferred};
+use super::{Action, FaultSpec, FaultType, Image, Mocks, Scenario, is_deferred};
 use crate::{
     check::{Catalog, Check, Resource, Selection},
     input::{Diagnostic, Node},
@@ -36,11 +36,14 @@ impl<'a> Validator<'a> {
     }
 
     pub(crate) fn validate(&self, scenario: &Scenario) -> Result<(), Diagnostic> {
-        let foreign_kinds =
-            self.foreign_kinds || scenario.outside_programs().any(|program| program.manifests.is_empty());
+        // A script or a pod's executable may define kinds itself, and so may an outside program without manifests.
+        let foreign_kinds = self.foreign_kinds
+            || scenario.outside_programs().any(|program| program.manifests.is_empty())
+            || scenario.images.values().any(|image| image.behaviour.is_executable())
+            || scenario.steps.iter().any(|step| matches!(step.action, Action::Script { .. }));
         let known = Known { scenario, catalog: self.catalog_for(scenario)?, foreign_kinds };
-        for (name, image) in &scenario.images {
-            image.validate().map_err(|error| scenario.root.near("images").near(name).near(error.field).error(error))?;
+        for Image { node, behaviour, .. } in scenario.images.values() {
+            behaviour.validate().map_err(|error| node.near(error.field).error(error))?;
         }
         validate_mocks(&scenario.mocks, scenario.root.near("mocks"))?;
         for manifest in &scenario.day0 {
@@ -125,8 +128,7 @@ impl Known<'_> {
             self.tolerating(self.catalog.named(word).map_err(|error| error.at(&node.near("resource").place)))?;
         }
         let crashes = matches!(fault.kind, FaultType::Crash | FaultType::CrashBeforeWrite | FaultType::CrashAfterWrite);
-        let components =
-            self.scenario.components.iter().map(|used| used.name()).chain(Cluster::BUILT_IN_COMPONENTS.iter().copied());
+        let components = self.scenario.actors().chain(Cluster::BUILT_IN_COMPONENTS.iter().copied());
         match fault.component.as_deref() {
             Some(name) if crashes && !components.clone().any(|its| its == name) => Err(node
                 .near("component")

@@ -6,33 +6,14 @@ mod dialer;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 
-use futures::TryFutureExt;
-use futures::future::BoxFuture;
-use http::{Request, Response};
-use hyper::body::Incoming;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::server::conn::auto;
-use kubestage_sim::{Body, HttpService};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use kubestage_sim::HttpService;
+use kubestage_sim::wire::Acceptor;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
-use tokio_rustls::TlsAcceptor;
-use tower::Service;
 
 pub use self::dialer::{connect, dial};
-
-/// Lets a long list go out in few system calls.
-const SEND_BUFFER: usize = 256 << 10;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback can do without")]
-fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
 
 /// Runs `make` on a new thread, which no simulation has seeded, so that its entropy is real.
 fn unseeded<T: Send>(make: impl FnOnce() -> T + Send) -> T {
@@ -81,16 +62,6 @@ impl Certificate {
         };
         unseeded(generate).map_err(io::Error::other)
     }
-
-    fn acceptor(&self) -> Result<TlsAcceptor, tower::BoxError> {
-        let chain = vec![CertificateDer::from_pem_slice(self.certificate_pem.as_bytes())?];
-        let mut config = rustls::ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes())?)?;
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Arc::new(config).into())
-    }
 }
 
 /// A service that is always ready, on a port, over HTTP/1.1 and HTTP/2 with TLS. Dropping it closes the port and
@@ -114,7 +85,9 @@ impl Front {
         }
         let listener = TcpListener::bind(address).await?;
         let certificate = Certificate::generate(&[&address.ip().to_string(), "localhost"])?;
-        let (address, acceptor) = (listener.local_addr()?, certificate.acceptor().map_err(io::Error::other)?);
+        let address = listener.local_addr()?;
+        let acceptor = Acceptor::new(&certificate.certificate_pem, &certificate.key_pem, true);
+        let acceptor = acceptor.map_err(io::Error::other)?;
         let accepting = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
@@ -146,24 +119,7 @@ impl Drop for Front {
     }
 }
 
-async fn serve(stream: TcpStream, acceptor: TlsAcceptor, service: HttpService) -> Result<(), tower::BoxError> {
+async fn serve(stream: TcpStream, acceptor: Acceptor, service: HttpService) -> Result<(), tower::BoxError> {
     stream.set_nodelay(true)?;
-    let mut stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
-    stream.get_mut().1.set_buffer_limit(Some(SEND_BUFFER));
-    let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http2().timer(TokioTimer::new()).max_concurrent_streams(1000);
-    builder.serve_connection(TokioIo::new(stream), Adapter(service)).await
-}
-
-/// A tower service as hyper wants it.
-struct Adapter(HttpService);
-
-impl hyper::service::Service<Request<Incoming>> for Adapter {
-    type Response = Response<Body>;
-    type Error = io::Error;
-    type Future = BoxFuture<'static, io::Result<Response<Body>>>;
-
-    fn call(&self, request: Request<Incoming>) -> Self::Future {
-        Box::pin(self.0.clone().call(request.map(Body::new)).map_err(io::Error::other))
-    }
+    acceptor.serve(stream, service).await
 }

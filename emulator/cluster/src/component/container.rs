@@ -1,6 +1,7 @@
 //! One start of a container, as its program sees it.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use parking_lot::Mutex;
 use tower::{BoxError, ServiceExt};
 use tracing::Instrument;
 
-use super::{Host, Program};
+use super::{Ending, Host, Program, Stop};
 use crate::context::Context;
 use crate::host::{Log, Machine};
 use crate::machinery::meta::Meta;
@@ -23,18 +24,22 @@ pub(crate) struct Launch {
     pub context: Context,
     pub machine: Arc<Machine>,
     pub pod: Arc<Pod>,
-    pub pod_ip: String,
+    pub spec: k8s_openapi::api::core::v1::Container,
+    pub pod_ip: Ipv4Addr,
     /// The component that the image belongs to.
     pub actor: String,
-    pub name: String,
-    pub image: String,
     pub command: Vec<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
-    /// The files of its ConfigMap, Secret and downward API volumes, by path.
+    /// For a linked program: the files of its ConfigMap, Secret and downward API volumes, by path.
     pub mounts: BTreeMap<String, Bytes>,
     pub log: Log,
+    pub stop: Stop,
 }
+
+/// An extension of a request: it comes from the container's own kubelet, which no partition cuts off.
+#[derive(Clone, Copy)]
+pub(crate) struct FromOwnNode;
 
 /// A running container. When it ends, its client, listeners, log and host handle all stop working, in every clone.
 #[derive(Clone)]
@@ -42,6 +47,7 @@ pub struct Container(Arc<Inner>);
 
 struct Inner {
     launch: Launch,
+    pod_ip: String,
     client: kube::Client,
     /// Gone once the container has ended.
     held: Mutex<Option<(Connection, Vec<Listener>)>>,
@@ -58,30 +64,37 @@ impl Drop for Running {
 }
 
 impl Launch {
-    /// Runs `program` to its end, and gives the exit code.
-    pub(crate) async fn run(self, program: Program) -> i32 {
-        let (namespace, node) = (self.pod.namespace_str(), self.machine.name.as_str());
-        let account = self.pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref());
-        let identity = Identity::service_account(namespace, account.unwrap_or("default"));
-        let connection = self.context.transport.connect(identity.acting_for(&self.actor).on_node(node));
+    pub(crate) fn service_account(&self) -> &str {
+        self.pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref()).unwrap_or("default")
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        let identity = Identity::service_account(self.pod.namespace_str(), self.service_account());
+        identity.acting_for(&self.actor).on_node(&self.machine.name)
+    }
+
+    /// Runs `program` to its end.
+    pub(crate) async fn run(self, program: Program) -> Ending {
+        let connection = self.context.transport.connect(self.identity());
         let (crashed, log, tasks) = (connection.crashed(), self.log.clone(), self.context.tasks.clone());
-        let source = format!("container {} of pod {}", self.name, self.pod.key());
+        let source = format!("container {} of pod {}", self.spec.name, self.pod.key());
         let span = super::tracing::span(&log, &source);
         let (client, held) = (connection.client(), Mutex::new(Some((connection, Vec::new()))));
-        let running = Running(Container(Arc::new(Inner { launch: self, client, held })));
+        let running =
+            Running(Container(Arc::new(Inner { pod_ip: self.pod_ip.to_string(), launch: self, client, held })));
         let main = AssertUnwindSafe(async { program.0(running.0.clone()).await }).catch_unwind().instrument(span);
         tokio::select! {
             biased;
-            () = crashed => 137,
+            () = crashed => Ending::by_fault(),
             outcome = main => match outcome {
-                Ok(Ok(())) => 0,
+                Ok(Ok(())) => Ending::with_code(0),
                 Ok(Err(error)) => {
                     log.write(&format!("Error: {error}"));
-                    1
+                    Ending::with_code(1)
                 }
                 Err(panic) => {
                     log.write(&format!("panicked: {}", tasks.record_panic(source, &*panic)));
-                    101
+                    Ending::with_code(101)
                 }
             },
         }
@@ -96,12 +109,12 @@ impl Container {
 
     /// The container's name in its pod.
     pub fn name(&self) -> &str {
-        &self.0.launch.name
+        &self.0.launch.spec.name
     }
 
     /// The image, as the pod spells it.
     pub fn image(&self) -> &str {
-        &self.0.launch.image
+        self.0.launch.spec.image.as_deref().unwrap_or_default()
     }
 
     /// The container's `command`, with `$(VAR)` expanded.
@@ -136,7 +149,7 @@ impl Container {
 
     /// The pod's address on the emulated network.
     pub fn pod_ip(&self) -> &str {
-        &self.0.launch.pod_ip
+        &self.0.pod_ip
     }
 
     /// The node's name.
@@ -147,6 +160,14 @@ impl Container {
     /// The machine that it runs on.
     pub fn host(&self) -> Host {
         Host::new(self.clone())
+    }
+
+    /// Resolves when the kubelet asks the container to stop, as SIGTERM does.
+    ///
+    /// A program that has called this gets its pod's grace period in which to return. Any other is simply dropped.
+    pub fn terminated(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.0.launch.stop.heed();
+        self.0.launch.stop.signalled()
     }
 
     /// Adds to its log. So does every `tracing` event of the program at level INFO or above.
@@ -167,8 +188,9 @@ impl Container {
         let address = format!("{}:{port}", self.pod_ip());
         let (tasks, source) = (self.context().tasks.clone(), format!("a handler of pod {}", self.0.launch.pod.key()));
         let unreachable = format!("dial tcp {address}: connect: no route to host");
-        let served = tower::service_fn(move |request| {
-            let reachable = if machine.is_connected() { Ok(()) } else { Err(unreachable.clone()) };
+        let served = tower::service_fn(move |request: Request<Body>| {
+            let is_local = request.extensions().get::<FromOwnNode>().is_some();
+            let reachable = if is_local || machine.is_connected() { Ok(()) } else { Err(unreachable.clone()) };
             let (answer, tasks, source) = (service.clone().oneshot(request), tasks.clone(), source.clone());
             let answer = AssertUnwindSafe(answer).catch_unwind().instrument(span.clone());
             async move {

@@ -2,17 +2,19 @@
 
 mod container;
 mod host;
+mod stop;
 mod tracing;
 
 use std::sync::Arc;
 
 pub use container::Container;
-pub(crate) use container::Launch;
+pub(crate) use container::{FromOwnNode, Launch};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 pub use host::Host;
 use serde::Serialize;
 use serde_json::Value;
+pub(crate) use stop::{Ending, Stop};
 pub use tower::BoxError;
 
 pub use self::tracing::ContainerLogs;
@@ -60,6 +62,12 @@ pub trait Component: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
+    /// A command that takes the place of [`render`](Self::render), in a run that can execute it.
+    fn render_command(&self, day0: &Day0<'_>) -> Option<RenderCommand> {
+        let _ = day0;
+        None
+    }
+
     /// What runs in a container of `image`, if that image is its own.
     fn program(&self, image: &str) -> Option<Program>;
 }
@@ -87,6 +95,28 @@ impl<'a> Day0<'a> {
         hardware: &'a Hardware,
     ) -> Self {
         Self { files, release, bootstrap_in_place, hardware }
+    }
+}
+
+/// A Day-0 render that is an executable.
+///
+/// In its words, `$(INPUT)` is the folder of the installer's manifests, `$(OUTPUT)` the one for those that it adds, and
+/// `$(RELEASE_VERSION)` the release. They are in its environment too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RenderCommand {
+    pub(crate) image: Option<String>,
+    pub(crate) words: Vec<String>,
+}
+
+impl RenderCommand {
+    /// A program of this machine, with its arguments.
+    pub fn new(words: Vec<String>) -> Self {
+        Self { image: None, words }
+    }
+
+    /// The entrypoint of `image`, with `args`. It is used only if a scenario maps that image to an executable.
+    pub fn of_image(image: impl Into<String>, args: Vec<String>) -> Self {
+        Self { image: Some(image.into()), words: args }
     }
 }
 

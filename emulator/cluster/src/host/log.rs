@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use super::Change;
 use super::machines::Hub;
 
-/// Older lines rotate away.
+/// Older lines rotate away, beyond either limit.
 const KEPT_LINES: usize = 10_000;
+const KEPT_BYTES: usize = 4 << 20;
 
 /// One line of a log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +36,7 @@ struct Inner {
 #[derive(Default)]
 struct State {
     lines: VecDeque<LogLine>,
+    bytes: usize,
     closed: bool,
 }
 
@@ -51,9 +53,13 @@ impl Log {
             if state.closed {
                 return;
             }
-            state.lines.extend(text.lines().map(|line| LogLine { time, text: line.to_owned() }));
-            let excess = state.lines.len().saturating_sub(KEPT_LINES);
-            state.lines.drain(..excess);
+            for line in text.lines() {
+                state.bytes += line.len();
+                state.lines.push_back(LogLine { time, text: line.to_owned() });
+            }
+            while state.lines.len() > KEPT_LINES || (state.bytes > KEPT_BYTES && state.lines.len() > 1) {
+                state.bytes -= state.lines.pop_front().map_or(0, |line| line.text.len());
+            }
         }
         hub.announce(&self.0.change);
     }
@@ -61,6 +67,11 @@ impl Log {
     /// Ignores later writes, which can only come from tasks that outlived their container.
     pub fn close(&self) {
         self.0.state.lock().closed = true;
+    }
+
+    pub fn last_lines(&self, count: usize) -> Vec<String> {
+        let lines = &self.0.state.lock().lines;
+        lines.range(lines.len().saturating_sub(count)..).map(|line| line.text.clone()).collect()
     }
 
     pub fn lines(&self) -> Vec<LogLine> {

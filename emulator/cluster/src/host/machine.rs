@@ -20,7 +20,7 @@ use crate::{ByteSize, Hardware, NodeGroup, Release, Role};
 
 const UNIT_DIRECTORY: &str = "/etc/systemd/system";
 /// What does not outlast a boot.
-const VOLATILE: [&str; 3] = ["/run", "/tmp", CNI_DIRECTORY];
+const VOLATILE: [&str; 5] = ["/proc", "/run", "/sys", "/tmp", CNI_DIRECTORY];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct File {
@@ -145,7 +145,7 @@ impl Machine {
         self.change_disk(|state| drop(state.files.remove(path)));
     }
 
-    /// A receiver that is marked changed at each write to the disk.
+    /// A receiver that is marked changed at each write to the disk or to a kernel parameter.
     pub fn disk_changes(&self) -> watch::Receiver<()> {
         self.disk_changes.subscribe()
     }
@@ -154,8 +154,14 @@ impl Machine {
         self.state.lock().sysctls.get(name).cloned()
     }
 
+    /// The kernel parameters that have been set since the boot.
+    pub fn sysctls(&self) -> BTreeMap<String, String> {
+        self.state.lock().sysctls.clone()
+    }
+
     pub fn set_sysctl(&self, name: &str, value: &str) {
         if self.state.lock().sysctls.insert(name.to_owned(), value.to_owned()).as_deref() != Some(value) {
+            self.disk_changes.send_replace(());
             self.changed();
         }
     }

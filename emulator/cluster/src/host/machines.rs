@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use kubestage_sim::{Clock, Seed, Transport};
 use parking_lot::Mutex;
 
-use super::{HostState, Log, LogLine, Machine, PodResources};
+use super::{HostState, Log, LogLine, Machine, PodResources, ProgramHealth};
 use crate::context::{Panic, Tasks};
 use crate::machinery::Key;
 use crate::{NodeGroup, Release};
@@ -66,6 +66,8 @@ struct ContainerLog {
     name: String,
     current: Log,
     previous: Option<Log>,
+    /// Only if it has a program.
+    health: Option<Box<ProgramHealth>>,
 }
 
 impl Hub {
@@ -158,6 +160,15 @@ impl Machines {
         if previous { log.previous.as_ref().map(Log::lines) } else { Some(log.current.lines()) }
     }
 
+    /// How the containers that have a program are doing, in the pods that the kubelets have now.
+    pub fn programs(&self) -> Vec<ProgramHealth> {
+        let pods = self.0.pods.lock();
+        let containers = pods.values().flat_map(|pod| &pod.logs);
+        let mut programs: Vec<_> = containers.filter_map(|container| container.health.as_deref().cloned()).collect();
+        programs.sort_by(|a, b| a.name.cmp(&b.name));
+        programs
+    }
+
     /// The panics of programs and fakes so far.
     pub fn panics(&self) -> Vec<Panic> {
         self.0.tasks.panics()
@@ -194,9 +205,39 @@ impl Machines {
         }
         match record.logs.iter_mut().find(|log| log.name == container) {
             Some(known) => known.previous = Some(std::mem::replace(&mut known.current, log.clone())),
-            None => record.logs.push(ContainerLog { name: container.to_owned(), current: log.clone(), previous: None }),
+            None => {
+                let name = container.to_owned();
+                record.logs.push(ContainerLog { name, current: log.clone(), previous: None, health: None });
+            }
         }
         log
+    }
+
+    /// Notes that a component's program has started, in a container whose log has been opened.
+    pub(crate) fn program_started(&self, pod: &Key, container: &str, component: &str, image: &str) {
+        self.with_container(pod, container, |record| {
+            let health = record.health.get_or_insert_default();
+            health.component = component.to_owned();
+            health.image = image.to_owned();
+            health.name = format!("container {container} of pod {pod}");
+            health.up_since = Some(self.0.clock.elapsed());
+        });
+    }
+
+    /// Notes that a container has ended, with the exit code in `crash` if it should have gone on.
+    pub(crate) fn program_ended(&self, pod: &Key, container: &str, crash: Option<i32>) {
+        self.with_container(pod, container, |record| {
+            let Some(health) = &mut record.health else { return };
+            health.up_since = None;
+            if let Some(code) = crash {
+                health.crashed(self.0.clock.elapsed(), code, record.current.last_lines(ProgramHealth::LINES_KEPT));
+            }
+        });
+    }
+
+    fn with_container(&self, pod: &Key, container: &str, change: impl FnOnce(&mut ContainerLog)) {
+        let mut pods = self.0.pods.lock();
+        pods.get_mut(pod).and_then(|pod| pod.logs.iter_mut().find(|log| log.name == container)).map(change);
     }
 
     pub(crate) fn set_pod_resources(&self, pod: &Key, uid: &str, resources: Option<PodResources>) {

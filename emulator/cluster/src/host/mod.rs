@@ -2,6 +2,7 @@
 
 mod boot;
 mod cgroup;
+mod health;
 mod layout;
 mod log;
 mod machine;
@@ -12,13 +13,14 @@ mod state;
 mod units;
 
 pub(crate) use boot::{HUGEPAGE_SIZES, System};
+pub use health::ProgramHealth;
 pub(crate) use layout::{Cpu, Layout};
 pub(crate) use log::Log;
 pub use log::LogLine;
 pub(crate) use machine::{File, Machine, uuid};
 pub use machines::{Change, Machines, Subscription, UnknownMachine};
 pub(crate) use os::Deployment;
-pub(crate) use routing::call;
+pub(crate) use routing::{call, endpoint};
 pub use state::{
     AssignedDevice, CgroupMode, ContainerResources, FileState, HostState, NumaNodeState, PodResources, Power,
 };

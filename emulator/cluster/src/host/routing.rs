@@ -23,16 +23,17 @@ pub(crate) async fn call(
     }
     let service = host.trim_end_matches(".cluster.local").strip_suffix(".svc").and_then(|name| name.split_once('.'));
     if let Some((name, namespace)) = service {
-        address = endpoint(context, &Key::new(namespace, name), port).await.ok_or(NetworkError::Refused(address))?;
+        context.informer::<Service>().synced().await;
+        context.informer::<Endpoints>().synced().await;
+        address = endpoint(context, &Key::new(namespace, name), port).ok_or(NetworkError::Refused(address))?;
     }
     Ok(context.network.call_at(&address, request).await?)
 }
 
-async fn endpoint(context: &Context, service: &Key, port: u16) -> Option<String> {
-    let (services, endpoints) = (context.informer::<Service>(), context.informer::<Endpoints>());
-    services.synced().await;
-    endpoints.synced().await;
-    let (endpoints, service) = (endpoints.get(service)?, services.get(service)?);
+/// The address of a ready pod behind a Service's port.
+pub(crate) fn endpoint(context: &Context, service: &Key, port: u16) -> Option<String> {
+    let endpoints = context.informer::<Endpoints>().get(service)?;
+    let service = context.informer::<Service>().get(service)?;
     let name = &service.spec.as_ref()?.ports.iter().flatten().find(|served| served.port == i32::from(port))?.name;
     endpoints.subsets.iter().flatten().find_map(|subset| {
         let target = subset.ports.iter().flatten().find(|target| target.name == *name)?;

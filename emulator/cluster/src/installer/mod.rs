@@ -82,7 +82,7 @@ impl Installer {
         let in_place = self.machines(Role::Master).count() == 1;
         progress.enter(InstallPhase::Rendering);
         context.clock.work(RENDERS).await;
-        let files = self.render(in_place)?;
+        let files = self.render(in_place).await?;
         progress.log("Rendering MCO manifests...");
         let objects: Vec<Value> = files.iter().map(|file| file.object.clone()).collect();
         let configs = mco::bootstrap(&objects, &context.release())?;
@@ -136,7 +136,7 @@ impl Installer {
     }
 
     /// The manifests folder after every offline render, in the order in which it is read.
-    fn render(&self, in_place: bool) -> Result<Vec<File>, BoxError> {
+    async fn render(&self, in_place: bool) -> Result<Vec<File>, BoxError> {
         let mut files = objects_of(&self.day0)?;
         platform::add_to(&mut files, &self.context)?;
         let (release, default_hardware) = (self.context.release(), Hardware::default());
@@ -148,7 +148,13 @@ impl Installer {
             let given =
                 files.iter().filter(|file| !is_crd(file)).map(|file| ManifestFile::of(&file.name, &file.object));
             let given = given.collect::<Result<Vec<_>, _>>()?;
-            let rendered = component.render(&Day0::new(&given, &release, in_place, hardware));
+            let day0 = Day0::new(&given, &release, in_place, hardware);
+            let rendered = match (component.render_command(&day0), &self.context.runtime) {
+                (Some(command), Some(runtime)) if runtime.can_run(&command) => {
+                    runtime.render(&self.context, &command, &day0).await
+                }
+                _ => component.render(&day0),
+            };
             let rendered = rendered.map_err(|error| format!("the render of {} failed: {error}", component.name()))?;
             rendered.iter().for_each(|file| self.progress.log(format!("{} wrote {}", component.name(), file.name)));
             files.extend(objects_of(&rendered)?);

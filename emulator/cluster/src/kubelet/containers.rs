@@ -51,6 +51,8 @@ impl Kubelet {
     /// Notes exits and acts on probes. It says whether a container has ended.
     pub(super) fn observe_containers(&self, worker: &mut Worker) -> bool {
         let (pod, mut ended) = (worker.pod.clone(), false);
+        let is_wanted = worker.kill_at.is_none();
+        let always_restarts = pod.pod_spec().restart_policy.as_deref().is_none_or(|policy| policy == "Always");
         for (member, slot) in members(&pod).zip(&mut worker.slots) {
             let Stage::Running(process) = &mut slot.stage else { continue };
             let name = &member.spec.name;
@@ -61,20 +63,29 @@ impl Kubelet {
                 self.container_event(member, "Warning", "Unhealthy", format!("{probe} probe failed"));
                 Some(format!("Container {name} failed {} probe, will be restarted", probe.to_lowercase()))
             } else {
-                None
+                process.condemned.take()
             };
             if let Some(cause) = cause.filter(|_| !process.is_stopping()) {
                 self.container_event(member, "Normal", "Killing", cause);
                 process.stop(Instant::now() + grace_period(&pod));
             }
             process.changes().for_each(|at| _ = self.is_due(&pod, at));
-            let Some(exit) = process.exit.filter(|exit| self.is_due(&pod, exit.at)) else { continue };
+            let Some(exit) = process.exit.take_if(|exit| self.is_due(&pod, exit.at)) else { continue };
+            let should_last = match member.part {
+                Part::Init => always_restarts && exit.how.code != 0,
+                Part::App => always_restarts,
+                Part::Sidecar => true,
+            };
+            let is_replaced = member.spec.image.as_ref() != Some(&process.image);
+            let crashed = should_last && is_wanted && !is_replaced && !exit.how.by_fault;
+            self.context.machines.program_ended(&pod.key(), name, crashed.then_some(exit.how.code));
             if process.since.elapsed() > FORGIVEN_AFTER {
                 slot.restarts = 0;
             }
             let how = ContainerStateTerminated {
-                exit_code: exit.code,
-                reason: Some(exit.reason().to_owned()),
+                exit_code: exit.how.code,
+                reason: Some(exit.how.reason().to_owned()),
+                message: exit.how.message,
                 container_id: Some(format!("cri-o://{}", process.id)),
                 started_at: Some(meta::time(process.started)),
                 finished_at: Some(meta::time(self.context.clock.now())),

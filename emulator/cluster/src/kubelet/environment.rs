@@ -22,6 +22,9 @@ pub(super) enum Unmet {
     Because(String),
 }
 
+/// How the names of the volumes that ServiceAccount admission adds begin.
+const TOKEN_VOLUME: &str = "kube-api-access-";
+
 type Files = BTreeMap<String, Bytes>;
 
 #[derive(Clone, Copy)]
@@ -31,7 +34,7 @@ enum Source<'a> {
 }
 
 /// Replaces each `$(NAME)` that `variables` has. `$$` stands for `$`.
-pub(super) fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
+pub(crate) fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('$') {
         let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(')'));
@@ -84,10 +87,8 @@ impl Kubelet {
     /// Checks that every volume can be set up, and gives the files that `container` would see.
     pub(super) fn volumes(&self, pod: &Pod, container: Option<&Container>) -> Result<Files, Unmet> {
         let mut mounted = Files::new();
-        // The token's volume is left out: a program gets its client ready made.
-        for volume in
-            pod.pod_spec().volumes.iter().flatten().filter(|volume| !volume.name.starts_with("kube-api-access-"))
-        {
+        // The token's volume is left out: a linked program gets its client ready made.
+        for volume in pod.pod_spec().volumes.iter().flatten().filter(|volume| !volume.name.starts_with(TOKEN_VOLUME)) {
             let files = self.volume(pod, volume).map_err(|unmet| match unmet {
                 Unmet::Because(why) => {
                     Unmet::Because(format!("MountVolume.SetUp failed for volume \"{}\" : {why}", volume.name))
@@ -105,6 +106,19 @@ impl Kubelet {
             }
         }
         Ok(mounted)
+    }
+
+    /// The files of one volume, but for tokens.
+    pub(super) fn volume_for_executable(&self, pod: &Pod, volume: &Volume) -> Result<Files, Unmet> {
+        if !volume.name.starts_with(TOKEN_VOLUME) {
+            return self.volume(pod, volume);
+        }
+        // An executable reaches even a real API server through the gateway, so it must trust the emulator's authority.
+        let mut files = Files::new();
+        files.insert("ca.crt".into(), self.context.authorities.root().pem().to_owned().into());
+        files.insert("service-ca.crt".into(), self.context.authorities.service().pem().to_owned().into());
+        files.insert("namespace".into(), pod.namespace_str().to_owned().into());
+        Ok(files)
     }
 
     fn volume(&self, pod: &Pod, volume: &Volume) -> Result<Files, Unmet> {

@@ -9,18 +9,13 @@ use super::Kubelet;
 use super::containers::{BACKOFF, Member};
 use super::worker::{Slot, Stage};
 use crate::ImageBehaviour;
+use crate::spec::repository;
 
 const PULL: Duration = Duration::from_secs(2);
 /// How long it takes to learn that an image on the disk is still current, or that it cannot be had.
 const ASK_REGISTRY: Duration = Duration::from_millis(500);
 /// How long a failed pull shows as such, before it shows as backing off.
 const ERROR_SHOWN: Duration = Duration::from_secs(5);
-
-/// `image` without its tag and digest.
-fn repository(image: &str) -> &str {
-    let name = image.split_once('@').map_or(image, |(name, _)| name);
-    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
-}
 
 impl Kubelet {
     /// What the scenario says of this very image, or else of every tag of it.
@@ -88,15 +83,5 @@ impl Kubelet {
         slot.stage = stage;
         self.wake_at(member.pod, until);
         false
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_registry_port_is_not_a_tag() {
-        for image in ["host:5000/app", "host:5000/app:1", "host:5000/app@sha256:ab", "host:5000/app:1@sha256:ab"] {
-            assert_eq!(super::repository(image), "host:5000/app");
-        }
     }
 }

@@ -11,7 +11,9 @@ mod images;
 mod node;
 mod numa;
 mod placement;
+mod probes;
 mod process;
+mod programs;
 mod report;
 mod settings;
 mod static_pods;
@@ -28,6 +30,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+pub(crate) use self::environment::expand;
 use self::numa::Managers;
 use self::settings::{Files, Settings};
 use self::worker::Worker;
@@ -63,6 +66,7 @@ struct Kubelet {
     state: Mutex<State>,
     /// The images on the disk, each with when its pull ends. They outlast a boot.
     images: Images,
+    host_files: Mutex<Option<Arc<crate::runtime::HostFiles>>>,
 }
 
 type Images = Arc<Mutex<BTreeMap<String, Instant>>>;
@@ -173,6 +177,7 @@ impl Kubelet {
             workers: Mutex::default(),
             state: Mutex::new(state),
             images: images.clone(),
+            host_files: Mutex::default(),
         })
     }
 

@@ -4,17 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Probe;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kubestage_sim::Body;
+use k8s_openapi::api::core::v1::Container;
 use tokio::time::Instant;
 
 use super::containers::Member;
 use super::environment::Unmet;
+use super::probes::Timetable;
 use super::worker::{Stage, Worker};
 use super::{Kubelet, Work};
 use crate::ImageBehaviour;
-use crate::component::Launch;
+use crate::component::{Ending, Stop};
 use crate::context::TaskGuard;
 use crate::host::{self, Log};
 use crate::machinery::meta::{self, Meta};
@@ -25,24 +24,15 @@ use crate::pod::{Part, PodExt};
 const BRIEFLY: Duration = Duration::from_secs(1);
 const STOP: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Exit {
     pub at: Instant,
-    pub code: i32,
-    out_of_memory: bool,
+    pub how: Ending,
 }
 
 impl Exit {
     fn new(at: Instant, code: i32) -> Self {
-        Self { at, code, out_of_memory: false }
-    }
-
-    pub fn reason(&self) -> &'static str {
-        match self.code {
-            _ if self.out_of_memory => "OOMKilled",
-            0 => "Completed",
-            _ => "Error",
-        }
+        Self { at, how: Ending::with_code(code) }
     }
 }
 
@@ -53,8 +43,10 @@ pub(super) struct Process {
     pub since: Instant,
     /// Its end, once that is known.
     pub exit: Option<Exit>,
-    /// When it is killed for failing a probe, and which.
+    /// When its script has it killed for failing a probe, and which.
     pub fails_probe: Option<(Instant, &'static str)>,
+    /// Why it is to be killed, if it has really failed a probe or a hook.
+    pub condemned: Option<String>,
     /// The bytes that it uses.
     pub memory: i64,
     started_at: Option<Instant>,
@@ -63,7 +55,9 @@ pub(super) struct Process {
     /// How long it takes to stop, and the code that it then exits with.
     on_stop: (Duration, i32),
     stopping: bool,
-    log: Log,
+    /// Only if it has a program.
+    stop: Option<Stop>,
+    pub log: Log,
     tasks: Vec<TaskGuard>,
 }
 
@@ -98,40 +92,36 @@ impl Process {
 
     /// Asks it to stop, to be killed at `kill_at` if it has not, and says when it will have ended.
     pub fn stop(&mut self, kill_at: Instant) -> Instant {
-        let graceful = (!self.stopping).then(|| Exit::new(Instant::now() + self.on_stop.0, self.on_stop.1));
+        self.stop.iter().for_each(Stop::ask);
+        let ends_by_itself = self.stop.as_ref().is_some_and(Stop::is_heeded);
+        let (takes, code) = self.on_stop;
+        let graceful = (!self.stopping && !ends_by_itself).then(|| Exit::new(Instant::now() + takes, code));
         self.stopping = true;
         let killed = Exit::new(kill_at, 137);
-        let exit = [self.exit, graceful].into_iter().flatten().fold(killed, |a, b| if b.at <= a.at { b } else { a });
-        self.exit.insert(exit).at
-    }
-}
-
-/// A probe's timetable, from the start of its container.
-struct Timetable {
-    first: Duration,
-    period: Duration,
-    failures: u32,
-}
-
-impl Timetable {
-    fn of(probe: &Probe) -> Self {
-        let at_least_one =
-            |value: Option<i32>, default| value.filter(|value| *value > 0).unwrap_or(default).unsigned_abs();
-        Self {
-            first: Duration::from_secs(at_least_one(probe.initial_delay_seconds, 1).into()),
-            period: Duration::from_secs(at_least_one(probe.period_seconds, 10).into()),
-            failures: at_least_one(probe.failure_threshold, 3),
-        }
+        let others = [self.exit.take(), graceful].into_iter().flatten();
+        self.exit.insert(others.fold(killed, |a, b| if b.at <= a.at { b } else { a })).at
     }
 
-    /// The first run at `offset` or later.
-    fn run_from(&self, offset: Duration) -> Duration {
-        self.first + self.period.mul_f64(offset.saturating_sub(self.first).div_duration_f64(self.period).ceil())
+    /// Lets a program and its prober decide from now on, in place of a script.
+    pub fn hand_to_program(&mut self, spec: &Container, stop: Stop, tasks: [TaskGuard; 2]) {
+        let has_hook = spec.lifecycle.as_ref().is_some_and(|hooks| hooks.post_start.is_some());
+        self.started_at.take_if(|_| spec.startup_probe.is_some() || has_hook);
+        self.ready_at.take_if(|_| spec.readiness_probe.is_some());
+        self.fails_probe = None;
+        self.stop = Some(stop);
+        self.tasks.extend(tasks);
     }
 
-    /// When it gives up on a container that fails from `offset` on.
-    fn gives_up(&self, offset: Duration) -> Duration {
-        self.run_from(offset) + self.period.saturating_mul(self.failures - 1).min(Duration::from_secs(1 << 30))
+    pub fn mark_started(&mut self) {
+        self.started_at = Some(Instant::now());
+    }
+
+    pub fn mark_ready(&mut self, ready: bool) {
+        self.ready_at = ready.then(Instant::now);
+    }
+
+    pub fn condemn(&mut self, cause: String) {
+        self.condemned = Some(cause);
     }
 }
 
@@ -139,8 +129,9 @@ impl Kubelet {
     /// Creates and starts a container. The error has the reason that it then waits with.
     pub(super) fn launch(&self, worker: &mut Worker, member: Member<'_>) -> Result<Process, (&'static str, Unmet)> {
         let Member { pod, spec, .. } = member;
-        let pod_ip = worker.address.unwrap_or(self.machine.address).to_string();
-        let env = self.environment(pod, spec, &pod_ip).map_err(|unmet| ("CreateContainerConfigError", unmet))?;
+        let pod_ip = worker.address.unwrap_or(self.machine.address);
+        let env = self.environment(pod, spec, &pod_ip.to_string());
+        let env = env.map_err(|unmet| ("CreateContainerConfigError", unmet))?;
         let (image, id) = (spec.image.clone().unwrap_or_default(), self.container_id());
         self.create_cgroup(worker, member, &id)?;
         self.container_event(
@@ -151,37 +142,12 @@ impl Kubelet {
         );
         self.container_event(member, "Normal", "Started", format!("Started container {}", spec.name));
 
-        let behaviour = self.behaviour(&image);
-        // What the scenario says of an image takes the place of a component's program.
-        let scripted = behaviour
-            .is_some_and(|script| **script != ImageBehaviour { pull: script.pull, ..ImageBehaviour::default() });
-        let components = if scripted { Vec::new() } else { self.context.components() };
-        let program =
-            components.iter().find_map(|component| Some((component.program(&image)?, component.name().to_owned())));
-        let script = behaviour.cloned().unwrap_or_default();
+        let main = self.main_of(&image);
+        let script = self.behaviour(&image).cloned().unwrap_or_default();
         let mut process = self.plan(member, &script, id, image);
-        if let Some((program, actor)) = program {
-            let expand = |words: &Option<Vec<String>>| {
-                words.iter().flatten().map(|word| super::environment::expand(word, &env)).collect()
-            };
-            let launch = Launch {
-                context: self.context.clone(),
-                machine: self.machine.clone(),
-                pod: pod.clone(),
-                actor,
-                name: spec.name.clone(),
-                image: process.image.clone(),
-                command: expand(&spec.command),
-                args: expand(&spec.args),
-                mounts: self.volumes(pod, Some(spec)).unwrap_or_default(),
-                log: process.log.clone(),
-                pod_ip: pod_ip.clone(),
-                env,
-            };
-            process.tasks.push(self.run_to_exit(member, &process.id, async move { Some(launch.run(program).await) }));
-            self.probe_readiness(member, &mut process, &pod_ip);
-        } else {
-            self.follow_script(member, &mut process, script, worker.slots[member.index].starts);
+        match main {
+            Some(main) => self.start_program(member, &mut process, main, pod_ip, env),
+            None => self.follow_script(member, &mut process, script, worker.slots[member.index].starts),
         }
         Ok(process)
     }
@@ -222,7 +188,9 @@ impl Kubelet {
                 pre_stop + clock.work_time(script.stop.map_or(STOP, Duration::from)),
                 if lasting { 0 } else { 143 },
             ),
+            condemned: None,
             stopping: false,
+            stop: None,
             log: self.context.machines.open_log(&pod.key(), pod.uid_str(), &spec.name),
             tasks: Vec::new(),
             id,
@@ -241,7 +209,8 @@ impl Kubelet {
         let (clock, limit) = (&self.context.clock, Resources::limits(member.spec).memory);
         let soon = process.since + clock.work_time(BRIEFLY);
         if limit > 0 && process.memory > limit {
-            (process.exit, process.memory) = (Some(Exit { at: soon, code: 137, out_of_memory: true }), 0);
+            process.exit = Some(Exit { at: soon, how: Ending { reason: Some("OOMKilled"), ..Ending::with_code(137) } });
+            process.memory = 0;
             return;
         }
         if earlier_starts.unsigned_abs() < script.crashes {
@@ -273,33 +242,33 @@ impl Kubelet {
                     status.as_ref().map_or_else(ToString::to_string, ToString::to_string)
                 ));
                 if !status.is_ok_and(|status| status.as_u16() < 400) {
-                    return Some(1);
+                    return Some(Ending::with_code(1));
                 }
             }
             let (run, code) = end?;
             tokio::time::sleep(run).await;
-            Some(code)
+            Some(Ending::with_code(code))
         };
         process.tasks.push(self.run_to_exit(member, &process.id, calls));
     }
 
-    /// Runs `main` for as long as the process does. If it gives an exit code, the process ends.
-    fn run_to_exit(
+    /// Runs `main` for as long as the process does. If it gives an ending, the process ends.
+    pub(super) fn run_to_exit(
         &self,
         member: Member<'_>,
         id: &str,
-        main: impl Future<Output = Option<i32>> + Send + 'static,
+        main: impl Future<Output = Option<Ending>> + Send + 'static,
     ) -> TaskGuard {
         let update = self.updater(member, id);
         TaskGuard(self.context.spawn("container", async move {
-            if let Some(code) = main.await {
-                update(&|process| process.exit = Some(Exit::new(Instant::now(), code)));
+            if let Some(how) = main.await {
+                update(&|process| process.exit = Some(Exit { at: Instant::now(), how: how.clone() }));
             }
         }))
     }
 
     /// A way for a task to change its process later, if that still runs.
-    fn updater(&self, member: Member<'_>, id: &str) -> impl Fn(&dyn Fn(&mut Process)) + Send + use<> {
+    pub(super) fn updater(&self, member: Member<'_>, id: &str) -> impl Fn(&dyn Fn(&mut Process)) + Send + Sync + use<> {
         let (kubelet, key, index, id) = (self.this.clone(), member.pod.key(), member.index, id.to_owned());
         move |change| {
             let Some(kubelet) = kubelet.upgrade() else { return };
@@ -311,49 +280,5 @@ impl Kubelet {
                 kubelet.work.add(Work::Pod(key.clone()));
             }
         }
-    }
-
-    /// Tries a program's HTTP or TCP readiness probe until it first passes.
-    fn probe_readiness(&self, member: Member<'_>, process: &mut Process, pod_ip: &str) {
-        let Some(probe) = &member.spec.readiness_probe else { return };
-        let port =
-            probe.http_get.as_ref().map(|get| &get.port).or(probe.tcp_socket.as_ref().map(|socket| &socket.port));
-        let port = match port {
-            None => return,
-            Some(IntOrString::Int(number)) => *number,
-            Some(IntOrString::String(name)) => {
-                let named = member.spec.ports.iter().flatten().find(|port| port.name.as_ref() == Some(name));
-                named.map_or(0, |port| port.container_port)
-            }
-        };
-        let (address, path) =
-            (format!("{pod_ip}:{port}"), probe.http_get.as_ref().map(|get| get.path.clone().unwrap_or_default()));
-        let (network, timetable, update) =
-            (self.context.network.clone(), Timetable::of(probe), self.updater(member, &process.id));
-        let (recorder, pod) = (self.recorder.clone(), member.pod.clone());
-        process.ready_at = None;
-        process.tasks.push(TaskGuard(self.context.spawn("probe", async move {
-            tokio::time::sleep(timetable.first).await;
-            while let Err(why) = try_probe(&network, &address, path.as_deref()).await {
-                recorder.warning(&*pod, "Unhealthy", format!("Readiness probe failed: {why}"));
-                tokio::time::sleep(timetable.period).await;
-            }
-            update(&|process| process.ready_at = Some(Instant::now()));
-        })));
-    }
-}
-
-async fn try_probe(network: &kubestage_sim::Network, address: &str, path: Option<&str>) -> Result<(), String> {
-    let Some(path) = path else {
-        return network
-            .serves(address)
-            .then_some(())
-            .ok_or_else(|| format!("dial tcp {address}: connect: connection refused"));
-    };
-    let url = format!("http://{address}/{}", path.trim_start_matches('/'));
-    let request = http::Request::get(&url).body(Body::empty()).map_err(|error| error.to_string())?;
-    match network.call(request).await.map_err(|error| format!("Get \"{url}\": {error}"))?.status().as_u16() {
-        200..400 => Ok(()),
-        code => Err(format!("HTTP probe failed with statuscode: {code}")),
     }
 }

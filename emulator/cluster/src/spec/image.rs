@@ -1,6 +1,7 @@
 //! What the containers of an image do.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use kubestage_sim::{Body, Span};
 use schemars::JsonSchema;
@@ -9,14 +10,18 @@ use serde_json::Value;
 
 use super::{ByteSize, SpecError, require};
 
-/// What happens when an image is pulled and run: its container logs, makes its calls, runs and exits, in that order.
+/// What happens when an image is pulled and run. With `program` or `archive`, its container is a real process.
 ///
-/// With neither `run` nor `exit` it runs until it is stopped, except that an init container or a container of a Job
-/// exits with 0 after a second.
+/// Otherwise it follows a script: it logs, makes its calls, runs and exits, in that order. With neither `run` nor `exit`
+/// it runs until it is stopped, except that an init container or a container of a Job exits with 0 after a second.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ImageBehaviour {
+    /// An executable of this machine that stands for the image's entrypoint, or for the first word of a pod's command.
+    pub program: Option<PathBuf>,
+    /// The real image, from `docker save` or in OCI layout.
+    pub archive: Option<PathBuf>,
     /// How long a pull takes; 2 s by default.
     pub pull: Option<Span>,
     /// Makes every pull fail with this message.
@@ -59,9 +64,38 @@ pub struct Call {
     pub body: Option<Value>,
 }
 
+/// `image` without its tag and digest.
+pub(crate) fn repository(image: &str) -> &str {
+    let name = image.split_once('@').map_or(image, |(name, _)| name);
+    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
+}
+
 impl ImageBehaviour {
-    /// Checks that its calls can be made.
+    /// Whether its containers are real processes.
+    pub fn is_executable(&self) -> bool {
+        self.program.is_some() || self.archive.is_some()
+    }
+
+    /// Whether what is said of the image `name` holds for `image`: it is the same, or any tag or digest of it.
+    pub fn covers(name: &str, image: &str) -> bool {
+        name == image || name == repository(image)
+    }
+
+    /// The last part of an image's name, without tag or digest.
+    pub fn short_name(image: &str) -> &str {
+        repository(image).rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Checks that its keys go together, and that its calls can be made.
     pub fn validate(&self) -> Result<(), SpecError> {
+        require(self.program.is_none() || self.archive.is_none(), "archive", || {
+            "an image is a `program` or an `archive`, not both".to_owned()
+        })?;
+        let script = Self { program: None, archive: None, pull: None, pull_error: None, ..self.clone() };
+        let field = if self.archive.is_some() { "archive" } else { "program" };
+        require(!self.is_executable() || script == Self::default(), field, || {
+            format!("only `pull` and `pullError` can stand beside `{field}`: the process decides the rest")
+        })?;
         for call in &self.calls {
             let url = &call.url;
             let request = call.request().map_err(|error| SpecError {
@@ -89,6 +123,16 @@ impl Call {
             Some(Value::String(text)) => request.body(text.clone().into()),
             Some(json) if typed => request.body(json.to_string().into()),
             Some(json) => request.header("content-type", "application/json").body(json.to_string().into()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_registry_port_is_not_a_tag() {
+        for image in ["host:5000/app", "host:5000/app:1", "host:5000/app@sha256:ab", "host:5000/app:1@sha256:ab"] {
+            assert_eq!(super::repository(image), "host:5000/app");
         }
     }
 }

@@ -5,6 +5,7 @@ mod image;
 mod nodes;
 
 pub use hardware::{ByteSize, Device, Hardware};
+pub(crate) use image::repository;
 pub use image::{Call, ImageBehaviour};
 pub use nodes::{NodeGroup, NodeTaint, Role, Topology};
 

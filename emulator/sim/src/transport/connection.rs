@@ -108,7 +108,8 @@ impl Link {
 
     async fn exchange(self: &Arc<Self>, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let headers = request.headers_mut();
-        headers.insert(header::USER_AGENT, HeaderValue::from_str(&self.identity.actor)?);
+        // A process has its own, from which the server takes the name of its field manager.
+        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_str(&self.identity.actor)?);
         headers.insert("impersonate-user", HeaderValue::from_str(&self.identity.user)?);
         for group in &self.identity.groups {
             headers.append("impersonate-group", HeaderValue::from_str(group)?);

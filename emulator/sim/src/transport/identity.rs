@@ -43,6 +43,12 @@ impl Identity {
         Self { actor: actor.into(), ..self }
     }
 
+    /// The same client, as another user.
+    #[must_use]
+    pub fn as_user(self, name: &str, groups: &[String]) -> Self {
+        Self { user: name.to_owned(), groups: groups.to_vec(), ..self }
+    }
+
     /// Places the client on a node, so that it is cut off with it.
     #[must_use]
     pub fn on_node(self, node: impl Into<String>) -> Self {

@@ -43,7 +43,8 @@ impl RequestKind {
             ["namespaces", _, rest @ ..] if !rest.is_empty() => rest,
             _ => scoped,
         };
-        let watches = uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+        let asks_to_watch = |pair: &str| matches!(pair, "watch=true" | "watch=True" | "watch=1");
+        let watches = uri.query().is_some_and(|query| query.split('&').any(asks_to_watch));
         let verb = match rest.len() {
             _ if method != Method::GET => Verb::Write,
             _ if watches => Verb::Watch,

@@ -1,0 +1,284 @@
+//! Keeps track of every traced thread, and answers each of their stops.
+
+use std::{
+    collections::BTreeMap,
+    ffi::CString,
+    fs::File,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicI32, Ordering},
+    },
+    time::Duration,
+};
+
+use nix::{
+    sys::signal::{SIGKILL, kill},
+    time::{ClockId, clock_getcpuclockid},
+};
+
+use super::{
+    Notice,
+    filter::WITHHELD_CALLS,
+    idle::Effort,
+    page::{Moment, Page, Scale},
+    timers::{TIMER_CALLS, Timers, Verdict, borrow_descriptor},
+    tracee::{self, Registers, Stop, Tracee, Unit, arguments, field},
+    vdso,
+    waits::{State, Wait},
+};
+
+/// The signals that a faulty instruction raises.
+const FAULTS: [i32; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+
+/// A keeper with all its descendants. It goes by the keeper's process ID.
+pub(super) struct Family {
+    pub name: String,
+    /// Where its processes find the clock's page.
+    pub page_path: CString,
+    /// See [`crate::Process`].
+    pub fault: Arc<AtomicI32>,
+    pub effort: Effort,
+}
+
+pub(super) struct Process {
+    pub family: i32,
+    pub cpu_clock: Option<ClockId>,
+    /// The last reading of `cpu_clock`.
+    pub cpu_time: Duration,
+    /// Whether it is the first of its process namespace.
+    is_init: bool,
+    timers: Timers,
+}
+
+pub(super) struct Thread {
+    pub process: i32,
+    pub family: i32,
+    /// Its `stat` file under `/proc`.
+    pub stat: Option<File>,
+    pub wait: Option<Wait>,
+    pub suspended: bool,
+    /// Its ID in its own process namespace.
+    inner_id: i32,
+    /// A wait that a signal interrupted, and that the kernel will start again.
+    cut_short: Option<Wait>,
+}
+
+pub(super) struct Tracer {
+    pub page: Page,
+    pub families: BTreeMap<i32, Family>,
+    pub processes: BTreeMap<i32, Process>,
+    pub threads: BTreeMap<Tracee, Thread>,
+    /// All that has been noticed so far, each thing once.
+    pub notices: Vec<Notice>,
+}
+
+impl Tracer {
+    pub fn new(page: Page) -> Self {
+        Self { page, families: BTreeMap::new(), processes: BTreeMap::new(), threads: BTreeMap::new(), notices: vec![] }
+    }
+
+    pub fn trace(&mut self, keeper: Tracee, family: Family) -> io::Result<()> {
+        keeper.seize()?;
+        self.families.insert(keeper.0, family);
+        self.adopt(keeper);
+        Ok(())
+    }
+
+    /// Answers the stops that are waiting, and says whether there were any.
+    pub fn answer_stops(&mut self) -> bool {
+        // A thread that stops again at once must not keep the caller from its other work.
+        let stops = std::iter::from_fn(tracee::next_stop).take(64);
+        stops.map(|(tracee, stop)| _ = self.answer(tracee, stop)).count() > 0
+    }
+
+    /// Ends the waits and fires the timers that are due at `now`, and says whether there were any.
+    pub fn fire(&mut self, now: Moment) -> bool {
+        let mut any = false;
+        for (tracee, thread) in &mut self.threads {
+            if let Some(wait) = thread.wait.as_mut().filter(|wait| wait.deadline <= now && wait.state != State::Fired) {
+                any = true;
+                if wait.fire(*tracee) {
+                    thread.wait = None;
+                }
+            }
+        }
+        let mut refusals = Vec::new();
+        for (id, process) in &mut self.processes {
+            let find_thread = |inner_id: i32| {
+                let mut threads = self.threads.iter();
+                threads.find(|(_, thread)| thread.process == *id && thread.inner_id == inner_id).map(|(id, _)| *id)
+            };
+            match process.timers.fire(now, find_thread) {
+                Ok(fired) => any |= fired,
+                Err(error) => refusals.push((process.family, error)),
+            }
+        }
+        refusals.into_iter().for_each(|(family, error)| self.timerfd_refused(family, &error));
+        any
+    }
+
+    /// The first deadline in the families that `counts` picks.
+    pub fn next_deadline(&self, counts: impl Fn(&Family) -> bool) -> Option<Moment> {
+        let waits = self.threads.values().filter_map(|thread| Some((thread.family, thread.wait.as_ref()?.deadline)));
+        let timers = self.processes.values().filter_map(|it| Some((it.family, it.timers.next_deadline()?)));
+        let counted = waits.chain(timers).filter(|(family, _)| self.families.get(family).is_none_or(&counts));
+        counted.map(|(_, deadline)| deadline).min()
+    }
+
+    pub fn notice(&mut self, family: i32, notice: impl FnOnce(String) -> Notice) {
+        let notice = self.families.get(&family).map(|family| notice(family.name.clone()));
+        self.notices.extend(notice.filter(|notice| !self.notices.contains(notice)));
+    }
+
+    fn timerfd_refused(&mut self, family: i32, error: &io::Error) {
+        // The process or its descriptor may just have gone.
+        if !matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EBADF)) {
+            self.notice(family, |program| Notice::Timerfd { program, cause: error.to_string() });
+        }
+    }
+
+    /// Starts to keep track of a thread. Its first stop and its maker's report of it come in either order.
+    fn adopt(&mut self, tracee: Tracee) -> Option<()> {
+        if self.threads.contains_key(&tracee) {
+            return Some(());
+        }
+        let status = tracee.status();
+        let number = |name: &str| field(&status, name)?.parse::<i32>().ok();
+        // Otherwise it has lived and died already.
+        number("TracerPid:").filter(|tracer| *tracer != 0)?;
+        let id = number("Tgid:")?;
+        let parent = self.processes.get(&number("PPid:")?);
+        let family = parent.map_or(id, |parent| parent.family);
+        let process = self.processes.entry(id).or_insert_with(|| Process {
+            family,
+            cpu_clock: clock_getcpuclockid(Tracee(id).pid()).ok(),
+            cpu_time: Duration::ZERO,
+            is_init: number("NStgid:") == Some(1),
+            timers: Timers::new(id),
+        });
+        let thread = Thread {
+            process: id,
+            family: process.family,
+            stat: File::open(format!("/proc/{id}/task/{}/stat", tracee.0)).ok(),
+            wait: None,
+            suspended: false,
+            inner_id: number("NSpid:").unwrap_or(tracee.0),
+            cut_short: None,
+        };
+        self.threads.insert(tracee, thread);
+        Some(())
+    }
+
+    fn answer(&mut self, tracee: Tracee, stop: Stop) -> nix::Result<()> {
+        if let Stop::Died = stop {
+            self.threads.remove(&tracee);
+            // A process's first thread is reported last, and a keeper outlives its family.
+            self.processes.remove(&tracee.0);
+            self.families.remove(&tracee.0);
+            return Ok(());
+        }
+        self.adopt(tracee);
+        let Some(thread) = self.threads.get_mut(&tracee) else { return tracee.resume(0) };
+        thread.suspended = matches!(stop, Stop::Suspended);
+        match stop {
+            Stop::Suspended => return tracee.stay_suspended(),
+            Stop::Filtered => return self.call_begins(tracee),
+            Stop::Signal(signal) => return self.deliver(tracee, signal),
+            Stop::Syscall => match (thread.wait.take(), self.processes.get_mut(&thread.process)) {
+                (Some(wait), _) => thread.cut_short = wait.end(tracee, self.page)?,
+                (None, Some(process)) => _ = process.timers.created(tracee, &tracee.registers()?),
+                (None, None) => {}
+            },
+            Stop::Cloned => _ = self.adopt(tracee.other_thread()?),
+            Stop::Exec => self.after_exec(tracee)?,
+            Stop::Trapped | Stop::Died => {}
+        }
+        tracee.resume(0)
+    }
+
+    fn after_exec(&mut self, tracee: Tracee) -> nix::Result<()> {
+        // Whichever thread made the call, it now has the ID of the process, and is the only one.
+        self.threads.remove(&tracee.other_thread()?);
+        self.threads.remove(&tracee);
+        self.adopt(tracee);
+        let Some(process) = self.processes.get_mut(&tracee.0) else { return Ok(()) };
+        process.timers.after_exec();
+        let page_path = self.families.get(&process.family).map(|family| family.page_path.as_c_str());
+        vdso::install(tracee, page_path.unwrap_or_default())
+    }
+
+    fn deliver(&mut self, tracee: Tracee, signal: i32) -> nix::Result<()> {
+        let Some(thread) = self.threads.get_mut(&tracee) else { return tracee.resume(signal) };
+        // A handler makes the interrupted call fail rather than start again.
+        thread.cut_short.take_if(|_| tracee.catches(signal));
+        // The kernel does not let a fault kill a traced init, which would repeat the instruction for ever.
+        let is_init = self.processes.get(&thread.process).is_some_and(|process| process.is_init);
+        if is_init && FAULTS.contains(&signal) && tracee.has_faulted() && !tracee.catches(signal) {
+            if let Some(family) = self.families.get(&thread.family) {
+                family.fault.store(signal, Ordering::Relaxed);
+            }
+            return kill(tracee.pid(), SIGKILL);
+        }
+        tracee.resume(signal)
+    }
+
+    fn call_begins(&mut self, tracee: Tracee) -> nix::Result<()> {
+        let registers = tracee.registers()?;
+        let Some(thread) = self.threads.get_mut(&tracee) else { return tracee.resume(0) };
+        thread.wait = Wait::begin(tracee, &registers, self.page, thread.cut_short.take());
+        if thread.wait.is_some() {
+            return Ok(());
+        }
+        let process = thread.process;
+        match self.judge(tracee, process, &registers) {
+            Verdict::Answer(result) => tracee.skip_call(&registers, result)?,
+            Verdict::Watch => return tracee.resume_until_return(),
+            Verdict::Pass => {}
+        }
+        tracee.resume(0)
+    }
+
+    /// Handles a call that is not a wait.
+    fn judge(&mut self, tracee: Tracee, id: i32, registers: &Registers) -> Verdict {
+        let Some(process) = self.processes.get_mut(&id) else { return Verdict::Pass };
+        let family = process.family;
+        let [first, second, _, fourth, ..] = arguments(registers);
+        let answer = |written: nix::Result<()>| Verdict::Answer(written.map_or(-i64::from(libc::EFAULT), |()| 0));
+        match registers.orig_rax as i64 {
+            libc::SYS_clock_gettime if let Some(scale) = Scale::of(first) => {
+                answer(tracee.write_time(second, Unit::Timespec, self.page.read(scale)))
+            }
+            libc::SYS_gettimeofday => answer(tracee.write_time(first, Unit::Timeval, self.page.read(Scale::Wall))),
+            libc::SYS_time => {
+                let seconds = self.page.read(Scale::Wall).as_secs();
+                let _ = tracee.write(first, &seconds.to_ne_bytes());
+                Verdict::Answer(seconds as i64)
+            }
+            libc::SYS_connect | libc::SYS_listen => {
+                if let Ok(socket) = borrow_descriptor(id, first as i32) {
+                    crate::socket::send_at_once(socket);
+                }
+                Verdict::Pass
+            }
+            libc::SYS_setsockopt => {
+                if tracee.read_time(fourth, Unit::Timeval).is_ok_and(|timeout| !timeout.is_zero()) {
+                    self.notice(family, Notice::SocketTimeout);
+                }
+                Verdict::Pass
+            }
+            libc::SYS_ptrace => {
+                self.notice(family, Notice::Debugger);
+                Verdict::Pass
+            }
+            call if WITHHELD_CALLS.contains(&call) => Verdict::Answer(-i64::from(libc::ENOSYS)),
+            call if TIMER_CALLS.contains(&call) => {
+                process.timers.call(tracee, registers, self.page).unwrap_or_else(|error| {
+                    self.timerfd_refused(family, &error);
+                    Verdict::Pass
+                })
+            }
+            _ => Verdict::Pass,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Helper processes, which are this same executable started again, and the messages that they exchange with it.
+//!
+//! Only a process with one thread may enter a user namespace, or do much after `fork`. So a helper takes over before
+//! `main`, from the executable's list of initialisers, and any program or test that links this crate can be one.
+//! Its standard input is a socket to its parent. When that closes, the parent is gone, and the helper ends.
+
+#![allow(unsafe_code)]
+
+use std::{
+    io::{self, Read, Write},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    process::{Child, Command, Stdio},
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::error::During;
+
+pub(crate) const ROLE_VARIABLE: &str = "KUBESTAGE_HELPER";
+
+/// What a helper is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    /// See [`crate::keeper`].
+    Keeper,
+    /// See [`crate::fabric`].
+    Holder,
+}
+
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Keeper => "keeper",
+            Self::Holder => "holder",
+        }
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = serve_if_helper;
+
+extern "C" fn serve_if_helper() {
+    let Some(role) = std::env::var_os(ROLE_VARIABLE) else { return };
+    let served = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from).and_then(|parent| {
+        // Out of reach of the terminal's Ctrl-C, and of a signal to its parent's process group.
+        rustix::process::setsid()?;
+        if role == Role::Holder.name() { crate::fabric::hold(parent) } else { crate::keeper::keep(parent) }
+    });
+    // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program that never started.
+    unsafe { libc::_exit(served.is_err().into()) }
+}
+
+/// Starts a helper, whose standard output and error go to `output`, and gives the socket to it.
+pub(crate) fn start(role: Role, output: Option<OwnedFd>) -> io::Result<(Child, UnixStream)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    // This path still works after a rebuild has replaced the file.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(role.name()).env(ROLE_VARIABLE, role.name()).stdin(OwnedFd::from(theirs));
+    match output {
+        Some(output) => command.stdout(output.try_clone()?).stderr(output),
+        None => command.stdout(Stdio::null()).stderr(Stdio::null()),
+    };
+    let child = command.spawn().during("starting a helper process")?;
+    Ok((child, ours))
+}
+
+/// A message as it travels: its length in four bytes, then JSON.
+pub(crate) fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let json = serde_json::to_vec(message)?;
+    let length = u32::try_from(json.len()).map_err(io::Error::other)?;
+    Ok([&length.to_be_bytes()[..], &json].concat())
+}
+
+pub(crate) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    to.write_all(&encode(message)?)
+}
+
+pub(crate) fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
+    let mut length = [0; 4];
+    from.read_exact(&mut length)?;
+    let mut json = vec![0; u32::from_be_bytes(length) as usize];
+    from.read_exact(&mut json)?;
+    Ok(serde_json::from_slice(&json)?)
+}

@@ -1,0 +1,39 @@
+//! Runs unmodified programs in containers and on virtual time, without root. It knows nothing of Kubernetes.
+//!
+//! A [`Supervisor`] starts a [`Command`] and gives a [`Process`]. Between the two stands a keeper, a small process that
+//! sets the program up, reports its end, and kills all that it started once the handle or this program is gone.
+//!
+//! - With a [`Sandbox`], the program gets Linux namespaces of its own, a read-only root, and an [`Interface`] on a
+//!   private network, the [`Fabric`]. Its root is this machine's, or that of an unpacked [`Image`].
+//! - Under [`Supervisor::on_virtual_time`], it reads and sleeps on the paused clock of a tokio runtime. That clock
+//!   jumps only when the runtime and every program are idle.
+//!
+//! So that the supervisor knows when the runtime may have woken a program, the two talk only through this crate's
+//! [`Stream`], [`Datagrams`] and [`Process`]. After any other change that a program may notice, call
+//! [`Supervisor::touch`].
+
+mod clock;
+mod command;
+mod error;
+mod fabric;
+mod folder;
+mod helper;
+mod image;
+mod keeper;
+mod output;
+mod process;
+mod sandbox;
+mod socket;
+mod supervisor;
+mod watcher;
+
+pub use clock::Notice;
+pub use command::{Command, Mount, Root, Sandbox};
+pub use error::Error;
+pub use fabric::{Fabric, Interface};
+pub use folder::Folder;
+pub use image::{Image, ImageError};
+pub use process::{Handle, Process};
+pub use socket::{Datagrams, Listener, Stream};
+pub use supervisor::Supervisor;
+pub use watcher::Watcher;

@@ -1,0 +1,106 @@
+//! HTTP and TLS over real byte streams, for the places where the emulator meets a program outside this process.
+
+mod trust;
+
+use std::{io, sync::Arc, time::Duration};
+
+use futures::{TryFutureExt, future::BoxFuture};
+use http::{Request, Response, Version, header, uri::Scheme};
+use hyper::{body::Incoming, client::conn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto,
+};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tower::{BoxError, Service};
+pub use trust::Trust;
+
+use crate::{Body, HttpService};
+
+/// Lets a long list go out in few system calls.
+const SEND_BUFFER: usize = 256 << 10;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A connection.
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback can do without")]
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// The server's side of TLS.
+#[derive(Clone)]
+pub struct Acceptor(TlsAcceptor);
+
+impl Acceptor {
+    /// Presents a certificate, and offers HTTP/2 if `http2`. Certificate and key are PEM.
+    pub fn new(certificate: &str, key: &str, http2: bool) -> Result<Self, BoxError> {
+        let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes())?];
+        let mut config = rustls::ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?;
+        config.alpn_protocols.extend(http2.then(|| b"h2".to_vec()));
+        config.alpn_protocols.push(b"http/1.1".to_vec());
+        Ok(Self(Arc::new(config).into()))
+    }
+
+    /// Shakes hands, and then does as [`serve`].
+    pub async fn serve(self, stream: impl Stream, service: HttpService) -> Result<(), BoxError> {
+        let mut stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.0.accept(stream)).await??;
+        stream.get_mut().1.set_buffer_limit(Some(SEND_BUFFER));
+        serve(stream, service).await
+    }
+}
+
+/// Answers the requests of one connection. Over HTTP/1.1, an error of `service` closes the connection.
+pub async fn serve(stream: impl Stream, service: HttpService) -> Result<(), BoxError> {
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http2().timer(TokioTimer::new()).max_concurrent_streams(1000);
+    builder.serve_connection(TokioIo::new(stream), Adapter(service)).await
+}
+
+/// Sends one request over a new connection. For an `https` URI it verifies the host by the request's [`Trust`].
+pub async fn send(stream: impl Stream, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    if request.uri().scheme() != Some(&Scheme::HTTPS) {
+        return exchange(stream, request).await;
+    }
+    let host = request.uri().host().unwrap_or_default().trim_matches(['[', ']']);
+    let name = ServerName::try_from(host.to_owned())?;
+    let trust = request.extensions().get::<Trust>().unwrap_or(&Trust::Anyone);
+    let connector = TlsConnector::from(Arc::new(trust.client_config()?));
+    exchange(connector.connect(name, stream).await.map_err(trust::explain)?, request).await
+}
+
+async fn exchange(stream: impl Stream, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    if request.version() == Version::HTTP_2 {
+        let (mut sender, connection) = conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        return Ok(sender.send_request(request).await?.map(Body::new));
+    }
+    let (mut sender, connection) = conn::http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    if let Some(authority) = request.uri().authority().map(|authority| authority.as_str().parse()).transpose()? {
+        request.headers_mut().entry(header::HOST).or_insert(authority);
+    }
+    *request.uri_mut() = request.uri().path_and_query().map_or("/", |path| path.as_str()).parse()?;
+    Ok(sender.send_request(request).await?.map(Body::new))
+}
+
+/// A tower service as hyper wants it.
+struct Adapter(HttpService);
+
+impl hyper::service::Service<Request<Incoming>> for Adapter {
+    type Response = Response<Body>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Response<Body>>>;
+
+    fn call(&self, request: Request<Incoming>) -> Self::Future {
+        Box::pin(self.0.clone().call(request.map(Body::new)).map_err(io::Error::other))
+    }
+}

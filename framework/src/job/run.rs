@@ -1,0 +1,259 @@
+//! One run, from the start of its cluster to its report.
+
+use std::{
+    convert::Infallible,
+    fs::{self, File},
+    io::{self, BufWriter},
+    path::Path,
+};
+
+use kubestage_cluster::ImageBehaviour;
+use kubestage_process::{Notice, Supervisor};
+use kubestage_sim::Clock;
+use parking_lot::Mutex;
+
+use super::{Interrupt, Job, Outcome, quoted, time::fallback_note, worker::TRACE_FILE};
+use crate::{
+    endpoint::Endpoint,
+    explore::Observer,
+    journal::{GroupResource, seconds},
+    outcome::{Cause, Failure, RunReport, Verdict},
+    processes::Program,
+    report::{Timeline, failure_text, say},
+    runner::{self, Runner, Timing},
+    scenario::{Scenario, folder_name},
+    world::{Scene, World, WorldSpec},
+};
+
+const LINES_SHOWN: usize = 10;
+
+pub(super) struct Run<'a> {
+    pub(super) job: &'a Job,
+    pub(super) scenario: &'a Scenario,
+    /// A folder that the parent removes.
+    pub(super) scratch: &'a Path,
+    pub(super) outcome: &'a mut Outcome,
+}
+
+/// How a run has ended.
+pub(super) enum End {
+    /// The outcome tells.
+    Judged,
+    /// One of its processes cannot be kept on virtual time. This is the note that says why.
+    NeedsRealTime(String),
+}
+
+impl Run<'_> {
+    pub(super) async fn perform(mut self, spec: WorldSpec, clock: Clock) -> End {
+        let scene = Scene::enter();
+        // A run without processes and sockets leaves nothing behind, so a signal may simply end it.
+        if !self.job.report.replayable {
+            Interrupt::catch();
+        }
+        let supervisor = spec.cluster.processes.as_ref().map(|processes| processes.supervisor.clone());
+        let (world, programs) = match self.start(spec, clock).await {
+            Ok(started) => started,
+            Err(failure) => {
+                if !Interrupt::happened() {
+                    self.outcome.report.fail(*failure);
+                }
+                return End::Judged;
+            }
+        };
+        let shrinks = self.job.settings.backend.is_real() && !self.scenario.has_lasting_processes();
+        let mut runner = Runner::new(self.scenario, &world, if shrinks { Timing::Shrunk } else { Timing::Exact });
+        let notes = Mutex::default();
+        let speed = self.job.settings.speed.filter(|_| supervisor.is_some());
+        let played = tokio::select! {
+            biased;
+            () = Interrupt::wait() => Err(Failure::new(Cause::Interrupt, "the run was interrupted")),
+            cause = world.cluster.isolation_refused() => Err(isolation_refused(&cause)),
+            notice = collect_notices(supervisor.as_ref(), &notes) => return End::NeedsRealTime(fallback_note(&notice)),
+            Some(never) = async { Some(world.clock.pace(speed?).await) } => match never {},
+            played = self.play(&mut runner, &world, &programs) => played,
+        };
+        let report = &mut self.outcome.report;
+        report.steps = std::mem::take(&mut runner.steps);
+        report.warnings = std::mem::take(&mut runner.warnings);
+        report.notes.extend(notes.into_inner());
+        conclude(report, played, scene.panics(), self.job.settings.strict, &world);
+        if let Some(failure) = &mut report.failure {
+            add_last_lines(failure, &world, &programs);
+        }
+        if self.job.wants_timeline && self.outcome.timeline.is_none() {
+            self.outcome.timeline = Some(Timeline::draw(&world.journal, &self.outcome.report.steps));
+        }
+        if let Some(folder) = &self.job.out
+            && let Err(error) = write_trace(&world, folder).and_then(|()| write_logs(&world, folder))
+        {
+            let summary = format!("cannot write to {}: {error}", folder.display());
+            self.outcome.report.fail(*Failure::new(Cause::Backend, summary));
+        }
+        if self.job.settings.pause_on_failure && self.outcome.report.verdict == Verdict::Failed {
+            self.pause(&world).await;
+        }
+        if self.job.settings.backend.is_real() {
+            drop((runner, programs));
+            if let Err(failure) = world.stop().await {
+                self.outcome.report.fail(*failure);
+            }
+        }
+        End::Judged
+    }
+
+    async fn start(&self, spec: WorldSpec, clock: Clock) -> runner::Result<(World, Vec<Program>)> {
+        let world = World::start(spec, clock).await?;
+        let logs = self.job.out.as_deref().unwrap_or(self.scratch);
+        let mut programs = Vec::new();
+        for (spec, outside) in self.scenario.outside_programs().zip(world.outside.iter().cycle()) {
+            let prepared = Program::prepare(spec, outside, &world.clock, &self.scenario.directory, logs);
+            let broken = |error| Failure::new(Cause::Backend, format!("cannot set up `{}`: {error}", spec.name));
+            programs.push(prepared.map_err(broken)?);
+        }
+        Ok((world, programs))
+    }
+
+    /// Serves the cluster, with its clock stopped, until the user interrupts.
+    async fn pause(&self, world: &World) {
+        let (interrupt, kubeconfig) = (Interrupt::catch(), self.scratch.join("kubeconfig"));
+        let _endpoint = match Endpoint::open(world.control_plane.service.clone(), "admin", &kubeconfig) {
+            Ok(endpoint) => endpoint,
+            Err(error) => return say(format_args!("cannot serve the cluster: {error}")),
+        };
+        let (report, path) = (&self.outcome.report, quoted(&kubeconfig.display().to_string()));
+        say(format_args!(
+            "PAUSED  {}\n\n{}\n  export KUBECONFIG={path}\n\nCtrl-C ends the run.",
+            report.name,
+            failure_text(report)
+        ));
+        interrupt.run_until_cancelled(world.clock.pace(0.0)).await;
+    }
+
+    async fn play(&mut self, runner: &mut Runner<'_>, world: &World, programs: &[Program]) -> runner::Result {
+        runner.prepare().await?;
+        // During an install, a webhook whose program is not up yet would only get in the way.
+        let mut webhooks: Vec<Vec<_>> = Vec::new();
+        for program in programs {
+            let manifests = program.manifests().into_iter();
+            let (late, early) = manifests.partition(|it| self.scenario.installs() && it.object["webhooks"].is_array());
+            webhooks.push(late);
+            runner.install(&program.spec().node, early).await?;
+            if !self.scenario.installs() {
+                program.start().await?;
+            }
+        }
+        let start_after_install = async {
+            if self.scenario.installs() {
+                world.cluster.installed().await;
+                let mut installer = Runner::new(self.scenario, world, Timing::Exact);
+                for (program, webhooks) in programs.iter().zip(webhooks) {
+                    program.start().await?;
+                    installer.install(&program.spec().node, webhooks).await?;
+                }
+            }
+            std::future::pending::<runner::Result<Infallible>>().await
+        };
+        let steps = async {
+            let observer = self.job.wants_observation.then(|| Observer::start(world));
+            let played = runner.play().await;
+            self.outcome.observation = observer.map(|observer| observer.finish(world));
+            played?;
+            // The clean-up would take the pods off the CPU map.
+            self.outcome.timeline = self.job.wants_timeline.then(|| Timeline::draw(&world.journal, &runner.steps));
+            runner.judge_health(programs).await?;
+            runner.clean_up().await
+        };
+        tokio::select! {
+            biased;
+            Err(failure) = start_after_install => Err(failure),
+            played = steps => played,
+        }
+    }
+}
+
+/// Adds what the supervisor notices to `notes`, until it notices what virtual time cannot go on with.
+async fn collect_notices(supervisor: Option<&Supervisor>, notes: &Mutex<Vec<String>>) -> Notice {
+    let Some(supervisor) = supervisor else { return std::future::pending().await };
+    loop {
+        match supervisor.next_notice().await {
+            notice if notice.needs_real_time() => return notice,
+            notice => notes.lock().push(notice.to_string()),
+        }
+    }
+}
+
+fn isolation_refused(cause: &str) -> Box<Failure> {
+    let summary = format!("a pod's program is never run without its isolation, which this machine refuses: {cause}");
+    let cure = "unprivileged user namespaces\n\
+                on Ubuntu: sysctl kernel.apparmor_restrict_unprivileged_userns=0\n\
+                in Docker: --security-opt seccomp=unconfined --security-opt apparmor=unconfined \
+                --security-opt systempaths=unconfined\n\
+                a `command` component needs none";
+    Box::new(Failure { expected: Some(cure.to_owned()), ..*Failure::new(Cause::Backend, summary) })
+}
+
+fn conclude(report: &mut RunReport, played: runner::Result, panics: Vec<String>, strict: bool, world: &World) {
+    report.cluster_seconds = seconds(world.clock.elapsed());
+    report.writes = world.journal.entries(None).iter().filter(|entry| entry.is_write()).count();
+    let mut failure = match (played, panics.first(), report.warnings.first().filter(|_| strict)) {
+        // Whatever else failed is likely to have followed from the panic.
+        (_, Some(panic), _) => Failure::new(Cause::Panic, format!("a component panicked: {panic}")),
+        (Err(failure), ..) => failure,
+        (_, _, Some(warning)) => {
+            let summary = format!("a likely false pass: {}", warning.message);
+            let site = Some(warning.site.clone());
+            return report.fail(Failure {
+                site,
+                time: report.cluster_seconds,
+                ..*Failure::new(Cause::Strict, summary)
+            });
+        }
+        _ => return report.verdict = Verdict::Passed,
+    };
+    if failure.time == 0.0 {
+        failure.time = report.cluster_seconds;
+    }
+    if failure.cause != Cause::Mistake {
+        runner::add_surroundings(&mut failure, world, report.steps.first().map_or(0.0, |step| step.start));
+    }
+    report.fail(*failure);
+}
+
+fn write_trace(world: &World, folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    world.journal.write_trace(BufWriter::new(File::create(folder.join(TRACE_FILE))?))
+}
+
+/// Adds what each outside program printed last, and what each container that has crashed did before that.
+fn add_last_lines(failure: &mut Failure, world: &World, programs: &[Program]) {
+    let mut containers = world.cluster.machines().programs();
+    // The pods of one workload mostly say the same.
+    containers.sort_by(|a, b| (&a.image, b.last_crash).cmp(&(&b.image, a.last_crash)));
+    containers.dedup_by(|a, b| a.image == b.image);
+    let crashed = containers.into_iter().map(|container| (container.component, container.last_lines));
+    for (name, lines) in crashed.chain(programs.iter().map(|it| (it.spec().name.clone(), it.last_lines()))) {
+        let shown = lines[lines.len().saturating_sub(LINES_SHOWN)..].iter();
+        failure.component_errors.extend(shown.map(|line| format!("{name}: {}", anstream::adapter::strip_str(line))));
+    }
+}
+
+/// Writes the log of each pod that has an executable, as `pods/NAMESPACE/NAME.log`.
+fn write_logs(world: &World, folder: &Path) -> io::Result<()> {
+    let executables = world.cluster.executables();
+    if executables.is_empty() {
+        return Ok(());
+    }
+    for pod in world.journal.current(&GroupResource::new("", "pods")) {
+        let object = pod.value();
+        let lists = ["initContainers", "containers"].map(|list| object["spec"][list].as_array());
+        let mut images = lists.into_iter().flatten().flatten().filter_map(|container| container["image"].as_str());
+        if images.any(|image| executables.iter().any(|it| ImageBehaviour::covers(&it.image, image))) {
+            let lines = crate::probes::pod_log(world.cluster.machines(), &pod.namespace, &pod.name);
+            let path = folder.join("pods").join(folder_name(&format!("{}/{}", pod.namespace, pod.name)));
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            let text: String = lines.iter().flat_map(|line| [&line.text, "\n"]).collect();
+            fs::write(path.with_added_extension("log"), text)?;
+        }
+    }
+    Ok(())
+}
