@@ -21,5 +21,7 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       # .ci/run gets the real Kubernetes programs with it.
       - uses: mamba-org/setup-micromamba@v2
+      # Executables run as pods in user namespaces, which Ubuntu restricts.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
         shell: bash -el {0}

@@ -11,6 +11,7 @@ mod e2e;
 mod node_tuning;
 mod oc;
 mod package;
+mod programs;
 mod served;
 mod soak;
 mod tidy;
@@ -42,6 +43,8 @@ enum Task {
     NodeTuning,
     /// Roll out a profile and an upgrade with the oc on PATH.
     Oc,
+    /// Run node-tuning, a kopf operator, and the kube-controller-manager and kubectl on PATH as pods.
+    Programs(programs::Args),
     /// Run scenarios on the real backends.
     Backends(backends::Args),
     /// Build an image for the container backend from the programs on PATH.
@@ -61,6 +64,7 @@ fn main() -> anyhow::Result<()> {
         Task::Clients => clients::run(),
         Task::NodeTuning => node_tuning::run(),
         Task::Oc => oc::run(),
+        Task::Programs(args) => programs::run(&args),
         Task::Backends(args) => backends::run(&args),
         Task::Image => backends::image(),
     }

@@ -11,18 +11,24 @@ use crate::control_plane::output;
 use crate::workspace;
 
 /// Each crate, and the crates of this workspace that it may depend on.
-const ALLOWED: [(&str, &[&str]); 8] = [
+const ALLOWED: [(&str, &[&str]); 9] = [
     ("kubestage-sim", &[]),
+    ("kubestage-process", &[]),
     ("kubestage-openshift", &[]),
     ("kubestage-apiserver", &["kubestage-sim"]),
-    ("kubestage-cluster", &["kubestage-sim", "kubestage-openshift"]),
-    ("kubestage", &["kubestage-sim", "kubestage-apiserver", "kubestage-cluster", "kubestage-openshift"]),
+    ("kubestage-cluster", &["kubestage-sim", "kubestage-process", "kubestage-openshift"]),
+    (
+        "kubestage",
+        &["kubestage-sim", "kubestage-process", "kubestage-apiserver", "kubestage-cluster", "kubestage-openshift"],
+    ),
     ("kubestage-node-tuning", &["kubestage-openshift"]),
     ("kubestage-scenarios", &["kubestage", "kubestage-node-tuning", "kubestage-openshift"]),
     ("xtask", &["kubestage-sim", "kubestage-apiserver", "kubestage-openshift"]),
 ];
 /// Only a program may choose k8s-openapi's version, as a second choice anywhere breaks a user's build.
 const PROGRAMS: [&str; 3] = ["kubestage-node-tuning", "kubestage-scenarios", "xtask"];
+/// The folders of the crates that may have unsafe code.
+const UNSAFE: [&str; 2] = ["emulator/sim/", "emulator/process/"];
 const MAX_LINES: usize = 600;
 
 #[derive(Deserialize)]
@@ -86,8 +92,8 @@ fn source_problems(file: &str, text: &str) -> Vec<String> {
         (text.lines().count() > MAX_LINES, format!("it has more than {MAX_LINES} lines; split it")),
         (!text.starts_with("//!"), "it does not start with a `//!` line that says its job".to_owned()),
         (
-            allows("unsafe_code") && !file.starts_with("emulator/sim/"),
-            "only the sim crate may have unsafe code".to_owned(),
+            allows("unsafe_code") && !UNSAFE.iter().any(|folder| file.starts_with(folder)),
+            "only the sim and process crates may have unsafe code".to_owned(),
         ),
         (allows("dead_code"), "it allows dead code".to_owned()),
     ];
