@@ -20,6 +20,8 @@ steps:
           ignition: {version: 3.2.0}
           storage: {files: [{path: /var/lib/ocp-tuned/profiles/local/tuned.conf, contents: {source: "data:,[main]"}}]}
   - include: steps/pool-updates.yaml
+  # The operator rebooted with its node, and may have to wait for its old Lease to run out.
+  - include: steps/operator-works.yaml
 
   - apply: {<<: *tuned, spec: {profile: [{name: local, data: "[sysctl]"}]}}
   - expect: {resource: events, where: {matches: {reason: ConfigDriftDetected}}}

@@ -18,9 +18,11 @@ steps:
   - expect: {resource: performanceprofile/single, conditions: {Degraded: {status: "True", reason: BadMachineConfigLabels}}}
 
   - patch: {resource: performanceprofile/single, with: {spec: {machineConfigLabel: null}}}
+  # The wait also matters to OpenShift's operator, which misses a recovery in the same second as the failure.
   - expect:
       resource: performanceprofile/single
       conditions: {Degraded: {reason: KubeletConfig failure, message: {regex: cgroupDriver is not allowed to be set}}}
+      for: 1m
 
   - patch: {resource: performanceprofile/single, with: {metadata: {annotations: null}}}
   - name: the node has only four CPUs

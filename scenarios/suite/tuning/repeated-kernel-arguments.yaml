@@ -22,3 +22,5 @@ steps:
       resource: hosts/master-0
       cel: object.kernelCmdline.contains("default_hugepagesz=1G hugepagesz=1G hugepages=4 hugepagesz=2M hugepages=4")
   - expect: {resource: nodes/master-0, matches: {status: {capacity: {hugepages-1Gi: 4Gi, hugepages-2Mi: 8Mi}}}}
+  # The operator rebooted with its node, and may have to wait for its old Lease to run out.
+  - include: steps/operator-works.yaml
