@@ -12,28 +12,23 @@
 //! [`Stream`], [`Datagrams`] and [`Process`]. After any other change that a program may notice, call
 //! [`Supervisor::touch`].
 
-mod clock;
 mod command;
 mod error;
-mod fabric;
-mod folder;
-mod helper;
 mod image;
-mod keeper;
+#[cfg(target_os = "linux")]
+mod linux;
+mod notice;
 mod output;
-mod process;
-mod sandbox;
+#[cfg(not(target_os = "linux"))]
+mod portable;
 mod socket;
-mod supervisor;
-mod watcher;
 
-pub use clock::Notice;
 pub use command::{Command, Mount, Root, Sandbox};
 pub use error::Error;
-pub use fabric::{Fabric, Interface};
-pub use folder::Folder;
 pub use image::{Image, ImageError};
-pub use process::{Handle, Process};
+#[cfg(target_os = "linux")]
+pub use linux::{Fabric, Folder, Handle, Interface, Process, Supervisor, Watcher};
+pub use notice::Notice;
+#[cfg(not(target_os = "linux"))]
+pub use portable::{Fabric, Folder, Handle, Interface, Process, Supervisor, Watcher};
 pub use socket::{Datagrams, Listener, Stream};
-pub use supervisor::Supervisor;
-pub use watcher::Watcher;

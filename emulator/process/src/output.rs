@@ -33,8 +33,27 @@ impl Output {
         Self { pipe: BufReader::new(pipe), supervisor, line: Vec::new(), allowance: BURST, counted_at: Instant::now() }
     }
 
+    /// Hands each line to `log`, until the program's `end` has come and its last line has been read.
+    pub async fn follow_until<T>(&mut self, end: impl Future<Output = T>, mut log: impl FnMut(&str)) -> T {
+        let mut end = std::pin::pin!(end);
+        let ended = loop {
+            tokio::select! {
+                biased;
+                Some(line) = self.next_line() => log(&line),
+                ended = &mut end => break ended,
+            }
+        };
+        // The last lines tell why it ended, so they are not held back.
+        self.allowance = self.allowance.max(BURST / 2.0);
+        // What an `exec` has left running may hold the pipe open for ever.
+        while let Ok(Some(line)) = tokio::time::timeout(Duration::from_millis(2), self.next_line()).await {
+            log(&line);
+        }
+        ended
+    }
+
     /// The next line, without its end, or nothing once every writer is gone. This is cancel safe.
-    pub async fn next_line(&mut self) -> Option<String> {
+    async fn next_line(&mut self) -> Option<String> {
         if self.allowance < 0.0 {
             tokio::time::sleep_until(self.counted_at + Duration::from_secs(1)).await;
         }

@@ -21,6 +21,7 @@ pub(crate) fn send_at_once(socket: impl AsFd) {
     // Both fail, harmlessly, on a socket that is not TCP's.
     if sockopt::set_tcp_nodelay(&socket, true).is_ok() {
         // Unlike BBR, this does not pace its packets, and every user may choose it.
+        #[cfg(target_os = "linux")]
         let _ = sockopt::set_tcp_congestion(&socket, "reno");
     }
 }
@@ -125,6 +126,7 @@ pub struct Datagrams {
 }
 
 impl Datagrams {
+    #[cfg(target_os = "linux")]
     pub(crate) fn bind(supervisor: &Supervisor, socket: OwnedFd, address: SocketAddr) -> io::Result<Self> {
         rustix::net::bind(&socket, &address)?;
         rustix::io::ioctl_fionbio(&socket, true)?;

@@ -231,7 +231,8 @@ fn add_last_lines(failure: &mut Failure, world: &World, programs: &[Program]) {
     containers.sort_by(|a, b| (&a.image, b.last_crash).cmp(&(&b.image, a.last_crash)));
     containers.dedup_by(|a, b| a.image == b.image);
     let crashed = containers.into_iter().map(|container| (container.component, container.last_lines));
-    for (name, lines) in crashed.chain(programs.iter().map(|it| (it.spec().name.clone(), it.last_lines()))) {
+    for (name, mut lines) in crashed.chain(programs.iter().map(|it| (it.spec().name.clone(), it.last_lines()))) {
+        lines.dedup();
         let shown = lines[lines.len().saturating_sub(LINES_SHOWN)..].iter();
         failure.component_errors.extend(shown.map(|line| format!("{name}: {}", anstream::adapter::strip_str(line))));
     }

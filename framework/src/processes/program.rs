@@ -111,6 +111,7 @@ impl Program {
 
     /// Starts the process, keeps it running, and waits until it listens if it has a webhook.
     pub(crate) async fn start(&self) -> runner::Result {
+        self.life.health.lock().up_since = Some(self.life.clock.elapsed());
         *self.running.lock() = Some(AbortOnDropHandle::new(tokio::spawn(self.life.clone().keep_running())));
         let has_webhook = self.spec.manifests.clone().iter_mut().any(|it| !service_webhooks(&mut it.object).is_empty());
         let listening = async {

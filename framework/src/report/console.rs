@@ -132,7 +132,9 @@ fn styled_failure(report: &RunReport) -> String {
     let Failure { summary, site, time, expected, last_seen, warning_events, unready_pods, component_errors, .. } =
         failure;
     let when = if *time > 0.0 { format!(", at {} of cluster time", clock(*time)) } else { String::new() };
-    let mut text = format!("  {BOLD}{}{BOLD:#}{when}\n", printable(summary));
+    let mut lines = summary.lines().map(printable);
+    let mut text = format!("  {BOLD}{}{BOLD:#}{when}\n", lines.next().unwrap_or_default());
+    text.extend(lines.map(|line| format!("    {line}\n")));
     text += &site.as_ref().map(excerpt).unwrap_or_default();
     let again = if report.replayable { "replay" } else { "run again" };
     let sections: [(&str, Vec<String>); 6] = [

@@ -104,7 +104,12 @@ impl Image {
 
 impl Scenario {
     /// Puts each component of `other` in the place of the one with its name, and adds the images.
+    ///
+    /// A scenario without components tests the platform alone, and stays as it is.
     pub(crate) fn replace_software(&mut self, other: &Software) {
+        if self.components.is_empty() && !other.images.keys().any(|name| self.images.contains_key(name)) {
+            return;
+        }
         for used in &mut self.components {
             if let Some(replacement) = other.components.iter().find(|its| its.name() == used.name()) {
                 *used = replacement.clone().in_place_of(used);

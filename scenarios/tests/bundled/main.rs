@@ -3,6 +3,7 @@
 mod docs;
 mod outside;
 mod payload;
+mod pods;
 
 use std::{fs, path::Path, process::Command};
 

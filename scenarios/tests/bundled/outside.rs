@@ -18,7 +18,7 @@ fn node_tuning() -> PathBuf {
 }
 
 /// The processes whose command line has `mark`.
-fn processes_with(mark: &str) -> Vec<String> {
+pub fn processes_with(mark: &str) -> Vec<String> {
     let lines = fs::read_dir("/proc").unwrap().filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
     lines.map(|line| String::from_utf8_lossy(&line).into_owned()).filter(|line| line.contains(mark)).collect()
 }
@@ -31,7 +31,7 @@ fn an_outside_operator_gets_a_cluster_a_webhook_and_restarts() {
     fs::write(folder.path().join("outside.yaml"), include_str!("outside.yaml")).unwrap();
     std::os::unix::fs::symlink(node_tuning(), folder.path().join("node-tuning")).unwrap();
 
-    let (code, text) = kubestage(folder.path(), "run outside.yaml --strict --speed 200 --timeout 3m --out out");
+    let (code, text) = kubestage(folder.path(), "run outside.yaml --strict --timeout 3m --out out");
     assert!(code == Some(0) && text.contains("cannot be replayed"), "{text}");
     let log = fs::read_to_string(folder.path().join("out/outside/node-tuning.log")).unwrap();
     assert!(log.contains("is started again") && log.contains("INFO"), "{log}");
@@ -65,11 +65,12 @@ fn a_failure_shows_the_programs_output_and_leaves_none_of_its_children() {
 fn a_run_that_is_out_of_real_time_tells_the_step_that_it_was_in() {
     let folder = tempfile::tempdir().unwrap();
     let scenario = "cluster: {topology: none}\n\
+                    clock: real\n\
                     components: [{name: idle, command: [sleep, '600']}]\n\
                     steps:\n- expect: {resource: cm/none, within: 1h}";
     fs::write(folder.path().join("s.yaml"), scenario).unwrap();
     let (code, text) = kubestage(folder.path(), "run s.yaml --timeout 5s");
-    assert!(code == Some(1) && text.contains("did not end within 5s") && text.contains("s.yaml:4"), "{text}");
+    assert!(code == Some(1) && text.contains("did not end within 5s") && text.contains("s.yaml:5"), "{text}");
 }
 
 #[test]

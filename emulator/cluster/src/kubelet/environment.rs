@@ -23,7 +23,7 @@ pub(super) enum Unmet {
 }
 
 /// How the names of the volumes that ServiceAccount admission adds begin.
-const TOKEN_VOLUME: &str = "kube-api-access-";
+pub(crate) const TOKEN_VOLUME: &str = "kube-api-access-";
 
 type Files = BTreeMap<String, Bytes>;
 

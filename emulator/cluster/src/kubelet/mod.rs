@@ -30,7 +30,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-pub(crate) use self::environment::expand;
+pub(crate) use self::environment::{TOKEN_VOLUME, expand};
 use self::numa::Managers;
 use self::settings::{Files, Settings};
 use self::worker::Worker;

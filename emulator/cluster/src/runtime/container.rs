@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, Service};
 use kubestage_process::{Command, Error, Folder, Handle, Image, Interface, Mount, Root, Sandbox};
 use tokio::time::Instant;
 
-use super::volumes::Projected;
+use super::volumes::{Projected, ensure_token};
 use super::{API_ADDRESS, Caller, Executable, Form, HostFiles, Projector, Runtime, dns, host_files};
 use crate::component::{Ending, Launch};
 use crate::machinery::Api;
@@ -63,7 +63,8 @@ impl Exec {
 }
 
 impl Start {
-    pub async fn run(self) -> Ending {
+    pub async fn run(mut self) -> Ending {
+        ensure_token(&mut self.launch).await;
         self.executable.has_started.store(true, Ordering::Relaxed);
         match self.try_run().await {
             Ok(ending) => ending,

@@ -6,11 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use k8s_openapi::api::authentication::v1::TokenRequest;
-use k8s_openapi::api::core::v1::{ServiceAccount, ServiceAccountTokenProjection, Volume, VolumeMount};
+use k8s_openapi::api::core::v1::{
+    ProjectedVolumeSource, ServiceAccount, ServiceAccountTokenProjection, Volume, VolumeMount, VolumeProjection,
+};
 use kubestage_process::{Folder, Mount};
 use serde_json::json;
 
@@ -20,6 +23,8 @@ use crate::machinery::meta::Meta;
 use crate::machinery::{Api, Key};
 use crate::pod::PodExt;
 
+const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const STATIC_POD_ANNOTATION: &str = "kubernetes.io/config.source";
 const TOKEN_RETRY: Duration = Duration::from_secs(2);
 const DEFAULT_TOKEN_SECONDS: i64 = 3600;
 
@@ -60,6 +65,29 @@ fn mounted(launch: &Launch) -> impl Iterator<Item = (&VolumeMount, &Volume)> {
     let volumes = || launch.pod.pod_spec().volumes.iter().flatten();
     let mounts = launch.spec.volume_mounts.iter().flatten();
     mounts.filter_map(move |mount| Some((mount, volumes().find(|volume| volume.name == mount.name)?)))
+}
+
+/// Gives a container its token, where the API server has no ServiceAccount admission to do so.
+pub(super) async fn ensure_token(launch: &mut Launch) {
+    let has_token = launch.spec.volume_mounts.iter().flatten().any(|mount| mount.mount_path == TOKEN_PATH);
+    let wanted = launch.pod.pod_spec().automount_service_account_token;
+    if has_token || wanted == Some(false) || launch.pod.annotation(STATIC_POD_ANNOTATION).is_some() {
+        return;
+    }
+    let accounts = launch.context.informer::<ServiceAccount>();
+    accounts.synced().await;
+    let account = accounts.get(&Key::new(launch.pod.namespace_str(), launch.service_account()));
+    if account.is_none_or(|account| wanted.or(account.automount_service_account_token) == Some(false)) {
+        return;
+    }
+    let name = format!("{}token", crate::kubelet::TOKEN_VOLUME);
+    let token = ServiceAccountTokenProjection { path: "token".into(), ..Default::default() };
+    let source = VolumeProjection { service_account_token: Some(token), ..Default::default() };
+    let projected = Some(ProjectedVolumeSource { sources: Some(vec![source]), default_mode: None });
+    let volume = Volume { name: name.clone(), projected, ..Default::default() };
+    Arc::make_mut(&mut launch.pod).spec.get_or_insert_default().volumes.get_or_insert_default().push(volume);
+    let mount = VolumeMount { name, mount_path: TOKEN_PATH.into(), ..Default::default() };
+    launch.spec.volume_mounts.get_or_insert_default().push(mount);
 }
 
 impl Projected {

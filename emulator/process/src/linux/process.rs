@@ -6,16 +6,17 @@ use std::{
         Arc, Weak,
         atomic::{AtomicI32, Ordering},
     },
-    time::Duration,
 };
 
 use tokio::net::UnixStream;
 
 use crate::{
     Command, Error, Interface, Supervisor,
-    keeper::Report,
+    linux::{
+        keeper::Report,
+        sandbox::{Isolation, Place},
+    },
     output::Output,
-    sandbox::{Isolation, Place},
 };
 
 /// The exit code of a program that was killed.
@@ -63,18 +64,8 @@ impl Process {
     /// Hands each line that it prints to `log`, and gives its exit code: 128 plus the number of a signal that ended it.
     ///
     /// Standard output and error come together. A program whose lines are not taken soon blocks.
-    pub async fn follow(&mut self, mut log: impl FnMut(&str)) -> i32 {
-        let report = loop {
-            tokio::select! {
-                biased;
-                Some(line) = self.output.next_line() => log(&line),
-                report = self.keeper.next() => break report,
-            }
-        };
-        // What an `exec` has left running may hold the pipe open for ever.
-        while let Ok(Some(line)) = tokio::time::timeout(Duration::from_millis(2), self.output.next_line()).await {
-            log(&line);
-        }
+    pub async fn follow(&mut self, log: impl FnMut(&str)) -> i32 {
+        let report = self.output.follow_until(self.keeper.next(), log).await;
         let code = if let Ok(Report::Exited { code }) = report { code } else { KILLED };
         match self.fault.load(Ordering::Relaxed) {
             0 => code,
@@ -92,7 +83,7 @@ impl Reports {
     async fn next(&mut self) -> io::Result<Report> {
         loop {
             let mut unread = self.received.as_slice();
-            if let Ok(report) = crate::helper::receive(&mut unread) {
+            if let Ok(report) = crate::linux::helper::receive(&mut unread) {
                 self.received = unread.to_vec();
                 return Ok(report);
             }

@@ -24,9 +24,9 @@ pub(crate) const ROLE_VARIABLE: &str = "KUBESTAGE_HELPER";
 /// What a helper is for.
 #[derive(Clone, Copy)]
 pub(crate) enum Role {
-    /// See [`crate::keeper`].
+    /// See [`crate::linux::keeper`].
     Keeper,
-    /// See [`crate::fabric`].
+    /// See [`crate::linux::fabric`].
     Holder,
 }
 
@@ -48,7 +48,11 @@ extern "C" fn serve_if_helper() {
     let served = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from).and_then(|parent| {
         // Out of reach of the terminal's Ctrl-C, and of a signal to its parent's process group.
         rustix::process::setsid()?;
-        if role == Role::Holder.name() { crate::fabric::hold(parent) } else { crate::keeper::keep(parent) }
+        if role == Role::Holder.name() {
+            crate::linux::fabric::hold(parent)
+        } else {
+            crate::linux::keeper::keep(parent)
+        }
     });
     // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program that never started.
     unsafe { libc::_exit(served.is_err().into()) }

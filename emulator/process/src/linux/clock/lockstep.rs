@@ -44,7 +44,7 @@ use tokio::{
 };
 
 use super::{
-    Notice, PAGE_IN_SANDBOX,
+    PAGE_IN_SANDBOX,
     idle::{Effort, Finding},
     install_filter,
     page::{Moment, Page, START},
@@ -52,8 +52,8 @@ use super::{
     tracer::{Family, Tracer},
 };
 use crate::{
-    Error,
-    helper::{self, Role},
+    Error, Notice,
+    linux::helper::{self, Role},
 };
 
 /// The step of tokio's clock.
@@ -151,6 +151,8 @@ impl Lockstep {
         let page_path = CString::new(page_path.as_os_str().as_bytes())?;
         let family = Family { name: name.to_owned(), page_path, fault: fault.clone(), effort: Effort::default() };
         self.touch();
+        // The default would more than double the tracer's shortest pause.
+        rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1000))?;
         self.state.lock().tracer.trace(Tracee(keeper.id() as i32), family)
     }
 
@@ -228,9 +230,17 @@ fn serve(tracer: &mut Tracer, now: Moment) -> Option<Moment> {
             pause = FIRST_PAUSE;
             continue;
         }
+        // Looking at every thread is the dearest step, so it comes last.
+        if !overdue && tracer.take_just_woken() {
+            wait_for_stop(pause);
+            continue;
+        }
+        if !overdue && tracer.end_nap_before(now + TICK / 2) {
+            continue;
+        }
         let limit = match tracer.look(now) {
-            // A dead process looks asleep, but its parent wakes only once the tracer has collected it.
-            Finding::Idle if tracer.answer_stops() => None,
+            // A thread that is stopped or dead looks asleep, but it or its parent goes on once the tracer has answered.
+            Finding::Idle | Finding::Spinning(_) if tracer.answer_stops_of_idle_families() => None,
             Finding::Idle => Some(now + LONGEST_JUMP),
             Finding::Spinning(limit) => Some(limit.min(now + LONGEST_JUMP)).filter(|limit| *limit >= now + TICK),
             Finding::Busy => None,

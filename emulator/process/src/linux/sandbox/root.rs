@@ -12,10 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rustix::{
-    mount::{MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount},
-    process::{Resource, Rlimit, getrlimit, setrlimit},
-};
+use rustix::mount::{MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount};
 
 use super::mounts::{self, Contents, Tree};
 use crate::{Error, Root, Sandbox, error::During};
@@ -40,9 +37,6 @@ pub(super) fn sockets_of_this_machine() -> Vec<PathBuf> {
 
 /// Gives this process, which has a mount namespace of its own, the root that `sandbox` describes.
 pub(super) fn build(sandbox: &Sandbox, sockets: &[PathBuf], directory: Option<&Path>) -> Result<(), Error> {
-    // Each entry of a covered folder takes a descriptor for a moment. Runtimes, too, give a container a high limit.
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
     mount_change("/", private).during("making mounts private").map_err(Error::isolation)?;
 

@@ -8,11 +8,14 @@
 
 use std::{arch::global_asm, ffi::CStr, sync::LazyLock};
 
-use nix::errno::Errno;
+use nix::{
+    errno::Errno,
+    sys::signal::{SIGSTOP, kill},
+};
 
 use super::{
     page::{NANOS_PER_READING, PAGE_BYTES, VIRTUAL_CLOCKS, WALL_CLOCKS},
-    tracee::{Registers, Tracee},
+    tracee::{MissedStop, Registers, Tracee},
 };
 
 // This code is only ever copied, so it is assembled as data.
@@ -169,18 +172,22 @@ static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
 /// the kernel for the time, and the tracer answers, which is slower but as right.
 pub(super) fn install(tracee: Tracee, page_path: &CStr) -> nix::Result<()> {
     let mask = tracee.block_signals()?;
-    tracee.run_to_syscall_stop()?;
+    let missed = MissedStop::default();
+    tracee.run_to_syscall_stop(&missed)?;
     let registers = tracee.registers()?;
     if let Some(entry) = find_vector_entry(tracee, registers.rsp)? {
         // For a moment, the program's first instruction is `syscall`.
         let instruction = tracee.peek(registers.rip)?;
         tracee.poke(registers.rip, instruction & !0xffff | 0x050f)?;
-        match map(tracee, &registers, page_path) {
+        match map(tracee, &registers, page_path, &missed) {
             Ok(address) => tracee.poke(entry + 8, address)?,
             Err(_) => tracee.poke(entry, libc::AT_IGNORE)?,
         }
         tracee.poke(registers.rip, instruction)?;
         tracee.set_registers(&registers)?;
+    }
+    if missed.get() {
+        kill(tracee.pid(), SIGSTOP)?;
     }
     tracee.set_signal_mask(mask)
 }
@@ -201,8 +208,8 @@ fn find_vector_entry(tracee: Tracee, stack: u64) -> nix::Result<Option<u64>> {
     }
 }
 
-fn map(tracee: Tracee, registers: &Registers, page_path: &CStr) -> nix::Result<u64> {
-    let call = |number: i64, arguments: &[u64]| tracee.inject(registers, number, arguments);
+fn map(tracee: Tracee, registers: &Registers, page_path: &CStr, missed: &MissedStop) -> nix::Result<u64> {
+    let call = |number: i64, arguments: &[u64]| tracee.inject(registers, number, arguments, missed);
     let writable = (libc::PROT_READ | libc::PROT_WRITE) as u64;
     let private = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as u64;
     let shared = (libc::MAP_SHARED | libc::MAP_FIXED) as u64;

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     ffi::CString,
-    fs::File,
     io,
     sync::{
         Arc,
@@ -18,15 +17,16 @@ use nix::{
 };
 
 use super::{
-    Notice,
     filter::WITHHELD_CALLS,
-    idle::Effort,
+    go,
+    idle::{Effort, Vitals},
     page::{Moment, Page, Scale},
     timers::{TIMER_CALLS, Timers, Verdict, borrow_descriptor},
     tracee::{self, Registers, Stop, Tracee, Unit, arguments, field},
     vdso,
     waits::{State, Wait},
 };
+use crate::Notice;
 
 /// The signals that a faulty instruction raises.
 const FAULTS: [i32; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
@@ -48,20 +48,24 @@ pub(super) struct Process {
     pub cpu_time: Duration,
     /// Whether it is the first of its process namespace.
     is_init: bool,
+    is_go: bool,
     timers: Timers,
 }
 
 pub(super) struct Thread {
     pub process: i32,
     pub family: i32,
-    /// Its `stat` file under `/proc`.
-    pub stat: Option<File>,
+    pub vitals: Vitals,
     pub wait: Option<Wait>,
     pub suspended: bool,
+    /// A wait of its has ended since the last look, and it has not begun another.
+    pub just_woken: bool,
     /// Its ID in its own process namespace.
     inner_id: i32,
     /// A wait that a signal interrupted, and that the kernel will start again.
     cut_short: Option<Wait>,
+    /// The system call of its last wait.
+    last_wait: i64,
 }
 
 pub(super) struct Tracer {
@@ -87,17 +91,35 @@ impl Tracer {
 
     /// Answers the stops that are waiting, and says whether there were any.
     pub fn answer_stops(&mut self) -> bool {
+        let mut any = false;
         // A thread that stops again at once must not keep the caller from its other work.
-        let stops = std::iter::from_fn(tracee::next_stop).take(64);
-        stops.map(|(tracee, stop)| _ = self.answer(tracee, stop)).count() > 0
+        for (tracee, stop) in std::iter::from_fn(tracee::next_stop).take(64) {
+            let _ = self.answer(tracee, stop);
+            any = true;
+        }
+        any
+    }
+
+    /// As [`answer_stops`](Self::answer_stops), but says only whether one was from a family that does not spin.
+    pub fn answer_stops_of_idle_families(&mut self) -> bool {
+        let mut any = false;
+        for (tracee, stop) in std::iter::from_fn(tracee::next_stop).take(64) {
+            let family = self.threads.get(&tracee).and_then(|thread| self.families.get(&thread.family));
+            any |= family.is_none_or(|family| !family.effort.spins());
+            let _ = self.answer(tracee, stop);
+        }
+        any
     }
 
     /// Ends the waits and fires the timers that are due at `now`, and says whether there were any.
     pub fn fire(&mut self, now: Moment) -> bool {
         let mut any = false;
         for (tracee, thread) in &mut self.threads {
-            if let Some(wait) = thread.wait.as_mut().filter(|wait| wait.deadline <= now && wait.state != State::Fired) {
+            let Some(wait) = thread.wait.as_mut().filter(|wait| wait.state != State::Fired) else { continue };
+            let spins = || self.families.get(&thread.family).is_some_and(|family| family.effort.spins());
+            if wait.deadline <= now && (now - wait.deadline >= wait.leeway || spins()) {
                 any = true;
+                thread.just_woken = true;
                 if wait.fire(*tracee) {
                     thread.wait = None;
                 }
@@ -118,9 +140,25 @@ impl Tracer {
         any
     }
 
+    /// Says whether a thread has just been woken, and forgets it. Such a thread is likely to stop again very soon.
+    pub fn take_just_woken(&mut self) -> bool {
+        let any = self.threads.values().any(|thread| thread.just_woken);
+        self.threads.values_mut().for_each(|thread| thread.just_woken = false);
+        any
+    }
+
+    /// Ends the first nap if it is over before `limit`, by moving only the programs' clock. Says whether it did.
+    pub fn end_nap_before(&mut self, limit: Moment) -> bool {
+        let naps =
+            self.threads.values().filter_map(|thread| thread.wait.as_ref()).filter(|it| it.state == State::Napping);
+        let Some(end) = naps.map(|nap| nap.deadline).min().filter(|end| *end < limit) else { return false };
+        self.page.advance_to(end);
+        self.fire(end)
+    }
+
     /// The first deadline in the families that `counts` picks.
     pub fn next_deadline(&self, counts: impl Fn(&Family) -> bool) -> Option<Moment> {
-        let waits = self.threads.values().filter_map(|thread| Some((thread.family, thread.wait.as_ref()?.deadline)));
+        let waits = self.threads.values().filter_map(|thread| Some((thread.family, thread.wait.as_ref()?.latest())));
         let timers = self.processes.values().filter_map(|it| Some((it.family, it.timers.next_deadline()?)));
         let counted = waits.chain(timers).filter(|(family, _)| self.families.get(family).is_none_or(&counts));
         counted.map(|(_, deadline)| deadline).min()
@@ -155,16 +193,19 @@ impl Tracer {
             cpu_clock: clock_getcpuclockid(Tracee(id).pid()).ok(),
             cpu_time: Duration::ZERO,
             is_init: number("NStgid:") == Some(1),
+            is_go: false,
             timers: Timers::new(id),
         });
         let thread = Thread {
             process: id,
             family: process.family,
-            stat: File::open(format!("/proc/{id}/task/{}/stat", tracee.0)).ok(),
+            vitals: Vitals::open(id, tracee.0),
             wait: None,
             suspended: false,
+            just_woken: false,
             inner_id: number("NSpid:").unwrap_or(tracee.0),
             cut_short: None,
+            last_wait: 0,
         };
         self.threads.insert(tracee, thread);
         Some(())
@@ -186,7 +227,10 @@ impl Tracer {
             Stop::Filtered => return self.call_begins(tracee),
             Stop::Signal(signal) => return self.deliver(tracee, signal),
             Stop::Syscall => match (thread.wait.take(), self.processes.get_mut(&thread.process)) {
-                (Some(wait), _) => thread.cut_short = wait.end(tracee, self.page)?,
+                (Some(wait), _) => {
+                    thread.just_woken = true;
+                    thread.cut_short = wait.end(tracee, self.page)?;
+                }
                 (None, Some(process)) => _ = process.timers.created(tracee, &tracee.registers()?),
                 (None, None) => {}
             },
@@ -204,6 +248,7 @@ impl Tracer {
         self.adopt(tracee);
         let Some(process) = self.processes.get_mut(&tracee.0) else { return Ok(()) };
         process.timers.after_exec();
+        process.is_go = go::is_go(tracee);
         let page_path = self.families.get(&process.family).map(|family| family.page_path.as_c_str());
         vdso::install(tracee, page_path.unwrap_or_default())
     }
@@ -227,7 +272,14 @@ impl Tracer {
         let registers = tracee.registers()?;
         let Some(thread) = self.threads.get_mut(&tracee) else { return tracee.resume(0) };
         thread.wait = Wait::begin(tracee, &registers, self.page, thread.cut_short.take());
-        if thread.wait.is_some() {
+        if let Some(wait) = &mut thread.wait {
+            let call = registers.orig_rax as i64;
+            let is_go = self.processes.get(&thread.process).is_some_and(|process| process.is_go);
+            if is_go && go::is_monitors_sleep(thread.last_wait, call, wait.deadline.saturating_sub(self.page.now())) {
+                wait.leeway = go::OVERSLEEP;
+            }
+            thread.last_wait = call;
+            thread.just_woken = false;
             return Ok(());
         }
         let process = thread.process;

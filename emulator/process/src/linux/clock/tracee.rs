@@ -21,6 +21,9 @@ use nix::{
 
 pub(super) type Registers = libc::user_regs_struct;
 
+/// Whether SIGSTOP, which no mask holds back, has come while the tracer had a thread run for it. It must be sent again.
+pub(super) type MissedStop = std::cell::Cell<bool>;
+
 /// What a stop at the start or end of a system call has in place of a signal.
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
@@ -142,14 +145,20 @@ impl Tracee {
     }
 
     /// Makes a system call in it. `registers` point at a `syscall` instruction, and it is stopped after another call.
-    pub fn inject(self, registers: &Registers, number: i64, arguments: &[u64]) -> nix::Result<u64> {
+    pub fn inject(
+        self,
+        registers: &Registers,
+        number: i64,
+        arguments: &[u64],
+        missed: &MissedStop,
+    ) -> nix::Result<u64> {
         let mut registers = Registers { rax: number as u64, ..*registers };
         for (index, value) in arguments.iter().enumerate() {
             *argument(&mut registers, index) = *value;
         }
         self.set_registers(&registers)?;
-        self.run_to_syscall_stop()?;
-        self.run_to_syscall_stop()?;
+        self.run_to_syscall_stop(missed)?;
+        self.run_to_syscall_stop(missed)?;
         match self.registers()?.rax as i64 {
             error @ -4095..0 => Err(Errno::from_raw(-error as i32)),
             result => Ok(result as u64),
@@ -157,7 +166,7 @@ impl Tracee {
     }
 
     /// Runs it to the start or end of a system call, and waits for that.
-    pub fn run_to_syscall_stop(self) -> nix::Result<()> {
+    pub fn run_to_syscall_stop(self, missed: &MissedStop) -> nix::Result<()> {
         loop {
             self.resume_until_return()?;
             // SAFETY: all zeroes is a valid `siginfo_t`, and it is valid for writing.
@@ -171,6 +180,7 @@ impl Tracee {
             };
             match (code, status) {
                 (libc::CLD_TRAPPED, SYSCALL_STOP) => return Ok(()),
+                (libc::CLD_TRAPPED, libc::SIGSTOP) => missed.set(true),
                 (libc::CLD_TRAPPED, _) => {}
                 _ => return Err(Errno::ESRCH),
             }

@@ -9,16 +9,19 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{UnixStream, unix::pipe};
 
 use crate::{
     Command, Error, Handle, Interface, Mount, Notice, Process, Sandbox,
-    clock::{Lockstep, PAGE_IN_SANDBOX},
-    helper::{self, Role},
-    keeper::Order,
+    linux::{
+        clock::{Lockstep, PAGE_IN_SANDBOX},
+        helper::{self, Role},
+        keeper::Order,
+        process::Reports,
+        sandbox::{Isolation, Place},
+    },
     output::Output,
-    process::Reports,
-    sandbox::{Isolation, Place},
 };
 
 /// Starts programs for one tokio runtime, which needs its I/O driver. Clones are the same supervisor.
@@ -34,7 +37,7 @@ enum Time {
 impl Supervisor {
     /// A supervisor whose programs keep this machine's time.
     pub fn on_real_time() -> Self {
-        Self(Arc::new(Time::Real(Mutex::default())))
+        Self::new(Time::Real(Mutex::default()))
     }
 
     /// Tries what virtual time needs of the system. The error says what it refuses, and how to allow that.
@@ -47,7 +50,14 @@ impl Supervisor {
     /// It keeps one file in `scratch`. Call this before the runtime's thread is started, from the thread that starts
     /// it, and pass the runtime's builder to [`attach`](Self::attach). The error says what the system refuses.
     pub fn on_virtual_time(epoch: SystemTime, scratch: &Path) -> Result<Self, Error> {
-        Ok(Self(Arc::new(Time::Virtual(Box::new(Lockstep::new(epoch, scratch)?)))))
+        Ok(Self::new(Time::Virtual(Box::new(Lockstep::new(epoch, scratch)?))))
+    }
+
+    fn new(time: Time) -> Self {
+        // Each thread, connection and mount point takes descriptors. Runtimes, too, give containers a high limit.
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        Self(Arc::new(time))
     }
 
     /// Makes a single-threaded, paused runtime wait for the programs before it moves its clock.

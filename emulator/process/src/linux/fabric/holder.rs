@@ -19,7 +19,7 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 
 use super::netlink::{LOOPBACK, Netlink};
-use crate::{
+use crate::linux::{
     helper,
     sandbox::{join, new_user_namespace, unshare, write_at},
 };

@@ -27,7 +27,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 
 use crate::{
     Datagrams, Error, Listener, Stream, Supervisor,
-    helper::{self, Role},
+    linux::helper::{self, Role},
 };
 
 /// The network. Clones are the same one.

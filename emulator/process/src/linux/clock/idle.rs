@@ -7,14 +7,14 @@
 //! a timer fires, or for ever. So one that has worked for [`PATIENCE`] without a break lets time pass as fast as it
 //! uses the CPU, and after [`HOPELESS`] faster and faster.
 
-use std::{os::unix::fs::FileExt, time::Duration};
+use std::{fs::File, os::unix::fs::FileExt, time::Duration};
 
 use super::{
-    Notice,
     page::Moment,
     tracer::{Thread, Tracer},
     waits::State,
 };
+use crate::Notice;
 
 const PATIENCE: Duration = Duration::from_millis(20);
 const HOPELESS: Duration = Duration::from_secs(3);
@@ -55,20 +55,62 @@ pub(super) enum Finding {
     Idle,
 }
 
+/// A thread that is off the processor in one of these waits for an event, and not for the disk.
+const WAITING_CALLS: [i64; 7] = [
+    libc::SYS_futex,
+    libc::SYS_epoll_wait,
+    libc::SYS_epoll_pwait,
+    libc::SYS_pause,
+    libc::SYS_poll,
+    libc::SYS_ppoll,
+    libc::SYS_wait4,
+];
+
+/// A thread's two files under `/proc` that tell whether it sleeps.
+///
+/// `stat` alone is not enough. A thread marks itself as sleeping before it checks whether it has to, and if it is
+/// preempted just then, it looks asleep while it waits for the processor. `syscall` answers only once it is really off.
+pub(super) struct Vitals {
+    stat: Option<File>,
+    syscall: Option<File>,
+}
+
+impl Vitals {
+    pub fn open(process: i32, thread: i32) -> Self {
+        let open = |name: &str| File::open(format!("/proc/{process}/task/{thread}/{name}")).ok();
+        Self { stat: open("stat"), syscall: open("syscall") }
+    }
+
+    /// Whether it sleeps or is dead. One that is stopped for the tracer may pass too, but its stop is still to be answered.
+    fn show_sleep(&self) -> bool {
+        let syscall = start_of(&self.syscall);
+        let first_word = syscall.split(|byte| !byte.is_ascii_alphanumeric()).next().unwrap_or_default();
+        match str::from_utf8(first_word).unwrap_or_default() {
+            "running" => return false,
+            call if call.parse().is_ok_and(|call| WAITING_CALLS.contains(&call)) => return true,
+            _ => {}
+        }
+        // The state is the letter after the name, which is in brackets.
+        let stat = start_of(&self.stat);
+        let state = stat.iter().rposition(|byte| *byte == b')').and_then(|end| stat.get(end + 2));
+        matches!(state, None | Some(b'S' | b'Z' | b'X'))
+    }
+}
+
+/// The first bytes of a file, or zeroes once its thread is gone.
+fn start_of(file: &Option<File>) -> [u8; 40] {
+    let mut start = [0; 40];
+    let _ = file.as_ref().map(|file| file.read_at(&mut start, 0));
+    start
+}
+
 impl Thread {
     fn is_asleep(&self) -> bool {
         match self.wait.as_ref().map(|wait| wait.state) {
             Some(State::Fired) => false,
             Some(State::Napping) => true,
-            Some(State::Waiting) | None => self.suspended || matches!(self.state(), None | Some(b'S' | b'Z' | b'X')),
+            Some(State::Waiting) | None => self.suspended || self.vitals.show_sleep(),
         }
-    }
-
-    /// The letter after its name in `stat`.
-    fn state(&self) -> Option<u8> {
-        let mut start = [0; 40];
-        self.stat.as_ref()?.read_at(&mut start, 0).ok()?;
-        start.get(start.iter().rposition(|byte| *byte == b')')? + 2).copied()
     }
 }
 
@@ -83,8 +125,10 @@ impl Tracer {
         self.read_cpu_clocks(now);
         self.families.values_mut().for_each(|family| family.effort.busy = false);
         for thread in self.threads.values() {
-            if let Some(family) = self.families.get_mut(&thread.family) {
-                family.effort.busy = family.effort.busy || !thread.is_asleep();
+            let Some(family) = self.families.get_mut(&thread.family) else { continue };
+            family.effort.busy = family.effort.busy || !thread.is_asleep();
+            if family.effort.busy && !family.effort.spins() {
+                return Finding::Busy;
             }
         }
         self.read_cpu_clocks(now);

@@ -27,7 +27,10 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Error, clock, helper, sandbox::Isolation};
+use crate::{
+    Command, Error,
+    linux::{clock, helper, sandbox::Isolation},
+};
 
 /// What a keeper is to run.
 #[derive(Serialize, Deserialize)]

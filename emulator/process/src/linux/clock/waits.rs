@@ -53,6 +53,8 @@ const LONGEST_NAP: Duration = Duration::from_millis(10);
 pub(super) struct Wait {
     pub deadline: Moment,
     pub state: State,
+    /// How much later it may end, unless its family spins.
+    pub leeway: Duration,
     /// As the program made the call.
     registers: Registers,
 }
@@ -81,7 +83,7 @@ impl Wait {
         let is_sleep = call == libc::SYS_nanosleep || call == libc::SYS_clock_nanosleep;
         if is_sleep && deadline.saturating_sub(page.now()) <= LONGEST_NAP {
             tracee.skip_call(registers, 0).ok()?;
-            return Some(Self { deadline, state: State::Napping, registers: *registers });
+            return Some(Self { deadline, state: State::Napping, leeway: Duration::ZERO, registers: *registers });
         }
         let mut endless = *registers;
         match timeout {
@@ -91,7 +93,12 @@ impl Wait {
         }
         tracee.set_registers(&endless).ok()?;
         tracee.resume_until_return().ok()?;
-        Some(Self { deadline, state: State::Waiting, registers: *registers })
+        Some(Self { deadline, state: State::Waiting, leeway: Duration::ZERO, registers: *registers })
+    }
+
+    /// When it must end.
+    pub fn latest(&self) -> Moment {
+        self.deadline.saturating_add(self.leeway)
     }
 
     /// Wakes the thread at the deadline, and says whether that is the end of the call.
@@ -153,7 +160,8 @@ impl Wait {
 fn deadline_of(tracee: Tracee, registers: &Registers, index: usize, timeout: Timeout, page: Page) -> Option<Moment> {
     let arguments = arguments(registers);
     let length = match timeout {
-        Timeout::Milliseconds => Duration::from_millis((arguments[index] as u32).into()),
+        // Go rounds its timers down to milliseconds, and would wake once more for the rest. Kernels allow such slack too.
+        Timeout::Milliseconds => Duration::from_millis(u64::from(arguments[index] as u32) + 1),
         Timeout::Pointer(unit) => tracee.read_time(arguments[index], unit).ok()?,
     };
     let [first, second, ..] = arguments;
