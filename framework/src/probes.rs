@@ -1,9 +1,13 @@
 //! Feeds the read-only kinds into the journal, and reads logs for checks.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use bytes::Bytes;
-use kubestage_cluster::{Change as HostChange, Cluster, LogLine, Machines, Subscription};
+use kubestage_cluster::{Change as HostChange, Cluster, FileState, HostState, LogLine, Machines, Subscription};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
 
@@ -15,6 +19,13 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Probes {
     journal: Journal,
+}
+
+/// A host's files as they were last recorded, and their JSON.
+#[derive(Default)]
+struct Disk {
+    files: BTreeMap<String, FileState>,
+    json: Option<String>,
 }
 
 impl Probes {
@@ -29,10 +40,11 @@ impl Probes {
             probes.record(Verb::Update, "install", ("", "cluster"), &BTreeMap::new(), state)
         });
         let (probes, machines) = (self.clone(), cluster.machines().clone());
+        let disks: Mutex<HashMap<String, Disk>> = Mutex::default();
         let on_change = move |change: &HostChange| match change {
             HostChange::Host { node } => {
                 if let Ok(host) = machines.host(node) {
-                    probes.record(Verb::Update, "hosts", ("", node), &host.labels, &host);
+                    probes.record_host(host, disks.lock().entry(node.clone()).or_default());
                 }
             }
             HostChange::PodResources { namespace, name } => match machines.pod_resources(namespace, name) {
@@ -54,16 +66,28 @@ impl Probes {
         labels: &BTreeMap<String, String>,
         state: &impl Serialize,
     ) {
-        #[derive(Serialize)]
-        struct WithMetadata<'a, T> {
-            metadata: serde_json::Value,
-            #[serde(flatten)]
-            state: &'a T,
+        self.record_json(verb, subject(plural, namespace, name), with_metadata(namespace, name, labels, state));
+    }
+
+    /// Files are nearly all of a host's JSON, and most changes leave them alone. So they are encoded only when they change.
+    fn record_host(&self, mut host: HostState, disk: &mut Disk) {
+        let files = std::mem::take(&mut host.files);
+        if files != disk.files {
+            *disk = Disk { files, json: None };
         }
-        let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
-        let object =
-            Bytes::from(serde_json::to_vec(&WithMetadata { metadata, state }).unwrap_or_default().into_boxed_slice());
-        let subject = subject(plural, namespace, name);
+        let files = disk.json.get_or_insert_with(|| serde_json::to_string(&disk.files).unwrap_or_default());
+        let without_files = with_metadata("", &host.name, &host.labels, &host);
+        // Inside a string the quotes would be escaped, so this can only be the field.
+        let Some((before, after)) = without_files.split_once(r#""files":{}"#) else { return };
+        self.record_json(
+            Verb::Update,
+            subject("hosts", "", &host.name),
+            [before, r#""files":"#, files, after].concat(),
+        );
+    }
+
+    fn record_json(&self, verb: Verb, subject: Subject, json: String) {
+        let object = Bytes::from(json.into_bytes().into_boxed_slice());
         match self.journal.get(&subject.resource, &subject.key()) {
             None => self.append(Verb::Create, subject, object),
             Some(last) if last.object.json() != object => self.append(verb, subject, object),
@@ -80,6 +104,17 @@ impl Probes {
     fn append(&self, verb: Verb, subject: Subject, object: Bytes) {
         self.journal.record(Change { verb, subject, subresource: "", author: "", version: 0, object });
     }
+}
+
+fn with_metadata(namespace: &str, name: &str, labels: &BTreeMap<String, String>, state: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct WithMetadata<'a, T> {
+        metadata: serde_json::Value,
+        #[serde(flatten)]
+        state: &'a T,
+    }
+    let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
+    serde_json::to_string(&WithMetadata { metadata, state }).unwrap_or_default()
 }
 
 fn subject(plural: &str, namespace: &str, name: &str) -> Subject {

@@ -42,7 +42,14 @@ pub(crate) fn regex_of(node: &Node, by_line: bool) -> Result<Regex, Diagnostic> 
     if text.is_empty() {
         return Err(node.error("an empty regular expression matches anything"));
     }
-    RegexBuilder::new(if is_deferred(&text) { "" } else { &text }).multi_line(by_line).build().map_err(|error| {
+    // Variants and included steps have the same patterns again and again, and compiling them is most of a file's reading.
+    static COMPILED: parking_lot::Mutex<std::collections::BTreeMap<(String, bool), Result<Regex, regex::Error>>> =
+        parking_lot::Mutex::new(std::collections::BTreeMap::new());
+    let compile = |(text, _): &(String, bool)| {
+        RegexBuilder::new(if is_deferred(text) { "" } else { text }).multi_line(by_line).build()
+    };
+    let compiled = COMPILED.lock().entry((text, by_line)).or_insert_with_key(compile).clone();
+    compiled.map_err(|error| {
         let error = error.to_string();
         let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
         node.error(format!("invalid regular expression: {cause}"))

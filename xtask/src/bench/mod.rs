@@ -2,10 +2,13 @@
 
 mod api;
 mod load;
+mod programs;
 mod scale;
 mod scenarios;
 mod usage;
 mod watchers;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -16,6 +19,9 @@ use crate::workspace;
 pub struct Args {
     /// What to measure. By default, everything.
     sections: Vec<Section>,
+    /// For `programs`: a file for `kubestage run --with` that replaces node-tuning, such as with another operator.
+    #[arg(long, value_name = "FILE")]
+    with: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -24,6 +30,8 @@ enum Section {
     Api,
     /// The headline scenarios, the suite, and the explorer.
     Scenarios,
+    /// Executables as pods.
+    Programs,
     /// 50 and 500 watchers, which wrk holds open.
     Watchers,
     /// Up to 5,000 nodes and 150,000 pods. It takes minutes, and 4 GiB.
@@ -36,6 +44,7 @@ pub fn run(args: &Args) -> Result<()> {
         match section {
             Section::Api => api::run(&kubestage),
             Section::Scenarios => scenarios::run(&kubestage),
+            Section::Programs => programs::run(&kubestage, args.with.as_deref()),
             Section::Watchers => watchers::run(&kubestage),
             Section::Scale => scale::run(&kubestage),
         }?;
