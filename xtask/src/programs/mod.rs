@@ -1,8 +1,8 @@
 //! `cargo xtask programs`: runs real executables as pods, on virtual time and as a user who is not root.
 //!
 //! The programs are our own `node-tuning`, and three that were not written for kubestage: kube-controller-manager (Go),
-//! a kopf operator (Python), and kubectl in an image archive. The checks on each are the scenarios in `scenarios/`. This
-//! module has `kubestage run` play them from a [`Workbench`], and reads the verdicts from `report.json`.
+//! a kopf operator (Python), and kubectl in an image archive. The checks on each are the scenarios in `scenarios/`.
+//! This module has `kubestage run` play them from a [`Workbench`], and reads the verdicts from `report.json`.
 
 mod archive;
 mod workbench;
