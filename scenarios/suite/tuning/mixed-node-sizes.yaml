@@ -23,5 +23,5 @@ steps:
   - expect: {resource: hosts, matches: {isolatedCpus: ""}, for: 10m}
 
   - label: {resource: nodes/worker-2, with: {node-role.kubernetes.io/worker-cnf: null}}
-  - expect: {resource: co/node-tuning, conditions: {Degraded: "False"}}
+  - expect: {resource: co/node-tuning, conditions: {Degraded: "False"}, for: 1m}
   - expect: {resource: hosts, where: {matches: {kernelArguments: ["systemd.cpu_affinity=0,1,3"]}}, count: 2, within: 1h}
