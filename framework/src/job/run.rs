@@ -26,6 +26,7 @@ use crate::{
 };
 
 const LINES_SHOWN: usize = 10;
+const LONGEST_LINE: usize = 500;
 
 pub(super) struct Run<'a> {
     pub(super) job: &'a Job,
@@ -234,7 +235,12 @@ fn add_last_lines(failure: &mut Failure, world: &World, programs: &[Program]) {
     for (name, mut lines) in crashed.chain(programs.iter().map(|it| (it.spec().name.clone(), it.last_lines()))) {
         lines.dedup();
         let shown = lines[lines.len().saturating_sub(LINES_SHOWN)..].iter();
-        failure.component_errors.extend(shown.map(|line| format!("{name}: {}", anstream::adapter::strip_str(line))));
+        let plain = shown.map(|line| anstream::adapter::strip_str(line).to_string());
+        failure.component_errors.extend(plain.map(|line| format!("{name}: {line}")));
+    }
+    for line in failure.component_errors.iter_mut().filter(|line| line.len() > LONGEST_LINE) {
+        line.truncate(line.floor_char_boundary(LONGEST_LINE));
+        line.push('…');
     }
 }
 

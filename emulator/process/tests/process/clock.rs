@@ -17,6 +17,7 @@ pub fn trials() -> Vec<Trial> {
         time_stands_while_processes_come_and_go,
         time_stands_while_a_request_is_answered,
         a_program_that_spins_for_ever_lets_time_pass_and_is_named,
+        a_loop_of_brief_programs_spins_too,
         a_program_that_only_prints_lets_time_pass,
         a_suspended_program_lets_time_pass,
         what_cannot_keep_virtual_time_is_noticed,
@@ -76,6 +77,15 @@ fn a_program_that_spins_for_ever_lets_time_pass_and_is_named() {
         let sleeper = supervisor.spawn("sleeper", guest("poll")).await.unwrap();
         assert_eq!(outcome(sleeper).await, (0, "300 300".to_owned()));
         assert_eq!(supervisor.next_notice().await, Notice::Spins("spinner".into()));
+    });
+}
+
+fn a_loop_of_brief_programs_spins_too() {
+    on_virtual_time(async |supervisor| {
+        let _spinner = supervisor.spawn("loop", shell("while :; do /bin/true; done")).await.unwrap();
+        let started = Instant::now();
+        assert_eq!(supervisor.next_notice().await, Notice::Spins("loop".into()));
+        assert!(started.elapsed() < Duration::from_secs(30), "time jumped, to {:?}", started.elapsed());
     });
 }
 

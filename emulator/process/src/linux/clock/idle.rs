@@ -37,6 +37,11 @@ impl Effort {
         self.busy && self.unbroken > PATIENCE
     }
 
+    /// A process may come and go between two looks, and its CPU clock goes with it.
+    pub fn add_brief_process(&mut self, now: Moment) {
+        self.add(Duration::from_micros(500), now);
+    }
+
     fn add(&mut self, cpu_time: Duration, now: Moment) {
         self.unbroken += cpu_time;
         if self.unbroken > PATIENCE {
@@ -55,21 +60,11 @@ pub(super) enum Finding {
     Idle,
 }
 
-/// A thread that is off the processor in one of these waits for an event, and not for the disk.
-const WAITING_CALLS: [i64; 7] = [
-    libc::SYS_futex,
-    libc::SYS_epoll_wait,
-    libc::SYS_epoll_pwait,
-    libc::SYS_pause,
-    libc::SYS_poll,
-    libc::SYS_ppoll,
-    libc::SYS_wait4,
-];
-
 /// A thread's two files under `/proc` that tell whether it sleeps.
 ///
-/// `stat` alone is not enough. A thread marks itself as sleeping before it checks whether it has to, and if it is
-/// preempted just then, it looks asleep while it waits for the processor. `syscall` answers only once it is really off.
+/// Neither is enough alone. A thread marks itself as sleeping before it checks whether it has to, and if it is preempted
+/// just then, `stat` shows it asleep while it waits for the processor. `syscall` knows better, but takes a thread for
+/// asleep while another processor is waking it, and while it waits for the disk.
 pub(super) struct Vitals {
     stat: Option<File>,
     syscall: Option<File>,
@@ -81,19 +76,20 @@ impl Vitals {
         Self { stat: open("stat"), syscall: open("syscall") }
     }
 
-    /// Whether it sleeps or is dead. One that is stopped for the tracer may pass too, but its stop is still to be answered.
+    /// Whether it sleeps or is dead.
     fn show_sleep(&self) -> bool {
-        let syscall = start_of(&self.syscall);
-        let first_word = syscall.split(|byte| !byte.is_ascii_alphanumeric()).next().unwrap_or_default();
-        match str::from_utf8(first_word).unwrap_or_default() {
-            "running" => return false,
-            call if call.parse().is_ok_and(|call| WAITING_CALLS.contains(&call)) => return true,
-            _ => {}
-        }
-        // The state is the letter after the name, which is in brackets.
+        !start_of(&self.syscall).starts_with(b"running") && matches!(self.state(), None | Some(b'S' | b'Z' | b'X'))
+    }
+
+    /// Whether it is stopped or dead, rather than on its way out after a SIGKILL.
+    fn show_stop(&self) -> bool {
+        matches!(self.state(), None | Some(b't' | b'Z' | b'X'))
+    }
+
+    /// The letter after its name, which is in brackets.
+    fn state(&self) -> Option<u8> {
         let stat = start_of(&self.stat);
-        let state = stat.iter().rposition(|byte| *byte == b')').and_then(|end| stat.get(end + 2));
-        matches!(state, None | Some(b'S' | b'Z' | b'X'))
+        stat.get(stat.iter().rposition(|byte| *byte == b')')? + 2).copied()
     }
 }
 
@@ -108,8 +104,9 @@ impl Thread {
     fn is_asleep(&self) -> bool {
         match self.wait.as_ref().map(|wait| wait.state) {
             Some(State::Fired) => false,
-            Some(State::Napping) => true,
-            Some(State::Waiting) | None => self.suspended || self.vitals.show_sleep(),
+            Some(State::Napping) => self.vitals.show_stop(),
+            _ if self.suspended => self.vitals.show_stop(),
+            Some(State::Waiting) | None => self.vitals.show_sleep(),
         }
     }
 }

@@ -239,7 +239,7 @@ fn serve(tracer: &mut Tracer, now: Moment) -> Option<Moment> {
             continue;
         }
         let limit = match tracer.look(now) {
-            // A thread that is stopped or dead looks asleep, but it or its parent goes on once the tracer has answered.
+            // A dead process looks asleep, but its parent wakes only once the tracer has collected it.
             Finding::Idle | Finding::Spinning(_) if tracer.answer_stops_of_idle_families() => None,
             Finding::Idle => Some(now + LONGEST_JUMP),
             Finding::Spinning(limit) => Some(limit.min(now + LONGEST_JUMP)).filter(|limit| *limit >= now + TICK),

@@ -215,7 +215,8 @@ impl Tracer {
         if let Stop::Died = stop {
             self.threads.remove(&tracee);
             // A process's first thread is reported last, and a keeper outlives its family.
-            self.processes.remove(&tracee.0);
+            let family = self.processes.remove(&tracee.0).and_then(|process| self.families.get_mut(&process.family));
+            family.into_iter().for_each(|family| family.effort.add_brief_process(self.page.now()));
             self.families.remove(&tracee.0);
             return Ok(());
         }
