@@ -160,8 +160,9 @@ impl Explore {
             say(format_args!("{name}: {unconfirmed} runs failed once, and not when their plan was tried again"));
         }
         say(format_args!(
-            "{name}: {} findings in {runs} runs ({inconclusive} inconclusive), {rate:.1} runs a second",
-            findings.len()
+            "{name}: {} finding{} in {runs} runs ({inconclusive} inconclusive), {rate:.1} runs a second",
+            findings.len(),
+            if findings.len() == 1 { "" } else { "s" },
         ));
         Ok(explored)
     }

@@ -85,7 +85,8 @@ fn with_replaces_a_component_and_refuses_one_that_replaces_nothing() {
     let theirs = "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, namespace: default}}";
     fs::write(folder.path().join("s.yaml"), scenario).unwrap();
     for (name, expected) in [("node-tuning", 0), ("node-tunning", 2)] {
-        fs::write(folder.path().join("with.yaml"), format!("components: [{{name: {name}, manifests: {theirs}}}]")).unwrap();
+        fs::write(folder.path().join("with.yaml"), format!("components: [{{name: {name}, manifests: {theirs}}}]"))
+            .unwrap();
         let (code, text) = kubestage(folder.path(), "run s.yaml --with with.yaml");
         assert_eq!(code, Some(expected), "{text}");
     }
@@ -103,7 +104,8 @@ fn no_process_outlives_a_killed_kubestage_on_either_clock() {
     };
     for (clock, kills_worker) in [("virtual", true), ("real", true), ("real", false)] {
         let components = format!("components: [{{command: [sh, -c, '{script}']}}]");
-        let scenario = format!("clock: {clock}\ncluster: {{topology: none}}\n{components}\nsteps: [{{script: sleep 3000}}]");
+        let scenario =
+            format!("clock: {clock}\ncluster: {{topology: none}}\n{components}\nsteps: [{{script: sleep 3000}}]");
         fs::write(folder.path().join("s.yaml"), scenario).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_kubestage"));
         command.current_dir(&folder).env("TMPDIR", folder.path()).args(["run", "s.yaml", "--speed=100"]);
@@ -112,7 +114,8 @@ fn no_process_outlives_a_killed_kubestage_on_either_clock() {
         // The run's own process then gets no chance to clean up.
         if kills_worker {
             let children = fs::read_dir(format!("/proc/{}/task", run.id())).unwrap();
-            let worker: String = children.map(|task| fs::read_to_string(task.unwrap().path().join("children")).unwrap()).collect();
+            let worker: String =
+                children.map(|task| fs::read_to_string(task.unwrap().path().join("children")).unwrap()).collect();
             assert!(Command::new("sh").args(["-c", &format!("kill -KILL {worker}")]).status().unwrap().success());
         }
         run.kill().unwrap();

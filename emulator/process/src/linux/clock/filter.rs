@@ -31,7 +31,14 @@ fn compile() -> Result<BpfProgram, BackendError> {
 
     // A call is caught if any of its rules holds, or if it has none.
     let mut rules: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
-    let always = [libc::SYS_gettimeofday, libc::SYS_time, libc::SYS_connect, libc::SYS_listen, libc::SYS_ptrace];
+    let always = [
+        libc::SYS_gettimeofday,
+        libc::SYS_time,
+        libc::SYS_connect,
+        libc::SYS_listen,
+        libc::SYS_ptrace,
+        libc::SYS_sched_setaffinity,
+    ];
     rules.extend(always.into_iter().chain(TIMER_CALLS).chain(WITHHELD_CALLS).map(|call| (call, Vec::new())));
     let mut catch = |call: i64, conditions: Vec<SeccompCondition>| {
         SeccompRule::new(conditions).map(|rule| rules.entry(call).or_default().push(rule))

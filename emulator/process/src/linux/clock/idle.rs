@@ -26,6 +26,8 @@ const DOUBLING: Duration = Duration::from_millis(300);
 pub(super) struct Effort {
     /// Whether it was at work at the last look.
     busy: bool,
+    /// Whether it has used the CPU since it was last seen idle.
+    has_run: bool,
     /// Its CPU time since time last passed while it was idle.
     unbroken: Duration,
     /// How far its work has paid for time to go.
@@ -43,6 +45,7 @@ impl Effort {
     }
 
     fn add(&mut self, cpu_time: Duration, now: Moment) {
+        self.has_run = true;
         self.unbroken += cpu_time;
         if self.unbroken > PATIENCE {
             let doublings = self.unbroken.saturating_sub(HOPELESS).div_duration_f64(DOUBLING);
@@ -76,9 +79,10 @@ impl Vitals {
         Self { stat: open("stat"), syscall: open("syscall") }
     }
 
-    /// Whether it sleeps or is dead.
-    fn show_sleep(&self) -> bool {
-        !start_of(&self.syscall).starts_with(b"running") && matches!(self.state(), None | Some(b'S' | b'Z' | b'X'))
+    /// Whether it sleeps or is dead. One that cannot have run since it last slept cannot have been preempted either.
+    fn show_sleep(&self, may_have_run: bool) -> bool {
+        let is_preempted = may_have_run && start_of(&self.syscall).starts_with(b"running");
+        !is_preempted && matches!(self.state(), None | Some(b'S' | b'Z' | b'X'))
     }
 
     /// Whether it is stopped or dead, rather than on its way out after a SIGKILL.
@@ -101,12 +105,12 @@ fn start_of(file: &Option<File>) -> [u8; 40] {
 }
 
 impl Thread {
-    fn is_asleep(&self) -> bool {
+    fn is_asleep(&self, may_have_run: bool) -> bool {
         match self.wait.as_ref().map(|wait| wait.state) {
             Some(State::Fired) => false,
             Some(State::Napping) => self.vitals.show_stop(),
             _ if self.suspended => self.vitals.show_stop(),
-            Some(State::Waiting) | None => self.vitals.show_sleep(),
+            Some(State::Waiting) | None => self.vitals.show_sleep(may_have_run),
         }
     }
 }
@@ -123,12 +127,15 @@ impl Tracer {
         self.families.values_mut().for_each(|family| family.effort.busy = false);
         for thread in self.threads.values() {
             let Some(family) = self.families.get_mut(&thread.family) else { continue };
-            family.effort.busy = family.effort.busy || !thread.is_asleep();
+            // The CPU clock of a thread on another processor may lag.
+            let may_have_run = family.effort.has_run || !self.shares_one_cpu;
+            family.effort.busy = family.effort.busy || !thread.is_asleep(may_have_run);
             if family.effort.busy && !family.effort.spins() {
                 return Finding::Busy;
             }
         }
         self.read_cpu_clocks(now);
+        self.families.values_mut().for_each(|family| family.effort.has_run = family.effort.busy);
 
         let hopeless = self.families.iter().find(|(_, family)| family.effort.unbroken > HOPELESS + DOUBLING);
         if let Some((id, _)) = hopeless {

@@ -97,7 +97,15 @@ impl Lockstep {
         let page = Page::create(&page_path, epoch).map_err(|error| Error::VirtualTime(error.to_string()))?;
         // Blocked in every thread, the signal stays pending until the tracer waits for it.
         SigSet::from(SIGCHLD).thread_block().map_err(|error| Error::VirtualTime(error.to_string()))?;
-        let state = State { tracer: Tracer::new(page), due: START, timer: None, instant: START, rounds: 0, told: 0 };
+        let cpu = claim_cpu();
+        let state = State {
+            tracer: Tracer::new(page, cpu.is_some()),
+            due: START,
+            timer: None,
+            instant: START,
+            rounds: 0,
+            told: 0,
+        };
         Ok(Self {
             page,
             page_path,
@@ -105,7 +113,7 @@ impl Lockstep {
             touched: AtomicBool::new(false),
             state: Mutex::new(state),
             noticed: Notify::new(),
-            _cpu: claim_cpu(),
+            _cpu: cpu,
         })
     }
 

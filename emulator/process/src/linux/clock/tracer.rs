@@ -70,6 +70,8 @@ pub(super) struct Thread {
 
 pub(super) struct Tracer {
     pub page: Page,
+    /// Whether the tracer and every traced thread are confined to the same CPU.
+    pub shares_one_cpu: bool,
     pub families: BTreeMap<i32, Family>,
     pub processes: BTreeMap<i32, Process>,
     pub threads: BTreeMap<Tracee, Thread>,
@@ -78,8 +80,15 @@ pub(super) struct Tracer {
 }
 
 impl Tracer {
-    pub fn new(page: Page) -> Self {
-        Self { page, families: BTreeMap::new(), processes: BTreeMap::new(), threads: BTreeMap::new(), notices: vec![] }
+    pub fn new(page: Page, shares_one_cpu: bool) -> Self {
+        Self {
+            shares_one_cpu,
+            page,
+            families: BTreeMap::new(),
+            processes: BTreeMap::new(),
+            threads: BTreeMap::new(),
+            notices: vec![],
+        }
     }
 
     pub fn trace(&mut self, keeper: Tracee, family: Family) -> io::Result<()> {
@@ -318,6 +327,10 @@ impl Tracer {
                 if tracee.read_time(fourth, Unit::Timeval).is_ok_and(|timeout| !timeout.is_zero()) {
                     self.notice(family, Notice::SocketTimeout);
                 }
+                Verdict::Pass
+            }
+            libc::SYS_sched_setaffinity => {
+                self.shares_one_cpu = false;
                 Verdict::Pass
             }
             libc::SYS_ptrace => {
