@@ -32,6 +32,7 @@ pub fn run(args: &Args) -> Result<()> {
     bench.add(&workspace::root().join("xtask/src/programs/scenarios"), "")?;
     bench.add(&workspace::build("node-tuning")?, "bin/node-tuning")?;
     bench.add(&controller_manager, "bin/kube-controller-manager")?;
+    bench.add(&kubectl, "bin/kubectl")?;
     bench.add(python, "python")?;
     bench.write("archive/greeter.tar", &archive::greeter(&kubectl)?)?;
 
@@ -41,6 +42,8 @@ pub fn run(args: &Args) -> Result<()> {
 fn check(bench: &Workbench) -> Result<()> {
     all_pass(bench, "archive").context("an image archive")?;
     println!("ok: kubectl runs from an image archive, and sees only the image's files");
+    commands_are_judged(bench).context("kubectl in commands and scripts")?;
+    println!("ok: a command starts after the install, feels an outage, and is caught in a hot loop");
     all_pass(bench, "controller-manager").context("kube-controller-manager")?;
     println!("ok: kube-controller-manager runs a CronJob, and its second copy takes over from a lost leader");
     kopf_timer_fires(bench).context("a kopf operator")?;
@@ -52,6 +55,16 @@ fn check(bench: &Workbench) -> Result<()> {
 
 fn all_pass(bench: &Workbench, folder: &str) -> Result<()> {
     bench.run(&[folder])?.iter().try_for_each(Run::passed)
+}
+
+fn commands_are_judged(bench: &Workbench) -> Result<()> {
+    println!("commands/hot-loop is meant to fail.");
+    let runs = bench.run(&["commands"])?;
+    named(&runs, "commands/after-the-install")?.passed()?;
+    named(&runs, "commands/outage")?.passed()?;
+    let failure = named(&runs, "commands/hot-loop")?.failure.as_ref().context("the hot loop passed")?;
+    ensure!(failure.cause == "hotLoop", "the hot loop failed for another reason: {}", failure.summary);
+    Ok(())
 }
 
 fn kopf_timer_fires(bench: &Workbench) -> Result<()> {

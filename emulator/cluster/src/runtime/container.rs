@@ -129,7 +129,7 @@ impl Start {
                 Ok(()) = config_maps.changed() => {}
                 Ok(()) = secrets.changed() => {}
                 Ok(()) = pod.changed() => {}
-                Some(()) = async { Some(tokio::time::sleep_until(renew_at?).await) } => {
+                () = tokio::time::sleep_until(renew_at.unwrap_or_else(Instant::now)), if renew_at.is_some() => {
                     let wait = projected.renew_tokens(&self.launch, &self.kubelet, caller).await;
                     renew_at = wait.map(|wait| Instant::now() + wait);
                 }

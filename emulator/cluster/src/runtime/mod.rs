@@ -26,6 +26,7 @@ pub(crate) use host_files::HostFiles;
 use kubestage_process::{Error, Fabric, Folder, Image, Interface, Root, Stream, Supervisor};
 use kubestage_sim::{Transport, wire};
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::watch;
 pub(crate) use volumes::Projector;
 
@@ -228,12 +229,23 @@ impl Runtime {
 /// The component whose program an image replaces, or whose manifests name it. Failing that, the image's own last name.
 fn owner(image: &str, components: &[Arc<dyn Component>], release: &Release) -> String {
     let names_it = |component: &&Arc<dyn Component>| {
-        component.manifests(release).is_ok_and(|files| files.iter().any(|file| file.text.contains(image)))
+        let files = component.manifests(release).unwrap_or_default();
+        files.iter().flat_map(|file| file.objects().unwrap_or_default()).any(|object| names_image(&object, image))
     };
     let replaced = components.iter().find(|component| component.program(image).is_some());
     match replaced.or_else(|| components.iter().find(names_it)) {
         Some(component) => component.name().to_owned(),
         None => ImageBehaviour::short_name(image).to_owned(),
+    }
+}
+
+/// Whether `image` is that of a container in `value`, or a variable's value, which is how operators learn their operands'.
+fn names_image(value: &Value, image: &str) -> bool {
+    let is_it = |key: &str| value[key].as_str().is_some_and(|text| ImageBehaviour::covers(image, text));
+    match value {
+        Value::Object(fields) => is_it("image") || is_it("value") || fields.values().any(|it| names_image(it, image)),
+        Value::Array(items) => items.iter().any(|item| names_image(item, image)),
+        _ => false,
     }
 }
 

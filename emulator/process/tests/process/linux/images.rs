@@ -7,7 +7,7 @@ use libtest_mimic::Trial;
 use serde_json::json;
 use tar::EntryType;
 
-use crate::trials;
+use super::trials;
 
 pub fn trials() -> Vec<Trial> {
     trials![

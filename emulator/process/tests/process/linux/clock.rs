@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::{guest, on_virtual_time, outcome, shell, trial, trials};
+use super::{guest, on_virtual_time, outcome, shell, trial, trials};
 
 pub fn trials() -> Vec<Trial> {
     let mut all = trials![

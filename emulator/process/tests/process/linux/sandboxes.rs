@@ -6,7 +6,7 @@ use kubestage_process::{Command, Error, Fabric, Mount, Process, Root, Sandbox, S
 use libtest_mimic::Trial;
 use tokio::{io::AsyncWriteExt, time::sleep};
 
-use crate::{guest, on_virtual_time, outcome, shell, trials};
+use super::{guest, on_virtual_time, outcome, shell, trials};
 
 pub fn trials() -> Vec<Trial> {
     trials![
