@@ -1,6 +1,9 @@
 //! `matches`: a subset of an object.
 
+use std::collections::BTreeMap;
+
 use kubestage_sim::Quantity;
+use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
@@ -26,6 +29,10 @@ const RESOURCE_LISTS: [&str; 9] = [
 const TEXT_MAPS: [&str; 4] = ["labels", "annotations", "data", "matchLabels"];
 const BRIEF_CHARS: usize = 300;
 
+/// Variants and included steps have the same patterns again and again, and compiling them is most of a file's reading.
+static COMPILED: Mutex<BTreeMap<(String, bool), Compiled>> = Mutex::new(BTreeMap::new());
+type Compiled = Result<Regex, regex::Error>;
+
 #[derive(Clone, Debug)]
 pub(super) enum Pattern {
     Absent,
@@ -42,9 +49,6 @@ pub(crate) fn regex_of(node: &Node, by_line: bool) -> Result<Regex, Diagnostic> 
     if text.is_empty() {
         return Err(node.error("an empty regular expression matches anything"));
     }
-    // Variants and included steps have the same patterns again and again, and compiling them is most of a file's reading.
-    static COMPILED: parking_lot::Mutex<std::collections::BTreeMap<(String, bool), Result<Regex, regex::Error>>> =
-        parking_lot::Mutex::new(std::collections::BTreeMap::new());
     let compile = |(text, _): &(String, bool)| {
         RegexBuilder::new(if is_deferred(text) { "" } else { text }).multi_line(by_line).build()
     };

@@ -106,7 +106,8 @@ impl Run<'_> {
         let world = World::start(spec, clock).await?;
         let logs = self.job.out.as_deref().unwrap_or(self.scratch);
         let mut programs = Vec::new();
-        for (spec, outside) in self.scenario.outside_programs().zip(world.outside.iter().cycle()) {
+        let Some(outside) = &world.outside else { return Ok((world, programs)) };
+        for spec in self.scenario.outside_programs() {
             let prepared = Program::prepare(spec, outside, &world.clock, &self.scenario.directory, logs);
             let broken = |error| Failure::new(Cause::Backend, format!("cannot set up `{}`: {error}", spec.name));
             programs.push(prepared.map_err(broken)?);
@@ -116,12 +117,14 @@ impl Run<'_> {
 
     /// Serves the cluster, with its clock stopped, until the user interrupts.
     async fn pause(&self, world: &World) {
-        let (interrupt, kubeconfig) = (Interrupt::catch(), self.scratch.join("kubeconfig"));
+        let interrupt = Interrupt::catch();
+        let kubeconfig = self.scratch.join("kubeconfig");
         let _endpoint = match Endpoint::open(world.control_plane.service.clone(), "admin", &kubeconfig) {
             Ok(endpoint) => endpoint,
             Err(error) => return say(format_args!("cannot serve the cluster: {error}")),
         };
-        let (report, path) = (&self.outcome.report, quoted(&kubeconfig.display().to_string()));
+        let report = &self.outcome.report;
+        let path = quoted(&kubeconfig.display().to_string());
         say(format_args!(
             "PAUSED  {}\n\n{}\n  export KUBECONFIG={path}\n\nCtrl-C ends the run.",
             report.name,

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use kubestage_cluster::{Cluster, ImageBehaviour, ProgramHealth};
-use kubestage_sim::{Span, TimeMode};
+use kubestage_sim::TimeMode;
 use serde_json::Value;
 
 use super::{Result, Runner};
@@ -133,9 +133,9 @@ impl Runner<'_> {
                 program.crashes >= earlier + MORE_CRASHES || (overdue && is_down && program.crashes >= MORE_CRASHES)
             };
             if let Some(program) = suspects.iter().find(keeps_crashing) {
-                let (at, code) = program.last_crash.unwrap_or_default();
-                let (name, crashes, at) = (&program.name, program.crashes, Span::from_secs(at.as_secs()));
-                let summary = format!("{name} keeps crashing: {crashes} times, last with exit code {code} at {at}");
+                let ProgramHealth { name, crashes, last_crash, .. } = program;
+                let (_, code) = last_crash.unwrap_or_default();
+                let summary = format!("{name} keeps crashing: {crashes} times, the last with exit code {code}");
                 let mut failure = failure(summary, self.component(&program.component).map(ComponentUse::node));
                 failure.expected =
                     Some("it stays up; if it is meant not to, give its component `mayCrash: true`".into());
