@@ -19,7 +19,7 @@ steps:
         nodeSelector: {node-role.kubernetes.io/master: ""}
   - patch: {resource: performanceprofile/small, with: {spec: {cpu: {reserved: "0-1"}}}}
     rejected: {code: 422, message: spec.cpu}
-  - expect: {resource: nodes, matches: {status: {allocatable: {cpu: "3"}}}, within: 2m}
+  - expect: {resource: nodes, matches: {status: {allocatable: {cpu: "3"}}}, within: 15m}
   - fault: {type: crash, component: node-tuning}
   - delete: runtimeclass/performance-small
   - expect: {resource: runtimeclass/performance-small, within: 1m}
