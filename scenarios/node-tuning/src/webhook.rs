@@ -83,8 +83,7 @@ pub fn validate(profile: &PerformanceProfile, existing: &[PerformanceProfile]) -
     let mut causes = Causes::default();
     for other in existing.iter().filter(|other| other.metadata.name != profile.metadata.name) {
         if other.spec.node_selector == spec.node_selector {
-            let why =
-                format!("the profile has the same node selector as the performance profile {:?}", other.name_any());
+            let why = format!("the profile {:?} already selects these nodes", other.name_any());
             causes.invalid("nodeSelector", &spec.node_selector, &why);
         }
     }
@@ -138,8 +137,7 @@ impl Causes {
             for (other_name, other) in sets.iter().filter(|(other_name, _)| other_name != name) {
                 let both = set.intersection(other);
                 if !both.is_empty() {
-                    let both = both.to_unpacked().replace(',', " ");
-                    let message = format!("Forbidden: {name} and {other_name} cpus overlap: [{both}]");
+                    let message = format!("Forbidden: {name} CPUs must not also be {other_name}: {both}");
                     self.push("cpu", "FieldValueForbidden", message);
                 }
             }

@@ -13,7 +13,7 @@ steps:
     rejected: {message: {regex: spec.cpu.isolated is not a cpuset|failed calling webhook .* connection closed}}
   - name: the webhook still answers
     patch: {resource: performanceprofile/performance, with: {spec: {cpu: {isolated: 1-3}}}}
-    rejected: {code: 422, message: cpus overlap}
+    rejected: {code: 422, message: "spec.cpu: Forbidden: reserved"}
   - expect:
       resource: pods
       namespace: openshift-cluster-node-tuning-operator

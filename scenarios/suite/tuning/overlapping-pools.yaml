@@ -14,6 +14,10 @@ steps:
   - apply: manifests/cnf-pool.yaml
   - label: {resource: nodes/worker-0, with: {node-role.kubernetes.io/worker-cnf: ""}}
   - expect: {resource: mcp/worker-cnf, conditions: {Updated: "True"}, matches: {status: {readyMachineCount: 1}}}
-  - expect: {resource: pods, namespace: openshift-cluster-node-tuning-operator, where: {log: match across multiple MCPs}}
+  # The first wording is our operator's, and the second OpenShift's.
+  - expect:
+      resource: pods
+      namespace: openshift-cluster-node-tuning-operator
+      where: {log: several pools select|match across multiple MCPs}
   - fault: {type: crash, component: node-tuning}
   - expect: {resource: mc/50-nto-worker, matches: {metadata: {resourceVersion: $(before.metadata.resourceVersion)}}, for: 30m}

@@ -55,7 +55,7 @@ impl Operator {
             if pools.iter().filter(|other| other.selects_config(labels)).count() > 1 {
                 let labels = generate::show(labels);
                 pass.warnings
-                    .insert(format!("{labels} match across multiple MCPs, whose kernel arguments are left alone"));
+                    .insert(format!("several pools select {labels}, so their kernel arguments are left alone"));
                 continue;
             }
             let dissenters: Vec<_> = own.iter().filter(|member| member.cmdline() != Some(cmdline)).collect();
