@@ -20,6 +20,8 @@ const PATIENCE: Duration = Duration::from_millis(20);
 const HOPELESS: Duration = Duration::from_secs(3);
 /// The CPU time in which the speed of time doubles, once a family is hopeless.
 const DOUBLING: Duration = Duration::from_millis(300);
+/// How a thread's `syscall` file starts while it waits in `futex`: with that call's number on x86-64.
+const IN_FUTEX: &[u8] = b"202 ";
 
 /// How a family has been using the CPU.
 #[derive(Default)]
@@ -79,10 +81,25 @@ impl Vitals {
         Self { stat: open("stat"), syscall: open("syscall") }
     }
 
-    /// Whether it sleeps or is dead. One that cannot have run since it last slept cannot have been preempted either.
-    fn show_sleep(&self, may_have_run: bool) -> bool {
-        let is_preempted = may_have_run && start_of(&self.syscall).starts_with(b"running");
-        !is_preempted && matches!(self.state(), None | Some(b'S' | b'Z' | b'X'))
+    /// Whether it sleeps or is dead. Reading these files is most of what virtual time costs, so on one CPU it reads
+    /// only one where that is enough.
+    fn show_sleep(&self, shares_one_cpu: bool, has_run: bool) -> bool {
+        let state_is_asleep = || matches!(self.state(), None | Some(b'S' | b'Z' | b'X'));
+        // A thread that has not run since it last slept cannot have been preempted. Only on one CPU is `has_run`
+        // sure, as the CPU clock of a thread on another processor may lag.
+        if shares_one_cpu && !has_run {
+            return state_is_asleep();
+        }
+        let call = start_of(&self.syscall);
+        if call.starts_with(b"running") {
+            return false;
+        }
+        // Only the programs' own threads wake a futex, and they have no other processor to do it from. A thread that
+        // has stopped for the tracer at this call is found when the stops are collected, after the look.
+        if shares_one_cpu && call.starts_with(IN_FUTEX) {
+            return true;
+        }
+        state_is_asleep()
     }
 
     /// Whether it is stopped or dead, rather than on its way out after a SIGKILL.
@@ -105,12 +122,12 @@ fn start_of(file: &Option<File>) -> [u8; 40] {
 }
 
 impl Thread {
-    fn is_asleep(&self, may_have_run: bool) -> bool {
+    fn is_asleep(&self, shares_one_cpu: bool, has_run: bool) -> bool {
         match self.wait.as_ref().map(|wait| wait.state) {
             Some(State::Fired) => false,
             Some(State::Napping) => self.vitals.show_stop(),
             _ if self.suspended => self.vitals.show_stop(),
-            Some(State::Waiting) | None => self.vitals.show_sleep(may_have_run),
+            Some(State::Waiting) | None => self.vitals.show_sleep(shares_one_cpu, has_run),
         }
     }
 }
@@ -127,9 +144,7 @@ impl Tracer {
         self.families.values_mut().for_each(|family| family.effort.busy = false);
         for thread in self.threads.values() {
             let Some(family) = self.families.get_mut(&thread.family) else { continue };
-            // The CPU clock of a thread on another processor may lag.
-            let may_have_run = family.effort.has_run || !self.shares_one_cpu;
-            family.effort.busy = family.effort.busy || !thread.is_asleep(may_have_run);
+            family.effort.busy = family.effort.busy || !thread.is_asleep(self.shares_one_cpu, family.effort.has_run);
             if family.effort.busy && !family.effort.spins() {
                 return Finding::Busy;
             }
