@@ -20,11 +20,19 @@ steps:
       conditions: {ReleaseAccepted: {status: "False", reason: PreconditionChecks}, Progressing: "False"}
       matches: {status: {desired: {version: 4.15.0}}}
       for: 10m
-  - delete: {resource: service/performance-addon-operator-service, namespace: openshift-cluster-node-tuning-operator}
+  # Deleting the Service would take its certificate along, without which the operator's next pod is never ready.
+  - patch:
+      resource: service/performance-addon-operator-service
+      namespace: openshift-cluster-node-tuning-operator
+      with: {spec: {selector: {name: another-operator}}}
   - upgrade: {to: $(version), force: true}
   - include: steps/completes.yaml
   - expect:
       resource: clusterversion/version
       matches: {status: {history: [{version: 4.15.2, verified: false, acceptedRisks: {regex: ClusterVersionOverridesSet}}]}}
   - name: the update left the unmanaged object alone
-    expect: {resource: services, namespace: openshift-cluster-node-tuning-operator, absent: true, for: 1m}
+    expect:
+      resource: service/performance-addon-operator-service
+      namespace: openshift-cluster-node-tuning-operator
+      matches: {spec: {selector: {name: another-operator}}}
+      for: 1m
