@@ -55,7 +55,8 @@ variants:
       - fault: {type: powerLoss, node: $(leader.spec.nodeName)}
       - name: the Lease has to run out first
         expect: {resource: $(lease), namespace: $(own), matches: {spec: {leaseTransitions: 0}}, for: 100s}
-      - expect: {<<: *successor, within: 2m}
+      # The whole Lease and two looks at it, since a real backend shrinks the `for` above but not the Lease.
+      - expect: {<<: *successor, within: 200s}
       - include: steps/operator-works.yaml
   cut-off:
     steps:
