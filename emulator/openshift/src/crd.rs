@@ -1,7 +1,5 @@
 //! The CustomResourceDefinitions of these APIs.
 
-use std::sync::LazyLock;
-
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
@@ -12,12 +10,6 @@ use crate::{config, machineconfig, monitoring, operator, performance, tuned};
 
 /// The CRDs that every OpenShift cluster has, whichever operators run on it.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    // Every run installs them, and deriving the schemas costs far more than copying them.
-    static CRDS: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(derive_crds);
-    CRDS.clone()
-}
-
-fn derive_crds() -> Vec<CustomResourceDefinition> {
     let crds = [
         optional_spec(config::ClusterOperator::crd()),
         config::ClusterVersion::crd(),
