@@ -36,7 +36,8 @@ steps:
         files:
           /etc/kubernetes/openshift-workload-pinning: {contents: {regex: '"cpuset": "0"'}}
           /etc/crio/crio.conf.d/01-ctrcfg-defaultRuntime: {contents: {regex: crun}}
-          /etc/crio/crio.conf.d/99-runtimes.conf: {contents: {regex: '(?s)shared_cpuset = "1".*/usr/bin/crun'}}
+          /etc/crio/crio.conf.d/99-runtimes.conf: {contents: {regex: '(?s)shared_cpuset = "1".*/usr/bin/crun.*"cpu-shared.crio.io"'}}
+          /etc/kubernetes/openshift-workload-mixed-cpus: {contents: {regex: '"containers_limit": 256'}}
       for: 5m
   - expect: {resource: nodes/master-0, matches: {status: {allocatable: {cpu: "2"}}}}
   - expect: {resource: performanceprofile/du, conditions: {Available: "True"}}

@@ -13,6 +13,7 @@ steps:
   - install: {}
   - include: steps/installs.yaml
   - include: steps/masters-are-tuned.yaml
+  - include: steps/render-was-final.yaml
   - expect: {resource: hosts, count: 3, matches: {power: Running, reboots: 1}, for: 10m}
 variants:
   "4.16":

@@ -11,6 +11,7 @@ steps:
   - install: {}
   - include: steps/installs.yaml
   - include: steps/masters-are-tuned.yaml
+  - include: steps/render-was-final.yaml
   - expect: {resource: hosts, count: 1, matches: {power: Running, reboots: 0}, for: 10m}
 variants:
   "4.16":
