@@ -14,12 +14,15 @@ pub(super) fn sum(amounts: &[&str]) -> Result<String, String> {
         total += u128::from(bytes);
     }
     let (base, suffixes) = if binary { (1024, BINARY) } else { (1000, DECIMAL) };
-    let mut power = 0;
-    while total > 0 && total % base == 0 && power + 1 < suffixes.len() {
+    let mut suffix = "";
+    for larger in &suffixes[1..] {
+        if total == 0 || total % base != 0 {
+            break;
+        }
         total /= base;
-        power += 1;
+        suffix = larger;
     }
-    Ok(format!("{total}{}", suffixes[power]))
+    Ok(format!("{total}{suffix}"))
 }
 
 fn bytes(amount: &str) -> Option<u64> {
