@@ -29,7 +29,7 @@ pub use host::{
     AssignedDevice, CgroupMode, Change, ContainerResources, FileState, HostState, LogLine, Machines, NumaNodeState,
     PodResources, Power, ProgramHealth, Subscription, UnknownMachine,
 };
-pub use installer::{InstallPhase, InstallState};
+pub use installer::{BootstrapConfig, InstallPhase, InstallState};
 pub use release::{Quirk, Release, ReleaseError};
 pub use runtime::{Caller, ExecutableImage, Gateway, Processes};
 pub use spec::{ByteSize, Call, Device, Hardware, ImageBehaviour, NodeGroup, NodeTaint, Role, SpecError, Topology};

@@ -28,7 +28,7 @@ const SKIPPED_RESOURCES: [&str; 9] = [
     "clusterroles",
 ];
 /// Counters of history, and prose.
-const SKIPPED_FIELDS: [&str; 10] = [
+const SKIPPED_FIELDS: [&str; 11] = [
     "resourceVersion",
     "generation",
     "observedGeneration",
@@ -39,6 +39,7 @@ const SKIPPED_FIELDS: [&str; 10] = [
     "collisionCount",
     "deprecated.daemonset.template.generation",
     "reboots",
+    "rebootCause",
 ];
 /// A time, a UID or an address.
 static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {

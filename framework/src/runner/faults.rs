@@ -101,7 +101,9 @@ impl Stagehand {
             FaultType::Crash => {
                 return (known(self.transport.crash(spec.component.as_deref().unwrap_or_default()) > 0), nothing);
             }
-            FaultType::Reboot => return (known(self.machines.reboot(&node).is_ok()), nothing),
+            FaultType::Reboot => {
+                return (known(self.machines.reboot_because(&node, "a `reboot` fault struck").is_ok()), nothing);
+            }
             FaultType::PowerLoss | FaultType::Partition => {
                 let (machines, power) = (self.machines, spec.kind == FaultType::PowerLoss);
                 let struck = if power { machines.power_off(&node) } else { machines.set_connected(&node, false) };

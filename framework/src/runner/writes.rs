@@ -101,7 +101,7 @@ impl Runner<'_> {
                     self.world
                         .cluster
                         .machines()
-                        .reboot(&target.name)
+                        .reboot_because(&target.name, "a `reboot` step asked for it")
                         .map_err(|error| Failure::new(Cause::Step, error))?;
                 }
                 self.cursor = self.world.journal.end();

@@ -18,7 +18,7 @@ use super::{
 use crate::context::TaskGuard;
 use crate::{ByteSize, Hardware, NodeGroup, Release, Role};
 
-const UNIT_DIRECTORY: &str = "/etc/systemd/system";
+pub(crate) const UNIT_DIRECTORY: &str = "/etc/systemd/system";
 /// What does not outlast a boot.
 const VOLATILE: [&str; 5] = ["/proc", "/run", "/sys", "/tmp", CNI_DIRECTORY];
 
@@ -58,6 +58,9 @@ struct State {
     system: Arc<System>,
     sysctls: BTreeMap<String, String>,
     boots: u32,
+    /// What has stopped it since it last finished booting. A boot can be cut short, so there may be several.
+    interruptions: Vec<String>,
+    reboot_cause: Option<String>,
     booting: Option<TaskGuard>,
 }
 
@@ -71,6 +74,8 @@ impl Machine {
             staged,
             sysctls: BTreeMap::new(),
             boots: 0,
+            interruptions: Vec::new(),
+            reboot_cause: None,
             booting: None,
         };
         Self {
@@ -186,6 +191,12 @@ impl Machine {
         self.journal.write(&format!("{unit}: {message}"));
     }
 
+    /// The last line that `unit` has added to the journal.
+    pub fn last_logged(&self, unit: &str) -> Option<String> {
+        let prefix = format!("{unit}: ");
+        self.journal.lines().iter().rev().find_map(|line| line.text.strip_prefix(&prefix).map(str::to_owned))
+    }
+
     pub fn power(&self) -> Power {
         *self.power.borrow()
     }
@@ -197,7 +208,7 @@ impl Machine {
     /// Starts to boot, unless it is on.
     pub fn power_on(self: &Arc<Self>) {
         if self.power() == Power::Off {
-            self.reboot();
+            self.reboot("the power came back after a loss");
         }
     }
 
@@ -207,9 +218,10 @@ impl Machine {
         self.set_power(Power::Off);
     }
 
-    /// Stops everything that runs on it, and starts to boot.
-    pub fn reboot(self: &Arc<Self>) {
+    /// Stops everything that runs on it, and starts to boot. `cause` shows once that boot has finished.
+    pub fn reboot(self: &Arc<Self>, cause: &str) {
         let Some(hub) = self.hub.upgrade() else { return };
+        self.state.lock().interruptions.push(cause.lines().collect::<Vec<_>>().join(" "));
         if self.power() == Power::Running {
             self.log("systemd", "System is rebooting.");
         }
@@ -238,6 +250,9 @@ impl Machine {
             units::start(&mut system, &state.enabled_units.iter().map(text_of).collect());
             let settings = under(&state.files, "/etc/sysctl.d").filter(|(path, _)| path.ends_with(".conf"));
             state.sysctls = settings.flat_map(|(_, file)| units::sysctls(&file.text()).collect::<Vec<_>>()).collect();
+            let mut causes = std::mem::take(&mut state.interruptions);
+            causes.dedup();
+            state.reboot_cause = (state.boots > 0).then(|| causes.join("; then "));
             state.boots += 1;
             state.system = Arc::new(system);
             state.system.clone()
@@ -291,6 +306,7 @@ impl Machine {
             power: self.power(),
             connected: self.is_connected(),
             reboots: state.boots.saturating_sub(1),
+            reboot_cause: state.reboot_cause.clone(),
             boot_id: system.boot_id.clone(),
             release: system.deployment.release.version().to_owned(),
             os_image: system.deployment.os_image.clone(),

@@ -124,7 +124,12 @@ impl Machines {
 
     /// Restarts a machine, or starts one that is off. It returns at once.
     pub fn reboot(&self, node: &str) -> Result<(), UnknownMachine> {
-        self.named(node).map(Machine::reboot)
+        self.reboot_because(node, "the test asked for it")
+    }
+
+    /// As [`reboot`](Self::reboot), with the text that [`HostState::reboot_cause`] is to show.
+    pub fn reboot_because(&self, node: &str, cause: &str) -> Result<(), UnknownMachine> {
+        self.named(node).map(|machine| machine.reboot(cause))
     }
 
     /// Cuts a machine's power.

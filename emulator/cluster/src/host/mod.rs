@@ -17,7 +17,7 @@ pub use health::ProgramHealth;
 pub(crate) use layout::{Cpu, Layout};
 pub(crate) use log::Log;
 pub use log::LogLine;
-pub(crate) use machine::{File, Machine, uuid};
+pub(crate) use machine::{File, Machine, UNIT_DIRECTORY, uuid};
 pub use machines::{Change, Machines, Subscription, UnknownMachine};
 pub(crate) use os::Deployment;
 pub(crate) use routing::{call, endpoint};

@@ -50,6 +50,9 @@ pub struct HostState {
     pub connected: bool,
     /// How often it has booted after the first time.
     pub reboots: u32,
+    /// Why it rebooted the last time, in one line. It changes together with `reboots`, and is absent before the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reboot_cause: Option<String>,
     /// Different at each boot; empty before the first.
     pub boot_id: String,
     /// The OpenShift release that its operating system is from.

@@ -1,5 +1,6 @@
 //! The installer: offline renders, bootstrap on a machine of its own or in place, then the wait for the operators.
 
+mod diagnosis;
 mod mapper;
 mod platform;
 mod progress;
@@ -15,7 +16,7 @@ use kubestage_openshift::{Conditions, names};
 use kubestage_sim::{Identity, TimeMode};
 pub(crate) use mapper::Mapper;
 pub(crate) use progress::Progress;
-pub use progress::{InstallPhase, InstallState};
+pub use progress::{BootstrapConfig, InstallPhase, InstallState};
 use serde_json::Value;
 use sweep::Pass;
 use tokio::time::timeout;
@@ -87,7 +88,10 @@ impl Installer {
         let objects: Vec<Value> = files.iter().map(|file| file.object.clone()).collect();
         let configs = mco::bootstrap(&objects, &context.release())?;
 
-        progress.enter(InstallPhase::Bootstrapping);
+        progress.update(|state| {
+            state.phase = InstallPhase::Bootstrapping;
+            state.bootstrap_configs = configs.describe();
+        });
         context.clock.work(TEMPORARY_CONTROL_PLANE).await;
         // Without masters, the workers take their place as the machines that the operators start on.
         let first = if self.machines(Role::Master).next().is_some() { Role::Master } else { Role::Worker };
@@ -109,13 +113,17 @@ impl Installer {
         }
         if !in_place {
             self.machines(first).for_each(|machine| self.boot(machine, false));
-            self.await_control_plane(&mut first_pass).await?;
+            if !self.await_control_plane(&mut first_pass).await {
+                let mut causes = first_pass.errors;
+                causes.extend(diagnosis::troubles(context, self.machines(first)));
+                return Err(diagnosis::explain("timed out waiting for two control plane nodes", &causes).into());
+            }
         }
         self.announce(&api, "bootstrap-success", "Required control plane pods have been created").await;
         // The second pass starts from all the files again, so it brings back what was deleted meanwhile.
         let mut second_pass = Pass::new(&api, progress, &files);
         if timeout(self.patience(MANIFESTS_TIMEOUT), second_pass.finish()).await.is_err() {
-            return Err(format!("timed out creating manifests: {}", second_pass.errors.join("; ")).into());
+            return Err(diagnosis::explain("timed out creating manifests", &second_pass.errors).into());
         }
         // Only now, or the default could get in ahead of the settings that the masters' config was rendered from.
         if let Err(error) = api.ensure(&NodeConfig::new(names::CLUSTER, Default::default())).await {
@@ -172,6 +180,7 @@ impl Installer {
         let (context, progress, machine) = (self.context.clone(), self.progress.clone(), machine.clone());
         self.context.spawn("first boot", async move {
             if from_cluster && let Err(error) = mco::provision(&context, &machine, None).await {
+                machine.log("ignition", &format!("got no config: {error}"));
                 return progress.log(format!("{} got no config: {error}", machine.name));
             }
             context.clock.work(FIRST_BOOT).await;
@@ -179,8 +188,8 @@ impl Installer {
         });
     }
 
-    /// Keeps sweeping until two masters have joined.
-    async fn await_control_plane(&self, pass: &mut Pass<'_>) -> Result<(), BoxError> {
+    /// Keeps sweeping until two masters have joined, and says whether they did in time.
+    async fn await_control_plane(&self, pass: &mut Pass<'_>) -> bool {
         let masters: Vec<&Arc<Machine>> = self.machines(Role::Master).take(2).collect();
         let sweeps = async {
             pass.finish().await;
@@ -188,9 +197,7 @@ impl Installer {
         };
         tokio::select! {
             biased;
-            joined = timeout(self.patience(CONTROL_PLANE_TIMEOUT), self.await_ready(&masters)) => {
-                joined.map_err(|_| "timed out waiting for two control plane nodes".into())
-            }
+            joined = timeout(self.patience(CONTROL_PLANE_TIMEOUT), self.await_ready(&masters)) => joined.is_ok(),
             never = sweeps => never,
         }
     }
@@ -218,8 +225,9 @@ impl Installer {
         let waiting = versions.get(&key).filter(|version| !available(version));
         let cause =
             waiting.and_then(|version| Some(version.status.as_ref()?.conditions.find("Progressing")?.message.clone()));
-        Err(format!("failed to initialize the cluster: {}", cause.as_deref().unwrap_or("not every node is ready"))
-            .into())
+        let summary =
+            format!("failed to initialize the cluster: {}", cause.as_deref().unwrap_or("not every node is ready"));
+        Err(diagnosis::explain(&summary, &diagnosis::troubles(&self.context, machines)).into())
     }
 
     async fn announce(&self, api: &Api, name: &str, message: &str) {
@@ -266,5 +274,8 @@ pub(crate) async fn settle(context: &Context) -> Result<(), String> {
         cvo::caught_up(context).await;
     };
     let timed_out = timeout(patience(context, SETTLE_TIMEOUT), settled).await;
-    timed_out.map_err(|_| format!("pool {} is still updating", updating().unwrap_or_default()))
+    timed_out.map_err(|_| {
+        let summary = format!("pool {} is still updating", updating().unwrap_or_default());
+        diagnosis::explain(&summary, &diagnosis::troubles(context, context.machines.all()))
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kubestage_openshift::machineconfig::MachineConfigSpec;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -38,6 +39,22 @@ pub struct InstallState {
     /// Why it failed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// The configs that were rendered offline, one for each pool. The cluster never gets them, and must render the same.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub bootstrap_configs: Vec<BootstrapConfig>,
+}
+
+/// A rendered MachineConfig that exists only on the bootstrap machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BootstrapConfig {
+    /// Such as `rendered-master-<hash>`.
+    pub name: String,
+    /// The pool that it is for.
+    pub pool: String,
+    /// The MachineConfig's `spec`.
+    #[schemars(with = "MachineConfigSpec")]
+    pub spec: serde_json::Value,
 }
 
 type Observer = Box<dyn Fn(&InstallState) + Send + Sync>;

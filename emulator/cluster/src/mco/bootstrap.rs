@@ -18,10 +18,21 @@ use crate::context::Context;
 use crate::host::Machine;
 use crate::machinery::meta::Meta;
 use crate::machinery::{Key, Object};
-use crate::{BoxError, Quirk, Release};
+use crate::{BootstrapConfig, BoxError, Quirk, Release};
 
 /// The rendered config of each pool. It stays on the bootstrap machine: the cluster must render the same by itself.
 pub(crate) struct Bootstrap(BTreeMap<String, MachineConfig>);
+
+impl Bootstrap {
+    pub fn describe(&self) -> Vec<BootstrapConfig> {
+        let describe = |(pool, config): (&String, &MachineConfig)| BootstrapConfig {
+            name: config.name_any(),
+            pool: pool.clone(),
+            spec: json!(config.spec),
+        };
+        self.0.iter().map(describe).collect()
+    }
+}
 
 /// Renders the installer's manifests, which come in the order of their files.
 pub(crate) fn bootstrap(objects: &[Value], release: &Release) -> Result<Bootstrap, BoxError> {

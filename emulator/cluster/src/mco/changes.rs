@@ -1,13 +1,13 @@
 //! What it takes to move a node from one rendered config to another, and whether it can be done at all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kubestage_openshift::Other;
 use kubestage_openshift::ignition::Config;
 use kubestage_openshift::machineconfig::MachineConfig;
 use serde_json::Value;
 
-use crate::host::{File, Machine};
+use crate::host::{File, Machine, UNIT_DIRECTORY};
 
 /// A rendered config, read.
 pub(super) struct Parsed {
@@ -63,6 +63,71 @@ pub(super) fn plan(old: &Parsed, new: &Parsed) -> Result<Plan, String> {
         action = Action::Reboot;
     }
     Ok(Plan { action, drain: action == Action::Reboot || changed.iter().any(|path| *path == REGISTRIES), changes_os })
+}
+
+/// What in the change from `old` to `new` needs a reboot, a phrase for each thing.
+pub(super) fn reboot_causes(old: &Parsed, new: &Parsed) -> Vec<String> {
+    let (before, after) = (&old.config.spec, &new.config.spec);
+    let mut causes = list_changes("kernel arguments", &before.kernel_arguments, &after.kernel_arguments);
+    if before.os_image_url != after.os_image_url {
+        causes.push(format!("OS image changed to {}", after.os_image_url));
+    }
+    if before.kernel_type != after.kernel_type {
+        let kernel = if after.kernel_type.is_empty() { "default" } else { &after.kernel_type };
+        causes.push(format!("kernel type changed to {kernel}"));
+    }
+    causes.extend(list_changes("extensions", &before.extensions, &after.extensions));
+
+    let units = old.ignition.systemd.units.iter().chain(&new.ignition.systemd.units);
+    let is_unit_file =
+        |path: &str| units.clone().any(|unit| path.starts_with(&format!("{UNIT_DIRECTORY}/{}", unit.name)));
+    let [old_files, new_files] = [old, new].map(|config| {
+        let files = config.files.iter().map(|(path, file)| (path.as_str(), file));
+        files.filter(|(path, _)| action_for(path) == Action::Reboot && !is_unit_file(path)).collect()
+    });
+    causes.extend(map_changes("files", &old_files, &new_files));
+    let [old_units, new_units] =
+        [old, new].map(|config| config.ignition.systemd.units.iter().map(|unit| (unit.name.as_str(), unit)).collect());
+    causes.extend(map_changes("units", &old_units, &new_units));
+    if old_units == new_units && old.ignition.systemd != new.ignition.systemd {
+        causes.push("units reordered".to_owned());
+    }
+    causes
+}
+
+/// Phrases for the words that came and went. A repeat counts as a word of its own.
+fn list_changes(what: &str, before: &[String], after: &[String]) -> Vec<String> {
+    let mut removed: Vec<&str> = before.iter().map(String::as_str).collect();
+    let mut added = Vec::new();
+    for word in after {
+        match removed.iter().position(|old| old == word) {
+            Some(at) => _ = removed.remove(at),
+            None => added.push(word.as_str()),
+        }
+    }
+    if added.is_empty() && removed.is_empty() && before != after {
+        return vec![format!("{what} reordered")];
+    }
+    phrases(what, [("added", added), ("removed", removed)])
+}
+
+/// Phrases for the names that came, changed and went.
+fn map_changes<T: PartialEq>(what: &str, before: &BTreeMap<&str, T>, after: &BTreeMap<&str, T>) -> Vec<String> {
+    let (mut added, mut changed, mut removed) = (Vec::new(), Vec::new(), Vec::new());
+    for name in before.keys().chain(after.keys()).copied().collect::<BTreeSet<_>>() {
+        match (before.get(name), after.get(name)) {
+            (None, _) => added.push(name),
+            (_, None) => removed.push(name),
+            (old, new) if old != new => changed.push(name),
+            _ => {}
+        }
+    }
+    phrases(what, [("added", added), ("changed", changed), ("removed", removed)])
+}
+
+fn phrases<'a>(what: &str, groups: impl IntoIterator<Item = (&'a str, Vec<&'a str>)>) -> Vec<String> {
+    let groups = groups.into_iter().filter(|(_, names)| !names.is_empty());
+    groups.map(|(how, names)| format!("{what} {how}: {}", names.join(" "))).collect()
 }
 
 fn action_for(path: &str) -> Action {
@@ -134,10 +199,12 @@ mod tests {
 
     use super::*;
 
-    fn from_empty(mut spec: Value) -> Result<(Action, bool), String> {
-        let parsed =
-            |spec| Parsed::new(serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap()).unwrap();
+    fn parsed(mut spec: Value) -> Parsed {
         spec["config"]["ignition"] = json!({"version": "3.4.0"});
+        Parsed::new(serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap()).unwrap()
+    }
+
+    fn from_empty(spec: Value) -> Result<(Action, bool), String> {
         plan(&parsed(json!({})), &parsed(spec)).map(|plan| (plan.action, plan.drain))
     }
 
@@ -153,6 +220,36 @@ mod tests {
         assert_eq!(from_empty(file(REGISTRIES)), Ok((Action::ReloadCrio, true)));
         assert_eq!(from_empty(file("/etc/motd")), Ok((Action::Reboot, true)));
         assert_eq!(from_empty(json!({"kernelArguments": ["a"]})), Ok((Action::Reboot, true)));
+    }
+
+    #[test]
+    fn the_causes_of_a_reboot_leave_out_what_needs_none() {
+        let old = json!({
+            "kernelArguments": ["a", "b"],
+            "extensions": ["usbguard"],
+            "config": {"storage": {"files": [{"path": "/etc/motd"}, {"path": "/etc/same"}]}},
+        });
+        let new = json!({
+            "kernelArguments": ["a", "a"],
+            "kernelType": "realtime",
+            "osImageURL": "os:2",
+            "config": {
+                "storage": {"files": [{"path": "/etc/motd", "mode": 256}, {"path": "/etc/same"}, {"path": REGISTRIES}]},
+                "systemd": {"units": [{"name": "new.service", "contents": "[Unit]"}]},
+            },
+        });
+        let expected = [
+            "kernel arguments added: a",
+            "kernel arguments removed: b",
+            "OS image changed to os:2",
+            "kernel type changed to realtime",
+            "extensions removed: usbguard",
+            "files changed: /etc/motd",
+            "units added: new.service",
+        ];
+        assert_eq!(reboot_causes(&parsed(old), &parsed(new)), expected);
+        let arguments = |words| parsed(json!({"kernelArguments": words}));
+        assert_eq!(reboot_causes(&arguments(["a", "b"]), &arguments(["b", "a"])), ["kernel arguments reordered"]);
     }
 
     #[test]

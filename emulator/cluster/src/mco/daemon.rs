@@ -168,9 +168,11 @@ impl Daemon {
             self.event(node, "OSUpdateStaged", "Changes to OS staged".into());
             self.annotate(&[(names::POST_CONFIG_ACTION, "Rebooting")]).await?;
             self.event(node, "Reboot", format!("Node will reboot into config {to}"));
+            let mut causes = changes::reboot_causes(old, &new);
+            causes.extend(forced.then(|| format!("forced by {FORCE}")));
             self.write(old, new)?;
             self.machine.log("machine-config-daemon", &format!("initiating reboot: Node will reboot into config {to}"));
-            self.machine.reboot();
+            self.machine.reboot(&format!("the machine-config daemon went from {from} to {to}: {}", causes.join("; ")));
             return std::future::pending().await;
         }
         self.write(old, new)?;
