@@ -1,6 +1,6 @@
 //! A whole emulated cluster: the fakes, wired to one API server.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -33,6 +33,9 @@ pub struct ClusterConfig {
     pub real_controllers: bool,
     /// What lets it run the images that are executables, and the components' render commands.
     pub processes: Option<Processes>,
+    /// The fakes that list and watch by themselves, by the names that faults aim at. The others share their watches,
+    /// which saves memory, and which only a fault on `informers`, or on everyone, can hit.
+    pub own_watches: BTreeSet<String>,
 }
 
 /// The fakes of one cluster. Dropping it stops them, and every container.
@@ -55,7 +58,8 @@ impl Cluster {
         transport: Transport,
         network: Network,
     ) -> Result<Self, SpecError> {
-        let ClusterConfig { release, nodes, images, components, day0, real_controllers, processes } = config;
+        let ClusterConfig { release, nodes, images, components, day0, real_controllers, processes, own_watches } =
+            config;
         NodeGroup::validate_all(&nodes)?;
         images.values().try_for_each(ImageBehaviour::validate)?;
         if processes.is_none() && images.values().any(ImageBehaviour::is_executable) {
@@ -64,7 +68,7 @@ impl Cluster {
         }
         let runtime = processes.map(|processes| Runtime::new(processes, &transport, &images, &components, &release));
         let runtime = runtime.transpose()?.map(Arc::new);
-        let parts = Parts { clock, seed, transport, network, release, nodes, images, components, runtime };
+        let parts = Parts { clock, seed, transport, network, release, nodes, images, components, runtime, own_watches };
         let context = Context::new(parts);
         context.add_component(Arc::new(multus::Multus));
         context.add_component(mco::component(&context));
@@ -86,7 +90,8 @@ impl Cluster {
     /// Starts the installer, unless it has been started. It returns at once.
     pub fn install(&self) {
         if let Some(day0) = self.day0.lock().take() {
-            let installer = Installer { context: self.context.clone(), progress: self.progress.clone(), day0 };
+            let context = self.context.of_fake(&installer::identity());
+            let installer = Installer { context, progress: self.progress.clone(), day0 };
             self.context.spawn("installer", installer.run());
         }
     }
@@ -110,6 +115,12 @@ impl Cluster {
         if self.progress.ended().await.phase == InstallPhase::Failed {
             std::future::pending().await
         }
+    }
+
+    /// Each fake so far, with the plural name of each resource that it watches. For a fault to hit one of these
+    /// watches alone, the fake must be among [`ClusterConfig::own_watches`].
+    pub fn watches(&self) -> BTreeSet<(String, String)> {
+        self.context.views.watches()
     }
 
     /// The images that are executables.

@@ -1,7 +1,7 @@
 //! What the fakes of one cluster share.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::machinery::{Api, EventQueue, Informer, Informers, Object, Recorder};
+use crate::machinery::{Api, EventQueue, Informer, Informers, Object, Recorder, Selectors, View, Views};
 use crate::pki::Authorities;
 use crate::runtime::Runtime;
 use crate::{Component, ImageBehaviour, Machines, NodeGroup, Release};
@@ -31,11 +31,15 @@ pub(crate) struct Parts {
     pub images: BTreeMap<String, ImageBehaviour>,
     pub components: Vec<Arc<dyn Component>>,
     pub runtime: Option<Arc<Runtime>>,
+    pub own_watches: BTreeSet<String>,
 }
 
-/// The surroundings of a fake. Clones share everything.
+/// The surroundings of a fake: what all of them share, and its view of the API. Clones share both.
 #[derive(Clone)]
-pub(crate) struct Context(Arc<Shared>);
+pub(crate) struct Context {
+    shared: Arc<Shared>,
+    view: View,
+}
 
 pub(crate) struct Shared {
     pub clock: Clock,
@@ -43,7 +47,7 @@ pub(crate) struct Shared {
     pub transport: Transport,
     pub network: Network,
     pub machines: Machines,
-    pub informers: Informers,
+    pub views: Views,
     pub tasks: Tasks,
     pub authorities: Authorities,
     pub images: BTreeMap<String, Arc<ImageBehaviour>>,
@@ -58,19 +62,18 @@ impl Deref for Context {
     type Target = Shared;
 
     fn deref(&self) -> &Shared {
-        &self.0
+        &self.shared
     }
 }
 
 impl Context {
     /// Starts nothing but the event writer, and leaves every machine off. Call it inside the cluster's runtime.
     pub fn new(parts: Parts) -> Self {
-        let Parts { clock, seed, transport, network, release, nodes, images, components, runtime } = parts;
+        let Parts { clock, seed, transport, network, release, nodes, images, components, runtime, own_watches } = parts;
         let tasks = Tasks::new();
-        let reader = Api::new(&transport, Identity::admin("system:kubestage:informers"), "informers", None);
-        Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             machines: Machines::new(&nodes, &release, clock.clone(), seed, transport.clone(), tasks.clone()),
-            informers: Informers::new(reader, tasks.clone()),
+            views: Views::new(&transport, &tasks, own_watches),
             events: EventQueue::start(clock.clone(), tasks.clone()),
             images: images.into_iter().map(|(image, behaviour)| (image, Arc::new(behaviour))).collect(),
             authorities: Authorities::new(seed),
@@ -82,7 +85,31 @@ impl Context {
             network,
             runtime,
             tasks,
-        }))
+        });
+        Self { view: shared.views.shared(), shared }
+    }
+
+    /// The context for one start of `fake`. A fake reads only through this, or faults on its watches would miss it.
+    pub fn of_fake(&self, fake: &Identity) -> Self {
+        self.of_fake_selecting(fake, Selectors::new())
+    }
+
+    /// As [`of_fake`](Self::of_fake), for a fake that needs only what `selectors` select. Shared informers hold more.
+    pub fn of_fake_selecting(&self, fake: &Identity, selectors: Selectors) -> Self {
+        Self { shared: self.shared.clone(), view: self.views.open(fake, selectors) }
+    }
+
+    /// The context for what must not fall behind with the fake that makes use of it, such as the network.
+    pub fn shared_view(&self) -> Self {
+        Self { shared: self.shared.clone(), view: self.views.shared() }
+    }
+
+    pub fn shares_informers(&self) -> bool {
+        self.view.is_shared()
+    }
+
+    pub fn informers(&self) -> &Informers {
+        &self.view.informers
     }
 
     /// The release that the control plane runs now. Each host knows its own.
@@ -104,12 +131,12 @@ impl Context {
     }
 
     pub fn informer<K: Object>(&self) -> Informer<K> {
-        self.informers.get()
+        self.informers().get()
     }
 
     /// A client that writes as `identity`, and owns fields as `manager`.
     pub fn api(&self, identity: Identity, manager: &'static str) -> Api {
-        Api::new(&self.transport, identity, manager, Some(self.informers.clone()))
+        Api::new(&self.transport, identity, manager, Some(self.informers().clone()))
     }
 
     /// A recorder whose events go out through `api` and name `component` as their source.
@@ -125,7 +152,7 @@ impl Context {
     /// Stops every fake and container, and lets go of all that they hold.
     pub fn shut_down(&self) {
         self.tasks.stop.cancel();
-        self.informers.clear();
+        self.views.close();
         self.events.clear();
         self.machines.close();
         let components = std::mem::take(&mut *self.components.lock());

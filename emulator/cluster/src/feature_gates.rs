@@ -27,7 +27,8 @@ pub(crate) struct Reporter {
 impl Reporter {
     pub fn new(context: &Context) -> Self {
         let identity = Identity::admin("system:serviceaccount:openshift-config-operator:openshift-config-operator");
-        Self { context: context.clone(), api: context.api(identity, NAME) }
+        let context = context.of_fake(&identity);
+        Self { api: context.api(identity, NAME), context }
     }
 
     /// Reports at each change of the FeatureGate, for good.

@@ -68,10 +68,11 @@ impl Workload {
     }
 
     fn start(self, container: Container, version: &str, source: &str) -> Result<Operand, String> {
-        let context = container.context().clone();
+        let account = Identity::admin(format!("system:serviceaccount:{}:{}", self.namespace, self.name));
+        let identity = account.acting_for(self.component).also_known_as(self.name).on_node(container.node_name());
+        let context = container.context().of_fake(&identity);
         let release = context.release_named(version).ok_or_else(|| format!("{version} is not a release"))?;
-        let identity = Identity::admin(format!("system:serviceaccount:{}:{}", self.namespace, self.name));
-        let api = context.api(identity.acting_for(self.component).on_node(container.node_name()), self.name);
+        let api = context.api(identity, self.name);
         let events = context.recorder(&api, source, Some(container.node_name()));
         container.log(format!("Version: {release}"));
         Ok(Operand { context, container, release, api, events, component: self.component })

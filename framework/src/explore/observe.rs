@@ -47,7 +47,10 @@ impl Observer {
         let since_start =
             |(kind, count): (&RequestKind, &u64)| (kind.clone(), count - self.requests.get(kind).unwrap_or(&0));
         Observation {
-            watches: watches.map(|kind| (kind.actor.clone(), kind.resource.clone())).collect(),
+            watches: watches
+                .map(|kind| (kind.actor.clone(), kind.resource.clone()))
+                .chain(world.cluster.watches())
+                .collect(),
             requests: requests.iter().map(since_start).filter(|(_, count)| *count > 0).collect(),
             changes,
             webhook_calls: world.stalls.calls() - self.webhook_calls,

@@ -101,6 +101,17 @@ impl FaultType {
     }
 }
 
+impl super::Action {
+    /// The component whose lists or watches this step's fault can hit. If that is a fake, it cannot share them.
+    pub(crate) fn watcher_under_fault(&self) -> Option<String> {
+        use FaultType::{DelayWatch, DropWatch, ExpireWatch, Outage, StaleList};
+        let Self::Fault(fault) = self else { return None };
+        let hits_watches = matches!(fault.kind, DropWatch | DelayWatch | ExpireWatch | StaleList | Outage)
+            || matches!(fault.verb, Some(Verb::List | Verb::Watch));
+        fault.component.clone().filter(|_| hits_watches)
+    }
+}
+
 impl fmt::Display for FaultType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

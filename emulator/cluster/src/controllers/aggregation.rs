@@ -12,7 +12,7 @@ pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "clusterrole-aggregation-controller");
     let queue = controller.queue.clone();
     // Any role may feed any other, so one key stands for them all.
-    context.informer::<ClusterRole>().on_event(move |_| queue.add_after(Key::cluster(""), super::gather(0)));
+    controller.context.informer::<ClusterRole>().on_event(move |_| queue.add_after(Key::cluster(""), super::gather(0)));
     controller.run(|controller, _| sync(controller).boxed());
 }
 

@@ -32,7 +32,7 @@ impl Catalog {
         let controller = Controller::new(context, "discovery");
         let queue = controller.queue.clone();
         queue.add(Key::cluster(""));
-        context.informers.on_crd_change(move || queue.add_after(Key::cluster(""), GATHER));
+        controller.context.informers().on_crd_change(move || queue.add_after(Key::cluster(""), GATHER));
         controller.run(move |controller, _| {
             let sender = sender.clone();
             discover(&controller.api).map(move |kinds| kinds.map(|kinds| drop(sender.send_replace(kinds)))).boxed()

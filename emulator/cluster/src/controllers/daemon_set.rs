@@ -29,8 +29,10 @@ impl Workload for DaemonSet {
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "daemon-set-controller");
     controller.follow_family::<DaemonSet, Pod>();
-    let (queue, sets, nodes) = (controller.queue.clone(), context.informer::<DaemonSet>(), context.informer::<Node>());
-    context.informer::<Node>().on_change(move |old, new| {
+    let queue = controller.queue.clone();
+    let sets = controller.context.informer::<DaemonSet>();
+    let nodes = controller.context.informer::<Node>();
+    controller.context.informer::<Node>().on_change(move |old, new| {
         if old.zip(new).is_none_or(|(old, new)| (old.label_map(), old.taints()) != (new.label_map(), new.taints())) {
             sets.list().iter().for_each(|set| queue.add_after(set.key(), gather(nodes.count())));
         }

@@ -46,11 +46,12 @@ pub(super) fn start(context: &Context) {
         }
     });
     let queue = controller.queue.clone();
-    context
+    controller
+        .context
         .informer::<Endpoints>()
         .on_change(move |old, new| old.filter(|_| new.is_none()).into_iter().for_each(|gone| queue.add(gone.key())));
     let queue = controller.queue.clone();
-    context.informer::<EndpointSlice>().on_event(move |slice| {
+    controller.context.informer::<EndpointSlice>().on_event(move |slice| {
         meta::controller(&slice.metadata)
             .into_iter()
             .for_each(|owner| queue.add(Key::new(slice.namespace_str(), &owner.name)));

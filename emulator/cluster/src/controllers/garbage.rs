@@ -175,7 +175,7 @@ impl Collector {
         while changes.changed().await.is_ok() {
             for kind in self.catalog.kinds() {
                 if kind.resource.plural != "events" && monitored.insert(kind.resource.clone()) {
-                    let feed = self.controller.context.informers.feed(kind.resource.clone());
+                    let feed = self.controller.context.informers().feed(kind.resource.clone());
                     feed.attach(Arc::new(Monitor { collector: self.clone(), kind }));
                 }
             }

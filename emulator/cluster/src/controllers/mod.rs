@@ -57,9 +57,10 @@ pub(crate) fn start(context: &Context) {
     volumes::start(context);
 }
 
-/// What each controller has: an identity of its own, and a queue of the objects to look at.
+/// What each controller has: an identity of its own, its view of the API, and a queue of the objects to look at.
 struct Controller {
     name: &'static str,
+    /// The one to read through.
     context: Context,
     api: Api,
     recorder: Recorder,
@@ -69,10 +70,23 @@ struct Controller {
 
 impl Controller {
     fn new(context: &Context, name: &'static str) -> Arc<Self> {
-        let api = context
-            .api(Identity::admin(format!("system:serviceaccount:kube-system:{name}")), "kube-controller-manager");
+        let identity = Identity::admin(format!("system:serviceaccount:kube-system:{name}"));
+        let context = context.of_fake(&identity);
+        let api = context.api(identity, "kube-controller-manager");
         let recorder = context.recorder(&api, name, None);
-        Arc::new(Self { name, context: context.clone(), api, recorder, queue: Queue::new(), pods: context.informer() })
+        Arc::new(Self { name, api, recorder, queue: Queue::new(), pods: context.informer(), context })
+    }
+
+    /// The same controller with the same view, for keys of another kind.
+    fn with_another_queue(&self) -> Arc<Self> {
+        Arc::new(Self {
+            name: self.name,
+            context: self.context.clone(),
+            api: self.api.clone(),
+            recorder: self.recorder.clone(),
+            queue: Queue::new(),
+            pods: self.pods.clone(),
+        })
     }
 
     /// Queues each object of kind `K` whenever it changes.

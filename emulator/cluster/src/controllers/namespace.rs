@@ -23,7 +23,7 @@ pub(super) fn start(context: &Context, catalog: &Catalog) {
     let accounts = Controller::new(context, "service-account-controller");
     accounts.follow::<Namespace>();
     let queue = accounts.queue.clone();
-    context.informer::<ServiceAccount>().on_change(move |old, new| {
+    accounts.context.informer::<ServiceAccount>().on_change(move |old, new| {
         if let Some(deleted) = old.filter(|old| new.is_none() && old.name_str() == "default") {
             queue.add(Key::cluster(deleted.namespace_str()));
         }
@@ -101,7 +101,7 @@ impl Sweeper {
             objects.into_iter().flatten().for_each(|finalizer| *held.entry(finalizer).or_default() += 1);
             if self.watched.lock().insert(kind.resource.clone()) {
                 let departures = Departures { queue: controller.queue.clone(), context: controller.context.clone() };
-                controller.context.informers.feed(kind.resource.clone()).attach(Arc::new(departures));
+                controller.context.informers().feed(kind.resource.clone()).attach(Arc::new(departures));
             }
         }
         content.sort();

@@ -103,11 +103,11 @@ impl Sink for Monitor {
 
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "node-controller");
-    let leases = context.informers.feed(Resource::of::<Lease>());
+    let leases = controller.context.informers().feed(Resource::of::<Lease>());
     let monitor = Arc::new(Monitor { leases: leases.clone(), started: Instant::now(), state: Mutex::default() });
     leases.attach(monitor.clone());
     let (this, queue, machines) = (monitor.clone(), controller.queue.clone(), context.machines.clone());
-    context.informer::<Node>().on_change(move |old, new| {
+    controller.context.informer::<Node>().on_change(move |old, new| {
         let Some(name) = new.or(old).map(|node| node.name_str()).filter(|name| machines.get(name).is_some()) else {
             return;
         };

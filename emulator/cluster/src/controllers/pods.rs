@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 
 use super::{Controller, gather};
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Deletion, ErrorExt, Key, Object};
+use crate::machinery::{ApiResult, Deletion, ErrorExt, Key, Object, Resource};
 use crate::pod::PodExt;
 
 const LARGEST_BATCH: usize = 500;
@@ -46,26 +46,36 @@ impl Parent {
 impl Controller {
     /// Creates pods in batches that double, so that a template which is refused costs one request and not all.
     pub(super) async fn create_pods(&self, parent: &Parent, mut pods: impl Iterator<Item = Pod> + Send) -> ApiResult {
+        // A watch that is behind holds up the next sync, as upstream's expectations do, but not the next batch.
+        let api = self.api.unsynced();
         let create = async |pod: Pod| {
-            let created = self.api.create(&pod);
+            let created = api.create(&pod);
             drop(pod);
-            let created = created.await.and_then(|created| Ok(created.header()?.metadata.name.into_owned()));
+            let created = created.await;
+            let revision = created.as_ref().ok().and_then(|created| created.revision());
+            let created = created.and_then(|created| Ok(created.header()?.metadata.name.into_owned()));
             let (kind, reason, message) = match &created {
                 Ok(name) => ("Normal", "SuccessfulCreate", format!("Created pod: {name}")),
                 Err(error) => ("Warning", "FailedCreate", format!("Error creating: {}", error.message())),
             };
             self.recorder.record(parent.reference.clone(), kind, reason, message, None);
-            created.map(drop)
+            created.map(|_| revision)
         };
         let mut size = 1;
-        loop {
+        let mut newest = None;
+        let mut result = Ok(());
+        while result.is_ok() {
             let batch: Vec<_> = pods.by_ref().take(size).map(&create).collect();
             if batch.is_empty() {
-                return Ok(());
+                break;
             }
-            join_all(batch).await.into_iter().collect::<ApiResult>()?;
+            for created in join_all(batch).await {
+                result = result.and(created.map(|revision| newest = newest.max(revision)));
+            }
             size = (size * 2).min(LARGEST_BATCH);
         }
+        self.api.await_cached(&Resource::of::<Pod>(), newest).await;
+        result
     }
 
     pub(super) async fn delete_pods(&self, parent: &Parent, pods: &[Arc<Pod>]) -> ApiResult {

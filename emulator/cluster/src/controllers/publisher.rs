@@ -66,7 +66,7 @@ impl Publication {
         controller.follow::<Namespace>();
         let queue = controller.queue.clone();
         let name = self.name;
-        context.informer::<ConfigMap>().on_event(move |config_map| {
+        controller.context.informer::<ConfigMap>().on_event(move |config_map| {
             if config_map.name_str() == name {
                 queue.add(Key::cluster(config_map.namespace_str()));
             }

@@ -25,12 +25,14 @@ pub(super) fn start(context: &Context) {
     let (controller, countdowns) =
         (Controller::new(context, "taint-eviction-controller"), Arc::<Countdowns>::default());
     let (queue, pods) = (controller.queue.clone(), pod::by_node(&controller.pods));
-    context.informer::<Node>().on_change(move |old, new| {
+    controller.context.informer::<Node>().on_change(move |old, new| {
         if let Some(node) = new.filter(|new| !old.into_iter().flat_map(|old| evicting(old)).eq(evicting(new))) {
             pods.get(node.name_str()).iter().for_each(|pod| queue.add(pod.key()));
         }
     });
-    let (queue, nodes, counting) = (controller.queue.clone(), context.informer::<Node>(), countdowns.clone());
+    let queue = controller.queue.clone();
+    let nodes = controller.context.informer::<Node>();
+    let counting = countdowns.clone();
     controller.pods.on_change(move |old, new| match new {
         Some(pod)
             if pod

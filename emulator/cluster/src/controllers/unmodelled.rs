@@ -65,7 +65,7 @@ pub(super) fn start(context: &Context, catalog: &Catalog) {
                 let is_it = |(group, kind): &mut (&str, &str)| found.resource.group == *group && found.name == *kind;
                 for (_, kind) in awaited.extract_if(.., is_it) {
                     let reporter = Reporter { controller: controller.clone(), kind };
-                    controller.context.informers.feed(found.resource.clone()).attach(Arc::new(reporter));
+                    controller.context.informers().feed(found.resource.clone()).attach(Arc::new(reporter));
                 }
             }
         }

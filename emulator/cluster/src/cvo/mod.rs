@@ -65,7 +65,10 @@ struct Cvo {
 
 /// Installs the cluster's release, and then runs for good.
 pub(crate) async fn run(context: Context) {
-    let (api, release) = (context.api(Identity::admin(NAME), NAME), context.release());
+    let identity = Identity::admin(NAME);
+    let context = context.of_fake(&identity);
+    let api = context.api(identity, NAME);
+    let release = context.release();
     // Older releases draw the interval when they start.
     let seconds = if release.minor() < 13 { context.seed.rng(NAME).u64(120..240) } else { 120 };
     let target = Target::of(release);

@@ -23,6 +23,7 @@ pub(crate) async fn call(
     }
     let service = host.trim_end_matches(".cluster.local").strip_suffix(".svc").and_then(|name| name.split_once('.'));
     if let Some((name, namespace)) = service {
+        let context = &context.shared_view();
         context.informer::<Service>().synced().await;
         context.informer::<Endpoints>().synced().await;
         address = endpoint(context, &Key::new(namespace, name), port).ok_or(NetworkError::Refused(address))?;

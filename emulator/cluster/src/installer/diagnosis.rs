@@ -27,6 +27,8 @@ pub(super) fn explain(summary: &str, causes: &[String]) -> String {
 
 /// All that is wrong with the cluster, and with those `machines` that should have joined it by now.
 pub(super) fn troubles<'a>(context: &Context, machines: impl IntoIterator<Item = &'a Arc<Machine>>) -> Vec<String> {
+    // The installer's own view may be behind, and has never held most of these kinds.
+    let context = &context.shared_view();
     let pools = context.informer::<MachineConfigPool>().list();
     let mut troubles: Vec<String> = pools.iter().flat_map(|pool| of_pool(pool)).collect();
     troubles.extend(first_few("nodes", machines.into_iter().filter_map(|machine| of_machine(context, machine))));

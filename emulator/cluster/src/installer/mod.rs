@@ -58,6 +58,10 @@ fn objects_of(files: &[ManifestFile]) -> Result<Vec<File>, BoxError> {
     Ok(found)
 }
 
+pub(crate) fn identity() -> Identity {
+    Identity::admin("system:admin").acting_for("installer")
+}
+
 pub(crate) struct Installer {
     pub context: Context,
     pub progress: Progress,
@@ -98,7 +102,7 @@ impl Installer {
         for machine in self.machines(first) {
             mco::provision(context, machine, Some(&configs)).await?;
         }
-        let api = context.api(Identity::admin("system:admin").acting_for("installer"), "cluster-bootstrap").unsynced();
+        let api = context.api(identity(), "cluster-bootstrap").unsynced();
         let mut first_pass = Pass::new(&api, progress, &files);
         first_pass.sweep().await;
         let (delay, cluster) = (context.clock.work(CVO_START), context.clone());

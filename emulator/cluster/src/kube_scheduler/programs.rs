@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
 
 use super::target::{self, POD, REVISION, TRACKED};
@@ -21,6 +22,7 @@ pub(super) async fn install(operand: Operand) -> Result<(), BoxError> {
     let (revision, machine) =
         (operand.container.args().first().ok_or("no revision given")?, operand.container.machine());
     operand.context.clock.work(INSTALL).await;
+    operand.context.informer::<ConfigMap>().synced().await;
     let files = |name: &str| target::data(&operand, &format!("{name}-{revision}")).unwrap_or_default();
     let template = files(POD).remove("pod.yaml").ok_or_else(|| format!("configmaps \"{POD}-{revision}\" not found"))?;
     for name in TRACKED.into_iter().filter(|name| *name != POD) {

@@ -38,13 +38,14 @@ use crate::Power;
 use crate::context::Context;
 use crate::host::{CNI_DIRECTORY, Machine, System};
 use crate::machinery::meta::Meta;
-use crate::machinery::{Api, Backoff, Informer, Key, Queue, Recorder};
+use crate::machinery::{Api, Backoff, Informer, Key, Queue, Recorder, Resource};
 use crate::pod::resources::Resources;
 use crate::pod::{self, PodExt};
 
 /// How often the real kubelet asks the runtime whether the network is ready.
 const NETWORK_POLL: Duration = Duration::from_secs(5);
 const API_RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(7));
+const FIRST_LIST: Duration = Duration::from_secs(1);
 const REPORTS_IN_FLIGHT: usize = 8;
 
 struct Kubelet {
@@ -99,6 +100,14 @@ type Running = Arc<Mutex<HashMap<String, Weak<Kubelet>>>>;
 /// Runs a kubelet on each machine whenever that machine is up.
 pub(crate) fn start(context: &Context) {
     let running = Running::default();
+    wake_on_changes(context, &running);
+    for machine in context.machines.all() {
+        context.spawn("kubelet", supervise(context.clone(), machine.clone(), running.clone()));
+    }
+}
+
+/// Tells each kubelet of the changes to its pods and its node that the informers of `context` see.
+fn wake_on_changes(context: &Context, running: &Running) {
     let kubelets = running.clone();
     context.informer::<Pod>().on_event(move |pod| {
         if let Some(kubelet) = pod.node_name().and_then(|node| kubelets.lock().get(node)?.upgrade()) {
@@ -111,15 +120,29 @@ pub(crate) fn start(context: &Context) {
             kubelet.node_changed.notify_one();
         }
     });
-    for machine in context.machines.all() {
-        context.spawn("kubelet", supervise(context.clone(), machine.clone(), running.clone()));
+}
+
+/// The context for one boot of a machine. Watches of its own select what the real kubelet's do, in
+/// `pkg/kubelet/config/apiserver.go` and `pkg/kubelet/kubelet.go`.
+async fn connect(cluster: &Context, machine: &Machine, running: &Running) -> Context {
+    let selectors = [
+        (Resource::of::<Pod>(), format!("spec.nodeName%3D{}", machine.name)),
+        (Resource::of::<Node>(), format!("metadata.name%3D{}", machine.name)),
+    ];
+    let context = cluster.of_fake_selecting(&Identity::node(&machine.name), selectors.into());
+    if !context.shares_informers() {
+        wake_on_changes(&context, running);
+        // Static pods take their restart counts from their mirrors, but must start without the API server too.
+        drop(tokio::time::timeout(FIRST_LIST, context.informer::<Pod>().synced()).await);
     }
+    context
 }
 
 async fn supervise(context: Context, machine: Arc<Machine>, running: Running) {
     let (mut power, images) = (machine.power_changes(), Images::default());
     while power.wait_for(|power| *power == Power::Running).await.is_ok() {
         let life = async {
+            let context = connect(&context, &machine, &running).await;
             let kubelet = Kubelet::configured(&context, &machine, &images).await;
             running.lock().insert(machine.name.clone(), Arc::downgrade(&kubelet));
             // Boxed, so that a machine that is off holds no room for it.

@@ -96,7 +96,7 @@ impl Written {
     }
 
     /// Metadata comes before anything else that holds a resource version, so the first one is the object's.
-    fn revision(&self) -> Option<u64> {
+    pub fn revision(&self) -> Option<u64> {
         self.0.split_once(r#""resourceVersion":""#)?.1.split_once('"')?.0.parse().ok()
     }
 
@@ -156,7 +156,7 @@ type Pending<'a> = BoxFuture<'a, ApiResult<Written>>;
 
 /// A client under one identity.
 ///
-/// A write returns once the shared informer of its kind, if one runs, has seen it. So a fake never acts on a cache
+/// A write returns once the fake's informer of its kind, if one runs, has seen it. So a fake never acts on a cache
 /// that lacks its own earlier writes, and needs no expectations.
 #[derive(Clone)]
 pub(crate) struct Api {
@@ -303,14 +303,17 @@ impl Api {
         let sent = self.send(method, path, format, body);
         Box::pin(async move {
             let written = sent.await?;
-            let feed = self.informers.as_ref().and_then(|informers| informers.running(&resource));
-            if let Some(feed) = feed
-                && let Some(revision) = written.revision()
-            {
-                feed.observed(revision).await;
-            }
+            self.await_cached(&resource, written.revision()).await;
             Ok(written)
         })
+    }
+
+    /// Waits until the informer of `resource` has seen `revision`, which a write that was [unsynced](Self::unsynced) made.
+    pub async fn await_cached(&self, resource: &Resource, revision: Option<u64>) {
+        let feed = self.informers.as_ref().and_then(|informers| informers.running(resource));
+        if let Some((feed, revision)) = feed.zip(revision) {
+            feed.observed(revision).await;
+        }
     }
 
     fn send(&self, method: Method, path: String, format: &str, body: Vec<u8>) -> Pending<'_> {

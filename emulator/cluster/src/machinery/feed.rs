@@ -1,4 +1,4 @@
-//! The one list and watch of a kind, shared by every cache of that kind.
+//! One list and watch of a kind, which fills every cache of that kind in a set of informers.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -105,6 +105,7 @@ pub(crate) trait Sink: Send + Sync {
 /// Lists and watches one kind across the cluster, through outages and while the kind does not exist.
 pub(crate) struct Feed {
     pub resource: Resource,
+    field_selector: Option<String>,
     state: Mutex<State>,
     joined: Notify,
 }
@@ -130,11 +131,12 @@ pub(super) trait Surroundings: Send + Sync {
 
 const UNREACHABLE: Backoff = Backoff::new(Duration::from_millis(800), Duration::from_secs(30));
 const MISSING: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(600));
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Longer than a watch is likely to be held back. A fake that went on without its write would repeat it.
+const PATIENCE: Duration = Duration::from_secs(3600);
 
 impl Feed {
-    pub(super) fn new(resource: Resource) -> Self {
-        Self { resource, state: Mutex::default(), joined: Notify::new() }
+    pub(super) fn new(resource: Resource, field_selector: Option<String>) -> Self {
+        Self { resource, field_selector, state: Mutex::default(), joined: Notify::new() }
     }
 
     pub fn attach(&self, sink: Arc<dyn Sink>) {
@@ -152,7 +154,7 @@ impl Feed {
         self.state.lock().live_since
     }
 
-    /// Waits until the caches hold the write that made `revision`, or a minute at most.
+    /// Waits until the caches hold the write that made `revision`, or an hour at most.
     pub async fn observed(&self, revision: u64) {
         let seen = {
             let mut state = self.state.lock();
@@ -184,6 +186,8 @@ impl Feed {
                 Some(410) => continue,
                 Some(404) => {
                     self.replace(&[], 0);
+                    // The writes that they wait for have gone with the kind.
+                    self.state.lock().waiters.clear();
                     surroundings.kind_is_missing();
                     MISSING
                 }
@@ -209,7 +213,7 @@ impl Feed {
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
-        let answer = api.read(self.resource.collection("")).await?;
+        let answer = api.read(self.path(None)).await?;
         let list: List = answer.parse()?;
         let objects: Result<Vec<_>, _> = list.items.iter().flatten().map(|item| Header::parse(item.get())).collect();
         self.reached(surroundings);
@@ -219,7 +223,7 @@ impl Feed {
     }
 
     async fn watch(&self, api: &Api, surroundings: &dyn Surroundings) -> ApiResult {
-        let path = format!("{}?watch=true&resourceVersion={}", self.resource.collection(""), self.revision());
+        let path = self.path(Some(format!("watch=true&resourceVersion={}", self.revision())));
         let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
         let (client, opened) = (api.client(), Instant::now());
         let mut lines = pin!(client.request_stream(request).await?);
@@ -243,6 +247,13 @@ impl Feed {
         // A server that closes every watch at once must not be asked in a tight loop.
         tokio::time::sleep_until(opened + Duration::from_secs(1)).await;
         Ok(())
+    }
+
+    fn path(&self, query: Option<String>) -> String {
+        let selector = self.field_selector.as_ref().map(|selector| format!("fieldSelector={selector}"));
+        let query: Vec<String> = query.into_iter().chain(selector).collect();
+        let collection = self.resource.collection("");
+        if query.is_empty() { collection } else { format!("{collection}?{}", query.join("&")) }
     }
 
     fn revision(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! Typed caches that all fakes share, with change handlers and indexes.
+//! Typed caches, with change handlers and indexes. [`views`](super::views) says which fakes share them.
 
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -8,19 +8,28 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
 
 use super::feed::Surroundings;
-use super::{Api, Feed, Header, Key, Object, Resource, Sink, labels};
+use super::{Api, Feed, Header, Key, Object, Resource, Selectors, Sink, labels};
 use crate::context::Tasks;
 
-/// The cluster's informers. Each starts when it is first asked for.
+/// The plural names of the kinds that a fake has asked for.
+pub(super) type KindsRead = Arc<Mutex<BTreeSet<String>>>;
+
+/// A set of informers. Each starts when it is first asked for.
 #[derive(Clone)]
-pub(crate) struct Informers(Arc<Registry>);
+pub(crate) struct Informers {
+    registry: Arc<Registry>,
+    read: KindsRead,
+}
 
 struct Registry {
     this: Weak<Registry>,
     api: Api,
+    selectors: Selectors,
     tasks: Tasks,
+    closed: CancellationToken,
     feeds: Mutex<BTreeMap<Resource, Arc<Feed>>>,
     typed: Mutex<BTreeMap<TypeId, Box<dyn Any + Send>>>,
     retry: Arc<Notify>,
@@ -28,20 +37,36 @@ struct Registry {
 }
 
 impl Informers {
-    pub(crate) fn new(api: Api, tasks: Tasks) -> Self {
-        Self(Arc::new_cyclic(|this| Registry {
+    pub(super) fn new(api: Api, selectors: Selectors, tasks: Tasks) -> Self {
+        let registry = Arc::new_cyclic(|this| Registry {
             this: this.clone(),
             api,
+            selectors,
             tasks,
+            closed: CancellationToken::new(),
             feeds: Mutex::default(),
             typed: Mutex::default(),
             retry: Arc::default(),
             watching_crds: std::sync::Once::new(),
-        }))
+        });
+        Self { registry, read: KindsRead::default() }
+    }
+
+    /// The same informers, for a fake whose kinds are noted in `read`.
+    pub(super) fn noting_in(&self, read: KindsRead) -> Self {
+        Self { registry: self.registry.clone(), read }
+    }
+
+    fn note(&self, plural: &str) {
+        let mut read = self.read.lock();
+        if !read.contains(plural) {
+            read.insert(plural.to_owned());
+        }
     }
 
     pub fn get<K: Object>(&self) -> Informer<K> {
-        let mut typed = self.0.typed.lock();
+        self.note(&K::plural(&()));
+        let mut typed = self.registry.typed.lock();
         let entry = typed.entry(TypeId::of::<K>()).or_insert_with(|| {
             let informer = Informer::<K>::new();
             self.feed(Resource::of::<K>()).attach(informer.0.clone());
@@ -52,11 +77,12 @@ impl Informers {
 
     /// The untyped feed of a kind, for caches of metadata.
     pub fn feed(&self, resource: Resource) -> Arc<Feed> {
-        self.0.feed(resource)
+        self.note(&resource.plural);
+        self.registry.feed(resource)
     }
 
     pub(super) fn running(&self, resource: &Resource) -> Option<Arc<Feed>> {
-        self.0.feeds.lock().get(resource).cloned()
+        self.registry.feeds.lock().get(resource).cloned()
     }
 
     /// Calls `changed` whenever a CRD is created, changed or deleted.
@@ -64,9 +90,11 @@ impl Informers {
         self.feed(Resource::of::<CustomResourceDefinition>()).attach(Arc::new(AnyChange(changed)));
     }
 
-    /// Drops every cache. Handlers hold their fakes and fakes hold informers, so this is what frees them.
-    pub(crate) fn clear(&self) {
-        let (feeds, typed) = (std::mem::take(&mut *self.0.feeds.lock()), std::mem::take(&mut *self.0.typed.lock()));
+    /// Ends every watch and drops every cache. Handlers hold their fakes and fakes hold informers, so this frees them.
+    pub(super) fn close(&self) {
+        self.registry.closed.cancel();
+        let feeds = std::mem::take(&mut *self.registry.feeds.lock());
+        let typed = std::mem::take(&mut *self.registry.typed.lock());
         feeds.values().for_each(|feed| feed.close());
         drop(typed);
     }
@@ -76,10 +104,12 @@ impl Registry {
     fn feed(&self, resource: Resource) -> Arc<Feed> {
         let mut feeds = self.feeds.lock();
         let feed = feeds.entry(resource).or_insert_with_key(|resource| {
-            let feed = Arc::new(Feed::new(resource.clone()));
+            let feed = Arc::new(Feed::new(resource.clone(), self.selectors.get(resource).cloned()));
             if let Some(registry) = self.this.upgrade() {
                 let feed = feed.clone();
-                self.tasks.spawn("informer", async move { feed.run(&registry.api, &*registry).await });
+                self.tasks.spawn("informer", async move {
+                    registry.closed.run_until_cancelled(feed.run(&registry.api, &*registry)).await;
+                });
             }
             feed
         });

@@ -1,4 +1,4 @@
-//! What every fake is built from: an API client, shared informers, work queues and event recorders.
+//! What every fake is built from: an API client, informers, work queues and event recorders.
 
 mod api;
 mod events;
@@ -10,6 +10,7 @@ pub(crate) mod meta;
 mod optional;
 mod passes;
 mod queue;
+mod views;
 
 pub(crate) use api::{Api, ApiResult, Deletion, ErrorExt, Object, Resource};
 pub(crate) use events::{EventQueue, Recorder};
@@ -19,3 +20,4 @@ pub(crate) use key::Key;
 pub(crate) use optional::Optional;
 pub(crate) use passes::Passes;
 pub(crate) use queue::{Backoff, Queue};
+pub(crate) use views::{Selectors, View, Views};

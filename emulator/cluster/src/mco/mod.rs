@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use bootstrap::{bootstrap, provision};
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig};
 use kubestage_openshift::names::{self, MCO_NAMESPACE};
 use serde_json::json;
@@ -61,6 +61,8 @@ impl Component for MachineConfigOperator {
 }
 
 async fn controller(operand: Operand) -> Result<(), BoxError> {
+    // A drain that had yet to see the pods would find nothing to evict.
+    operand.context.informer::<Pod>().synced().await;
     tokio::join!(
         biased;
         stock::run(&operand),

@@ -176,7 +176,7 @@ impl Runtime {
     fn attach(self: &Arc<Self>, context: &Context, address: Ipv4Addr) -> Result<Arc<Interface>, Error> {
         let fabric = self.fabric.get_or_init(|| {
             let fabric = Fabric::new(&self.processes.supervisor)?;
-            self.serve(context, &fabric).map_err(|error| Error::Isolation(error.to_string()))?;
+            self.serve(&context.shared_view(), &fabric).map_err(|error| Error::Isolation(error.to_string()))?;
             Ok(fabric)
         });
         fabric.as_ref().map_err(Clone::clone)?.attach(address)

@@ -50,7 +50,9 @@ struct State {
 
 /// Starts the scheduler.
 pub(crate) fn start(context: &Context) {
-    let api = context.api(Identity::admin("system:kube-scheduler"), "kube-scheduler");
+    let identity = Identity::admin("system:kube-scheduler");
+    let context = context.of_fake(&identity);
+    let api = context.api(identity, "kube-scheduler");
     let seed = context.seed.derive("scheduler");
     let scheduler = Arc::new(Scheduler {
         context: context.clone(),

@@ -62,7 +62,7 @@ pub(super) fn start(context: &Context, relayed_webhooks: bool) {
     }
     let api = super::api(context);
     for (resource, place) in kinds {
-        let feed = context.informers.feed(resource.clone());
+        let feed = context.informers().feed(resource.clone());
         let injector =
             Arc::new(Injector { context: context.clone(), api: api.clone(), resource, place, queue: Queue::new() });
         feed.attach(injector.clone());

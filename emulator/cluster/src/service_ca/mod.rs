@@ -20,8 +20,9 @@ const WORKERS: usize = 5;
 /// With `relayed_webhooks` it leaves webhooks alone. A real API server calls them through a relay that has an authority
 /// of its own, and would no longer trust that relay if its bundle were replaced.
 pub(crate) fn start(context: &Context, relayed_webhooks: bool) {
-    serving::start(context);
-    bundles::start(context, relayed_webhooks);
+    let own = context.of_fake(&identity());
+    serving::start(&own);
+    bundles::start(&own, relayed_webhooks);
     // OpenShift publishes this one empty, for injection. Filled at once, it costs each namespace one write and not two.
     let in_every_namespace = Publication {
         publisher: "service-ca-cert-publisher",
@@ -33,6 +34,10 @@ pub(crate) fn start(context: &Context, relayed_webhooks: bool) {
     in_every_namespace.start(context);
 }
 
+fn identity() -> Identity {
+    Identity::admin("system:serviceaccount:openshift-service-ca:service-ca")
+}
+
 fn api(context: &Context) -> Api {
-    context.api(Identity::admin("system:serviceaccount:openshift-service-ca:service-ca"), NAME)
+    context.api(identity(), NAME)
 }

@@ -10,7 +10,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{RequestKind, Verb};
+use super::{Identity, RequestKind, Verb};
 
 /// What a fault does to a request or watch that it hits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,8 +64,8 @@ impl Fault {
         Self { effect, actor: None, verb: None, resource: None, skip: 0, times: None, lasts: None }
     }
 
-    pub(super) fn aims_at(&self, request: &RequestKind) -> bool {
-        self.actor.as_ref().is_none_or(|actor| *actor == request.actor)
+    pub(super) fn aims_at(&self, client: &Identity, request: &RequestKind) -> bool {
+        self.actor.as_ref().is_none_or(|actor| client.fault_names().any(|name| name == actor))
             && self.verb.is_none_or(|verb| verb == request.verb)
             && self.resource.as_ref().is_none_or(|resource| *resource == request.resource)
     }
@@ -111,12 +111,12 @@ impl Armed {
     }
 
     /// The effect on this request, if any. Every fault counts the request; the oldest that is due strikes.
-    pub(super) fn strike(&mut self, request: &RequestKind) -> Option<Effect> {
+    pub(super) fn strike(&mut self, client: &Identity, request: &RequestKind) -> Option<Effect> {
         self.0.retain(|Entry { fault, since, .. }| {
             fault.times != Some(0) && fault.lasts.is_none_or(|lasts| since.elapsed() < lasts)
         });
         let mut effect = None;
-        for Entry { fault, since, handle } in self.0.iter_mut().filter(|entry| entry.fault.aims_at(request)) {
+        for Entry { fault, since, handle } in self.0.iter_mut().filter(|entry| entry.fault.aims_at(client, request)) {
             if fault.skip > 0 {
                 fault.skip -= 1;
             } else if effect.is_none() {

@@ -6,6 +6,7 @@ pub struct Identity {
     pub(super) user: String,
     pub(super) groups: Vec<String>,
     pub(super) actor: String,
+    alias: Option<String>,
     pub(super) namespace: String,
     pub(super) node: Option<String>,
     pub(super) spared: bool,
@@ -17,7 +18,7 @@ impl Identity {
         let user = name.into();
         let actor = user.rsplit(':').next().unwrap_or_default().to_owned();
         let groups = groups.iter().map(|group| (*group).to_owned()).collect();
-        Self { user, groups, actor, namespace: "default".into(), node: None, spared: false }
+        Self { user, groups, actor, alias: None, namespace: "default".into(), node: None, spared: false }
     }
 
     /// A user that may do anything, as the fakes are.
@@ -41,6 +42,17 @@ impl Identity {
     #[must_use]
     pub fn acting_for(self, actor: impl Into<String>) -> Self {
         Self { actor: actor.into(), ..self }
+    }
+
+    /// Adds a second name that faults on requests may aim at, for one of the several programs of an actor.
+    #[must_use]
+    pub fn also_known_as(self, alias: impl Into<String>) -> Self {
+        Self { alias: Some(alias.into()), ..self }
+    }
+
+    /// The names that faults may aim at: its actor's, and its alias if it has one.
+    pub fn fault_names(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.actor.as_str()).chain(self.alias.as_deref())
     }
 
     /// The same client, as another user.

@@ -59,7 +59,7 @@ impl Transport {
     pub fn inject(&self, fault: Fault) -> FaultHandle {
         let handle = FaultHandle::default();
         for link in self.links().iter().filter(|link| !link.identity.spared) {
-            for watch in link.watches().iter().filter(|watch| fault.aims_at(&watch.request)) {
+            for watch in link.watches().iter().filter(|watch| fault.aims_at(&link.identity, &watch.request)) {
                 if watch.disturb(&fault.effect) {
                     handle.record_hit();
                 }
@@ -111,7 +111,7 @@ impl Transport {
         if identity.node.as_ref().is_some_and(|node| state.cut_off.contains(node)) {
             return Some(Effect::Outage);
         }
-        if identity.spared { None } else { state.faults.strike(request) }
+        if identity.spared { None } else { state.faults.strike(identity, request) }
     }
 }
 

@@ -33,7 +33,7 @@ pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "deployment-controller");
     controller.follow_family::<Deployment, ReplicaSet>();
     // Under Recreate, the new pods wait for the last old one to be gone.
-    let (queue, sets) = (controller.queue.clone(), context.informer::<ReplicaSet>());
+    let (queue, sets) = (controller.queue.clone(), controller.context.informer::<ReplicaSet>());
     controller.pods.on_change(move |old, new| {
         let Some(pod) = old.filter(|_| new.is_none_or(|new| new.has_ended())) else { return };
         let set =

@@ -30,11 +30,11 @@ impl Workload for Job {
 
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "job-controller");
+    let strays = controller.with_another_queue();
     controller.follow_family::<Job, Pod>();
     controller.run(|controller, key| sync(controller, key).boxed());
 
     // Pods whose Job has gone, or has let them go, must lose its finalizer too.
-    let strays = Controller::new(context, "job-controller");
     let queue = strays.queue.clone();
     strays.pods.on_event(move |pod| {
         if is_tracked(pod) {
@@ -42,7 +42,7 @@ pub(super) fn start(context: &Context) {
         }
     });
     let (queue, pods) = (strays.queue.clone(), strays.pods.by_controller());
-    context.informer::<Job>().on_change(move |old, new| {
+    strays.context.informer::<Job>().on_change(move |old, new| {
         if let Some(job) = old.filter(|_| new.is_none_or(|job| job.is_deleting())) {
             pods.get(job.uid_str()).iter().for_each(|pod| queue.add(pod.key()));
         }
