@@ -1,9 +1,17 @@
 //! The built-in kinds and their schemas, for tools that check their input before any server runs.
 
+use std::collections::HashMap;
+use std::sync::{LazyLock, OnceLock};
+
 use serde_json::Value;
 
 use crate::registry::BUILTIN;
-use crate::schema::builtin::table_lines;
+use crate::schema::Shape;
+use crate::schema::builtin::{find, table_lines};
+
+static OPENAPI: &str = include_str!("../generated/openapi.jsonl");
+static DEFINITIONS: LazyLock<HashMap<&str, (&str, OnceLock<Value>)>> =
+    LazyLock::new(|| table_lines(OPENAPI).map(|(name, line)| (name, (line, OnceLock::new()))).collect());
 
 /// A built-in kind in one version.
 #[derive(Clone, Debug)]
@@ -21,6 +29,8 @@ pub struct BuiltinKind {
     pub short_names: Vec<String>,
     /// Whether its objects live in a namespace.
     pub namespaced: bool,
+    /// The name of its type, for [`builtin_definition`].
+    pub definition: &'static str,
 }
 
 /// Every built-in kind, in the order of discovery.
@@ -32,12 +42,26 @@ pub fn builtin_kinds() -> Vec<BuiltinKind> {
         plural: resource.plural.clone(),
         short_names: resource.short_names.clone(),
         namespaced: resource.namespaced,
+        definition: if let Shape::Named(named, _) = resource.kind.shape() { named.name } else { "" },
     });
     kinds.collect()
 }
 
+/// Whether a field of a built-in type, named as in [`builtin_definitions`], is a pointer in Go.
+///
+/// Only such a field tells zero from unset. The server leaves any other out when it is zero, false or empty.
+pub fn builtin_is_pointer(definition: &str, field: &str) -> bool {
+    let property = find(definition).and_then(|named| named.definition().property(field));
+    property.is_some_and(|property| property.encoding.pointer)
+}
+
+/// The OpenAPI v3 schema of one built-in type. It is parsed when it is first asked for.
+pub fn builtin_definition(name: &str) -> Option<&'static Value> {
+    let (line, parsed) = DEFINITIONS.get(name)?;
+    Some(parsed.get_or_init(|| serde_json::from_str(line).expect("the generated table is well formed")))
+}
+
 /// The OpenAPI v3 schema of every built-in type, by name.
 pub fn builtin_definitions() -> Value {
-    let parse = |(name, line)| (name, serde_json::from_str::<Value>(line).expect("the generated table is well formed"));
-    table_lines(include_str!("../generated/openapi.jsonl")).map(parse).collect()
+    table_lines(OPENAPI).map(|(name, _)| (name, builtin_definition(name).cloned())).collect()
 }

@@ -50,7 +50,7 @@ mod table;
 mod web;
 mod webhook;
 
-pub use builtin::{BuiltinKind, builtin_definitions, builtin_kinds};
+pub use builtin::{BuiltinKind, builtin_definition, builtin_definitions, builtin_is_pointer, builtin_kinds};
 pub use selector::LabelSelector;
 pub use server::{ApiServer, Builder, LogQuery, Write};
 pub use store::ChangeKind;

@@ -133,6 +133,18 @@ impl<'a> Type<'a> {
         }
     }
 
+    /// The type as plain JSON has it, where a struct is a map and all numbers are alike.
+    fn as_plain(&self) -> Self {
+        match self {
+            Self::Object(_) => Self::Map(Rc::new(Self::Dyn), 1),
+            Self::Simple("uint" | "double", size) => Self::Simple("int", *size),
+            Self::List(item, size) => Self::List(Rc::new(item.as_plain()), *size),
+            Self::Map(value, size) => Self::Map(Rc::new(value.as_plain()), *size),
+            Self::Optional(inner) => Self::Optional(Rc::new(inner.as_plain())),
+            other => other.clone(),
+        }
+    }
+
     fn agrees_with(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Dyn | Self::Simple("null", _), _) | (_, Self::Dyn | Self::Simple("null", _)) => true,
@@ -163,9 +175,18 @@ pub(crate) fn check<'a>(
     expression: &'a Expression,
     variables: &[(&'a str, Type<'a>)],
 ) -> Result<(Type<'a>, u64), Error> {
-    let mut checker = Checker { expression, scope: variables.to_vec(), problems: Vec::new(), cost: 0 };
-    let result = checker.visit(&expression.0.0);
-    if checker.problems.is_empty() { Ok((result, checker.cost)) } else { Err(Error::new(checker.problems.join("\n"))) }
+    Checker { expression, scope: variables.to_vec(), problems: Vec::new(), cost: 0, plain: false }.run()
+}
+
+/// The type of the result, where `variable` is plain JSON that follows `schema`.
+pub(super) fn check_plain<'a>(
+    expression: &'a Expression,
+    variable: &'a str,
+    schema: &'a Schema,
+) -> Result<Type<'a>, Error> {
+    let scope = vec![(variable, Type::of(schema))];
+    let (result, _) = Checker { expression, scope, problems: Vec::new(), cost: 0, plain: true }.run()?;
+    Ok(result)
 }
 
 struct Checker<'a> {
@@ -173,9 +194,16 @@ struct Checker<'a> {
     scope: Vec<(&'a str, Type<'a>)>,
     problems: Vec<String>,
     cost: u64,
+    /// Whether to allow all that works on plain JSON, which is more than Kubernetes allows in a rule.
+    plain: bool,
 }
 
 impl<'a> Checker<'a> {
+    fn run(mut self) -> Result<(Type<'a>, u64), Error> {
+        let result = self.visit(&self.expression.0.0);
+        if self.problems.is_empty() { Ok((result, self.cost)) } else { Err(Error::new(self.problems.join("\n"))) }
+    }
+
     fn spend(&mut self, cost: u64) {
         self.cost = self.cost.saturating_add(cost);
     }
@@ -263,7 +291,10 @@ impl<'a> Checker<'a> {
             Type::Metadata => ["name", "generateName"].contains(&field).then_some(text),
             Type::Object(schema) if schema.is_resource && field == "metadata" => Some(Type::Metadata),
             Type::Object(schema) if schema.is_resource && TYPE_FIELDS.contains(&field) => Some(text),
-            Type::Object(schema) => schema.properties.get(&*unescape(field)).map(Type::of),
+            Type::Object(schema) => {
+                let unknown = (self.plain && schema.preserves_unknown).then_some(Type::Dyn);
+                schema.properties.get(&*unescape(field)).map(Type::of).or(unknown)
+            }
             other => return self.problem(node, format_args!("type '{other}' does not support field selection")),
         };
         found.unwrap_or_else(|| self.problem(node, format_args!("undefined field '{field}'")))
@@ -314,8 +345,17 @@ impl<'a> Checker<'a> {
                 let arguments = target.filter(|_| namespace.is_none()).into_iter().chain(&call.args);
                 let arguments: Vec<_> = arguments.map(|argument| self.visit(argument)).collect();
                 let name = namespace.map_or(name.to_owned(), |namespace| format!("{namespace}.{name}"));
-                let is_operator = name.contains(['_', '@']);
-                match if is_operator { operator(&name, &arguments) } else { function(&name, &arguments) } {
+                if let ("_[_]", true, [object @ Type::Object(_), _]) = (name.as_str(), self.plain, &arguments[..])
+                    && let Some(Expr::Literal(LiteralValue::String(field))) = call.args.last().map(|key| &key.expr)
+                {
+                    return self.select(node, object, field.inner());
+                }
+                let resolve = if name.contains(['_', '@']) { operator } else { function };
+                let mut resolved = resolve(&name, &arguments);
+                if self.plain && matches!(resolved, Some(None)) {
+                    resolved = resolve(&name, &arguments.iter().map(Type::as_plain).collect::<Vec<_>>());
+                }
+                match resolved {
                     Some(Some((result, cost))) => {
                         self.spend(cost);
                         result

@@ -1,5 +1,6 @@
 //! The interpreter: everything that decides what gets evaluated. Plain functions are in the libraries.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, IdedExpr, LiteralValue};
@@ -21,14 +22,40 @@ pub(super) fn no_overload() -> Error {
 }
 
 pub(super) fn run<'a>(root: &'a IdedExpr, variables: &[(&'a str, Val<'a>)]) -> Outcome<'a> {
-    Interpreter { scope: variables.iter().map(|(name, value)| (*name, Ok(value.clone()))).collect(), spent: 0 }
-        .eval(root)
+    run_reading(root, variables, Unset::Error).0
+}
+
+/// Also gives each `all` that was reached, and whether it had an item.
+pub(super) fn run_reading<'a>(
+    root: &'a IdedExpr,
+    variables: &[(&'a str, Val<'a>)],
+    unset: Unset,
+) -> (Outcome<'a>, BTreeMap<u64, bool>) {
+    let scope = variables.iter().map(|(name, value)| (*name, Ok(value.clone()))).collect();
+    let mut interpreter = Interpreter { scope, spent: 0, unset, alls: BTreeMap::new() };
+    let outcome = interpreter.eval(root);
+    (outcome, interpreter.alls)
+}
+
+/// What it gives to select a field that is not set.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Unset {
+    /// An error, as in Kubernetes.
+    Error,
+    /// An error, and so does a field that is null.
+    OrNull,
+    /// The default in its schema, unless that is text.
+    Zero,
+    /// The default in its schema.
+    ZeroOrEmptyText,
 }
 
 struct Interpreter<'a> {
     /// A variable may hold an error, which `&&` and `||` can still overrule.
     scope: Vec<(&'a str, Outcome<'a>)>,
     spent: usize,
+    unset: Unset,
+    alls: BTreeMap<u64, bool>,
 }
 
 impl<'a> Interpreter<'a> {
@@ -68,7 +95,7 @@ impl<'a> Interpreter<'a> {
             },
             Expr::Select(select) => {
                 let (operand, name) = (self.eval(&select.operand)?, Val::String(select.field.as_str().into()));
-                match (select.test, index(&operand, &name, select.test)?) {
+                match (select.test, self.select(&operand, &name, select.test)?) {
                     (true, Val::Optional(found)) => Ok(Val::Bool(found.is_some())),
                     (_, found) => Ok(found),
                 }
@@ -94,6 +121,55 @@ impl<'a> Interpreter<'a> {
         }
     }
 
+    fn select(&self, operand: &Val<'a>, key: &Val, optional: bool) -> Outcome<'a> {
+        let found = index(operand, key, optional);
+        let is_unset = found.as_ref().map_or_else(Error::is_missing_field, |value| matches!(value, Val::Null));
+        if self.unset == Unset::Error || !is_unset {
+            return found;
+        }
+        let missing = || found.clone().err().unwrap_or_else(|| Error::new(format_args!("no such key: {}", key.text())));
+        let Val::Object(_, Some(schema)) = operand else { return Err(missing()) };
+        let field = schema.properties.get(&key.text()).ok_or_else(missing)?;
+        let zero = match self.unset {
+            Unset::ZeroOrEmptyText => field.default.as_ref(),
+            Unset::Zero => field.default.as_ref().filter(|zero| !zero.is_string()),
+            Unset::Error | Unset::OrNull => None,
+        };
+        zero.map(|zero| Val::from_json(zero, Some(field))).ok_or_else(missing)
+    }
+
+    /// Evaluates an argument of `call`, where a comparison with null or with empty text asks about a field that is not set.
+    fn argument(&mut self, call: &'a CallExpr, argument: &'a IdedExpr) -> Outcome<'a> {
+        let outer = self.unset;
+        if !matches!(outer, Unset::Zero | Unset::ZeroOrEmptyText) {
+            return self.eval(argument);
+        }
+        let compares_with = |wanted: fn(&LiteralValue) -> bool| {
+            let is_wanted = |each: &IdedExpr| matches!(&each.expr, Expr::Literal(literal) if wanted(literal));
+            ["_==_", "_!=_"].contains(&call.func_name.as_str()) && call.args.iter().any(is_wanted)
+        };
+        let with_null = compares_with(|literal| matches!(literal, LiteralValue::Null));
+        let with_empty_text =
+            compares_with(|literal| matches!(literal, LiteralValue::String(text) if text.inner().is_empty()));
+        self.unset = match () {
+            () if with_null => Unset::OrNull,
+            () if with_empty_text || call.func_name == "size" => Unset::ZeroOrEmptyText,
+            () => Unset::Zero,
+        };
+        let outcome = self.eval(argument);
+        self.unset = outer;
+        match outcome {
+            Err(error) if with_null && error.is_missing_field() => Ok(Val::Null),
+            outcome => outcome,
+        }
+    }
+
+    fn note_all(&mut self, range: &IdedExpr, items: usize) {
+        if self.unset != Unset::Error {
+            *self.alls.entry(range.id).or_default() |= items > 0;
+        }
+    }
+
     fn element(&mut self, node: &'a IdedExpr, optional: bool) -> Result<Option<Val<'a>>, Error> {
         Ok(match self.eval(node)? {
             Val::Optional(inner) if optional => inner.as_deref().cloned(),
@@ -104,7 +180,12 @@ impl<'a> Interpreter<'a> {
     fn fold(&mut self, each: &'a ComprehensionExpr) -> Outcome<'a> {
         let range = self.eval(&each.iter_range)?;
         let mut sum = self.eval(&each.accu_init);
-        for (key, value) in pairs(&range)? {
+        let pairs = pairs(&range)?;
+        // Of the macros, only `all` starts from true.
+        if matches!(sum, Ok(Val::Bool(true))) {
+            self.note_all(&each.iter_range, pairs.len());
+        }
+        for (key, value) in pairs {
             let item = if matches!(range, Val::List(..)) { value } else { key };
             if matches!(self.with([(&*each.accu_var, sum.clone())], &each.loop_cond), Ok(Val::Bool(false))) {
                 break;
@@ -130,7 +211,9 @@ impl<'a> Interpreter<'a> {
             },
             ("@not_strictly_false", None, [inner]) => Ok(Val::Bool(!matches!(self.eval(inner), Ok(Val::Bool(false))))),
             ("_[_]" | "_[?_]" | "_?._", None, [operand, key]) => {
-                index(&self.eval(operand)?, &self.eval(key)?, name != "_[_]")
+                let operand = self.eval(operand)?;
+                let key = self.eval(key)?;
+                self.select(&operand, &key, name != "_[_]")
             }
             ("bind", _, [variable, value, body]) if namespace == Some("cel") => {
                 let binding = (identifier(variable).ok_or_else(no_overload)?, self.eval(value));
@@ -157,11 +240,14 @@ impl<'a> Interpreter<'a> {
             (_, Some(target), [first, second, rest @ ..]) if is_pair_macro(name) && !rest.is_empty() => {
                 let variables = identifier(first).zip(identifier(second)).ok_or_else(no_overload)?;
                 let range = self.eval(target)?;
+                if name == "all" {
+                    self.note_all(target, pairs(&range)?.len());
+                }
                 self.over_pairs(name, &range, variables, rest)
             }
             _ => {
                 let arguments = target.filter(|_| namespace.is_none()).into_iter().chain(&call.args);
-                let arguments = arguments.map(|argument| self.eval(argument)).collect::<Result<Vec<_>, _>>()?;
+                let arguments = arguments.map(|each| self.argument(call, each)).collect::<Result<Vec<_>, _>>()?;
                 let qualified = namespace.map(|namespace| format!("{namespace}.{name}"));
                 let name = qualified.as_deref().unwrap_or(name);
                 let outcome = library::call(name, &arguments).or_else(|| kubernetes::call(name, &arguments));

@@ -17,6 +17,7 @@ pub(crate) mod check;
 mod eval;
 mod kubernetes;
 mod library;
+mod typed;
 mod value;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use serde_json::Value;
 
 pub(crate) use self::kubernetes::is_url;
 pub(crate) use self::library::{parse_duration, regex};
+pub use self::typed::{Evaluation, Typed};
 pub(crate) use self::value::Val;
 
 /// The parser recurses once for each operator of a chain.
