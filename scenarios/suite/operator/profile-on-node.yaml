@@ -82,7 +82,6 @@ variants:
           resource: hosts/master-0
           matches:
             sysctls:
-              kernel.timer_migration: "1"
               kernel.sched_rt_runtime_us: "-1"
               kernel.hung_task_timeout_secs: "600"
               kernel.nmi_watchdog: "0"
@@ -94,6 +93,10 @@ variants:
               vm.stat_interval: "10"
               vm.swappiness: "10"
               fs.inotify.max_user_watches: "65536"
+          # These two are the kernel's defaults, which an agent need not write.
+          cel: >-
+            object.sysctls[?'kernel.timer_migration'].orValue('1') == '1' &&
+            object.sysctls[?'kernel.numa_balancing'].orValue('0') == '0'
       - expect:
           resource: hosts/master-0
           matches:

@@ -42,10 +42,14 @@ steps:
 
   - name: a kind that the cluster does not serve counts as empty
     fault: {type: error, code: 404, component: node-tuning, resource: containerruntimeconfigs, verb: list, for: 1h}
-  - name: and while no Tuned asks about pods, the operator needs no right to list them
+  - name: the operator watches only the Infrastructure `cluster`, and no pods while no Tuned asks about them
     patch:
       resource: clusterrole/cluster-node-tuning-operator
-      with: [{op: test, path: /rules/0/resources/1, value: pods}, {op: remove, path: /rules/0/resources/1}]
+      with:
+        - {op: test, path: /rules/0/resources/1, value: pods}
+        - {op: remove, path: /rules/0/resources/1}
+        - {op: test, path: /rules/6/resources/0, value: infrastructures}
+        - {op: add, path: /rules/6/resourceNames, value: [cluster]}
   - delete: {resource: pods, namespace: $(own), selector: $(operator)}
   - delete: {resource: profiles.tuned.openshift.io/master-0, namespace: $(own)}
   - expect: {resource: profiles.tuned.openshift.io/master-0, namespace: $(own), conditions: {Applied: "True"}}

@@ -38,13 +38,14 @@ steps:
           net.ipv4.neigh.default.gc_thresh3: "65536"
           net.netfilter.nf_conntrack_max: "1048576"
           vm.max_map_count: "262144"
-          vm.dirty_background_ratio: "10"
           vm.dirty_ratio: "40"
           vm.swappiness: "10"
           fs.inotify.max_user_watches: null
         files: {/var/lib/ocp-tuned/image.env: {contents: "NTO_IMAGE=node-tuning\n"}}
-      # A kernel that is at this limit already is not written to.
-      cel: "!('kernel.pid_max' in object.sysctls) || object.sysctls['kernel.pid_max'] == '4194304'"
+      # These two are the kernel's defaults, which an agent need not write.
+      cel: >-
+        object.sysctls[?'kernel.pid_max'].orValue('4194304') == '4194304' &&
+        object.sysctls[?'vm.dirty_background_ratio'].orValue('10') == '10'
   - expect: {resource: $(profile), namespace: $(own), conditions: &fine {Applied: "True", Degraded: {status: "False", reason: AsExpected}}}
 
   - apply: &tuned

@@ -8,7 +8,10 @@ values: {own: openshift-cluster-node-tuning-operator, operator: name=cluster-nod
 invariants:
   - always: {resource: hosts, matches: {reboots: 0, isolatedCpus: 1-3}}
 steps:
-  - expect: {resource: performanceprofile/small, conditions: {Available: "True"}}
+  - expect:
+      resource: performanceprofile/small
+      conditions: {Available: "True"}
+      matches: {metadata: {managedFields: [{manager: node-tuning, subresource: null}, {manager: node-tuning, subresource: status}]}}
   - expect: {resource: pods, namespace: $(own), selector: $(operator), conditions: {Ready: "True"}, for: 1s}
   - patch: {resource: performanceprofile/small, with: {spec: {cpu: {isolated: 0-3}}}}
     rejected: {code: 422, message: reserved CPUs must not also be isolated}
