@@ -14,7 +14,10 @@ use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::Notify;
 
-use crate::packing::{Packer, Stored};
+use crate::{
+    packing::{Packer, Stored},
+    redact::Redactor,
+};
 
 /// The group of the read-only kinds, which show what the API does not.
 pub(crate) const OWN_GROUP: &str = "kubestage";
@@ -97,6 +100,8 @@ pub(crate) struct Entry {
     pub(crate) author: Arc<str>,
     pub(crate) version: u64,
     pub(crate) object: Stored,
+    /// Whether it is of somebody else's object. Only a check that names it sees it, and no report does.
+    pub(crate) foreign: bool,
     subject: Arc<Subject>,
 }
 
@@ -130,15 +135,20 @@ impl Entry {
         serde_json::from_slice(&self.object.json()).unwrap_or_default()
     }
 
-    /// Whether it is a write to the API, and not a change of a read-only kind.
+    /// Whether it is one of the run's writes to the API, and not a change of a read-only kind.
     pub(crate) fn is_write(&self) -> bool {
-        self.resource.group != OWN_GROUP
+        self.resource.group != OWN_GROUP && !self.foreign
     }
 
     /// Whether a healthy, idle cluster makes such changes too.
     pub(crate) fn is_heartbeat(&self) -> bool {
-        matches!(self.resource.plural.as_str(), "leases" | "events" | "requests")
-            || (self.resource.is("", "nodes") && &*self.subresource == "status")
+        // A real backend tells no authors.
+        let by_kubelet = self.author.is_empty() || self.author.starts_with("system:node:");
+        match (self.resource.group.as_str(), self.resource.plural.as_str()) {
+            ("coordination.k8s.io", "leases") | ("" | "events.k8s.io", "events") | (OWN_GROUP, "requests") => true,
+            ("", "nodes") if &*self.subresource == "status" && by_kubelet => true,
+            _ => self.foreign,
+        }
     }
 
     /// `Kind/name`, with the namespace if there is one.
@@ -150,6 +160,10 @@ impl Entry {
     }
 
     pub(crate) fn trace_line(&self) -> TraceLine<'_> {
+        self.trace_line_with(&self.object.json())
+    }
+
+    fn trace_line_with(&self, object: &[u8]) -> TraceLine<'_> {
         TraceLine {
             time: seconds(self.time),
             author: &self.author,
@@ -160,7 +174,7 @@ impl Entry {
             namespace: &self.namespace,
             name: &self.name,
             subresource: &self.subresource,
-            object: serde_json::from_slice(&self.object.json()).unwrap_or_default(),
+            object: serde_json::from_slice(object).unwrap_or_default(),
         }
     }
 }
@@ -237,7 +251,13 @@ impl Journal {
     }
 
     /// Appends a change. Any thread may call it.
-    pub(crate) fn record(&self, Change { verb, subject, subresource, author, version, object }: Change) {
+    pub(crate) fn record(&self, change: Change) {
+        self.record_as(change, false);
+    }
+
+    /// Appends a change, which may be [foreign](Entry::foreign).
+    pub(crate) fn record_as(&self, change: Change, foreign: bool) {
+        let Change { verb, subject, subresource, author, version, object } = change;
         let mut state = self.0.state.lock();
         let (index, time) = (state.all.len(), self.0.clock.elapsed());
         let (subresource, author) = (state.shared(subresource), state.shared(author));
@@ -246,7 +266,7 @@ impl Journal {
         let own = history.by_object.entry(subject.key()).or_default();
         let known = own.last().filter(|last| *last.subject == subject);
         let subject = known.map_or_else(|| Arc::new(subject), |last| last.subject.clone());
-        let entry = Arc::new(Entry { index, time, verb, subresource, author, version, object, subject });
+        let entry = Arc::new(Entry { index, time, verb, subresource, author, version, object, foreign, subject });
         own.push(entry.clone());
         history.all.push(entry.clone());
         state.all.push(entry);
@@ -294,14 +314,26 @@ impl Journal {
         state.by_resource.get(resource)?.by_object.get(key)?.last().filter(|last| last.verb != Verb::Delete).cloned()
     }
 
+    /// The entries of an object before `entry`, in order.
+    pub(crate) fn before(&self, entry: &Entry) -> Vec<Arc<Entry>> {
+        let state = self.0.state.lock();
+        let history = state.by_resource.get(&entry.resource).and_then(|history| history.by_object.get(&entry.key()));
+        history.into_iter().flatten().take_while(|earlier| earlier.index < entry.index).cloned().collect()
+    }
+
+    /// The entries from `index` on, of any resource.
+    pub(crate) fn since(&self, index: usize) -> Vec<Arc<Entry>> {
+        self.0.state.lock().all.get(index..).unwrap_or_default().to_vec()
+    }
+
     /// Every resource that has had an object, in order.
     pub(crate) fn resources(&self) -> BTreeSet<GroupResource> {
         self.0.state.lock().by_resource.keys().cloned().collect()
     }
 
-    /// The objects of a resource that exist now.
+    /// The run's objects of a resource that exist now.
     pub(crate) fn current(&self, resource: &GroupResource) -> impl Iterator<Item = Arc<Entry>> + use<> {
-        self.latest(resource, usize::MAX).into_iter().filter(|entry| entry.verb != Verb::Delete)
+        self.latest(resource, usize::MAX).into_iter().filter(|entry| entry.verb != Verb::Delete && !entry.foreign)
     }
 
     /// Waits for the first change of one object that `wanted` accepts, until cluster time `deadline`.
@@ -333,9 +365,9 @@ impl Journal {
     }
 
     /// Writes the trace: a line of JSON for every write.
-    pub(crate) fn write_trace(&self, mut out: impl Write) -> io::Result<()> {
+    pub(crate) fn write_trace(&self, redactor: &Redactor, mut out: impl Write) -> io::Result<()> {
         for entry in self.entries(None).iter().filter(|entry| entry.is_write()) {
-            serde_json::to_writer(&mut out, &entry.trace_line())?;
+            serde_json::to_writer(&mut out, &entry.trace_line_with(&redactor.json(entry)))?;
             out.write_all(b"\n")?;
         }
         out.flush()

@@ -20,12 +20,30 @@ pub(crate) struct Path(Vec<Segment>);
 
 /// Every scalar of `value`. A list whose elements have no key is one leaf.
 pub(crate) fn leaves(value: &Value) -> BTreeMap<Path, Value> {
+    leaves_down_to(value, &|_| Depth::Descend)
+}
+
+/// How far to look into the value at a path.
+pub(crate) enum Depth {
+    Descend,
+    /// It is one leaf as a whole.
+    Whole,
+    Skip,
+}
+
+/// The same, as far as `depth` says for each path.
+pub(crate) fn leaves_down_to(value: &Value, depth: &dyn Fn(&Path) -> Depth) -> BTreeMap<Path, Value> {
     let mut found = BTreeMap::new();
-    collect(value, &mut Vec::new(), &mut found);
+    collect(value, &mut Path::default(), depth, &mut found);
     found
 }
 
-fn collect(value: &Value, path: &mut Vec<Segment>, found: &mut BTreeMap<Path, Value>) {
+fn collect(value: &Value, path: &mut Path, depth: &dyn Fn(&Path) -> Depth, found: &mut BTreeMap<Path, Value>) {
+    match depth(path) {
+        Depth::Descend => {}
+        Depth::Whole => return drop(found.insert(path.clone(), value.clone())),
+        Depth::Skip => return,
+    }
     let keys = |items: &[Value]| LIST_KEYS.into_iter().find(|key| items.iter().all(|item| item[key].is_string()));
     let children: Vec<(Segment, &Value)> = match value {
         Value::Object(fields) => fields.iter().map(|(name, child)| (Segment::Field(name.clone()), child)).collect(),
@@ -35,19 +53,19 @@ fn collect(value: &Value, path: &mut Vec<Segment>, found: &mut BTreeMap<Path, Va
             .collect(),
         Value::Null => return,
         _ => {
-            found.insert(Path(path.clone()), value.clone());
+            found.insert(path.clone(), value.clone());
             return;
         }
     };
     for (segment, child) in children {
         let names_its_element =
-            matches!((path.last(), &segment), (Some(Segment::Element(key, _)), Segment::Field(name)) if key == name);
+            matches!((path.0.last(), &segment), (Some(Segment::Element(key, _)), Segment::Field(name)) if key == name);
         if segment != Segment::Field("managedFields".into())
             && !(names_its_element && value.as_object().is_some_and(|it| it.len() > 1))
         {
-            path.push(segment);
-            collect(child, path, found);
-            path.pop();
+            path.0.push(segment);
+            collect(child, path, depth, found);
+            path.0.pop();
         }
     }
 }
@@ -56,6 +74,11 @@ impl Path {
     /// The names of the fields along it.
     pub(crate) fn fields(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.iter().filter_map(|segment| if let Segment::Field(name) = segment { Some(name.as_str()) } else { None })
+    }
+
+    /// Those names with dots between them, such as `status.conditions.reason`.
+    pub(crate) fn dotted(&self) -> String {
+        self.fields().collect::<Vec<_>>().join(".")
     }
 
     /// A `matches` pattern for `value` at this path.

@@ -33,11 +33,14 @@ mod outcome;
 mod packing;
 mod probes;
 mod processes;
+mod redact;
 mod report;
 mod runner;
 mod scenario;
 mod serve;
 mod stage;
+mod versions;
+mod watched;
 mod world;
 
 #[cfg(doctest)]

@@ -3,10 +3,11 @@
 use std::{fmt, process::ExitCode};
 
 use kubestage_cluster::Release;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    input::{Diagnostic, Site},
+    input::{Diagnostic, Node, Site},
     scenario::ClockKind,
 };
 
@@ -88,6 +89,18 @@ pub(crate) struct RunReport {
     /// What was less exact than usual, and why. These fail nothing.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) notes: Vec<String>,
+    /// From power-on, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) reboots: Vec<Reboot>,
+}
+
+/// One reboot of one node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Reboot {
+    pub(crate) node: String,
+    /// In cluster seconds.
+    pub(crate) time: f64,
+    pub(crate) cause: String,
 }
 
 impl RunReport {
@@ -138,8 +151,53 @@ pub(crate) struct StepReport {
 /// A likely false pass.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Warning {
+    pub(crate) kind: WarningKind,
     pub(crate) message: String,
     pub(crate) site: Site,
+}
+
+impl Warning {
+    pub(crate) fn new(kind: WarningKind, node: &Node, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string(), site: node.place.site() }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: {} [{}]", self.site.file, self.site.line, self.message, self.kind)
+    }
+}
+
+/// A kind of likely false pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum WarningKind {
+    /// A check passed on the state from before the writes or the fault that it follows.
+    AlreadyHeld,
+    /// A count held only on the way to another.
+    PassingCount,
+    /// Nothing with the name, namespace or labels has ever existed.
+    NeverExisted,
+    /// No object has had a condition of this type, and it looks like a slip.
+    UnknownCondition,
+    /// A CEL `all` has only had an empty list.
+    EmptyAll,
+    /// An invariant was broken after the last step, by what the steps had set going.
+    BrokenLater,
+    /// An object never got the fields that an invariant asks for.
+    NeverJudged,
+    /// A fault never struck.
+    IdleFault,
+    /// A component writes one object again and again, and does not stop.
+    SlowLoop,
+    /// A value, an image, a component or a key has no effect.
+    Unused,
+}
+
+impl fmt::Display for WarningKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// What failed a run.
@@ -178,6 +236,12 @@ pub(crate) struct Failure {
     pub(crate) time: f64,
     pub(crate) expected: Option<String>,
     pub(crate) last_seen: Vec<Sighting>,
+    /// What the install, the pools and the operators say is wrong.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) troubles: Vec<String>,
+    /// How rendered configs differ, where a pool goes from one to another.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) config_differences: Vec<String>,
     pub(crate) warning_events: Vec<String>,
     pub(crate) unready_pods: Vec<String>,
     pub(crate) component_errors: Vec<String>,

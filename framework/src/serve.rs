@@ -11,7 +11,7 @@ use kubestage_sim::{Seed, Simulation, outside};
 
 use crate::{
     Stage,
-    cli::{Done, refuse},
+    cli::{Done, Refusal, refuse},
     input::Diagnostic,
     job::Interrupt,
     kubeconfig,
@@ -52,9 +52,8 @@ fn speed(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|speed| (0.0..=1e6).contains(speed)).ok_or("expected a number from 0 to 1000000")
 }
 
-fn broke(cause: impl std::fmt::Display) -> Exit {
-    anstream::eprintln!("error: {cause}");
-    Exit::BackendBroke
+fn broke(cause: impl std::fmt::Display) -> Refusal {
+    Refusal::new(Exit::BackendBroke, cause)
 }
 
 impl Serve {
@@ -103,7 +102,7 @@ impl Serve {
         Ok(cluster)
     }
 
-    fn cannot_write(&self, error: &std::io::Error) -> Exit {
+    fn cannot_write(&self, error: &std::io::Error) -> Refusal {
         refuse(&Diagnostic::new(format!("cannot write {}: {error}", self.kubeconfig.display())))
     }
 

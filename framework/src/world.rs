@@ -19,6 +19,7 @@ use crate::{
     probes::{self, Probes},
     processes::Outside,
     scenario,
+    versions::Versions,
 };
 
 #[derive(Default)]
@@ -41,6 +42,7 @@ pub(crate) struct World {
     pub(crate) cluster: Cluster,
     pub(crate) mocks: Mocks,
     pub(crate) logs: Logs,
+    pub(crate) versions: Versions,
     pub(crate) clock: Clock,
     pub(crate) transport: Transport,
     pub(crate) journal: Journal,
@@ -82,6 +84,7 @@ impl World {
             mocks: Mocks::start(&mocks, &network, &probes).map_err(|error| Failure::new(Cause::Mistake, error))?,
             _probes: record.then(|| probes.follow(&cluster)),
             logs: probes::logs(&cluster),
+            versions: Versions::new(&transport, &journal),
             cluster,
             clock,
             transport,

@@ -1,5 +1,6 @@
 //! The in-process API server as a control plane.
 
+use http_body_util::BodyExt;
 use kubestage_apiserver::{ApiServer, ChangeKind, LogQuery, WebhookCall, Write, https};
 use kubestage_process::{Stream, Supervisor};
 use kubestage_sim::{Body, Network, TimeMode, outside, wire};
@@ -12,9 +13,15 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
     let Wiring { clock, seed, network, journal, machines, stalls, supervisor, .. } = wiring;
     let mut builder = ApiServer::builder().clock(clock.clone()).seed(seed).service_account_admission(true);
     builder = builder.webhook_dialer(move |call: WebhookCall| {
-        let (network, stalled, mode) = (network.clone(), stalls.strikes(), clock.mode());
-        let supervisor = supervisor.clone();
-        async move { if stalled { std::future::pending().await } else { dial(call, &network, mode, supervisor).await } }
+        let (network, stalls, supervisor) = (network.clone(), stalls.clone(), supervisor.clone());
+        let mode = clock.mode();
+        async move {
+            let review = call.request().into_body().collect().await?.to_bytes();
+            if stalls.strikes(&review) {
+                std::future::pending::<()>().await;
+            }
+            dial(call, &network, mode, supervisor).await
+        }
     });
     builder = builder.pod_logs(move |query: &LogQuery| {
         let lines = machines.upgrade()?.get()?.log(query.namespace, query.pod, query.container, query.previous)?;

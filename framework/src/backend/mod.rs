@@ -14,7 +14,7 @@ use std::{
 use kubestage_cluster::Machines;
 use kubestage_sim::{Clock, HttpService, Network, Seed};
 use serde::{Deserialize, Serialize};
-pub(crate) use stalls::WebhookStalls;
+pub(crate) use stalls::{StepRequest, WebhookStalls};
 use tower::BoxError;
 
 use crate::journal::Journal;
@@ -62,6 +62,9 @@ pub(crate) struct BackendOptions {
     /// For `kubeconfig`: use a cluster that is not plainly a throwaway one
     #[arg(long)]
     disposable: bool,
+    /// For `kubeconfig`: let the cluster's own DaemonSets put pods on the emulated nodes, where they never start
+    #[arg(long)]
+    allow_daemon_sets: bool,
     /// An address of this machine at which the API server can call webhooks
     #[arg(long, value_name = "IP")]
     webhook_address: Option<IpAddr>,
@@ -109,8 +112,9 @@ impl BackendOptions {
                 &[Binaries, Container, Kind, Kubeconfig],
             ),
         ];
-        let switch = self.disposable.then_some(("--disposable", None, &[Kubeconfig][..]));
-        valued.into_iter().filter(|(_, value, _)| value.is_some()).chain(switch)
+        let switches = [("--disposable", self.disposable), ("--allow-daemon-sets", self.allow_daemon_sets)];
+        let switches = switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| (flag, None, &[Kubeconfig][..]));
+        valued.into_iter().filter(|(_, value, _)| value.is_some()).chain(switches)
     }
 }
 
@@ -140,6 +144,21 @@ pub(crate) struct ControlPlane {
     pub(crate) real: Option<real::Attachment>,
     /// Held here, as the machines hold the way to the control plane.
     pub(crate) machines: Arc<OnceLock<Machines>>,
+}
+
+impl ControlPlane {
+    /// Why it cannot be used any more, if that is so.
+    pub(crate) async fn fault(&self) -> Option<String> {
+        self.real.as_ref()?.fault().await
+    }
+
+    /// Ends when it has a [fault](Self::fault).
+    pub(crate) async fn broken(&self) -> String {
+        match &self.real {
+            Some(real) => real.broken().await,
+            None => std::future::pending().await,
+        }
+    }
 }
 
 pub(crate) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<ControlPlane, BoxError> {

@@ -1,9 +1,15 @@
 //! The fault that makes calls to webhooks time out.
+//!
+//! It strikes inside the API server, where the transport's rule that faults spare the steps does not reach. So it tells a
+//! step's call by itself: by the user in an admission review, and for a conversion, by a step's request being under way.
 
 use std::{sync::Arc, time::Duration};
 
 use kubestage_sim::Clock;
 use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::runner::USER;
 
 #[derive(Clone)]
 pub(crate) struct WebhookStalls {
@@ -16,8 +22,28 @@ struct State {
     /// How many more calls are to stall.
     remaining: u64,
     until: Duration,
+    spares_steps: bool,
+    /// The steps' requests that are under way, and those of them that are sent again after a stall.
+    step_requests: usize,
+    repeated_requests: usize,
+    /// Those that were not for a step.
     calls: u64,
     hits: u64,
+    hits_on_steps: u64,
+}
+
+/// A step's request, for as long as it is under way.
+pub(crate) struct StepRequest {
+    stalls: WebhookStalls,
+    is_repeated: bool,
+}
+
+impl Drop for StepRequest {
+    fn drop(&mut self) {
+        let mut state = self.stalls.state.lock();
+        state.step_requests -= 1;
+        state.repeated_requests -= usize::from(self.is_repeated);
+    }
 }
 
 impl WebhookStalls {
@@ -26,23 +52,46 @@ impl WebhookStalls {
     }
 
     /// Stalls the next so many calls, for so long. `None` sets no limit.
-    pub(crate) fn stall(&self, times: Option<u64>, lasts: Option<Duration>) {
+    pub(crate) fn stall(&self, times: Option<u64>, lasts: Option<Duration>, spares_steps: bool) {
         let mut state = self.state.lock();
         state.remaining = times.unwrap_or(u64::MAX);
         state.until = lasts.map_or(Duration::MAX, |lasts| self.clock.elapsed() + lasts);
+        state.spares_steps = spares_steps;
     }
 
     pub(crate) fn lift(&self) {
         self.state.lock().remaining = 0;
     }
 
-    /// Counts a call, and says whether it is to get no answer.
-    pub(super) fn strikes(&self) -> bool {
+    /// Notes a step's request. One that `is_repeated` is spared.
+    pub(crate) fn step_sends(&self, is_repeated: bool) -> StepRequest {
         let mut state = self.state.lock();
-        let strikes = state.remaining > 0 && self.clock.elapsed() < state.until;
-        state.calls += 1;
+        state.step_requests += 1;
+        state.repeated_requests += usize::from(is_repeated);
+        StepRequest { stalls: self.clone(), is_repeated }
+    }
+
+    /// Undoes the last hit, so that it is left for another call.
+    pub(crate) fn take_back_hit(&self) {
+        let mut state = self.state.lock();
+        state.remaining = state.remaining.saturating_add(1);
+        state.hits = state.hits.saturating_sub(1);
+    }
+
+    /// Counts a call with this `review`, and says whether it is to get no answer.
+    pub(super) fn strikes(&self, review: &[u8]) -> bool {
+        let review: Value = serde_json::from_slice(review).unwrap_or_default();
+        let mut state = self.state.lock();
+        let user = review["request"]["userInfo"]["username"].as_str();
+        let is_for_a_step = user.map_or(state.step_requests > 0, |user| user == USER);
+        // A script's request cannot be sent again.
+        let is_spared =
+            is_for_a_step && (state.spares_steps || state.repeated_requests > 0 || state.step_requests == 0);
+        let strikes = !is_spared && state.remaining > 0 && self.clock.elapsed() < state.until;
+        state.calls += u64::from(!is_for_a_step);
         state.remaining -= u64::from(strikes);
         state.hits += u64::from(strikes);
+        state.hits_on_steps += u64::from(strikes && is_for_a_step);
         strikes
     }
 
@@ -52,5 +101,9 @@ impl WebhookStalls {
 
     pub(crate) fn hits(&self) -> u64 {
         self.state.lock().hits
+    }
+
+    pub(crate) fn hits_on_steps(&self) -> u64 {
+        self.state.lock().hits_on_steps
     }
 }

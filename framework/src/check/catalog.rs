@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A kind, and where the API serves it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Resource {
     pub(crate) id: GroupResource,
     /// The preferred one first.
@@ -23,18 +23,55 @@ pub(crate) struct Resource {
     pub(crate) kind: String,
     pub(crate) namespaced: bool,
     short_names: Vec<String>,
-    pub(super) shape: Shape,
+    /// The schema of each version.
+    shapes: Vec<Shape>,
+    /// Whether the first version was asked for by name, and may not be the one that the journal has.
+    pub(crate) is_pinned: bool,
 }
 
 /// Where a kind's schema comes from.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Shape {
-    Builtin,
-    Custom(Value),
-    Own(fn() -> Value),
+    /// The name of its type.
+    Builtin(&'static str),
+    Custom(Arc<Value>),
+    Own(Arc<LazyLock<Value>>),
 }
 
 impl Resource {
+    pub(super) fn shape(&self) -> &Shape {
+        &self.shapes[0]
+    }
+
+    /// Where the journal has its objects as they are stored. Both API groups of events are one resource in the store.
+    pub(crate) fn stored_as(&self) -> GroupResource {
+        if self.id.is("events.k8s.io", "events") { GroupResource::new("", "events") } else { self.id.clone() }
+    }
+
+    /// Where the journal has its objects in the version that was asked for.
+    pub(crate) fn followed_as(&self) -> GroupResource {
+        match self.is_pinned {
+            true => GroupResource::own(&format!("{}.{}.{}", self.id.plural, self.versions[0], self.id.group)),
+            false => self.id.clone(),
+        }
+    }
+
+    /// Whether `namespace` narrows a selection of it.
+    pub(crate) fn has_namespaces(&self) -> bool {
+        self.namespaced || self.is_writes()
+    }
+
+    /// The resource in the version that `qualifier` starts with, if it starts with one.
+    fn in_version(self: &Arc<Self>, qualifier: &str) -> Arc<Self> {
+        let version = qualifier.split('.').next().unwrap_or_default();
+        let named = self.versions.iter().position(|its| its == version).filter(|_| self.versions.len() > 1);
+        let Some(index) = named.or((self.stored_as() != self.id).then_some(0)) else { return self.clone() };
+        let mut pinned = Self { is_pinned: true, ..Self::clone(self) };
+        pinned.versions.swap(0, index);
+        pinned.shapes.swap(0, index);
+        Arc::new(pinned)
+    }
+
     pub(crate) fn is_read_only(&self) -> bool {
         self.id.group == OWN_GROUP
     }
@@ -113,14 +150,18 @@ impl Catalog {
             for builtin in kubestage_apiserver::builtin_kinds() {
                 let id = GroupResource::new(&builtin.group, &builtin.plural);
                 match resources.iter_mut().find(|known| known.id == id) {
-                    Some(known) => known.versions.push(builtin.version),
+                    Some(known) => {
+                        known.versions.push(builtin.version);
+                        known.shapes.push(Shape::Builtin(builtin.definition));
+                    }
                     None => resources.push(Resource {
                         id,
                         versions: vec![builtin.version],
                         kind: builtin.kind,
                         namespaced: builtin.namespaced,
                         short_names: builtin.short_names,
-                        shape: Shape::Builtin,
+                        shapes: vec![Shape::Builtin(builtin.definition)],
+                        is_pinned: false,
                     }),
                 }
             }
@@ -143,8 +184,13 @@ impl Catalog {
         }
         let Ok(mut definition) = Definition::deserialize(&object["spec"]) else { return };
         definition.versions.sort_by_key(|version| !version.storage);
-        let Some(stored) = definition.versions.first_mut() else { return };
-        let schema = stored.schema.get_mut("openAPIV3Schema").map(Value::take).unwrap_or_default();
+        if definition.versions.is_empty() {
+            return;
+        }
+        let shape = |version: &mut Version| {
+            Shape::Custom(version.schema.get_mut("openAPIV3Schema").map(Value::take).unwrap_or_default().into())
+        };
+        let shapes = definition.versions.iter_mut().map(shape).collect();
         let Names { kind, plural, singular, short_names } = definition.names;
         let id = GroupResource { group: definition.group, plural };
         self.0.retain(|known| known.id != id);
@@ -154,11 +200,12 @@ impl Catalog {
             kind,
             namespaced: definition.scope == "Namespaced",
             short_names: short_names.into_iter().flatten().chain(singular).collect(),
-            shape: Shape::Custom(schema),
+            shapes,
+            is_pinned: false,
         }));
     }
 
-    /// The resource that `word` stands for: a plural, a kind or a short name, perhaps with its group.
+    /// The resource that `word` stands for: a plural, a kind or a short name, perhaps with its version and group.
     pub(crate) fn named(&self, word: &str) -> Result<Arc<Resource>, Diagnostic> {
         let (name, qualifier) = word.split_once('.').map_or((word, None), |(name, rest)| (name, Some(rest)));
         let mut found = self.0.iter().filter(|resource| {
@@ -173,11 +220,11 @@ impl Catalog {
                 .suggest(word, names));
         };
         match found.next() {
-            Some(second) if matches!(first.shape, Shape::Custom(_)) => {
+            Some(second) if matches!(first.shape(), Shape::Custom(_)) => {
                 Err(Diagnostic::new(format!("`{word}` is ambiguous"))
                     .help(format!("write `{}` or `{}`", first.id, second.id)))
             }
-            _ => Ok(first.clone()),
+            _ => Ok(first.in_version(qualifier.unwrap_or_default())),
         }
     }
 
@@ -207,8 +254,15 @@ impl Catalog {
 }
 
 fn own(plural: &str, kind: &str, namespaced: bool, schema: fn() -> Value) -> Resource {
-    let (id, kind) = (GroupResource::own(plural), kind.to_owned());
-    Resource { id, versions: Vec::new(), kind, namespaced, short_names: Vec::new(), shape: Shape::Own(schema) }
+    Resource {
+        id: GroupResource::own(plural),
+        versions: Vec::new(),
+        kind: kind.to_owned(),
+        namespaced,
+        short_names: Vec::new(),
+        shapes: vec![Shape::Own(Arc::new(LazyLock::new(schema)))],
+        is_pinned: false,
+    }
 }
 
 /// The schema of a read-only kind, which has `metadata` too so that one grammar serves all.

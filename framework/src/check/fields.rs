@@ -1,18 +1,12 @@
 //! Refuses a check on a field that its kind cannot have, which in `never` or `absent` would pass for ever.
 
-use std::sync::LazyLock;
-
 use serde_json::Value;
 
-use super::{Check, Resource, Selection, Test, catalog::Shape};
+use super::{Check, Resource, Selection, Test, schema::Field};
 use crate::{
-    input::{Data, Diagnostic, Node, nearest},
+    input::{Data, Diagnostic, Node},
     scenario::is_deferred,
 };
-
-const OBJECT_META: &str = "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta";
-
-static DEFINITIONS: LazyLock<Value> = LazyLock::new(kubestage_apiserver::builtin_definitions);
 
 impl Check {
     pub(crate) fn validate(&self, resource: &Resource) -> Result<(), Diagnostic> {
@@ -35,20 +29,7 @@ impl Test {
         if self.log.is_some() && !resource.has_logs() {
             return Err(self.node.key_error("log", "only pods, hosts and the install have a log"));
         }
-        let own;
-        let root = Field::new(
-            &resource.kind,
-            String::new(),
-            match &resource.shape {
-                Shape::Builtin => builtin_schema(resource),
-                Shape::Custom(schema) => schema,
-                Shape::Own(schema) => {
-                    own = schema();
-                    &own
-                }
-            },
-        );
-        let root = Field { has_object_meta: !resource.is_read_only(), ..root };
+        let root = Field::root(resource);
         if let Some(pattern) = self.node.get("matches") {
             root.fits(pattern)?;
         }
@@ -58,20 +39,8 @@ impl Test {
         for path in self.cel.iter().flat_map(|(_, expression)| expression.paths("object")) {
             root.descend(path.iter().map(String::as_str)).map_err(|error| error.at(&self.node.near("cel").place))?;
         }
-        Ok(())
+        self.typed_cel(&root, false).map(drop)
     }
-}
-
-fn builtin_schema(resource: &Resource) -> &'static Value {
-    let is_it = |kind: &Value| {
-        kind["kind"] == *resource.kind
-            && kind["group"] == *resource.id.group
-            && kind["version"] == *resource.versions[0]
-    };
-    let mut schemas = DEFINITIONS.as_object().into_iter().flat_map(|definitions| definitions.values());
-    let found = schemas
-        .find(|schema| schema["x-kubernetes-group-version-kind"].as_array().is_some_and(|it| it.iter().any(is_it)));
-    found.unwrap_or(&Value::Null)
 }
 
 /// The words that a schema allows, if it lists them.
@@ -83,67 +52,7 @@ fn choices(schema: &Value) -> Option<Vec<&str>> {
     }
 }
 
-/// A field of a kind, with its schema. A null schema allows anything.
-#[derive(Clone)]
-struct Field<'a> {
-    kind: &'a str,
-    path: String,
-    schema: &'a Value,
-    /// A CRD's schema leaves out what every object has.
-    has_object_meta: bool,
-}
-
-impl<'a> Field<'a> {
-    fn new(kind: &'a str, path: String, mut schema: &'a Value) -> Self {
-        loop {
-            schema = match (schema["$ref"].as_str(), schema["allOf"].as_array().map(Vec::as_slice)) {
-                (Some(reference), _) => &DEFINITIONS[reference.rsplit('/').next().unwrap_or_default()],
-                (_, Some([only])) if schema.get("properties").is_none() => only,
-                _ => return Self { kind, path, schema, has_object_meta: false },
-            };
-        }
-    }
-
-    fn is(&self, type_name: &str) -> bool {
-        let types = &self.schema["type"];
-        types == type_name || types.as_array().is_some_and(|types| types.iter().any(|its| its == type_name))
-    }
-
-    fn is_scalar(&self) -> bool {
-        ["string", "integer", "number", "boolean"].iter().any(|name| self.is(name))
-    }
-
-    fn element(&self) -> Self {
-        Self::new(self.kind, format!("{}[]", self.path), &self.schema["items"])
-    }
-
-    fn child(&self, key: &str) -> Result<Self, Diagnostic> {
-        let path = if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) };
-        let properties = self.schema["properties"].as_object();
-        let known = || properties.into_iter().flat_map(|properties| properties.keys().map(String::as_str));
-        let additional = &self.schema["additionalProperties"];
-        // Where unknown fields are kept, any could exist, but one that is all but a known one is a slip.
-        let open = (self.schema["x-kubernetes-preserve-unknown-fields"] == true || *additional == true)
-            && nearest(key, known()).is_none_or(|near| {
-                strsim::osa_distance(&near.to_lowercase(), &key.to_lowercase()) > 1 + key.len() / 12
-            });
-        let schema = match properties.and_then(|properties| properties.get(key)) {
-            _ if self.has_object_meta && key == "metadata" => &DEFINITIONS[OBJECT_META],
-            Some(schema) => schema,
-            None if additional.is_object() => additional,
-            None if self.has_object_meta && ["apiVersion", "kind"].contains(&key) => &Value::Null,
-            None if open || is_deferred(key) || (properties.is_none() && !self.is_scalar()) => &Value::Null,
-            None => return Err(Diagnostic::new(format!("a {} has no field `{path}`", self.kind)).suggest(key, known())),
-        };
-        Ok(Self::new(self.kind, path, schema))
-    }
-
-    /// Follows field names, through any lists between them.
-    fn descend<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> Result<Self, Diagnostic> {
-        keys.into_iter()
-            .try_fold(self.clone(), |field, key| if field.is("array") { field.element() } else { field }.child(key))
-    }
-
+impl Field<'_> {
     fn fits(&self, pattern: &Node) -> Result<(), Diagnostic> {
         let is_regex = pattern.pairs().len() == 1 && pattern.get("regex").is_some_and(|regex| regex.text().is_some());
         let shape = match () {

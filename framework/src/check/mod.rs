@@ -1,8 +1,11 @@
 //! Checks: which objects, and what must be true of them.
 
 mod catalog;
+mod condition;
+mod doubts;
 mod fields;
 mod pattern;
+mod schema;
 mod test;
 mod view;
 
@@ -11,10 +14,11 @@ use kubestage_apiserver::LabelSelector;
 pub(crate) use pattern::{brief, regex_of};
 use serde_json::Value;
 pub(crate) use test::{Logs, Test};
-pub(crate) use view::{Seen, View};
+pub(crate) use view::{Certainty, Purpose, Seen, View};
 
 use crate::{
     input::{Diagnostic, Manifest, Node},
+    journal::Entry,
     scenario::{Bounds, Count, Either, is_deferred},
 };
 
@@ -92,11 +96,16 @@ impl Selection {
         )
     }
 
-    /// Whether an object of `resource` with this namespace and name is in scope, labels aside.
-    fn covers(&self, resource: &Resource, namespace: &str, name: &str) -> bool {
-        let wanted = self.namespace.as_deref().unwrap_or("default");
-        (!resource.namespaced || wanted == "*" || wanted == namespace)
-            && self.name.as_ref().is_none_or(|its| its == name)
+    /// The one namespace that it looks in, if it does not look in all.
+    fn namespace_for(&self, resource: &Resource) -> Option<&str> {
+        let default = Some("default").filter(|_| resource.namespaced);
+        self.namespace.as_deref().or(default).filter(|namespace| resource.has_namespaces() && *namespace != "*")
+    }
+
+    /// Whether an object of `resource` is in scope, labels aside. Somebody else's is only if it is named.
+    fn covers(&self, resource: &Resource, entry: &Entry) -> bool {
+        self.namespace_for(resource).is_none_or(|namespace| namespace == entry.namespace)
+            && self.name.as_ref().map_or(!entry.foreign, |name| *name == entry.name)
     }
 
     fn has_labels_of(&self, object: &Value) -> bool {
@@ -110,9 +119,9 @@ impl Selection {
         if let Some((selector, _)) = &self.selector {
             words += &format!(" with labels {selector}");
         }
-        match self.namespace.as_deref().unwrap_or("default") {
-            namespace if resource.namespaced && namespace != "*" => format!("{words} in namespace {namespace}"),
-            _ => words,
+        match self.namespace_for(resource) {
+            Some(namespace) => format!("{words} in namespace {namespace}"),
+            None => words,
         }
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::Verdict;
+use super::{Verdict, schema::Field};
 use crate::{
     input::{Data, Diagnostic, Node},
     scenario::is_deferred,
@@ -41,6 +41,8 @@ pub(super) enum Pattern {
     Regex(Regex),
     List(Vec<Pattern>),
     Map(Vec<(String, Pattern)>),
+    /// A pattern for a field that has this value when it is left out.
+    OrZero(Box<Pattern>, Value),
 }
 
 /// Compiles a regular expression. With `by_line`, `^` and `$` match at every line.
@@ -74,15 +76,21 @@ pub(crate) fn brief(value: &Value) -> String {
 pub(super) struct At<'a> {
     parent: Option<&'a At<'a>>,
     key: &'a str,
+    /// Whether a field that is left out has its zero value.
+    zeros: bool,
 }
 
 impl<'a> At<'a> {
     pub(super) const fn root(name: &'a str) -> Self {
-        Self { parent: None, key: name }
+        Self { parent: None, key: name, zeros: false }
+    }
+
+    pub(super) const fn with_zeros(self, zeros: bool) -> Self {
+        Self { zeros, ..self }
     }
 
     fn child(&'a self, key: &'a str) -> Self {
-        Self { parent: Some(self), key }
+        Self { parent: Some(self), key, zeros: self.zeros }
     }
 
     fn is_inside(&self, fields: &[&str]) -> bool {
@@ -116,11 +124,43 @@ impl Pattern {
         })
     }
 
+    /// The pattern with the zero values that the schema of `field` gives.
+    pub(super) fn with_zeros_of(&self, field: &Field) -> Self {
+        let inner = match self {
+            Self::List(items) => Self::List(items.iter().map(|item| item.with_zeros_of(&field.element())).collect()),
+            Self::Map(fields) => {
+                let child = |(key, pattern): &(String, Self)| match field.child(key) {
+                    Ok(child) => (key.clone(), pattern.with_zeros_of(&child)),
+                    Err(_) => (key.clone(), pattern.clone()),
+                };
+                Self::Map(fields.iter().map(child).collect())
+            }
+            other => other.clone(),
+        };
+        // Text that is left out has mostly not been set yet, so it is empty only for a pattern that asks for that.
+        let asks_for_empty = matches!(self, Self::Scalar(wanted, _) if wanted == "");
+        match field.zero.clone().filter(|zero| !zero.is_string() || asks_for_empty) {
+            Some(zero) if !matches!(self, Self::Absent) => Self::OrZero(Box::new(inner), zero),
+            _ => inner,
+        }
+    }
+
+    /// The chains of field names that lead to its values, as far as the first list.
+    pub(super) fn paths(&self) -> Vec<Vec<String>> {
+        let Self::Map(fields) = self else { return vec![Vec::new()] };
+        let below = |(key, pattern): &(String, Self)| {
+            pattern.paths().into_iter().map(|path| [vec![key.clone()], path].concat()).collect::<Vec<_>>()
+        };
+        fields.iter().flat_map(below).chain([Vec::new()]).collect()
+    }
+
     /// Judges `actual`, in which null stands for a field that is not set.
     pub(super) fn judge(&self, actual: &Value, at: At<'_>) -> Verdict {
         let wrong = || Verdict::Fail(format!("{at} is {}, not {self}", brief(actual)));
         let require = |holds: bool| if holds { Verdict::Pass } else { wrong() };
         match (self, actual) {
+            (Self::OrZero(pattern, zero), Value::Null) if at.zeros => pattern.judge(zero, at),
+            (Self::OrZero(pattern, _), _) => pattern.judge(actual, at),
             (Self::Absent, _) => require(actual.is_null()),
             (Self::Map(fields), Value::Object(_) | Value::Null) if !fields.is_empty() => {
                 let judge = |(key, pattern): &(String, Self)| pattern.judge(&actual[key], at.child(key));
@@ -132,7 +172,7 @@ impl Pattern {
             }
             (_, Value::Null) => Verdict::Missing(format!("{at} is not set, and should be {self}")),
             (Self::Map(_), _) => require(actual.is_object()),
-            (Self::List(wanted), Value::Array(items)) => match unmatched(wanted, items, at) {
+            (Self::List(wanted), Value::Array(items)) => match unmatched(wanted, items, at.with_zeros(true)) {
                 Some(element) => Verdict::Fail(format!("{at} has no element for {element}; it is {}", brief(actual))),
                 None => Verdict::Pass,
             },
@@ -192,6 +232,7 @@ fn unmatched<'a>(wanted: &'a [Pattern], items: &[Value], at: At<'_>) -> Option<&
 impl std::fmt::Display for Pattern {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
+            Self::OrZero(pattern, _) => pattern.fmt(f),
             Self::Absent => f.write_str("absent"),
             Self::Scalar(Value::String(text), _) => write!(f, "{text:?}"),
             Self::Scalar(_, spelling) => f.write_str(spelling),

@@ -1,23 +1,24 @@
 //! What must be true of one object: `matches`, `conditions`, `cel` and `log`.
+//!
+//! A test first reads the object as it is. Only if a field that it needs is not there does it read the object again, with
+//! such fields as zero, false or empty, because that is how Kubernetes writes those. A verdict says which reading it took.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use kubestage_apiserver::cel::Expression;
+use kubestage_apiserver::cel::{self, Expression, Typed};
 use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    Verdict, brief,
+    Resource, Verdict, brief, condition,
     pattern::{At, Pattern, regex_of},
+    schema::Field,
 };
 use crate::{
     input::{Diagnostic, Node},
     journal::Entry,
     scenario::is_deferred,
 };
-
-const STATUSES: [&str; 3] = ["True", "False", "Unknown"];
-const CONDITION_KEYS: [&str; 3] = ["status", "reason", "message"];
 
 /// Gives the log of a pod, a host or the install.
 pub(crate) type Logs = Arc<dyn Fn(&Entry) -> String + Send + Sync>;
@@ -45,7 +46,7 @@ impl Test {
             node: node.clone(),
             matches: node.get("matches").map(Pattern::compile).transpose()?,
             conditions: conditions
-                .map(|(name, it)| Ok((name.to_owned(), condition(it)?)))
+                .map(|(name, it)| Ok((name.to_owned(), condition::compile(it)?)))
                 .collect::<Result<_, Diagnostic>>()?,
             cel: node.get("cel").map(expression).transpose()?,
             log: node.get("log").map(|log| regex_of(log, true)).transpose()?,
@@ -58,41 +59,121 @@ impl Test {
         self.conditions.iter().map(|(name, _)| name.as_str())
     }
 
-    /// Judges one object. An error is a mistake in the test, whatever the cluster does.
-    pub(super) fn judge(&self, object: &Value, log: impl FnOnce() -> String) -> Result<Verdict, Diagnostic> {
-        let mut verdict = self.matches.as_ref().map_or(Verdict::Pass, |pattern| pattern.judge(object, At::root("")));
-        for (name, pattern) in &self.conditions {
-            verdict = verdict.and(|| judge_condition(name, pattern, object));
-        }
-        if let Some((source, expression)) = self.cel.as_ref().filter(|_| !matches!(verdict, Verdict::Fail(_))) {
-            let its = self.judge_cel(source, expression, object)?;
-            verdict = verdict.and(|| its);
-        }
-        Ok(match &self.log {
-            Some(regex) => verdict.and(|| judge_log(regex, &log())),
-            None => verdict,
+    /// Whether it asks for nothing but an object's name.
+    pub(crate) fn is_only_a_name(&self) -> bool {
+        let is_of_the_name =
+            |path: &Vec<String>| path.iter().zip(["metadata", "name"]).all(|(key, wanted)| key == wanted);
+        let has_more = !self.conditions.is_empty() || self.cel.is_some() || self.log.is_some();
+        !has_more && self.matches.iter().flat_map(Pattern::paths).all(|path| is_of_the_name(&path))
+    }
+
+    /// Checks the types in `cel` against a kind. With `open`, a field that the kind lacks is no mistake.
+    pub(super) fn typed_cel(&self, root: &Field, open: bool) -> Result<Option<Typed>, Diagnostic> {
+        let Some((_, expression)) = &self.cel else { return Ok(None) };
+        let typed = expression.typed("object", &root.for_cel(expression.source(), open));
+        let misfit = |error| self.node.near("cel").error(format!("this CEL does not fit a {}: {error}", root.kind));
+        typed.map(Some).map_err(misfit)
+    }
+
+    /// Makes the test ready to judge objects of `resource`.
+    pub(super) fn bind(&self, resource: &Resource) -> Result<BoundTest, Diagnostic> {
+        let root = Field::root(resource);
+        Ok(BoundTest {
+            test: self.clone(),
+            matches: self.matches.as_ref().map(|pattern| pattern.with_zeros_of(&root)),
+            // A later step may give the CRD more fields.
+            cel: self.typed_cel(&root, true)?,
         })
     }
 
     /// The parts of an object that the test looks at, for when passing it is the failure.
     pub(crate) fn evidence(&self, object: &Value) -> String {
-        let conditions =
-            self.condition_types().filter_map(|name| crate::conditions::of(object).rfind(|it| it["type"] == name));
+        let conditions = self.condition_types().filter_map(|name| condition::latest(object, name));
         let operands = self.cel.iter().flat_map(|(_, expression)| operands(expression, object));
-        conditions.map(describe_condition).chain(operands).collect::<Vec<_>>().join(", ")
+        conditions.map(crate::conditions::describe).chain(operands).collect::<Vec<_>>().join(", ")
     }
 
-    fn judge_cel(&self, source: &str, expression: &Expression, object: &Value) -> Result<Verdict, Diagnostic> {
-        let mistake = |cause: String| self.node.near("cel").error(cause);
-        match expression.evaluate(&[("object", object)]) {
-            Ok(Value::Bool(true)) => Ok(Verdict::Pass),
-            Ok(Value::Bool(false)) => {
+    /// Whether something that the test reads is in `old` and not in `new`.
+    pub(super) fn has_lost_a_field(&self, old: &Value, new: &Value) -> bool {
+        let of_cel = self.cel.iter().flat_map(|(_, expression)| expression.paths("object"));
+        let mut paths = self.matches.iter().flat_map(Pattern::paths).chain(of_cel);
+        let is_lost = |name| condition::latest(old, name).is_some() && condition::latest(new, name).is_none();
+        paths.any(|path| values_at(new, &path) < values_at(old, &path)) || self.condition_types().any(is_lost)
+    }
+}
+
+/// How many values a chain of field names leads to, through any lists.
+fn values_at(value: &Value, path: &[String]) -> usize {
+    match (value, path) {
+        (Value::Null, _) => 0,
+        (Value::Array(items), _) => items.iter().map(|item| values_at(item, path)).sum(),
+        (_, []) => 1,
+        (_, [key, rest @ ..]) => values_at(&value[key], rest),
+    }
+}
+
+/// A test, with what the schema of one kind adds to it.
+pub(super) struct BoundTest {
+    pub(super) test: Test,
+    matches: Option<Pattern>,
+    cel: Option<Typed>,
+}
+
+/// What a test says of one object, and what that rests on.
+pub(super) struct Judgement {
+    pub(super) verdict: Verdict,
+    /// Whether it took reading fields that are left out as zero, false or empty.
+    pub(super) by_omission: bool,
+    /// Each `all` of the expression that was reached, and whether it had an item.
+    pub(super) alls: BTreeMap<u64, bool>,
+}
+
+impl Judgement {
+    pub(super) const PASS: Self = Self { verdict: Verdict::Pass, by_omission: false, alls: BTreeMap::new() };
+}
+
+impl BoundTest {
+    /// Judges one object. An error is a mistake in the test, whatever the cluster does.
+    pub(super) fn judge(&self, object: &Value, log: impl Fn() -> String) -> Result<Judgement, Diagnostic> {
+        let plain = self.judge_reading(object, false, &log)?;
+        if !matches!(plain.verdict, Verdict::Missing(_)) {
+            return Ok(plain);
+        }
+        // What fails only on a zero, such as a division, is still a field that is not set.
+        let with_zeros = self.judge_reading(object, true, &log).ok();
+        Ok(with_zeros.filter(|judgement| !matches!(judgement.verdict, Verdict::Missing(_))).unwrap_or(plain))
+    }
+
+    fn judge_reading(&self, object: &Value, zeros: bool, log: &impl Fn() -> String) -> Result<Judgement, Diagnostic> {
+        let root = At::root("").with_zeros(zeros);
+        let mut verdict = self.matches.as_ref().map_or(Verdict::Pass, |pattern| pattern.judge(object, root));
+        for (name, pattern) in &self.test.conditions {
+            verdict = verdict.and(|| condition::judge(name, pattern, object));
+        }
+        let mut alls = BTreeMap::new();
+        if let Some(cel) = self.cel.as_ref().filter(|_| !matches!(verdict, Verdict::Fail(_))) {
+            let evaluation = cel.evaluate(object, zeros);
+            alls = evaluation.alls;
+            let of_cel = self.verdict_of(evaluation.value, object)?;
+            verdict = verdict.and(|| of_cel);
+        }
+        if let Some(regex) = &self.test.log {
+            verdict = verdict.and(|| judge_log(regex, &log()));
+        }
+        Ok(Judgement { verdict, by_omission: zeros, alls })
+    }
+
+    fn verdict_of(&self, result: Result<Value, cel::Error>, object: &Value) -> Result<Verdict, Diagnostic> {
+        let mistake = |cause: String| self.test.node.near("cel").error(cause);
+        match (result, &self.test.cel) {
+            (Ok(Value::Bool(false)), Some((source, expression))) => {
                 let values = operands(expression, object);
                 Ok(Verdict::Fail(if values.is_empty() { format!("`{source}` is false") } else { values.join(", ") }))
             }
-            Ok(other) => Err(mistake(format!("the expression gives {}, not true or false", brief(&other)))),
-            Err(error) if error.is_missing_field() => Ok(Verdict::Missing(error.to_string())),
-            Err(error) => Err(mistake(format!("the expression cannot be evaluated: {error}"))),
+            (Ok(Value::Bool(_)), _) => Ok(Verdict::Pass),
+            (Ok(other), _) => Err(mistake(format!("the expression gives {}, not true or false", brief(&other)))),
+            (Err(error), _) if error.is_missing_field() => Ok(Verdict::Missing(error.to_string())),
+            (Err(error), _) => Err(mistake(format!("the expression cannot be evaluated: {error}"))),
         }
     }
 }
@@ -103,7 +184,12 @@ fn operands(expression: &Expression, object: &Value) -> Vec<String> {
     for path in expression.paths("object") {
         let values: Vec<&Value> =
             path.iter().scan(object, |value, key| value.get(key).inspect(|next| *value = next)).collect();
-        let operand = values.last().map(|value| format!("{} is {}", path[..values.len()].join("."), brief(value)));
+        let operand = match values.last() {
+            Some(Value::Object(_)) if values.len() < path.len() => {
+                Some(format!("{} is not set", path[..=values.len()].join(".")))
+            }
+            last => last.map(|value| format!("{} is {}", path[..values.len()].join("."), brief(value))),
+        };
         found.extend(operand.filter(|operand| found.len() < 3 && !found.contains(operand)));
     }
     found
@@ -114,49 +200,6 @@ fn expression(node: &Node) -> Result<(String, Arc<Expression>), Diagnostic> {
     let compiled = Expression::compile(if is_deferred(&source) { "true" } else { &source }, &["object"]);
     let compiled = compiled.map_err(|error| node.error(format!("invalid CEL: {error}")))?;
     Ok((source.split_whitespace().collect::<Vec<_>>().join(" "), Arc::new(compiled)))
-}
-
-/// A status, or a map of status, reason and message, as a pattern for the condition.
-fn condition(node: &Node) -> Result<Pattern, Diagnostic> {
-    if let Some((key, _)) = node.entries().find(|(key, _)| !CONDITION_KEYS.contains(key)) {
-        return Err(node.key_error(key, format!("unknown key `{key}` in a condition")).suggest(key, CONDITION_KEYS));
-    }
-    let status = node.near("status");
-    let known = |text: &str| STATUSES.contains(&text) || status.to_value().is_boolean() || is_deferred(text);
-    if let Some(text) = status.text().filter(|text| !known(text)) {
-        return Err(status.error(format!("`{text}` is not the status of a condition")).suggest(text, STATUSES));
-    }
-    match Pattern::compile(node)? {
-        status @ Pattern::Scalar(..) => Ok(Pattern::Map(vec![("status".to_owned(), status)])),
-        Pattern::Map(fields) if !fields.is_empty() => Ok(Pattern::Map(fields)),
-        _ => Err(node.error("expected a status, or a map with `status`, `reason` or `message`")),
-    }
-}
-
-fn judge_condition(name: &str, pattern: &Pattern, object: &Value) -> Verdict {
-    // Some kinds keep a history, newest last.
-    let Some(condition) = crate::conditions::of(object).rfind(|condition| condition["type"] == name) else {
-        return Verdict::Missing(format!("it has no {name} condition"));
-    };
-    let observed = condition["observedGeneration"].as_i64().or_else(|| object["status"]["observedGeneration"].as_i64());
-    // A pod's conditions each record the generation at which they last changed, so only its status as a whole can lag.
-    let observed = observed.max(object["status"]["observedGeneration"].as_i64().filter(|_| object["kind"] == "Pod"));
-    if let (Some(observed @ 1..), Some(generation)) = (observed, object["metadata"]["generation"].as_i64())
-        && observed < generation
-    {
-        return Verdict::Missing(format!("its status is of generation {observed}, and the object is at {generation}"));
-    }
-    if pattern.judge(condition, At::root(name)) == Verdict::Pass {
-        return Verdict::Pass;
-    }
-    Verdict::Fail(describe_condition(condition))
-}
-
-fn describe_condition(condition: &Value) -> String {
-    let text = |key: &str| condition[key].as_str().filter(|text| !text.is_empty());
-    let details: Vec<&str> = [text("reason"), text("message")].into_iter().flatten().collect();
-    let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(": ")) };
-    format!("{} is {}{details}", text("type").unwrap_or_default(), text("status").unwrap_or("empty"))
 }
 
 fn judge_log(regex: &Regex, log: &str) -> Verdict {

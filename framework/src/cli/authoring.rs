@@ -2,12 +2,14 @@
 
 use std::{fs, io::Write, path::PathBuf};
 
+use indexmap::IndexSet;
 use kubestage_cluster::{Quirk, Release};
 
 use super::{Done, Selection, print, refuse};
 use crate::{
     Stage,
     input::{Diagnostic, has_extension},
+    report::say,
 };
 
 #[derive(clap::Args)]
@@ -35,12 +37,16 @@ impl New {
 }
 
 pub(super) fn check(selection: &Selection, stage: &Stage) -> Done {
-    let count = selection.load(stage, false)?.len();
+    let scenarios = selection.load(stage, false, false)?;
+    // Variants share the warnings of their file.
+    let warnings: IndexSet<String> = scenarios.iter().flat_map(|it| &it.warnings).map(ToString::to_string).collect();
+    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    let count = scenarios.len();
     print(format!("{count} scenario{}, no mistakes", if count == 1 { "" } else { "s" }))
 }
 
 pub(super) fn list(selection: &Selection, stage: &Stage) -> Done {
-    let scenarios = selection.load(stage, false)?;
+    let scenarios = selection.load(stage, false, false)?;
     let rows = scenarios.iter().map(|it| {
         let description = it.description.split_whitespace().collect::<Vec<_>>().join(" ");
         [it.name.clone(), it.release.to_string(), it.tags.join(","), description]

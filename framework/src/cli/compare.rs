@@ -8,7 +8,7 @@ use crate::{
     backend::{BackendKind, BackendOptions},
     input::Diagnostic,
     outcome::{Exit, RunReport, Verdict},
-    report::{Summary, failure_text, say},
+    report::{self, Summary, failure_text, say},
 };
 
 #[derive(clap::Args)]
@@ -25,6 +25,7 @@ impl Compare {
             return Err(refuse(&Diagnostic::new("`compare` needs a real backend to compare the emulator with")));
         }
         let under = |name: &str| self.run.out.as_deref().map(|out: &Path| out.join(name));
+        under("emulator").iter().for_each(|folder| report::remove_all(folder));
         let real = self.run.perform(stage, backend, under(&name).as_deref())?;
         if Summary::of(&real).exit() == Exit::Interrupted {
             return Ok(Exit::Interrupted);

@@ -17,18 +17,19 @@ use crate::{
 pub(crate) fn harness(stage: &Stage, path: &Path) -> ExitCode {
     let arguments = Arguments::from_args();
     let Ok(seed) = std::env::var("KUBESTAGE_SEED").ok().map(|seed| seed.parse()).transpose() else {
-        return refuse(&Diagnostic::new("KUBESTAGE_SEED must be a whole number")).into();
+        return refuse(&Diagnostic::new("KUBESTAGE_SEED must be a whole number")).print().into();
     };
-    match Selection::of(path).load_to_run(stage, false) {
+    match Selection::of(path).load_to_run(stage, false, true) {
         Ok(scenarios) => {
             libtest_mimic::run(&arguments, scenarios.iter().map(|scenario| trial(scenario, seed)).collect()).exit_code()
         }
-        Err(exit) => exit.into(),
+        Err(refusal) => refusal.print().into(),
     }
 }
 
 fn trial(scenario: &Scenario, seed: Option<u64>) -> Trial {
-    let mut job = Job::new(scenario, &Settings { strict: true, ..Settings::default() }, seed);
+    let show_secrets = std::env::var_os("KUBESTAGE_SHOW_SECRETS").is_some();
+    let mut job = Job::new(scenario, &Settings { strict: true, show_secrets, ..Settings::default() }, seed);
     job.out = std::env::var_os("KUBESTAGE_OUT").map(|out| Path::new(&out).join(folder_name(&scenario.name)));
     job.report.command = format!("KUBESTAGE_SEED={} cargo test -- --exact {}", job.report.seed, quoted(&scenario.name));
     Trial::test(&scenario.name, move || {

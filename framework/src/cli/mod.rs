@@ -3,15 +3,19 @@
 mod authoring;
 mod compare;
 mod harness;
+mod refusal;
 mod run;
 mod select;
 
+use std::ffi::{OsStr, OsString};
+
 use clap::{CommandFactory, Parser, Subcommand};
 pub(crate) use harness::harness;
+pub(crate) use refusal::{Refusal, refuse};
 pub(crate) use run::quirk;
 pub(crate) use select::{Selection, Shard, parallelism, prepare_folder};
 
-use crate::{Stage, explore, input::Diagnostic, outcome::Exit, report::say};
+use crate::{Stage, explore, outcome::Exit, report::say};
 
 /// End-to-end tests for Kubernetes and OpenShift operators, on an emulated cluster
 #[derive(Parser)]
@@ -54,7 +58,11 @@ enum Command {
 }
 
 pub(crate) fn main(stage: &Stage) -> Exit {
-    let done = match Arguments::parse().command {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return unparsed(&error),
+    };
+    let done = match arguments.command {
         Command::Run(run) => run.run(stage),
         Command::Explore(explore) => explore.run(stage),
         Command::Compare(compare) => compare.run(stage),
@@ -71,19 +79,31 @@ pub(crate) fn main(stage: &Stage) -> Exit {
             print(String::from_utf8_lossy(&script).into_owned())
         }
     };
-    done.unwrap_or_else(|exit| exit)
+    done.unwrap_or_else(Refusal::print)
 }
 
-/// How a command ends. An error has been printed already.
-pub(crate) type Done = Result<Exit, Exit>;
+/// How a command ends.
+pub(crate) type Done = Result<Exit, Refusal>;
 
 fn print(text: String) -> Done {
     say(text.trim_end());
     Ok(Exit::Passed)
 }
 
-/// Prints a mistake, and gives the exit code for it.
-pub(crate) fn refuse(mistake: &Diagnostic) -> Exit {
-    anstream::eprintln!("{}\n", mistake.styled());
+/// Prints the help, or a mistake in the arguments. The reports of `run --out` then tell of that, and not of an earlier run.
+fn unparsed(error: &clap::Error) -> Exit {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return Exit::Passed;
+    }
+    let words: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let after_flag = words.windows(2).find(|pair| pair[0] == "--out").map(|pair| pair[1].as_os_str());
+    let in_flag = words.iter().find_map(|word| word.to_str()?.strip_prefix("--out=")).map(OsStr::new);
+    let out = after_flag.or(in_flag).filter(|out| !out.as_encoded_bytes().starts_with(b"-"));
+    if let Some(out) = out.filter(|_| words.first().is_some_and(|command| command == "run")) {
+        let text = error.render().to_string();
+        let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        Refusal::new(Exit::InvalidInput, cause).write_reports(out.as_ref());
+    }
     Exit::InvalidInput
 }

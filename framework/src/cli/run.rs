@@ -1,7 +1,7 @@
 //! `kubestage run`.
 
 use std::{
-    num::{NonZeroU32, NonZeroUsize},
+    num::NonZeroUsize,
     path::{Path, PathBuf},
     time::Instant,
 };
@@ -9,7 +9,7 @@ use std::{
 use kubestage_cluster::Quirk;
 use kubestage_sim::Span;
 
-use super::{Done, Selection, Shard, parallelism, prepare_folder, refuse, select::nothing};
+use super::{Done, Refusal, Selection, Shard, parallelism, prepare_folder, refuse, select::nothing};
 use crate::{
     Stage,
     backend::BackendOptions,
@@ -20,6 +20,10 @@ use crate::{
     scenario::{Scenario, folder_name},
 };
 
+const MAX_SEEDS: i64 = 100_000;
+/// Scenarios times seeds, over all shards.
+const MAX_RUNS: usize = 1_000_000;
+
 #[derive(clap::Args)]
 pub(super) struct Run {
     #[command(flatten)]
@@ -28,8 +32,8 @@ pub(super) struct Run {
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// Run each scenario under this many seeds in a row
-    #[arg(long, value_name = "N")]
-    seeds: Option<NonZeroU32>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_SEEDS))]
+    seeds: Option<u32>,
     /// Switch a quirk, over the release's and the scenario's
     #[arg(long, value_name = "NAME=BOOL", value_parser = quirk)]
     quirk: Vec<(String, bool)>,
@@ -57,6 +61,9 @@ pub(super) struct Run {
     /// Run each scenario twice, and name the first write that differs
     #[arg(long, conflicts_with = "pause_on_failure")]
     verify_replay: bool,
+    /// Do not redact Secrets' values and tokens on the console, in traces, logs and reports
+    #[arg(long)]
+    show_secrets: bool,
     #[command(flatten)]
     pub(super) backend: BackendOptions,
 }
@@ -85,20 +92,11 @@ impl Run {
         stage: &Stage,
         backend: &BackendOptions,
         out: Option<&Path>,
-    ) -> Result<Vec<Outcome>, Exit> {
+    ) -> Result<Vec<Outcome>, Refusal> {
         let started = Instant::now();
-        if let Some(mistake) = backend.misplaced_option() {
-            return Err(refuse(&Diagnostic::new(mistake)));
-        }
-        let jobs = self.jobs(&self.selection.load_to_run(stage, self.backend.is_shared())?, backend, out);
-        if jobs.is_empty() {
-            return Err(nothing("this shard has no scenario"));
-        }
-        backend.check().map_err(|error| {
-            refuse(&Diagnostic::new(error.to_string()));
-            Exit::BackendBroke
-        })?;
-        out.map_or(Ok(()), prepare_folder)?;
+        out.into_iter().for_each(report::remove_all);
+        let jobs = self.prepare(stage, backend, out);
+        let jobs = jobs.inspect_err(|refusal| out.into_iter().for_each(|folder| refusal.write_reports(folder)))?;
         Interrupt::catch();
         let parallel = if self.pause_on_failure || backend.is_shared() { 1 } else { parallelism(self.jobs) };
         let console = Console::new(&jobs, self.seeds.is_some());
@@ -108,13 +106,30 @@ impl Run {
         let summary = Summary::of(&outcomes);
         say(format_args!("\n{summary} in {:.2}s", started.elapsed().as_secs_f64()));
         if let Some(folder) = out {
-            report::write_all(folder, &outcomes).map_err(|error| {
-                refuse(&Diagnostic::new(format!("cannot write the reports to {}: {error}", folder.display())));
-                Exit::BackendBroke
+            report::write_all(folder, &outcomes, self.seeds.is_some()).map_err(|error| {
+                Refusal::new(Exit::BackendBroke, format!("cannot write the reports to {}: {error}", folder.display()))
             })?;
             say(format_args!("report: {}", folder.join("report.html").display()));
         }
         Ok(outcomes)
+    }
+
+    /// The runs to make, once nothing stands in their way.
+    fn prepare(&self, stage: &Stage, backend: &BackendOptions, out: Option<&Path>) -> Result<Vec<Job>, Refusal> {
+        if let Some(mistake) = backend.misplaced_option() {
+            return Err(refuse(&Diagnostic::new(mistake)));
+        }
+        let scenarios = self.selection.load_to_run(stage, self.backend.is_shared(), self.strict)?;
+        if scenarios.len().saturating_mul(self.seeds.unwrap_or(1) as usize) > MAX_RUNS {
+            return Err(refuse(&Diagnostic::new(format!("the limit is {MAX_RUNS} runs, counting each seed"))));
+        }
+        let jobs = self.jobs(&scenarios, backend, out);
+        if jobs.is_empty() {
+            return Err(nothing("this shard has no scenario"));
+        }
+        backend.check().map_err(|error| Refusal::new(Exit::BackendBroke, error))?;
+        out.map_or(Ok(()), prepare_folder)?;
+        Ok(jobs)
     }
 
     fn jobs(&self, scenarios: &[Scenario], backend: &BackendOptions, out: Option<&Path>) -> Vec<Job> {
@@ -127,6 +142,7 @@ impl Run {
             timeout: self.timeout.map(Into::into),
             pause_on_failure: self.pause_on_failure,
             verify_replay: self.verify_replay,
+            show_secrets: self.show_secrets,
         };
         let job = |(scenario, offset): (&Scenario, u32)| {
             let seed = self.seed.or(scenario.seed).unwrap_or(0).wrapping_add(offset.into());
@@ -135,9 +151,8 @@ impl Run {
             let out = out.map(|out| out.join(folder_name(&name)));
             Job { wants_timeline: out.is_some(), out, ..Job::new(scenario, &settings, Some(seed)) }
         };
-        let runs = scenarios
-            .iter()
-            .flat_map(|scenario| (0..self.seeds.map_or(1, u32::from)).map(move |offset| (scenario, offset)));
+        let runs =
+            scenarios.iter().flat_map(|scenario| (0..self.seeds.unwrap_or(1)).map(move |offset| (scenario, offset)));
         runs.enumerate()
             .filter(|(index, _)| self.shard.is_none_or(|shard| shard.has(*index)))
             .map(|(_, run)| job(run))

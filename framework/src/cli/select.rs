@@ -8,12 +8,13 @@ use std::{
     str::FromStr,
 };
 
-use super::refuse;
+use super::{Refusal, refuse};
 use crate::{
     Stage,
     input::{Diagnostic, Files},
     outcome::Exit,
-    scenario::{Scenario, Software, Validator, discover},
+    report::{complain, printable},
+    scenario::{Found, Scenario, Software, Validator, discover},
 };
 
 #[derive(Default, clap::Args)]
@@ -41,7 +42,9 @@ impl Selection {
     }
 
     /// The selected scenarios, without a mistake among them, and at least one.
-    pub(crate) fn load(&self, stage: &Stage, foreign_kinds: bool) -> Result<Vec<Scenario>, Exit> {
+    ///
+    /// A path, a filter or a tag that selects nothing beside others that do gets a warning, or with `strict` a refusal.
+    pub(crate) fn load(&self, stage: &Stage, foreign_kinds: bool, strict: bool) -> Result<Vec<Scenario>, Refusal> {
         // A checkout names its own suite, so that a failure points at the file to edit.
         let (paths, files) = match std::env::var_os("KUBESTAGE_SUITE") {
             _ if !self.paths.is_empty() => (self.paths.clone(), Files::Disk),
@@ -51,52 +54,78 @@ impl Selection {
             }
             None => (vec![PathBuf::new()], Files::Bundled(stage.bundle.clone())),
         };
-        let (mut scenarios, mut mistakes) = discover(&paths, &files);
-        let (found, validator) = (scenarios.len(), Validator::new(&stage.components, foreign_kinds));
+        let Found { mut scenarios, mut mistakes, empty } = discover(&paths, &files);
+        let found = scenarios.len();
         scenarios.retain(|scenario| self.includes(scenario));
         if let Some(path) = &self.with {
             let software = Software::read(path).map_err(|mistake| refuse(&mistake))?;
             software.check_use(&scenarios).map_err(|mistake| refuse(&mistake))?;
             scenarios.iter_mut().for_each(|scenario| scenario.replace_software(&software));
         }
-        mistakes.extend(scenarios.iter().filter_map(|scenario| validator.validate(scenario).err()));
+        let validator = Validator::new(&stage.components, foreign_kinds);
+        for scenario in &mut scenarios {
+            match validator.validate(scenario) {
+                Ok(warnings) => warnings.into_iter().for_each(|warning| scenario.warn(warning)),
+                Err(mistake) => mistakes.push(mistake),
+            }
+        }
         // Variants share the mistakes of their file.
         mistakes.dedup_by_key(|mistake| mistake.to_string());
-        if let Some(exit) = mistakes.iter().map(refuse).reduce(|exit, _| exit) {
-            return Err(exit);
+        if !mistakes.is_empty() {
+            return Err(Refusal { exit: Exit::InvalidInput, mistakes });
         }
-        match (found, scenarios.len()) {
-            (0, _) => {
-                let paths: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
-                Err(nothing(&format!("there is no scenario in {}", paths.join(", "))))
-            }
-            (_, 0) => Err(nothing(&format!(
-                "none of the {found} scenarios is selected; `kubestage list` shows their names and tags"
-            ))),
-            _ => Ok(scenarios),
+        if found == 0 {
+            let paths: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
+            return Err(nothing(&format!("there is no scenario in {}", paths.join(", "))));
         }
-    }
-
-    /// As [`load`](Self::load), and with every program and archive fit to run.
-    pub(crate) fn load_to_run(&self, stage: &Stage, foreign_kinds: bool) -> Result<Vec<Scenario>, Exit> {
-        let scenarios = self.load(stage, foreign_kinds)?;
-        let executables = scenarios.iter().flat_map(Scenario::executables);
-        let each_once: BTreeMap<_, _> = executables.map(|executable| (&executable.path, executable)).collect();
-        let mistakes = each_once.values().filter_map(|executable| executable.check().err());
-        mistakes.map(|mistake| refuse(&mistake)).reduce(|exit, _| exit).map_or(Ok(()), Err)?;
+        if scenarios.is_empty() {
+            let cause =
+                format!("none of the {found} scenarios is selected; `kubestage list` shows their names and tags");
+            return Err(nothing(&cause));
+        }
+        let idle = self.idle_arguments(&empty, &scenarios);
+        if strict && !idle.is_empty() {
+            return Err(Refusal { exit: Exit::InvalidInput, mistakes: idle.iter().map(Diagnostic::new).collect() });
+        }
+        idle.iter().for_each(|cause| complain(&format!("warning: {}", printable(cause))));
         Ok(scenarios)
     }
 
+    /// As [`load`](Self::load), and with every program and archive fit to run.
+    pub(crate) fn load_to_run(
+        &self,
+        stage: &Stage,
+        foreign_kinds: bool,
+        strict: bool,
+    ) -> Result<Vec<Scenario>, Refusal> {
+        let scenarios = self.load(stage, foreign_kinds, strict)?;
+        let executables = scenarios.iter().flat_map(Scenario::executables);
+        let each_once: BTreeMap<_, _> = executables.map(|executable| (&executable.path, executable)).collect();
+        let mistakes: Vec<_> = each_once.values().filter_map(|executable| executable.check().err()).collect();
+        if mistakes.is_empty() { Ok(scenarios) } else { Err(Refusal { exit: Exit::InvalidInput, mistakes }) }
+    }
+
+    /// Says of each path, filter and tag that has added nothing to `selected`.
+    fn idle_arguments(&self, empty: &[PathBuf], selected: &[Scenario]) -> Vec<String> {
+        let paths = empty.iter().map(|path| format!("there is no scenario in {}", path.display()));
+        let filters = self.filter.iter().filter(|text| !selected.iter().any(|scenario| self.names(text, scenario)));
+        let filters = filters.map(|text| format!("`--filter {text}` selects no scenario"));
+        let tags = self.tag.iter().filter(|tag| !selected.iter().any(|scenario| scenario.tags.contains(tag)));
+        paths.chain(filters).chain(tags.map(|tag| format!("`--tag {tag}` selects no scenario"))).collect()
+    }
+
+    fn names(&self, text: &str, scenario: &Scenario) -> bool {
+        if self.exact { scenario.name == text } else { scenario.name.contains(text) }
+    }
+
     fn includes(&self, scenario: &Scenario) -> bool {
-        let named = |text: &String| if self.exact { scenario.name == *text } else { scenario.name.contains(text) };
-        (self.filter.is_empty() || self.filter.iter().any(named))
+        (self.filter.is_empty() || self.filter.iter().any(|text| self.names(text, scenario)))
             && (self.tag.is_empty() || self.tag.iter().any(|tag| scenario.tags.contains(tag)))
     }
 }
 
-pub(super) fn nothing(cause: &str) -> Exit {
-    refuse(&Diagnostic::new(cause));
-    Exit::NothingRun
+pub(super) fn nothing(cause: &str) -> Refusal {
+    Refusal::new(Exit::NothingRun, cause)
 }
 
 /// One of several equal parts of the work.
@@ -134,7 +163,7 @@ pub(crate) fn parallelism(jobs: Option<NonZeroUsize>) -> usize {
 }
 
 /// Makes the folder for reports before anything runs, so that a wrong path costs no run.
-pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Exit> {
+pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Refusal> {
     let made = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder).map(drop));
     made.map_err(|error| refuse(&Diagnostic::new(format!("cannot write to {}: {error}", folder.display()))))
 }

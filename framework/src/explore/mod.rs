@@ -1,5 +1,6 @@
 //! `kubestage explore`: a clean run, then runs under faults that are aimed at it; what fails is shrunk and saved.
 
+mod ignored;
 mod observe;
 mod plan;
 mod state;
@@ -21,10 +22,10 @@ use trial::{Alarm, Judgement, Trials};
 
 use crate::{
     Stage,
-    cli::{Done, Selection, Shard, parallelism, prepare_folder, quirk, refuse},
+    cli::{Done, Refusal, Selection, Shard, parallelism, prepare_folder, quirk, refuse},
     input::Diagnostic,
     job::{self, Interrupt, Job, Outcome, Settings},
-    outcome::{Cause, Exit, Verdict},
+    outcome::{Cause, Exit, Verdict, WarningKind},
     report::{Console, say},
     scenario::{ClockKind, FaultSpec, Scenario, folder_name},
 };
@@ -91,7 +92,9 @@ type Groups = BTreeMap<String, (usize, Plan, Alarm)>;
 
 impl Explore {
     pub(crate) fn run(&self, stage: &Stage) -> Done {
-        let scenarios = self.selection.load_to_run(stage, false)?;
+        // An earlier summary would be taken for this one's, if this one never got to write its own.
+        let _ = fs::remove_file(self.out.join("explore.json"));
+        let scenarios = self.selection.load_to_run(stage, false, false)?;
         for scenario in &scenarios {
             let report = Job::new(scenario, &Settings::default(), None).report;
             if report.clock == ClockKind::Real {
@@ -115,7 +118,7 @@ impl Explore {
         })
     }
 
-    fn explore(&self, mut trials: Trials<'_>) -> Result<Explored, Exit> {
+    fn explore(&self, mut trials: Trials<'_>) -> Result<Explored, Refusal> {
         let (scenario, started) = (trials.scenario, Instant::now());
         let seed = self.seed.or(scenario.seed).unwrap_or(0);
         let (mut explored, mut groups) =
@@ -123,6 +126,9 @@ impl Explore {
         let clean: Vec<Plan> =
             (0..CLEAN_RUNS).map(|offset| Plan { seed: seed.wrapping_add(offset), faults: Vec::new() }).collect();
         let mut outcomes = self.execute(&trials, &clean);
+        if let Some(observed) = &outcomes[0].observation {
+            scenario.check_explored(observed.actors.iter().map(String::as_str)).map_err(|mistake| refuse(&mistake))?;
+        }
         if rightly_unsettled(&outcomes[0], scenario) {
             say(format_args!("{}: the clean run never settles, so final states are not compared", scenario.name));
             trials.settles = false;
@@ -135,7 +141,8 @@ impl Explore {
         if let [(seed, first), others @ ..] = observed.as_slice() {
             let others: Vec<_> = others.iter().map(|(_, other)| &other.state).collect();
             trials.baseline = trials.settles.then(|| Baseline::new(first.state.clone(), &others));
-            let plans = plan::plans(scenario, first, *seed, self.runs as usize).into_iter().enumerate();
+            let plans = plan::plans(scenario, first, *seed, self.runs as usize).map_err(|mistake| refuse(&mistake))?;
+            let plans = plans.into_iter().enumerate();
             let plans: Vec<Plan> =
                 plans.filter(|(index, _)| self.shard.is_none_or(|it| it.has(*index))).map(|(_, plan)| plan).collect();
             for (done, batch) in plans.chunks(BATCH).enumerate().take_while(|_| !Interrupt::happened()) {
@@ -184,10 +191,10 @@ impl Explore {
         (plan, alarm): (Plan, Alarm),
         runs: usize,
         number: usize,
-    ) -> Result<Finding, Exit> {
+    ) -> Result<Finding, Refusal> {
         let shard = self.shard.map(|shard| format!("{}-", shard.number())).unwrap_or_default();
         let name = format!("{}/finding-{shard}{number}", trials.scenario.name);
-        let mut document = trials.document(&plan, alarm.check.as_ref());
+        let mut document = trials.document(&plan, Some(&alarm));
         document["name"] = name.as_str().into();
         document["description"] = alarm.description.replace("$(", "$$(").into();
         let mut file = self.out.join(folder_name(&name));
@@ -205,12 +212,16 @@ impl Explore {
     }
 }
 
-/// Whether a run went on writing, and not through the software under test.
+/// Whether a run went on writing, and not through the software under test unless the scenario allows that.
 fn rightly_unsettled(outcome: &Outcome, scenario: &Scenario) -> bool {
     let Some(failure) = outcome.report.failure.as_ref().filter(|failure| failure.cause == Cause::Unsettled) else {
         return false;
     };
-    let by_a_pod = |author: &str| author.starts_with("system:serviceaccount:") && !author.contains("machine-config");
+    if scenario.waives(WarningKind::SlowLoop, &scenario.root) {
+        return true;
+    }
+    let is_a_fake = |author: &str| author.contains("machine-config") || author.contains(":kube-system:");
+    let by_a_pod = |author: &str| author.starts_with("system:serviceaccount:") && !is_a_fake(author);
     let under_test = |author: &str| by_a_pod(author) || scenario.outside_programs().any(|it| it.name == author);
     let mut authors = failure.last_seen.iter().filter_map(|seen| seen.author.as_deref());
     scenario.actors().next().is_none() || !authors.any(under_test)
@@ -222,7 +233,7 @@ fn tally(
     outcomes: &[Outcome],
     explored: &mut Explored,
     groups: &mut Groups,
-) -> Result<(), Exit> {
+) -> Result<(), Refusal> {
     for (plan, outcome) in plans.iter().zip(outcomes) {
         match trials.judge(plan, outcome) {
             Judgement::Clean => {}
@@ -240,8 +251,8 @@ fn tally(
             }
             Judgement::Void(Verdict::Interrupted, _) => continue,
             Judgement::Void(verdict, cause) => {
-                let exit = refuse(&Diagnostic::new(format!("cannot explore {}: {cause}", explored.name)));
-                return Err(if verdict == Verdict::Broken { Exit::BackendBroke } else { exit });
+                let exit = if verdict == Verdict::Broken { Exit::BackendBroke } else { Exit::InvalidInput };
+                return Err(Refusal::new(exit, format!("cannot explore {}: {cause}", explored.name)));
             }
         }
         explored.runs += 1;
@@ -249,7 +260,7 @@ fn tally(
     Ok(())
 }
 
-fn write(file: &Path, text: &str) -> Result<(), Exit> {
+fn write(file: &Path, text: &str) -> Result<(), Refusal> {
     let written = fs::create_dir_all(file.parent().unwrap_or(file)).and_then(|()| fs::write(file, text));
     written.map_err(|error| refuse(&Diagnostic::new(format!("cannot write {}: {error}", file.display()))))
 }

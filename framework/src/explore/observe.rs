@@ -12,6 +12,8 @@ use crate::{journal::Position, world::World};
 pub(crate) struct Observation {
     /// How many requests of each kind were made from the first step on.
     pub(super) requests: Vec<(RequestKind, u64)>,
+    /// Every component and fake that has made a request.
+    pub(super) actors: BTreeSet<String>,
     /// Each actor, with each resource that it watches.
     pub(super) watches: BTreeSet<(String, String)>,
     /// When each resource changed, in milliseconds from the first step.
@@ -46,7 +48,9 @@ impl Observer {
         }
         let since_start =
             |(kind, count): (&RequestKind, &u64)| (kind.clone(), count - self.requests.get(kind).unwrap_or(&0));
+        let fakes = world.cluster.watches().into_iter().map(|(fake, _)| fake);
         Observation {
+            actors: requests.keys().map(|kind| kind.actor.clone()).chain(fakes).collect(),
             watches: watches
                 .map(|kind| (kind.actor.clone(), kind.resource.clone()))
                 .chain(world.cluster.watches())

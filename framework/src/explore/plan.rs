@@ -7,7 +7,10 @@ use kubestage_cluster::Cluster;
 use kubestage_sim::{Seed, Span, Verb};
 
 use super::Observation;
-use crate::scenario::{FaultSpec, FaultType, Scenario};
+use crate::{
+    input::Diagnostic,
+    scenario::{FaultSpec, FaultType, Scenario},
+};
 
 /// Of the requests of one kind, and the changes of one resource, only so many are aimed at.
 const MAX_AIMS: usize = 40;
@@ -31,7 +34,12 @@ impl FaultType {
 type Aim = Vec<FaultSpec>;
 
 /// `count` plans. They start with single aims, each type in turn, and mix in other seeds and combinations.
-pub(super) fn plans(scenario: &Scenario, clean: &Observation, seed: u64, count: usize) -> Vec<Plan> {
+pub(super) fn plans(
+    scenario: &Scenario,
+    clean: &Observation,
+    seed: u64,
+    count: usize,
+) -> Result<Vec<Plan>, Diagnostic> {
     let mut rng = Seed::new(seed).rng("plans");
     let mut aims = Aimer { scenario, clean, rng: rng.fork(), aims: Vec::new() }.all();
     let allowed = |fault: &FaultSpec| {
@@ -43,6 +51,16 @@ pub(super) fn plans(scenario: &Scenario, clean: &Observation, seed: u64, count: 
                 .is_none_or(|(listed, component)| listed.contains(component))
     };
     aims.retain(|aim| aim.iter().all(allowed));
+    let listed = scenario.explore.faults.iter().flatten();
+    let idle: Vec<&FaultType> =
+        listed.filter(|kind| !aims.iter().flatten().any(|fault| fault.kind == **kind)).collect();
+    for kind in idle {
+        let cause = format!("the clean run has nothing to aim `{kind}` at, as `explore` narrows it");
+        if aims.is_empty() {
+            return Err(scenario.root.near("explore").near("faults").error(cause));
+        }
+        crate::report::say(format_args!("{}: warning: {cause}", scenario.name));
+    }
     let is_under_test = |aim: &Aim| scenario.actors().any(|actor| aim[0].component.as_deref() == Some(actor));
     let (tested, others): (Vec<Aim>, Vec<Aim>) = aims.iter().cloned().partition(is_under_test);
     let (mut tested, mut others) = (in_turns(tested, &mut rng), in_turns(others, &mut rng));
@@ -63,7 +81,7 @@ pub(super) fn plans(scenario: &Scenario, clean: &Observation, seed: u64, count: 
             }
         }
     };
-    (0..count).map(plan).collect()
+    Ok((0..count).map(plan).collect())
 }
 
 /// Shuffles the aims, and deals them out so that no type of fault has to wait for another to be used up.
@@ -92,8 +110,8 @@ impl Aimer<'_> {
         self.at_requests();
         self.at_watches();
         self.at_moments();
-        let stall =
-            |times| vec![FaultSpec { times: NonZeroU64::new(times), ..FaultSpec::new(FaultType::WebhookTimeout) }];
+        let timeout = FaultSpec { spare_steps: true, ..FaultSpec::new(FaultType::WebhookTimeout) };
+        let stall = |times| vec![FaultSpec { times: NonZeroU64::new(times), ..timeout.clone() }];
         self.aims.extend((1..=self.clean.webhook_calls.min(3)).map(stall));
         self.aims
     }

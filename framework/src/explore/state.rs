@@ -1,51 +1,19 @@
 //! The state that a run ends in, without what may rightly differ between runs, and how two states differ.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::LazyLock,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::ignored::{IgnoredPaths, VOLATILE, is_ignored_resource};
 use crate::{
     check::brief,
     journal::{Entry, Journal},
-    leaves::{Path, leaves},
+    leaves::{Depth, Path, leaves, leaves_down_to},
 };
 
-/// Records of what happened and of where pods happen to run, and definitions that no run changes.
-const SKIPPED_RESOURCES: [&str; 9] = [
-    "events",
-    "leases",
-    "endpoints",
-    "endpointslices",
-    "controllerrevisions",
-    "podresources",
-    "requests",
-    "customresourcedefinitions",
-    "clusterroles",
-];
-/// Counters of history, and prose.
-const SKIPPED_FIELDS: [&str; 11] = [
-    "resourceVersion",
-    "generation",
-    "observedGeneration",
-    "message",
-    "reason",
-    "files",
-    "images",
-    "collisionCount",
-    "deprecated.daemonset.template.generation",
-    "reboots",
-    "rebootCause",
-];
-/// A time, a UID or an address.
-static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\d{4}-\d\d-\d\dT\d\d:\d\d|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b10\.\d+\.\d+\.\d+")
-        .expect("a valid pattern")
-});
+/// What stands for a time, a UID or an address inside a value.
+const ANY: &str = "<varies>";
 
 /// An object, or all those with one `generateName`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,16 +49,19 @@ pub(super) struct Difference {
 impl State {
     pub(super) fn of(journal: &Journal) -> Self {
         let (mut subjects, mut reboots) = (BTreeMap::<Subject, Found>::new(), BTreeMap::new());
-        let resources =
-            journal.resources().into_iter().filter(|resource| !SKIPPED_RESOURCES.contains(&resource.plural.as_str()));
+        let resources = journal.resources().into_iter().filter(|resource| !is_ignored_resource(resource));
         for entry in resources.flat_map(|resource| journal.current(&resource)) {
             let object = entry.value();
             reboots.extend(
                 object["reboots"].as_u64().filter(|_| !entry.is_write()).map(|count| (entry.name.clone(), count)),
             );
             if let Some((subject, leaves)) = summarize(&entry, &object) {
-                let found = subjects.entry(subject).or_default();
-                (found.count, found.leaves) = (found.count + 1, leaves);
+                let found = subjects.entry(subject).or_insert_with(|| Found { count: 0, leaves: leaves.clone() });
+                found.count += 1;
+                // Objects with one `generateName` cannot be told apart, so only what they all have is compared.
+                if found.count > 1 {
+                    found.leaves.retain(|leaf| leaves.contains(leaf));
+                }
             }
         }
         Self { subjects: subjects.into_iter().collect(), reboots }
@@ -112,15 +83,43 @@ fn summarize(entry: &Entry, object: &Value) -> Option<(Subject, Vec<(Path, Value
     let (resource, namespace) = (entry.resource.to_string(), entry.namespace.clone());
     let subject =
         Subject { resource, namespace, name: prefix.unwrap_or(&entry.name).to_owned(), generated: prefix.is_some() };
-    let mut kept = match prefix {
-        Some(_) => BTreeMap::new(),
-        None if is_pod => leaves(&json!({"status": {"phase": object["status"]["phase"]}})),
-        None => leaves(object),
+    let ignored = IgnoredPaths::of(&entry.resource);
+    let is_definition = entry.kind == "CustomResourceDefinition";
+    let depth = |path: &Path| match () {
+        () if ignored.contains(path) => Depth::Skip,
+        () if prefix.is_some() && path.dotted() == "metadata.name" => Depth::Skip,
+        () if is_definition && path.dotted() == "spec.versions.schema" => Depth::Whole,
+        () => Depth::Descend,
     };
-    kept.retain(|path, value| {
-        !path.fields().any(|field| SKIPPED_FIELDS.contains(&field)) && !VOLATILE.is_match(&value.to_string())
-    });
-    Some((subject, kept.into_iter().collect()))
+    let kept = match is_pod {
+        true if prefix.is_some() => BTreeMap::new(),
+        true => leaves(&json!({"status": {"phase": object["status"]["phase"]}})),
+        false => leaves_down_to(object, &depth),
+    };
+    Some((subject, kept.into_iter().map(|(path, value)| (path, masked(value))).collect()))
+}
+
+fn masked(value: Value) -> Value {
+    match value {
+        Value::String(text) => VOLATILE.replace_all(&text, ANY).into(),
+        Value::Array(items) => items.into_iter().map(masked).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, masked(value))).collect(),
+        other => other,
+    }
+}
+
+/// A `matches` pattern for a value that may have been [`masked`].
+fn pattern(value: Value) -> Value {
+    match value {
+        Value::String(text) if text.contains(ANY) => {
+            let parts: Vec<String> = text.split(ANY).map(regex::escape).collect();
+            json!({"regex": format!("^{}$", parts.join(r"[0-9A-Za-z.:+-]+"))})
+        }
+        Value::String(text) => text.replace("$(", "$$(").into(),
+        Value::Array(items) => items.into_iter().map(pattern).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, pattern(value))).collect(),
+        other => other,
+    }
 }
 
 /// What clean runs agree on.
@@ -202,15 +201,20 @@ fn difference((subject, path, wanted, got): Mismatch) -> Difference {
         check["count"] = wanted;
         return Difference { class: format!("{class} in {resource}"), description, check };
     };
-    let description = format!("{path} of {title} is {}, and {} in the clean run", brief(&got), brief(&wanted));
-    match wanted {
-        // A pattern would let a longer list pass.
-        Value::Array(_) => check["cel"] = format!("{} == {wanted}", path.expression()).into(),
-        _ => check["matches"] = path.pattern(wanted),
+    let description = match resource == "secrets" && path.fields().next() == Some("data") {
+        true => format!("{path} of {title} is not as in the clean run"),
+        false => format!("{path} of {title} is {}, and {} in the clean run", brief(&got), brief(&wanted)),
+    };
+    match &wanted {
+        // A pattern would let a longer list pass, or one in another order.
+        Value::Array(_) if !wanted.to_string().contains(ANY) => {
+            check["cel"] = format!("{} == {wanted}", path.expression()).replace("$(", "$$(").into();
+        }
+        Value::Array(items) => {
+            check["cel"] = format!("size({}) == {}", path.expression(), items.len()).into();
+            check["matches"] = path.pattern(pattern(wanted));
+        }
+        _ => check["matches"] = path.pattern(pattern(wanted)),
     }
-    Difference {
-        class: format!("a different {} in {resource}", path.fields().collect::<Vec<_>>().join(".")),
-        description,
-        check,
-    }
+    Difference { class: format!("a different {} in {resource}", path.dotted()), description, check }
 }

@@ -8,13 +8,15 @@ use serde_json::{Value, json};
 use super::{plan::Plan, state::Baseline};
 use crate::{
     job::{self, Job, Outcome, Settings},
-    outcome::{Cause, Failure, Verdict},
+    outcome::{Cause, Failure, Verdict, WarningKind},
     scenario::{FaultType, Scenario},
 };
 
 /// Numbers, hashes and generated names, which make like failures look different.
 static PARTICULARS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"[a-z0-9]*[0-9][a-z0-9]*").expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r"-[bcdfghj-np-tv-xz2-9]{5}\b|-?[a-z0-9]*[0-9][a-z0-9]*").expect("a valid pattern"));
+
+const SLOW_LOOP: &str = "a slow loop";
 
 /// A run that went wrong.
 #[derive(Clone, Debug)]
@@ -52,14 +54,15 @@ impl<'a> Trials<'a> {
     }
 
     /// The scenario that a plan makes. What is run and what is saved are the same text.
-    pub(super) fn document(&self, plan: &Plan, check: Option<&Value>) -> Value {
+    pub(super) fn document(&self, plan: &Plan, alarm: Option<&Alarm>) -> Value {
         let mut document = self.document.clone();
         document["seed"] = plan.seed.into();
         if let Some(steps) = document["steps"].as_array_mut() {
             let first = usize::from(self.scenario.installs());
             steps.splice(first..first, plan.faults.iter().map(|fault| json!({"fault": fault})));
-            steps.extend(self.settles.then(|| json!({"settle": {}})));
-            steps.extend(check.cloned().map(|mut check| {
+            let must_settle = self.settles || alarm.is_some_and(|alarm| alarm.class == SLOW_LOOP);
+            steps.extend(must_settle.then(|| json!({"settle": {}})));
+            steps.extend(alarm.and_then(|alarm| alarm.check.clone()).map(|mut check| {
                 check["for"] = "1s".into();
                 json!({"name": "the state of a clean run", "expect": check})
             }));
@@ -93,6 +96,13 @@ impl<'a> Trials<'a> {
                 let seen = failure.last_seen.first().map(|seen| format!("; {}", seen.text)).unwrap_or_default();
                 let class = format!("{}{what}", PARTICULARS.replace_all(&headline, "_"));
                 Judgement::Alarm(Alarm { class, description: format!("{headline}{seen}"), check: None })
+            }
+            // Where the cluster is not expected to settle, only this shows that a component does not.
+            (Verdict::Passed, _)
+                if let Some(warning) = report.warnings.iter().find(|it| it.kind == WarningKind::SlowLoop) =>
+            {
+                let description = format!("{SLOW_LOOP}: {}", warning.message);
+                Judgement::Alarm(Alarm { class: SLOW_LOOP.to_owned(), description, check: None })
             }
             (Verdict::Passed, _) => {
                 let boots =

@@ -5,6 +5,8 @@ use std::{fmt, ops::Range, path::PathBuf, sync::Arc};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::{Deserialize, Serialize};
 
+use crate::report::printable;
+
 /// The most lines that an excerpt shows.
 const EXCERPT_LINES: usize = 12;
 
@@ -93,12 +95,24 @@ impl Diagnostic {
         self.render(&Renderer::styled())
     }
 
+    /// The same mistake, with `change` made to its own text and to that of its file.
+    pub(crate) fn rewritten(&self, change: impl Fn(&str) -> String) -> Self {
+        let place = self.place.as_ref().map(|Place { source, range }| {
+            let changed = Arc::new(Source { path: source.path.clone(), text: change(&source.text) });
+            let line = source.text[..range.start].matches('\n').count();
+            let line_start = |text: &str| text.split_inclusive('\n').take(line).map(str::len).sum::<usize>();
+            let start = range.start - line_start(&source.text) + line_start(&changed.text);
+            Place::new(&changed, start, start + range.len())
+        });
+        Self { message: change(&self.message), place, help: self.help.as_deref().map(change) }
+    }
+
     fn render(&self, renderer: &Renderer) -> String {
         let mut group = annotate_snippets::Group::with_title(Level::ERROR.primary_title(&self.message));
         if let Some(place) = &self.place {
             let first_line = place.text().lines().next().unwrap_or_default();
             let span = place.range.start..place.range.start + first_line.len();
-            let snippet = Snippet::source(&place.source.text).path(place.source.path.display().to_string());
+            let snippet = Snippet::source(&place.source.text).path(printable(&place.source.path.to_string_lossy()));
             group = group.element(snippet.annotation(AnnotationKind::Primary.span(span)));
         }
         if let Some(help) = &self.help {

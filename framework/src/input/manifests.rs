@@ -1,10 +1,10 @@
 //! Kubernetes objects out of files, folders and inline YAML.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Data, Diagnostic, Files, Node, Place, parse};
+use super::{Data, Diagnostic, Files, Node, Place, Tool, parse};
 
 /// Set by a server, and refused or misleading when sent back to another.
 const SERVER_FIELDS: [&str; 6] =
@@ -37,11 +37,14 @@ pub(crate) fn manifests(node: &Node, files: &Files) -> Result<Vec<Manifest>, Dia
         Data::Text(name) => {
             let path = node.place.source.path.parent().unwrap_or(Path::new("")).join(name);
             let paths = if files.is_folder(&path) { files.list(&path)? } else { vec![path] };
-            for path in paths {
-                for document in parse(&files.read(&path).map_err(|error| error.at(&node.place))?)? {
-                    collect(&document, path.file_name().and_then(|name| name.to_str()), &mut found)?;
-                }
-            }
+            let refusal = paths.iter().find_map(|path| Some(Tool::owning(path, files)?.refusal(path).at(&node.place)));
+            let mut read = |path: &PathBuf| {
+                let documents = parse(&files.read(path).map_err(|error| error.at(&node.place))?)?;
+                let name = path.file_name().and_then(|name| name.to_str());
+                documents.iter().try_for_each(|document| collect(document, name, &mut found))
+            };
+            // A chart's template that has no placeholder is a manifest like any other.
+            paths.iter().try_for_each(&mut read).map_err(|error| refusal.unwrap_or(error))?;
         }
         _ => match (node.get("file").and_then(Node::text), node.get("objects")) {
             // A file written inline, for where its name matters: the installer reads files in order of name.

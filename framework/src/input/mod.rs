@@ -5,10 +5,12 @@ mod diagnostic;
 mod files;
 mod manifests;
 mod node;
+mod tools;
 mod yaml;
 
 pub(crate) use diagnostic::{Diagnostic, Place, Site, Source, nearest};
 pub(crate) use files::{Bundle, Files, has_extension};
 pub(crate) use manifests::{Manifest, manifests};
 pub(crate) use node::{Data, Node};
+pub(crate) use tools::Tool;
 pub(crate) use yaml::parse;

@@ -1,9 +1,11 @@
 //! One run as a message to a process of its own, which is what makes a seed decide it and lets it fail alone.
 
+mod files;
 mod interrupt;
 mod process;
 mod replay;
 mod run;
+mod stuck;
 mod time;
 mod worker;
 
@@ -39,6 +41,7 @@ pub(crate) struct Settings {
     pub(crate) timeout: Option<Duration>,
     pub(crate) pause_on_failure: bool,
     pub(crate) verify_replay: bool,
+    pub(crate) show_secrets: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +55,8 @@ pub(crate) struct Job {
     pub(crate) settings: Settings,
     /// Where `trace.jsonl` goes.
     pub(crate) out: Option<PathBuf>,
+    /// The scenario's, which only the whole file shows.
+    pub(crate) unnamed_images: Vec<String>,
     pub(crate) wants_timeline: bool,
     pub(crate) wants_observation: bool,
 }
@@ -61,6 +66,8 @@ pub(crate) struct Outcome {
     pub(crate) report: RunReport,
     pub(crate) timeline: Option<Timeline>,
     pub(crate) observation: Option<Observation>,
+    /// Stands for the Secrets' values, which the trace hides, so that `--verify-replay` can compare them too.
+    pub(crate) secrets_digest: Vec<u8>,
 }
 
 impl Settings {
@@ -86,6 +93,7 @@ impl Job {
             replayable: clock == ClockKind::Virtual && !scenario.has_processes(),
             skip_reason: settings.backend.skip_reason(scenario, clock),
             clock,
+            warnings: scenario.warnings.clone(),
             notes: note.into_iter().collect(),
             ..RunReport::default()
         };
@@ -96,6 +104,7 @@ impl Job {
             text: None,
             settings: settings.clone(),
             out: None,
+            unnamed_images: scenario.unnamed_images.clone(),
             wants_timeline: false,
             wants_observation: false,
         };
@@ -121,6 +130,7 @@ impl Job {
         words.extend(self.settings.with.iter().map(|path| format!("--with={}", path.display())));
         words.extend(self.settings.strict.then(|| "--strict".into()));
         words.extend(self.settings.verify_replay.then(|| "--verify-replay".into()));
+        words.extend(self.settings.show_secrets.then(|| "--show-secrets".into()));
         words.extend(self.settings.backend.arguments());
         run_command(&words)
     }

@@ -20,6 +20,7 @@ use super::{Interrupt, Job, Outcome, replay};
 use crate::{
     journal::seconds,
     outcome::{Cause, Failure, Verdict},
+    redact::{Redactor, Secrets},
 };
 
 /// Names the folder of a worker's job and outcome.
@@ -103,7 +104,9 @@ fn once(job: &Job) -> Result<Outcome, Box<Failure>> {
     };
     let output = String::from_utf8_lossy(&fs::read(folder.path().join(OUTPUT_FILE)).unwrap_or_default()).into_owned();
     let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    failure.component_errors = lines[lines.len().saturating_sub(10)..].iter().map(|line| (*line).to_owned()).collect();
+    // The values of its Secrets are lost with it, but tokens are known by their form.
+    let redactor = if job.settings.show_secrets { Redactor::default() } else { Secrets::default().redactor() };
+    failure.component_errors = lines[lines.len().saturating_sub(10)..].iter().map(|line| redactor.text(line)).collect();
     Err(failure)
 }
 
@@ -111,7 +114,7 @@ fn overdue(timeout: Duration) -> Box<Failure> {
     Failure::new(Cause::Process, format!("the run did not end within {} of real time", Span::from(timeout)))
 }
 
-/// A run in real time takes its stop for an interrupt, and still tells how far it came.
+/// A run takes its stop for an interrupt, and still tells how far it came.
 fn stopped(mut outcome: Outcome, timeout: Duration) -> Outcome {
     let (report, Failure { cause, summary, .. }) = (&mut outcome.report, *overdue(timeout));
     let site = report.steps.last().filter(|step| !step.passed).map(|step| step.site.clone());

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use serde_json::Value;
 
-use super::{Job, Outcome, worker::TRACE_FILE};
+use super::{Job, Outcome, files::TRACE_FILE};
 use crate::{
     check::brief,
     leaves::leaves,
@@ -18,10 +18,13 @@ pub(super) fn run_twice(job: &Job, run: fn(&Job) -> Attempt) -> Attempt {
     let scratch = tempfile::tempdir().map_err(broken)?;
     let folders = [job.out.clone().unwrap_or_else(|| scratch.path().join("first")), scratch.path().join("second")];
     let mut outcome = run(&Job { out: Some(folders[0].clone()), ..job.clone() })?;
-    run(&Job { out: Some(folders[1].clone()), wants_timeline: false, ..job.clone() })?;
+    let again = run(&Job { out: Some(folders[1].clone()), wants_timeline: false, ..job.clone() })?;
     let read = |folder: &Path| fs::read_to_string(folder.join(TRACE_FILE)).map_err(broken);
     if let Some(failure) = first_difference(&read(&folders[0])?, &read(&folders[1])?) {
         outcome.report.fail(*failure);
+    } else if outcome.secrets_digest != again.secrets_digest {
+        let summary = "two runs of one seed differ in the value of a Secret; `--show-secrets` says where";
+        outcome.report.fail(*Failure::new(Cause::Replay, summary));
     }
     Ok(outcome)
 }

@@ -2,26 +2,25 @@
 
 use std::{
     convert::Infallible,
-    fs::{self, File},
-    io::{self, BufWriter},
-    path::Path,
+    io,
+    path::{Path, PathBuf},
 };
 
-use kubestage_cluster::ImageBehaviour;
 use kubestage_process::{Notice, Supervisor};
 use kubestage_sim::Clock;
 use parking_lot::Mutex;
 
-use super::{Interrupt, Job, Outcome, quoted, time::fallback_note, worker::TRACE_FILE};
+use super::{Interrupt, Job, Outcome, files, quoted, stuck::Watchdog, time::fallback_note};
 use crate::{
     endpoint::Endpoint,
     explore::Observer,
     journal::{GroupResource, seconds},
     outcome::{Cause, Failure, RunReport, Verdict},
     processes::Program,
+    redact::{Redactor, Secrets},
     report::{Timeline, failure_text, say},
     runner::{self, Runner, Timing},
-    scenario::{Scenario, folder_name},
+    scenario::Scenario,
     world::{Scene, World, WorldSpec},
 };
 
@@ -47,10 +46,6 @@ pub(super) enum End {
 impl Run<'_> {
     pub(super) async fn perform(mut self, spec: WorldSpec, clock: Clock) -> End {
         let scene = Scene::enter();
-        // A run without processes and sockets leaves nothing behind, so a signal may simply end it.
-        if !self.job.report.replayable {
-            Interrupt::catch();
-        }
         let supervisor = spec.cluster.processes.as_ref().map(|processes| processes.supervisor.clone());
         let (world, programs) = match self.start(spec, clock).await {
             Ok(started) => started,
@@ -65,29 +60,35 @@ impl Run<'_> {
         let mut runner = Runner::new(self.scenario, &world, if shrinks { Timing::Shrunk } else { Timing::Exact });
         let notes = Mutex::default();
         let speed = self.job.settings.speed.filter(|_| supervisor.is_some());
+        let progress = runner.progress.clone();
+        // Any other run has processes or a control plane to clean up, so it must end by itself.
+        let watchdog = self.job.report.replayable.then(|| self.watchdog(&world, &runner).start());
         let played = tokio::select! {
             biased;
-            () = Interrupt::wait() => Err(Failure::new(Cause::Interrupt, "the run was interrupted")),
+            () = Interrupt::wait() => Err(progress.interrupted(&world.journal, &world.logs)),
+            cause = world.control_plane.broken() => Err(Failure::new(Cause::Backend, cause)),
             cause = world.cluster.isolation_refused() => Err(isolation_refused(&cause)),
             notice = collect_notices(supervisor.as_ref(), &notes) => return End::NeedsRealTime(fallback_note(&notice)),
             Some(never) = async { Some(world.clock.pace(speed?).await) } => match never {},
             played = self.play(&mut runner, &world, &programs) => played,
         };
+        drop(watchdog);
+        // A control plane that has died a moment ago would have let a `for` pass, or made a check fail.
+        let played = match world.control_plane.fault().await.filter(|_| !Interrupt::happened()) {
+            Some(cause) => Err(Failure::new(Cause::Backend, cause)),
+            None => played,
+        };
         let report = &mut self.outcome.report;
-        report.steps = std::mem::take(&mut runner.steps);
-        report.warnings = std::mem::take(&mut runner.warnings);
+        report.steps = progress.steps();
+        report.warnings.append(&mut runner.warnings);
         report.notes.extend(notes.into_inner());
+        report.notes.append(&mut runner.notes);
         conclude(report, played, scene.panics(), self.job.settings.strict, &world);
         if let Some(failure) = &mut report.failure {
             add_last_lines(failure, &world, &programs);
         }
-        if self.job.wants_timeline && self.outcome.timeline.is_none() {
-            self.outcome.timeline = Some(Timeline::draw(&world.journal, &self.outcome.report.steps));
-        }
-        if let Some(folder) = &self.job.out
-            && let Err(error) = write_trace(&world, folder).and_then(|()| write_logs(&world, folder))
-        {
-            let summary = format!("cannot write to {}: {error}", folder.display());
+        if let Err(error) = self.publish(&world) {
+            let summary = format!("cannot write to {}: {error}", self.job.out.clone().unwrap_or_default().display());
             self.outcome.report.fail(*Failure::new(Cause::Backend, summary));
         }
         if self.job.settings.pause_on_failure && self.outcome.report.verdict == Verdict::Failed {
@@ -95,20 +96,75 @@ impl Run<'_> {
         }
         if self.job.settings.backend.is_real() {
             drop((runner, programs));
-            if let Err(failure) = world.stop().await {
+            if let Err(failure) = world.stop().await
+                && self.outcome.report.verdict != Verdict::Broken
+            {
                 self.outcome.report.fail(*failure);
             }
         }
         End::Judged
     }
 
+    /// `None` if they are to be shown.
+    fn secrets(&self) -> Option<Secrets> {
+        (!self.job.settings.show_secrets).then(|| Secrets::of_scenario(self.scenario))
+    }
+
+    fn redactor(&self, world: &World) -> Redactor {
+        self.secrets().map_or_else(Redactor::default, |secrets| secrets.and_of(&world.journal).redactor())
+    }
+
+    fn watchdog(&self, world: &World, runner: &Runner) -> Watchdog {
+        Watchdog {
+            job: self.job.clone(),
+            scratch: self.scratch.to_owned(),
+            journal: world.journal.clone(),
+            logs: world.logs.clone(),
+            progress: runner.progress.clone(),
+            secrets: self.secrets(),
+        }
+    }
+
+    /// Where outside programs' logs are until they have been redacted.
+    fn logs(&self) -> PathBuf {
+        self.scratch.join("logs")
+    }
+
+    /// Redacts the report, and adds the timeline and the files that the job asks for.
+    fn publish(&mut self, world: &World) -> io::Result<()> {
+        let report = &self.outcome.report;
+        if self.job.out.is_none() && report.failure.is_none() && report.warnings.is_empty() && report.notes.is_empty() {
+            return Ok(());
+        }
+        self.outcome.report.reboots = runner::reboots(&world.journal);
+        let redactor = self.redactor(world);
+        redactor.report(&mut self.outcome.report);
+        let errors = self.outcome.report.failure.iter_mut().flat_map(|failure| &mut failure.component_errors);
+        for line in errors.filter(|line| line.len() > LONGEST_LINE) {
+            line.truncate(line.floor_char_boundary(LONGEST_LINE));
+            line.push('…');
+        }
+        if self.job.wants_timeline && self.outcome.timeline.is_none() {
+            self.outcome.timeline = Some(Timeline::draw(&world.journal, &self.outcome.report.steps, &redactor));
+        }
+        let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
+        let secrets = world.journal.entries(Some(&GroupResource::new("", "secrets")));
+        secrets.iter().for_each(|secret| digest.update(&secret.object.json()));
+        self.outcome.secrets_digest = digest.finish().as_ref().to_vec();
+
+        let Some(folder) = &self.job.out else { return Ok(()) };
+        files::write_trace(&world.journal, &redactor, folder)?;
+        files::write_pod_logs(world, &redactor, folder)?;
+        files::copy_logs(&self.logs(), &redactor, folder)
+    }
+
     async fn start(&self, spec: WorldSpec, clock: Clock) -> runner::Result<(World, Vec<Program>)> {
         let world = World::start(spec, clock).await?;
-        let logs = self.job.out.as_deref().unwrap_or(self.scratch);
+        let logs = self.logs();
         let mut programs = Vec::new();
         let Some(outside) = &world.outside else { return Ok((world, programs)) };
         for spec in self.scenario.outside_programs() {
-            let prepared = Program::prepare(spec, outside, &world.clock, &self.scenario.directory, logs);
+            let prepared = Program::prepare(spec, outside, &world.clock, &self.scenario.directory, &logs);
             let broken = |error| Failure::new(Cause::Backend, format!("cannot set up `{}`: {error}", spec.name));
             programs.push(prepared.map_err(broken)?);
         }
@@ -162,8 +218,13 @@ impl Run<'_> {
             let played = runner.play().await;
             self.outcome.observation = observer.map(|observer| observer.finish(world));
             played?;
+            runner.warn_of_unused_images(&self.job.unnamed_images);
+            runner.warn_of_unknown_actors();
             // The clean-up would take the pods off the CPU map.
-            self.outcome.timeline = self.job.wants_timeline.then(|| Timeline::draw(&world.journal, &runner.steps));
+            if self.job.wants_timeline {
+                let steps = runner.progress.steps();
+                self.outcome.timeline = Some(Timeline::draw(&world.journal, &steps, &self.redactor(world)));
+            }
             runner.judge_health(programs).await?;
             runner.clean_up().await
         };
@@ -206,8 +267,10 @@ fn conclude(report: &mut RunReport, played: runner::Result, panics: Vec<String>,
         (_, _, Some(warning)) => {
             let summary = format!("a likely false pass: {}", warning.message);
             let site = Some(warning.site.clone());
+            let expected = format!("no warning; if this is meant, add `waive: [{}]`", warning.kind);
             return report.fail(Failure {
                 site,
+                expected: Some(expected),
                 time: report.cluster_seconds,
                 ..*Failure::new(Cause::Strict, summary)
             });
@@ -218,14 +281,11 @@ fn conclude(report: &mut RunReport, played: runner::Result, panics: Vec<String>,
         failure.time = report.cluster_seconds;
     }
     if failure.cause != Cause::Mistake {
-        runner::add_surroundings(&mut failure, world, report.steps.first().map_or(0.0, |step| step.start));
+        let first_step = report.steps.first().map_or(0.0, |step| step.start);
+        runner::add_surroundings(&mut failure, world, first_step);
+        runner::add_causes(&mut failure, &world.journal, first_step);
     }
     report.fail(*failure);
-}
-
-fn write_trace(world: &World, folder: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    world.journal.write_trace(BufWriter::new(File::create(folder.join(TRACE_FILE))?))
 }
 
 /// Adds what each outside program printed last, and what each container that has crashed did before that.
@@ -241,29 +301,4 @@ fn add_last_lines(failure: &mut Failure, world: &World, programs: &[Program]) {
         let plain = shown.map(|line| anstream::adapter::strip_str(line).to_string());
         failure.component_errors.extend(plain.map(|line| format!("{name}: {line}")));
     }
-    for line in failure.component_errors.iter_mut().filter(|line| line.len() > LONGEST_LINE) {
-        line.truncate(line.floor_char_boundary(LONGEST_LINE));
-        line.push('…');
-    }
-}
-
-/// Writes the log of each pod that has an executable, as `pods/NAMESPACE/NAME.log`.
-fn write_logs(world: &World, folder: &Path) -> io::Result<()> {
-    let executables = world.cluster.executables();
-    if executables.is_empty() {
-        return Ok(());
-    }
-    for pod in world.journal.current(&GroupResource::new("", "pods")) {
-        let object = pod.value();
-        let lists = ["initContainers", "containers"].map(|list| object["spec"][list].as_array());
-        let mut images = lists.into_iter().flatten().flatten().filter_map(|container| container["image"].as_str());
-        if images.any(|image| executables.iter().any(|it| ImageBehaviour::covers(&it.image, image))) {
-            let lines = crate::probes::pod_log(world.cluster.machines(), &pod.namespace, &pod.name);
-            let path = folder.join("pods").join(folder_name(&format!("{}/{}", pod.namespace, pod.name)));
-            fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            let text: String = lines.iter().flat_map(|line| [&line.text, "\n"]).collect();
-            fs::write(path.with_added_extension("log"), text)?;
-        }
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use kubestage_process::Supervisor;
 use kubestage_sim::{Clock, Seed, Simulation};
 
 use super::{
-    Job, Outcome,
+    Interrupt, Job, Outcome,
     process::{JOB_FILE, OUTCOME_FILE, WORKER_VARIABLE},
     run::{End, Run},
     time::fallback_note,
@@ -19,8 +19,6 @@ use crate::{
     scenario::{self, ClockKind, Scenario, Software},
     world::WorldSpec,
 };
-
-pub(super) const TRACE_FILE: &str = "trace.jsonl";
 
 /// If this process was started for a job, does it.
 pub(crate) fn serve_if_worker(stage: &Stage) -> Option<Exit> {
@@ -38,16 +36,22 @@ pub(crate) fn serve_if_worker(stage: &Stage) -> Option<Exit> {
 
 fn serve(stage: &Stage, folder: &Path) -> io::Result<()> {
     let mut job: Job = serde_json::from_slice(&fs::read(folder.join(JOB_FILE))?)?;
+    // A run that is told to stop still says how far it has come.
+    Interrupt::catch();
     loop {
         let mut outcome = Outcome { report: job.report.clone(), ..Outcome::default() };
         match attempt(stage, &job, folder, &mut outcome)? {
-            End::Judged => return fs::write(folder.join(OUTCOME_FILE), serde_json::to_vec(&outcome)?),
+            End::Judged => return write_outcome(folder, &outcome),
             End::NeedsRealTime(note) => {
                 job.report.clock = ClockKind::Real;
                 job.report.notes.push(note);
             }
         }
     }
+}
+
+pub(super) fn write_outcome(folder: &Path, outcome: &Outcome) -> io::Result<()> {
+    fs::write(folder.join(OUTCOME_FILE), serde_json::to_vec(outcome)?)
 }
 
 fn attempt(stage: &Stage, job: &Job, scratch: &Path, outcome: &mut Outcome) -> io::Result<End> {
@@ -101,11 +105,11 @@ fn in_real_time(run: Run<'_>, spec: WorldSpec) -> io::Result<End> {
 
 fn load(stage: &Stage, job: &Job, scratch: &Path) -> Result<(Scenario, WorldSpec), Diagnostic> {
     let files = if job.bundled { Files::Bundled(stage.bundle.clone()) } else { Files::Disk };
-    let scenarios = match job.text.clone() {
-        Some(text) => scenario::read_source(&Arc::new(Source { path: job.file.clone(), text }), true, &files),
-        None => scenario::read(&job.file, true, &files),
-    }?;
-    let found = scenarios.into_iter().find(|scenario| scenario.name == job.report.name);
+    let source = match job.text.clone() {
+        Some(text) => Arc::new(Source { path: job.file.clone(), text }),
+        None => files.read(&job.file)?,
+    };
+    let found = scenario::read_run(&source, &job.report.name, &files)?;
     let mut scenario =
         found.ok_or_else(|| Diagnostic::new(format!("{} has changed since it was read", job.report.file)))?;
     if let Some(path) = &job.settings.with {

@@ -1,30 +1,23 @@
 //! The words and colours of the terminal.
 
-use std::{
-    fmt::Write as _,
-    io::{IsTerminal, Write as _},
-    time::Duration,
-};
+use std::{fmt::Write as _, io::IsTerminal, time::Duration};
 
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use kubestage_sim::Span;
 use parking_lot::Mutex;
 
+use super::terminal::{printable, say_styled};
 use crate::{
     input::Site,
     job::Job,
-    outcome::{Failure, RunReport, Sighting, Verdict},
+    outcome::{Failure, Reboot, RunReport, Sighting, Verdict, Warning},
     scenario::ClockKind,
 };
 
+const REBOOTS_SHOWN: usize = 8;
 const DIM: Style = Style::new().dimmed();
 const BOLD: Style = Style::new().bold();
-
-/// Prints a line, with colour only for a terminal. A closed pipe, as after `| head`, is no error.
-pub(crate) fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(anstream::stdout().lock(), "{text}");
-}
 
 /// Prints runs as they end, under a progress bar if there is a terminal.
 pub(crate) struct Console {
@@ -51,11 +44,12 @@ impl Console {
         let report = &job.report;
         let is_worth_a_line = self.bar.is_hidden() || !report.notes.is_empty();
         if report.clock == ClockKind::Real && report.skip_reason.is_none() && is_worth_a_line {
-            self.bar.suspend(|| say(format_args!("{DIM}START{DIM:#}   {}{}", report.name, notes(report))));
+            let line = format!("{DIM}START{DIM:#}   {}{}", printable(&report.name), notes(report));
+            self.bar.suspend(|| say_styled(&line));
         }
         let mut running = self.running.lock();
         running.push(job.report.name.clone());
-        self.bar.set_message(running.join(", "));
+        self.bar.set_message(printable(&running.join(", ")));
     }
 
     /// Counts a run, and prints nothing.
@@ -64,7 +58,7 @@ impl Console {
         if let Some(index) = running.iter().position(|name| *name == report.name) {
             running.remove(index);
         }
-        self.bar.set_message(running.join(", "));
+        self.bar.set_message(printable(&running.join(", ")));
         self.bar.inc(1);
     }
 
@@ -76,7 +70,7 @@ impl Console {
             _ => AnsiColor::Red,
         };
         let (style, width) = (colour.on_default().bold(), self.name_width);
-        let mut text = format!("{style}{:<7}{style:#} {:<width$}", report.verdict.label(), report.name);
+        let mut text = format!("{style}{:<7}{style:#} {:<width$}", report.verdict.label(), printable(&report.name));
         if let Some(reason) = &report.skip_reason {
             let _ = write!(text, "  {reason}");
         } else {
@@ -90,19 +84,18 @@ impl Console {
             };
             text += &notes(report);
         }
-        let reported = report.failure.as_ref().and_then(|failure| failure.site.as_ref());
-        for warning in report.warnings.iter().filter(|warning| Some(&warning.site) != reported) {
+        let is_the_failure = |warning: &Warning| {
+            let failure = report.failure.as_ref();
+            failure.is_some_and(|it| it.site.as_ref() == Some(&warning.site) && it.summary.ends_with(&warning.message))
+        };
+        for warning in report.warnings.iter().filter(|warning| !is_the_failure(warning)) {
             let style = AnsiColor::Yellow.on_default();
-            let _ = write!(
-                text,
-                "\n  {style}warning{style:#}: {}:{}: {}",
-                warning.site.file, warning.site.line, warning.message
-            );
+            let _ = write!(text, "\n  {style}warning{style:#}: {}", printable(&warning.to_string()));
         }
         if report.failure.is_some() && report.verdict != Verdict::Interrupted {
             let _ = write!(text, "\n\n{}", styled_failure(report));
         }
-        self.bar.suspend(|| say(text));
+        self.bar.suspend(|| say_styled(&text));
     }
 }
 
@@ -137,9 +130,12 @@ fn styled_failure(report: &RunReport) -> String {
     text.extend(lines.map(|line| format!("    {line}\n")));
     text += &site.as_ref().map(excerpt).unwrap_or_default();
     let again = if report.replayable { "replay" } else { "run again" };
-    let sections: [(&str, Vec<String>); 6] = [
+    let sections: [(&str, Vec<String>); 9] = [
         ("expected", expected.iter().cloned().collect()),
         ("last seen", last_seen.iter().map(sighting).collect()),
+        ("cluster", failure.troubles.clone()),
+        ("configs", failure.config_differences.clone()),
+        ("reboots", reboots(&report.reboots)),
         ("warnings", warning_events.clone()),
         ("unready", unready_pods.clone()),
         ("errors", component_errors.clone()),
@@ -154,20 +150,20 @@ fn styled_failure(report: &RunReport) -> String {
     text
 }
 
-/// The cluster's text must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() && c != '\n' && c != '\t' { char::REPLACEMENT_CHARACTER } else { c })
-        .collect()
-}
-
 fn excerpt(site: &Site) -> String {
     let lines = site
         .excerpt
         .lines()
         .zip(site.line..)
         .map(|(line, number)| format!("  {DIM}{number:>4} |{DIM:#} {}\n", printable(line)));
-    format!("    {DIM}-->{DIM:#} {}:{}\n{}", site.file, site.line, lines.collect::<String>())
+    format!("    {DIM}-->{DIM:#} {}:{}\n{}", printable(&site.file), site.line, lines.collect::<String>())
+}
+
+fn reboots(reboots: &[Reboot]) -> Vec<String> {
+    let line = |reboot: &Reboot| format!("{} at {}: {}", reboot.node, clock(reboot.time), reboot.cause);
+    let more = reboots.len().saturating_sub(REBOOTS_SHOWN);
+    let rest = (more > 0).then(|| format!("and {more} more, which the reports of `--out` have"));
+    reboots.iter().take(REBOOTS_SHOWN).map(line).chain(rest).collect()
 }
 
 fn sighting(seen: &Sighting) -> String {

@@ -4,12 +4,14 @@ mod console;
 mod cpu_map;
 mod html;
 mod junit;
+mod terminal;
 mod timeline;
 
 use std::{fs, io, path::Path};
 
-pub(crate) use console::{Console, failure_text, say};
+pub(crate) use console::{Console, failure_text};
 use serde::Serialize;
+pub(crate) use terminal::{complain, printable, say};
 pub(crate) use timeline::Timeline;
 
 use crate::{
@@ -76,11 +78,19 @@ struct Report<'a> {
     runs: Vec<&'a RunReport>,
 }
 
-/// Writes the three reports into `folder`.
-pub(crate) fn write_all(folder: &Path, outcomes: &[Outcome]) -> io::Result<()> {
+/// Removes the reports of an earlier run, which would be taken for this one's if it never got to write its own.
+pub(crate) fn remove_all(folder: &Path) {
+    for name in ["report.json", "junit.xml", "report.html"] {
+        // If the folder cannot be changed, writing to it says so.
+        let _ = fs::remove_file(folder.join(name));
+    }
+}
+
+/// Writes the three reports into `folder`. With `name_seeds`, a scenario has a run for each of several seeds.
+pub(crate) fn write_all(folder: &Path, outcomes: &[Outcome], name_seeds: bool) -> io::Result<()> {
     let runs = outcomes.iter().map(|outcome| &outcome.report).collect();
     let report = Report { version: FORMAT_VERSION, summary: Summary::of(outcomes), runs };
     fs::write(folder.join("report.json"), serde_json::to_string_pretty(&report)? + "\n")?;
-    fs::write(folder.join("junit.xml"), junit::render(&report.runs).map_err(io::Error::other)?)?;
+    fs::write(folder.join("junit.xml"), junit::render(&report.runs, name_seeds).map_err(io::Error::other)?)?;
     fs::write(folder.join("report.html"), html::render(outcomes)?)
 }

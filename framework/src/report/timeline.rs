@@ -14,6 +14,7 @@ use crate::{
     journal::{Entry, Journal, Verb, seconds},
     leaves::{Path, leaves},
     outcome::StepReport,
+    redact::Redactor,
     runner,
 };
 
@@ -86,11 +87,11 @@ struct Drawing {
 }
 
 impl Timeline {
-    pub(crate) fn draw(journal: &Journal, steps: &[StepReport]) -> Self {
+    pub(crate) fn draw(journal: &Journal, steps: &[StepReport], redactor: &Redactor) -> Self {
         let (start, end) = (steps.first().map_or(0.0, |step| step.start), seconds(journal.end().time));
         let mut timeline =
             Self { start, end, lanes: Vec::new(), omitted: 0, cpu_maps: CpuMap::all(journal, MAX_LANES_IN_GROUP) };
-        timeline.lanes.extend(steps.iter().zip(1..).map(|(step, number)| step_lane(step, number)));
+        timeline.lanes.extend(steps.iter().zip(1..).map(|(step, number)| step_lane(step, number, redactor)));
         let mut drawings: BTreeMap<Group, BTreeMap<String, Drawing>> = BTreeMap::new();
         let mut previous: HashMap<_, Arc<Entry>> = HashMap::new();
         for entry in journal.entries(None) {
@@ -106,11 +107,11 @@ impl Timeline {
             }
             let lane = Lane { group, name: name.clone(), spans: Vec::new(), marks: Vec::new() };
             let drawing = lanes.entry(name).or_insert(Drawing { lane, host: Value::Null, object: Value::Null });
-            let object = if entry.verb == Verb::Delete { Value::Null } else { entry.value() };
+            let object = if entry.verb == Verb::Delete { Value::Null } else { redactor.value(&entry) };
             if drawing.lane.marks.len() == MAX_MARKS_IN_LANE {
                 timeline.omitted += 1;
             } else if !early {
-                let before = before.filter(|before| before.verb != Verb::Delete).map(|before| before.value());
+                let before = before.filter(|before| before.verb != Verb::Delete).map(|it| redactor.value(&it));
                 drawing.lane.marks.extend(mark(&entry, &before.unwrap_or_default(), &object));
             }
             *(if entry.resource.plural == "hosts" { &mut drawing.host } else { &mut drawing.object }) = object;
@@ -121,13 +122,14 @@ impl Timeline {
     }
 }
 
-fn step_lane(step: &StepReport, number: usize) -> Lane {
+fn step_lane(step: &StepReport, number: usize, redactor: &Redactor) -> Lane {
     let tone = if step.passed { Tone::Good } else { Tone::Bad };
-    let source = step.site.excerpt.lines().map(|line| (line.to_owned(), None, None));
+    let excerpt = redactor.text(&step.site.excerpt);
+    let source = excerpt.lines().map(|line| (line.to_owned(), None, None));
     let (title, author) = (format!("{}:{}", step.site.file, step.site.line), String::new());
     Lane {
         group: Group::Steps,
-        name: format!("{number}. {}", step.title),
+        name: format!("{number}. {}", redactor.text(&step.title)),
         spans: vec![StateSpan { start: step.start, end: step.end, label: String::new(), tone }],
         marks: vec![Mark { time: step.start, title, author, diff: source.collect() }],
     }
@@ -136,6 +138,7 @@ fn step_lane(step: &StepReport, number: usize) -> Lane {
 fn lane_of(entry: &Entry) -> Option<(Group, String)> {
     let named = |group| Some((group, entry.name.clone()));
     match (entry.resource.group.as_str(), entry.resource.plural.as_str()) {
+        _ if entry.foreign => None,
         ("", "nodes") | (crate::journal::OWN_GROUP, "hosts") => named(Group::Nodes),
         (_, "machineconfigpools") => named(Group::Pools),
         (_, "clusteroperators") => named(Group::Operators),

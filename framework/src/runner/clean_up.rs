@@ -1,4 +1,7 @@
 //! Deletes what the steps created, newest first. An object that will not go fails the run.
+//!
+//! That finds a finalizer which its operator never removes. But a scenario may rightly end with a node that is dead, where
+//! the operator cannot run and pods cannot end. Then what stays only gets a note.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,7 +11,7 @@ use serde_json::json;
 use super::{Result, Runner, explain, writes::Write};
 use crate::{
     check::{Resource, brief},
-    journal::{Entry, Position, Verb},
+    journal::{Entry, GroupResource, Position, Verb},
     outcome::{Cause, Failure, Sighting},
     scenario::DEFAULT_WITHIN,
 };
@@ -21,8 +24,42 @@ pub(super) struct Created {
 
 impl Runner<'_> {
     pub(crate) async fn clean_up(&mut self) -> Result {
+        if !self.scenario.cleans_up {
+            return Ok(());
+        }
         let created = std::mem::take(&mut self.created);
-        // Copies go together, as they came.
+        let had_nodes_down = !self.nodes_down().is_empty();
+        let mut deleted = self.delete_all(&created).await;
+        if had_nodes_down && deleted.as_ref().is_err_and(|failure| failure.cause == Cause::CleanUp) {
+            // A node that a fault had taken away is on its way back, and its operators need time to take over.
+            self.world.clock.sleep(self.timing.dwell(DEFAULT_WITHIN.into())).await;
+            deleted = self.delete_all(&created).await;
+        }
+        match (deleted, self.nodes_down().first()) {
+            (Err(failure), Some(node))
+                if failure.cause == Cause::CleanUp && (had_nodes_down || !self.is_booting(node)) =>
+            {
+                self.notes.push(format!("{node} is down at the end, so it is no failure that {}", failure.summary));
+                Ok(())
+            }
+            (deleted, _) => deleted,
+        }
+    }
+
+    fn nodes_down(&self) -> Vec<String> {
+        let nodes = self.world.journal.current(&GroupResource::new("", "nodes"));
+        let down =
+            nodes.filter(|node| !crate::conditions::is_true(&node.value(), "Ready") || self.is_booting(&node.name));
+        down.map(|node| node.name.clone()).collect()
+    }
+
+    fn is_booting(&self, node: &str) -> bool {
+        let host = self.world.journal.get(&GroupResource::own("hosts"), &(String::new(), node.to_owned()));
+        host.is_some_and(|host| host.value()["power"] == "Booting")
+    }
+
+    async fn delete_all(&self, created: &[Created]) -> Result {
+        // Delete each batch concurrently, as it was created.
         for batch in created.chunk_by(|a, b| a.resource.id == b.resource.id).rev() {
             let deletions = batch.iter().map(|created| self.request_deletion(created));
             futures::future::try_join_all(deletions).await?;

@@ -1,20 +1,21 @@
-//! The steps that wait: `expect` and `settle`.
+//! The step `expect`.
 
 use std::{sync::Arc, time::Duration};
 
 use kubestage_sim::Span;
 
-use super::{Result, Runner, await_kind, explain};
+use super::{FAR, Result, Runner, await_kind, explain, hindsight::Course};
 use crate::{
-    check::{Check, View},
+    check::{Certainty, Check, Purpose, View},
     input::Node,
-    journal::{Entry, GroupResource},
-    outcome::{Cause, Failure},
-    scenario::{Step, escaped},
+    journal::{Entry, GroupResource, Position},
+    scenario::{Action, DEFAULT_WITHIN, Step, escaped},
 };
 
-/// Longer than the operators' own pauses between writes, which do not shrink in real time.
-const SHORTEST_QUIET: Duration = Duration::from_secs(12);
+/// How long a pass must last that rests on fields which a controller may be about to write.
+const CONFIRMATION: Duration = Duration::from_secs(1);
+/// How long a check on the install itself goes on after it has failed: enough to read its log once more.
+const LAST_LOOK: Duration = Duration::from_secs(3);
 
 impl Runner<'_> {
     pub(super) async fn expect(
@@ -30,39 +31,75 @@ impl Runner<'_> {
             Some(resource) => resource,
             None => await_kind(self.world, &check.selection, deadline).await?,
         };
-        // Starting before the last write shows whether that write had anything to do with the outcome.
-        let suspect = self.before_last_write.filter(|_| hold.is_none() && save.is_none());
-        let start = suspect.unwrap_or(self.cursor);
-        let mut view = View::at(check.clone(), resource, &self.world.journal, &self.world.logs, start)?;
-        let mut held_all_along = suspect.is_some() && view.holds() && !view.reads_logs();
+        self.await_version(&resource, deadline).await?;
+        // Starting before the last actions shows whether they had anything to do with the outcome.
+        let start = self.hindsight.start().filter(|_| !resource.is_pinned).unwrap_or(self.cursor);
+        let mut view = self.view(check.clone(), resource, Purpose::Wait, start)?;
+        self.progress.waits_for(&view);
+        let mut course = Course::default();
+        course.note(&view);
         while view.step_before(self.cursor.index)? {
-            held_all_along &= view.holds();
+            course.note(&view);
         }
         view.position = self.cursor;
-        while !view.holds() {
-            if !view.step_until(deadline).await? {
-                return Err(explain::unmet(&view, format!("the check did not pass within {}", Span::from(within))));
+        course.waited = !view.holds();
+
+        let is_of_install = view.resource.id == GroupResource::own("install");
+        let waited = tokio::select! {
+            biased;
+            passed = await_pass(&mut view, &mut course, deadline) => {
+                passed?.ok_or_else(|| format!("the check did not pass within {}", Span::from(within)))
             }
-        }
+            () = self.install_given_up(is_of_install) => Err("the install has failed, and the check has not passed".into()),
+        };
+        self.cursor = waited.map_err(|summary| explain::unmet(&view, summary))?;
         if let Some(hold) = hold {
-            let since = view.position.time;
-            while view.step_until(since + self.timing.dwell(hold)).await? {
-                if !view.holds() {
-                    let lasted = Span::from(view.position.time.saturating_sub(since));
-                    return Err(explain::unmet(
-                        &view,
-                        format!("the check held for {lasted}, and not for {}", Span::from(hold)),
-                    ));
-                }
+            self.hold(&mut view, hold).await?;
+        }
+        if let Some(name) = save {
+            self.save(name, &view, &step.node)?;
+        }
+        self.remember(&step.node, view, &course, hold, save.is_some());
+        Ok(())
+    }
+
+    async fn hold(&mut self, view: &mut View, hold: Duration) -> Result {
+        // A condition that stays as it is does not stop being true when the spec changes.
+        view.purpose = Purpose::AsItStands;
+        let since = self.cursor.time;
+        while view.step_until(since + self.timing.dwell(hold)).await? {
+            if !view.holds() {
+                let lasted = Span::from(view.position.time.saturating_sub(since));
+                return Err(explain::unmet(
+                    view,
+                    format!("the check held for {lasted}, and not for {}", Span::from(hold)),
+                ));
             }
         }
         self.cursor = view.position;
-        if held_all_along {
-            let advice = "add `for` if it must stay true, or check something that the write changes";
-            self.warn(&step.node, format!("this already held before the last write, and ever since; {advice}"));
+        Ok(())
+    }
+
+    /// Ends once the install has failed and it is no use to wait. A scenario that checks for the failure may wait on.
+    async fn install_given_up(&self, is_of_install: bool) {
+        let is_about_failure = |step: &Step| match &step.action {
+            Action::Expect { check, .. } if check.selection.kind.eq_ignore_ascii_case("install") => {
+                let text = step.node.near("expect").to_text();
+                ["Failed", "message", "\"log\""].iter().any(|word| text.contains(word))
+            }
+            _ => false,
+        };
+        if !self.scenario.installs() || (!is_of_install && self.scenario.steps.iter().any(is_about_failure)) {
+            return std::future::pending().await;
         }
-        explain::doubts(&view).into_iter().for_each(|doubt| self.warn(&step.node, doubt));
-        save.map_or(Ok(()), |name| self.save(name, &view, &step.node))
+        let (install, key) = (GroupResource::own("install"), (String::new(), "cluster".to_owned()));
+        let mut index = self.world.journal.get(&install, &key).map_or(0, |entry| entry.index);
+        let has_failed = |entry: &Entry| entry.value()["phase"] == "Failed";
+        while let Some(entry) = self.world.journal.wait(Some(&install), index, FAR).await.filter(|it| !has_failed(it)) {
+            index = entry.index + 1;
+        }
+        let patience = if is_of_install { LAST_LOOK } else { self.timing.dwell(DEFAULT_WITHIN.into()) };
+        self.world.clock.sleep(patience).await;
     }
 
     fn save(&mut self, name: &str, view: &View, step: &Node) -> Result {
@@ -70,35 +107,25 @@ impl Runner<'_> {
         let [only] = selected.as_slice() else {
             return Err(explain::unmet(view, format!("`save` keeps one object, and {} are selected", selected.len())));
         };
-        self.saved.define(name, escaped(&Node::from_value(&view.object_of(&only.entry), &step.place)));
+        self.saved.save(name, escaped(&Node::from_value(&view.object_of(&only.entry), &step.place)));
         Ok(())
     }
+}
 
-    /// Waits until nothing but heartbeats has changed for `quiet`, with no machine booting.
-    pub(super) async fn settle(&mut self, quiet: Duration, within: Duration) -> Result {
-        let journal = &self.world.journal;
-        let quiet = self.timing.dwell(quiet).max(quiet.min(SHORTEST_QUIET));
-        let (mut index, mut last) = (self.cursor.index, self.cursor.time);
-        let deadline = last + within;
-        let booting = || journal.current(&GroupResource::own("hosts")).any(|host| host.value()["power"] == "Booting");
-        let mut recent: Vec<Arc<Entry>> = Vec::new();
-        while last <= deadline {
-            match journal.wait(None, index, last + quiet).await {
-                Some(entry) => {
-                    index = entry.index + 1;
-                    if !entry.is_heartbeat() {
-                        last = entry.time;
-                        recent.push(entry);
-                    }
-                }
-                None if booting() => last += quiet,
-                None => return Ok(()),
-            }
+/// Walks on until the check passes, and gives where it began to. A pass that is not firm has to last first.
+async fn await_pass(view: &mut View, course: &mut Course, deadline: Duration) -> Result<Option<Position>> {
+    let mut since: Option<Position> = None;
+    loop {
+        since = view.holds().then(|| since.unwrap_or(view.position));
+        let limit = match since.map(|since| (since.time + CONFIRMATION, view.certainty())) {
+            None => deadline,
+            Some((_, Certainty::Firm)) => return Ok(Some(view.position)),
+            Some((confirmed, Certainty::IfItLasts)) => confirmed,
+            Some((confirmed, Certainty::IfNothingComes)) => confirmed.max(deadline),
+        };
+        if !view.step_until(limit).await? {
+            return Ok(since);
         }
-        let mut failure =
-            Failure::new(Cause::Unsettled, format!("the cluster did not settle within {}", Span::from(within)));
-        failure.expected = Some(format!("nothing but heartbeats for {}", Span::from(quiet)));
-        failure.last_seen = recent.iter().rev().take(3).map(|entry| explain::sighting(entry, "it changed")).collect();
-        Err(failure)
+        course.note(view);
     }
 }

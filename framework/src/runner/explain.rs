@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::{Event, Pod};
 
 use crate::{
     check::{Seen, View, brief},
+    conditions,
     journal::{Entry, GroupResource, ObjectKey, Verb, seconds},
     outcome::{Cause, Failure, Sighting},
     probes,
@@ -27,7 +28,16 @@ fn remark(text: String) -> Sighting {
 /// An object that passed the check of a `never`.
 pub(super) fn offender(view: &View, seen: &Seen) -> Sighting {
     let evidence = view.check.test.as_ref().map(|test| test.evidence(&view.object_of(&seen.entry))).unwrap_or_default();
-    sighting(&seen.entry, if evidence.is_empty() { "it passes the check" } else { &evidence })
+    diagnosed(&seen.entry, if evidence.is_empty() { "it passes the check" } else { &evidence })
+}
+
+/// A sighting, with what the object itself says is wrong, as far as `detail` does not.
+fn diagnosed(entry: &Entry, detail: &str) -> Sighting {
+    let object = entry.value();
+    let own = [&object, &object["status"]].into_iter().filter_map(conditions::reason_and_message);
+    let troubles = conditions::troubles(&object).map(conditions::describe);
+    let news = own.chain(troubles).filter(|text| !detail.contains(text)).take(3);
+    sighting(entry, &news.fold(detail.to_owned(), |detail, text| format!("{detail}\n  {text}")))
 }
 
 /// The failure of a check, with the objects that stand in its way.
@@ -35,8 +45,12 @@ pub(super) fn unmet(view: &View, summary: String) -> Box<Failure> {
     let (mut failure, selected) = (Failure::new(Cause::Step, summary), view.tally.selected());
     failure.expected = Some(view.check.describe(&view.resource));
     let miscounted = view.check.count.map_or(selected == 0, |count| !count.contains(selected));
+    let describe = |(index, (it, reason)): (usize, (&Seen, &str))| match index < SHOWN {
+        true => diagnosed(&it.entry, reason),
+        false => Sighting::default(),
+    };
     let mut seen: Vec<Sighting> =
-        view.selected().filter_map(|it| Some(sighting(&it.entry, it.verdict.reason()?))).collect();
+        view.selected().filter_map(|it| Some((it, it.verdict.reason()?))).enumerate().map(describe).collect();
     if seen.is_empty() && view.check.count.is_some_and(|count| count.max.is_some_and(|max| selected > max)) {
         seen.extend(view.selected().map(|it| sighting(&it.entry, &presence(it))));
     } else if miscounted {
@@ -71,7 +85,8 @@ fn presence(seen: &Seen) -> String {
 
 /// What there is, when nothing is in scope.
 fn absence(view: &View) -> Vec<Sighting> {
-    let all = view.journal.latest(&view.resource.id, usize::MAX);
+    let mut all = view.journal.latest(&view.resource.followed_as(), usize::MAX);
+    all.retain(|entry| !entry.foreign);
     let named = |entry: &Entry| view.check.selection.name.as_ref() == Some(&entry.name);
     if let Some(deleted) = all.iter().find(|entry| entry.verb == Verb::Delete && named(entry)) {
         return vec![sighting(deleted, "it was deleted")];
@@ -85,20 +100,6 @@ fn absence(view: &View) -> Vec<Sighting> {
         1..=SHOWN => format!("no such object; there is only {}", names.join(", ")),
         more => format!("no such object; there are {} and {} more", names.join(", "), more - SHOWN),
     })]
-}
-
-/// The reasons to think that a check which passed could not have failed.
-pub(super) fn doubts(view: &View) -> Vec<String> {
-    let selection = view.check.selection.describe(&view.resource);
-    if !view.ever_in_scope {
-        return vec![format!("no {selection} has ever existed; is a name, namespace or label misspelt?")];
-    }
-    let doubt = |name: &&str| {
-        let near = crate::input::nearest(name, view.condition_types.iter().map(String::as_str));
-        let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
-        format!("no {selection} has had a condition `{name}`{hint}")
-    };
-    view.unseen_condition_types().iter().map(doubt).collect()
 }
 
 /// Adds the latest warning events, the pods that are not ready, and the errors that containers logged.

@@ -15,6 +15,7 @@ use crate::{
     backend::WebhookStalls,
     input::Node,
     journal::Journal,
+    outcome::WarningKind,
     scenario::{FaultSpec, FaultType},
 };
 
@@ -23,10 +24,18 @@ const DEFAULT_STALENESS: Duration = Duration::from_secs(60);
 /// A fault, from its step on.
 pub(super) struct Injected {
     node: Node,
+    kind: FaultType,
     /// Set when the fault starts; says whether it has hit anything.
     struck: Arc<OnceLock<Box<dyn Fn() -> bool + Send + Sync>>>,
     /// What is left to do: the start after a delay, and the end of a node's fault.
     _task: AbortOnDropHandle<()>,
+}
+
+impl Injected {
+    /// Whether the control plane has to notice by itself that a node is gone.
+    pub(super) fn loses_a_node(&self) -> bool {
+        matches!(self.kind, FaultType::PowerLoss | FaultType::Partition)
+    }
 }
 
 /// What a fault acts on.
@@ -52,7 +61,7 @@ impl Runner<'_> {
         let (transport, machines) = (world.transport.clone(), world.cluster.machines().clone());
         let stagehand = Stagehand { transport, machines, journal: world.journal.clone(), stalls: world.stalls.clone() };
         let struck = Arc::new(OnceLock::new());
-        let (after, started) = (spec.after, struck.clone());
+        let (kind, after, started) = (spec.kind, spec.after, struck.clone());
         let start = move || {
             let (hit, rest) = stagehand.start(spec);
             let _ = started.set(hit);
@@ -65,14 +74,15 @@ impl Runner<'_> {
                 start().await;
             }),
         };
-        self.faults.push(Injected { node: step.clone(), struck, _task: AbortOnDropHandle::new(task) });
+        self.faults.push(Injected { node: step.clone(), kind, struck, _task: AbortOnDropHandle::new(task) });
         Ok(())
     }
 
     pub(super) fn warn_of_idle_faults(&mut self) {
         let idle = self.faults.iter().filter(|fault| !fault.struck.get().is_some_and(|struck| struck()));
         for node in idle.map(|fault| fault.node.clone()).collect::<Vec<_>>() {
-            self.warn(&node, "this fault never struck; is its component, resource or timing wrong?".to_owned());
+            let message = "this fault never struck; is its component, resource or timing wrong?";
+            self.warn(WarningKind::IdleFault, &node, message.to_owned());
         }
     }
 
@@ -116,7 +126,7 @@ impl Stagehand {
             }
             FaultType::WebhookTimeout => {
                 let (stalls, before) = (self.stalls.clone(), self.stalls.hits());
-                self.stalls.stall(times, lasts);
+                self.stalls.stall(times, lasts, spec.spare_steps);
                 return (Box::new(move || stalls.hits() > before), nothing);
             }
             FaultType::CrashBeforeWrite => Effect::CrashBefore,

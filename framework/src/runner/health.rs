@@ -13,7 +13,7 @@ use super::{Result, Runner};
 use crate::{
     input::Node,
     journal::GroupResource,
-    outcome::{Cause, Failure},
+    outcome::{Cause, Failure, WarningKind},
     processes::Program,
     scenario::{Action, ComponentUse},
 };
@@ -81,7 +81,8 @@ impl Runner<'_> {
                 continue;
             }
             let Some(workload) = self.workload_of(&executable.image) else {
-                self.warn(&image.node, format!("nothing ran `{}`; does a manifest spell it so?", executable.image));
+                let message = format!("nothing ran `{}`; does a manifest spell it so?", executable.image);
+                self.warn(WarningKind::Unused, &image.node, message);
                 continue;
             };
             while !world.cluster.executables().iter().any(|its| its.image == executable.image && its.has_started) {

@@ -1,33 +1,49 @@
 //! Plays a scenario's steps on a running cluster, with its invariants judged alongside.
+//!
+//! The runner keeps a cursor in the journal: a write moves it to its result, and a check walks on from it. So no check
+//! misses a change, however brief. `hindsight` keeps what is needed to doubt the checks that passed.
 
+mod causes;
 mod clean_up;
+mod config_diff;
 mod expect;
 mod explain;
 mod faults;
 mod guard;
 mod health;
+mod hindsight;
+mod loops;
+mod progress;
 mod script;
+mod settle;
 mod timing;
+mod unused;
 mod writes;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+pub(crate) use causes::{add_causes, reboots};
 pub(crate) use explain::add_surroundings;
 use guard::Guard;
+use hindsight::Hindsight;
 use kubestage_sim::{Connection, Identity};
+pub(crate) use progress::Progress;
 pub(crate) use timing::Timing;
 
 use crate::{
-    check::{Catalog, Resource, Selection},
+    check::{Catalog, Check, Purpose, Resource, Selection, View},
     input::{Diagnostic, Manifest, Node},
     journal::{GroupResource, Position, seconds},
-    outcome::{Cause, Failure, StepReport, Warning},
+    outcome::{Cause, Failure, StepReport, Warning, WarningKind},
     scenario::{Action, Scenario, Scope, Step},
     world::World,
 };
 
 /// The user, and the field manager, of the steps.
 pub(crate) const USER: &str = "kubestage";
+
+/// Further off than any run goes, and within what a timer can hold.
+const FAR: Duration = Duration::from_secs(500 * 24 * 3600);
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<Failure>>;
 
@@ -41,13 +57,14 @@ pub(crate) struct Runner<'a> {
     catalogued: usize,
     /// Where the last step ended.
     cursor: Position,
-    /// Where the last write step began.
-    before_last_write: Option<Position>,
+    hindsight: Hindsight,
     saved: Scope,
     created: Vec<clean_up::Created>,
     faults: Vec<faults::Injected>,
-    pub(crate) steps: Vec<StepReport>,
+    pub(crate) progress: Progress,
     pub(crate) warnings: Vec<Warning>,
+    /// What was less exact than usual.
+    pub(crate) notes: Vec<String>,
 }
 
 impl<'a> Runner<'a> {
@@ -60,12 +77,13 @@ impl<'a> Runner<'a> {
             catalog: Catalog::new(),
             catalogued: 0,
             cursor: Position::default(),
-            before_last_write: None,
+            hindsight: Hindsight::default(),
             saved: Scope::default(),
             created: Vec::new(),
             faults: Vec::new(),
-            steps: Vec::new(),
+            progress: Progress::default(),
             warnings: Vec::new(),
+            notes: Vec::new(),
         }
     }
 
@@ -76,7 +94,7 @@ impl<'a> Runner<'a> {
         }
         tokio::select! {
             biased;
-            failure = guard::hot_loop(self.world) => Err(failure),
+            failure = loops::hot_loop(self.world) => Err(failure),
             ready = self.world.cluster.ready() => {
                 ready.map_err(|cause| Failure::new(Cause::Install, format!("the cluster did not come up: {cause}")))
             }
@@ -86,59 +104,81 @@ impl<'a> Runner<'a> {
     /// Applies an outside program's manifests, which the clean-up takes away again.
     pub(crate) async fn install(&mut self, node: &Node, objects: Vec<Manifest>) -> Result {
         let action = Action::Apply { objects, namespace: None };
-        self.write(&Step { node: node.clone(), title: String::new(), action, rejected: None }).await?;
-        self.before_last_write = None;
-        Ok(())
+        self.write(&Step { node: node.clone(), title: String::new(), action, rejected: None }).await
     }
 
-    /// Runs the steps, and then asks whether every invariant had something to judge.
+    /// Runs the steps, lets the last one have its effect, and then looks for signs of a false pass.
     pub(crate) async fn play(&mut self) -> Result {
-        let journal = &self.world.journal;
-        self.cursor = journal.end();
+        let world = self.world;
+        let start = world.journal.end();
+        self.cursor = start;
         let mut guards = Vec::new();
         for invariant in &self.scenario.invariants {
-            guards.push(Guard::new(
-                invariant,
-                self.world,
-                self.cursor,
-                self.resource_if_known(&invariant.check.selection),
-            )?);
+            guards.push(Guard::new(invariant, world, start, self.resource_if_known(&invariant.check.selection))?);
         }
+        let mut hot_loop = std::pin::pin!(loops::hot_loop(world));
         let played = tokio::select! {
             biased;
-            failure = guard::watch(&mut guards) => Err(failure),
-            failure = guard::hot_loop(self.world) => Err(failure),
+            (_, failure) = guard::watch(&mut guards) => Err(failure),
+            failure = &mut hot_loop => Err(failure),
             played = self.play_steps() => played,
         };
-        if let Some(step) = self.steps.last_mut().filter(|step| !step.passed) {
-            step.end = seconds(journal.end().time);
+        self.progress.end(seconds(world.clock.elapsed()), false);
+        if played.is_err() {
+            // A misspelt name in an earlier check may well be why a later one has failed.
+            self.review_unseen()?;
         }
         played?;
-        for guard in &mut guards {
-            let warnings = guard.finish()?;
-            warnings.into_iter().for_each(|message| self.warn(&guard.invariant.node, message));
+        guards.iter_mut().try_for_each(Guard::catch_up)?;
+        tokio::select! {
+            biased;
+            failure = &mut hot_loop => Err(failure),
+            followed = self.follow_up(&mut guards, start) => followed,
         }
+    }
+
+    async fn follow_up(&mut self, guards: &mut [Guard<'_>], start: Position) -> Result {
+        let broken = tokio::select! {
+            biased;
+            broken = guard::watch(guards) => Some(broken),
+            () = self.await_effects() => None,
+        };
+        let late = || guards.iter_mut().enumerate().find_map(|(index, guard)| Some((index, guard.catch_up().err()?)));
+        if let Some((index, failure)) = broken.or_else(late) {
+            // A scenario that ends with a check or a wait may mean to end there.
+            let ends_with_action =
+                self.scenario.steps.last().is_some_and(|step| !step.action.is_passive() && !step.is_check());
+            if ends_with_action || failure.cause != Cause::Invariant {
+                return Err(failure);
+            }
+            let seen = failure.last_seen.first().map(|seen| format!(": {}", seen.text)).unwrap_or_default();
+            let message =
+                format!("this invariant was broken after the last step, by what the steps had set going{seen}");
+            self.warn(WarningKind::BrokenLater, &guards[index].invariant.node, message);
+        }
+        for guard in guards {
+            guard.conclude()?.into_iter().for_each(|(kind, message)| self.warn(kind, &guard.invariant.node, message));
+        }
+        self.review()?;
+        self.review_unseen()?;
         self.warn_of_idle_faults();
+        self.look_for_slow_loop(start).await;
         Ok(())
     }
 
     async fn play_steps(&mut self) -> Result {
         for written in &self.scenario.steps {
+            if !written.action.is_passive() {
+                self.review_before_action().await?;
+            }
             let (start, site) = (seconds(self.world.clock.elapsed()), written.node.place.site());
-            self.steps.push(StepReport {
-                title: written.title.clone(),
-                site: site.clone(),
-                start,
-                end: start,
-                passed: false,
-            });
+            let title = written.title.clone();
+            self.progress.begin(StepReport { title, site: site.clone(), start, end: start, passed: false });
             self.play_step(written).await.map_err(|mut failure| {
                 failure.site.get_or_insert(site);
                 failure
             })?;
-            if let Some(report) = self.steps.last_mut() {
-                (report.end, report.passed) = (seconds(self.world.clock.elapsed()), true);
-            }
+            self.progress.end(seconds(self.world.clock.elapsed()), true);
         }
         Ok(())
     }
@@ -146,7 +186,7 @@ impl<'a> Runner<'a> {
     async fn play_step(&mut self, written: &Step) -> Result {
         let recompiled;
         let step = if written.node.to_text().contains("$(") {
-            // That a saved object lacks a field is the cluster's doing, and no mistake in the file.
+            // A field that a saved object lacks fails the step. It is no mistake in the file.
             let finished = self.saved.finish(&written.node).map_err(as_step_failure)?;
             recompiled = Step::compile(written.node.clone(), &finished, &self.scenario.files)?;
             &recompiled
@@ -154,29 +194,56 @@ impl<'a> Runner<'a> {
             written
         };
         let journal = &self.world.journal;
+        let before = journal.end();
         match &step.action {
             Action::Expect { check, within, hold, save } => {
                 return self.expect(step, check, *within, *hold, save.as_deref()).await;
             }
             Action::Sleep(duration) => self.world.clock.sleep(self.timing.dwell(*duration)).await,
             Action::Settle { quiet, within } => self.settle(*quiet, *within).await?,
-            Action::Fault(fault) => return self.inject(fault, &step.node),
-            Action::Mock(rules) => {
-                return self.world.mocks.replace(rules).map_err(|cause| Failure::new(Cause::Step, cause));
+            Action::Fault(fault) => {
+                self.cursor = before;
+                self.inject(fault, &step.node)?;
             }
-            Action::Script { text, within } => {
-                self.script(text, *within).await?;
-                self.before_last_write = None;
-            }
+            Action::Mock(rules) => self.world.mocks.replace(rules).map_err(|cause| Failure::new(Cause::Step, cause))?,
+            Action::Script { text, within } => self.script(text, *within).await?,
             Action::Install => self.world.cluster.install(),
-            _ => return self.write(step).await,
+            _ => self.write(step).await?,
         }
-        self.cursor = journal.end();
+        // A write has moved the cursor to its own result, and a fault to its start, so that no check misses what follows.
+        if matches!(step.action, Action::Sleep(_) | Action::Settle { .. } | Action::Script { .. } | Action::Install) {
+            self.cursor = journal.end();
+        }
+        match step.action.is_passive() {
+            true => self.hindsight.gave_time(),
+            false => self.hindsight.acted(step, before),
+        }
         Ok(())
     }
 
-    fn warn(&mut self, node: &Node, message: String) {
-        self.warnings.push(Warning { message, site: node.place.site() });
+    /// Warns of the step or invariant `node`, unless it waives that.
+    fn warn(&mut self, kind: WarningKind, node: &Node, message: String) {
+        if !self.scenario.waives(kind, node) {
+            self.warnings.push(Warning::new(kind, node, message));
+        }
+    }
+
+    fn view(&self, check: Arc<Check>, resource: Arc<Resource>, purpose: Purpose, position: Position) -> Result<View> {
+        Ok(View::at(check, resource, purpose, (&self.world.journal, &self.world.logs), position)?)
+    }
+
+    /// For a version that was asked for by name, waits until the journal has its objects, and moves the cursor there.
+    async fn await_version(&mut self, resource: &Resource, deadline: Duration) -> Result {
+        if resource.is_pinned {
+            let position = self.world.versions.catch_up(resource, deadline).await.map_err(|cause| {
+                Failure::new(
+                    Cause::Step,
+                    format!("cannot read {} in version {}: {cause}", resource.id, resource.versions[0]),
+                )
+            })?;
+            self.cursor = position;
+        }
+        Ok(())
     }
 
     /// The catalog, with every CRD that the cluster has had so far.
@@ -220,7 +287,7 @@ fn learn_definitions(catalog: &mut Catalog, index: &mut usize, world: &World) {
 }
 
 /// Waits for the CRD of a selection's kind, which during an install comes later than the first steps.
-async fn await_kind(world: &World, selection: &Selection, deadline: std::time::Duration) -> Result<Arc<Resource>> {
+async fn await_kind(world: &World, selection: &Selection, deadline: Duration) -> Result<Arc<Resource>> {
     let (mut catalog, mut index) = (Catalog::new(), 0);
     loop {
         learn_definitions(&mut catalog, &mut index, world);

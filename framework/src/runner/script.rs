@@ -15,7 +15,7 @@ impl Runner<'_> {
         let broken =
             |cause: &dyn std::fmt::Display| Failure::new(Cause::Backend, format!("cannot run a script: {cause}"));
         let outside = self.world.outside.as_ref().ok_or_else(|| broken(&"this run has no processes"))?;
-        let folder = format!("script-{}", self.steps.len());
+        let folder = format!("script-{}", self.progress.reached());
         let home = outside.home(folder.as_ref(), Identity::admin(USER).spared()).map_err(|error| broken(&error))?;
         let _caller = home.admit();
         let args = vec!["-e".to_owned(), "-c".to_owned(), text.to_owned()];

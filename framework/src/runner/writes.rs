@@ -12,7 +12,8 @@ use tower::BoxError;
 
 use super::{Result, Runner, USER, clean_up::Created, definitions, explain};
 use crate::{
-    check::{Check, Resource, Selection, View},
+    backend::StepRequest,
+    check::{Check, Purpose, Resource, Selection},
     input::Manifest,
     journal::{Entry, Position},
     outcome::{Cause, Failure, Sighting},
@@ -41,6 +42,10 @@ pub(super) struct Answer {
 }
 
 impl Answer {
+    fn is_as(&self, wanted: &Rejection) -> bool {
+        wanted.fits(self.status.as_u16(), self.body["message"].as_str().unwrap_or_default())
+    }
+
     pub(super) fn refusal(&self) -> String {
         format!("{}: {}", self.status.as_u16(), self.body["message"].as_str().unwrap_or("no message"))
     }
@@ -55,8 +60,12 @@ impl Write {
 
 impl Runner<'_> {
     pub(super) async fn write(&mut self, step: &Step) -> Result {
-        let (before, rejected) = (self.world.journal.end(), step.rejected.as_ref());
-        self.cursor = before;
+        let rejected = step.rejected.as_ref();
+        self.cursor = self.world.journal.end();
+        for selection in step.action.targets() {
+            let resource = self.resource_of(selection)?;
+            self.await_version(&resource, self.cursor.time + LAG).await?;
+        }
         match &step.action {
             Action::Apply { objects, namespace } => {
                 for manifest in objects {
@@ -108,9 +117,6 @@ impl Runner<'_> {
             }
             _ => {}
         }
-        if rejected.is_none() {
-            self.before_last_write = Some(before);
-        }
         Ok(())
     }
 
@@ -118,7 +124,7 @@ impl Runner<'_> {
     fn targets(&mut self, selection: &Selection) -> Result<(Arc<Resource>, Vec<Arc<Entry>>)> {
         let (resource, journal) = (self.resource_of(selection)?, &self.world.journal);
         let check = Arc::new(Check { selection: selection.clone(), test: None, count: None });
-        let view = View::at(check, resource.clone(), journal, &self.world.logs, journal.end())?;
+        let view = self.view(check, resource.clone(), Purpose::AsItStands, journal.end())?;
         if !view.holds() {
             return Err(explain::unmet(&view, "the step has no target".to_owned()));
         }
@@ -221,7 +227,7 @@ impl Runner<'_> {
 
     /// Sends requests all at once, and judges their answers.
     async fn perform(&mut self, writes: Vec<Write>, rejected: Option<&Rejection>) -> Result {
-        let answers = futures::future::join_all(writes.iter().map(|write| self.send(write))).await;
+        let answers = futures::future::join_all(writes.iter().map(|write| self.send_expecting(write, rejected))).await;
         for (write, answer) in writes.iter().zip(answers) {
             self.conclude(write, answer?, rejected).await?;
         }
@@ -229,6 +235,23 @@ impl Runner<'_> {
     }
 
     pub(super) async fn send(&self, write: &Write) -> Result<Answer> {
+        self.send_expecting(write, None).await
+    }
+
+    /// A fault never fails a step. So a write that a webhook's timeout got refused goes again, unless that was expected.
+    async fn send_expecting(&self, write: &Write, rejected: Option<&Rejection>) -> Result<Answer> {
+        let stalls = &self.world.stalls;
+        let hits_before = stalls.hits_on_steps();
+        let answer = self.exchange(write, stalls.step_sends(false)).await?;
+        let was_struck = answer.status.is_server_error() && stalls.hits_on_steps() > hits_before;
+        if !was_struck || rejected.is_some_and(|wanted| answer.is_as(wanted)) {
+            return Ok(answer);
+        }
+        stalls.take_back_hit();
+        self.exchange(write, stalls.step_sends(true)).await
+    }
+
+    async fn exchange(&self, write: &Write, _under_way: StepRequest) -> Result<Answer> {
         let query = match write.method {
             Method::GET | Method::DELETE => String::new(),
             _ if write.content_type.contains("apply") => {
@@ -253,18 +276,11 @@ impl Runner<'_> {
         if answer.status.is_success() {
             self.follow(write, &answer).await;
         }
-        let as_wanted = |wanted: &Rejection| {
-            wanted.code.is_none_or(|code| answer.status == code)
-                && wanted
-                    .message
-                    .as_ref()
-                    .is_none_or(|it| it.is_match(answer.body["message"].as_str().unwrap_or_default()))
-        };
         let summary = match rejected {
             None if answer.status.is_success() => return Ok(()),
             None => "was refused",
             Some(_) if answer.status.is_success() => "was accepted",
-            Some(wanted) if as_wanted(wanted) => return Ok(()),
+            Some(wanted) if answer.is_as(wanted) => return Ok(()),
             Some(_) => "was refused for another cause",
         };
         let mut failure = Failure::new(Cause::Step, format!("the write of {} {summary}", write.title));
@@ -277,11 +293,9 @@ impl Runner<'_> {
 
     /// Moves the cursor past an accepted write, so that the next check starts from its result.
     async fn follow(&mut self, write: &Write, answer: &Answer) {
-        let (journal, id, metadata) = (&self.world.journal, &write.resource.id, &answer.body["metadata"]);
+        let (journal, id, metadata) = (&self.world.journal, &write.resource.stored_as(), &answer.body["metadata"]);
         let version = metadata["resourceVersion"].as_str().and_then(|version| version.parse::<u64>().ok());
         let Some(version) = version.filter(|_| write.method != Method::DELETE) else { return };
-        // Both API groups of events are one resource in the store.
-        let id = &if id.plural == "events" { crate::journal::GroupResource::new("", "events") } else { id.clone() };
         let text = |key: &str| metadata[key].as_str().unwrap_or_default().to_owned();
         let (key, is_it) = ((text("namespace"), text("name")), |entry: &Entry| entry.version >= version);
         let deadline = journal.end().time + LAG;

@@ -1,57 +1,99 @@
 //! Finds the scenarios among files and folders.
+//!
+//! A folder of scenarios also holds manifests, lists of steps, and the files of kustomize and Helm. Whatever is not plainly
+//! one of those counts as a scenario, so that a misspelt `steps` is an error and not a skip.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use super::Scenario;
-use crate::input::{Data, Diagnostic, Files, Node, Source, has_extension, parse};
+use super::{Scenario, shapes::Variant};
+use crate::input::{Data, Diagnostic, Files, Node, Source, Tool, has_extension, nearest, parse};
 
-/// Every run that the paths hold, and every mistake in them.
-pub(crate) fn discover(paths: &[PathBuf], files: &Files) -> (Vec<Scenario>, Vec<Diagnostic>) {
-    let (mut scenarios, mut errors) = (Vec::new(), Vec::new());
-    let mut candidates: Vec<(PathBuf, bool)> = Vec::new();
+/// What some paths hold.
+#[derive(Default)]
+pub(crate) struct Found {
+    pub(crate) scenarios: Vec<Scenario>,
+    pub(crate) mistakes: Vec<Diagnostic>,
+    /// The paths that hold neither.
+    pub(crate) empty: Vec<PathBuf>,
+}
+
+pub(crate) fn discover(paths: &[PathBuf], files: &Files) -> Found {
+    let mut found = Found::default();
+    // Paths may overlap. This has each file that was read, and whether it held anything.
+    let mut read_before: BTreeMap<PathBuf, bool> = BTreeMap::new();
     for path in paths {
-        match files.is_folder(path).then(|| files.list(path)) {
-            Some(Ok(found)) => candidates.extend(found.into_iter().map(|file| (file, false))),
-            Some(Err(error)) => errors.push(error),
-            None => candidates.push((path.clone(), true)),
+        let named = !files.is_folder(path);
+        let candidates = if named { Ok(vec![path.clone()]) } else { files.list(path) };
+        let mut yields = BTreeSet::from([candidates.is_err()]);
+        for file in candidates.map_err(|error| found.mistakes.push(error)).unwrap_or_default() {
+            let identity = file.canonicalize().unwrap_or_else(|_| file.clone());
+            yields.insert(*read_before.entry(identity).or_insert_with(|| found.add(read(&file, named, files))));
+        }
+        if !yields.contains(&true) {
+            found.empty.push(path.clone());
         }
     }
-    let mut seen = std::collections::BTreeSet::new();
-    candidates.retain(|(path, _)| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
-    for (path, named) in candidates {
-        match read(&path, named, files) {
-            Ok(found) => scenarios.extend(found),
-            Err(error) => errors.push(error),
+    found.mistakes.extend(name_clashes(&found.scenarios));
+    found
+}
+
+impl Found {
+    /// Says whether there was anything to add.
+    fn add(&mut self, read: Result<Vec<Scenario>, Diagnostic>) -> bool {
+        let is_nothing = read.as_ref().is_ok_and(Vec::is_empty);
+        match read {
+            Ok(scenarios) => self.scenarios.extend(scenarios),
+            Err(mistake) => self.mistakes.push(mistake),
         }
-    }
-    errors.extend(name_clashes(&scenarios));
-    (scenarios, errors)
-}
-
-/// The runs of one file. One that was only found in a folder may be a manifest or a list of steps instead.
-pub(crate) fn read(path: &std::path::Path, named: bool, files: &Files) -> Result<Vec<Scenario>, Diagnostic> {
-    read_source(&files.read(path)?, named, files)
-}
-
-pub(crate) fn read_source(source: &Arc<Source>, named: bool, files: &Files) -> Result<Vec<Scenario>, Diagnostic> {
-    let (documents, path) = (parse(source)?, &source.path);
-    let mut scenarios = Vec::new();
-    for document in documents.iter().filter(|document| is_scenario(document, has_extension(path, &["json"]))) {
-        scenarios.extend(Scenario::compile_all(document, files)?);
-    }
-    match documents.first() {
-        Some(first) if named && scenarios.is_empty() => Err(first
-            .error("this is not a scenario")
-            .help("a scenario is a map with `steps`; `kubestage new` writes one")),
-        _ => Ok(scenarios),
+        !is_nothing
     }
 }
 
-/// Whatever is not plainly something else counts as a scenario, so that a misspelt `steps` is an error and not a skip.
-fn is_scenario(document: &Node, json: bool) -> bool {
+/// The runs of one file. One that was only found in a folder may be something else.
+fn read(path: &Path, named: bool, files: &Files) -> Result<Vec<Scenario>, Diagnostic> {
+    if !named && Tool::owning(path, files).is_some() {
+        return Ok(Vec::new());
+    }
+    compile(&files.read(path)?, named, files, None)
+}
+
+/// The run of a file that has this name.
+pub(crate) fn read_run(source: &Arc<Source>, name: &str, files: &Files) -> Result<Option<Scenario>, Diagnostic> {
+    Ok(compile(source, true, files, Some(name))?.into_iter().find(|scenario| scenario.name == name))
+}
+
+fn compile(source: &Arc<Source>, named: bool, files: &Files, only: Option<&str>) -> Result<Vec<Scenario>, Diagnostic> {
+    let documents = parse(source)?;
+    let is_json = has_extension(&source.path, &["json"]);
+    let (scenarios, others): (Vec<&Node>, Vec<&Node>) = documents.iter().partition(|it| is_scenario(it, is_json));
+    match (scenarios.is_empty(), others.first()) {
+        (true, Some(other)) if named => {
+            let help = "a scenario is a map with `steps`; `kubestage new` writes one";
+            return Err(other.error("this is not a scenario").help(help));
+        }
+        (false, Some(other)) => {
+            let help = "steps go under `steps`, with no `---` between them, and objects under `apply` or in a file of their own";
+            return Err(other.error("a `---` cuts this off from the scenario, so it would be ignored").help(help));
+        }
+        _ => {}
+    }
+    let mut runs = Vec::new();
+    for document in scenarios {
+        runs.extend(Scenario::compile_all(document, files, only)?);
+    }
+    Ok(runs)
+}
+
+fn is_scenario(document: &Node, is_json: bool) -> bool {
     let has = |wanted: &str| document.entries().any(|(key, _)| key.eq_ignore_ascii_case(wanted));
-    let other = json || has("apiVersion") || has("kind") || !matches!(document.data, Data::Map(_));
-    has("steps") || has("variants") || !other
+    let keys = Variant::KEYS.into_iter().chain(["name", "variants", "expect", "apply", "include"]);
+    let has_a_like_key = document.entries().any(|(key, _)| nearest(key, keys.clone()).is_some());
+    let is_other = is_json || has("apiVersion") || has("kind") || !matches!(document.data, Data::Map(_));
+    has("steps") || has("variants") || (has_a_like_key && !is_other)
 }
 
 /// Runs share `--out`, so their folders must differ, on a file system that ignores case too.

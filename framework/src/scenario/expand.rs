@@ -2,34 +2,38 @@
 
 use std::path::Path;
 
-use super::{Scope, Step, shapes::Variant};
+use super::{
+    Scope, Step,
+    budget::{Budget, MAX_STEPS, MAX_VARIANTS},
+    shapes::Variant,
+};
 use crate::input::{Data, Diagnostic, Files, Node, parse};
 
 const MAX_INCLUDE_DEPTH: usize = 8;
-const MAX_STEPS: usize = 10_000;
 
-/// The document merged with each of its variants, by variant name; or as it is, if it has none.
-pub(super) fn variants(document: &Node) -> Result<Vec<(Option<String>, Node)>, Diagnostic> {
-    let mut base = document.clone();
-    let Some(variants) = base.remove("variants") else { return Ok(vec![(None, base)]) };
+/// The names and the entries of a document's variants. Without any, it is one run with no variant's name.
+pub(super) fn variants(document: &Node) -> Result<Vec<Option<(&str, &Node)>>, Diagnostic> {
+    let Some(variants) = document.get("variants") else { return Ok(vec![None]) };
     if variants.pairs().is_empty() {
         return Err(variants.error("`variants` must be a map from names to variants, with at least one"));
     }
-    let merged = variants.entries().map(|(name, variant)| {
+    if variants.pairs().len() > MAX_VARIANTS {
+        return Err(document.key_error("variants", format!("the limit is {MAX_VARIANTS} variants")));
+    }
+    for (_, variant) in variants.entries() {
         if !matches!(variant.data, Data::Map(_) | Data::Null) {
             return Err(variant.error("a variant must be a map"));
         }
         if let Some((key, _)) = variant.entries().find(|(key, _)| !Variant::KEYS.contains(key)) {
-            return Err(variant
-                .key_error(key, format!("unknown key `{key}` in a variant"))
-                .suggest(key, Variant::KEYS));
+            let error = variant.key_error(key, format!("unknown key `{key}` in a variant"));
+            return Err(error.suggest(key, Variant::KEYS));
         }
-        Ok((Some(name.to_owned()), with_variant(base.clone(), variant)))
-    });
-    merged.collect()
+    }
+    Ok(variants.entries().map(Some).collect())
 }
 
-fn with_variant(mut base: Node, variant: &Node) -> Node {
+/// A document without its `variants`, merged with one of them.
+pub(super) fn with_variant(mut base: Node, variant: &Node) -> Node {
     // These two are alternatives, so a variant's choice displaces the file's.
     for (chosen, other) in [("nodes", "topology"), ("topology", "nodes")] {
         if let (Some(cluster), Some(_)) =
@@ -42,7 +46,7 @@ fn with_variant(mut base: Node, variant: &Node) -> Node {
         let name = key.text().unwrap_or_default();
         match (base.get_mut(name).map(|node| &mut node.data), &value.data) {
             (Some(Data::List(items)), Data::List(_) | Data::Null)
-                if ["steps", "invariants", "tags", "needs"].contains(&name) =>
+                if ["steps", "invariants", "tags", "needs", "waive"].contains(&name) =>
             {
                 items.extend(value.items().iter().cloned());
             }
@@ -69,62 +73,65 @@ fn merge_entry(map: &mut Node, key: &Node, value: &Node) {
 }
 
 /// Compiles a list of steps, following `include`s.
-pub(super) fn steps(list: &Node, scope: &mut Scope, files: &Files) -> Result<Vec<Step>, Diagnostic> {
-    let mut steps = Vec::new();
-    collect(list, scope, files, 0, &mut steps)?;
-    Ok(steps)
+pub(super) fn steps(list: &Node, scope: &mut Scope, files: &Files, budget: &Budget) -> Result<Vec<Step>, Diagnostic> {
+    let mut expansion = Expansion { files, budget, steps: Vec::new() };
+    expansion.collect(list, scope, 0)?;
+    Ok(expansion.steps)
 }
 
-fn collect(
-    list: &Node,
-    scope: &mut Scope,
-    files: &Files,
-    depth: usize,
-    steps: &mut Vec<Step>,
-) -> Result<(), Diagnostic> {
-    list.read::<Vec<serde::de::IgnoredAny>>()?;
-    for written in list.items() {
-        if steps.len() >= MAX_STEPS {
-            return Err(written.error(format!("the limit is {MAX_STEPS} steps")));
-        }
-        let node = scope.insert_values(written)?;
-        if node.get("include").is_some() {
-            include(&node, scope, files, depth, steps)?;
-            continue;
-        }
-        let step = Step::compile(node.clone(), &scope.finish(&node)?, files)?;
-        if let Some(name) = node.get("save").and_then(Node::text) {
-            scope.promise(name);
-        }
-        steps.push(step);
-    }
-    Ok(())
+struct Expansion<'a> {
+    files: &'a Files,
+    budget: &'a Budget,
+    steps: Vec<Step>,
 }
 
-fn include(
-    step: &Node,
-    scope: &mut Scope,
-    files: &Files,
-    depth: usize,
-    steps: &mut Vec<Step>,
-) -> Result<(), Diagnostic> {
-    if let Some((key, _)) = step.entries().find(|(key, _)| !["include", "values", "name"].contains(key)) {
-        return Err(step.key_error(key, format!("`{key}` cannot stand beside `include`")).suggest(key, ["values"]));
+impl Expansion<'_> {
+    fn collect(&mut self, list: &Node, scope: &mut Scope, depth: usize) -> Result<(), Diagnostic> {
+        list.read::<Vec<serde::de::IgnoredAny>>()?;
+        for written in list.items() {
+            if self.steps.len() >= MAX_STEPS {
+                return Err(written.error(format!("the limit is {MAX_STEPS} steps")));
+            }
+            self.budget.spend_step(written)?;
+            let node = scope.insert_values(written)?;
+            if node.get("include").is_some() {
+                self.include(&node, scope, depth)?;
+                continue;
+            }
+            let step = Step::compile(node.clone(), &scope.finish(&node)?, self.files)?;
+            let from_files = step.action.objects().iter().filter(|manifest| manifest.file.is_some());
+            self.budget.spend_bytes(from_files.map(|manifest| manifest.place.range.len()).sum(), written)?;
+            if let Some(name) = node.get("save").and_then(Node::text) {
+                scope.promise(name);
+            }
+            self.steps.push(step);
+        }
+        Ok(())
     }
-    let name = step.near("include");
-    if depth == MAX_INCLUDE_DEPTH {
-        return Err(name.error(format!("includes go more than {MAX_INCLUDE_DEPTH} deep; does a file include itself?")));
+
+    fn include(&mut self, step: &Node, scope: &mut Scope, depth: usize) -> Result<(), Diagnostic> {
+        if let Some((key, _)) = step.entries().find(|(key, _)| !["include", "values", "name"].contains(key)) {
+            let error = step.key_error(key, format!("`{key}` cannot stand beside `include`"));
+            return Err(error.suggest(key, ["values"]));
+        }
+        let name = step.near("include");
+        if depth == MAX_INCLUDE_DEPTH {
+            let message = format!("includes go more than {MAX_INCLUDE_DEPTH} deep; does a file include itself?");
+            return Err(name.error(message));
+        }
+        let path = name.place.source.path.parent().unwrap_or(Path::new("")).join(name.read::<String>()?);
+        let source = self.files.read(&path).map_err(|error| error.at(&name.place))?;
+        self.budget.spend_bytes(source.text.len(), name)?;
+        let documents = parse(&source)?;
+        let [list @ Node { data: Data::List(_), .. }] = documents.as_slice() else {
+            return Err(name.error(format!("{} must hold one list of steps", path.display())));
+        };
+        let mut inner = scope.inner();
+        if let Some(values) = step.get("values") {
+            inner.extend(values)?;
+        }
+        self.collect(list, &mut inner, depth + 1)?;
+        scope.adopt(inner);
+        Ok(())
     }
-    let path = name.place.source.path.parent().unwrap_or(Path::new("")).join(name.read::<String>()?);
-    let documents = parse(&files.read(&path).map_err(|error| error.at(&name.place))?)?;
-    let [list @ Node { data: Data::List(_), .. }] = documents.as_slice() else {
-        return Err(name.error(format!("{} must hold one list of steps", path.display())));
-    };
-    let mut inner = scope.clone();
-    if let Some(values) = step.get("values") {
-        inner.extend(values)?;
-    }
-    collect(list, &mut inner, files, depth + 1, steps)?;
-    scope.adopt_promises(inner);
-    Ok(())
 }

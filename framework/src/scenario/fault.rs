@@ -44,6 +44,9 @@ pub(crate) struct FaultSpec {
     /// How long the fault lasts.
     #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
     pub(crate) lasts: Option<Span>,
+    /// A `webhookTimeout` passes over the steps' own writes, also where the API server would ignore it.
+    #[serde(default, rename = "spareSteps", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) spare_steps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -96,7 +99,7 @@ impl FaultType {
             Self::Outage => (&["for"], &["component"]),
             Self::Reboot => (&["node"], &[]),
             Self::PowerLoss | Self::Partition => (&["node"], &["for"]),
-            Self::WebhookTimeout => (&[], &["times", "for"]),
+            Self::WebhookTimeout => (&[], &["times", "for", "spareSteps"]),
         }
     }
 }
@@ -132,6 +135,7 @@ impl FaultSpec {
             by: None,
             after: None,
             lasts: None,
+            spare_steps: false,
         }
     }
 

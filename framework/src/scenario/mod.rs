@@ -1,5 +1,6 @@
 //! Scenario files: their language, and their compiled form.
 
+mod budget;
 mod components;
 mod discover;
 mod executable;
@@ -11,6 +12,7 @@ mod software;
 mod spec;
 mod step;
 mod taint;
+mod unused;
 mod validate;
 mod values;
 
@@ -20,8 +22,9 @@ use std::{
     sync::Arc,
 };
 
+use budget::Budget;
 pub(crate) use components::{ComponentUse, OutsideProgram};
-pub(crate) use discover::{discover, read, read_source};
+pub(crate) use discover::{Found, discover, read_run};
 pub(crate) use executable::Executable;
 pub(crate) use export::to_yaml;
 pub(crate) use fault::{FaultSpec, FaultType};
@@ -38,6 +41,7 @@ pub(crate) use values::{Scope, escaped, is_deferred};
 use crate::{
     check::Check,
     input::{Diagnostic, Files, Manifest, Node, manifests},
+    outcome::{Warning, WarningKind},
 };
 
 /// The version of the scenario language.
@@ -64,6 +68,14 @@ pub(crate) struct Scenario {
     pub(crate) explore: ExploreSpec,
     pub(crate) invariants: Vec<Invariant>,
     pub(crate) steps: Vec<Step>,
+    pub(crate) cleans_up: bool,
+    waived: Vec<WarningKind>,
+    /// Those that need no run to be found.
+    pub(crate) warnings: Vec<Warning>,
+    /// The scripted images that no step asks for. A component still may.
+    pub(crate) unnamed_images: Vec<String>,
+    /// Its `values`, until it is known which are unused.
+    values: Vec<Arc<values::Definition>>,
     /// The document without its steps, merged with the variant and with values inserted.
     pub(crate) root: Node,
     pub(crate) files: Files,
@@ -93,18 +105,35 @@ pub(crate) fn folder_name(name: &str) -> PathBuf {
 }
 
 impl Scenario {
-    fn compile_all(document: &Node, files: &Files) -> Result<Vec<Self>, Diagnostic> {
+    /// The runs of a document, or with `only`, those that may have this name.
+    fn compile_all(document: &Node, files: &Files, only: Option<&str>) -> Result<Vec<Self>, Diagnostic> {
         // A later language may have keys that would be reported as mistakes.
         if let Some(version) = document.get("version").filter(|version| version.to_value() != FORMAT_VERSION) {
             return Err(
                 version.error(format!("this kubestage reads version {FORMAT_VERSION} of the scenario language"))
             );
         }
-        expand::variants(document)?.into_iter().map(|(variant, root)| Self::compile(root, variant, files)).collect()
+        let mut base = document.clone();
+        base.remove("variants");
+        let budget = Budget::default();
+        let mut runs = Vec::new();
+        for variant in expand::variants(document)? {
+            let root = match variant {
+                Some((name, _)) if only.is_some_and(|wanted| !wanted.ends_with(name)) => continue,
+                Some((_, entry)) => expand::with_variant(base.clone(), entry),
+                None => base.clone(),
+            };
+            budget.spend_copy(&root, variant.map_or(document, |(_, entry)| entry))?;
+            runs.push(Self::compile(root, variant.map(|(name, _)| name), files, &budget)?);
+        }
+        if only.is_none() {
+            unused::mark(document, &mut runs);
+        }
+        Ok(runs)
     }
 
-    fn compile(mut root: Node, variant: Option<String>, files: &Files) -> Result<Self, Diagnostic> {
-        let mut scope = Scope::default();
+    fn compile(mut root: Node, variant: Option<&str>, files: &Files, budget: &Budget) -> Result<Self, Diagnostic> {
+        let mut scope = Scope::within(budget);
         if let Some(values) = root.remove("values") {
             scope.extend(&values)?;
         }
@@ -144,7 +173,12 @@ impl Scenario {
             mocks: spec.mocks,
             explore: spec.explore,
             invariants: list("invariants").map(Invariant::compile).collect::<Result<_, _>>()?,
-            steps: steps.map_or(Ok(Vec::new()), |steps| expand::steps(&steps, &mut scope, files))?,
+            steps: steps.map_or(Ok(Vec::new()), |steps| expand::steps(&steps, &mut scope, files, budget))?,
+            cleans_up: spec.clean_up.unwrap_or(true),
+            waived: spec.waive,
+            warnings: Vec::new(),
+            unnamed_images: Vec::new(),
+            values: scope.written,
             root: root.clone(),
             files: files.clone(),
         };
@@ -160,6 +194,18 @@ impl Scenario {
         match self.steps.iter().skip(1).find(|step| matches!(step.action, Action::Install)) {
             Some(late) => Err(late.node.error("`install` can only be the first step")),
             None => Ok(()),
+        }
+    }
+
+    /// Whether the scenario, or the step or invariant `node`, waives a kind of warning.
+    pub(crate) fn waives(&self, kind: WarningKind, node: &Node) -> bool {
+        let own: Vec<WarningKind> = node.get("waive").and_then(|list| list.read().ok()).unwrap_or_default();
+        self.waived.contains(&kind) || own.contains(&kind)
+    }
+
+    pub(crate) fn warn(&mut self, warning: Warning) {
+        if !self.waived.contains(&warning.kind) {
+            self.warnings.push(warning);
         }
     }
 
@@ -179,7 +225,13 @@ impl Scenario {
 
 impl Invariant {
     fn compile(node: &Node) -> Result<Self, Diagnostic> {
-        let forbids = matches!(node.read()?, InvariantSpec::Never(_));
+        let spec: InvariantSpec = node.read()?;
+        let forbids = spec.never.is_some();
+        if forbids == spec.always.is_some() {
+            return Err(node
+                .error("an invariant has either `never` or `always`")
+                .help("start each with a `-` of its own"));
+        }
         let body = node.near(if forbids { "never" } else { "always" });
         if let Some(key) = ["within", "for"].into_iter().find(|key| body.get(key).is_some()) {
             return Err(body.key_error(key, format!("an invariant holds throughout, so it takes no `{key}`")));
@@ -190,8 +242,12 @@ impl Invariant {
             check.test = check.selection.filter.take().filter(|_| forbids);
         }
         if check.test.is_none() && check.count.is_none() {
-            let help = "to forbid an object, select its kind and add `matches: {metadata: {name: NAME}}`";
-            return Err(body.error("the invariant has no check").help(help));
+            if !forbids {
+                let help = "to say that an object is always there, add `count: {min: 1}`";
+                return Err(body.error("the invariant has no check").help(help));
+            }
+            // A bare selection forbids its objects.
+            check.count = Some(Bounds { min: Some(1), max: None });
         }
         Ok(Self { node: node.clone(), forbids, check: check.into() })
     }

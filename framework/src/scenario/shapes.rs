@@ -129,6 +129,12 @@ pub(crate) struct Variant {
     tags: Option<Vec<String>>,
     needs: Option<Vec<super::Need>>,
     seed: Option<u64>,
+    clock: Option<super::ClockKind>,
+    #[schemars(rename = "workingDir")]
+    working_dir: Option<String>,
+    waive: Option<Vec<crate::outcome::WarningKind>>,
+    #[schemars(rename = "cleanUp")]
+    clean_up: Option<bool>,
     cluster: Option<ClusterSpec>,
     components: Option<Vec<Either<ComponentSpec>>>,
     images: Option<BTreeMap<String, kubestage_cluster::ImageBehaviour>>,
@@ -140,13 +146,15 @@ pub(crate) struct Variant {
 }
 
 impl Variant {
-    pub(crate) const KEYS: [&str; 14] = [
+    pub(crate) const KEYS: [&str; 16] = [
         "description",
         "tags",
         "needs",
         "seed",
         "clock",
         "workingDir",
+        "waive",
+        "cleanUp",
         "cluster",
         "components",
         "images",

@@ -1,7 +1,7 @@
 //! The software of a scenario: its components and images, and what `--with` puts in their place.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -141,6 +141,22 @@ impl Scenario {
     pub(crate) fn has_processes(&self) -> bool {
         self.executables().next().is_some()
             || self.steps.iter().any(|step| matches!(step.action, Action::Script { .. }))
+    }
+
+    /// Refuses a name under `explore` that is neither one of its own [actors](Self::actors) nor one of `fakes`.
+    pub(crate) fn check_explored<'a>(&'a self, fakes: impl Iterator<Item = &'a str>) -> Result<(), Diagnostic> {
+        let known: BTreeSet<&str> = self.actors().chain(fakes).filter(|name| *name != crate::runner::USER).collect();
+        let listed =
+            self.root.get("explore").and_then(|explore| explore.get("components")).map_or(&[][..], Node::items);
+        match listed.iter().find(|name| !known.contains(&*name.to_text())) {
+            Some(unknown) => {
+                let name = unknown.to_text();
+                Err(unknown
+                    .error(format!("this run has no component or fake `{name}` to explore"))
+                    .suggest(&name, known))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The names that a crash can be aimed at: the components, and the executables that belong to none.

@@ -12,6 +12,7 @@ use super::{
     FaultSpec, FaultType,
     shapes::{self, Either},
 };
+use crate::outcome::WarningKind;
 
 /// A kubestage scenario.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -52,10 +53,16 @@ pub(crate) struct ScenarioSpec {
     /// Narrows what `kubestage explore` tries.
     #[serde(default)]
     pub(crate) explore: ExploreSpec,
+    /// Warnings that are not to be given anywhere in the scenario.
+    #[serde(default)]
+    pub(crate) waive: Vec<WarningKind>,
+    /// With `false`, what the steps created is not deleted at the end.
+    #[serde(rename = "cleanUp")]
+    pub(crate) clean_up: Option<bool>,
     /// What `$(name)` stands for.
     #[serde(default, rename = "values")]
     pub(crate) _values: BTreeMap<String, Value>,
-    /// Judged at every change, from the first step to the last.
+    /// Judged at every change, from the first step until the last has had its effect.
     #[serde(default, rename = "invariants")]
     pub(crate) _invariants: Vec<InvariantSpec>,
     /// Run in order.
@@ -181,13 +188,15 @@ pub(crate) struct MockRule {
 
 /// Something that must hold throughout.
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[expect(dead_code, reason = "read for its shape; the check is compiled from the node, which knows its place")]
-pub(crate) enum InvariantSpec {
+#[serde(deny_unknown_fields)]
+pub(crate) struct InvariantSpec {
     /// Fails as soon as any one selected object passes the check.
-    Never(CheckSpec),
-    /// Fails as soon as a selected object does not pass the check. Missing fields are skipped.
-    Always(CheckSpec),
+    pub(crate) never: Option<CheckSpec>,
+    /// Fails as soon as a selected object does not pass the check. A new object is given time to get its fields.
+    pub(crate) always: Option<CheckSpec>,
+    /// Warnings that are not to be given for this invariant.
+    #[serde(default, rename = "waive")]
+    pub(crate) _waive: Vec<WarningKind>,
 }
 
 /// One action, and the keys that may stand beside it.
@@ -196,6 +205,9 @@ pub(crate) enum InvariantSpec {
 pub(crate) struct StepSpec {
     /// What reports call the step.
     pub(crate) name: Option<String>,
+    /// Warnings that are not to be given for this step.
+    #[serde(default, rename = "waive")]
+    pub(crate) _waive: Vec<WarningKind>,
     /// Creates or updates objects, by server-side apply.
     #[schemars(with = "Option<shapes::Objects>")]
     pub(crate) apply: Option<Value>,

@@ -103,7 +103,7 @@ fn action_of(step: &Node) -> Result<(&'static str, &Node), Diagnostic> {
         let error = step.key_error(second, format!("the step has both `{word}` and `{second}`"));
         return Err(error.help("start each action with a `-` of its own"));
     }
-    match step.entries().find(|(key, _)| *key != word && *key != "name" && !beside.contains(key)) {
+    match step.entries().find(|(key, _)| ![word, "name", "waive"].contains(key) && !beside.contains(key)) {
         Some((key, _)) => Err(step.key_error(key, format!("`{key}` cannot stand beside `{word}`"))),
         None => Ok((word, body)),
     }
@@ -197,6 +197,11 @@ impl Action {
         })
     }
 
+    /// Whether it only waits or looks.
+    pub(crate) fn is_passive(&self) -> bool {
+        matches!(self, Self::Expect { .. } | Self::Sleep(_) | Self::Settle { .. })
+    }
+
     /// The objects that it sends.
     pub(crate) fn objects(&self) -> &[Manifest] {
         match self {
@@ -264,6 +269,11 @@ impl std::fmt::Display for Rejection {
 }
 
 impl Rejection {
+    /// Whether a refusal is the one that it asks for.
+    pub(crate) fn fits(&self, code: u16, message: &str) -> bool {
+        self.code.is_none_or(|wanted| wanted == code) && self.message.as_ref().is_none_or(|it| it.is_match(message))
+    }
+
     fn compile(spec: RejectedSpec, node: &Node) -> Result<Self, Diagnostic> {
         if spec.code.is_none() && spec.message.is_none() {
             return Err(node.error("`rejected` needs a `code` or a `message`, or any mistake in the write would pass"));

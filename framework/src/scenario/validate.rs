@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use kubestage_cluster::{Cluster, Component};
 
-use super::{Action, FaultSpec, FaultType, Image, Mocks, Scenario, is_deferred};
+use super::{Action, ComponentUse, FaultSpec, FaultType, Image, Mocks, Scenario, Step, is_deferred};
 use crate::{
     check::{Catalog, Check, Resource, Selection},
     input::{Diagnostic, Node},
     mocks,
+    outcome::{Warning, WarningKind},
 };
 
 pub(crate) struct Validator<'a> {
@@ -35,7 +36,8 @@ impl<'a> Validator<'a> {
         Self { registered, platform, foreign_kinds }
     }
 
-    pub(crate) fn validate(&self, scenario: &Scenario) -> Result<(), Diagnostic> {
+    /// Gives the first mistake, or else the warnings about what will have no effect.
+    pub(crate) fn validate(&self, scenario: &Scenario) -> Result<Vec<Warning>, Diagnostic> {
         // A script or a pod's executable may define kinds itself, and so may an outside program without manifests.
         let foreign_kinds = self.foreign_kinds
             || scenario.outside_programs().any(|program| program.manifests.is_empty())
@@ -50,7 +52,29 @@ impl<'a> Validator<'a> {
             known.tolerating(known.catalog.of_manifest(manifest))?;
         }
         scenario.invariants.iter().try_for_each(|invariant| known.check(&invariant.check))?;
-        scenario.steps.iter().try_for_each(|step| known.step(&step.action, &step.node, step.rejected.is_some()))
+        scenario.steps.iter().try_for_each(|step| known.step(&step.action, &step.node, step.rejected.is_some()))?;
+
+        let of_invariants = scenario.invariants.iter().map(|it| (&it.node, known.idle_namespace(&it.check.selection)));
+        let of_steps = scenario.steps.iter().map(|step| (&step.node, known.idle_namespace_in(step)));
+        let unwaived = of_invariants.chain(of_steps).filter(|(node, _)| !scenario.waives(WarningKind::Unused, node));
+        Ok(unwaived.filter_map(|(_, warning)| warning).chain(self.idle_components(scenario)).collect())
+    }
+
+    /// Warns of the components that have pods, in a cluster that has no machine to run them on.
+    fn idle_components(&self, scenario: &Scenario) -> Vec<Warning> {
+        const WORKLOADS: [&str; 5] = ["Pod", "Deployment", "StatefulSet", "DaemonSet", "Job"];
+        let has_pods = |component: Arc<dyn Component>| {
+            let files = component.manifests(&scenario.release).unwrap_or_default();
+            let mut objects = files.iter().flat_map(|file| file.objects().unwrap_or_default());
+            objects.any(|object| WORKLOADS.iter().any(|kind| object["kind"] == *kind))
+        };
+        let stranded = scenario.components.iter().filter(|used| scenario.nodes.is_empty() && !used.may_crash());
+        let idle = stranded.filter(|used| used.resolve(self.registered).ok().flatten().is_some_and(has_pods));
+        let warning = |used: &ComponentUse| {
+            let message = format!("`{}` never runs, as the cluster has no machines; try `topology: sno`", used.name());
+            Warning::new(WarningKind::Unused, used.node(), message)
+        };
+        idle.map(warning).collect()
     }
 
     /// Every kind that the scenario's cluster comes to have.
@@ -81,6 +105,35 @@ impl Known<'_> {
 
     fn resource(&self, selection: &Selection) -> Result<Option<Arc<Resource>>, Diagnostic> {
         if is_deferred(&selection.kind) { Ok(None) } else { self.tolerating(self.catalog.of_selection(selection)) }
+    }
+
+    /// Warns of a `namespace` on a kind that has none.
+    fn idle_namespace(&self, selection: &Selection) -> Option<Warning> {
+        let written = selection.node.get("namespace").filter(|namespace| namespace.text() != Some("*"))?;
+        let resource = self.catalog.of_selection(selection).ok().filter(|resource| !resource.has_namespaces())?;
+        let message = format!("`namespace` selects nothing here, as a {} is in no namespace", resource.kind);
+        Some(Warning::new(WarningKind::Unused, written, message))
+    }
+
+    /// The same in a step, and of a `namespace` beside objects that all name another or have none.
+    fn idle_namespace_in(&self, step: &Step) -> Option<Warning> {
+        if let Action::Expect { check, .. } = &step.action {
+            return self.idle_namespace(&check.selection);
+        }
+        let Some(written) = step.node.get("namespace") else {
+            return step.action.targets().iter().find_map(|selection| self.idle_namespace(selection));
+        };
+        let is_namespaced = |found: Result<Arc<Resource>, _>| !found.is_ok_and(|resource| !resource.namespaced);
+        let of_objects = step.action.objects().iter().map(|manifest| {
+            let own = Some(manifest.field("/metadata/namespace")).filter(|own| !own.is_empty());
+            (own, is_namespaced(self.catalog.of_manifest(manifest)))
+        });
+        let of_targets = step.action.targets().iter();
+        let of_targets = of_targets.map(|it| (it.namespace.as_deref(), is_namespaced(self.catalog.of_selection(it))));
+        let takes_it =
+            |(own, is_namespaced): (Option<&str>, bool)| is_namespaced && (own.is_none() || own == written.text());
+        let message = "`namespace` has no effect: each object here names another, or is in none";
+        (!of_objects.chain(of_targets).any(takes_it)).then(|| Warning::new(WarningKind::Unused, written, message))
     }
 
     fn check(&self, check: &Check) -> Result<(), Diagnostic> {

@@ -1,13 +1,21 @@
 //! `$(name)`: values when the file is loaded, and fields of saved objects when a step runs.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use regex::Regex;
 
+use super::budget::Budget;
 use crate::input::{Data, Diagnostic, Node};
 
-/// The most text that references may insert into one scenario, since values that repeat values grow exponentially.
+/// The most text that references may insert into one value or step, since values that repeat values grow exponentially.
 const MAX_INSERTED: usize = 4 << 20;
+const MAX_VALUES: usize = 10_000;
 
 const SEGMENT: &str = r#"\.([A-Za-z0-9_-]+)|\[([0-9]+)\]|\['([^']*)'\]|\["([^"]*)"\]"#;
 static SEGMENTS: LazyLock<Regex> = LazyLock::new(|| Regex::new(SEGMENT).expect("a valid pattern"));
@@ -19,9 +27,27 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 /// What names stand for.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Scope {
-    known: BTreeMap<String, Node>,
+    known: BTreeMap<String, Arc<Definition>>,
+    /// Every entry of `values` so far, also those that are out of scope by now.
+    pub(super) written: Vec<Arc<Definition>>,
+    /// Only for a file that is being read.
+    budget: Option<Budget>,
     /// Names that get their meaning only when a step has run. References to them stay as they are.
-    promised: Vec<String>,
+    promised: BTreeSet<String>,
+}
+
+/// A name, and what it stands for.
+#[derive(Debug)]
+pub(super) struct Definition {
+    pub(super) key: Node,
+    pub(super) value: Node,
+    used: AtomicBool,
+}
+
+impl Definition {
+    pub(super) fn is_used(&self) -> bool {
+        self.used.load(Ordering::Relaxed)
+    }
 }
 
 /// Whether `text` still waits for a saved object.
@@ -47,28 +73,54 @@ struct Pass {
 }
 
 impl Scope {
+    pub(super) fn within(budget: &Budget) -> Self {
+        Self { budget: Some(budget.clone()), ..Self::default() }
+    }
+
+    /// The scope of an included file, which starts with all that this one has.
+    pub(super) fn inner(&self) -> Self {
+        Self {
+            known: self.known.clone(),
+            written: Vec::new(),
+            budget: self.budget.clone(),
+            promised: self.promised.clone(),
+        }
+    }
+
     /// Adds the entries of a `values` map. Each may use those before it.
     pub(crate) fn extend(&mut self, values: &Node) -> Result<(), Diagnostic> {
         values.read::<BTreeMap<String, serde::de::IgnoredAny>>()?;
-        for (name, value) in values.entries() {
-            let value = self.insert_values(value)?;
-            self.define(name, value);
+        for (key, value) in values.pairs() {
+            if self.known.len() >= MAX_VALUES {
+                return Err(key.error(format!("the limit is {MAX_VALUES} values")));
+            }
+            let definition = self.define(key.clone(), self.insert_values(value)?);
+            self.written.push(definition);
         }
         Ok(())
     }
 
-    pub(crate) fn define(&mut self, name: &str, value: Node) {
-        self.known.insert(name.to_owned(), value);
+    /// Keeps an object under the name that a step's `save` gives.
+    pub(crate) fn save(&mut self, name: &str, object: Node) {
+        self.define(Node { place: object.place.clone(), data: Data::Text(name.to_owned()) }, object);
+    }
+
+    fn define(&mut self, key: Node, value: Node) -> Arc<Definition> {
+        let name = key.to_text().into_owned();
+        let definition = Arc::new(Definition { key, value, used: false.into() });
+        self.known.insert(name, definition.clone());
+        definition
     }
 
     pub(crate) fn promise(&mut self, name: &str) {
         self.known.remove(name);
-        self.promised.push(name.to_owned());
+        self.promised.insert(name.to_owned());
     }
 
-    /// Takes over what the steps of an included file promised.
-    pub(crate) fn adopt_promises(&mut self, inner: Self) {
+    /// Takes over what the steps of an included file promised, and the values that were written for it.
+    pub(super) fn adopt(&mut self, inner: Self) {
         inner.promised.iter().for_each(|name| self.promise(name));
+        self.written.extend(inner.written);
     }
 
     /// Replaces references, and leaves escapes for a later pass.
@@ -120,6 +172,7 @@ impl Scope {
             if pass.inserted > MAX_INSERTED {
                 return Err(node.error(format!("references insert more than {} MiB here", MAX_INSERTED >> 20)));
             }
+            self.budget.iter().try_for_each(|budget| budget.spend_copy(&value, node))?;
             if whole.len() == text.len() {
                 // On its own, a reference keeps its type. A scalar is reported where it is used.
                 let place = if value.text().is_some() { node.place.clone() } else { value.place };
@@ -132,8 +185,8 @@ impl Scope {
 
     /// `None` for a name that is only promised.
     fn look_up(&self, name: &str, path: &str) -> Result<Option<&Node>, Diagnostic> {
-        let Some(mut node) = self.known.get(name) else {
-            if self.promised.iter().any(|promised| promised == name) {
+        let Some(definition) = self.known.get(name) else {
+            if self.promised.contains(name) {
                 return Ok(None);
             }
             let error =
@@ -144,6 +197,8 @@ impl Scope {
                 None => error.help(format!("to keep the text as it is, write `$$({name})`")),
             });
         };
+        definition.used.store(true, Ordering::Relaxed);
+        let mut node = &definition.value;
         for segment in SEGMENTS.captures_iter(path) {
             let key = segment.iter().skip(1).flatten().next().map_or("", |key| key.as_str());
             let item = key.parse().ok().and_then(|index: usize| node.items().get(index));

@@ -35,7 +35,14 @@ pub fn tests() -> Vec<Trial> {
         });
         [found, spared]
     });
-    pairs.chain(trials![shards_split_the_plans]).collect()
+    pairs
+        .chain(trials![
+            shards_split_the_plans,
+            only_exact_kinds_and_paths_are_left_out,
+            a_slow_loop_is_found_also_where_the_cluster_never_settles,
+            a_slip_under_explore_is_refused,
+        ])
+        .collect()
 }
 
 fn is_found(controller: &str, description: &str) {
@@ -55,6 +62,36 @@ fn is_found(controller: &str, description: &str) {
     if !saved.contains("generateName") {
         Folder::new().with("saved.yaml", corrected).run("run saved.yaml").exits(0);
     }
+}
+
+fn only_exact_kinds_and_paths_are_left_out() {
+    for (component, field) in [("role", "rules of clusterroles"), ("reason", "data.reason of configmaps")] {
+        let folder = scenario(&format!(
+            "cluster: {{topology: sno}}\ncomponents: [{component}-tells-restarts]\nexplore: {{faults: [crashAfterWrite]}}\n\
+             steps:\n- apply: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: trigger}}}}\n- expect: {{resource: cm/trigger}}"
+        ));
+        folder.run("explore s.yaml --runs 2").exits(1).says(field);
+        folder.run("run findings/s").exits(1).says("the state of a clean run");
+    }
+}
+
+fn a_slow_loop_is_found_also_where_the_cluster_never_settles() {
+    let folder = scenario(
+        "cluster: {topology: sno}\ncomponents: [keeps-writing]\nimages: {fails: {run: 1s, exit: 1}}\nsteps:\n\
+         - create: {apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: fails}]}}\n  copies: 40\n\
+         - expect: {resource: cm/tick, for: 1m}",
+    );
+    folder.run("explore s.yaml --runs 1").exits(1).says("ConfigMap/tick");
+    folder.run("run findings/s").exits(1).says("did not settle");
+}
+
+fn a_slip_under_explore_is_refused() {
+    let explore = |narrowing: &str| {
+        scenario(&format!("cluster: {{topology: sno}}\nexplore: {narrowing}\nsteps: [{{expect: {{resource: ns}}}}]"))
+            .run("explore s.yaml --runs 1")
+    };
+    explore("{components: [kubelt]}").exits(2).says("s.yaml:2:").says("did you mean `kubelet`?");
+    explore("{faults: [webhookTimeout]}").exits(2).says("nothing to aim `webhookTimeout` at");
 }
 
 fn shards_split_the_plans() {

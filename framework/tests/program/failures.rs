@@ -15,6 +15,11 @@ pub fn tests() -> Vec<Trial> {
         a_warning_fails_only_under_strict,
         runs_that_panic_hang_or_die_fail_alone,
         verify_replay_names_the_first_difference,
+        a_timeout_keeps_its_step_its_last_sight_and_its_trace,
+        a_reboot_comes_with_its_cause_and_the_change_of_config,
+        a_failed_render_says_why,
+        a_failed_install_ends_the_wait_and_says_why,
+        a_webhook_timeout_never_fails_a_step,
     ]
 }
 
@@ -76,6 +81,85 @@ fn runs_that_panic_hang_or_die_fail_alone() {
         .run("run . --timeout 1s")
         .exits(1)
         .says("did not end within 1s of real time");
+}
+
+fn a_timeout_keeps_its_step_its_last_sight_and_its_trace() {
+    // One run is only long, and the other is stuck in a component.
+    for (component, within) in [("logs-an-error", "400000m"), ("blocks-on-a-map", "1h")] {
+        let folder = scenario(&format!(
+            "cluster: {{topology: sno}}\ncomponents: [{component}]\nsteps:\n\
+             - apply: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: block}}, data: {{k: v}}}}\n\
+             - expect: {{resource: cm/block, matches: {{data: {{k: w}}}}, within: {within}}}"
+        ));
+        let ran = folder.run("run s.yaml --timeout 5s --out out").exits(1).says("did not end within 5s of real time");
+        ran.says("--> s.yaml:5").says("data.k is \"v\", not \"w\"");
+        assert!(folder.read("out/s/trace.jsonl").contains(r#""name":"block""#));
+    }
+}
+
+fn machine_config(spec: &str) -> String {
+    let metadata = "{name: 99-a, labels: {machineconfiguration.openshift.io/role: master}}";
+    format!(
+        "{{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfig, metadata: {metadata}, spec: {spec}}}"
+    )
+}
+
+fn a_reboot_comes_with_its_cause_and_the_change_of_config() {
+    let with_file = |text: &str| {
+        let file = format!("{{path: /etc/a.conf, mode: 420, contents: {{source: 'data:,same%0A{text}%0A'}}}}");
+        machine_config(&format!("{{config: {{ignition: {{version: 3.2.0}}, storage: {{files: [{file}]}}}}}}"))
+    };
+    let folder = scenario(&format!(
+        "cluster: {{topology: sno, day0: {}}}\nsteps:\n- apply: {}\n- expect: {{resource: hosts, matches: {{reboots: 0}}, for: 1h}}",
+        with_file("old"),
+        with_file("new")
+    ));
+    let ran = folder.run("run s.yaml --out out").exits(1).says("reboots:   master-0 at ");
+    ran.says("~ file /etc/a.conf").says("- old\n").says("+ new\n");
+    let reboots = &folder.json("out/report.json")["runs"][0]["reboots"];
+    assert!(reboots[0]["cause"].as_str().unwrap().contains("/etc/a.conf"), "{reboots}");
+}
+
+fn a_failed_render_says_why() {
+    let config = machine_config("{config: {ignition: {version: 9.9.9}}}");
+    let text = format!(
+        "cluster: {{topology: sno}}\nsteps:\n- apply: {config}\n- expect: {{resource: hosts, matches: {{reboots: 1}}}}"
+    );
+    scenario(&text)
+        .run("run s.yaml")
+        .exits(1)
+        .says("MachineConfigPool/master: RenderDegraded is True (")
+        .says("version");
+}
+
+fn a_failed_install_ends_the_wait_and_says_why() {
+    let config = machine_config("{config: {ignition: {version: 9.9.9}}}");
+    for check in ["resource: install, matches: {phase: Complete}", "resource: nodes"] {
+        let folder = scenario(&format!(
+            "cluster: {{topology: sno, day0: {config}}}\nsteps:\n- install: {{}}\n- expect: {{{check}, within: 9h}}"
+        ));
+        folder.run("run s.yaml --out out").exits(1).says("the install has failed").says("version");
+        assert!(folder.json("out/report.json")["runs"][0]["clusterSeconds"].as_f64() < Some(3600.0));
+    }
+}
+
+fn a_webhook_timeout_never_fails_a_step() {
+    let run = |policy: &str, fault: &str, rejected: &str| {
+        scenario(&format!(
+            "mocks: {{hook: [{{status: 500}}]}}\ncleanUp: false\nsteps:\n\
+             - apply: {{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{name: w}}, \
+             webhooks: [{{name: w.example.com, clientConfig: {{url: 'https://hook.mock/'}}, failurePolicy: {policy}, sideEffects: None, \
+             admissionReviewVersions: [v1], rules: [{{apiGroups: [''], apiVersions: [v1], resources: [secrets], operations: [CREATE]}}]}}]}}\n\
+             - fault: {{type: webhookTimeout{fault}}}\n\
+             - {{create: {{apiVersion: v1, kind: Secret, metadata: {{name: s}}}}{rejected}}}\n- expect: {{resource: requests, count: 1}}"
+        ))
+        .run("run s.yaml")
+    };
+    // The mock's own refusal shows that the write has reached it.
+    run("Fail", "", ", rejected: {message: an error on the server}").exits(0).says("never struck");
+    run("Fail", "", ", rejected: {message: deadline exceeded}").exits(1).says("requests: count 1");
+    run("Ignore", "", "").exits(1).says("requests: count 1");
+    run("Ignore", ", spareSteps: true", "").exits(0).says("never struck");
 }
 
 fn verify_replay_names_the_first_difference() {

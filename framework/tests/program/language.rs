@@ -32,7 +32,7 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         ["v: '3'", "v: '2'", "an invariant was broken"],
     ),
     (
-        "always_skips_missing_fields",
+        "always_waits_for_a_field_that_has_never_been_set",
         "invariants:\n- always: {resource: cm/a, cel: \"object.data.w == 'x'\"}\nsteps:\n- apply: MAP\n\
          - patch: {resource: cm/a, with: [{op: add, path: /data/w, value: x}]}",
         ["path: /data/w", "path: /data/u", "never had an object to judge"],
@@ -148,7 +148,7 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
     ),
     (
         "variants_merge_maps_and_append_steps",
-        "values: {wanted: '1', other: x}\nsteps:\n- apply: MAP\nvariants:\n  plain: {steps: [{include: has.yaml}]}\n  \
+        "values: {wanted: '1'}\nsteps:\n- apply: MAP\nvariants:\n  plain: {steps: [{include: has.yaml}]}\n  \
          patched: {values: {wanted: '2'}, steps: [{SET '2'}}}}, {include: has.yaml}]}",
         ["wanted: '2'", "other: '2'", "1 passed, 1 failed"],
     ),

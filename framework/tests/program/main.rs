@@ -7,7 +7,9 @@ mod language;
 mod misfits;
 mod mistakes;
 mod reports;
+mod secrets;
 mod support;
+mod verdicts;
 mod widgets;
 
 use std::process::ExitCode;
@@ -19,6 +21,15 @@ fn main() -> ExitCode {
     if std::env::var_os(support::AS_PROGRAM).is_some() {
         return widgets::all().into_iter().chain(misfits::all()).fold(Stage::new(), Stage::component).main();
     }
-    let modules = [exploring::tests, failures::tests, inputs::tests, language::tests, mistakes::tests, reports::tests];
+    let modules = [
+        exploring::tests,
+        failures::tests,
+        inputs::tests,
+        language::tests,
+        mistakes::tests,
+        reports::tests,
+        secrets::tests,
+        verdicts::tests,
+    ];
     libtest_mimic::run(&Arguments::from_args(), modules.into_iter().flat_map(|tests| tests()).collect()).exit_code()
 }

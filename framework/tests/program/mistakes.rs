@@ -172,6 +172,9 @@ pub fn tests() -> Vec<Trial> {
         two_scenarios_may_not_share_a_name,
         a_file_may_not_include_itself,
         oversized_input_is_refused,
+        what_multiplies_has_a_limit,
+        an_argument_that_selects_nothing_is_named,
+        files_of_kustomize_and_helm_are_no_scenarios_and_no_manifests,
     ];
     table.chain(others).collect()
 }
@@ -204,6 +207,52 @@ fn a_file_may_not_include_itself() {
         .run("check .")
         .exits(2)
         .says("include itself");
+}
+
+fn what_multiplies_has_a_limit() {
+    let variants = |count: usize| (0..count).map(|number| format!("  v{number}: {{}}\n")).collect::<String>();
+    let check =
+        |text: String| scenario(&text).with("many.yaml", "- sleep: 1s\n".repeat(1000)).run("check s.yaml").exits(2);
+    check(format!("steps:\n{EXPECT}\nvariants:\n{}", variants(1001))).says("the limit is 1000 variants");
+    check(format!("steps:\n{EXPECT}\n- include: many.yaml\nvariants:\n{}", variants(51)))
+        .says("50000 steps in all the variants");
+    let large = format!("values: {{a: {}}}\nsteps:\n{EXPECT}\n", "x".repeat(3 << 20));
+    check(format!("{large}{}", "- {sleep: 1s, name: $(a)}\n".repeat(30))).says("the limit of 64 MiB");
+    check(format!("{large}variants:\n{}", variants(30))).says("the limit of 64 MiB");
+    scenario(&format!("steps:\n{EXPECT}")).run("run . --seeds 100001").exits(2).says("100000");
+    scenario(&format!("steps:\n{EXPECT}\nvariants:\n{}", variants(11)))
+        .run("run . --seeds 100000")
+        .exits(2)
+        .says("1000000 runs");
+}
+
+fn an_argument_that_selects_nothing_is_named() {
+    let folder = scenario(&format!("tags: [a]\nsteps:\n{EXPECT}")).with("empty/notes.txt", "");
+    let cases = [
+        ("s.yaml empty", "there is no scenario in empty"),
+        (". --filter s --filter other", "`--filter other` selects no scenario"),
+        (". --tag a --tag b", "`--tag b` selects no scenario"),
+    ];
+    for (arguments, cause) in cases {
+        folder.run(&format!("run {arguments}")).exits(0).says(&format!("warning: {cause}"));
+        folder.run(&format!("run {arguments} --strict")).exits(2).says(cause);
+    }
+    folder.run("run . s.yaml --strict").exits(0).says("1 passed");
+}
+
+fn files_of_kustomize_and_helm_are_no_scenarios_and_no_manifests() {
+    let folder = |applied: &str| {
+        scenario(&format!("steps:\n- apply: {applied}\n{EXPECT}"))
+            .with("config/kustomization.yaml", "resources: [map.yaml]\nimages: [{name: a, newTag: b}]")
+            .with("config/map.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
+            .with("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}")
+            .with("chart/values.yaml", "cluster: {name: a}")
+            .with("chart/templates/map.yaml", "{{- if .Values.cluster }}\nkind: ConfigMap\n{{- end }}")
+            .with("compose.yaml", "version: '3'\nservices: {}")
+    };
+    folder("config/map.yaml").run("check .").exits(0).says("1 scenario, no mistakes");
+    folder("config").run("check .").exits(2).says("s.yaml:2:").says("kubectl kustomize ./config > manifests.yaml");
+    folder("chart/templates").run("check .").exits(2).says("helm template --include-crds ./chart > manifests.yaml");
 }
 
 fn oversized_input_is_refused() {

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::{
-    support::{Folder, scenario},
+    support::{Folder, Ran, scenario},
     trials,
 };
 
@@ -18,6 +18,9 @@ pub fn tests() -> Vec<Trial> {
     trials![
         a_seed_decides_the_trace,
         users_text_stays_text,
+        users_text_cannot_steer_a_terminal_or_a_ci_log,
+        junit_names_each_seed_and_holds_only_characters_of_xml,
+        a_refusal_replaces_the_reports_of_an_earlier_run,
         report_json_keeps_its_shape,
         an_interrupt_still_writes_the_reports,
         shards_cover_every_run_once,
@@ -48,6 +51,67 @@ fn users_text_stays_text() {
     assert_eq!(folder.json("out/report.json")["runs"][0]["name"], name);
     assert!(!folder.read("out/report.html").contains("<b>") && !folder.read("out/junit.xml").contains("<b>"));
     assert!(folder.path("out/_../_/script__b_____HOME/trace.jsonl").exists());
+}
+
+fn users_text_cannot_steer_a_terminal_or_a_ci_log() {
+    let text = r#""\e[31m\n::error::a\n  ::stop-commands::b ##[error]c ##vso[task.complete]\r\u009b\u202e""#;
+    let folder = Folder::new()
+        .with("a\x1b[2J\n::error::.yaml", format!(
+            "name: '::error::n'\ndescription: {text}\ntags: [{text}]\ncluster: {{topology: none}}\nvalues: {{{text}: 1}}\n\
+             steps:\n- expect: {{resource: cm, selector: a=b, namespace: {text}}}"
+        ))
+        .with("wrong/b.yaml", format!("components: [{text}]\nsteps: [{{expect: {{resource: ns}}}}]"))
+        .with("wrong/c.yaml", format!("values: {{{text}: 1}}\nsteps: [{{expect: {{resource: $(x)}}}}]"));
+    for command in [
+        "run . --filter ::",
+        "list . --filter ::",
+        "check . --filter ::",
+        "explore . --runs 1 --filter ::",
+        "run wrong",
+    ] {
+        // The files with mistakes would stop the others.
+        let is_wrong = command.contains("wrong");
+        let hidden = folder.path(if is_wrong { "wrong" } else { ".wrong" });
+        let _ = std::fs::rename(folder.path(if is_wrong { ".wrong" } else { "wrong" }), hidden);
+        let output = folder.command(command).env_remove("NO_COLOR").env("CLICOLOR_FORCE", "1").output().unwrap();
+        let text = Ran::from(output).says("error").text;
+        assert!(!text.contains("\x1b[2J") && !text.contains("\x1b[31m\n"), "{command}: {text:?}");
+        let plain = anstream::adapter::strip_str(&text).to_string();
+        assert!(
+            !text.contains(['\r', '\u{9b}', '\u{202e}']) && !plain.contains("##[") && !plain.contains("##vso["),
+            "{text:?}"
+        );
+        assert!(!plain.lines().any(|line| line.trim_start().starts_with("::")), "{command}: {plain}");
+    }
+}
+
+fn junit_names_each_seed_and_holds_only_characters_of_xml() {
+    let text = "cluster: {topology: none}\nsteps: [{expect: {resource: ns/default, matches: {metadata: {name: \"a\\uFFFF\\0b\"}}}}]";
+    let folder = Folder::new().with("e2e/v1.2/web.yaml", text);
+    folder.run("run ./e2e --seed 4 --seeds 2 --out out").exits(1);
+    let xml = folder.read("out/junit.xml");
+    for seed in [4, 5] {
+        assert!(xml.contains(&format!(r#"<testcase name="web (seed {seed})" classname="e2e.v1_2.web""#)), "{xml}");
+    }
+    assert!(!xml.contains(['\u{ffff}', '\0']), "{xml}");
+}
+
+fn a_refusal_replaces_the_reports_of_an_earlier_run() {
+    let folder = scenario("steps: [{expect: {resource: ns/default}}]").with("wrong.yaml", "stpes: []");
+    let cases = [
+        ("wrong.yaml", 2, "stpes"),
+        ("nowhere.yaml", 2, "cannot read"),
+        ("s.yaml --seeds 0", 2, "--seeds"),
+        ("s.yaml --tag other", 4, "is selected"),
+    ];
+    for (arguments, code, cause) in cases {
+        folder.run("run s.yaml --out out").exits(0);
+        folder.run(&format!("run {arguments} --out out")).exits(code);
+        let xml = folder.read("out/junit.xml");
+        assert!(xml.contains(r#"errors="1""#) && xml.contains(cause), "{xml}");
+        assert_eq!(folder.json("out/report.json")["summary"]["passed"], 0);
+        assert!(folder.read("out/report.html").contains(cause));
+    }
 }
 
 /// Stored reports must keep their meaning, so this may gain keys and never lose one.

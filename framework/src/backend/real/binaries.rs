@@ -9,23 +9,44 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tower::BoxError;
 
 use super::{
-    Reached,
+    Owner, Reached,
     programs::{self, Setup},
 };
 
 /// etcd asks for no credentials, so it listens on sockets in a private folder. It wants them named like hosts.
 const ETCD: [&str; 2] = ["unix://clients:0", "unix://peers:0"];
 
+const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+
 /// Kills its programs when dropped.
-struct Processes(Mutex<Vec<(&'static str, Child)>>);
+struct Processes {
+    running: Mutex<Vec<(&'static str, Child)>>,
+    folder: PathBuf,
+}
+
+impl Processes {
+    fn log(&self, program: &str) -> PathBuf {
+        self.folder.join(format!("{program}.log"))
+    }
+}
+
+impl Owner for Processes {
+    fn ended(&self) -> BoxFuture<'_, Option<String>> {
+        let mut running = self.running.lock();
+        let ended = running.iter_mut().find_map(|(program, child)| child.try_wait().ok()?.map(|_| *program));
+        let last_words = |program| programs::last_words(program, &fs::read(self.log(program)).unwrap_or_default());
+        Box::pin(std::future::ready(ended.map(last_words)))
+    }
+}
 
 impl Drop for Processes {
     fn drop(&mut self) {
-        for (_, child) in self.0.get_mut().iter_mut().rev() {
+        for (_, child) in self.running.get_mut().iter_mut().rev() {
             // Either call fails only if the program has already ended.
             let _ = (child.kill(), child.wait());
         }
@@ -66,22 +87,17 @@ async fn start_in(folder: PathBuf) -> Result<Reached, BoxError> {
     fs::DirBuilder::new().mode(0o700).create(&folder)?;
     setup.files().iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
 
-    let (config, processes) = (setup.config(port).await?, Processes(Mutex::default()));
-    let log = |program: &str| folder.join(format!("{program}.log"));
-    let ended = || {
-        let mut running = processes.0.lock();
-        let ended = running.iter_mut().find_map(|(program, child)| child.try_wait().ok()?.map(|_| *program));
-        std::future::ready(
-            ended.map(|program| programs::last_words(program, &fs::read(log(program)).unwrap_or_default())),
-        )
-    };
+    let config = setup.config(port).await?;
+    let processes = Processes { running: Mutex::default(), folder: folder.clone() };
     for program in programs::NAMES {
-        let (mut command, output) = (Command::new(find(program)?), File::create(log(program))?);
+        let (mut command, output) = (Command::new(find(program)?), File::create(processes.log(program))?);
         command.args(setup.arguments(program, ETCD, "127.0.0.1")).current_dir(&folder).stdin(Stdio::null());
+        // They talk only to each other and to this process.
+        PROXY_VARIABLES.iter().for_each(|variable| _ = command.env_remove(variable));
         let child = command.stdout(output.try_clone()?).stderr(output).spawn();
-        processes.0.lock().push((program, child.map_err(|error| format!("cannot start {program}: {error}"))?));
+        processes.running.lock().push((program, child.map_err(|error| format!("cannot start {program}: {error}"))?));
         if let Some(path) = programs::sign_of_life(program) {
-            programs::await_path(&config, path, ended).await?;
+            programs::await_path(&config, path, || processes.ended()).await?;
         }
     }
     let webhook_address = Some(Ipv4Addr::LOCALHOST.into());

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use futures::future::BoxFuture;
 use kubestage_apiserver::https;
 use testcontainers::{
     ContainerAsync, GenericImage, ImageExt,
@@ -12,7 +13,7 @@ use testcontainers::{
 use tower::BoxError;
 
 use super::{
-    Reached, address_facing,
+    Owner, Reached, address_facing,
     programs::{self, Setup},
 };
 use crate::backend::BackendOptions;
@@ -81,13 +82,19 @@ pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError>
     Ok(Reached { config, webhook_address, routes_by_endpoints: true, owner: Some(Box::new(containers)) })
 }
 
+impl Owner for Containers {
+    fn ended(&self) -> BoxFuture<'_, Option<String>> {
+        Box::pin(self.last_words())
+    }
+}
+
 impl Containers {
     /// Docker chooses the port, as only it knows which ones its other containers have.
     async fn config(&self, setup: &Setup) -> Result<kube::Config, BoxError> {
         setup.config(self.0[0].1.get_host_port_ipv4(PORT).await?).await
     }
 
-    async fn ended(&self) -> Option<String> {
+    async fn last_words(&self) -> Option<String> {
         for (program, container) in &self.0 {
             if container.is_running().await.is_ok_and(|running| !running) {
                 return Some(programs::last_words(program, &container.stderr_to_vec().await.unwrap_or_default()));

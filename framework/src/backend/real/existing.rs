@@ -34,13 +34,16 @@ pub(super) async fn read(path: &Path, context: Option<String>) -> Result<kube::C
     Ok(kube::Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?)
 }
 
+pub(super) fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
 /// Why the cluster may be one that somebody relies on. Loopback alone proves nothing, as it can be a tunnel.
 fn doubt(host: &str, groups: &Value, nodes: &Value) -> Option<String> {
     if items(groups).any(|group| text(group, "/name").ends_with(".openshift.io")) {
         return Some("it is an OpenShift cluster, whose own operators would act on the run's MachineConfigs".into());
     }
-    if host != "localhost" && !host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
-    {
+    if !is_loopback(host) {
         return Some("it is not on this machine".into());
     }
     let other = items(nodes).find(|node| !text(node, "/spec/providerID").starts_with("kind://"))?;

@@ -1,9 +1,6 @@
 //! Fills the journal from a watch on every kind that the server has, and on each that a CRD adds.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{
     StreamExt,
@@ -14,11 +11,14 @@ use kube::{
     api::{ApiResource, DynamicObject},
     runtime::watcher::{self, Event, watcher},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use tower::BoxError;
 
-use super::{Server, fence::Fence, items, text};
-use crate::journal::{Change, GroupResource, Journal, ObjectKey, Subject, Verb};
+use super::{Residents, Server, fence::Fence, items, restraints, text};
+use crate::{
+    journal::{GroupResource, Journal, Verb},
+    watched::Watched,
+};
 
 const RETRY: Duration = Duration::from_millis(250);
 const FIRST_LISTS: Duration = Duration::from_secs(60);
@@ -27,25 +27,27 @@ pub(super) struct Feed {
     server: Server,
     journal: Journal,
     fence: Fence,
+    residents: Option<Arc<Residents>>,
     events: SelectAll<BoxStream<'static, (GroupResource, watcher::Result<Event<DynamicObject>>)>>,
     kinds: BTreeMap<GroupResource, Kind>,
 }
 
 struct Kind {
-    resource: ApiResource,
-    /// The last state of each object.
-    objects: BTreeMap<ObjectKey, DynamicObject>,
-    /// While a list comes in, the objects that it has not shown yet.
-    unseen: BTreeSet<ObjectKey>,
-    /// Whether its first list has come, or failed.
-    tried: bool,
+    watched: Watched,
+    /// How its first list went, once it has ended.
+    first_list: Option<Result<(), String>>,
 }
 
 impl Feed {
-    /// Returns once the journal has all that the cluster holds.
-    pub(super) async fn start(server: &Server, journal: &Journal, fence: &Fence) -> Result<Self, BoxError> {
+    /// Returns once the journal has all that the cluster holds. `residents` is for a cluster that is somebody else's.
+    pub(super) async fn start(
+        server: &Server,
+        journal: &Journal,
+        fence: &Fence,
+        residents: Option<Arc<Residents>>,
+    ) -> Result<Self, BoxError> {
         let (server, journal, fence) = (server.clone(), journal.clone(), fence.clone());
-        let mut feed = Self { server, journal, fence, events: SelectAll::new(), kinds: BTreeMap::new() };
+        let mut feed = Self { server, journal, fence, residents, events: SelectAll::new(), kinds: BTreeMap::new() };
         let groups = feed.server.get("/apis").await?;
         let versions = items(&groups["groups"]).map(|group| text(group, "/preferredVersion/groupVersion"));
         // Both groups of events are one resource.
@@ -59,11 +61,17 @@ impl Feed {
             }
         }
         let listed = async {
-            while feed.kinds.values().any(|kind| !kind.tried) {
+            while feed.kinds.values().any(|kind| kind.first_list.is_none()) {
                 feed.step().await;
             }
         };
         tokio::time::timeout(FIRST_LISTS, listed).await.map_err(|_| "the API server did not answer every list")?;
+        let mut failed = feed.kinds.iter().filter_map(|(id, kind)| Some((id, kind.first_list.clone()?.err()?)));
+        if let Some((id, error)) = failed.next().filter(|_| feed.residents.is_some()) {
+            return Err(
+                format!("refusing the cluster: its {id} cannot be listed, and so not protected: {error}").into()
+            );
+        }
         Ok(feed)
     }
 
@@ -93,31 +101,33 @@ impl Feed {
             }
         });
         self.events.push(events.boxed());
-        self.kinds.insert(id, Kind { resource, objects: BTreeMap::new(), unseen: BTreeSet::new(), tried: false });
+        self.kinds.insert(id.clone(), Kind { watched: Watched::new(id, resource), first_list: None });
     }
 
     async fn step(&mut self) {
         let Some((id, event)) = self.events.next().await else { return std::future::pending().await };
         let Some(kind) = self.kinds.get_mut(&id) else { return };
-        match event {
-            Err(_) => kind.tried = true,
-            Ok(Event::Init) => kind.unseen = kind.objects.keys().cloned().collect(),
-            Ok(Event::InitDone) => {
-                kind.tried = true;
-                for key in std::mem::take(&mut kind.unseen) {
-                    if let Some(gone) = kind.objects.remove(&key) {
-                        self.journal.record(kind.change(&id, Verb::Delete, gone, ""));
-                    }
-                }
+        let event = match event {
+            Ok(event) => event,
+            Err(error) => {
+                kind.first_list.get_or_insert(Err(error.to_string()));
+                return;
             }
-            Ok(Event::Delete(object)) => {
-                kind.objects.remove(&key(&object));
-                self.journal.record(kind.change(&id, Verb::Delete, object, ""));
+        };
+        if matches!(event, Event::InitDone) {
+            kind.first_list = Some(Ok(()));
+        }
+        for (mut change, mut object) in kind.watched.take(event) {
+            let foreign =
+                self.residents.as_ref().is_some_and(|residents| residents.is_foreign(&change.subject, &object));
+            if self.residents.is_some() && !foreign && restraints::conceal(&id, &mut object) {
+                change.object = object.to_string().into();
             }
-            Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                let definition = (id.plural == "customresourcedefinitions").then(|| object.data.clone());
-                kind.apply(&id, object, &self.journal);
-                definition.into_iter().for_each(|definition| self.watch_defined(&definition));
+            let is_definition =
+                id.is("apiextensions.k8s.io", "customresourcedefinitions") && change.verb != Verb::Delete;
+            self.journal.record_as(change, foreign);
+            if is_definition {
+                self.watch_defined(&object);
             }
         }
     }
@@ -131,53 +141,4 @@ impl Feed {
             self.watch(group, text(version, "/name"), kind, plural);
         }
     }
-}
-
-impl Kind {
-    fn apply(&mut self, id: &GroupResource, object: DynamicObject, journal: &Journal) {
-        self.unseen.remove(&key(&object));
-        let change = match self.objects.insert(key(&object), object.clone()) {
-            Some(old) if old.metadata.resource_version == object.metadata.resource_version => return,
-            Some(old) if old.metadata.uid == object.metadata.uid => {
-                // A watch does not say which subresource was written.
-                let subresource = if outside_status(old) == outside_status(object.clone()) { "status" } else { "" };
-                self.change(id, Verb::Update, object, subresource)
-            }
-            replaced => {
-                replaced.into_iter().for_each(|old| journal.record(self.change(id, Verb::Delete, old, "")));
-                self.change(id, Verb::Create, object, "")
-            }
-        };
-        journal.record(change);
-    }
-
-    fn change<'a>(
-        &self,
-        id: &GroupResource,
-        verb: Verb,
-        mut object: DynamicObject,
-        subresource: &'a str,
-    ) -> Change<'a> {
-        let ApiResource { api_version, kind, .. } = self.resource.clone();
-        object.types = Some(kube::api::TypeMeta { api_version, kind: kind.clone() });
-        let (namespace, name) = key(&object);
-        Change {
-            verb,
-            subject: Subject { resource: id.clone(), kind, namespace, name },
-            subresource,
-            author: "",
-            version: object.metadata.resource_version.as_ref().and_then(|it| it.parse().ok()).unwrap_or_default(),
-            object: json!(object).to_string().into(),
-        }
-    }
-}
-
-fn key(object: &DynamicObject) -> ObjectKey {
-    (object.metadata.namespace.clone().unwrap_or_default(), object.metadata.name.clone().unwrap_or_default())
-}
-
-fn outside_status(mut object: DynamicObject) -> (kube::api::ObjectMeta, Value) {
-    (object.metadata.resource_version, object.metadata.managed_fields) = (None, None);
-    object.data.as_object_mut().map(|fields| fields.remove("status"));
-    (object.metadata, object.data)
 }

@@ -1,13 +1,9 @@
-//! Keeps a run apart from what the cluster already had: its nodes and, in somebody else's cluster, every object.
+//! Keeps a run away from the real nodes of a cluster, and from their pods.
 
-use std::collections::BTreeSet;
-
-use http::Method;
 use serde_json::Value;
 use tower::BoxError;
 
 use super::{Server, Target, Write, items, text};
-use crate::journal::{GroupResource, Journal, ObjectKey};
 
 /// The label of every emulated node.
 pub(super) const EMULATED: &str = "kubestage.io/emulated";
@@ -15,32 +11,31 @@ pub(super) const EMULATED: &str = "kubestage.io/emulated";
 #[derive(Clone, Default)]
 pub(super) struct Fence {
     real_nodes: Vec<String>,
-    /// Objects that no write may change.
-    protected: BTreeSet<(GroupResource, ObjectKey)>,
+    hidden_namespaces: Vec<String>,
 }
 
 impl Fence {
     pub(super) async fn survey(server: &Server) -> Result<Self, BoxError> {
         let nodes = server.get("/api/v1/nodes").await?;
         let real_nodes = items(&nodes["items"]).map(|node| text(node, "/metadata/name").to_owned()).collect();
-        Ok(Self { real_nodes, protected: BTreeSet::new() })
+        Ok(Self { real_nodes, hidden_namespaces: Vec::new() })
     }
 
-    /// Protects all that the journal has seen so far.
-    pub(super) fn protecting(self, journal: &Journal) -> Self {
-        let protected = journal.entries(None).iter().map(|entry| (entry.resource.clone(), entry.key())).collect();
-        Self { protected, ..self }
+    /// Leaves these out of lists of namespaces, so that nothing which serves every namespace puts its objects there.
+    pub(super) fn hide_namespaces(&mut self, names: Vec<String>) {
+        self.hidden_namespaces = names;
     }
 
-    /// The field selector that hides the real nodes, or their pods, from a list or a watch.
+    /// The field selector that keeps what is hidden out of a list or a watch.
     pub(super) fn selector(&self, group: &str, plural: &str) -> Option<String> {
-        let field = match (group, plural) {
-            _ if self.real_nodes.is_empty() => return None,
-            ("", "nodes") => "metadata.name",
-            ("", "pods") => "spec.nodeName",
+        let (field, names) = match (group, plural) {
+            ("", "nodes") => ("metadata.name", &self.real_nodes),
+            ("", "pods") => ("spec.nodeName", &self.real_nodes),
+            ("", "namespaces") => ("metadata.name", &self.hidden_namespaces),
             _ => return None,
         };
-        Some(self.real_nodes.iter().map(|node| format!("{field}!={node}")).collect::<Vec<_>>().join(","))
+        let terms: Vec<String> = names.iter().map(|name| format!("{field}!={name}")).collect();
+        (!terms.is_empty()).then(|| terms.join(","))
     }
 
     /// A request's path and query, with that selector added.
@@ -66,16 +61,6 @@ impl Fence {
         if let Some(node) = self.real_nodes.iter().find(|node| named.contains(&node.as_str())) {
             return Err(format!("kubestage keeps away from the real node {node}"));
         }
-        let resource = GroupResource::new(&target.group, &target.plural);
-        let hit = match target.name.as_str() {
-            "" if write.method == Method::DELETE => {
-                (self.protected.iter()).any(|(its, (namespace, _))| *its == resource && *namespace == target.namespace)
-            }
-            name => self.protected.contains(&(resource.clone(), (target.namespace.clone(), name.to_owned()))),
-        };
-        if hit {
-            return Err(format!("kubestage leaves {resource} {:?} alone, as it was there before the run", target.name));
-        }
         Ok(())
     }
 
@@ -97,7 +82,7 @@ impl Fence {
 }
 
 /// Where an object of this kind holds the spec of its pods.
-fn pod_spec(target: &Target) -> Option<&'static str> {
+pub(super) fn pod_spec(target: &Target) -> Option<&'static str> {
     match (target.group.as_str(), target.plural.as_str()) {
         _ if !target.subresource.is_empty() => None,
         ("", "pods") => Some("/spec"),
@@ -111,13 +96,13 @@ fn pod_spec(target: &Target) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
+    use http::Method;
     use serde_json::json;
 
     use super::*;
 
     fn fence() -> Fence {
-        let protected = [(GroupResource::new("", "configmaps"), ("default".into(), "theirs".into()))].into();
-        Fence { real_nodes: vec!["real".into()], protected }
+        Fence { real_nodes: vec!["real".into()], ..Fence::default() }
     }
 
     fn write(method: Method, path: &str, body: Value) -> Write {
@@ -135,14 +120,12 @@ mod tests {
     }
 
     #[test]
-    fn no_write_reaches_a_real_node_or_an_earlier_object() {
+    fn no_write_reaches_a_real_node() {
         let allowed = |method, path: &str, body| fence().allows(&write(method, path, body)).is_ok();
         let in_default = |rest: &str| format!("/api/v1/namespaces/default/{rest}");
         assert!(!allowed(Method::PATCH, "/api/v1/nodes/real/status", json!({})));
         assert!(!allowed(Method::POST, &in_default("pods"), json!({"spec": {"nodeName": "real"}})));
         assert!(!allowed(Method::POST, &in_default("pods/p/binding"), json!({"target": {"name": "real"}})));
-        assert!(!allowed(Method::PUT, &in_default("configmaps/theirs"), json!({})));
-        assert!(!allowed(Method::DELETE, &in_default("configmaps"), Value::Null));
         assert!(allowed(Method::PUT, &in_default("configmaps/ours"), json!({})));
         assert!(allowed(Method::PATCH, "/api/v1/nodes/worker-0", json!({})));
     }

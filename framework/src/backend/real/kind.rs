@@ -11,7 +11,7 @@ use kubestage_apiserver::https;
 use serde_json::Value;
 use tower::BoxError;
 
-use super::{Reached, Server, binaries, existing, programs};
+use super::{Owner, Reached, Server, binaries, existing, programs};
 use crate::{backend::BackendOptions, job::Interrupt};
 
 /// Without a network plugin or kube-proxy, kind has no DaemonSet that would take up room on the emulated nodes.
@@ -61,6 +61,8 @@ impl Cluster {
         command
     }
 }
+
+impl Owner for Cluster {}
 
 impl Drop for Cluster {
     fn drop(&mut self) {

@@ -10,8 +10,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use tower::BoxError;
 
-use super::{Server, items, text};
-use crate::journal::{Entry, Journal, Verb};
+use super::{Residents, Server, items, text};
+use crate::journal::{Entry, Journal, OWN_GROUP, Verb};
 
 /// Less than a worker is given to stop.
 const PATIENCE: Duration = Duration::from_secs(50);
@@ -35,7 +35,12 @@ impl Ledger {
     }
 
     /// Deletes round after round, as the real controllers go on replacing what an owner still asks for.
-    pub(super) async fn remove_all(&self, server: &Server, journal: &Journal) -> Result<(), BoxError> {
+    pub(super) async fn remove_all(
+        &self,
+        server: &Server,
+        journal: &Journal,
+        residents: &Residents,
+    ) -> Result<(), BoxError> {
         let deadline = Instant::now() + PATIENCE;
         self.writes.close();
         let _ = tokio::time::timeout(PATIENCE / 2, self.writes.wait()).await;
@@ -45,7 +50,7 @@ impl Ledger {
             sleep(ROUND).await;
             while let Some(entry) = journal.next(None, index) {
                 index = entry.index + 1;
-                ours.follow(entry);
+                ours.follow(entry, residents);
             }
             let left = ours.left();
             quiet_rounds = if left.is_empty() { quiet_rounds + 1 } else { 0 };
@@ -80,10 +85,11 @@ struct Ours {
 }
 
 impl Ours {
-    fn follow(&mut self, entry: Arc<Entry>) {
+    fn follow(&mut self, entry: Arc<Entry>, residents: &Residents) {
         let object = entry.value();
         let uid = text(&object, "/metadata/uid").to_owned();
-        if !entry.is_write() {
+        // Whatever has happened to it since, what was there before the run is never the run's to remove.
+        if entry.resource.group == OWN_GROUP || residents.was_there(&uid) {
             return;
         }
         if entry.resource.is("", "nodes") && self.uids.contains(&uid) {

@@ -6,21 +6,25 @@ mod container;
 mod existing;
 mod feed;
 mod fence;
+mod health;
 mod kind;
 mod ledger;
 mod programs;
+mod residents;
+mod restraints;
 mod webhooks;
 
 use std::{
-    any::Any,
     net::{IpAddr, UdpSocket},
     sync::Arc,
 };
 
 use bytes::Bytes;
+use health::Owner;
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
 use kubestage_sim::{Body, HttpService};
+use residents::Residents;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 use tower::BoxError;
@@ -36,7 +40,7 @@ struct Reached {
     /// Whether the server is known to call a Service by its endpoints, and so to dial nothing while it has none.
     routes_by_endpoints: bool,
     /// Ends the cluster when dropped. `None` for one that is somebody else's, and outlives the run.
-    owner: Option<Box<dyn Any + Send>>,
+    owner: Option<Box<dyn Owner>>,
 }
 
 /// What a run holds of a real control plane. The fields drop in order.
@@ -44,7 +48,7 @@ pub(crate) struct Attachment {
     _tasks: Vec<AbortOnDropHandle<()>>,
     gateway: Arc<Gateway>,
     journal: Journal,
-    owner: Option<Box<dyn Any + Send>>,
+    owner: Option<Box<dyn Owner>>,
 }
 
 /// Says what is missing before any run starts.
@@ -71,11 +75,16 @@ pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<Co
     let Reached { config, webhook_address, routes_by_endpoints, owner } = reached;
     let (server, journal) = (Server::new(config)?, wiring.journal.clone().ok_or("a real backend needs a journal")?);
     let fence = fence::Fence::survey(&server).await?;
-    let feed = feed::Feed::start(&server, &journal, &fence).await?;
-    let fence = if owner.is_none() { fence.protecting(&journal) } else { fence };
+    let residents = owner.is_none().then(|| Arc::new(Residents::new(&journal, options.allow_daemon_sets)));
+    let feed = feed::Feed::start(&server, &journal, &fence, residents.clone()).await?;
+    let mut fence = fence;
+    if let Some(residents) = &residents {
+        residents.survey(&server).await.map_err(|cause| format!("refusing the cluster: {cause}"))?;
+        fence.hide_namespaces(residents.hidden_namespaces());
+    }
     let address = options.webhook_address.or(webhook_address);
     let webhooks = webhooks::Webhooks::open(&server, &journal, &wiring, address, routes_by_endpoints).await?;
-    let gateway = Arc::new(Gateway { server, fence, webhooks, ledger: ledger::Ledger::default() });
+    let gateway = Arc::new(Gateway { server, fence, residents, webhooks, ledger: ledger::Ledger::default() });
 
     let (sender, keeper) = (gateway.clone(), gateway.clone());
     let service = HttpService::new(tower::service_fn(move |request| sender.clone().send(request)));
@@ -87,9 +96,10 @@ pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<Co
 impl Attachment {
     /// Takes the run's objects out of a cluster that outlives it. Call it once the fakes have stopped.
     pub(crate) async fn leave(self) -> Result<(), BoxError> {
-        match self.owner {
-            Some(_) => Ok(()),
-            None => self.gateway.ledger.remove_all(&self.gateway.server, &self.journal).await,
+        let Gateway { residents, ledger, server, .. } = &*self.gateway;
+        match residents {
+            Some(residents) => ledger.remove_all(server, &self.journal, residents).await,
+            None => Ok(()),
         }
     }
 }
@@ -98,6 +108,8 @@ impl Attachment {
 struct Gateway {
     server: Server,
     fence: fence::Fence,
+    /// Of a cluster that is somebody else's.
+    residents: Option<Arc<Residents>>,
     webhooks: webhooks::Webhooks,
     ledger: ledger::Ledger,
 }
@@ -155,6 +167,9 @@ impl Gateway {
         for group in groups.into_iter().filter(|group| group != "system:nodes") {
             parts.headers.append("impersonate-group", group);
         }
+        if self.residents.is_some() && parts.headers.contains_key("impersonate-user") {
+            parts.headers.append("impersonate-group", header::HeaderValue::from_static(restraints::RUN_GROUP));
+        }
         for stale in [header::HOST, header::CONTENT_LENGTH, header::ACCEPT_ENCODING] {
             parts.headers.remove(stale);
         }
@@ -177,10 +192,13 @@ impl Gateway {
             body: serde_json::from_slice(request.body()).unwrap_or_default(),
             whole: [Method::POST, Method::PUT].contains(request.method()) || format.contains("apply-patch"),
         };
-        if let Err(cause) = self.fence.allows(&write) {
+        let admitted =
+            self.fence.allows(&write).and_then(|()| self.residents.iter().try_for_each(|it| it.admit(&write)));
+        if let Err(cause) = admitted {
             return failure(403, "Forbidden", &cause);
         }
-        if self.fence.confine(&mut write) | self.webhooks.redirect(&mut write) {
+        let restrained = self.residents.as_ref().is_some_and(|residents| restraints::apply(&mut write, residents));
+        if restrained | self.fence.confine(&mut write) | self.webhooks.redirect(&mut write) {
             *request.body_mut() = write.body.to_string().into();
         }
         let _turn = self.webhooks.before(&write).await?;
@@ -211,6 +229,10 @@ impl Server {
     fn new(mut config: kube::Config) -> Result<Self, BoxError> {
         // The transport does the retrying, and a refused eviction must reach its sender.
         (config.default_retry, config.disable_compression, config.read_timeout) = (false, true, None);
+        // As in kubectl, a proxy from the environment is never for this machine itself.
+        if existing::is_loopback(config.cluster_url.host().unwrap_or_default()) {
+            config.proxy_url = None;
+        }
         Ok(Self(config.try_into()?))
     }
 

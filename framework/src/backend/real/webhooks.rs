@@ -8,6 +8,7 @@ use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{Method, Request, Response, Uri};
+use http_body_util::BodyExt;
 use kubestage_apiserver::https::{self, Front};
 use kubestage_sim::{Body, HttpService, Network};
 use serde_json::{Value, json};
@@ -225,16 +226,19 @@ struct Relay {
 }
 
 impl Relay {
-    async fn pass_on(self, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    async fn pass_on(self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let address = request.uri().path_and_query().map_or("", |it| it.as_str());
         let Some(destination) = address.strip_prefix(&format!("/{}/", self.secret)) else {
             return failure(401, "Unauthorized", "Unauthorized");
         };
         let url: Uri = format!("https://{destination}").parse()?;
-        if self.stalls.strikes() {
+        let (mut parts, review) = request.into_parts();
+        let review = review.collect().await?.to_bytes();
+        if self.stalls.strikes(&review) {
             std::future::pending::<()>().await;
         }
-        *request.uri_mut() = url.clone();
+        parts.uri = url.clone();
+        let request = Request::from_parts(parts, review.into());
         let Some((name, namespace)) = service_of(&url) else { return Ok(self.network.call(request).await?) };
         match self.endpoint(namespace, name, url.port_u16().unwrap_or(443)) {
             Some(pod) => Ok(self.network.call_at(&pod, request).await?),

@@ -8,10 +8,11 @@
  * @typedef {{id: number, state: string, owner?: string}} Cpu
  * @typedef {{node: string, numaNodes: Cpu[][], offline: number[]}} CpuMap
  * @typedef {{start: number, end: number, lanes: Lane[], omitted: number, cpuMaps: CpuMap[]}} Timeline
- * @typedef {{message: string, site: {file: string, line: number}}} Warning
+ * @typedef {{node: string, time: number, cause: string}} Reboot
+ * @typedef {{kind: string, message: string, site: {file: string, line: number}}} Warning
  * @typedef {{name: string, file: string, description: string, verdict: string, seed: number, backend: string,
  *   clusterSeconds: number, realSeconds: number, writes: number, command: string, skipReason?: string,
- *   releaseText: string, failureText: string, warnings: Warning[], timeline?: Timeline}} Run
+ *   releaseText: string, failureText: string, warnings: Warning[], reboots?: Reboot[], timeline?: Timeline}} Run
  */
 
 const TICKS = [0.01, 0.05, 0.2, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400];
@@ -130,6 +131,15 @@ function drawCpus(maps) {
   return [make("h3", "", "CPUs after the last step"), make("div", "cpus", ...legend), ...rows];
 }
 
+/** @type {(reboots: Reboot[]) => HTMLElement[]} */
+function drawReboots(reboots) {
+  if (!reboots.length) return [];
+  /** @type {(tag: string, cells: string[]) => HTMLElement} */
+  const row = (tag, cells) => make("tr", "", ...cells.map((text) => make(tag, "", text)));
+  const rows = reboots.map(({ node, time, cause }) => row("td", [clock(Math.floor(time)), node, cause]));
+  return [make("h3", "", "Reboots"), make("table", "reboots", row("th", ["Time", "Node", "Cause"]), ...rows)];
+}
+
 function showRuns() {
   const wanted = /** @type {HTMLInputElement} */ (byId("filter")).value.toLowerCase();
   byId("runs").replaceChildren(...page.runs.flatMap((run, index) => {
@@ -157,7 +167,8 @@ function show() {
     make("p", "", run.description),
     make("p", "faint", facts.join(" \u00b7 ")),
     make("pre", "", run.failureText || run.skipReason || run.command),
-    ...run.warnings.map(({ message, site }) => make("pre", "busy", `${site.file}:${site.line}: ${message}`)),
+    ...run.warnings.map(({ kind, message, site }) => make("pre", "busy", `${site.file}:${site.line}: ${message} [${kind}]`)),
+    ...drawReboots(run.reboots ?? []),
     ...(run.timeline ? [...drawTimeline(run.timeline), ...drawCpus(run.timeline.cpuMaps)] : []));
 }
 

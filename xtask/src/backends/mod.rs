@@ -1,14 +1,15 @@
 //! `cargo xtask backends`: runs bundled scenarios on each real backend at once, and checks that nothing is left.
 
+mod kubeconfig;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
 
-use crate::control_plane::{Background, ControlPlane, eventually, find_program, output};
+use crate::control_plane::{Background, eventually, find_program, free_port, output};
 use crate::workspace;
 
 const IMAGE: &str = "kubestage-control-plane:local";
@@ -38,7 +39,7 @@ pub fn run(args: &Args) -> Result<()> {
         let done = match check {
             Check::Binaries => binaries(&rig),
             Check::Container => container(&rig),
-            Check::Kubeconfig => kubeconfig(&rig),
+            Check::Kubeconfig => kubeconfig::check(&rig),
             Check::Kind => kind(&rig),
         };
         done.with_context(|| format!("the {check:?} backend"))
@@ -81,6 +82,33 @@ fn hollow_image() -> Result<&'static str> {
 fn binaries(rig: &Rig) -> Result<()> {
     rig.expect(&["compare", "--backend=binaries", "--tag=headline", "--jobs=4"], 0, "4 agree, 0 differ, 0 skipped")?;
     println!("ok: the headline scenarios pass on `binaries`, step by step as on the emulator");
+    ["kube-apiserver", "kube-scheduler"].into_iter().try_for_each(|program| dies(rig, program))?;
+    println!("ok: a control plane is reached past a proxy, and one that dies is exit code 3");
+    Ok(())
+}
+
+/// Kills one of a run's own programs during a check that would pass on a journal that stands still.
+fn dies(rig: &Rig, program: &str) -> Result<()> {
+    let scenario =
+        "cluster: {topology: none}\nsteps:\n- script: touch started\n- expect: {resource: ns/default, for: 100m}";
+    let _ = fs::remove_file(rig.path("started"));
+    let mut command = rig.own(scenario, &["--backend=binaries"])?;
+    // Nothing listens there, so a request that went to the proxy would fail.
+    command
+        .env("HTTPS_PROXY", format!("http://127.0.0.1:{}", free_port()?))
+        .env_remove("NO_PROXY")
+        .env_remove("no_proxy");
+    let mut run = Background::start(&mut command, &rig.path("dies.log"))?;
+    eventually("the run to start", || Ok(fs::metadata(rig.path("started"))?))?;
+    let workers = output(Command::new("pgrep").arg(format!("--parent={}", run.0.id())))?;
+    let victim = output(Command::new("pgrep").args(["--exact", program, "--parent", workers.trim()]))?;
+    kill_process(Pid::from_raw(victim.trim().parse()?).context("no such process")?, Signal::KILL)?;
+    let code = run.0.wait()?.code();
+    let said = fs::read_to_string(rig.path("dies.log"))?;
+    ensure!(
+        code == Some(3) && said.contains(&format!("{program} ended")),
+        "exit code {code:?} without {program}:\n{said}"
+    );
     Ok(())
 }
 
@@ -101,55 +129,6 @@ fn container(rig: &Rig) -> Result<()> {
     ensure!(run.0.wait()?.code() == Some(130), "the run did not report its interruption");
     ensure!(containers()? == before, "an interrupted run left containers behind");
     println!("ok: a scenario passes on `container`, and leaves nothing behind even when it breaks or is interrupted");
-    Ok(())
-}
-
-fn kubeconfig(rig: &Rig) -> Result<()> {
-    let plane = ControlPlane::start()?;
-    let file = format!("--kubeconfig={}", plane.kubeconfig().display());
-    let start = |program: &str, args: &[&str]| {
-        Background::start(Command::new(program).arg(&file).args(args), &rig.path(&format!("{program}.log")))
-    };
-    let kubectl =
-        |args: &[&str]| output(Command::new("kubectl").args([&file, "--cache-dir"]).arg(rig.path("cache")).args(args));
-    let plugins = format!("--flex-volume-plugin-dir={}", rig.path("plugins").display());
-    let _manager = start("kube-controller-manager", &["--leader-elect=false", "--secure-port=0", &plugins])?;
-    let _scheduler = start("kube-scheduler", &["--leader-elect=false", "--secure-port=0"])?;
-
-    let labels = json!({"kubernetes.io/os": "linux", "node-role.kubernetes.io/master": ""});
-    let status = json!({"capacity": {"cpu": "64", "memory": "1Ti", "pods": "250"}, "conditions": [{"type": "Ready", "status": "True"}]});
-    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "foreign", "labels": labels}, "status": status});
-    fs::write(rig.path("node.json"), node.to_string())?;
-    kubectl(&["create", "-f", &rig.path("node.json").to_string_lossy()])?;
-    eventually("the controllers to start", || {
-        kubectl(&["get", "serviceaccount/default", "configmap/kube-root-ca.crt"])
-    })?;
-
-    let options = ["run", "--backend=kubeconfig", &file, SCENARIO, "--webhook-address=127.0.0.1", "--disposable"];
-    rig.expect(&options[..5], 3, "its node foreign is not one of kind's")?;
-    rig.expect(&options[..4], 4, "needs --webhook-address")?;
-    // Events about the foreign node come and go by themselves.
-    let inventory = || {
-        let kinds = kubectl(&["api-resources", "--verbs=list", "-o=name"])?;
-        let kinds: Vec<_> =
-            kinds.lines().filter(|kind| !kind.starts_with("events") && *kind != "componentstatuses").collect();
-        let events = kubectl(&["get", "events", "-A", "-o=name", "--field-selector=involvedObject.name!=foreign"])?;
-        anyhow::Ok(kubectl(&["get", "-A", "-o=name", &kinds.join(",")])? + &events)
-    };
-    let before = inventory()?;
-    let _watch =
-        start("kubectl", &["get", "pods", "-A", "--watch", "-o=name", "--field-selector=spec.nodeName=foreign"])?;
-    rig.expect(&options, 0, "1 passed")?;
-
-    let strays = fs::read_to_string(rig.path("kubectl.log"))?;
-    ensure!(!strays.contains("pod/"), "pods were bound to the foreign node:\n{strays}");
-    let node = kubectl(&["get", "node/foreign", "-o=jsonpath={.metadata.labels}{.metadata.annotations}"])?;
-    ensure!(!node.contains("openshift.io") && !node.contains("worker"), "the foreign node was changed: {node}");
-    let after = inventory()?;
-    let differing =
-        |one: &str, other: &str| one.lines().filter(|line| !other.contains(line)).collect::<Vec<_>>().join(" ");
-    ensure!(after == before, "left behind: {}; removed: {}", differing(&after, &before), differing(&before, &after));
-    println!("ok: a scenario passes on `kubeconfig` beside a foreign node, and the cluster is left as it was");
     Ok(())
 }
 
@@ -179,11 +158,24 @@ impl Rig<'_> {
         command
     }
 
-    fn expect(&self, args: &[&str], code: i32, phrase: &str) -> Result<()> {
-        let ended = self.command(args).output()?;
-        let said = String::from_utf8_lossy(&ended.stdout) + String::from_utf8_lossy(&ended.stderr);
-        let as_expected = ended.status.code() == Some(code) && said.contains(phrase);
-        ensure!(as_expected, "expected exit code {code} and {phrase:?} from {args:?}, got {}:\n{said}", ended.status);
-        Ok(())
+    /// The command that runs `scenario`, in place of the bundled ones.
+    fn own(&self, scenario: &str, args: &[&str]) -> Result<Command> {
+        fs::write(self.path("own.yaml"), scenario)?;
+        let mut command = Command::new(self.program);
+        command.current_dir(&self.folder).args(["run", "own.yaml", "--timeout=15m"]).args(args);
+        Ok(command)
     }
+
+    fn expect(&self, args: &[&str], code: i32, phrase: &str) -> Result<()> {
+        expect(&mut self.command(args), code, phrase).map(drop)
+    }
+}
+
+/// Runs `command`, and gives what it printed if it ended as it should.
+fn expect(command: &mut Command, code: i32, phrase: &str) -> Result<String> {
+    let ended = command.output()?;
+    let said = String::from_utf8_lossy(&ended.stdout) + String::from_utf8_lossy(&ended.stderr);
+    let as_expected = ended.status.code() == Some(code) && said.contains(phrase);
+    ensure!(as_expected, "expected exit code {code} and {phrase:?} from {command:?}, got {}:\n{said}", ended.status);
+    Ok(said.into_owned())
 }

@@ -1,0 +1,266 @@
+//! What a cluster that is somebody else's has of its own, and the rules that keep a run from harming it.
+//!
+//! The run's requests all pass the gateway, which can refuse them. The cluster's own scheduler and controllers do not, and
+//! they would happily put a waiting pod on an emulated node, or let a ReplicaSet adopt a pod by its labels. So the cluster
+//! is refused if it has anything that they would act on by themselves, and the run may have workloads only in namespaces
+//! that have nobody else's. Each object is marked as foreign or not, for the journal to keep the foreign ones out of reports.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use http::Method;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tower::BoxError;
+
+use super::{Server, Write, items, restraints, text};
+use crate::{
+    conditions,
+    journal::{Entry, GroupResource, Journal, Subject, Verb},
+};
+
+pub(super) struct Residents {
+    journal: Journal,
+    allows_daemon_sets: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Until then, all that the journal is given was there before the run.
+    is_surveyed: bool,
+    /// The UIDs of what was there before the run.
+    earlier: BTreeSet<String>,
+    /// The pods on real nodes, which the journal never has, by namespace and name.
+    real_pods: BTreeSet<(String, String)>,
+    /// Each namespace that was there, and one of its workloads if it has any.
+    namespaces: BTreeMap<String, Option<String>>,
+    /// Where every new object is taken to be the run's: in those that it made, or has workloads in.
+    own_namespaces: BTreeSet<String>,
+    /// The labels by which the cluster's roles take in other roles.
+    aggregating_labels: BTreeSet<String>,
+    /// What the run has asked to create: the resource, the namespace, and the name or `generateName`.
+    requested: BTreeSet<(GroupResource, String, String)>,
+    /// Whether each object so far is foreign, by UID.
+    verdicts: HashMap<String, bool>,
+}
+
+/// Whether objects of a kind are pods, or make, select, feed or limit them.
+fn is_workload(group: &str, plural: &str) -> bool {
+    const CORE: [&str; 7] = [
+        "pods",
+        "replicationcontrollers",
+        "services",
+        "endpoints",
+        "persistentvolumeclaims",
+        "resourcequotas",
+        "limitranges",
+    ];
+    const GROUPS: [&str; 6] = ["apps", "batch", "policy", "autoscaling", "discovery.k8s.io", "networking.k8s.io"];
+    GROUPS.contains(&group) || (group.is_empty() && CORE.contains(&plural))
+}
+
+impl Residents {
+    pub(super) fn new(journal: &Journal, allows_daemon_sets: bool) -> Self {
+        Self { journal: journal.clone(), allows_daemon_sets, state: Mutex::default() }
+    }
+
+    /// Takes stock, once the journal has what the cluster holds. The error says why a run cannot be kept from it.
+    pub(super) async fn survey(&self, server: &Server) -> Result<(), BoxError> {
+        let (nodes, pods) = (server.get("/api/v1/nodes").await?, server.get("/api/v1/pods").await?);
+        let resources = self.journal.resources().into_iter();
+        let entries = resources.flat_map(|resource| self.journal.latest(&resource, usize::MAX));
+        let entries: Vec<_> = entries.filter(|entry| entry.verb != Verb::Delete).collect();
+        let of_pods = items(&pods["items"]).filter_map(|pod| exposed_pod(pod, &nodes["items"]));
+        if let Some(exposure) = of_pods.chain(entries.iter().filter_map(|entry| self.exposure(entry))).next() {
+            return Err(format!("{exposure}. Remove that, or use `--backend kind` or `binaries`").into());
+        }
+
+        let mut state = self.state.lock();
+        for entry in &entries {
+            if entry.resource.is("", "namespaces") {
+                state.namespaces.entry(entry.name.clone()).or_default();
+            }
+            let is_the_api = entry.namespace == "default" && entry.name == "kubernetes";
+            if !entry.namespace.is_empty() && is_workload(&entry.resource.group, &entry.resource.plural) && !is_the_api
+            {
+                state.namespaces.insert(entry.namespace.clone(), Some(entry.title()));
+            }
+            if entry.kind == "ClusterRole" {
+                let role = entry.value();
+                let selectors = items(&role["aggregationRule"]["clusterRoleSelectors"]);
+                let labels = selectors.filter_map(|selector| selector["matchLabels"].as_object());
+                state.aggregating_labels.extend(labels.flat_map(|labels| labels.keys().cloned()));
+            }
+        }
+        for pod in items(&pods["items"]) {
+            let (namespace, name) = (text(pod, "/metadata/namespace"), text(pod, "/metadata/name"));
+            state.namespaces.insert(namespace.to_owned(), Some(format!("Pod/{name} in {namespace}")));
+            state.real_pods.insert((namespace.to_owned(), name.to_owned()));
+        }
+        for object in items(&pods["items"]).chain(items(&nodes["items"])) {
+            state.verdicts.insert(text(object, "/metadata/uid").to_owned(), true);
+        }
+        // Events about nodes have the node's name for its UID.
+        state.verdicts.extend(items(&nodes["items"]).map(|node| (text(node, "/metadata/name").to_owned(), true)));
+        if state.namespaces.get("default") == Some(&None) {
+            state.own_namespaces.insert("default".to_owned());
+        }
+        state.earlier = state.verdicts.keys().cloned().collect();
+        state.is_surveyed = true;
+        Ok(())
+    }
+
+    /// What the cluster's own controllers would do to an object once the run has nodes, claims or volumes.
+    fn exposure(&self, entry: &Entry) -> Option<String> {
+        let phase = || entry.value()["status"]["phase"].take();
+        let danger = match (entry.resource.group.as_str(), entry.resource.plural.as_str()) {
+            ("apps", "daemonsets") if !self.allows_daemon_sets => restraints::tolerates_emulated_nodes(
+                &entry.value()["spec"]["template"]["spec"],
+            )
+            .then_some(
+                "tolerates every taint, and would get pods on the emulated nodes; `--allow-daemon-sets` accepts that",
+            ),
+            ("", "persistentvolumes") => {
+                (phase() == "Available").then_some("is free, and a claim of the run could bind it")
+            }
+            ("", "persistentvolumeclaims") => {
+                (phase() == "Pending").then_some("is unbound, and could get a volume of the run")
+            }
+            _ => None,
+        };
+        Some(format!("its {} {}", entry.title(), danger?))
+    }
+
+    /// The namespaces that were there, but for `default`, which scenarios use.
+    pub(super) fn hidden_namespaces(&self) -> Vec<String> {
+        self.state.lock().namespaces.keys().filter(|name| *name != "default").cloned().collect()
+    }
+
+    /// The namespaces that were there, and may have somebody else's objects written in them.
+    pub(super) fn foreign_namespaces(&self) -> Vec<String> {
+        let state = self.state.lock();
+        state.namespaces.keys().filter(|name| !state.own_namespaces.contains(*name)).cloned().collect()
+    }
+
+    pub(super) fn is_aggregating(&self, label: &str) -> bool {
+        self.state.lock().aggregating_labels.contains(label)
+    }
+
+    pub(super) fn was_there(&self, uid: &str) -> bool {
+        self.state.lock().earlier.contains(uid)
+    }
+
+    /// Refuses a write that would reach somebody else's object, and notes what any other may create.
+    pub(super) fn admit(&self, write: &Write) -> Result<(), String> {
+        let Write { method, target, body, .. } = write;
+        let group = if target.is("events.k8s.io", "events") { "" } else { &target.group };
+        let resource = GroupResource::new(group, &target.plural);
+        let key = (target.namespace.clone(), target.name.clone());
+        let mut state = self.state.lock();
+        let hits = match target.name.is_empty() {
+            false => {
+                self.journal.get(&resource, &key).is_some_and(|entry| entry.foreign)
+                    || (resource.is("", "pods") && state.real_pods.contains(&key))
+            }
+            true if method == Method::DELETE => {
+                let mut all = self.journal.latest(&resource, usize::MAX).into_iter();
+                all.any(|entry| entry.foreign && entry.verb != Verb::Delete && entry.namespace == target.namespace)
+            }
+            true => false,
+        };
+        if hits {
+            return Err(format!("kubestage leaves {resource} {:?} alone, as it is not the run's", target.name));
+        }
+        if !write.whole || !target.subresource.is_empty() {
+            return Ok(());
+        }
+        if is_workload(group, &target.plural) && !target.namespace.is_empty() {
+            if let Some(Some(workload)) = state.namespaces.get(&target.namespace) {
+                return Err(format!(
+                    "kubestage puts no {resource} beside {workload}, which was there before the run: controllers could \
+                     mix the two up by their labels. Use another namespace"
+                ));
+            }
+            state.own_namespaces.insert(target.namespace.clone());
+        }
+        for name in [&target.name, text(body, "/metadata/name"), text(body, "/metadata/generateName")] {
+            state.requested.insert((resource.clone(), target.namespace.clone(), name.to_owned()));
+        }
+        Ok(())
+    }
+
+    /// Whether an object is somebody else's. The first answer for it stays.
+    pub(super) fn is_foreign(&self, subject: &Subject, object: &Value) -> bool {
+        let mut state = self.state.lock();
+        let uid = text(object, "/metadata/uid");
+        if let Some(known) = state.verdicts.get(uid) {
+            return *known;
+        }
+        let names = [&subject.name, text(object, "/metadata/generateName")].into_iter().filter(|name| !name.is_empty());
+        let mut requests = names.map(|name| (subject.resource.clone(), subject.namespace.clone(), name.to_owned()));
+        let owners = items(&object["metadata"]["ownerReferences"]).map(|owner| text(owner, "/uid"));
+        let mut anchors = owners.chain([text(object, "/involvedObject/uid")]);
+        let namespace = if subject.kind == "PersistentVolume" {
+            text(object, "/spec/claimRef/namespace")
+        } else {
+            &subject.namespace
+        };
+        let foreign = match () {
+            () if !state.is_surveyed => true,
+            () if requests.any(|request| state.requested.contains(&request)) => false,
+            () if anchors.any(|anchor| state.verdicts.get(anchor) == Some(&true)) => true,
+            () => !state.own_namespaces.contains(namespace),
+        };
+        if !foreign && subject.resource.is("", "namespaces") {
+            state.own_namespaces.insert(subject.name.clone());
+        }
+        state.verdicts.insert(uid.to_owned(), foreign);
+        foreign
+    }
+
+    /// Tells of a pod that has come since the survey, and has been put on an emulated node although that is tainted.
+    pub(super) fn stray_pod(&self) -> Option<String> {
+        let nodes: Vec<_> = self.journal.current(&GroupResource::new("", "nodes")).collect();
+        let is_stray = |entry: &Entry| {
+            let pod = entry.value();
+            let of_a_daemon_set = items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == "DaemonSet");
+            nodes.iter().any(|node| pod["spec"]["nodeName"] == *node.name)
+                && !(of_a_daemon_set && self.allows_daemon_sets)
+        };
+        let mut pods = self.journal.latest(&GroupResource::new("", "pods"), usize::MAX).into_iter();
+        let stray = pods.find(|entry| entry.foreign && entry.verb != Verb::Delete && is_stray(entry))?;
+        Some(format!("the run was stopped, as somebody else's pod in {} was put on an emulated node", stray.namespace))
+    }
+}
+
+/// What would happen to a pod once the run has nodes.
+fn exposed_pod(pod: &Value, nodes: &Value) -> Option<String> {
+    let name = text(pod, "/spec/nodeName");
+    let danger = match items(nodes).find(|node| node["metadata"]["name"] == name) {
+        _ if name.is_empty() && ["Succeeded", "Failed"].contains(&text(pod, "/status/phase")) => return None,
+        None if name.is_empty() => "waits for a node, and the scheduler would try the emulated ones for it",
+        None => "is bound to a node that does not exist, and an emulated one could take it over",
+        // The controller manager holds back evictions only while no node at all is ready.
+        Some(node) if !conditions::is_true(node, "Ready") => "is on a node that is not ready, and could be evicted",
+        Some(_) => return None,
+    };
+    Some(format!("its Pod/{} in {} {danger}", text(pod, "/metadata/name"), text(pod, "/metadata/namespace")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_is_safe_only_on_a_real_node_that_is_ready() {
+        let node = |name: &str, ready: &str| json!({"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": ready}]}});
+        let nodes = json!([node("up", "True"), node("down", "Unknown")]);
+        let exposure = |node: &str| exposed_pod(&json!({"spec": {"nodeName": node}}), &nodes);
+        assert_eq!(exposure("up"), None);
+        assert!(exposure("").unwrap().contains("waits for a node"));
+        assert!(exposure("master-0").unwrap().contains("does not exist"));
+        assert!(exposure("down").unwrap().contains("not ready"));
+    }
+}
