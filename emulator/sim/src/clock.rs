@@ -98,7 +98,14 @@ impl Clock {
 
     /// How long [`Clock::work`] waits.
     pub fn work_time(&self, duration: Duration) -> Duration {
-        if self.mode() == TimeMode::Real { duration / WORK_DIVISOR } else { duration }
+        self.work_time_with_floor(duration, Duration::ZERO)
+    }
+
+    /// How long physical work takes that shrinks no further than to `floor`.
+    ///
+    /// It is for work that runs alongside something which does not shrink, and which it would otherwise overtake.
+    pub fn work_time_with_floor(&self, duration: Duration, floor: Duration) -> Duration {
+        if self.mode() == TimeMode::Real { (duration / WORK_DIVISOR).max(floor.min(duration)) } else { duration }
     }
 
     /// Holds a simulated clock to `speed` cluster seconds a real second, for as long as this future is polled.

@@ -1,6 +1,9 @@
 //! Stands in for libc's `getrandom` and `clock_gettime`, so that unmodified code sees seeded entropy and cluster time.
 //!
-//! Only a simulation's own thread is affected. Keys are safe on it too: ring asks the kernel directly.
+//! Only a simulation's own thread is affected. There, whatever calls libc's `getrandom` gets bytes that anyone who knows
+//! the seed can work out. That includes std, and the `getrandom` crate from 0.3, which `rand` uses. A key or a token made
+//! from those is not secret, so make it on another thread. ring, and with it rustls and rcgen, makes the system call
+//! itself and gets real entropy, as does a read of `/dev/urandom`. A test holds ring and the crate to this.
 
 #![allow(unsafe_code)]
 

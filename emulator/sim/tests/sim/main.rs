@@ -160,3 +160,24 @@ fn unmodified_code_sees_seeded_entropy_and_cluster_time() {
     assert_eq!(first == observe(1).0 && wall_clock == 1_735_693_200, Simulation::INTERPOSED);
     assert_ne!(first, observe(2).0);
 }
+
+#[test]
+fn the_seed_decides_the_bytes_of_the_getrandom_crate_but_never_those_of_ring() {
+    let repeats = |draw: fn() -> [u8; 32]| simulate(1, async |_, _, _| draw()) == simulate(1, async |_, _, _| draw());
+    let from_ring = || ring::rand::generate(&ring::rand::SystemRandom::new()).unwrap().expose();
+    let from_getrandom = || {
+        let mut bytes = [0; 32];
+        getrandom::fill(&mut bytes).unwrap();
+        bytes
+    };
+    assert!(!repeats(from_ring), "keys for TLS would follow from the seed");
+    assert_eq!(repeats(from_getrandom), Simulation::INTERPOSED);
+}
+
+#[test]
+fn only_real_time_shrinks_work_and_no_further_than_its_floor() {
+    let secs = Duration::from_secs;
+    let times = |clock: &Clock| [1, 100, 1000].map(|work| clock.work_time_with_floor(secs(work), secs(5)).as_secs());
+    assert_eq!(times(&Clock::real()), [1, 5, 10]);
+    assert_eq!(simulate(0, async |_, _, clock| times(&clock)), [1, 100, 1000]);
+}
