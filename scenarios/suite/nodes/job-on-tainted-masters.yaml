@@ -36,7 +36,23 @@ steps:
             containers: [{name: rvmc, image: "example.com/rvmc:1"}]
 variants:
   pending:
+    needs: [emulated-controllers]
+    steps:
+      - expect:
+          resource: pods
+          matches: {status: {phase: Pending}}
+          conditions: {PodScheduled: {status: "False", reason: Unschedulable, message: $(message)}}
+          for: 14m
+      - name: the events went through events.k8s.io, and so have no count
+        expect:
+          resource: events
+          where: {matches: {reason: FailedScheduling}}
+          matches: {message: $(message), action: Scheduling}
+          cel: "!has(object.count)"
+  # The report shows a count, which a scheduler gives only after it has fallen back to core events.
+  counted-events:
     tags: [legacy-event-recorder]
+    cluster: {quirks: {legacy-event-recorder: true}}
     needs: [emulated-controllers]
     steps:
       - expect:

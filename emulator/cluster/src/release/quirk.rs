@@ -58,7 +58,8 @@ quirks! {
     /// The container runtime makes cgroups beneath that of PID 1, and not at the root.
     RuntimeNestsCgroups = "runtime-nests-cgroups",
         "https://github.com/opencontainers/runc/pull/3811", inferred: true;
-    /// The scheduler records events through the core API, which counts every repeat at once.
+    /// The scheduler records events through the core API, which counts every repeat at once. No release has this: a
+    /// scheduler falls back to that API only if it cannot discover events.k8s.io when it starts.
     LegacyEventRecorder = "legacy-event-recorder",
         "https://bugs.launchpad.net/starlingx/+bug/1968183", inferred: true;
     /// The kube-scheduler operator never reports a scheduler policy as blocking an upgrade.

@@ -17,11 +17,11 @@ const DAY0: &[Quirk] = &[WebhookFailsClosed, InventedOwnerUid, DuplicatePoolRend
 
 /// Within a minor, the last row that is not a nightly is the newest.
 pub(super) const ROWS: &[Row] = &[
-    row("4.4.0", (17, 1), &[LateCpuAllocation, LegacyEventRecorder]),
-    row("4.5.0", (18, 3), &[LegacyEventRecorder]),
-    row("4.6.0", (19, 0), &[LegacyEventRecorder]),
-    row("4.7.0", (20, 0), &[LegacyEventRecorder]),
-    row("4.8.0", (21, 1), &[LegacyEventRecorder]),
+    row("4.4.0", (17, 1), &[LateCpuAllocation]),
+    row("4.5.0", (18, 3), &[]),
+    row("4.6.0", (19, 0), &[]),
+    row("4.7.0", (20, 0), &[]),
+    row("4.8.0", (21, 1), &[]),
     row("4.9.0", (22, 0), &[NoPolicyGate]),
     row("4.9.0-0.nightly-2022-01-21-203405", (22, 3), &[PolicyGateSticks]),
     row("4.9.0-0.nightly-2022-01-24-212243", (22, 3), &[PolicyGateFlickers]),
