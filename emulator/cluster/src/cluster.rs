@@ -42,6 +42,7 @@ pub struct ClusterConfig {
 pub struct Cluster {
     context: Context,
     progress: Progress,
+    real_controllers: bool,
     /// Until the install starts.
     day0: Mutex<Option<Vec<ManifestFile>>>,
 }
@@ -79,7 +80,7 @@ impl Cluster {
         }
         crate::service_ca::start(&context, real_controllers);
         crate::kubelet::start(&context);
-        Ok(Self { context, progress: Progress::default(), day0: Mutex::new(Some(day0)) })
+        Ok(Self { context, progress: Progress::default(), real_controllers, day0: Mutex::new(Some(day0)) })
     }
 
     /// Power, host state and logs.
@@ -91,7 +92,8 @@ impl Cluster {
     pub fn install(&self) {
         if let Some(day0) = self.day0.lock().take() {
             let context = self.context.of_fake(&installer::identity());
-            let installer = Installer { context, progress: self.progress.clone(), day0 };
+            let installer =
+                Installer { context, progress: self.progress.clone(), day0, real_controllers: self.real_controllers };
             self.context.spawn("installer", installer.run());
         }
     }

@@ -33,8 +33,9 @@ const TEMPORARY_CONTROL_PLANE: Duration = MINUTE.saturating_mul(2);
 const CVO_START: Duration = Duration::from_secs(20);
 /// Writing the disk, and the first boot that applies the OS image and the kernel arguments.
 const FIRST_BOOT: Duration = MINUTE.saturating_mul(4);
-/// The real one reads discovery every 30 s, and may be backing off from an owner whose kind it did not know.
-const COLLECTOR_CATCHES_UP: Duration = Duration::from_secs(50);
+/// On machines, the controller manager has found the platform's kinds long before the first master is up. A real one
+/// reads discovery every 30 s, and may be backing off from a kind that it did not know. Neither shrinks in real time.
+const FIRST_BOOT_FLOOR: Duration = Duration::from_secs(50);
 // The installer's patience.
 const CONTROL_PLANE_TIMEOUT: Duration = MINUTE.saturating_mul(20);
 const MANIFESTS_TIMEOUT: Duration = MINUTE.saturating_mul(60);
@@ -66,6 +67,8 @@ pub(crate) struct Installer {
     pub context: Context,
     pub progress: Progress,
     pub day0: Vec<ManifestFile>,
+    /// Whether the controller manager is a real one.
+    pub real_controllers: bool,
 }
 
 impl Installer {
@@ -110,11 +113,6 @@ impl Installer {
             delay.await;
             cvo::run(cluster).await;
         });
-        // A boot outlasts the garbage collector's look for new kinds. In real time only the boot shrinks.
-        let has_owner = |file: &File| file.object["metadata"]["ownerReferences"].is_array();
-        if context.clock.mode() == TimeMode::Real && files.iter().any(has_owner) {
-            context.clock.sleep(COLLECTOR_CATCHES_UP).await;
-        }
         if !in_place {
             self.machines(first).for_each(|machine| self.boot(machine, false));
             if !self.await_control_plane(&mut first_pass).await {
@@ -182,14 +180,20 @@ impl Installer {
     /// Brings a machine up in the background, with `from_cluster` on the config that the cluster serves it.
     fn boot(&self, machine: &Arc<Machine>, from_cluster: bool) {
         let (context, progress, machine) = (self.context.clone(), self.progress.clone(), machine.clone());
+        let floor = if from_cluster { Duration::ZERO } else { self.first_boot_floor() };
         self.context.spawn("first boot", async move {
             if from_cluster && let Err(error) = mco::provision(&context, &machine, None).await {
                 machine.log("ignition", &format!("got no config: {error}"));
                 return progress.log(format!("{} got no config: {error}", machine.name));
             }
-            context.clock.work(FIRST_BOOT).await;
+            context.clock.sleep(context.clock.work_time_with_floor(FIRST_BOOT, floor)).await;
             machine.power_on();
         });
+    }
+
+    /// Without Day-0 manifests the controller manager has nothing of the user's to act on, so the time is saved.
+    fn first_boot_floor(&self) -> Duration {
+        if self.real_controllers && !self.day0.is_empty() { FIRST_BOOT_FLOOR } else { Duration::ZERO }
     }
 
     /// Keeps sweeping until two masters have joined, and says whether they did in time.
@@ -201,7 +205,7 @@ impl Installer {
         };
         tokio::select! {
             biased;
-            joined = timeout(self.patience(CONTROL_PLANE_TIMEOUT), self.await_ready(&masters)) => joined.is_ok(),
+            joined = timeout(self.patience(CONTROL_PLANE_TIMEOUT) + self.first_boot_floor(), self.await_ready(&masters)) => joined.is_ok(),
             never = sweeps => never,
         }
     }
@@ -223,7 +227,7 @@ impl Installer {
             self.await_ready(&machines).await;
             versions.wait_for(&key, |version| version.filter(available)).await;
         };
-        if timeout(self.patience(OPERATORS_TIMEOUT), installed).await.is_ok() {
+        if timeout(self.patience(OPERATORS_TIMEOUT) + self.first_boot_floor(), installed).await.is_ok() {
             return Ok(());
         }
         let waiting = versions.get(&key).filter(|version| !available(version));

@@ -19,6 +19,8 @@ use crate::pod::{MIRROR_ANNOTATION, PodExt};
 const MOUNT_RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(122));
 /// How soon to look again at a cache that is still filling.
 pub(super) const CACHE_WAIT: Duration = Duration::from_millis(100);
+/// A sandbox takes longer than the API calls that bring the next pod, and those do not shrink in real time.
+const SANDBOX_FLOOR: Duration = Duration::from_secs(1);
 /// Each node has this many addresses of 10.128.0.0/9.
 const ADDRESSES: u32 = 512;
 
@@ -154,9 +156,7 @@ impl Kubelet {
             }
             None => {
                 let takes = Duration::from_millis(self.state.lock().rng.u64(800..1200));
-                // This is the window of a race against API calls, which do not shrink in real time.
-                let races = self.system.deployment.release.has(crate::Quirk::LateCpuAllocation);
-                let until = now + if races { takes } else { self.context.clock.work_time(takes) };
+                let until = now + self.context.clock.work_time_with_floor(takes, SANDBOX_FLOOR);
                 (Sandbox::Creating(until), until)
             }
         };
