@@ -6,6 +6,9 @@ components: [node-tuning]
 values: {version: 4.15.2}
 invariants:
   - never: {resource: clusterversion/version, conditions: {Failing: "True"}}
+  # The old and the new operator overlap. Without their Lease they would roll the agent back and forth, and the old one
+  # would call itself unavailable, which fails the update under some seeds only.
+  - always: {resource: daemonset/tuned, namespace: openshift-cluster-node-tuning-operator, cel: object.metadata.generation <= 2}
 steps:
   - patch:
       resource: clusterversion/version
