@@ -15,7 +15,7 @@ steps:
       kind: PerformanceProfile
       metadata: {name: small, annotations: $(annotations)}
       spec: $(spec)
-  - name: the node boots with these arguments, in this order, and with none after them
+  - name: the node boots with these arguments, in this order
     expect:
       resource: hosts/master-0
       matches: {power: Running}
@@ -23,7 +23,8 @@ steps:
         size(object.failedUnits) == 0 &&
         object.kernelCmdline.contains(" skew_tick=1 tsc=reliable rcupdate.rcu_normal_after_boot=1 $(arguments)")
       within: 2h
-  - expect: {resource: mc/50-nto-master, cel: "object.spec.kernelArguments.join(' ').endsWith('$(arguments)')", for: 1m}
+  - name: the profile adds none after them
+    expect: {resource: mc/50-nto-master, cel: "object.spec.kernelArguments.join(' ').endsWith('$(arguments)')", for: 1m}
   - expect: {resource: mcp/master, conditions: {Updated: "True"}, within: 1h, for: 1m}
 variants:
   defaults:
