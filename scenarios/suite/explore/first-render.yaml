@@ -16,6 +16,16 @@ variants:
     steps:
       - fault: {type: latency, component: machine-config, resource: kubeletconfigs, by: 30s}
       - expect: {resource: install, matches: {phase: Complete}, within: 2h}
+  stale-pools:
+    needs: [virtual-time]
+    invariants:
+      - never: {resource: mcp/master, conditions: {Degraded: "True"}}
+    steps:
+      - fault: {type: staleList, component: machine-config-controller, resource: machineconfigpools}
+      - fault: {type: latency, component: machine-config-controller, resource: machineconfigpools, verb: watch, by: 30s}
+      - expect: {resource: install, matches: {phase: Complete}, within: 2h}
+      - name: it was never refused for lack of a pool
+        expect: {resource: kubeletconfig/performance-dpdk, cel: 'object.status.conditions.map(it, it.type) == ["Success"]'}
   late-daemons:
     steps:
       - fault: {type: latency, component: machine-config, resource: nodes, by: 30s, times: 6}

@@ -27,6 +27,15 @@ variants:
           for: 80s
           within: 1s
       - expect: {resource: hosts, matches: {kernelCmdline: {regex: quiet}, reboots: 1}, within: 30m}
+  daemon-lacks-the-config:
+    invariants:
+      - never: {resource: mcp/master, conditions: {Degraded: "True"}}
+    steps:
+      - fault: {type: delayWatch, component: machine-config-daemon, resource: machineconfigs, for: 2m}
+      - create: $(config)
+      - expect: {resource: mcp/master, conditions: {Updating: "True"}, within: 30s}
+      - expect: {resource: hosts, matches: {power: Running}, for: 80s, within: 1s}
+      - expect: {resource: hosts, matches: {kernelCmdline: {regex: quiet}, reboots: 1}, within: 30m}
   cluster-version:
     steps:
       - fault: {type: delayWatch, component: cluster-version-operator, resource: clusterversions, for: 1m}

@@ -35,6 +35,8 @@ const MAX_REASON: usize = 2000;
 enum Failure {
     /// To be shown on the Node.
     Node(State, String),
+    /// The cache has no MachineConfig of this name.
+    MissingConfig(String),
     Api(kube::Error),
 }
 
@@ -293,22 +295,33 @@ impl Daemon {
 
     fn fetch(&self, name: &str) -> Result<Parsed, Failure> {
         let found = self.operand.context.informer::<MachineConfig>().named(name);
-        let found = found.ok_or_else(|| format!("machineconfig.machineconfiguration.openshift.io {name:?} not found"));
-        found.and_then(|config| Parsed::new((*config).clone())).map_err(degraded)
+        let found = found.ok_or_else(|| Failure::MissingConfig(name.to_owned()))?;
+        Parsed::new((*found).clone()).map_err(degraded)
     }
 
     async fn report(&self, failure: Failure) {
         let failed = match failure {
             Failure::Api(error) => Err(error),
-            Failure::Node(state, reason) => {
-                self.operand.log(format!("Marking {} due to: {reason}", state.name()));
-                let reason: String = reason.chars().take(MAX_REASON).collect();
-                self.annotate(&[(names::DAEMON_STATE, state.name()), (names::DAEMON_REASON, &reason)]).await
-            }
+            Failure::Node(state, reason) => self.mark(state, &reason).await,
+            Failure::MissingConfig(name) => self.report_missing(&name).await,
         };
         if let Err(error) = failed {
             self.operand.log(format!("Error syncing node {}: {error}", self.machine.name));
         }
+    }
+
+    /// The real daemon trusts its cache. This one asks the server first, so that a late watch degrades no pool.
+    async fn report_missing(&self, name: &str) -> Result<(), kube::Error> {
+        if !name.is_empty() && self.operand.api.get::<MachineConfig>(&Key::cluster(name)).await?.is_some() {
+            return Ok(());
+        }
+        self.mark(State::Degraded, &format!("machineconfig.machineconfiguration.openshift.io {name:?} not found")).await
+    }
+
+    async fn mark(&self, state: State, reason: &str) -> Result<(), kube::Error> {
+        self.operand.log(format!("Marking {} due to: {reason}", state.name()));
+        let reason: String = reason.chars().take(MAX_REASON).collect();
+        self.annotate(&[(names::DAEMON_STATE, state.name()), (names::DAEMON_REASON, &reason)]).await
     }
 
     async fn node(&self) -> Arc<Node> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
+use kube::core::ObjectList;
 use kubestage_openshift::Condition;
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool, selects};
 use kubestage_openshift::names::MC_NAME_SUFFIX;
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 use super::generated::Generator;
 use super::{put, stock};
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Deletion, Key, Passes};
+use crate::machinery::{ApiResult, Deletion, Key, Passes, Resource};
 use crate::operand::Operand;
 
 const MAX_SUFFIX: u32 = 9;
@@ -66,6 +67,10 @@ async fn finalize<G: Generator>(operand: &Operand, source: &G) -> ApiResult {
 async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>) -> ApiResult {
     let mut pools = operand.context.informer::<MachineConfigPool>().list();
     pools.retain(|pool| selects(source.pool_selector(), pool.labels()));
+    // A refusal lets the first render go ahead without this source, so it must not rest on a cache that is behind.
+    if pools.is_empty() && server_has_a_pool_for(operand, &**source).await? {
+        return Ok(());
+    }
     let plan = source.files().and_then(|files| {
         if pools.is_empty() {
             return Err(format!("could not find any MachineConfigPool set for {}", G::kind(&())));
@@ -94,6 +99,12 @@ async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>) -> ApiResult {
         }
     }
     report(operand, &source, Condition::new("Success", true).message("Success")).await
+}
+
+async fn server_has_a_pool_for<G: Generator>(operand: &Operand, source: &G) -> ApiResult<bool> {
+    let pools = operand.api.read(Resource::of::<MachineConfigPool>().collection("")).await?;
+    let pools: ObjectList<MachineConfigPool> = pools.parse()?;
+    Ok(pools.iter().any(|pool| selects(source.pool_selector(), pool.labels())))
 }
 
 /// The first for a pool has no suffix, and each further one the highest so far plus one. Once given, a suffix stays.
