@@ -1,10 +1,17 @@
 //! The reasons to think that a check which passed could not have failed, as far as its own objects show them.
 
-use super::{View, condition};
+use super::{
+    Purpose, View, condition,
+    schema::Field,
+    slips::{self, is_slip},
+};
 use crate::{
     journal::{Entry, GroupResource, Verb},
     outcome::WarningKind,
 };
+
+/// A near miss is looked for in the latest states of the objects in scope, up to this much JSON.
+const SAMPLE_BYTES: usize = 64 << 10;
 
 impl View {
     /// The doubts about all that the view has seen. `absence_is_meant` is for a check that something stays away.
@@ -33,7 +40,29 @@ impl View {
             let message = "an `all` here has only had an empty list, of which anything is true; is a filter misspelt?";
             doubts.push((WarningKind::EmptyAll, message.to_owned()));
         }
+        if let Some((written, meant)) = self.slip() {
+            let message = format!("`{written}` selects nothing, as no {selection} has it; did you mean `{meant}`?");
+            doubts.push((WarningKind::NeverExisted, message));
+        }
         doubts
+    }
+
+    /// A slip in the test of a `never`, or in a `where` that selects nothing.
+    fn slip(&self) -> Option<(String, String)> {
+        let forbidden = self.check.test.as_ref().filter(|_| self.purpose == Purpose::Never && self.tally.passed == 0);
+        let filter = self.check.selection.filter.as_ref().filter(|_| self.tally.selected() == 0);
+        let test = filter.or(forbidden)?;
+        let followed = self.resource.followed_as();
+        let history = self.journal.entries(Some(&followed).filter(|_| !self.resource.is_writes()));
+        let in_scope = history.iter().rev().filter(|entry| self.check.selection.covers(&self.resource, entry));
+        let mut bytes = 0;
+        let sample = in_scope.filter(|entry| entry.is_write() || !self.resource.is_writes()).take_while(|entry| {
+            let has_room = bytes < SAMPLE_BYTES;
+            bytes += entry.object.json().len();
+            has_room
+        });
+        let objects: Vec<_> = sample.map(|entry| self.object_of(entry)).collect();
+        slips::find(test, &Field::root(&self.resource), &objects)
     }
 
     /// What a selection that never had an object may have been meant for.
@@ -67,11 +96,4 @@ impl View {
         let near = all.iter().find(|entry| !entry.foreign && (has_a_like_name(entry) || has_like_labels(entry)))?;
         Some(near.title())
     }
-}
-
-/// Whether two words differ by one slip of the finger. `web-1` and `web-2`, or `shard-a` and `shard-b`, are siblings.
-fn is_slip(written: &str, known: &str) -> bool {
-    let stem = |word| str::trim_end_matches(word, |c: char| c.is_ascii_digit());
-    let differ_in_last = written.len() == known.len() && written.bytes().rev().skip(1).eq(known.bytes().rev().skip(1));
-    written.len() > 2 && strsim::osa_distance(written, known) == 1 && stem(written) != stem(known) && !differ_in_last
 }

@@ -1,5 +1,6 @@
 //! Refuses a check on a field that its kind cannot have, which in `never` or `absent` would pass for ever.
 
+use kubestage_sim::Quantity;
 use serde_json::Value;
 
 use super::{Check, Resource, Selection, Test, schema::Field};
@@ -39,6 +40,10 @@ impl Test {
         for path in self.cel.iter().flat_map(|(_, expression)| expression.paths("object")) {
             root.descend(path.iter().map(String::as_str)).map_err(|error| error.at(&self.node.near("cel").place))?;
         }
+        for (field, text) in self.cel_comparisons() {
+            let field = field.strip_prefix("object.").and_then(|path| root.descend(path.split('.')).ok());
+            field.map_or(Ok(()), |field| field.can_be(text)).map_err(|error| error.at(&self.node.near("cel").place))?;
+        }
         self.typed_cel(&root, false).map(drop)
     }
 }
@@ -53,6 +58,17 @@ fn choices(schema: &Value) -> Option<Vec<&str>> {
 }
 
 impl Field<'_> {
+    /// Refuses text that is not among the field's choices. Empty text stands for a field that is left out.
+    fn can_be(&self, text: &str) -> Result<(), Diagnostic> {
+        match choices(self.schema).filter(|allowed| !text.is_empty() && !allowed.contains(&text)) {
+            Some(allowed) => {
+                Err(Diagnostic::new(format!("`{}` of a {} is never `{text}`", self.path, self.kind))
+                    .suggest(text, allowed))
+            }
+            None => Ok(()),
+        }
+    }
+
     fn fits(&self, pattern: &Node) -> Result<(), Diagnostic> {
         let is_regex = pattern.pairs().len() == 1 && pattern.get("regex").is_some_and(|regex| regex.text().is_some());
         let shape = match () {
@@ -72,13 +88,19 @@ impl Field<'_> {
             return Err(pattern
                 .error(format!("`{}` of a {} is {shape}, so {written} can never match it", self.path, self.kind)));
         }
-        if let (Some(text), Some(allowed)) = (pattern.text(), choices(self.schema))
-            && !allowed.contains(&text)
-            && !pattern.to_value().is_boolean()
-        {
-            return Err(pattern
-                .error(format!("`{}` of a {} is never `{text}`", self.path, self.kind))
-                .suggest(text, allowed));
+        let is_number = |text: &str| text.parse::<Quantity>().is_ok() && text.contains(|c: char| c.is_ascii_digit());
+        let wanted = match (&pattern.data, pattern.text()) {
+            (Data::Number(..) | Data::Text(_), _) if self.is("boolean") => Some("true or false, without quotes"),
+            (_, Some(text)) if self.is("integer") && !is_number(text) => Some("a number"),
+            _ => None,
+        };
+        if let Some(wanted) = wanted {
+            return Err(
+                pattern.error(format!("`{}` of a {} is {wanted}, so this can never match it", self.path, self.kind))
+            );
+        }
+        if let Some(text) = pattern.text().filter(|_| !pattern.to_value().is_boolean()) {
+            self.can_be(text).map_err(|error| error.at(&pattern.place))?;
         }
         pattern.items().iter().try_for_each(|item| self.element().fits(item))?;
         pattern

@@ -6,6 +6,7 @@ mod doubts;
 mod fields;
 mod pattern;
 mod schema;
+mod slips;
 mod test;
 mod view;
 

@@ -154,6 +154,16 @@ impl Pattern {
         fields.iter().flat_map(below).chain([Vec::new()]).collect()
     }
 
+    /// Collects each text that it asks for, with the name of its field. `key` is its own field's.
+    pub(super) fn collect_texts(&self, key: &str, found: &mut Vec<(String, String)>) {
+        match self {
+            Self::Scalar(Value::String(text), _) => found.push((key.to_owned(), text.clone())),
+            Self::List(items) => items.iter().for_each(|item| item.collect_texts(key, found)),
+            Self::Map(fields) => fields.iter().for_each(|(key, pattern)| pattern.collect_texts(key, found)),
+            _ => {}
+        }
+    }
+
     /// Judges `actual`, in which null stands for a field that is not set.
     pub(super) fn judge(&self, actual: &Value, at: At<'_>) -> Verdict {
         let wrong = || Verdict::Fail(format!("{at} is {}, not {self}", brief(actual)));

@@ -71,6 +71,10 @@ impl<'a> Field<'a> {
         self.schema["properties"].as_object()
     }
 
+    pub(super) fn declares(&self, key: &str) -> bool {
+        self.properties().is_some_and(|properties| properties.contains_key(key))
+    }
+
     fn keeps_unknown_fields(&self) -> bool {
         self.schema[KEEPS_UNKNOWN] == true || self.schema["additionalProperties"] == true
     }

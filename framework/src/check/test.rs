@@ -3,7 +3,11 @@
 //! A test first reads the object as it is. Only if a field that it needs is not there does it read the object again, with
 //! such fields as zero, false or empty, because that is how Kubernetes writes those. A verdict says which reading it took.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, LazyLock},
+};
 
 use kubestage_apiserver::cel::{self, Expression, Typed};
 use regex::Regex;
@@ -13,12 +17,18 @@ use super::{
     Resource, Verdict, brief, condition,
     pattern::{At, Pattern, regex_of},
     schema::Field,
+    slips::values_at,
 };
 use crate::{
     input::{Diagnostic, Node},
     journal::Entry,
     scenario::is_deferred,
 };
+
+/// `a.b == 'text'`, or with `!=`, where nothing more is done to the text.
+static COMPARISON: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?-u)([\w.]+) ?[=!]= ?["']([\w ./:-]+)["'] ?(?:$|[&|)])"#).expect("a valid pattern")
+});
 
 /// Gives the log of a pod, a host or the install.
 pub(crate) type Logs = Arc<dyn Fn(&Entry) -> String + Send + Sync>;
@@ -93,22 +103,33 @@ impl Test {
         conditions.map(crate::conditions::describe).chain(operands).collect::<Vec<_>>().join(", ")
     }
 
+    /// The chains of field names that `matches` and `cel` read.
+    pub(super) fn paths(&self) -> Vec<Vec<String>> {
+        let of_cel = self.cel.iter().flat_map(|(_, expression)| expression.paths("object"));
+        self.matches.iter().flat_map(Pattern::paths).chain(of_cel).collect()
+    }
+
+    /// Each field that `cel` plainly compares with text, as it is written there, with that text.
+    pub(super) fn cel_comparisons(&self) -> Vec<(&str, &str)> {
+        let comparisons = self.cel.iter().flat_map(|(source, _)| COMPARISON.captures_iter(source));
+        comparisons.map(|found| found.extract()).map(|(_, [field, text])| (field, text)).collect()
+    }
+
+    /// The name of each field that the test compares with text, with that text.
+    pub(super) fn compared_texts(&self) -> Vec<(String, String)> {
+        let mut found = Vec::new();
+        self.matches.iter().for_each(|pattern| pattern.collect_texts("", &mut found));
+        for (field, text) in self.cel_comparisons() {
+            found.push((field.rsplit('.').next().unwrap_or_default().to_owned(), text.to_owned()));
+        }
+        found
+    }
+
     /// Whether something that the test reads is in `old` and not in `new`.
     pub(super) fn has_lost_a_field(&self, old: &Value, new: &Value) -> bool {
-        let of_cel = self.cel.iter().flat_map(|(_, expression)| expression.paths("object"));
-        let mut paths = self.matches.iter().flat_map(Pattern::paths).chain(of_cel);
+        let has_fewer = |path: &Vec<String>| values_at(new, path).len() < values_at(old, path).len();
         let is_lost = |name| condition::latest(old, name).is_some() && condition::latest(new, name).is_none();
-        paths.any(|path| values_at(new, &path) < values_at(old, &path)) || self.condition_types().any(is_lost)
-    }
-}
-
-/// How many values a chain of field names leads to, through any lists.
-fn values_at(value: &Value, path: &[String]) -> usize {
-    match (value, path) {
-        (Value::Null, _) => 0,
-        (Value::Array(items), _) => items.iter().map(|item| values_at(item, path)).sum(),
-        (_, []) => 1,
-        (_, [key, rest @ ..]) => values_at(&value[key], rest),
+        self.paths().iter().any(has_fewer) || self.condition_types().any(is_lost)
     }
 }
 

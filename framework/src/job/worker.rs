@@ -16,6 +16,7 @@ use crate::{
     Stage,
     input::{Diagnostic, Files, Manifest, Source},
     outcome::{Exit, Failure, Verdict},
+    redact::Redactor,
     scenario::{self, ClockKind, Scenario, Software},
     world::WorldSpec,
 };
@@ -58,7 +59,7 @@ fn attempt(stage: &Stage, job: &Job, scratch: &Path, outcome: &mut Outcome) -> i
     let (scenario, mut spec) = match load(stage, job, scratch) {
         Ok(loaded) => loaded,
         Err(mistake) => {
-            outcome.report.fail(*Box::<Failure>::from(mistake));
+            outcome.report.fail(*Box::<Failure>::from(Redactor::mistake(&mistake)));
             return Ok(End::Judged);
         }
     };

@@ -206,7 +206,33 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         "SNO\nimages: {web: {}}\nsteps:\n- apply: POD\n- expect: {resource: pod/web, cel: \"object.status.containerStatuses.all(c, c.ready)\"}",
         ["{web: {}}", "{web: {pullError: denied}}", "did not pass within 5m"],
     ),
+    (
+        "cel_knows_the_choices_of_a_field",
+        "SNO\ninvariants:\n- never: {resource: pods, cel: \"object.status.phase == 'Failed'\"}\nsteps: [{apply: POD}]",
+        ["Failed", "Error", "`status.phase` of a Pod is never `Error`"],
+    ),
+    (
+        "a_pattern_is_typed_too",
+        "SNO\ninvariants:\n- never: {resource: mcp, matches: {spec: {paused: true}}}",
+        ["true", "'true'", "true or false, without quotes"],
+    ),
     // What is written and has no effect.
+    (
+        "a_key_that_all_but_exists_is_doubted",
+        "invariants:\n- never: {resource: cm, cel: \"object.metadata.labels.tier == 'web'\"}\nsteps: [{apply: MAP}]",
+        ["tier", "ap", "did you mean `app`?"],
+    ),
+    (
+        "a_value_that_all_but_exists_is_doubted",
+        "SNO\ninvariants:\n- never: {resource: pods, cel: \"object.spec.containers.filter(c, c.name == 'db').exists(c, c.image == 'web')\"}\n\
+         steps: [{apply: POD}]",
+        ["'db'", "'wbe'", "did you mean `web`?"],
+    ),
+    (
+        "a_where_that_all_but_selects_is_doubted",
+        "steps:\n- apply: MAP\n- expect: {resource: cm, where: {matches: {metadata: {name: db}}}, absent: true, for: 1m}",
+        ["name: db", "name: wbe", "did you mean `web`?"],
+    ),
     (
         "text_after_a_separator_is_refused",
         "cluster: {topology: none}\nsteps:\n- expect: {resource: ns/default}\n---\n# the end",

@@ -14,6 +14,7 @@ use crate::journal::GroupResource;
 
 /// Every request of the run is made in this group too.
 pub(super) const RUN_GROUP: &str = "kubestage:run";
+const CONDITION: &str = "kubestage.io/only-the-run";
 const ADMISSION: &str = "admissionregistration.k8s.io";
 
 /// Says whether it changed the write. Only what is written as a map can be changed, so not a JSON patch.
@@ -71,22 +72,29 @@ fn only_the_run(residents: &Residents) -> Value {
     let own = format!("has(request.userInfo.groups) && '{RUN_GROUP}' in request.userInfo.groups");
     let foreign = json!(residents.foreign_namespaces());
     let nearby = format!("has(request.namespace) && request.namespace != '' && !(request.namespace in {foreign})");
-    json!({"name": "kubestage.io/only-the-run", "expression": format!("({own}) || ({nearby})")})
+    json!({"name": CONDITION, "expression": format!("({own}) || ({nearby})")})
 }
 
-/// Takes the taint and its toleration out of an object again, so that checks see it as on any other backend.
+/// Takes what was added out of an object again, so that checks and reports show it as on any other backend.
 pub(super) fn conceal(resource: &GroupResource, object: &mut Value) -> bool {
     let target = Target { group: resource.group.clone(), plural: resource.plural.clone(), ..Target::default() };
-    let place =
-        if resource.is("", "nodes") { Some(("/spec", "taints")) } else { pod_spec(&target).zip(Some("tolerations")) };
-    let Some((Some(Value::Object(holder)), list)) = place.map(|(holder, list)| (object.pointer_mut(holder), list))
-    else {
-        return false;
+    let remove = |holder: &mut Value, list: &str, key: &str, added: &str| {
+        let Some(Value::Array(entries)) = holder.get_mut(list) else { return };
+        entries.retain(|entry| entry[key] != added);
+        if entries.is_empty() {
+            holder.as_object_mut().map(|holder| holder.remove(list));
+        }
     };
-    let Some(Value::Array(entries)) = holder.get_mut(list) else { return false };
-    entries.retain(|entry| entry["key"] != EMULATED);
-    if entries.is_empty() {
-        holder.remove(list);
+    if resource.group == ADMISSION {
+        object.get_mut("spec").into_iter().for_each(|spec| remove(spec, "matchConditions", "name", CONDITION));
+        let webhooks = object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();
+        webhooks.for_each(|webhook| remove(webhook, "matchConditions", "name", CONDITION));
+    } else if resource.is("", "nodes") {
+        remove(&mut object["spec"], "taints", "key", EMULATED);
+    } else if let Some(spec) = pod_spec(&target).and_then(|spec| object.pointer_mut(spec)) {
+        remove(spec, "tolerations", "key", EMULATED);
+    } else {
+        return false;
     }
     true
 }
