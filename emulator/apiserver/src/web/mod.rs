@@ -86,6 +86,9 @@ async fn route(
     };
     let namespace =
         if resource.collection == "namespaces" && target.namespace == target.name { "" } else { target.namespace };
+    if resource.definition.is_some() && !is_in_scope(&resource, namespace, target.verb) {
+        return discovery::not_found(target.group);
+    }
     check_route(&resource, &Target { namespace, ..target }, extra_segments)?;
     let mut format = Format::negotiate(header(&parts.headers, header::ACCEPT), resource.definition.is_some())?;
     format.pretty = query.flag("pretty") && target.verb != "watch";
@@ -122,6 +125,11 @@ async fn route(
 }
 
 /// Refuses paths and methods that the resource does not have.
+/// Whether a path has a namespace just where the resource has one. Only lists and watches may span namespaces.
+fn is_in_scope(resource: &Resource, namespace: &str, verb: &str) -> bool {
+    if namespace.is_empty() { !resource.namespaced || matches!(verb, "list" | "watch") } else { resource.namespaced }
+}
+
 fn check_route(resource: &Resource, target: &Target, extra_segments: usize) -> Result<()> {
     let verbs = match target.subresource {
         "" => &resource.verbs,
