@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use kube::config::Kubeconfig;
 use tempfile::TempDir;
 
 /// A program running in the background, which ends when this is dropped.
@@ -137,11 +138,47 @@ impl ControlPlane {
         Ok(plane)
     }
 
+    /// Starts kube-controller-manager, and waits until it acts.
+    pub fn start_controllers(&self) -> Result<Background> {
+        let mut command = Command::new(find_program("kube-controller-manager")?);
+        command.current_dir(&self.folder).args([
+            "--kubeconfig=kubeconfig",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--service-account-private-key-file=sa.key",
+            "--root-ca-file=certs/apiserver.crt",
+            // It creates this folder, by default under /usr.
+            "--flex-volume-plugin-dir=flex",
+        ]);
+        let controllers = Background::start(&mut command, &self.path("controllers.log"))?;
+        eventually("the controllers to start", || self.get("/api/v1/namespaces/default/serviceaccounts/default"))?;
+        Ok(controllers)
+    }
+
+    /// A place in the folder that goes with the control plane.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
     pub fn kubeconfig(&self) -> PathBuf {
-        self.folder.path().join("kubeconfig")
+        self.path("kubeconfig")
+    }
+
+    pub fn kubectl(&self) -> Command {
+        let mut kubectl = Command::new("kubectl");
+        kubectl.arg("--kubeconfig").arg(self.kubeconfig()).arg("--cache-dir").arg(self.path("cache"));
+        kubectl
+    }
+
+    pub async fn client(&self) -> Result<kube::Client> {
+        let kubeconfig = Kubeconfig::read_from(self.kubeconfig())?;
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        // HTTPS_PROXY would apply even to loopback.
+        config.proxy_url = None;
+        Ok(config.try_into()?)
     }
 
     pub fn get(&self, path: &str) -> Result<String> {
-        output(Command::new("kubectl").arg("--kubeconfig").arg(self.kubeconfig()).args(["get", "--raw", path]))
+        output(self.kubectl().args(["get", "--raw", path]))
     }
 }

@@ -92,25 +92,3 @@ impl Normalizer<'_> {
         }
     }
 }
-
-/// One line for each place where two values differ.
-pub fn differences(want: &Value, got: &Value, at: &str, lines: &mut Vec<String>) {
-    let absent = Value::from(ABSENT);
-    match (want, got) {
-        (Value::Object(a), Value::Object(b)) => {
-            for key in a.keys().chain(b.keys().filter(|key| !a.contains_key(*key))) {
-                differences(
-                    a.get(key).unwrap_or(&absent),
-                    b.get(key).unwrap_or(&absent),
-                    &format!("{at}.{key}"),
-                    lines,
-                );
-            }
-        }
-        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
-            a.iter().zip(b).enumerate().for_each(|(index, (a, b))| differences(a, b, &format!("{at}[{index}]"), lines));
-        }
-        _ if want == got => {}
-        _ => lines.push(format!("{}: want {want}, got {got}", at.trim_start_matches('.'))),
-    }
-}

@@ -2,6 +2,7 @@
 
 mod hooks;
 mod keys;
+mod verdict;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -17,10 +18,13 @@ use serde_json::{Value, json};
 use tower::ServiceExt;
 
 pub use self::hooks::Hooks;
-use self::keys::{ABSENT, Normalizer, differences, select};
+use self::keys::{ABSENT, Normalizer, select};
+use self::verdict::KnownDifference;
 use crate::support::{Events, JSON, MERGE};
 
 const PATIENCE: Duration = Duration::from_secs(15);
+/// For a step that is known to differ, where no controller could make it come true later.
+const SHORT_PATIENCE: Duration = Duration::from_millis(500);
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(?:pad:([0-9]+)|([a-z0-9_]+))\}").unwrap());
 
 fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -31,8 +35,24 @@ fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// An API server, and its administrator's token.
+pub struct Server {
+    pub service: HttpService,
+    pub token: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// Fill in `expect` with the real server's answers.
+    Record,
+    /// The real server must give every recorded answer, marked or not.
+    Real,
+    /// The emulator must differ exactly where a step says that it does.
+    Emulator,
+}
+
 struct Run<'a> {
-    server: &'a HttpService,
+    server: &'a Server,
     hooks: &'a Hooks,
     built_in: [(&'static str, String); 4],
     variables: BTreeMap<String, Value>,
@@ -40,8 +60,8 @@ struct Run<'a> {
     created: Vec<String>,
 }
 
-/// Returns what differs at the first step that fails. With `record`, it fills in `expect` instead.
-pub async fn play(server: &HttpService, hooks: &Hooks, case: &mut Value, record: bool) -> Result<(), String> {
+/// Returns what is wrong with each step that fails.
+pub async fn play(server: &Server, hooks: &Hooks, case: &mut Value, mode: Mode) -> Vec<String> {
     let id = format!("x{}", &new_secret()[..10]);
     let (ca, hook) = (BASE64_STANDARD.encode(hooks.front.ca_pem()), format!("{}/{id}", hooks.front.url()));
     let built_in = [("ca", ca), ("hook", hook), ("ns", format!("ns-{id}")), ("id", id.clone())];
@@ -50,33 +70,47 @@ pub async fn play(server: &HttpService, hooks: &Hooks, case: &mut Value, record:
     for (name, script) in case.get("hooks").into_iter().flat_map(entries) {
         hooks.by_path.lock().entry(format!("/{id}/{name}")).or_default().script = run.expand(script);
     }
-    let outcome = run.steps(case, record).await;
+    let failures = run.steps(case, mode).await;
     run.clean_up().await;
-    outcome
+    failures
 }
 
 impl Run<'_> {
-    async fn steps(&mut self, case: &mut Value, record: bool) -> Result<(), String> {
+    async fn steps(&mut self, case: &mut Value, mode: Mode) -> Vec<String> {
         if case.to_string().contains("${ns}") {
-            self.perform(
-                &json!({"method": "POST", "path": "/api/v1/namespaces", "body": {"metadata": {"name": "${ns}"}}}),
-            )
-            .await?;
+            let namespace = json!({"metadata": {"name": "${ns}"}});
+            let create = json!({"method": "POST", "path": "/api/v1/namespaces", "body": namespace});
+            let reply = self.perform(&create, PATIENCE).await;
+            if reply["@code"] != 201 {
+                return vec![format!("its namespace was refused: {}", reply["body"])];
+            }
         }
+        let has_controllers = case["controllers"] == true;
+        let mut failures = Vec::new();
         for (step, number) in case["steps"].as_array_mut().unwrap().iter_mut().zip(1..) {
-            let place = format!("step {number} {}", plain(step.get("path").unwrap_or(&"".into())));
-            let (seen, mut lines) =
-                (self.perform(step).await.map_err(|cause| format!("{place}: {cause}"))?, Vec::new());
-            if record {
-                step["expect"] = seen;
-                continue;
+            let mark = step.get("differs").filter(|_| mode == Mode::Emulator);
+            let mark: Option<KnownDifference> = mark.map(|mark| serde_json::from_value(mark.clone()).unwrap());
+            let patience = if mark.is_some() && !has_controllers { SHORT_PATIENCE } else { PATIENCE };
+            let reply = self.perform(step, patience).await;
+            let gave_up = !self.meets_until(step, &reply);
+            if mode == Mode::Record && !gave_up {
+                let keys = step.get("expect").cloned().unwrap_or(json!({".": null}));
+                step["expect"] = self.observe_all(&reply, &keys);
             }
-            differences(&step["expect"], &seen, "", &mut lines);
-            if !lines.is_empty() {
-                return Err(format!("{place}\n    {}", lines.join("\n    ")));
+
+            let wanted = entries(&step["expect"]).chain(entries(&step["until"]));
+            let wanted: Value = wanted.map(|(key, value)| (key.clone(), value.clone())).collect();
+            let problems = verdict::problems(&wanted, &self.observe_all(&reply, &wanted), mark.as_ref());
+            if !problems.is_empty() {
+                let path = step["path"].as_str().unwrap_or_default();
+                failures.push(format!("step {number} {path}\n    {}", problems.join("\n    ")));
+                // Later steps would wait in vain too.
+                if gave_up {
+                    break;
+                }
             }
         }
-        Ok(())
+        failures
     }
 
     async fn clean_up(&mut self) {
@@ -126,27 +160,35 @@ impl Run<'_> {
         }
     }
 
-    async fn perform(&mut self, step: &Value) -> Result<Value, String> {
-        let sent = entries(step).filter(|(key, _)| !["expect", "until", "save"].contains(&key.as_str()));
+    /// The status code, and the value of each of these keys.
+    fn observe_all(&self, reply: &Value, keys: &Value) -> Value {
+        let keys = entries(keys).map(|(key, _)| key.as_str()).chain(["@code"]);
+        keys.map(|key| (key, self.observe(reply, key))).collect()
+    }
+
+    fn meets_until(&self, step: &Value, reply: &Value) -> bool {
+        entries(&step["until"]).all(|(key, wanted)| self.observe(reply, key) == *wanted)
+    }
+
+    /// Repeats a step until its `until` holds or `patience` runs out, and returns the last reply.
+    async fn perform(&mut self, step: &Value, patience: Duration) -> Value {
+        let sent = entries(step).filter(|(key, _)| !["expect", "until", "save", "differs"].contains(&key.as_str()));
         let request = sent.map(|(key, value)| (key.clone(), self.expand(value))).collect();
         let started = Instant::now();
         let reply = loop {
             let reply = self.exchange(&request).await;
-            let unmet = entries(&step["until"]).find(|(key, wanted)| self.observe(&reply, key) != **wanted);
+            let code = &reply["@code"];
             // The real server says this while it sets up a new resource.
-            let comes_too_early = reply["@code"] == 503 || (reply["@code"] == 429 && step["method"] == "GET");
-            match unmet {
-                None if !comes_too_early => break reply,
-                _ if started.elapsed() > PATIENCE => {
-                    return Err(format!("gave up waiting for {unmet:?}; last saw {}", reply["body"]));
-                }
-                _ => tokio::time::sleep(Duration::from_millis(30)).await,
+            let is_busy = *code == 503 || (*code == 429 && step["method"] == "GET");
+            let comes_too_early = is_busy && step["expect"]["@code"] != *code;
+            if (self.meets_until(step, &reply) && !comes_too_early) || started.elapsed() > patience {
+                break reply;
             }
+            tokio::time::sleep(Duration::from_millis(30)).await;
         };
         self.variables
             .extend(entries(&step["save"]).map(|(name, path)| (name.clone(), select(&reply["body"], &plain(path)))));
-        let keys = entries(&step["expect"]).map(|(key, _)| key.as_str()).chain(["@code"]);
-        Ok(keys.map(|key| (key, self.observe(&reply, key))).collect())
+        reply
     }
 
     async fn send(&self, step: &Value) -> Response<Body> {
@@ -164,8 +206,10 @@ impl Run<'_> {
             }
         };
         let path: String = text("path", "").bytes().map(escape).collect();
-        let mut headers =
-            json!({"User-Agent": "api-replay", "Accept": text("accept", JSON), "Content-Type": text("type", JSON)});
+        let mut headers = json!({
+            "User-Agent": "api-replay", "Accept": text("accept", JSON), "Content-Type": text("type", JSON),
+            "Authorization": format!("Bearer {}", self.server.token),
+        });
         entries(&step["headers"]).for_each(|(name, value)| headers[name] = value.clone());
         let mut request = Request::builder().method(text("method", "")).uri(path);
         for (name, values) in entries(&headers) {
@@ -173,7 +217,7 @@ impl Run<'_> {
                 request = request.header(name, plain(value));
             }
         }
-        self.server.clone().oneshot(request.body(bytes.into()).unwrap()).await.unwrap()
+        self.server.service.clone().oneshot(request.body(bytes.into()).unwrap()).await.unwrap()
     }
 
     /// The reply holds `body`, and the keys that start with `@`.
@@ -209,7 +253,10 @@ impl Run<'_> {
             };
             self.watches.insert(watch.to_owned(), Events::new(body));
         }
-        let (stream, mut events, mut closed) = (self.watches.get_mut(watch.unwrap()).unwrap(), Vec::new(), false);
+        // An earlier step has reported that the watch did not open.
+        let Some(stream) = self.watches.get_mut(watch.unwrap()) else { return json!({"@code": ABSENT}) };
+        let mut events = Vec::new();
+        let mut closed = false;
         let patience = step["timeout"].as_f64().map_or(PATIENCE, Duration::from_secs_f64);
         while !closed && (events.len() as u64) < step["events"].as_u64().unwrap_or(0) {
             let Ok(event) = tokio::time::timeout(patience, stream.next()).await else { break };
