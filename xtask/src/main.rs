@@ -8,10 +8,13 @@ mod codegen;
 mod conformance;
 mod control_plane;
 mod e2e;
+mod mutants;
 mod node_tuning;
 mod oc;
 mod package;
 mod programs;
+mod record_tuning;
+mod scheduler;
 mod served;
 mod soak;
 mod tidy;
@@ -27,6 +30,8 @@ enum Task {
     Tidy,
     /// Run the bundled scenarios under many seeds, and many times under one.
     Soak(soak::Args),
+    /// Plant a sample of bugs in node-tuning with cargo-mutants, and count those that the scenarios catch.
+    Mutants(mutants::Args),
     /// Install the program from git and from packages, and use it outside the checkout.
     Package(package::Args),
     /// Measure a release build.
@@ -37,6 +42,10 @@ enum Task {
     Codegen(codegen::Args),
     /// Run the API server's cases against the kube-apiserver on PATH, or record them from it.
     Conformance(conformance::Args),
+    /// Run the scheduler's cases against the kube-scheduler on PATH, or record its verdicts.
+    Scheduler(scheduler::Args),
+    /// Record node-tuning's cases from OpenShift's own operator.
+    RecordTuning(record_tuning::Args),
     /// Use `kubestage serve` with the kubectl, oc, helm, kube-scheduler and kube-controller-manager on PATH.
     Clients,
     /// Run the node-tuning program against the kube-apiserver on PATH.
@@ -56,11 +65,14 @@ fn main() -> anyhow::Result<()> {
         Task::E2e(args) => e2e::run(&args),
         Task::Tidy => tidy::run(),
         Task::Soak(args) => soak::run(&args),
+        Task::Mutants(args) => mutants::run(&args),
         Task::Package(args) => package::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Browser => browser::run(),
         Task::Codegen(args) => codegen::run(&args),
         Task::Conformance(args) => conformance::run(&args),
+        Task::Scheduler(args) => scheduler::run(&args),
+        Task::RecordTuning(args) => record_tuning::run(&args),
         Task::Clients => clients::run(),
         Task::NodeTuning => node_tuning::run(),
         Task::Oc => oc::run(),

@@ -1,10 +1,16 @@
-//! Verdicts recorded from real schedulers, replayed against the planner.
+//! Verdicts recorded from real schedulers, replayed against the planner. `cases/README.md` describes the files.
+//!
+//! A verdict is the message of a refusal, or every node that has the highest score. The planner breaks ties by its
+//! seed, so it decides under many seeds, and must pick each of those nodes and no other.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::cache::Tenant;
 use super::decide::{Decision, Planner};
@@ -13,78 +19,95 @@ use super::wording::Version;
 use crate::machinery::meta::Meta;
 use crate::pod::PodExt;
 
+/// The version that has a verdict on every case.
+const CURRENT: Version = (34, 3);
+/// The others have one on so many of the random cases.
+const CASES_FOR_ALL_VERSIONS: usize = 100;
+/// Enough to meet every one of a few tied nodes.
+const SEEDS: u64 = 50;
+
 #[derive(Deserialize)]
 struct Case {
     name: String,
     nodes: Vec<Arc<Node>>,
     pods: Vec<Arc<Pod>>,
     pod: Arc<Pod>,
-    /// The verdict of 1.34.3.
-    expect: Option<Verdict>,
-    /// Verdicts by version.
-    #[serde(default)]
-    older: BTreeMap<String, Verdict>,
-    /// Other nodes may fit as well, and the real scheduler breaks ties at random.
-    #[serde(default)]
-    tied: bool,
+}
+
+#[derive(Deserialize)]
+struct Recorded {
+    case: String,
+    #[serde(flatten)]
+    verdict: Verdict,
+    /// Why the planner gives another verdict, if it does.
+    differs: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Verdict {
-    Node(String),
+    Nodes(BTreeSet<String>),
     Message(String),
 }
 
-fn check(case: &Case, version: Version, expected: &Verdict) {
-    let mut planner = Planner::new(fastrand::Rng::with_seed(1));
+fn decide(case: &Case, version: Version, seed: u64) -> Decision {
+    let mut planner = Planner::new(fastrand::Rng::with_seed(seed));
     for node in &case.nodes {
         planner.cache.set_node(node.name_str(), Some(node.clone()));
     }
     for pod in case.pods.iter().chain([&case.pod]) {
-        let (name, namespace) = ("kubernetes.io/metadata.name".to_owned(), pod.namespace_str().to_owned());
-        planner.cache.namespaces.insert(namespace.clone(), [(name, namespace)].into());
+        let namespace = pod.namespace_str().to_owned();
+        let labels = [("kubernetes.io/metadata.name".to_owned(), namespace.clone())];
+        planner.cache.namespaces.insert(namespace, labels.into());
         if let Some(node) = pod.node_name().filter(|_| !pod.has_ended()) {
             planner.cache.place(Tenant::new(pod.clone()), node);
         }
     }
-    let candidate = Candidate { tenant: Tenant::new(case.pod.clone()), volumes: Ok(Vec::new()), version };
-    // A nominated node is taken if the pod fits there.
-    if let Verdict::Node(node) = expected
-        && case.tied
-    {
-        planner.cache.nominate(&case.pod.key(), Some((node, candidate.tenant.clone())));
-    }
-    let verdict = match planner.decide(&candidate) {
-        Decision::Bind(node) => Verdict::Node(node),
-        Decision::Refuse { message, .. } => Verdict::Message(message),
-    };
-    assert_eq!(verdict, *expected, "{} on {version:?}", case.name);
+    planner.decide(&Candidate { tenant: Tenant::new(case.pod.clone()), volumes: Ok(Vec::new()), version })
 }
 
-/// The API server, not the scheduler, answers for a gated pod.
-fn load(json: &str) -> Vec<Case> {
-    let mut cases: Vec<Case> = serde_json::from_str(json).unwrap();
-    cases.retain(|case| case.pod.pod_spec().scheduling_gates.is_none());
-    assert!(!cases.is_empty());
-    cases
+fn verdict(case: &Case, version: Version) -> Verdict {
+    let mut nodes = BTreeSet::new();
+    for seed in 0..SEEDS {
+        match decide(case, version, seed) {
+            Decision::Bind(node) => nodes.insert(node),
+            Decision::Refuse { message, .. } => return Verdict::Message(message),
+        };
+    }
+    Verdict::Nodes(nodes)
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Vec<T> {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
 #[test]
-fn every_verdict_of_kube_scheduler_1_34_3_is_matched_tail_included() {
-    let files = [include_str!("../../cases/scheduler.json"), include_str!("../../cases/scheduler-random.json")];
-    for case in files.into_iter().flat_map(load) {
-        check(&case, (34, 3), case.expect.as_ref().unwrap());
-    }
-}
+fn real_schedulers_are_matched_except_where_a_difference_is_marked() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("cases");
+    let mut cases: Vec<Case> = read(&folder.join("scheduler-random.json"));
+    cases.extend(read(&folder.join("scheduler.json")));
+    let files: Vec<_> = fs::read_dir(folder.join("verdicts")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!files.is_empty());
 
-#[test]
-fn older_schedulers_are_matched_in_their_own_words() {
-    for case in load(include_str!("../../cases/scheduler-older.json")) {
-        assert!(!case.older.is_empty());
-        for (version, verdict) in &case.older {
-            let (minor, patch) = version["1.".len()..].split_once('.').unwrap();
-            check(&case, (minor.parse().unwrap(), patch.parse().unwrap()), verdict);
+    let mut failures = Vec::new();
+    for file in files {
+        let name = file.file_stem().unwrap().to_str().unwrap();
+        let (minor, patch) = name.strip_prefix("1.").unwrap().split_once('.').unwrap();
+        let version = (minor.parse().unwrap(), patch.parse().unwrap());
+        let verdicts: Vec<Recorded> = read(&file);
+        let due = if version == CURRENT { cases.len() } else { CASES_FOR_ALL_VERSIONS };
+        assert_eq!(verdicts.len(), due, "{name} lacks verdicts");
+        for (case, Recorded { case: recorded_name, verdict: real, differs }) in cases.iter().zip(verdicts) {
+            assert_eq!(case.name, recorded_name, "in {name}");
+            let ours = verdict(case, version);
+            match differs {
+                None if ours != real => failures.push(format!("{name} {}: want {real:?}, got {ours:?}", case.name)),
+                Some(why) if ours == real => {
+                    failures.push(format!("{name} {}: now agrees, so remove its `differs` ({why})", case.name));
+                }
+                _ => {}
+            }
         }
     }
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }
