@@ -30,6 +30,7 @@ struct Report {
 #[derive(Deserialize)]
 struct Run {
     name: String,
+    replayable: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -72,7 +73,7 @@ struct Digest {
     order: u64,
 }
 
-/// Runs the suite, and gives a digest of each run's trace.
+/// Runs the suite, and gives a digest of the trace of each run that has no processes.
 fn digests(program: &Path, seed: u32) -> Result<BTreeMap<String, Digest>> {
     #[derive(Deserialize)]
     struct Write<'a> {
@@ -82,7 +83,7 @@ fn digests(program: &Path, seed: u32) -> Result<BTreeMap<String, Digest>> {
     let out = tempfile::tempdir()?;
     output(Command::new(program).args(["run", "--seed", &seed.to_string(), "--out"]).arg(out.path()))?;
     let report: Report = serde_json::from_slice(&fs::read(out.path().join("report.json"))?)?;
-    let digest = |Run { name }| {
+    let digest = |Run { name, .. }| {
         let (mut whole, mut order) = (DefaultHasher::new(), DefaultHasher::new());
         for line in fs::read_to_string(out.path().join(&name).join("trace.jsonl"))?.lines() {
             let Write { author, kind } = serde_json::from_str(line)?;
@@ -91,5 +92,5 @@ fn digests(program: &Path, seed: u32) -> Result<BTreeMap<String, Digest>> {
         }
         Ok((name, Digest { whole: whole.finish(), order: order.finish() }))
     };
-    report.runs.into_iter().map(digest).collect()
+    report.runs.into_iter().filter(|run| run.replayable).map(digest).collect()
 }

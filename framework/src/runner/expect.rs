@@ -9,6 +9,7 @@ use crate::{
     check::{Certainty, Check, Purpose, View},
     input::Node,
     journal::{Entry, GroupResource, Position},
+    outcome::{Cause, Failure},
     scenario::{Action, DEFAULT_WITHIN, Step, escaped},
 };
 
@@ -16,6 +17,7 @@ use crate::{
 const CONFIRMATION: Duration = Duration::from_secs(1);
 /// How long a check on the install itself goes on after it has failed: enough to read its log once more.
 const LAST_LOOK: Duration = Duration::from_secs(3);
+const INSTALL_FAILED: &str = "the install has failed, and the check has not passed";
 
 impl Runner<'_> {
     pub(super) async fn expect(
@@ -29,7 +31,11 @@ impl Runner<'_> {
         let deadline = self.cursor.time + within;
         let resource = match self.resource_if_known(&check.selection) {
             Some(resource) => resource,
-            None => await_kind(self.world, &check.selection, deadline).await?,
+            None => tokio::select! {
+                biased;
+                found = await_kind(self.world, &check.selection, deadline) => found?,
+                () = self.install_given_up(false) => return Err(Failure::new(Cause::Step, INSTALL_FAILED)),
+            },
         };
         self.await_version(&resource, deadline).await?;
         // Starting before the last actions shows whether they had anything to do with the outcome.
@@ -50,7 +56,7 @@ impl Runner<'_> {
             passed = await_pass(&mut view, &mut course, deadline) => {
                 passed?.ok_or_else(|| format!("the check did not pass within {}", Span::from(within)))
             }
-            () = self.install_given_up(is_of_install) => Err("the install has failed, and the check has not passed".into()),
+            () = self.install_given_up(is_of_install) => Err(INSTALL_FAILED.into()),
         };
         self.cursor = waited.map_err(|summary| explain::unmet(&view, summary))?;
         if let Some(hold) = hold {

@@ -9,12 +9,11 @@ use std::{
     time::Duration,
 };
 
-use kubestage_cluster::Cluster;
 use kubestage_sim::{Span, TimeMode};
 
 use super::{FAR, Runner, USER, explain};
 use crate::{
-    journal::{Entry, Position},
+    journal::{Entry, GroupResource, Position},
     outcome::{Cause, Failure, WarningKind},
     world::World,
 };
@@ -30,11 +29,18 @@ const FIRST_LOOK: Duration = Duration::from_secs(15);
 /// Older programs keep their lease in a ConfigMap or an Endpoints, under this annotation.
 const LEADER: &str = "control-plane.alpha.kubernetes.io/leader";
 
-/// Whether a pod or a process made a change. The fake controllers have their accounts in kube-system, and so may an executable.
-fn is_by_a_program(entry: &Entry, cluster: &Cluster) -> bool {
-    let account = entry.author.strip_prefix("system:serviceaccount:");
-    let is_process = || &*entry.author != USER && cluster.gateway().is_some_and(|it| it.has_served(&entry.author));
-    account.is_some_and(|account| !account.starts_with("kube-system:")) || is_process()
+/// Whether a pod or a process made a change.
+fn is_by_a_program(entry: &Entry, world: &World) -> bool {
+    let is_a_pods = match entry.author.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')) {
+        // The fake controllers act as accounts of kube-system too, but those do not exist as objects.
+        Some((namespace @ "kube-system", name)) => {
+            let accounts = GroupResource::new("", "serviceaccounts");
+            world.journal.get(&accounts, &(namespace.to_owned(), name.to_owned())).is_some()
+        }
+        account => account.is_some(),
+    };
+    let is_a_process = || world.cluster.gateway().is_some_and(|gateway| gateway.has_served(&entry.author));
+    is_a_pods || (&*entry.author != USER && is_a_process())
 }
 
 /// Ends when a component is in a hot loop.
@@ -45,7 +51,7 @@ pub(super) async fn hot_loop(world: &World) -> Box<Failure> {
     loop {
         let Some(entry) = journal.wait(None, position.index, position.time + FAR).await else { continue };
         position = Position::after(&entry);
-        if !is_by_a_program(&entry, &world.cluster) {
+        if !is_by_a_program(&entry, world) {
             continue;
         }
         let times = recent.entry((entry.author.clone(), entry.resource.clone(), entry.key())).or_default();
@@ -99,10 +105,7 @@ impl Runner<'_> {
         let mut streaks = BTreeMap::new();
         for entry in world.journal.since(from.index) {
             // The Machine Config Operator is a pod too, and retries for ever by design.
-            if entry.is_heartbeat()
-                || !is_by_a_program(&entry, &world.cluster)
-                || entry.author.contains("machine-config")
-            {
+            if entry.is_heartbeat() || !is_by_a_program(&entry, world) || entry.author.contains("machine-config") {
                 continue;
             }
             let key = (entry.author.clone(), entry.resource.clone(), entry.key());

@@ -20,6 +20,7 @@ pub fn tests() -> Vec<Trial> {
         a_failed_render_says_why,
         a_failed_install_ends_the_wait_and_says_why,
         a_webhook_timeout_never_fails_a_step,
+        a_hot_loop_is_found_in_kube_system_too,
     ]
 }
 
@@ -134,7 +135,7 @@ fn a_failed_render_says_why() {
 
 fn a_failed_install_ends_the_wait_and_says_why() {
     let config = machine_config("{config: {ignition: {version: 9.9.9}}}");
-    for check in ["resource: install, matches: {phase: Complete}", "resource: nodes"] {
+    for check in ["resource: install, matches: {phase: Complete}", "resource: nodes", "resource: mcp"] {
         let folder = scenario(&format!(
             "cluster: {{topology: sno, day0: {config}}}\nsteps:\n- install: {{}}\n- expect: {{{check}, within: 9h}}"
         ));
@@ -160,6 +161,10 @@ fn a_webhook_timeout_never_fails_a_step() {
     run("Fail", "", ", rejected: {message: deadline exceeded}").exits(1).says("requests: count 1");
     run("Ignore", "", "").exits(1).says("requests: count 1");
     run("Ignore", ", spareSteps: true", "").exits(0).says("never struck");
+}
+
+fn a_hot_loop_is_found_in_kube_system_too() {
+    scenario(&with_component("kube-system")).run("run .").exits(1).says("a hot loop on ConfigMap");
 }
 
 fn verify_replay_names_the_first_difference() {

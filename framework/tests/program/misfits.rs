@@ -28,6 +28,17 @@ async fn write_after_trigger<K: Clone + std::fmt::Debug + serde::de::Deserialize
     std::future::pending().await
 }
 
+async fn keep_writing(container: Container, pause: Duration) -> Result<(), BoxError> {
+    let maps = Api::<ConfigMap>::namespaced(container.client(), "default");
+    for tick in 0u64.. {
+        let data = json!({"tick": tick.to_string()});
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "tick"}, "data": data});
+        maps.patch("tick", &PatchParams::apply("ticker"), &Patch::Apply(map)).await?;
+        tokio::time::sleep(pause).await;
+    }
+    Ok(())
+}
+
 pub fn all() -> Vec<Operator> {
     vec![
         Operator::new("panics-in-a-task", |_| async {
@@ -44,15 +55,9 @@ pub fn all() -> Vec<Operator> {
             tracing::error!("the widget is out of reach");
             std::future::pending().await
         }),
-        Operator::new("keeps-writing", |container| async move {
-            let maps = Api::<ConfigMap>::namespaced(container.client(), "default");
-            for tick in 0u64.. {
-                let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "tick"}, "data": {"tick": tick.to_string()}});
-                maps.patch("tick", &PatchParams::apply("ticker"), &Patch::Apply(map)).await?;
-                tokio::time::sleep(Duration::from_secs(2)).await;
-            }
-            Ok(())
-        }),
+        Operator::new("keeps-writing", |container| keep_writing(container, Duration::from_secs(2))),
+        // Named so, it runs in that namespace, beside the accounts of the fake controllers.
+        Operator::new("kube-system", |container| keep_writing(container, Duration::ZERO)),
         Operator::new("blocks-on-a-map", |container| async move {
             let maps = Api::<ConfigMap>::namespaced(container.client(), "default");
             while maps.get_opt("block").await?.is_none() {

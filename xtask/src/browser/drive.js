@@ -17,6 +17,7 @@
     for (const lane of ["1. apply", "master-0", "master", "node-tuning", "the steps"]) {
       check(find(".lane .name", lane).length, `there is a lane for ${lane}`);
     }
+    check(find("table.reboots td", "kernel arguments added").length, "the table of reboots gives the cause");
     const [booting] = find(".span", "Booting");
     check(booting?.offsetWidth > 2, "the reboot is drawn");
 

@@ -34,6 +34,8 @@ struct State {
     real_pods: BTreeSet<(String, String)>,
     /// Each namespace that was there, and one of its workloads if it has any.
     namespaces: BTreeMap<String, Option<String>>,
+    /// Those with a ResourceQuota, whose status counts objects of any kind.
+    with_quota: BTreeSet<String>,
     /// Where every new object is taken to be the run's: in those that it made, or has workloads in.
     own_namespaces: BTreeSet<String>,
     /// The labels by which the cluster's roles take in other roles.
@@ -84,6 +86,9 @@ impl Residents {
             if !entry.namespace.is_empty() && is_workload(&entry.resource.group, &entry.resource.plural) && !is_the_api
             {
                 state.namespaces.insert(entry.namespace.clone(), Some(entry.title()));
+            }
+            if entry.resource.is("", "resourcequotas") {
+                state.with_quota.insert(entry.namespace.clone());
             }
             if entry.kind == "ClusterRole" {
                 let role = entry.value();
@@ -173,6 +178,9 @@ impl Residents {
         }
         if !write.whole || !target.subresource.is_empty() {
             return Ok(());
+        }
+        if state.with_quota.contains(&target.namespace) && target.plural != "events" {
+            return Err(format!("kubestage uses none of the quota of {}. Use another namespace", target.namespace));
         }
         if is_workload(group, &target.plural) && !target.namespace.is_empty() {
             if let Some(Some(workload)) = state.namespaces.get(&target.namespace) {
