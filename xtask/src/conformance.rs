@@ -138,7 +138,7 @@ mod tests {
     use super::*;
 
     /// The pages that publish the score.
-    const PAGES: [&str; 1] = ["docs/fidelity.md"];
+    const PAGES: [&str; 2] = ["README.md", "docs/fidelity.md"];
 
     #[test]
     fn the_published_score_is_that_of_the_cases() {
