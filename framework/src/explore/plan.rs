@@ -14,6 +14,9 @@ use crate::{
 
 /// Of the requests of one kind, and the changes of one resource, only so many are aimed at.
 const MAX_AIMS: usize = 40;
+const HEARTBEATS: [&str; 2] = ["leases", "events"];
+/// Stands for all the fakes that have no watches of their own.
+const SHARED_WATCHES: &str = "informers";
 /// Long enough for other work to overtake, and well within a check's default patience.
 const HOLDS: [Span; 2] = [Span::from_secs(10), Span::from_secs(60)];
 
@@ -120,9 +123,20 @@ impl Aimer<'_> {
         self.scenario.actors().any(|its| its == actor) || Cluster::BUILT_IN_COMPONENTS.contains(&actor)
     }
 
+    /// Whether it can matter that `watcher` is late. A fake that has written nothing would only do nothing later.
+    fn acts(&self, watcher: &str) -> bool {
+        let requests = self.clean.requests.iter().map(|(kind, _)| kind);
+        let mut writes =
+            requests.filter(|kind| kind.verb == Verb::Write && !HEARTBEATS.contains(&kind.resource.as_str()));
+        // A program of the platform is named after its component, under whose name it writes.
+        watcher == SHARED_WATCHES
+            || self.scenario.actors().any(|actor| actor == watcher)
+            || writes.any(|kind| watcher.starts_with(&kind.actor))
+    }
+
     fn at_requests(&mut self) {
         for (kind, count) in
-            self.clean.requests.iter().filter(|(kind, _)| !["leases", "events"].contains(&kind.resource.as_str()))
+            self.clean.requests.iter().filter(|(kind, _)| !HEARTBEATS.contains(&kind.resource.as_str()))
         {
             for nth in self.rng.choose_multiple(1..=*count, MAX_AIMS) {
                 let (component, resource) = (Some(kind.actor.clone()), Some(kind.resource.clone()));
@@ -157,6 +171,9 @@ impl Aimer<'_> {
 
     fn at_watches(&mut self) {
         for (actor, resource) in &self.clean.watches {
+            if !self.acts(actor) {
+                continue;
+            }
             for time in self.moments(self.clean.changes.get(resource).into_iter().flatten().copied()) {
                 let fault = |its, after| FaultSpec {
                     component: Some(actor.clone()),
