@@ -40,7 +40,9 @@ fn is_by_a_program(entry: &Entry, world: &World) -> bool {
         account => account.is_some(),
     };
     let is_a_process = || world.cluster.gateway().is_some_and(|gateway| gateway.has_served(&entry.author));
-    is_a_pods || (&*entry.author != USER && is_a_process())
+    // A node agent may use its kubelet's credentials, but what is written about pods with those is the kubelet's own.
+    let is_a_kubelets = entry.author.starts_with("system:node:") && entry.resource.is("", "pods");
+    is_a_pods || (&*entry.author != USER && !is_a_kubelets && is_a_process())
 }
 
 /// Ends when a component is in a hot loop.

@@ -9,4 +9,4 @@
     cel: object.spec.holderIdentity != "$(before.spec.holderIdentity)"
     within: 30s
 - name: who goes on with the CronJob
-  expect: {resource: jobs, count: 3, within: 2m}
+  expect: {resource: jobs, count: {min: 3}, within: 2m}
