@@ -16,6 +16,14 @@ variants:
     steps:
       - fault: {type: latency, component: machine-config, resource: kubeletconfigs, by: 30s}
       - expect: {resource: install, matches: {phase: Complete}, within: 2h}
+  crash-between-pools:
+    needs: [virtual-time]
+    invariants:
+      - never: {resource: mcp/master, conditions: {Degraded: "True"}}
+    steps:
+      - name: one pool has been rendered, and the other not
+        fault: {type: crashBeforeWrite, component: machine-config, resource: machineconfigs, nth: 12}
+      - expect: {resource: install, matches: {phase: Complete}, within: 2h}
   stale-pools:
     needs: [virtual-time]
     invariants:

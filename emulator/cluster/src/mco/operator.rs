@@ -45,8 +45,10 @@ async fn sync(operand: &Operand) -> ApiResult {
         }
     }
     let pools = pools.list();
-    let running = if pools.iter().all(|pool| pool.status.is_none()) {
-        // Before the first render, a daemon could only complain that its config is missing.
+    // The controller gives a pool its status with the first render, and may be stopped between two pools.
+    let has_been_rendered = |name: &&str| pools.iter().any(|pool| pool.name_str() == *name && pool.status.is_some());
+    let running = if !stock::ROLES.iter().all(has_been_rendered) {
+        // Before its pool's first render, a daemon could only complain that its config is missing.
         CONTROLLER.run_on_a_master(operand).await?;
         false
     } else {
