@@ -38,6 +38,11 @@ impl GroupResource {
         Self::new(OWN_GROUP, plural)
     }
 
+    /// The resource that holds its objects. Two groups serve the same Events.
+    pub(crate) fn stored_as(&self) -> Self {
+        if self.is("events.k8s.io", "events") { Self::new("", "events") } else { self.clone() }
+    }
+
     pub(crate) fn is(&self, group: &str, plural: &str) -> bool {
         self.plural == plural && self.group == group
     }

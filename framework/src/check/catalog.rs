@@ -45,7 +45,7 @@ impl Resource {
 
     /// Where the journal has its objects as they are stored. Both API groups of events are one resource in the store.
     pub(crate) fn stored_as(&self) -> GroupResource {
-        if self.id.is("events.k8s.io", "events") { GroupResource::new("", "events") } else { self.id.clone() }
+        self.id.stored_as()
     }
 
     /// Where the journal has its objects in the version that was asked for.

@@ -158,8 +158,7 @@ impl Residents {
     /// Refuses a write that would reach somebody else's object, and notes what any other may create.
     pub(super) fn admit(&self, write: &Write) -> Result<(), String> {
         let Write { method, target, body, .. } = write;
-        let group = if target.is("events.k8s.io", "events") { "" } else { &target.group };
-        let resource = GroupResource::new(group, &target.plural);
+        let resource = GroupResource::new(&target.group, &target.plural).stored_as();
         let key = (target.namespace.clone(), target.name.clone());
         let mut state = self.state.lock();
         let hits = match target.name.is_empty() {
@@ -182,7 +181,7 @@ impl Residents {
         if state.with_quota.contains(&target.namespace) && target.plural != "events" {
             return Err(format!("kubestage uses none of the quota of {}. Use another namespace", target.namespace));
         }
-        if is_workload(group, &target.plural) && !target.namespace.is_empty() {
+        if is_workload(&resource.group, &resource.plural) && !target.namespace.is_empty() {
             if let Some(Some(workload)) = state.namespaces.get(&target.namespace) {
                 return Err(format!(
                     "kubestage puts no {resource} beside {workload}, which was there before the run: controllers could \
@@ -257,9 +256,68 @@ fn exposed_pod(pod: &Value, nodes: &Value) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use kubestage_sim::Clock;
     use serde_json::json;
 
-    use super::*;
+    use super::{super::Target, *};
+    use crate::journal::Change;
+
+    /// A cluster that has these objects from before the run: each one's resource, kind, namespace and phase.
+    fn residents(objects: &[(&str, &str, &str, &str)]) -> Residents {
+        let journal = Journal::new(Clock::real());
+        for (plural, kind, namespace, phase) in objects {
+            let subject = Subject {
+                resource: GroupResource::new("", plural),
+                kind: kind.to_string(),
+                namespace: namespace.to_string(),
+                name: "theirs".into(),
+            };
+            let object = json!({"status": {"phase": phase}}).to_string().into();
+            let change = Change { verb: Verb::Create, subject, subresource: "", author: "", version: 1, object };
+            journal.record_as(change, true);
+        }
+        Residents::new(&journal, false)
+    }
+
+    fn admit(residents: &Residents, method: Method, path: &str) -> Result<(), String> {
+        residents.admit(&Write { method, target: Target::of(path), body: json!({}), whole: true })
+    }
+
+    #[tokio::test]
+    async fn no_write_reaches_an_earlier_object() {
+        let residents = residents(&[("configmaps", "ConfigMap", "a", ""), ("events", "Event", "a", "")]);
+        for (method, path) in [
+            (Method::PUT, "/api/v1/namespaces/a/configmaps/theirs"),
+            (Method::DELETE, "/api/v1/namespaces/a/configmaps/theirs"),
+            (Method::DELETE, "/api/v1/namespaces/a/configmaps"),
+            (Method::PATCH, "/apis/events.k8s.io/v1/namespaces/a/events/theirs"),
+        ] {
+            assert!(admit(&residents, method, path).unwrap_err().contains("is not the run's"), "{path}");
+        }
+        assert_eq!(admit(&residents, Method::PUT, "/api/v1/namespaces/a/configmaps/ours"), Ok(()));
+        assert_eq!(admit(&residents, Method::DELETE, "/api/v1/namespaces/b/configmaps"), Ok(()));
+    }
+
+    #[tokio::test]
+    async fn nothing_but_events_is_created_under_an_earlier_quota() {
+        let residents = residents(&[]);
+        residents.state.lock().with_quota.insert("a".into());
+        assert!(admit(&residents, Method::POST, "/api/v1/namespaces/a/secrets").unwrap_err().contains("quota of a"));
+        assert_eq!(admit(&residents, Method::POST, "/api/v1/namespaces/a/events"), Ok(()));
+        assert_eq!(admit(&residents, Method::POST, "/api/v1/namespaces/b/secrets"), Ok(()));
+    }
+
+    #[tokio::test]
+    async fn volumes_and_claims_are_safe_only_when_bound() {
+        let exposure = |plural: &str, phase: &str| {
+            let residents = residents(&[(plural, "Kind", "", phase)]);
+            residents.exposure(&residents.journal.since(0)[0])
+        };
+        assert!(exposure("persistentvolumes", "Available").unwrap().contains("is free"));
+        assert!(exposure("persistentvolumeclaims", "Pending").unwrap().contains("is unbound"));
+        assert_eq!(exposure("persistentvolumes", "Bound"), None);
+        assert_eq!(exposure("persistentvolumeclaims", "Bound"), None);
+    }
 
     #[test]
     fn a_pod_is_safe_only_on_a_real_node_that_is_ready() {
