@@ -31,6 +31,7 @@ mod mocks;
 mod operator;
 mod outcome;
 mod packing;
+mod pod_spec;
 mod probes;
 mod processes;
 mod redact;

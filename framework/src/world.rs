@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    collections::BTreeSet,
     sync::{Arc, Once, OnceLock},
 };
 
@@ -13,11 +14,12 @@ use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt};
 use crate::{
     backend::{self, BackendOptions, ControlPlane, WebhookStalls, Wiring},
     check::Logs,
-    journal::Journal,
+    journal::{Entry, Journal},
     mocks::Mocks,
     outcome::{Cause, Failure},
     probes::{self, Probes},
     processes::Outside,
+    runner::USER,
     scenario,
     versions::Versions,
 };
@@ -92,6 +94,27 @@ impl World {
             stalls,
             control_plane,
         })
+    }
+
+    /// Whether the software under test made a change, as against a fake or a step.
+    pub(crate) fn is_under_test(&self, entry: &Entry) -> bool {
+        let author = &*entry.author;
+        let is_a_process = self.cluster.gateway().is_some_and(|gateway| gateway.has_served(author));
+        if author.starts_with("system:node:") {
+            // A node agent may use its kubelet's credentials. What those write about pods is still the kubelet's own.
+            return is_a_process && !entry.resource.is("", "pods");
+        }
+        if author == USER {
+            return false;
+        }
+        is_a_process || (author.starts_with("system:serviceaccount:") && !self.cluster.has_fake(author))
+    }
+
+    /// The name of each component and fake that has made a request or read from a cache.
+    pub(crate) fn actors(&self) -> BTreeSet<String> {
+        let requesting = self.transport.requests().into_keys().map(|kind| kind.actor);
+        let watching = self.cluster.watches().into_iter().map(|(fake, _)| fake);
+        requesting.chain(watching).filter(|actor| actor != USER).collect()
     }
 
     /// Stops the fakes, and then takes the run's objects out of a cluster that outlives it.

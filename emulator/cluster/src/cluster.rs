@@ -125,6 +125,11 @@ impl Cluster {
         self.context.views.watches()
     }
 
+    /// Whether one of the fakes acts as this user, such as `system:kube-scheduler`.
+    pub fn has_fake(&self, user: &str) -> bool {
+        self.context.views.has_user(user)
+    }
+
     /// The images that are executables.
     pub fn executables(&self) -> Vec<ExecutableImage> {
         self.context.runtime.as_ref().map(|runtime| runtime.describe_executables()).unwrap_or_default()

@@ -220,11 +220,9 @@ fn rightly_unsettled(outcome: &Outcome, scenario: &Scenario) -> bool {
     if scenario.waives(WarningKind::SlowLoop, &scenario.root) {
         return true;
     }
-    let is_a_fake = |author: &str| author.contains("machine-config") || author.contains(":kube-system:");
-    let by_a_pod = |author: &str| author.starts_with("system:serviceaccount:") && !is_a_fake(author);
-    let under_test = |author: &str| by_a_pod(author) || scenario.outside_programs().any(|it| it.name == author);
+    let under_test = |author: &str| outcome.observation.as_ref().is_some_and(|it| it.users_under_test.contains(author));
     let mut authors = failure.last_seen.iter().filter_map(|seen| seen.author.as_deref());
-    scenario.actors().next().is_none() || !authors.any(under_test)
+    !authors.any(under_test)
 }
 
 fn tally(

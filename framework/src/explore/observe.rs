@@ -14,6 +14,8 @@ pub(crate) struct Observation {
     pub(super) requests: Vec<(RequestKind, u64)>,
     /// Every component and fake that has made a request.
     pub(super) actors: BTreeSet<String>,
+    /// The user names that the software under test has written as.
+    pub(super) users_under_test: BTreeSet<String>,
     /// Each actor, with each resource that it watches.
     pub(super) watches: BTreeSet<(String, String)>,
     /// When each resource changed, in milliseconds from the first step.
@@ -48,9 +50,10 @@ impl Observer {
         }
         let since_start =
             |(kind, count): (&RequestKind, &u64)| (kind.clone(), count - self.requests.get(kind).unwrap_or(&0));
-        let fakes = world.cluster.watches().into_iter().map(|(fake, _)| fake);
+        let under_test = world.journal.since(self.start.index).into_iter().filter(|entry| world.is_under_test(entry));
         Observation {
-            actors: requests.keys().map(|kind| kind.actor.clone()).chain(fakes).collect(),
+            actors: world.actors(),
+            users_under_test: under_test.map(|entry| entry.author.to_string()).collect(),
             watches: watches
                 .map(|kind| (kind.actor.clone(), kind.resource.clone()))
                 .chain(world.cluster.watches())

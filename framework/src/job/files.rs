@@ -10,6 +10,7 @@ use kubestage_cluster::ImageBehaviour;
 
 use crate::{
     journal::{GroupResource, Journal},
+    pod_spec,
     redact::Redactor,
     scenario::folder_name,
     world::World,
@@ -45,8 +46,7 @@ pub(super) fn write_pod_logs(world: &World, redactor: &Redactor, folder: &Path) 
     }
     for pod in world.journal.current(&GroupResource::new("", "pods")) {
         let object = pod.value();
-        let lists = ["initContainers", "containers"].map(|list| object["spec"][list].as_array());
-        let mut images = lists.into_iter().flatten().flatten().filter_map(|container| container["image"].as_str());
+        let mut images = pod_spec::images(&object["spec"]);
         if images.any(|image| executables.iter().any(|it| ImageBehaviour::covers(&it.image, image))) {
             let lines = crate::probes::pod_log(world.cluster.machines(), &pod.namespace, &pod.name);
             let path = folder.join("pods").join(folder_name(&format!("{}/{}", pod.namespace, pod.name)));

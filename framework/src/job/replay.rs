@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Job, Outcome, files::TRACE_FILE};
 use crate::{
     check::brief,
+    journal::{GroupResource, Journal},
     leaves::leaves,
     outcome::{Cause, Failure, Sighting},
 };
@@ -27,6 +28,15 @@ pub(super) fn run_twice(job: &Job, run: fn(&Job) -> Attempt) -> Attempt {
         outcome.report.fail(*Failure::new(Cause::Replay, summary));
     }
     Ok(outcome)
+}
+
+/// Stands for every value that a Secret has had, as the trace hides those.
+pub(super) fn digest_of_secrets(journal: &Journal) -> Vec<u8> {
+    let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
+    for secret in journal.entries(Some(&GroupResource::new("", "secrets"))) {
+        digest.update(&secret.object.json());
+    }
+    digest.finish().as_ref().to_vec()
 }
 
 fn first_difference(first: &str, second: &str) -> Option<Box<Failure>> {

@@ -14,7 +14,7 @@ use super::{Interrupt, Job, Outcome, files, quoted, stuck::Watchdog, time::fallb
 use crate::{
     endpoint::Endpoint,
     explore::Observer,
-    journal::{GroupResource, seconds},
+    journal::seconds,
     outcome::{Cause, Failure, RunReport, Verdict},
     processes::Program,
     redact::{Redactor, Secrets},
@@ -147,10 +147,9 @@ impl Run<'_> {
         if self.job.wants_timeline && self.outcome.timeline.is_none() {
             self.outcome.timeline = Some(Timeline::draw(&world.journal, &self.outcome.report.steps, &redactor));
         }
-        let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
-        let secrets = world.journal.entries(Some(&GroupResource::new("", "secrets")));
-        secrets.iter().for_each(|secret| digest.update(&secret.object.json()));
-        self.outcome.secrets_digest = digest.finish().as_ref().to_vec();
+        if self.job.settings.verify_replay {
+            self.outcome.secrets_digest = super::replay::digest_of_secrets(&world.journal);
+        }
 
         let Some(folder) = &self.job.out else { return Ok(()) };
         files::write_trace(&world.journal, &redactor, folder)?;
@@ -219,6 +218,7 @@ impl Run<'_> {
             self.outcome.observation = observer.map(|observer| observer.finish(world));
             played?;
             runner.warn_of_unused_images(&self.job.unnamed_images);
+            runner.warn_of_unused_mocks();
             runner.warn_of_unknown_actors();
             // The clean-up would take the pods off the CPU map.
             if self.job.wants_timeline {

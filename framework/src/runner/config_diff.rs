@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kubestage_openshift::ignition::Config;
-use serde_json::Value;
+use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
 use crate::check::brief;
@@ -59,22 +59,16 @@ fn parts(spec: &Value) -> BTreeMap<String, String> {
     let Ok(config) = Config::parse(&spec["config"]) else {
         return [("config".to_owned(), format!("{:#}", spec["config"]))].into();
     };
-    let document = config.to_value();
-    let listed = |pointer: &str| document.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
-    let mut parts = BTreeMap::from([("users".to_owned(), format!("{:#}", document["passwd"]))]);
-    for file in listed("/storage/files") {
-        let path = file["path"].as_str().unwrap_or_default();
-        let text = config.file(path).and_then(|file| file.text().ok()).unwrap_or_else(|| file["contents"].to_string());
-        parts.insert(format!("file {path}"), format!("mode {:o}\n{text}", file["mode"].as_u64().unwrap_or_default()));
+    let mut parts = BTreeMap::from([("users".to_owned(), format!("{:#}", json!(config.passwd)))]);
+    for file in &config.storage.files {
+        let text = file.text().unwrap_or_else(|_| json!(file.contents).to_string());
+        parts.insert(format!("file {}", file.path), format!("mode {:o}\n{text}", file.mode.unwrap_or_default()));
     }
-    for unit in listed("/systemd/units") {
-        let pieces = std::iter::once(unit).chain(unit["dropins"].as_array().into_iter().flatten());
-        let text: Vec<&str> = pieces.filter_map(|piece| piece["contents"].as_str()).collect();
-        let settings = format!("enabled {}, masked {}", unit["enabled"] == true, unit["mask"] == true);
-        parts.insert(
-            format!("unit {}", unit["name"].as_str().unwrap_or_default()),
-            format!("{settings}\n{}", text.join("\n")),
-        );
+    for unit in &config.systemd.units {
+        let dropins = unit.dropins.iter().filter_map(|dropin| dropin.contents.as_deref());
+        let texts: Vec<&str> = unit.contents.as_deref().into_iter().chain(dropins).collect();
+        let settings = format!("enabled {}, masked {}", unit.enabled == Some(true), unit.mask == Some(true));
+        parts.insert(format!("unit {}", unit.name), format!("{settings}\n{}", texts.join("\n")));
     }
     parts
 }

@@ -99,6 +99,7 @@ impl Runner<'_> {
             return std::future::pending().await;
         }
         let (install, key) = (GroupResource::own("install"), (String::new(), "cluster".to_owned()));
+        // Each entry is parsed once. `wait_for_object` would parse them all again at every write to the cluster.
         let mut index = self.world.journal.get(&install, &key).map_or(0, |entry| entry.index);
         let has_failed = |entry: &Entry| entry.value()["phase"] == "Failed";
         while let Some(entry) = self.world.journal.wait(Some(&install), index, FAR).await.filter(|it| !has_failed(it)) {

@@ -100,9 +100,8 @@ impl Runner<'_> {
     fn workload_of(&self, image: &str) -> Option<String> {
         let asks_for_it = |object: &Value, pointer: &str| {
             let is_idle = object["spec"]["replicas"] == 0 || object["status"]["desiredNumberScheduled"] == 0;
-            let lists = ["initContainers", "containers"].map(|list| object.pointer(&format!("{pointer}/{list}")));
-            let mut containers = lists.into_iter().flatten().filter_map(Value::as_array).flatten();
-            !is_idle && containers.any(|it| it["image"].as_str().is_some_and(|its| ImageBehaviour::covers(image, its)))
+            let mut images = object.pointer(pointer).into_iter().flat_map(crate::pod_spec::images);
+            !is_idle && images.any(|its| ImageBehaviour::covers(image, its))
         };
         WORKLOADS.into_iter().find_map(|(group, plural, pointer)| {
             let mut entries = self.world.journal.current(&GroupResource::new(group, plural));

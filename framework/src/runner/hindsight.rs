@@ -18,7 +18,7 @@ use crate::{
     scenario::{Action, FaultSpec, Step},
 };
 
-/// A count that has stood for this long was a state of its own, whatever came next.
+/// A count that has stood for this long, while the steps went on, was a state of its own, whatever came next.
 const COUNT_AT_REST: Duration = Duration::from_secs(60);
 /// A `for` that is shorter than this may end before a controller has acted.
 const REACTION: Duration = Duration::from_secs(10);
@@ -111,6 +111,12 @@ impl Hindsight {
 
     pub(super) fn has_suspects(&self) -> bool {
         self.suspects.iter().any(|suspect| suspect.suspicion != Suspicion::MissesLastAction)
+    }
+
+    /// Whether the steps, which have come to `cursor`, leave off with a count that may still be on its way.
+    pub(super) fn has_fresh_count(&self, cursor: Position) -> bool {
+        let mut counts = self.suspects.iter().filter(|it| matches!(it.suspicion, Suspicion::Count { .. }));
+        counts.any(|suspect| is_fresh(&suspect.view, cursor))
     }
 
     /// Notes a step that has waited for time to pass.
@@ -228,7 +234,7 @@ impl Runner<'_> {
                     }
                 }
                 Suspicion::Count { rising } => {
-                    if let Some(count) = overshoot(&mut view, rising)? {
+                    if let Some(count) = overshoot(&mut view, rising, self.cursor)? {
                         let message = format!(
                             "this count held only on the way to {count}; add `for`, or give only a `min` or a `max`"
                         );
@@ -289,16 +295,24 @@ fn first_break(view: &mut View) -> Result<Option<Duration>> {
     Ok(None)
 }
 
+/// Whether the steps, which have come to `cursor`, have not gone on for long after this count was reached.
+fn is_fresh(count: &View, cursor: Position) -> bool {
+    cursor.time < count.position.time + COUNT_AT_REST
+}
+
 /// The count that the view has now, if it soon went past its bounds in the direction that it came from, and stayed there.
-fn overshoot(view: &mut View, rising: bool) -> Result<Option<usize>> {
-    let (reached, at) = (view.tally.selected(), view.position.time);
+///
+/// A count that the steps leave off with reads as the outcome. For that one, any time before the cluster rests is soon.
+fn overshoot(view: &mut View, rising: bool, cursor: Position) -> Result<Option<usize>> {
+    let reached = view.tally.selected();
+    let soon = if is_fresh(view, cursor) { Duration::MAX } else { view.position.time + COUNT_AT_REST };
     let is_past = |view: &View| {
         let count = view.tally.selected();
         !view.check.count.is_some_and(|bounds| bounds.contains(count)) && (count > reached) == rising
     };
     let mut left_soon = false;
     while view.step_before(usize::MAX)? {
-        left_soon |= is_past(view) && view.position.time < at + COUNT_AT_REST;
+        left_soon |= is_past(view) && view.position.time < soon;
     }
     Ok((left_soon && is_past(view)).then(|| view.tally.selected()))
 }

@@ -11,9 +11,9 @@ use std::{
 
 use kubestage_sim::{Span, TimeMode};
 
-use super::{FAR, Runner, USER, explain};
+use super::{FAR, Runner, explain};
 use crate::{
-    journal::{Entry, GroupResource, Position},
+    journal::{Entry, Position},
     outcome::{Cause, Failure, WarningKind},
     world::World,
 };
@@ -29,22 +29,6 @@ const FIRST_LOOK: Duration = Duration::from_secs(15);
 /// Older programs keep their lease in a ConfigMap or an Endpoints, under this annotation.
 const LEADER: &str = "control-plane.alpha.kubernetes.io/leader";
 
-/// Whether a pod or a process made a change.
-fn is_by_a_program(entry: &Entry, world: &World) -> bool {
-    let is_a_pods = match entry.author.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')) {
-        // The fake controllers act as accounts of kube-system too, but those do not exist as objects.
-        Some((namespace @ "kube-system", name)) => {
-            let accounts = GroupResource::new("", "serviceaccounts");
-            world.journal.get(&accounts, &(namespace.to_owned(), name.to_owned())).is_some()
-        }
-        account => account.is_some(),
-    };
-    let is_a_process = || world.cluster.gateway().is_some_and(|gateway| gateway.has_served(&entry.author));
-    // A node agent may use its kubelet's credentials, but what is written about pods with those is the kubelet's own.
-    let is_a_kubelets = entry.author.starts_with("system:node:") && entry.resource.is("", "pods");
-    is_a_pods || (&*entry.author != USER && !is_a_kubelets && is_a_process())
-}
-
 /// Ends when a component is in a hot loop.
 pub(super) async fn hot_loop(world: &World) -> Box<Failure> {
     let journal = &world.journal;
@@ -53,7 +37,7 @@ pub(super) async fn hot_loop(world: &World) -> Box<Failure> {
     loop {
         let Some(entry) = journal.wait(None, position.index, position.time + FAR).await else { continue };
         position = Position::after(&entry);
-        if !is_by_a_program(&entry, world) {
+        if !world.is_under_test(&entry) {
             continue;
         }
         let times = recent.entry((entry.author.clone(), entry.resource.clone(), entry.key())).or_default();
@@ -106,8 +90,7 @@ impl Runner<'_> {
         let world = self.world;
         let mut streaks = BTreeMap::new();
         for entry in world.journal.since(from.index) {
-            // The Machine Config Operator is a pod too, and retries for ever by design.
-            if entry.is_heartbeat() || !is_by_a_program(&entry, world) || entry.author.contains("machine-config") {
+            if entry.is_heartbeat() || !world.is_under_test(&entry) {
                 continue;
             }
             let key = (entry.author.clone(), entry.resource.clone(), entry.key());

@@ -43,7 +43,8 @@ impl Runner<'_> {
         // A scenario that ends with a wait has said how long to look, unless the cluster is still at work then.
         let mut waits = self.scenario.steps.iter().rev().take_while(|step| step.action.is_passive());
         let ends_with_a_wait = waits.any(|step| !matches!(step.action, Action::Expect { hold: None, .. }));
-        let quiet = if has_invariants && !ends_with_a_wait { LONG_QUIET } else { SHORT_QUIET };
+        let looks_far = (has_invariants && !ends_with_a_wait) || self.hindsight.has_fresh_count(self.cursor);
+        let quiet = if looks_far { LONG_QUIET } else { SHORT_QUIET };
 
         let journal = &self.world.journal;
         let now = journal.end();
@@ -59,6 +60,11 @@ impl Runner<'_> {
         };
     }
 
+    pub(super) fn booting_hosts(&self) -> impl Iterator<Item = Arc<Entry>> {
+        let hosts = self.world.journal.current(&GroupResource::own("hosts"));
+        hosts.filter(|host| host.value()["power"] == "Booting")
+    }
+
     /// Waits for `quiet` after the time of `from`, or after a later change. The error has the changes until `deadline`.
     async fn await_quiet(
         &self,
@@ -68,7 +74,6 @@ impl Runner<'_> {
     ) -> std::result::Result<(), Vec<Arc<Entry>>> {
         let journal = &self.world.journal;
         let Position { mut index, time: mut last } = from;
-        let booting = || journal.current(&GroupResource::own("hosts")).any(|host| host.value()["power"] == "Booting");
         let mut changes = Vec::new();
         while last <= deadline {
             match journal.wait(None, index, last + quiet).await {
@@ -79,7 +84,7 @@ impl Runner<'_> {
                         changes.push(entry);
                     }
                 }
-                None if booting() => last += quiet,
+                None if self.booting_hosts().next().is_some() => last += quiet,
                 None => return Ok(()),
             }
         }

@@ -1,9 +1,11 @@
 //! Warns, after the last step, of what the scenario names and the run has not met.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use kubestage_cluster::ImageBehaviour;
 
 use super::Runner;
-use crate::{journal::GroupResource, outcome::WarningKind};
+use crate::{check::Check, journal::GroupResource, mocks, outcome::WarningKind, pod_spec, scenario::Action};
 
 impl Runner<'_> {
     /// Warns of each of these scripted images that no pod has had.
@@ -13,10 +15,7 @@ impl Runner<'_> {
         }
         let mut images: Vec<String> = Vec::new();
         for pod in self.world.journal.latest(&GroupResource::new("", "pods"), usize::MAX) {
-            let spec = pod.value()["spec"].take();
-            let containers =
-                ["initContainers", "containers"].into_iter().filter_map(|list| spec[list].as_array()).flatten();
-            images.extend(containers.filter_map(|container| container["image"].as_str()).map(str::to_owned));
+            images.extend(pod_spec::images(&pod.value()["spec"]).map(str::to_owned));
         }
         for (name, image) in self.scenario.images.iter().filter(|(name, _)| names.contains(name)) {
             if !images.iter().any(|its| ImageBehaviour::covers(name, its)) {
@@ -28,13 +27,43 @@ impl Runner<'_> {
         }
     }
 
+    /// Warns of each mock that nothing has called, unless the file has its address or a check is about the calls.
+    pub(crate) fn warn_of_unused_mocks(&mut self) {
+        let scenario = self.scenario;
+        let expected = scenario.steps.iter().filter_map(|step| match &step.action {
+            Action::Expect { check, .. } => Some(check),
+            _ => None,
+        });
+        let mut checks = expected.chain(scenario.invariants.iter().map(|invariant| &invariant.check));
+        let requests = GroupResource::own("requests");
+        let is_of_requests =
+            |check: &Arc<Check>| self.resource_if_known(&check.selection).is_some_and(|it| it.id == requests);
+        if scenario.mocks.is_empty() || checks.any(is_of_requests) {
+            return;
+        }
+        let calls = self.world.journal.entries(Some(&requests));
+        let called: BTreeSet<String> =
+            calls.iter().filter_map(|call| call.value()["mock"].as_str().map(mocks::host)).collect();
+        let declared = scenario.root.near("mocks");
+        for name in scenario.mocks.keys() {
+            let host = mocks::host(name);
+            // Another variant may be the one that calls it.
+            let is_addressed = declared.place.source.text.contains(&format!("//{host}"));
+            if !called.contains(&host) && !is_addressed {
+                let message = format!("nothing has called the mock `{name}`; its address is http://{host}");
+                self.warn(WarningKind::Unused, declared.near(name), message);
+            }
+        }
+    }
+
     /// Warns of a name under `explore` that is of no component, and of no fake that has made a request.
     pub(crate) fn warn_of_unknown_actors(&mut self) {
         let scenario = self.scenario;
-        let requests = self.world.transport.requests();
-        let watches = self.world.cluster.watches();
-        let watchers = watches.iter().map(|(fake, _)| fake.as_str());
-        if let Err(mistake) = scenario.check_explored(requests.keys().map(|kind| kind.actor.as_str()).chain(watchers)) {
+        if scenario.root.get("explore").is_none() {
+            return;
+        }
+        let actors = self.world.actors();
+        if let Err(mistake) = scenario.check_explored(actors.iter().map(String::as_str)) {
             let help = mistake.help.map(|help| format!("; {help}")).unwrap_or_default();
             self.warn(WarningKind::Unused, scenario.root.near("explore"), format!("{}{help}", mistake.message));
         }

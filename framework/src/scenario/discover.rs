@@ -4,7 +4,7 @@
 //! one of those counts as a scenario, so that a misspelt `steps` is an error and not a skip.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -28,12 +28,12 @@ pub(crate) fn discover(paths: &[PathBuf], files: &Files) -> Found {
     for path in paths {
         let named = !files.is_folder(path);
         let candidates = if named { Ok(vec![path.clone()]) } else { files.list(path) };
-        let mut yields = BTreeSet::from([candidates.is_err()]);
+        let mut holds_something = candidates.is_err();
         for file in candidates.map_err(|error| found.mistakes.push(error)).unwrap_or_default() {
             let identity = file.canonicalize().unwrap_or_else(|_| file.clone());
-            yields.insert(*read_before.entry(identity).or_insert_with(|| found.add(read(&file, named, files))));
+            holds_something |= *read_before.entry(identity).or_insert_with(|| found.add(read(&file, named, files)));
         }
-        if !yields.contains(&true) {
+        if !holds_something {
             found.empty.push(path.clone());
         }
     }

@@ -145,7 +145,7 @@ impl Scenario {
 
     /// Refuses a name under `explore` that is neither one of its own [actors](Self::actors) nor one of `fakes`.
     pub(crate) fn check_explored<'a>(&'a self, fakes: impl Iterator<Item = &'a str>) -> Result<(), Diagnostic> {
-        let known: BTreeSet<&str> = self.actors().chain(fakes).filter(|name| *name != crate::runner::USER).collect();
+        let known: BTreeSet<&str> = self.actors().chain(fakes).collect();
         let listed =
             self.root.get("explore").and_then(|explore| explore.get("components")).map_or(&[][..], Node::items);
         match listed.iter().find(|name| !known.contains(&*name.to_text())) {

@@ -56,6 +56,8 @@ pub fn all() -> Vec<Operator> {
             std::future::pending().await
         }),
         Operator::new("keeps-writing", |container| keep_writing(container, Duration::from_secs(2))),
+        // Its account's name has that of a fake in it.
+        Operator::new("my-machine-config", |container| keep_writing(container, Duration::from_secs(2))),
         // Named so, it runs in that namespace, beside the accounts of the fake controllers.
         Operator::new("kube-system", |container| keep_writing(container, Duration::ZERO)),
         Operator::new("blocks-on-a-map", |container| async move {

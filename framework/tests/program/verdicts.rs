@@ -124,6 +124,13 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         ["{min: 2}", "2", "only on the way to 3"],
     ),
     (
+        "a_last_count_is_doubted_however_slowly_it_moves_on",
+        "SNO\nimages: {slow: {run: 3m}}\nsteps:\n- apply: {apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {completions: 3, \
+         template: {spec: {restartPolicy: Never, containers: [{name: c, image: slow}]}}}}\n\
+         - expect: {resource: pods, count: 2}\n- expect: {resource: job/j, conditions: {Complete: 'True'}, within: 1h}",
+        ["\n- expect: {resource: job/j, conditions: {Complete: 'True'}, within: 1h}", "", "only on the way to 3"],
+    ),
+    (
         "a_falling_count_is_doubted",
         "SNO\nsteps:\n- apply: SET\n- sleep: 1m\n- patch: {resource: sts/web, with: {spec: {replicas: 1}}}\n\
          - expect: {resource: pods, selector: app=web, count: 1}",
@@ -255,6 +262,17 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         ["{web: {run", "{wbe: {run", "no pod has had the image `wbe`; did you mean `web`?"],
     ),
     (
+        "a_mock_that_nothing_calls_is_doubted",
+        "SNO\nmocks: {bmc: [{status: 204}]}\nimages: {web: {calls: [{method: GET, url: 'http://bmc.mock/'}]}}\n\
+         steps:\n- apply: POD\n- expect: {resource: pod/web, conditions: {Ready: 'True'}}",
+        ["{bmc:", "{bcm:", "nothing has called the mock `bcm`"],
+    ),
+    (
+        "a_mock_may_be_checked_to_get_no_call",
+        "mocks: {bmc: [{status: 204}]}\nsteps:\n- apply: MAP\n- expect: {resource: requests, absent: true, for: 1m}",
+        ["requests", "secrets", "nothing has called the mock `bmc`"],
+    ),
+    (
         "a_component_needs_a_machine",
         "SNO\ncomponents: [logs-an-error]\nsteps: [{expect: {resource: ns}}]",
         ["SNO", "cluster: {topology: none}", "`logs-an-error` never runs"],
@@ -297,6 +315,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
     (
         "a_slow_loop_is_doubted",
         "SNO\ncomponents: [keeps-writing]\nwaive: [slow-loop]\nsteps: [{expect: {resource: cm/tick}}]",
+        ["waive: [slow-loop]\n", "", "writes ConfigMap/tick in default about every 2s, and does not stop"],
+    ),
+    (
+        "a_slow_loop_is_doubted_whatever_its_author_is_called",
+        "SNO\ncomponents: [my-machine-config]\nwaive: [slow-loop]\nsteps: [{expect: {resource: cm/tick}}]",
         ["waive: [slow-loop]\n", "", "writes ConfigMap/tick in default about every 2s, and does not stop"],
     ),
     // Ordinary tests.
