@@ -29,6 +29,11 @@ const ALLOWED: [(&str, &[&str]); 9] = [
 const PROGRAMS: [&str; 3] = ["kubestage-node-tuning", "kubestage-scenarios", "xtask"];
 /// The folders of the crates that may have unsafe code.
 const UNSAFE: [&str; 2] = ["emulator/sim/", "emulator/process/"];
+/// Where the fakes are. They ask a release about named facts, and do not read its numbers.
+const FAKES: &str = "emulator/cluster/src/";
+/// The exceptions, to which versions are data: the tables, channels, capability sets and the update graph.
+const READ_VERSIONS: [&str; 5] =
+    ["release/", "cvo/graph.rs", "cvo/inclusion.rs", "cvo/requests.rs", "installer/platform.rs"];
 const MAX_LINES: usize = 600;
 
 #[derive(Deserialize)]
@@ -88,7 +93,10 @@ fn dependency_problems(Package { name, dependencies }: &Package) -> Vec<String> 
 
 fn source_problems(file: &str, text: &str) -> Vec<String> {
     let allows = |lint: &str| text.lines().any(|line| line.starts_with("#![allow(") && line.contains(lint));
+    let is_a_fake = file.strip_prefix(FAKES).is_some_and(|path| !READ_VERSIONS.iter().any(|it| path.starts_with(it)));
+    let reads_version = text.contains(".minor()") || text.contains(".kubernetes()");
     let rules = [
+        (is_a_fake && reads_version, "it reads a version's number; name the difference as a `Fact`".to_owned()),
         (text.lines().count() > MAX_LINES, format!("it has more than {MAX_LINES} lines; split it")),
         (!text.starts_with("//!"), "it does not start with a `//!` line that says its job".to_owned()),
         (
@@ -139,6 +147,13 @@ mod tests {
                 "kubestage-cluster may not choose k8s-openapi's version"
             ]
         );
+    }
+
+    #[test]
+    fn only_the_release_table_may_compare_versions() {
+        let source = "//! A job.\nfn is_new() -> bool { release.minor() >= 16 }";
+        assert!(source_problems("emulator/cluster/src/mco/stock.rs", source)[0].contains("`Fact`"));
+        assert!(source_problems("emulator/cluster/src/release/fact.rs", source).is_empty());
     }
 
     #[test]

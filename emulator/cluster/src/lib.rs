@@ -10,6 +10,7 @@ mod host;
 mod installer;
 mod kube_scheduler;
 mod kubelet;
+mod kubernetes;
 mod machinery;
 mod mco;
 mod multus;

@@ -16,6 +16,7 @@ use crate::context::Context;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, ErrorExt, Feed, Header, Key, Resource, Sink};
 use crate::pod::{self, LEASE_NAMESPACE, NodeExt, PodExt, ZONE_LABEL};
+use crate::release::Fact;
 
 const MONITOR_PERIOD: Duration = Duration::from_secs(5);
 const PREFIX: &str = "node.kubernetes.io/";
@@ -147,7 +148,8 @@ impl Monitor {
     async fn sync(&self, controller: &Controller, key: Key) -> ApiResult {
         let Some(node) = controller.cache::<Node>().await.get(&key) else { return Ok(()) };
         if node.status_of("Ready") != "Unknown" {
-            let grace = Duration::from_secs(if controller.context.release().kubernetes().0 >= 31 { 50 } else { 40 });
+            let is_patient = controller.context.release().is(Fact::HasLongerNodeGrace);
+            let grace = Duration::from_secs(if is_patient { 50 } else { 40 });
             // Silence counts only while the API server can be heard.
             let listening = self.leases.live_since().unwrap_or_else(Instant::now);
             let heard = self.state.lock().heard.get(key.name()).map_or(listening, |(heard, _)| listening.max(*heard));

@@ -24,6 +24,7 @@ use tokio::sync::watch;
 
 use crate::context::Context;
 use crate::machinery::{Api, Key, Passes, Recorder};
+use crate::release::Fact;
 use crate::{Release, feature_gates};
 
 const NAME: &str = "cluster-version-operator";
@@ -69,8 +70,7 @@ pub(crate) async fn run(context: Context) {
     let context = context.of_fake(&identity);
     let api = context.api(identity, NAME);
     let release = context.release();
-    // Older releases draw the interval when they start.
-    let seconds = if release.minor() < 13 { context.seed.rng(NAME).u64(120..240) } else { 120 };
+    let seconds = if release.is(Fact::DrawsSyncInterval) { context.seed.rng(NAME).u64(120..240) } else { 120 };
     let target = Target::of(release);
     let cvo = Cvo {
         events: context.recorder(&api, NAME, None),

@@ -10,10 +10,9 @@ use super::inclusion::{CAPABILITIES_FIELD, Capabilities};
 use super::{Target, upgradeable};
 use crate::Release;
 use crate::machinery::meta;
+use crate::release::Fact;
 
 const HISTORY: usize = 50;
-/// Before this minor, a refused update showed as a failing one.
-const RELEASE_ACCEPTED_SINCE: u32 = 11;
 
 /// Something that keeps a release from being applied.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,7 +90,7 @@ impl State {
     /// `running` is the release that the operator itself is from.
     pub fn status(&self, version: &ClusterVersion, running: &Release, now: Timestamp) -> ClusterVersionStatus {
         let mut status = version.status.clone().unwrap_or_default();
-        let reports_acceptance = running.minor() >= RELEASE_ACCEPTED_SINCE;
+        let reports_acceptance = running.is(Fact::ReportsReleaseAccepted);
         let pending = self.pending.as_ref().filter(|_| !reports_acceptance);
         status.observed_generation = version.metadata.generation.unwrap_or_default();
         status.desired = pending.map_or_else(|| self.target.reference(), |pending| pending.update.clone());

@@ -16,6 +16,7 @@ use super::{
     CNI_DIRECTORY, Change, Deployment, FileState, HUGEPAGE_SIZES, HostState, Log, NumaNodeState, Power, System, units,
 };
 use crate::context::TaskGuard;
+use crate::release::Fact;
 use crate::{ByteSize, Hardware, NodeGroup, Release, Role};
 
 pub(crate) const UNIT_DIRECTORY: &str = "/etc/systemd/system";
@@ -342,7 +343,7 @@ impl Machine {
             (Self::LABEL, "true"),
             (&role, ""),
         ];
-        if self.role == Role::Master && release.minor() >= 12 {
+        if self.role == Role::Master && release.is(Fact::MastersHaveControlPlaneRole) {
             labels.push(("node-role.kubernetes.io/control-plane", ""));
         }
         labels

@@ -3,6 +3,7 @@
 use kubestage_openshift::machineconfig::MachineConfigSpec;
 
 use crate::Release;
+use crate::release::Fact;
 
 /// What takes effect only at a boot.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,9 +35,8 @@ impl Deployment {
         self.kernel_arguments.iter().filter_map(move |word| word.strip_prefix(name)?.strip_prefix('='))
     }
 
-    /// From 4.13 the image is built on RHEL 9, whose default is cgroup v2.
     pub fn is_rhel9(&self) -> bool {
-        self.release.minor() >= 13
+        self.release.is(Fact::RunsRhel9)
     }
 
     pub fn kernel_release(&self) -> String {

@@ -7,10 +7,9 @@ use serde_json::Value;
 
 use super::target::{self, POD, REVISION, TRACKED};
 use crate::BoxError;
+use crate::kubernetes::Fact;
 use crate::operand::Operand;
 
-/// The minor of Kubernetes that dropped scheduler policies, and with them the `v1beta1` configuration.
-pub(super) const POLICY_REMOVED_IN: u32 = 23;
 pub(super) const RESOURCES: &str = "/etc/kubernetes/static-pod-resources";
 pub(super) const HEALTH_PORT: u16 = 10259;
 
@@ -43,7 +42,7 @@ pub(super) async fn schedule(operand: Operand) -> Result<(), BoxError> {
         let Value::String(version) = &serde_json::from_slice::<Value>(&file.contents)?["apiVersion"] else {
             return Err(format!("{path} has no apiVersion").into());
         };
-        if version.ends_with("/v1beta1") && operand.release.kubernetes().0 >= POLICY_REMOVED_IN {
+        if version.ends_with("/v1beta1") && operand.release.upstream().is(Fact::HasNoSchedulerPolicies) {
             return Err(format!("no kind \"KubeSchedulerConfiguration\" is registered for version {version:?}").into());
         }
         operand.context.clock.work(START_UP).await;

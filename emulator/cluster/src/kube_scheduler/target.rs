@@ -6,11 +6,12 @@ use kubestage_openshift::operator::KubeSchedulerSpec;
 use kubestage_openshift::{Condition, Conditions, Labels, names};
 use serde_json::{Value, json};
 
-use super::programs::{HEALTH_PORT, POLICY_REMOVED_IN, RESOURCES};
+use super::programs::{HEALTH_PORT, RESOURCES};
 use super::{NAMESPACE, SCHEDULER};
+use crate::kubernetes::{Fact, Version};
 use crate::machinery::{ApiResult, Deletion, Key, meta};
 use crate::operand::Operand;
-use crate::{Quirk, Release};
+use crate::{Quirk, Release, release};
 
 pub(super) const POD: &str = "kube-scheduler-pod";
 const CONFIG: &str = "config";
@@ -26,11 +27,11 @@ pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions
     let Operand { context, release, .. } = operand;
     let settings = context.informer::<Scheduler>().named(names::CLUSTER).map(|it| it.spec.clone()).unwrap_or_default();
     let policy = settings.policy.map(|policy| policy.name).filter(|name| !name.is_empty());
-    let kubernetes = release.kubernetes().0;
+    let kubernetes = release.upstream();
 
     let source = match &policy {
         None => Ok(None),
-        Some(_) if kubernetes >= POLICY_REMOVED_IN => {
+        Some(_) if kubernetes.is(Fact::HasNoSchedulerPolicies) => {
             Err("scheduler Policy config has been removed upstream; clear spec.policy.name of the Scheduler".to_owned())
         }
         Some(name) => match context.informer::<ConfigMap>().get(&Key::new("openshift-config", name)) {
@@ -56,7 +57,7 @@ pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions
     }
     conditions.set(degraded, now);
 
-    let has_gate = kubernetes + 1 == POLICY_REMOVED_IN && !release.has(Quirk::NoPolicyGate);
+    let has_gate = release.is(release::Fact::GatesOnSchedulerPolicy) && !release.has(Quirk::NoPolicyGate);
     let needs_change = release.has(Quirk::PolicyGateSticks) || release.has(Quirk::PolicyGateFlickers);
     if has_gate && policy.is_some() && (pod_changed || !needs_change) {
         let message = "deprecated scheduler.policy field is set, and it is to be removed in the next release";
@@ -87,11 +88,13 @@ pub(super) async fn put(operand: &Operand, name: &str, wanted: Option<Labels>) -
     Ok(true)
 }
 
-fn configuration(kubernetes: u32, profile: &str) -> Value {
-    let version = match kubernetes {
-        ..POLICY_REMOVED_IN => "v1beta1",
-        POLICY_REMOVED_IN..25 => "v1beta3",
-        _ => "v1",
+fn configuration(kubernetes: Version, profile: &str) -> Value {
+    let version = if kubernetes.is(Fact::SchedulerConfigurationIsV1) {
+        "v1"
+    } else if kubernetes.is(Fact::HasNoSchedulerPolicies) {
+        "v1beta3"
+    } else {
+        "v1beta1"
     };
     let scoring = match profile {
         "HighNodeUtilization" => json!({"enabled": [{"name": "NodeResourcesMostAllocated"}]}),

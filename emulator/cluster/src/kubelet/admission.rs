@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 
 use super::worker::Worker;
 use super::{Kubelet, Work};
+use crate::kubernetes::Fact;
 use crate::machinery::meta::Meta;
 use crate::pod::PodExt;
 use crate::pod::placement::{self, HostPort};
@@ -38,7 +39,7 @@ impl Kubelet {
         let Err((reason, message)) = self.judge(worker) else { return };
         self.release(worker);
         self.recorder.warning(&*worker.pod, &reason, message.clone());
-        let prefix = if self.minor() >= 26 { "Pod was rejected: " } else { "Pod " };
+        let prefix = if self.version().is(Fact::SaysPodWasRejected) { "Pod was rejected: " } else { "Pod " };
         worker.fail(&reason, format!("{prefix}{message}"));
     }
 
@@ -65,7 +66,7 @@ impl Kubelet {
         let request = Resources::of_pod(spec);
         {
             let mut state = self.state.lock();
-            let grant = state.managers.admit(spec).map_err(|refusal| refusal.explain(self.minor()));
+            let grant = state.managers.admit(spec).map_err(|refusal| refusal.explain(self.version()));
             worker.holds = Some((request.clone(), grant.map_err(|(reason, message)| (reason.to_owned(), message))?));
             state.requested.add(&request);
             state.admitted += 1;

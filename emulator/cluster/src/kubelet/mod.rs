@@ -37,6 +37,7 @@ use self::worker::Worker;
 use crate::Power;
 use crate::context::Context;
 use crate::host::{CNI_DIRECTORY, Machine, System};
+use crate::kubernetes::Version;
 use crate::machinery::meta::Meta;
 use crate::machinery::{Api, Backoff, Informer, Key, Queue, Recorder, Resource};
 use crate::pod::resources::Resources;
@@ -253,9 +254,8 @@ impl Kubelet {
         }
     }
 
-    /// The minor of its Kubernetes.
-    fn minor(&self) -> u32 {
-        self.system.deployment.release.kubernetes().0
+    fn version(&self) -> Version {
+        self.system.deployment.release.upstream()
     }
 }
 

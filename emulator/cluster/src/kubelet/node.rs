@@ -207,7 +207,7 @@ impl Kubelet {
                 machine_id,
                 kernel_version: deployment.kernel_release(),
                 os_image: format!("Red Hat Enterprise Linux CoreOS {}", deployment.release.version()),
-                container_runtime_version: format!("cri-o://1.{}.0", self.minor()),
+                container_runtime_version: format!("cri-o://{}", self.version().first_of_minor()),
                 kubelet_version: deployment.release.kubernetes_version(),
                 ..NodeSystemInfo::default()
             }),

@@ -42,7 +42,7 @@ impl Kubelet {
         let managers = &mut self.state.lock().managers;
         let Some((_, grant)) = worker.holds.as_mut().filter(|_| managers.cpu.is_some()) else { return Ok(()) };
         let taken = managers.take_cpus(grant, member.index);
-        taken.map_err(|refusal| ("PreStartHookError", Unmet::Because(refusal.explain(self.minor()).1)))?;
+        taken.map_err(|refusal| ("PreStartHookError", Unmet::Because(refusal.explain(self.version()).1)))?;
         self.cgroup(managers, &grant.containers[member.index], member.pod, id).map(drop).map_err(|why| {
             let message = format!(
                 "container create failed: time=\"{}\" level=error msg=\"runc create failed: unable to start container \

@@ -16,6 +16,7 @@ use crate::ImageBehaviour;
 use crate::component::{Ending, Stop};
 use crate::context::TaskGuard;
 use crate::host::{self, Log};
+use crate::kubernetes::Fact;
 use crate::machinery::meta::{self, Meta};
 use crate::pod::resources::Resources;
 use crate::pod::{Part, PodExt};
@@ -134,12 +135,8 @@ impl Kubelet {
         let env = env.map_err(|unmet| ("CreateContainerConfigError", unmet))?;
         let (image, id) = (spec.image.clone().unwrap_or_default(), self.container_id());
         self.create_cgroup(worker, member, &id)?;
-        self.container_event(
-            member,
-            "Normal",
-            "Created",
-            format!("Created container{} {}", if self.minor() >= 32 { ":" } else { "" }, spec.name),
-        );
+        let colon = if self.version().is(Fact::CreatedEventHasColon) { ":" } else { "" };
+        self.container_event(member, "Normal", "Created", format!("Created container{colon} {}", spec.name));
         self.container_event(member, "Normal", "Started", format!("Started container {}", spec.name));
 
         let main = self.main_of(&image);

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::Kubelet;
 use super::worker::{Sandbox, Slot, Stage, Worker};
+use crate::kubernetes::Fact;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Deletion, ErrorExt, Key};
 use crate::pod::{MIRROR_ANNOTATION, Part, PodExt};
@@ -104,7 +105,8 @@ impl Kubelet {
         if old.start_time.is_none() {
             changes.insert("startTime".to_owned(), json!(meta::time(worker.start_time)));
         }
-        if self.minor() >= 34 && !worker.is_static && old.observed_generation != pod.metadata.generation {
+        let reports_generation = self.version().is(Fact::ReportsPodGeneration) && !worker.is_static;
+        if reports_generation && old.observed_generation != pod.metadata.generation {
             changes.insert("observedGeneration".to_owned(), json!(pod.metadata.generation));
         }
         // `json!` would copy the changes.
@@ -142,7 +144,8 @@ impl Kubelet {
         let gates = Some(gates.collect::<Vec<_>>().join(", ")).filter(|unmet| !unmet.is_empty());
         let ready = containers_ready.clone().or(gates.map(|unmet| ("ReadinessGatesNotReady", unmet)));
         let no_sandbox = (worker.finished || !shows_sandbox(worker)).then(|| ("", String::new()));
-        let sandbox = (self.minor() >= 29).then_some(("PodReadyToStartContainers", no_sandbox));
+        let sandbox =
+            self.version().is(Fact::ReportsSandboxCondition).then_some(("PodReadyToStartContainers", no_sandbox));
         let always = [
             ("Initialized", initialized),
             ("Ready", ready),

@@ -106,7 +106,7 @@ impl Files {
             memory: self.memory_manager(system, reserved.memory)?,
             devices: devices(hardware),
             late_cpus: release.has(Quirk::LateCpuAllocation),
-            minor: release.kubernetes().0,
+            version: release.upstream(),
         };
         let sysctls = config.other.get("allowedUnsafeSysctls").and_then(|names| Vec::deserialize(names).ok());
         Ok((
@@ -169,14 +169,15 @@ impl Files {
             None | Some("" | "none") => return Err(format!("None policy: received unsupported options={options:?}")),
             Some(other) => return Err(format!("unknown policy: \"{other}\"")),
         }
-        let (layout, minor) = (system.layout(hardware), system.deployment.release.kubernetes().0);
+        let layout = system.layout(hardware);
+        let version = system.deployment.release.upstream();
         if reserved.is_empty() {
             let count = reserved_milli.unsigned_abs().div_ceil(1000) as usize;
-            reserved = CpuManager::reservation(&layout, count, minor).filter(|cpus| !cpus.is_empty()).ok_or(
+            reserved = CpuManager::reservation(&layout, count, version).filter(|cpus| !cpus.is_empty()).ok_or(
                 "[cpumanager] the static policy requires systemreserved.cpu + kubereserved.cpu to be greater than zero",
             )?;
         }
-        let mut manager = CpuManager::new(layout, reserved, minor);
+        let mut manager = CpuManager::new(layout, reserved, version);
         for (name, value) in options {
             let on = match value.as_str() {
                 "1" | "t" | "T" | "true" | "True" | "TRUE" => true,

@@ -14,6 +14,7 @@ use crate::Release;
 use crate::machinery::meta::Meta;
 use crate::machinery::{ApiResult, Passes};
 use crate::operand::Operand;
+use crate::release::Fact;
 
 pub(super) const ROLES: [&str; 2] = ["master", "worker"];
 pub(super) const IGNITION_VERSION: &str = "3.4.0";
@@ -88,10 +89,11 @@ pub(super) fn templates(role: &str, release: &Release) -> [MachineConfig; 4] {
 
 /// `97-<role>-generated-kubelet`, whose kernel arguments pick the cgroup version.
 pub(super) fn cgroups(role: &str, mode: CgroupMode, release: &Release) -> MachineConfig {
-    let psi = if release.minor() >= 16 { "psi=0" } else { "psi=1" };
-    let arguments: &[&str] = match (mode, release.minor()) {
-        (CgroupMode::Unset, ..=12) => &[],
-        (CgroupMode::V1, _) | (CgroupMode::Unset, 13) => &names::CGROUP_V1_ARGS,
+    let psi = if release.is(Fact::TurnsPressureStallsOff) { "psi=0" } else { "psi=1" };
+    let arguments: &[&str] = match mode {
+        CgroupMode::V1 => &names::CGROUP_V1_ARGS,
+        CgroupMode::Unset if release.is(Fact::PinsCgroupV1) => &names::CGROUP_V1_ARGS,
+        CgroupMode::Unset if !release.is(Fact::DefaultsToCgroupV2) => &[],
         _ => &["systemd.unified_cgroup_hierarchy=1", "cgroup_no_v1=\"all\"", psi],
     };
     let mut config = config(&format!("97-{role}-generated-kubelet"), role, Vec::new(), release);
@@ -118,7 +120,7 @@ async fn sync(operand: &Operand, settings: Option<&NodeConfig>) -> ApiResult {
     let Operand { context, api, release, .. } = operand;
     let mode = settings.map(|settings| settings.spec.cgroup_mode);
     // Writing the mode down keeps the cluster on v1 when the next release changes the default.
-    if let Some(settings) = settings.filter(|_| mode == Some(CgroupMode::Unset) && release.minor() == 13) {
+    if let Some(settings) = settings.filter(|_| mode == Some(CgroupMode::Unset) && release.is(Fact::PinsCgroupV1)) {
         api.patch::<NodeConfig>(&settings.key(), &json!({"spec": {"cgroupMode": CgroupMode::V1}})).await?;
     }
     for role in ROLES {

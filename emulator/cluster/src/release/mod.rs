@@ -1,4 +1,7 @@
 //! OpenShift releases, and how they differ.
+//!
+//! No fake compares version numbers. It asks a [`Release`] whether a [`Fact`] is true of it, or whether it has a [`Quirk`],
+//! which is such a fact that is a bug and can be switched.
 
 mod capabilities;
 mod fact;
@@ -12,6 +15,8 @@ pub(crate) use fact::Fact;
 pub(crate) use feature_gates::Maturity;
 pub use quirk::Quirk;
 use table::{ROWS, Row};
+
+use crate::kubernetes;
 
 const IMAGE: &str = "kubestage.invalid/release";
 
@@ -98,6 +103,12 @@ impl Release {
     /// The minor and patch of its Kubernetes: `(34, 3)` for 1.34.3.
     pub fn kubernetes(&self) -> (u32, u32) {
         self.kubernetes
+    }
+
+    /// Its Kubernetes, to ask about [`kubernetes::Fact`]s.
+    pub(crate) fn upstream(&self) -> kubernetes::Version {
+        let (minor, patch) = self.kubernetes;
+        kubernetes::Version::new(minor, patch)
     }
 
     /// Its Kubernetes version as a kubelet reports it, such as `v1.34.3`.

@@ -15,12 +15,12 @@ use serde::de::DeserializeOwned;
 use super::cache::Tenant;
 use super::decide::{Decision, Planner};
 use super::filter::Candidate;
-use super::wording::Version;
+use crate::kubernetes::Version;
 use crate::machinery::meta::Meta;
 use crate::pod::PodExt;
 
 /// The version that has a verdict on every case.
-const CURRENT: Version = (34, 3);
+const CURRENT: Version = Version::new(34, 3);
 /// The others have one on so many of the random cases.
 const CASES_FOR_ALL_VERSIONS: usize = 100;
 /// Enough to meet every one of a few tied nodes.
@@ -93,7 +93,7 @@ fn real_schedulers_are_matched_except_where_a_difference_is_marked() {
     for file in files {
         let name = file.file_stem().unwrap().to_str().unwrap();
         let (minor, patch) = name.strip_prefix("1.").unwrap().split_once('.').unwrap();
-        let version = (minor.parse().unwrap(), patch.parse().unwrap());
+        let version = Version::new(minor.parse().unwrap(), patch.parse().unwrap());
         let verdicts: Vec<Recorded> = read(&file);
         let due = if version == CURRENT { cases.len() } else { CASES_FOR_ALL_VERSIONS };
         assert_eq!(verdicts.len(), due, "{name} lacks verdicts");

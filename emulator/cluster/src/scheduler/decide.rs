@@ -9,6 +9,7 @@ use super::cache::{Cache, Site};
 use super::filter::{self, Candidate, Filters};
 use super::score;
 use super::wording::{self, Histogram, Reason};
+use crate::kubernetes::Fact;
 use crate::machinery::meta::Meta;
 use crate::pod::PodExt;
 
@@ -43,14 +44,14 @@ impl Planner {
             return Decision::Refuse { message: "no nodes available to schedule pods".to_owned(), preemption: None };
         }
         let named = filter::named_nodes(pod.pod_spec());
-        let narrows = version.0 >= 24;
+        let narrows = version.is(Fact::NarrowsToNamedNodes);
         let hopeless = match (&named, &candidate.volumes) {
             (Some(names), _) if names.is_empty() && narrows => Some("pod affinity terms conflict"),
             (_, Err(why)) => Some(why.as_str()),
             _ => None,
         };
         if let Some(why) = hopeless {
-            if version.0 >= 34 {
+            if version.is(Fact::TriesToDeallocateClaims) {
                 // The plugin for resource claims misses its state, as its prefilter never ran, and its error is the tail.
                 return Decision::Refuse { message: wording::sentence(nodes, why) + " not found", preemption: None };
             }

@@ -8,7 +8,8 @@ use k8s_openapi::api::core::v1::{NodeSelector, PodSpec, Taint};
 use super::affinity::Rules;
 use super::cache::{Cache, Site, Tenant};
 use super::spread::Spread;
-use super::wording::{Reason, Version};
+use super::wording::Reason;
+use crate::kubernetes::{Fact, Version};
 use crate::machinery::meta::Meta;
 use crate::pod::{NodeExt, PodExt, placement};
 
@@ -31,25 +32,23 @@ pub(super) struct Filters<'a> {
 impl<'a> Filters<'a> {
     pub fn new(cache: &Cache, candidate: &'a Candidate) -> Self {
         let pod = &*candidate.tenant.pod;
-        // Spread constraints were behind a feature gate until 1.18.
-        let mut spreads = Spread::all(cache, pod, "DoNotSchedule", candidate.version.0 >= 26);
-        spreads.retain(|_| candidate.version.0 >= 18);
+        let mut spreads = Spread::all(cache, pod, "DoNotSchedule", candidate.version);
+        spreads.retain(|_| candidate.version.is(Fact::HasSpreadConstraints));
         Self { candidate, spec: pod.pod_spec(), spreads, affinity: Rules::new(cache, pod) }
     }
 
     /// Empty if the pod fits.
     pub fn check(&self, site: Site<'_>) -> Vec<Reason> {
         type Filter<'a> = fn(&Filters<'a>, Site<'_>) -> Vec<Reason>;
-        let minor = self.candidate.version.0;
-        let first: [Filter<'a>; 5] = if minor >= 20 {
+        let version = self.candidate.version;
+        let first: [Filter<'a>; 5] = if version.is(Fact::FiltersTaintsFirst) {
             [Self::cordon, Self::taints, Self::node_affinity, Self::ports, Self::resources]
         } else {
             [Self::cordon, Self::resources, Self::ports, Self::node_affinity, Self::taints]
         };
         let filters = first.into_iter().chain([Self::volumes, Self::spread, Self::pod_affinity]);
         let mut verdicts = filters.map(|filter| filter(self, site));
-        // Kubernetes 1.24 alone goes on after a failure.
-        if minor == 24 {
+        if version.is(Fact::FiltersGoOnAfterAFailure) {
             verdicts.flatten().collect()
         } else {
             verdicts.find(|reasons| !reasons.is_empty()).unwrap_or_default()

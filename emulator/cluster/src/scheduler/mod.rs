@@ -27,6 +27,7 @@ use self::filter::Candidate;
 use self::waiting::Waiting;
 use crate::Quirk;
 use crate::context::Context;
+use crate::kubernetes::Fact;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{Api, ApiResult, Deletion, ErrorExt, Informer, Key, Recorder};
 use crate::pod::{self, NodeExt, PodExt};
@@ -170,7 +171,7 @@ impl Scheduler {
 
     /// Decides, and books the outcome at once, so that the next pod need not wait for the write.
     fn attempt(&self, pod: &Arc<Pod>) -> Decision {
-        let version = self.context.release().kubernetes();
+        let version = self.context.release().upstream();
         let candidate =
             Candidate { tenant: Tenant::new(pod.clone()), volumes: volumes::reach(&self.context, pod), version };
         let State { planner, waiting } = &mut *self.state.lock();
@@ -240,8 +241,7 @@ impl Scheduler {
             patch["status"]["nominatedNodeName"] = json!(node);
         }
         failed |= self.api.merge_status::<Pod>(&pod.key(), &patch).await.is_err();
-        // Older schedulers take their own first status write for a change, and try once more.
-        if failed || self.context.release().kubernetes().0 < 24 {
+        if failed || self.context.release().upstream().is(Fact::RetriesAfterItsOwnWrite) {
             self.update(|state| state.waiting.hasten(&pod.key()));
         }
     }

@@ -55,7 +55,7 @@ pub(super) fn best<'a>(
     }
 
     let fewest_first = |raw, least, most| (most + least - raw) / most;
-    let spreads = Spread::all(cache, pod, "ScheduleAnyway", candidate.version.0 >= 26);
+    let spreads = Spread::all(cache, pod, "ScheduleAnyway", candidate.version);
     if !spreads.is_empty() {
         let each = |spread: &Spread<'_>, node| {
             Some(crowding(spread.count(node)?, spread.domains(), spread.constraint.max_skew))

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::{Node, Pod, TopologySpreadConstraint};
 
 use super::cache::Cache;
 use super::wording::Reason;
+use crate::kubernetes::{Fact, Version};
 use crate::machinery::labels;
 use crate::machinery::meta::Meta;
 use crate::pod::{PodExt, placement};
@@ -19,8 +20,9 @@ pub(super) struct Spread<'a> {
 }
 
 impl<'a> Spread<'a> {
-    /// The pod's constraints whose `whenUnsatisfiable` is `action`. Kubernetes has node policies from 1.26.
-    pub fn all(cache: &Cache, pod: &'a Pod, action: &str, has_policies: bool) -> Vec<Self> {
+    /// The pod's constraints whose `whenUnsatisfiable` is `action`.
+    pub fn all(cache: &Cache, pod: &'a Pod, action: &str, version: Version) -> Vec<Self> {
+        let has_policies = version.is(Fact::SpreadHasNodePolicies);
         let spec = pod.pod_spec();
         let constraints = spec.topology_spread_constraints.iter().flatten();
         let constraints = constraints.filter(|constraint| constraint.when_unsatisfiable == action);

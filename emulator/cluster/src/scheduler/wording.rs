@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// The minor and patch of Kubernetes 1.
-pub(super) type Version = (u32, u32);
+use crate::kubernetes::{Fact, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Reason {
@@ -36,35 +35,42 @@ impl Reason {
     pub fn is_final(&self, version: Version) -> bool {
         match self {
             Self::Ports | Self::TooManyPods | Self::Skew | Self::PodAntiAffinity | Self::ExistingAntiAffinity => false,
-            Self::Insufficient { beyond_allocatable, .. } => *beyond_allocatable && version >= (34, 0),
+            Self::Insufficient { beyond_allocatable, .. } => {
+                *beyond_allocatable && version.is(Fact::TooSmallNodeIsFinal)
+            }
             _ => true,
         }
     }
 
     fn texts(&self, version: Version) -> Vec<String> {
-        let minor = version.0;
         let text = match self {
-            Self::NotNamed if minor < 32 => return Vec::new(),
+            Self::NotNamed if !version.is(Fact::CountsUnnamedNodes) => return Vec::new(),
             Self::NotNamed => "node(s) didn't satisfy plugin(s) [NodeAffinity]",
             Self::Cordoned => "node(s) were unschedulable",
-            Self::Taint { .. } if minor < 18 => "node(s) had taints that the pod didn't tolerate",
-            Self::Taint { key, value } if minor < 24 => {
-                &format!("node(s) had taint {{{key}: {value}}}, that the pod didn't tolerate")
-            }
-            Self::Taint { key, value } if version < (34, 2) => {
+            Self::Taint { .. } if version.is(Fact::TaintReasonHidesTheTaint) => "node(s) had untolerated taint(s)",
+            Self::Taint { key, value } if version.is(Fact::TaintReasonSaysUntolerated) => {
                 &format!("node(s) had untolerated taint {{{key}: {value}}}")
             }
-            Self::Taint { .. } => "node(s) had untolerated taint(s)",
-            Self::NodeAffinity if minor < 20 => "node(s) didn't match node selector",
-            Self::NodeAffinity if minor < 21 => "node(s) didn't match Pod's node affinity",
-            Self::NodeAffinity => "node(s) didn't match Pod's node affinity/selector",
+            Self::Taint { key, value } if version.is(Fact::TaintReasonEndsInTolerate) => {
+                &format!("node(s) had taint {{{key}: {value}}}, that the pod didn't tolerate")
+            }
+            Self::Taint { .. } => "node(s) had taints that the pod didn't tolerate",
+            Self::NodeAffinity if version.is(Fact::NodeReasonNamesAffinityAndSelector) => {
+                "node(s) didn't match Pod's node affinity/selector"
+            }
+            Self::NodeAffinity if version.is(Fact::NodeReasonNamesAffinity) => {
+                "node(s) didn't match Pod's node affinity"
+            }
+            Self::NodeAffinity => "node(s) didn't match node selector",
             Self::Ports => "node(s) didn't have free ports for the requested pod ports",
-            Self::TooManyPods if minor < 18 => "Insufficient pods",
+            Self::TooManyPods if !version.is(Fact::SaysTooManyPods) => "Insufficient pods",
             Self::TooManyPods => "Too many pods",
             Self::Insufficient { resource, .. } => &format!("Insufficient {resource}"),
-            Self::VolumeAffinity if minor < 33 => "node(s) had volume node affinity conflict",
+            Self::VolumeAffinity if !version.is(Fact::VolumeReasonNamesTheKind) => {
+                "node(s) had volume node affinity conflict"
+            }
             Self::VolumeAffinity => "node(s) didn't match PersistentVolume's node affinity",
-            Self::SpreadLabel if minor >= 20 => {
+            Self::SpreadLabel if version.is(Fact::SpreadReasonNamesMissingLabel) => {
                 "node(s) didn't match pod topology spread constraints (missing required label)"
             }
             Self::SpreadLabel | Self::Skew => "node(s) didn't match pod topology spread constraints",
@@ -75,11 +81,12 @@ impl Reason {
             Self::NoVictims => "No preemption victims found for incoming pod",
         };
         let between_pods = matches!(self, Self::PodAffinity | Self::PodAntiAffinity | Self::ExistingAntiAffinity);
-        let heading = match minor {
-            ..21 if between_pods => Some("node(s) didn't match pod affinity/anti-affinity"),
-            21 if between_pods => Some("node(s) didn't match pod affinity/anti-affinity rules"),
-            _ => None,
+        let general = if version.is(Fact::GeneralReasonSaysRules) {
+            "node(s) didn't match pod affinity/anti-affinity rules"
+        } else {
+            "node(s) didn't match pod affinity/anti-affinity"
         };
+        let heading = (between_pods && version.is(Fact::PodAffinityHasGeneralReason)).then_some(general);
         heading.into_iter().chain([text]).map(str::to_owned).collect()
     }
 }
@@ -117,10 +124,10 @@ pub(super) fn sentence(nodes: usize, why: &str) -> String {
 
 /// What follows the filters' sentence, given what preemption had to say.
 pub(super) fn tail(preemption: &str, version: Version) -> String {
-    match version.0 {
-        ..24 => String::new(),
-        26..=28 => format!(" preemption: {preemption}."),
-        34.. => format!(" no new claims to deallocate, preemption: {preemption}"),
-        _ => format!(" preemption: {preemption}"),
+    if !version.is(Fact::ExplainsPreemption) {
+        return String::new();
     }
+    let claims = if version.is(Fact::TriesToDeallocateClaims) { " no new claims to deallocate," } else { "" };
+    let stop = if version.is(Fact::PreemptionEndsInTwoStops) { "." } else { "" };
+    format!("{claims} preemption: {preemption}{stop}")
 }

@@ -6,6 +6,7 @@ use super::Refusal;
 use super::hint::{self, Hint, Mask};
 use super::take::take;
 use crate::host::Layout;
+use crate::kubernetes::{Fact, Version};
 
 pub(crate) struct CpuManager {
     pub layout: Layout,
@@ -15,18 +16,18 @@ pub(crate) struct CpuManager {
     pub full_cores_only: bool,
     /// Whether reserved CPUs are kept from shared containers too.
     pub strict_reservation: bool,
-    /// The minor of the kubelet's Kubernetes.
-    pub minor: u32,
+    /// The kubelet's.
+    pub version: Version,
 }
 
 impl CpuManager {
-    pub fn new(layout: Layout, reserved: CpuSet, minor: u32) -> Self {
-        Self { pool: layout.all(), layout, reserved, full_cores_only: false, strict_reservation: false, minor }
+    pub fn new(layout: Layout, reserved: CpuSet, version: Version) -> Self {
+        Self { pool: layout.all(), layout, reserved, full_cores_only: false, strict_reservation: false, version }
     }
 
     /// Which CPUs a reservation of `count` comes to.
-    pub fn reservation(layout: &Layout, count: usize, minor: u32) -> Option<CpuSet> {
-        take(layout, &layout.all(), count, minor >= 23)
+    pub fn reservation(layout: &Layout, count: usize, version: Version) -> Option<CpuSet> {
+        take(layout, &layout.all(), count, version.is(Fact::TakesCpusByNumaNode))
     }
 
     /// Where containers without CPUs of their own run.
@@ -63,11 +64,11 @@ impl CpuManager {
     }
 
     fn take(&self, from: &CpuSet, count: usize) -> Result<CpuSet, Refusal> {
-        take(&self.layout, from, count, self.minor >= 23).ok_or_else(|| {
+        take(&self.layout, from, count, self.version.is(Fact::TakesCpusByNumaNode)).ok_or_else(|| {
             let figures = format!(": requested={count}, available={}", from.len());
             Refusal::Unexpected(format!(
                 "not enough cpus available to satisfy request{}",
-                if self.minor > 28 { &figures } else { "" }
+                if self.version.is(Fact::LackOfCpusHasFigures) { &figures } else { "" }
             ))
         })
     }

@@ -82,8 +82,8 @@ pub(crate) enum Policy {
 }
 
 impl Policy {
-    /// The best hint that all offers allow, and whether the pod is admitted with it. Kubernetes 1.24 brought the
-    /// `modern` rules: preferred masks must be equal, and a result that is not preferred keeps the width it needs.
+    /// The best hint that all offers allow, and whether the pod is admitted with it. By the
+    /// `modern` rules, preferred masks must be equal, and a result that is not preferred keeps the width it needs.
     pub fn merge(self, nodes: Mask, offers: Vec<Offer>, modern: bool) -> (Hint, bool) {
         if self == Self::None {
             return (Hint::default(), true);

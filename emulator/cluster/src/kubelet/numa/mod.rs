@@ -19,6 +19,7 @@ use self::hint::{Hint, Offer};
 pub(super) use self::hint::{Mask, Policy};
 use self::memory::Block;
 pub(super) use self::memory::{Amounts, MemoryManager};
+use crate::kubernetes::{Fact, Version};
 use crate::pod::resources::{Qos, Resources};
 use crate::pod::{self, Part};
 
@@ -33,10 +34,10 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
-    /// The reason and message of the refused pod, from a kubelet of Kubernetes 1.`minor`.
-    pub fn explain(&self, minor: u32) -> (&'static str, String) {
+    /// The reason and message of the refused pod, in the words of a kubelet of this version.
+    pub fn explain(&self, version: Version) -> (&'static str, String) {
         match self {
-            Self::Affinity if minor < 18 => {
+            Self::Affinity if !version.is(Fact::TopologyReasonIsOneWord) => {
                 ("Topology Affinity Error", "Resources cannot be allocated with Topology Locality".to_owned())
             }
             Self::Affinity => {
@@ -82,8 +83,8 @@ pub(super) struct Managers {
     pub devices: DeviceManager,
     /// Admission only decides on NUMA nodes, and CPUs are taken when a container starts.
     pub late_cpus: bool,
-    /// The minor of the kubelet's Kubernetes.
-    pub minor: u32,
+    /// The kubelet's.
+    pub version: Version,
 }
 
 impl Managers {
@@ -187,7 +188,7 @@ impl Managers {
                 offers.extend(MEMORY_KINDS.iter().filter(|kind| needs.get(kind) > 0).map(|_| offer.clone()));
             }
         }
-        match self.policy.merge(self.nodes, offers, self.minor >= 24) {
+        match self.policy.merge(self.nodes, offers, self.version.is(Fact::PreferredMasksMustBeEqual)) {
             (hint, true) => Ok(hint),
             (_, false) => Err(Refusal::Affinity),
         }

@@ -9,7 +9,7 @@ const NUMA: Unit = |cpu| cpu.numa;
 const SOCKET: Unit = |cpu| cpu.socket;
 const CORE: Unit = |cpu| cpu.core;
 
-/// Takes `count` of the `free` CPUs, if there are so many. Before Kubernetes 1.23 it was not `numa_aware`.
+/// Takes `count` of the `free` CPUs, if there are so many. An old kubelet is not `numa_aware`.
 pub(super) fn take(layout: &Layout, free: &CpuSet, count: usize, numa_aware: bool) -> Option<CpuSet> {
     let all = layout.all();
     let mut free = free.intersection(&all);

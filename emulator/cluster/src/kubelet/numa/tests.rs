@@ -42,7 +42,9 @@ fn cpus(grant: &Grant) -> String {
 /// Admits the pods one after another, and gives each one's CPUs or the reason for its refusal.
 fn admit(managers: &mut Managers, pods: &[&str]) -> Vec<String> {
     let outcome = |words: &&str| {
-        managers.admit(&pod(words)).map_or_else(|refusal| refusal.explain(34).0.to_owned(), |grant| cpus(&grant))
+        managers
+            .admit(&pod(words))
+            .map_or_else(|refusal| refusal.explain(Version::new(34, 3)).0.to_owned(), |grant| cpus(&grant))
     };
     pods.iter().map(outcome).collect()
 }
@@ -101,7 +103,7 @@ fn whole_cores_go_first_and_a_lone_thread_fills_a_half_used_one() {
 #[test]
 fn full_cores_only_refuses_odd_requests_and_the_siblings_of_reserved_cpus() {
     let mut managers = kubelet("4.21", WITH_THREADS, "none", "cpuManagerPolicyOptions: {full-pcpus-only: 'true'}");
-    let mut refusal = |words| managers.admit(&pod(words)).unwrap_err().explain(34).1;
+    let mut refusal = |words| managers.admit(&pod(words)).unwrap_err().explain(Version::new(34, 3)).1;
     assert_eq!(refusal("app:3"), "SMT Alignment Error: requested 3 cpus not multiple cpus per core = 2");
     assert!(refusal("app:16").contains("available physical CPUs = 14, requested CPUs = 16"));
 }
