@@ -261,3 +261,20 @@ variants:
       - expect:
           resource: kubeletconfig/performance-small
           cel: size(object.spec.machineConfigPoolSelector.matchLabels) == 1
+
+  mixed-page-sizes:
+    values:
+      annotations: {}
+      # No argument asks for small pages, so one must name their size all the same.
+      spec:
+        cpu: {reserved: 0-1, isolated: 2-7}
+        hugepages: {defaultHugepagesSize: 1G, pages: [{size: 1G, count: 2}, {size: 2M, count: 8, node: 1}]}
+        workloadHints: {realTime: false}
+        nodeSelector: {node-role.kubernetes.io/master: ""}
+      arguments: >-
+        nohz=on rcu_nocbs=2-7 tuned.non_isolcpus=00000003 systemd.cpu_affinity=0,1 intel_iommu=on iommu=pt
+        isolcpus=managed_irq,2-7 default_hugepagesz=1G hugepagesz=1G hugepages=2 hugepagesz=2M hugepages=0
+    steps:
+      - expect:
+          resource: hosts/master-0
+          matches: {numaNodes: [{id: 0, hugepages: {1Gi: 1, 2Mi: 0}}, {id: 1, hugepages: {1Gi: 1, 2Mi: 8}}]}

@@ -46,9 +46,13 @@ pub(crate) enum Fact {
     /// Preemption is not tried on a node that is too small even when empty.
     /// Source: `pkg/scheduler/framework/plugins/noderesources/fit.go`.
     TooSmallNodeIsFinal,
+    /// A pod that asks for anything is also refused for an overdrawn resource that it does not ask for. The source is the same.
+    RefusesForOverdrawnResources,
     /// The scheduler takes its own first status write for a change of the pod, and tries once more.
     /// Source: `isPodUpdated` in `pkg/scheduler/internal/queue/scheduling_queue.go`.
     RetriesAfterItsOwnWrite,
+    /// With no change in the cluster, a refused pod waits five minutes, and not one. The source is the same file.
+    ParksPodsForFiveMinutes,
     /// The plugin for resource claims runs after a failure, and has a say in the message.
     /// Source: `pkg/scheduler/framework/plugins/dynamicresources/dynamicresources.go`.
     TriesToDeallocateClaims,
@@ -129,7 +133,9 @@ impl Fact {
             Self::FiltersGoOnAfterAFailure => through(24, 24),
             Self::NarrowsToNamedNodes => since(24),
             Self::TooSmallNodeIsFinal => since(34),
+            Self::RefusesForOverdrawnResources => before(27),
             Self::RetriesAfterItsOwnWrite => before(24),
+            Self::ParksPodsForFiveMinutes => since(24),
             Self::TriesToDeallocateClaims => since(34),
 
             Self::TaintReasonEndsInTolerate => through(18, 23),

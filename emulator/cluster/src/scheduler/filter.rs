@@ -102,9 +102,9 @@ impl<'a> Filters<'a> {
         });
         let mut reasons: Vec<_> =
             (pods >= site.room.most_pods).then_some(Reason::TooManyPods).into_iter().chain(shortages).collect();
-        // Before 1.27, a pod that asked for anything was also refused for what it did not ask for and was overdrawn.
         let request = &self.candidate.tenant.request;
-        if self.candidate.version.0 < 27 && request.iter().any(|(_, amount)| amount > 0) {
+        let asks_for_something = request.iter().any(|(_, amount)| amount > 0);
+        if asks_for_something && self.candidate.version.is(Fact::RefusesForOverdrawnResources) {
             let overdrawn = |name: &&str| request.get(name) == 0 && used.get(name) > site.room.allocatable.get(name);
             let names = ["cpu", "memory", "ephemeral-storage"].into_iter().filter(overdrawn);
             reasons.extend(

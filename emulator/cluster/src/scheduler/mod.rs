@@ -188,7 +188,8 @@ impl Scheduler {
                         .affinity
                         .as_ref()
                         .is_some_and(|rules| rules.pod_affinity.is_some() || rules.pod_anti_affinity.is_some());
-                waiting.park(pod.key(), sociable, Duration::from_secs(if version.0 >= 24 { 300 } else { 60 }));
+                let seconds = if version.is(Fact::ParksPodsForFiveMinutes) { 300 } else { 60 };
+                waiting.park(pod.key(), sociable, Duration::from_secs(seconds));
             }
         }
         decision
