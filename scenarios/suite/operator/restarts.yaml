@@ -17,6 +17,8 @@ steps:
   - apply: manifests/master-profile.yaml
   - expect: {resource: hosts/master-0, matches: {isolatedCpus: 1-3, power: Running}, within: 1h}
   - expect: {resource: mcp/master, conditions: {Updated: "True"}, within: 30m, for: 5m}
+  - name: a release of the Lease that meets a conflict, as with a late renewal, is tried again
+    fault: {type: error, code: 409, component: node-tuning, resource: leases}
   - {include: steps/restarts-quietly.yaml, values: {kind: machineconfigpools}}
   - {include: steps/restarts-quietly.yaml, values: {kind: machineconfigs}}
   - {include: steps/restarts-quietly.yaml, values: {kind: kubeletconfigs}}

@@ -188,8 +188,18 @@ impl Candidate {
         Ok(Attempt::Held(since))
     }
 
-    /// Reads the Lease afresh, because the stop may have cut off the answer to a write.
+    /// A renewal that the stop has cut off may still arrive, between the read and the write of a release.
     async fn release(&self) -> kube::Result<()> {
+        loop {
+            match self.try_release().await {
+                Err(kube::Error::Api(status)) if status.code == 409 => {}
+                ended => return ended,
+            }
+        }
+    }
+
+    /// Reads the Lease afresh, because the stop may have cut off the answer to a write.
+    async fn try_release(&self) -> kube::Result<()> {
         let found = self.leases.get_opt(LEASE).await?;
         let Some(mut lease) = found.filter(|lease| holder(lease) == Some(&self.identity)) else { return Ok(()) };
         let lease_transitions = lease.spec.and_then(|spec| spec.lease_transitions);
