@@ -148,7 +148,11 @@ impl Scenario {
         }
         let cluster = root.near("cluster");
         let list = |key| root.get(key).map_or(&[][..], Node::items).iter();
-        let mut directory = executable::folder_of(&root);
+        let mut directory = match files {
+            Files::Disk => executable::folder_of(&root),
+            // A file that is built into the program has no folder on the disk.
+            Files::Bundled(_) => std::env::current_dir().unwrap_or_default(),
+        };
         directory.extend(spec.working_dir);
         let Software { components, images, directory } =
             Software::compile(spec.components, spec.images, &root, directory, files)?;

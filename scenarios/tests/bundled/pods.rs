@@ -17,8 +17,12 @@ fn run(file: &Path) -> Option<(Option<i32>, String)> {
     let mut command = Command::new(program);
     let output = command.arg("run").arg(file).args(["--strict", "--timeout=2m"]).env("PATH", path).output().unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    unless_refused((output.status.code(), text))
+}
+
+fn unless_refused((code, text): (Option<i32>, String)) -> Option<(Option<i32>, String)> {
     let is_refused = text.contains("never run without its isolation") || text.contains("no virtual time");
-    (!is_refused || std::env::var_os("KUBESTAGE_REQUIRE_ISOLATION").is_some()).then_some((output.status.code(), text))
+    (!is_refused || std::env::var_os("KUBESTAGE_REQUIRE_ISOLATION").is_some()).then_some((code, text))
 }
 
 fn scenarios(folder: &str) -> impl Iterator<Item = std::path::PathBuf> {
@@ -31,6 +35,14 @@ fn the_scenarios_that_are_right_pass() {
     for (code, text) in scenarios("pass").map_while(|file| run(&file)) {
         assert_eq!(code, Some(0), "{text}");
     }
+}
+
+#[test]
+fn a_script_of_the_built_in_suite_runs_in_any_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let ran = kubestage(folder.path(), "run --strict --filter operator/node-scripts");
+    let Some((code, text)) = unless_refused(ran) else { return };
+    assert_eq!(code, Some(0), "{text}");
 }
 
 /// The description of each is a pattern for what the run must say.
