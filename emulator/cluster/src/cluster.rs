@@ -125,9 +125,9 @@ impl Cluster {
         self.context.views.watches()
     }
 
-    /// Whether one of the fakes acts as this user, such as `system:kube-scheduler`.
+    /// Whether one of the fakes acts as this user, such as `system:kube-scheduler`, and no linked program does.
     pub fn has_fake(&self, user: &str) -> bool {
-        self.context.views.has_user(user)
+        self.context.has_fake(user)
     }
 
     /// The images that are executables.

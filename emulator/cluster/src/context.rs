@@ -56,6 +56,15 @@ pub(crate) struct Shared {
     release: Mutex<Release>,
     components: Mutex<Vec<Arc<dyn Component>>>,
     events: EventQueue,
+    users: Mutex<BTreeMap<String, User>>,
+}
+
+/// Who acts under a user name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum User {
+    Fake,
+    /// A linked program. It counts as one even if a fake has the same service account.
+    Program,
 }
 
 impl Deref for Context {
@@ -79,6 +88,7 @@ impl Context {
             authorities: Authorities::new(seed),
             release: Mutex::new(release),
             components: Mutex::new(components),
+            users: Mutex::default(),
             clock,
             seed,
             transport,
@@ -96,7 +106,18 @@ impl Context {
 
     /// As [`of_fake`](Self::of_fake), for a fake that needs only what `selectors` select. Shared informers hold more.
     pub fn of_fake_selecting(&self, fake: &Identity, selectors: Selectors) -> Self {
+        self.users.lock().entry(fake.name().to_owned()).or_insert(User::Fake);
         Self { shared: self.shared.clone(), view: self.views.open(fake, selectors) }
+    }
+
+    /// Notes that a linked program acts as `account`.
+    pub fn note_program(&self, account: &Identity) {
+        self.users.lock().insert(account.name().to_owned(), User::Program);
+    }
+
+    /// Whether a fake acts as this user, and no linked program does.
+    pub fn has_fake(&self, user: &str) -> bool {
+        self.users.lock().get(user) == Some(&User::Fake)
     }
 
     /// The context for what must not fall behind with the fake that makes use of it, such as the network.

@@ -37,7 +37,7 @@ impl View {
             }
         }
         if self.alls.iter().flat_map(|alls| alls.values()).any(|had_items| !had_items) {
-            let message = "an `all` here has only had an empty list, of which anything is true; is a filter misspelt?";
+            let message = "an `all` or `!exists` here has only had an empty list, of which anything is true; is a filter misspelt?";
             doubts.push((WarningKind::EmptyAll, message.to_owned()));
         }
         if let Some((written, meant)) = self.slip() {

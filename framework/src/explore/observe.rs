@@ -40,20 +40,21 @@ impl Observer {
         requests.retain(|kind, _| kind.actor != crate::runner::USER && !kind.resource.is_empty());
         let watches = requests.keys().filter(|kind| kind.verb == Verb::Watch);
         let mut changes: BTreeMap<String, Vec<u64>> = BTreeMap::new();
-        for entry in
-            world.journal.entries(None).iter().skip(self.start.index).filter(|it| it.is_write() && !it.is_heartbeat())
-        {
-            changes
-                .entry(entry.resource.plural.clone())
-                .or_default()
-                .push((entry.time - self.start.time).as_millis() as u64);
+        let mut users_under_test = BTreeSet::new();
+        for entry in world.journal.since(self.start.index) {
+            if world.is_under_test(&entry) {
+                users_under_test.insert(entry.author.to_string());
+            }
+            if entry.is_write() && !entry.is_heartbeat() {
+                let millis = (entry.time - self.start.time).as_millis() as u64;
+                changes.entry(entry.resource.plural.clone()).or_default().push(millis);
+            }
         }
         let since_start =
             |(kind, count): (&RequestKind, &u64)| (kind.clone(), count - self.requests.get(kind).unwrap_or(&0));
-        let under_test = world.journal.since(self.start.index).into_iter().filter(|entry| world.is_under_test(entry));
         Observation {
             actors: world.actors(),
-            users_under_test: under_test.map(|entry| entry.author.to_string()).collect(),
+            users_under_test,
             watches: watches
                 .map(|kind| (kind.actor.clone(), kind.resource.clone()))
                 .chain(world.cluster.watches())

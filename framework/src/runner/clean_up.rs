@@ -3,7 +3,7 @@
 //! That finds a finalizer which its operator never removes. But a scenario may rightly end with a node that is dead, where
 //! the operator cannot run and pods cannot end. Then what stays only gets a note.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use http::{Method, StatusCode};
 use serde_json::json;
@@ -48,14 +48,9 @@ impl Runner<'_> {
 
     fn nodes_down(&self) -> Vec<String> {
         let nodes = self.world.journal.current(&GroupResource::new("", "nodes"));
-        let booting: BTreeSet<String> = self.booting_hosts().map(|host| host.name.clone()).collect();
         let down =
-            nodes.filter(|node| !crate::conditions::is_true(&node.value(), "Ready") || booting.contains(&node.name));
+            nodes.filter(|node| !crate::conditions::is_true(&node.value(), "Ready") || self.is_booting(&node.name));
         down.map(|node| node.name.clone()).collect()
-    }
-
-    fn is_booting(&self, node: &str) -> bool {
-        self.booting_hosts().any(|host| host.name == node)
     }
 
     async fn delete_all(&self, created: &[Created]) -> Result {

@@ -115,8 +115,12 @@ impl Hindsight {
 
     /// Whether the steps, which have come to `cursor`, leave off with a count that may still be on its way.
     pub(super) fn has_fresh_count(&self, cursor: Position) -> bool {
-        let mut counts = self.suspects.iter().filter(|it| matches!(it.suspicion, Suspicion::Count { .. }));
-        counts.any(|suspect| is_fresh(&suspect.view, cursor))
+        self.suspect_counts().any(|count| is_fresh(count, cursor))
+    }
+
+    fn suspect_counts(&self) -> impl Iterator<Item = &View> {
+        let counts = self.suspects.iter().filter(|suspect| matches!(suspect.suspicion, Suspicion::Count { .. }));
+        counts.map(|suspect| &suspect.view)
     }
 
     /// Notes a step that has waited for time to pass.
@@ -206,8 +210,7 @@ impl Runner<'_> {
 
     /// Judges the suspects before a step acts, as whatever happens afterwards may be that step's doing.
     pub(super) async fn review_before_action(&mut self) -> Result {
-        let counts = self.hindsight.suspects.iter().filter(|it| matches!(it.suspicion, Suspicion::Count { .. }));
-        if let Some(reached) = counts.map(|suspect| suspect.view.position.time).max() {
+        if let Some(reached) = self.hindsight.suspect_counts().map(|count| count.position.time).max() {
             let clock = &self.world.clock;
             let burst = if clock.mode() == TimeMode::Real { REAL_BURST } else { BURST };
             clock.sleep((reached + burst).saturating_sub(clock.elapsed())).await;

@@ -60,9 +60,14 @@ impl Runner<'_> {
         };
     }
 
-    pub(super) fn booting_hosts(&self) -> impl Iterator<Item = Arc<Entry>> {
-        let hosts = self.world.journal.current(&GroupResource::own("hosts"));
-        hosts.filter(|host| host.value()["power"] == "Booting")
+    /// Whether the machine of this node is booting.
+    pub(super) fn is_booting(&self, node: &str) -> bool {
+        let host = self.world.journal.get(&GroupResource::own("hosts"), &(String::new(), node.to_owned()));
+        host.is_some_and(|host| shows_a_boot(&host))
+    }
+
+    fn is_any_booting(&self) -> bool {
+        self.world.journal.current(&GroupResource::own("hosts")).any(|host| shows_a_boot(&host))
     }
 
     /// Waits for `quiet` after the time of `from`, or after a later change. The error has the changes until `deadline`.
@@ -84,10 +89,14 @@ impl Runner<'_> {
                         changes.push(entry);
                     }
                 }
-                None if self.booting_hosts().next().is_some() => last += quiet,
+                None if self.is_any_booting() => last += quiet,
                 None => return Ok(()),
             }
         }
         Err(changes)
     }
+}
+
+fn shows_a_boot(host: &Entry) -> bool {
+    host.value()["power"] == "Booting"
 }

@@ -209,6 +209,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         ["name == 'web'", "name == 'wbe'", "has only had an empty list"],
     ),
     (
+        "none_of_a_filter_that_selects_nothing_is_doubted",
+        "SNO\nsteps:\n- apply: POD\n- expect: {resource: pod/web, cel: \"!object.spec.containers.filter(c, c.name == 'web').exists(c, c.image == 'old')\"}",
+        ["name == 'web'", "name == 'wbe'", "has only had an empty list"],
+    ),
+    (
         "all_waits_for_a_list_that_is_not_there_yet",
         "SNO\nimages: {web: {}}\nsteps:\n- apply: POD\n- expect: {resource: pod/web, cel: \"object.status.containerStatuses.all(c, c.ready)\"}",
         ["{web: {}}", "{web: {pullError: denied}}", "did not pass within 5m"],

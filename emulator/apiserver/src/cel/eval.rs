@@ -115,7 +115,7 @@ impl<'a> Interpreter<'a> {
                 }
                 Ok(Val::Map(Rc::new(entries)))
             }
-            Expr::Comprehension(comprehension) => self.fold(comprehension),
+            Expr::Comprehension(comprehension) => self.fold(comprehension, false),
             Expr::Call(call) => self.call(call),
             Expr::Struct(_) | Expr::Unspecified => Err(Error::new("unsupported expression")),
         }
@@ -177,12 +177,17 @@ impl<'a> Interpreter<'a> {
         })
     }
 
-    fn fold(&mut self, each: &'a ComprehensionExpr) -> Outcome<'a> {
+    /// Runs a macro such as `all` or `filter`. `is_negated` says that a `!` stands right before it.
+    fn fold(&mut self, each: &'a ComprehensionExpr, is_negated: bool) -> Outcome<'a> {
         let range = self.eval(&each.iter_range)?;
         let mut sum = self.eval(&each.accu_init);
         let pairs = pairs(&range)?;
         // Of the macros, only `all` starts from true.
-        if matches!(sum, Ok(Val::Bool(true))) {
+        let is_all = matches!(sum, Ok(Val::Bool(true)));
+        // `!exists` is an `all` too. But of a plain list, it is the ordinary way to say that an item is not there.
+        let is_filtered = matches!(each.iter_range.expr, Expr::Comprehension(_));
+        let is_none_of_a_filter = is_negated && is_filtered && matches!(sum, Ok(Val::Bool(false)));
+        if is_all || is_none_of_a_filter {
             self.note_all(&each.iter_range, pairs.len());
         }
         for (key, value) in pairs {
@@ -207,6 +212,10 @@ impl<'a> Interpreter<'a> {
             }
             ("_?_:_", None, [condition, then, otherwise]) => match self.eval(condition)? {
                 Val::Bool(holds) => self.eval(if holds { then } else { otherwise }),
+                _ => Err(no_overload()),
+            },
+            ("!_", None, [IdedExpr { expr: Expr::Comprehension(each), .. }]) => match self.fold(each, true)? {
+                Val::Bool(holds) => Ok(Val::Bool(!holds)),
                 _ => Err(no_overload()),
             },
             ("@not_strictly_false", None, [inner]) => Ok(Val::Bool(!matches!(self.eval(inner), Ok(Val::Bool(false))))),

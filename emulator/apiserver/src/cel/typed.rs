@@ -27,7 +27,7 @@ pub struct Typed {
 pub struct Evaluation {
     /// The result. A field that is null or not set gives an error that [is a missing field](Error::is_missing_field).
     pub value: Result<Value, Error>,
-    /// Each `all` that was reached, by a number that stands for its place, and whether it had any item to look at.
+    /// Each `all`, or `!exists` of a filter, that was reached, by a number that stands for its place, and whether it had any item to look at.
     pub alls: BTreeMap<u64, bool>,
 }
 

@@ -104,6 +104,7 @@ impl Launch {
 impl Container {
     /// A client under the pod's service account, whose default namespace is the pod's.
     pub fn client(&self) -> kube::Client {
+        self.context().note_program(&self.0.launch.identity());
         self.0.client.clone()
     }
 

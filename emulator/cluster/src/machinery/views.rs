@@ -28,8 +28,6 @@ pub(crate) struct Views {
     open: Mutex<Vec<Weak<Own>>>,
     /// What has been read under each set of names.
     read: Mutex<BTreeMap<Vec<String>, KindsRead>>,
-    /// The user name of each fake that has started.
-    users: Mutex<BTreeSet<String>>,
 }
 
 /// The informers that one fake reads from. If they are its own, they stop when the last clone is dropped.
@@ -63,7 +61,6 @@ impl Views {
             apart,
             open: Mutex::default(),
             read: Mutex::default(),
-            users: Mutex::default(),
         }
     }
 
@@ -74,7 +71,6 @@ impl Views {
 
     /// The view for one start of a fake. One of its own starts empty, so a restarted fake lists again.
     pub fn open(&self, fake: &Identity, selectors: Selectors) -> View {
-        self.users.lock().insert(fake.name().to_owned());
         let names: Vec<String> = fake.fault_names().map(str::to_owned).collect();
         let is_apart = names.iter().any(|name| self.apart.contains(name));
         let read = self.read.lock().entry(names).or_default().clone();
@@ -88,11 +84,6 @@ impl Views {
         open.retain(|earlier| earlier.strong_count() > 0);
         open.push(Arc::downgrade(&own));
         View { informers, own: Some(own) }
-    }
-
-    /// Whether a fake has opened a view as this user.
-    pub fn has_user(&self, user: &str) -> bool {
-        self.users.lock().contains(user)
     }
 
     /// Each name of each fake, with each resource that it has read.

@@ -103,8 +103,8 @@ impl<'a> Filters<'a> {
         let mut reasons: Vec<_> =
             (pods >= site.room.most_pods).then_some(Reason::TooManyPods).into_iter().chain(shortages).collect();
         let request = &self.candidate.tenant.request;
-        let asks_for_something = request.iter().any(|(_, amount)| amount > 0);
-        if asks_for_something && self.candidate.version.is(Fact::RefusesForOverdrawnResources) {
+        let asks_for_something = || request.iter().any(|(_, amount)| amount > 0);
+        if self.candidate.version.is(Fact::RefusesForOverdrawnResources) && asks_for_something() {
             let overdrawn = |name: &&str| request.get(name) == 0 && used.get(name) > site.room.allocatable.get(name);
             let names = ["cpu", "memory", "ephemeral-storage"].into_iter().filter(overdrawn);
             reasons.extend(
