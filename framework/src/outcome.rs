@@ -121,12 +121,20 @@ pub(crate) struct ReleaseReport {
     /// The row of the release table.
     pub(crate) row: String,
     pub(crate) quirks: Vec<String>,
+    /// Whether it is plain Kubernetes, and not OpenShift.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) plain: bool,
 }
 
 impl From<&Release> for ReleaseReport {
     fn from(release: &Release) -> Self {
         let quirks = release.quirks().map(|quirk| quirk.to_string()).collect();
-        Self { version: release.version().to_owned(), row: release.row().to_owned(), quirks }
+        Self {
+            version: release.version().to_owned(),
+            row: release.row().to_owned(),
+            quirks,
+            plain: !release.is_openshift(),
+        }
     }
 }
 
@@ -134,7 +142,10 @@ impl fmt::Display for ReleaseReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = if self.row == self.version { String::new() } else { format!(" (row {})", self.row) };
         let quirks = if self.quirks.is_empty() { "no quirks".to_owned() } else { self.quirks.join(", ") };
-        write!(f, "{}{row}: {quirks}", self.version)
+        match self.plain {
+            true => write!(f, "Kubernetes {}: {quirks}", self.version),
+            false => write!(f, "{}{row}: {quirks}", self.version),
+        }
     }
 }
 

@@ -42,11 +42,10 @@ impl Probes {
         let (probes, machines) = (self.clone(), cluster.machines().clone());
         let disks: Mutex<HashMap<String, Disk>> = Mutex::default();
         let on_change = move |change: &HostChange| match change {
-            HostChange::Host { node } => {
-                if let Ok(host) = machines.host(node) {
-                    probes.record_host(host, disks.lock().entry(node.clone()).or_default());
-                }
-            }
+            HostChange::Host { node } => match machines.host(node) {
+                Ok(host) => probes.record_host(host, disks.lock().entry(node.clone()).or_default()),
+                Err(_) => probes.remove(subject("hosts", "", node)),
+            },
             HostChange::PodResources { namespace, name } => match machines.pod_resources(namespace, name) {
                 Some(given) => probes.record(Verb::Update, "podresources", (namespace, name), &given.labels, &given),
                 None => probes.remove(subject("podresources", namespace, name)),

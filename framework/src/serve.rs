@@ -31,6 +31,9 @@ pub(crate) struct Serve {
     /// The OpenShift release [default: the newest]
     #[arg(long)]
     release: Option<Release>,
+    /// Plain Kubernetes of this version, in place of OpenShift
+    #[arg(long, value_name = "VERSION", value_parser = Release::plain, conflicts_with = "release")]
+    kubernetes: Option<Release>,
     /// Install a registered component; may be repeated
     #[arg(long = "component", value_name = "NAME")]
     components: Vec<String>,
@@ -38,7 +41,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "N", default_value = "1", value_parser = speed)]
     speed: f64,
     /// Only the API server: no controllers, no nodes, no OpenShift
-    #[arg(long, conflicts_with_all = ["topology", "release", "components", "speed"])]
+    #[arg(long, conflicts_with_all = ["topology", "release", "kubernetes", "components", "speed"])]
     api_only: bool,
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long)]
@@ -91,7 +94,7 @@ impl Serve {
     fn cluster(&self, stage: &Stage) -> Result<ClusterConfig, Diagnostic> {
         let mut cluster = ClusterConfig::default();
         cluster.nodes = self.topology.unwrap_or_default().groups();
-        cluster.release = self.release.clone().unwrap_or_default();
+        cluster.release = self.kubernetes.clone().or(self.release.clone()).unwrap_or_default();
         for name in &self.components {
             let component = stage.components.iter().find(|component| component.name() == name).ok_or_else(|| {
                 Diagnostic::new(format!("no component named `{name}` is registered in this program"))

@@ -72,6 +72,7 @@ impl World {
             backend::start(&backend, wiring).await.map_err(|error| Failure::new(Cause::Backend, error))?;
         let transport = Transport::new(control_plane.service.clone(), &clock, seed);
         cluster.real_controllers = backend.is_real();
+        cluster.is_shared = backend.is_shared();
         let processes = cluster.processes.clone();
         let cluster = Cluster::start(cluster, clock.clone(), seed, transport.clone(), network.clone());
         let cluster = cluster.map_err(|error| Failure::new(Cause::Mistake, error))?;

@@ -9,10 +9,12 @@ use anyhow::{Result, ensure};
 use crate::control_plane::output;
 use crate::workspace;
 
-const LIBRARIES: [&str; 6] = [
+const LIBRARIES: [&str; 8] = [
     "kubestage-sim",
     "kubestage-apiserver",
+    "kubestage-node-types",
     "kubestage-openshift",
+    "kubestage-kubernetes",
     "kubestage-cluster",
     "kubestage",
     "kubestage-node-tuning",

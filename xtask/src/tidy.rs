@@ -11,12 +11,14 @@ use crate::control_plane::output;
 use crate::workspace;
 
 /// Each crate, and the crates of this workspace that it may depend on.
-const ALLOWED: [(&str, &[&str]); 9] = [
+const ALLOWED: [(&str, &[&str]); 11] = [
     ("kubestage-sim", &[]),
     ("kubestage-process", &[]),
-    ("kubestage-openshift", &[]),
+    ("kubestage-node-types", &[]),
+    ("kubestage-openshift", &["kubestage-node-types"]),
     ("kubestage-apiserver", &["kubestage-sim"]),
-    ("kubestage-cluster", &["kubestage-sim", "kubestage-process", "kubestage-openshift"]),
+    ("kubestage-kubernetes", &["kubestage-sim", "kubestage-process", "kubestage-node-types"]),
+    ("kubestage-cluster", &["kubestage-sim", "kubestage-kubernetes", "kubestage-openshift"]),
     (
         "kubestage",
         &["kubestage-sim", "kubestage-process", "kubestage-apiserver", "kubestage-cluster", "kubestage-openshift"],
@@ -30,10 +32,17 @@ const PROGRAMS: [&str; 3] = ["kubestage-node-tuning", "kubestage-scenarios", "xt
 /// The folders of the crates that may have unsafe code.
 const UNSAFE: [&str; 2] = ["emulator/sim/", "emulator/process/"];
 /// Where the fakes are. They ask a release about named facts, and do not read its numbers.
-const FAKES: &str = "emulator/cluster/src/";
+const FAKES: [&str; 2] = ["emulator/cluster/src/", KUBERNETES];
+/// The fakes of Kubernetes, which may not know OpenShift even by a label or a path.
+const KUBERNETES: &str = "emulator/kubernetes/src/";
 /// The exceptions, to which versions are data: the tables, channels, capability sets and the update graph.
-const READ_VERSIONS: [&str; 5] =
-    ["release/", "cvo/graph.rs", "cvo/inclusion.rs", "cvo/requests.rs", "installer/platform.rs"];
+const READ_VERSIONS: [&str; 5] = [
+    "release/",
+    "openshift/cvo/graph.rs",
+    "openshift/cvo/inclusion.rs",
+    "openshift/cvo/requests.rs",
+    "openshift/installer/platform.rs",
+];
 const MAX_LINES: usize = 600;
 
 #[derive(Deserialize)]
@@ -93,10 +102,15 @@ fn dependency_problems(Package { name, dependencies }: &Package) -> Vec<String> 
 
 fn source_problems(file: &str, text: &str) -> Vec<String> {
     let allows = |lint: &str| text.lines().any(|line| line.starts_with("#![allow(") && line.contains(lint));
-    let is_a_fake = file.strip_prefix(FAKES).is_some_and(|path| !READ_VERSIONS.iter().any(|it| path.starts_with(it)));
+    let in_fakes = FAKES.iter().find_map(|folder| file.strip_prefix(folder));
+    let is_a_fake = in_fakes.is_some_and(|path| !READ_VERSIONS.iter().any(|it| path.starts_with(it)));
     let reads_version = text.contains(".minor()") || text.contains(".kubernetes()");
     let rules = [
         (is_a_fake && reads_version, "it reads a version's number; name the difference as a `Fact`".to_owned()),
+        (
+            file.starts_with(KUBERNETES) && text.to_lowercase().contains("openshift"),
+            "it names OpenShift; let the `Distribution` tell it what it needs".to_owned(),
+        ),
         (text.lines().count() > MAX_LINES, format!("it has more than {MAX_LINES} lines; split it")),
         (!text.starts_with("//!"), "it does not start with a `//!` line that says its job".to_owned()),
         (
@@ -152,8 +166,15 @@ mod tests {
     #[test]
     fn only_the_release_table_may_compare_versions() {
         let source = "//! A job.\nfn is_new() -> bool { release.minor() >= 16 }";
-        assert!(source_problems("emulator/cluster/src/mco/stock.rs", source)[0].contains("`Fact`"));
+        assert!(source_problems("emulator/cluster/src/openshift/mco/stock.rs", source)[0].contains("`Fact`"));
         assert!(source_problems("emulator/cluster/src/release/fact.rs", source).is_empty());
+    }
+
+    #[test]
+    fn kubernetes_may_not_know_openshift() {
+        let source = "//! A job.\nconst LABEL: &str = \"node.openshift.io/os_id\";";
+        assert!(source_problems("emulator/kubernetes/src/kubelet/node.rs", source)[0].contains("names OpenShift"));
+        assert!(source_problems("emulator/cluster/src/openshift/distribution.rs", source).is_empty());
     }
 
     #[test]

@@ -7,19 +7,24 @@ use futures::FutureExt;
 use kubestage_sim::{Clock, Network, Seed, Transport};
 use parking_lot::Mutex;
 
-use crate::context::{Context, Parts};
-use crate::installer::{self, Installer, Progress};
-use crate::runtime::{ExecutableImage, Gateway, Processes, Runtime};
+use kubestage_kubernetes::context::{Context, Parts};
+use kubestage_kubernetes::{Kubernetes, Runtime};
+
+use crate::component::{Linked, owner};
+use crate::openshift::{self, OpenShift};
+use crate::plain::PlainKubernetes;
+use crate::platform::Platform;
+use crate::progress::Progress;
 use crate::{
-    Component, ImageBehaviour, InstallPhase, InstallState, Machines, ManifestFile, NodeGroup, Release, SpecError, mco,
-    multus,
+    BoxError, Component, ExecutableImage, Gateway, ImageBehaviour, InstallPhase, InstallState, Machines, ManifestFile,
+    NodeGroup, Processes, Release, SpecError,
 };
 
 /// What a [`Cluster`] is made of.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct ClusterConfig {
-    /// The release to install.
+    /// The release to install, which decides the platform.
     pub release: Release,
     /// The machines.
     pub nodes: Vec<NodeGroup>,
@@ -31,6 +36,8 @@ pub struct ClusterConfig {
     pub day0: Vec<ManifestFile>,
     /// Whether the API server comes with a real controller manager and scheduler, which then replace their fakes.
     pub real_controllers: bool,
+    /// Whether other people use the cluster too. Then it gets no default StorageClass.
+    pub is_shared: bool,
     /// What lets it run the images that are executables, and the components' render commands.
     pub processes: Option<Processes>,
     /// The fakes that list and watch by themselves, by the names that faults aim at. The others share their watches,
@@ -40,16 +47,17 @@ pub struct ClusterConfig {
 
 /// The fakes of one cluster. Dropping it stops them, and every container.
 pub struct Cluster {
-    context: Context,
+    kubernetes: Kubernetes,
+    platform: Box<dyn Platform>,
+    release: Release,
     progress: Progress,
-    real_controllers: bool,
     /// Until the install starts.
     day0: Mutex<Option<Vec<ManifestFile>>>,
 }
 
 impl Cluster {
-    /// The components that every cluster has.
-    pub const BUILT_IN_COMPONENTS: &[&str] = &["kube-scheduler", "machine-config", "multus"];
+    /// The components that every OpenShift cluster has.
+    pub const BUILT_IN_COMPONENTS: &[&str] = openshift::BUILT_IN_COMPONENTS;
 
     /// Starts the fakes, with every machine off. Call it inside the runtime that they are to run on.
     pub fn start(
@@ -59,42 +67,69 @@ impl Cluster {
         transport: Transport,
         network: Network,
     ) -> Result<Self, SpecError> {
-        let ClusterConfig { release, nodes, images, components, day0, real_controllers, processes, own_watches } =
-            config;
+        let ClusterConfig {
+            release,
+            nodes,
+            images,
+            components,
+            day0,
+            real_controllers,
+            is_shared,
+            processes,
+            own_watches,
+        } = config;
         NodeGroup::validate_all(&nodes)?;
+        nodes.iter().try_for_each(|group| release.can_run(group))?;
         images.values().try_for_each(ImageBehaviour::validate)?;
         if processes.is_none() && images.values().any(ImageBehaviour::is_executable) {
-            let message = "an image can be a `program` or an `archive` only in a scenario's run".to_owned();
-            return Err(SpecError { field: "images", message });
+            return Err(SpecError::new(
+                "images",
+                "an image can be a `program` or an `archive` only in a scenario's run",
+            ));
         }
-        let runtime = processes.map(|processes| Runtime::new(processes, &transport, &images, &components, &release));
+        let owner = |image: &str| owner(image, &components, &release);
+        let runtime = processes.map(|processes| Runtime::new(processes, &transport, &images, owner));
         let runtime = runtime.transpose()?.map(Arc::new);
-        let parts = Parts { clock, seed, transport, network, release, nodes, images, components, runtime, own_watches };
-        let context = Context::new(parts);
-        context.add_component(Arc::new(multus::Multus));
-        context.add_component(mco::component(&context));
-        context.add_component(crate::kube_scheduler::component(&context));
-        if !real_controllers {
-            crate::controllers::start(&context);
-            crate::scheduler::start(&context);
+        let has_programs = runtime.is_some() || !components.is_empty();
+        let token_files = if release.is_openshift() { OpenShift::token_files(seed) } else { BTreeMap::new() };
+        let distribution = release.distribution();
+        let parts = Parts { clock, seed, transport, network, distribution, images, runtime, token_files, own_watches };
+
+        let progress = Progress::default();
+        let start_platform = |context: &Context| -> Box<dyn Platform> {
+            components.iter().for_each(|component| context.add_software(Arc::new(Linked(component.clone()))));
+            let (release, progress) = (release.clone(), progress.clone());
+            if release.is_openshift() {
+                Box::new(OpenShift::start(context, release, components, progress, real_controllers))
+            } else {
+                Box::new(PlainKubernetes { context: context.clone(), release, components, progress, is_shared })
+            }
+        };
+        let (kubernetes, platform) = Kubernetes::start(parts, real_controllers, start_platform);
+        for group in &nodes {
+            kubernetes.add_machines(group)?;
         }
-        crate::service_ca::start(&context, real_controllers);
-        crate::kubelet::start(&context);
-        Ok(Self { context, progress: Progress::default(), real_controllers, day0: Mutex::new(Some(day0)) })
+        if !release.is_openshift() && has_programs && kubernetes.context().machines.all().is_empty() {
+            kubestage_kubernetes::plain::run_without_nodes(&kubernetes);
+        }
+        Ok(Self { kubernetes, platform, release, progress, day0: Mutex::new(Some(day0)) })
+    }
+
+    fn context(&self) -> &Context {
+        self.kubernetes.context()
     }
 
     /// Power, host state and logs.
     pub fn machines(&self) -> &Machines {
-        &self.context.machines
+        &self.context().machines
     }
 
     /// Starts the installer, unless it has been started. It returns at once.
     pub fn install(&self) {
         if let Some(day0) = self.day0.lock().take() {
-            let context = self.context.of_fake(&installer::identity());
-            let installer =
-                Installer { context, progress: self.progress.clone(), day0, real_controllers: self.real_controllers };
-            self.context.spawn("installer", installer.run());
+            let install = self.platform.install(day0);
+            let progress = self.progress.clone();
+            self.context().spawn("installer", async move { progress.end(install.await) });
         }
     }
 
@@ -103,8 +138,22 @@ impl Cluster {
         self.install();
         match self.progress.ended().await {
             InstallState { phase: InstallPhase::Failed, message, .. } => Err(message),
-            _ => installer::settle(&self.context).await,
+            _ => self.platform.settle().await,
         }
+    }
+
+    /// Adds machines, and gives their names. It returns at once, while they boot and register their Nodes.
+    pub fn join(&self, group: &NodeGroup) -> Result<Vec<String>, SpecError> {
+        self.release.can_run(group)?;
+        self.install();
+        let machines = self.kubernetes.add_machines(group)?;
+        machines.iter().for_each(|machine| self.platform.join(machine));
+        Ok(machines.iter().map(|machine| machine.name.clone()).collect())
+    }
+
+    /// Takes a machine away for good, without a drain, and deletes its Node.
+    pub async fn leave(&self, node: &str) -> Result<(), BoxError> {
+        self.kubernetes.remove_machine(node).await
     }
 
     /// Whether the install is complete.
@@ -122,27 +171,27 @@ impl Cluster {
     /// Each fake so far, with the plural name of each resource that it watches. For a fault to hit one of these
     /// watches alone, the fake must be among [`ClusterConfig::own_watches`].
     pub fn watches(&self) -> BTreeSet<(String, String)> {
-        self.context.views.watches()
+        self.context().views.watches()
     }
 
     /// Whether one of the fakes acts as this user, such as `system:kube-scheduler`, and no linked program does.
     pub fn has_fake(&self, user: &str) -> bool {
-        self.context.has_fake(user)
+        self.context().has_fake(user)
     }
 
     /// The images that are executables.
     pub fn executables(&self) -> Vec<ExecutableImage> {
-        self.context.runtime.as_ref().map(|runtime| runtime.describe_executables()).unwrap_or_default()
+        self.context().runtime.as_ref().map(|runtime| runtime.describe_executables()).unwrap_or_default()
     }
 
     /// The way to the API server for processes, if the cluster was set up to run any.
     pub fn gateway(&self) -> Option<&Gateway> {
-        self.context.runtime.as_ref().map(|runtime| &runtime.gateway)
+        self.context().runtime.as_ref().map(|runtime| &runtime.gateway)
     }
 
     /// Waits until this machine has refused an executable its isolation, and says what it refused.
     pub async fn isolation_refused(&self) -> String {
-        if let Some(runtime) = &self.context.runtime
+        if let Some(runtime) = &self.context().runtime
             && let Ok(why) = runtime.refusal.subscribe().wait_for(Option::is_some).await
         {
             return why.clone().unwrap_or_default();
@@ -159,11 +208,5 @@ impl Cluster {
     pub fn install_log(&self) -> impl Fn() -> String + Send + Sync + use<> {
         let progress = self.progress.clone();
         move || progress.text()
-    }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        self.context.shut_down();
     }
 }

@@ -1,36 +1,23 @@
-//! Fakes of the kubelet, scheduler, controllers and OpenShift operators.
+//! Emulated clusters: plain Kubernetes, or OpenShift on top of it.
+//!
+//! A [`Cluster`] starts the fakes of `kubestage-kubernetes`, and hands them to the platform of its [`Release`]. That
+//! platform boots the machines, installs its own operators if it has any, and adds the user's [`Component`]s.
 
 mod cluster;
 mod component;
-mod context;
-mod controllers;
-mod cvo;
-mod feature_gates;
-mod host;
-mod installer;
-mod kube_scheduler;
-mod kubelet;
-mod kubernetes;
-mod machinery;
-mod mco;
-mod multus;
-mod operand;
-mod pki;
-mod pod;
+mod openshift;
+mod plain;
+mod platform;
+mod progress;
 mod release;
-mod runtime;
-mod scheduler;
-mod service_ca;
-mod spec;
 
 pub use cluster::{Cluster, ClusterConfig};
-pub use component::{BoxError, Component, Container, ContainerLogs, Day0, Host, ManifestFile, Program, RenderCommand};
-pub use context::Panic;
-pub use host::{
-    AssignedDevice, CgroupMode, Change, ContainerResources, FileState, HostState, LogLine, Machines, NumaNodeState,
-    PodResources, Power, ProgramHealth, Subscription, UnknownMachine,
+pub use component::{Component, Day0};
+pub use kubestage_kubernetes::{
+    Architecture, AssignedDevice, BoxError, ByteSize, Call, Caller, CgroupMode, Change, Container, ContainerLogs,
+    ContainerResources, Device, ExecutableImage, FileState, Gateway, Hardware, Host, HostState, ImageBehaviour,
+    KubeletSettings, LogLine, Machines, ManifestFile, NodeGroup, NodeTaint, NumaNodeState, Panic, PodResources, Power,
+    Processes, Program, ProgramHealth, RenderCommand, Role, SpecError, Subscription, Topology, UnknownMachine,
 };
-pub use installer::{BootstrapConfig, InstallPhase, InstallState};
+pub use progress::{BootstrapConfig, InstallPhase, InstallState};
 pub use release::{Quirk, Release, ReleaseError};
-pub use runtime::{Caller, ExecutableImage, Gateway, Processes};
-pub use spec::{ByteSize, Call, Device, Hardware, ImageBehaviour, NodeGroup, NodeTaint, Role, SpecError, Topology};

@@ -8,10 +8,8 @@
 
 mod condition;
 pub mod config;
-mod cpuset;
 mod crd;
 pub mod ignition;
-pub mod kubelet;
 pub mod machineconfig;
 mod manifest;
 mod monitoring;
@@ -21,9 +19,9 @@ pub mod performance;
 pub mod tuned;
 
 pub use condition::{Condition, ConditionStatus, Conditions};
-pub use cpuset::{CpuSet, CpuSetError};
 pub use crd::{crds, node_tuning_crds};
-pub use manifest::{ManifestError, from_manifest};
+pub use kubestage_node_types::{CpuSet, CpuSetError, ManifestError, kubelet};
+pub use manifest::from_manifest;
 
 /// Labels, annotations and the plain maps that select on them.
 pub type Labels = std::collections::BTreeMap<String, String>;

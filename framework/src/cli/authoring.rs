@@ -17,6 +17,9 @@ pub(super) struct New {
     /// The file to write; `.yaml` is added if it has no such ending
     #[arg(default_value = "scenario.yaml")]
     file: PathBuf,
+    /// Start from an example on plain Kubernetes of this version, in place of OpenShift
+    #[arg(long, value_name = "VERSION", value_parser = Release::plain)]
+    kubernetes: Option<Release>,
 }
 
 impl New {
@@ -25,9 +28,12 @@ impl New {
             self.file.as_mut_os_string().push(".yaml");
         }
         let (file, name) = (self.file.display(), self.file.file_stem().unwrap_or_default().to_string_lossy());
+        let starter = match &self.kubernetes {
+            Some(release) => include_str!("starter-kubernetes.yaml").replacen("VERSION", release.version(), 1),
+            None => include_str!("starter.yaml").to_owned(),
+        };
         // A JSON string is a YAML string too, whatever it holds.
-        let text =
-            include_str!("starter.yaml").replacen("NAME", &serde_json::json!(name.replace("$(", "$$(")).to_string(), 1);
+        let text = starter.replacen("NAME", &serde_json::json!(name.replace("$(", "$$(")).to_string(), 1);
         let written = fs::create_dir_all(self.file.parent().unwrap_or("".as_ref()))
             .and_then(|()| fs::File::create_new(&self.file))
             .and_then(|mut file| file.write_all(text.as_bytes()));
@@ -59,7 +65,13 @@ pub(super) fn releases() -> String {
         let quirks: Vec<&str> = release.quirks().map(Quirk::name).collect();
         [release.to_string(), release.kubernetes_version(), quirks.join(", ")]
     };
-    table(["RELEASE", "KUBERNETES", "QUIRKS"], Release::all().map(row))
+    let plain_row = |release: Release| {
+        let [version, _, quirks] = row(release);
+        [version, quirks]
+    };
+    let openshift = table(["RELEASE", "KUBERNETES", "QUIRKS"], Release::all().map(row));
+    let plain = table(["PLAIN KUBERNETES", "QUIRKS"], Release::all_plain().map(plain_row));
+    format!("{openshift}\n{plain}")
 }
 
 pub(super) fn quirks() -> String {

@@ -46,7 +46,7 @@ enum Command {
     New(authoring::New),
     /// Print the JSON Schema of scenario files, for editors
     Schema,
-    /// List the OpenShift releases, with their quirks
+    /// List the releases of OpenShift and of plain Kubernetes, with their quirks
     Releases,
     /// List the quirks, with the reports that they come from
     Quirks,

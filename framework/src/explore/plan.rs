@@ -120,7 +120,8 @@ impl Aimer<'_> {
     }
 
     fn can_crash(&self, actor: &str) -> bool {
-        self.scenario.actors().any(|its| its == actor) || Cluster::BUILT_IN_COMPONENTS.contains(&actor)
+        let is_built_in = self.scenario.release.is_openshift() && Cluster::BUILT_IN_COMPONENTS.contains(&actor);
+        is_built_in || self.scenario.actors().any(|its| its == actor)
     }
 
     /// Whether it can matter that `watcher` is late. A fake that has written nothing would only do nothing later.
@@ -201,7 +202,7 @@ impl Aimer<'_> {
     }
 
     fn at_moments(&mut self) {
-        let nodes: Vec<String> = self.scenario.node_names();
+        let nodes: Vec<String> = self.scenario.lasting_node_names();
         for time in self.moments(self.clean.changes.values().flatten().copied()) {
             let fault = |its, lasts| FaultSpec { after: at(time), lasts, ..FaultSpec::new(its) };
             self.aims.push(vec![fault(FaultType::Outage, self.rng.choice(HOLDS))]);

@@ -135,7 +135,9 @@ impl Hindsight {
     pub(super) fn acted(&mut self, step: &Step, start: Position) {
         self.last_action = Some(start);
         let reaction = match &step.action {
-            Action::Reboot(_) | Action::Fault(FaultSpec { node: Some(_), .. }) => NODE_LOSS_NOTICED,
+            Action::Reboot(_) | Action::Join(_) | Action::Leave(_) | Action::Fault(FaultSpec { node: Some(_), .. }) => {
+                NODE_LOSS_NOTICED
+            }
             _ => REACTION,
         };
         let fresh = Actions { start, last: start, is_open: true, had_time: false, last_is_checked: false, reaction };
@@ -148,7 +150,7 @@ impl Hindsight {
             (Action::Script { .. }, actions) => *actions = None,
             (Action::Mock(_) | Action::Install, _) => {}
             // What earlier writes did is the state from before a fault too.
-            (Action::Fault(_) | Action::Reboot(_), actions) => *actions = Some(fresh),
+            (Action::Fault(_) | Action::Reboot(_) | Action::Leave(_), actions) => *actions = Some(fresh),
             (_, Some(actions)) if actions.is_open => actions.last = start,
             (_, actions) => *actions = Some(fresh),
         }

@@ -205,6 +205,14 @@ impl<'a> Runner<'a> {
                 self.cursor = before;
                 self.inject(fault, &step.node)?;
             }
+            Action::Join(group) => {
+                self.cursor = before;
+                self.world.cluster.join(group).map_err(|error| Failure::new(Cause::Step, error))?;
+            }
+            Action::Leave(node) => {
+                self.world.cluster.leave(node).await.map_err(|error| Failure::new(Cause::Step, error))?;
+                self.cursor = journal.end();
+            }
             Action::Mock(rules) => self.world.mocks.replace(rules).map_err(|cause| Failure::new(Cause::Step, cause))?,
             Action::Script { text, within } => self.script(text, *within).await?,
             Action::Install => self.world.cluster.install(),

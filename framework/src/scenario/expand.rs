@@ -34,8 +34,10 @@ pub(super) fn variants(document: &Node) -> Result<Vec<Option<(&str, &Node)>>, Di
 
 /// A document without its `variants`, merged with one of them.
 pub(super) fn with_variant(mut base: Node, variant: &Node) -> Node {
-    // These two are alternatives, so a variant's choice displaces the file's.
-    for (chosen, other) in [("nodes", "topology"), ("topology", "nodes")] {
+    // These are alternatives, so a variant's choice displaces the file's.
+    for (chosen, other) in
+        [("nodes", "topology"), ("topology", "nodes"), ("kubernetes", "release"), ("release", "kubernetes")]
+    {
         if let (Some(cluster), Some(_)) =
             (base.get_mut("cluster"), variant.get("cluster").and_then(|it| it.get(chosen)))
         {

@@ -17,11 +17,15 @@ impl Scenario {
         document["version"] = super::FORMAT_VERSION.into();
         document["name"] = self.name.as_str().into();
         let quirks = kubestage_cluster::Quirk::ALL.iter().map(|quirk| (quirk.name(), self.release.has(*quirk)));
-        let plain: kubestage_cluster::Release = self.release.version().parse().unwrap_or_default();
+        let (key, as_shipped) = match self.release.is_openshift() {
+            true => ("release", self.release.version().parse()),
+            false => ("kubernetes", kubestage_cluster::Release::plain(self.release.version())),
+        };
+        let as_shipped = as_shipped.unwrap_or_default();
         let switched: Value =
-            quirks.filter(|(name, on)| name.parse().is_ok_and(|quirk| plain.has(quirk) != *on)).collect();
+            quirks.filter(|(name, on)| name.parse().is_ok_and(|quirk| as_shipped.has(quirk) != *on)).collect();
         // A bare minor would follow the release table as it grows.
-        document["cluster"]["release"] = self.release.version().into();
+        document["cluster"][key] = self.release.version().into();
         document["cluster"]["quirks"] = switched;
         if !self.day0.is_empty() {
             document["cluster"]["day0"] = self.day0.iter().map(inline).collect();

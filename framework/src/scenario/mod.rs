@@ -1,6 +1,7 @@
 //! Scenario files: their language, and their compiled form.
 
 mod budget;
+mod cluster;
 mod components;
 mod discover;
 mod executable;
@@ -28,11 +29,11 @@ pub(crate) use discover::{Found, discover, read_run};
 pub(crate) use executable::Executable;
 pub(crate) use export::to_yaml;
 pub(crate) use fault::{FaultSpec, FaultType};
-use kubestage_cluster::{NodeGroup, Quirk, Release};
+use kubestage_cluster::{NodeGroup, Release};
 pub(crate) use shapes::{Bounds, Count, Either};
 pub(crate) use software::{Image, Software};
 pub(crate) use spec::{Cascade, ClockKind, ExploreSpec, MockRule, Mocks, Need, PatchType};
-use spec::{ClusterSpec, InvariantSpec, ScenarioSpec};
+use spec::{InvariantSpec, ScenarioSpec};
 pub(crate) use step::{Action, DEFAULT_WITHIN, Rejection, Step};
 pub(crate) use taint::Taint;
 pub(crate) use validate::Validator;
@@ -156,20 +157,21 @@ impl Scenario {
         directory.extend(spec.working_dir);
         let Software { components, images, directory } =
             Software::compile(spec.components, spec.images, &root, directory, files)?;
+        let release = cluster::release(&spec.cluster, cluster)?;
         let scenario = Self {
             name: variant.map_or_else(|| name.clone(), |variant| format!("{name}/{variant}")),
             description: spec.description.unwrap_or_default().trim().to_owned(),
             tags: spec.tags,
             needs: spec.needs,
             seed: spec.seed,
-            release: release(&spec.cluster, cluster)?,
+            release: release.clone(),
             day0: spec
                 .cluster
                 .day0
                 .as_ref()
                 .filter(|day0| **day0 != serde_json::json!([]))
                 .map_or(Ok(Vec::new()), |_| manifests(cluster.near("day0"), files))?,
-            nodes: nodes(spec.cluster, cluster)?,
+            nodes: cluster::nodes(spec.cluster, cluster, &release)?,
             components,
             images,
             directory,
@@ -187,6 +189,8 @@ impl Scenario {
             files: files.clone(),
         };
         scenario.check_shape()?;
+        scenario.check_platform()?;
+        scenario.check_machines()?;
         Ok(scenario)
     }
 
@@ -221,10 +225,6 @@ impl Scenario {
     pub(crate) fn installs(&self) -> bool {
         self.steps.first().is_some_and(|step| matches!(step.action, Action::Install))
     }
-
-    pub(crate) fn node_names(&self) -> Vec<String> {
-        NodeGroup::names(&self.nodes)
-    }
 }
 
 impl Invariant {
@@ -255,30 +255,4 @@ impl Invariant {
         }
         Ok(Self { node: node.clone(), forbids, check: check.into() })
     }
-}
-
-fn release(spec: &ClusterSpec, cluster: &Node) -> Result<Release, Diagnostic> {
-    let parsed = spec.release.as_deref().map_or_else(|| Ok(Release::default()), str::parse);
-    let release = parsed.map_err(|error| cluster.near("release").error(error))?;
-    spec.quirks.iter().try_fold(release, |release, (name, on)| match name.parse() {
-        Ok(quirk) => Ok(release.with(quirk, *on)),
-        Err(error) => {
-            Err(cluster.near("quirks").key_error(name, error).suggest(name, Quirk::ALL.iter().map(|it| it.name())))
-        }
-    })
-}
-
-fn nodes(spec: ClusterSpec, cluster: &Node) -> Result<Vec<NodeGroup>, Diagnostic> {
-    let Some(groups) = spec.nodes else { return Ok(spec.topology.unwrap_or_default().groups()) };
-    if spec.topology.is_some() {
-        return Err(cluster.key_error("nodes", "`nodes` stands in place of `topology`; give one of the two"));
-    }
-    let list = cluster.near("nodes");
-    for (group, node) in groups.iter().zip(list.items()) {
-        group
-            .validate()
-            .map_err(|error| node.near("hardware").get(error.field).unwrap_or(node.near(error.field)).error(error))?;
-    }
-    NodeGroup::validate_all(&groups).map_err(|error| list.error(error))?;
-    Ok(groups)
 }

@@ -104,6 +104,9 @@ pub(crate) struct ClusterSpec {
     /// An OpenShift release, such as "4.15" or "4.15.2". By default, the newest.
     #[schemars(with = "Option<shapes::Scalar>")]
     pub(crate) release: Option<String>,
+    /// Plain Kubernetes in place of OpenShift, in a version such as "1.34" or "1.21.8".
+    #[schemars(with = "Option<shapes::Scalar>")]
+    pub(crate) kubernetes: Option<String>,
     /// A usual set of machines. By default, `standard`.
     pub(crate) topology: Option<Topology>,
     /// Groups of machines, in place of a topology.
@@ -232,6 +235,10 @@ pub(crate) struct StepSpec {
     pub(crate) upgrade: Option<Either<UpgradeSpec>>,
     /// Reboots a node by name, or the selected nodes; returns at once.
     pub(crate) reboot: Option<Either<TargetSpec>>,
+    /// Adds a group of machines, which boot and register their nodes; returns at once.
+    pub(crate) join: Option<NodeGroup>,
+    /// Takes a node's machine away for good, without a drain, and deletes the Node.
+    pub(crate) leave: Option<String>,
     /// Injects a fault; returns at once.
     pub(crate) fault: Option<FaultSpec>,
     /// Replaces the answers of declared mocks.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use kubestage_cluster::Release;
+use kubestage_cluster::{NodeGroup, Release};
 use kubestage_sim::Span;
 use regex::Regex;
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ const DEFAULT_SCRIPT: Span = Span::from_secs(3600);
 const MAX_COPIES: u32 = 200_000;
 
 /// Each action, with the keys that may stand beside it.
-const ACTIONS: [(&str, &[&str]); 15] = [
+const ACTIONS: [(&str, &[&str]); 17] = [
     ("apply", &["namespace", "rejected"]),
     ("create", &["namespace", "rejected", "copies"]),
     ("patch", &["rejected"]),
@@ -36,6 +36,8 @@ const ACTIONS: [(&str, &[&str]); 15] = [
     ("install", &[]),
     ("upgrade", &["rejected"]),
     ("reboot", &[]),
+    ("join", &[]),
+    ("leave", &[]),
     ("fault", &[]),
     ("mock", &[]),
     ("script", &["within"]),
@@ -63,6 +65,8 @@ pub(crate) enum Action {
     Install,
     Upgrade { to: String, force: bool },
     Reboot(Selection),
+    Join(Box<NodeGroup>),
+    Leave(String),
     Fault(FaultSpec),
     Mock(Mocks),
     Script { text: String, within: Duration },
@@ -181,6 +185,12 @@ impl Action {
                 Either::Short(name) => Selection::named(body, &format!("nodes/{name}"), None),
                 Either::Full(_) => targets(body, "reboot", &[], Some("nodes"))?,
             })
+        } else if let Some(group) = spec.join {
+            Self::Join(Box::new(group))
+        } else if let Some(name) = spec.leave {
+            // As for `reboot`, the name may come with its kind.
+            let is_node = |(kind, _): &(&str, &str)| ["node", "nodes", "no"].contains(kind);
+            Self::Leave(name.split_once('/').filter(is_node).map_or(&*name, |(_, name)| name).to_owned())
         } else if let Some(fault) = spec.fault {
             fault.validate(body)?;
             Self::Fault(fault)

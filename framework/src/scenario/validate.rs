@@ -14,7 +14,7 @@ use crate::{
 
 pub(crate) struct Validator<'a> {
     registered: &'a [Arc<dyn Component>],
-    platform: Catalog,
+    openshift: Catalog,
     /// Whether the cluster may have kinds that no file tells of.
     foreign_kinds: bool,
 }
@@ -28,12 +28,12 @@ struct Known<'a> {
 
 impl<'a> Validator<'a> {
     pub(crate) fn new(registered: &'a [Arc<dyn Component>], foreign_kinds: bool) -> Self {
-        let mut platform = Catalog::new();
+        let mut openshift = Catalog::new();
         kubestage_openshift::crds()
             .iter()
             .filter_map(|crd| serde_json::to_value(crd).ok())
-            .for_each(|crd| platform.learn(&crd));
-        Self { registered, platform, foreign_kinds }
+            .for_each(|crd| openshift.learn(&crd));
+        Self { registered, openshift, foreign_kinds }
     }
 
     /// Gives the first mistake, or else the warnings about what will have no effect.
@@ -60,7 +60,7 @@ impl<'a> Validator<'a> {
         Ok(unwaived.filter_map(|(_, warning)| warning).chain(self.idle_components(scenario)).collect())
     }
 
-    /// Warns of the components that have pods, in a cluster that has no machine to run them on.
+    /// Warns of the components that have pods, in an OpenShift cluster that has no machine to run them on.
     fn idle_components(&self, scenario: &Scenario) -> Vec<Warning> {
         const WORKLOADS: [&str; 5] = ["Pod", "Deployment", "StatefulSet", "DaemonSet", "Job"];
         let has_pods = |component: Arc<dyn Component>| {
@@ -68,7 +68,8 @@ impl<'a> Validator<'a> {
             let mut objects = files.iter().flat_map(|file| file.objects().unwrap_or_default());
             objects.any(|object| WORKLOADS.iter().any(|kind| object["kind"] == *kind))
         };
-        let stranded = scenario.components.iter().filter(|used| scenario.nodes.is_empty() && !used.may_crash());
+        let runs_nothing = scenario.nodes.is_empty() && scenario.release.is_openshift();
+        let stranded = scenario.components.iter().filter(|used| runs_nothing && !used.may_crash());
         let idle = stranded.filter(|used| used.resolve(self.registered).ok().flatten().is_some_and(has_pods));
         let warning = |used: &ComponentUse| {
             let message = format!("`{}` never runs, as the cluster has no machines; try `topology: sno`", used.name());
@@ -79,7 +80,7 @@ impl<'a> Validator<'a> {
 
     /// Every kind that the scenario's cluster comes to have.
     pub(crate) fn catalog_for(&self, scenario: &Scenario) -> Result<Catalog, Diagnostic> {
-        let mut catalog = self.platform.clone();
+        let mut catalog = if scenario.release.is_openshift() { self.openshift.clone() } else { Catalog::new() };
         for (index, used) in scenario.components.iter().enumerate() {
             if scenario.components[..index].iter().any(|earlier| earlier.name() == used.name()) {
                 return Err(used.node().error(format!("the component `{}` is given twice", used.name())));
@@ -181,7 +182,8 @@ impl Known<'_> {
             self.tolerating(self.catalog.named(word).map_err(|error| error.at(&node.near("resource").place)))?;
         }
         let crashes = matches!(fault.kind, FaultType::Crash | FaultType::CrashBeforeWrite | FaultType::CrashAfterWrite);
-        let components = self.scenario.actors().chain(Cluster::BUILT_IN_COMPONENTS.iter().copied());
+        let built_in = if self.scenario.release.is_openshift() { Cluster::BUILT_IN_COMPONENTS } else { &[] };
+        let components = self.scenario.actors().chain(built_in.iter().copied());
         match fault.component.as_deref() {
             Some(name) if crashes && !components.clone().any(|its| its == name) => Err(node
                 .near("component")

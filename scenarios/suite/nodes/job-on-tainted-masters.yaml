@@ -4,7 +4,7 @@ description: >-
   called. See https://bugs.launchpad.net/starlingx/+bug/1968183.
 tags: [nodes, scheduling]
 cluster:
-  release: "4.8"
+  kubernetes: "1.21"
   nodes: [{role: master, count: 2}, {role: worker, count: 6}]
 mocks:
   bmc:

@@ -7,7 +7,7 @@ mod pods;
 
 use std::{fs, path::Path, process::Command};
 
-use kubestage::Quirk;
+use kubestage::{Quirk, Release};
 use serde_json::Value;
 
 /// Runs the program in `folder`, and gives its exit code and output.
@@ -53,4 +53,37 @@ fn the_explorer_finds_the_numa_race_that_no_step_provokes() {
     assert!(code == Some(1) && text.contains("numaNodes is [0,1]"), "{text}");
     let (code, text) = kubestage(folder.path(), "run findings/explore --quirk late-cpu-allocation=false");
     assert_eq!(code, Some(0), "{text}");
+}
+
+/// The suite has them on OpenShift. Here only their `cluster` changes.
+#[test]
+fn the_workload_scenarios_pass_on_plain_kubernetes_too() {
+    let workloads = Path::new(env!("CARGO_MANIFEST_DIR")).join("suite/workloads");
+    for version in ["1.17", "1.34"] {
+        let folder = tempfile::tempdir().unwrap();
+        for file in fs::read_dir(&workloads).unwrap().map(Result::unwrap) {
+            let text = fs::read_to_string(file.path()).unwrap();
+            let text = text.replacen("cluster:\n", &format!("cluster:\n  kubernetes: '{version}'\n"), 1);
+            let text = text.replacen("cluster: {", &format!("cluster: {{kubernetes: '{version}', "), 1);
+            fs::write(folder.path().join(file.file_name()), text).unwrap();
+        }
+        let (code, text) = kubestage(folder.path(), "run . --strict");
+        assert_eq!(code, Some(0), "{text}");
+        let runs = text.lines().filter(|line| line.starts_with("PASS"));
+        assert!(
+            runs.clone().count() > 10 && runs.clone().all(|line| line.contains(&format!("Kubernetes {version}"))),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn the_starter_for_plain_kubernetes_passes_on_every_minor() {
+    let folder = tempfile::tempdir().unwrap();
+    for release in Release::all_plain() {
+        let (code, text) = kubestage(folder.path(), &format!("new on-{} --kubernetes {release}", release.minor()));
+        assert_eq!(code, Some(0), "{text}");
+    }
+    let (code, text) = kubestage(folder.path(), "run . --strict");
+    assert!(code == Some(0) && text.contains("18 passed"), "{text}");
 }

@@ -1,7 +1,7 @@
 //! `cargo xtask scheduler`: asks the real kube-scheduler on PATH about the scheduler's cases.
 //!
 //! `generate` makes the random cases, and `real` gets a verdict on one. The verdicts of each version of Kubernetes
-//! have a file in `emulator/cluster/cases/verdicts`, against which the cluster crate's tests hold the fake.
+//! have a file in `emulator/kubernetes/cases/verdicts`, against which that crate's tests hold the fake.
 
 mod generate;
 mod real;
@@ -110,7 +110,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn folder() -> PathBuf {
-    workspace::root().join("emulator/cluster/cases")
+    workspace::root().join("emulator/kubernetes/cases")
 }
 
 /// Such as `1.34.3`.

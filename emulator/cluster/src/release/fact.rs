@@ -1,5 +1,5 @@
 //! The table of what differs between OpenShift releases and is no bug. What comes with a release's Kubernetes is in
-//! [`crate::kubernetes`].
+//! [`kubestage_kubernetes::version`].
 
 use std::ops::RangeInclusive;
 

@@ -1,4 +1,4 @@
-//! OpenShift releases, and how they differ.
+//! Releases of OpenShift and of plain Kubernetes, and how they differ.
 //!
 //! No fake compares version numbers. It asks a [`Release`] whether a [`Fact`] is true of it, or whether it has a [`Quirk`],
 //! which is such a fact that is a bug and can be switched.
@@ -6,17 +6,21 @@
 mod capabilities;
 mod fact;
 mod feature_gates;
+mod plain;
 mod quirk;
 mod table;
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 
 pub(crate) use fact::Fact;
 pub(crate) use feature_gates::Maturity;
 pub use quirk::Quirk;
 use table::{ROWS, Row};
 
-use crate::kubernetes;
+use kubestage_kubernetes::{Distribution, version};
+
+use crate::openshift::Build;
+use crate::{NodeGroup, SpecError};
 
 const IMAGE: &str = "kubestage.invalid/release";
 
@@ -33,14 +37,18 @@ pub enum ReleaseError {
     /// Nightlies and release candidates have no neighbours to stand in for them.
     #[error("pre-release {0} is not known; it must match a row of `kubestage releases` exactly")]
     UnknownPreRelease(String),
+    /// The text is no version of Kubernetes that is modelled.
+    #[error("`{0}` is not a known version of Kubernetes; they go from \"1.17\" to \"1.34\", with or without a patch")]
+    UnknownKubernetes(String),
     /// No quirk has this name.
     #[error("unknown quirk `{0}`")]
     UnknownQuirk(String),
 }
 
-/// An OpenShift release: its version, its Kubernetes version and its quirks.
+/// A release of OpenShift, or of [plain Kubernetes](Release::plain): its version, its Kubernetes version and its quirks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Release {
+    is_openshift: bool,
     version: String,
     minor: u32,
     row: &'static str,
@@ -68,9 +76,28 @@ impl Version {
 }
 
 impl Release {
-    /// Every row of the release table, oldest minor first.
+    /// Every OpenShift release in the table, oldest minor first.
     pub fn all() -> impl Iterator<Item = Self> {
         ROWS.iter().filter_map(|row| row.version.parse().ok())
+    }
+
+    /// False for plain Kubernetes.
+    pub fn is_openshift(&self) -> bool {
+        self.is_openshift
+    }
+
+    /// Checks that the machines of `group` can be nodes of this release.
+    pub fn can_run(&self, group: &NodeGroup) -> Result<(), SpecError> {
+        if self.is_openshift && !group.kubelet.is_empty() {
+            let message = "`kubelet` is for plain Kubernetes; on OpenShift, put a KubeletConfig under `day0`";
+            return Err(SpecError::new("kubelet", message));
+        }
+        Ok(())
+    }
+
+    /// What the fakes of Kubernetes need to know of it.
+    pub(crate) fn distribution(&self) -> Arc<dyn Distribution> {
+        if self.is_openshift { Arc::new(Build(self.clone())) } else { Arc::new(self.plain_build()) }
     }
 
     /// The version that the cluster reports, such as `4.15.7`.
@@ -90,7 +117,7 @@ impl Release {
         image.strip_prefix(IMAGE)?.strip_prefix(':')?.split('@').next()?.parse().ok()
     }
 
-    /// The 15 of 4.15.
+    /// The 15 of 4.15, or the 34 of 1.34.
     pub fn minor(&self) -> u32 {
         self.minor
     }
@@ -105,10 +132,10 @@ impl Release {
         self.kubernetes
     }
 
-    /// Its Kubernetes, to ask about [`kubernetes::Fact`]s.
-    pub(crate) fn upstream(&self) -> kubernetes::Version {
+    /// Its Kubernetes, to ask about [`version::Fact`]s.
+    pub(crate) fn upstream(&self) -> version::Version {
         let (minor, patch) = self.kubernetes;
-        kubernetes::Version::new(minor, patch)
+        version::Version::new(minor, patch)
     }
 
     /// Its Kubernetes version as a kubelet reports it, such as `v1.34.3`.
@@ -163,6 +190,7 @@ impl FromStr for Release {
             ROWS.iter().rfind(stands_for).ok_or_else(|| ReleaseError::UnknownMinor(text.to_owned()))
         }?;
         Ok(Self {
+            is_openshift: true,
             version: if wanted.patch.is_some() { text } else { row.version }.to_owned(),
             minor: wanted.minor,
             row: row.version,

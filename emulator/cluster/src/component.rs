@@ -1,0 +1,122 @@
+//! The software that runs on an emulated cluster: its manifests, its Day-0 render and its programs.
+
+use std::sync::Arc;
+
+use kubestage_kubernetes::Software;
+use serde_json::Value;
+
+use crate::{BoxError, Hardware, ImageBehaviour, ManifestFile, Program, Release, RenderCommand};
+
+/// An operator, with whatever else ships with it.
+///
+/// ```
+/// use kubestage_cluster::{BoxError, Component, ManifestFile, Program, Release};
+///
+/// struct Greeter;
+///
+/// impl Component for Greeter {
+///     fn name(&self) -> &str {
+///         "greeter"
+///     }
+///
+///     fn manifests(&self, _: &Release) -> Result<Vec<ManifestFile>, BoxError> {
+///         let pod = "{apiVersion: v1, kind: Pod, metadata: {name: greeter, namespace: default},
+///                     spec: {containers: [{name: main, image: example.com/greeter}]}}";
+///         Ok(vec![ManifestFile::new("pod.yaml", pod)])
+///     }
+///
+///     fn program(&self, image: &str) -> Option<Program> {
+///         (image == "example.com/greeter").then(|| {
+///             Program::new(|container| async move {
+///                 let version = container.client().apiserver_version().await?;
+///                 tracing::info!("hello, {}", version.git_version);
+///                 std::future::pending().await
+///             })
+///         })
+///     }
+/// }
+/// ```
+pub trait Component: Send + Sync + 'static {
+    /// What scenarios and faults call it.
+    fn name(&self) -> &str;
+
+    /// What installs it on `release`, which may be [plain Kubernetes](Release::is_openshift), in the order to apply it in.
+    fn manifests(&self, release: &Release) -> Result<Vec<ManifestFile>, BoxError>;
+
+    /// The files that it adds to the installer's manifests before there is an API server. Only OpenShift asks.
+    fn render(&self, day0: &Day0<'_>) -> Result<Vec<ManifestFile>, BoxError> {
+        let _ = day0;
+        Ok(Vec::new())
+    }
+
+    /// A command that takes the place of [`render`](Self::render), in a run that can execute it.
+    fn render_command(&self, day0: &Day0<'_>) -> Option<RenderCommand> {
+        let _ = day0;
+        None
+    }
+
+    /// What runs in a container of `image`, if that image is its own.
+    fn program(&self, image: &str) -> Option<Program>;
+}
+
+/// What a Day-0 render gets to see.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Day0<'a> {
+    /// The installer's manifests so far.
+    pub files: &'a [ManifestFile],
+    /// The release being installed.
+    pub release: &'a Release,
+    /// Whether the bootstrap machine goes on to be the only node.
+    pub bootstrap_in_place: bool,
+    /// The bootstrap machine.
+    pub hardware: &'a Hardware,
+}
+
+impl<'a> Day0<'a> {
+    /// The input of a render.
+    pub fn new(
+        files: &'a [ManifestFile],
+        release: &'a Release,
+        bootstrap_in_place: bool,
+        hardware: &'a Hardware,
+    ) -> Self {
+        Self { files, release, bootstrap_in_place, hardware }
+    }
+}
+
+/// A component, as the kubelets see it.
+pub(crate) struct Linked(pub Arc<dyn Component>);
+
+impl Software for Linked {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn program(&self, image: &str) -> Option<Program> {
+        self.0.program(image)
+    }
+}
+
+/// The component whose program an image replaces, or whose manifests name it. Failing that, the image's own last name.
+pub(crate) fn owner(image: &str, components: &[Arc<dyn Component>], release: &Release) -> String {
+    let names_it = |component: &&Arc<dyn Component>| {
+        let files = component.manifests(release).unwrap_or_default();
+        files.iter().flat_map(|file| file.objects().unwrap_or_default()).any(|object| names_image(&object, image))
+    };
+    let replaced = components.iter().find(|component| component.program(image).is_some());
+    match replaced.or_else(|| components.iter().find(names_it)) {
+        Some(component) => component.name().to_owned(),
+        None => ImageBehaviour::short_name(image).to_owned(),
+    }
+}
+
+/// Whether `image` is that of a container in `value`, or a variable's value, which is how operators learn their operands'.
+fn names_image(value: &Value, image: &str) -> bool {
+    let is_it = |key: &str| value[key].as_str().is_some_and(|text| ImageBehaviour::covers(image, text));
+    match value {
+        Value::Object(fields) => is_it("image") || is_it("value") || fields.values().any(|it| names_image(it, image)),
+        Value::Array(items) => items.iter().any(|item| names_image(item, image)),
+        _ => false,
+    }
+}

@@ -1,0 +1,78 @@
+//! What OpenShift's fakes share, beside all that those of Kubernetes do.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use kubestage_kubernetes::context::Context as Kubernetes;
+use kubestage_kubernetes::pki::Authority;
+use kubestage_sim::Identity;
+use parking_lot::Mutex;
+
+use super::service_ca;
+use crate::{Component, Release};
+
+/// The surroundings of one fake. It dereferences to those that it would have on any platform.
+#[derive(Clone)]
+pub(crate) struct Context {
+    kubernetes: Kubernetes,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    release: Mutex<Release>,
+    components: Mutex<Vec<Arc<dyn Component>>>,
+    service_authority: Authority,
+}
+
+impl Deref for Context {
+    type Target = Kubernetes;
+
+    fn deref(&self) -> &Kubernetes {
+        &self.kubernetes
+    }
+}
+
+impl Context {
+    pub fn new(kubernetes: &Kubernetes, release: Release, components: Vec<Arc<dyn Component>>) -> Self {
+        let shared = Shared {
+            release: Mutex::new(release),
+            components: Mutex::new(components),
+            service_authority: service_ca::authority(kubernetes.seed),
+        };
+        Self { kubernetes: kubernetes.clone(), shared: Arc::new(shared) }
+    }
+
+    /// See [`Kubernetes::of_fake`].
+    pub fn of_fake(&self, fake: &Identity) -> Self {
+        Self { kubernetes: self.kubernetes.of_fake(fake), shared: self.shared.clone() }
+    }
+
+    /// The release that the control plane runs now. Each host knows its own.
+    pub fn release(&self) -> Release {
+        self.shared.release.lock().clone()
+    }
+
+    pub fn set_release(&self, release: Release) {
+        self.set_distribution(release.distribution());
+        *self.shared.release.lock() = release;
+    }
+
+    pub fn components(&self) -> Vec<Arc<dyn Component>> {
+        self.shared.components.lock().clone()
+    }
+
+    /// Registers a component that could not exist before this context did.
+    pub fn add_component(&self, component: Arc<dyn Component>) {
+        self.shared.components.lock().push(component);
+    }
+
+    pub fn forget_components(&self) {
+        let components = std::mem::take(&mut *self.shared.components.lock());
+        drop(components);
+    }
+
+    /// Signs the serving certificates of Services.
+    pub fn service_authority(&self) -> &Authority {
+        &self.shared.service_authority
+    }
+}

@@ -1,0 +1,170 @@
+//! Which of a payload's manifests are meant for this cluster, going by their annotations.
+//!
+//! It follows `Manifest.Include` in library-go's `pkg/manifest/manifest.go`, and is more lenient in two ways. A manifest
+//! that names no cluster profile at all is included, since only OpenShift's own operators name them. And a capability
+//! that a later release made optional counts as enabled, so that an operator's manifests can be tried on older releases.
+
+use std::collections::BTreeSet;
+
+use kubestage_openshift::config::{ClusterVersion, FeatureGateSpec};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Release;
+use crate::openshift::feature_gates;
+
+const PROFILE_PREFIX: &str = "include.release.openshift.io/";
+/// Every cluster that the installer makes has this profile, even a single node.
+const PROFILE: &str = "include.release.openshift.io/self-managed-high-availability";
+const FEATURE_SETS: &str = "release.openshift.io/feature-set";
+const FEATURE_GATES: &str = "release.openshift.io/feature-gate";
+const CAPABILITIES: &str = "capability.openshift.io/name";
+
+/// The field of this name in the ClusterVersion's spec and in its status.
+pub(super) const CAPABILITIES_FIELD: &str = "capabilities";
+
+/// The ClusterVersion's `spec.capabilities`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CapabilityChoice {
+    /// `None`, `vCurrent`, or a minor such as `v4.12`. Empty means `vCurrent`.
+    baseline_capability_set: String,
+    additional_enabled_capabilities: BTreeSet<String>,
+}
+
+/// The ClusterVersion's `status.capabilities`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Capabilities {
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    enabled_capabilities: BTreeSet<String>,
+    known_capabilities: BTreeSet<String>,
+}
+
+impl Capabilities {
+    /// `None` in a release from before there were any.
+    fn of(release: &Release, version: &ClusterVersion) -> Option<Self> {
+        let asked = version.spec.other.get(CAPABILITIES_FIELD);
+        let choice = asked.and_then(|field| CapabilityChoice::deserialize(field).ok()).unwrap_or_default();
+        let reported = version.status.as_ref().and_then(|status| status.other.get(CAPABILITIES_FIELD));
+        let earlier = reported.and_then(|field| Self::deserialize(field).ok()).unwrap_or_default();
+        let baseline = match choice.baseline_capability_set.as_str() {
+            "None" => 0,
+            set => set.strip_prefix("v4.").and_then(|minor| minor.parse().ok()).unwrap_or(release.minor()),
+        };
+        let mut capabilities = Self::default();
+        for capability in release.capabilities() {
+            let name = capability.name;
+            capabilities.known_capabilities.insert(name.to_owned());
+            // What is installed is never taken away.
+            if capability.first_baseline <= baseline
+                || choice.additional_enabled_capabilities.contains(name)
+                || earlier.enabled_capabilities.contains(name)
+            {
+                capabilities.enabled_capabilities.insert(name.to_owned());
+            }
+        }
+        (!capabilities.known_capabilities.is_empty()).then_some(capabilities)
+    }
+}
+
+/// What manifests can ask of a cluster.
+pub(super) struct Inclusion {
+    release: Release,
+    feature_set: String,
+    enabled_gates: BTreeSet<String>,
+    pub capabilities: Option<Capabilities>,
+}
+
+impl Inclusion {
+    pub fn new(release: &Release, version: &ClusterVersion, features: &FeatureGateSpec) -> Self {
+        let enabled = feature_gates::features(release, features).into_iter().flat_map(|features| features.enabled);
+        let feature_set = if features.feature_set.is_empty() { "Default" } else { &features.feature_set };
+        Self {
+            release: release.clone(),
+            feature_set: feature_set.to_owned(),
+            enabled_gates: enabled.map(|gate| gate.name).collect(),
+            capabilities: Capabilities::of(release, version),
+        }
+    }
+
+    pub fn includes(&self, object: &Value) -> bool {
+        let Some(annotations) = object["metadata"]["annotations"].as_object() else { return true };
+        let value = |key: &str| annotations.get(key).and_then(Value::as_str);
+        let list = |key, separator| value(key).unwrap_or_default().split(separator).filter(|it| !it.is_empty());
+        let names_profiles = annotations.keys().any(|key| key.starts_with(PROFILE_PREFIX));
+        (!names_profiles || value(PROFILE) == Some("true"))
+            && (value(FEATURE_SETS).is_none() || list(FEATURE_SETS, ',').any(|set| set == self.feature_set))
+            && list(FEATURE_GATES, ',').all(|requirement| self.meets(requirement.trim()))
+            && list(CAPABILITIES, '+').all(|capability| self.has(capability))
+    }
+
+    /// A gate that must be on or, after a `-`, off. Older manifests name a feature set in the same annotation.
+    fn meets(&self, requirement: &str) -> bool {
+        match requirement.strip_prefix('-') {
+            Some(gate) => !self.enabled_gates.contains(gate),
+            None => self.enabled_gates.contains(requirement) || requirement == self.feature_set,
+        }
+    }
+
+    fn has(&self, capability: &str) -> bool {
+        self.release.always_has(capability)
+            || self.capabilities.as_ref().is_none_or(|all| all.enabled_capabilities.contains(capability))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn cluster(release: &str, feature_set: &str, capabilities: Value) -> Inclusion {
+        let mut version = ClusterVersion::default();
+        version.spec.other.insert(CAPABILITIES_FIELD.to_owned(), capabilities);
+        let features = FeatureGateSpec { feature_set: feature_set.to_owned(), ..FeatureGateSpec::default() };
+        Inclusion::new(&release.parse().unwrap(), &version, &features)
+    }
+
+    fn includes(cluster: &Inclusion, key: &str, value: &str) -> bool {
+        cluster.includes(&json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    #[test]
+    fn a_manifest_that_names_profiles_must_name_ours() {
+        let cluster = cluster("4.15", "", json!({}));
+        assert!(includes(&cluster, "example.com/note", "no profile"));
+        assert!(includes(&cluster, PROFILE, "true"));
+        assert!(!includes(&cluster, PROFILE, "false"));
+        assert!(!includes(&cluster, "include.release.openshift.io/ibm-cloud-managed", "true"));
+    }
+
+    #[test]
+    fn feature_sets_and_gates_are_those_of_the_feature_gate() {
+        let plain = cluster("4.15", "", json!({}));
+        let preview = cluster("4.15", "TechPreviewNoUpgrade", json!({}));
+        for (key, value, in_plain, in_preview) in [
+            (FEATURE_SETS, "Default", true, false),
+            (FEATURE_SETS, "CustomNoUpgrade,TechPreviewNoUpgrade", false, true),
+            (FEATURE_GATES, "TechPreviewNoUpgrade", false, true),
+            (FEATURE_GATES, "MixedCPUsAllocation", false, true),
+            (FEATURE_GATES, "BuildCSIVolumes, -MixedCPUsAllocation", true, false),
+        ] {
+            assert_eq!(includes(&plain, key, value), in_plain, "{value}");
+            assert_eq!(includes(&preview, key, value), in_preview, "{value}");
+        }
+    }
+
+    #[test]
+    fn a_manifest_needs_each_of_its_capabilities() {
+        let choice = json!({"baselineCapabilitySet": "v4.12", "additionalEnabledCapabilities": ["Build"]});
+        let chosen = cluster("4.15", "", choice);
+        assert!(includes(&chosen, CAPABILITIES, "Console+Build+MachineAPI"));
+        assert!(!includes(&chosen, CAPABILITIES, "Console+NodeTuning"));
+        assert!(!includes(&chosen, CAPABILITIES, "NoSuchThing"));
+
+        let bare = cluster("4.12", "", json!({"baselineCapabilitySet": "None"}));
+        assert!(!includes(&bare, CAPABILITIES, "Console"));
+        assert!(includes(&bare, CAPABILITIES, "NodeTuning"), "it is not optional before 4.13");
+    }
+}

@@ -1,0 +1,288 @@
+//! The installer: offline renders, bootstrap on a machine of its own or in place, then the wait for the operators.
+
+mod diagnosis;
+mod platform;
+mod sweep;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Event, Node, ObjectReference};
+use kubestage_openshift::config::{ClusterVersion, NodeConfig};
+use kubestage_openshift::machineconfig::MachineConfigPool;
+use kubestage_openshift::{Conditions, names};
+use kubestage_sim::{Identity, TimeMode};
+use serde_json::Value;
+use sweep::Pass;
+use tokio::time::timeout;
+
+use crate::openshift::Context;
+use crate::openshift::{cvo, mco};
+use crate::progress::Progress;
+use crate::{BoxError, Day0, Hardware, InstallPhase, ManifestFile, Role};
+use kubestage_kubernetes::RenderInput;
+use kubestage_kubernetes::diagnosis::FIRST_BOOT_UNIT;
+use kubestage_kubernetes::host::Machine;
+use kubestage_kubernetes::machinery::{Api, Key, meta};
+
+const MINUTE: Duration = Duration::from_secs(60);
+// Physical work.
+const RENDERS: Duration = MINUTE;
+const TEMPORARY_CONTROL_PLANE: Duration = MINUTE.saturating_mul(2);
+const CVO_START: Duration = Duration::from_secs(20);
+/// Writing the disk, and the first boot that applies the OS image and the kernel arguments.
+const FIRST_BOOT: Duration = MINUTE.saturating_mul(4);
+/// On machines, the controller manager has found the platform's kinds long before the first master is up. A real one
+/// reads discovery every 30 s, and may be backing off from a kind that it did not know. Neither shrinks in real time.
+const FIRST_BOOT_FLOOR: Duration = Duration::from_secs(50);
+// The installer's patience.
+const CONTROL_PLANE_TIMEOUT: Duration = MINUTE.saturating_mul(20);
+const MANIFESTS_TIMEOUT: Duration = MINUTE.saturating_mul(60);
+const OPERATORS_TIMEOUT: Duration = MINUTE.saturating_mul(60);
+const SETTLE_TIMEOUT: Duration = MINUTE.saturating_mul(240);
+/// Longer than the two delays between the edit of a MachineConfig and its pool's status.
+const SETTLED_AFTER: Duration = Duration::from_secs(12);
+
+/// One object in the manifests folder, under the name of its file.
+#[derive(Clone)]
+struct File {
+    name: String,
+    object: Value,
+}
+
+fn objects_of(files: &[ManifestFile]) -> Result<Vec<File>, BoxError> {
+    let mut found = Vec::new();
+    for file in files {
+        found.extend(file.objects()?.into_iter().map(|object| File { name: file.name.clone(), object }));
+    }
+    Ok(found)
+}
+
+pub(crate) fn identity() -> Identity {
+    Identity::admin("system:admin").acting_for("installer")
+}
+
+pub(crate) struct Installer {
+    pub context: Context,
+    /// Those that the cluster starts with.
+    pub machines: Vec<Arc<Machine>>,
+    pub progress: Progress,
+    pub day0: Vec<ManifestFile>,
+    /// Whether the controller manager is a real one.
+    pub real_controllers: bool,
+}
+
+impl Installer {
+    pub async fn install(&self) -> Result<(), BoxError> {
+        let Self { context, progress, .. } = self;
+        let in_place = self.machines(Role::Master).count() == 1;
+        progress.enter(InstallPhase::Rendering);
+        context.clock.work(RENDERS).await;
+        let files = self.render(in_place).await?;
+        progress.log("Rendering MCO manifests...");
+        let objects: Vec<Value> = files.iter().map(|file| file.object.clone()).collect();
+        let configs = mco::bootstrap(&objects, &context.release())?;
+
+        progress.update(|state| {
+            state.phase = InstallPhase::Bootstrapping;
+            state.bootstrap_configs = configs.describe();
+        });
+        context.clock.work(TEMPORARY_CONTROL_PLANE).await;
+        // Without masters, the workers take their place as the machines that the operators start on.
+        let first = if self.machines(Role::Master).next().is_some() { Role::Master } else { Role::Worker };
+        for machine in self.machines(first) {
+            mco::provision(context, machine, Some(&configs)).await?;
+        }
+        let api = context.api(identity(), "cluster-bootstrap").unsynced();
+        let mut first_pass = Pass::new(&api, progress, &files);
+        first_pass.sweep().await;
+        let (delay, cluster) = (context.clock.work(CVO_START), context.clone());
+        context.spawn("cvo", async move {
+            delay.await;
+            cvo::run(cluster).await;
+        });
+        if !in_place {
+            self.machines(first).for_each(|machine| self.boot(machine));
+            if !self.await_control_plane(&mut first_pass).await {
+                let mut causes = first_pass.errors;
+                causes.extend(diagnosis::troubles(context, self.machines(first)));
+                return Err(diagnosis::explain("timed out waiting for two control plane nodes", &causes).into());
+            }
+        }
+        self.announce(&api, "bootstrap-success", "Required control plane pods have been created").await;
+        // The second pass starts from all the files again, so it brings back what was deleted meanwhile.
+        let mut second_pass = Pass::new(&api, progress, &files);
+        if timeout(self.patience(MANIFESTS_TIMEOUT), second_pass.finish()).await.is_err() {
+            return Err(diagnosis::explain("timed out creating manifests", &second_pass.errors).into());
+        }
+        // Only now, or the default could get in ahead of the settings that the masters' config was rendered from.
+        if let Err(error) = api.ensure(&NodeConfig::new(names::CLUSTER, Default::default())).await {
+            progress.log(format!("Failed to create the default node settings: {error}"));
+        }
+        self.announce(&api, "bootstrap-finished", "Bootstrap control plane has been torn down").await;
+        progress.log("bootkube.service complete");
+        progress.update(|state| (state.phase, state.bootstrap_complete) = (InstallPhase::Installing, true));
+
+        // In place, the only machine has been running the bootstrap, so no pod could start until now.
+        if in_place {
+            self.machines(first).for_each(|machine| self.boot(machine));
+        }
+        if first == Role::Master {
+            self.machines(Role::Worker).for_each(|machine| boot_from_cluster(context, progress, machine));
+        }
+        self.await_operators().await
+    }
+
+    /// The manifests folder after every offline render, in the order in which it is read.
+    async fn render(&self, in_place: bool) -> Result<Vec<File>, BoxError> {
+        let mut files = objects_of(&self.day0)?;
+        platform::add_to(&mut files, &self.context)?;
+        let (release, default_hardware) = (self.context.release(), Hardware::default());
+        let master = self.machines(Role::Master).next().filter(|_| in_place);
+        let hardware = master.map_or(&default_hardware, |master| &master.hardware);
+        for component in self.context.components() {
+            files.sort_by(|a, b| a.name.cmp(&b.name));
+            let is_crd = |file: &&File| file.name.starts_with("0000_03_");
+            let given =
+                files.iter().filter(|file| !is_crd(file)).map(|file| ManifestFile::of(&file.name, &file.object));
+            let given = given.collect::<Result<Vec<_>, _>>()?;
+            let day0 = Day0::new(&given, &release, in_place, hardware);
+            let rendered = match (component.render_command(&day0), &self.context.runtime) {
+                (Some(command), Some(runtime)) if runtime.can_run(&command) => {
+                    let input = RenderInput { files: &given, hardware, distribution: release.distribution() };
+                    runtime.render(&self.context, &command, &input).await
+                }
+                _ => component.render(&day0),
+            };
+            let rendered = rendered.map_err(|error| format!("the render of {} failed: {error}", component.name()))?;
+            rendered.iter().for_each(|file| self.progress.log(format!("{} wrote {}", component.name(), file.name)));
+            files.extend(objects_of(&rendered)?);
+        }
+        files.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(files)
+    }
+
+    fn machines(&self, role: Role) -> impl Iterator<Item = &Arc<Machine>> {
+        self.machines.iter().filter(move |machine| machine.group.role == role)
+    }
+
+    /// Brings up, in the background, a machine that has its config from the bootstrap.
+    fn boot(&self, machine: &Arc<Machine>) {
+        let (context, machine) = (self.context.clone(), machine.clone());
+        let floor = self.first_boot_floor();
+        self.context.spawn("first boot", async move { first_boot(&context, &machine, floor).await });
+    }
+
+    /// Without Day-0 manifests the controller manager has nothing of the user's to act on, so the time is saved.
+    fn first_boot_floor(&self) -> Duration {
+        if self.real_controllers && !self.day0.is_empty() { FIRST_BOOT_FLOOR } else { Duration::ZERO }
+    }
+
+    /// Keeps sweeping until two masters have joined, and says whether they did in time.
+    async fn await_control_plane(&self, pass: &mut Pass<'_>) -> bool {
+        let masters: Vec<&Arc<Machine>> = self.machines(Role::Master).take(2).collect();
+        let sweeps = async {
+            pass.finish().await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            joined = timeout(self.patience(CONTROL_PLANE_TIMEOUT) + self.first_boot_floor(), self.await_ready(&masters)) => joined.is_ok(),
+            never = sweeps => never,
+        }
+    }
+
+    async fn await_ready(&self, machines: &[&Arc<Machine>]) {
+        let nodes = self.context.informer::<Node>();
+        for machine in machines {
+            nodes.wait_for(&Key::new("", &machine.name), |node| node.filter(|node| is_ready(node))).await;
+        }
+    }
+
+    async fn await_operators(&self) -> Result<(), BoxError> {
+        let (versions, key) = (self.context.informer::<ClusterVersion>(), Key::new("", names::VERSION));
+        let available = |version: &Arc<ClusterVersion>| {
+            version.status.as_ref().is_some_and(|it| it.conditions.is_true("Available"))
+        };
+        let machines: Vec<&Arc<Machine>> = self.machines.iter().collect();
+        let installed = async {
+            self.await_ready(&machines).await;
+            versions.wait_for(&key, |version| version.filter(available)).await;
+        };
+        if timeout(self.patience(OPERATORS_TIMEOUT) + self.first_boot_floor(), installed).await.is_ok() {
+            return Ok(());
+        }
+        let waiting = versions.get(&key).filter(|version| !available(version));
+        let cause =
+            waiting.and_then(|version| Some(version.status.as_ref()?.conditions.find("Progressing")?.message.clone()));
+        let summary =
+            format!("failed to initialize the cluster: {}", cause.as_deref().unwrap_or("not every node is ready"));
+        Err(diagnosis::explain(&summary, &diagnosis::troubles(&self.context, machines)).into())
+    }
+
+    async fn announce(&self, api: &Api, name: &str, message: &str) {
+        let event = Event {
+            metadata: meta::named("kube-system", name),
+            involved_object: ObjectReference { namespace: Some("kube-system".into()), ..Default::default() },
+            message: Some(message.to_owned()),
+            ..Default::default()
+        };
+        if let Err(error) = api.ensure(&event).await {
+            self.progress.log(format!("Failed to send the event {name}: {error}"));
+        }
+    }
+
+    fn patience(&self, limit: Duration) -> Duration {
+        patience(&self.context, limit)
+    }
+}
+
+/// Brings a machine up in the background, on the config that the cluster serves it.
+pub(super) fn boot_from_cluster(context: &Context, progress: &Progress, machine: &Arc<Machine>) {
+    let (own, progress, machine) = (context.clone(), progress.clone(), machine.clone());
+    context.spawn("first boot", async move {
+        if let Err(error) = mco::provision(&own, &machine, None).await {
+            machine.log(FIRST_BOOT_UNIT, &format!("got no config: {error}"));
+            return progress.log(format!("{} got no config: {error}", machine.name));
+        }
+        first_boot(&own, &machine, Duration::ZERO).await;
+    });
+}
+
+async fn first_boot(context: &Context, machine: &Arc<Machine>, floor: Duration) {
+    context.clock.sleep(context.clock.work_time_with_floor(FIRST_BOOT, floor)).await;
+    machine.power_on();
+}
+
+/// In real time the work shrinks, but the operators' own delays do not, so the timeouts shrink less.
+fn patience(context: &Context, limit: Duration) -> Duration {
+    if context.clock.mode() == TimeMode::Real { (limit / 20).max(3 * MINUTE) } else { limit }
+}
+
+fn is_ready(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+/// Waits until no pool has been updating for a while, as one does when an install leaves a reboot to come.
+pub(crate) async fn settle(context: &Context) -> Result<(), String> {
+    if context.machines.all().is_empty() {
+        return Ok(());
+    }
+    let pools = context.informer::<MachineConfigPool>();
+    let updating = || {
+        let busy =
+            |pool: &Arc<MachineConfigPool>| pool.status.as_ref().is_none_or(|it| it.conditions.is_true("Updating"));
+        pools.list().into_iter().find(busy).and_then(|pool| pool.metadata.name.clone())
+    };
+    let settled = async {
+        let mut changes = pools.changes();
+        while timeout(SETTLED_AFTER, changes.changed()).await.is_ok() || updating().is_some() {}
+        cvo::caught_up(context).await;
+    };
+    let timed_out = timeout(patience(context, SETTLE_TIMEOUT), settled).await;
+    timed_out.map_err(|_| {
+        let summary = format!("pool {} is still updating", updating().unwrap_or_default());
+        diagnosis::explain(&summary, &diagnosis::troubles(context, &context.machines.all()))
+    })
+}

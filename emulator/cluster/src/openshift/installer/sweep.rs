@@ -1,0 +1,109 @@
+//! cluster-bootstrap: sweeps the manifests, creating what is absent, until none is left. It never updates.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::File;
+use crate::progress::Progress;
+use kubestage_kubernetes::machinery::{Api, ErrorExt, Mapper};
+
+/// The pause after a sweep with errors.
+const PAUSE: Duration = Duration::from_secs(3);
+
+/// One pass over the manifests.
+pub(super) struct Pass<'a> {
+    api: &'a Api,
+    progress: &'a Progress,
+    mapper: Mapper,
+    pending: Vec<&'a File>,
+    sweeps: u32,
+    /// Of the last sweep, a line for each file.
+    pub errors: Vec<String>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(api: &'a Api, progress: &'a Progress, files: &'a [File]) -> Self {
+        Self {
+            api,
+            progress,
+            mapper: Mapper::default(),
+            pending: files.iter().collect(),
+            sweeps: 0,
+            errors: Vec::new(),
+        }
+    }
+
+    /// Sweeps until every file's object exists. No error is taken as permanent.
+    pub async fn finish(&mut self) {
+        while !self.pending.is_empty() {
+            if !self.errors.is_empty() {
+                self.rediscover().await;
+                tokio::time::sleep(PAUSE).await;
+            }
+            self.sweep().await;
+        }
+    }
+
+    /// Discovery is read between sweeps, so a new CRD is not used until the next one.
+    async fn rediscover(&mut self) {
+        for file in &self.pending {
+            if self.mapper.locate(&file.object).is_err() {
+                self.mapper.refresh(self.api, &file.object).await;
+            }
+        }
+    }
+
+    pub async fn sweep(&mut self) {
+        let (mut failed, mut errors) = (Vec::new(), Vec::new());
+        for file in self.pending.clone() {
+            if let Err(error) = self.create(file).await {
+                failed.push(file);
+                errors.push(format!("{:?}: {error}", file.name));
+            }
+        }
+        self.sweeps += 1;
+        if !errors.is_empty() {
+            self.progress.log(format!("[#{}] failed to create some manifests:\n{}", self.sweeps, errors.join("\n")));
+        }
+        (self.pending, self.errors) = (failed, errors);
+    }
+
+    async fn create(&mut self, File { name, object }: &File) -> Result<(), String> {
+        if !self.mapper.has_asked_about(object) {
+            self.mapper.refresh(self.api, object).await;
+        }
+        let located = self.mapper.locate(object);
+        let (resource, key) = located.map_err(|cause| format!("unable to get REST mapping for {name:?}: {cause}"))?;
+        let title = format!(
+            "{}.{}.{}/{} -n {}",
+            resource.plural,
+            resource.version,
+            resource.group,
+            key.name(),
+            key.namespace()
+        );
+        let failed = |verb: &str, error: kube::Error| format!("failed to {verb} {title}: {}", error.message());
+        let stored = match self.api.get_raw(&resource, &key).await.map_err(|error| failed("get", error))? {
+            Some(existing) => {
+                self.progress.log(format!("Skipped {name:?} {title} as it already exists"));
+                existing
+            }
+            None => {
+                let created = self.api.create_raw(resource.clone(), key.namespace(), object.to_string().into()).await;
+                let created = created.map_err(|error| failed("create", error))?;
+                self.progress.log(format!("Created {name:?} {title}"));
+                created
+            }
+        };
+        let has_status = |object: &Value| object["status"].as_object().is_some_and(|status| !status.is_empty());
+        if has_status(object) && !stored.parse().is_ok_and(|stored| has_status(&stored)) {
+            let patch = json!({"status": object["status"]});
+            self.api
+                .patch_raw(resource, &key, "status", &patch)
+                .await
+                .map_err(|error| failed("update status for", error))?;
+        }
+        Ok(())
+    }
+}

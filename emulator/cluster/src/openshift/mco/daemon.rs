@@ -1,0 +1,344 @@
+//! The daemon: moves its own node to the config that the controller names, and watches the disk for drift.
+//!
+//! It can be stopped at any await, so all that it must remember is in the Node's annotations or on the disk.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Node;
+use kubestage_openshift::machineconfig::MachineConfig;
+use kubestage_openshift::{Labels, names};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::changes::{self, Action, Parsed, Plan};
+use super::{State, annotate};
+use crate::BoxError;
+use crate::openshift::operand::Operand;
+use kubestage_kubernetes::host::Machine;
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::{Backoff, Key};
+
+/// What the config server left for the first boot. The daemon is in bootstrap mode while it exists.
+pub(super) const INITIAL_ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";
+/// The config on the disk. Where the Node's annotation disagrees, this is right.
+const CURRENT_CONFIG: &str = "/etc/machine-config-daemon/currentconfig";
+/// Skips validation once, and forces a reboot.
+const FORCE: &str = "/run/machine-config-daemon-force";
+const SSH_KEYS: &str = "/home/core/.ssh/authorized_keys.d/ignition";
+
+const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
+const POLL: Duration = Duration::from_secs(10);
+const STAGING: Duration = Duration::from_secs(20);
+const OS_DOWNLOAD: Duration = Duration::from_secs(90);
+const MAX_REASON: usize = 2000;
+
+enum Failure {
+    /// To be shown on the Node.
+    Node(State, String),
+    /// The cache has no MachineConfig of this name.
+    MissingConfig(String),
+    Api(kube::Error),
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        Self::Api(error)
+    }
+}
+
+fn degraded(reason: String) -> Failure {
+    Failure::Node(State::Degraded, reason)
+}
+
+pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
+    let machine = operand.container.machine().clone();
+    let (nodes, key) = (operand.context.informer::<Node>(), Key::cluster(&machine.name));
+    let (mut node_changes, mut disk_changes) = (nodes.changes_of(&key), machine.disk_changes());
+    operand.context.informer::<MachineConfig>().synced().await;
+    let mut daemon = Daemon { operand, machine, key, current: None, monitoring: false };
+    let mut failures = 0;
+    loop {
+        node_changes.mark_unchanged();
+        disk_changes.mark_unchanged();
+        match daemon.sync().await {
+            Ok(()) => {
+                failures = 0;
+                tokio::select! {
+                    biased;
+                    _ = node_changes.changed() => {}
+                    _ = disk_changes.changed() => {}
+                }
+            }
+            Err(failure) => {
+                daemon.report(failure).await;
+                sleep(RETRY.after(failures)).await;
+                failures += 1;
+            }
+        }
+    }
+}
+
+struct Daemon {
+    operand: Operand,
+    machine: Arc<Machine>,
+    key: Key,
+    /// What [`CURRENT_CONFIG`] holds, once read.
+    current: Option<Arc<Parsed>>,
+    /// Whether the disk has been found right, so that a difference now is drift.
+    monitoring: bool,
+}
+
+impl Daemon {
+    async fn sync(&mut self) -> Result<(), Failure> {
+        self.leave_bootstrap().await?;
+        let node = self.node().await;
+        let current = self.current(&node)?;
+        let desired = node.annotation(names::DESIRED_CONFIG).unwrap_or(current.name());
+        let forced = self.machine.file(FORCE).is_some();
+        if !forced && let Some(drift) = changes::drift(&self.machine, &current) {
+            let reason = format!("unexpected on-disk state validating against {}: {drift}", current.name());
+            if node.annotation(names::DAEMON_REASON) != Some(&reason) {
+                let event = match (self.monitoring, desired == current.name()) {
+                    (false, _) => "OnDiskStateValidationFailed",
+                    (true, true) => "ConfigDriftDetected",
+                    (true, false) => "PreflightConfigDriftCheckFailed",
+                };
+                self.operand.events.warning(&*node, event, &reason);
+            }
+            return Err(degraded(reason));
+        }
+        if forced || desired != current.name() {
+            let target = self.fetch(desired)?;
+            return self.update(&node, &current, target, forced).await;
+        }
+        self.finish(&node, current.name()).await
+    }
+
+    /// The machine was served a config by name. Only if the cluster has rendered the same one can the daemon go on.
+    async fn leave_bootstrap(&mut self) -> Result<(), Failure> {
+        let Some(file) = self.machine.file(INITIAL_ANNOTATIONS) else { return Ok(()) };
+        let initial: Labels = serde_json::from_slice(&file.contents)
+            .map_err(|error| degraded(format!("failed to read {INITIAL_ANNOTATIONS}: {error}")))?;
+        let name = initial.get(names::CURRENT_CONFIG).map_or("", String::as_str);
+        if self.node().await.annotation(names::CURRENT_CONFIG).is_none() {
+            self.operand.log(format!("Setting initial node config: {name}"));
+            self.annotate(&initial.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect::<Vec<_>>())
+                .await?;
+        }
+        self.operand.log("In bootstrap mode");
+        // An administrator rescues such a node by pointing its annotations at a config that exists.
+        let node = self.node().await;
+        self.record(self.fetch(node.annotation(names::CURRENT_CONFIG).unwrap_or(name))?);
+        self.machine.write_file("/etc/machine-config-daemon/initial-node-annotations.json", file.mode, file.contents);
+        self.machine.remove_file(INITIAL_ANNOTATIONS);
+        Ok(())
+    }
+
+    async fn update(&mut self, node: &Node, old: &Parsed, new: Parsed, forced: bool) -> Result<(), Failure> {
+        let (from, to) = (old.name(), new.name().to_owned());
+        if std::mem::take(&mut self.monitoring) {
+            self.event(node, "ConfigDriftMonitorStopped", "Config Drift Monitor stopped".into());
+        }
+        let working =
+            [(names::CURRENT_CONFIG, from), (names::DAEMON_STATE, State::Working.name()), (names::DAEMON_REASON, "")];
+        if State::of(node) == Some(State::Done) {
+            self.annotate(&working).await?;
+        }
+        let mut plan = changes::plan(old, &new).map_err(|why| {
+            let reason = format!("can't reconcile config {from} with {to}: {why}");
+            if node.annotation(names::DAEMON_REASON) != Some(&reason) {
+                self.operand.events.warning(node, "FailedToReconcile", &reason);
+            }
+            Failure::Node(State::Unreconcilable, reason)
+        })?;
+        if forced {
+            plan = Plan { action: Action::Reboot, drain: true, ..plan };
+        }
+        // A drain that ran out of time stays Degraded while it is tried again.
+        let request = format!("drain-{to}");
+        if node.annotation(names::DESIRED_DRAIN) != Some(&request) {
+            self.operand.log(format!("Starting update from {from} to {to}"));
+            self.annotate(&working).await?;
+        }
+        if plan.drain && !self.drain(node, &request).await? {
+            return Ok(());
+        }
+
+        if plan.action == Action::Reboot {
+            self.event(node, "OSUpdateStarted", "Changing kernel arguments, files or the OS image".into());
+            self.operand.context.clock.work(if plan.changes_os { STAGING + OS_DOWNLOAD } else { STAGING }).await;
+            self.event(node, "OSUpdateStaged", "Changes to OS staged".into());
+            self.annotate(&[(names::POST_CONFIG_ACTION, "Rebooting")]).await?;
+            self.event(node, "Reboot", format!("Node will reboot into config {to}"));
+            let mut causes = changes::reboot_causes(old, &new);
+            causes.extend(forced.then(|| format!("forced by {FORCE}")));
+            self.write(old, new)?;
+            self.machine.log("machine-config-daemon", &format!("initiating reboot: Node will reboot into config {to}"));
+            self.machine.reboot(&format!("the machine-config daemon went from {from} to {to}: {}", causes.join("; ")));
+            return std::future::pending().await;
+        }
+        self.write(old, new)?;
+        let crio = match plan.action {
+            Action::ReloadCrio => " Service crio was reloaded.",
+            Action::RestartCrio => " Service crio was restarted.",
+            Action::Nothing | Action::Reboot => "",
+        };
+        self.event(node, "SkipReboot", format!("Config changes do not require reboot.{crio}"));
+        Ok(())
+    }
+
+    /// Returns false if the node was given another target meanwhile.
+    async fn drain(&self, node: &Node, request: &str) -> Result<bool, Failure> {
+        if node.annotation(names::CONTROL_PLANE_TOPOLOGY) == Some("SingleReplica") {
+            self.event(node, "Drain", "Drain not required, skipping".into());
+            return Ok(true);
+        }
+        if node.annotation(names::DESIRED_DRAIN) != Some(request) {
+            self.event(node, "Cordon", "Cordoned node to apply update".into());
+            self.event(node, "Drain", "Draining node to update config.".into());
+        }
+        self.ask(request, 60 * 6 * POLL).await?.ok_or_else(|| self.too_slow(node, "FailedToDrain", "drain", "1 hour"))
+    }
+
+    /// The disk holds the desired config and the machine runs it. Only after the uncordon is the node done.
+    async fn finish(&mut self, node: &Node, name: &str) -> Result<(), Failure> {
+        let was_updating = node.annotation(names::CURRENT_CONFIG) != Some(name);
+        let request = format!("uncordon-{name}");
+        let asked = node.annotation(names::DESIRED_DRAIN).unwrap_or_default();
+        if asked.starts_with("drain-") || node.annotation(names::LAST_APPLIED_DRAIN).unwrap_or_default() != asked {
+            let answer = self.ask(&request, 10 * 6 * POLL).await?;
+            if !answer.ok_or_else(|| self.too_slow(node, "FailedToUncordon", "uncordon", "10 minutes"))? {
+                return Ok(());
+            }
+            self.event(node, "Uncordon", format!("Update completed for config {name} and node has been uncordoned"));
+        }
+        let mut done = vec![(names::CURRENT_CONFIG, name), (names::DAEMON_STATE, State::Done.name())];
+        done.extend([(names::DAEMON_REASON, ""), (names::POST_CONFIG_ACTION, "")]);
+        // A Node that was deleted and registered anew has lost this one.
+        done.extend(node.annotation(names::DESIRED_CONFIG).is_none().then_some((names::DESIRED_CONFIG, name)));
+        self.annotate(&done).await?;
+        if was_updating {
+            self.operand.log(format!("Completing update to target MachineConfig: {name}"));
+            self.event(node, "NodeDone", format!("Setting node {}, currentConfig {name} to Done", self.machine.name));
+        }
+        if !std::mem::replace(&mut self.monitoring, true) {
+            self.event(
+                node,
+                "ConfigDriftMonitorStarted",
+                format!("Config Drift Monitor started, watching against {name}"),
+            );
+        }
+        Ok(())
+    }
+
+    /// Asks the drain controller. Gives `None` after `patience`, and false if the node's target changes first.
+    async fn ask(&self, request: &str, patience: Duration) -> Result<Option<bool>, Failure> {
+        self.annotate(&[(names::DESIRED_DRAIN, request)]).await?;
+        let (started, target) = (Instant::now(), request.split_once('-').map(|(_, target)| target));
+        let nodes = self.operand.context.informer::<Node>();
+        let answer = nodes.wait_for(&self.key, |node| {
+            let node = node?;
+            let done = node.annotation(names::LAST_APPLIED_DRAIN) == Some(request);
+            (done || node.annotation(names::DESIRED_CONFIG) != target).then_some(done)
+        });
+        let answer = timeout(self.operand.context.allowance(patience), answer).await.ok();
+        // The real daemon polls, so it hears the answer only at its next look.
+        let next_look = POLL - Duration::from_secs(started.elapsed().as_secs() % POLL.as_secs());
+        sleep(self.operand.context.allowance(next_look)).await;
+        Ok(answer)
+    }
+
+    fn too_slow(&self, node: &Node, event: &str, verb: &str, limit: &str) -> Failure {
+        let reason = format!(
+            "failed to {verb} node: {} after {limit}. Please see machine-config-controller logs for more information",
+            self.machine.name
+        );
+        self.operand.events.warning(node, event, &reason);
+        degraded(reason)
+    }
+
+    /// Changes the disk in one step, so that being stopped cannot leave it between two configs.
+    fn write(&mut self, old: &Parsed, new: Parsed) -> Result<(), Failure> {
+        let image = |parsed: &Parsed| super::disk::image(&parsed.ignition).map_err(|error| degraded(error.to_string()));
+        self.machine.replace(&image(old)?, image(&new)?);
+        write_ssh_keys(&self.machine, &new);
+        let booted = self.machine.system().deployment.distribution.clone();
+        let version =
+            new.config.annotation(names::RELEASE_IMAGE_VERSION).filter(|version| *version != booted.release());
+        let release = version.and_then(|version| self.operand.context.release_named(version));
+        let distribution = release.map_or(booted, |release| release.distribution());
+        self.machine.stage(super::disk::deployment(&new.config.spec, distribution));
+        self.machine.remove_file(FORCE);
+        self.record(new);
+        Ok(())
+    }
+
+    fn record(&mut self, config: Parsed) {
+        let record = MachineConfig::new(config.name(), config.config.spec.clone());
+        self.machine.write_file(CURRENT_CONFIG, 0o644, serde_json::json!(record).to_string());
+        self.current = Some(Arc::new(config));
+    }
+
+    fn current(&mut self, node: &Node) -> Result<Arc<Parsed>, Failure> {
+        if let Some(current) = &self.current {
+            return Ok(current.clone());
+        }
+        let parsed = match self.machine.file(CURRENT_CONFIG) {
+            Some(file) => serde_json::from_slice(&file.contents)
+                .map_err(|error| format!("failed to read {CURRENT_CONFIG}: {error}"))
+                .and_then(Parsed::new)
+                .map_err(degraded)?,
+            None => self.fetch(node.annotation(names::CURRENT_CONFIG).unwrap_or_default())?,
+        };
+        Ok(self.current.insert(Arc::new(parsed)).clone())
+    }
+
+    fn fetch(&self, name: &str) -> Result<Parsed, Failure> {
+        let found = self.operand.context.informer::<MachineConfig>().named(name);
+        let found = found.ok_or_else(|| Failure::MissingConfig(name.to_owned()))?;
+        Parsed::new((*found).clone()).map_err(degraded)
+    }
+
+    async fn report(&self, failure: Failure) {
+        let failed = match failure {
+            Failure::Api(error) => Err(error),
+            Failure::Node(state, reason) => self.mark(state, &reason).await,
+            Failure::MissingConfig(name) => self.report_missing(&name).await,
+        };
+        if let Err(error) = failed {
+            self.operand.log(format!("Error syncing node {}: {error}", self.machine.name));
+        }
+    }
+
+    /// The real daemon trusts its cache. This one asks the server first, so that a late watch degrades no pool.
+    async fn report_missing(&self, name: &str) -> Result<(), kube::Error> {
+        if !name.is_empty() && self.operand.api.get::<MachineConfig>(&Key::cluster(name)).await?.is_some() {
+            return Ok(());
+        }
+        self.mark(State::Degraded, &format!("machineconfig.machineconfiguration.openshift.io {name:?} not found")).await
+    }
+
+    async fn mark(&self, state: State, reason: &str) -> Result<(), kube::Error> {
+        self.operand.log(format!("Marking {} due to: {reason}", state.name()));
+        let reason: String = reason.chars().take(MAX_REASON).collect();
+        self.annotate(&[(names::DAEMON_STATE, state.name()), (names::DAEMON_REASON, &reason)]).await
+    }
+
+    async fn node(&self) -> Arc<Node> {
+        self.operand.context.informer::<Node>().wait_for(&self.key, |node| node).await
+    }
+
+    async fn annotate(&self, annotations: &[(&str, &str)]) -> Result<(), kube::Error> {
+        annotate(&self.operand, &self.machine.name, annotations).await
+    }
+
+    fn event(&self, node: &Node, reason: &str, message: String) {
+        self.operand.events.normal(node, reason, message);
+    }
+}
+
+pub(super) fn write_ssh_keys(machine: &Machine, config: &Parsed) {
+    let core = config.ignition.passwd.users.iter().filter(|user| user.name == "core");
+    let keys: String = core.flat_map(|user| &user.ssh_authorized_keys).map(|key| format!("{key}\n")).collect();
+    if keys.is_empty() { machine.remove_file(SSH_KEYS) } else { machine.write_file(SSH_KEYS, 0o600, keys) }
+}

@@ -1,0 +1,152 @@
+//! The controller that turns KubeletConfigs and ContainerRuntimeConfigs into `99-<pool>-generated-*` MachineConfigs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use kube::core::ObjectList;
+use kubestage_openshift::Condition;
+use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool, selects};
+use kubestage_openshift::names::MC_NAME_SUFFIX;
+use serde_json::{Value, json};
+
+use super::generated::Generator;
+use super::{put, stock};
+use crate::openshift::operand::Operand;
+use kubestage_kubernetes::machinery::meta::{self, Meta};
+use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key, Passes, Resource};
+
+const MAX_SUFFIX: u32 = 9;
+const HISTORY: usize = 3;
+
+pub(super) async fn run<G: Generator>(operand: &Operand) {
+    let (sources, pools) = (operand.context.informer::<G>(), operand.context.informer::<MachineConfigPool>());
+    let configs = operand.context.informer::<MachineConfig>();
+    let mut passes = Passes::new(Duration::ZERO, [sources.changes(), pools.changes(), configs.changes()]);
+    let mut known = BTreeSet::new();
+    loop {
+        passes.next().await;
+        let mut all = sources.list();
+        all.sort_by_key(|source| source.created());
+        let present: BTreeSet<String> = all.iter().map(|source| source.name_any()).collect();
+        for name in known.difference(&present) {
+            operand.log(format!("{} {name} has been deleted", G::kind(&())));
+        }
+        known = present;
+
+        let mut result = Ok(());
+        for source in &all {
+            let synced =
+                if source.is_deleting() { finalize(operand, &**source).await } else { sync(operand, source).await };
+            result = result.and(synced);
+        }
+        passes.finish(result);
+    }
+}
+
+/// Whether each object's present spec has been turned into MachineConfigs, or refused.
+pub(super) fn have_caught_up<G: Generator>(operand: &Operand) -> bool {
+    let observed = |source: &G| source.status().map(|status| status.observed_generation);
+    let sources = operand.context.informer::<G>().list();
+    sources.iter().all(|source| source.is_deleting() || observed(source) == source.meta().generation)
+}
+
+/// Each finalizer of the controller's is the name of a MachineConfig to delete.
+async fn finalize<G: Generator>(operand: &Operand, source: &G) -> ApiResult {
+    let (own, others): (Vec<_>, Vec<_>) = source.finalizers().iter().partition(|name| name.starts_with("99-"));
+    for name in &own {
+        operand.api.delete::<MachineConfig>(&Key::cluster(name), Deletion::default()).await?;
+    }
+    if !own.is_empty() {
+        patch(operand, source, json!({"finalizers": others})).await?;
+    }
+    Ok(())
+}
+
+async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>) -> ApiResult {
+    let mut pools = operand.context.informer::<MachineConfigPool>().list();
+    pools.retain(|pool| selects(source.pool_selector(), pool.labels()));
+    // A refusal lets the first render go ahead without this source, so it must not rest on a cache that is behind.
+    if pools.is_empty() && server_has_a_pool_for(operand, &**source).await? {
+        return Ok(());
+    }
+    let plan = source.files().and_then(|files| {
+        if pools.is_empty() {
+            return Err(format!("could not find any MachineConfigPool set for {}", G::kind(&())));
+        }
+        Ok((files, suffix(operand, &**source, &pools)?))
+    });
+    let (files, suffix) = match plan {
+        Ok(plan) => plan,
+        Err(error) => {
+            let failure = Condition::new("Failure", false).message(format!("Error: {error}"));
+            return report(operand, &**source, failure).await;
+        }
+    };
+
+    let mut source = G::clone(source);
+    if source.annotation(MC_NAME_SUFFIX).is_none() {
+        source = patch(operand, &source, json!({"annotations": {MC_NAME_SUFFIX: suffix}})).await?;
+    }
+    for pool in &pools {
+        let name = G::config_name(pool.name_str(), &suffix);
+        let mut config = stock::config(&name, pool.name_str(), files.clone(), &operand.release);
+        config.metadata.owner_references = Some(vec![meta::controller_reference(&source)]);
+        put(operand, config).await?;
+        if !source.finalizers().contains(&name) {
+            source = patch(operand, &source, json!({"finalizers": ([source.finalizers(), &[name]].concat())})).await?;
+        }
+    }
+    report(operand, &source, Condition::new("Success", true).message("Success")).await
+}
+
+async fn server_has_a_pool_for<G: Generator>(operand: &Operand, source: &G) -> ApiResult<bool> {
+    let pools = operand.api.read(Resource::of::<MachineConfigPool>().collection("")).await?;
+    let pools: ObjectList<MachineConfigPool> = pools.parse()?;
+    Ok(pools.iter().any(|pool| selects(source.pool_selector(), pool.labels())))
+}
+
+/// The first for a pool has no suffix, and each further one the highest so far plus one. Once given, a suffix stays.
+fn suffix<G: Generator>(operand: &Operand, source: &G, pools: &[Arc<MachineConfigPool>]) -> Result<String, String> {
+    let mut rivals = operand.context.informer::<G>().list();
+    rivals.retain(|other| {
+        other.uid_str() != source.uid_str() && pools.iter().any(|pool| selects(other.pool_selector(), pool.labels()))
+    });
+    if let Some(given) = source.annotation(MC_NAME_SUFFIX) {
+        // Two that fought over one MachineConfig would reboot its pool for ever.
+        let older = |other: &&Arc<G>| (other.created(), other.name_str()) < (source.created(), source.name_str());
+        return match rivals.iter().filter(older).find(|other| other.annotation(MC_NAME_SUFFIX) == Some(given)) {
+            Some(other) => Err(format!("{} already has the MachineConfig name suffix {given:?}", other.name_str())),
+            None => Ok(given.to_owned()),
+        };
+    }
+    let taken = rivals.iter().filter_map(|other| other.annotation(MC_NAME_SUFFIX));
+    match taken.map(|suffix| suffix.parse().unwrap_or(0)).max() {
+        None => Ok(String::new()),
+        Some(highest @ ..MAX_SUFFIX) => Ok((highest + 1).to_string()),
+        Some(_) => Err(format!("max number of supported {} config (10) has been reached", G::WORD)),
+    }
+}
+
+async fn patch<G: Generator>(operand: &Operand, source: &G, mut metadata: Value) -> ApiResult<G> {
+    metadata["resourceVersion"] = json!(source.resource_version());
+    operand.api.patch::<G>(&source.key(), &json!({"metadata": metadata})).await?.parse()
+}
+
+async fn report<G: Generator>(operand: &Operand, source: &G, mut condition: Condition) -> ApiResult {
+    let (mut source, generation) = (source.clone(), source.meta().generation.unwrap_or_default());
+    let status = source.status_mut();
+    let repeated = status.conditions.last().is_some_and(|last| last.message == condition.message);
+    if repeated && status.observed_generation == generation {
+        return Ok(());
+    }
+    let message = condition.message.clone();
+    condition.last_transition_time = Some(meta::time(operand.context.clock.now()));
+    status.conditions.truncate(status.conditions.len() - usize::from(repeated));
+    status.conditions.push(condition);
+    status.conditions.drain(..status.conditions.len().saturating_sub(HISTORY));
+    status.observed_generation = generation;
+    operand.log(format!("Synced {} {}: {message}", G::kind(&()), source.name_str()));
+    operand.api.update_status(&source).await.map(drop)
+}

@@ -1,0 +1,141 @@
+//! The Machine Config Operator: renders each pool's MachineConfigs into one, and rolls that out node by node.
+//!
+//! It is three programs, each of which runs only while its pod does: the operator, the controller and, on every node,
+//! the daemon.
+
+mod bootstrap;
+mod changes;
+mod daemon;
+mod disk;
+mod drain;
+mod generated;
+mod generators;
+mod merge;
+mod nodes;
+mod operator;
+mod render;
+mod stock;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use bootstrap::{bootstrap, provision};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig};
+use kubestage_openshift::names::{self, MCO_NAMESPACE};
+use serde_json::json;
+
+use crate::openshift::Context;
+use crate::openshift::operand::{Operand, Workload};
+use crate::{BoxError, Component, ManifestFile, Program, Release};
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::{ApiResult, Key};
+
+const NAME: &str = "machine-config";
+/// How long the controller lets events gather before it acts.
+const DELAY: Duration = Duration::from_secs(5);
+
+const OPERATOR: Workload = Workload { component: NAME, namespace: MCO_NAMESPACE, name: "machine-config-operator" };
+const CONTROLLER: Workload = Workload { name: "machine-config-controller", ..OPERATOR };
+const DAEMON: Workload = Workload { name: "machine-config-daemon", ..OPERATOR };
+
+pub(crate) fn component(context: &Context) -> Arc<dyn Component> {
+    Arc::new(MachineConfigOperator(context.clone()))
+}
+
+struct MachineConfigOperator(Context);
+
+impl Component for MachineConfigOperator {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn manifests(&self, release: &Release) -> Result<Vec<ManifestFile>, BoxError> {
+        Ok(vec![ManifestFile::of("0000_80_machine-config_operator.yaml", &OPERATOR.operator(&self.0, release))?])
+    }
+
+    fn program(&self, image: &str) -> Option<Program> {
+        (OPERATOR.program(&self.0, image, "machine-config-operator", operator::run))
+            .or_else(|| CONTROLLER.program(&self.0, image, "machineconfigcontroller", controller))
+            .or_else(|| DAEMON.program(&self.0, image, "machineconfigdaemon", daemon::run))
+    }
+}
+
+async fn controller(operand: Operand) -> Result<(), BoxError> {
+    // A drain that had yet to see the pods would find nothing to evict.
+    operand.context.informer::<Pod>().synced().await;
+    tokio::join!(
+        biased;
+        stock::run(&operand),
+        generators::run::<KubeletConfig>(&operand),
+        generators::run::<ContainerRuntimeConfig>(&operand),
+        render::run(&operand),
+        nodes::run(&operand),
+        drain::run(&operand),
+    );
+    Ok(())
+}
+
+/// What a daemon says of its node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Done,
+    Working,
+    Degraded,
+    Unreconcilable,
+}
+
+impl State {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Done => "Done",
+            Self::Working => "Working",
+            Self::Degraded => "Degraded",
+            Self::Unreconcilable => "Unreconcilable",
+        }
+    }
+
+    fn of(node: &Node) -> Option<Self> {
+        let all = [Self::Done, Self::Working, Self::Degraded, Self::Unreconcilable];
+        all.into_iter().find(|state| node.annotation(names::DAEMON_STATE) == Some(state.name()))
+    }
+}
+
+/// Sets a node's annotations, unless it has them already.
+async fn annotate(operand: &Operand, node: &str, annotations: &[(&str, &str)]) -> ApiResult {
+    let found = operand.context.informer::<Node>().named(node);
+    if found.is_some_and(|found| annotations.iter().all(|(key, value)| found.annotation(key) == Some(value))) {
+        return Ok(());
+    }
+    let annotations: serde_json::Map<_, _> =
+        annotations.iter().map(|(key, value)| ((*key).into(), json!(value))).collect();
+    operand.api.patch::<Node>(&Key::cluster(node), &json!({"metadata": {"annotations": annotations}})).await.map(drop)
+}
+
+/// Creates a MachineConfig that the controller generates, or brings it back into shape.
+async fn put(operand: &Operand, wanted: MachineConfig) -> ApiResult {
+    let Some(found) = operand.context.informer::<MachineConfig>().get(&wanted.key()) else {
+        return operand.api.create(&wanted).await.map(drop);
+    };
+    let mut updated = MachineConfig { spec: wanted.spec, ..(*found).clone() };
+    updated.metadata.owner_references = wanted.metadata.owner_references;
+    for (found, wanted) in [
+        (&mut updated.metadata.labels, wanted.metadata.labels),
+        (&mut updated.metadata.annotations, wanted.metadata.annotations),
+    ] {
+        for (key, value) in wanted.into_iter().flatten() {
+            found.get_or_insert_default().insert(key, value);
+        }
+    }
+    if updated == *found { Ok(()) } else { operand.api.update(&updated).await.map(drop) }
+}
+
+/// Thirty-two hexadecimal digits that stand for some bytes.
+fn digest(bytes: &[u8]) -> String {
+    ring::digest::digest(&ring::digest::SHA256, bytes).as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Stands for the commit that a release's controller was built from.
+fn build(release: &Release) -> String {
+    digest(format!("{NAME} {release}").as_bytes())
+}

@@ -1,0 +1,93 @@
+//! OpenShift as a [`Platform`]: its installer, and fakes of the operators that every cluster has.
+//!
+//! The [`installer`] renders manifests and boots the machines on configs from the [`mco`]. The [`cvo`] then applies each
+//! component's manifests, and keeps them applied. The operators themselves run as pods, whose programs are [`operand`]s.
+
+mod context;
+mod cvo;
+mod distribution;
+mod feature_gates;
+mod installer;
+mod kube_scheduler;
+mod mco;
+mod multus;
+mod operand;
+mod service_ca;
+mod units;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use context::Context;
+pub(crate) use distribution::Build;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use installer::Installer;
+use kubestage_kubernetes::host::Machine;
+use kubestage_sim::Seed;
+
+use crate::component::Linked;
+use crate::platform::Platform;
+use crate::progress::Progress;
+use crate::{BoxError, Component, ManifestFile, Release};
+
+/// The components that every OpenShift cluster has.
+pub(crate) const BUILT_IN_COMPONENTS: &[&str] = &["kube-scheduler", "machine-config", "multus"];
+
+pub(crate) struct OpenShift {
+    context: Context,
+    progress: Progress,
+    real_controllers: bool,
+}
+
+impl OpenShift {
+    /// What it adds to the volume of every service account.
+    pub fn token_files(seed: Seed) -> BTreeMap<String, String> {
+        [("service-ca.crt".to_owned(), service_ca::authority(seed).pem().to_owned())].into()
+    }
+
+    /// Starts what needs no machine, and adds its own components to the user's.
+    pub fn start(
+        kubernetes: &kubestage_kubernetes::context::Context,
+        release: Release,
+        components: Vec<Arc<dyn Component>>,
+        progress: Progress,
+        real_controllers: bool,
+    ) -> Self {
+        let context = Context::new(kubernetes, release, components);
+        for component in [Arc::new(multus::Multus), mco::component(&context), kube_scheduler::component(&context)] {
+            context.add_software(Arc::new(Linked(component.clone())));
+            context.add_component(component);
+        }
+        service_ca::start(&context, real_controllers);
+        Self { context, progress, real_controllers }
+    }
+}
+
+impl Platform for OpenShift {
+    fn install(&self, day0: Vec<ManifestFile>) -> BoxFuture<'static, Result<(), BoxError>> {
+        let installer = Installer {
+            context: self.context.of_fake(&installer::identity()),
+            machines: self.context.machines.all(),
+            progress: self.progress.clone(),
+            day0,
+            real_controllers: self.real_controllers,
+        };
+        async move { installer.install().await }.boxed()
+    }
+
+    fn settle(&self) -> BoxFuture<'_, Result<(), String>> {
+        installer::settle(&self.context).boxed()
+    }
+
+    fn join(&self, machine: &Arc<Machine>) {
+        installer::boot_from_cluster(&self.context, &self.progress, machine);
+    }
+}
+
+impl Drop for OpenShift {
+    /// Its own components hold the context that holds them.
+    fn drop(&mut self) {
+        self.context.forget_components();
+    }
+}

@@ -1,0 +1,67 @@
+//! The cluster's network, reduced to what a node's readiness depends on: a pod that writes the CNI configuration.
+
+use serde_json::json;
+
+use super::distribution::CNI_DIRECTORY;
+use crate::{BoxError, Component, ManifestFile, Program, Release};
+
+const NAMESPACE: &str = "openshift-multus";
+const IMAGE: &str = "kubestage.invalid/multus";
+
+/// The DaemonSet `multus`. A node is not ready until its pod has started since the last boot.
+pub(crate) struct Multus;
+
+impl Component for Multus {
+    fn name(&self) -> &str {
+        "multus"
+    }
+
+    fn manifests(&self, _: &Release) -> Result<Vec<ManifestFile>, BoxError> {
+        let items = json!([
+            {
+                "apiVersion": "v1",
+                "kind": "Namespace",
+                "metadata": {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "privileged"}},
+            },
+            {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "multus", "namespace": NAMESPACE}},
+            {
+                "apiVersion": "apps/v1",
+                "kind": "DaemonSet",
+                "metadata": {"name": "multus", "namespace": NAMESPACE},
+                "spec": {
+                    "selector": {"matchLabels": {"app": "multus"}},
+                    "template": {
+                        "metadata": {"labels": {"app": "multus"}},
+                        "spec": {
+                            "hostNetwork": true,
+                            "nodeSelector": {kubestage_kubernetes::host::Machine::LABEL: "true"},
+                            "priorityClassName": "system-node-critical",
+                            "serviceAccountName": "multus",
+                            "tolerations": [{"operator": "Exists"}],
+                            "containers": [{
+                                "name": "kube-multus",
+                                "image": format!("{IMAGE}:1"),
+                                "resources": {"requests": {"memory": "65Mi"}},
+                            }],
+                        },
+                    },
+                },
+            },
+        ]);
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        Ok(vec![ManifestFile::of("0000_70_network_multus.yaml", &list)?])
+    }
+
+    fn program(&self, image: &str) -> Option<Program> {
+        image.starts_with(IMAGE).then(|| {
+            Program::new(|container| async move {
+                let path = format!("{CNI_DIRECTORY}/00-multus.conf");
+                container
+                    .host()
+                    .write_file(&path, r#"{"cniVersion": "0.3.1", "name": "multus-cni-network", "type": "multus"}"#)?;
+                container.log(format!("Wrote {path}"));
+                std::future::pending().await
+            })
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! The platform's own operators and their operands, as pods whose programs are fakes.
+
+use std::time::Duration;
+
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::core::v1::Pod;
+use kubestage_openshift::config::{ClusterOperator, ClusterOperatorSpec};
+use kubestage_openshift::{Condition, Conditions, names};
+use kubestage_sim::{Identity, TimeMode};
+use serde_json::{Value, json};
+
+use crate::openshift::Context;
+use crate::{BoxError, Container, Program, Release, Role};
+use kubestage_kubernetes::host::Machine;
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::rollout::{daemon_set_is_updated, deployment_is_up};
+use kubestage_kubernetes::machinery::{Api, ApiResult, Key, Optional, Recorder, Resource};
+
+const REGISTRY: &str = "kubestage.invalid";
+const APP: &str = "k8s-app";
+
+/// A program of the platform. Its image is tagged with the release that it is from.
+#[derive(Clone, Copy)]
+pub(crate) struct Workload {
+    /// The name of its component, and of that component's ClusterOperator.
+    pub component: &'static str,
+    pub namespace: &'static str,
+    pub name: &'static str,
+}
+
+/// One start of such a program.
+pub(crate) struct Operand {
+    pub context: Context,
+    pub container: Container,
+    /// The release of its image, which during an upgrade is not always the cluster's.
+    pub release: Release,
+    pub api: Api,
+    pub events: Recorder,
+    component: &'static str,
+}
+
+impl Context {
+    /// A deadline or a poll that is sized for physical work. In real time that work shrinks, and so do these, by less.
+    pub fn allowance(&self, duration: Duration) -> Duration {
+        if self.clock.mode() == TimeMode::Real { duration / 10 } else { duration }
+    }
+
+    /// The release of a version. The cluster's own has the quirks that the scenario chose.
+    pub fn release_named(&self, version: &str) -> Option<Release> {
+        Some(self.release()).filter(|release| release.version() == version).or_else(|| version.parse().ok())
+    }
+}
+
+impl Workload {
+    pub fn image(&self, release: &Release) -> String {
+        format!("{REGISTRY}/{}:{release}", self.name)
+    }
+
+    /// Runs `main` if `image` is this workload's. Its events name `source`.
+    pub fn program<F>(
+        self,
+        context: &Context,
+        image: &str,
+        source: &'static str,
+        main: fn(Operand) -> F,
+    ) -> Option<Program>
+    where
+        F: Future<Output = Result<(), BoxError>> + Send + 'static,
+    {
+        let version = image.strip_prefix(&format!("{REGISTRY}/{}:", self.name))?.to_owned();
+        let context = context.clone();
+        Some(Program::new(move |container| {
+            let operand = self.start(&context, container, &version, source);
+            async move { main(operand?).await }
+        }))
+    }
+
+    fn start(self, cluster: &Context, container: Container, version: &str, source: &str) -> Result<Operand, String> {
+        let account = Identity::admin(format!("system:serviceaccount:{}:{}", self.namespace, self.name));
+        let identity = account.acting_for(self.component).also_known_as(self.name).on_node(container.node_name());
+        let context = cluster.of_fake(&identity);
+        let release = context.release_named(version).ok_or_else(|| format!("{version} is not a release"))?;
+        let api = context.api(identity, self.name);
+        let events = context.recorder(&api, source, Some(container.node_name()));
+        container.log(format!("Version: {release}"));
+        Ok(Operand { context, container, release, api, events, component: self.component })
+    }
+
+    pub fn owns(&self, pod: &Pod) -> bool {
+        pod.label(APP) == Some(self.name)
+    }
+
+    /// The manifests of a component whose operator this is.
+    pub fn operator(&self, context: &Context, release: &Release) -> Value {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}});
+        let mut operator = ClusterOperator::new(self.component, ClusterOperatorSpec {});
+        operator.status.get_or_insert_default().set_version("operator", release.version());
+        json!({"apiVersion": "v1", "kind": "List", "items": [namespace, self.deployment(context, release), operator]})
+    }
+
+    /// Keeps a Deployment of this at the operand's release, and says whether it has rolled out.
+    pub async fn run_on_a_master(&self, by: &Operand) -> ApiResult<bool> {
+        let found = by.context.informer::<Deployment>().get(&self.key());
+        let pod = found.as_ref().and_then(|found| found.spec.given()?.template.spec.as_ref());
+        if pod.and_then(|pod| pod.containers.first()?.image.clone()) == Some(self.image(&by.release)) {
+            return Ok(found.is_some_and(|found| deployment_is_up(&found)));
+        }
+        self.put(by, Resource::of::<Deployment>(), found.is_some(), self.deployment(&by.context, &by.release)).await
+    }
+
+    /// Keeps a DaemonSet of this at the operand's release, and says whether it has rolled out.
+    pub async fn run_everywhere(&self, by: &Operand) -> ApiResult<bool> {
+        let found = by.context.informer::<DaemonSet>().get(&self.key());
+        let pod = found.as_ref().and_then(|found| found.spec.given()?.template.spec.as_ref());
+        if pod.and_then(|pod| pod.containers.first()?.image.clone()) == Some(self.image(&by.release)) {
+            return Ok(found.is_some_and(|found| daemon_set_is_updated(&found)));
+        }
+        let mut wanted = self.manifest("DaemonSet", &by.release, "system-node-critical");
+        wanted["spec"]["updateStrategy"] = json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}});
+        let pod = &mut wanted["spec"]["template"]["spec"];
+        (pod["hostNetwork"], pod["tolerations"]) = (json!(true), json!([{"operator": "Exists"}]));
+        self.put(by, Resource::of::<DaemonSet>(), found.is_some(), wanted).await
+    }
+
+    async fn put(&self, by: &Operand, resource: Resource, exists: bool, wanted: Value) -> ApiResult<bool> {
+        if exists {
+            by.api.patch_raw(resource, &self.key(), "", &wanted).await?;
+        } else {
+            by.api.create_raw(resource, self.namespace, wanted.to_string().into()).await?;
+        }
+        Ok(false)
+    }
+
+    fn key(&self) -> Key {
+        Key::new(self.namespace, self.name)
+    }
+
+    fn deployment(&self, context: &Context, release: &Release) -> Value {
+        let mut deployment = self.manifest("Deployment", release, "system-cluster-critical");
+        // These programs hold no leases, so an old one must end before a new one starts.
+        deployment["spec"]["strategy"] = json!({"type": "Recreate"});
+        let pod = &mut deployment["spec"]["template"]["spec"];
+        if context.machines.all().iter().any(|machine| machine.role == Role::Master) {
+            pod["nodeSelector"][names::MASTER_ROLE] = json!("");
+        }
+        let leave_after =
+            |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 120});
+        pod["tolerations"] = json!([
+            {"key": names::MASTER_ROLE, "operator": "Exists", "effect": "NoSchedule"},
+            leave_after("node.kubernetes.io/unreachable"),
+            leave_after("node.kubernetes.io/not-ready"),
+        ]);
+        deployment
+    }
+
+    fn manifest(&self, kind: &str, release: &Release, priority: &str) -> Value {
+        let resources = json!({"requests": {"memory": "50Mi"}});
+        let pod = json!({
+            "nodeSelector": {Machine::LABEL: "true"},
+            "priorityClassName": priority,
+            "containers": [{"name": self.name, "image": self.image(release), "resources": resources}],
+        });
+        let labels = json!({APP: self.name});
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": kind,
+            "metadata": {"name": self.name, "namespace": self.namespace},
+            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+        })
+    }
+}
+
+impl Operand {
+    pub fn log(&self, line: impl AsRef<str>) {
+        self.container.log(line);
+    }
+
+    /// Writes the component's ClusterOperator, with this release as its version if it has `arrived` there.
+    pub async fn report(&self, conditions: [Condition; 4], arrived: bool) -> ApiResult {
+        let Some(found) = self.context.informer::<ClusterOperator>().named(self.component) else {
+            return self.api.ensure(&ClusterOperator::new(self.component, ClusterOperatorSpec {})).await;
+        };
+        let mut updated = (*found).clone();
+        let status = updated.status.get_or_insert_default();
+        conditions.into_iter().for_each(|condition| status.conditions.set(condition, self.context.clock.now()));
+        if arrived {
+            status.set_version("operator", self.release.version());
+        }
+        if updated == *found { Ok(()) } else { self.api.update_status(&updated).await.map(drop) }
+    }
+}

@@ -1,0 +1,20 @@
+//! What differs between plain Kubernetes and OpenShift, once the fakes of Kubernetes are running.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use kubestage_kubernetes::host::Machine;
+
+use crate::{BoxError, ManifestFile};
+
+/// Decides how machines boot, what is installed, and how components are added.
+pub(crate) trait Platform: Send + Sync {
+    /// Brings up the machines, which are all off, and installs the components and the user's `day0` files.
+    fn install(&self, day0: Vec<ManifestFile>) -> BoxFuture<'static, Result<(), BoxError>>;
+
+    /// Waits for whatever an install leaves still to come. The error says what that is stuck on.
+    fn settle(&self) -> BoxFuture<'_, Result<(), String>>;
+
+    /// Brings up a machine that has been added since the install began. It returns at once.
+    fn join(&self, machine: &Arc<Machine>);
+}

@@ -1,0 +1,80 @@
+//! A container's view of its machine.
+
+use std::io;
+
+use bytes::Bytes;
+use kubestage_node_types::CpuSet;
+
+use super::Container;
+use crate::Hardware;
+use crate::host::Machine;
+
+/// The machine under a container, as a privileged one would see it. Writes fail once the container has ended.
+#[derive(Clone)]
+pub struct Host(Container);
+
+impl Host {
+    pub(super) fn new(container: Container) -> Self {
+        Self(container)
+    }
+
+    /// Its shape.
+    pub fn hardware(&self) -> &Hardware {
+        &self.0.machine().hardware
+    }
+
+    /// The CPUs that are online.
+    pub fn online_cpus(&self) -> CpuSet {
+        self.0.machine().system().online.clone()
+    }
+
+    /// What `uname -r` prints.
+    pub fn kernel_release(&self) -> String {
+        self.0.machine().system().kernel_release()
+    }
+
+    /// What `/proc/cmdline` holds.
+    pub fn kernel_cmdline(&self) -> String {
+        self.0.machine().system().cmdline()
+    }
+
+    /// Reads a file by its absolute path.
+    pub fn read_file(&self, path: &str) -> io::Result<Bytes> {
+        let file = self.0.machine().file(path).map(|file| file.contents);
+        file.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, format!("{path}: no such file or directory")))
+    }
+
+    /// The paths of the files anywhere under `directory`.
+    pub fn list_files(&self, directory: &str) -> Vec<String> {
+        self.0.machine().files_under(directory).into_iter().map(|(path, _)| path).collect()
+    }
+
+    /// Writes a file by its absolute path. Folders need no making.
+    pub fn write_file(&self, path: &str, contents: impl Into<Bytes>) -> io::Result<()> {
+        if !path.starts_with('/') {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("{path}: not an absolute path")));
+        }
+        let machine = self.writable()?;
+        machine.write_file(path, machine.file(path).map_or(0o644, |file| file.mode), contents);
+        Ok(())
+    }
+
+    /// Removes a file, if it exists.
+    pub fn remove_file(&self, path: &str) -> io::Result<()> {
+        self.writable().map(|machine| machine.remove_file(path))
+    }
+
+    /// A kernel parameter, such as `vm.swappiness`, if anything has set it since the boot.
+    pub fn sysctl(&self, name: &str) -> Option<String> {
+        self.0.machine().sysctl(name)
+    }
+
+    /// Sets a kernel parameter until the next boot.
+    pub fn set_sysctl(&self, name: &str, value: &str) -> io::Result<()> {
+        self.writable().map(|machine| machine.set_sysctl(name, value))
+    }
+
+    fn writable(&self) -> io::Result<&Machine> {
+        if self.0.is_running() { Ok(self.0.machine()) } else { Err(io::Error::other("the container has ended")) }
+    }
+}

@@ -1,0 +1,248 @@
+//! What the fakes of one cluster share.
+
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use kubestage_sim::{Clock, Identity, Network, Seed, Transport};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::machinery::{Api, EventQueue, Informer, Informers, Object, Recorder, Selectors, View, Views};
+use crate::pki::Authority;
+use crate::runtime::Runtime;
+use crate::{Distribution, ImageBehaviour, Machines, Software};
+
+/// What a [`Context`] is made from.
+pub struct Parts {
+    pub clock: Clock,
+    pub seed: Seed,
+    pub transport: Transport,
+    pub network: Network,
+    pub distribution: Arc<dyn Distribution>,
+    pub images: BTreeMap<String, ImageBehaviour>,
+    pub runtime: Option<Arc<Runtime>>,
+    /// What a service account's volume holds beside the token, the namespace and the API server's authority.
+    pub token_files: BTreeMap<String, String>,
+    /// The fakes that do not share their informers.
+    pub own_watches: BTreeSet<String>,
+}
+
+/// The surroundings of a fake: what all of them share, and its view of the API. Clones share both.
+#[derive(Clone)]
+pub struct Context {
+    shared: Arc<Shared>,
+    view: View,
+}
+
+pub struct Shared {
+    pub clock: Clock,
+    pub seed: Seed,
+    pub transport: Transport,
+    pub network: Network,
+    pub machines: Machines,
+    pub views: Views,
+    pub tasks: Tasks,
+    /// Signs the API server's certificate. Pods find it in `kube-root-ca.crt`.
+    pub root_authority: Authority,
+    pub token_files: BTreeMap<String, String>,
+    pub images: BTreeMap<String, Arc<ImageBehaviour>>,
+    /// Only in a run that has executables.
+    pub runtime: Option<Arc<Runtime>>,
+    distribution: Mutex<Arc<dyn Distribution>>,
+    software: Mutex<Vec<Arc<dyn Software>>>,
+    events: EventQueue,
+    users: Mutex<BTreeMap<String, User>>,
+}
+
+/// Who acts under a user name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum User {
+    Fake,
+    /// A linked program. It counts as one even if a fake has the same service account.
+    Program,
+}
+
+impl Deref for Context {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+impl Context {
+    /// Starts nothing but the event writer, and has no machines yet. Call it inside the cluster's runtime.
+    pub(crate) fn new(parts: Parts) -> Self {
+        let Parts { clock, seed, transport, network, distribution, images, runtime, token_files, own_watches } = parts;
+        let tasks = Tasks::new();
+        let shared = Arc::new(Shared {
+            machines: Machines::new(clock.clone(), seed, transport.clone(), tasks.clone()),
+            views: Views::new(&transport, &tasks, own_watches),
+            events: EventQueue::start(clock.clone(), tasks.clone()),
+            images: images.into_iter().map(|(image, behaviour)| (image, Arc::new(behaviour))).collect(),
+            root_authority: Authority::new(seed, "root-ca"),
+            token_files,
+            distribution: Mutex::new(distribution),
+            software: Mutex::default(),
+            users: Mutex::default(),
+            clock,
+            seed,
+            transport,
+            network,
+            runtime,
+            tasks,
+        });
+        Self { view: shared.views.shared(), shared }
+    }
+
+    /// The context for one start of `fake`. A fake reads only through this, or faults on its watches would miss it.
+    pub fn of_fake(&self, fake: &Identity) -> Self {
+        self.of_fake_selecting(fake, Selectors::new())
+    }
+
+    /// As [`of_fake`](Self::of_fake), for a fake that needs only what `selectors` select. Shared informers hold more.
+    pub fn of_fake_selecting(&self, fake: &Identity, selectors: Selectors) -> Self {
+        self.users.lock().entry(fake.name().to_owned()).or_insert(User::Fake);
+        Self { shared: self.shared.clone(), view: self.views.open(fake, selectors) }
+    }
+
+    /// Notes that a linked program acts as `account`.
+    pub fn note_program(&self, account: &Identity) {
+        self.users.lock().insert(account.name().to_owned(), User::Program);
+    }
+
+    /// Whether a fake acts as this user, and no linked program does.
+    pub fn has_fake(&self, user: &str) -> bool {
+        self.users.lock().get(user) == Some(&User::Fake)
+    }
+
+    /// The context for what must not fall behind with the fake that makes use of it, such as the network.
+    pub fn shared_view(&self) -> Self {
+        Self { shared: self.shared.clone(), view: self.views.shared() }
+    }
+
+    pub fn shares_informers(&self) -> bool {
+        self.view.is_shared()
+    }
+
+    pub fn informers(&self) -> &Informers {
+        &self.view.informers
+    }
+
+    /// What the control plane runs now. Each host knows its own.
+    pub fn distribution(&self) -> Arc<dyn Distribution> {
+        self.distribution.lock().clone()
+    }
+
+    pub fn set_distribution(&self, distribution: Arc<dyn Distribution>) {
+        *self.distribution.lock() = distribution;
+    }
+
+    pub fn software(&self) -> Vec<Arc<dyn Software>> {
+        self.software.lock().clone()
+    }
+
+    pub fn add_software(&self, software: Arc<dyn Software>) {
+        self.software.lock().push(software);
+    }
+
+    /// What the scenario says of this very image, or else of every tag of it.
+    pub fn behaviour(&self, image: &str) -> Option<&Arc<ImageBehaviour>> {
+        self.images.get(image).or_else(|| self.images.get(crate::spec::repository(image)))
+    }
+
+    pub fn informer<K: Object>(&self) -> Informer<K> {
+        self.informers().get()
+    }
+
+    /// A client that writes as `identity`, and owns fields as `manager`.
+    pub fn api(&self, identity: Identity, manager: &'static str) -> Api {
+        Api::new(&self.transport, identity, manager, Some(self.informers().clone()))
+    }
+
+    /// A recorder whose events go out through `api` and name `component` as their source.
+    pub fn recorder(&self, api: &Api, component: &str, host: Option<&str>) -> Recorder {
+        self.events.recorder(api, component, host)
+    }
+
+    /// Runs `task` until it ends or the cluster shuts down. A panic is recorded under `name`.
+    pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.tasks.spawn(name, task)
+    }
+
+    /// Stops every fake and container, and lets go of all that they hold.
+    pub(crate) fn shut_down(&self) {
+        self.tasks.stop.cancel();
+        self.views.close();
+        self.events.clear();
+        self.machines.close();
+        let software = std::mem::take(&mut *self.software.lock());
+        drop(software);
+    }
+}
+
+/// A panic in a component's program or in a fake.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Panic {
+    /// The container or the fake that panicked.
+    pub source: String,
+    /// What it said.
+    pub message: String,
+}
+
+/// The tasks of one cluster.
+#[derive(Clone)]
+pub struct Tasks {
+    runtime: Handle,
+    stop: CancellationToken,
+    panics: Arc<Mutex<Vec<Panic>>>,
+}
+
+impl Tasks {
+    fn new() -> Self {
+        Self { runtime: Handle::current(), stop: CancellationToken::new(), panics: Arc::default() }
+    }
+
+    pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.spawn_boxed(name, task.boxed())
+    }
+
+    fn spawn_boxed(&self, name: &'static str, task: BoxFuture<'static, ()>) -> AbortHandle {
+        let tasks = self.clone();
+        let supervised = async move {
+            if let Some(Err(panic)) = tasks.stop.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await {
+                tasks.record_panic(name.to_owned(), &*panic);
+            }
+        };
+        self.runtime.spawn(supervised).abort_handle()
+    }
+
+    /// Records a caught panic, and returns its message.
+    pub fn record_panic(&self, source: String, panic: &(dyn Any + Send)) -> String {
+        let text = panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+        let message = text.unwrap_or("a panic without a message").to_owned();
+        self.panics.lock().push(Panic { source, message: message.clone() });
+        message
+    }
+
+    pub fn panics(&self) -> Vec<Panic> {
+        self.panics.lock().clone()
+    }
+}
+
+/// Aborts a task when dropped.
+pub struct TaskGuard(pub AbortHandle);
+
+impl Drop for TaskGuard {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,0 +1,84 @@
+//! What a platform tells the fakes about its build of Kubernetes and about its operating system.
+//!
+//! The control plane has one [`Distribution`] at a time, and so has each machine. They differ during an upgrade.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::time::Duration;
+
+use kubestage_node_types::kubelet::KubeletConfiguration;
+
+use crate::host::{Machine, System};
+use crate::version::Version;
+use crate::{CgroupMode, Role};
+
+/// One release of a platform.
+pub trait Distribution: Debug + Send + Sync {
+    /// The platform's own name for this release.
+    fn release(&self) -> &str;
+
+    /// The Kubernetes that it is built from.
+    fn kubernetes(&self) -> Version;
+
+    /// Whether it has a bug.
+    fn has(&self, flaw: Flaw) -> bool;
+
+    /// How long a node may be silent before it counts as lost.
+    fn node_grace(&self) -> Duration;
+
+    /// What its machines boot.
+    fn os(&self) -> Os;
+
+    /// The labels that a node registers with, beside those that every kubelet sets.
+    fn node_labels(&self, role: Role) -> Vec<(&'static str, &'static str)>;
+
+    /// The keys of the `NoSchedule` taints that a master registers with.
+    fn master_taints(&self) -> Vec<&'static str>;
+
+    /// Adds what the kubelet's unit passes on its command line, which overrides the configuration file.
+    fn apply_kubelet_flags(&self, _machine: &Machine, _setup: &mut KubeletSetup) {}
+
+    /// Starts the enabled systemd units, each given by name with its text and drop-ins.
+    fn start_units(&self, _system: &mut System, _units: &BTreeMap<String, String>) {}
+}
+
+/// A bug that the fakes can show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// The kubelet decides a pod's NUMA nodes at admission, but takes its CPUs only when a container starts.
+    LateCpuAllocation,
+    /// The container runtime makes cgroups beneath that of PID 1.
+    RuntimeNestsCgroups,
+    /// The scheduler records events through the core API.
+    LegacyEventRecorder,
+}
+
+impl Flaw {
+    pub const ALL: [Self; 3] = [Self::LateCpuAllocation, Self::RuntimeNestsCgroups, Self::LegacyEventRecorder];
+}
+
+/// An operating system's image.
+#[derive(Clone, Debug)]
+pub struct Os {
+    /// As a Node's status shows it.
+    pub name: String,
+    /// What `uname -r` prints, up to the architecture.
+    pub kernel: &'static str,
+    pub realtime_kernel: &'static str,
+    /// Unless a kernel argument says otherwise.
+    pub cgroup_mode: CgroupMode,
+    /// The path of the kubelet's configuration.
+    pub kubelet_config: &'static str,
+    /// Unless that configuration says otherwise.
+    pub max_pods: i32,
+    /// Where a pod of the network must put its configuration after each boot. Without it, the image brings a network.
+    pub cni_directory: Option<&'static str>,
+}
+
+/// All that a kubelet is started with.
+#[derive(Default)]
+pub struct KubeletSetup {
+    pub config: KubeletConfiguration,
+    /// With it, the reserved CPUs are kept for the platform's own pods, which ask for this resource in place of `cpu`.
+    pub management_resource: Option<&'static str>,
+}

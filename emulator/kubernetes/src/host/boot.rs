@@ -1,0 +1,200 @@
+//! What the kernel makes of its hardware and its command line.
+
+use std::collections::BTreeMap;
+
+use kubestage_node_types::CpuSet;
+
+use super::cgroup::Cpusets;
+use super::{CgroupMode, Deployment, Layout};
+use crate::distribution::Os;
+use crate::{Architecture, Hardware};
+
+/// The page sizes of x86, as Kubernetes names them and in bytes.
+pub const HUGEPAGE_SIZES: [(&str, i64); 2] = [("2Mi", 2 << 20), ("1Gi", 1 << 30)];
+/// What the kernel keeps on each NUMA node, which can never become hugepages.
+const KERNEL_MEMORY: i64 = 512 << 20;
+
+/// One NUMA node's memory.
+#[derive(Clone, Debug)]
+pub struct NumaMemory {
+    /// Hugepages included.
+    pub bytes: i64,
+    /// How many of each of [`HUGEPAGE_SIZES`].
+    pub pages: [i64; 2],
+}
+
+impl NumaMemory {
+    pub fn hugepage_bytes(&self) -> i64 {
+        self.pages.iter().zip(HUGEPAGE_SIZES).map(|(count, (_, size))| count * size).sum()
+    }
+
+    /// Sets the number of pages of one size, as far as memory allows, and says whether it did.
+    pub fn set_pages(&mut self, size: usize, count: i64) -> bool {
+        self.pages[size] = 0;
+        self.pages[size] =
+            count.clamp(0, (self.bytes - KERNEL_MEMORY - self.hugepage_bytes()) / HUGEPAGE_SIZES[size].1);
+        self.pages[size] == count
+    }
+}
+
+/// A booted machine. Nothing here changes until the next boot.
+#[derive(Clone, Debug)]
+pub struct System {
+    pub deployment: Deployment,
+    /// That of the deployment.
+    pub os: Os,
+    pub architecture: Architecture,
+    pub boot_id: String,
+    pub online: CpuSet,
+    /// From `isolcpus`.
+    pub isolated: CpuSet,
+    /// The CPUs that PID 1 may run on.
+    pub init_affinity: CpuSet,
+    pub memory: Vec<NumaMemory>,
+    pub cpusets: Cpusets,
+    /// Why each failed unit failed.
+    pub failed_units: BTreeMap<String, String>,
+    pub unmodelled_units: Vec<String>,
+}
+
+impl System {
+    /// The system as the kernel hands it to systemd.
+    pub fn start(hardware: &Hardware, deployment: Deployment, boot_id: String) -> Self {
+        let last = |name| deployment.values(name).next_back();
+        let mut online = CpuSet::first(hardware.cpus);
+        if deployment.kernel_arguments.iter().any(|word| word == "nosmt" || word == "nosmt=force") {
+            online = CpuSet::first(hardware.cpus / hardware.threads_per_core);
+        }
+        if let Some(most) = last("nr_cpus").and_then(|count| count.parse::<usize>().ok()) {
+            online = online.iter().take(most.max(1)).collect();
+        }
+        let (isolated, unbalanced) = last("isolcpus").map(isolcpus).unwrap_or_default();
+        let affinity = last("systemd.cpu_affinity").and_then(|list| list.parse::<CpuSet>().ok());
+        let init_affinity = match affinity.map(|cpus| cpus.intersection(&online)) {
+            Some(cpus) if !cpus.is_empty() => cpus,
+            _ if unbalanced && !online.is_subset(&isolated) => online.difference(&isolated),
+            _ => online.clone(),
+        };
+        let unified = last("systemd.unified_cgroup_hierarchy").map(|value| !["0", "false", "no"].contains(&value));
+        let os = deployment.distribution.os();
+        let mode = match unified {
+            Some(true) => CgroupMode::V2,
+            Some(false) => CgroupMode::V1,
+            None => os.cgroup_mode,
+        };
+        Self {
+            os,
+            architecture: hardware.architecture,
+            boot_id,
+            isolated: isolated.intersection(&online),
+            init_affinity,
+            memory: boot_memory(hardware, &deployment),
+            cpusets: Cpusets::new(mode, &online),
+            online,
+            failed_units: BTreeMap::new(),
+            unmodelled_units: Vec::new(),
+            deployment,
+        }
+    }
+
+    /// What `uname -r` prints.
+    pub fn kernel_release(&self) -> String {
+        let kernel = if self.deployment.kernel_type == "realtime" { self.os.realtime_kernel } else { self.os.kernel };
+        format!("{kernel}.{}", self.architecture.kernel_name())
+    }
+
+    /// What `/proc/cmdline` holds.
+    pub fn cmdline(&self) -> String {
+        let arguments: String = self.deployment.kernel_arguments.iter().flat_map(|word| [" ", word]).collect();
+        format!("BOOT_IMAGE=/vmlinuz-{} root=LABEL=root rw{arguments}", self.kernel_release())
+    }
+
+    pub fn layout(&self, hardware: &Hardware) -> Layout {
+        Layout::of(hardware).keep_only(&self.online)
+    }
+
+    /// How many pages of one of [`HUGEPAGE_SIZES`] there are in all.
+    pub fn pages(&self, size: usize) -> i64 {
+        self.memory.iter().map(|node| node.pages[size]).sum()
+    }
+}
+
+/// The CPUs of `isolcpus=[FLAG,...]LIST`, and whether they leave the scheduler's domains.
+fn isolcpus(value: &str) -> (CpuSet, bool) {
+    let (flags, list) = value.split_at(value.find(|c: char| c.is_ascii_digit()).unwrap_or(value.len()));
+    (list.parse().unwrap_or_default(), flags.is_empty() || flags.contains("domain"))
+}
+
+fn page_size(text: &str) -> Option<usize> {
+    match text.to_ascii_uppercase().trim_end_matches('B') {
+        "2M" | "2048K" => Some(0),
+        "1G" | "1024M" | "1048576K" => Some(1),
+        _ => None,
+    }
+}
+
+/// Each `hugepages=` belongs to the size named before it, or else to the default size. The first for a size holds.
+fn boot_memory(hardware: &Hardware, deployment: &Deployment) -> Vec<NumaMemory> {
+    let nodes = i64::from(hardware.numa_nodes);
+    let mut memory = vec![NumaMemory { bytes: hardware.memory.signed() / nodes, pages: [0; 2] }; nodes as usize];
+    let mut size = deployment.values("default_hugepagesz").find_map(page_size).or(Some(0));
+    let mut settled = [false; 2];
+    for (name, value) in deployment.kernel_arguments.iter().filter_map(|word| word.split_once('=')) {
+        match (name, size) {
+            ("hugepagesz" | "default_hugepagesz", _) => size = page_size(value),
+            ("hugepages", Some(size)) if !std::mem::replace(&mut settled[size], true) => {
+                for (id, node) in (0..).zip(&mut memory) {
+                    let count = match value.parse::<u32>().map(i64::from) {
+                        Ok(total) => Some(total / nodes + i64::from(id < total % nodes)),
+                        Err(_) => value.split(',').find_map(|pair| pair.strip_prefix(&format!("{id}:"))?.parse().ok()),
+                    };
+                    node.set_pages(size, count.unwrap_or_default());
+                }
+            }
+            _ => {}
+        }
+    }
+    memory
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plain::Plain;
+
+    /// Kubernetes 1.`minor` on 8 CPUs in 4 cores and 16Gi, on 2 NUMA nodes.
+    fn boot(minor: u32, arguments: &str) -> System {
+        let hardware = Hardware { cpus: 8, threads_per_core: 2, numa_nodes: 2, ..Hardware::default() };
+        System::start(&hardware, Deployment::stock(Plain::of_minor(minor)).with_arguments(&[arguments]), String::new())
+    }
+
+    #[test]
+    fn hugepages_follow_the_order_of_the_arguments_and_fit_in_memory() {
+        for (arguments, expected) in [
+            ("hugepages=5", [[3, 0], [2, 0]]),
+            ("hugepages=2 default_hugepagesz=1G", [[0, 1], [0, 1]]),
+            ("default_hugepagesz=1G hugepagesz=2M hugepages=4 hugepagesz=1G hugepages=1", [[2, 1], [2, 0]]),
+            ("hugepagesz=1G hugepages=1:3", [[0, 0], [0, 3]]),
+            ("hugepagesz=1G hugepages=100", [[0, 7], [0, 7]]),
+            ("hugepagesz=3M hugepages=8 hugepagesz=2M hugepages=-1", [[0, 0], [0, 0]]),
+        ] {
+            let pages: Vec<_> = boot(28, arguments).memory.iter().map(|node| node.pages).collect();
+            assert_eq!(pages, expected, "{arguments}");
+        }
+    }
+
+    #[test]
+    fn the_cgroup_mode_is_the_last_argument_or_the_default_of_the_image() {
+        let v1 = "systemd.unified_cgroup_hierarchy=1 systemd.unified_cgroup_hierarchy=0";
+        let modes = [(24, ""), (28, ""), (28, v1)].map(|(minor, words)| boot(minor, words).cpusets.mode);
+        assert_eq!(modes, [CgroupMode::V1, CgroupMode::V2, CgroupMode::V1]);
+    }
+
+    #[test]
+    fn pid_1_keeps_off_isolated_domains_and_offline_siblings() {
+        let affinity = |arguments| boot(28, arguments).init_affinity.to_string();
+        assert_eq!(affinity("isolcpus=managed_irq,2-7"), "0-7");
+        assert_eq!(affinity("isolcpus=domain,managed_irq,2-7"), "0-1");
+        assert_eq!(affinity("nosmt systemd.cpu_affinity=0,1,3,4"), "0-1,3");
+    }
+}

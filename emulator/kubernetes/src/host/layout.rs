@@ -1,0 +1,47 @@
+//! Which core, socket and NUMA node each CPU belongs to.
+
+use std::collections::BTreeMap;
+
+use kubestage_node_types::CpuSet;
+
+use crate::Hardware;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cpu {
+    pub core: u32,
+    pub socket: u32,
+    pub numa: u32,
+}
+
+/// A machine's CPUs by number.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Layout(pub BTreeMap<u32, Cpu>);
+
+impl Layout {
+    pub fn of(hardware: &Hardware) -> Self {
+        let cores = hardware.cpus / hardware.threads_per_core;
+        let place = |core| Cpu {
+            core,
+            socket: core * hardware.socket_count() / cores,
+            numa: core * hardware.numa_nodes / cores,
+        };
+        Self((0..hardware.cpus).map(|cpu| (cpu, place(cpu % cores))).collect())
+    }
+
+    pub fn keep_only(&self, cpus: &CpuSet) -> Self {
+        Self(self.0.iter().filter(|(cpu, _)| cpus.contains(**cpu)).map(|(cpu, place)| (*cpu, *place)).collect())
+    }
+
+    pub fn all(&self) -> CpuSet {
+        self.0.keys().copied().collect()
+    }
+
+    pub fn cpus_where(&self, wanted: impl Fn(&Cpu) -> bool) -> CpuSet {
+        self.0.iter().filter(|(_, place)| wanted(place)).map(|(cpu, _)| *cpu).collect()
+    }
+
+    /// The cores, sockets or NUMA nodes that `cpus` lie in.
+    pub fn units(&self, cpus: &CpuSet, unit: fn(&Cpu) -> u32) -> CpuSet {
+        cpus.iter().filter_map(|cpu| self.0.get(&cpu)).map(unit).collect()
+    }
+}

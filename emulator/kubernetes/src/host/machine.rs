@@ -1,0 +1,389 @@
+//! One machine: its disk, its power and its journal.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use kubestage_node_types::CpuSet;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::machines::Hub;
+use super::{Change, Deployment, FileState, HUGEPAGE_SIZES, HostState, Log, NumaNodeState, Power, System};
+use crate::context::TaskGuard;
+use crate::{ByteSize, Distribution, Hardware, NodeGroup, Role};
+
+pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
+/// What does not outlast a boot, beside the network's configuration.
+const VOLATILE: [&str; 4] = ["/proc", "/run", "/sys", "/tmp"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    pub mode: u32,
+    pub contents: Bytes,
+}
+
+impl File {
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.contents)
+    }
+}
+
+/// The part of a disk that a platform manages.
+#[derive(Default)]
+pub struct DiskImage {
+    /// By path, units and drop-ins included.
+    pub files: BTreeMap<String, File>,
+    /// The names of its units, each with whether it starts at boot.
+    pub units: BTreeMap<String, bool>,
+}
+
+/// A machine. It starts switched off, with an empty disk and the stock image of the cluster's release.
+pub struct Machine {
+    pub name: String,
+    pub role: Role,
+    /// Its place among all machines.
+    pub index: u32,
+    pub address: Ipv4Addr,
+    /// False for the one that only runs operators, beside a cluster without nodes.
+    pub is_node: bool,
+    pub group: Arc<NodeGroup>,
+    pub hardware: Hardware,
+    pub(super) journal: Log,
+    hub: Weak<Hub>,
+    state: Mutex<State>,
+    power: watch::Sender<Power>,
+    connected: watch::Sender<bool>,
+    disk_changes: watch::Sender<()>,
+}
+
+struct State {
+    files: BTreeMap<String, File>,
+    enabled_units: BTreeSet<String>,
+    staged: Deployment,
+    system: Arc<System>,
+    sysctls: BTreeMap<String, String>,
+    boots: u32,
+    /// What has stopped it since it last finished booting. A boot can be cut short, so there may be several.
+    interruptions: Vec<String>,
+    reboot_cause: Option<String>,
+    booting: Option<TaskGuard>,
+    has_left: bool,
+}
+
+impl Machine {
+    pub(super) fn new(
+        hub: Weak<Hub>,
+        name: String,
+        index: u32,
+        group: Arc<NodeGroup>,
+        distribution: Arc<dyn Distribution>,
+    ) -> Self {
+        let staged = Deployment::stock(distribution);
+        let state = State {
+            files: BTreeMap::new(),
+            enabled_units: BTreeSet::new(),
+            system: Arc::new(System::start(&group.hardware, staged.clone(), String::new())),
+            staged,
+            sysctls: BTreeMap::new(),
+            boots: 0,
+            interruptions: Vec::new(),
+            reboot_cause: None,
+            booting: None,
+            has_left: false,
+        };
+        Self {
+            journal: Log::new(hub.clone(), Change::Journal { node: name.clone() }),
+            // The range that RFC 2544 sets aside for tests.
+            address: Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 10).to_bits() + index),
+            is_node: true,
+            role: group.role,
+            hardware: group.hardware.clone(),
+            state: Mutex::new(state),
+            power: watch::Sender::new(Power::Off),
+            connected: watch::Sender::new(true),
+            disk_changes: watch::Sender::new(()),
+            name,
+            index,
+            group,
+            hub,
+        }
+    }
+
+    /// Writes the files and units of `new`, and removes those that only `old` has, in one step.
+    pub fn replace(&self, old: &DiskImage, new: DiskImage) {
+        self.change_disk(|state| {
+            state.files.retain(|path, _| !old.files.contains_key(path));
+            state.files.extend(new.files);
+            state.enabled_units.retain(|name| !old.units.contains_key(name));
+            state
+                .enabled_units
+                .extend(new.units.into_iter().filter_map(|(name, is_enabled)| is_enabled.then_some(name)));
+        });
+    }
+
+    pub fn file(&self, path: &str) -> Option<File> {
+        self.state.lock().files.get(path).cloned()
+    }
+
+    /// In path order.
+    pub fn files_under(&self, directory: &str) -> Vec<(String, File)> {
+        under(&self.state.lock().files, directory).map(|(path, file)| (path.clone(), file.clone())).collect()
+    }
+
+    pub fn write_file(&self, path: &str, mode: u32, contents: impl Into<Bytes>) {
+        self.change_disk(|state| drop(state.files.insert(path.to_owned(), File { mode, contents: contents.into() })));
+    }
+
+    pub fn remove_file(&self, path: &str) {
+        self.change_disk(|state| drop(state.files.remove(path)));
+    }
+
+    /// A receiver that is marked changed at each write to the disk or to a kernel parameter.
+    pub fn disk_changes(&self) -> watch::Receiver<()> {
+        self.disk_changes.subscribe()
+    }
+
+    pub fn sysctl(&self, name: &str) -> Option<String> {
+        self.state.lock().sysctls.get(name).cloned()
+    }
+
+    /// The kernel parameters that have been set since the boot.
+    pub fn sysctls(&self) -> BTreeMap<String, String> {
+        self.state.lock().sysctls.clone()
+    }
+
+    pub fn set_sysctl(&self, name: &str, value: &str) {
+        if self.state.lock().sysctls.insert(name.to_owned(), value.to_owned()).as_deref() != Some(value) {
+            self.disk_changes.send_replace(());
+            self.changed();
+        }
+    }
+
+    /// Chooses what the next boot runs.
+    pub fn stage(&self, deployment: Deployment) {
+        self.state.lock().staged = deployment;
+    }
+
+    /// What the last boot made; its `deployment` is the one that runs.
+    pub fn system(&self) -> Arc<System> {
+        self.state.lock().system.clone()
+    }
+
+    /// How often it has finished booting.
+    pub fn boots(&self) -> u32 {
+        self.state.lock().boots
+    }
+
+    /// Adds a line to the journal.
+    pub fn log(&self, unit: &str, message: &str) {
+        self.journal.write(&format!("{unit}: {message}"));
+    }
+
+    /// The last line that `unit` has added to the journal.
+    pub fn last_logged(&self, unit: &str) -> Option<String> {
+        let prefix = format!("{unit}: ");
+        self.journal.lines().iter().rev().find_map(|line| line.text.strip_prefix(&prefix).map(str::to_owned))
+    }
+
+    pub fn power(&self) -> Power {
+        *self.power.borrow()
+    }
+
+    pub fn power_changes(&self) -> watch::Receiver<Power> {
+        self.power.subscribe()
+    }
+
+    /// Starts to boot, unless it is on.
+    pub fn power_on(self: &Arc<Self>) {
+        if self.power() == Power::Off {
+            self.reboot("the power came back after a loss");
+        }
+    }
+
+    pub fn power_off(&self) {
+        self.state.lock().booting = None;
+        self.log("kernel", "Power down");
+        self.set_power(Power::Off);
+    }
+
+    /// Switches it off, so that nothing can switch it on again.
+    pub(super) fn leave(&self) {
+        self.state.lock().has_left = true;
+        self.power_off();
+    }
+
+    /// Stops everything that runs on it, and starts to boot. `cause` shows once that boot has finished.
+    pub fn reboot(self: &Arc<Self>, cause: &str) {
+        let Some(hub) = self.hub.upgrade().filter(|_| !self.state.lock().has_left) else { return };
+        self.state.lock().interruptions.push(cause.lines().collect::<Vec<_>>().join(" "));
+        if self.power() == Power::Running {
+            self.log("systemd", "System is rebooting.");
+        }
+        let (machine, clock, mut rng) =
+            (self.clone(), hub.clock.clone(), hub.seed.rng(format!("boot {} {}", self.name, self.boots())));
+        let booting = hub.tasks.spawn("boot", async move {
+            // No two machines are ready at the same instant.
+            clock.work(machine.hardware.boot.duration().mul_f64(1.0 + rng.f64() / 20.0)).await;
+            machine.finish_boot(uuid(&mut rng));
+        });
+        self.state.lock().booting = Some(TaskGuard(booting));
+        self.set_power(Power::Booting);
+    }
+
+    fn finish_boot(&self, boot_id: String) {
+        let system = {
+            let state = &mut *self.state.lock();
+            let mut system = System::start(&self.hardware, state.staged.clone(), boot_id);
+            let volatile: Vec<&str> = VOLATILE.into_iter().chain(system.os.cni_directory).collect();
+            state.files.retain(|path, _| !volatile.iter().any(|directory| is_under(path, directory)));
+            let text_of = |name: &String| {
+                let (path, files) = (format!("{UNIT_DIRECTORY}/{name}"), &state.files);
+                let directory = format!("{path}.d");
+                let parts = files.get(&path).into_iter().chain(under(files, &directory).map(|(_, file)| file));
+                (name.clone(), parts.map(File::text).collect::<Vec<_>>().join("\n"))
+            };
+            state.staged.distribution.start_units(&mut system, &state.enabled_units.iter().map(text_of).collect());
+            let settings = under(&state.files, "/etc/sysctl.d").filter(|(path, _)| path.ends_with(".conf"));
+            state.sysctls = settings.flat_map(|(_, file)| sysctls(&file.text()).collect::<Vec<_>>()).collect();
+            let mut causes = std::mem::take(&mut state.interruptions);
+            causes.dedup();
+            state.reboot_cause = (state.boots > 0).then(|| causes.join("; then "));
+            state.boots += 1;
+            state.system = Arc::new(system);
+            state.system.clone()
+        };
+        self.log("kernel", &format!("Command line: {}", system.cmdline()));
+        for (unit, cause) in &system.failed_units {
+            self.log("systemd", &format!("Failed to start {unit}: {cause}"));
+        }
+        for unit in &system.unmodelled_units {
+            self.log("kubestage", &format!("{unit} is not modelled, and has no effect"));
+        }
+        self.set_power(Power::Running);
+    }
+
+    pub fn is_connected(&self) -> bool {
+        *self.connected.borrow()
+    }
+
+    pub fn connection_changes(&self) -> watch::Receiver<bool> {
+        self.connected.subscribe()
+    }
+
+    pub fn set_connected(&self, connected: bool) {
+        if let Some(hub) = self.hub.upgrade() {
+            hub.transport.partition(&self.name, !connected);
+        }
+        self.connected.send_replace(connected);
+        self.changed();
+    }
+
+    pub fn describe(&self) -> HostState {
+        let state = self.state.lock();
+        let (system, layout) = (&state.system, state.system.layout(&self.hardware));
+        let by_size = |count: &dyn Fn(usize) -> i64| {
+            HUGEPAGE_SIZES.iter().enumerate().map(|(size, (name, _))| ((*name).to_owned(), count(size))).collect()
+        };
+        let numa_nodes = (0..).zip(&system.memory).map(|(id, memory)| NumaNodeState {
+            id,
+            cpus: layout.cpus_where(|cpu| cpu.numa == id),
+            memory: ByteSize::new(memory.bytes.unsigned_abs()),
+            hugepages: by_size(&|size| memory.pages[size]),
+        });
+        let files = state.files.iter().map(|(path, file)| {
+            (path.clone(), FileState { mode: format!("{:04o}", file.mode), contents: file.text().into_owned() })
+        });
+        HostState {
+            name: self.name.clone(),
+            role: self.role,
+            labels: self.labels(&*system.deployment.distribution),
+            architecture: system.architecture,
+            address: self.address.to_string(),
+            power: self.power(),
+            connected: self.is_connected(),
+            reboots: state.boots.saturating_sub(1),
+            reboot_cause: state.reboot_cause.clone(),
+            boot_id: system.boot_id.clone(),
+            release: system.deployment.distribution.release().to_owned(),
+            os_image: system.deployment.os_image.clone(),
+            kernel_type: system.deployment.kernel_type.clone(),
+            kernel_release: system.kernel_release(),
+            kernel_cmdline: system.cmdline(),
+            kernel_arguments: system.deployment.kernel_arguments.clone(),
+            cgroup_mode: system.cpusets.mode,
+            cpusets: system.cpusets.groups.clone(),
+            online_cpus: system.online.clone(),
+            offline_cpus: CpuSet::first(self.hardware.cpus).difference(&system.online),
+            isolated_cpus: system.isolated.clone(),
+            numa_nodes: numa_nodes.collect(),
+            hugepages: by_size(&|size| system.pages(size)),
+            sysctls: state.sysctls.clone(),
+            files: files.collect(),
+            enabled_units: state.enabled_units.iter().cloned().collect(),
+            failed_units: system.failed_units.clone(),
+            unmodelled_units: system.unmodelled_units.clone(),
+        }
+    }
+
+    /// The labels that its node registers with.
+    pub fn labels(&self, distribution: &dyn Distribution) -> BTreeMap<String, String> {
+        let architecture = self.hardware.architecture.name();
+        let mut labels = vec![
+            ("beta.kubernetes.io/arch", architecture),
+            ("beta.kubernetes.io/os", "linux"),
+            ("kubernetes.io/arch", architecture),
+            ("kubernetes.io/hostname", &self.name),
+            ("kubernetes.io/os", "linux"),
+            (Self::LABEL, "true"),
+        ];
+        labels.extend(distribution.node_labels(self.role));
+        labels
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .chain(self.group.labels.clone())
+            .collect()
+    }
+
+    /// Tells emulated nodes from real ones in the same cluster.
+    pub const LABEL: &str = "kubestage.io/emulated";
+
+    fn set_power(&self, power: Power) {
+        self.power.send_replace(power);
+        self.changed();
+    }
+
+    fn change_disk(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state.lock());
+        self.disk_changes.send_replace(());
+        self.changed();
+    }
+
+    fn changed(&self) {
+        if let Some(hub) = self.hub.upgrade() {
+            hub.announce(&Change::Host { node: self.name.clone() });
+        }
+    }
+}
+
+fn is_under(path: &str, directory: &str) -> bool {
+    path.strip_prefix(directory.trim_end_matches('/')).is_some_and(|rest| rest.starts_with('/'))
+}
+
+fn under<'a>(files: &'a BTreeMap<String, File>, directory: &'a str) -> impl Iterator<Item = (&'a String, &'a File)> {
+    let from = format!("{}/", directory.trim_end_matches('/'));
+    files.range(from..).take_while(move |(path, _)| is_under(path, directory))
+}
+
+/// The settings of a file under `sysctl.d`.
+fn sysctls(text: &str) -> impl Iterator<Item = (String, String)> {
+    let settings = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
+    let pairs = settings.filter_map(|line| line.split_once('='));
+    pairs.map(|(name, value)| (name.trim().trim_start_matches('-').to_owned(), value.trim().to_owned()))
+}
+
+pub fn uuid(rng: &mut fastrand::Rng) -> String {
+    let hex = format!("{:032x}", rng.u128(..));
+    format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+}

@@ -1,0 +1,25 @@
+//! Emulated machines: their disks, their power, and what a boot makes of a disk.
+
+mod boot;
+mod cgroup;
+mod health;
+mod layout;
+mod log;
+mod machine;
+mod machines;
+mod os;
+mod routing;
+mod state;
+
+pub use boot::{HUGEPAGE_SIZES, System};
+pub use health::ProgramHealth;
+pub use layout::{Cpu, Layout};
+pub(crate) use log::Log;
+pub use log::LogLine;
+pub use machine::{DiskImage, File, Machine, UNIT_DIRECTORY, uuid};
+pub use machines::{Change, Machines, Subscription, UnknownMachine};
+pub use os::Deployment;
+pub(crate) use routing::{call, endpoint};
+pub use state::{
+    AssignedDevice, CgroupMode, ContainerResources, FileState, HostState, NumaNodeState, PodResources, Power,
+};

@@ -1,0 +1,275 @@
+//! A container's environment and mounted files, from ConfigMaps, Secrets and the downward API.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use k8s_openapi::api::core::v1::{
+    ConfigMap, Container, DownwardAPIVolumeFile, EnvVarSource, KeyToPath, Pod, ResourceFieldSelector, Secret, Volume,
+};
+use kubestage_sim::Quantity;
+
+use super::Kubelet;
+use crate::machinery::meta::Meta;
+use crate::machinery::{Key, Object};
+use crate::pod::resources::Resources;
+use crate::pod::{self, PodExt};
+
+/// Why something that a pod refers to cannot be had.
+pub(super) enum Unmet {
+    /// The cache of its kind is still filling.
+    NotYetKnown,
+    Because(String),
+}
+
+/// How the names of the volumes that ServiceAccount admission adds begin.
+pub(crate) const TOKEN_VOLUME: &str = "kube-api-access-";
+
+type Files = BTreeMap<String, Bytes>;
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    ConfigMap(&'a str),
+    Secret(&'a str),
+}
+
+/// Replaces each `$(NAME)` that `variables` has. `$$` stands for `$`.
+pub(crate) fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once('$') {
+        let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(')'));
+        let (value, remainder) = match reference.and_then(|(name, remainder)| Some((variables.get(name)?, remainder))) {
+            Some((value, remainder)) => (value.as_str(), remainder),
+            None => ("$", after.strip_prefix('$').unwrap_or(after)),
+        };
+        expanded.extend([before, value]);
+        rest = remainder;
+    }
+    expanded + rest
+}
+
+impl Kubelet {
+    pub(super) fn cached<K: Object>(&self, key: &Key) -> Result<Option<Arc<K>>, Unmet> {
+        let informer = self.context.informer::<K>();
+        if informer.is_synced() { Ok(informer.get(key)) } else { Err(Unmet::NotYetKnown) }
+    }
+
+    pub(super) fn environment(
+        &self,
+        pod: &Pod,
+        container: &Container,
+        pod_ip: &str,
+    ) -> Result<BTreeMap<String, String>, Unmet> {
+        let mut variables = BTreeMap::from([("HOSTNAME".to_owned(), pod.name_str().to_owned())]);
+        for from in container.env_from.iter().flatten() {
+            let config_map = from.config_map_ref.iter().map(|from| (Source::ConfigMap(&from.name), from.optional));
+            for (source, optional) in
+                config_map.chain(from.secret_ref.iter().map(|from| (Source::Secret(&from.name), from.optional)))
+            {
+                let prefix = from.prefix.as_deref().unwrap_or_default();
+                let entries = self.entries(pod, source, optional)?.into_iter();
+                variables.extend(
+                    entries
+                        .map(|(key, value)| (format!("{prefix}{key}"), String::from_utf8_lossy(&value).into_owned())),
+                );
+            }
+        }
+        for variable in container.env.iter().flatten() {
+            let value = match &variable.value_from {
+                Some(source) => self.resolve(pod, container, pod_ip, source)?,
+                None => Some(expand(variable.value.as_deref().unwrap_or_default(), &variables)),
+            };
+            variables.extend(value.map(|value| (variable.name.clone(), value)));
+        }
+        Ok(variables)
+    }
+
+    /// Checks that every volume can be set up, and gives the files that `container` would see.
+    pub(super) fn volumes(&self, pod: &Pod, container: Option<&Container>) -> Result<Files, Unmet> {
+        let mut mounted = Files::new();
+        // The token's volume is left out: a linked program gets its client ready made.
+        for volume in pod.pod_spec().volumes.iter().flatten().filter(|volume| !volume.name.starts_with(TOKEN_VOLUME)) {
+            let files = self.volume(pod, volume).map_err(|unmet| match unmet {
+                Unmet::Because(why) => {
+                    Unmet::Because(format!("MountVolume.SetUp failed for volume \"{}\" : {why}", volume.name))
+                }
+                unknown => unknown,
+            })?;
+            let mounts = container.into_iter().flat_map(|container| container.volume_mounts.iter().flatten());
+            for mount in mounts.filter(|mount| mount.name == volume.name) {
+                let (directory, part) =
+                    (mount.mount_path.trim_end_matches('/'), mount.sub_path.as_deref().unwrap_or_default());
+                mounted.extend(files.iter().filter_map(|(path, contents)| {
+                    let rest = if part.is_empty() { &format!("/{path}") } else { path.strip_prefix(part)? };
+                    (rest.is_empty() || rest.starts_with('/')).then(|| (format!("{directory}{rest}"), contents.clone()))
+                }));
+            }
+        }
+        Ok(mounted)
+    }
+
+    /// The files of one volume, but for tokens.
+    pub(super) fn volume_for_executable(&self, pod: &Pod, volume: &Volume) -> Result<Files, Unmet> {
+        if !volume.name.starts_with(TOKEN_VOLUME) {
+            return self.volume(pod, volume);
+        }
+        // An executable reaches even a real API server through the gateway, so it must trust the emulator's authority.
+        let mut files = Files::new();
+        files.insert("ca.crt".into(), self.context.root_authority.pem().to_owned().into());
+        files.extend(self.context.token_files.iter().map(|(name, text)| (name.clone(), text.clone().into())));
+        files.insert("namespace".into(), pod.namespace_str().to_owned().into());
+        Ok(files)
+    }
+
+    fn volume(&self, pod: &Pod, volume: &Volume) -> Result<Files, Unmet> {
+        let mut files = Files::new();
+        if let Some(from) = &volume.config_map {
+            files.extend(self.project(pod, Source::ConfigMap(&from.name), from.optional, &from.items)?);
+        }
+        if let Some((from, name)) = volume.secret.as_ref().and_then(|from| Some((from, from.secret_name.as_deref()?))) {
+            files.extend(self.project(pod, Source::Secret(name), from.optional, &from.items)?);
+        }
+        files.extend(volume.downward_api.iter().flat_map(|from| self.downward(pod, &from.items)));
+        for part in volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten()) {
+            if let Some(from) = &part.config_map {
+                files.extend(self.project(pod, Source::ConfigMap(&from.name), from.optional, &from.items)?);
+            }
+            if let Some(from) = &part.secret {
+                files.extend(self.project(pod, Source::Secret(&from.name), from.optional, &from.items)?);
+            }
+            files.extend(part.downward_api.iter().flat_map(|from| self.downward(pod, &from.items)));
+        }
+        Ok(files)
+    }
+
+    fn project(
+        &self,
+        pod: &Pod,
+        source: Source<'_>,
+        optional: Option<bool>,
+        items: &Option<Vec<KeyToPath>>,
+    ) -> Result<Files, Unmet> {
+        let entries = self.entries(pod, source, optional)?;
+        let Some(items) = items.as_ref().filter(|items| !items.is_empty()) else { return Ok(entries) };
+        let picked = items.iter().filter_map(|item| match entries.get(&item.key) {
+            Some(value) => Some(Ok((item.path.clone(), value.clone()))),
+            None if optional == Some(true) => None,
+            None => Some(Err(Unmet::Because(match source {
+                Source::ConfigMap(_) => format!("configmap references non-existent config key: {}", item.key),
+                Source::Secret(_) => format!("references non-existent secret key: {}", item.key),
+            }))),
+        });
+        picked.collect()
+    }
+
+    fn downward(&self, pod: &Pod, items: &Option<Vec<DownwardAPIVolumeFile>>) -> Files {
+        let files = items.iter().flatten().filter_map(|item| {
+            let of_resource = item.resource_field_ref.as_ref().and_then(|field| self.resource_field(pod, None, field));
+            let value = of_resource.or_else(|| self.pod_field(pod, "", &item.field_ref.as_ref()?.field_path))?;
+            Some((item.path.clone(), value.into()))
+        });
+        files.collect()
+    }
+
+    fn entries(&self, pod: &Pod, source: Source<'_>, optional: Option<bool>) -> Result<Files, Unmet> {
+        let binary = |data: &Option<BTreeMap<String, k8s_openapi::ByteString>>| -> Files {
+            data.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone().into())).collect()
+        };
+        let (kind, name, found) = match source {
+            Source::ConfigMap(name) => {
+                let found = self.cached::<ConfigMap>(&Key::new(pod.namespace_str(), name))?.map(|map| {
+                    let text = map.data.iter().flatten().map(|(key, value)| (key.clone(), value.clone().into()));
+                    text.chain(binary(&map.binary_data)).collect()
+                });
+                ("configmap", name, found)
+            }
+            Source::Secret(name) => (
+                "secret",
+                name,
+                self.cached::<Secret>(&Key::new(pod.namespace_str(), name))?.map(|secret| binary(&secret.data)),
+            ),
+        };
+        found
+            .or_else(|| (optional == Some(true)).then(Files::new))
+            .ok_or_else(|| Unmet::Because(format!("{kind} \"{name}\" not found")))
+    }
+
+    fn resolve(
+        &self,
+        pod: &Pod,
+        container: &Container,
+        pod_ip: &str,
+        from: &EnvVarSource,
+    ) -> Result<Option<String>, Unmet> {
+        let (source, kind, name, key, optional) = match (&from.config_map_key_ref, &from.secret_key_ref) {
+            (Some(from), _) => (Source::ConfigMap(&from.name), "ConfigMap", &from.name, &from.key, from.optional),
+            (_, Some(from)) => (Source::Secret(&from.name), "Secret", &from.name, &from.key, from.optional),
+            _ => {
+                let of_resource =
+                    from.resource_field_ref.as_ref().and_then(|field| self.resource_field(pod, Some(container), field));
+                return Ok(of_resource.or_else(|| self.pod_field(pod, pod_ip, &from.field_ref.as_ref()?.field_path)));
+            }
+        };
+        match self.entries(pod, source, optional)?.get(key) {
+            Some(value) => Ok(Some(String::from_utf8_lossy(value).into_owned())),
+            None if optional == Some(true) => Ok(None),
+            None => Err(Unmet::Because(format!("couldn't find key {key} in {kind} {}/{name}", pod.namespace_str()))),
+        }
+    }
+
+    fn pod_field(&self, pod: &Pod, pod_ip: &str, path: &str) -> Option<String> {
+        let subscript = |map: &str| path.strip_prefix(map)?.strip_prefix("['")?.strip_suffix("']");
+        let lines = |map: &Option<BTreeMap<String, String>>| {
+            map.iter().flatten().map(|(key, value)| format!("{key}={value:?}")).collect::<Vec<_>>().join("\n")
+        };
+        let value = match path {
+            "metadata.name" => pod.name_str(),
+            "metadata.namespace" => pod.namespace_str(),
+            "metadata.uid" => pod.uid_str(),
+            "metadata.labels" => &lines(&pod.metadata.labels),
+            "metadata.annotations" => &lines(&pod.metadata.annotations),
+            "spec.nodeName" => &self.machine.name,
+            "spec.serviceAccountName" => pod.pod_spec().service_account_name.as_deref().unwrap_or_default(),
+            "status.hostIP" | "status.hostIPs" => &self.machine.address.to_string(),
+            "status.podIP" | "status.podIPs" => pod_ip,
+            _ => match subscript("metadata.labels") {
+                Some(key) => pod.label(key).unwrap_or_default(),
+                None => pod.annotation(subscript("metadata.annotations")?).unwrap_or_default(),
+            },
+        };
+        Some(value.to_owned())
+    }
+
+    /// A request or a limit in units of its divisor, rounded up. A missing limit is the node's allocatable.
+    fn resource_field(&self, pod: &Pod, own: Option<&Container>, field: &ResourceFieldSelector) -> Option<String> {
+        let mut containers = pod::containers(pod.pod_spec()).map(|(_, container)| container);
+        let container = containers.find(|container| Some(&container.name) == field.container_name.as_ref()).or(own)?;
+        let (list, name) = field.resource.split_once('.')?;
+        let amount = match list {
+            "requests" => Resources::requested(container).get(name),
+            _ => Some(Resources::limits(container).get(name))
+                .filter(|limit| *limit > 0)
+                .unwrap_or(self.settings.allocatable.get(name)),
+        };
+        let divisor = field
+            .divisor
+            .as_ref()
+            .and_then(|text| text.0.parse::<Quantity>().ok())
+            .filter(|divisor| !divisor.is_zero());
+        let divisor = if name == "cpu" {
+            divisor.map_or(1000, Quantity::milli_value)
+        } else {
+            divisor.map_or(1, Quantity::value)
+        };
+        Some(amount.unsigned_abs().div_ceil(divisor.unsigned_abs()).to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn unknown_and_escaped_references_stay_as_text() {
+        let variables = [("A".to_owned(), "$(A)x".to_owned())].into();
+        assert_eq!(super::expand("$(A) $(B) $$(A) $ $(A", &variables), "$(A)x $(B) $(A) $ $(A");
+    }
+}

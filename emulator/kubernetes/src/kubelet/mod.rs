@@ -1,0 +1,283 @@
+//! The kubelet and the container runtime of each emulated machine.
+//!
+//! One kubelet lives from a boot to the next loss of power. [`sync`] moves each pod on when something about it changes
+//! or one of its timers is due, and [`report`] brings the API into line with that. Nothing polls.
+
+mod admission;
+mod containers;
+mod environment;
+mod eviction;
+mod images;
+mod node;
+mod numa;
+mod placement;
+mod probes;
+mod process;
+mod programs;
+mod report;
+mod settings;
+mod static_pods;
+mod sync;
+mod worker;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kubestage_sim::Identity;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+pub(crate) use self::environment::{TOKEN_VOLUME, expand};
+use self::numa::Managers;
+use self::settings::Settings;
+use self::worker::Worker;
+use crate::Power;
+use crate::context::Context;
+use crate::distribution::KubeletSetup;
+use crate::host::{Machine, System};
+use crate::machinery::meta::Meta;
+use crate::machinery::{Api, Backoff, Informer, Key, Queue, Recorder, Resource};
+use crate::pod::resources::Resources;
+use crate::pod::{self, PodExt};
+use crate::version::Version;
+
+/// How often the real kubelet asks the runtime whether the network is ready.
+const NETWORK_POLL: Duration = Duration::from_secs(5);
+const API_RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(7));
+const FIRST_LIST: Duration = Duration::from_secs(1);
+const REPORTS_IN_FLIGHT: usize = 8;
+
+struct Kubelet {
+    this: Weak<Kubelet>,
+    context: Context,
+    machine: Arc<Machine>,
+    system: Arc<System>,
+    settings: Settings,
+    api: Api,
+    recorder: Recorder,
+    pods: Informer<Pod>,
+    nodes: Informer<Node>,
+    work: Queue<Work>,
+    reports: Queue<Key>,
+    /// Asks for the node's status to be looked at again.
+    node_changed: Notify,
+    /// Boxed, since a map's nodes have room for eleven values even when they hold one.
+    workers: Mutex<BTreeMap<Key, Box<Worker>>>,
+    state: Mutex<State>,
+    /// The images on the disk, each with when its pull ends. They outlast a boot.
+    images: Images,
+    host_files: Mutex<Option<Arc<crate::runtime::HostFiles>>>,
+}
+
+type Images = Arc<Mutex<BTreeMap<String, Instant>>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Work {
+    Pod(Key),
+    MemoryPressure,
+}
+
+/// What the pods of a node share.
+struct State {
+    managers: Managers,
+    /// The requests of the admitted pods that have not ended, and how many those are.
+    requested: Resources,
+    admitted: i64,
+    static_pods: BTreeMap<Key, Arc<Pod>>,
+    addresses: BTreeSet<u32>,
+    last_address: u32,
+    registered: bool,
+    network_ready: bool,
+    /// Until when the node reports memory pressure.
+    pressure_until: Option<Instant>,
+    rng: fastrand::Rng,
+}
+
+/// The running kubelet of each machine, if it has one.
+type Running = Arc<Mutex<HashMap<String, Weak<Kubelet>>>>;
+
+/// The kubelets of a cluster.
+pub(crate) struct Kubelets {
+    context: Context,
+    running: Running,
+}
+
+impl Kubelets {
+    pub fn new(context: &Context) -> Self {
+        let running = Running::default();
+        wake_on_changes(context, &running);
+        Self { context: context.clone(), running }
+    }
+
+    /// Runs a kubelet on `machine` whenever that machine is up.
+    pub fn add(&self, machine: &Arc<Machine>) {
+        self.context.spawn("kubelet", supervise(self.context.clone(), machine.clone(), self.running.clone()));
+    }
+}
+
+/// Tells each kubelet of the changes to its pods and its node that the informers of `context` see.
+fn wake_on_changes(context: &Context, running: &Running) {
+    let kubelets = running.clone();
+    context.informer::<Pod>().on_event(move |pod| {
+        if let Some(kubelet) = pod.node_name().and_then(|node| kubelets.lock().get(node)?.upgrade()) {
+            kubelet.work.add(Work::Pod(pod.key()));
+        }
+    });
+    let kubelets = running.clone();
+    context.informer::<Node>().on_event(move |node| {
+        if let Some(kubelet) = kubelets.lock().get(node.name_str()).and_then(Weak::upgrade) {
+            kubelet.node_changed.notify_one();
+        }
+    });
+}
+
+/// The context for one boot of a machine. Watches of its own select what the real kubelet's do, in
+/// `pkg/kubelet/config/apiserver.go` and `pkg/kubelet/kubelet.go`.
+async fn connect(cluster: &Context, machine: &Machine, running: &Running) -> Context {
+    let selectors = [
+        (Resource::of::<Pod>(), format!("spec.nodeName%3D{}", machine.name)),
+        (Resource::of::<Node>(), format!("metadata.name%3D{}", machine.name)),
+    ];
+    let context = cluster.of_fake_selecting(&Identity::node(&machine.name), selectors.into());
+    if !context.shares_informers() {
+        wake_on_changes(&context, running);
+        // Static pods take their restart counts from their mirrors, but must start without the API server too.
+        drop(tokio::time::timeout(FIRST_LIST, context.informer::<Pod>().synced()).await);
+    }
+    context
+}
+
+async fn supervise(context: Context, machine: Arc<Machine>, running: Running) {
+    let (mut power, images) = (machine.power_changes(), Images::default());
+    while power.wait_for(|power| *power == Power::Running).await.is_ok() {
+        let life = async {
+            let context = connect(&context, &machine, &running).await;
+            let kubelet = Kubelet::configured(&context, &machine, &images).await;
+            running.lock().insert(machine.name.clone(), Arc::downgrade(&kubelet));
+            // Boxed, so that a machine that is off holds no room for it.
+            Box::pin(kubelet.run()).await;
+        };
+        tokio::select! {
+            biased;
+            _ = power.changed() => {}
+            () = life => {}
+        }
+    }
+}
+
+impl Kubelet {
+    /// Waits until the disk holds a configuration that the kubelet accepts.
+    async fn configured(context: &Context, machine: &Arc<Machine>, images: &Images) -> Arc<Self> {
+        let (system, mut disk) = (machine.system(), machine.disk_changes());
+        let (settings, managers) = loop {
+            match KubeletSetup::read(machine, &system).and_then(|setup| setup.apply(&machine.hardware, &system)) {
+                Ok(started) => break started,
+                Err(why) => machine.log("kubelet", &format!("failed to run Kubelet: {why}")),
+            }
+            drop(disk.changed().await);
+        };
+        for option in &settings.unmodelled {
+            machine.log("kubestage", &format!("the CPU manager option {option} is not modelled, and has no effect"));
+        }
+        machine.log("kubelet", "Started kubelet");
+        let api = context.api(Identity::node(&machine.name), "kubelet");
+        let state = State {
+            managers,
+            requested: Resources::default(),
+            admitted: 0,
+            static_pods: BTreeMap::new(),
+            addresses: BTreeSet::new(),
+            last_address: 0,
+            registered: false,
+            network_ready: false,
+            pressure_until: None,
+            rng: context.seed.rng(format!("kubelet {}", system.boot_id)),
+        };
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            context: context.clone(),
+            machine: machine.clone(),
+            system,
+            settings,
+            recorder: context.recorder(&api, "kubelet", Some(&machine.name)),
+            api,
+            pods: context.informer(),
+            nodes: context.informer(),
+            work: Queue::new(),
+            reports: Queue::with_backoff(API_RETRY),
+            node_changed: Notify::new(),
+            workers: Mutex::default(),
+            state: Mutex::new(state),
+            images: images.clone(),
+            host_files: Mutex::default(),
+        })
+    }
+
+    async fn run(&self) {
+        let work = async {
+            loop {
+                match self.work.next().await {
+                    Work::Pod(key) => self.sync(&key),
+                    Work::MemoryPressure => self.relieve_memory_pressure(),
+                }
+            }
+        };
+        let with_api = async {
+            if self.machine.is_node {
+                self.register().await;
+            }
+            self.pods.synced().await;
+            self.state.lock().registered = true;
+            let reports = self.reports.run(REPORTS_IN_FLIGHT, |key| self.report(key));
+            futures::join!(self.follow_connection(), self.keep_lease(), self.keep_node_status(), reports);
+        };
+        futures::join!(self.follow_disk(), work, with_api);
+    }
+
+    async fn follow_disk(&self) {
+        let (mut disk, mut manifests) = (self.machine.disk_changes(), Vec::new());
+        loop {
+            self.read_static_pods(&mut manifests);
+            let is_filled = |directory| !self.machine.files_under(directory).is_empty();
+            let has_network = || self.system.os.cni_directory.is_none_or(is_filled);
+            if has_network() != self.state.lock().network_ready {
+                let until_poll = NETWORK_POLL.mul_f64(self.state.lock().rng.f64());
+                self.context.clock.work(until_poll).await;
+                self.state.lock().network_ready = has_network();
+                self.node_changed.notify_one();
+                self.workers.lock().keys().for_each(|key| self.work.add(Work::Pod(key.clone())));
+            }
+            drop(disk.changed().await);
+        }
+    }
+
+    /// Catches up with the API at the start, and each time the machine is back on the network.
+    async fn follow_connection(&self) {
+        let mut connection = self.machine.connection_changes();
+        loop {
+            let mut pods = pod::by_node(&self.pods).get(&self.machine.name);
+            pods.sort_by_key(|pod| pod.created());
+            let known: Vec<_> = self.workers.lock().keys().cloned().collect();
+            known.into_iter().chain(pods.iter().map(|pod| pod.key())).for_each(|key| self.work.add(Work::Pod(key)));
+            drop(pods);
+            self.node_changed.notify_one();
+            drop(connection.changed().await);
+        }
+    }
+
+    fn version(&self) -> Version {
+        self.system.deployment.distribution.kubernetes()
+    }
+}
+
+impl Drop for Kubelet {
+    /// The power has gone, and every container with it.
+    fn drop(&mut self) {
+        for (key, worker) in std::mem::take(self.workers.get_mut()) {
+            self.context.machines.set_pod_resources(&key, worker.pod.uid_str(), None);
+        }
+    }
+}

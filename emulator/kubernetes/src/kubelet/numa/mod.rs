@@ -1,0 +1,208 @@
+//! The topology manager, which aligns what the CPU, memory and device managers give to a pod. No I/O.
+
+mod cpu;
+mod devices;
+mod hint;
+mod memory;
+mod take;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::{Container, PodSpec};
+use kubestage_node_types::CpuSet;
+
+pub(super) use self::cpu::CpuManager;
+pub(super) use self::devices::DeviceManager;
+use self::hint::{Hint, Offer};
+pub(super) use self::hint::{Mask, Policy};
+use self::memory::Block;
+pub(super) use self::memory::{Amounts, MemoryManager};
+use crate::pod::resources::{Qos, Resources};
+use crate::pod::{self, Part};
+use crate::version::{Fact, Version};
+
+/// The resources that the memory manager pins, in the order of [`Amounts`].
+pub(super) const MEMORY_KINDS: [&str; 3] = ["memory", "hugepages-2Mi", "hugepages-1Gi"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Refusal {
+    Affinity,
+    Smt(String),
+    Unexpected(String),
+}
+
+impl Refusal {
+    /// The reason and message of the refused pod, in the words of a kubelet of this version.
+    pub fn explain(&self, version: Version) -> (&'static str, String) {
+        match self {
+            Self::Affinity if !version.is(Fact::TopologyReasonIsOneWord) => {
+                ("Topology Affinity Error", "Resources cannot be allocated with Topology Locality".to_owned())
+            }
+            Self::Affinity => {
+                ("TopologyAffinityError", "Resources cannot be allocated with Topology locality".to_owned())
+            }
+            Self::Smt(why) => ("SMTAlignmentError", format!("SMT Alignment Error: {why}")),
+            Self::Unexpected(why) => {
+                ("UnexpectedAdmissionError", format!("Allocate failed due to {why}, which is unexpected"))
+            }
+        }
+    }
+}
+
+/// What one container holds.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Holding {
+    hint: Hint,
+    lends: bool,
+    /// Exclusive CPUs that it is due, and has not taken yet.
+    cpus_owed: usize,
+    pub cpus: CpuSet,
+    pub memory: Option<Block>,
+    pub devices: BTreeMap<String, BTreeSet<usize>>,
+}
+
+/// What a pod holds. Give it back to [`Managers::release`].
+#[derive(Debug, Default)]
+pub(super) struct Grant {
+    /// In the order of [`pod::containers`].
+    pub containers: Vec<Holding>,
+    reusable_cpus: CpuSet,
+    reusable_memory: memory::Reusable,
+    reusable_devices: BTreeMap<String, BTreeSet<usize>>,
+}
+
+pub(super) struct Managers {
+    pub nodes: Mask,
+    pub policy: Policy,
+    /// One hint for the whole pod, in place of one for each container.
+    pub pod_scope: bool,
+    pub cpu: Option<CpuManager>,
+    pub memory: Option<MemoryManager>,
+    pub devices: DeviceManager,
+    /// Admission only decides on NUMA nodes, and CPUs are taken when a container starts.
+    pub late_cpus: bool,
+    /// The kubelet's.
+    pub version: Version,
+}
+
+impl Managers {
+    /// Hints and allocates for each container in turn. A refused pod holds nothing.
+    pub fn admit(&mut self, spec: &PodSpec) -> Result<Grant, Refusal> {
+        let mut grant = Grant::default();
+        match self.fill(spec, &mut grant) {
+            Ok(()) => Ok(grant),
+            Err(refusal) => {
+                self.release(grant);
+                Err(refusal)
+            }
+        }
+    }
+
+    /// Takes the CPUs that a container is still owed.
+    pub fn take_cpus(&mut self, grant: &mut Grant, container: usize) -> Result<(), Refusal> {
+        let (Some(manager), Some(holding)) = (&mut self.cpu, grant.containers.get_mut(container)) else {
+            return Ok(());
+        };
+        if holding.cpus_owed > 0 {
+            holding.cpus = manager.allocate(holding.cpus_owed, holding.hint.mask, &grant.reusable_cpus)?;
+            holding.cpus_owed = 0;
+            let update = if holding.lends { CpuSet::union } else { CpuSet::difference };
+            grant.reusable_cpus = update(&grant.reusable_cpus, &holding.cpus);
+        }
+        Ok(())
+    }
+
+    pub fn release(&mut self, grant: Grant) {
+        for holding in grant.containers {
+            self.cpu.iter_mut().for_each(|manager| manager.release(&holding.cpus));
+            self.memory.iter_mut().zip(&holding.memory).for_each(|(manager, block)| manager.release(block));
+            for (resource, held) in holding.devices {
+                self.devices.entry(resource).or_default().in_use.retain(|device| !held.contains(device));
+            }
+        }
+    }
+
+    fn fill(&mut self, spec: &PodSpec, grant: &mut Grant) -> Result<(), Refusal> {
+        let pinned = Qos::of(spec) == Qos::Guaranteed && spec.resources.is_none();
+        let needs: Vec<_> =
+            pod::containers(spec).map(|(part, container)| (part, self.needs(container, pinned))).collect();
+        let decided = if self.pod_scope {
+            vec![self.decide(&Resources::peak(spec, |container| self.needs(container, pinned)), grant)?; needs.len()]
+        } else if self.late_cpus {
+            needs.iter().map(|(_, needs)| self.decide(needs, grant)).collect::<Result<_, _>>()?
+        } else {
+            Vec::new()
+        };
+        grant.containers.reserve_exact(needs.len());
+        for (index, (part, needs)) in needs.iter().enumerate() {
+            let hint = decided.get(index).map_or_else(|| self.decide(needs, grant), |hint| Ok(*hint))?;
+            let lends = *part == Part::Init;
+            grant.containers.push(Holding { hint, lends, cpus_owed: whole_cpus(needs), ..Holding::default() });
+            for (resource, devices) in self.devices.iter_mut().filter(|(resource, _)| needs.get(resource) > 0) {
+                let reusable = grant.reusable_devices.entry(resource.clone()).or_default();
+                let taken = devices.allocate(resource, count(needs.get(resource)), hint.mask, reusable)?;
+                *reusable = if lends { &*reusable | &taken } else { &*reusable - &taken };
+                grant.containers[index].devices.insert(resource.clone(), taken);
+            }
+            if !self.late_cpus {
+                self.take_cpus(grant, index)?;
+            }
+            if let Some(manager) = self.memory.as_mut().filter(|_| needs.memory > 0) {
+                let block = manager.allocate(amounts(needs), hint, &mut grant.reusable_memory, lends)?;
+                grant.containers[index].memory = Some(block);
+            }
+        }
+        Ok(())
+    }
+
+    /// What the managers have to give to a container. CPUs and memory are `pinned` for a Guaranteed pod.
+    fn needs(&self, container: &Container, pinned: bool) -> Resources {
+        let mut needs = Resources::default();
+        for (name, amount) in Resources::requested(container).iter() {
+            let managed = match name {
+                "cpu" => pinned && self.cpu.is_some() && amount % 1000 == 0,
+                _ if MEMORY_KINDS.contains(&name) => pinned && self.memory.is_some(),
+                _ => self.devices.contains_key(name),
+            };
+            needs.set(name, if managed { amount } else { 0 });
+        }
+        needs
+    }
+
+    fn decide(&self, needs: &Resources, grant: &Grant) -> Result<Hint, Refusal> {
+        let mut offers: Vec<Offer> = Vec::new();
+        if self.policy != Policy::None {
+            for (resource, devices) in self.devices.iter().filter(|(resource, _)| needs.get(resource) > 0) {
+                let reusable = grant.reusable_devices.get(resource).cloned().unwrap_or_default();
+                offers.push(devices.hints(self.nodes, count(needs.get(resource)), &reusable));
+            }
+            if let Some(manager) = self.cpu.as_ref().filter(|_| needs.cpu > 0) {
+                offers.push(Some(manager.hints(whole_cpus(needs), &grant.reusable_cpus)));
+            }
+            if let Some(manager) = self.memory.as_ref().filter(|_| needs.memory > 0) {
+                // With nowhere to offer it says nothing, so the pod fails only when its memory is allocated.
+                let offer =
+                    Some(manager.hints(amounts(needs), &grant.reusable_memory)).filter(|hints| !hints.is_empty());
+                offers.extend(MEMORY_KINDS.iter().filter(|kind| needs.get(kind) > 0).map(|_| offer.clone()));
+            }
+        }
+        match self.policy.merge(self.nodes, offers, self.version.is(Fact::PreferredMasksMustBeEqual)) {
+            (hint, true) => Ok(hint),
+            (_, false) => Err(Refusal::Affinity),
+        }
+    }
+}
+
+fn count(amount: i64) -> usize {
+    amount.try_into().unwrap_or_default()
+}
+
+fn whole_cpus(needs: &Resources) -> usize {
+    count(needs.cpu / 1000)
+}
+
+fn amounts(needs: &Resources) -> Amounts {
+    MEMORY_KINDS.map(|kind| needs.get(kind))
+}

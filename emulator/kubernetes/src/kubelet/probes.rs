@@ -1,0 +1,248 @@
+//! Probes and lifecycle hooks of containers that have a program, linked or executable.
+//!
+//! It follows `pkg/kubelet/prober/worker.go` and `pkg/kubelet/lifecycle/handlers.go`. A linked program has no files
+//! to execute, so for it an `exec` probe passes and an `exec` hook does nothing.
+
+use std::net::Ipv4Addr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::{Request, Response};
+use k8s_openapi::api::core::v1::{Container, ExecAction, GRPCAction, HTTPGetAction, LifecycleHandler, Pod, Probe};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kubestage_sim::{Body, wire};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::process::Process;
+use crate::container::Stop;
+use crate::context::Context;
+use crate::machinery::Recorder;
+use crate::runtime::Exec;
+
+/// The answer of gRPC's health service for `SERVING`: a frame's header, and field 1 with the value 1.
+const SERVING: &[u8] = &[0, 0, 0, 0, 2, 8, 1];
+
+/// A probe's timetable, from the start of its container.
+pub(super) struct Timetable {
+    first: Duration,
+    period: Duration,
+    timeout: Duration,
+    successes: u32,
+    failures: u32,
+}
+
+impl Timetable {
+    pub fn of(probe: &Probe) -> Self {
+        let at_least_one =
+            |value: Option<i32>, default| value.filter(|value| *value > 0).unwrap_or(default).unsigned_abs();
+        Self {
+            first: Duration::from_secs(at_least_one(probe.initial_delay_seconds, 1).into()),
+            period: Duration::from_secs(at_least_one(probe.period_seconds, 10).into()),
+            timeout: Duration::from_secs(at_least_one(probe.timeout_seconds, 1).into()),
+            successes: at_least_one(probe.success_threshold, 1),
+            failures: at_least_one(probe.failure_threshold, 3),
+        }
+    }
+
+    /// The first run at `offset` or later.
+    pub fn run_from(&self, offset: Duration) -> Duration {
+        self.first + self.period.mul_f64(offset.saturating_sub(self.first).div_duration_f64(self.period).ceil())
+    }
+
+    /// When it gives up on a container that fails from `offset` on.
+    pub fn gives_up(&self, offset: Duration) -> Duration {
+        self.run_from(offset) + self.period.saturating_mul(self.failures - 1).min(Duration::from_secs(1 << 30))
+    }
+}
+
+/// Changes the container's process, if it still runs.
+pub(super) type Update = Box<dyn Fn(&dyn Fn(&mut Process)) + Send + Sync>;
+
+/// Probes one start of a container, and runs its hooks.
+pub(super) struct Prober {
+    pub context: Context,
+    pub recorder: Recorder,
+    pub pod: Arc<Pod>,
+    pub spec: Container,
+    pub address: Ipv4Addr,
+    pub since: Instant,
+    /// Only for an executable. It is empty until that runs.
+    pub exec: Option<Arc<OnceLock<Exec>>>,
+    pub stop: Stop,
+    pub update: Update,
+}
+
+impl Prober {
+    /// Probes until the container is asked to stop. Then it runs the `preStop` hook, and sends the signal.
+    pub async fn run(self) {
+        tokio::select! {
+            biased;
+            () = self.stop.asked() => {}
+            () = async { self.probe_all().await; std::future::pending().await } => {}
+        }
+        if let Some(hook) = self.spec.lifecycle.as_ref().and_then(|hooks| hooks.pre_stop.as_ref())
+            && self.run_hook(hook).await.is_err()
+        {
+            self.recorder.warning(&*self.pod, "FailedPreStopHook", "PreStopHook failed");
+        }
+        self.stop.signal();
+    }
+
+    async fn probe_all(&self) {
+        let spec = &self.spec;
+        if let Some(hook) = spec.lifecycle.as_ref().and_then(|hooks| hooks.post_start.as_ref())
+            && self.run_hook(hook).await.is_err()
+        {
+            self.recorder.warning(&*self.pod, "FailedPostStartHook", "PostStartHook failed");
+            return (self.update)(&|process| process.condemn("FailedPostStartHook".to_owned()));
+        }
+        if let Some(probe) = &spec.startup_probe
+            && !self.next_verdict(probe, "Startup", None).await
+        {
+            return self.condemn("startup");
+        }
+        if spec.startup_probe.is_some() || spec.lifecycle.as_ref().is_some_and(|hooks| hooks.post_start.is_some()) {
+            (self.update)(&Process::mark_started);
+        }
+        let readiness = async {
+            let Some(probe) = &spec.readiness_probe else { return };
+            let mut ready = false;
+            loop {
+                ready = self.next_verdict(probe, "Readiness", Some(ready)).await;
+                (self.update)(&|process| process.mark_ready(ready));
+            }
+        };
+        let liveness = async {
+            let Some(probe) = &spec.liveness_probe else { return };
+            self.next_verdict(probe, "Liveness", Some(true)).await;
+            self.condemn("liveness");
+        };
+        tokio::join!(biased; readiness, liveness);
+    }
+
+    fn condemn(&self, probe: &str) {
+        let cause = format!("Container {} failed {probe} probe, will be restarted", self.spec.name);
+        (self.update)(&|process| process.condemn(cause.clone()));
+    }
+
+    /// Runs a probe on its timetable until it has come, often enough in a row, to a result other than `present`.
+    async fn next_verdict(&self, probe: &Probe, kind: &str, present: Option<bool>) -> bool {
+        let timetable = Timetable::of(probe);
+        let mut in_a_row = (false, 0);
+        loop {
+            sleep_until(self.since + timetable.run_from(self.since.elapsed() + Duration::from_millis(1))).await;
+            let outcome = timeout(timetable.timeout, self.try_once(probe)).await;
+            let outcome = outcome.unwrap_or_else(|_| Err("context deadline exceeded".to_owned()));
+            if let Err(why) = &outcome {
+                self.recorder.warning(&*self.pod, "Unhealthy", format!("{kind} probe failed: {why}"));
+            }
+            let passed = outcome.is_ok();
+            in_a_row = (passed, if in_a_row.0 == passed { in_a_row.1 + 1 } else { 1 });
+            let needed = if passed { timetable.successes } else { timetable.failures };
+            if present != Some(passed) && in_a_row.1 >= needed {
+                return passed;
+            }
+        }
+    }
+
+    async fn try_once(&self, probe: &Probe) -> Result<(), String> {
+        if let Some(get) = &probe.http_get {
+            self.get(get).await
+        } else if let Some(socket) = &probe.tcp_socket {
+            let port = self.port(&socket.port);
+            if self.context.network.serves(&format!("{}:{port}", self.address)) {
+                return Ok(());
+            }
+            self.connect(socket.host.as_deref(), port).await.map(drop)
+        } else if let Some(grpc) = &probe.grpc {
+            self.check_health(grpc).await
+        } else if let Some(exec) = &probe.exec {
+            self.execute(exec).await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn run_hook(&self, hook: &LifecycleHandler) -> Result<(), String> {
+        // The program's start is a task of its own, and may still be under way.
+        while self.exec.as_ref().is_some_and(|exec| exec.get().is_none()) {
+            sleep(Duration::from_millis(10)).await;
+        }
+        if let Some(get) = &hook.http_get {
+            self.get(get).await
+        } else if let Some(exec) = &hook.exec {
+            self.execute(exec).await
+        } else {
+            let seconds = hook.sleep.as_ref().map_or(0, |sleep| sleep.seconds.clamp(0, 1 << 30));
+            sleep(Duration::from_secs(seconds.unsigned_abs())).await;
+            Ok(())
+        }
+    }
+
+    async fn execute(&self, action: &ExecAction) -> Result<(), String> {
+        let Some(exec) = &self.exec else { return Ok(()) };
+        exec.get().ok_or("the container is not running")?.run(action.command.as_deref().unwrap_or_default()).await
+    }
+
+    async fn get(&self, get: &HTTPGetAction) -> Result<(), String> {
+        let port = self.port(&get.port);
+        let scheme = get.scheme.as_deref().unwrap_or("http").to_ascii_lowercase();
+        let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
+        let url = format!("{scheme}://{}:{port}/{path}", self.address);
+        let mut request = Request::get(&url).header("user-agent", "kube-probe").header("accept", "*/*");
+        for header in get.http_headers.iter().flatten() {
+            request = request.header(&header.name, &header.value);
+        }
+        let request = request.body(Body::empty()).map_err(|error| error.to_string())?;
+        let response = self.send(get.host.as_deref(), port, request).await;
+        match response.map_err(|error| format!("Get \"{url}\": {error}"))?.status().as_u16() {
+            200..400 => Ok(()),
+            code => Err(format!("HTTP probe failed with statuscode: {code}")),
+        }
+    }
+
+    /// Calls `grpc.health.v1.Health/Check`, whose request has one field: the service's name.
+    async fn check_health(&self, grpc: &GRPCAction) -> Result<(), String> {
+        let port = self.port(&IntOrString::Int(grpc.port));
+        let service = grpc.service.as_deref().unwrap_or_default().as_bytes();
+        let length = u8::try_from(service.len()).ok().filter(|length| *length < 126).ok_or("the name is too long")?;
+        let frame = [&[0, 0, 0, 0, length + 2, 10, length], service].concat();
+        let request = Request::post(format!("http://{}:{port}/grpc.health.v1.Health/Check", self.address));
+        let request = request.version(http::Version::HTTP_2).header("content-type", "application/grpc");
+        let request = request.header("te", "trailers").body(frame.into()).map_err(|error| error.to_string())?;
+        let answer = axum::body::to_bytes(self.send(None, port, request).await?.into_body(), 1024).await;
+        if answer.is_ok_and(|answer| answer == SERVING) { Ok(()) } else { Err("service unhealthy".to_owned()) }
+    }
+
+    async fn send(&self, host: Option<&str>, port: u16, mut request: Request<Body>) -> Result<Response<Body>, String> {
+        let address = format!("{}:{port}", self.address);
+        if self.context.network.serves(&address) {
+            request.extensions_mut().insert(crate::container::FromOwnNode);
+            return self.context.network.call_at(&address, request).await.map_err(|error| error.to_string());
+        }
+        wire::send(self.connect(host, port).await?, request).await.map_err(|error| error.to_string())
+    }
+
+    /// Connects to an executable. The kubelet shares its loopback only with a pod on the host's network.
+    async fn connect(&self, host: Option<&str>, port: u16) -> Result<kubestage_process::Stream, String> {
+        let host = match host.unwrap_or_default() {
+            "localhost" => Ipv4Addr::LOCALHOST,
+            host => host.parse().unwrap_or(self.address),
+        };
+        let on_host = self.pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true));
+        let refused = || format!("dial tcp {host}:{port}: connect: connection refused");
+        let runtime = self.context.runtime.as_ref().filter(|_| on_host || !host.is_loopback()).ok_or_else(refused)?;
+        runtime.connect_from(self.address, host, port).await.map_err(|_| refused())
+    }
+
+    fn port(&self, port: &IntOrString) -> u16 {
+        let number = match port {
+            IntOrString::Int(number) => Some(*number),
+            IntOrString::String(name) => {
+                let named = self.spec.ports.iter().flatten().find(|port| port.name.as_ref() == Some(name));
+                named.map(|port| port.container_port).or_else(|| name.parse().ok())
+            }
+        };
+        number.and_then(|number| u16::try_from(number).ok()).unwrap_or(0)
+    }
+}

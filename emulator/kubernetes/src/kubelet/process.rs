@@ -1,0 +1,281 @@
+//! One start of a container: a component's program, or the script that a scenario gives its image.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Container;
+use tokio::time::Instant;
+
+use super::containers::Member;
+use super::environment::Unmet;
+use super::probes::Timetable;
+use super::worker::{Stage, Worker};
+use super::{Kubelet, Work};
+use crate::ImageBehaviour;
+use crate::container::{Ending, Stop};
+use crate::context::TaskGuard;
+use crate::host::{self, Log};
+use crate::machinery::meta::{self, Meta};
+use crate::pod::resources::Resources;
+use crate::pod::{Part, PodExt};
+use crate::version::Fact;
+
+/// How long a container runs if nothing says, and it is not meant to last.
+const BRIEFLY: Duration = Duration::from_secs(1);
+const STOP: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub(super) struct Exit {
+    pub at: Instant,
+    pub how: Ending,
+}
+
+impl Exit {
+    fn new(at: Instant, code: i32) -> Self {
+        Self { at, how: Ending::with_code(code) }
+    }
+}
+
+pub(super) struct Process {
+    pub id: String,
+    pub image: String,
+    pub started: Timestamp,
+    pub since: Instant,
+    /// Its end, once that is known.
+    pub exit: Option<Exit>,
+    /// When its script has it killed for failing a probe, and which.
+    pub fails_probe: Option<(Instant, &'static str)>,
+    /// Why it is to be killed, if it has really failed a probe or a hook.
+    pub condemned: Option<String>,
+    /// The bytes that it uses.
+    pub memory: i64,
+    started_at: Option<Instant>,
+    ready_at: Option<Instant>,
+    unready_at: Option<Instant>,
+    /// How long it takes to stop, and the code that it then exits with.
+    on_stop: (Duration, i32),
+    stopping: bool,
+    /// Only if it has a program.
+    stop: Option<Stop>,
+    pub log: Log,
+    tasks: Vec<TaskGuard>,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.log.close();
+    }
+}
+
+fn has_come(at: Option<Instant>) -> bool {
+    at.is_some_and(|at| at <= Instant::now())
+}
+
+impl Process {
+    /// Whether it has passed its startup probe.
+    pub fn has_started(&self) -> bool {
+        has_come(self.started_at)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.has_started() && has_come(self.ready_at) && !has_come(self.unready_at)
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping
+    }
+
+    /// When its probes come to another result.
+    pub fn changes(&self) -> impl Iterator<Item = Instant> {
+        [self.started_at, self.ready_at, self.unready_at, self.fails_probe.map(|(at, _)| at)].into_iter().flatten()
+    }
+
+    /// Asks it to stop, to be killed at `kill_at` if it has not, and says when it will have ended.
+    pub fn stop(&mut self, kill_at: Instant) -> Instant {
+        self.stop.iter().for_each(Stop::ask);
+        let ends_by_itself = self.stop.as_ref().is_some_and(Stop::is_heeded);
+        let (takes, code) = self.on_stop;
+        let graceful = (!self.stopping && !ends_by_itself).then(|| Exit::new(Instant::now() + takes, code));
+        self.stopping = true;
+        let killed = Exit::new(kill_at, 137);
+        let others = [self.exit.take(), graceful].into_iter().flatten();
+        self.exit.insert(others.fold(killed, |a, b| if b.at <= a.at { b } else { a })).at
+    }
+
+    /// Lets a program and its prober decide from now on, in place of a script.
+    pub fn hand_to_program(&mut self, spec: &Container, stop: Stop, tasks: [TaskGuard; 2]) {
+        let has_hook = spec.lifecycle.as_ref().is_some_and(|hooks| hooks.post_start.is_some());
+        self.started_at.take_if(|_| spec.startup_probe.is_some() || has_hook);
+        self.ready_at.take_if(|_| spec.readiness_probe.is_some());
+        self.fails_probe = None;
+        self.stop = Some(stop);
+        self.tasks.extend(tasks);
+    }
+
+    pub fn mark_started(&mut self) {
+        self.started_at = Some(Instant::now());
+    }
+
+    pub fn mark_ready(&mut self, ready: bool) {
+        self.ready_at = ready.then(Instant::now);
+    }
+
+    pub fn condemn(&mut self, cause: String) {
+        self.condemned = Some(cause);
+    }
+}
+
+impl Kubelet {
+    /// Creates and starts a container. The error has the reason that it then waits with.
+    pub(super) fn launch(&self, worker: &mut Worker, member: Member<'_>) -> Result<Process, (&'static str, Unmet)> {
+        let Member { pod, spec, .. } = member;
+        let pod_ip = worker.address.unwrap_or(self.machine.address);
+        let env = self.environment(pod, spec, &pod_ip.to_string());
+        let env = env.map_err(|unmet| ("CreateContainerConfigError", unmet))?;
+        let (image, id) = (spec.image.clone().unwrap_or_default(), self.container_id());
+        self.create_cgroup(worker, member, &id)?;
+        let colon = if self.version().is(Fact::CreatedEventHasColon) { ":" } else { "" };
+        self.container_event(member, "Normal", "Created", format!("Created container{colon} {}", spec.name));
+        self.container_event(member, "Normal", "Started", format!("Started container {}", spec.name));
+
+        let main = self.main_of(&image);
+        let script = self.context.behaviour(&image).cloned().unwrap_or_default();
+        let mut process = self.plan(member, &script, id, image);
+        match main {
+            Some(main) => self.start_program(member, &mut process, main, pod_ip, env),
+            None => self.follow_script(member, &mut process, script, worker.slots[member.index].starts),
+        }
+        Ok(process)
+    }
+
+    fn container_id(&self) -> String {
+        let rng = &mut self.state.lock().rng;
+        format!("{:032x}{:032x}", rng.u128(..), rng.u128(..))
+    }
+
+    /// A process that runs for ever, and whose probes go as `script` says.
+    fn plan(&self, member: Member<'_>, script: &ImageBehaviour, id: String, image: String) -> Process {
+        let (Member { pod, spec, .. }, since, clock) = (member, Instant::now(), &self.context.clock);
+        let work = |span: Option<kubestage_sim::Span>| span.map(|span| clock.work_time(span.into()));
+        let (healthy_from, unhealthy_from) =
+            (work(script.ready_after).unwrap_or_default(), work(script.unhealthy_after));
+        let [startup, readiness, liveness] = [&spec.startup_probe, &spec.readiness_probe, &spec.liveness_probe]
+            .map(|probe| probe.as_ref().map(Timetable::of));
+        let passes = |probe: &Option<Timetable>| {
+            since + probe.as_ref().map_or(Duration::ZERO, |probe| probe.run_from(healthy_from))
+        };
+        let gives_up = |probe: &Option<Timetable>| Some(since + probe.as_ref()?.gives_up(unhealthy_from?));
+        let too_slow =
+            startup.as_ref().map(|probe| since + probe.gives_up(Duration::ZERO)).filter(|at| *at < passes(&startup));
+        let pre_stop = spec.lifecycle.as_ref().and_then(|hooks| hooks.pre_stop.as_ref()?.sleep.as_ref());
+        let pre_stop = Duration::from_secs(pre_stop.map_or(0, |sleep| sleep.seconds.clamp(0, 1 << 30).unsigned_abs()));
+        let lasting = member.part == Part::Sidecar
+            || pod.pod_spec().restart_policy.as_deref().is_none_or(|policy| policy == "Always");
+        Process {
+            started: clock.now(),
+            since,
+            exit: None,
+            fails_probe: too_slow.map(|at| (at, "Startup")).or_else(|| Some((gives_up(&liveness)?, "Liveness"))),
+            memory: script.memory.map_or(0, |size| size.signed()),
+            started_at: too_slow.is_none().then(|| passes(&startup)),
+            ready_at: Some(passes(&readiness)),
+            unready_at: gives_up(&readiness),
+            on_stop: (
+                pre_stop + clock.work_time(script.stop.map_or(STOP, Duration::from)),
+                if lasting { 0 } else { 143 },
+            ),
+            condemned: None,
+            stopping: false,
+            stop: None,
+            log: self.context.machines.open_log(&pod.key(), pod.uid_str(), &spec.name),
+            tasks: Vec::new(),
+            id,
+            image,
+        }
+    }
+
+    fn follow_script(
+        &self,
+        member: Member<'_>,
+        process: &mut Process,
+        script: Arc<ImageBehaviour>,
+        earlier_starts: i32,
+    ) {
+        script.log.iter().for_each(|line| process.log.write(line));
+        let (clock, limit) = (&self.context.clock, Resources::limits(member.spec).memory);
+        let soon = process.since + clock.work_time(BRIEFLY);
+        if limit > 0 && process.memory > limit {
+            process.exit = Some(Exit { at: soon, how: Ending { reason: Some("OOMKilled"), ..Ending::with_code(137) } });
+            process.memory = 0;
+            return;
+        }
+        if earlier_starts.unsigned_abs() < script.crashes {
+            process.exit = Some(Exit::new(soon, 1));
+            return;
+        }
+        if process.memory > 0 {
+            self.work.add_after(Work::MemoryPressure, super::eviction::INTERVAL);
+        }
+        let in_job = meta::controller(&member.pod.metadata).is_some_and(|owner| owner.kind == "Job");
+        let ends = script.run.is_some()
+            || script.exit.is_some()
+            || member.part == Part::Init
+            || (member.part == Part::App && in_job);
+        let end = ends
+            .then(|| (clock.work_time(script.run.map_or(BRIEFLY, Duration::from)), script.exit.unwrap_or(0).into()));
+        if script.calls.is_empty() {
+            process.exit = end.map(|(run, code)| Exit::new(process.since + run, code));
+            return;
+        }
+        let (context, machine, log) = (self.context.clone(), self.machine.clone(), process.log.clone());
+        let calls = async move {
+            for call in &script.calls {
+                let request = call.request().ok()?;
+                let what = format!("{} {}", request.method(), call.url);
+                let status = host::call(&context, &machine, request).await.map(|response| response.status());
+                log.write(&format!(
+                    "{what}: {}",
+                    status.as_ref().map_or_else(ToString::to_string, ToString::to_string)
+                ));
+                if !status.is_ok_and(|status| status.as_u16() < 400) {
+                    return Some(Ending::with_code(1));
+                }
+            }
+            let (run, code) = end?;
+            tokio::time::sleep(run).await;
+            Some(Ending::with_code(code))
+        };
+        process.tasks.push(self.run_to_exit(member, &process.id, calls));
+    }
+
+    /// Runs `main` for as long as the process does. If it gives an ending, the process ends.
+    pub(super) fn run_to_exit(
+        &self,
+        member: Member<'_>,
+        id: &str,
+        main: impl Future<Output = Option<Ending>> + Send + 'static,
+    ) -> TaskGuard {
+        let update = self.updater(member, id);
+        TaskGuard(self.context.spawn("container", async move {
+            if let Some(how) = main.await {
+                update(&|process| process.exit = Some(Exit { at: Instant::now(), how: how.clone() }));
+            }
+        }))
+    }
+
+    /// A way for a task to change its process later, if that still runs.
+    pub(super) fn updater(&self, member: Member<'_>, id: &str) -> impl Fn(&dyn Fn(&mut Process)) + Send + Sync + use<> {
+        let (kubelet, key, index, id) = (self.this.clone(), member.pod.key(), member.index, id.to_owned());
+        move |change| {
+            let Some(kubelet) = kubelet.upgrade() else { return };
+            if let Some(slot) = kubelet.workers.lock().get_mut(&key).and_then(|worker| worker.slots.get_mut(index))
+                && let Stage::Running(process) = &mut slot.stage
+                && process.id == id
+            {
+                change(process);
+                kubelet.work.add(Work::Pod(key.clone()));
+            }
+        }
+    }
+}

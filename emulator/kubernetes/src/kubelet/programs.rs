@@ -1,0 +1,120 @@
+//! Starts the container of an image that has a program: a component's linked one, or an executable.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::{Arc, OnceLock};
+
+use super::Kubelet;
+use super::containers::Member;
+use super::environment::expand;
+use super::probes::Prober;
+use super::process::Process;
+use crate::container::{Launch, Stop};
+use crate::context::TaskGuard;
+use crate::machinery::meta::Meta;
+use crate::runtime::{Executable, HostFiles, Projector, Runtime, Start};
+use crate::{ImageBehaviour, Program};
+
+/// What runs in a container.
+pub(super) enum Main {
+    Linked { program: Program, component: String },
+    Executable(Arc<Runtime>, Arc<Executable>),
+}
+
+impl Kubelet {
+    /// What the scenario says of an image takes the place of a component's program.
+    pub(super) fn main_of(&self, image: &str) -> Option<Main> {
+        match self.context.behaviour(image) {
+            Some(behaviour) if behaviour.is_executable() => {
+                let runtime = self.context.runtime.as_ref()?;
+                Some(Main::Executable(runtime.clone(), runtime.executable(image)?.clone()))
+            }
+            Some(script) if **script != (ImageBehaviour { pull: script.pull, ..ImageBehaviour::default() }) => None,
+            _ => self.context.software().iter().find_map(|component| {
+                Some(Main::Linked { program: component.program(image)?, component: component.name().to_owned() })
+            }),
+        }
+    }
+
+    pub(super) fn start_program(
+        &self,
+        member: Member<'_>,
+        process: &mut Process,
+        main: Main,
+        pod_ip: Ipv4Addr,
+        env: BTreeMap<String, String>,
+    ) {
+        let Member { pod, spec, .. } = member;
+        let expanded = |words: &Option<Vec<String>>| words.iter().flatten().map(|word| expand(word, &env)).collect();
+        let stop = Stop::default();
+        let mut launch = Launch {
+            context: self.context.clone(),
+            machine: self.machine.clone(),
+            pod: pod.clone(),
+            spec: spec.clone(),
+            pod_ip,
+            actor: String::new(),
+            command: expanded(&spec.command),
+            args: expanded(&spec.args),
+            mounts: BTreeMap::new(),
+            log: process.log.clone(),
+            stop: stop.clone(),
+            env,
+        };
+        let mut exec = None;
+        let (component, task) = match main {
+            Main::Linked { program, component } => {
+                launch.actor.clone_from(&component);
+                launch.mounts = self.volumes(pod, Some(spec)).unwrap_or_default();
+                (component, self.run_to_exit(member, &process.id, async move { Some(launch.run(program).await) }))
+            }
+            Main::Executable(runtime, executable) => {
+                let component = executable.actor.clone();
+                launch.actor.clone_from(&component);
+                stop.heed();
+                let start = Start {
+                    launch,
+                    host: self.host_files(&runtime),
+                    kubelet: self.api.clone(),
+                    projector: self.projector(member),
+                    exec: exec.insert(Arc::new(OnceLock::new())).clone(),
+                    runtime,
+                    executable,
+                };
+                (component, self.run_to_exit(member, &process.id, async move { Some(start.run().await) }))
+            }
+        };
+        self.context.machines.program_started(&pod.key(), &spec.name, &component, &process.image);
+        let prober = Prober {
+            context: self.context.clone(),
+            recorder: self.recorder.clone(),
+            pod: pod.clone(),
+            spec: spec.clone(),
+            address: pod_ip,
+            since: process.since,
+            update: Box::new(self.updater(member, &process.id)),
+            stop: stop.clone(),
+            exec,
+        };
+        process.hand_to_program(spec, stop, [task, TaskGuard(self.context.spawn("probes", prober.run()))]);
+    }
+
+    /// The machine's files, which are laid out for the first executable of each boot.
+    fn host_files(&self, runtime: &Arc<Runtime>) -> std::io::Result<Arc<HostFiles>> {
+        let mut host_files = self.host_files.lock();
+        match &*host_files {
+            Some(files) => Ok(files.clone()),
+            None => Ok(host_files.insert(runtime.host_files(&self.context, &self.machine)?).clone()),
+        }
+    }
+
+    fn projector(&self, member: Member<'_>) -> Projector {
+        let kubelet = self.this.clone();
+        let started_as = member.pod.clone();
+        Box::new(move |volume| {
+            let kubelet = kubelet.upgrade()?;
+            let current = kubelet.pods.get(&started_as.key()).filter(|pod| pod.uid_str() == started_as.uid_str());
+            kubelet.volume_for_executable(current.as_ref().unwrap_or(&started_as), volume).ok()
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! Fakes of Kubernetes: its controllers, scheduler, kubelet and container runtime, and the machines under them.
+//!
+//! Each fake is an ordinary client of an API server that somebody else brings. [`Kubernetes::start`] starts them all, with
+//! every machine off. What happens next is for a *platform* to decide: how the machines boot, what is installed, and how
+//! software is added. A platform describes its build of Kubernetes as a [`Distribution`]. The simplest one is in [`plain`].
+//!
+//! Use this crate through `kubestage` or `kubestage-cluster`. What these pages do not show is there for the platforms
+//! to build their own fakes from, and may change in any release.
+
+mod container;
+#[doc(hidden)]
+pub mod context;
+mod controllers;
+#[doc(hidden)]
+pub mod diagnosis;
+#[doc(hidden)]
+pub mod distribution;
+#[doc(hidden)]
+pub mod host;
+mod kubelet;
+mod kubernetes;
+#[doc(hidden)]
+pub mod machinery;
+mod manifest;
+#[doc(hidden)]
+pub mod pki;
+#[doc(hidden)]
+pub mod plain;
+#[doc(hidden)]
+pub mod pod;
+mod runtime;
+mod scheduler;
+mod spec;
+#[doc(hidden)]
+pub mod version;
+
+pub use container::{Container, ContainerLogs, Host, Program};
+pub use context::Panic;
+pub use host::{
+    AssignedDevice, CgroupMode, Change, ContainerResources, FileState, HostState, LogLine, Machines, NumaNodeState,
+    PodResources, Power, ProgramHealth, Subscription, UnknownMachine,
+};
+pub use manifest::ManifestFile;
+pub use runtime::{Caller, ExecutableImage, Gateway, Processes, RenderCommand};
+pub use spec::{
+    Architecture, ByteSize, Call, Device, Hardware, ImageBehaviour, KubeletSettings, NodeGroup, NodeTaint, Role,
+    SpecError, Topology,
+};
+pub use tower::BoxError;
+#[doc(hidden)]
+pub use {
+    container::Software,
+    controllers::Publication,
+    distribution::Distribution,
+    kubernetes::Kubernetes,
+    runtime::{RenderInput, Runtime},
+};

@@ -1,0 +1,338 @@
+//! A fake's API client. Typed methods are thin covers over one untyped request path, which keeps builds quick.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::Method;
+use http_body_util::BodyExt;
+use kubestage_sim::{Connection, Identity, Transport};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Header, Informers, Key};
+
+pub type ApiResult<T = ()> = Result<T, kube::Error>;
+
+/// A kind with a Rust type.
+pub trait Object:
+    kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned + Clone + Send + Sync + 'static
+{
+}
+
+impl<K: kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Object for K {}
+
+/// Where the objects of one kind live in the API.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resource {
+    pub group: Cow<'static, str>,
+    pub version: Cow<'static, str>,
+    pub plural: Cow<'static, str>,
+}
+
+impl Resource {
+    pub fn of<K: Object>() -> Self {
+        Self { group: K::group(&()), version: K::version(&()), plural: K::plural(&()) }
+    }
+
+    /// The path of the collection in `namespace`, or across the cluster if that is empty.
+    pub fn collection(&self, namespace: &str) -> String {
+        let Self { group, version, plural } = self;
+        let root = if group.is_empty() { "/api" } else { "/apis/" };
+        match namespace {
+            "" => format!("{root}{group}/{version}/{plural}"),
+            _ => format!("{root}{group}/{version}/namespaces/{namespace}/{plural}"),
+        }
+    }
+
+    fn object(&self, key: &Key, subresource: &str) -> String {
+        let name = percent_encoding::utf8_percent_encode(key.name(), UNSAFE_IN_PATH);
+        let separator = if subresource.is_empty() { "" } else { "/" };
+        format!("{}/{name}{separator}{subresource}", self.collection(key.namespace()))
+    }
+}
+
+const UNSAFE_IN_PATH: &percent_encoding::AsciiSet =
+    &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+
+/// The options of a delete.
+#[derive(Clone, Debug, Default)]
+pub struct Deletion {
+    /// Delete only the object with this UID.
+    pub uid: Option<String>,
+    /// Delete it only if it is still at this version. Give `uid` with it.
+    pub resource_version: Option<String>,
+    pub grace_seconds: Option<i64>,
+    /// `Background`, `Foreground` or `Orphan`.
+    pub propagation: Option<&'static str>,
+}
+
+impl Deletion {
+    /// Deletes `object`, and not a later one of the same name.
+    pub fn of(object: &impl kube::Resource) -> Self {
+        Self { uid: object.meta().uid.clone(), ..Self::default() }
+    }
+
+    fn body(&self) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "DeleteOptions",
+            "gracePeriodSeconds": self.grace_seconds,
+            "propagationPolicy": self.propagation,
+            "preconditions": self.uid.as_ref().map(|uid| json!({"uid": uid, "resourceVersion": self.resource_version})),
+        })
+    }
+}
+
+/// The server's answer, parsed only when someone wants it.
+pub struct Written(String);
+
+impl Written {
+    pub fn parse<'a, K: serde::Deserialize<'a>>(&'a self) -> ApiResult<K> {
+        serde_json::from_str(&self.0).map_err(kube::Error::SerdeError)
+    }
+
+    /// Metadata comes before anything else that holds a resource version, so the first one is the object's.
+    pub fn revision(&self) -> Option<u64> {
+        self.0.split_once(r#""resourceVersion":""#)?.1.split_once('"')?.0.parse().ok()
+    }
+
+    pub fn header(&self) -> ApiResult<Header<'_>> {
+        Header::parse(&self.0).map_err(kube::Error::SerdeError)
+    }
+}
+
+/// Questions about a failed request.
+pub trait ErrorExt {
+    /// The HTTP status, if the server answered.
+    fn code(&self) -> Option<u16>;
+    /// The server's own words, if it answered.
+    fn message(&self) -> String;
+
+    fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// A stale resource version, a failed precondition or a name that is taken.
+    fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// A name that is taken. A create can meet other conflicts too, and then nothing has been created.
+    fn is_already_exists(&self) -> bool {
+        self.is_conflict() && self.message().contains("already exists")
+    }
+
+    /// The UID of a precondition is not the object's, so the one that was meant is gone.
+    fn is_other_uid(&self) -> bool {
+        self.is_conflict() && self.message().contains("UID in")
+    }
+}
+
+impl ErrorExt for kube::Error {
+    fn code(&self) -> Option<u16> {
+        match self {
+            kube::Error::Api(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    fn message(&self) -> String {
+        match self {
+            kube::Error::Api(status) => status.message.clone(),
+            other => other.to_string(),
+        }
+    }
+}
+
+const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+
+type Pending<'a> = BoxFuture<'a, ApiResult<Written>>;
+
+/// A client under one identity.
+///
+/// A write returns once the fake's informer of its kind, if one runs, has seen it. So a fake never acts on a cache
+/// that lacks its own earlier writes, and needs no expectations.
+#[derive(Clone)]
+pub struct Api {
+    line: Arc<Line>,
+    manager: &'static str,
+    informers: Option<Informers>,
+}
+
+/// A connection that is opened again when a fault has crashed it, as a supervised process would be started again.
+struct Line {
+    transport: Transport,
+    identity: Identity,
+    connection: Mutex<Connection>,
+}
+
+impl Line {
+    fn with<T>(&self, action: impl FnOnce(&Connection) -> T) -> T {
+        let mut connection = self.connection.lock();
+        if connection.crashed().now_or_never().is_some() {
+            *connection = self.transport.connect(self.identity.clone());
+        }
+        action(&connection)
+    }
+}
+
+impl Api {
+    pub fn new(transport: &Transport, identity: Identity, manager: &'static str, informers: Option<Informers>) -> Self {
+        let connection = Mutex::new(transport.connect(identity.clone()));
+        Self { line: Arc::new(Line { transport: transport.clone(), identity, connection }), manager, informers }
+    }
+
+    /// A plain client, which unlike this one retries a 429 or a 503 by itself.
+    pub fn client(&self) -> kube::Client {
+        self.line.with(Connection::client)
+    }
+
+    /// The same client, with writes that do not wait for the informers.
+    pub fn unsynced(&self) -> Self {
+        Self { informers: None, ..self.clone() }
+    }
+
+    /// Reads an object from the server, not from a cache.
+    pub async fn get<K: Object>(&self, key: &Key) -> ApiResult<Option<K>> {
+        self.get_raw(&Resource::of::<K>(), key).await?.map(|found| found.parse()).transpose()
+    }
+
+    pub async fn get_raw(&self, resource: &Resource, key: &Key) -> ApiResult<Option<Written>> {
+        match self.read(resource.object(key, "")).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub async fn read(&self, path: String) -> ApiResult<Written> {
+        self.send(Method::GET, path, JSON, Vec::new()).await
+    }
+
+    pub fn create<K: Object>(&self, object: &K) -> Pending<'_> {
+        self.create_raw(Resource::of::<K>(), object.meta().namespace.as_deref().unwrap_or_default(), encode(object))
+    }
+
+    pub fn create_raw(&self, resource: Resource, namespace: &str, body: Vec<u8>) -> Pending<'_> {
+        let path = resource.collection(namespace);
+        self.write(Method::POST, resource, path, JSON, body)
+    }
+
+    /// Creates `object` unless one of its name exists.
+    pub async fn ensure<K: Object>(&self, object: &K) -> ApiResult {
+        match self.create(object).await {
+            Err(error) if !error.is_already_exists() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn update<K: Object>(&self, object: &K) -> Pending<'_> {
+        self.update_subresource(object, "")
+    }
+
+    pub fn update_status<K: Object>(&self, object: &K) -> Pending<'_> {
+        self.update_subresource(object, "status")
+    }
+
+    pub fn update_subresource<K: Object>(&self, object: &K, subresource: &str) -> Pending<'_> {
+        let resource = Resource::of::<K>();
+        let path = resource.object(&Key::of(object.meta()), subresource);
+        self.write(Method::PUT, resource, path, JSON, encode(object))
+    }
+
+    /// Sends a JSON merge patch.
+    pub fn patch<K: Object>(&self, key: &Key, patch: &Value) -> Pending<'_> {
+        self.patch_raw(Resource::of::<K>(), key, "", patch)
+    }
+
+    /// Sends a JSON merge patch, such as `{"status": {...}}`, to the status subresource.
+    pub fn patch_status<K: Object>(&self, key: &Key, patch: &Value) -> Pending<'_> {
+        self.patch_raw(Resource::of::<K>(), key, "status", patch)
+    }
+
+    pub fn patch_raw(&self, resource: Resource, key: &Key, subresource: &str, patch: &Value) -> Pending<'_> {
+        let path = resource.object(key, subresource);
+        self.write(Method::PATCH, resource, path, MERGE_PATCH, encode(patch))
+    }
+
+    /// Sends a strategic merge patch to the status of a built-in kind, where conditions merge by type.
+    pub fn merge_status<K: Object>(&self, key: &Key, patch: &Value) -> Pending<'_> {
+        let resource = Resource::of::<K>();
+        let path = resource.object(key, "status");
+        self.write(Method::PATCH, resource, path, STRATEGIC_PATCH, encode(patch))
+    }
+
+    /// Posts to a subresource, such as a pod's `binding` or `eviction`.
+    pub fn post<K: Object>(&self, key: &Key, subresource: &str, body: &Value) -> Pending<'_> {
+        self.send(Method::POST, Resource::of::<K>().object(key, subresource), JSON, encode(body))
+    }
+
+    /// Deletes an object. It is no error if it is gone, or no longer meets the preconditions.
+    pub fn delete<K: Object>(&self, key: &Key, options: Deletion) -> BoxFuture<'_, ApiResult> {
+        self.delete_raw(Resource::of::<K>(), key, options)
+    }
+
+    pub fn delete_raw(&self, resource: Resource, key: &Key, options: Deletion) -> BoxFuture<'_, ApiResult> {
+        let path = resource.object(key, "");
+        let deleted = self.write(Method::DELETE, resource, path, JSON, encode(&options.body()));
+        deleted
+            .map(|result| match result {
+                Err(error) if error.is_not_found() || error.is_other_uid() => Ok(()),
+                other => other.map(drop),
+            })
+            .boxed()
+    }
+
+    pub fn delete_collection(&self, resource: &Resource, namespace: &str) -> Pending<'_> {
+        let options = Deletion { propagation: Some("Background"), ..Deletion::default() };
+        self.send(Method::DELETE, resource.collection(namespace), JSON, encode(&options.body()))
+    }
+
+    fn write(&self, method: Method, resource: Resource, path: String, format: &str, body: Vec<u8>) -> Pending<'_> {
+        let path = if method == Method::DELETE { path } else { format!("{path}?fieldManager={}", self.manager) };
+        let sent = self.send(method, path, format, body);
+        Box::pin(async move {
+            let written = sent.await?;
+            self.await_cached(&resource, written.revision()).await;
+            Ok(written)
+        })
+    }
+
+    /// Waits until the informer of `resource` has seen `revision`, which a write that was [unsynced](Self::unsynced) made.
+    pub async fn await_cached(&self, resource: &Resource, revision: Option<u64>) {
+        let feed = self.informers.as_ref().and_then(|informers| informers.running(resource));
+        if let Some((feed, revision)) = feed.zip(revision) {
+            feed.observed(revision).await;
+        }
+    }
+
+    fn send(&self, method: Method, path: String, format: &str, body: Vec<u8>) -> Pending<'_> {
+        let request = http::Request::builder().method(method).uri(path).header(http::header::CONTENT_TYPE, format);
+        Box::pin(async move {
+            let request = request.body(body.into()).map_err(kube::Error::HttpError)?;
+            let (answer, crashed) = self.line.with(|connection| (connection.send(request), connection.crashed()));
+            let (head, body) = tokio::select! {
+                biased;
+                () = crashed => Err(kube::Error::Service("the connection has crashed".into())),
+                answer = answer => answer.map_err(kube::Error::Service),
+            }?
+            .into_parts();
+            let body = body.collect().await.map_err(|error| kube::Error::Service(error.into()))?.to_bytes();
+            let text = String::from_utf8(body.into()).map_err(kube::Error::FromUtf8)?;
+            if head.status.is_success() {
+                return Ok(Written(text));
+            }
+            let status = serde_json::from_str(&text).unwrap_or_else(|_| kube::core::Status::failure(&text, ""));
+            Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
+        })
+    }
+}
+
+fn encode(object: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(object).expect("API objects have string keys only")
+}

@@ -1,0 +1,345 @@
+//! The two event recorders of Kubernetes, with their ways of folding repeats.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::api::events::v1::Event as SeriesEvent;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kubestage_sim::Clock;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::Notify;
+
+use super::{Api, ErrorExt, Key, Object, meta};
+use crate::context::Tasks;
+
+/// Events beyond this many unsent ones are dropped, as a real broadcaster drops them.
+const BACKLOG: usize = 1000;
+/// All recorders share one backlog, so a flood of routine events must not crowd out the warnings.
+const WARNING_BACKLOG: usize = 10 * BACKLOG;
+const REMEMBERED: usize = 4096;
+const BURST: f64 = 25.0;
+const REFILL: SignedDuration = SignedDuration::from_mins(5);
+const SIMILAR_MESSAGES: usize = 10;
+const SIMILAR_WITHIN: SignedDuration = SignedDuration::from_mins(10);
+const SERIES_QUIET: Duration = Duration::from_mins(6);
+const SERIES_REFRESH: SignedDuration = SignedDuration::from_mins(30);
+
+/// The events that wait to be written, in the order they happened.
+#[derive(Clone)]
+pub struct EventQueue(Arc<Backlog>);
+
+struct Backlog {
+    clock: Clock,
+    tasks: Tasks,
+    waiting: Mutex<VecDeque<Occurrence>>,
+    wake: Notify,
+    recorders: AtomicU64,
+}
+
+struct Occurrence {
+    source: Recorder,
+    object: ObjectReference,
+    kind: &'static str,
+    reason: String,
+    message: String,
+    at: Timestamp,
+    /// Set for the `events.k8s.io` recorder, whose events name an action.
+    action: Option<&'static str>,
+}
+
+/// Records events for one component. Recording never waits and never fails.
+#[derive(Clone)]
+pub struct Recorder(Arc<Source>);
+
+struct Source {
+    /// Each recorder counts by itself, so a kubelet starts afresh after a boot.
+    id: u64,
+    queue: EventQueue,
+    api: Api,
+    component: String,
+    host: Option<String>,
+}
+
+impl EventQueue {
+    pub fn start(clock: Clock, tasks: Tasks) -> Self {
+        let queue = Self(Arc::new(Backlog {
+            clock,
+            tasks,
+            waiting: Mutex::default(),
+            wake: Notify::new(),
+            recorders: 0.into(),
+        }));
+        let backlog = queue.0.clone();
+        queue.0.tasks.spawn("events", async move {
+            let mut writer = Writer::default();
+            loop {
+                let next = backlog.waiting.lock().pop_front();
+                match next {
+                    Some(occurrence) if occurrence.action.is_some() => writer.write_series(occurrence).await,
+                    Some(occurrence) => writer.write_counted(occurrence).await,
+                    None => backlog.wake.notified().await,
+                }
+            }
+        });
+        queue
+    }
+
+    pub fn recorder(&self, api: &Api, component: &str, host: Option<&str>) -> Recorder {
+        let (component, host) = (component.to_owned(), host.map(str::to_owned));
+        Recorder(Arc::new(Source {
+            id: self.0.recorders.fetch_add(1, Ordering::Relaxed),
+            queue: self.clone(),
+            api: api.unsynced(),
+            component,
+            host,
+        }))
+    }
+
+    pub fn clear(&self) {
+        let waiting = std::mem::take(&mut *self.0.waiting.lock());
+        drop(waiting);
+    }
+}
+
+impl Recorder {
+    pub fn normal<K: Object>(&self, object: &K, reason: &str, message: impl Into<String>) {
+        self.record(meta::reference(object), "Normal", reason, message.into(), None);
+    }
+
+    pub fn warning<K: Object>(&self, object: &K, reason: &str, message: impl Into<String>) {
+        self.record(meta::reference(object), "Warning", reason, message.into(), None);
+    }
+
+    /// Records through `events.k8s.io` if there is an `action`, and else through the core API.
+    pub fn record(
+        &self,
+        object: ObjectReference,
+        kind: &'static str,
+        reason: &str,
+        message: String,
+        action: Option<&'static str>,
+    ) {
+        let backlog = &self.0.queue.0;
+        let mut waiting = backlog.waiting.lock();
+        if waiting.len() < if kind == "Warning" { WARNING_BACKLOG } else { BACKLOG } {
+            let (source, reason, at) = (self.clone(), reason.to_owned(), backlog.clock.now());
+            waiting.push_back(Occurrence { source, object, kind, reason, message, at, action });
+            backlog.wake.notify_one();
+        }
+    }
+}
+
+/// A map that forgets what was not used for long, by keeping two generations.
+struct Recent<V> {
+    young: BTreeMap<String, V>,
+    old: BTreeMap<String, V>,
+}
+
+impl<V> Default for Recent<V> {
+    fn default() -> Self {
+        Self { young: BTreeMap::new(), old: BTreeMap::new() }
+    }
+}
+
+impl<V> Recent<V> {
+    fn entry(&mut self, key: &str, make: impl FnOnce() -> V) -> &mut V {
+        if self.young.len() >= REMEMBERED {
+            self.old = std::mem::take(&mut self.young);
+        }
+        self.young.entry(key.to_owned()).or_insert_with(|| self.old.remove(key).unwrap_or_else(make))
+    }
+}
+
+/// The legacy recorder's memory of what it has said.
+#[derive(Default)]
+struct Correlator {
+    budgets: Recent<(f64, Timestamp)>,
+    similar: Recent<(BTreeSet<String>, Timestamp)>,
+    counts: Recent<Counted>,
+}
+
+#[derive(Clone, Debug)]
+struct Counted {
+    name: String,
+    count: i32,
+    first: Timestamp,
+}
+
+impl Correlator {
+    /// The event to write and its message, or nothing if `subject` has used up its budget.
+    fn correlate(&mut self, subject: &str, reason: &str, message: &str, first: Counted) -> Option<(Counted, String)> {
+        let at = first.first;
+        let group = format!("{subject}\n{reason}");
+        let (messages, last) = self.similar.entry(&group, || (BTreeSet::new(), at));
+        if at.duration_since(std::mem::replace(last, at)) > SIMILAR_WITHIN {
+            messages.clear();
+        }
+        messages.insert(message.to_owned());
+        let (key, message) = if messages.len() < SIMILAR_MESSAGES {
+            (format!("{group}\n{message}"), message.to_owned())
+        } else {
+            messages.pop_first();
+            (group, format!("(combined from similar events): {message}"))
+        };
+        let counted = self.counts.entry(&key, || first);
+        counted.count += 1;
+
+        let (budget, last) = self.budgets.entry(subject, || (BURST, at));
+        *budget = BURST.min(*budget + at.duration_since(std::mem::replace(last, at)).div_duration_f64(REFILL));
+        (*budget >= 1.0).then(|| {
+            *budget -= 1.0;
+            (counted.clone(), message)
+        })
+    }
+}
+
+struct Series {
+    key: Key,
+    count: i32,
+    last: Timestamp,
+    written: Timestamp,
+}
+
+#[derive(Default)]
+struct Writer {
+    correlator: Correlator,
+    series: Recent<Arc<Mutex<Series>>>,
+    last_stamp: i128,
+}
+
+impl Writer {
+    /// An event is named after its object and its time in nanoseconds, which must differ from every other's.
+    fn name(&mut self, occurrence: &Occurrence) -> Key {
+        self.last_stamp = occurrence.at.as_nanosecond().max(self.last_stamp + 1);
+        let ObjectReference { name, namespace, .. } = &occurrence.object;
+        let name = name.as_deref().unwrap_or_default();
+        let name = name[..name.floor_char_boundary(236)].trim_end_matches(['-', '.']);
+        Key::new(namespace.as_deref().unwrap_or("default"), &format!("{name}.{:x}", self.last_stamp))
+    }
+
+    async fn write_counted(&mut self, occurrence: Occurrence) {
+        let key = self.name(&occurrence);
+        let Occurrence { source, object, kind, reason, message, at, .. } = occurrence;
+        let Source { id, api, component, host, .. } = &*source.0;
+        let subject = format!("{id} {:?} {:?} {:?}", object.kind, object.name, object.uid);
+        let first = Counted { name: key.name().to_owned(), count: 0, first: at };
+        let cause = format!("{kind} {reason} {:?}", object.field_path);
+        let Some((counted, message)) = self.correlator.correlate(&subject, &cause, &message, first) else { return };
+        if counted.count > 1 {
+            let patch = json!({"count": counted.count, "lastTimestamp": meta::time(at), "message": message});
+            let patched = api.patch::<Event>(&Key::new(key.namespace(), &counted.name), &patch).await;
+            if !patched.is_err_and(|error| error.is_not_found()) {
+                return;
+            }
+        }
+        let event = Event {
+            metadata: meta::named(key.namespace(), &counted.name),
+            involved_object: object,
+            type_: Some(kind.to_owned()),
+            reason: Some(reason),
+            message: Some(message),
+            count: Some(counted.count),
+            first_timestamp: Some(meta::time(counted.first)),
+            last_timestamp: Some(meta::time(at)),
+            source: Some(EventSource { component: Some(component.clone()), host: host.clone() }),
+            reporting_component: Some(component.clone()),
+            reporting_instance: host.clone(),
+            ..Event::default()
+        };
+        drop(api.create(&event).await);
+    }
+
+    /// Sameness leaves out the message but takes in the object's resource version. The first repeat is written;
+    /// later ones stay in memory until the series goes quiet or has run for long.
+    async fn write_series(&mut self, occurrence: Occurrence) {
+        let key = self.name(&occurrence);
+        let Occurrence { source, object, kind, reason, mut message, at, action } = occurrence;
+        let Source { api, component, queue, .. } = &*source.0;
+        let fresh = || Series { key: key.clone(), count: 0, last: at, written: at };
+        let sameness = format!("{component} {reason} {:?} {:?}", object.uid, object.resource_version);
+        let series = self.series.entry(&sameness, || Arc::new(Mutex::new(fresh()))).clone();
+        let count = {
+            let mut series = series.lock();
+            if series.count == 0 || at.duration_since(series.last).unsigned_abs() > SERIES_QUIET {
+                *series = fresh();
+            }
+            series.count += 1;
+            series.last = at;
+            series.count
+        };
+        if count == 2 {
+            queue.0.tasks.spawn("events", follow_series(source.clone(), series));
+        } else if count == 1 {
+            message.truncate(message.floor_char_boundary(1024));
+            let event = SeriesEvent {
+                metadata: meta::named(key.namespace(), key.name()),
+                regarding: Some(object),
+                type_: Some(kind.to_owned()),
+                reason: Some(reason),
+                note: Some(message),
+                action: action.map(str::to_owned),
+                event_time: Some(MicroTime(at)),
+                reporting_controller: Some(component.clone()),
+                reporting_instance: Some(component.clone()),
+                ..SeriesEvent::default()
+            };
+            drop(api.create(&event).await);
+        }
+    }
+}
+
+async fn follow_series(source: Recorder, series: Arc<Mutex<Series>>) {
+    let Source { api, queue, .. } = &*source.0;
+    let (key, mut flushed) = (series.lock().key.clone(), 0);
+    loop {
+        let now = queue.0.clock.now();
+        let (count, last, due) = {
+            let series = series.lock();
+            if series.key != key {
+                return;
+            }
+            (series.count, series.last, flushed == 0 || now.duration_since(series.written) >= SERIES_REFRESH)
+        };
+        let quiet_in = meta::remaining(now, last, SERIES_QUIET.as_secs().cast_signed());
+        if count > flushed && (due || quiet_in.is_none()) {
+            (flushed, series.lock().written) = (count, now);
+            let patch = json!({"series": {"count": count, "lastObservedTime": MicroTime(last)}});
+            drop(api.patch::<SeriesEvent>(&key, &patch).await);
+        }
+        let Some(quiet_in) = quiet_in else { return };
+        tokio::time::sleep(quiet_in).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn say(correlator: &mut Correlator, second: i64, message: &str) -> Option<(i32, String)> {
+        let first = Counted { name: format!("e{second}"), count: 0, first: Timestamp::from_second(second).unwrap() };
+        correlator.correlate("pod", "Failed", message, first).map(|(counted, message)| (counted.count, message))
+    }
+
+    #[test]
+    fn the_tenth_different_message_starts_a_combined_event() {
+        let mut correlator = Correlator::default();
+        let said: Vec<_> = (0..11).filter_map(|n| say(&mut correlator, n, &format!("m{n:02}"))).collect();
+        assert_eq!(said[8], (1, "m08".to_owned()));
+        assert_eq!(said[9], (1, "(combined from similar events): m09".to_owned()));
+        assert_eq!(said[10], (2, "(combined from similar events): m10".to_owned()));
+        assert_eq!(say(&mut correlator, 700, "later"), Some((1, "later".to_owned())));
+    }
+
+    #[test]
+    fn after_a_burst_of_25_one_event_passes_in_five_minutes_with_the_full_count() {
+        let mut correlator = Correlator::default();
+        assert_eq!((0..40).filter_map(|_| say(&mut correlator, 0, "same")).count(), 25);
+        assert_eq!(say(&mut correlator, 299, "same"), None);
+        assert_eq!(say(&mut correlator, 301, "same"), Some((42, "same".to_owned())));
+    }
+}

@@ -1,0 +1,328 @@
+//! One list and watch of a kind, which fills every cache of that kind in a set of informers.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::AsyncBufReadExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
+
+use super::{Api, ApiResult, Backoff, ErrorExt, Key, Resource};
+
+/// An object's JSON, with only its metadata parsed.
+pub struct Header<'a> {
+    json: &'a str,
+    pub metadata: Metadata<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata<'a> {
+    #[serde(borrow)]
+    pub name: Cow<'a, str>,
+    pub namespace: &'a str,
+    pub uid: &'a str,
+    pub resource_version: &'a str,
+    pub deletion_timestamp: Option<&'a str>,
+    #[serde(borrow)]
+    labels: Option<&'a RawValue>,
+    #[serde(borrow)]
+    annotations: Option<&'a RawValue>,
+    #[serde(borrow)]
+    finalizers: Option<&'a RawValue>,
+    #[serde(borrow)]
+    owner_references: Option<&'a RawValue>,
+    #[serde(borrow)]
+    managed_fields: Option<&'a RawValue>,
+}
+
+impl<'a> Header<'a> {
+    pub fn parse(json: &'a str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Outline<'a> {
+            #[serde(borrow, default)]
+            metadata: Metadata<'a>,
+        }
+        Ok(Self { json, metadata: serde_json::from_str::<Outline>(json)?.metadata })
+    }
+
+    pub fn key(&self) -> Key {
+        Key::new(self.metadata.namespace, &self.metadata.name)
+    }
+
+    /// The resource version as a number, which grows with each write to the kind.
+    pub fn revision(&self) -> u64 {
+        self.metadata.resource_version.parse().unwrap_or_default()
+    }
+
+    pub fn label(&self, key: &str) -> Option<String> {
+        entry(self.metadata.labels?, key)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<String> {
+        entry(self.metadata.annotations?, key)
+    }
+
+    pub fn finalizers(&self) -> Vec<String> {
+        self.metadata.finalizers.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+
+    pub fn owners(&self) -> Vec<OwnerReference> {
+        self.metadata.owner_references.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+
+    /// The whole object less its managed fields, which no fake reads and which would double a cache.
+    pub fn without_managed_fields(&self) -> Cow<'a, str> {
+        let Some(fields) = self.metadata.managed_fields.map(RawValue::get) else { return self.json.into() };
+        let start = fields.as_ptr().addr() - self.json.as_ptr().addr();
+        [&self.json[..start], "null", &self.json[start + fields.len()..]].concat().into()
+    }
+}
+
+/// The value at `key` in a map of strings. Most maps do not mention the key, and need not be parsed.
+fn entry(map: &RawValue, key: &str) -> Option<String> {
+    let json = Some(map.get()).filter(|json| json.contains(key))?;
+    serde_json::from_str::<BTreeMap<String, String>>(json).ok()?.remove(key)
+}
+
+/// A cache that a feed fills.
+pub trait Sink: Send + Sync {
+    /// `objects` is all there is.
+    fn replace(&self, objects: &[Header<'_>]);
+    fn apply(&self, object: &Header<'_>);
+    fn delete(&self, object: &Header<'_>);
+    /// The cluster has shut down.
+    fn close(&self) {}
+}
+
+/// Lists and watches one kind across the cluster, through outages and while the kind does not exist.
+pub struct Feed {
+    pub resource: Resource,
+    field_selector: Option<String>,
+    state: Mutex<State>,
+    joined: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    sinks: Arc<Vec<Arc<dyn Sink>>>,
+    /// Sinks that wait for their first list.
+    newcomers: Vec<Arc<dyn Sink>>,
+    revision: u64,
+    waiters: BTreeMap<u64, Vec<oneshot::Sender<()>>>,
+    live_since: Option<Instant>,
+    failures: u32,
+}
+
+/// What a feed needs from its neighbours.
+pub(super) trait Surroundings: Send + Sync {
+    /// Fires when trying again has become worth it: a CRD changed, or another feed reached the server.
+    fn retry(&self) -> &Notify;
+    /// Says that a kind is not served, so that CRDs get watched.
+    fn kind_is_missing(&self);
+}
+
+const UNREACHABLE: Backoff = Backoff::new(Duration::from_millis(800), Duration::from_secs(30));
+const MISSING: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(600));
+/// Longer than a watch is likely to be held back. A fake that went on without its write would repeat it.
+const PATIENCE: Duration = Duration::from_secs(3600);
+
+impl Feed {
+    pub(super) fn new(resource: Resource, field_selector: Option<String>) -> Self {
+        Self { resource, field_selector, state: Mutex::default(), joined: Notify::new() }
+    }
+
+    pub fn attach(&self, sink: Arc<dyn Sink>) {
+        self.state.lock().newcomers.push(sink);
+        self.joined.notify_waiters();
+    }
+
+    pub(super) fn close(&self) {
+        let state = std::mem::take(&mut *self.state.lock());
+        state.sinks.iter().chain(&state.newcomers).for_each(|sink| sink.close());
+    }
+
+    /// Since when the server has been answering; nothing during an outage.
+    pub fn live_since(&self) -> Option<Instant> {
+        self.state.lock().live_since
+    }
+
+    /// Waits until the caches hold the write that made `revision`, or an hour at most.
+    pub async fn observed(&self, revision: u64) {
+        let seen = {
+            let mut state = self.state.lock();
+            if state.revision >= revision {
+                return;
+            }
+            let (sender, seen) = oneshot::channel();
+            state.waiters.entry(revision).or_default().push(sender);
+            seen
+        };
+        drop(tokio::time::timeout(PATIENCE, seen).await);
+    }
+
+    pub(super) async fn run(&self, api: &Api, surroundings: &dyn Surroundings) {
+        let mut listed = false;
+        loop {
+            let result = if listed && self.state.lock().newcomers.is_empty() {
+                tokio::select! {
+                    biased;
+                    () = self.joined.notified() => Ok(()),
+                    result = self.watch(api, surroundings) => result,
+                }
+            } else {
+                self.list(api, surroundings).await.map(|()| listed = true)
+            };
+            let Err(error) = result else { continue };
+            listed &= !matches!(error.code(), Some(404 | 410 | 504));
+            let backoff = match error.code() {
+                Some(410) => continue,
+                Some(404) => {
+                    self.replace(&[], 0);
+                    // The writes that they wait for have gone with the kind.
+                    self.state.lock().waiters.clear();
+                    surroundings.kind_is_missing();
+                    MISSING
+                }
+                _ => UNREACHABLE,
+            };
+            let delay = {
+                let mut state = self.state.lock();
+                state.live_since = None;
+                state.failures += 1;
+                backoff.after(state.failures - 1)
+            };
+            if tokio::time::timeout(delay, surroundings.retry().notified()).await.is_ok() {
+                self.state.lock().failures = 0;
+            }
+        }
+    }
+
+    async fn list(&self, api: &Api, surroundings: &dyn Surroundings) -> ApiResult {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            #[serde(borrow)]
+            metadata: Metadata<'a>,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let answer = api.read(self.path(None)).await?;
+        let list: List = answer.parse()?;
+        let objects: Result<Vec<_>, _> = list.items.iter().flatten().map(|item| Header::parse(item.get())).collect();
+        self.reached(surroundings);
+        let revision = list.metadata.resource_version.parse().unwrap_or_default();
+        self.replace(&objects.map_err(kube::Error::SerdeError)?, revision);
+        Ok(())
+    }
+
+    async fn watch(&self, api: &Api, surroundings: &dyn Surroundings) -> ApiResult {
+        let path = self.path(Some(format!("watch=true&resourceVersion={}", self.revision())));
+        let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
+        let (client, opened) = (api.client(), Instant::now());
+        let mut lines = pin!(client.request_stream(request).await?);
+        self.reached(surroundings);
+        let mut line = String::new();
+        while lines.read_line(&mut line).await.map_err(kube::Error::ReadEvents)? > 0 {
+            let (kind, json) = split_event(&line).map_err(kube::Error::SerdeError)?;
+            if kind == "ERROR" {
+                return Err(serde_json::from_str(json).map_or_else(kube::Error::SerdeError, kube::Error::Api));
+            }
+            let object = Header::parse(json).map_err(kube::Error::SerdeError)?;
+            let sinks = self.state.lock().sinks.clone();
+            match kind {
+                "ADDED" | "MODIFIED" => sinks.iter().for_each(|sink| sink.apply(&object)),
+                "DELETED" => sinks.iter().for_each(|sink| sink.delete(&object)),
+                _ => {}
+            }
+            self.advance(object.revision());
+            line.clear();
+        }
+        // A server that closes every watch at once must not be asked in a tight loop.
+        tokio::time::sleep_until(opened + Duration::from_secs(1)).await;
+        Ok(())
+    }
+
+    fn path(&self, query: Option<String>) -> String {
+        let selector = self.field_selector.as_ref().map(|selector| format!("fieldSelector={selector}"));
+        let query: Vec<String> = query.into_iter().chain(selector).collect();
+        let collection = self.resource.collection("");
+        if query.is_empty() { collection } else { format!("{collection}?{}", query.join("&")) }
+    }
+
+    fn revision(&self) -> u64 {
+        self.state.lock().revision
+    }
+
+    fn reached(&self, surroundings: &dyn Surroundings) {
+        let mut state = self.state.lock();
+        state.live_since.get_or_insert_with(Instant::now);
+        if std::mem::take(&mut state.failures) > 0 {
+            surroundings.retry().notify_waiters();
+        }
+    }
+
+    fn replace(&self, objects: &[Header<'_>], revision: u64) {
+        let sinks = {
+            let mut state = self.state.lock();
+            let newcomers = std::mem::take(&mut state.newcomers);
+            Arc::make_mut(&mut state.sinks).extend(newcomers);
+            state.sinks.clone()
+        };
+        sinks.iter().for_each(|sink| sink.replace(objects));
+        self.advance(revision);
+    }
+
+    fn advance(&self, revision: u64) {
+        let mut state = self.state.lock();
+        state.revision = revision;
+        while let Some(entry) = state.waiters.first_entry().filter(|entry| *entry.key() <= revision) {
+            for waiter in entry.remove() {
+                let _ = waiter.send(());
+            }
+        }
+    }
+}
+
+/// The type and the object of a watch event. The usual form is taken apart without a scan of the object.
+fn split_event(line: &str) -> serde_json::Result<(&str, &str)> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    let usual = line.trim_end().strip_prefix(r#"{"type":""#).and_then(|rest| rest.strip_suffix('}'));
+    let parts = usual
+        .and_then(|rest| rest.split_once('"'))
+        .and_then(|(kind, rest)| Some((kind, rest.strip_prefix(r#","object":"#)?)));
+    parts.map_or_else(|| serde_json::from_str(line).map(|event: Event| (event.r#type, event.object.get())), Ok)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_splits_the_same_in_any_form() {
+        for line in [r#"{"type":"ADDED","object":{"a":"}"}}"#, r#"{ "object": {"a":"}"}, "type": "ADDED" }"#] {
+            assert_eq!(split_event(line).unwrap(), ("ADDED", r#"{"a":"}"}"#));
+        }
+    }
+
+    #[test]
+    fn only_the_objects_own_managed_fields_are_cut() {
+        let json = r#"{"data":{"managedFields":[1]},"metadata":{"name":"a","managedFields":[{"x":"]"}],"uid":"u"}}"#;
+        let header = Header::parse(json).unwrap();
+        assert_eq!(
+            header.without_managed_fields(),
+            r#"{"data":{"managedFields":[1]},"metadata":{"name":"a","managedFields":null,"uid":"u"}}"#
+        );
+    }
+}

@@ -1,0 +1,26 @@
+//! What every fake is built from: an API client, informers, work queues and event recorders.
+
+mod api;
+mod events;
+mod feed;
+mod informer;
+mod key;
+pub mod labels;
+mod mapper;
+pub mod meta;
+mod optional;
+mod passes;
+mod queue;
+pub mod rollout;
+mod views;
+
+pub use api::{Api, ApiResult, Deletion, ErrorExt, Object, Resource};
+pub use events::{EventQueue, Recorder};
+pub use feed::{Feed, Header, Sink};
+pub use informer::{Index, Informer, Informers};
+pub use key::Key;
+pub use mapper::Mapper;
+pub use optional::Optional;
+pub use passes::Passes;
+pub use queue::{Backoff, Queue};
+pub use views::{Selectors, View, Views};

@@ -1,0 +1,77 @@
+//! The kubelet's settings for a group of nodes.
+
+use std::borrow::Cow;
+
+use kubestage_node_types::kubelet::KubeletConfiguration;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{SpecError, require};
+
+/// The fields of a KubeletConfiguration that the fake kubelet acts on.
+const MODELLED: [&str; 13] = [
+    "allowedUnsafeSysctls",
+    "cpuManagerPolicy",
+    "cpuManagerPolicyOptions",
+    "evictionHard",
+    "kubeReserved",
+    "maxPods",
+    "memoryManagerPolicy",
+    "reservedMemory",
+    "reservedSystemCPUs",
+    "systemReserved",
+    "topologyManagerPolicy",
+    "topologyManagerPolicyOptions",
+    "topologyManagerScope",
+];
+/// What a whole configuration file starts with.
+const HEADER: [&str; 2] = ["apiVersion", "kind"];
+
+/// Fields of a `kubelet.config.k8s.io/v1beta1` KubeletConfiguration.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct KubeletSettings(Map<String, Value>);
+
+impl KubeletSettings {
+    /// Sets one field, such as `maxPods`.
+    pub fn set(&mut self, field: impl Into<String>, value: impl Into<Value>) {
+        self.0.insert(field.into(), value.into());
+    }
+
+    /// Whether every field has its default.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The configuration file.
+    pub(crate) fn document(&self) -> Value {
+        let mut document = Value::Object(self.0.clone());
+        document["apiVersion"] = "kubelet.config.k8s.io/v1beta1".into();
+        document["kind"] = "KubeletConfiguration".into();
+        document
+    }
+
+    /// Checks names and types. Whether the values suit a machine is for its kubelet to say, when it starts.
+    pub(super) fn validate(&self) -> Result<(), SpecError> {
+        for field in self.0.keys().map(String::as_str) {
+            require(MODELLED.contains(&field) || HEADER.contains(&field), "kubelet", || {
+                format!("`{field}` is misspelt or not modelled; the kubelet's settings are {}", MODELLED.join(", "))
+            })?;
+        }
+        KubeletConfiguration::parse(&self.document()).map_err(|error| SpecError::new("kubelet", error.to_string()))?;
+        Ok(())
+    }
+}
+
+impl JsonSchema for KubeletSettings {
+    fn schema_name() -> Cow<'static, str> {
+        "KubeletSettings".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let fields = MODELLED.into_iter().chain(HEADER);
+        let properties: Map<String, Value> = fields.map(|field| (field.to_owned(), Value::Bool(true))).collect();
+        json_schema!({"type": "object", "properties": properties, "additionalProperties": false})
+    }
+}

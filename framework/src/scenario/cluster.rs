@@ -1,0 +1,124 @@
+//! A scenario's `cluster`: its platform and its machines, and whether the rest of the scenario fits them.
+
+use std::collections::BTreeSet;
+
+use kubestage_cluster::{NodeGroup, Quirk, Release, SpecError};
+
+use super::{Action, ComponentUse, Scenario, is_deferred, spec::ClusterSpec};
+use crate::input::{Diagnostic, Node};
+
+pub(super) fn release(spec: &ClusterSpec, cluster: &Node) -> Result<Release, Diagnostic> {
+    let mut release = match (&spec.release, &spec.kubernetes) {
+        (Some(_), Some(_)) => {
+            return Err(
+                cluster.key_error("kubernetes", "`kubernetes` stands in place of `release`; give one of the two")
+            );
+        }
+        (None, Some(version)) => Release::plain(version).map_err(|error| cluster.near("kubernetes").error(error))?,
+        (Some(version), None) => version.parse().map_err(|error| {
+            let error = cluster.near("release").error(error);
+            match Release::plain(version) {
+                Ok(_) => error.help(format!("for plain Kubernetes, write `kubernetes: \"{version}\"`")),
+                Err(_) => error,
+            }
+        })?,
+        (None, None) => Release::default(),
+    };
+    let quirks = cluster.near("quirks");
+    for (name, on) in &spec.quirks {
+        let known = Quirk::ALL.iter().map(|quirk| quirk.name());
+        let quirk: Quirk = name.parse().map_err(|error| quirks.key_error(name, error).suggest(name, known))?;
+        if *on && quirk.needs_openshift() && !release.is_openshift() {
+            return Err(quirks.key_error(name, format!("`{name}` is a quirk of OpenShift, not of plain Kubernetes")));
+        }
+        release = release.with(quirk, *on);
+    }
+    Ok(release)
+}
+
+pub(super) fn nodes(spec: ClusterSpec, cluster: &Node, release: &Release) -> Result<Vec<NodeGroup>, Diagnostic> {
+    let Some(groups) = spec.nodes else { return Ok(spec.topology.unwrap_or_default().groups()) };
+    if spec.topology.is_some() {
+        return Err(cluster.key_error("nodes", "`nodes` stands in place of `topology`; give one of the two"));
+    }
+    let list = cluster.near("nodes");
+    for (group, node) in groups.iter().zip(list.items()) {
+        check_group(group, node, release)?;
+    }
+    NodeGroup::validate_all(&groups).map_err(|error| list.error(error))?;
+    Ok(groups)
+}
+
+fn check_group(group: &NodeGroup, node: &Node, release: &Release) -> Result<(), Diagnostic> {
+    let at_its_key =
+        |error: SpecError| node.near("hardware").get(error.field).unwrap_or(node.near(error.field)).error(error);
+    release.can_run(group).and_then(|()| group.validate()).map_err(at_its_key)
+}
+
+impl Scenario {
+    /// Refuses on plain Kubernetes what only OpenShift would act on.
+    pub(super) fn check_platform(&self) -> Result<(), Diagnostic> {
+        if self.release.is_openshift() {
+            return Ok(());
+        }
+        if let Some(step) = self.steps.iter().find(|step| matches!(step.action, Action::Upgrade { .. })) {
+            return Err(step.node.error("only OpenShift can be upgraded"));
+        }
+        match self.components.iter().find(|used| used.node().get("render").is_some()) {
+            Some(used) => Err(used.node().key_error("render", "only OpenShift's installer runs a `render`")),
+            None => Ok(()),
+        }
+    }
+
+    /// Follows the machines through the steps, so that none joins twice, and none leaves that is not there.
+    pub(super) fn check_machines(&self) -> Result<(), Diagnostic> {
+        let mut groups = self.nodes.clone();
+        let mut present: BTreeSet<String> = NodeGroup::names(&groups).into_iter().collect();
+        for step in &self.steps {
+            // A name that a saved object gives is known only to the run.
+            if matches!(step.action, Action::Join(_) | Action::Leave(_)) && is_deferred(&step.node.to_text()) {
+                return Ok(());
+            }
+            match &step.action {
+                Action::Join(group) => {
+                    let node = step.node.near("join");
+                    if self.release.is_openshift() && self.nodes.is_empty() {
+                        return Err(node.error("an OpenShift cluster without machines has no config to give a new one"));
+                    }
+                    check_group(group, node, &self.release)?;
+                    groups.push(NodeGroup::clone(group));
+                    let joining = NodeGroup::names(&groups).into_iter().rev().take(group.size() as usize);
+                    if let Some(taken) = joining.into_iter().find(|name| !present.insert(name.clone())) {
+                        return Err(node.error(format!("there is already a node called `{taken}`")));
+                    }
+                }
+                Action::Leave(name) if !present.remove(name) => {
+                    let error = step.node.near("leave").error(format!("the cluster has no node `{name}` by this step"));
+                    return Err(error.suggest(name, present.iter().map(String::as_str)));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_installed_components(&self) -> bool {
+        self.components.iter().any(|used| matches!(used, ComponentUse::Installed { .. }))
+    }
+
+    /// Every node that the cluster has at some time.
+    pub(crate) fn node_names(&self) -> Vec<String> {
+        let joining = self.steps.iter().filter_map(|step| match &step.action {
+            Action::Join(group) => Some(&**group),
+            _ => None,
+        });
+        NodeGroup::names(&self.nodes.iter().chain(joining).cloned().collect::<Vec<_>>())
+    }
+
+    /// The nodes that it has from start to end.
+    pub(crate) fn lasting_node_names(&self) -> Vec<String> {
+        let leaves =
+            |name: &String| self.steps.iter().any(|step| matches!(&step.action, Action::Leave(its) if its == name));
+        NodeGroup::names(&self.nodes).into_iter().filter(|name| !leaves(name)).collect()
+    }
+}
