@@ -6,29 +6,14 @@ use std::{
     path::Path,
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, json};
-
-const NAME: &str = "kubestage";
+pub(crate) use kubestage_sim::wire::kubeconfig::{NAME, document};
+use serde_json::Value;
 
 /// Creates `path` whole, readable by its owner alone. A file that is already there is an error.
 pub(crate) fn write(path: &Path, url: &str, ca_pem: &str, token: &str) -> io::Result<()> {
     let mut file = draft_beside(path)?;
     writeln!(file, "{:#}", document(url, ca_pem, token))?;
     file.persist_noclobber(path).map(drop).map_err(|error| error.error)
-}
-
-pub(crate) fn document(url: &str, ca_pem: &str, token: &str) -> Value {
-    let cluster = json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
-    json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": NAME, "cluster": cluster}],
-        "users": [{"name": NAME, "user": {"token": token}}],
-        "contexts": [{"name": NAME, "context": {"cluster": NAME, "user": NAME}}],
-        "current-context": NAME,
-        "extensions": [{"name": NAME, "extension": {"generated": true}}],
-    })
 }
 
 fn draft_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {

@@ -12,6 +12,9 @@
 //! });
 //! ```
 //!
+//! That test runs on the cluster's virtual clock. [`Emulator::start`] is for a plain `#[tokio::test]`, on real time. An
+//! operator that is on another version of kube makes its own client of [`EmulatedCluster::service`].
+//!
 //! [`Stage`] runs scenario files against your [`Component`]s, as a test harness or as a whole command line.
 //! [`Operator`] makes a component of one controller.
 
@@ -48,10 +51,19 @@ mod world;
 #[doc = include_str!("../../docs/your-operator.md")]
 struct Guide;
 
-pub use emulator::{EmulatedCluster, Emulator};
+pub use bytes::Bytes;
+pub use emulator::{EmulatedCluster, Emulator, Fault, InjectedFault, JournalEntry, JournalVerb, RunningCluster};
+pub use jiff::Timestamp;
 pub use kubestage_cluster::{
-    BoxError, Component, Container, Day0, Hardware, Host, HostState, Machines, ManifestFile, NodeGroup, PodResources,
-    Program, Quirk, Release, RenderCommand, Role, Topology,
+    Architecture, AssignedDevice, BoxError, ByteSize, Call, CgroupMode, Change, Component, Container,
+    ContainerResources, Day0, Device, FileState, Hardware, Host, HostState, ImageBehaviour, KubeletSettings, LogLine,
+    Machines, ManifestFile, NodeGroup, NodeTaint, NumaNodeState, Panic, PodResources, Power, Program, ProgramHealth,
+    Quirk, Release, ReleaseError, RenderCommand, Role, SpecError, Subscription, Topology, UnknownMachine,
 };
+pub use kubestage_openshift::{CpuSet, CpuSetError};
+pub use kubestage_sim::{ApiService, Body, Span, Verb};
 pub use operator::Operator;
+pub use scenario::{FaultType, MockRule};
 pub use stage::Stage;
+// The versions that its signatures use, for an operator that is itself on others.
+pub use {http, k8s_openapi, kube, serde_json};

@@ -6,7 +6,8 @@ use serde_json::json;
 
 /// One controller as a component.
 ///
-/// By default it runs in a Deployment of its own, in a namespace of its name, with the rights of a cluster admin.
+/// By default it runs in a Deployment of its own, in a namespace of its name, with the rights of a cluster admin. It runs
+/// [like a process](Program::like_a_process), so it may also make its own client, bind ports and listen for SIGTERM.
 ///
 /// ```
 /// let operator = kubestage::Operator::new("greeter", |container| async move {
@@ -31,7 +32,7 @@ impl Operator {
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
-        Self { name: name.into(), main: Program::new(main), image: None, manifests: Vec::new() }
+        Self { name: name.into(), main: Program::new(main).like_a_process(), image: None, manifests: Vec::new() }
     }
 
     /// Installs `object` with it: a CRD, say.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use kubestage_cluster::{Cluster, ClusterConfig, ContainerLogs, Subscription};
-use kubestage_sim::{Clock, Network, Seed, Transport};
+use kubestage_sim::{Clock, Network, Seed, Simulation, Transport, linked};
 use tracing::{level_filters::LevelFilter, subscriber::DefaultGuard};
 use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt};
 
@@ -127,11 +127,28 @@ impl World {
     }
 }
 
+/// A simulation whose objects are as old, to linked code that reads the wall clock, as they are in the cluster.
+///
+/// Where that clock is the cluster's, the date is fixed so that a seed decides every byte. Elsewhere it starts `now`.
+pub(crate) fn simulation(seed: Seed, now: jiff::Timestamp) -> Simulation {
+    if Simulation::INTERPOSED { Simulation::new(seed) } else { Simulation::new(seed).starting_at(now) }
+}
+
+/// Parts of the panics of code that takes the process, or its runtime, for its own.
+const NEEDS_A_PROCESS: [&str; 5] = [
+    "Cannot start a runtime from within a runtime",
+    "only when running on the multi-threaded runtime",
+    "`spawn_local` called from outside",
+    "global default trace dispatcher has already been set",
+    "SetGlobalDefaultError",
+];
+
 thread_local! {
     static PANICS: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
 }
 
-/// While this lives, `tracing` events on this thread go to containers' logs, and its panics are noted.
+/// While this lives, `tracing` events on this thread go to containers' logs, and its panics are noted. From its
+/// start on, no client finds the developer's own cluster by itself.
 ///
 /// A task that a component spawns is not supervised by its container, so only a hook can see it panic.
 pub(crate) struct Scene {
@@ -140,13 +157,17 @@ pub(crate) struct Scene {
 
 impl Scene {
     pub(crate) fn enter() -> Self {
+        linked::withhold_kubeconfig();
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
             let previous = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |info| {
                 let place =
                     info.location().map(|place| format!(" at {}:{}", place.file(), place.line())).unwrap_or_default();
-                let text = format!("{}{place}", info.payload_as_str().unwrap_or("a panic without a message"));
+                let mut text = format!("{}{place}", info.payload_as_str().unwrap_or("a panic without a message"));
+                if NEEDS_A_PROCESS.iter().any(|part| text.contains(part)) {
+                    text.push_str("; that cannot work in linked code, so run this operator as a `program`");
+                }
                 let _ = PANICS.try_with(|panics| panics.borrow_mut().push(text));
                 previous(info);
             }));

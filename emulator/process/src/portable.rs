@@ -49,6 +49,8 @@ impl Supervisor {
 
     pub fn attach(&self, _: &mut tokio::runtime::Builder) {}
 
+    pub fn attach_after(&self, _: &mut tokio::runtime::Builder, _: fn() -> bool) {}
+
     pub fn touch(&self) {}
 
     pub fn finish(&self) {}

@@ -6,6 +6,8 @@
 mod clock;
 #[cfg(all(feature = "interpose", target_os = "linux", target_env = "gnu"))]
 mod interpose;
+#[doc(hidden)]
+pub mod linked;
 mod network;
 pub mod outside;
 mod quantity;
@@ -22,7 +24,7 @@ pub use quantity::{Quantity, QuantityError, QuantityFormat};
 pub use seed::Seed;
 pub use simulation::Simulation;
 pub use span::Span;
-pub use transport::{Connection, Effect, Fault, FaultHandle, Identity, RequestKind, Transport, Verb};
+pub use transport::{ApiService, Connection, Effect, Fault, FaultHandle, Identity, RequestKind, Transport, Verb};
 
 /// Any HTTP service, with its type erased.
 pub type HttpService = tower::util::BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tower::BoxError>;

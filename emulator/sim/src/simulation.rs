@@ -24,7 +24,7 @@ impl Simulation {
     /// the wall clock differs from run to run.
     pub const INTERPOSED: bool = cfg!(all(feature = "interpose", target_os = "linux", target_env = "gnu"));
 
-    /// A simulation that `seed` decides.
+    /// A simulation that `seed` decides. It starts on 1 January 2025.
     pub fn new(seed: Seed) -> Self {
         Self { seed, epoch: EPOCH }
     }
@@ -37,12 +37,12 @@ impl Simulation {
 
     /// Runs `body` to its end, and drops every task that it left. A panic in `body` is passed on.
     ///
-    /// The runtime has no I/O driver: sockets belong on [`outside`](crate::outside).
+    /// The clock does not wait for the other end of a socket. So what needs an answer belongs on [`outside`](crate::outside).
     pub fn run<F: Future<Output: Send>>(self, body: impl FnOnce(Clock) -> F + Send) -> F::Output {
         self.run_with(|_| (), body)
     }
 
-    /// As [`run`](Self::run), but `adjust` may first give the runtime an I/O driver and hooks.
+    /// As [`run`](Self::run), but `adjust` may first give the runtime hooks of its own.
     pub fn run_with<F: Future<Output: Send>>(
         self,
         adjust: impl FnOnce(&mut Builder) + Send,
@@ -62,7 +62,7 @@ impl Simulation {
         crate::interpose::seed_entropy(self.seed);
         fastrand::seed(self.seed.derive("fastrand").value());
         let mut builder = Builder::new_current_thread();
-        adjust(builder.enable_time().start_paused(true));
+        adjust(builder.enable_all().start_paused(true).on_thread_park(crate::linked::before_park));
         builder.build().expect("a runtime can be started").block_on(async {
             #[cfg(all(feature = "interpose", target_os = "linux", target_env = "gnu"))]
             let _wall_clock = crate::interpose::WallClock::follow_runtime(self.epoch);

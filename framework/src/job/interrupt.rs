@@ -14,9 +14,18 @@ pub(crate) struct Interrupt;
 impl Interrupt {
     /// From now on the signals do not end the process by themselves.
     pub(crate) fn catch() -> &'static CancellationToken {
+        Self::catch_only(&[SignalKind::interrupt(), SignalKind::terminate()])
+    }
+
+    /// As [`catch`](Self::catch), but SIGTERM is left to the software under test.
+    pub(crate) fn catch_sigint() {
+        Self::catch_only(&[SignalKind::interrupt()]);
+    }
+
+    fn catch_only(kinds: &[SignalKind]) -> &'static CancellationToken {
         SIGNALLED.get_or_init(|| {
             let (token, _inside) = (CancellationToken::new(), outside::handle().enter());
-            for mut signals in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().flat_map(signal) {
+            for mut signals in kinds.iter().copied().flat_map(signal) {
                 let token = token.clone();
                 tokio::spawn(async move {
                     signals.recv().await;

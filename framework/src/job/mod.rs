@@ -53,6 +53,8 @@ pub(crate) struct Job {
     /// The text of `file`, if it is not on the disk.
     pub(crate) text: Option<String>,
     pub(crate) settings: Settings,
+    /// Where the clock starts if it cannot start on a fixed date. Both runs of a replay share it.
+    pub(crate) made_at: jiff::Timestamp,
     /// Where `trace.jsonl` goes.
     pub(crate) out: Option<PathBuf>,
     /// The scenario's, which only the whole file shows.
@@ -103,6 +105,7 @@ impl Job {
             bundled: matches!(scenario.files, Files::Bundled(_)),
             text: None,
             settings: settings.clone(),
+            made_at: jiff::Timestamp::now(),
             out: None,
             unnamed_images: scenario.unnamed_images.clone(),
             wants_timeline: false,

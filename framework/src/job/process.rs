@@ -100,6 +100,10 @@ fn once(job: &Job) -> Result<Outcome, Box<Failure>> {
         (Some(outcome), Some(timeout)) => return Ok(stopped(outcome, timeout)),
         (None, Some(timeout)) => overdue(timeout),
         _ if Interrupt::happened() => return Err(Failure::new(Cause::Interrupt, "the run was interrupted")),
+        _ if status.code().is_some() => Failure::new(
+            Cause::Process,
+            format!("the run's process died, with {status}; linked code that calls `exit` must run as a `program`"),
+        ),
         _ => Failure::new(Cause::Process, format!("the run's process died, with {status}")),
     };
     let output = String::from_utf8_lossy(&fs::read(folder.path().join(OUTPUT_FILE)).unwrap_or_default()).into_owned();
@@ -152,7 +156,7 @@ fn supervise(mut child: Child, timeout: Option<Duration>) -> io::Result<(ExitSta
             None => {
                 timed_out = timeout.is_some_and(|timeout| started.elapsed() > timeout);
                 if timed_out || Interrupt::happened() {
-                    let _ = kill_process(pid, Signal::TERM);
+                    let _ = kill_process(pid, Signal::INT);
                     told_to_stop = Some(Instant::now());
                 }
             }

@@ -51,7 +51,9 @@ impl Watchdog {
         let mut failure = progress.interrupted(&journal, &logs);
         report.cluster_seconds = seconds(journal.end().time);
         failure.time = report.cluster_seconds;
-        failure.component_errors.push("the run's thread is stuck; does a linked component block or spin?".to_owned());
+        let cause =
+            "the run's thread is stuck; does a linked component block or spin? Such code must run as a `program`";
+        failure.component_errors.push(cause.to_owned());
         report.steps = progress.steps();
         report.fail(*failure);
         let redactor = secrets.map_or_else(Redactor::default, |secrets| secrets.and_of(&journal).redactor());

@@ -4,7 +4,7 @@ use std::{fs, io, path::Path, sync::Arc};
 
 use kubestage_cluster::{ClusterConfig, ManifestFile, Processes};
 use kubestage_process::Supervisor;
-use kubestage_sim::{Clock, Seed, Simulation};
+use kubestage_sim::{Clock, Seed, linked};
 
 use super::{
     Interrupt, Job, Outcome,
@@ -18,14 +18,14 @@ use crate::{
     outcome::{Exit, Failure, Verdict},
     redact::Redactor,
     scenario::{self, ClockKind, Scenario, Software},
-    world::WorldSpec,
+    world::{self, WorldSpec},
 };
 
 /// If this process was started for a job, does it.
 pub(crate) fn serve_if_worker(stage: &Stage) -> Option<Exit> {
     let folder = std::env::var_os(WORKER_VARIABLE)?;
     #[cfg(target_os = "linux")]
-    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM));
+    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::INT));
     Some(serve(stage, folder.as_ref()).map_or_else(
         |error| {
             eprintln!("error: {error}");
@@ -38,7 +38,13 @@ pub(crate) fn serve_if_worker(stage: &Stage) -> Option<Exit> {
 fn serve(stage: &Stage, folder: &Path) -> io::Result<()> {
     let mut job: Job = serde_json::from_slice(&fs::read(folder.join(JOB_FILE))?)?;
     // A run that is told to stop still says how far it has come.
-    Interrupt::catch();
+    if job.settings.backend.is_real() {
+        // It has a control plane to clean up, whichever signal ends it.
+        Interrupt::catch();
+    } else {
+        Interrupt::catch_sigint();
+        linked::allow_signals();
+    }
     loop {
         let mut outcome = Outcome { report: job.report.clone(), ..Outcome::default() };
         match attempt(stage, &job, folder, &mut outcome)? {
@@ -68,7 +74,7 @@ fn attempt(stage: &Stage, job: &Job, scratch: &Path, outcome: &mut Outcome) -> i
         outcome.report.skip_reason = Some(reason);
         return Ok(End::Judged);
     }
-    let simulation = Simulation::new(spec.seed);
+    let simulation = world::simulation(spec.seed, job.made_at);
     let run = Run { job, scenario: &scenario, scratch, outcome };
     if !scenario.has_processes() {
         return match job.report.clock {
@@ -91,9 +97,10 @@ fn attempt(stage: &Stage, job: &Job, scratch: &Path, outcome: &mut Outcome) -> i
     spec.cluster.processes = Some(processes);
     let end = match job.report.clock {
         ClockKind::Real => in_real_time(run, spec),
-        ClockKind::Virtual => Ok(simulation
-            .starting_at(now)
-            .run_with(|runtime| supervisor.attach(runtime), |clock| run.perform(spec, clock))),
+        ClockKind::Virtual => Ok(simulation.starting_at(now).run_with(
+            |runtime| supervisor.attach_after(runtime, linked::serve_pending_io),
+            |clock| run.perform(spec, clock),
+        )),
     };
     supervisor.finish();
     end

@@ -17,13 +17,13 @@ use crate::{
     journal::Journal,
     outcome::WarningKind,
     scenario::{FaultSpec, FaultType},
+    world::World,
 };
 
 const DEFAULT_STALENESS: Duration = Duration::from_secs(60);
 
-/// A fault, from its step on.
-pub(super) struct Injected {
-    node: Node,
+/// A fault, from its injection on. Dropping it stops what it has still to do.
+pub(crate) struct Injected {
     kind: FaultType,
     /// Set when the fault starts; says whether it has hit anything.
     struck: Arc<OnceLock<Box<dyn Fn() -> bool + Send + Sync>>>,
@@ -32,6 +32,31 @@ pub(super) struct Injected {
 }
 
 impl Injected {
+    /// The `resource` of `spec` must be a plural name.
+    pub(crate) fn start(world: &World, spec: FaultSpec) -> Self {
+        let (transport, machines) = (world.transport.clone(), world.cluster.machines().clone());
+        let stagehand = Stagehand { transport, machines, journal: world.journal.clone(), stalls: world.stalls.clone() };
+        let struck = Arc::new(OnceLock::new());
+        let (kind, after, started) = (spec.kind, spec.after, struck.clone());
+        let start = move || {
+            let (hit, rest) = stagehand.start(spec);
+            let _ = started.set(hit);
+            rest
+        };
+        let task = match after {
+            None => tokio::spawn(start()),
+            Some(after) => tokio::spawn(async move {
+                tokio::time::sleep(after.into()).await;
+                start().await;
+            }),
+        };
+        Self { kind, struck, _task: AbortOnDropHandle::new(task) }
+    }
+
+    pub(crate) fn has_struck(&self) -> bool {
+        self.struck.get().is_some_and(|struck| struck())
+    }
+
     /// Whether the control plane has to notice by itself that a node is gone.
     pub(super) fn loses_a_node(&self) -> bool {
         matches!(self.kind, FaultType::PowerLoss | FaultType::Partition)
@@ -57,30 +82,13 @@ impl Runner<'_> {
                 Err(error) => return Err(as_step_failure(error)),
             }
         }
-        let world = self.world;
-        let (transport, machines) = (world.transport.clone(), world.cluster.machines().clone());
-        let stagehand = Stagehand { transport, machines, journal: world.journal.clone(), stalls: world.stalls.clone() };
-        let struck = Arc::new(OnceLock::new());
-        let (kind, after, started) = (spec.kind, spec.after, struck.clone());
-        let start = move || {
-            let (hit, rest) = stagehand.start(spec);
-            let _ = started.set(hit);
-            rest
-        };
-        let task = match after {
-            None => tokio::spawn(start()),
-            Some(after) => tokio::spawn(async move {
-                tokio::time::sleep(after.into()).await;
-                start().await;
-            }),
-        };
-        self.faults.push(Injected { node: step.clone(), kind, struck, _task: AbortOnDropHandle::new(task) });
+        self.faults.push((step.clone(), Injected::start(self.world, spec)));
         Ok(())
     }
 
     pub(super) fn warn_of_idle_faults(&mut self) {
-        let idle = self.faults.iter().filter(|fault| !fault.struck.get().is_some_and(|struck| struck()));
-        for node in idle.map(|fault| fault.node.clone()).collect::<Vec<_>>() {
+        let idle = self.faults.iter().filter(|(_, fault)| !fault.has_struck());
+        for node in idle.map(|(step, _)| step.clone()).collect::<Vec<_>>() {
             let message = "this fault never struck; is its component, resource or timing wrong?";
             self.warn(WarningKind::IdleFault, &node, message.to_owned());
         }

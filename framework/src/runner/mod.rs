@@ -24,6 +24,7 @@ use std::{sync::Arc, time::Duration};
 
 pub(crate) use causes::{add_causes, reboots};
 pub(crate) use explain::add_surroundings;
+pub(crate) use faults::Injected;
 use guard::Guard;
 use hindsight::Hindsight;
 use kubestage_sim::{Connection, Identity};
@@ -60,7 +61,8 @@ pub(crate) struct Runner<'a> {
     hindsight: Hindsight,
     saved: Scope,
     created: Vec<clean_up::Created>,
-    faults: Vec<faults::Injected>,
+    /// Each with its step.
+    faults: Vec<(Node, Injected)>,
     pub(crate) progress: Progress,
     pub(crate) warnings: Vec<Warning>,
     /// What was less exact than usual.
@@ -292,6 +294,13 @@ fn learn_definitions(catalog: &mut Catalog, index: &mut usize, world: &World) {
             catalog.learn(&entry.value());
         }
     }
+}
+
+/// Every kind that the cluster has had so far.
+pub(crate) fn catalog_of(world: &World) -> Catalog {
+    let mut catalog = Catalog::new();
+    learn_definitions(&mut catalog, &mut 0, world);
+    catalog
 }
 
 /// Waits for the CRD of a selection's kind, which during an install comes later than the first steps.

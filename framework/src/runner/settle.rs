@@ -52,7 +52,7 @@ impl Runner<'_> {
         let from = Position { index: now.index, time: last_change.map_or(action.time, |entry| entry.time) };
         let _ = match self.world.clock.mode() {
             TimeMode::Real => {
-                let is_node_lost = self.faults.iter().any(super::faults::Injected::loses_a_node);
+                let is_node_lost = self.faults.iter().any(|(_, fault)| fault.loses_a_node());
                 let quiet = if is_node_lost { SHORT_QUIET } else { Timing::Shrunk.dwell(quiet).max(SHORTEST_QUIET) };
                 self.await_quiet(from, quiet, now.time + LONGEST_REAL_WATCH).await
             }

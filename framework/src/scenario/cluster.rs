@@ -73,6 +73,13 @@ impl Scenario {
     /// Follows the machines through the steps, so that none joins twice, and none leaves that is not there.
     pub(super) fn check_machines(&self) -> Result<(), Diagnostic> {
         let mut groups = self.nodes.clone();
+        let mut total: u64 = groups.iter().map(|group| u64::from(group.size())).sum();
+        for step in &self.steps {
+            if let Action::Join(group) = &step.action {
+                total += u64::from(group.size());
+                NodeGroup::validate_total(total).map_err(|error| step.node.near("join").error(error))?;
+            }
+        }
         let mut present: BTreeSet<String> = NodeGroup::names(&groups).into_iter().collect();
         for step in &self.steps {
             // A name that a saved object gives is known only to the run.

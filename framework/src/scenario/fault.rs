@@ -49,9 +49,11 @@ pub(crate) struct FaultSpec {
     pub(crate) spare_steps: bool,
 }
 
+/// What goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum FaultType {
+#[non_exhaustive]
+pub enum FaultType {
     /// The component's containers are killed.
     Crash,
     /// The component is killed just before a write.
@@ -141,20 +143,42 @@ impl FaultSpec {
 
     /// Refuses keys that mean nothing for the fault's type. `node` is what it was read from.
     pub(super) fn validate(&self, node: &Node) -> Result<(), Diagnostic> {
+        let given: Vec<&str> = node.entries().map(|(key, _)| key).collect();
+        self.check_keys(&given).map_err(|misfit| match &misfit {
+            Misfit::Lacks { .. } => node.error(&misfit),
+            Misfit::Idle { key, known, .. } => {
+                node.key_error(key, &misfit).help(format!("its keys are {}", known.join(", ")))
+            }
+            Misfit::Code => node.near("code").error(&misfit),
+        })
+    }
+
+    /// Checks the keys that were `given` against the fault's type.
+    pub(crate) fn check_keys(&self, given: &[&str]) -> Result<(), Misfit> {
         let (needed, optional) = self.kind.keys();
-        if let Some(key) = needed.iter().find(|key| node.get(key).is_none()) {
-            return Err(node.error(format!("a `{}` fault needs `{key}`", self.kind)));
+        if let Some(key) = needed.iter().find(|key| !given.contains(key)) {
+            return Err(Misfit::Lacks { kind: self.kind, key });
         }
         let known = [needed, optional, &["type", "after"]].concat();
-        if let Some((key, _)) = node.entries().find(|(key, _)| !known.contains(key)) {
-            let error = node.key_error(key, format!("`{key}` means nothing for a `{}` fault", self.kind));
-            return Err(error.help(format!("its keys are {}", known.join(", "))));
+        if let Some(key) = given.iter().find(|key| !known.contains(key)) {
+            return Err(Misfit::Idle { kind: self.kind, key: (*key).to_owned(), known });
         }
         if self.code.is_some_and(|code| !(400..600).contains(&code)) {
-            return Err(node.near("code").error("the code of an error is from 400 to 599"));
+            return Err(Misfit::Code);
         }
         Ok(())
     }
+}
+
+/// How a fault's keys do not go with its type.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Misfit {
+    #[error("a `{kind}` fault needs `{key}`")]
+    Lacks { kind: FaultType, key: &'static str },
+    #[error("`{key}` means nothing for a `{kind}` fault")]
+    Idle { kind: FaultType, key: String, known: Vec<&'static str> },
+    #[error("the code of an error is from 400 to 599")]
+    Code,
 }
 
 impl fmt::Display for FaultSpec {

@@ -166,27 +166,28 @@ pub(crate) struct ManifestPatch {
 pub(crate) type Mocks = BTreeMap<String, Vec<MockRule>>;
 
 /// One answer of a mock, and the requests that get it.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct MockRule {
+#[non_exhaustive]
+pub struct MockRule {
     /// Only this HTTP method.
-    pub(crate) method: Option<String>,
+    pub method: Option<String>,
     /// Only this path.
-    pub(crate) path: Option<String>,
+    pub path: Option<String>,
     /// Only requests with these query parameters.
     #[serde(default)]
-    pub(crate) query: BTreeMap<String, String>,
+    pub query: BTreeMap<String, String>,
     /// Only this many requests; later ones go to the next rule.
-    pub(crate) times: Option<std::num::NonZeroU64>,
+    pub times: Option<std::num::NonZeroU64>,
     /// The status of the answer. By default, 200.
-    pub(crate) status: Option<u16>,
+    pub status: Option<u16>,
     /// The headers of the answer.
     #[serde(default)]
-    pub(crate) headers: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, String>,
     /// Text is sent as it is, anything else as JSON.
-    pub(crate) body: Option<Value>,
+    pub body: Option<Value>,
     /// How long the answer takes, in cluster time.
-    pub(crate) delay: Option<Span>,
+    pub delay: Option<Span>,
 }
 
 /// Something that must hold throughout.

@@ -3,6 +3,7 @@
 mod exploring;
 mod failures;
 mod inputs;
+mod kubernetes;
 mod language;
 mod misfits;
 mod mistakes;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
         exploring::tests,
         failures::tests,
         inputs::tests,
+        kubernetes::tests,
         language::tests,
         mistakes::tests,
         reports::tests,

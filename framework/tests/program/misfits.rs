@@ -50,6 +50,15 @@ pub fn all() -> Vec<Operator> {
                 std::thread::sleep(Duration::from_secs(1));
             }
         }),
+        Operator::new("exits", |_| async { std::process::exit(1) }),
+        Operator::new("heeds-sigterm", |_| async {
+            let maps = Api::<ConfigMap>::namespaced(kube::Client::try_default().await?, "default");
+            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?.recv().await;
+            tokio::time::sleep(Duration::from_secs(10)).await;
+            let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "farewell"}});
+            maps.patch("farewell", &PatchParams::apply("heeder"), &Patch::Apply(map)).await?;
+            Ok(())
+        }),
         Operator::new("aborts", |_| async { std::process::abort() }),
         Operator::new("logs-an-error", |_| async {
             tracing::error!("the widget is out of reach");

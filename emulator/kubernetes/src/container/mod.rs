@@ -4,6 +4,7 @@
 //! start of a container, with a [`Container`] that gives it what a process would have: a client, files, ports and a log.
 
 mod host;
+mod process;
 mod running;
 mod stop;
 mod tracing;

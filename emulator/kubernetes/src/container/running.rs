@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures::FutureExt;
 use http::{Request, Response};
 use k8s_openapi::api::core::v1::Pod;
-use kubestage_sim::{Body, Connection, HttpService, Identity, Listener, NetworkError};
+use kubestage_sim::{ApiService, Body, Connection, HttpService, Identity, Listener, NetworkError};
 use parking_lot::Mutex;
 use tower::{BoxError, ServiceExt};
 use tracing::Instrument;
@@ -49,6 +49,7 @@ struct Inner {
     launch: Launch,
     pod_ip: String,
     client: kube::Client,
+    service: ApiService,
     /// Gone once the container has ended.
     held: Mutex<Option<(Connection, Vec<Listener>)>>,
 }
@@ -79,9 +80,16 @@ impl Launch {
         let (crashed, log, tasks) = (connection.crashed(), self.log.clone(), self.context.tasks.clone());
         let source = format!("container {} of pod {}", self.spec.name, self.pod.key());
         let span = super::tracing::span(&log, &source);
-        let (client, held) = (connection.client(), Mutex::new(Some((connection, Vec::new()))));
-        let running =
-            Running(Container(Arc::new(Inner { pod_ip: self.pod_ip.to_string(), launch: self, client, held })));
+        let client = connection.client();
+        let service = connection.service();
+        let held = Mutex::new(Some((connection, Vec::new())));
+        let running = Running(Container(Arc::new(Inner {
+            pod_ip: self.pod_ip.to_string(),
+            launch: self,
+            client,
+            service,
+            held,
+        })));
         let main = AssertUnwindSafe(async { program.0(running.0.clone()).await }).catch_unwind().instrument(span);
         tokio::select! {
             biased;
@@ -106,6 +114,21 @@ impl Container {
     pub fn client(&self) -> kube::Client {
         self.context().note_program(&self.0.launch.identity());
         self.0.client.clone()
+    }
+
+    /// The same access as a tower service, of which any version of kube makes a client of its own.
+    pub fn service(&self) -> ApiService {
+        self.context().note_program(&self.0.launch.identity());
+        self.0.service.clone()
+    }
+
+    /// The same access as the text of a kubeconfig, whose server is a port on this machine's loopback.
+    pub fn kubeconfig(&self) -> std::io::Result<String> {
+        self.context().note_program(&self.0.launch.identity());
+        match &*self.0.held.lock() {
+            Some((connection, _)) => connection.kubeconfig(),
+            None => Err(std::io::Error::other("the container has ended")),
+        }
     }
 
     /// The container's name in its pod.
@@ -165,7 +188,8 @@ impl Container {
 
     /// Resolves when the kubelet asks the container to stop, as SIGTERM does.
     ///
-    /// A program that has called this gets its pod's grace period in which to return. Any other is simply dropped.
+    /// A program that has called this gets its pod's grace period in which to return. Any other is simply dropped, unless
+    /// it [gets the real signal](Program::like_a_process).
     pub fn terminated(&self) -> impl Future<Output = ()> + Send + use<> {
         self.0.launch.stop.heed();
         self.0.launch.stop.signalled()
@@ -214,6 +238,14 @@ impl Container {
             std::future::pending::<()>().await;
         }
         crate::host::call(self.context(), self.machine(), request).await
+    }
+
+    pub(super) fn log_handle(&self) -> Log {
+        self.0.launch.log.clone()
+    }
+
+    pub(super) fn stop(&self) -> &Stop {
+        &self.0.launch.stop
     }
 
     pub(crate) fn is_running(&self) -> bool {

@@ -1,9 +1,15 @@
 //! How a container's program is asked to end, and how it has ended.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use kubestage_sim::linked::{self, Termination};
 use tokio_util::sync::CancellationToken;
+
+use crate::host::Log;
+
+const NO_SIGNAL: &str = "kubestage: this container is stopped without SIGTERM, which would reach all the code in this \
+    process; wait for `container.terminated()`, or run it as a `program`";
 
 /// The request to stop one start of a container. The kubelet asks, the `preStop` hook runs, and then comes the signal.
 #[derive(Clone, Default)]
@@ -11,10 +17,19 @@ pub(crate) struct Stop {
     asked: CancellationToken,
     signalled: CancellationToken,
     heeded: Arc<AtomicBool>,
+    /// Set for a linked program that may listen for the real signal, with the log that is told if it cannot have that.
+    signal_offer: Arc<OnceLock<Log>>,
 }
 
 impl Stop {
     pub fn ask(&self) {
+        if let Some(log) = self.signal_offer.get().filter(|_| !self.asked.is_cancelled()) {
+            match linked::termination() {
+                Termination::Deliverable => self.heed(),
+                Termination::Shared if !self.is_heeded() => log.write(NO_SIGNAL),
+                Termination::Shared | Termination::Unheard => {}
+            }
+        }
         self.asked.cancel();
     }
 
@@ -24,6 +39,14 @@ impl Stop {
 
     pub fn signal(&self) {
         self.signalled.cancel();
+        if self.signal_offer.get().is_some() && self.is_heeded() {
+            linked::terminate();
+        }
+    }
+
+    /// Says that the program is to get a real SIGTERM, if it listens for one and nobody else would get it.
+    pub fn offer_signal(&self, log: Log) {
+        self.signal_offer.get_or_init(|| log);
     }
 
     pub fn signalled(&self) -> impl Future<Output = ()> + Send + use<> {

@@ -111,6 +111,11 @@ impl ImageBehaviour {
 }
 
 impl Call {
+    /// A GET of `url`.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), method: None, headers: BTreeMap::new(), body: None }
+    }
+
     pub(crate) fn request(&self) -> http::Result<http::Request<Body>> {
         let method = self.method.as_deref().unwrap_or(if self.body.is_some() { "POST" } else { "GET" });
         let mut request = http::Request::builder().method(method.to_ascii_uppercase().as_str()).uri(&self.url);

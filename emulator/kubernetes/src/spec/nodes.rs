@@ -172,7 +172,9 @@ impl NodeGroup {
         }
     }
 
-    pub(crate) fn validate_total(total: u64) -> Result<(), SpecError> {
+    /// Checks how many machines a cluster has over its whole life.
+    #[doc(hidden)]
+    pub fn validate_total(total: u64) -> Result<(), SpecError> {
         require(total <= MAX_NODES, "count", || format!("there are {total}, and the limit is {MAX_NODES} nodes"))
     }
 

@@ -62,9 +62,19 @@ impl Supervisor {
 
     /// Makes a single-threaded, paused runtime wait for the programs before it moves its clock.
     pub fn attach(&self, runtime: &mut tokio::runtime::Builder) {
+        self.attach_after(runtime, || false);
+    }
+
+    /// As [`attach`](Self::attach), but `finds_work` comes first whenever the runtime is idle. If it says that it has woken
+    /// a task, the programs wait for the next time.
+    pub fn attach_after(&self, runtime: &mut tokio::runtime::Builder, finds_work: fn() -> bool) {
         runtime.enable_io();
         let supervisor = self.clone();
-        runtime.on_thread_park(move || supervisor.lockstep().into_iter().for_each(Lockstep::before_park));
+        runtime.on_thread_park(move || {
+            if !finds_work() {
+                supervisor.lockstep().into_iter().for_each(Lockstep::before_park);
+            }
+        });
         let supervisor = self.clone();
         runtime.on_thread_unpark(move || supervisor.lockstep().into_iter().for_each(Lockstep::after_park));
     }

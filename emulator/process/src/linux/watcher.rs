@@ -28,9 +28,9 @@ impl Watcher {
     /// A watcher of nothing yet.
     pub fn new() -> io::Result<Self> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).during("starting inotify")?;
-        // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as it lives.
-        #[allow(unsafe_code)]
-        let inotify = unsafe { AsyncFd::register(inotify) }?;
+        // An `OwnedFd` keeps its one descriptor open for as long as it lives, so this is sound.
+        #[allow(deprecated, reason = "its successor is only in tokio 1.55, which users would all have to move to")]
+        let inotify = AsyncFd::new(inotify)?;
         Ok(Self { inotify, watched: parking_lot::Mutex::default() })
     }
 

@@ -1,17 +1,23 @@
 //! One client's connection, and the path of a request through it.
 
-use std::sync::{Arc, Weak};
+use std::{
+    io,
+    sync::{Arc, Weak},
+};
 
 use futures::FutureExt;
 use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
 use kube::client::retry::RetryPolicy;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::{runtime::Handle, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 use tower::{BoxError, ServiceBuilder, ServiceExt, retry::RetryLayer};
 
-use super::{Effect, Identity, RequestKind, Transport, Verb, refused, reset, watch::WatchControl};
-use crate::Body;
+use super::{ApiService, Effect, Identity, RequestKind, Transport, Verb, refused, reset, watch::WatchControl};
+use crate::{
+    Body, HttpService, linked,
+    wire::{Entrance, kubeconfig},
+};
 
 /// A client's way to the API server. Dropping it revokes the client, with all its clones and watches.
 #[must_use = "the client is revoked when the connection is dropped"]
@@ -19,6 +25,7 @@ pub struct Connection {
     id: u64,
     link: Arc<Link>,
     client: kube::Client,
+    runtime: Handle,
 }
 
 pub(super) struct Link {
@@ -48,12 +55,34 @@ impl Connection {
                 sender.clone().send(request.map(Body::new)).boxed()
             });
         let client = kube::Client::new(service, link.identity.namespace.clone());
-        Self { id, link, client }
+        Self { id, link, client, runtime: Handle::current() }
     }
 
     /// The client. Like any built from a kubeconfig, it retries 429, 503 and 504.
     pub fn client(&self) -> kube::Client {
         self.client.clone()
+    }
+
+    /// The same connection as a tower service, for a client of any other make or version.
+    pub fn service(&self) -> ApiService {
+        ApiService::new(self.link.clone(), self.runtime.clone())
+    }
+
+    /// The text of a kubeconfig for this connection. Its server is a port on loopback, which the connection's runtime serves.
+    ///
+    /// The port stays open until that runtime ends. So when the connection is revoked, its clients hang like any other.
+    pub fn kubeconfig(&self) -> io::Result<String> {
+        let _inside = self.runtime.enter();
+        self.runtime.spawn(async { linked::wait_for_io() });
+        let mut opened = self.link.transport.0.entrance.lock();
+        let entrance = match &mut *opened {
+            Some(entrance) => entrance,
+            closed => closed.insert(Entrance::open()?),
+        };
+        let token = entrance.admit(HttpService::new(self.service()));
+        let mut document = kubeconfig::document(&entrance.front().url(), entrance.front().ca_pem(), &token);
+        document["contexts"][0]["context"]["namespace"] = self.link.identity.namespace.as_str().into();
+        Ok(document.to_string())
     }
 
     /// Sends one request as it is, with no retry. A refused eviction, for one, is a 429 that its sender wants to see.
@@ -95,7 +124,7 @@ impl Link {
         self.break_watches();
     }
 
-    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    pub(super) async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         // A dead process makes no progress. An error would let tasks that outlived it spin on retries.
         if !self.revoked.is_cancelled() {
             let answer = self.exchange(request).await;

@@ -5,6 +5,7 @@ mod fault;
 mod gate;
 mod identity;
 mod request;
+mod service;
 mod watch;
 
 use std::{
@@ -19,9 +20,10 @@ pub use fault::{Effect, Fault, FaultHandle};
 pub use identity::Identity;
 use parking_lot::Mutex;
 pub use request::{RequestKind, Verb};
+pub use service::ApiService;
 use tower::BoxError;
 
-use crate::{Clock, HttpService, Seed, TimeMode};
+use crate::{Clock, HttpService, Seed, TimeMode, wire::Entrance};
 
 /// The way from every client in this process to the API server.
 #[derive(Clone)]
@@ -32,6 +34,8 @@ struct Shared {
     /// Absent in real time, where the network has latency of its own.
     gate: Option<Arc<gate::Gate>>,
     state: Mutex<State>,
+    /// Open once a client has asked for a kubeconfig.
+    entrance: Mutex<Option<Entrance>>,
 }
 
 #[derive(Default)]
@@ -47,7 +51,7 @@ impl Transport {
     /// A transport to `service`, which must be authenticated as a user who may impersonate others.
     pub fn new(service: HttpService, clock: &Clock, seed: Seed) -> Self {
         let gate = (clock.mode() != TimeMode::Real).then(|| gate::Gate::new(seed));
-        Self(Arc::new(Shared { service, gate, state: Mutex::default() }))
+        Self(Arc::new(Shared { service, gate, state: Mutex::default(), entrance: Mutex::default() }))
     }
 
     /// Opens a connection as `identity`. Call it inside the runtime that will use it.

@@ -1,9 +1,16 @@
 //! HTTP and TLS over real byte streams, for the places where the emulator meets a program outside this process.
 
+mod entrance;
+mod front;
+#[doc(hidden)]
+pub mod kubeconfig;
 mod trust;
 
 use std::{io, sync::Arc, time::Duration};
 
+#[doc(hidden)]
+pub use entrance::Entrance;
+pub use front::{Certificate, Front, new_secret};
 use futures::{TryFutureExt, future::BoxFuture};
 use http::{Request, Response, Version, header, uri::Scheme};
 use hyper::{body::Incoming, client::conn};

@@ -7,6 +7,8 @@
 
 #![allow(unsafe_code)]
 
+mod bind;
+
 use std::{
     cell::Cell,
     ffi::{c_int, c_uint, c_void},

@@ -1,0 +1,69 @@
+//! The kubeconfig that a client finds by itself, as `kube::Client::try_default` does.
+//!
+//! `KUBECONFIG` is pointed, once, at a file that this process holds open and that has no name on the disk. What the file
+//! holds then decides which cluster is found. At first that is none.
+
+#![allow(unsafe_code)]
+
+use std::{
+    fs::File,
+    io,
+    os::{fd::AsRawFd, unix::fs::FileExt},
+    sync::{Arc, LazyLock},
+};
+
+use parking_lot::{Mutex, MutexGuard};
+
+/// A client's error quotes the context that it cannot find.
+const NO_CLUSTER: &str = r#"{"apiVersion": "v1", "kind": "Config", "current-context":
+    "kubestage keeps your own cluster away; only an Operator has a default one, and a test uses `cluster.client()`"}"#;
+
+/// The file, and the text that a program has last put in it.
+pub(super) struct Ambient {
+    file: Option<File>,
+    text: Option<Arc<str>>,
+}
+
+static AMBIENT: LazyLock<Mutex<Ambient>> = LazyLock::new(|| {
+    // Without a temporary folder no cluster can be offered, but the developer's is still kept away.
+    let file = tempfile::tempfile().ok().filter(|file| fill(file, NO_CLUSTER).is_ok());
+    let path = file.as_ref().map_or_else(|| "/dev/null".to_owned(), path_of);
+    // SAFETY: std takes a lock around each use of the environment, so Rust code on other threads is safe. C code that
+    // calls getenv in this very moment is not. That is why it is done once, and not for each cluster.
+    unsafe {
+        std::env::set_var("KUBECONFIG", path);
+        // In a pod, such as a CI job, clients fall back to the cluster that they run in.
+        std::env::remove_var("KUBERNETES_SERVICE_HOST");
+    }
+    Mutex::new(Ambient { file, text: None })
+});
+
+/// On Linux, children can open this path too.
+fn path_of(file: &File) -> String {
+    match cfg!(target_os = "linux") {
+        true => format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()),
+        false => format!("/dev/fd/{}", file.as_raw_fd()),
+    }
+}
+
+fn fill(mut file: &File, text: &str) -> io::Result<()> {
+    file.set_len(0)?;
+    file.write_all_at(text.as_bytes(), 0)?;
+    // Whoever opens `/dev/fd` shares this position.
+    io::Seek::rewind(&mut file)
+}
+
+/// From now on, no client of this process or of its children finds the developer's cluster by itself.
+pub fn withhold_kubeconfig() {
+    LazyLock::force(&AMBIENT);
+}
+
+/// Makes `kubeconfig` the ambient one. Programs on other threads must wait for their turn until the guard is dropped.
+pub(super) fn claim(kubeconfig: &Arc<str>) -> MutexGuard<'static, Ambient> {
+    let mut ambient = AMBIENT.lock();
+    if !ambient.text.as_ref().is_some_and(|text| Arc::ptr_eq(text, kubeconfig)) {
+        let is_written = ambient.file.as_ref().is_some_and(|file| fill(file, kubeconfig).is_ok());
+        ambient.text = is_written.then(|| kubeconfig.clone());
+    }
+    ambient
+}

@@ -1,0 +1,136 @@
+//! Keeps virtual time from jumping ahead of sockets and children.
+//!
+//! When no task can run, a paused tokio runtime looks for I/O and jumps to its next timer in one go, even if it has just
+//! found a task to wake. Each hop over a socket would then take seconds of cluster time. So just before the runtime parks,
+//! [`before_park`] asks the runtime's own epoll instance whether anything is ready. If so it has a task yield, which makes
+//! tokio look for I/O with no jump. While this thread has a child that runs, the clock goes no faster than real time.
+//!
+//! It does not wait for a server in another process, since nothing tells that an answer is on its way. And it needs Linux:
+//! elsewhere I/O works, but the clock jumps.
+
+#![allow(unsafe_code)]
+
+use std::{
+    cell::RefCell,
+    fs,
+    os::fd::{AsRawFd, RawFd},
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Waker},
+    time::Duration,
+};
+
+use tokio::{
+    net::UnixStream,
+    sync::Notify,
+    time::{Instant, Sleep},
+};
+
+/// The step of tokio's clock.
+const TICK: Duration = Duration::from_millis(1);
+/// So many rounds of I/O at one instant are code that spins. Time must pass for it too.
+const MOST_ROUNDS: u32 = 10_000;
+
+thread_local! {
+    static WATCH: RefCell<Option<Watch>> = const { RefCell::new(None) };
+}
+
+struct Watch {
+    /// The runtime's own, which outlives every call of its hooks.
+    epoll: RawFd,
+    /// Wakes the task that yields.
+    nudge: Arc<Notify>,
+    /// The time of the last round, and how many rounds there have been at it.
+    instant: Instant,
+    rounds: u32,
+    /// The timer that limits the next jump while a child runs.
+    next_tick: Option<Pin<Box<Sleep>>>,
+}
+
+/// Has the current runtime, if it is a simulation's, wait for I/O from now on.
+pub fn wait_for_io() {
+    if WATCH.with_borrow(Option::is_some) {
+        return;
+    }
+    let Some(epoll) = find_epoll() else { return };
+    let nudge = Arc::new(Notify::new());
+    let nudged = nudge.clone();
+    tokio::spawn(async move {
+        loop {
+            nudged.notified().await;
+            tokio::task::yield_now().await;
+        }
+    });
+    WATCH.set(Some(Watch { epoll, nudge, instant: Instant::now(), rounds: 0, next_tick: None }));
+}
+
+/// tokio does not tell its epoll instance. It is the one that lists a socket which has just been registered.
+fn find_epoll() -> Option<RawFd> {
+    let (socket, _peer) = UnixStream::pair().ok()?;
+    let number = socket.as_raw_fd().to_string();
+    let lists_it = |line: &str| line.split_whitespace().take(2).eq(["tfd:", &number]);
+    fs::read_dir("/proc/self/fdinfo").ok()?.flatten().find_map(|entry| {
+        let is_it = fs::read_to_string(entry.path()).ok()?.lines().any(lists_it);
+        entry.file_name().to_str()?.parse().ok().filter(|_| is_it)
+    })
+}
+
+/// The hook of a simulation's runtime.
+pub(crate) fn before_park() {
+    WATCH.with_borrow_mut(|watch| {
+        let Some(watch) = watch else { return };
+        let has_child = has_running_child();
+        let patience = if has_child { TICK } else { Duration::ZERO };
+        if !watch.serve(patience) && has_child {
+            watch.allow_one_tick();
+        }
+    });
+}
+
+/// For the hook of a runtime whose children keep virtual time themselves. It says whether the runtime has work again.
+pub fn serve_pending_io() -> bool {
+    WATCH.with_borrow_mut(|watch| watch.as_mut().is_some_and(|watch| watch.serve(Duration::ZERO)))
+}
+
+impl Watch {
+    /// Waits up to `patience` of real time for I/O. If there is some, it sees that tokio serves that without a jump.
+    fn serve(&mut self, patience: Duration) -> bool {
+        let mut wanted = libc::pollfd { fd: self.epoll, events: libc::POLLIN, revents: 0 };
+        // SAFETY: `wanted` is valid for the call, and is the one entry that the call is told of.
+        if unsafe { libc::poll(&mut wanted, 1, patience.as_millis() as libc::c_int) } <= 0 {
+            return false;
+        }
+        let now = Instant::now();
+        self.rounds = if now > self.instant { 0 } else { self.rounds + 1 };
+        self.instant = now;
+        if self.rounds > MOST_ROUNDS {
+            self.allow_one_tick();
+            return false;
+        }
+        self.nudge.notify_one();
+        true
+    }
+
+    fn allow_one_tick(&mut self) {
+        if self.next_tick.as_ref().is_none_or(|timer| timer.deadline() <= Instant::now()) {
+            let timer = self.next_tick.insert(Box::pin(tokio::time::sleep(TICK)));
+            // A timer counts from its first poll. Nothing needs to be woken by it.
+            let _ = timer.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn has_running_child() -> bool {
+    let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WNOTHREAD;
+    // SAFETY: all zeros are a valid `siginfo_t`, which the call only fills in. `WNOWAIT` leaves the child to its owner.
+    unsafe {
+        let mut ended: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_ALL, 0, &mut ended, options) == 0 && ended.si_pid() == 0
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_running_child() -> bool {
+    false
+}

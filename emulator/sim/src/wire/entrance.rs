@@ -1,0 +1,70 @@
+//! One HTTPS port on loopback, behind which each bearer token leads to a service of its own.
+
+use std::{
+    collections::HashMap,
+    io,
+    net::Ipv4Addr,
+    sync::{Arc, Weak},
+};
+
+use http::{Request, Response, StatusCode, Uri, Version, header};
+use parking_lot::Mutex;
+use tower::{BoxError, ServiceExt};
+
+use super::{Front, new_secret};
+use crate::{Body, HttpService};
+
+const UNAUTHORIZED: &str = r#"{"kind":"Status","apiVersion":"v1","metadata":{},"status":"Failure","message":"Unauthorized","reason":"Unauthorized","code":401}"#;
+
+/// By the digest of the `Authorization` header. Comparing digests tells nothing about a token through its timing.
+type Services = Mutex<HashMap<Vec<u8>, HttpService>>;
+
+/// Serves on the runtime that opened it, until it is dropped or that runtime ends.
+pub struct Entrance {
+    front: Front,
+    /// The serving task owns them, so a service may hold what holds this entrance.
+    services: Weak<Services>,
+}
+
+impl Entrance {
+    /// Listens on a free port, and admits nobody yet.
+    pub fn open() -> io::Result<Self> {
+        let services: Arc<Services> = Arc::default();
+        let weak = Arc::downgrade(&services);
+        let guard = tower::service_fn(move |request| pass_on(services.clone(), request));
+        Ok(Self { front: Front::open(HttpService::new(guard), (Ipv4Addr::LOCALHOST, 0).into())?, services: weak })
+    }
+
+    /// Gives a new token, whose bearer's requests go to `service`.
+    pub fn admit(&self, service: HttpService) -> String {
+        let token = new_secret();
+        if let Some(services) = self.services.upgrade() {
+            services.lock().insert(digest(format!("Bearer {token}").as_bytes()), service);
+        }
+        token
+    }
+
+    /// Its address and its authority.
+    pub fn front(&self) -> &Front {
+        &self.front
+    }
+}
+
+fn digest(bytes: &[u8]) -> Vec<u8> {
+    ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().to_vec()
+}
+
+async fn pass_on(services: Arc<Services>, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    let given = request.headers_mut().remove(header::AUTHORIZATION);
+    let service = given.and_then(|given| services.lock().get(&digest(given.as_bytes())).cloned());
+    let Some(service) = service else {
+        let refusal =
+            Response::builder().status(StatusCode::UNAUTHORIZED).header(header::CONTENT_TYPE, "application/json");
+        return Ok(refusal.body(UNAUTHORIZED.into())?);
+    };
+    // The service may send it on to another server, so what belongs to this connection stays here.
+    *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+    *request.version_mut() = Version::HTTP_11;
+    request.headers_mut().remove(header::HOST);
+    service.oneshot(request).await
+}
