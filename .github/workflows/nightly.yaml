@@ -23,6 +23,15 @@ jobs:
           path: target/release/kubestage
           retention-days: 1
 
+  library:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - name: Compile the libraries as users may
+        run: cargo xtask package versions lowest
+
   kind:
     needs: build
     runs-on: ubuntu-24.04

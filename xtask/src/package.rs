@@ -5,12 +5,14 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use regex::Regex;
 
 use crate::control_plane::output;
 use crate::workspace;
 
-const LIBRARIES: [&str; 8] = [
+const LIBRARIES: [&str; 9] = [
     "kubestage-sim",
+    "kubestage-process",
     "kubestage-apiserver",
     "kubestage-node-types",
     "kubestage-openshift",
@@ -27,6 +29,8 @@ const KUBERNETES_VERSIONS: [&str; 2] = ["1.33", "1.37"];
 enum Check {
     /// The libraries compile with whichever k8s-openapi version a user has chosen
     Versions,
+    /// The libraries compile with the lowest version of each dependency that they ask for
+    Lowest,
     /// `cargo install --git` of the last commit
     Git,
     /// `cargo install` of what `cargo package` makes
@@ -53,6 +57,9 @@ pub fn run(args: &Args) -> Result<()> {
         ]);
         workspace::succeed(check.env("K8S_OPENAPI_ENABLED_VERSION", version))?;
     }
+    if wanted(Check::Lowest) {
+        check_lowest()?;
+    }
     if wanted(Check::Git) {
         let commit = output(Command::new("git").current_dir(workspace::root()).args(["rev-parse", "HEAD"]))?;
         let url = format!("file://{}", workspace::root().display());
@@ -68,6 +75,34 @@ pub fn run(args: &Args) -> Result<()> {
         install_and_use(&unpack(folder.path())?)?;
     }
     Ok(())
+}
+
+/// Works on a copy of the libraries alone, since the tests and the programs would raise the versions.
+fn check_lowest() -> Result<()> {
+    let copy = tempfile::tempdir()?;
+    let members = Regex::new(r"(?m)^members = .*$")?;
+    // The profiles name packages that only the tests and the programs have.
+    let not_for_users = Regex::new(r"(?ms)^\[dev-dependencies\].*?\n\n|^\[profile.*")?;
+    let mut list = Command::new("git");
+    list.current_dir(workspace::root()).args(["ls-files", "Cargo.toml", "emulator", "framework"]);
+    for file in output(&mut list)?.lines() {
+        let (from, to) = (workspace::root().join(file), copy.path().join(file));
+        fs::create_dir_all(to.parent().unwrap_or(copy.path()))?;
+        if file.ends_with("Cargo.toml") {
+            let manifest = fs::read_to_string(from)?;
+            let manifest = members.replace(&manifest, r#"members = ["emulator/*", "framework"]"#);
+            fs::write(to, &*not_for_users.replace_all(&manifest, ""))?;
+        } else {
+            fs::copy(from, to)?;
+        }
+    }
+    let mut resolve = workspace::cargo();
+    resolve.args(["generate-lockfile", "-Zdirect-minimal-versions"]);
+    // The flag is not stable yet.
+    workspace::succeed(resolve.current_dir(&copy).env("RUSTC_BOOTSTRAP", "1"))?;
+    let mut check = workspace::cargo();
+    check.args(["check", "--workspace", "--features=kubestage/latest", "--keep-going", "--target-dir"]);
+    workspace::succeed(check.arg(workspace::root().join("target")).current_dir(&copy))
 }
 
 /// Packages every crate and unpacks it in `folder`. Gives the arguments that install the program from there alone.

@@ -61,7 +61,7 @@ fn the_default_client_is_the_pods_own_and_faults_reach_it() {
     });
 }
 
-/// It starts itself again, as a developer whose kubeconfig and whose pod both lead to a cluster.
+/// It starts itself again, as a developer behind a proxy, whose kubeconfig and whose pod both lead to a cluster.
 #[test]
 fn the_default_client_never_finds_the_developers_cluster() {
     const INSIDE: &str = "KUBESTAGE_TEST_AS_DEVELOPER";
@@ -72,6 +72,11 @@ fn the_default_client_never_finds_the_developers_cluster() {
         let error = one_node().run(async |_| found().await.unwrap_err().to_string());
         assert!(error.contains("kubestage keeps your own cluster away"), "{error}");
         assert!(std::env::var_os("KUBERNETES_SERVICE_HOST").is_none());
+        let on_kube_1 = Operator::new("mine", |container| async move {
+            kube_1::Client::try_default().await?.apiserver_version().await?;
+            announce(container.client(), "reached").await
+        });
+        one_node().component(on_kube_1).run(async |cluster| await_config_map(cluster.client(), "reached").await);
         return;
     }
     let kubeconfig = json!({
@@ -83,6 +88,7 @@ fn the_default_client_never_finds_the_developers_cluster() {
     std::fs::write(&file, kubeconfig.to_string()).unwrap();
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());
     again.arg("never_finds_the_developers_cluster").env(INSIDE, "1").env("KUBECONFIG", file.path());
+    again.env("HTTPS_PROXY", "http://127.0.0.1:1");
     let output = again.env("KUBERNETES_SERVICE_HOST", "127.0.0.1").output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && text.contains("1 passed"), "{text}");

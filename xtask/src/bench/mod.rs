@@ -5,6 +5,7 @@ mod load;
 mod programs;
 mod scale;
 mod scenarios;
+mod start;
 mod usage;
 mod watchers;
 
@@ -28,6 +29,8 @@ pub struct Args {
 enum Section {
     /// The API server beside the etcd and kube-apiserver on PATH, under load from wrk.
     Api,
+    /// How soon a cluster is ready.
+    Start,
     /// The headline scenarios, the suite, and the explorer.
     Scenarios,
     /// Executables as pods.
@@ -43,6 +46,7 @@ pub fn run(args: &Args) -> Result<()> {
     for section in if args.sections.is_empty() { Section::value_variants() } else { &args.sections } {
         match section {
             Section::Api => api::run(&kubestage),
+            Section::Start => start::run(&kubestage),
             Section::Scenarios => scenarios::run(&kubestage),
             Section::Programs => programs::run(&kubestage, args.with.as_deref()),
             Section::Watchers => watchers::run(&kubestage),

@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::BoxError;
+use crate::machinery::Optional;
 
 /// Serves the API to processes. Clones are the same gateway.
 #[derive(Clone)]
@@ -178,7 +179,7 @@ impl Gateway {
         }
         // The process may have asked the API server for a token of its own.
         let reviewer = self.0.transport.connect(Identity::admin("system:kubestage:gateway").spared());
-        let spec = TokenReviewSpec { token: Some(token.to_owned()), ..Default::default() };
+        let spec = TokenReviewSpec { token: Optional::of(token.to_owned()), ..Default::default() };
         let review = TokenReview { spec, ..Default::default() };
         let review = kube::Api::all(reviewer.client()).create(&PostParams::default(), &review).await?;
         let user = review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);

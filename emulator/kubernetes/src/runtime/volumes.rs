@@ -19,6 +19,7 @@ use serde_json::json;
 
 use super::{Caller, HostFiles, Runtime, Scratch};
 use crate::container::Launch;
+use crate::machinery::Optional;
 use crate::machinery::meta::Meta;
 use crate::machinery::{Api, Key};
 use crate::pod::PodExt;
@@ -83,7 +84,7 @@ pub(super) async fn ensure_token(launch: &mut Launch) {
     let name = format!("{}token", crate::kubelet::TOKEN_VOLUME);
     let token = ServiceAccountTokenProjection { path: "token".into(), ..Default::default() };
     let source = VolumeProjection { service_account_token: Some(token), ..Default::default() };
-    let projected = Some(ProjectedVolumeSource { sources: Some(vec![source]), default_mode: None });
+    let projected = Some(ProjectedVolumeSource { sources: Some(vec![source]), ..Default::default() });
     let volume = Volume { name: name.clone(), projected, ..Default::default() };
     Arc::make_mut(&mut launch.pod).spec.get_or_insert_default().volumes.get_or_insert_default().push(volume);
     let mount = VolumeMount { name, mount_path: TOKEN_PATH.into(), ..Default::default() };
@@ -123,7 +124,9 @@ impl Projected {
                 let token = loop {
                     let answer = kubelet.post::<ServiceAccount>(&account, "token", &request).await;
                     match answer.and_then(|answer| answer.parse::<TokenRequest>()) {
-                        Ok(answer) => break answer.status.map(|status| status.token).unwrap_or_default(),
+                        Ok(answer) => {
+                            break answer.status.and_then(|status| status.token.given().cloned()).unwrap_or_default();
+                        }
                         Err(error) => launch.machine.log("kubelet", &format!("failed to fetch token: {error}")),
                     }
                     tokio::time::sleep(TOKEN_RETRY).await;

@@ -9,7 +9,7 @@ use std::{
     fs::File,
     io,
     os::{fd::AsRawFd, unix::fs::FileExt},
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Once},
 };
 
 use parking_lot::{Mutex, MutexGuard};
@@ -60,6 +60,12 @@ pub fn withhold_kubeconfig() {
 
 /// Makes `kubeconfig` the ambient one. Programs on other threads must wait for their turn until the guard is dropped.
 pub(super) fn claim(kubeconfig: &Arc<str>) -> MutexGuard<'static, Ambient> {
+    static NO_PROXY: Once = Once::new();
+    // A pod would not have the developer's proxy, and kube before version 5 sends even loopback to it.
+    // SAFETY: as for `KUBECONFIG`.
+    NO_PROXY.call_once(|| {
+        ["HTTPS_PROXY", "https_proxy"].into_iter().for_each(|name| unsafe { std::env::remove_var(name) })
+    });
     let mut ambient = AMBIENT.lock();
     if !ambient.text.as_ref().is_some_and(|text| Arc::ptr_eq(text, kubeconfig)) {
         let is_written = ambient.file.as_ref().is_some_and(|file| fill(file, kubeconfig).is_ok());
