@@ -216,6 +216,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
+    leaves_out_node_leases: bool,
     packer: Packer,
     texts: HashSet<Arc<str>>,
     all: Vec<Arc<Entry>>,
@@ -255,6 +256,11 @@ impl Journal {
         Self(Arc::new(Shared { clock, grown: Notify::new(), state: Mutex::default() }))
     }
 
+    /// From now on, it keeps none of the kubelets' heartbeats.
+    pub(crate) fn leave_out_node_leases(&self) {
+        self.0.state.lock().leaves_out_node_leases = true;
+    }
+
     /// Appends a change. Any thread may call it.
     pub(crate) fn record(&self, change: Change) {
         self.record_as(change, false);
@@ -264,6 +270,10 @@ impl Journal {
     pub(crate) fn record_as(&self, change: Change, foreign: bool) {
         let Change { verb, subject, subresource, author, version, object } = change;
         let mut state = self.0.state.lock();
+        if state.leaves_out_node_leases && subject.namespace == "kube-node-lease" && subject.resource.plural == "leases"
+        {
+            return;
+        }
         let (index, time) = (state.all.len(), self.0.clock.elapsed());
         let (subresource, author) = (state.shared(subresource), state.shared(author));
         let object = state.packer.store(&subject.resource, object);

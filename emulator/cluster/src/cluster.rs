@@ -151,8 +151,11 @@ impl Cluster {
         Ok(machines.iter().map(|machine| machine.name.clone()).collect())
     }
 
-    /// Takes a machine away for good, without a drain, and deletes its Node.
+    /// Takes a machine away for good, without a drain, and deletes its Node. The install must have ended.
     pub async fn leave(&self, node: &str) -> Result<(), BoxError> {
+        if tokio::task::unconstrained(self.progress.ended()).now_or_never().is_none() {
+            return Err(format!("{node} cannot leave while the installer waits for it").into());
+        }
         self.kubernetes.remove_machine(node).await
     }
 

@@ -28,10 +28,8 @@ impl BackendOptions {
         let unfenced = (self.is_shared() && scenario.has_processes())
             .then_some("an outside program cannot be kept from what the cluster already has");
         // A real controller manager collects the pods of a node that does not exist.
-        let has_pods_beside =
-            !scenario.release.is_openshift() && scenario.nodes.is_empty() && scenario.has_installed_components();
-        let standalone =
-            (self.is_real() && has_pods_beside).then_some("its components need a node on a real control plane");
+        let standalone = (self.is_real() && scenario.runs_pods_without_nodes())
+            .then_some("its pods need a node on a real control plane");
         declared.or(unfenced).or(outside).or(standalone).map(str::to_owned)
     }
 

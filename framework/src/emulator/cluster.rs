@@ -99,7 +99,7 @@ impl EmulatedCluster {
         self.shared.world.mocks.replace(&replaced).map_err(|cause| SpecError::new("mock", cause))
     }
 
-    /// Every change since power-on, in order.
+    /// Every change since power-on, in order, but for those of the nodes' Leases.
     pub fn journal(&self) -> Vec<JournalEntry> {
         self.shared.world.journal.entries(None).into_iter().map(JournalEntry).collect()
     }

@@ -1,37 +1,106 @@
 //! Fails a test that waits for something which never comes.
 //!
 //! On virtual time such a test would spin for ever. But sleeping for a month is a fair thing to do, so by default there is no
-//! plain limit. A test that polls or watches is woken every few minutes at least, and only the time in such short waits
-//! counts against it. One that is never woken at all is caught by real time.
+//! plain limit. Waits are told apart by how the test is woken:
+//!
+//! - If nothing has kept its waker, it never will be.
+//! - One that polls or watches is woken every few minutes at least. It fails after a day of that.
+//! - A long wait may be a sleep. Only real time limits those.
 
-use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::{Context, Poll, Wake, Waker},
+    time::Duration,
+};
 
-use futures::{StreamExt, stream::FuturesUnordered};
 use kubestage_sim::Span;
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, interval, timeout};
 
 /// Longer than a watch stays open.
 const SHORT_WAIT: Duration = Duration::from_secs(10 * 60);
 const MOST_IN_SHORT_WAITS: Duration = Duration::from_secs(24 * 3600);
-const LONGEST_REAL_WAIT: Duration = Duration::from_secs(120);
-/// How often, in cluster time, the real time of a wait is looked at.
-const LOOK: Duration = Duration::from_secs(60);
+/// A test that ends within this much real time was not stuck, however long it has polled.
+const REAL_GRACE: Duration = Duration::from_secs(20);
+const MOST_REAL_TIME_IN_LONG_WAITS: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Overdue {
     #[error("the test did not end within its deadline of {0} in cluster time")]
     Deadline(Span),
+    #[error("the test waits for something that can never wake it")]
+    Unwakeable,
     #[error(
         "the test has polled or watched for a day of cluster time, for something that may never come; \
          if it needs longer, set `Emulator::deadline`"
     )]
-    KeepsWaking,
+    ShortWaits,
     #[error(
-        "nothing has woken the test for two real minutes, so its wait may never end; \
+        "the test has waited for five real minutes, for something that may never come; \
          if it needs longer, set `Emulator::deadline`"
     )]
-    NeverWakes,
+    LongWaits,
+}
+
+/// The test's own waker, which tells its wakes from those of the limits' timer.
+struct Alarm {
+    has_rung: AtomicBool,
+    task: Waker,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.has_rung.store(true, Ordering::SeqCst);
+        self.task.wake_by_ref();
+    }
+}
+
+/// The time that a test has spent waiting.
+struct Waits {
+    test_began: std::time::Instant,
+    /// When the present wait began, in cluster time and in real time.
+    began: Instant,
+    really_began: std::time::Instant,
+    in_short_waits: Duration,
+    really_in_long_waits: Duration,
+}
+
+impl Waits {
+    fn new() -> Self {
+        let now = std::time::Instant::now();
+        let zero = Duration::ZERO;
+        Self {
+            test_began: now,
+            began: Instant::now(),
+            really_began: now,
+            in_short_waits: zero,
+            really_in_long_waits: zero,
+        }
+    }
+
+    fn begin_one(&mut self) {
+        self.began = Instant::now();
+        self.really_began = std::time::Instant::now();
+    }
+
+    fn end_one(&mut self) {
+        match self.began.elapsed() {
+            waited if waited < SHORT_WAIT => self.in_short_waits += waited,
+            _ => self.really_in_long_waits += self.really_began.elapsed(),
+        }
+    }
+
+    fn excess(&self) -> Option<Overdue> {
+        if self.in_short_waits > MOST_IN_SHORT_WAITS && self.test_began.elapsed() > REAL_GRACE {
+            return Some(Overdue::ShortWaits);
+        }
+        let in_long_waits = self.really_in_long_waits + self.really_began.elapsed();
+        (in_long_waits > MOST_REAL_TIME_IN_LONG_WAITS).then_some(Overdue::LongWaits)
+    }
 }
 
 /// Runs `test` within `deadline`, or else within the default limits.
@@ -40,31 +109,24 @@ pub(super) async fn enforce<F: Future>(deadline: Option<Duration>, test: F) -> R
         return timeout(deadline, test).await.map_err(|_| Overdue::Deadline(deadline.into()));
     }
     let mut test = pin!(test);
-    let mut woken = Instant::now();
-    let woken_in_real_time = Mutex::new(std::time::Instant::now());
-    let mut in_short_waits = Duration::ZERO;
-    let counted = poll_fn(|context| {
-        let waited = std::mem::replace(&mut woken, Instant::now()).elapsed();
-        if waited < SHORT_WAIT {
-            in_short_waits += waited;
+    let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+    let alarm = Arc::new(Alarm { has_rung: AtomicBool::new(true), task });
+    let mut waits = Waits::new();
+    let mut looks = interval(Duration::from_secs(60));
+    poll_fn(|context| {
+        if alarm.has_rung.swap(false, Ordering::SeqCst) {
+            waits.end_one();
+            if let Poll::Ready(output) = test.as_mut().poll(&mut Context::from_waker(&alarm.clone().into())) {
+                return Poll::Ready(Ok(output));
+            }
+            waits.begin_one();
         }
-        let poll = test.as_mut().poll(context);
-        *woken_in_real_time.lock() = std::time::Instant::now();
-        match poll {
-            Poll::Pending if in_short_waits > MOST_IN_SHORT_WAITS => Poll::Ready(Err(Overdue::KeepsWaking)),
-            poll => poll.map(Ok),
+        // In this order, as a waker that is used up has rung before it is gone.
+        if Arc::strong_count(&alarm) == 1 && !alarm.has_rung.load(Ordering::SeqCst) {
+            return Poll::Ready(Err(Overdue::Unwakeable));
         }
-    });
-    // This polls the test only when the test itself has been woken, and not for each look.
-    let mut alone: FuturesUnordered<_> = [counted].into_iter().collect();
-    let never_wakes = async {
-        while woken_in_real_time.lock().elapsed() < LONGEST_REAL_WAIT {
-            sleep(LOOK).await;
-        }
-    };
-    tokio::select! {
-        biased;
-        Some(ended) = alone.next() => ended,
-        () = never_wakes => Err(Overdue::NeverWakes),
-    }
+        while looks.poll_tick(context).is_ready() {}
+        waits.excess().map_or(Poll::Pending, |overdue| Poll::Ready(Err(overdue)))
+    })
+    .await
 }

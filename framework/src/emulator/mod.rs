@@ -103,14 +103,20 @@ impl Emulator {
 
     /// Fails a test of [`run`](Self::run) that takes more than this much cluster time.
     ///
-    /// By default it fails once it has spent a day in waits of under ten minutes, as one does that polls or watches for
-    /// something that never comes. It also fails in a single wait that takes two real minutes.
+    /// By default only a wait that seems endless fails it: a day of polling or watching that takes over 20 real seconds,
+    /// or five real minutes in longer waits.
     pub fn deadline(self, deadline: Duration) -> Self {
         Self { deadline: Some(deadline), ..self }
     }
 
     /// Lets a cluster from [`start`](Self::start) go at this many cluster seconds a real second. By default, 1.
+    ///
+    /// # Panics
+    ///
+    /// Unless it is above 0, and at most a million.
+    #[track_caller]
     pub fn speed(self, speed: f64) -> Self {
+        assert!(speed > 0.0 && speed <= 1e6, "the speed is {speed}, but must be above 0 and at most 1000000");
         Self { speed, ..self }
     }
 
@@ -146,6 +152,8 @@ impl Emulator {
         let seed = Seed::new(self.seed);
         let spec = WorldSpec { cluster: self.config, mocks: self.mocks, seed, record: true, ..WorldSpec::default() };
         let world = World::start(spec, clock).await.unwrap_or_else(|failure| panic!("{}", failure.summary));
+        // A test may sleep for months, and these would be nearly all of its journal.
+        world.journal.leave_out_node_leases();
         if let Err(cause) = world.cluster.ready().await {
             panic!("the cluster did not come up: {cause}");
         }

@@ -12,7 +12,7 @@ mod worker;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 pub(crate) use interrupt::Interrupt;
-use kubestage_cluster::Release;
+use kubestage_cluster::{Quirk, Release};
 pub(crate) use process::{WORKER_VARIABLE, execute, execute_all};
 use serde::{Deserialize, Serialize};
 pub(crate) use worker::serve_if_worker;
@@ -76,6 +76,8 @@ impl Settings {
     /// `release` with the quirks of the command line.
     pub(crate) fn adjust(&self, release: &Release) -> Release {
         let switched = self.quirks.iter().filter_map(|(name, on)| Some((name.parse().ok()?, *on)));
+        // One command line may run scenarios of both platforms.
+        let switched = switched.filter(|(quirk, _): &(Quirk, bool)| release.is_openshift() || !quirk.needs_openshift());
         switched.fold(release.clone(), |release, (quirk, on)| release.with(quirk, on))
     }
 }

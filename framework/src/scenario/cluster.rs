@@ -109,8 +109,11 @@ impl Scenario {
         Ok(())
     }
 
-    pub(crate) fn has_installed_components(&self) -> bool {
-        self.components.iter().any(|used| matches!(used, ComponentUse::Installed { .. }))
+    /// Whether it has pods that run beside a cluster without nodes.
+    pub(crate) fn runs_pods_without_nodes(&self) -> bool {
+        let has_programs = self.components.iter().any(|used| matches!(used, ComponentUse::Installed { .. }))
+            || self.images.values().any(|image| image.behaviour.is_executable());
+        has_programs && self.nodes.is_empty() && !self.release.is_openshift()
     }
 
     /// Every node that the cluster has at some time.

@@ -1,8 +1,11 @@
 //! A cluster beside a plain `#[tokio::test]`, and clients of an older kube.
 
+use std::time::Duration;
+
+use futures::TryStreamExt;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi_025::api::core::v1::Namespace as OldNamespace;
-use kube::Api;
+use kube::{Api, api::WatchParams};
 use kubestage::{Emulator, NodeGroup, Operator, Role, Timestamp, Topology};
 
 use crate::{await_config_map, config_map, config_maps, one_node};
@@ -17,6 +20,15 @@ async fn a_client_works_for_as_long_as_its_handle_lives() {
     drop(cluster);
     let error = config_maps(client).get("mine").await.unwrap_err();
     assert!(error.to_string().contains("the emulated cluster has stopped"), "{error}");
+}
+
+#[tokio::test]
+async fn a_watch_times_out_by_the_clusters_clock() {
+    let cluster = one_node().speed(1000.0).start().await;
+    let watch = config_maps(cluster.client()).watch(&WatchParams::default().timeout(290), "0").await.unwrap();
+    // By the test's own clock, the watch would outlast this.
+    let events = tokio::time::timeout(Duration::from_secs(280), watch.try_collect::<Vec<_>>()).await;
+    assert!(!events.unwrap().unwrap().is_empty());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -79,6 +79,22 @@ fn a_watch_for_what_never_comes_fails() {
 }
 
 #[test]
+#[should_panic(expected = "something that can never wake it")]
+fn a_wait_that_nothing_can_end_fails_at_once() {
+    one_node().run(async |_| std::future::pending::<()>().await);
+}
+
+#[test]
+fn the_journal_does_not_grow_while_nothing_happens() {
+    one_node().run(async |cluster| {
+        tokio::time::sleep(HOUR).await;
+        let before = cluster.journal().len();
+        tokio::time::sleep(HOUR).await;
+        assert_eq!(cluster.journal().len(), before);
+    });
+}
+
+#[test]
 fn a_long_sleep_is_no_endless_wait() {
     one_node().topology(kubestage::Topology::None).run(async |cluster| {
         tokio::time::sleep(72 * HOUR).await;

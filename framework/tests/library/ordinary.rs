@@ -179,5 +179,12 @@ fn an_operator_runs_beside_a_cluster_without_nodes() {
         let nodes = kube::Api::<k8s_openapi::api::core::v1::Node>::all(cluster.client());
         assert!(nodes.list(&Default::default()).await.unwrap().items.is_empty());
         assert!(cluster.machines().names().is_empty());
+
+        cluster.join(&kubestage::NodeGroup::new(kubestage::Role::Worker, 1)).unwrap();
+        let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(cluster.client(), "mine");
+        pods.delete_collection(&Default::default(), &Default::default()).await.unwrap();
+        tokio::time::sleep(Duration::from_secs(600)).await;
+        let pod = pods_in(cluster.client(), "mine").await.remove(0);
+        assert_eq!(pod.spec.unwrap().node_name.unwrap(), "worker-0");
     });
 }

@@ -9,6 +9,7 @@ pub fn tests() -> Vec<Trial> {
         a_pods_stop_is_a_real_sigterm_with_its_grace_period,
         an_operator_that_exits_the_process_is_sent_to_program,
         a_finding_on_plain_kubernetes_replays_there,
+        no_node_leaves_during_the_install,
         what_does_not_fit_the_cluster_is_refused_at_its_line,
     ]
 }
@@ -32,8 +33,14 @@ fn an_operator_that_exits_the_process_is_sent_to_program() {
 fn a_finding_on_plain_kubernetes_replays_there() {
     let life = include_str!("widgets/life.yaml").replace("CONTROLLER", "not-idempotent");
     let folder = scenario(&life.replace("cluster: {", "cluster: {kubernetes: '1.30', "));
-    folder.run("explore s.yaml --runs 60").exits(1).says("FOUND");
-    folder.run("run findings").exits(1).says("Kubernetes 1.30.14");
+    folder.run("explore s.yaml --runs 60 --quirk no-policy-gate=true").exits(1).says("FOUND");
+    folder.run("run findings").exits(1).says("Kubernetes 1.30.14: no quirks");
+}
+
+fn no_node_leaves_during_the_install() {
+    let text =
+        "cluster: {kubernetes: '1.34'}\nsteps: [{install: {}}, {leave: worker-2}, {expect: {resource: install}}]";
+    scenario(text).run("run .").exits(1).says("worker-2 cannot leave while the installer waits for it");
 }
 
 fn what_does_not_fit_the_cluster_is_refused_at_its_line() {

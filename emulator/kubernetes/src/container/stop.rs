@@ -17,6 +17,8 @@ pub(crate) struct Stop {
     asked: CancellationToken,
     signalled: CancellationToken,
     heeded: Arc<AtomicBool>,
+    /// Whether it was given its grace period for the sake of the real signal.
+    is_owed_signal: Arc<AtomicBool>,
     /// Set for a linked program that may listen for the real signal, with the log that is told if it cannot have that.
     signal_offer: Arc<OnceLock<Log>>,
 }
@@ -25,7 +27,7 @@ impl Stop {
     pub fn ask(&self) {
         if let Some(log) = self.signal_offer.get().filter(|_| !self.asked.is_cancelled()) {
             match linked::termination() {
-                Termination::Deliverable => self.heed(),
+                Termination::Deliverable => self.is_owed_signal.store(true, Ordering::Relaxed),
                 Termination::Shared if !self.is_heeded() => log.write(NO_SIGNAL),
                 Termination::Shared | Termination::Unheard => {}
             }
@@ -39,8 +41,11 @@ impl Stop {
 
     pub fn signal(&self) {
         self.signalled.cancel();
-        if self.signal_offer.get().is_some() && self.is_heeded() {
-            linked::terminate();
+        // Another program may have started during the `preStop` hook.
+        if let Some(log) = self.signal_offer.get().filter(|_| self.is_owed_signal.load(Ordering::Relaxed))
+            && !linked::terminate()
+        {
+            log.write(NO_SIGNAL);
         }
     }
 
@@ -59,7 +64,7 @@ impl Stop {
     }
 
     pub fn is_heeded(&self) -> bool {
-        self.heeded.load(Ordering::Relaxed)
+        self.heeded.load(Ordering::Relaxed) || self.is_owed_signal.load(Ordering::Relaxed)
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! There is one machine whose kubelet registers no Node. Each pod that has a program is bound to it, whatever its
 //! selectors say. So such a pod has a status, a log and an address, and is restarted like any other. All other pods
-//! stay pending.
+//! stay pending. Once a node has joined, new pods are the scheduler's again.
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kubestage_sim::Identity;
@@ -36,6 +36,9 @@ pub fn start(kubernetes: &Kubernetes) {
     context.informer::<Pod>().on_event(move |pod| keys.add(pod.key()));
     kubernetes.context().spawn(NAME, async move {
         let bind = async |key: Key| -> ApiResult {
+            if !context.machines.all().is_empty() {
+                return Ok(());
+            }
             let waiting =
                 context.informer::<Pod>().get(&key).filter(|pod| pod.node_name().is_none() && pod.is_active());
             let Some(pod) = waiting.filter(|pod| takes(&context, pod.pod_spec())) else { return Ok(()) };

@@ -9,11 +9,16 @@ use std::{
     fs::File,
     io,
     os::{fd::AsRawFd, unix::fs::FileExt},
-    sync::{Arc, LazyLock, Once},
+    sync::{
+        Arc, LazyLock, Once,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
 use parking_lot::{Mutex, MutexGuard};
 
+const LONGEST_TURN: Duration = Duration::from_secs(5);
 /// A client's error quotes the context that it cannot find.
 const NO_CLUSTER: &str = r#"{"apiVersion": "v1", "kind": "Config", "current-context":
     "kubestage keeps your own cluster away; only an Operator has a default one, and a test uses `cluster.client()`"}"#;
@@ -59,17 +64,23 @@ pub fn withhold_kubeconfig() {
 }
 
 /// Makes `kubeconfig` the ambient one. Programs on other threads must wait for their turn until the guard is dropped.
-pub(super) fn claim(kubeconfig: &Arc<str>) -> MutexGuard<'static, Ambient> {
+///
+/// A program that blocks in its turn must not hold up the tests on other threads. They then go on without a turn.
+pub(super) fn claim(kubeconfig: &Arc<str>) -> Option<MutexGuard<'static, Ambient>> {
     static NO_PROXY: Once = Once::new();
     // A pod would not have the developer's proxy, and kube before version 5 sends even loopback to it.
     // SAFETY: as for `KUBECONFIG`.
     NO_PROXY.call_once(|| {
         ["HTTPS_PROXY", "https_proxy"].into_iter().for_each(|name| unsafe { std::env::remove_var(name) })
     });
-    let mut ambient = AMBIENT.lock();
+    static IS_BLOCKED: AtomicBool = AtomicBool::new(false);
+    let patience = if IS_BLOCKED.load(Ordering::Relaxed) { Duration::ZERO } else { LONGEST_TURN };
+    let turn = AMBIENT.try_lock_for(patience);
+    IS_BLOCKED.store(turn.is_none(), Ordering::Relaxed);
+    let mut ambient = turn?;
     if !ambient.text.as_ref().is_some_and(|text| Arc::ptr_eq(text, kubeconfig)) {
         let is_written = ambient.file.as_ref().is_some_and(|file| fill(file, kubeconfig).is_ok());
         ambient.text = is_written.then(|| kubeconfig.clone());
     }
-    ambient
+    Some(ambient)
 }

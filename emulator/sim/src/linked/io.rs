@@ -1,12 +1,13 @@
 //! Keeps virtual time from jumping ahead of sockets and children.
 //!
-//! When no task can run, a paused tokio runtime looks for I/O and jumps to its next timer in one go, even if it has just
-//! found a task to wake. Each hop over a socket would then take seconds of cluster time. So just before the runtime parks,
-//! [`before_park`] asks the runtime's own epoll instance whether anything is ready. If so it has a task yield, which makes
-//! tokio look for I/O with no jump. While this thread has a child that runs, the clock goes no faster than real time.
+//! When no task can run, a paused tokio runtime looks for I/O and jumps to its next timer in one go. Before
+//! <https://github.com/tokio-rs/tokio/pull/8595>, which many users' tokio lacks, it jumps even if it has just found a task to
+//! wake. Each hop over a socket would then take seconds of cluster time. So just before the runtime parks, [`before_park`]
+//! asks the runtime's own epoll instance whether anything is ready. If so it has a task yield, which makes tokio look for
+//! I/O with no jump. And while this thread has a child that runs, the clock goes no faster than real time.
 //!
-//! It does not wait for a server in another process, since nothing tells that an answer is on its way. And it needs Linux:
-//! elsewhere I/O works, but the clock jumps.
+//! It does not wait for a server in another process, since nothing tells that an answer is on its way. It does nothing
+//! outside Linux.
 
 #![allow(unsafe_code)]
 
@@ -133,4 +134,36 @@ fn has_running_child() -> bool {
 #[cfg(not(target_os = "linux"))]
 fn has_running_child() -> bool {
     false
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::Write;
+
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+    use crate::{Seed, Simulation};
+
+    #[test]
+    fn io_is_pending_from_a_write_until_the_runtime_has_seen_it() {
+        Simulation::new(Seed::new(0)).run(|_| async {
+            wait_for_io();
+            let (mut writer, reader) = std::os::unix::net::UnixStream::pair().unwrap();
+            reader.set_nonblocking(true).unwrap();
+            let mut reader = UnixStream::from_std(reader).unwrap();
+            let settle = async || {
+                // A yield lets the runtime take all that is ready, its own wake-ups too.
+                tokio::task::yield_now().await;
+                tokio::task::yield_now().await;
+            };
+            settle().await;
+            assert!(!serve_pending_io());
+            writer.write_all(b"x").unwrap();
+            assert!(serve_pending_io());
+            reader.read_u8().await.unwrap();
+            settle().await;
+            assert!(!serve_pending_io());
+        });
+    }
 }

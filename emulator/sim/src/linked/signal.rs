@@ -53,10 +53,12 @@ pub fn termination() -> Termination {
     }
 }
 
-/// Sends the signal if it is deliverable. Its listeners have been woken when this returns, so it takes no virtual time.
-pub fn terminate() {
+/// Sends the signal if it is deliverable, and says whether it was.
+///
+/// Its listeners have been woken when this returns, so it takes no virtual time.
+pub fn terminate() -> bool {
     if termination() != Termination::Deliverable {
-        return;
+        return false;
     }
     outside::block_on(async {
         let Ok(mut heard) = signal(SignalKind::terminate()) else { return };
@@ -65,4 +67,5 @@ pub fn terminate() {
         heard.recv().await;
         tokio::time::sleep(BROADCAST).await;
     });
+    true
 }

@@ -6,7 +6,12 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
+use futures::{
+    StreamExt, TryStreamExt,
+    channel::mpsc,
+    future::{BoxFuture, ready},
+    stream,
+};
 use http::{Request, Response};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
@@ -14,6 +19,9 @@ use tower::BoxError;
 
 use super::connection::Link;
 use crate::Body;
+
+const STOPPED: &str = "the emulated cluster has stopped";
+const CHUNKS_AHEAD: usize = 16;
 
 /// The API server, as one user reaches it.
 ///
@@ -45,8 +53,21 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        // Latencies and faults keep the cluster's clock, which may not be the caller's.
-        let answer = AbortOnDropHandle::new(self.runtime.spawn(self.link.clone().send(request.map(Body::new))));
-        Box::pin(async { answer.await.map_err(|_| "the emulated cluster has stopped")? })
+        // Latencies, faults and a watch's timeout keep the cluster's clock, which may not be the caller's.
+        let sent = self.link.clone().send(request.map(Body::new));
+        let answer = self.runtime.spawn(async { Ok::<_, BoxError>(sent.await?.map(relay)) });
+        let answer = AbortOnDropHandle::new(answer);
+        Box::pin(async { answer.await.map_err(|_| STOPPED)? })
     }
+}
+
+/// Has the current runtime read a body that is still to come, such as a watch's.
+fn relay(body: Body) -> Body {
+    if http_body::Body::size_hint(&body).exact().is_some() {
+        return body;
+    }
+    let (sender, receiver) = mpsc::channel(CHUNKS_AHEAD);
+    let reading = AbortOnDropHandle::new(tokio::spawn(body.into_data_stream().map(Ok).forward(sender)));
+    let ending = stream::once(reading).filter_map(|ended| ready(ended.is_err().then(|| Err(STOPPED.into()))));
+    Body::from_stream(receiver.map_err(BoxError::from).chain(ending))
 }
