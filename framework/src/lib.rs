@@ -48,7 +48,7 @@ mod watched;
 mod world;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/your-operator.md")]
+#[doc = include_str!("../../docs/library.md")]
 struct Guide;
 
 pub use bytes::Bytes;
