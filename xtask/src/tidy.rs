@@ -31,8 +31,9 @@ const ALLOWED: [(&str, &[&str]); 11] = [
 const PROGRAMS: [&str; 3] = ["kubestage-node-tuning", "kubestage-scenarios", "xtask"];
 /// The folders of the crates that may have unsafe code.
 const UNSAFE: [&str; 2] = ["emulator/sim/", "emulator/process/"];
-/// Where the fakes are. They ask a release about named facts, and do not read its numbers.
-const FAKES: [&str; 2] = ["emulator/cluster/src/", KUBERNETES];
+/// Where the fakes are that get a `Release`. They ask it about named facts, and do not read its numbers. Those of
+/// Kubernetes need no such rule: they get a `Version`, whose numbers are private.
+const FAKES: &str = "emulator/cluster/src/";
 /// The fakes of Kubernetes, which may not know OpenShift even by a label or a path.
 const KUBERNETES: &str = "emulator/kubernetes/src/";
 /// The exceptions, to which versions are data: the tables, channels, capability sets and the update graph.
@@ -102,7 +103,7 @@ fn dependency_problems(Package { name, dependencies }: &Package) -> Vec<String> 
 
 fn source_problems(file: &str, text: &str) -> Vec<String> {
     let allows = |lint: &str| text.lines().any(|line| line.starts_with("#![allow(") && line.contains(lint));
-    let in_fakes = FAKES.iter().find_map(|folder| file.strip_prefix(folder));
+    let in_fakes = file.strip_prefix(FAKES);
     let is_a_fake = in_fakes.is_some_and(|path| !READ_VERSIONS.iter().any(|it| path.starts_with(it)));
     let reads_version = text.contains(".minor()") || text.contains(".kubernetes()");
     let rules = [
