@@ -41,7 +41,7 @@ enum Setup {
 impl Setup {
     fn of(file: &str) -> Self {
         match file {
-            "service-accounts" | "controllers" => Self::WithControllers,
+            "service-accounts" | "controllers" | "policy-type-checks" => Self::WithControllers,
             "watch-list" => Self::WithoutWatchCache,
             _ => Self::Alone,
         }
