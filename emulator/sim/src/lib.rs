@@ -4,6 +4,8 @@
 //! reach the API server in an order that the [`Seed`] decides, and a [`Network`] routes calls between emulated addresses.
 
 mod clock;
+#[doc(hidden)]
+pub mod cron;
 #[cfg(all(feature = "interpose", target_os = "linux", target_env = "gnu"))]
 mod interpose;
 #[doc(hidden)]
@@ -16,6 +18,7 @@ mod simulation;
 mod span;
 mod transport;
 pub mod wire;
+mod zone;
 
 pub use axum::body::Body;
 pub use clock::{Clock, TimeMode};
@@ -25,6 +28,8 @@ pub use seed::Seed;
 pub use simulation::Simulation;
 pub use span::Span;
 pub use transport::{ApiService, Connection, Effect, Fault, FaultHandle, Identity, RequestKind, Transport, Verb};
+#[doc(hidden)]
+pub use zone::time_zone;
 
 /// Any HTTP service, with its type erased.
 pub type HttpService = tower::util::BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tower::BoxError>;
