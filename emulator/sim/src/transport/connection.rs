@@ -177,7 +177,8 @@ impl Link {
                 Err(reset())
             }
             Some(Effect::LoseAnswer) => Err(reset()),
-            _ if kind.verb == Verb::Watch && response.status().is_success() => {
+            // A watch over a WebSocket starts with a 101.
+            _ if kind.verb == Verb::Watch && response.status() < StatusCode::MULTIPLE_CHOICES => {
                 Ok(response.map(|events| self.track(kind, events, effect)))
             }
             _ => Ok(response),
