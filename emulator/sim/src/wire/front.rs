@@ -11,7 +11,7 @@ use super::Acceptor;
 use crate::HttpService;
 
 /// Runs `make` on a new thread, which no simulation has seeded, so that its entropy is real.
-fn unseeded<T: Send>(make: impl FnOnce() -> T + Send) -> T {
+pub fn unseeded<T: Send>(make: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| scope.spawn(make).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 

@@ -5,19 +5,24 @@ mod front;
 #[doc(hidden)]
 pub mod kubeconfig;
 mod trust;
+#[doc(hidden)]
+pub mod websocket;
 
 use std::{io, sync::Arc, time::Duration};
 
 #[doc(hidden)]
 pub use entrance::Entrance;
+#[doc(hidden)]
+pub use front::unseeded;
 pub use front::{Certificate, Front, new_secret};
-use futures::{TryFutureExt, future::BoxFuture};
+use futures::future::BoxFuture;
 use http::{Request, Response, Version, header, uri::Scheme};
-use hyper::{body::Incoming, client::conn};
+use hyper::{body::Incoming, client::conn, upgrade::OnUpgrade};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::conn::auto,
 };
+use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
@@ -69,7 +74,11 @@ impl Acceptor {
 pub async fn serve(stream: impl Stream, service: HttpService) -> Result<(), BoxError> {
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http2().timer(TokioTimer::new()).max_concurrent_streams(1000);
-    builder.serve_connection(TokioIo::new(stream), Adapter(service)).await
+    let upgrade = Arc::default();
+    let adapter = Adapter { service, upgrade: Arc::clone(&upgrade) };
+    builder.serve_connection_with_upgrades(TokioIo::new(stream), adapter).await?;
+    let Some(Upgrade { socket, messages, body }) = upgrade.lock().take() else { return Ok(()) };
+    websocket::send(TokioIo::new(socket.await?), messages, body).await
 }
 
 /// Sends one request over a new connection. For an `https` URI it verifies the host by the request's [`Trust`].
@@ -100,14 +109,33 @@ async fn exchange(stream: impl Stream, mut request: Request<Body>) -> Result<Res
 }
 
 /// A tower service as hyper wants it.
-struct Adapter(HttpService);
+struct Adapter {
+    service: HttpService,
+    upgrade: Arc<Mutex<Option<Upgrade>>>,
+}
+
+/// What a connection goes on to do once HTTP has handed it over to a WebSocket.
+struct Upgrade {
+    socket: OnUpgrade,
+    messages: websocket::Messages,
+    body: Body,
+}
 
 impl hyper::service::Service<Request<Incoming>> for Adapter {
     type Response = Response<Body>;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Response<Body>>>;
 
-    fn call(&self, request: Request<Incoming>) -> Self::Future {
-        Box::pin(self.0.clone().call(request.map(Body::new)).map_err(io::Error::other))
+    fn call(&self, mut request: Request<Incoming>) -> Self::Future {
+        let socket = request.extensions_mut().remove::<OnUpgrade>();
+        let answer = self.service.clone().call(request.map(Body::new));
+        let upgrade = self.upgrade.clone();
+        Box::pin(async move {
+            let mut response = answer.await.map_err(io::Error::other)?;
+            if let Some((socket, messages)) = socket.zip(response.extensions_mut().remove()) {
+                *upgrade.lock() = Some(Upgrade { socket, messages, body: std::mem::take(response.body_mut()) });
+            }
+            Ok(response)
+        })
     }
 }
