@@ -57,6 +57,27 @@ pub(crate) fn populate(server: &Server) {
             "status": {"loadBalancer": {}},
         }),
     );
+    announce(server);
+}
+
+/// What kube-apiserver says about itself in `kube-system`. Nothing runs in the background, so the Lease is not renewed.
+fn announce(server: &Server) {
+    const NAME: &str = "apiserver-kubestage";
+    let now = server.clock.now();
+    let labels = json!({"apiserver.kubernetes.io/identity": "kube-apiserver", "kubernetes.io/hostname": "kubestage"});
+    let lease = json!({
+        "metadata": {"name": NAME, "namespace": "kube-system", "labels": labels},
+        "spec": {
+            "holderIdentity": format!("{NAME}_{}", server.new_uid()),
+            "leaseDurationSeconds": 3600, "renewTime": format!("{now:.6}"),
+        },
+    });
+    server.insert("leases.coordination.k8s.io", lease);
+    let tracking = json!({
+        "metadata": {"name": "kube-apiserver-legacy-service-account-token-tracking", "namespace": "kube-system"},
+        "data": {"since": now.strftime("%Y-%m-%d").to_string()},
+    });
+    server.insert("configmaps", tracking);
 }
 
 /// The status of an APIService that this server answers for itself.

@@ -1,6 +1,8 @@
-//! Everything that is not a resource: discovery in both forms, the version, and health checks.
+//! Everything that is not a resource: discovery in both forms, the version, and the way to health checks, OpenAPI
+//! and the keys of service account tokens.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::Response;
@@ -8,15 +10,17 @@ use http::request::Parts;
 use kubestage_sim::Body;
 use serde_json::{Value, json};
 
+use crate::auth::{signing, tokens};
 use crate::json::{self, Json};
-use crate::openapi;
 use crate::registry::{Kind, Resource};
 use crate::server::Server;
 use crate::status::{ApiError, Result};
 use crate::web::format::{JSON, response};
 use crate::web::{Query, Target, header};
+use crate::{aggregation, health, openapi};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const KEY_SET: &str = "application/jwk-set+json";
 const TEXT: &str = "text/plain; charset=utf-8";
 
 /// The resources of one API version of a group.
@@ -30,6 +34,30 @@ pub(crate) fn not_found(group: &str) -> Result<Response<Body>> {
 
 fn page_not_found() -> Response<Body> {
     response(404, TEXT, "404 page not found\n")
+}
+
+/// The answer for an API that another server should give.
+pub(crate) fn unavailable() -> Response<Body> {
+    response(503, TEXT, "service unavailable\n")
+}
+
+/// The host and port by which the client came. Inside a cluster there is none, and the Service's name will do.
+fn own_address(parts: &Parts) -> &str {
+    match parts.uri.authority().map_or(header(&parts.headers, http::header::HOST), |authority| authority.as_str()) {
+        "" => "kubernetes.default.svc",
+        address => address,
+    }
+}
+
+/// Fails unless an `Accept` header allows the only media type that a document has.
+fn offer_only(media: &str, accept: &str) -> Result<()> {
+    let mut wanted = accept.split(',').filter_map(|clause| clause.split(';').next()).map(str::trim);
+    if wanted.any(|wanted| ["", "*/*", media].contains(&wanted)) {
+        return Ok(());
+    }
+    let error =
+        ApiError::new(406, "NotAcceptable", format!("406: Not Acceptable\n\nAvailable representations: {media}"));
+    Err(ApiError { details: json!({}), ..error })
 }
 
 /// Sorts as Kubernetes prefers: stable before beta before alpha, newer first, and other names last.
@@ -68,14 +96,21 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
     let accept = header(&parts.headers, http::header::ACCEPT);
     let aggregated =
         accept.split(',').any(|clause| clause.contains("as=APIGroupDiscoveryList") && clause.contains("v=v2;"));
+    if let Some(report) = health::report(target.path, query) {
+        return Ok(response(200, TEXT, report));
+    }
     let document = match segments[..] {
-        ["healthz" | "livez" | "readyz", ..] if query.find("verbose").is_some() => {
-            return Ok(response(200, TEXT, format!("[+]ping ok\n{} check passed\n", segments[0])));
+        ["apis", group, version] if aggregation::is_remote(server, group, version) => return Ok(unavailable()),
+        ["api" | "apis", ..] | ["version"] | [".well-known", "openid-configuration"] | ["openid", "v1", "jwks"]
+            if !matches!(target.verb, "get" | "head") =>
+        {
+            return Err(ApiError::method_not_allowed());
         }
-        ["healthz" | "livez" | "readyz"] | ["healthz" | "livez" | "readyz", "ping" | "log" | "etcd"] => {
-            return Ok(response(200, TEXT, "ok"));
+        [".well-known", "openid-configuration"] => signing::openid_configuration(own_address(parts)),
+        ["openid", "v1", "jwks"] => {
+            offer_only(KEY_SET, accept)?;
+            return Ok(response(200, KEY_SET, json::to_bytes(&tokens::key(server).key_set())));
         }
-        ["api" | "apis", ..] if !matches!(target.verb, "get" | "head") => return Err(ApiError::method_not_allowed()),
         ["openapi", ..] => return Ok(openapi::serve(server, &segments[1..], accept).unwrap_or_else(page_not_found)),
         ["version"] => json!({
             "major": "1", "minor": "34", "emulationMajor": "1", "emulationMinor": "34",
@@ -95,13 +130,9 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
             return Ok(response(200, AGGREGATED, json::to_bytes(&list)));
         }
         ["api"] => {
-            let address = parts
-                .uri
-                .authority()
-                .map_or(header(&parts.headers, http::header::HOST), |authority| authority.as_str());
             json!({
                 "kind": "APIVersions", "versions": ["v1"],
-                "serverAddressByClientCIDRs": [{"clientCIDR": "0.0.0.0/0", "serverAddress": address}],
+                "serverAddressByClientCIDRs": [{"clientCIDR": "0.0.0.0/0", "serverAddress": own_address(parts)}],
             })
         }
         ["apis"] => {
@@ -128,20 +159,32 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
             list.set("apiVersion", (segments[0] == "apis").then_some("v1"));
             list
         }
-        [""] => {
-            let mut paths =
-                ["/api", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"]
-                    .map(str::to_owned)
-                    .to_vec();
-            paths.extend(
-                groups(server).iter().flatten().map(|version| format!("/{}", openapi::path_of(&version[0].kind))),
-            );
-            paths.sort();
-            json!({"paths": paths})
-        }
+        [""] => json!({"paths": index(server)}),
         _ => return Ok(page_not_found()),
     };
     Ok(response(200, JSON, json::to_bytes(&document)))
+}
+
+/// The paths that `/` lists.
+fn index(server: &Server) -> BTreeSet<String> {
+    let fixed = [
+        "/.well-known/openid-configuration",
+        "/api",
+        "/apis",
+        "/apis/",
+        "/openapi/v2",
+        "/openapi/v3",
+        "/openapi/v3/",
+        "/openid/v1/jwks",
+        "/version",
+    ];
+    let mut paths: BTreeSet<_> = fixed.into_iter().map(str::to_owned).chain(health::paths()).collect();
+    for version in groups(server).iter().flatten() {
+        let path = format!("/{}", openapi::path_of(&version[0].kind));
+        paths.extend(path.rsplit_once('/').map(|(group, _)| group.to_owned()));
+        paths.insert(path);
+    }
+    paths
 }
 
 fn api_group(group: &[GroupVersion]) -> Value {

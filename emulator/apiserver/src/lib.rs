@@ -24,6 +24,7 @@
 //! `docs/fidelity.md` lists the known differences from kube-apiserver.
 
 mod admission;
+mod aggregation;
 mod auth;
 mod bootstrap;
 mod builtin;
@@ -31,6 +32,7 @@ pub mod cel;
 mod crd;
 mod discovery;
 mod field;
+mod health;
 pub mod https;
 mod json;
 mod jsonpath;

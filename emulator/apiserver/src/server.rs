@@ -1,5 +1,6 @@
 //! The server's public face, and the state that requests share.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -12,10 +13,11 @@ use serde_json::Value;
 use tower::BoxError;
 
 use crate::auth::Credentials;
+use crate::auth::signing::SigningKey;
 use crate::registry::{Registry, Resource};
 use crate::store::{ChangeKind, Store, Stored, key};
 use crate::webhook::WebhookCall;
-use crate::{bootstrap, https, json, web};
+use crate::{aggregation, bootstrap, https, json, web};
 
 type Dialer = Box<dyn Fn(WebhookCall) -> BoxFuture<'static, Result<Response<Body>, BoxError>> + Send + Sync>;
 type LogSource = Box<dyn Fn(&LogQuery) -> Option<String> + Send + Sync>;
@@ -133,6 +135,8 @@ impl ApiServer {
             registry: RwLock::default(),
             controllers: ReentrantMutex::default(),
             token_key: OnceLock::new(),
+            admin_tokens: Mutex::default(),
+            has_remote_apis: AtomicBool::new(false),
         })
     }
 
@@ -142,7 +146,9 @@ impl ApiServer {
     }
 
     /// The API for callers who must bear `admin_token` or a service account's token.
+    /// Without one, they get only `/healthz`, `/livez`, `/readyz` and `/version`.
     pub fn guarded_service(&self, admin_token: &str) -> HttpService {
+        self.0.admin_tokens.lock().push(admin_token.into());
         self.service(Credentials::Bearer(admin_token.into()))
     }
 
@@ -171,7 +177,11 @@ pub(crate) struct Server {
     pub(crate) registry: RwLock<Registry>,
     /// Held while the server reacts to a write with writes of its own.
     pub(crate) controllers: ReentrantMutex<()>,
-    pub(crate) token_key: OnceLock<ring::hmac::Key>,
+    pub(crate) token_key: OnceLock<SigningKey>,
+    /// The token of each guarded service, for TokenReviews.
+    pub(crate) admin_tokens: Mutex<Vec<Arc<str>>>,
+    /// Whether an APIService has ever pointed at a Service.
+    pub(crate) has_remote_apis: AtomicBool,
 }
 
 /// Who makes a write, and through what.
@@ -248,6 +258,9 @@ impl Server {
         });
         drop(store);
         (resource.rules.after_write)(self, resource, change, &object);
+        if author.user != Author::SERVER.user {
+            aggregation::after_write(self, &resource.collection, &object);
+        }
         Some(object)
     }
 }

@@ -81,6 +81,7 @@ impl Attributes<'_> {
             Operation::Create => call.options("CreateOptions"),
             Operation::Update => call.options("UpdateOptions"),
             Operation::Delete(options) => options.clone(),
+            Operation::Connect => Value::Null,
         };
         let mut request = json!({
             "kind": gvk(kind), "resource": gvr(resource), "requestKind": gvk(call.kind()),

@@ -5,6 +5,9 @@ mod matching;
 mod plugins;
 mod pod_security;
 mod policies;
+mod quota;
+mod resources;
+mod runtime_class;
 mod service_account;
 mod webhooks;
 
@@ -22,6 +25,8 @@ pub(crate) enum Operation<'a> {
     Update,
     /// With its options.
     Delete(&'a Value),
+    /// The object is the options of an `exec`, `attach`, `portforward` or `proxy`.
+    Connect,
 }
 
 impl Operation<'_> {
@@ -30,6 +35,7 @@ impl Operation<'_> {
             Self::Create => "CREATE",
             Self::Update => "UPDATE",
             Self::Delete(_) => "DELETE",
+            Self::Connect => "CONNECT",
         }
     }
 }
@@ -57,7 +63,7 @@ pub(crate) async fn mutate(call: Call<'_>, operation: Operation<'_>, object: &mu
     if creates_pod && service_account::is_early(&call, &object.value) {
         service_account::await_default(call, &object.value).boxed().await;
     }
-    plugins::mutate(&call, operation, &mut object.value)?;
+    plugins::mutate(&call, operation, &mut object.value, &old.value)?;
     let hooks = webhooks::configured(&call, webhooks::MUTATING);
     if hooks.is_empty() { Ok(()) } else { webhooks::mutate(call, operation, object, old, &hooks).boxed().await }
 }
@@ -79,8 +85,5 @@ pub(crate) async fn validate(call: Call<'_>, operation: Operation<'_>, object: &
     if !hooks.is_empty() {
         webhooks::validate(attributes, &hooks).boxed().await?;
     }
-    if matches!(operation, Operation::Create) && call.subresource.is_empty() && !call.namespace.is_empty() {
-        limits::charge_quotas(&call, &object.value)?;
-    }
-    Ok(())
+    quota::charge(&attributes)
 }

@@ -1,13 +1,17 @@
 //! The admission plugins that kube-apiserver enables by default.
+//!
+//! [`mutate`] runs before the mutating webhooks and [`validate`] before policies and validating webhooks, each in
+//! upstream's order. The small plugins are here too. Follows `plugin/pkg/admission`.
 
 use serde_json::{Value, json};
 
-use super::{Attributes, Operation, limits, pod_security, service_account};
+use super::{Attributes, Operation, limits, pod_security, runtime_class, service_account};
 use crate::json::Json;
 use crate::rest::Call;
 use crate::status::{Result, Subject};
 
 const PRIORITY_CLASSES: &str = "priorityclasses.scheduling.k8s.io";
+const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 /// Refuses an object that may not have its name yet.
@@ -17,8 +21,11 @@ pub(super) fn forbidden(call: &Call, object: &Value, cause: impl std::fmt::Displ
     call.resource.subject(name.unwrap_or("Unknown")).forbidden(cause)
 }
 
-pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value) -> Result<()> {
+pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value, old: &Value) -> Result<()> {
     namespace_lifecycle(call, operation, object)?;
+    if call.subresource == "resize" && !old.is_terminating() {
+        limits::fill_in_defaults(call, object);
+    }
     if !call.subresource.is_empty() {
         return Ok(());
     }
@@ -28,9 +35,15 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value) -> R
             service_account::admit(call, object)?;
             priority(call, object)?;
             default_tolerations(object);
-            runtime_class(call, object)?;
+            runtime_class::admit(call, object)?;
         }
-        ("pods", Operation::Update) => default_tolerations(object),
+        ("pods", Operation::Update) => {
+            // A client may send again the manifest from which it created the pod.
+            for path in ["spec.priority", "spec.preemptionPolicy"] {
+                object.set_default(path, old.at(path).clone());
+            }
+            default_tolerations(object);
+        }
         ("nodes", Operation::Create) => {
             let taint = json!({"key": NOT_READY, "effect": "NoSchedule"});
             if !object
@@ -42,7 +55,7 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value) -> R
             }
         }
         ("persistentvolumeclaims", Operation::Create) => {
-            if object.annotation("volume.beta.kubernetes.io/storage-class").is_none() {
+            if object.annotation(CLASS_ANNOTATION).is_none() {
                 let class =
                     default_class(call, "storageclasses.storage.k8s.io", "storageclass.kubernetes.io/is-default-class");
                 object.set_default("spec.storageClassName", class);
@@ -65,34 +78,39 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value) -> R
     Ok(())
 }
 
-pub(super) fn validate(&Attributes { call, operation, object, old }: &Attributes) -> Result<()> {
-    let (object, old) = (&object.value, &old.value);
-    match (call.resource.collection.as_str(), call.subresource, operation) {
-        ("pods", "", Operation::Create) => service_account::validate(&call, object)?,
-        ("pods", "ephemeralcontainers", Operation::Update) => service_account::validate_ephemeral(&call, object)?,
+pub(super) fn validate(attributes: &Attributes) -> Result<()> {
+    let call = &attributes.call;
+    let object = &attributes.object.value;
+    let old = &attributes.old.value;
+    let write = (call.resource.collection.as_str(), call.subresource, attributes.operation);
+    if let ("pods", "", Operation::Create)
+    | ("pods", "resize", _)
+    | ("persistentvolumeclaims", "", Operation::Create | Operation::Update) = write
+        && !old.is_terminating()
+    {
+        limits::check_ranges(call, object)?;
+    }
+    match write {
+        ("pods", "", Operation::Create) => service_account::validate(call, object)?,
+        ("pods", "ephemeralcontainers", Operation::Update) => service_account::validate_ephemeral(call, object)?,
         _ => {}
     }
-    if call.subresource.is_empty() && !object.is_null() && (call.resource.collection != "pods" || old.is_null()) {
-        pod_security::check(&call, object)?;
-    }
-    match (call.resource.collection.as_str(), operation) {
-        ("pods" | "persistentvolumeclaims", Operation::Create) if call.subresource.is_empty() => {
-            limits::check_ranges(&call, object)
-        }
-        ("namespaces", _) => pod_security::check_labels(&call, object),
-        (PRIORITY_CLASSES, Operation::Delete(_)) if call.name.starts_with("system-") => {
+    pod_security::validate(attributes)?;
+    match write {
+        ("pods", "", Operation::Create) => runtime_class::validate(call, object),
+        ("persistentvolumeclaims", "", Operation::Update) => claim_resize(call, object, old),
+        (PRIORITY_CLASSES, _, Operation::Delete(_)) if call.name.starts_with("system-") => {
             Err(call.subject().forbidden("this is a system priority class and cannot be deleted"))
         }
-        (PRIORITY_CLASSES, _) if object.flag("globalDefault") => match default_priority(&call) {
-            Some(other) if other.name() != call.name => Err(call.subject().forbidden(format_args!(
-                "PriorityClass {} is already marked as default. Only one default can exist",
-                other.name()
-            ))),
+        (PRIORITY_CLASSES, _, operation) if object.flag("globalDefault") => match default_priority(call) {
+            Some(other) if other.name() != call.name || matches!(operation, Operation::Create) => {
+                Err(call.subject().forbidden(format_args!(
+                    "PriorityClass {} is already marked as default. Only one default can exist",
+                    other.name()
+                )))
+            }
             _ => Ok(()),
         },
-        ("persistentvolumeclaims", Operation::Update) if call.subresource.is_empty() => {
-            claim_resize(&call, object, old)
-        }
         _ => Ok(()),
     }
 }
@@ -103,7 +121,8 @@ fn namespace_lifecycle(call: &Call, operation: Operation, object: &Value) -> Res
             call.resource.collection == "namespaces" && ["default", "kube-system", "kube-public"].contains(&call.name);
         return if immortal { Err(call.subject().forbidden("this namespace may not be deleted")) } else { Ok(()) };
     }
-    if call.namespace.is_empty() || call.resource.kind.group == "authorization.k8s.io" {
+    let only_asks = matches!(operation, Operation::Connect) || call.resource.kind.group == "authorization.k8s.io";
+    if call.namespace.is_empty() || only_asks {
         return Ok(());
     }
     match call.server.get("namespaces", "", call.namespace) {
@@ -184,42 +203,6 @@ fn default_tolerations(pod: &mut Value) {
     }
 }
 
-fn runtime_class(call: &Call, pod: &mut Value) -> Result<()> {
-    let class = match pod.text("spec.runtimeClassName") {
-        "" => Value::Null,
-        name => {
-            let missing = || forbidden(call, pod, format_args!("pod rejected: RuntimeClass {name:?} not found"));
-            call.server.get("runtimeclasses.node.k8s.io", "", name).ok_or_else(missing)?.value()
-        }
-    };
-    let overhead = class.at("overhead.podFixed");
-    if pod.has("spec.overhead") && pod.at("spec.overhead") != overhead {
-        let cause = match overhead {
-            Value::Null => "Pod Overhead set without corresponding RuntimeClass defined Overhead",
-            _ => "Pod's Overhead doesn't match RuntimeClass's defined Overhead",
-        };
-        return Err(forbidden(call, pod, format_args!("pod rejected: {cause}")));
-    }
-    pod.set("spec.overhead", overhead.clone());
-    for (key, value) in class.entries("scheduling.nodeSelector") {
-        if let Some(own) = pod["spec"]["nodeSelector"][key].as_str().filter(|own| value != own) {
-            let class_side = format!("runtimeClass.scheduling.nodeSelector[{key}] = {}", value.text(""));
-            return Err(forbidden(
-                call,
-                pod,
-                format_args!("conflict: {class_side}; pod.spec.nodeSelector[{key}] = {own}"),
-            ));
-        }
-        pod["spec"]["nodeSelector"][key] = value.clone();
-    }
-    for toleration in class.list("scheduling.tolerations") {
-        if !pod.list("spec.tolerations").contains(toleration) {
-            pod.push("spec.tolerations", toleration.clone());
-        }
-    }
-    Ok(())
-}
-
 /// The newest class that is marked as the default.
 fn default_class(call: &Call, collection: &str, annotation: &str) -> Option<String> {
     let classes = call.server.values(collection, "");
@@ -233,10 +216,22 @@ fn protect(object: &mut Value, finalizer: &str) {
     }
 }
 
+/// The old annotation wins over the field.
+pub(super) fn storage_class(claim: &Value) -> &str {
+    claim.annotation(CLASS_ANNOTATION).unwrap_or(claim.text("spec.storageClassName"))
+}
+
 fn claim_resize(call: &Call, claim: &Value, old: &Value) -> Result<()> {
     let size = |claim: &Value| crate::kinds::quantity(claim.at("spec.resources.requests.storage"));
-    let class = call.server.get("storageclasses.storage.k8s.io", "", claim.text("spec.storageClassName"));
-    if size(claim) <= size(old) || class.is_some_and(|class| class.value().flag("allowVolumeExpansion")) {
+    if size(claim) <= size(old) {
+        return Ok(());
+    }
+    if old.text("status.phase") != "Bound" {
+        return Err(call.subject().forbidden("Only bound persistent volume claims can be expanded"));
+    }
+    let class = call.server.get("storageclasses.storage.k8s.io", "", storage_class(claim));
+    let can_expand = class.is_some_and(|class| class.value().flag("allowVolumeExpansion"));
+    if can_expand && storage_class(claim) == storage_class(old) {
         return Ok(());
     }
     let cause = "only dynamically provisioned pvc can be resized and the storageclass that \

@@ -72,7 +72,7 @@ pub(super) async fn mutate(
     let (mut seen, mut changes) = (vec![None; hooks.len()], 0);
     for again in [false, true] {
         if again && changes > 0 {
-            plugins::mutate(&call, operation, &mut object.value)?;
+            plugins::mutate(&call, operation, &mut object.value, &old.value)?;
         }
         for (hook, seen) in hooks.iter().zip(&mut seen) {
             if again && !(hook.spec["reinvocationPolicy"] == "IfNeeded" && seen.is_some_and(|seen| seen < changes)) {

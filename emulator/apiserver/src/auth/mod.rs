@@ -1,22 +1,35 @@
 //! Who makes a request: bearer tokens and impersonation.
+//!
+//! A caller without a token is anonymous, and may read the server's health and version. Unlike on a real server, no
+//! role can give it more: any user of this machine can reach the port, and a manifest under test must not be able to
+//! open the cluster to them. Follows `pkg/endpoints/filters` of k8s.io/apiserver.
 
 pub(crate) mod rbac;
+pub(crate) mod signing;
 pub(crate) mod tokens;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use http::HeaderMap;
+use kubestage_sim::wire::websocket;
 use serde_json::{Value, json};
 
+use crate::health;
 use crate::json::Json;
 use crate::server::Server;
 use crate::status::{ApiError, Result, Subject};
-use crate::web::{Target, header};
+use crate::web::{Target, header, upgrade};
 
 const MASTERS: &str = "system:masters";
 const AUTHENTICATED: &str = "system:authenticated";
 const UNAUTHENTICATED: &str = "system:unauthenticated";
+const ANONYMOUS: &str = "system:anonymous";
+/// A browser cannot set headers on a WebSocket, so it offers its token as a subprotocol that starts like this.
+pub(crate) const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
 #[derive(Clone)]
 pub(crate) enum Credentials {
@@ -37,6 +50,10 @@ pub(crate) struct User {
 impl User {
     pub(crate) fn new<'a>(name: &str, groups: impl IntoIterator<Item = &'a str>) -> Self {
         Self { name: name.to_owned(), groups: groups.into_iter().map(str::to_owned).collect(), ..Self::default() }
+    }
+
+    fn admin() -> Self {
+        Self { uid: "1".to_owned(), ..Self::new("admin", [MASTERS, AUTHENTICATED]) }
     }
 
     fn service_account(namespace: &str, name: &str) -> Self {
@@ -70,25 +87,62 @@ fn same_secret(a: &str, b: &str) -> bool {
     a.len() == b.len() && a.bytes().zip(b.bytes()).fold(0, |difference, (a, b)| difference | (a ^ b)) == 0
 }
 
-pub(crate) fn identify(server: &Server, credentials: &Credentials, headers: &HeaderMap) -> Result<User> {
+fn unauthorized() -> ApiError {
+    ApiError::new(401, "Unauthorized", "Unauthorized")
+}
+
+fn bearer_token(headers: &HeaderMap) -> Result<Option<Cow<'_, str>>> {
+    let mut words = header(headers, http::header::AUTHORIZATION).trim().split(' ');
+    if words.next().is_some_and(|scheme| scheme.eq_ignore_ascii_case("bearer"))
+        && let Some(token) = words.next().filter(|token| !token.is_empty())
+    {
+        return Ok(Some(token.into()));
+    }
+    let offered: Vec<_> = upgrade::offered_protocols(headers).filter(|_| websocket::is_requested(headers)).collect();
+    let encoded: Vec<_> = offered.iter().filter_map(|protocol| protocol.strip_prefix(TOKEN_PROTOCOL)).collect();
+    match encoded[..] {
+        [] => Ok(None),
+        // The server must name a subprotocol in its answer, and will not repeat the token.
+        [token] if offered.len() > 1 => {
+            let token = BASE64_URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            Ok(Some(token.ok_or_else(unauthorized)?.into()))
+        }
+        _ => Err(unauthorized()),
+    }
+}
+
+/// The user on whose behalf `target` is asked for. That user has yet to be authorized.
+pub(crate) fn identify(
+    server: &Server,
+    credentials: &Credentials,
+    headers: &HeaderMap,
+    target: &Target,
+) -> Result<User> {
     let mut account = None;
     if let Credentials::Bearer(admin_token) = credentials {
-        let (scheme, token) = header(headers, http::header::AUTHORIZATION).split_once(' ').unwrap_or_default();
-        let unauthorized = || ApiError::new(401, "Unauthorized", "Unauthorized");
-        if !scheme.eq_ignore_ascii_case("bearer") || token.is_empty() {
-            return Err(unauthorized());
-        } else if !same_secret(token, admin_token) {
-            account = Some(tokens::verify(server, token, &[tokens::ISSUER]).map_err(|_| unauthorized())?.0);
+        let Some(token) = bearer_token(headers)? else { return anonymous(headers, target) };
+        if !same_secret(&token, admin_token) {
+            account = Some(tokens::verify(server, &token, &[tokens::ISSUER]).map_err(|_| unauthorized())?.0);
         }
     }
     Ok(match (impersonated(headers)?, account) {
-        (Some(target), Some(account)) => {
-            check_impersonation(server, &account, &target, headers)?;
-            target
+        (Some(wanted), Some(account)) => {
+            check_impersonation(&wanted, headers, |target| authorize(server, &account, target))?;
+            wanted
         }
         (Some(user), None) | (None, Some(user)) => user,
-        (None, None) => User { uid: "1".to_owned(), ..User::new("admin", [MASTERS, AUTHENTICATED]) },
+        (None, None) => User::admin(),
     })
+}
+
+/// Refuses all but the public paths, without a look at any role.
+fn anonymous(headers: &HeaderMap, target: &Target) -> Result<User> {
+    let user = User::new(ANONYMOUS, [UNAUTHENTICATED]);
+    if let Some(wanted) = impersonated(headers)? {
+        check_impersonation(&wanted, headers, |target| Err(refusal(&user, target, "")))?;
+    }
+    let is_public = health::ENDPOINTS.contains(&target.path) || ["/version", "/version/"].contains(&target.path);
+    if is_public && target.verb == "get" { Ok(user) } else { Err(refusal(&user, target, "")) }
 }
 
 fn asked_groups(headers: &HeaderMap) -> impl Iterator<Item = &str> {
@@ -116,13 +170,13 @@ fn impersonated(headers: &HeaderMap) -> Result<Option<User>> {
         user.groups = User::service_account(namespace, name).groups;
     }
     if !user.is_in(AUTHENTICATED) && !user.is_in(UNAUTHENTICATED) {
-        user.groups.push(if user.name == "system:anonymous" { UNAUTHENTICATED } else { AUTHENTICATED }.to_owned());
+        user.groups.push(if user.name == ANONYMOUS { UNAUTHENTICATED } else { AUTHENTICATED }.to_owned());
     }
     Ok(Some(user))
 }
 
-fn check_impersonation(server: &Server, user: &User, wanted: &User, headers: &HeaderMap) -> Result<()> {
-    let may = |target: Target| authorize(server, user, &Target { verb: "impersonate", ..target });
+fn check_impersonation(wanted: &User, headers: &HeaderMap, authorize: impl Fn(&Target) -> Result<()>) -> Result<()> {
+    let may = |target: Target| authorize(&Target { verb: "impersonate", ..target });
     let (core, authentication) = (Target::default(), Target { group: "authentication.k8s.io", ..Target::default() });
     may(match split_service_account(&wanted.name) {
         Some((namespace, name)) => Target { resource: "serviceaccounts", namespace, name, ..core },
@@ -141,6 +195,10 @@ pub(crate) fn authorize(server: &Server, user: &User, target: &Target) -> Result
     if rbac::allows(server, user, target) {
         return Ok(());
     }
+    Err(refusal(user, target, &rbac::decide(server, user, target).reason))
+}
+
+fn refusal(user: &User, target: &Target, reason: &str) -> ApiError {
     let Target { verb, path, group, resource, subresource, namespace, name, .. } = *target;
     let full = if subresource.is_empty() { resource.to_owned() } else { format!("{resource}/{subresource}") };
     let object = match (resource, namespace) {
@@ -148,8 +206,6 @@ pub(crate) fn authorize(server: &Server, user: &User, target: &Target) -> Result
         (_, "") => format!("resource {full:?} in API group {group:?} at the cluster scope"),
         _ => format!("resource {full:?} in API group {group:?} in the namespace {namespace:?}"),
     };
-    let reason = rbac::decide(server, user, target).reason;
-    let reason = if reason.is_empty() { reason } else { format!(": {reason}") };
-    Err(Subject::new(group, resource, name)
-        .forbidden(format_args!("User {:?} cannot {verb} {object}{reason}", user.name)))
+    let reason = if reason.is_empty() { String::new() } else { format!(": {reason}") };
+    Subject::new(group, resource, name).forbidden(format_args!("User {:?} cannot {verb} {object}{reason}", user.name))
 }

@@ -18,6 +18,7 @@ use crate::status::{ApiError, Result, Subject};
 use crate::store::{Expired, Filter, Stored};
 use crate::web::Query;
 
+#[derive(Default)]
 pub(crate) struct Page {
     pub(crate) items: Vec<Arc<Stored>>,
     pub(crate) resource_version: u64,

@@ -1,6 +1,8 @@
 //! The verbs. Every write takes the same stages: decoding and defaults, field ownership, mutating
 //! admission, the kind's own preparation and validation, validating admission, and the store.
 
+mod components;
+mod connect;
 pub(crate) mod convert;
 mod create;
 mod decode;
@@ -23,6 +25,7 @@ use kubestage_sim::Body;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+pub(crate) use self::connect::connect;
 pub(crate) use self::decode::Payload;
 use self::edit::Edit;
 pub(crate) use self::list::Page;
@@ -31,7 +34,7 @@ use crate::field::Report;
 use crate::json::Json;
 use crate::registry::{Kind, Resource};
 use crate::server::{Author, Server};
-use crate::status::{ApiError, Result, Subject};
+use crate::status::{Result, Subject};
 use crate::store::{ChangeKind, Object, Stored};
 use crate::web::Query;
 use crate::web::format::Format;
@@ -57,10 +60,7 @@ pub(crate) struct Call<'a> {
 /// The larger verbs are boxed, so that a `get` does not carry their state.
 pub(crate) async fn serve(call: Call<'_>, verb: &str, payload: Payload<'_>) -> Result<Response<Body>> {
     match (verb, call.subresource) {
-        (_, name @ ("exec" | "attach" | "portforward" | "proxy")) => Err(ApiError::bad_request(format_args!(
-            "{}/{name} is not supported: kubestage runs no containers and opens no connections to them",
-            call.resource.plural
-        ))),
+        _ if call.resource.collection == "componentstatuses" => components::read(call),
         (_, "log") => logs::read(call),
         ("get", _) => {
             list::reached(&call, list::version_of(call.query)?).await?;

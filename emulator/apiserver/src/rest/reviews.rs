@@ -8,7 +8,7 @@ use super::decode::Sent;
 use super::pods::admitted;
 use super::{Call, Payload};
 use crate::auth::{User, rbac, tokens};
-use crate::field::Report;
+use crate::field::{FieldError, Report};
 use crate::json::Json;
 use crate::status::{ApiError, Result, Subject};
 use crate::web::Target;
@@ -36,7 +36,22 @@ pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
 }
 
 fn request_token(call: &Call, request: &mut Value) -> Result<Value> {
+    if !["", call.name].contains(&request.name()) {
+        let detail = "must match the service account name if specified";
+        return Err(call.kind().subject(call.name).invalid(&[FieldError::invalid(
+            "metadata.name",
+            request.name(),
+            detail,
+        )]));
+    }
     let account = call.require()?.value();
+    let uids = [&*request, &account].map(|object| object.text("metadata.uid"));
+    if !["", uids[1]].contains(&uids[0]) {
+        return Err(call.kind().subject(call.name).conflict(format_args!(
+            "the UID in the token request ({}) does not match the UID of the service account ({})",
+            uids[0], uids[1]
+        )));
+    }
     let report = Report::default();
     let root = report.root(request);
     let seconds = root.get("spec.expirationSeconds");
@@ -58,10 +73,9 @@ fn review_token(call: &Call, spec: &Value) -> Result<Value> {
         return Err(ApiError::bad_request("token is required for TokenReview in authentication"));
     }
     let audiences = if spec.has("audiences") { spec.texts("audiences").collect() } else { vec![tokens::ISSUER] };
-    Ok(match tokens::verify(call.server, spec.text("token"), &audiences) {
+    Ok(match tokens::review(call.server, spec.text("token"), &audiences) {
         Ok((user, audiences)) => json!({"authenticated": true, "user": user.to_json(), "audiences": audiences}),
-        Err(None) => json!({"user": {}, "error": "invalid bearer token"}),
-        Err(Some(cause)) => json!({"user": {}, "error": format!("[invalid bearer token, {cause}]")}),
+        Err(rejection) => json!({"user": {}, "error": rejection.to_string()}),
     })
 }
 

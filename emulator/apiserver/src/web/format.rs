@@ -189,7 +189,9 @@ impl Format {
 
     pub(crate) fn list(self, resource: &Resource, page: &Page, now: jiff::Timestamp) -> Result<Response<Body>> {
         let custom = resource.definition.is_some() && self.view == View::Whole;
-        let mut metadata = json!({"resourceVersion": page.resource_version.to_string()});
+        let mut metadata = json!({});
+        // What is not stored has no version.
+        metadata.set("resourceVersion", (page.resource_version > 0).then(|| page.resource_version.to_string()));
         metadata.set("continue", page.token.clone().or_else(|| custom.then(String::new)));
         metadata.set("remainingItemCount", page.remaining);
         let (kind, api_version) = match self.view {

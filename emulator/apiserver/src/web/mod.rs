@@ -2,24 +2,27 @@
 
 pub(crate) mod format;
 mod target;
+pub(crate) mod upgrade;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, Response, header};
 use http_body_util::BodyExt;
 use kubestage_sim::Body;
+use kubestage_sim::wire::websocket::{self, Messages};
 use parking_lot::Mutex;
 
-use self::format::{Format, View};
+use self::format::{Format, Media, View};
 pub(crate) use self::target::{Query, Target};
 use crate::auth::{self, Credentials};
 use crate::registry::Resource;
 use crate::rest::{self, Call, Payload};
 use crate::server::Server;
 use crate::status::{ApiError, Result};
-use crate::{discovery, names};
+use crate::{aggregation, discovery, names};
 
 const MAX_BODY: usize = 3 << 20;
 
@@ -72,7 +75,7 @@ async fn route(
 ) -> Result<Response<Body>> {
     let (path, query) = (target::decode_path(parts.uri.path()), Query::parse(parts.uri.query().unwrap_or_default()));
     let (target, extra_segments) = Target::parse(&parts.method, &path, &query);
-    let user = auth::identify(server, credentials, &parts.headers)?;
+    let user = auth::identify(server, credentials, &parts.headers, &target)?;
     if !user.is_admin() {
         let selected = target.selected_name(&query);
         auth::authorize(server, &user, &Target { name: selected.as_deref().unwrap_or(target.name), ..target })?;
@@ -82,6 +85,9 @@ async fn route(
     }
 
     let Some(resource) = server.registry.read().find(target.group, target.version, target.resource) else {
+        if aggregation::is_remote(server, target.group, target.version) {
+            return Ok(discovery::unavailable());
+        }
         return discovery::not_found(target.group);
     };
     let namespace =
@@ -121,15 +127,27 @@ async fn route(
         in_bulk: target.verb == "deletecollection",
         warnings,
     };
-    rest::serve(call, target.verb, Payload { content_type, bytes: &bytes }).await
+    if let "exec" | "attach" | "portforward" | "proxy" = target.subresource {
+        return Err(rest::connect(call, target.proxied_path()).boxed().await);
+    }
+    let response = rest::serve(call, target.verb, Payload { content_type, bytes: &bytes }).await?;
+    let is_stream = target.verb == "watch" || target.subresource == "log";
+    if !is_stream || response.status() != 200 || !websocket::is_requested(&parts.headers) {
+        return Ok(response);
+    }
+    Ok(match (target.subresource, format.media) {
+        ("log", _) => upgrade::log(&parts.headers, response.into_body()),
+        (_, Media::Protobuf) => upgrade::watch(&parts.headers, Messages::LengthPrefixed, response.into_body()),
+        _ => upgrade::watch(&parts.headers, Messages::Lines, response.into_body()),
+    })
 }
 
-/// Refuses paths and methods that the resource does not have.
 /// Whether a path has a namespace just where the resource has one. Only lists and watches may span namespaces.
 fn is_in_scope(resource: &Resource, namespace: &str, verb: &str) -> bool {
     if namespace.is_empty() { !resource.namespaced || matches!(verb, "list" | "watch") } else { resource.namespaced }
 }
 
+/// Refuses paths and methods that the resource does not have.
 fn check_route(resource: &Resource, target: &Target, extra_segments: usize) -> Result<()> {
     let verbs = match target.subresource {
         "" => &resource.verbs,
@@ -152,7 +170,8 @@ fn check_route(resource: &Resource, target: &Target, extra_segments: usize) -> R
         "deletecollection" => !lacks_namespace,
         _ => true,
     };
-    if !fits || !verbs.iter().any(|verb| verb == target.verb) {
+    // A proxy passes on any method.
+    if target.subresource != "proxy" && (!fits || !verbs.iter().any(|verb| verb == target.verb)) {
         return Err(ApiError::method_not_allowed());
     }
     match &names::path_segment(target.name)[..] {

@@ -102,6 +102,13 @@ impl<'a> Target<'a> {
         (Self { verb, path, group, version, resource, subresource, namespace, name }, rest.len().saturating_sub(3))
     }
 
+    /// What follows the subresource in the path of a proxy request.
+    pub(super) fn proxied_path(&self) -> &'a str {
+        // The slashes of `/api/v1/nodes/NAME/proxy`, and two more for a namespace.
+        let slashes = if self.namespace.is_empty() { 5 } else { 7 };
+        self.path.match_indices('/').nth(slashes).map_or("", |(at, _)| &self.path[at..])
+    }
+
     /// The one name that a list or watch selects, which is what a rule's `resourceNames` must allow.
     pub(super) fn selected_name(&self, query: &Query) -> Option<String> {
         let terms =

@@ -90,6 +90,7 @@ async fn a_node_port_that_is_not_in_use_blocks_no_other_service() {
 #[tokio::test]
 async fn connections_to_containers_are_refused_by_name() {
     let client = Client::of_new_server();
+    client.create_node().await;
     client.create(PODS, &pod("a")).await;
     for name in ["exec", "attach", "portforward"] {
         for method in ["GET", "POST"] {

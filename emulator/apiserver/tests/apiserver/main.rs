@@ -6,4 +6,5 @@ mod limits;
 mod properties;
 mod replay;
 mod support;
+mod websocket;
 mod wiring;

@@ -39,6 +39,12 @@ impl Client {
         created
     }
 
+    /// Creates the node that [`pod`] runs on.
+    pub async fn create_node(&self) {
+        let status = json!({"addresses": [{"type": "Hostname", "address": "n"}]});
+        self.create("/api/v1/nodes", &json!({"metadata": {"name": "n"}, "status": status})).await;
+    }
+
     pub async fn watch(&self, path: &str) -> Events {
         Events::new(self.send("GET", path, JSON, ()).await.into_body())
     }

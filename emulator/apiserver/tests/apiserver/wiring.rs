@@ -83,6 +83,7 @@ async fn logs_come_from_the_source() {
     let server = ApiServer::builder()
         .pod_logs(|query| (!query.previous).then(|| format!("one\n{} {}\n", query.pod, query.container)));
     let client = Client(server.build().admin_service());
+    client.create_node().await;
     client.create(PODS, &pod("a")).await;
     assert_eq!(client.get(&format!("{PODS}/a/log")).await, (200, json!("one\na c\n")));
     assert_eq!(client.get(&format!("{PODS}/a/log?tailLines=1&follow=true")).await, (200, json!("a c\n")));

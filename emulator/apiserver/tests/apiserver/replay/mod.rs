@@ -65,7 +65,8 @@ pub async fn play(server: &Server, hooks: &Hooks, case: &mut Value, mode: Mode) 
     let id = format!("x{}", &new_secret()[..10]);
     let (ca, hook) = (BASE64_STANDARD.encode(hooks.front.ca_pem()), format!("{}/{id}", hooks.front.url()));
     let built_in = [("ca", ca), ("hook", hook), ("ns", format!("ns-{id}")), ("id", id.clone())];
-    let variables = built_in.iter().map(|(name, value)| ((*name).to_owned(), value.as_str().into())).collect();
+    let variables = built_in.iter().map(|(name, value)| ((*name).to_owned(), value.as_str().into()));
+    let variables = variables.chain([("own_token".to_owned(), server.token.as_str().into())]).collect();
     let mut run = Run { server, hooks, built_in, variables, watches: BTreeMap::new(), created: Vec::new() };
     for (name, script) in case.get("hooks").into_iter().flat_map(entries) {
         hooks.by_path.lock().entry(format!("/{id}/{name}")).or_default().script = run.expand(script);
@@ -238,6 +239,8 @@ impl Run<'_> {
                 "@type": header("content-type").next().unwrap_or(ABSENT.into()),
             });
             let Some(watch) = watch.filter(|_| parts.status == 200) else {
+                // What follows a 101 is no longer HTTP.
+                let body = if parts.status == 101 { Body::empty() } else { body };
                 let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap();
                 (reply["@text"], reply["body"]) =
                     (String::from_utf8_lossy(&bytes).into(), serde_json::from_slice(&bytes).unwrap_or_default());
