@@ -78,6 +78,7 @@ pub(crate) enum Reason {
     NotFound,
     TooLong,
     TooMany,
+    Internal,
 }
 
 impl Reason {
@@ -91,6 +92,7 @@ impl Reason {
             Self::NotFound => "Not found",
             Self::TooLong => "Too long",
             Self::TooMany => "Too many",
+            Self::Internal => "Internal error",
         }
     }
 }
@@ -119,7 +121,11 @@ impl FieldError {
     }
 
     pub(crate) fn to_cause(&self) -> Value {
-        json!({"reason": format!("FieldValue{:?}", self.reason), "message": self.message, "field": self.field})
+        let reason = match self.reason {
+            Reason::Internal => "InternalError".to_owned(),
+            other => format!("FieldValue{other:?}"),
+        };
+        json!({"reason": reason, "message": self.message, "field": self.field})
     }
 }
 
