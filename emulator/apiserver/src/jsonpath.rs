@@ -1,4 +1,4 @@
-//! JSONPath in kubectl's dialect, for printer columns and for paths in definitions.
+//! JSONPath in kubectl's dialect, for printer columns.
 
 use std::cmp::Ordering;
 
@@ -18,15 +18,6 @@ enum Step {
     Slice(i64, Option<i64>),
     /// A path within each item, and perhaps a comparison of what it finds.
     Filter(JsonPath, Option<(&'static str, Value)>),
-}
-
-/// The names in a path that has nothing but names.
-pub(crate) fn field_names(text: &str) -> Option<Vec<String>> {
-    JsonPath::parse(text)?
-        .0
-        .into_iter()
-        .map(|step| if let Step::Field(name) = step { Some(name) } else { None })
-        .collect()
 }
 
 fn unquote(text: &str) -> Option<&str> {

@@ -32,6 +32,7 @@ pub mod cel;
 mod crd;
 mod discovery;
 mod field;
+mod golang;
 mod health;
 pub mod https;
 mod json;

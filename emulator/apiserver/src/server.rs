@@ -89,6 +89,13 @@ impl Builder {
         self
     }
 
+    /// Fills in the `status.typeChecking` of each ValidatingAdmissionPolicy. It is off by default, as in envtest, because on
+    /// a real cluster that is the work of kube-controller-manager.
+    pub fn policy_type_checking(mut self, on: bool) -> Self {
+        self.0.checks_policy_types = on;
+        self
+    }
+
     /// How webhooks are reached. The default is [`https::dial`].
     pub fn webhook_dialer<F>(mut self, dial: impl Fn(WebhookCall) -> F + Send + Sync + 'static) -> Self
     where
@@ -128,6 +135,7 @@ impl ApiServer {
             clock: Clock::real(),
             rng: Mutex::new(Seed::new(0).rng("apiserver")),
             admits_service_accounts: false,
+            checks_policy_types: false,
             dialer: Box::new(|call| https::dial(call).boxed()),
             pod_logs: Box::new(|_| None),
             on_write: Box::new(|_| {}),
@@ -170,6 +178,7 @@ pub(crate) struct Server {
     pub(crate) clock: Clock,
     pub(crate) rng: Mutex<fastrand::Rng>,
     pub(crate) admits_service_accounts: bool,
+    pub(crate) checks_policy_types: bool,
     pub(crate) dialer: Dialer,
     pub(crate) pod_logs: LogSource,
     on_write: Observer,

@@ -1,5 +1,6 @@
 //! Admission: the built-in plugins, then policies and webhooks.
 
+pub(crate) mod expressions;
 mod limits;
 mod matching;
 mod plugins;
@@ -9,6 +10,7 @@ mod quota;
 mod resources;
 mod runtime_class;
 mod service_account;
+pub(crate) mod type_checks;
 mod webhooks;
 
 use futures::FutureExt;

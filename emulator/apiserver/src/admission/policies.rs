@@ -1,43 +1,99 @@
 //! ValidatingAdmissionPolicies: CEL checks that run inside the server.
+//!
+//! Each policy that matches a write is run once for each of its bindings that does, and for each object of parameters that
+//! the binding selects. All of them run, for their warnings, and the first denial is the answer. This follows
+//! `apiserver/pkg/admission/plugin/policy/validating`.
 
-use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::Attributes;
+use super::expressions::{self, Budget, Environment, RunError};
 use super::matching::may_match;
 use super::plugins::forbidden;
-use crate::cel::Expression;
-use crate::json::Json;
-use crate::rest::Call;
+use crate::cel::{Expression, REQUEST_LIMIT, Type, Val};
+use crate::json::{Json, NULL};
+use crate::registry::{Resource, split_api_version};
+use crate::rest::{Call, convert};
 use crate::selector::LabelSelector;
 use crate::status::{ApiError, Result};
 use crate::store::Stored;
 
-const POLICIES: &str = "validatingadmissionpolicies.admissionregistration.k8s.io";
+pub(super) const POLICIES: &str = "validatingadmissionpolicies.admissionregistration.k8s.io";
 const BINDINGS: &str = "validatingadmissionpolicybindings.admissionregistration.k8s.io";
+const MAX_MESSAGE: usize = 5 << 10;
 
+/// A stored policy. It has been validated, so every expression compiles.
 struct Policy {
     spec: Value,
-    /// Every expression of the policy, by its source.
-    programs: BTreeMap<String, Expression>,
+    variables: Vec<(String, Expression)>,
+    conditions: Vec<Expression>,
+    validations: Vec<Validation>,
+    /// There is no audit log, but one of these that fails denies the request.
+    annotations: Vec<Expression>,
+}
+
+struct Validation {
+    expression: Expression,
+    message_expression: Option<Expression>,
+    message: String,
+    reason: String,
 }
 
 impl From<&Value> for Policy {
     fn from(policy: &Value) -> Self {
-        let spec = policy["spec"].clone();
-        let entries = ["matchConditions", "variables", "validations"].into_iter().flat_map(|key| spec.list(key));
-        let sources = entries.flat_map(|entry| [entry.text("expression"), entry.text("messageExpression")]);
+        let spec = &policy["spec"];
+        let mut environment = Environment::new(spec.has("paramKind")).with_variables();
+        let variables = spec.list("variables").iter().filter_map(|variable| {
+            Some((
+                variable.text("name").to_owned(),
+                environment.define(variable.text("name"), variable.text("expression")).ok()?,
+            ))
+        });
+        let variables = variables.collect();
+        let compile = |holder: &Value, key, wanted: &[Type]| environment.compile(holder[key].as_str()?, wanted).ok();
+        let validations = spec.list("validations").iter().filter_map(|validation| {
+            let fallback = format!("failed expression: {}", validation.text("expression").trim());
+            Some(Validation {
+                expression: compile(validation, "expression", &[Type::Bool])?,
+                message_expression: compile(validation, "messageExpression", &[Type::String]),
+                message: validation["message"].as_str().map_or(fallback, |message| message.trim().to_owned()),
+                reason: validation.text("reason").to_owned(),
+            })
+        });
+        let conditions =
+            spec.list("matchConditions").iter().filter_map(|each| compile(each, "expression", &[Type::Bool]));
+        let annotations = spec.list("auditAnnotations").iter();
+        let annotations = annotations.filter_map(|each| compile(each, "valueExpression", &[Type::String, Type::Null]));
         Self {
-            programs: sources.filter_map(|source| Some((source.to_owned(), Expression::parse(source).ok()?))).collect(),
-            spec,
+            spec: spec.clone(),
+            variables,
+            conditions: conditions.collect(),
+            validations: validations.collect(),
+            annotations: annotations.collect(),
         }
     }
 }
 
-/// A message, and the reason to give for it.
-type Refusal = (String, String);
+struct Refusal {
+    message: String,
+    /// Empty for `Invalid`.
+    reason: String,
+    /// Whether it denies the request even if the binding only warns or audits.
+    is_binding: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum ParameterError {
+    #[error("cannot use namespaced paramRef in policy binding that matches cluster-scoped resources")]
+    NoNamespace,
+    #[error("paramRef.namespace must not be provided for a cluster-scoped `paramKind`")]
+    SurplusNamespace,
+    #[error("no params found for policy binding with `Deny` parameterNotFoundAction")]
+    NotFound,
+}
 
 pub(super) fn configured(call: &Call) -> Vec<Arc<Stored>> {
     let applies = |policy: &&Arc<Stored>| {
@@ -54,113 +110,140 @@ pub(super) async fn validate(attributes: Attributes<'_>, policies: &[Arc<Stored>
         let included = if config.has("resourceRules") { version("resourceRules") } else { Some(call.resource.clone()) };
         included.filter(|_| attributes.is_selected(config) && version("excludeResourceRules").is_none())
     };
+    let all_bindings = call.server.values(BINDINGS, "");
+    let mut denial = None;
     for stored in policies {
-        let (policy, name) = (stored.typed::<Policy>(), stored.name());
-        let Some(resource) = matches(&policy.spec["matchConstraints"]) else { continue };
+        let policy = stored.typed::<Policy>();
+        let bindings: Vec<_> =
+            all_bindings.iter().filter(|binding| binding.text("spec.policyName") == stored.name()).collect();
+        let Some(resource) = matches(&policy.spec["matchConstraints"]).filter(|_| !bindings.is_empty()) else {
+            continue;
+        };
+        let source = format!("ValidatingAdmissionPolicy '{}'", stored.name());
+        let kind = &policy.spec["paramKind"];
+        let of_parameters = call.server.registry.read().by_kind(kind.text("apiVersion"), kind.text("kind"));
+        if !kind.is_null() && of_parameters.is_none() {
+            let (group, version) = split_api_version(kind.text("apiVersion"));
+            let problem = "failed to configure policy: failed to find resource referenced by paramKind";
+            let refusal =
+                policy.failure(format_args!("{problem}: '{group}/{version}, Kind={}'", kind.text("kind")), true);
+            denial = denial.or(refusal.map(|refusal| deny(&attributes, &source, &refusal)));
+            continue;
+        }
         let request = attributes.request(&resource).await?;
-        for binding in call.server.values(BINDINGS, "") {
-            if binding.text("spec.policyName") != name || matches(binding.at("spec.matchResources")).is_none() {
+        for binding in bindings {
+            if matches(binding.at("spec.matchResources")).is_none() {
                 continue;
             }
-            let refusals = match policy.parameters(call, binding.at("spec.paramRef")) {
+            let refusals = match parameters(call, of_parameters.as_deref(), binding.at("spec.paramRef")).await? {
                 Ok(all) => all.iter().flat_map(|parameters| policy.judge(call, &request, parameters)).collect(),
-                Err(cause) => Vec::from_iter(policy.failure(cause)),
+                Err(cause) => {
+                    Vec::from_iter(policy.failure(format_args!("failed to configure binding: {cause}"), true))
+                }
             };
-            let source = format!("ValidatingAdmissionPolicy '{name}' with binding '{}'", binding.name());
-            for (message, reason) in refusals {
-                if binding.lists("spec.validationActions", "Deny") {
-                    return Err(denial(&attributes, format!("{source} denied request: {message}"), &reason));
+            let source = format!("{source} with binding '{}'", binding.name());
+            for refusal in refusals {
+                if refusal.is_binding || binding.lists("spec.validationActions", "Deny") {
+                    denial.get_or_insert_with(|| deny(&attributes, &source, &refusal));
                 } else if binding.lists("spec.validationActions", "Warn") {
-                    call.warn(format!("Validation failed for {source}: {message}"));
+                    call.warn(format!("Validation failed for {source}: {}", refusal.message));
                 }
             }
         }
     }
-    Ok(())
+    denial.map_or(Ok(()), Err)
 }
 
-fn denial(attributes: &Attributes, message: String, reason: &str) -> ApiError {
-    let (code, reason) = match reason {
-        "Forbidden" => (403, reason),
-        "RequestEntityTooLarge" => (413, reason),
+fn deny(attributes: &Attributes, source: &str, refusal: &Refusal) -> ApiError {
+    let (code, reason) = match refusal.reason.as_str() {
+        reason @ "Forbidden" => (403, reason),
+        reason @ "RequestEntityTooLarge" => (413, reason),
         _ => (422, "Invalid"),
     };
+    let message = format!("{source} denied request: {}", refusal.message);
     let error = forbidden(&attributes.call, &attributes.object.value, &message);
     ApiError { code, reason: reason.to_owned(), ..error }.with_cause(json!({"message": message}))
 }
 
-impl Policy {
-    fn failure(&self, cause: String) -> Option<Refusal> {
-        (self.spec["failurePolicy"] != "Ignore").then_some((cause, String::new()))
+/// The objects that a binding gives its policy as `params`, in the version that the policy names.
+async fn parameters(
+    call: &Call<'_>,
+    resource: Option<&Resource>,
+    reference: &Value,
+) -> Result<Result<Vec<Value>, ParameterError>> {
+    let Some(resource) = resource.filter(|_| !reference.is_null()) else { return Ok(Ok(vec![Value::Null])) };
+    let namespace = match (resource.namespaced, reference["namespace"].as_str()) {
+        (true, None) if call.namespace.is_empty() => return Ok(Err(ParameterError::NoNamespace)),
+        (true, namespace) => namespace.unwrap_or(call.namespace),
+        (false, Some(_)) => return Ok(Err(ParameterError::SurplusNamespace)),
+        (false, None) => "",
+    };
+    let selector = LabelSelector::from_json(&reference["selector"]);
+    let mut found = call.server.values(&resource.collection, namespace);
+    found.retain(|object| {
+        selector.selects(object) && reference["name"].as_str().is_none_or(|name| name == object.name())
+    });
+    if found.is_empty() && reference["parameterNotFoundAction"] == "Deny" {
+        return Ok(Err(ParameterError::NotFound));
     }
+    let mut in_other_versions: Vec<_> =
+        found.iter_mut().filter(|object| object["apiVersion"] != *resource.kind.api_version).collect();
+    convert::convert(call.server, resource, &mut in_other_versions, &resource.kind).await?;
+    Ok(Ok(found))
+}
 
-    fn parameters(&self, call: &Call, reference: &Value) -> Result<Vec<Value>, String> {
-        let kind = &self.spec["paramKind"];
-        if kind.is_null() || reference.is_null() {
-            return Ok(vec![Value::Null]);
-        }
-        let resource = call.server.registry.read().by_kind(kind.text("apiVersion"), kind.text("kind"));
-        let resource = resource.ok_or_else(|| {
-            format!(
-                "failed to configure policy: failed to find resource referenced by paramKind: '{}'",
-                kind.text("kind")
-            )
-        })?;
-        let namespace =
-            if resource.namespaced { reference["namespace"].as_str().unwrap_or(call.namespace) } else { "" };
-        let selector = LabelSelector::from_json(&reference["selector"]);
-        let mut found = call.server.values(&resource.collection, namespace);
-        found.retain(|object| {
-            selector.selects(object) && reference["name"].as_str().is_none_or(|name| name == object.name())
-        });
-        if found.is_empty() && reference["parameterNotFoundAction"] == "Deny" {
-            return Err(
-                "failed to configure binding: no params found for policy binding with `Deny` parameterNotFoundAction"
-                    .to_owned(),
-            );
-        }
-        Ok(found)
+impl Policy {
+    /// What comes of an error, by the failure policy.
+    fn failure(&self, cause: impl Display, is_binding: bool) -> Option<Refusal> {
+        (self.spec["failurePolicy"] != "Ignore").then(|| Refusal {
+            message: cause.to_string(),
+            reason: String::new(),
+            is_binding,
+        })
     }
 
     fn judge(&self, call: &Call, request: &Value, parameters: &Value) -> Vec<Refusal> {
-        let namespace =
-            call.server.get("namespaces", "", call.namespace).map(|namespace| namespace.value()).unwrap_or_default();
-        let run = |source: &str, variables: &Value| {
-            let Some(program) = self.programs.get(source) else { return Ok(Value::Null) };
-            let objects = [("object", &request["object"]), ("oldObject", &request["oldObject"]), ("request", request)];
-            let context = [("params", parameters), ("namespaceObject", &namespace), ("variables", variables)];
-            program
-                .evaluate(&[objects, context].concat())
-                .map_err(|error| format!("expression '{source}' resulted in error: {error}"))
-        };
-        let mut variables = json!({});
-        for variable in self.spec.list("variables") {
-            // One that fails is missed only by an expression that uses it.
-            if let Ok(value) = run(variable.text("expression"), &variables) {
-                variables[variable.text("name")] = value;
-            }
-        }
-        let conditions: Vec<_> =
-            self.spec.list("matchConditions").iter().map(|each| run(each.text("expression"), &variables)).collect();
-        if conditions.contains(&Ok(false.into())) {
-            return Vec::new();
-        } else if let Some(cause) = conditions.into_iter().find_map(Result::err) {
-            return Vec::from_iter(self.failure(cause));
-        }
-        let refusals = self.spec.list("validations").iter().filter_map(|validation| {
-            match run(validation.text("expression"), &variables) {
-                Ok(Value::Bool(true)) => None,
-                Ok(_) => {
-                    let computed = run(validation.text("messageExpression"), &variables).unwrap_or_default();
-                    let fallback = format!("failed expression: {}", validation.text("expression").trim());
-                    Some((
-                        computed.as_str().or(validation["message"].as_str()).unwrap_or(&fallback).to_owned(),
-                        validation.text("reason").to_owned(),
-                    ))
-                }
-                Err(cause) => self.failure(cause),
-            }
-        });
-        refusals.collect()
+        self.try_judge(call, request, parameters).unwrap_or_else(|cause| Vec::from_iter(self.failure(cause, false)))
     }
+
+    fn try_judge(&self, call: &Call, request: &Value, parameters: &Value) -> Result<Vec<Refusal>, RunError> {
+        let namespace =
+            call.server.get("namespaces", "", call.namespace).map(|found| found.value()).unwrap_or_default();
+        let inputs = |namespace| expressions::inputs(request, parameters, namespace).with_variables(&self.variables);
+        // Match conditions do not get the namespace, and only they and the validations get the authorizer.
+        if !expressions::conditions_hold(&self.conditions, &inputs(&NULL).with_authorizer(call))? {
+            return Ok(Vec::new());
+        }
+        let mut budget = Budget(REQUEST_LIMIT);
+        let expressions = self.validations.iter().map(|validation| &validation.expression);
+        let outcomes = budget.run_all(&inputs(&namespace).with_authorizer(call), expressions)?;
+        let inputs = inputs(&namespace);
+        let mut refusals = Vec::new();
+        for (validation, outcome) in self.validations.iter().zip(outcomes) {
+            match outcome {
+                Ok(Val::Bool(true)) => {}
+                Ok(_) => {
+                    let computed =
+                        budget.run_all(&inputs, &validation.message_expression).ok().and_then(|mut one| one.pop());
+                    let message = match &computed {
+                        Some(Ok(Val::String(text))) if is_fit_to_show(text.trim()) => text.trim(),
+                        _ => &validation.message,
+                    };
+                    refusals.push(Refusal {
+                        message: message.to_owned(),
+                        reason: validation.reason.clone(),
+                        is_binding: false,
+                    });
+                }
+                Err(cause) => refusals.extend(self.failure(cause, false)),
+            }
+        }
+        let annotations = Budget(REQUEST_LIMIT).run_all(&inputs, &self.annotations)?;
+        refusals.extend(annotations.into_iter().filter_map(|outcome| self.failure(outcome.err()?, true)));
+        Ok(refusals)
+    }
+}
+
+fn is_fit_to_show(message: &str) -> bool {
+    (1..=MAX_MESSAGE).contains(&message.len()) && !message.contains('\n')
 }

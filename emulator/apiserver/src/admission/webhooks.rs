@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::expressions::{self, Environment, RunError};
 use super::matching::may_match;
 use super::{Attributes, Operation, plugins};
-use crate::cel::Expression;
+use crate::cel::{Expression, Type};
 use crate::json::{self, Json};
 use crate::registry::Resource;
 use crate::rest::{Call, convert};
@@ -30,7 +31,9 @@ impl From<&Value> for Configuration {
             let sources = spec.list("matchConditions").iter().map(|condition| condition.text("expression"));
             Hook {
                 spec: spec.clone(),
-                conditions: sources.filter_map(|source| Expression::parse(source).ok()).collect(),
+                conditions: sources
+                    .filter_map(|source| Environment::new(false).compile(source, &[Type::Bool]).ok())
+                    .collect(),
             }
         });
         Self(hooks.collect())
@@ -108,7 +111,7 @@ impl Hook {
         let resource = attributes.matching_version(self.spec.list("rules"), self.spec.text("matchPolicy"));
         let Some(resource) = resource.filter(|_| attributes.is_selected(&self.spec)) else { return Ok(None) };
         let mut request = attributes.request(&resource).await?;
-        match self.conditions_hold(&request) {
+        match self.conditions_hold(&call, &request) {
             Ok(true) => {}
             Err(cause) if !ignore_failure => return Err(call.subject().forbidden(cause)),
             _ => return Ok(None),
@@ -137,17 +140,9 @@ impl Hook {
         Ok(Some(Answer { resource, object: review["request"]["object"].take(), response }))
     }
 
-    fn conditions_hold(&self, request: &Value) -> Result<bool, String> {
-        let variables = [("object", &request["object"]), ("oldObject", &request["oldObject"]), ("request", request)];
-        let mut outcome = Ok(true);
-        for condition in &self.conditions {
-            match condition.evaluate(&variables) {
-                Ok(Value::Bool(false)) => return Ok(false),
-                Ok(_) => {}
-                Err(error) => outcome = Err(format!("expression '{}' resulted in error: {error}", condition.source())),
-            }
-        }
-        outcome
+    fn conditions_hold(&self, call: &Call, request: &Value) -> Result<bool, RunError> {
+        let inputs = expressions::inputs(request, &json::NULL, &json::NULL).with_authorizer(call);
+        expressions::conditions_hold(&self.conditions, &inputs)
     }
 
     fn denial(&self, status: &Value) -> ApiError {

@@ -1,40 +1,88 @@
-//! The interpreter: everything that decides what gets evaluated. Plain functions are in the libraries.
+//! The interpreter: everything that decides what gets evaluated. Plain functions are in `library`.
+//!
+//! It walks the tree, and adds up the cost as cel-go would. There, reading a variable costs 1, and so does each field or
+//! index after it. What is made of literals alone is free.
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, IdedExpr, LiteralValue};
+use cel::common::ast::LiteralValue;
 
-use super::{Error, Val, identifier, kubernetes, library, map_entries};
+use super::cost::{self, CALL_LIMIT, NEW_LIST, NEW_MAP};
+use super::library::authorizer::{self, Authorizer};
+use super::library::{self, no_overload};
+use super::syntax::{Action, Binding, Call, Element, Kind, Let, Loop, Node, Select, Selection};
+use super::{Error, Expression, Val};
 
-/// Kubernetes' limit for one expression, in its units of about one step each.
-const BUDGET: usize = 1_000_000;
+/// Some calls on `dyn` values cost 1 whatever they make, so the cost alone does not bound the memory that a run takes.
+const MAX_BYTES: usize = 1 << 30;
 
-pub(super) const TYPE_NAMES: [&str; 11] =
-    ["bool", "int", "uint", "double", "string", "bytes", "list", "map", "null_type", "type", "optional_type"];
-/// What comes before the dot in functions such as `sets.contains`.
-pub(super) const NAMESPACES: [&str; 7] = ["optional", "sets", "strings", "lists", "format", "ip", "cel"];
+pub(crate) type Outcome<'a> = Result<Val<'a>, Error>;
 
-pub(super) type Outcome<'a> = Result<Val<'a>, Error>;
-
-pub(super) fn no_overload() -> Error {
-    Error::new("no such overload")
+/// What expressions can see. A policy's variables are worked out once for all the expressions that share these.
+#[derive(Default)]
+pub(crate) struct Inputs<'a> {
+    values: Vec<(&'a str, Val<'a>)>,
+    variables: &'a [(String, Expression)],
+    known_variables: RefCell<BTreeMap<&'a str, Outcome<'a>>>,
+    /// What the variables have cost, since it was last added to the cost of a run.
+    owed: Cell<u64>,
+    authorizer: Option<&'a dyn Authorizer>,
 }
 
-pub(super) fn run<'a>(root: &'a IdedExpr, variables: &[(&'a str, Val<'a>)]) -> Outcome<'a> {
-    run_reading(root, variables, Unset::Error).0
+/// The end of one run of an expression.
+pub(crate) struct Run<'a> {
+    pub(crate) outcome: Outcome<'a>,
+    pub(crate) cost: u64,
+    /// Each `all` that was reached, and whether it had an item. It is filled only for a scenario.
+    pub(super) alls: BTreeMap<u64, bool>,
 }
 
-/// Also gives each `all` that was reached, and whether it had an item.
-pub(super) fn run_reading<'a>(
-    root: &'a IdedExpr,
-    variables: &[(&'a str, Val<'a>)],
-    unset: Unset,
-) -> (Outcome<'a>, BTreeMap<u64, bool>) {
-    let scope = variables.iter().map(|(name, value)| (*name, Ok(value.clone()))).collect();
-    let mut interpreter = Interpreter { scope, spent: 0, unset, alls: BTreeMap::new() };
-    let outcome = interpreter.eval(root);
-    (outcome, interpreter.alls)
+impl<'a> Inputs<'a> {
+    pub(crate) fn new(values: impl IntoIterator<Item = (&'a str, Val<'a>)>) -> Self {
+        Self { values: values.into_iter().collect(), ..Self::default() }
+    }
+
+    pub(crate) fn with_variables(mut self, variables: &'a [(String, Expression)]) -> Self {
+        self.values.push(("variables", Val::Variables));
+        Self { variables, ..self }
+    }
+
+    pub(crate) fn with_authorizer(mut self, authorizer: &'a dyn Authorizer) -> Self {
+        self.values.push(("authorizer", authorizer::start()));
+        Self { authorizer: Some(authorizer), ..self }
+    }
+
+    pub(crate) fn run(&self, expression: &'a Expression) -> Run<'a> {
+        self.run_reading(expression, &expression.0.tree.root, Unset::Error)
+    }
+
+    pub(super) fn run_reading(&self, expression: &'a Expression, node: &'a Node, unset: Unset) -> Run<'a> {
+        let is_resolved = &expression.0.is_resolved;
+        let alls = BTreeMap::new();
+        let mut interpreter =
+            Interpreter { inputs: self, is_resolved, scope: Vec::new(), spent: 0, bytes: 0, unset, alls };
+        let outcome = interpreter.eval(node);
+        // `||` can overrule any error but this.
+        let outcome = interpreter.spend(0).and(outcome);
+        Run { outcome, cost: interpreter.spent + self.owed.take(), alls: interpreter.alls }
+    }
+
+    fn variable(&self, name: &str) -> Option<Outcome<'a>> {
+        if let Some(known) = self.known_variables.borrow().get(name) {
+            return Some(known.clone());
+        }
+        let (name, expression) = self.variables.iter().find(|(each, _)| each == name)?;
+        // The checker lets a variable see only those before it, but `dyn(variables)` gets around that.
+        self.known_variables.borrow_mut().insert(name, Err(Error::new(format_args!("no such key: {name}"))));
+        let Run { outcome, cost, .. } = self.run(expression);
+        self.owed.set(cost);
+        let failure = |cause| Error::new(format_args!("composited variable {name:?} fails to evaluate: {cause}"));
+        let outcome = outcome.map_err(failure);
+        self.known_variables.borrow_mut().insert(name, outcome.clone());
+        Some(outcome)
+    }
 }
 
 /// What it gives to select a field that is not set.
@@ -50,36 +98,35 @@ pub(super) enum Unset {
     ZeroOrEmptyText,
 }
 
-struct Interpreter<'a> {
-    /// A variable may hold an error, which `&&` and `||` can still overrule.
+struct Interpreter<'a, 'inputs> {
+    inputs: &'inputs Inputs<'a>,
+    is_resolved: &'a [bool],
+    /// The variables of the macros around the node. One may hold an error, which `&&` and `||` can still overrule.
     scope: Vec<(&'a str, Outcome<'a>)>,
-    spent: usize,
+    spent: u64,
+    bytes: usize,
     unset: Unset,
     alls: BTreeMap<u64, bool>,
 }
 
-impl<'a> Interpreter<'a> {
-    fn spend(&mut self, cost: usize) -> Result<(), Error> {
-        self.spent += cost;
-        if self.spent > BUDGET { Err(Error::new("operation cancelled: actual cost limit exceeded")) } else { Ok(()) }
+/// Whether cel-go takes the node for a variable with fields and indexes. Inside another such, its variable is free.
+fn is_attribute(node: &Node) -> bool {
+    match &node.kind {
+        Kind::Name(_) | Kind::Select(_) => true,
+        Kind::Call(call) => matches!(call.function.as_str(), "_[_]" | "_[?_]"),
+        _ => false,
+    }
+}
+
+impl<'a> Interpreter<'a, '_> {
+    fn spend(&mut self, cost: u64) -> Result<(), Error> {
+        self.spent = self.spent.saturating_add(cost);
+        if self.spent > CALL_LIMIT || self.bytes > MAX_BYTES { Err(Error::new(Error::COST_LIMIT)) } else { Ok(()) }
     }
 
-    fn variable(&self, name: &str) -> Option<&Outcome<'a>> {
-        self.scope.iter().rev().find(|(each, _)| *each == name).map(|(_, value)| value)
-    }
-
-    fn with(&mut self, bindings: impl IntoIterator<Item = (&'a str, Outcome<'a>)>, body: &'a IdedExpr) -> Outcome<'a> {
-        let outer = self.scope.len();
-        self.scope.extend(bindings);
-        let outcome = self.eval(body);
-        self.scope.truncate(outer);
-        outcome
-    }
-
-    fn eval(&mut self, node: &'a IdedExpr) -> Outcome<'a> {
-        self.spend(1)?;
-        match &node.expr {
-            Expr::Literal(literal) => Ok(match literal {
+    fn eval(&mut self, node: &'a Node) -> Outcome<'a> {
+        match &node.kind {
+            Kind::Literal(literal) => Ok(match literal {
                 LiteralValue::Null => Val::Null,
                 LiteralValue::Boolean(flag) => Val::Bool(**flag),
                 LiteralValue::Int(number) => Val::Int(**number),
@@ -88,44 +135,89 @@ impl<'a> Interpreter<'a> {
                 LiteralValue::String(text) => Val::String(text.inner().into()),
                 LiteralValue::Bytes(bytes) => Val::Bytes(bytes.inner().into()),
             }),
-            Expr::Ident(name) => match self.variable(name) {
-                Some(value) => value.clone(),
-                None if TYPE_NAMES.contains(&name.as_str()) => Ok(Val::Type(name)),
-                None => Err(Error::new(format_args!("no such attribute(s): {name}"))),
-            },
-            Expr::Select(select) => {
-                let (operand, name) = (self.eval(&select.operand)?, Val::String(select.field.as_str().into()));
-                match (select.test, self.select(&operand, &name, select.test)?) {
-                    (true, Val::Optional(found)) => Ok(Val::Bool(found.is_some())),
-                    (_, found) => Ok(found),
+            Kind::Name(name) => self.name(name),
+            Kind::Select(select) => self.select(select),
+            Kind::List(items) => {
+                self.spend(if node.is_constant() { 0 } else { NEW_LIST })?;
+                let items = items.iter().filter_map(|item| self.element(item).transpose());
+                Ok(Val::list(items.collect::<Result<Vec<_>, _>>()?))
+            }
+            Kind::Map(entries) => {
+                self.spend(if node.is_constant() { 0 } else { NEW_MAP })?;
+                let mut map: Vec<(Val, Val)> = Vec::new();
+                for (key, value) in entries {
+                    let key = self.eval(key)?;
+                    map.retain(|(earlier, _)| !earlier.equals(&key));
+                    map.extend(self.element(value)?.map(|value| (key, value)));
                 }
+                Ok(Val::Map(Rc::new(map)))
             }
-            Expr::List(list) => {
-                let items = list
-                    .elements
-                    .iter()
-                    .enumerate()
-                    .map(|(at, item)| self.element(item, list.optional_indices.contains(&at)));
-                Ok(Val::list(items.collect::<Result<Vec<_>, _>>()?.into_iter().flatten()))
-            }
-            Expr::Map(map) => {
-                let mut entries = Vec::new();
-                for (key, value, optional) in map_entries(map) {
-                    entries.extend(Some(self.eval(key)?).zip(self.element(value, optional)?));
-                }
-                Ok(Val::Map(Rc::new(entries)))
-            }
-            Expr::Comprehension(comprehension) => self.fold(comprehension, false),
-            Expr::Call(call) => self.call(call),
-            Expr::Struct(_) | Expr::Unspecified => Err(Error::new("unsupported expression")),
+            Kind::Call(call) => self.call(node, call),
+            Kind::Loop(each) => self.repeat(each, false),
+            Kind::Let(binding) => self.bind(binding),
+            Kind::Message(_) => Err(Error::new("unsupported expression")),
         }
     }
 
-    fn select(&self, operand: &Val<'a>, key: &Val, optional: bool) -> Outcome<'a> {
-        let found = index(operand, key, optional);
+    /// Evaluates a branch of `?:`, or an index.
+    fn eval_inside_attribute(&mut self, node: &'a Node) -> Outcome<'a> {
+        let outcome = self.eval(node);
+        self.spent = self.spent.saturating_sub(is_attribute(node).into());
+        outcome
+    }
+
+    /// Evaluates what a field or an index is taken from. Anything but a variable costs 1 to become one.
+    fn eval_operand(&mut self, node: &'a Node) -> Outcome<'a> {
+        self.spend((!is_attribute(node)).into())?;
+        self.eval(node)
+    }
+
+    fn name(&mut self, name: &'a str) -> Outcome<'a> {
+        let local = self.scope.iter().rev().find(|(each, _)| *each == name).map(|(_, value)| value.clone());
+        let given = || self.inputs.values.iter().find(|(each, _)| *each == name).map(|(_, value)| Ok(value.clone()));
+        match local.or_else(given) {
+            Some(outcome) => self.spend(1).and(outcome),
+            None if super::check::named_type(name).is_some() => Ok(Val::Type(name)),
+            None => Err(Error::new(format_args!("no such attribute(s): {name}"))),
+        }
+    }
+
+    fn select(&mut self, select: &'a Select) -> Outcome<'a> {
+        let operand = self.eval_operand(&select.operand)?;
+        let special = match (&operand, self.inputs.authorizer) {
+            (Val::Variables, _) => self.variable(&select.field),
+            (Val::Access(..), Some(authorizer)) => Some(Ok(authorizer::request_resource(authorizer))),
+            _ => None,
+        };
+        let found = match special {
+            Some(outcome) if select.mode == Selection::Plain => outcome?,
+            Some(outcome) => Val::optional(Some(outcome?)),
+            None => {
+                self.member(&operand, &Val::String(select.field.as_str().into()), select.mode != Selection::Plain)?
+            }
+        };
+        match found {
+            Val::Optional(found) if select.mode == Selection::Test => Ok(Val::Bool(found.is_some())),
+            Val::Optional(None) => Ok(found),
+            _ => self.spend(1).and(Ok(found)),
+        }
+    }
+
+    fn variable(&mut self, name: &str) -> Option<Outcome<'a>> {
+        let owed = self.inputs.owed.take();
+        let outcome = self.inputs.variable(name);
+        self.inputs.owed.update(|cost| cost + owed);
+        outcome
+    }
+
+    fn member(&self, operand: &Val<'a>, key: &Val, optional: bool) -> Outcome<'a> {
+        let found = library::index(operand, key, optional);
         let is_unset = found.as_ref().map_or_else(Error::is_missing_field, |value| matches!(value, Val::Null));
         if self.unset == Unset::Error || !is_unset {
             return found;
+        } else if !matches!(operand, Val::Object(..) | Val::Map(_) | Val::List(..) | Val::Null) {
+            // No later state of the object would make this right, so a scenario should not wait for one.
+            return Err(no_overload());
         }
         let missing = || found.clone().err().unwrap_or_else(|| Error::new(format_args!("no such key: {}", key.text())));
         let Val::Object(_, Some(schema)) = operand else { return Err(missing()) };
@@ -139,21 +231,19 @@ impl<'a> Interpreter<'a> {
     }
 
     /// Evaluates an argument of `call`, where a comparison with null or with empty text asks about a field that is not set.
-    fn argument(&mut self, call: &'a CallExpr, argument: &'a IdedExpr) -> Outcome<'a> {
+    fn argument(&mut self, call: &'a Call, argument: &'a Node) -> Outcome<'a> {
         let outer = self.unset;
         if !matches!(outer, Unset::Zero | Unset::ZeroOrEmptyText) {
             return self.eval(argument);
         }
-        let compares_with = |wanted: fn(&LiteralValue) -> bool| {
-            let is_wanted = |each: &IdedExpr| matches!(&each.expr, Expr::Literal(literal) if wanted(literal));
-            ["_==_", "_!=_"].contains(&call.func_name.as_str()) && call.args.iter().any(is_wanted)
+        let compares_with = |is_wanted: fn(&Node) -> bool| {
+            ["_==_", "_!=_"].contains(&call.function.as_str()) && call.arguments.iter().any(is_wanted)
         };
-        let with_null = compares_with(|literal| matches!(literal, LiteralValue::Null));
-        let with_empty_text =
-            compares_with(|literal| matches!(literal, LiteralValue::String(text) if text.inner().is_empty()));
+        let with_null = compares_with(|each| matches!(each.kind, Kind::Literal(LiteralValue::Null)));
+        let with_empty_text = compares_with(|each| each.as_text() == Some(""));
         self.unset = match () {
             () if with_null => Unset::OrNull,
-            () if with_empty_text || call.func_name == "size" => Unset::ZeroOrEmptyText,
+            () if with_empty_text || call.function == "size" => Unset::ZeroOrEmptyText,
             () => Unset::Zero,
         };
         let outcome = self.eval(argument);
@@ -164,186 +254,131 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    fn note_all(&mut self, range: &IdedExpr, items: usize) {
-        if self.unset != Unset::Error {
-            *self.alls.entry(range.id).or_default() |= items > 0;
-        }
-    }
-
-    fn element(&mut self, node: &'a IdedExpr, optional: bool) -> Result<Option<Val<'a>>, Error> {
-        Ok(match self.eval(node)? {
-            Val::Optional(inner) if optional => inner.as_deref().cloned(),
+    fn element(&mut self, element: &'a Element) -> Result<Option<Val<'a>>, Error> {
+        Ok(match self.eval(&element.value)? {
+            Val::Optional(inner) if element.is_optional => inner.as_deref().cloned(),
             value => Some(value),
         })
     }
 
-    /// Runs a macro such as `all` or `filter`. `is_negated` says that a `!` stands right before it.
-    fn fold(&mut self, each: &'a ComprehensionExpr, is_negated: bool) -> Outcome<'a> {
-        let range = self.eval(&each.iter_range)?;
-        let mut sum = self.eval(&each.accu_init);
-        let pairs = pairs(&range)?;
-        // Of the macros, only `all` starts from true.
-        let is_all = matches!(sum, Ok(Val::Bool(true)));
-        // `!exists` is an `all` too. But of a plain list, it is the ordinary way to say that an item is not there.
-        let is_filtered = matches!(each.iter_range.expr, Expr::Comprehension(_));
-        let is_none_of_a_filter = is_negated && is_filtered && matches!(sum, Ok(Val::Bool(false)));
-        if is_all || is_none_of_a_filter {
-            self.note_all(&each.iter_range, pairs.len());
-        }
-        for (key, value) in pairs {
-            let item = if matches!(range, Val::List(..)) { value } else { key };
-            if matches!(self.with([(&*each.accu_var, sum.clone())], &each.loop_cond), Ok(Val::Bool(false))) {
-                break;
-            }
-            sum = self.with([(&*each.accu_var, sum), (&*each.iter_var, Ok(item))], &each.loop_step);
-            self.spend(1)?;
-        }
-        self.with([(&*each.accu_var, sum)], &each.result)
+    fn condition(&mut self, node: &'a Node) -> Result<bool, Error> {
+        if let Val::Bool(holds) = self.eval(node)? { Ok(holds) } else { Err(no_overload()) }
     }
 
-    fn call(&mut self, call: &'a CallExpr) -> Outcome<'a> {
-        let (name, target) = (call.func_name.as_str(), call.target.as_deref());
-        let namespace =
-            target.and_then(identifier).filter(|name| NAMESPACES.contains(name) && self.variable(name).is_none());
-        match (name, target, &call.args[..]) {
-            ("_&&_" | "_||_", None, [left, right]) => {
-                let decisive = name == "_||_";
-                logic(decisive, [left, right].into_iter().map(|side| self.eval(side)))
+    fn call(&mut self, node: &'a Node, call: &'a Call) -> Outcome<'a> {
+        match (call.function.as_str(), &call.arguments[..]) {
+            (operator @ ("_&&_" | "_||_"), sides) => {
+                logic(operator == "_||_", sides.iter().map(|side| self.condition(side)))
             }
-            ("_?_:_", None, [condition, then, otherwise]) => match self.eval(condition)? {
-                Val::Bool(holds) => self.eval(if holds { then } else { otherwise }),
+            ("_?_:_", [condition, then, otherwise]) => {
+                let branch = if self.condition(condition)? { then } else { otherwise };
+                self.eval_inside_attribute(branch)
+            }
+            ("!_", [Node { kind: Kind::Loop(each), .. }]) => match self.repeat(each, true)? {
+                Val::Bool(holds) => self.spend(1).and(Ok(Val::Bool(!holds))),
                 _ => Err(no_overload()),
             },
-            ("!_", None, [IdedExpr { expr: Expr::Comprehension(each), .. }]) => match self.fold(each, true)? {
-                Val::Bool(holds) => Ok(Val::Bool(!holds)),
-                _ => Err(no_overload()),
-            },
-            ("@not_strictly_false", None, [inner]) => Ok(Val::Bool(!matches!(self.eval(inner), Ok(Val::Bool(false))))),
-            ("_[_]" | "_[?_]" | "_?._", None, [operand, key]) => {
-                let operand = self.eval(operand)?;
-                let key = self.eval(key)?;
-                self.select(&operand, &key, name != "_[_]")
+            (operator @ ("_[_]" | "_[?_]"), [operand, key]) => {
+                let operand = self.eval_operand(operand)?;
+                let key = self.eval_inside_attribute(key)?;
+                self.spend(1)?;
+                self.member(&operand, &key, operator == "_[?_]")
             }
-            ("bind", _, [variable, value, body]) if namespace == Some("cel") => {
-                let binding = (identifier(variable).ok_or_else(no_overload)?, self.eval(value));
-                self.with([binding], body)
-            }
-            ("or" | "orValue", Some(target), [fallback]) => match self.eval(target)? {
-                Val::Optional(Some(inner)) if name == "orValue" => Ok((*inner).clone()),
+            (function @ ("or" | "orValue"), [optional, fallback]) => match self.eval(optional)? {
+                Val::Optional(Some(inner)) if function == "orValue" => Ok((*inner).clone()),
                 Val::Optional(None) => self.eval(fallback),
                 other => Ok(other),
             },
-            ("optMap" | "optFlatMap", Some(target), [variable, body]) => {
-                let Val::Optional(Some(inner)) = self.eval(target)? else { return Ok(Val::Optional(None)) };
-                let mapped =
-                    self.with([(identifier(variable).ok_or_else(no_overload)?, Ok((*inner).clone()))], body)?;
-                Ok(if name == "optMap" { Val::optional(Some(mapped)) } else { mapped })
-            }
-            ("sortBy", Some(target), [variable, key]) => {
-                let (variable, mut keyed) = (identifier(variable).ok_or_else(no_overload)?, Vec::new());
-                for (_, item) in pairs(&self.eval(target)?)? {
-                    keyed.push((self.with([(variable, Ok(item.clone()))], key)?, item));
+            (function, arguments) => {
+                let values = arguments.iter().map(|each| self.argument(call, each)).collect::<Result<Vec<_>, _>>()?;
+                let is_resolved = self.is_resolved[node.id];
+                let is_lookup = function == "@in" && is_resolved && matches!(arguments[1].kind, Kind::List(_));
+                let is_free = if is_lookup { arguments[1].is_constant() } else { node.is_constant() };
+                // Paying first keeps a call that is far too dear from being made at all.
+                let price = |result| if is_free { 0 } else { cost::actual::price(call, is_resolved, &values, result) };
+                let advance = price(None);
+                self.spend(advance)?;
+                let value = library::call(call, &values, self.inputs.authorizer)?;
+                self.bytes += value.weight();
+                if cost::actual::depends_on_result(function) {
+                    self.spent -= advance;
+                    self.spend(price(Some(&value)))?;
                 }
-                library::sort_by_key(keyed)
-            }
-            (_, Some(target), [first, second, rest @ ..]) if is_pair_macro(name) && !rest.is_empty() => {
-                let variables = identifier(first).zip(identifier(second)).ok_or_else(no_overload)?;
-                let range = self.eval(target)?;
-                if name == "all" {
-                    self.note_all(target, pairs(&range)?.len());
-                }
-                self.over_pairs(name, &range, variables, rest)
-            }
-            _ => {
-                let arguments = target.filter(|_| namespace.is_none()).into_iter().chain(&call.args);
-                let arguments = arguments.map(|each| self.argument(call, each)).collect::<Result<Vec<_>, _>>()?;
-                let qualified = namespace.map(|namespace| format!("{namespace}.{name}"));
-                let name = qualified.as_deref().unwrap_or(name);
-                let outcome = library::call(name, &arguments).or_else(|| kubernetes::call(name, &arguments));
-                let value = outcome.ok_or_else(no_overload)??;
-                self.spend(value.weight())?;
                 Ok(value)
             }
         }
     }
 
-    /// The macros that take two variables: an index or key, and a value.
-    fn over_pairs(
-        &mut self,
-        name: &str,
-        range: &Val<'a>,
-        (first, second): (&'a str, &'a str),
-        body: &'a [IdedExpr],
-    ) -> Outcome<'a> {
-        let pairs = pairs(range)?;
-        let mut eval = |(key, value): &(Val<'a>, Val<'a>), node| {
-            self.with([(first, Ok(key.clone())), (second, Ok(value.clone()))], node)
+    fn bind(&mut self, binding: &'a Let) -> Outcome<'a> {
+        let value = match (self.eval(&binding.value), binding.form) {
+            (outcome, Binding::Bind) => outcome,
+            (Ok(Val::Optional(Some(inner))), _) => Ok((*inner).clone()),
+            (outcome, _) => return outcome.and(Ok(Val::Optional(None))),
         };
-        let (Some(last), filter) = (body.last(), body.first().filter(|_| body.len() == 2)) else {
-            return Err(no_overload());
-        };
-        if name == "all" || name == "exists" {
-            return logic(name == "exists", pairs.iter().map(|pair| eval(pair, last)));
-        }
-        let mut results = Vec::new();
-        for pair in &pairs {
-            if filter.map(|filter| eval(pair, filter)).transpose()?.is_none_or(|keep| matches!(keep, Val::Bool(true))) {
-                results.push((pair.0.clone(), eval(pair, last)?));
-            }
-        }
-        Ok(match name {
-            "transformList" => Val::list(results.into_iter().map(|(_, value)| value)),
-            "transformMap" => Val::Map(Rc::new(results)),
-            "transformMapEntry" => {
-                Val::Map(Rc::new(results.iter().filter_map(|(_, entry)| entry.entries()).flatten().collect()))
-            }
-            _ => Val::Bool(results.iter().filter(|(_, holds)| matches!(holds, Val::Bool(true))).count() == 1),
-        })
+        self.scope.push((&binding.variable, value));
+        let body = self.eval(&binding.body);
+        self.scope.pop();
+        if binding.form == Binding::OptMap { Ok(Val::optional(Some(body?))) } else { body }
     }
-}
 
-pub(super) fn is_pair_macro(name: &str) -> bool {
-    matches!(
-        name,
-        "all" | "exists" | "existsOne" | "exists_one" | "transformList" | "transformMap" | "transformMapEntry"
-    )
+    /// Runs a macro such as `all` or `filter`. `is_negated` says that a `!` stands right before it.
+    fn repeat(&mut self, each: &'a Loop, is_negated: bool) -> Outcome<'a> {
+        let range = self.eval(&each.range)?;
+        let is_list = matches!(range, Val::List(..));
+        let pairs = library::pairs(&range)?;
+        // `!exists` is an `all` too. But of a plain list, it is the ordinary way to say that an item is not there.
+        let is_none_of_a_filter =
+            is_negated && each.action == Action::Exists && matches!(each.range.kind, Kind::Loop(_));
+        if self.unset != Unset::Error && (each.action == Action::All || is_none_of_a_filter) {
+            *self.alls.entry(each.range.id as u64).or_default() |= !pairs.is_empty();
+        }
+        let steps = pairs.into_iter().map(|(key, value)| {
+            let outer = self.scope.len();
+            let first = if is_list && each.value.is_none() { value.clone() } else { key };
+            self.scope.push((&each.variable, Ok(first.clone())));
+            self.scope.extend(each.value.as_deref().map(|name| (name, Ok(value))));
+            let made = self.step(each);
+            self.scope.truncate(outer);
+            Ok(made?.map(|made| (first, made)))
+        });
+        let outcome = if let Action::All | Action::Exists = each.action {
+            let as_condition =
+                |step| if let Some((_, Val::Bool(holds))) = step { Ok(holds) } else { Err(no_overload()) };
+            logic(each.action == Action::Exists, steps.map(|step: Result<_, Error>| step.and_then(as_condition)))
+        } else {
+            let kept = steps.filter_map(Result::transpose).collect::<Result<_, _>>();
+            kept.and_then(|kept| library::gather(each.action, kept))
+        };
+        self.spend(if each.action == Action::ExistsOne { 2 } else { 1 }).and(outcome)
+    }
+
+    /// The body's value for one item, unless the filter drops it. The costs are those of the hidden variable.
+    fn step(&mut self, each: &'a Loop) -> Result<Option<Val<'a>>, Error> {
+        if let Some(filter) = &each.filter
+            && !self.condition(filter)?
+        {
+            return self.spend(0).and(Ok(None));
+        }
+        self.spend(match each.action {
+            Action::All | Action::ToMap => 3,
+            Action::Exists => 4,
+            Action::ToList | Action::SortBy if !each.body.is_constant() => NEW_LIST + 2,
+            _ => 2,
+        })?;
+        self.eval(&each.body).map(Some)
+    }
 }
 
 /// `||` if `decisive` is true, and `&&` otherwise. A decisive operand overrules errors in the others.
-fn logic<'a>(decisive: bool, operands: impl Iterator<Item = Outcome<'a>>) -> Outcome<'a> {
-    let mut outcome = Ok(Val::Bool(!decisive));
+fn logic<'a>(decisive: bool, operands: impl Iterator<Item = Result<bool, Error>>) -> Outcome<'a> {
+    let mut failure = None;
     for operand in operands {
         match operand {
-            Ok(Val::Bool(value)) if value == decisive => return Ok(Val::Bool(decisive)),
-            Ok(Val::Bool(_)) => {}
-            other => outcome = outcome.and(other).and_then(|_| Err(no_overload())),
+            Ok(value) if value == decisive => return Ok(Val::Bool(decisive)),
+            Ok(_) => {}
+            Err(error) if error.is_cost_limit() => return Err(error),
+            Err(error) => failure = failure.or(Some(error)),
         }
     }
-    outcome
-}
-
-fn pairs<'a>(range: &Val<'a>) -> Result<Vec<(Val<'a>, Val<'a>)>, Error> {
-    match range {
-        Val::List(items, _) => Ok((0..).map(Val::Int).zip(items.iter().cloned()).collect()),
-        other => other.entries().ok_or_else(no_overload),
-    }
-}
-
-/// Selects a field, key or item. Once a chain is optional it stays so.
-fn index<'a>(operand: &Val<'a>, key: &Val, optional: bool) -> Outcome<'a> {
-    let found = match (operand, key) {
-        (Val::Optional(None), _) => return Ok(Val::Optional(None)),
-        (Val::Optional(Some(inner)), _) => return index(inner, key, true),
-        (Val::List(items, _), Val::Int(at)) => usize::try_from(*at).ok().and_then(|at| items.get(at)).cloned(),
-        (Val::Map(_) | Val::Object(..) | Val::Null, _) => operand.lookup(key),
-        _ => return Err(no_overload()),
-    };
-    match found {
-        _ if optional => Ok(Val::optional(found)),
-        Some(value) => Ok(value),
-        None if matches!(operand, Val::List(..)) => {
-            Err(Error::new(format_args!("index out of bounds: {}", key.text())))
-        }
-        None => Err(Error::new(format_args!("no such key: {}", key.text()))),
-    }
+    failure.map_or(Ok(Val::Bool(!decisive)), Err)
 }

@@ -10,29 +10,41 @@
 //! # Ok::<(), kubestage_apiserver::cel::Error>(())
 //! ```
 //!
-//! The `cel` crate parses. Evaluation is done here, straight on the JSON: it has to follow a schema's
-//! types, visit maps in a fixed order, and fail with Kubernetes' messages.
+//! An expression goes through the steps that it does in cel-go, and fails at each with the same message:
+//!
+//! 1. `syntax` has the `cel` crate parse it, and makes a tree.
+//! 2. `check` gives each node a type, from the `types` of the variables.
+//! 3. `cost` estimates the most that it can cost.
+//! 4. `eval` runs it, straight on the JSON, with the functions in `library`. Maps are visited in a fixed order.
 
-pub(crate) mod check;
+mod check;
+mod cost;
+mod devices;
 mod eval;
-mod kubernetes;
 mod library;
+mod paths;
+mod problems;
+mod syntax;
 mod typed;
+mod types;
 mod value;
 
 use std::sync::Arc;
 
-use cel::common::ast::{EntryExpr, Expr, IdedExpr, LiteralValue, SourceInfo};
 use serde_json::Value;
 
-pub(crate) use self::kubernetes::is_url;
-pub(crate) use self::library::{parse_duration, regex};
+use self::check::Checked;
+pub(crate) use self::cost::REQUEST_LIMIT;
+use self::cost::estimate::Root;
+#[allow(unused_imports)]
+pub(crate) use self::devices::{DeviceSelectorError, check_device_selector};
+pub(crate) use self::eval::Inputs;
+pub(crate) use self::library::authorizer;
+use self::syntax::{Kind, Node, Tree};
 pub use self::typed::{Evaluation, Typed};
+pub(crate) use self::types::{Declared, MAX_REQUEST, Type, is_identifier};
 pub(crate) use self::value::Val;
-
-/// The parser recurses once for each operator of a chain.
-const MAX_OPERATORS: usize = 1000;
-const MAX_DEPTH: usize = 250;
+use crate::golang::regexp;
 
 /// Why an expression does not compile, or gives no value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +54,8 @@ pub struct Error {
 }
 
 impl Error {
+    const COST_LIMIT: &str = "operation cancelled: actual cost limit exceeded";
+
     fn new(message: impl ToString) -> Self {
         Self { message: message.to_string() }
     }
@@ -50,120 +64,115 @@ impl Error {
     pub fn is_missing_field(&self) -> bool {
         self.message.starts_with("no such key") || self.message.starts_with("index out of bounds")
     }
+
+    /// Whether a function was given a `dyn` of a type that it does not take.
+    pub(crate) fn is_wrong_type(&self) -> bool {
+        self.message.starts_with("no such overload")
+    }
+
+    /// Whether the run was stopped for costing too much.
+    pub(crate) fn is_cost_limit(&self) -> bool {
+        self.message == Self::COST_LIMIT
+    }
+}
+
+/// What an expression may use.
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    /// What Kubernetes 1.34 allows in a new rule or policy.
+    Kubernetes,
+    /// That, and `cel.bind`.
+    Devices,
+    /// That, more functions of lists, and anything that works on plain JSON.
+    Scenario,
+}
+
+#[derive(Debug)]
+struct Program {
+    tree: Tree,
+    /// By the ids of the nodes: whether a call can mean only one overload.
+    is_resolved: Vec<bool>,
 }
 
 /// A parsed expression.
 #[derive(Clone, Debug)]
-pub struct Expression(Arc<(IdedExpr, SourceInfo)>);
+pub struct Expression(Arc<Program>);
 
 impl Expression {
     /// Parses `source`, and checks that it uses only known functions and these `variables`.
     pub fn compile(source: &str, variables: &[&str]) -> Result<Self, Error> {
-        let expression = Self::parse(source)?;
-        check::check(&expression, &variables.iter().map(|name| (*name, check::Type::Dyn)).collect::<Vec<_>>())?;
-        Ok(expression)
-    }
-
-    pub(crate) fn parse(source: &str) -> Result<Self, Error> {
-        let too_deep = || Error::new("ERROR: <input>:-1:0: expression recursion limit exceeded: 250");
-        if source.matches(['+', '-', '*', '/', '%', '.', '[', '<', '>', '=', '!']).count() > MAX_OPERATORS {
-            return Err(too_deep());
-        }
-        let parser = cel::parser::Parser::new().enable_optional_syntax(true);
-        let parsed = parser
-            .parse_with_source_info(source)
-            .map_err(|errors| Error::new(errors.to_string().replace("\n|", "\n |")))?;
-        if depth(&parsed.0) > MAX_DEPTH { Err(too_deep()) } else { Ok(Self(Arc::new(parsed))) }
+        let variables: Vec<_> = variables.iter().map(|name| (*name, Type::Dyn)).collect();
+        Ok(Compiled::with_dialect(source, Dialect::Scenario, &variables)?.expression)
     }
 
     /// The text that was compiled.
     pub fn source(&self) -> &str {
-        &self.0.1.source
+        &self.0.tree.source
     }
 
     /// Evaluates the expression with values for its variables.
     pub fn evaluate(&self, variables: &[(&str, &Value)]) -> Result<Value, Error> {
-        let variables: Vec<_> = variables.iter().map(|(name, value)| (*name, Val::from_json(value, None))).collect();
-        Ok(self.run(&variables)?.to_json())
-    }
-
-    pub(crate) fn run<'a>(&'a self, variables: &[(&'a str, Val<'a>)]) -> Result<Val<'a>, Error> {
-        eval::run(&self.0.0, variables)
+        let inputs = Inputs::new(variables.iter().map(|(name, value)| (*name, Val::from_json(value, None))));
+        Ok(inputs.run(self).outcome?.to_json())
     }
 
     /// The longest chains of field names that the expression selects on `variable`.
     pub fn paths(&self, variable: &str) -> Vec<Vec<String>> {
-        let mut paths = Vec::new();
-        collect_paths(&self.0.0, variable, &mut paths);
-        paths.retain(|path| !path.is_empty());
-        paths
+        paths::selected(&self.0.tree.root, variable)
     }
 
     pub(crate) fn mentions(&self, variable: &str) -> bool {
-        fn mentions(node: &IdedExpr, variable: &str) -> bool {
-            matches!(&node.expr, Expr::Ident(name) if name == variable)
-                || children(node).iter().any(|child| mentions(child, variable))
-        }
-        mentions(&self.0.0, variable)
+        self.0.tree.root.mentions(variable)
     }
 }
 
-fn children(node: &IdedExpr) -> Vec<&IdedExpr> {
-    match &node.expr {
-        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
-        Expr::Comprehension(each) => {
-            vec![&each.iter_range, &each.accu_init, &each.loop_cond, &each.loop_step, &each.result]
-        }
-        Expr::List(list) => list.elements.iter().collect(),
-        Expr::Map(map) => map_entries(map).flat_map(|(key, value, _)| [key, value]).collect(),
-        Expr::Select(select) => vec![&select.operand],
-        _ => Vec::new(),
+/// An expression whose types are right, with all that the checker found out.
+pub(crate) struct Compiled {
+    expression: Expression,
+    checked: Checked,
+}
+
+impl Compiled {
+    pub(crate) fn new(source: &str, variables: &[(&str, Type)]) -> Result<Self, Error> {
+        Self::with_dialect(source, Dialect::Kubernetes, variables)
     }
-}
 
-/// The keys and values of a map literal, and whether each is optional.
-fn map_entries(map: &cel::common::ast::MapExpr) -> impl Iterator<Item = (&IdedExpr, &IdedExpr, bool)> {
-    map.entries.iter().filter_map(|entry| match &entry.expr {
-        EntryExpr::MapEntry(entry) => Some((&entry.key, &entry.value, entry.optional)),
-        EntryExpr::StructField(_) => None,
-    })
-}
+    fn with_dialect(source: &str, dialect: Dialect, variables: &[(&str, Type)]) -> Result<Self, Error> {
+        let tree = syntax::parse(source, dialect)?;
+        let checked = check::check(&tree, dialect, variables)?;
+        let is_resolved = checked.overloads.iter().map(|overloads| overloads.len() == 1).collect();
+        Ok(Self { expression: Expression(Arc::new(Program { tree, is_resolved })), checked })
+    }
 
-fn identifier(node: &IdedExpr) -> Option<&str> {
-    if let Expr::Ident(name) = &node.expr { Some(name) } else { None }
-}
+    /// The type of its value.
+    pub(crate) fn result(&self) -> &Type {
+        &self.checked.types[self.expression.0.tree.root.id]
+    }
 
-fn depth(node: &IdedExpr) -> usize {
-    1 + children(node).into_iter().map(depth).max().unwrap_or(0)
-}
+    /// The most that it can cost as a rule, on values that are as `declared`.
+    pub(crate) fn cost(&self, declared: &Declared) -> u64 {
+        self.estimate(Root { variable: None, declared })
+    }
 
-/// The names by which `node` is reached from `variable`. Indexes into lists add none.
-fn path_from(node: &IdedExpr, variable: &str) -> Option<Vec<String>> {
-    let (parent, name) = match &node.expr {
-        Expr::Ident(name) => return (name == variable).then(Vec::new),
-        Expr::Select(select) => (&*select.operand, Some(select.field.clone())),
-        Expr::Call(call) if ["_[_]", "_[?_]", "_?._"].contains(&call.func_name.as_str()) => {
-            match &call.args.get(1)?.expr {
-                Expr::Literal(LiteralValue::String(name)) => (&call.args[0], Some(name.inner().to_owned())),
-                Expr::Literal(LiteralValue::Int(_)) => (&call.args[0], None),
-                _ => return None,
+    fn estimate(&self, root: Root) -> u64 {
+        cost::estimate::estimate(&self.expression.0.tree.root, &self.checked, root)
+    }
+
+    /// The expression, ready to run. cel-go converts literals and compiles their patterns at this point, which can fail.
+    pub(crate) fn instantiate(&self) -> Result<Expression, Error> {
+        self.try_constants(&self.expression.0.tree.root)?;
+        Ok(self.expression.clone())
+    }
+
+    fn try_constants(&self, node: &Node) -> Result<(), Error> {
+        node.children().into_iter().try_for_each(|child| self.try_constants(child))?;
+        let Kind::Call(call) = &node.kind else { return Ok(()) };
+        match (call.function.as_str(), call.arguments.get(1).and_then(Node::as_text)) {
+            ("matches" | "find" | "findAll", Some(pattern)) => regexp::check(pattern).map_err(Error::new),
+            _ if node.is_constant() => {
+                Inputs::default().run_reading(&self.expression, node, eval::Unset::Error).outcome.map(drop)
             }
+            _ => Ok(()),
         }
-        _ => return None,
-    };
-    Some(path_from(parent, variable)?.into_iter().chain(name).collect())
-}
-
-fn collect_paths(node: &IdedExpr, variable: &str, paths: &mut Vec<Vec<String>>) {
-    if let Some(path) = path_from(node, variable) {
-        return paths.push(path);
     }
-    if let Expr::Comprehension(each) = &node.expr
-        && let Some(list) = path_from(&each.iter_range, variable)
-    {
-        let mut inner = Vec::new();
-        collect_paths(&each.loop_step, &each.iter_var, &mut inner);
-        paths.extend(inner.into_iter().filter(|path| !path.is_empty()).map(|path| [list.clone(), path].concat()));
-    }
-    children(node).into_iter().for_each(|child| collect_paths(child, variable, paths));
 }

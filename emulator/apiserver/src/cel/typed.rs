@@ -9,9 +9,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::check::{self, Type};
-use super::eval::{self, Unset};
-use super::{Error, Expression, Val};
+use super::eval::Unset;
+use super::{Declared, Dialect, Error, Expression, Inputs, Type, Val, check};
 use crate::schema::structural::Schema;
 
 /// An [`Expression`] whose types agree with the schema of its one variable.
@@ -37,8 +36,10 @@ impl Expression {
     /// The `default` of a property is the zero value that it has when it is left out.
     pub fn typed(&self, variable: &str, schema: &Value) -> Result<Typed, Error> {
         let schema = Schema::deserialize(schema).map_err(Error::new)?;
-        let result = check::check_plain(self, variable, &schema)?;
-        if !result.is("bool") && !matches!(result, Type::Dyn) {
+        let tree = &self.0.tree;
+        let checked = check::check(tree, Dialect::Scenario, &[(variable, Declared::of_plain(&schema).of_type)])?;
+        let result = &checked.types[tree.root.id];
+        if !matches!(result, Type::Bool | Type::Dyn) {
             return Err(Error::new(format_args!("the expression gives {result}, not true or false")));
         }
         Ok(Typed { expression: self.clone(), variable: variable.to_owned(), schema })
@@ -51,10 +52,10 @@ impl Typed {
     /// Text is the exception: it reads as empty only in `size()` and beside `''`. Otherwise `nodeName != 'a'` would be
     /// true of a pod that has no node yet.
     pub fn evaluate(&self, object: &Value, zeros: bool) -> Evaluation {
-        let variables = [(self.variable.as_str(), Val::from_json(object, Some(&self.schema)))];
+        let inputs = Inputs::new([(self.variable.as_str(), Val::from_json(object, Some(&self.schema)))]);
         let unset = if zeros { Unset::Zero } else { Unset::OrNull };
-        let (value, alls) = eval::run_reading(&self.expression.0.0, &variables, unset);
-        Evaluation { value: value.map(|value| value.to_json()), alls }
+        let run = inputs.run_reading(&self.expression, &self.expression.0.tree.root, unset);
+        Evaluation { value: run.outcome.map(|value| value.to_json()), alls: run.alls }
     }
 }
 

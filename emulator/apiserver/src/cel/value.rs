@@ -9,6 +9,13 @@ use jiff::{SignedDuration, Timestamp};
 use kubestage_sim::Quantity;
 use serde_json::Value;
 
+use super::library::authorizer::{self, Access, Decision, Stage};
+use super::library::formats::{self, Format};
+use super::library::versions::{self, Version};
+use super::library::{network, quantities};
+use super::types::unescape;
+use crate::golang::url::Url;
+use crate::golang::{float_text, time};
 use crate::json::{self, Map};
 use crate::names::Cidr;
 use crate::schema::structural::Schema;
@@ -22,8 +29,7 @@ pub(crate) enum Val<'a> {
     Double(f64),
     String(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
-    /// With whether its order counts for equality, which it does not in a set or a keyed list.
-    List(Rc<Vec<Val<'a>>>, bool),
+    List(Rc<Vec<Val<'a>>>, ListType<'a>),
     Map(Rc<Vec<(Val<'a>, Val<'a>)>>),
     Object(&'a Map, Option<&'a Schema>),
     Timestamp(Timestamp),
@@ -33,22 +39,24 @@ pub(crate) enum Val<'a> {
     Quantity(Quantity),
     Ip(IpAddr),
     Cidr(Cidr),
-    /// A URL, a semantic version or a named format: its type, and its text.
-    Opaque(&'static str, Cow<'a, str>),
+    /// With its text.
+    Url(Rc<Url>, Cow<'a, str>),
+    Version(Rc<Version>),
+    Format(&'static Format),
+    /// A question for the authorizer, as far as it has been put together.
+    Access(Stage, Rc<Access>),
+    Decision(Rc<Decision>),
+    /// A policy's `variables`, each of which is worked out when it is first selected.
+    Variables,
 }
 
-/// A property whose name is not an identifier is selected under an escaped one.
-pub(super) fn unescape(name: &str) -> Cow<'_, str> {
-    if !name.contains("__") {
-        return name.into();
-    }
-    let escapes = [("__dot__", "."), ("__dash__", "-"), ("__slash__", "/"), ("__underscores__", "__")];
-    match escapes.iter().fold(name.to_owned(), |name, (escaped, plain)| name.replace(escaped, plain)) {
-        unchanged if unchanged == name => {
-            name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__")).unwrap_or(name).into()
-        }
-        plain => plain.into(),
-    }
+/// A list's `x-kubernetes-list-type`, which says how it compares and what adding to it means.
+#[derive(Clone, Copy)]
+pub(crate) enum ListType<'a> {
+    Atomic,
+    Set,
+    /// With the names of the keys.
+    Map(&'a [String]),
 }
 
 impl<'a> Val<'a> {
@@ -63,9 +71,9 @@ impl<'a> Val<'a> {
                 }
             }
             Value::String(text) => match schema.map_or("", |schema| &schema.format) {
-                "date-time" => text.parse().ok().map(Self::Timestamp),
+                "date-time" => time::parse_rfc3339(text).map(Self::Timestamp),
                 "date" => format!("{text}T00:00:00Z").parse().ok().map(Self::Timestamp),
-                "duration" => super::parse_duration(text).map(Self::Duration),
+                "duration" => crate::crd::formats::parse_duration(text).map(Self::Duration),
                 "byte" => json::decode_base64(text).ok().map(|bytes| Self::Bytes(bytes.into())),
                 _ => None,
             }
@@ -73,10 +81,12 @@ impl<'a> Val<'a> {
             Value::Array(items) => {
                 let items =
                     items.iter().map(|item| Self::from_json(item, schema.and_then(|schema| schema.items.as_deref())));
-                Self::List(
-                    Rc::new(items.collect()),
-                    schema.is_none_or(|schema| !["set", "map"].contains(&&*schema.list_type)),
-                )
+                let list_type = match schema {
+                    Some(schema) if schema.list_type == "set" => ListType::Set,
+                    Some(schema) if schema.list_type == "map" => ListType::Map(&schema.list_keys),
+                    _ => ListType::Atomic,
+                };
+                Self::List(Rc::new(items.collect()), list_type)
             }
             Value::Object(map) => Self::Object(map, schema),
         }
@@ -100,9 +110,12 @@ impl<'a> Val<'a> {
     /// What `string()` gives.
     pub(super) fn text(&self) -> String {
         match self {
-            Self::String(text) | Self::Opaque(_, text) => text.to_string(),
+            Self::String(text) | Self::Url(_, text) => text.to_string(),
+            Self::Version(version) => version.text.clone(),
+            Self::Format(format) => format.name.to_owned(),
+            Self::Access(..) | Self::Decision(_) | Self::Variables => self.type_name().to_owned(),
             Self::Bytes(bytes) => String::from_utf8_lossy(bytes).into_owned(),
-            Self::Double(number) => number.to_string(),
+            Self::Double(number) => float_text(*number),
             Self::Timestamp(time) => time.to_string(),
             Self::Duration(span) => format!("{}s", span.as_secs_f64()),
             Self::Type(name) => (*name).to_owned(),
@@ -118,14 +131,14 @@ impl<'a> Val<'a> {
     }
 
     pub(super) fn list(items: impl IntoIterator<Item = Self>) -> Self {
-        Self::List(Rc::new(items.into_iter().collect()), true)
+        Self::List(Rc::new(items.into_iter().collect()), ListType::Atomic)
     }
 
     pub(crate) fn optional(value: Option<Self>) -> Self {
         Self::Optional(value.map(Rc::new))
     }
 
-    pub(super) fn type_name(&self) -> &'static str {
+    pub(crate) fn type_name(&self) -> &'static str {
         match self {
             Self::Null => "null_type",
             Self::Bool(_) => "bool",
@@ -140,10 +153,27 @@ impl<'a> Val<'a> {
             Self::Duration(_) => "google.protobuf.Duration",
             Self::Optional(_) => "optional_type",
             Self::Type(_) => "type",
-            Self::Quantity(_) => "kubernetes.Quantity",
-            Self::Ip(_) => "net.IP",
-            Self::Cidr(_) => "net.CIDR",
-            Self::Opaque(name, _) => name,
+            Self::Quantity(_) => quantities::QUANTITY,
+            Self::Ip(_) => network::IP,
+            Self::Cidr(_) => network::CIDR,
+            Self::Url(..) => network::URL,
+            Self::Version(_) => versions::SEMVER,
+            Self::Format(_) => formats::FORMAT,
+            Self::Access(stage, _) => stage.type_name(),
+            Self::Decision(_) => authorizer::DECISION,
+            Self::Variables => "kubernetes.variables",
+        }
+    }
+
+    /// What `size()` gives.
+    pub(super) fn size(&self) -> Option<usize> {
+        match self {
+            Self::String(text) => Some(text.chars().count()),
+            Self::Bytes(bytes) => Some(bytes.len()),
+            Self::List(items, _) => Some(items.len()),
+            Self::Map(entries) => Some(entries.len()),
+            Self::Object(map, _) => Some(map.len()),
+            _ => None,
         }
     }
 
@@ -167,7 +197,7 @@ impl<'a> Val<'a> {
                 entries.iter().find(|(each, _)| each.equals(key)).map(|(_, value)| value.clone())
             }
             (Self::Object(map, schema), Val::String(name)) => {
-                let is_struct = schema.is_some_and(|schema| schema.values.is_none());
+                let is_struct = schema.is_some_and(|schema| schema.values.as_ref().is_none_or(|values| values.is_flag));
                 let name = if is_struct { unescape(name) } else { name.as_ref().into() };
                 let value = map.get(&*name).filter(|value| !(is_struct && value.is_null()))?;
                 Some(Self::from_json(value, schema.and_then(|schema| schema.member(&name))))
@@ -192,6 +222,9 @@ impl<'a> Val<'a> {
             (Self::Timestamp(a), Val::Timestamp(b)) => a.cmp(b),
             (Self::Duration(a), Val::Duration(b)) => a.cmp(b),
             (Self::Quantity(a), Val::Quantity(b)) => a.cmp(b),
+            (Self::Version(a), Val::Version(b)) => a.compare(b),
+            (Self::Int(a), Val::Uint(b)) => i128::from(*a).cmp(&i128::from(*b)),
+            (Self::Uint(a), Val::Int(b)) => i128::from(*a).cmp(&i128::from(*b)),
             _ => float(self)?.partial_cmp(&float(other)?)?,
         })
     }
@@ -201,28 +234,34 @@ impl<'a> Val<'a> {
             (Self::Null, Val::Null) | (Self::Optional(None), Val::Optional(None)) => true,
             (Self::Optional(Some(a)), Val::Optional(Some(b))) => a.equals(b),
             (Self::List(a, _), Val::List(b, _)) if a.len() != b.len() => false,
-            (Self::List(a, true), Val::List(b, true)) => a.iter().zip(b.iter()).all(|(a, b)| a.equals(b)),
+            (Self::List(a, ListType::Atomic), Val::List(b, _)) => a.iter().zip(b.iter()).all(|(a, b)| a.equals(b)),
             (Self::List(a, _), Val::List(b, _)) => b.iter().all(|b| a.iter().any(|a| a.equals(b))),
             (Self::Object(a, _), Val::Object(b, _)) if a == b => true,
+            (Self::Object(a, _), Val::Object(b, _)) if a.len() != b.len() => false,
+            // The keys of both are in the same order.
+            (Self::Object(..), Val::Object(..)) => {
+                let mut pairs = self.entries().into_iter().flatten().zip(other.entries().into_iter().flatten());
+                pairs.all(|(ours, theirs)| ours.0.equals(&theirs.0) && ours.1.equals(&theirs.1))
+            }
             (Self::Map(_) | Self::Object(..), _) => {
                 self.entries().zip(other.entries()).is_some_and(|(ours, theirs)| {
                     ours.len() == theirs.len()
                         && theirs.iter().all(|(key, value)| ours.iter().any(|(k, v)| k.equals(key) && v.equals(value)))
                 })
             }
-            (Self::Type(_) | Self::Ip(_) | Self::Cidr(_) | Self::Opaque(..), _) => {
+            (Self::Type(_) | Self::Ip(_) | Self::Cidr(_) | Self::Url(..) | Self::Format(_), _) => {
                 self.type_name() == other.type_name() && self.text() == other.text()
             }
             _ => self.compare(other) == Some(Ordering::Equal),
         }
     }
 
-    /// About how much work it is to copy or scan the value.
+    /// About how many bytes it took to make the value.
     pub(super) fn weight(&self) -> usize {
         match self {
-            Self::String(text) => text.len() / 10,
-            Self::Bytes(bytes) => bytes.len() / 10,
-            Self::List(items, _) => items.len() / 10,
+            Self::String(Cow::Owned(text)) => text.len(),
+            Self::Bytes(Cow::Owned(bytes)) => bytes.len(),
+            Self::List(items, _) => items.len() * size_of::<Self>(),
             _ => 0,
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::approval::Approval;
 use super::{DEFINITIONS, Definition, Version, storage_version};
 use crate::json::Json;
 use crate::kinds::{EVERYTHING, PLAIN, Rules, set_condition};
@@ -80,6 +81,12 @@ pub(crate) fn definition_written(server: &Server, _: &Resource, _: ChangeKind, w
     };
     let definition = stored.value();
     let mut accepted = json!({"status": definition["status"]});
+    if let Some(approval) = Approval::of(&definition) {
+        let holds = matches!(approval, Approval::Approved(_));
+        let conforms =
+            condition("KubernetesAPIApprovalPolicyConformant", holds, approval.reason(), &approval.to_string());
+        set_condition(&mut accepted, conforms, &server.now());
+    }
     accept_names(server, &definition, &mut accepted);
     if accepted["status"] != definition["status"] {
         // That write comes back here.

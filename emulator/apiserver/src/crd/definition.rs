@@ -1,14 +1,23 @@
 //! Validation of a CustomResourceDefinition, apart from its schemas.
+//!
+//! It follows `pkg/apis/apiextensions/validation`, which sees a definition in the server's internal form. There, what all
+//! versions agree on is moved up into the spec, and errors name those older fields.
 
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::schemas;
-use crate::field::Field;
+use super::field_path::{self, Notation};
+use super::{approval, formats, go_form, schemas};
+use crate::field::{Field, Reason};
 use crate::json::Json;
 use crate::kinds::validate::webhooks;
-use crate::{jsonpath, names};
+use crate::names;
+use crate::schema::structural::Schema;
 
-const APPROVAL: &str = "api-approved.kubernetes.io";
+const MAX_SELECTABLE_FIELDS: usize = 8;
+const MAX_DEPRECATION_WARNING: usize = 256;
 
 /// A rule's complaints in one line, as definitions report them.
 fn joined(field: &Field, prefix: &str, problems: &[String]) {
@@ -21,41 +30,65 @@ fn label(field: &Field) {
     joined(field, "", &names::dns_1035_label(field.str()));
 }
 
+/// A label that may not be empty either.
+fn required_label(field: &Field) {
+    let problems = names::dns_1035_label(field.str());
+    if !problems.is_empty() {
+        field.invalid_value(field.str(), problems.join(","));
+    }
+}
+
 pub(crate) fn validate(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
     let group = spec.get("group");
     if old.is_none() && object.value.name() != format!("{}.{}", spec.text("names.plural"), group.str()) {
         object.get("metadata.name").invalid(r#"must be spec.names.plural+"."+spec.group"#);
     }
-    joined(&group, "", &names::dns_subdomain(group.str()));
-    if group.require() && !group.str().contains('.') {
+    let problems = names::dns_subdomain(group.str());
+    joined(&group, "", &problems);
+    if group.require() && problems.is_empty() && !group.str().contains('.') {
         group.invalid("should be a domain with at least one dot");
     }
-    let is_protected =
-        ["k8s.io", "kubernetes.io"].iter().any(|domain| format!(".{}", group.str()).ends_with(&format!(".{domain}")));
-    if is_protected && object.value.annotation(APPROVAL).is_none() {
-        object.get("metadata.annotations").key(APPROVAL).required(format_args!(
-            "protected groups must have approval annotation {APPROVAL:?}, see \
-             https://github.com/kubernetes/enhancements/pull/1111"
-        ));
-    }
     spec.get("scope").required_one_of(&["Cluster", "Namespaced"]);
+    // A spec that has not changed has passed before, and its rules take a while to compile.
+    if old.is_none_or(|old| old["spec"] != *spec.value) {
+        versions(&spec);
+        self::names(&spec.get("names"));
+        shared_parts(&spec);
+        conversion(&spec.get("conversion"), spec.value.flag("preserveUnknownFields"));
+        warn_of_formats(object, old);
+    }
+    if let Some(old) = old {
+        let established = old.condition("Established")["status"] == "True";
+        let fixed = ["spec.scope", "spec.names.kind", "spec.group", "spec.names.plural"];
+        fixed[if established { 0 } else { 2 }..].iter().for_each(|path| object.immutable(path, old));
+    }
+    stored_versions(object, object.value);
+    approval::validate(object, old);
     if spec.value.flag("preserveUnknownFields") {
         spec.get("preserveUnknownFields").invalid(
             "cannot set to true, set x-kubernetes-preserve-unknown-fields to true in spec.versions[*].schema instead",
         );
     }
-    if old.is_none_or(|old| old["spec"] != *spec.value) {
-        self::names(&spec.get("names"));
-        versions(&spec);
-        conversion(&spec.get("conversion"));
-    }
-    stored_versions(object, object.value);
-    if let Some(old) = old {
-        let established = old.condition("Established")["status"] == "True";
-        let fixed = ["spec.group", "spec.names.plural", "spec.scope", "spec.names.kind"];
-        fixed[..if established { 4 } else { 2 }].iter().for_each(|path| object.immutable(path, old));
-    }
+}
+
+/// Warns of each string format that the server will ignore, unless the definition had it before.
+fn warn_of_formats(object: &Field, old: Option<&Value>) {
+    let unknown = |definition: &Value| {
+        let mut found = Vec::new();
+        for version in definition.list("spec.versions") {
+            schemas::visit_all(version.at("schema.openAPIV3Schema"), &mut |schema| {
+                let format = schema.text("format");
+                if schema["type"] == "string" && !format.is_empty() && !formats::is_known(format) {
+                    found.push(format.to_owned());
+                }
+            });
+        }
+        found
+    };
+    let before = old.map(unknown).unwrap_or_default();
+    let new = unknown(object.value).into_iter().filter(|format| !before.contains(format));
+    object.report.warnings.borrow_mut().extend(new.map(|format| format!("unrecognized format {format:?}")));
 }
 
 pub(crate) fn stored_versions(object: &Field, _: &Value) {
@@ -81,62 +114,95 @@ pub(crate) fn stored_versions(object: &Field, _: &Value) {
 
 fn names(names: &Field) {
     for key in ["plural", "singular", "kind", "listKind"] {
-        let name = names.get(key);
-        name.require();
-        if key.ends_with("ind") {
-            joined(
-                &name,
-                "may have mixed case, but should otherwise match: ",
-                &names::dns_1035_label(&name.str().to_lowercase()),
-            );
-        } else {
-            label(&name);
-        }
+        names.get(key).require();
     }
-    names.each("shortNames", label);
-    names.each("categories", label);
+    label(&names.get("plural"));
+    label(&names.get("singular"));
+    for kind in [names.get("kind"), names.get("listKind")] {
+        let problems = names::dns_1035_label(&kind.str().to_lowercase());
+        joined(&kind, "may have mixed case, but should otherwise match: ", &problems);
+    }
+    names.each("shortNames", required_label);
     if names.has("listKind") && names.text("kind") == names.text("listKind") {
         names.get("listKind").invalid("kind and listKind may not be the same");
     }
+    names.each("categories", required_label);
+}
+
+/// Whether all versions have the same value for `key`.
+fn is_shared(versions: &[Value], key: &str) -> bool {
+    versions.iter().all(|version| version[key] == versions[0][key])
 }
 
 fn versions(spec: &Field) {
     let list = spec.get("versions");
     let all = list.value.list("");
-    if all.iter().enumerate().any(|(index, version)| all[..index].iter().any(|other| other["name"] == version["name"]))
-    {
-        list.invalid("must contain unique version names");
+    for version in list.items().filter(|version| !version.has("schema.openAPIV3Schema")) {
+        version.get("schema.openAPIV3Schema").required("");
+    }
+    if spec.value.flag("preserveUnknownFields") && all.iter().any(has_defaults) {
+        spec.get("preserveUnknownFields").invalid("must be false in order to use defaults in the schema");
+    }
+    for version in list.items() {
+        required_label(&version.get("name"));
+        deprecation_warning(&version);
+        let own = |key| version.find(key).filter(|_| !is_shared(all, key));
+        own("schema").inspect(|schema| validate_schema(schema, version.has("subresources.status")));
+        own("subresources").inspect(scale);
+        own("additionalPrinterColumns").inspect(|columns| columns.items().for_each(|each| column(&each)));
+        own("selectableFields").inspect(|fields| selectable(fields, version.value));
+    }
+    let refuse =
+        |detail| list.error(Reason::Invalid, None, format_args!("{}: {detail}", go_form::versions(all, is_shared)));
+    if all.iter().map(|version| version.text("name")).collect::<BTreeSet<_>>().len() < all.len() {
+        refuse("must contain unique version names");
     }
     if all.iter().filter(|version| version.flag("storage")).count() != 1 {
-        list.invalid("must have exactly one version marked as storage version");
+        refuse("must have exactly one version marked as storage version");
     }
     label(&spec.get("version").with(&list.value[0]["name"]));
-    for (index, version) in list.items().enumerate() {
-        label(&version.get("name"));
-        if !version.has("schema.openAPIV3Schema") {
-            version.get("schema.openAPIV3Schema").required("");
-        }
-        if version.has("deprecationWarning") && !version.value.flag("deprecated") {
-            version.get("deprecationWarning").invalid("can only be set for deprecated versions");
-        }
-        // What all versions agree on is reported once, under the field of the spec that once held it.
-        let part =
-            |key: &'static str, former: &'static str| match all.iter().all(|other| other[key] == version.value[key]) {
-                true => Some(spec.get(former).with(&version.value[key])).filter(|_| index == 0),
-                false => Some(version.get(key)),
-            };
-        if let Some(schema) = part("schema", "validation").filter(Field::is_set) {
-            schemas::validate(&schema.get("openAPIV3Schema"));
-        }
-        part("subresources", "subresources").inspect(|subresources| _ = subresources.find("scale").inspect(scale));
-        part("additionalPrinterColumns", "additionalPrinterColumns")
-            .inspect(|columns| columns.items().for_each(|each| column(&each)));
-        part("selectableFields", "selectableFields")
-            .inspect(|fields| selectable(fields, version.value.at("schema.openAPIV3Schema")));
+}
+
+fn shared_parts(spec: &Field) {
+    let all = spec.value.list("versions");
+    let Some(first) = all.first() else { return };
+    let shared = |key, name| Some(spec.get(name).with(&first[key])).filter(|part| part.is_set() && is_shared(all, key));
+    let has_status = all.iter().any(|version| version.has("subresources.status"));
+    shared("schema", "validation").inspect(|schema| validate_schema(schema, has_status));
+    shared("subresources", "subresources").inspect(scale);
+    shared("additionalPrinterColumns", "additionalPrinterColumns")
+        .inspect(|columns| columns.items().for_each(|each| column(&each)));
+    shared("selectableFields", "selectableFields").inspect(|fields| selectable(fields, first));
+}
+
+fn validate_schema(holder: &Field, has_status: bool) {
+    holder.find("openAPIV3Schema").inspect(|root| schemas::validate(root, has_status));
+}
+
+fn has_defaults(version: &Value) -> bool {
+    let mut found = false;
+    schemas::visit_all(version.at("schema.openAPIV3Schema"), &mut |schema| found |= schema.has("default"));
+    found
+}
+
+fn deprecation_warning(version: &Field) {
+    let Some(warning) = version.find("deprecationWarning") else { return };
+    if !version.value.flag("deprecated") {
+        return warning.invalid("can only be set for deprecated versions");
+    }
+    if warning.len() > MAX_DEPRECATION_WARNING {
+        warning.invalid(format_args!("must be <= {MAX_DEPRECATION_WARNING} characters long"));
+    } else if warning.is_empty() {
+        warning.invalid("must not be an empty string");
+    }
+    if let Some(at) = warning.str().find(|each: char| each.is_control() || (each.is_whitespace() && each != ' ')) {
+        let rule = "must only contain printable UTF-8 characters";
+        warning.invalid(format_args!("{rule}; non-printable character found at index {at}"));
     }
 }
 
-fn scale(scale: &Field) {
+fn scale(subresources: &Field) {
+    let Some(scale) = subresources.find("scale") else { return };
     for (key, under, roots) in [
         ("specReplicasPath", ".spec", &[".spec."][..]),
         ("statusReplicasPath", ".status", &[".status."]),
@@ -170,34 +236,46 @@ fn column(column: &Field) {
     }
 }
 
-fn selectable(fields: &Field, schema: &Value) {
-    fields.at_most_items(8);
-    for (index, field) in fields.items().enumerate() {
+fn selectable(fields: &Field, version: &Value) {
+    let schema = Schema::deserialize(version.at("schema.openAPIV3Schema")).unwrap_or_default();
+    let mut seen = BTreeSet::new();
+    for field in fields.items() {
         let path = field.get("jsonPath");
-        let names = jsonpath::field_names(path.str()).unwrap_or_default();
-        let target = names
-            .iter()
-            .try_fold(schema, |schema, name| schema["properties"].get(name).or(schema.get("additionalProperties")));
-        match target.map(|target| target.text("type")) {
-            _ if !path.require() => {}
-            None => path.invalid("is an invalid path: does not refer to a valid field"),
-            _ if names.first().is_some_and(|name| name == "metadata") => {
-                path.invalid("must not point to fields in metadata")
+        if !path.require() {
+            continue;
+        }
+        let (name, target) = match field_path::follow(path.str(), &schema, Notation::DotsOnly) {
+            Ok(found) => found,
+            Err(error) => {
+                path.invalid(format_args!("is an invalid path: {error}"));
+                continue;
             }
-            Some("string" | "boolean" | "integer") if fields.value.list("")[..index].contains(field.value) => {
-                path.duplicate();
-            }
-            Some("string" | "boolean" | "integer") => {}
-            Some(_) => path.invalid(
+        };
+        if name.split(['.', '[']).next() == Some("metadata") {
+            path.invalid("must not point to fields in metadata");
+        }
+        if !["string", "boolean", "integer"].contains(&target.r#type.as_str()) {
+            path.invalid(
                 "must point to a field of type string, boolean or integer. Enum string fields and strings with \
                  formats are allowed.",
-            ),
+            );
         }
+        if !seen.insert(name) {
+            path.duplicate();
+        }
+    }
+    if seen.len() > MAX_SELECTABLE_FIELDS {
+        let detail = format_args!("must have at most {MAX_SELECTABLE_FIELDS} items");
+        fields.error(Reason::TooMany, Some(&seen.len().into()), detail);
     }
 }
 
-fn conversion(conversion: &Field) {
-    conversion.get("strategy").required_one_of(&["None", "Webhook"]);
+fn conversion(conversion: &Field, preserves_unknown_fields: bool) {
+    let strategy = conversion.get("strategy");
+    if preserves_unknown_fields && strategy.str() != "None" {
+        strategy.invalid("must be None if spec.preserveUnknownFields is true");
+    }
+    strategy.required_one_of(&["None", "Webhook"]);
     let config = conversion.get("webhookClientConfig").with(conversion.value.at("webhook.clientConfig"));
     let versions =
         conversion.get("conversionReviewVersions").with(conversion.value.at("webhook.conversionReviewVersions"));

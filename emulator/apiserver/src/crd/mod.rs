@@ -1,10 +1,21 @@
-//! Custom resources: a definition as the server uses it to serve them.
+//! Custom resources: a definition as the server uses it to serve them. This is the job of `k8s.io/apiextensions-apiserver`.
+//!
+//! A definition is validated by `definition`, and its schemas by `schemas`, `structure`, `defaults` and `compilation`.
+//! `controller` then serves it. An object is validated by `values`, `identities` and `rules`, in that order.
 
+mod approval;
+mod compilation;
 mod controller;
+mod correlation;
+mod defaults;
 pub(crate) mod definition;
+mod field_path;
 pub(crate) mod formats;
-mod rules;
+mod go_form;
+mod identities;
+pub(crate) mod rules;
 mod schemas;
+mod structure;
 mod values;
 
 use std::sync::{Arc, OnceLock};
@@ -12,6 +23,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 pub(crate) use self::controller::{begin_deletion, definition_written, prepare};
+use self::correlation::Pair;
 use crate::field::{Field, Reason};
 use crate::json::{self, Json};
 use crate::registry::Kind;
@@ -35,16 +47,23 @@ pub(crate) struct Version {
     pub(crate) source: Box<[u8]>,
     schema: OnceLock<Schema>,
     shape: OnceLock<Shape>,
-    has_rules: OnceLock<bool>,
+    needs: OnceLock<Needs>,
+}
+
+/// The passes over an object that its schema gives something to do.
+struct Needs {
+    rules: bool,
+    unique_items: bool,
+    embedded_objects: bool,
 }
 
 impl Version {
     fn new(mut spec: Value, deprecation: Option<String>) -> Self {
         let source = json::to_bytes(spec.unset("schema").unwrap_or_default().at("openAPIV3Schema")).into();
-        Self { spec, deprecation, source, schema: OnceLock::new(), shape: OnceLock::new(), has_rules: OnceLock::new() }
+        Self { spec, deprecation, source, schema: OnceLock::new(), shape: OnceLock::new(), needs: OnceLock::new() }
     }
 
-    fn schema(&self) -> &Schema {
+    pub(crate) fn schema(&self) -> &Schema {
         self.schema.get_or_init(|| {
             let mut schema: Schema = serde_json::from_slice(&self.source).unwrap_or_default();
             (schema.is_resource, schema.r#type) = (true, "object".to_owned());
@@ -63,6 +82,21 @@ impl Version {
         self.schema().coerce(value, coercion)
     }
 
+    /// Whether a read would find a default `status` that the object lacks. A write drops the one that it came with.
+    pub(crate) fn lacks_default_status(&self, value: &Value) -> bool {
+        value.get("status").is_none()
+            && self.schema().properties.get("status").is_some_and(|status| status.default.is_some())
+    }
+
+    fn needs(&self) -> &Needs {
+        self.needs.get_or_init(|| Needs {
+            rules: self.schema().any(|each| !each.rules.is_empty()),
+            unique_items: self.schema().any(|each| each.list_type == "set" || each.list_type == "map"),
+            embedded_objects: self.schema().properties.values().any(|part| part.any(|each| each.is_resource)),
+        })
+    }
+
+    /// Follows `pkg/registry/customresource/strategy.go`.
     pub(crate) fn validate(&self, kind: &Kind, object: &Field, old: Option<&Value>, status_only: bool) {
         for (key, expected) in [("kind", &kind.name), ("apiVersion", &kind.api_version)] {
             if object.text(key) != expected {
@@ -70,17 +104,24 @@ impl Version {
             }
         }
         let schema = self.schema();
-        match (status_only, schema.properties.get("status"), object.value.get("status").map(|_| object.get("status"))) {
-            (false, ..) => values::validate(schema, object, old),
-            (true, Some(schema), Some(status)) => {
-                values::validate_part(schema, &status, old.and_then(|old| old.get("status")))
-            }
-            (true, ..) => {}
+        let pair = old.map(|old| Pair { schema, new: object.value, old });
+        if !status_only {
+            values::validate(schema, object, pair);
+            self.validate_replicas(object, "specReplicasPath");
+        } else if let Some(schema) = schema.properties.get("status").filter(|_| object.value.get("status").is_some()) {
+            values::validate_part(schema, &object.get("status"), pair.and_then(|pair| pair.member("status")));
         }
-        self.validate_scale(object);
-        if !*self.has_rules.get_or_init(|| schema.has_rules()) {
+        self.validate_replicas(object, "statusReplicasPath");
+        if self.needs().embedded_objects && !status_only {
+            identities::check_embedded_below(schema, object);
+        }
+        if self.needs().unique_items {
+            identities::check_unique_items(schema, object, old);
+        }
+        if !self.needs().rules {
             return;
         }
+        // Rules count on the types and sizes that the schema promises.
         let blocks = |reason| !matches!(reason, Reason::Invalid | Reason::Forbidden | Reason::Duplicate);
         if object.report.errors.borrow().iter().any(|error| blocks(error.reason)) {
             let detail = "some validation rules were not checked because the object was invalid; \
@@ -91,15 +132,24 @@ impl Version {
         }
     }
 
-    fn validate_scale(&self, object: &Field) {
-        for key in ["specReplicasPath", "statusReplicasPath"] {
-            let Some(path) = self.spec["subresources"]["scale"][key].as_str() else { continue };
-            let replicas = Field { value: object.value.at(path.trim_start_matches('.')), ..object.child(path) };
-            if replicas.int() < 0 {
-                replicas.invalid("should be a non-negative integer");
-            } else if replicas.int() > i32::MAX.into() {
-                replicas.invalid(format_args!("should be less than or equal to {}", i32::MAX));
-            }
+    fn validate_replicas(&self, object: &Field, key: &str) {
+        let Some(path) = self.spec["subresources"]["scale"][key].as_str() else { return };
+        let replicas = Field { value: object.value.at(path.trim_start_matches('.')), ..object.child(path) };
+        let go_type = match replicas.value {
+            Value::String(_) => Some("string"),
+            Value::Bool(_) => Some("bool"),
+            number => number.is_f64().then_some("float64"),
+        };
+        if let Some(go_type) = go_type {
+            let shown = replicas.value.as_str().map_or_else(|| replicas.value.to_string(), str::to_owned);
+            replicas.invalid_value(
+                0,
+                format_args!("{path} accessor error: {shown} is of the type {go_type}, expected int64"),
+            );
+        } else if replicas.int() < 0 {
+            replicas.invalid("should be a non-negative integer");
+        } else if replicas.int() > i32::MAX.into() {
+            replicas.invalid(format_args!("should be less than or equal to {}", i32::MAX));
         }
     }
 }

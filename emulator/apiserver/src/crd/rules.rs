@@ -1,80 +1,217 @@
 //! Runs the CEL rules of a schema, `x-kubernetes-validations`, on a custom resource.
+//!
+//! A rule that reads `oldSelf` runs only where the old object has a matching part. Any other rule only warns where nothing
+//! has changed. All the rules for an object share one budget. This follows `pkg/apiserver/schema/cel/validation.go`.
+
+use std::fmt::Display;
 
 use serde_json::Value;
 
-use crate::cel::{Expression, Val};
-use crate::field::{Field, FieldError, Reason, Report};
-use crate::jsonpath;
+use super::compilation::{self, TYPE_NAME};
+use super::correlation::Pair;
+use super::field_path::{self, Notation};
+use crate::cel::{Declared, Expression, Inputs, REQUEST_LIMIT, Val};
+use crate::field::{Field, FieldError, Reason};
 use crate::schema::structural::{Rule, Schema};
 
+const MAX_MESSAGE: usize = 5 << 10;
+const NO_MORE: &str = "no further validation rules will be run";
+
+/// A rule that is ready to run.
+pub(crate) struct Program {
+    rule: Expression,
+    message: Option<Expression>,
+    reads_old_self: bool,
+}
+
+/// The budget is used up, and no more rules run.
+struct Stopped;
+
+/// What the old object had where the walk is.
+#[derive(Clone, Copy)]
+enum Before<'a> {
+    Nothing,
+    Matched(Pair<'a>),
+    /// Nothing that can be matched, as inside a plain list. This is the nearest part above that can.
+    Inside(Pair<'a>),
+}
+
+impl<'a> Before<'a> {
+    fn descend(self, step: impl FnOnce(Pair<'a>) -> Option<Pair<'a>>) -> Self {
+        if let Self::Matched(pair) = self { step(pair).map_or(Self::Inside(pair), Self::Matched) } else { self }
+    }
+}
+
 pub(super) fn validate(schema: &Schema, field: &Field, old: Option<&Value>) {
-    visit(schema, field, old, false);
+    _ = Walk { budget: REQUEST_LIMIT, ratchets: true }.start(schema, field, old);
 }
 
-/// Where nothing has changed, a broken rule only warns, unless it is about the change itself.
-fn visit(schema: &Schema, field: &Field, old: Option<&Value>, unchanged: bool) {
-    if !field.is_set() {
-        return;
-    }
-    let (old, unchanged) = (old.filter(|old| !old.is_null()), unchanged || old == Some(field.value));
-    schema.rules.iter().for_each(|rule| check(rule, schema, field, old, unchanged));
-    for item in field.items() {
-        schema.items.iter().for_each(|items| visit(items, &item, schema.correlate(item.value, old), unchanged));
-    }
-    for (key, entry) in field.entries() {
-        let old = old.and_then(|old| old.get(key));
-        match (schema.properties.get(key), &schema.values) {
-            (Some(property), _) => visit(property, &field.child(key), old, unchanged),
-            (None, Some(values)) => visit(values, &entry, old, unchanged),
-            (None, None) => {}
+/// A default must pass both as an update that changes nothing, and as something new.
+pub(super) fn validate_default(schema: &Schema, default: &Field) {
+    let earlier = default.report.count();
+    for old in [Some(default.value), None] {
+        if default.report.count() == earlier {
+            _ = Walk { budget: REQUEST_LIMIT, ratchets: false }.start(schema, default, old);
         }
     }
 }
 
-fn check(rule: &Rule, schema: &Schema, field: &Field, old: Option<&Value>, unchanged: bool) {
-    let Some(program) = rule.program() else { return };
-    let is_transition = program.mentions("oldSelf");
-    if is_transition && old.is_none() && !rule.optional_old_self {
-        return;
-    } else if unchanged && !is_transition {
-        let report = Report::default();
-        check(rule, schema, &Field { report: &report, ..*field }, old, false);
-        return field.report.warnings.borrow_mut().extend(report.errors.take().iter().map(FieldError::to_string));
+/// The definition has been validated, so every rule compiles.
+fn programs(schema: &Schema) -> &[Option<Program>] {
+    schema.programs.get_or_init(|| {
+        let declared = Declared::of(schema, TYPE_NAME);
+        let program = |rule: &Rule| {
+            let compile = |source| compilation::compile(source, rule, declared.as_ref()?).ok()?.instantiate().ok();
+            let expression = compile(&rule.rule)?;
+            let message =
+                Some(&rule.message_expression).filter(|source| !source.is_empty()).and_then(|source| compile(source));
+            Some(Program { reads_old_self: expression.mentions("oldSelf"), rule: expression, message })
+        };
+        schema.rules.iter().map(program).collect()
+    })
+}
+
+struct Walk {
+    budget: u64,
+    ratchets: bool,
+}
+
+impl Walk {
+    fn start(&mut self, schema: &Schema, field: &Field, old: Option<&Value>) -> Result<(), Stopped> {
+        self.visit(
+            schema,
+            field,
+            old.map_or(Before::Nothing, |old| Before::Matched(Pair { schema, new: field.value, old })),
+        )
     }
-    let old = old.map(|old| Val::from_json(old, Some(schema)));
-    let old = if rule.optional_old_self { Val::optional(old) } else { old.unwrap_or(Val::Null) };
-    let variables = [("self", Val::from_json(field.value, Some(schema))), ("oldSelf", old)];
-    let described = if rule.message.is_empty() { &rule.rule } else { &rule.message }.trim();
-    match program.run(&variables) {
-        Ok(Val::Bool(true)) => return,
-        Ok(_) => {}
-        Err(error) if error.to_string().starts_with("no such overload") => {
-            let detail = "call arguments did not match a supported operator, function or macro signature for rule";
-            return field.invalid_value(&*schema.r#type, format_args!("'{error}': {detail}: {described}"));
+
+    fn visit(&mut self, schema: &Schema, field: &Field, before: Before) -> Result<(), Stopped> {
+        if !field.is_set() {
+            return Ok(());
         }
-        Err(error) => {
-            return field.invalid_value(&*schema.r#type, format_args!("{error} evaluating rule: {described}"));
+        if !schema.rules.is_empty() {
+            for (rule, program) in schema.rules.iter().zip(programs(schema)) {
+                program.iter().try_for_each(|program| self.check(rule, program, schema, field, before))?;
+            }
         }
+        if let Some(items) = &schema.items {
+            for (index, item) in field.items().enumerate() {
+                self.visit(items, &item, before.descend(|pair| pair.item(index)))?;
+            }
+        }
+        for (key, entry) in field.entries() {
+            let before = before.descend(|pair| pair.member(key));
+            match (schema.properties.get(key), &schema.values) {
+                (Some(property), _) => self.visit(property, &Field { path: field.path.child(key), ..entry }, before)?,
+                (None, Some(values)) => self.visit(values, &entry, before)?,
+                (None, None) => {}
+            }
+        }
+        Ok(())
     }
-    let computed =
-        Expression::parse(&rule.message_expression).ok().and_then(|expression| match expression.run(&variables) {
-            Ok(Val::String(text)) if !text.trim().is_empty() && !text.contains('\n') => Some(text.trim().to_owned()),
+
+    fn pay(&mut self, cost: u64) -> bool {
+        self.budget.checked_sub(cost).inspect(|left| self.budget = *left).is_some()
+    }
+
+    fn check(
+        &mut self,
+        rule: &Rule,
+        program: &Program,
+        schema: &Schema,
+        field: &Field,
+        before: Before,
+    ) -> Result<(), Stopped> {
+        let old = match before {
+            Before::Matched(pair) if !pair.old.is_null() => Some(Val::from_json(pair.old, Some(schema))),
+            _ if program.reads_old_self && !rule.optional_old_self => return Ok(()),
             _ => None,
-        });
-    let message = computed.unwrap_or_else(|| {
-        if rule.message.is_empty() { format!("failed rule: {described}") } else { described.to_owned() }
-    });
-    let (mut path, mut holder) = (field.path.to_string(), Some(schema));
-    for name in jsonpath::field_names(&rule.field_path).unwrap_or_default() {
-        let is_key = holder.is_some_and(|holder| !holder.properties.contains_key(&name));
-        path += &if is_key { format!("[{name}]") } else { format!(".{name}") };
-        holder = holder.and_then(|holder| holder.member(&name));
+        };
+        let inputs = |old: Option<_>| {
+            Inputs::new(
+                [("self", Val::from_json(field.value, Some(schema)))]
+                    .into_iter()
+                    .chain(old.map(|old| ("oldSelf", old))),
+            )
+        };
+        let run = inputs(if rule.optional_old_self { Some(Val::optional(old.clone())) } else { old.clone() })
+            .run(&program.rule);
+        let refuse = |detail: &dyn Display| field.invalid_value(&*schema.r#type, detail);
+        let described = if rule.message.is_empty() { &rule.rule } else { &rule.message }.trim();
+        if !self.pay(run.cost) {
+            refuse(&format_args!("validation failed due to running out of cost budget, {NO_MORE}"));
+            return Err(Stopped);
+        }
+        match run.outcome {
+            Ok(Val::Bool(true)) => {}
+            Ok(_) => {
+                // A message never gets `oldSelf` as an optional, whatever its rule does.
+                let message = self.message(rule, program, &inputs(old));
+                let error = failure(rule, schema, field, &message);
+                let is_old_news = matches!(before, Before::Matched(pair) | Before::Inside(pair) if pair.is_unchanged());
+                if self.ratchets && !program.reads_old_self && is_old_news {
+                    field.report.warnings.borrow_mut().push(error.to_string());
+                } else {
+                    field.report.add(error);
+                }
+                return if let Message::TooDear(_) = message { Err(Stopped) } else { Ok(()) };
+            }
+            Err(error) if error.is_cost_limit() => {
+                refuse(&format_args!("'{error}': {NO_MORE} due to call cost exceeds limit for rule: {described}"));
+                return Err(Stopped);
+            }
+            Err(error) if error.is_wrong_type() => {
+                let detail = "call arguments did not match a supported operator, function or macro signature for rule";
+                refuse(&format_args!("'{error}': {detail}: {described}"));
+            }
+            Err(error) => refuse(&format_args!("{error} evaluating rule: {described}")),
+        }
+        Ok(())
     }
-    let (path, shown) = (path.trim_start_matches('.'), Value::from(&*schema.r#type));
-    field.report.add(match rule.reason.as_str() {
-        "FieldValueForbidden" => FieldError::new(Reason::Forbidden, path, None, message),
-        "FieldValueRequired" => FieldError::new(Reason::Required, path, None, message),
-        "FieldValueDuplicate" => FieldError::new(Reason::Duplicate, path, Some(&shown), ""),
-        _ => FieldError::invalid(path, shown, message),
-    });
+
+    /// What the rule's `messageExpression` gives if that is fit to show, and otherwise its fixed message.
+    fn message<'a>(&mut self, rule: &Rule, program: &'a Program, inputs: &Inputs<'a>) -> Message {
+        if let Some(expression) = &program.message {
+            let run = inputs.run(expression);
+            if !self.pay(run.cost) {
+                let problem = "messageExpression evaluation failed due to running out of cost budget";
+                return Message::TooDear(format!("{problem}, {NO_MORE}"));
+            }
+            match run.outcome {
+                Ok(Val::String(text))
+                    if (1..=MAX_MESSAGE).contains(&text.trim().len()) && !text.trim().contains('\n') =>
+                {
+                    return Message::Text(text.trim().to_owned());
+                }
+                Err(error) if error.is_cost_limit() => {
+                    let problem = "call cost exceeds limit for messageExpression";
+                    return Message::TooDear(format!("{NO_MORE} due to {problem}: {:?}", expression.source()));
+                }
+                _ => {}
+            }
+        }
+        let fixed = rule.message.trim();
+        Message::Text(if fixed.is_empty() { format!("failed rule: {}", rule.rule.trim()) } else { fixed.to_owned() })
+    }
+}
+
+enum Message {
+    Text(String),
+    /// Why there is none.
+    TooDear(String),
+}
+
+/// The error for a rule that does not hold, at the field and for the reason that the rule names.
+fn failure(rule: &Rule, schema: &Schema, field: &Field, message: &Message) -> FieldError {
+    let below = field_path::follow(&rule.field_path, schema, Notation::DotsAndBrackets)
+        .map(|(path, _)| path)
+        .unwrap_or_default();
+    let path = if below.is_empty() { field.path } else { field.path.child(&below) };
+    let shown = Value::from(&*schema.r#type);
+    match (message, rule.reason.as_str()) {
+        (Message::Text(text), "FieldValueForbidden") => FieldError::new(Reason::Forbidden, path, None, text),
+        (Message::Text(text), "FieldValueRequired") => FieldError::new(Reason::Required, path, None, text),
+        (Message::Text(_), "FieldValueDuplicate") => FieldError::new(Reason::Duplicate, path, Some(&shown), ""),
+        (Message::Text(text) | Message::TooDear(text), _) => FieldError::invalid(path, shown, text),
+    }
 }

@@ -236,9 +236,14 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
             Rules { generation: &["webhooks"], validate: webhooks::configuration, ..VERSIONED }
         }
-        "ValidatingAdmissionPolicy" => Rules { update_needs_version: true, validate: webhooks::policy, ..STATUS_ONLY },
+        "ValidatingAdmissionPolicy" => Rules {
+            update_needs_version: true,
+            validate: validate::admission_policies::policy,
+            after_write: crate::admission::type_checks::policy_written,
+            ..STATUS_ONLY
+        },
         "ValidatingAdmissionPolicyBinding" => {
-            Rules { update_needs_version: true, validate: webhooks::policy_binding, ..WITH_SPEC }
+            Rules { update_needs_version: true, validate: validate::admission_policies::binding, ..WITH_SPEC }
         }
         "FlowSchema" | "PriorityLevelConfiguration" => STATUS_ONLY,
         "APIService" => Rules {

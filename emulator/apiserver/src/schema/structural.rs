@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::builtin::OBJECT_META;
 use super::{Encoding, Identity, List, Property, Scalar, Shape, Struct, builtin, normalize};
-use crate::cel::Expression;
+use crate::crd::rules::Program;
 use crate::field::Path;
+use crate::golang::regexp;
 use crate::json::Map;
 
 #[derive(Default, Deserialize)]
@@ -31,12 +32,12 @@ pub(crate) struct Schema {
     pub(crate) exclusive_minimum: bool,
     pub(crate) exclusive_maximum: bool,
     pub(crate) multiple_of: Option<f64>,
-    pub(crate) min_length: Option<usize>,
-    pub(crate) max_length: Option<usize>,
-    pub(crate) min_items: Option<usize>,
-    pub(crate) max_items: Option<usize>,
-    pub(crate) min_properties: Option<usize>,
-    pub(crate) max_properties: Option<usize>,
+    pub(crate) min_length: Option<i64>,
+    pub(crate) max_length: Option<i64>,
+    pub(crate) min_items: Option<i64>,
+    pub(crate) max_items: Option<i64>,
+    pub(crate) min_properties: Option<i64>,
+    pub(crate) max_properties: Option<i64>,
     pub(crate) pattern: String,
     pub(crate) all_of: Vec<Schema>,
     pub(crate) any_of: Vec<Schema>,
@@ -56,8 +57,17 @@ pub(crate) struct Schema {
     pub(crate) map_type: String,
     #[serde(rename = "x-kubernetes-validations")]
     pub(crate) rules: Vec<Rule>,
+    /// Whether this stands for an `additionalProperties` that is `true` or `false`, and not a schema.
+    #[serde(skip)]
+    pub(crate) is_flag: bool,
+    /// Whether that flag is `false`.
+    #[serde(skip)]
+    pub(crate) allows_nothing: bool,
     #[serde(skip)]
     regex: OnceLock<Option<Regex>>,
+    /// The rules, compiled when an object first needs them.
+    #[serde(skip)]
+    pub(crate) programs: OnceLock<Vec<Option<Program>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,20 +79,14 @@ pub(crate) struct Rule {
     pub(crate) reason: String,
     pub(crate) field_path: String,
     pub(crate) optional_old_self: bool,
-    #[serde(skip)]
-    program: OnceLock<Option<Expression>>,
 }
 
-impl Rule {
-    pub(crate) fn program(&self) -> Option<&Expression> {
-        self.program.get_or_init(|| Expression::parse(&self.rule).ok()).as_ref()
-    }
-}
-
-/// `true` allows any key, but keeps nothing below it.
+/// A flag lets any key through pruning, but keeps nothing below it. Validation then refuses the key if the flag is `false`.
 fn schema_or_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<Schema>>, D::Error> {
     match Value::deserialize(deserializer)? {
-        Value::Bool(allowed) => Ok(allowed.then(|| Box::new(Schema { nullable: true, ..Schema::default() }))),
+        Value::Bool(allowed) => {
+            Ok(Some(Box::new(Schema { nullable: true, is_flag: true, allows_nothing: !allowed, ..Schema::default() })))
+        }
         schema => Option::deserialize(schema).map_err(serde::de::Error::custom),
     }
 }
@@ -91,22 +95,17 @@ pub(crate) const TYPE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 impl Schema {
     pub(crate) fn regex(&self) -> Option<&Regex> {
-        self.regex.get_or_init(|| crate::cel::regex(&self.pattern).ok()).as_ref()
+        self.regex.get_or_init(|| regexp::compile(&self.pattern).ok()).as_ref()
     }
 
     pub(crate) fn member(&self, key: &str) -> Option<&Self> {
         self.properties.get(key).or(self.values.as_deref())
     }
 
-    pub(crate) fn has_rules(&self) -> bool {
+    /// Whether this schema is as `wanted`, or that of any field or item below it.
+    pub(crate) fn any(&self, wanted: fn(&Self) -> bool) -> bool {
         let mut children = self.properties.values().chain(self.values.as_deref()).chain(self.items.as_deref());
-        !self.rules.is_empty() || children.any(Self::has_rules)
-    }
-
-    /// The item of an old list that `item` replaces. Only a list with keys can say.
-    pub(crate) fn correlate<'a>(&self, item: &Value, old: Option<&'a Value>) -> Option<&'a Value> {
-        let same = |other: &&Value| self.list_keys.iter().all(|key| item[key] == other[key]);
-        old.filter(|_| self.list_type == "map")?.as_array()?.iter().find(same)
+        wanted(self) || children.any(|child| child.any(wanted))
     }
 
     pub(crate) fn to_shape(&self) -> Shape {

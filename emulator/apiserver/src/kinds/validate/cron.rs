@@ -15,7 +15,7 @@ pub(super) fn check(schedule: &str) -> Result<(), String> {
     if schedule.starts_with('@') {
         let named =
             ["@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"].contains(&schedule);
-        let periodic = schedule.strip_prefix("@every ").and_then(crate::cel::parse_duration).is_some();
+        let periodic = schedule.strip_prefix("@every ").and_then(crate::golang::time::parse_duration).is_some();
         return if named || periodic { Ok(()) } else { Err(format!("unrecognized descriptor: {schedule}")) };
     }
     let fields: Vec<_> = schedule.split_whitespace().collect();

@@ -1,5 +1,6 @@
 //! The validation of each built-in kind, in the API's own words.
 
+pub(super) mod admission_policies;
 pub(super) mod batch;
 pub(super) mod cluster;
 pub(super) mod config;

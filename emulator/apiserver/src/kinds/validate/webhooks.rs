@@ -1,168 +1,190 @@
-//! Webhook configurations, and admission policies with their bindings.
+//! Webhook configurations, as in `pkg/apis/admissionregistration/validation`, and what policies and definitions share with them.
+
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::unique;
-use crate::cel::Expression;
-use crate::field::Field;
+use crate::admission::expressions::{CompileError, Environment};
+use crate::cel::{Expression, Type};
+use crate::field::{Field, Reason};
+use crate::golang::url::Url;
 use crate::json::Json;
 use crate::kinds::meta;
 use crate::names;
 
-const REQUEST_VARIABLES: [&str; 4] = ["object", "oldObject", "request", "authorizer"];
-const POLICY_VARIABLES: [&str; 7] =
-    ["object", "oldObject", "request", "authorizer", "params", "namespaceObject", "variables"];
+const MAX_MATCH_CONDITIONS: usize = 64;
 
 pub(crate) fn configuration(object: &Field, _: Option<&Value>) {
-    unique(&object.get("webhooks"), "name");
-    object.each("webhooks", |hook| {
-        let name = hook.get("name");
-        name.check_required(names::dns_subdomain);
-        if !name.is_empty() && name.str().split('.').count() < 3 {
-            name.invalid("should be a domain with at least three segments separated by dots");
-        }
-        hook.each("rules", rule);
-        selection(hook);
-        hook.get("failurePolicy").one_of(&["Fail", "Ignore"]);
-        match hook.get("sideEffects") {
-            effects if effects.is_set() => effects.one_of(&["None", "NoneOnDryRun"]),
-            effects => effects.required("must specify one of None, NoneOnDryRun"),
-        }
-        if !(1..=30).contains(&hook.value.int("timeoutSeconds")) {
-            hook.get("timeoutSeconds").invalid("the timeout value must be between 1 and 30 seconds");
-        }
-        hook.get("reinvocationPolicy").optional_one_of(&["IfNeeded", "Never"]);
-        client_config(&hook.get("clientConfig"));
+    let mut seen = BTreeSet::new();
+    for hook in object.get("webhooks").items() {
+        webhook(&hook);
         review_versions(&hook.get("admissionReviewVersions"));
-        match_conditions(hook, &REQUEST_VARIABLES);
-    });
+        if !hook.text("name").is_empty() && !seen.insert(hook.text("name")) {
+            hook.get("name").duplicate();
+        }
+    }
 }
 
-fn selection(config: &Field) {
-    config.get("matchPolicy").optional_one_of(&["Equivalent", "Exact"]);
-    ["namespaceSelector", "objectSelector"].into_iter().for_each(|key| meta::label_selector(&config.get(key)));
+fn webhook(hook: &Field) {
+    let name = hook.get("name");
+    let problems = names::dns_subdomain(name.str());
+    if !name.require() {
+    } else if !problems.is_empty() {
+        name.invalid(problems.join(","));
+    } else if name.str().split('.').count() < 3 {
+        name.invalid("should be a domain with at least three segments separated by dots");
+    }
+    hook.each("rules", rule);
+    hook.get("failurePolicy").one_of(&["Fail", "Ignore"]);
+    hook.get("matchPolicy").one_of(&["Equivalent", "Exact"]);
+    match hook.get("sideEffects") {
+        effects if effects.is_set() => effects.one_of(&["None", "NoneOnDryRun"]),
+        effects => effects.required("must specify one of None, NoneOnDryRun"),
+    }
+    if !(1..=30).contains(&hook.value.int("timeoutSeconds")) {
+        hook.get("timeoutSeconds").invalid("the timeout value must be between 1 and 30 seconds");
+    }
+    meta::label_selector(&hook.get("namespaceSelector"));
+    meta::label_selector(&hook.get("objectSelector"));
+    hook.get("reinvocationPolicy").optional_one_of(&["IfNeeded", "Never"]);
+    client_config(&hook.get("clientConfig"));
+    if hook.has("matchConditions") {
+        match_conditions(hook, &Environment::new(false));
+    }
 }
 
-fn rule(rule: &Field) {
-    for (key, noun) in [("operations", "operations"), ("apiGroups", "API groups"), ("apiVersions", "API versions")] {
+pub(super) fn rule(rule: &Field) {
+    let wildcard_is_alone = |key, things| {
         let list = rule.get(key);
         if list.require() && list.len() > 1 && list.value.lists("", "*") {
-            list.invalid(format_args!("if '*' is present, must not specify other {noun}"));
+            list.invalid(format_args!("if '*' is present, must not specify other {things}"));
+        }
+    };
+    wildcard_is_alone("operations", "operations");
+    rule.each("operations", |operation| operation.one_of(&["*", "CONNECT", "CREATE", "DELETE", "UPDATE"]));
+    wildcard_is_alone("apiGroups", "API groups");
+    wildcard_is_alone("apiVersions", "API versions");
+    rule.each("apiVersions", |version| _ = version.require());
+    resources(&rule.get("resources"));
+    rule.get("scope").one_of(&["*", "Cluster", "Namespaced"]);
+}
+
+/// No resource may be named that a wildcard covers. Kubernetes notices that only in some orders.
+fn resources(list: &Field) {
+    list.require();
+    let all: Vec<_> = list.value.texts("").collect();
+    for (index, entry) in list.items().enumerate().filter(|(_, entry)| entry.require()) {
+        let Some((resource, subresource)) = entry.str().split_once('/') else { continue };
+        for wildcard in [format!("{resource}/*"), format!("*/{subresource}")] {
+            if all[..index].contains(&wildcard.as_str()) {
+                entry.invalid(format_args!("if '{wildcard}' is present, must not specify {}", entry.str()));
+            }
         }
     }
-    rule.each("operations", |operation| operation.one_of(&["*", "CONNECT", "CREATE", "DELETE", "UPDATE"]));
-    let resources = rule.get("resources");
-    if resources.require() && resources.len() > 1 && resources.value.lists("", "*/*") {
-        resources.invalid("if '*/*' is present, must not specify other resources");
-    } else if resources.value.lists("", "*") && resources.value.texts("").any(|each| each != "*" && !each.contains('/'))
-    {
-        resources.invalid("if '*' is present, must not specify other resources without subresources");
+    if all.len() > 1 && all.contains(&"*/*") {
+        list.invalid("if '*/*' is present, must not specify other resources");
     }
-    rule.get("scope").one_of(&["*", "Cluster", "Namespaced"]);
+    let last_plain = all.iter().rfind(|each| !each.is_empty() && !each.contains('/'));
+    if all.contains(&"*") && last_plain != Some(&"*") {
+        list.invalid("if '*' is present, must not specify other resources without subresources");
+    }
 }
 
 pub(crate) fn review_versions(versions: &Field) {
     if versions.is_empty() {
-        versions.required("must specify one of v1, v1beta1");
-    } else if !versions.value.texts("").any(|version| version == "v1" || version == "v1beta1") {
+        return versions.required("must specify one of v1, v1beta1");
+    }
+    let mut seen = BTreeSet::new();
+    for version in versions.items() {
+        if seen.insert(version.str()) {
+            version.check(names::dns_1035_label)
+        } else {
+            version.invalid("duplicate version")
+        }
+    }
+    if !seen.contains("v1") && !seen.contains("v1beta1") {
         versions.invalid("must include at least one of v1, v1beta1");
     }
 }
 
 pub(crate) fn client_config(config: &Field) {
     match (config.find("url"), config.find("service")) {
-        (Some(url), None) => {
-            let form = "; desired format: https://host[/path]";
-            let (scheme, rest) = url.str().split_once("://").unwrap_or_default();
-            let (rest, fragment) = rest.split_once('#').unwrap_or((rest, ""));
-            let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-            let host = rest.split('/').next().unwrap_or_default();
-            if scheme != "https" {
-                url.invalid_value(scheme, format_args!("'https' is the only allowed URL scheme{form}"));
-            }
-            if host.is_empty() {
-                url.invalid_value("", format_args!("host must be specified{form}"));
-            }
-            let user = host.rsplit_once('@').map_or("", |(user, _)| user);
-            for (part, what) in
-                [(user, "user information is"), (fragment, "fragments are"), (query, "query parameters are")]
-            {
-                if !part.is_empty() {
-                    url.invalid_value(part, format_args!("{what} not permitted in the URL"));
-                }
-            }
-        }
-        (None, Some(service)) => {
-            ["name", "namespace"].into_iter().for_each(|key| _ = service.get(key).require());
-            if !(1..=65535).contains(&service.value.int("port")) {
-                service.get("port").invalid("port is not valid: must be between 1 and 65535, inclusive");
-            }
-            service
-                .find("path")
-                .filter(|path| !path.is_empty() && !path.str().starts_with('/'))
-                .inspect(|path| path.invalid("must start with a '/'"));
-        }
+        (Some(url), None) => self::url(&url),
+        (None, Some(service)) => self::service(&service),
         _ => config.required("exactly one of url or service is required"),
     }
 }
 
-fn expression(field: &Field, variables: &[&str]) {
-    if field.require() {
-        field.check(|source| {
-            Expression::compile(source, variables)
-                .err()
-                .map(|error| format!("compilation failed: {error}"))
-                .into_iter()
-                .collect()
-        });
+fn url(field: &Field) {
+    let form = "; desired format: https://host[/path]";
+    let url = match Url::parse(field.str()) {
+        Ok(url) => url,
+        Err(error) => return field.required(format_args!("url must be a valid URL: {error}{form}")),
+    };
+    if url.scheme != "https" {
+        field.invalid_value(url.scheme, format_args!("'https' is the only allowed URL scheme{form}"));
     }
-}
-
-fn match_conditions(config: &Field, variables: &[&str]) {
-    unique(&config.get("matchConditions"), "name");
-    config.each("matchConditions", |condition| {
-        expression(&condition.get("expression"), variables);
-        condition.get("name").check_required(names::qualified_name);
-    });
-}
-
-pub(crate) fn policy(object: &Field, _: Option<&Value>) {
-    let spec = object.get("spec");
-    spec.get("failurePolicy").one_of(&["Fail", "Ignore"]);
-    let constraints = spec.get("matchConstraints");
-    if constraints.require() {
-        selection(&constraints);
-        constraints.get("resourceRules").require();
-        constraints.each("resourceRules", rule);
+    if url.host.is_empty() {
+        field.invalid_value("", format_args!("host must be specified{form}"));
     }
-    match_conditions(&spec, &POLICY_VARIABLES);
-    spec.each("variables", |variable| expression(&variable.get("expression"), &POLICY_VARIABLES));
-    if !spec.has("validations") && !spec.has("auditAnnotations") {
-        for key in ["validations", "auditAnnotations"] {
-            spec.get(key).required("validations or auditAnnotations must contain at least one item");
+    if let Some(user) = url.user {
+        field.invalid_value(user, "user information is not permitted in the URL");
+    }
+    for (part, what) in [(url.fragment, "fragments"), (url.query, "query parameters")] {
+        if !part.is_empty() {
+            field.invalid_value(part, format_args!("{what} are not permitted in the URL"));
         }
     }
-    spec.each("validations", |validation| {
-        expression(&validation.get("expression"), &POLICY_VARIABLES);
-        validation.find("messageExpression").inspect(|message| expression(message, &POLICY_VARIABLES));
-        validation.get("reason").optional_one_of(&["Forbidden", "Invalid", "RequestEntityTooLarge"]);
-    });
 }
 
-pub(crate) fn policy_binding(object: &Field, _: Option<&Value>) {
-    let spec = object.get("spec");
-    spec.get("policyName").check_required(names::dns_subdomain);
-    selection(&spec.get("matchResources"));
-    let actions = spec.get("validationActions");
-    actions.items().for_each(|action| action.one_of(&["Audit", "Deny", "Warn"]));
-    if actions.is_empty() {
-        actions.required("at least one validation action is required");
-    } else if actions.value.lists("", "Deny") && actions.value.lists("", "Warn") {
-        actions.invalid(
-            "must not contain both Deny and Warn (repeating the same validation failure information \
-             in the API response and headers serves no purpose)",
-        );
+fn service(service: &Field) {
+    // Kubernetes has these two the wrong way round.
+    for (missing, blamed) in [("namespace", "name"), ("name", "namespace")] {
+        if service.text(missing).is_empty() {
+            service.get(blamed).required("");
+        }
     }
-    spec.find("paramRef")
-        .inspect(|reference| reference.get("parameterNotFoundAction").required_one_of(&["Deny", "Allow"]));
+    if !(1..=65535).contains(&service.value.int("port")) {
+        service.get("port").invalid("port is not valid: must be between 1 and 65535, inclusive");
+    }
+    let Some(path) = service.find("path").filter(|path| !["", "/"].contains(&path.str())) else { return };
+    if !path.str().starts_with('/') {
+        path.invalid("must start with a '/'");
+    }
+    let segments = &path.str()[path.str().ceil_char_boundary(1)..];
+    for (index, segment) in segments.strip_suffix('/').unwrap_or(segments).split('/').enumerate() {
+        if segment.is_empty() {
+            path.invalid(format_args!("segment[{index}] may not be empty"));
+        } else {
+            names::dns_subdomain(segment)
+                .iter()
+                .for_each(|problem| path.invalid(format_args!("segment[{index}]: {problem}")));
+        }
+    }
+}
+
+pub(super) fn report_compilation(field: &Field, source: &str, compiled: Result<Expression, CompileError>) {
+    match compiled {
+        Ok(_) => {}
+        Err(error @ CompileError::Instantiation(_)) => field.error(Reason::Internal, None, error),
+        Err(error) => field.invalid_value(source, error),
+    }
+}
+
+pub(super) fn match_conditions(holder: &Field, environment: &Environment) {
+    let conditions = holder.get("matchConditions");
+    conditions.at_most_items(MAX_MATCH_CONDITIONS);
+    let mut seen = BTreeSet::new();
+    for condition in conditions.items() {
+        let expression = condition.get("expression");
+        match expression.str().trim() {
+            "" => expression.required(""),
+            source => report_compilation(&expression, source, environment.compile(source, &[Type::Bool])),
+        }
+        let name = condition.get("name");
+        name.check_required(names::qualified_name);
+        if !name.is_empty() && !seen.insert(condition.text("name")) {
+            name.duplicate();
+        }
+    }
 }

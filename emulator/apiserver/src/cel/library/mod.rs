@@ -1,0 +1,81 @@
+//! The functions and operators, as they run.
+//!
+//! Each module has a family of them. A family looks at the name and the arguments, of which the receiver is the first, and
+//! gives `None` if the call is not one of its own. `check/functions.rs` has their types.
+
+pub(crate) mod authorizer;
+mod conversions;
+pub(super) mod formats;
+mod lists;
+pub(super) mod network;
+mod operators;
+pub(super) mod quantities;
+mod strings;
+pub(super) mod template;
+mod time;
+pub(super) mod versions;
+
+use std::cmp::Ordering;
+
+use self::authorizer::Authorizer;
+pub(super) use self::lists::{gather, index, pairs};
+use super::eval::Outcome;
+use super::syntax::Call;
+use super::{Error, Val};
+
+/// No function builds anything longer.
+const MAX_LENGTH: usize = 10 << 20;
+
+pub(super) fn no_overload() -> Error {
+    Error::new("no such overload")
+}
+
+pub(super) fn call<'a>(call: &Call, arguments: &[Val<'a>], authorizer: Option<&dyn Authorizer>) -> Outcome<'a> {
+    let name = call.function.as_str();
+    let families = [
+        operators::call,
+        conversions::call,
+        strings::call,
+        lists::call,
+        time::call,
+        quantities::call,
+        network::address,
+        network::url,
+        versions::call,
+        formats::call,
+    ];
+    let outcome = families.iter().find_map(|family| family(name, arguments));
+    let outcome = outcome.or_else(|| strings::search(call, arguments));
+    let outcome = outcome.or_else(|| authorizer::call(name, arguments, authorizer?));
+    outcome.unwrap_or_else(|| Err(mismatch(name, arguments)))
+}
+
+/// cel-go says more or less of a call that fits no overload, by how far it got with it.
+fn mismatch(name: &str, arguments: &[Val]) -> Error {
+    use Val::*;
+    let is_number = matches!(arguments.first(), Some(Int(_) | Uint(_) | Double(_)));
+    let has_operator = match (name, arguments.first()) {
+        ("@in" | "!_" | "-_", _) | (_, Some(String(_) | Timestamp(_) | Duration(_))) => true,
+        ("_+_", Some(List(..) | Bytes(_))) | ("_<_" | "_<=_" | "_>_" | "_>=_", Some(Bool(_) | Bytes(_))) => true,
+        ("_%_", Some(Double(_))) | ("size" | "matches", _) => false,
+        _ => is_number,
+    };
+    if !name.contains(['_', '@']) && name != "size" && name != "matches" {
+        let types: Vec<_> = arguments.iter().map(Val::type_name).collect();
+        Error::new(format_args!("no such overload: {name}({})", types.join(", ")))
+    } else if has_operator {
+        no_overload()
+    } else {
+        Error::new(format_args!("no such overload: {name}"))
+    }
+}
+
+/// The methods that compare quantities, and versions.
+fn comparison<'a>(name: &str, order: Ordering) -> Option<Val<'a>> {
+    match name {
+        "isGreaterThan" => Some(Val::Bool(order.is_gt())),
+        "isLessThan" => Some(Val::Bool(order.is_lt())),
+        "compareTo" => Some(Val::Int(order as i64)),
+        _ => None,
+    }
+}

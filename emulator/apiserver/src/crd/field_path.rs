@@ -1,0 +1,68 @@
+//! The simple paths in a definition, such as `.spec.ports['a.b']`: a rule's `fieldPath`, and a selectable field.
+
+use crate::schema::structural::Schema;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Notation {
+    DotsOnly,
+    DotsAndBrackets,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum PathError {
+    #[error("array notation is not allowed")]
+    Bracket,
+    #[error("unexpected end of JSON path")]
+    Unfinished,
+    #[error("expected [ or . but got: {0}")]
+    Unexpected(String),
+    #[error("does not refer to a valid field")]
+    NoSuchField,
+}
+
+/// The path as errors show it, and the schema at its end.
+pub(super) fn follow<'a>(path: &str, root: &'a Schema, notation: Notation) -> Result<(String, &'a Schema), PathError> {
+    let mut shown = String::new();
+    let mut schema = root;
+    let mut rest = path;
+    while !rest.is_empty() {
+        let (name, after) = step(rest, notation)?;
+        rest = after;
+        if schema.properties.is_empty() {
+            shown += &format!("[{name}]");
+            schema = schema.values.as_deref().ok_or(PathError::NoSuchField)?;
+        } else {
+            shown += &if shown.is_empty() { name.clone() } else { format!(".{name}") };
+            schema = schema.properties.get(&name).ok_or(PathError::NoSuchField)?;
+        }
+    }
+    Ok((shown, schema))
+}
+
+/// The first name in `path`, and what follows it.
+fn step(path: &str, notation: Notation) -> Result<(String, &str), PathError> {
+    fn word(text: &str) -> (&str, &str) {
+        text.split_at(text.find(['.', '[', ']']).unwrap_or(text.len()))
+    }
+    if let Some(rest) = path.strip_prefix('.') {
+        let (name, after) = word(rest);
+        return if rest.is_empty() { Err(PathError::Unfinished) } else { Ok((name.to_owned(), after)) };
+    } else if !path.starts_with('[') {
+        return Err(PathError::Unexpected(if path.starts_with(']') { "]" } else { word(path).0 }.to_owned()));
+    } else if notation == Notation::DotsOnly {
+        return Err(PathError::Bracket);
+    }
+    let mut characters = path.strip_prefix("['").ok_or(PathError::Unfinished)?.chars();
+    let mut name = String::new();
+    loop {
+        match characters.next().ok_or(PathError::Unfinished)? {
+            '\'' => return Ok((name, characters.as_str().strip_prefix(']').ok_or(PathError::Unfinished)?)),
+            '\\' => {
+                let escapes = "abfnrtv'\\".chars().zip("\x07\x08\x0c\n\r\t\x0b'\\".chars());
+                let letter = characters.next();
+                name.push(escapes.into_iter().find(|(each, _)| Some(*each) == letter).ok_or(PathError::NoSuchField)?.1);
+            }
+            plain => name.push(plain),
+        }
+    }
+}
