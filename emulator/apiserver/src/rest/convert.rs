@@ -52,7 +52,8 @@ pub(super) async fn view(server: &Server, resource: &Resource, mut stored: Arc<S
 
 pub(super) async fn for_storage(call: &Call<'_>, object: &Object) -> Result<Stored> {
     let kind = call.resource.storage_kind();
-    let stored = if kind.schema_id == call.resource.kind.schema_id {
+    let lacks_default = kind.custom().is_some_and(|version| version.lacks_default_status(&object.value));
+    let stored = if kind.schema_id == call.resource.kind.schema_id && !lacks_default {
         Stored::encode(object, kind.schema_id)
     } else {
         let mut object = object.clone();
