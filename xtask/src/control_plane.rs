@@ -62,6 +62,14 @@ pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 
+pub async fn client(kubeconfig: &Path) -> Result<kube::Client> {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+    // HTTPS_PROXY would apply even to loopback.
+    config.proxy_url = None;
+    Ok(config.try_into()?)
+}
+
 /// The real control plane, configured as the one that the conformance cases are recorded from.
 pub struct ControlPlane {
     pub apiserver: Background,
@@ -171,11 +179,7 @@ impl ControlPlane {
     }
 
     pub async fn client(&self) -> Result<kube::Client> {
-        let kubeconfig = Kubeconfig::read_from(self.kubeconfig())?;
-        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
-        // HTTPS_PROXY would apply even to loopback.
-        config.proxy_url = None;
-        Ok(config.try_into()?)
+        client(&self.kubeconfig()).await
     }
 
     pub fn get(&self, path: &str) -> Result<String> {

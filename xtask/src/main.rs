@@ -17,6 +17,7 @@ mod record_tuning;
 mod scheduler;
 mod served;
 mod soak;
+mod spoil;
 mod tidy;
 mod workspace;
 
@@ -42,6 +43,8 @@ enum Task {
     Codegen(codegen::Args),
     /// Run the API server's cases against the kube-apiserver on PATH, or record them from it.
     Conformance(conformance::Args),
+    /// Spoil valid objects field by field, and compare our answers with those of the kube-apiserver on PATH.
+    Spoil(spoil::Args),
     /// Run the scheduler's cases against the kube-scheduler on PATH, or record its verdicts.
     Scheduler(scheduler::Args),
     /// Record node-tuning's cases from OpenShift's own operator.
@@ -71,6 +74,7 @@ fn main() -> anyhow::Result<()> {
         Task::Browser => browser::run(),
         Task::Codegen(args) => codegen::run(&args),
         Task::Conformance(args) => conformance::run(&args),
+        Task::Spoil(args) => spoil::run(&args),
         Task::Scheduler(args) => scheduler::run(&args),
         Task::RecordTuning(args) => record_tuning::run(&args),
         Task::Clients => clients::run(),

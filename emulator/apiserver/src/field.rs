@@ -6,6 +6,8 @@ use std::fmt::{self, Display};
 use serde_json::{Value, json};
 
 use crate::json::{Json, NULL};
+use crate::schema::Shape;
+use crate::schema::quote::Quoted;
 
 /// A path into an object. It lives on the stack and is spelled out only for an error.
 #[derive(Clone, Copy)]
@@ -42,6 +44,23 @@ impl<'a> Path<'a> {
 
     pub(crate) fn is_root(&self) -> bool {
         self.parent.is_none()
+    }
+
+    /// The shape of what is at this path below `root`, and whether Go keeps it behind a pointer.
+    fn shape_in<'s>(&self, root: &'s Shape) -> Option<(&'s Shape, bool)> {
+        let Some(parent) = self.parent else { return Some((root, false)) };
+        let mut found = parent.shape_in(root)?;
+        match self.step {
+            Step::Index(_) => found = (&found.0.as_list()?.items, false),
+            Step::Key(key) => found = (found.0.member(key)?, false),
+            Step::Child(names) => {
+                for name in names.split('.') {
+                    let property = found.0.as_struct()?.property(name)?;
+                    found = (&property.shape, property.encoding.pointer);
+                }
+            }
+        }
+        Some(found)
     }
 
     /// The path without its indexes and keys.
@@ -106,8 +125,13 @@ pub(crate) struct FieldError {
 
 impl FieldError {
     pub(crate) fn new(reason: Reason, field: impl Display, value: Option<&Value>, detail: impl Display) -> Self {
+        Self::quoting(reason, field, value.map(Value::to_string).unwrap_or_default(), detail)
+    }
+
+    /// With the bad value as text, which is empty if the error shows none.
+    fn quoting(reason: Reason, field: impl Display, value: String, detail: impl Display) -> Self {
         let mut message = reason.words().to_owned();
-        for part in [value.map(Value::to_string).unwrap_or_default(), detail.to_string()] {
+        for part in [value, detail.to_string()] {
             if !part.is_empty() {
                 message = format!("{message}: {part}");
             }
@@ -152,7 +176,16 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn root<'a>(&'a self, value: &'a Value) -> Field<'a> {
-        Field { value, path: Path::ROOT, report: self }
+        Field { value, path: Path::ROOT, report: self, object: None }
+    }
+
+    /// The root of a built-in object, whose errors quote values as Go would.
+    pub(crate) fn built_in<'a>(&'a self, object: &'a Typed<'a>) -> Field<'a> {
+        Field { object: Some(object), ..self.root(object.value) }
+    }
+
+    pub(crate) fn warn(&self, text: impl Display) {
+        self.warnings.borrow_mut().push(text.to_string());
     }
 
     pub(crate) fn add(&self, error: FieldError) {
@@ -164,12 +197,19 @@ impl Report {
     }
 }
 
+/// An object with its shape.
+pub(crate) struct Typed<'a> {
+    pub(crate) value: &'a Value,
+    pub(crate) shape: &'a Shape,
+}
+
 /// A value under validation. Its methods record errors against its path.
 #[derive(Clone, Copy)]
 pub(crate) struct Field<'a> {
     pub(crate) value: &'a Value,
     pub(crate) path: Path<'a>,
     pub(crate) report: &'a Report,
+    pub(crate) object: Option<&'a Typed<'a>>,
 }
 
 impl<'a> Field<'a> {
@@ -199,6 +239,26 @@ impl<'a> Field<'a> {
     /// The same path, with another value.
     pub(crate) fn with(&self, value: &'a Value) -> Self {
         Self { value, ..*self }
+    }
+
+    /// The same value, under the name that Kubernetes gives it in errors.
+    pub(crate) fn renamed(&self, name: &'a str) -> Self {
+        Self { path: self.path.parent().child(name), ..*self }
+    }
+
+    /// The same value, blamed on the list or struct that holds it.
+    pub(crate) fn on_parent(&self) -> Self {
+        Self { path: *self.path.parent(), ..*self }
+    }
+
+    /// The same value, blamed on a path from the object's root.
+    pub(crate) fn moved_to(&self, path: &'a str) -> Self {
+        Self { path: Path::ROOT.child(path), ..*self }
+    }
+
+    /// Those of these fields that are set.
+    pub(crate) fn find_all(&'a self, paths: &'a [&'a str]) -> impl Iterator<Item = Self> {
+        paths.iter().filter_map(|path| self.find(path))
     }
 
     pub(crate) fn items(&'a self) -> impl Iterator<Item = Self> {
@@ -248,7 +308,33 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn error(&self, reason: Reason, value: Option<&Value>, detail: impl Display) {
-        self.report.add(FieldError::new(reason, self.path, value, detail));
+        self.error_showing(reason, &value.map(|value| self.quote(value)).unwrap_or_default(), detail);
+    }
+
+    /// For the few errors that show something other than a part of the object.
+    pub(crate) fn error_showing(&self, reason: Reason, shown: &str, detail: impl Display) {
+        self.report.add(FieldError::quoting(reason, self.path, shown.to_owned(), detail));
+    }
+
+    /// A part of the object as errors show it. Go has no unset string or number, but for one behind a pointer.
+    fn quote(&self, value: &Value) -> String {
+        let Some(object) = self.object else { return value.to_string() };
+        let by_path = self.path.shape_in(object.shape);
+        let shape = match value {
+            Value::Null => by_path.filter(|(_, pointer)| !pointer).map(|(shape, _)| shape),
+            Value::Array(_) | Value::Object(_) => {
+                object.shape.of_part(object.value, value).or(by_path.map(|(shape, _)| shape))
+            }
+            _ => None,
+        };
+        shape.map_or_else(|| value.to_string(), |shape| Quoted { shape, value }.to_string())
+    }
+
+    /// The lines that differ between `old` and `new`, which are versions of this field, as errors show them.
+    pub(crate) fn changes(&self, old: &Value, new: &Value) -> String {
+        let shape = self.object.and_then(|object| self.path.shape_in(object.shape));
+        let shape = shape.map_or(&Shape::Any, |(shape, _)| shape);
+        Quoted { shape, value: old }.diff(&Quoted { shape, value: new })
     }
 
     pub(crate) fn required(&self, detail: impl Display) {
@@ -267,6 +353,11 @@ impl<'a> Field<'a> {
         self.error(Reason::Invalid, Some(&value.into()), detail);
     }
 
+    /// Invalid, without showing the value.
+    pub(crate) fn refuse(&self, detail: impl Display) {
+        self.error(Reason::Invalid, None, detail);
+    }
+
     pub(crate) fn duplicate(&self) {
         self.error(Reason::Duplicate, Some(self.value), "");
     }
@@ -280,6 +371,12 @@ impl<'a> Field<'a> {
         self.error(Reason::TooLong, None, format_args!("may not be more than {limit} {unit}"));
     }
 
+    pub(crate) fn at_most_bytes(&self, limit: usize) {
+        if self.len() > limit {
+            self.too_long(limit);
+        }
+    }
+
     pub(crate) fn at_most_items(&self, limit: usize) {
         if self.len() > limit {
             let unit = if limit == 1 { "item" } else { "items" };
@@ -289,21 +386,37 @@ impl<'a> Field<'a> {
 
     pub(crate) fn unsupported(&self, supported: &[impl AsRef<str>]) {
         let supported: Vec<_> = supported.iter().map(|value| format!("{:?}", value.as_ref())).collect();
-        let value = if self.is_set() { self.value.clone() } else { "".into() };
-        self.error(Reason::NotSupported, Some(&value), format_args!("supported values: {}", supported.join(", ")));
+        let empty = Value::from("");
+        let value = if self.is_set() { self.value } else { &empty };
+        self.error(Reason::NotSupported, Some(value), format_args!("supported values: {}", supported.join(", ")));
     }
 
     pub(crate) fn warn(&self, text: impl Display) {
-        self.report.warnings.borrow_mut().push(format!("{}: {text}", self.path));
+        self.report.warn(format_args!("{}: {text}", self.path));
     }
 
     /// Records an error if the field is missing or empty, and says whether it is there.
     pub(crate) fn require(&self) -> bool {
+        self.require_because("")
+    }
+
+    pub(crate) fn require_because(&self, detail: impl Display) -> bool {
         let present = !self.is_empty() || self.value.is_number() || self.value.is_boolean() || self.value.is_object();
         if !present {
-            self.required("");
+            self.required(detail);
         }
         present
+    }
+
+    pub(crate) fn require_all(&self, paths: &[&str]) {
+        for path in paths {
+            self.get(path).require();
+        }
+    }
+
+    /// None of the fields at these paths may be set.
+    pub(crate) fn forbid_all(&self, paths: &[&str], detail: impl Display) {
+        self.find_all(paths).for_each(|field| field.forbidden(&detail));
     }
 
     /// The field must be one of `supported`, even if it is missing.
@@ -340,6 +453,13 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// For a field that may be left out, but may not be set to an empty string.
+    pub(crate) fn check_if_set(&self, rule: impl Fn(&str) -> Vec<String>) {
+        if self.is_set() {
+            self.check(rule);
+        }
+    }
+
     pub(crate) fn check_required(&self, rule: impl Fn(&str) -> Vec<String>) {
         if self.require() {
             self.check(rule);
@@ -352,6 +472,22 @@ impl<'a> Field<'a> {
         }
     }
 
+    pub(crate) fn positive(&self) {
+        self.at_least(1, "must be greater than zero");
+    }
+
+    pub(crate) fn at_least(&self, lowest: i64, detail: impl Display) {
+        if self.int() < lowest {
+            self.invalid_value(self.int(), detail);
+        }
+    }
+
+    pub(crate) fn at_most(&self, highest: i64, detail: impl Display) {
+        if self.int() > highest {
+            self.invalid(detail);
+        }
+    }
+
     pub(crate) fn between(&self, low: i64, high: i64) {
         if !(low..=high).contains(&self.int()) {
             self.invalid_value(self.int(), format_args!("must be between {low} and {high}, inclusive"));
@@ -360,10 +496,12 @@ impl<'a> Field<'a> {
 
     /// The field at `path` must be what it is in `old`.
     pub(crate) fn immutable(&self, path: &str, old: &Value) {
-        let (field, old) = (self.get(path), old.at(path));
-        if field.value != old {
-            let shown = if old.is_string() && !field.is_set() { "".into() } else { field.value.clone() };
-            field.invalid_value(shown, "field is immutable");
+        self.get(path).unchanged_from(old.at(path));
+    }
+
+    pub(crate) fn unchanged_from(&self, old: &Value) {
+        if self.value != old {
+            self.invalid("field is immutable");
         }
     }
 }

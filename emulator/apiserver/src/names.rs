@@ -27,7 +27,11 @@ fn is_word(text: &str, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
 }
 
 fn is_label(text: &str) -> bool {
-    is_word(text, |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'), b"-")
+    is_word(text, is_lower_or_digit, b"-")
+}
+
+fn is_lower_or_digit(byte: &u8) -> bool {
+    matches!(byte, b'a'..=b'z' | b'0'..=b'9')
 }
 
 fn is_qualified(text: &str) -> bool {
@@ -50,6 +54,21 @@ pub(crate) fn dns_subdomain(text: &str) -> Vec<String> {
     let rule = "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', \
                 and must start and end with an alphanumeric character";
     complaints(text, 253, (!text.split('.').all(is_label)).then(|| mismatch(rule, SUBDOMAIN, &["example.com"])))
+}
+
+/// A domain in a resolver's search list, where labels may have underscores.
+pub(crate) fn search_domain(text: &str) -> Vec<String> {
+    let rule = "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '_', '-' or '.', \
+                and must start and end with an alphanumeric character";
+    let is_valid = |label: &str| is_word(label.strip_prefix('_').unwrap_or(label), is_lower_or_digit, b"-_");
+    let label = "_?[a-z0-9]([-_a-z0-9]*[a-z0-9])?";
+    let complaint = || mismatch(rule, &format!(r"{label}(\.{label})*"), &["example.com"]);
+    complaints(text, 253, (!text.split('.').all(is_valid)).then(complaint))
+}
+
+/// A rule for the start of a name, to which more will be added. It may end with a dash.
+pub(crate) fn prefix_of(rule: Rule) -> impl Fn(&str) -> Vec<String> {
+    move |prefix| rule(&prefix.strip_suffix('-').map_or(prefix.into(), |stem| format!("{stem}a")))
 }
 
 pub(crate) fn wildcard_subdomain(text: &str) -> Vec<String> {
@@ -163,14 +182,33 @@ pub(crate) fn percent(text: &str) -> Vec<String> {
     })
 }
 
-pub(crate) fn ip(text: &str) -> Vec<String> {
-    unless(text.parse::<IpAddr>().is_ok(), || {
-        "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)".to_owned()
-    })
+pub(crate) fn sysctl(text: &str) -> Vec<String> {
+    let is_valid = text.len() <= 253 && text.split(['.', '/']).all(|part| is_word(part, is_lower_or_digit, b"-_"));
+    let part = "[a-z0-9]([-_a-z0-9]*[a-z0-9])?";
+    unless(is_valid, || format!(r"must have at most 253 characters and match regex ^({part}[\./])*{part}$"))
 }
 
-pub(crate) fn cidr(text: &str) -> Vec<String> {
-    unless(Cidr::parse(text).is_some(), || "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)".to_owned())
+pub(crate) fn c_identifier(text: &str) -> Vec<String> {
+    let rule = "a valid C identifier must start with alphabetic character or '_', \
+                followed by a string of alphanumeric characters or '_'";
+    let is_valid = is_word(text, |byte| byte.is_ascii_alphanumeric() || *byte == b'_', b"")
+        && !text.starts_with(|c: char| c.is_ascii_digit());
+    unless(is_valid, || mismatch(rule, "[A-Za-z_][A-Za-z0-9_]*", &["my_name", "MY_NAME", "MyName"]))
+}
+
+pub(crate) fn condition_reason(text: &str) -> Vec<String> {
+    let rule = "a condition reason must start with alphabetic character, optionally followed by a string of \
+                alphanumeric characters or '_,:', and must end with an alphanumeric character or '_'";
+    let is_valid = is_word(text, |byte| byte.is_ascii_alphanumeric() || *byte == b'_', b",:")
+        && text.starts_with(|c: char| c.is_ascii_alphabetic());
+    let examples = ["my_name", "MY_NAME", "MyName", "ReasonA,ReasonB", "ReasonA:ReasonB"];
+    unless(is_valid, || mismatch(rule, "[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?", &examples))
+}
+
+/// What follows the domain in a name such as `example.com/controller`.
+pub(crate) fn url_path(text: &str) -> Vec<String> {
+    let is_valid = is_word(text, |byte| byte.is_ascii_alphanumeric() || b"/-._~%!$&'()*+,;=:".contains(byte), b"");
+    unless(is_valid, || r"Invalid path (regex used for validation is '[A-Za-z0-9/\-._~%!$&'()*+,;=:]+')".to_owned())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -28,6 +28,8 @@ pub enum GoType {
 }
 
 pub struct GoField {
+    pub name: String,
+    pub is_embedded: bool,
     tag: String,
     pub of_type: usize,
 }
@@ -129,8 +131,14 @@ impl GoTypes {
                 let field = self.pointer(id + HEADER_SIZE + 8)? + index * 24;
                 let name = self.pointer(field)?;
                 let has_tag = self.data[name] & 2 != 0;
-                let tag = if has_tag { self.string(self.string(name + 1)?.1)?.0 } else { "" };
-                Some(GoField { tag: tag.to_owned(), of_type: self.pointer(field + 8)? })
+                let (text, end) = self.string(name + 1)?;
+                let tag = if has_tag { self.string(end)?.0 } else { "" };
+                Some(GoField {
+                    name: text.to_owned(),
+                    is_embedded: self.data[name] & 8 != 0,
+                    tag: tag.to_owned(),
+                    of_type: self.pointer(field + 8)?,
+                })
             })
             .collect()
     }

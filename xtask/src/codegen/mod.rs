@@ -1,6 +1,7 @@
 //! `cargo xtask codegen`: derives the API server's tables from a real kube-apiserver.
 
 mod go_types;
+mod quoted;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -71,6 +72,7 @@ pub fn run(args: &Args) -> Result<()> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../emulator/apiserver/generated");
     for (name, lines) in [
         ("types.jsonl", type_table(&go, &schemas)?),
+        ("quoted.jsonl", quoted::table(&go, schemas.keys())?),
         ("openapi.jsonl", schemas.iter().map(|entry| json!(entry)).collect()),
         ("resources.jsonl", resources),
         ("objects.jsonl", objects),

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::image;
 use crate::json::{self, Json};
 
 /// Sets each missing field.
@@ -160,6 +161,16 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
         "flowcontrol.v1.LimitedPriorityLevelConfiguration" => {
             fill!("nominalConcurrencyShares" = 30, "lendablePercent" = 0)
         }
+        "flowcontrol.v1.ExemptPriorityLevelConfiguration" => {
+            fill!("nominalConcurrencyShares" = 0, "lendablePercent" = 0)
+        }
+        "flowcontrol.v1.QueuingConfiguration" => |queuing| {
+            for (key, default) in [("queues", 64), ("handSize", 8), ("queueLengthLimit", 50)] {
+                if queuing[key] == 0 {
+                    queuing[key] = default.into();
+                }
+            }
+        },
         "apiextensions.v1.CustomResourceDefinition" => definition,
         _ => return None,
     })
@@ -178,29 +189,49 @@ fn mirror_first(value: &mut Value, single: &str, list: &str, key: &str) {
 
 fn pod(pod: &mut Value) {
     pod.set_default("spec.enableServiceLinks", true);
+    if pod.int("spec.terminationGracePeriodSeconds") < 0 {
+        pod.set("spec.terminationGracePeriodSeconds", 1);
+    }
     let host_network = pod.flag("spec.hostNetwork");
     for path in ["spec.containers", "spec.initContainers"] {
         for container in pod.list_mut(path) {
             request_the_limits(container);
-            for port in container.list_mut("ports").iter_mut().filter(|_| host_network) {
+            for port in container.list_mut("ports").iter_mut().filter(|port| host_network && port["containerPort"] != 0)
+            {
                 port.set_default("hostPort", port.int("containerPort"));
             }
         }
     }
-    if pod.has("spec.resources.limits") {
-        request_for_the_pod(&mut pod["spec"]);
+    if pod.has("spec.resources.limits") || pod.has("spec.resources.requests") {
+        pod_resources(&mut pod["spec"]);
     }
 }
 
-/// A pod that limits itself as a whole requests what its containers do, or else its limits.
-fn request_for_the_pod(spec: &mut Value) {
-    for name in ["cpu", "memory"] {
-        let requests =
-            spec.list("containers").iter().filter_map(|container| container.at("resources.requests").get(name));
-        let sum = requests.map(super::quantity).reduce(|sum, amount| sum + amount);
-        spec.set_default(&format!("resources.requests.{name}"), sum.map(|sum| sum.to_string()));
+/// A pod with resources of its own is limited to its containers' huge pages. If it has limits, it requests what its
+/// containers do, or else those limits.
+fn pod_resources(spec: &mut Value) {
+    let containers = spec.list("containers").iter().chain(spec.list("initContainers"));
+    let limited = containers.flat_map(|container| container.entries("resources.limits"));
+    let pages: Vec<_> = limited.map(|(name, _)| name.clone()).filter(|name| name.starts_with("hugepages-")).collect();
+    for name in pages {
+        if spec["resources"]["requests"].get(&name).is_none() {
+            default_to_containers(spec, "limits", &name);
+        }
     }
-    request_the_limits(spec);
+    let Some(Value::Object(limits)) = spec.at_mut("resources.limits").cloned() else { return };
+    default_to_containers(spec, "requests", "cpu");
+    default_to_containers(spec, "requests", "memory");
+    for (name, limit) in limits {
+        if name == "cpu" || name == "memory" || name.starts_with("hugepages-") {
+            spec.slot("resources.requests").set_default(&name, limit);
+        }
+    }
+}
+
+fn default_to_containers(spec: &mut Value, side: &str, name: &str) {
+    if let Some(amount) = super::aggregate_of_containers(spec, side, name) {
+        spec["resources"][side].set_default(name, amount.to_string());
+    }
 }
 
 fn request_the_limits(holder: &mut Value) {
@@ -223,17 +254,6 @@ fn pod_spec(spec: &mut Value) {
         "schedulerName" = "default-scheduler"
     );
     fill(spec);
-    // These belong to features that are off in 1.34, so the server drops them.
-    spec.unset("hostnameOverride");
-    for (list, kept) in [("containers", ""), ("initContainers", "Always")] {
-        for container in spec.list_mut(list).iter_mut().filter(|container| container.text("restartPolicy") != kept) {
-            container.unset("restartPolicy");
-            container.unset("restartPolicyRules");
-        }
-    }
-    if spec.int("terminationGracePeriodSeconds") < 0 {
-        spec.set("terminationGracePeriodSeconds", 1);
-    }
     if let Some(account) = ["serviceAccountName", "serviceAccount"].into_iter().find_map(|key| spec.get(key)).cloned() {
         spec.set("serviceAccountName", account.clone());
         spec.set("serviceAccount", account);
@@ -242,12 +262,7 @@ fn pod_spec(spec: &mut Value) {
 
 fn container(container: &mut Value) {
     if !container.has("imagePullPolicy") {
-        let image = container.text("image");
-        let (name, digest) = image.split_once('@').unwrap_or((image, ""));
-        let (repository, tag) =
-            name.rsplit('/').next().map(|last| last.split_once(':').unwrap_or((last, ""))).unwrap_or_default();
-        let parses = !repository.is_empty() && !repository.contains(|c: char| c.is_uppercase() || c == ' ');
-        let floats = parses && (tag == "latest" || (tag.is_empty() && digest.is_empty()));
+        let floats = image::is_latest(container.text("image"));
         container.set("imagePullPolicy", if floats { "Always" } else { "IfNotPresent" });
     }
     container.set_default("terminationMessagePath", "/dev/termination-log");
@@ -331,7 +346,10 @@ fn daemon_set(set: &mut Value) {
     set.set_default("spec.updateStrategy.type", "RollingUpdate");
     if set.text("spec.updateStrategy.type") == "RollingUpdate" {
         set.set_default("spec.updateStrategy.rollingUpdate.maxUnavailable", 1);
-        set.set_default("spec.updateStrategy.rollingUpdate.maxSurge", 0);
+    }
+    if let Some(rolling) = set.at_mut("spec.updateStrategy.rollingUpdate") {
+        rolling.set_default("maxUnavailable", 0);
+        rolling.set_default("maxSurge", 0);
     }
     if set.annotation(super::prepare::TEMPLATE_GENERATION).is_none() {
         set["metadata"]["annotations"][super::prepare::TEMPLATE_GENERATION] = "0".into();

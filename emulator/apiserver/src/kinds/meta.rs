@@ -10,24 +10,25 @@ use crate::registry::Resource;
 const ANNOTATION_BYTES: usize = 256 << 10;
 pub(super) const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
 /// The groups in which a finalizer must be a standard one or have a domain.
-const STRICT_FINALIZERS: [&str; 10] = [
+const STRICT_FINALIZERS: [&str; 13] = [
     "",
     "apps",
     "autoscaling",
     "batch",
     "certificates",
     "discovery",
+    "events",
+    "flowcontrol.apiserver",
     "networking",
     "rbac.authorization",
+    "resource",
     "scheduling",
     "storage",
 ];
 
 pub(crate) fn validate(meta: &Field, resource: &Resource, old: Option<&Value>) {
     let rule = resource.rules.name;
-    // The generated suffix will follow a trailing dash.
-    meta.get("generateName")
-        .check_optional(|prefix| rule(&prefix.strip_suffix('-').map_or(prefix.into(), |stem| format!("{stem}a"))));
+    meta.get("generateName").check_optional(names::prefix_of(rule));
     match meta.get("name") {
         name if name.is_empty() => name.required("name or generateName is required"),
         name if old.is_none() => name.check(rule),
@@ -35,8 +36,10 @@ pub(crate) fn validate(meta: &Field, resource: &Resource, old: Option<&Value>) {
     }
     meta.get("generation").non_negative();
     content(meta);
-    let is_core =
-        STRICT_FINALIZERS.contains(&resource.kind.group.trim_end_matches(".k8s.io")) && resource.collection != "events";
+    let is_core = match resource.kind.group.trim_end_matches(".k8s.io") {
+        "" if resource.collection == "events" => false,
+        group => STRICT_FINALIZERS.contains(&group),
+    };
     let is_new = |finalizer: &str| old.is_none_or(|old| !old.lists("finalizers", finalizer));
     meta.each("finalizers", |finalizer| {
         if finalizer.str().contains('/') || STANDARD_FINALIZERS.contains(&finalizer.str()) {

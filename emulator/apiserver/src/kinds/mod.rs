@@ -1,6 +1,10 @@
 //! What differs from one built-in kind to the next: defaults, preparation and validation.
 
+mod autoscaler_v1;
+pub(crate) mod certificates;
 pub(crate) mod defaults;
+pub(crate) mod gates;
+mod image;
 pub(crate) mod meta;
 pub(crate) mod prepare;
 pub(crate) mod service;
@@ -9,10 +13,14 @@ pub(crate) mod versions;
 
 use std::sync::Arc;
 
-use kubestage_sim::Quantity;
+use kubestage_sim::{Quantity, QuantityError, QuantityFormat};
 use serde_json::Value;
 
-use self::validate::{batch, cluster, config, network, pod, policy, storage, webhooks, workloads};
+use self::validate::{
+    api_service, autoscaler, claim, cluster, config, cron_job, device_claims, device_slices, endpoints, event,
+    flow_control, ingress, job, job_status, network, node, persistent_volume, pod, quota, rbac, storage, webhooks,
+    workloads,
+};
 use crate::crd;
 use crate::field::Field;
 use crate::json::Json;
@@ -25,6 +33,9 @@ use crate::store::{ChangeKind, Store, Stored};
 
 /// As a path in the rules: all of an object but its metadata, or all but its status.
 pub(crate) const EVERYTHING: &str = "*";
+
+/// Validates a write to a subresource, given the old object.
+type SubresourceCheck = fn(&Field, &Value);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
@@ -42,11 +53,18 @@ pub(crate) struct Rules {
     /// Whether a deletion answers with the object, and not with a Status.
     pub(crate) returns_deleted: bool,
     pub(crate) orphans_by_default: bool,
+    /// Where the kind has a pod's spec, and its other fields that belong to features that are off.
+    pub(crate) pod_spec: Option<&'static str>,
+    pub(crate) gated_off: &'static [&'static str],
     /// These get the old object too, on an update.
     pub(crate) prepare: fn(&Call, &mut Value, Option<&Value>) -> Result<()>,
-    pub(crate) prepare_status: fn(&Call, &mut Value, &Value),
+    pub(crate) prepare_status: fn(&Call, &mut Value, &Value) -> Result<()>,
     pub(crate) validate: fn(&Field, Option<&Value>),
-    pub(crate) validate_status: fn(&Field, &Value),
+    pub(crate) validate_status: SubresourceCheck,
+    /// The checks of subresources other than `status`. One that is not here is checked as an update.
+    pub(crate) validate_parts: &'static [(&'static str, SubresourceCheck)],
+    /// What the real server changes whenever it reads the object back, and so only after validation.
+    pub(crate) finish: fn(&mut Value),
     /// Whether the object claims something that another has taken since it was prepared.
     pub(crate) collides: fn(&Store, &Stored) -> bool,
     /// The server's own reaction to a stored change.
@@ -64,15 +82,20 @@ pub(crate) const PLAIN: Rules = Rules {
     update_needs_version: false,
     returns_deleted: false,
     orphans_by_default: false,
+    pod_spec: None,
+    gated_off: &[],
     prepare: |_, _, _| Ok(()),
-    prepare_status: |_, _, _| {},
+    prepare_status: |_, _, _| Ok(()),
     validate: |_, _| {},
     validate_status: |_, _| {},
+    validate_parts: &[],
+    finish: |_| {},
     collides: |_, _| false,
     after_write: |_, _, _, _| {},
 };
 
 const WITH_SPEC: Rules = Rules { generation: &["spec"], ..PLAIN };
+const WORKLOAD: Rules = Rules { pod_spec: Some("spec.template.spec"), validate_status: workloads::status, ..WITH_SPEC };
 const RETURNED: Rules = Rules { returns_deleted: true, ..PLAIN };
 const RBAC: Rules = Rules { name: names::path_segment, create_on_update: true, ..PLAIN };
 const VERSIONED: Rules = Rules { update_needs_version: true, ..PLAIN };
@@ -110,49 +133,69 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             prepare: prepare::pod,
             prepare_status: prepare::pod_status,
             validate: pod::pod,
-            validate_status: pod::status,
+            validate_status: pod::status::validate,
+            validate_parts: &[
+                ("ephemeralcontainers", pod::update::ephemeral_containers),
+                ("resize", pod::update::resize),
+            ],
+            pod_spec: Some("spec"),
+            gated_off: gates::POD_STATUS,
             ..WITH_SPEC
         },
-        "PodTemplate" => Rules { generation: &["template"], validate: pod::template, ..RETURNED },
+        "PodTemplate" => Rules {
+            generation: &["template"],
+            pod_spec: Some("template.spec"),
+            validate: pod::pod_template,
+            ..RETURNED
+        },
         "ReplicationController" => Rules {
             fields: &["status.replicas"],
             orphans_by_default: true,
             validate: workloads::replication_controller,
-            validate_status: workloads::status,
-            ..WITH_SPEC
+            ..WORKLOAD
         },
         "Deployment" => Rules {
             generation: &["spec", "metadata.annotations"],
             status_keeps: &["spec", "metadata.labels"],
             status_ignores: &["spec", "metadata.labels"],
+            gated_off: &["status.terminatingReplicas"],
             validate: workloads::deployment,
-            validate_status: workloads::status,
-            ..PLAIN
+            ..WORKLOAD
         },
-        "ReplicaSet" => Rules { validate: workloads::replica_set, validate_status: workloads::status, ..WITH_SPEC },
+        "ReplicaSet" => {
+            Rules { gated_off: &["status.terminatingReplicas"], validate: workloads::replica_set, ..WORKLOAD }
+        }
         "DaemonSet" => Rules {
             prepare: prepare::daemon_set,
+            prepare_status: prepare::daemon_set_status,
             validate: workloads::daemon_set,
-            validate_status: workloads::status,
-            ..WITH_SPEC
+            ..WORKLOAD
         },
         "StatefulSet" => Rules {
             name: names::dns_label,
+            gated_off: &["spec.updateStrategy.rollingUpdate.maxUnavailable"],
             validate: workloads::stateful_set,
-            validate_status: workloads::status,
-            ..WITH_SPEC
+            ..WORKLOAD
         },
         "ControllerRevision" => Rules { validate: workloads::controller_revision, ..PLAIN },
         "Job" => Rules {
             fields: &["status.successful: status.succeeded|=0"],
             orphans_by_default: true,
             prepare: prepare::job,
-            validate: batch::job,
-            validate_status: batch::job_status,
-            ..WITH_SPEC
+            finish: prepare::job_labels,
+            validate: job::job,
+            validate_status: job_status::validate,
+            ..WORKLOAD
         },
-        "CronJob" => Rules { validate: batch::cron_job, ..WITH_SPEC },
-        "HorizontalPodAutoscaler" => Rules { validate: workloads::autoscaler, ..PLAIN },
+        "CronJob" => {
+            Rules { pod_spec: Some("spec.jobTemplate.spec.template.spec"), validate: cron_job::cron_job, ..WITH_SPEC }
+        }
+        "HorizontalPodAutoscaler" => Rules {
+            gated_off: &["spec.behavior.scaleUp.tolerance", "spec.behavior.scaleDown.tolerance"],
+            validate: if api_version == "autoscaling/v1" { autoscaler::v1 } else { autoscaler::v2 },
+            validate_status: autoscaler::status,
+            ..PLAIN
+        },
         "PodDisruptionBudget" => Rules {
             name: names::path_segment,
             update_needs_version: true,
@@ -166,62 +209,125 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             prepare: prepare::namespace,
             validate: cluster::namespace,
             validate_status: cluster::namespace_status,
+            validate_parts: &[("finalize", cluster::namespace_finalizers)],
             ..PLAIN
         },
         "Node" => Rules {
             fields: &["spec.unschedulable: spec.unschedulable|=false"],
             created_with_status: true,
-            validate: cluster::node,
-            validate_status: cluster::node_status,
+            gated_off: &["spec.configSource", "status.config"],
+            validate: node::node,
+            validate_status: node::status,
             ..PLAIN
         },
         "ConfigMap" => Rules { validate: config::config_map, ..PLAIN },
         "Secret" => Rules { fields: &["type"], validate: config::secret, ..PLAIN },
-        "ServiceAccount" => Rules { prepare: prepare::service_account, ..RETURNED },
-        "LimitRange" => Rules { create_on_update: true, validate: config::limit_range, ..PLAIN },
-        "ResourceQuota" => Rules { validate: config::quota, ..RETURNED },
-        "Event" => Rules {
-            name: if api_version == "v1" { names::path_segment } else { names::dns_subdomain },
-            fields: if api_version == "v1" { versions::CORE_EVENT_FIELDS } else { versions::EVENT_FIELDS },
+        "ServiceAccount" => Rules { prepare: prepare::service_account, validate: config::service_account, ..RETURNED },
+        "LimitRange" => {
+            Rules { create_on_update: true, prepare: prepare::limit_range, validate: quota::limit_range, ..PLAIN }
+        }
+        "ResourceQuota" => Rules { validate: quota::quota, validate_status: quota::quota_status, ..RETURNED },
+        "Event" if api_version == "v1" => Rules {
+            name: names::path_segment,
+            fields: versions::CORE_EVENT_FIELDS,
             create_on_update: true,
-            validate: config::event,
+            validate: event::core,
             ..PLAIN
         },
-        "Lease" => Rules { create_on_update: true, validate: config::lease, ..VERSIONED },
+        "Event" => Rules { fields: versions::EVENT_FIELDS, create_on_update: true, validate: event::event, ..PLAIN },
+        "Lease" => Rules {
+            create_on_update: true,
+            gated_off: &["spec.strategy", "spec.preferredHolder"],
+            validate: config::lease,
+            ..VERSIONED
+        },
         "Service" => Rules {
             name: names::dns_1035_label,
             fields: &["spec.clusterIP", "spec.type"],
             create_on_update: true,
             prepare: service::prepare,
+            finish: service::hide_traffic_policy,
             collides: service::collides,
             after_write: service::record_address,
-            validate: network::service,
-            validate_status: network::service_status,
+            validate: validate::service::service,
+            validate_status: validate::service::status,
             ..RETURNED
         },
-        "Endpoints" => Rules { create_on_update: true, validate: network::endpoints, ..PLAIN },
-        "EndpointSlice" => {
-            Rules { generation: &[EVERYTHING, "metadata.labels"], validate: network::endpoint_slice, ..PLAIN }
+        "Endpoints" => Rules { create_on_update: true, validate: endpoints::endpoints, ..PLAIN },
+        "EndpointSlice" => Rules {
+            generation: &[EVERYTHING, "metadata.labels"],
+            gated_off: &["endpoints.*.deprecatedTopology"],
+            validate: endpoints::slice,
+            ..PLAIN
+        },
+        "Ingress" => Rules { validate: ingress::ingress, validate_status: ingress::status, ..WITH_SPEC },
+        "IngressClass" => Rules { validate: ingress::class, ..WITH_SPEC },
+        "NetworkPolicy" => Rules { validate: network::policy, ..WITH_SPEC },
+        "IPAddress" => Rules { name: network::ip_address_name, validate: network::ip_address, ..PLAIN },
+        "ServiceCIDR" => {
+            Rules { generation: &[], created_with_status: true, validate: network::service_cidr, ..STATUS_ONLY }
         }
-        "Ingress" => Rules { validate: network::ingress, ..WITH_SPEC },
-        "IngressClass" => Rules { validate: network::ingress_class, ..WITH_SPEC },
-        "NetworkPolicy" => Rules { validate: network::network_policy, ..WITH_SPEC },
-        "IPAddress" => Rules { name: names::ip, ..PLAIN },
         "PersistentVolume" => Rules {
             prepare: prepare::volume,
             prepare_status: prepare::volume_status,
-            validate: storage::volume,
+            validate: persistent_volume::volume,
             ..RETURNED
         },
-        "PersistentVolumeClaim" => Rules { prepare: prepare::claim, validate: storage::claim, ..RETURNED },
+        "PersistentVolumeClaim" => {
+            Rules { prepare: prepare::claim, validate: claim::claim, validate_status: claim::status, ..RETURNED }
+        }
         "StorageClass" => Rules { validate: storage::class, ..RETURNED },
-        "CSIDriver" => Rules { update_needs_version: true, ..RETURNED },
-        "CSINode" | "VolumeAttachment" => Rules { update_needs_version: true, ..RETURNED },
-        "VolumeAttributesClass" | "ResourceClaim" | "ResourceClaimTemplate" => RETURNED,
-        "DeviceClass" => Rules { returns_deleted: true, ..WITH_SPEC },
-        "ResourceSlice" => Rules { fields: &["spec.nodeName", "spec.driver"], returns_deleted: true, ..WITH_SPEC },
-        "Role" | "ClusterRole" => Rules { validate: policy::role, ..RBAC },
-        "RoleBinding" | "ClusterRoleBinding" => Rules { validate: policy::binding, ..RBAC },
+        "CSIDriver" => Rules {
+            update_needs_version: true,
+            returns_deleted: true,
+            gated_off: &["spec.nodeAllocatableUpdatePeriodSeconds"],
+            prepare: prepare::csi_driver,
+            validate: storage::csi_driver,
+            ..WITH_SPEC
+        },
+        "CSINode" => Rules { update_needs_version: true, validate: storage::csi_node, ..RETURNED },
+        "CSIStorageCapacity" => Rules { validate: storage::capacity, ..PLAIN },
+        "VolumeAttachment" => Rules {
+            generation: &[],
+            update_needs_version: true,
+            returns_deleted: true,
+            gated_off: &["status.attachError.errorCode", "status.detachError.errorCode"],
+            validate: storage::attachment,
+            validate_status: storage::attachment_status,
+            ..STATUS_ONLY
+        },
+        "VolumeAttributesClass" => Rules { validate: storage::attributes_class, ..RETURNED },
+        "ResourceClaim" => Rules {
+            generation: &[],
+            returns_deleted: true,
+            gated_off: gates::RESOURCE_CLAIM,
+            prepare: prepare::resource_claim,
+            prepare_status: prepare::resource_claim_status,
+            validate: device_claims::claim,
+            validate_status: device_claims::claim_status,
+            ..STATUS_ONLY
+        },
+        "ResourceClaimTemplate" => Rules {
+            gated_off: gates::RESOURCE_CLAIM_TEMPLATE,
+            prepare: prepare::resource_claim,
+            validate: device_claims::template,
+            ..RETURNED
+        },
+        "DeviceClass" => Rules {
+            returns_deleted: true,
+            gated_off: &["spec.extendedResourceName"],
+            validate: device_claims::class,
+            ..WITH_SPEC
+        },
+        "ResourceSlice" => Rules {
+            fields: &["spec.nodeName", "spec.driver"],
+            returns_deleted: true,
+            gated_off: gates::RESOURCE_SLICE,
+            validate: device_slices::slice,
+            ..WITH_SPEC
+        },
+        "Role" | "ClusterRole" => Rules { validate: rbac::role, ..RBAC },
+        "RoleBinding" | "ClusterRoleBinding" => Rules { validate: rbac::binding, ..RBAC },
         "PriorityClass" => Rules { generation: &["value"], validate: cluster::priority_class, ..PLAIN },
         "RuntimeClass" => Rules { create_on_update: true, validate: cluster::runtime_class, ..VERSIONED },
         "CertificateSigningRequest" => Rules {
@@ -229,8 +335,9 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             fields: &["spec.signerName"],
             prepare: prepare::signing_request,
             prepare_status: prepare::signing_status,
-            validate: policy::signing_request,
-            validate_status: policy::signing_status,
+            validate: validate::certificates::request,
+            validate_status: validate::certificates::status,
+            validate_parts: &[("approval", validate::certificates::approval)],
             ..PLAIN
         },
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
@@ -245,12 +352,17 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
         "ValidatingAdmissionPolicyBinding" => {
             Rules { update_needs_version: true, validate: validate::admission_policies::binding, ..WITH_SPEC }
         }
-        "FlowSchema" | "PriorityLevelConfiguration" => STATUS_ONLY,
+        "FlowSchema" => Rules { validate: flow_control::schema, validate_status: flow_control::status, ..STATUS_ONLY },
+        "PriorityLevelConfiguration" => {
+            Rules { validate: flow_control::priority_level, validate_status: flow_control::status, ..STATUS_ONLY }
+        }
         "APIService" => Rules {
             name: names::path_segment,
             generation: &[],
             update_needs_version: true,
             prepare: prepare::api_service,
+            validate: api_service::api_service,
+            validate_status: api_service::status,
             ..STATUS_ONLY
         },
         "CustomResourceDefinition" => Rules {
@@ -285,9 +397,32 @@ pub(crate) fn restore(value: &mut Value, old: &Value, paths: &[&str]) {
     }
 }
 
-/// A normalized quantity; zero if missing.
+/// A normalized quantity; zero if missing. One too large to hold counts as the largest that Kubernetes computes with.
 pub(crate) fn quantity(value: &Value) -> Quantity {
-    value.text("").parse().unwrap_or_default()
+    let text = value.text("");
+    match text.parse() {
+        Ok(amount) => amount,
+        Err(QuantityError::Numeric) => {
+            Quantity::new(if text.starts_with('-') { i64::MIN } else { i64::MAX }, QuantityFormat::DecimalSi)
+        }
+        Err(_) => Quantity::ZERO,
+    }
+}
+
+/// The most of a resource that a pod's containers need at one time, if any names it. `side` is `requests` or `limits`.
+pub(crate) fn aggregate_of_containers(spec: &Value, side: &str, name: &str) -> Option<Quantity> {
+    let amount = |container: &Value| container["resources"][side].get(name).map(quantity);
+    let mut sidecars = Quantity::ZERO;
+    let mut while_starting = None;
+    for container in spec.list("initContainers") {
+        let Some(own) = amount(container) else { continue };
+        while_starting = while_starting.max(Some(sidecars + own));
+        if container["restartPolicy"] == "Always" {
+            sidecars += own;
+        }
+    }
+    let regular = spec.list("containers").iter().filter_map(amount).reduce(|sum, own| sum + own);
+    while_starting.max(regular.map(|regular| regular + sidecars))
 }
 
 /// Adds or replaces a condition. Its transition time moves only if its status does.

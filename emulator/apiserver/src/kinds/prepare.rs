@@ -2,10 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::validate::device_claims::device_id;
+use super::validate::pod::{APP_ARMOR_PREFIX, CONTAINER_LISTS, app_armor_profile};
 use super::{quantity, set_condition};
+use crate::field::{FieldError, Reason};
 use crate::json::Json;
 use crate::rest::Call;
-use crate::status::Result;
+use crate::status::{ApiError, Result};
 
 pub(super) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
@@ -13,6 +16,7 @@ pub(super) fn pod(call: &Call, pod: &mut Value, old: Option<&Value>) -> Result<(
     let Some(old) = old else {
         pod["status"] = json!({"phase": "Pending", "qosClass": qos_class(pod)});
         match_label_keys(pod);
+        app_armor_from_annotations(call, pod);
         if pod.has("spec.schedulingGates") {
             let condition = json!({
                 "type": "PodScheduled", "status": "False", "lastProbeTime": null, "reason": "SchedulingGated",
@@ -32,12 +36,44 @@ pub(super) fn pod(call: &Call, pod: &mut Value, old: Option<&Value>) -> Result<(
         return Ok(());
     }
     for path in ["spec.containers", "spec.initContainers"] {
+        let names = |pod: &Value| pod.list(path).iter().map(|container| container["name"].clone()).collect::<Vec<_>>();
+        if names(&sent) != names(old) {
+            // Validation refuses this, and says why.
+            pod.copy_from(&sent, path);
+        }
         for (container, sent) in pod.list_mut(path).iter_mut().zip(sent.list(path)) {
             container.copy_from(sent, "resources");
             container.copy_from(sent, "resizePolicy");
         }
     }
     Ok(())
+}
+
+/// Copies the old annotations for AppArmor to the fields that have replaced them.
+fn app_armor_from_annotations(call: &Call, pod: &mut Value) {
+    if !pod.has("metadata.annotations") || pod.text("spec.os.name") == "windows" {
+        return;
+    }
+    let annotations = pod.at("metadata.annotations").clone();
+    let of_pod = pod.at("spec.securityContext.appArmorProfile").clone();
+    for list in CONTAINER_LISTS {
+        for container in
+            pod["spec"].list_mut(list).iter_mut().filter(|each| !each.has("securityContext.appArmorProfile"))
+        {
+            let key = format!("{APP_ARMOR_PREFIX}{}", container.text("name"));
+            let Some(text) = annotations[&key].as_str() else { continue };
+            let is_usable = |profile: &Value| {
+                profile["localhostProfile"].as_str().is_none_or(|name| !name.is_empty() && name == name.trim())
+            };
+            let profile = app_armor_profile(text).filter(is_usable);
+            if profile.as_ref() != Some(&of_pod) {
+                container.set("securityContext.appArmorProfile", profile);
+                call.warn(format!(
+                    r#"metadata.annotations[{key}]: deprecated since v1.30; use the "appArmorProfile" field instead"#
+                ));
+            }
+        }
+    }
 }
 
 /// Turns `matchLabelKeys` and `mismatchLabelKeys` into requirements on the pod's own values of those labels.
@@ -67,16 +103,25 @@ fn match_label_keys(pod: &mut Value) {
     }
 }
 
-pub(super) fn pod_status(_: &Call, pod: &mut Value, old: &Value) {
+pub(super) fn pod_status(_: &Call, pod: &mut Value, old: &Value) -> Result<()> {
     for path in ["status.qosClass", "status.observedGeneration"] {
         if !pod.has(path) {
             pod.copy_from(old, path);
         }
     }
+    // A writer that does not know of `observedGeneration` must not wipe it.
+    let mut former: Vec<_> = old.list("status.conditions").iter().collect();
+    for condition in pod.list_mut("status.conditions") {
+        if let Some(index) = former.iter().position(|each| each["type"] == condition["type"]) {
+            condition.set_default("observedGeneration", former.remove(index)["observedGeneration"].clone());
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn qos_class(pod: &Value) -> &'static str {
-    let holders: Vec<_> = match pod.has("spec.resources.limits") || pod.has("spec.resources.requests") {
+    // Even an empty `resources` of the pod hides those of its containers.
+    let holders: Vec<_> = match pod.has("spec.resources") {
         true => vec![&pod["spec"]],
         false => pod.list("spec.containers").iter().chain(pod.list("spec.initContainers")).collect(),
     };
@@ -93,6 +138,13 @@ pub(crate) fn qos_class(pod: &Value) -> &'static str {
 }
 
 pub(super) fn daemon_set(_: &Call, set: &mut Value, old: Option<&Value>) -> Result<()> {
+    let sent = set.annotation(TEMPLATE_GENERATION).unwrap_or("0");
+    if sent.parse::<i64>().is_err() {
+        let cause = format!("strconv.ParseInt: parsing {sent:?}: invalid syntax");
+        return Err(ApiError::bad_request(format_args!(
+            "DaemonSet in version \"v1\" cannot be handled as a DaemonSet: {cause}"
+        )));
+    }
     let generation =
         |set: &Value| set.annotation(TEMPLATE_GENERATION).and_then(|text| text.parse::<i64>().ok()).unwrap_or(0);
     let next = match old {
@@ -103,13 +155,20 @@ pub(super) fn daemon_set(_: &Call, set: &mut Value, old: Option<&Value>) -> Resu
     Ok(())
 }
 
+/// Kubernetes keeps the template's generation in the spec, so a write to `status` cannot change it.
+pub(super) fn daemon_set_status(_: &Call, set: &mut Value, old: &Value) -> Result<()> {
+    set["metadata"]["annotations"][TEMPLATE_GENERATION] = old.annotation(TEMPLATE_GENERATION).into();
+    Ok(())
+}
+
 pub(super) fn job(_: &Call, job: &mut Value, old: Option<&Value>) -> Result<()> {
     if old.is_some() || job.flag("spec.manualSelector") {
         return Ok(());
     }
     let (name, uid) = (job.name().to_owned(), job.text("metadata.uid").to_owned());
     // The defaults leave a job sharing one map of labels with its template.
-    let shares_labels = job.at("metadata.labels") == job.at("spec.template.metadata.labels");
+    let shares_labels =
+        job.has("metadata.labels") && job.at("metadata.labels") == job.at("spec.template.metadata.labels");
     for prefix in ["", "batch.kubernetes.io/"] {
         for (key, value) in [("job-name", &name), ("controller-uid", &uid)] {
             let label = &mut job["spec"]["template"]["metadata"]["labels"][format!("{prefix}{key}")];
@@ -126,6 +185,11 @@ pub(super) fn job(_: &Call, job: &mut Value, old: Option<&Value>) -> Result<()> 
         job.set("metadata.labels", job.at("spec.template.metadata.labels").clone());
     }
     Ok(())
+}
+
+/// A Job without labels shows those of its template, the generated ones too.
+pub(super) fn job_labels(job: &mut Value) {
+    job.set_default("metadata.labels", job.at("spec.template.metadata.labels").clone());
 }
 
 pub(super) fn namespace(call: &Call, namespace: &mut Value, old: Option<&Value>) -> Result<()> {
@@ -161,7 +225,7 @@ pub(super) fn volume(call: &Call, volume: &mut Value, old: Option<&Value>) -> Re
     Ok(())
 }
 
-pub(super) fn volume_status(call: &Call, volume: &mut Value, old: &Value) {
+pub(super) fn volume_status(call: &Call, volume: &mut Value, old: &Value) -> Result<()> {
     const TIME: &str = "status.lastPhaseTransitionTime";
     if !volume.has(TIME) {
         volume.copy_from(old, TIME);
@@ -169,15 +233,78 @@ pub(super) fn volume_status(call: &Call, volume: &mut Value, old: &Value) {
     if volume.at("status.phase") != old.at("status.phase") && volume.at(TIME) == old.at(TIME) {
         volume.set(TIME, call.server.now());
     }
+    Ok(())
 }
 
-pub(super) fn claim(_: &Call, claim: &mut Value, _: Option<&Value>) -> Result<()> {
+pub(super) fn claim(_: &Call, claim: &mut Value, old: Option<&Value>) -> Result<()> {
     claim.set_default("status.phase", "Pending");
+    let had_source = old.is_some_and(|old| old.has("spec.dataSourceRef"));
+    // Sources in other namespaces are a feature that is off.
+    if !had_source && !claim.text("spec.dataSourceRef.namespace").is_empty() {
+        claim.unset("spec.dataSourceRef");
+    }
+    // The older field takes only these two kinds, and forgets any other.
+    let source = (claim.text("spec.dataSource.apiGroup"), claim.text("spec.dataSource.kind"));
+    let is_known = matches!(source, ("", "PersistentVolumeClaim") | ("snapshot.storage.k8s.io", "VolumeSnapshot"));
+    if !had_source && !is_known && !claim.has("spec.dataSourceRef") {
+        claim.unset("spec.dataSource");
+    }
     claim.set_default("spec.dataSourceRef", claim.at("spec.dataSource").clone());
-    if !claim.has("spec.dataSourceRef.namespace") {
+    if claim.text("spec.dataSourceRef.namespace").is_empty() {
         claim.set_default("spec.dataSource", claim.at("spec.dataSourceRef").clone());
+        claim.unset("spec.dataSource.namespace");
     }
     Ok(())
+}
+
+pub(super) fn limit_range(call: &Call, range: &mut Value, _: Option<&Value>) -> Result<()> {
+    if range.name().is_empty() {
+        range.set("metadata.name", call.server.new_uid());
+    }
+    Ok(())
+}
+
+/// A CSIDriver has no generation until its spec first changes.
+pub(super) fn csi_driver(_: &Call, driver: &mut Value, old: Option<&Value>) -> Result<()> {
+    if old.is_none() {
+        driver.unset("metadata.generation");
+    }
+    Ok(())
+}
+
+/// A claim, or a template of one, that asks for admin access.
+pub(super) fn resource_claim(call: &Call, claim: &mut Value, old: Option<&Value>) -> Result<()> {
+    let mut requests = claim.list("spec.devices.requests").iter().chain(claim.list("spec.spec.devices.requests"));
+    match requests.position(|request| request.flag("exactly.adminAccess")) {
+        Some(index) if old.is_none() => {
+            admin_access(call, claim, &format!("spec.devices.requests[{index}].adminAccess"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Only a namespace with a label for it may have admin access to devices.
+fn admin_access(call: &Call, claim: &Value, path: &str) -> Result<()> {
+    const LABEL: &str = "resource.kubernetes.io/admin-access";
+    let namespace = call.server.get("namespaces", "", call.namespace);
+    if namespace.is_some_and(|namespace| namespace.value()["metadata"]["labels"][LABEL] == "true") {
+        return Ok(());
+    }
+    let detail = format!("admin access to devices requires the `{LABEL}: true` label on the containing namespace");
+    Err(call.resource.kind.subject(claim.name()).invalid(&[FieldError::new(Reason::Forbidden, path, None, detail)]))
+}
+
+/// What a driver said about a device goes when the device is taken from the claim.
+pub(super) fn resource_claim_status(call: &Call, claim: &mut Value, old: &Value) -> Result<()> {
+    const RESULTS: &str = "status.allocation.devices.results";
+    let is_kept = |former: &&Value| claim.list(RESULTS).iter().any(|result| device_id(result) == device_id(former));
+    let released: Vec<_> = old.list(RESULTS).iter().filter(|former| !is_kept(former)).map(device_id).collect();
+    claim.retain("status.devices", |report| !released.iter().any(|id| *id == device_id(report)));
+    let for_admin = |claim: &Value| claim.list(RESULTS).iter().position(|result| result.flag("adminAccess"));
+    match (for_admin(claim), for_admin(old)) {
+        (Some(index), None) => admin_access(call, claim, &format!("{RESULTS}[{index}].adminAccess")),
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn signing_request(call: &Call, request: &mut Value, old: Option<&Value>) -> Result<()> {
@@ -189,24 +316,31 @@ pub(super) fn signing_request(call: &Call, request: &mut Value, old: Option<&Val
         Some(old) => {
             request.copy_from(old, "spec");
             request.copy_from(old, "status.certificate");
-            stamp_conditions(call, request);
+            stamp_conditions(call, request, old);
         }
     }
     Ok(())
 }
 
-/// Only the `approval` subresource approves and denies.
-pub(super) fn signing_status(call: &Call, request: &mut Value, old: &Value) {
-    let is_verdict = |condition: &Value| ["Approved", "Denied"].contains(&condition.text("type"));
-    let verdicts = old.list("status.conditions").iter().filter(|condition| is_verdict(condition));
-    let others = request.list("status.conditions").iter().filter(|condition| !is_verdict(condition));
-    let conditions: Vec<_> = verdicts.chain(others).cloned().collect();
-    request.set("status.conditions", Some(conditions).filter(|conditions| !conditions.is_empty()));
-    stamp_conditions(call, request);
+/// Only the `approval` subresource changes a verdict. Validation refuses one that is added or removed here.
+pub(super) fn signing_status(call: &Call, request: &mut Value, old: &Value) -> Result<()> {
+    for verdict in ["Approved", "Denied"] {
+        let former = old.condition(verdict);
+        let mut current = request.list_mut("status.conditions").iter_mut().filter(|each| each["type"] == verdict);
+        if let (Some(only), None, false) = (current.next(), current.next(), former.is_null()) {
+            only.clone_from(former);
+        }
+    }
+    stamp_conditions(call, request, old);
+    Ok(())
 }
 
-fn stamp_conditions(call: &Call, request: &mut Value) {
+fn stamp_conditions(call: &Call, request: &mut Value, old: &Value) {
     for condition in request.list_mut("status.conditions") {
+        let former = old.condition(condition.text("type"));
+        if former["status"] == condition["status"] {
+            condition.set_default("lastTransitionTime", former["lastTransitionTime"].clone());
+        }
         condition.set_default("lastUpdateTime", call.server.now());
         condition.set_default("lastTransitionTime", call.server.now());
     }

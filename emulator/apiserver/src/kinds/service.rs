@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::field::FieldError;
+use super::validate;
+use crate::field::{FieldError, Report};
 use crate::json::Json;
 use crate::names::Cidr;
 use crate::registry::{Resource, stored_as};
@@ -85,13 +86,31 @@ pub(super) fn prepare(call: &Call, service: &mut Value, old: Option<&Value>) -> 
         spec.set_default("clusterIPs", json!([spec["clusterIP"]]));
     }
     if spec["type"] != "ExternalName" {
+        let report = Report::default();
+        validate::service::cluster_ips(&report.root(spec).moved_to("spec"));
+        call.resource.kind.subject(call.name).check(&report.errors.take())?;
+        if old.is_some_and(|old| old.list("spec.ipFamilies").len() == 2)
+            && spec.list("ipFamilies").len() == 1
+            && spec["ipFamilyPolicy"] != "SingleStack"
+        {
+            let detail = "must be 'SingleStack' to release the secondary IP family";
+            return Err(refuse(FieldError::invalid("spec.ipFamilyPolicy", spec["ipFamilyPolicy"].clone(), detail)));
+        }
         choose_families(spec).map_err(refuse)?;
         // Validation refuses a change of address, with its own words.
         if old.is_none_or(|old| !old.has("spec.clusterIP")) {
             allocate_ip(call.server, spec, &ips)?.map_err(refuse)?;
         }
     }
-    allocate_node_ports(call.server, spec, ports)?.map_err(refuse)
+    let keeps_health_check = old.is_some_and(|old| needs_health_check(&old["spec"]));
+    allocate_node_ports(call, spec, ports, keeps_health_check)?.map_err(refuse)
+}
+
+/// A Service without addresses may be given a policy for its traffic, but never shows one.
+pub(super) fn hide_traffic_policy(service: &mut Value) {
+    if service.text("spec.type") == "ExternalName" {
+        service.unset("spec.internalTrafficPolicy");
+    }
 }
 
 /// Keeps what was allocated when an update leaves it out, and lets go of what a new type cannot have.
@@ -103,8 +122,12 @@ fn carry_over(spec: &mut Value, old: &Value) {
         {
             spec.set("clusterIPs", json!([spec["clusterIP"]]));
         }
-        for key in ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"] {
+        for key in ["clusterIP", "clusterIPs", "ipFamilyPolicy"] {
             spec.set_default(key, old[key].clone());
+        }
+        // Going back to a single stack lets go of the second family.
+        if spec.text("ipFamilyPolicy") == "SingleStack" && spec.at("ipFamilies") == old.at("ipFamilies") {
+            spec.set("ipFamilies", old.list("ipFamilies").first().map(|family| json!([family])));
         }
     }
     let taken: Vec<_> = spec.list("ports").iter().map(|port| port["nodePort"].clone()).collect();
@@ -143,12 +166,17 @@ fn carry_over(spec: &mut Value, old: &Value) {
 fn choose_families(spec: &mut Value) -> Result<(), FieldError> {
     let is_free = *spec.at("clusterIP") == "None" && !spec.has("selector");
     spec.set_default("ipFamilyPolicy", if is_free { "RequireDualStack" } else { "SingleStack" });
-    if spec.list("clusterIPs").first().is_some_and(|ip| ip.text("").contains(':')) && !spec.has("ipFamilies") {
-        return Err(FieldError::invalid(
-            "spec.clusterIPs[0]",
-            spec["clusterIPs"].clone(),
-            "IPv6 is not configured on this cluster",
-        ));
+    for (key, plural) in [("clusterIPs", "cluster IPs"), ("ipFamilies", "IP families")] {
+        if spec["ipFamilyPolicy"] == "SingleStack" && spec.list(key).len() == 2 {
+            let detail =
+                format!("must be 'RequireDualStack' or 'PreferDualStack' when multiple {plural} are specified");
+            return Err(FieldError::invalid("spec.ipFamilyPolicy", "SingleStack", detail));
+        }
+    }
+    let ipv6 = spec.texts("clusterIPs").position(|ip| ip.contains(':'));
+    if let Some(index) = ipv6.filter(|index| *index >= spec.list("ipFamilies").len()) {
+        let detail = "IPv6 is not configured on this cluster";
+        return Err(FieldError::invalid(format!("spec.clusterIPs[{index}]"), spec["clusterIPs"].clone(), detail));
     }
     spec.set_default("ipFamilies", json!(["IPv4"]));
     if is_free {
@@ -196,26 +224,42 @@ fn allocate_ip(server: &Server, spec: &mut Value, taken: &BTreeSet<u32>) -> Resu
     )))
 }
 
-fn allocate_node_ports(server: &Server, spec: &mut Value, mut taken: BTreeSet<u32>) -> Result<Result<(), FieldError>> {
+/// A dry run does not look at the range.
+fn refusal_of_node_port(call: &Call, port: i64, taken: &BTreeSet<u32>) -> Option<&'static str> {
+    match u32::try_from(port).ok().filter(|port| NODE_PORTS.contains(port)) {
+        None if call.dry_run => None,
+        None => Some("provided port is not in the valid range. The range of valid ports is 30000-32767"),
+        Some(port) => taken.contains(&port).then_some("provided port is already allocated"),
+    }
+}
+
+/// A port for health checks that the Service `keeps_health_check` from before is for validation to judge.
+fn allocate_node_ports(
+    call: &Call,
+    spec: &mut Value,
+    mut taken: BTreeSet<u32>,
+    keeps_health_check: bool,
+) -> Result<Result<(), FieldError>> {
     if !has_node_ports(spec) {
         return Ok(Ok(()));
     }
-    let asked = spec
-        .list("ports")
-        .iter()
-        .zip(0..)
-        .map(|(port, index)| (format!("spec.ports[{index}].nodePort"), port.int("nodePort")));
-    let asked: Vec<_> = asked.chain([("spec.healthCheckNodePort".into(), spec.int("healthCheckNodePort"))]).collect();
-    for (path, port) in asked.iter().filter(|(_, port)| *port != 0) {
-        if !u32::try_from(*port).is_ok_and(|port| NODE_PORTS.contains(&port)) {
-            let detail = "provided port is not in the valid range. The range of valid ports is 30000-32767";
-            return Ok(Err(FieldError::invalid(path, *port, detail)));
-        } else if taken.contains(&(*port as u32)) {
-            return Ok(Err(FieldError::invalid(path, *port, "provided port is already allocated")));
+    let asked: Vec<_> = spec.list("ports").iter().map(|port| port.int("nodePort")).collect();
+    for (index, port) in asked.iter().enumerate().filter(|(_, port)| **port != 0) {
+        if let Some(refusal) = refusal_of_node_port(call, *port, &taken) {
+            return Ok(Err(FieldError::invalid(format!("spec.ports[{index}].nodePort"), *port, refusal)));
         }
     }
-    taken.extend(asked.iter().map(|(_, port)| *port as u32));
-    let mut allocate = || pick(server, DYNAMIC_NODE_PORTS, &taken, "nodePort").inspect(|port| taken.extend([*port]));
+    taken.extend(asked.iter().map(|port| *port as u32));
+    let for_checks = spec.int("healthCheckNodePort");
+    let is_new = for_checks != 0 && needs_health_check(spec) && !keeps_health_check;
+    if let Some(refusal) = refusal_of_node_port(call, for_checks, &taken).filter(|_| is_new) {
+        return Err(ApiError::internal(format_args!(
+            "failed to allocate requested HealthCheck NodePort {for_checks}: {refusal}"
+        )));
+    }
+    taken.insert(for_checks as u32);
+    let mut allocate =
+        || pick(call.server, DYNAMIC_NODE_PORTS, &taken, "nodePort").inspect(|port| taken.extend([*port]));
     let wanted = *spec.at("allocateLoadBalancerNodePorts") != false;
     let ports = spec.list_mut("ports");
     for index in (0..ports.len()).filter(|_| wanted) {

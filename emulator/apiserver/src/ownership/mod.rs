@@ -4,12 +4,15 @@ pub(crate) mod entry;
 mod set;
 mod walk;
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use self::entry::{Entry, Fields, Operation};
 use self::set::FieldSet;
 use self::walk::Difference;
 use crate::json::{self, Json};
+use crate::kinds::versions;
 use crate::schema::Shape;
 use crate::status::{ApiError, Result};
 use crate::store::Object;
@@ -70,10 +73,38 @@ impl Manager<'_> {
         difference
     }
 
+    /// A manager owns fields by the names of its own version. So where a built-in kind has managers in another version,
+    /// the change is worked out in that one too.
+    fn differences_in_other_versions(
+        &self,
+        entries: &[Entry],
+        old: &Value,
+        new: &Value,
+    ) -> BTreeMap<String, Difference> {
+        let mut differences = BTreeMap::new();
+        for entry in entries.iter().filter(|entry| entry.api_version != self.api_version) {
+            let is_built_in = versions::kind(self.api_version, new.text("kind")).is_some();
+            let Some(kind) = versions::kind(&entry.api_version, new.text("kind")).filter(|_| is_built_in) else {
+                continue;
+            };
+            let [old, new] = [old, new].map(|object| {
+                let mut converted = object.clone();
+                versions::convert(&mut converted, kind);
+                converted
+            });
+            let difference = Manager { shape: kind.shape(), ..*self }.difference(&old, &new);
+            differences.insert(entry.api_version.clone(), difference);
+        }
+        differences
+    }
+
     /// Records an ordinary write: the manager takes every field that it changed.
     pub(crate) fn update(&self, old: &Value, new: &Value, entries: &mut Vec<Entry>) {
         let Difference { mut changed, removed } = self.difference(old, new);
         release(entries, &removed);
+        for (api_version, difference) in self.differences_in_other_versions(entries, old, new) {
+            release_in(entries, &api_version, &difference);
+        }
         if !changed.is_empty() {
             let is_own = |entry: &Entry| {
                 entry.operation == Operation::Update
@@ -114,8 +145,12 @@ impl Manager<'_> {
         }
 
         let Difference { changed, removed } = self.difference(&live.value, &value);
+        let translated = self.differences_in_other_versions(&entries, &live.value, &value);
         if !force {
-            self.refuse_conflicts(&live.value, &entries, &changed)?;
+            self.refuse_conflicts(&live.value, &entries, &changed, &translated)?;
+        }
+        for (api_version, difference) in &translated {
+            release_in(&mut entries, api_version, difference);
         }
         release(&mut entries, &changed);
         release(&mut entries, &removed);
@@ -163,10 +198,19 @@ impl Manager<'_> {
         Some(fields)
     }
 
-    fn refuse_conflicts(&self, live: &Value, others: &[Entry], changed: &FieldSet) -> Result<()> {
+    fn refuse_conflicts(
+        &self,
+        live: &Value,
+        others: &[Entry],
+        changed: &FieldSet,
+        translated: &BTreeMap<String, Difference>,
+    ) -> Result<()> {
         let mut contested = changed.clone();
         contested.subtract(&self.client_side_fields(live).unwrap_or_default());
-        let conflicts = others.iter().map(|entry| (describe(entry), entry.fields.set.intersection(&contested).paths()));
+        let conflicts = others.iter().map(|entry| {
+            let contested = translated.get(&entry.api_version).map_or(&contested, |difference| &difference.changed);
+            (describe(entry), entry.fields.set.intersection(contested).paths())
+        });
         let mut conflicts: Vec<_> = conflicts.filter(|(_, paths)| !paths.is_empty()).collect();
         conflicts.sort();
         let message = match &conflicts[..] {
@@ -206,6 +250,14 @@ fn release(entries: &mut [Entry], fields: &FieldSet) {
         let mut set = entry.fields.set.clone();
         set.subtract(fields);
         entry.fields = Fields::new(set);
+    }
+}
+
+/// Takes what has changed from its owners in one version.
+fn release_in(entries: &mut [Entry], api_version: &str, difference: &Difference) {
+    for entry in entries.iter_mut().filter(|entry| entry.api_version == api_version) {
+        release(std::slice::from_mut(entry), &difference.changed);
+        release(std::slice::from_mut(entry), &difference.removed);
     }
 }
 

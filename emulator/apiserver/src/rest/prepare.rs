@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::Call;
-use crate::field::Report;
+use crate::field::{Report, Typed};
 use crate::json::Json;
-use crate::kinds::{self, meta};
+use crate::kinds::{self, gates, meta};
 use crate::status::{ApiError, Result, Subject};
 
 /// Metadata that only the server sets.
@@ -51,8 +51,11 @@ impl Call<'_> {
         if !rules.generation.is_empty() {
             value.set("metadata.generation", 1);
         }
+        self.drop_gated_off(value);
         (rules.prepare)(self, value, None)?;
-        self.validate(value, None)
+        self.validate(value, None)?;
+        (rules.finish)(value);
+        Ok(())
     }
 
     pub(super) fn prepare_update(&self, value: &mut Value, old: &Value) -> Result<()> {
@@ -68,9 +71,10 @@ impl Call<'_> {
         if old.is_terminating() {
             value.copy_from(old, "metadata.deletionTimestamp");
         }
+        self.drop_gated_off(value);
         if self.subresource == "status" {
             kinds::restore(value, old, rules.status_keeps);
-            (rules.prepare_status)(self, value, old);
+            (rules.prepare_status)(self, value, old)?;
         } else {
             if self.resource.subresource("status").is_some() && self.subresource != "approval" {
                 value.copy_from(old, "status");
@@ -80,22 +84,34 @@ impl Call<'_> {
                 value.set("metadata.generation", old.int("metadata.generation") + 1);
             }
         }
-        self.validate(value, Some(old))
+        self.validate(value, Some(old))?;
+        (rules.finish)(value);
+        Ok(())
+    }
+
+    fn drop_gated_off(&self, value: &mut Value) {
+        let rules = &self.resource.rules;
+        rules.gated_off.iter().for_each(|path| gates::drop_field(value, path));
+        // A write to `status` gets the old spec back.
+        if let Some(spec) = rules.pod_spec.filter(|_| self.subresource != "status").and_then(|path| value.at_mut(path))
+        {
+            gates::drop_from_pod_spec(spec);
+        }
     }
 
     fn validate(&self, value: &Value, old: Option<&Value>) -> Result<()> {
-        let (kind, rules, report) = (&self.resource.kind, &self.resource.rules, Report::default());
-        let object = report.root(value);
+        let kind = &self.resource.kind;
+        let rules = &self.resource.rules;
+        let report = Report::default();
+        let typed = Typed { value, shape: kind.shape() };
+        let object = if kind.custom().is_some() { report.root(value) } else { report.built_in(&typed) };
         meta::validate(&object.get("metadata"), self.resource, old.map(|old| &old["metadata"]));
-        match (kind.custom(), old) {
-            (Some(version), _) => version.validate(kind, &object, old, self.subresource == "status"),
-            (None, Some(old)) if matches!(self.subresource, "status" | "approval") => {
-                (rules.validate_status)(&object, old)
-            }
-            (None, Some(old)) if matches!(self.subresource, "ephemeralcontainers" | "resize") => {
-                kinds::validate::pod::pod_part(&object, old);
-            }
-            (None, _) => (rules.validate)(&object, old),
+        let of_part = rules.validate_parts.iter().find(|(name, _)| *name == self.subresource);
+        match (kind.custom(), old, of_part) {
+            (Some(version), ..) => version.validate(kind, &object, old, self.subresource == "status"),
+            (None, Some(old), _) if self.subresource == "status" => (rules.validate_status)(&object, old),
+            (None, Some(old), Some((_, validate))) => validate(&object, old),
+            (None, ..) => (rules.validate)(&object, old),
         }
         Subject::new(&self.resource.storage_kind().group, value.text("kind"), value.name())
             .check(&report.errors.take())?;

@@ -80,7 +80,9 @@ async fn attempt(call: Call<'_>, edit: &Edit<'_>, current: Arc<Stored>) -> Resul
         check_uid(&call, &sent.value, old.value.text("metadata.uid"))?;
     }
     let mut new = edit.produce(&call, Some(before))?;
-    call.drop_repeated_owners(&mut new.value, false);
+    if matches!(edit, Edit::Replace(_)) {
+        call.drop_repeated_owners(&mut new.value, false);
+    }
     admission::mutate(call, Operation::Update, &mut new, before).await?;
     call.drop_repeated_owners(&mut new.value, true);
     let mut new_scale = None;

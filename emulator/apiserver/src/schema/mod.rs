@@ -5,6 +5,7 @@
 pub(crate) mod builtin;
 pub(crate) mod normalize;
 pub(crate) mod protobuf;
+pub(crate) mod quote;
 pub(crate) mod structural;
 
 use serde_json::Value;
@@ -137,6 +138,16 @@ impl Shape {
 
     pub(crate) fn member_or_any(&self, key: &str) -> &Shape {
         self.member(key).unwrap_or(&ANY)
+    }
+
+    /// The shape of `part`, if it lies inside `whole`, which has this shape. A copy of a part is not found.
+    pub(crate) fn of_part(&self, whole: &Value, part: &Value) -> Option<&Shape> {
+        match whole {
+            _ if std::ptr::eq(whole, part) => Some(self),
+            Value::Array(items) => items.iter().find_map(|item| self.as_list()?.items.of_part(item, part)),
+            Value::Object(map) => map.iter().find_map(|(key, item)| self.member(key)?.of_part(item, part)),
+            _ => None,
+        }
     }
 
     pub(crate) fn declares(&self, key: &str) -> bool {

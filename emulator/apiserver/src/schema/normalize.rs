@@ -1,7 +1,7 @@
 //! Brings JSON into the form that it has after a trip through a Go struct: checked for types, without
 //! unknown or empty fields, with canonical quantities and times, and with defaults.
 
-use kubestage_sim::{Quantity, QuantityFormat};
+use kubestage_sim::{Quantity, QuantityError, QuantityFormat};
 use serde_json::Value;
 
 use super::builtin::JSON_SCHEMA;
@@ -178,7 +178,12 @@ fn time(text: &str, scalar: Scalar) -> Result<Option<Value>, String> {
 }
 
 fn quantity(text: &str, round: bool) -> Result<String, String> {
-    let mut amount: Quantity = text.parse().map_err(|error: kubestage_sim::QuantityError| error.to_string())?;
+    let mut amount = match text.parse::<Quantity>() {
+        Ok(amount) => amount,
+        Err(error) => {
+            return huge_quantity(text).filter(|_| error == QuantityError::Numeric).ok_or_else(|| error.to_string());
+        }
+    };
     let milli = amount.milli_value();
     if round && milli.unsigned_abs() < i64::MAX as u64 && Quantity::from_milli(milli, amount.format()) != amount {
         amount = Quantity::from_milli(milli, amount.format());
@@ -186,6 +191,21 @@ fn quantity(text: &str, round: bool) -> Result<String, String> {
         return Ok(text.to_owned());
     }
     Ok(amount.to_string())
+}
+
+/// The canonical form of a quantity that is too large to compute with. Its exponent becomes a multiple of three.
+fn huge_quantity(text: &str) -> Option<String> {
+    let Some((number, exponent)) = text.split_once(['e', 'E']).filter(|(_, exponent)| !exponent.is_empty()) else {
+        return Some(text.to_owned());
+    };
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let sign = if whole.starts_with('-') { "-" } else { "" };
+    let digits = format!("{whole}{fraction}");
+    let digits = digits.trim_start_matches(['+', '-', '0']);
+    let significant = digits.trim_end_matches('0');
+    let exponent = exponent.parse::<i64>().ok()? + (digits.len() - significant.len()) as i64 - fraction.len() as i64;
+    let padding = exponent.rem_euclid(3);
+    Some(format!("{sign}{significant}{}e{}", "0".repeat(padding as usize), exponent - padding))
 }
 
 /// Kubernetes takes a fraction of exactly three digits, such as `1.250`, to be canonical already.

@@ -1,58 +1,30 @@
-//! Nodes, namespaces, and the classes that pods refer to.
-
-use std::collections::BTreeSet;
+//! Namespaces, and the classes that pods refer to. After the `validation` packages of `core`, `scheduling` and `node`.
 
 use serde_json::Value;
 
-use super::placement::{self, EFFECTS};
-use super::resource_quantity;
+use super::pod::placement;
+use super::{node, repeats, resources};
 use crate::field::Field;
 use crate::json::Json;
 use crate::kinds::meta;
 use crate::names;
 
-pub(crate) fn node(object: &Field, old: Option<&Value>) {
-    // Kubernetes reports taints under the metadata, where they once were.
-    let (taints, mut seen) = (object.get("metadata.taints").with(object.value.at("spec.taints")), BTreeSet::new());
-    for taint in taints.items() {
-        taint.get("key").check(names::qualified_name);
-        taint.get("value").check(names::label_value);
-        taint.get("effect").required_one_of(&EFFECTS);
-        if !seen.insert((taint.text("key"), taint.text("effect"))) {
-            taint.error(
-                crate::field::Reason::Duplicate,
-                Some(taint.value),
-                "taints must be unique by key and effect pair",
-            );
-        }
-    }
-    object.each("spec.podCIDRs", |range| range.check(names::cidr));
-    let Some(old) = old else { return node_status(object, object.value) };
-    for (path, name) in [("spec.podCIDRs", "podCIDR"), ("spec.providerID", "providerID")] {
-        if old.has(path) && old.at(path) != object.value.at(path) {
-            object.get(path).forbidden(format_args!("node updates may not change {name} except from \"\" to valid"));
-        }
-    }
-}
-
-pub(crate) fn node_status(object: &Field, _: &Value) {
-    for list in [object.get("status.capacity"), object.get("status.allocatable")] {
-        list.entries().for_each(|(name, _)| resource_quantity(name, &list.child(name)));
-    }
-    let (addresses, mut seen) = (object.get("status.addresses"), BTreeSet::new());
-    addresses
-        .items()
-        .filter(|address| !seen.insert((address.text("type"), address.text("address"))))
-        .for_each(|address| address.duplicate());
-}
+const SYSTEM_PRIORITIES: [(&str, i64); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
 pub(crate) fn namespace(object: &Field, _: Option<&Value>) {
-    let finalizers = object.get("spec.finalizers");
-    for name in finalizers.value.texts("") {
-        finalizers.check_text(name, names::qualified_name);
-        if !name.contains('/') && !meta::STANDARD_FINALIZERS.contains(&name) {
-            finalizers.invalid_value(name, "name is neither a standard finalizer name nor is it fully qualified");
-        }
+    object.each("spec.finalizers", |name| finalizer(&name.on_parent()));
+}
+
+/// A write to the subresource `finalize`.
+pub(crate) fn namespace_finalizers(object: &Field, _: &Value) {
+    object.each("spec.finalizers", finalizer);
+}
+
+fn finalizer(name: &Field) {
+    name.check(names::qualified_name);
+    if !name.str().contains('/') && !meta::STANDARD_FINALIZERS.contains(&name.str()) {
+        name.invalid("name is neither a standard finalizer name nor is it fully qualified");
     }
 }
 
@@ -66,25 +38,46 @@ pub(crate) fn namespace_status(object: &Field, _: &Value) {
 }
 
 pub(crate) fn priority_class(object: &Field, old: Option<&Value>) {
-    let name = object.get("metadata.name");
-    if old.is_none() && name.str().starts_with("system-") {
-        let rule = "priority class names with 'system-' prefix are reserved for system use only";
-        name.forbidden(format_args!("{rule}. error: {} is not a known system priority class", name.str()));
-    } else if old.is_none() && object.value.int("value") > 1_000_000_000 {
-        object.get("value").forbidden("maximum allowed value of a user defined priority is 1000000000");
-    }
-    object.get("preemptionPolicy").one_of(&["PreemptLowerPriority", "Never"]);
+    let value = object.get("value");
     if let Some(old) = old {
-        if old["value"] != object.value["value"] {
-            object.get("value").forbidden("may not be changed in an update.");
+        if old["value"] != *value.value {
+            value.forbidden("may not be changed in an update.");
         }
-        object.immutable("preemptionPolicy", old);
+        return object.immutable("preemptionPolicy", old);
     }
+    if object.value.name().starts_with("system-") {
+        system_priority_class(object);
+    } else if value.int() > 1_000_000_000 {
+        value.forbidden("maximum allowed value of a user defined priority is 1000000000");
+    }
+    object.get("preemptionPolicy").required_one_of(&["PreemptLowerPriority", "Never"]);
+}
+
+fn system_priority_class(object: &Field) {
+    let name = object.value.name();
+    let problem = match SYSTEM_PRIORITIES.iter().find(|(known, _)| *known == name) {
+        None => format!("{name} is not a known system priority class"),
+        Some((_, value)) if object.value["value"] != *value => format!("value of {name} PriorityClass must be {value}"),
+        Some(_) if object.value.flag("globalDefault") => format!("globalDefault of {name} PriorityClass must be false"),
+        Some(_) => return,
+    };
+    let rule = "priority class names with 'system-' prefix are reserved for system use only";
+    object.get("metadata.name").forbidden(format_args!("{rule}. error: {problem}"));
 }
 
 pub(crate) fn runtime_class(object: &Field, old: Option<&Value>) {
     object.get("handler").check(names::dns_label);
-    meta::labels(&object.get("scheduling.nodeSelector"));
-    object.each("scheduling.tolerations", placement::toleration);
-    old.inspect(|old| object.immutable("handler", old));
+    resources::overhead(&object.get("overhead"), &object.get("overhead.podFixed"));
+    let selector = object.get("scheduling.nodeSelector");
+    meta::labels(&selector);
+    selector.entries().for_each(|(key, _)| node::warn_of_label(&selector, key));
+    let tolerations = object.get("scheduling.tolerations");
+    for toleration in tolerations.get("tolerations").with(tolerations.value).items() {
+        placement::toleration(&toleration);
+    }
+    let repeated = repeats(&tolerations, |each| ["key", "operator", "value", "effect"].map(|key| each.text(key)));
+    repeated.for_each(|toleration| toleration.duplicate());
+    if let Some(old) = old {
+        object.immutable("handler", old);
+    }
 }

@@ -1,111 +1,169 @@
-//! Persistent volumes, their claims and their classes.
+//! The kinds of `storage.k8s.io`, after `pkg/apis/storage/validation`.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{placement, volume};
+use super::{driver_name, node, persistent_volume, repeats, resources, strictly_unique, token_lifetime};
 use crate::field::Field;
 use crate::json::Json;
-use crate::kinds::{meta, quantity};
+use crate::kinds::meta;
 use crate::names;
 
-fn access(spec: &Field) {
-    let modes = spec.get("accessModes");
-    for mode in modes.value.list("") {
-        modes.with(mode).one_of(&["ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod"]);
-    }
-    if modes.len() > 1 && modes.value.lists("", "ReadWriteOncePod") {
-        modes.forbidden("may not use ReadWriteOncePod with other access modes");
-    }
-    spec.get("storageClassName").check_optional(names::dns_subdomain);
-    spec.get("volumeMode").optional_one_of(&["Block", "Filesystem"]);
-}
-
-fn positive(size: &Field) {
-    if size.is_set() && quantity(size.value) <= kubestage_sim::Quantity::ZERO {
-        size.invalid("must be greater than zero");
-    }
-}
-
-pub(super) fn claim_spec(spec: &Field) {
-    if !spec.has("accessModes") {
-        spec.get("accessModes").required("at least 1 access mode is required");
-    }
-    access(spec);
-    meta::label_selector(&spec.get("selector"));
-    let resources = spec.get("resources");
-    let size = resources.key("storage").with(resources.value.at("requests.storage"));
-    size.require();
-    positive(&size);
-}
-
-pub(crate) fn claim(object: &Field, old: Option<&Value>) {
-    let spec = object.get("spec");
-    claim_spec(&spec);
-    let Some(old) = old else { return };
-    let mut allowed = old["spec"].clone();
-    for key in ["volumeName", "storageClassName"] {
-        allowed.set_default(key, spec.value[key].clone());
-    }
-    if object.text("status.phase") == "Bound" {
-        ["resources.requests.storage", "volumeAttributesClassName"]
-            .into_iter()
-            .for_each(|path| allowed.copy_from(spec.value, path));
-    }
-    if allowed != *spec.value {
-        let exception = "except resources.requests and volumeAttributesClassName for bound claims";
-        spec.forbidden(format_args!(
-            "spec is immutable after creation {exception}\n{}",
-            json_patch::diff(&allowed, spec.value)
-        ));
-    }
-    let size = spec.get("resources.requests.storage");
-    if quantity(size.value) < quantity(old.at("spec.resources.requests.storage"))
-        && quantity(size.value) <= quantity(old.at("status.capacity.storage"))
-    {
-        size.forbidden("field can not be less than status.capacity");
-    }
-    object.immutable("spec.volumeMode", old);
-}
-
-pub(crate) fn volume(object: &Field, old: Option<&Value>) {
-    const GENERAL: [&str; 4] = ["capacity", "claimRef", "nodeAffinity", "accessModes"];
-    fn sources(spec: &Value) -> Vec<(&String, &Value)> {
-        spec.entries("").filter(|(key, value)| value.is_object() && !GENERAL.contains(&key.as_str())).collect()
-    }
-    let spec = object.get("spec");
-    spec.get("accessModes").require();
-    access(&spec);
-    let capacity = spec.get("capacity");
-    capacity.require();
-    if capacity.len() != 1 || !capacity.has("storage") {
-        capacity.unsupported(&["storage"]);
-    }
-    positive(&capacity.key("storage"));
-    spec.get("persistentVolumeReclaimPolicy").one_of(&["Delete", "Recycle", "Retain"]);
-    spec.find("nodeAffinity.required").inspect(placement::node_selector);
-    match &sources(spec.value)[..] {
-        [] => spec.required("must specify a volume type"),
-        [(first, _), others @ ..] => {
-            volume::source(first, &spec.get(first));
-            others.iter().for_each(|(other, _)| spec.get(other).forbidden("may not specify more than 1 volume type"));
-        }
-    }
-    spec.find("csi").inspect(|csi| _ = csi.get("volumeHandle").require());
-    if spec.has("local") && !spec.has("nodeAffinity") {
-        spec.get("nodeAffinity").required("Local volume requires node affinity");
-    }
-    if old.is_some_and(|old| sources(&old["spec"]) != sources(spec.value)) {
-        spec.get("persistentvolumesource").forbidden("spec.persistentvolumesource is immutable after creation");
-    }
-}
+const MAP_BYTES: usize = 256 << 10;
 
 pub(crate) fn class(object: &Field, old: Option<&Value>) {
-    object.get("provisioner").check_required(|name| names::qualified_name(&name.to_lowercase()));
-    object.get("reclaimPolicy").one_of(&["Delete", "Retain"]);
+    provisioner(&object.get("provisioner"));
+    parameters(&object.get("parameters"));
+    if !object.text("reclaimPolicy").is_empty() {
+        object.get("reclaimPolicy").one_of(&["Delete", "Retain"]);
+    }
     object.get("volumeBindingMode").one_of(&["Immediate", "WaitForFirstConsumer"]);
+    topologies(&object.get("allowedTopologies"));
     let Some(old) = old else { return };
-    for key in ["parameters", "provisioner", "reclaimPolicy"].into_iter().filter(|key| object.value[key] != old[key]) {
+    forbid_updates(object, old, &["parameters", "provisioner", "reclaimPolicy"]);
+    object.immutable("volumeBindingMode", old);
+}
+
+pub(crate) fn attributes_class(object: &Field, old: Option<&Value>) {
+    if let Some(old) = old {
+        forbid_updates(object, old, &["driverName", "parameters"]);
+    }
+    provisioner(&object.get("driverName"));
+    parameters(&object.get("parameters"));
+    object.get("parameters").require_because("must contain at least one key/value pair");
+}
+
+fn forbid_updates(object: &Field, old: &Value, keys: &[&str]) {
+    for key in keys.iter().filter(|key| object.value[key] != old[key]) {
         object.get(key).forbidden(format_args!("updates to {key} are forbidden."));
     }
-    object.immutable("volumeBindingMode", old);
+}
+
+fn provisioner(name: &Field) {
+    if name.require() {
+        name.check_text(&name.str().to_lowercase(), names::qualified_name);
+    }
+}
+
+fn parameters(map: &Field) {
+    if map.len() > 512 {
+        return map.too_long(512);
+    }
+    if map.value.get("").is_some() {
+        map.invalid_value("", "field can not be empty.");
+    }
+    limit_size(map);
+}
+
+fn limit_size(map: &Field) {
+    if map.entries().map(|(key, text)| key.len() + text.len()).sum::<usize>() > MAP_BYTES {
+        map.too_long(MAP_BYTES);
+    }
+}
+
+fn topologies(terms: &Field) {
+    for term in terms.items() {
+        let expressions = term.get("matchLabelExpressions");
+        strictly_unique(&expressions, "key");
+        for expression in expressions.items() {
+            expression.get("values").require();
+            strictly_unique(&expression.get("values"), "");
+            let key = expression.get("key");
+            key.check(names::qualified_name);
+            node::warn_of_label(&key, key.str());
+        }
+    }
+    fn meaning(term: &Value) -> BTreeMap<&str, BTreeSet<&str>> {
+        let expressions = term.list("matchLabelExpressions").iter();
+        expressions.map(|expression| (expression.text("key"), expression.texts("values").collect())).collect()
+    }
+    // An empty term counts as a repeat even when it is the only one.
+    for term in repeats(terms, meaning).chain(terms.items().filter(Field::is_empty)) {
+        term.get("matchLabelExpressions").with(&"".into()).duplicate();
+    }
+}
+
+pub(crate) fn attachment(object: &Field, old: Option<&Value>) {
+    let spec = object.get("spec");
+    let source = spec.get("source");
+    let name = source.get("persistentVolumeName");
+    let rule = "must specify exactly one of inlineVolumeSpec and persistentVolumeName";
+    spec.get("attacher").require();
+    match (source.find("inlineVolumeSpec"), name.is_set()) {
+        (None, false) => source.required(rule),
+        (Some(_), true) => source.forbidden(rule),
+        (Some(inline), false) => persistent_volume::inline(&inline),
+        (None, true) => _ = name.require_because("must specify non empty persistentVolumeName"),
+    }
+    spec.get("nodeName").check(names::dns_subdomain);
+    match old {
+        Some(old) => object.immutable("spec", old),
+        None => {
+            driver_name(&spec.get("attacher"));
+            name.check_if_set(names::dns_subdomain);
+        }
+    }
+}
+
+pub(crate) fn attachment_status(object: &Field, _: &Value) {
+    limit_size(&object.get("status.attachmentMetadata"));
+    for message in object.find_all(&["status.attachError.message", "status.detachError.message"]) {
+        // The error names another limit than the one that applies.
+        if message.len() > 1024 {
+            message.too_long(MAP_BYTES);
+        }
+    }
+}
+
+pub(crate) fn csi_node(object: &Field, old: Option<&Value>) {
+    let drivers = object.get("spec.drivers");
+    strictly_unique(&drivers, "name");
+    for driver in drivers.items() {
+        driver_name(&driver.get("name"));
+        let id = driver.get("nodeID");
+        if id.require() && id.len() > 256 {
+            id.invalid("must be 256 characters or less");
+        }
+        driver.get("allocatable.count").non_negative();
+        let keys = driver.get("topologyKeys");
+        for key in keys.items() {
+            driver.with(key.value).require();
+            driver.check_text(key.str(), names::qualified_name);
+        }
+        repeats(&keys, |key| key.text("")).for_each(|key| driver.with(key.value).duplicate());
+        let former =
+            old.iter().flat_map(|old| old.list("spec.drivers")).find(|each| each["name"] == driver.value["name"]);
+        if let Some(former) = former {
+            driver.on_parent().unchanged_from(former);
+        }
+    }
+}
+
+pub(crate) fn csi_driver(object: &Field, old: Option<&Value>) {
+    let spec = object.get("spec");
+    spec.get("fsGroupPolicy").optional_one_of(&["File", "None", "ReadWriteOnceWithFSType"]);
+    let requests = spec.get("tokenRequests");
+    strictly_unique(&requests, "audience");
+    for request in requests.items() {
+        request.find("expirationSeconds").inspect(token_lifetime);
+    }
+    spec.each("volumeLifecycleModes", |mode| mode.on_parent().one_of(&["Persistent", "Ephemeral"]));
+    let Some(old) = old else { return };
+    spec.get("attachRequired").renamed("attachedRequired").unchanged_from(old.at("spec.attachRequired"));
+    object.immutable("spec.volumeLifecycleModes", old);
+}
+
+pub(crate) fn capacity(object: &Field, old: Option<&Value>) {
+    let topology = object.get("nodeTopology");
+    meta::label_selector(&topology);
+    object.get("storageClassName").check(names::dns_subdomain);
+    resources::non_negative(&object.get("capacity"));
+    if let Some(old) = old {
+        object.immutable("nodeTopology", old);
+        object.immutable("storageClassName", old);
+    }
+    topology.each("matchExpressions", |expression| node::warn_of_label_key(&expression.get("key")));
+    let labels = topology.get("matchLabels");
+    labels.entries().for_each(|(key, _)| node::warn_of_label(&labels.child(key), key));
 }

@@ -1,115 +1,131 @@
-//! Deployments, daemon sets, stateful sets, replica sets, and what scales and protects them.
+//! What keeps pods running, and the budgets that protect them. After the `validation` packages of `apps` and `policy`.
 
 use serde_json::{Value, json};
 
-use super::{amount, conditions, int_or_percent, non_negative, pod, storage};
+use super::{amount, claim, conditions, int_or_percent, is_new_generation, non_negative, passes, pod, share};
 use crate::field::Field;
 use crate::json::Json;
 use crate::kinds::meta;
 use crate::names;
 use crate::selector::LabelSelector;
 
+/// What the name of a workload ends up in.
+pub(super) const POD_NAMES: &str = "Pod names and hostnames";
+
+/// A missing selector selects nothing.
 pub(super) fn matches_template(selector: &Value, template: &Field) {
     if selector.is_null() || !LabelSelector::from_json(selector).selects(template.value) {
         template.get("metadata.labels").invalid("`selector` does not match template `labels`");
     }
 }
 
-/// The selector and template of something that keeps pods running.
-fn keeps_running(object: &Field, old: Option<&Value>, noun: &str, kind: &str) {
-    let spec = object.get("spec");
-    let (selector, template, errors) = (spec.get("selector"), spec.get("template"), spec.report.count());
-    meta::label_selector(&selector);
-    let parses = spec.report.count() == errors;
-    if !selector.is_set() && kind != "DaemonSet" {
-        selector.required("");
-    } else if selector.is_set() && selector.is_empty() {
+/// Checks the selector of a workload against its template. Says whether it could be read.
+fn selector(spec: &Field, noun: &str) -> bool {
+    let selector = spec.get("selector");
+    let is_readable = passes(&selector, meta::label_selector);
+    if selector.is_set() && selector.is_empty() {
         selector.invalid(format_args!("empty selector is invalid for {noun}"));
     }
-    if parses {
-        matches_template(selector.value, &template);
-    } else if kind != "DaemonSet" {
-        selector.invalid("invalid label selector");
+    if is_readable {
+        matches_template(selector.value, &spec.get("template"));
     }
-    if kind == "StatefulSet" {
-        // Its pods also get a volume for each claim template.
-        let mut completed = template.value.clone();
-        for claim in spec.value.list("volumeClaimTemplates") {
-            completed.retain("spec.volumes", |volume| volume["name"] != claim.name());
-            completed.push(
-                "spec.volumes",
-                json!({"name": claim.name(), "persistentVolumeClaim": {"claimName": claim.name()}}),
-            );
-        }
-        pod::template_spec(&template.with(&completed));
-    } else {
-        pod::template_spec(&template);
-    }
-    always_restarts(&template, kind);
-    if old.is_none() && kind == "ReplicaSet" {
-        super::warn_of_odd_name(object, "Pod names and hostnames");
-    }
-    non_negative(&spec, &["replicas", "minReadySeconds", "revisionHistoryLimit"]);
-    old.filter(|_| kind != "StatefulSet").inspect(|old| object.immutable("spec.selector", old));
+    is_readable
 }
 
 fn always_restarts(template: &Field, kind: &str) {
     template.get("spec.restartPolicy").one_of(&["Always"]);
-    if let Some(deadline) = template.find("spec.activeDeadlineSeconds") {
-        deadline.forbidden(format_args!("activeDeadlineSeconds in {kind} is not Supported"));
+    template
+        .forbid_all(&["spec.activeDeadlineSeconds"], format_args!("activeDeadlineSeconds in {kind} is not Supported"));
+}
+
+fn warn(object: &Field, old: Option<&Value>) {
+    if old.is_none() {
+        super::warn_of_odd_name(object, POD_NAMES);
+    }
+    if is_new_generation(object, old) {
+        pod::warn_of_template(&object.get("spec.template"));
     }
 }
 
-pub(crate) fn deployment(object: &Field, old: Option<&Value>) {
-    keeps_running(object, old, "deployment", "ReplicaSet");
+pub(crate) fn replica_set(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
-    let (strategy, rolling) = (spec.get("strategy"), spec.get("strategy.rollingUpdate"));
+    non_negative(&spec, &["replicas", "minReadySeconds"]);
+    spec.get("selector").require();
+    if selector(&spec, "deployment") {
+        pod::template(&spec.get("template"));
+        always_restarts(&spec.get("template"), "ReplicaSet");
+    } else {
+        spec.get("selector").invalid("invalid label selector");
+    }
+    if let Some(old) = old {
+        object.immutable("spec.selector", old);
+    }
+    warn(object, old);
+}
+
+pub(crate) fn deployment(object: &Field, old: Option<&Value>) {
+    replica_set(object, old);
+    let spec = object.get("spec");
+    let strategy = spec.get("strategy");
     match strategy.text("type") {
-        "Recreate" if rolling.is_set() => rolling.forbidden("may not be specified when strategy `type` is 'Recreate'"),
-        "Recreate" => {}
+        "Recreate" => {
+            strategy.forbid_all(&["rollingUpdate"], "may not be specified when strategy `type` is 'Recreate'")
+        }
         "RollingUpdate" => {
-            let (unavailable, surge) = (rolling.get("maxUnavailable"), rolling.get("maxSurge"));
-            int_or_percent(&unavailable, true);
-            int_or_percent(&surge, false);
+            let unavailable = strategy.get("rollingUpdate.maxUnavailable");
+            let surge = strategy.get("rollingUpdate.maxSurge");
+            share(&unavailable);
+            int_or_percent(&surge);
             if amount(unavailable.value) == 0 && amount(surge.value) == 0 {
                 unavailable.invalid("may not be 0 when `maxSurge` is 0");
             }
         }
         _ => strategy.unsupported(&["Recreate", "RollingUpdate"]),
     }
-    let deadline = spec.get("progressDeadlineSeconds");
-    deadline.non_negative();
-    if deadline.int() <= spec.value.int("minReadySeconds") {
-        deadline.invalid("must be greater than minReadySeconds");
-    }
-}
-
-pub(crate) fn replica_set(object: &Field, old: Option<&Value>) {
-    keeps_running(object, old, "deployment", "ReplicaSet");
+    non_negative(&spec, &["revisionHistoryLimit", "progressDeadlineSeconds"]);
+    let shortest = spec.value.int("minReadySeconds") + 1;
+    spec.get("progressDeadlineSeconds").at_least(shortest, "must be greater than minReadySeconds");
 }
 
 pub(crate) fn replication_controller(object: &Field, old: Option<&Value>) {
-    if old.is_none() {
-        super::warn_of_odd_name(object, "Pod names and hostnames");
-    }
     let spec = object.get("spec");
     non_negative(&spec, &["replicas", "minReadySeconds"]);
     spec.get("selector").require();
     let template = spec.get("template");
     if template.require() {
         matches_template(&json!({"matchLabels": spec.value["selector"]}), &template);
-        pod::template_spec(&template);
+        pod::template(&template);
         always_restarts(&template, "ReplicationController");
+    }
+    match old {
+        None => warn(object, old),
+        // On an update, Kubernetes mixes the two up and warns of the old template.
+        Some(former) => warn(&object.with(former), Some(object.value)),
     }
 }
 
 pub(crate) fn daemon_set(object: &Field, old: Option<&Value>) {
-    keeps_running(object, old, "daemonset", "DaemonSet");
-    let (strategy, rolling) = (object.get("spec.updateStrategy"), object.get("spec.updateStrategy.rollingUpdate"));
-    let (unavailable, surge) = (rolling.get("maxUnavailable"), rolling.get("maxSurge"));
+    let spec = object.get("spec");
+    let template = spec.get("template");
+    if let Some(old) = old {
+        object.immutable("spec.selector", old);
+    }
+    selector(&spec, "daemonset");
+    pod::template(&template);
+    always_restarts(&template, "DaemonSet");
+    non_negative(&spec, &["minReadySeconds", "revisionHistoryLimit"]);
+    daemon_set_strategy(&spec.get("updateStrategy"));
+    if old.is_none_or(|old| old.at("spec.template") != template.value) {
+        pod::warn_of_template(&template);
+    }
+}
+
+fn daemon_set_strategy(strategy: &Field) {
+    let unavailable = strategy.get("rollingUpdate.maxUnavailable");
+    let surge = strategy.get("rollingUpdate.maxSurge");
     match strategy.text("type") {
         "OnDelete" => return,
-        "RollingUpdate" => [unavailable, surge].iter().for_each(|field| int_or_percent(field, true)),
+        "RollingUpdate" => [unavailable, surge].iter().for_each(share),
         _ => return strategy.unsupported(&["RollingUpdate", "OnDelete"]),
     }
     match (amount(unavailable.value), amount(surge.value)) {
@@ -121,6 +137,42 @@ pub(crate) fn daemon_set(object: &Field, old: Option<&Value>) {
 
 pub(crate) fn stateful_set(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
+    let template = spec.get("template");
+    stateful_set_policies(&spec);
+    non_negative(&spec, &["replicas", "minReadySeconds", "ordinals.start"]);
+    spec.get("selector").require();
+    if selector(&spec, "statefulset") {
+        pod::stateful_template(&template, spec.value.list("volumeClaimTemplates"));
+    } else {
+        spec.get("selector").invalid("");
+    }
+    always_restarts(&template, "StatefulSet");
+    let fixed = ["selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates"];
+    match old {
+        None => {
+            spec.each("volumeClaimTemplates", |each| claim::spec(&each.get("spec")));
+            spec.get("serviceName").check_optional(names::dns_label);
+        }
+        Some(old) if fixed.iter().any(|key| spec.value[key] != old["spec"][key]) => spec.forbidden(
+            "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy', \
+             'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden",
+        ),
+        Some(_) => {}
+    }
+    if is_new_generation(object, old) {
+        pod::warn_of_template(&template);
+    }
+    spec.each("volumeClaimTemplates", |each| {
+        let claim = each.get("spec");
+        claim::warn_of_spec(&if old.is_none() { claim.on_parent() } else { claim.renamed("Spec") });
+    });
+    if spec.value.int("revisionHistoryLimit") < 0 {
+        let advice = "a negative value retains all historical revisions; a value >= 0 is recommended";
+        spec.get("revisionHistoryLimit").warn(advice);
+    }
+}
+
+fn stateful_set_policies(spec: &Field) {
     if !["OrderedReady", "Parallel"].contains(&spec.text("podManagementPolicy")) {
         spec.get("podManagementPolicy").invalid("must be 'OrderedReady' or 'Parallel'");
     }
@@ -132,47 +184,40 @@ pub(crate) fn stateful_set(object: &Field, old: Option<&Value>) {
     for key in ["whenDeleted", "whenScaled"] {
         spec.get("persistentVolumeClaimRetentionPolicy").get(key).one_of(&["Retain", "Delete"]);
     }
-    spec.get("ordinals.start").non_negative();
-    keeps_running(object, old, "statefulset", "StatefulSet");
-    let Some(old) = old else {
-        spec.get("serviceName").check_optional(names::dns_label);
-        return spec.each("volumeClaimTemplates", |claim| storage::claim_spec(&claim.get("spec")));
-    };
-    if ["selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates"]
-        .iter()
-        .any(|key| spec.value[key] != old["spec"][key])
-    {
-        spec.forbidden(
-            "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy', \
-             'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden",
-        );
-    }
 }
 
 /// The counts in the status of any of these kinds.
-pub(crate) fn status(object: &Field, _: &Value) {
+pub(crate) fn status(object: &Field, old: &Value) {
     let status = object.get("status");
     status.entries().for_each(|(key, _)| status.get(key).non_negative());
-    if object.text("kind") == "DaemonSet" {
-        return;
+    let collisions = status.get("collisionCount");
+    if old.at("status.collisionCount").as_i64().is_some_and(|former| !collisions.is_set() || collisions.int() < former)
+    {
+        collisions.invalid_value(collisions.int(), "cannot be decremented");
     }
-    for key in ["updatedReplicas", "fullyLabeledReplicas", "currentReplicas", "readyReplicas", "availableReplicas"] {
-        if status.value.int(key) > status.value.int("replicas").max(0) {
-            status.get(key).invalid("cannot be greater than status.replicas");
-        }
+    let parts: &[&str] = match object.text("kind") {
+        "DaemonSet" => return,
+        "Deployment" => &["updatedReplicas", "readyReplicas", "availableReplicas"],
+        "StatefulSet" => &["readyReplicas", "currentReplicas", "updatedReplicas", "availableReplicas"],
+        _ => &["fullyLabeledReplicas", "readyReplicas", "availableReplicas"],
+    };
+    for key in parts {
+        status.get(key).at_most(status.value.int("replicas"), "cannot be greater than status.replicas");
     }
-    if status.value.int("availableReplicas") > status.value.int("readyReplicas").max(0) {
-        let prefix = if object.text("kind") == "StatefulSet" { "status." } else { "" };
-        status.get("availableReplicas").invalid(format_args!("cannot be greater than {prefix}readyReplicas"));
-    }
+    let prefix = if object.text("kind") == "StatefulSet" { "status." } else { "" };
+    let problem = format_args!("cannot be greater than {prefix}readyReplicas");
+    status.get("availableReplicas").at_most(status.value.int("readyReplicas"), problem);
 }
 
 pub(crate) fn controller_revision(object: &Field, old: Option<&Value>) {
-    if !object.has("data") {
-        object.get("data").required("data is mandatory");
-    }
     object.get("revision").non_negative();
-    old.inspect(|old| object.immutable("data", old));
+    let data = object.get("data");
+    match old {
+        Some(old) => object.immutable("data", old),
+        None if !data.is_set() => data.required("data is mandatory"),
+        None if !data.value.is_object() => data.required("data must be a valid JSON object"),
+        None => {}
+    }
 }
 
 pub(crate) fn disruption_budget(object: &Field, _: Option<&Value>) {
@@ -180,7 +225,7 @@ pub(crate) fn disruption_budget(object: &Field, _: Option<&Value>) {
     if spec.has("minAvailable") && spec.has("maxUnavailable") {
         spec.invalid("minAvailable and maxUnavailable cannot be both set");
     }
-    ["minAvailable", "maxUnavailable"].into_iter().for_each(|key| int_or_percent(&spec.get(key), true));
+    spec.find_all(&["minAvailable", "maxUnavailable"]).for_each(|bound| share(&bound));
     meta::label_selector(&spec.get("selector"));
     spec.get("unhealthyPodEvictionPolicy").optional_one_of(&["AlwaysAllow", "IfHealthyBudget"]);
 }
@@ -188,39 +233,4 @@ pub(crate) fn disruption_budget(object: &Field, _: Option<&Value>) {
 pub(crate) fn disruption_budget_status(object: &Field, _: &Value) {
     conditions(&object.get("status.conditions"));
     non_negative(&object.get("status"), &["disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods"]);
-}
-
-pub(crate) fn autoscaler(object: &Field, _: Option<&Value>) {
-    let spec = object.get("spec");
-    let (least, most) = (spec.get("minReplicas"), spec.get("maxReplicas"));
-    if least.int() < 1 {
-        least.invalid("must be greater than or equal to 1");
-    }
-    if most.int() < 1 {
-        most.invalid("must be greater than 0");
-    }
-    if most.int() < least.int() {
-        most.invalid("must be greater than or equal to `minReplicas`");
-    }
-    ["scaleTargetRef.kind", "scaleTargetRef.name"]
-        .into_iter()
-        .for_each(|key| spec.get(key).check_required(names::path_segment));
-    spec.each("metrics", |metric| {
-        let of_type = metric.get("type");
-        of_type.one_of(&["ContainerResource", "External", "Object", "Pods", "Resource"]);
-        let key =
-            of_type.str().get(..1).unwrap_or_default().to_lowercase() + of_type.str().get(1..).unwrap_or_default();
-        let source = metric.get(&key);
-        if !source.is_set() {
-            return source.required("must populate information for the given metric source");
-        }
-        let target = source.get("target");
-        if key == "resource" && !target.has("averageUtilization") && !target.has("averageValue") {
-            target.get("averageUtilization").required("must set either a target raw value or a target utilization");
-        }
-        target
-            .find("averageUtilization")
-            .filter(|percent| percent.int() < 1)
-            .inspect(|percent| percent.invalid("must be greater than 0"));
-    });
 }

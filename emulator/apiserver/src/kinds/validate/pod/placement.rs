@@ -1,15 +1,16 @@
 //! Where a pod may run: affinity, tolerations and topology spread.
-
-use std::collections::BTreeSet;
+//!
+//! After `validateAffinity`, `ValidateTolerations` and `validateTopologySpreadConstraints` in `pkg/apis/core/validation`.
 
 use crate::field::Field;
 use crate::json::Json;
 use crate::kinds::meta;
+use crate::kinds::validate::node;
 use crate::names;
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-pub(super) const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+pub(in crate::kinds) const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 pub(super) fn affinity(affinity: &Field) {
     let weight = |term: &Field| {
@@ -32,7 +33,7 @@ pub(super) fn affinity(affinity: &Field) {
     }
 }
 
-pub(super) fn node_selector(selector: &Field) {
+pub(in crate::kinds) fn node_selector(selector: &Field) {
     let terms = selector.get("nodeSelectorTerms");
     if terms.is_empty() {
         terms.required("must have at least one node selector term");
@@ -65,23 +66,74 @@ fn node_term(term: &Field, check_values: bool) {
         }
         if requirement.text("key") != "metadata.name" {
             requirement.get("key").invalid("not a valid field selector key");
+        } else {
+            requirement.each("values", |name| name.check(names::dns_subdomain));
         }
     });
+}
+
+pub(in crate::kinds) fn warn_of_node_selector(selector: &Field) {
+    selector.each("nodeSelectorTerms", |term| {
+        term.each("matchExpressions", |expression| node::warn_of_label_key(&expression.get("key")));
+    });
+}
+
+/// A preference may have values that no label can have. It then never applies.
+pub(super) fn warn_of_preference(term: &Field) {
+    term.each("matchExpressions", |expression| {
+        node::warn_of_label_key(&expression.get("key"));
+        expression.each("values", |value| {
+            for problem in names::label_value(value.str()) {
+                value.warn(format_args!("{} is invalid, {problem}", value.str()));
+            }
+        });
+    });
+}
+
+/// The keys of the pod's own labels that a term adds to its selector.
+fn label_keys(term: &Field) {
+    for list in term.find_all(&["matchLabelKeys", "mismatchLabelKeys"]) {
+        if term.has("labelSelector") {
+            list.items().for_each(|key| key.check(names::qualified_name));
+        } else {
+            list.forbidden("must not be specified when labelSelector is not set");
+        }
+    }
+    let selector = &term.value["labelSelector"];
+    for (index, key) in term.get("matchLabelKeys").items().enumerate() {
+        // A pod has had each key added to its selector once, so it is a second use that clashes.
+        let in_expressions = selector.list("matchExpressions").iter().filter(|each| each["key"] == *key.value).count();
+        let in_labels = usize::from(selector["matchLabels"].get(key.str()).is_some());
+        let is_last_mention = !term.value.list("matchLabelKeys")[index + 1..].contains(key.value);
+        if in_expressions + in_labels > 1 && is_last_mention {
+            term.index(index).with(key.value).invalid("exists in both matchLabelKeys and labelSelector");
+        }
+        if term.value.lists("mismatchLabelKeys", key.str()) {
+            key.invalid("exists in both matchLabelKeys and mismatchLabelKeys");
+        }
+    }
+}
+
+/// A value of a taint or a toleration, with all its faults in one error.
+pub(in crate::kinds) fn taint_value(text: &str) -> Vec<String> {
+    let problems = names::label_value(text);
+    if problems.is_empty() { problems } else { vec![problems.join(";")] }
 }
 
 fn pod_term(term: &Field) {
     meta::label_selector(&term.get("labelSelector"));
     meta::label_selector(&term.get("namespaceSelector"));
     term.value.texts("namespaces").for_each(|name| term.get("namespace").check_text(name, names::dns_label));
+    label_keys(term);
     let key = term.get("topologyKey");
-    if key.is_empty() {
-        key.required("can not be empty");
-    }
+    key.require_because("can not be empty");
     key.check(names::qualified_name);
 }
 
-pub(super) fn toleration(toleration: &Field) {
-    let (operator, effect, value) = (toleration.get("operator"), toleration.get("effect"), toleration.text("value"));
+pub(in crate::kinds) fn toleration(toleration: &Field) {
+    let operator = toleration.get("operator");
+    let effect = toleration.get("effect");
+    let value = toleration.text("value");
     toleration.get("key").check_optional(names::qualified_name);
     if !toleration.has("key") && operator.str() != "Exists" {
         operator.invalid_value(
@@ -93,7 +145,7 @@ pub(super) fn toleration(toleration: &Field) {
         effect.invalid_value(effect.str(), "effect must be 'NoExecute' when `tolerationSeconds` is set");
     }
     match operator.str() {
-        "" | "Equal" => operator.check_text(value, names::label_value),
+        "" | "Equal" => operator.check_text(value, taint_value),
         "Exists" if !value.is_empty() => {
             operator.invalid_value(value, "value must be empty when `operator` is 'Exists'")
         }
@@ -103,40 +155,26 @@ pub(super) fn toleration(toleration: &Field) {
 }
 
 pub(super) fn spread(constraints: &Field) {
-    let mut seen = BTreeSet::new();
-    let repeated: Vec<_> = constraints
-        .value
-        .list("")
-        .iter()
-        .rev()
-        .map(|each| !seen.insert((each.text("topologyKey"), each.text("whenUnsatisfiable"))))
-        .collect();
-    for (constraint, repeated) in constraints.items().zip(repeated.into_iter().rev()) {
-        let (key, action) = (constraint.get("topologyKey"), constraint.get("whenUnsatisfiable"));
-        for number in ["maxSkew", "minDomains"]
-            .into_iter()
-            .filter_map(|key| constraint.find(key))
-            .filter(|number| number.int() <= 0)
-        {
-            number.invalid("must be greater than zero");
-        }
-        if key.is_empty() {
-            key.required("can not be empty");
-        }
+    for (index, constraint) in constraints.items().enumerate() {
+        let key = constraint.get("topologyKey");
+        let action = constraint.get("whenUnsatisfiable");
+        constraint.find_all(&["maxSkew", "minDomains"]).for_each(|number| number.positive());
+        key.require_because("can not be empty");
         action.one_of(&["DoNotSchedule", "ScheduleAnyway"]);
-        if repeated {
+        let mut later = constraints.items().skip(index + 1);
+        if later.any(|other| other.text("topologyKey") == key.str() && other.text("whenUnsatisfiable") == action.str())
+        {
             let pair = format!("{{{}, {}}}", key.str(), action.str()).into();
             constraint.child("{topologyKey, whenUnsatisfiable}").with(&pair).duplicate();
         }
         if constraint.has("minDomains") && action.str() != "DoNotSchedule" {
-            constraint.get("minDomains").invalid(format_args!(
-                "can only use minDomains if whenUnsatisfiable=DoNotSchedule, not {}",
-                action.str()
-            ));
+            let problem = format!("can only use minDomains if whenUnsatisfiable=DoNotSchedule, not {}", action.str());
+            constraint.get("minDomains").invalid(problem);
         }
-        ["nodeAffinityPolicy", "nodeTaintsPolicy"]
-            .into_iter()
-            .for_each(|key| constraint.get(key).optional_one_of(&["Honor", "Ignore"]));
+        for policy in constraint.find_all(&["nodeAffinityPolicy", "nodeTaintsPolicy"]) {
+            policy.one_of(&["Honor", "Ignore"]);
+        }
+        label_keys(&constraint);
         meta::label_selector(&constraint.get("labelSelector"));
     }
 }

@@ -1,10 +1,9 @@
-//! Roles, their bindings, and certificate signing requests.
+//! Roles and their bindings, after `pkg/apis/rbac/validation`.
 
 use serde_json::Value;
 
 use crate::auth::rbac::GROUP;
 use crate::field::Field;
-use crate::json::{self, Json};
 use crate::kinds::meta;
 use crate::names;
 
@@ -29,12 +28,15 @@ pub(crate) fn role(object: &Field, _: Option<&Value>) {
         if selectors.is_empty() {
             selectors.required("at least one clusterRoleSelector required if aggregationRule is non-nil");
         }
-        selectors.items().for_each(|selector| meta::label_selector(&selector));
+        for selector in selectors.items().filter(|selector| !super::passes(selector, meta::label_selector)) {
+            selector.invalid_value(Value::Null, "invalid label selector.");
+        }
     }
 }
 
 pub(crate) fn binding(object: &Field, old: Option<&Value>) {
-    let (namespaced, role) = (object.text("kind") == "RoleBinding", object.get("roleRef"));
+    let namespaced = object.text("kind") == "RoleBinding";
+    let role = object.get("roleRef");
     role.get("apiGroup").one_of(&[GROUP]);
     role.get("kind").one_of(if namespaced { &["Role", "ClusterRole"] } else { &["ClusterRole"] });
     role.get("name").check_required(names::path_segment);
@@ -54,35 +56,5 @@ pub(crate) fn binding(object: &Field, old: Option<&Value>) {
     });
     if old.is_some_and(|old| old["roleRef"] != *role.value) {
         role.invalid("cannot change roleRef");
-    }
-}
-
-pub(crate) fn signing_request(object: &Field, _: Option<&Value>) {
-    let spec = object.get("spec");
-    if !json::decode_base64(spec.text("request"))
-        .is_ok_and(|pem| pem.trim_ascii_start().starts_with(b"-----BEGIN CERTIFICATE REQUEST-----"))
-    {
-        spec.get("request").invalid("PEM block type must be CERTIFICATE REQUEST");
-    }
-    spec.get("usages").require();
-    let signer = spec.get("signerName");
-    if signer.require() && signer.str().matches('/').count() != 1 {
-        signer.invalid("must be a fully qualified domain and path of the form 'example.com/signer-name'");
-    }
-    if let Some(seconds) = spec.find("expirationSeconds").filter(|seconds| seconds.int() < 600) {
-        seconds.invalid("may not specify a duration less than 600 seconds (10 minutes)");
-    }
-}
-
-pub(crate) fn signing_status(object: &Field, old: &Value) {
-    let conditions = object.get("status.conditions");
-    let has = |request: &Value, of_type| !request.condition(of_type).is_null();
-    if has(object.value, "Approved") && has(object.value, "Denied") {
-        conditions.get("type").invalid_value("Denied", "Approved and Denied conditions are mutually exclusive");
-    }
-    for lost in
-        ["Approved", "Denied", "Failed"].into_iter().filter(|of_type| has(old, of_type) && !has(object.value, of_type))
-    {
-        conditions.forbidden(format_args!("updates may not remove a condition of type {lost:?}"));
     }
 }

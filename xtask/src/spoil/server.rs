@@ -1,0 +1,160 @@
+//! One of the two API servers, and the requests that the check sends to it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use http::{Method, Request, header};
+use serde_json::{Value, json};
+
+use super::Trial;
+use super::answer::Answer;
+use super::samples::Sample;
+use crate::control_plane;
+
+const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+const JSON_PATCH: &str = "application/json-patch+json";
+
+/// A kind that the server stores, from its discovery.
+#[derive(Clone, PartialEq)]
+pub struct Resource {
+    pub api_version: String,
+    pub kind: String,
+    plural: String,
+    namespaced: bool,
+    pub subresources: BTreeSet<String>,
+}
+
+/// How a spoilt object is sent.
+#[derive(Clone, Copy)]
+pub enum Write {
+    Create,
+    Update,
+    Subresource(&'static str),
+}
+
+pub struct Server(kube::Client);
+
+impl Resource {
+    /// `/api/v1`, or `/apis/GROUP/VERSION`.
+    pub fn prefix(&self) -> String {
+        let root = if self.api_version.contains('/') { "apis" } else { "api" };
+        format!("/{root}/{}", self.api_version)
+    }
+
+    fn collection(&self, namespace: &str) -> String {
+        let scope = if self.namespaced { format!("/namespaces/{namespace}") } else { String::new() };
+        format!("{}{scope}/{}", self.prefix(), self.plural)
+    }
+}
+
+impl Write {
+    pub const SUBRESOURCES: [&str; 4] = ["status", "approval", "resize", "ephemeralcontainers"];
+
+    /// Whether the field at this JSON pointer is this write's business. The servers ignore or refuse the others wholesale.
+    pub fn can_change(self, pointer: &str) -> bool {
+        let is_status = pointer.starts_with("/status");
+        match self {
+            Self::Create | Self::Update => !is_status,
+            Self::Subresource("resize") => pointer.contains("/resources") || pointer.contains("/resizePolicy"),
+            Self::Subresource("ephemeralcontainers") => pointer.starts_with("/spec/ephemeralContainers"),
+            Self::Subresource(_) => is_status || pointer.starts_with("/metadata"),
+        }
+    }
+}
+
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Subresource(name) => name,
+        })
+    }
+}
+
+impl Server {
+    pub async fn connect(kubeconfig: &Path) -> Result<Self> {
+        Ok(Self(control_plane::client(kubeconfig).await?))
+    }
+
+    pub async fn resources(&self) -> Result<Vec<Resource>> {
+        let mut lists = vec![self.0.list_core_api_resources("v1").await?];
+        for version in self.0.list_api_groups().await?.groups.iter().flat_map(|group| &group.versions) {
+            lists.push(self.0.list_api_group_resources(&version.group_version).await?);
+        }
+        let mut resources = Vec::new();
+        for list in &lists {
+            let stored = list.resources.iter().filter(|entry| entry.verbs.iter().any(|verb| verb == "watch"));
+            for entry in stored {
+                let below = format!("{}/", entry.name);
+                let subresources = list.resources.iter().filter_map(|other| other.name.strip_prefix(&below));
+                resources.push(Resource {
+                    api_version: list.group_version.clone(),
+                    kind: entry.kind.clone(),
+                    plural: entry.name.clone(),
+                    namespaced: entry.namespaced,
+                    subresources: subresources.map(str::to_owned).collect(),
+                });
+            }
+        }
+        Ok(resources)
+    }
+
+    pub async fn get(&self, path: &str) -> Result<String> {
+        Ok(self.0.request_text(Request::get(path).body(Vec::new())?).await?)
+    }
+
+    pub async fn create_namespace(&self, sample: &Sample) -> Result<()> {
+        if sample.resource.namespaced {
+            let namespace = json!({"metadata": {"name": sample.namespace}});
+            self.write(Method::POST, "/api/v1/namespaces", JSON, &namespace).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores the whole sample, and returns it as stored.
+    pub async fn store(&self, sample: &Sample) -> Result<Value> {
+        let collection = sample.resource.collection(&sample.namespace);
+        let mut stored = self.write(Method::POST, &collection, JSON, &sample.to_create()).await?;
+        for (subresource, part) in [("ephemeralcontainers", "/spec/ephemeralContainers"), ("status", "/status")] {
+            if sample.object.pointer(part).is_some() {
+                let path = format!("{collection}/{}/{subresource}", sample.name());
+                stored = self.write(Method::PATCH, &path, MERGE_PATCH, &sample.object).await?;
+            }
+        }
+        Ok(stored)
+    }
+
+    pub async fn send(&self, trial: &Trial<'_>) -> Result<Answer> {
+        let collection = trial.sample.resource.collection(&trial.sample.namespace);
+        let subresource = match trial.write {
+            Write::Create => {
+                let object = trial.edit.applied_to(trial.sample.to_create())?;
+                return self.request(Method::POST, &format!("{collection}?dryRun=All"), JSON, &object).await;
+            }
+            Write::Update => String::new(),
+            Write::Subresource(name) => format!("/{name}"),
+        };
+        let path = format!("{collection}/{}{subresource}?dryRun=All", trial.sample.name());
+        self.request(Method::PATCH, &path, JSON_PATCH, &trial.edit.to_patch()).await
+    }
+
+    /// A request that must succeed.
+    async fn write(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Value> {
+        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
+        let reply = self.0.request(request.body(serde_json::to_vec(body)?)?).await;
+        reply.with_context(|| format!("{path} refuses a valid object"))
+    }
+
+    async fn request(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Answer> {
+        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
+        let response = self.0.send(request.body(serde_json::to_vec(body)?.into())?).await?;
+        let (head, body) = response.into_parts();
+        let warnings = head.headers.get_all(header::WARNING).iter();
+        let warnings = warnings.map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned()).collect();
+        Ok(Answer::new(head.status, warnings, &String::from_utf8_lossy(&body.collect_bytes().await?)))
+    }
+}
