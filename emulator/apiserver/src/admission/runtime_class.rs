@@ -7,12 +7,24 @@ use serde_json::Value;
 use super::plugins::forbidden;
 use super::resources::Amounts;
 use crate::json::Json;
+use crate::names;
 use crate::rest::Call;
-use crate::status::Result;
+use crate::status::{ApiError, Result};
 
 /// Null for a pod that names no class.
 fn class_of(call: &Call, pod: &Value) -> Result<Value> {
     let Some(name) = pod.at("spec.runtimeClassName").as_str() else { return Ok(Value::Null) };
+    // The real plugin asks through a client, which refuses a name that cannot be part of a path.
+    match &names::path_segment(name)[..] {
+        _ if name.is_empty() => return Err(ApiError::unclassified("resource name may not be empty")),
+        [] => {}
+        problems => {
+            return Err(ApiError::unclassified(format_args!(
+                "invalid resource name {name:?}: [{}]",
+                problems.join(" ")
+            )));
+        }
+    }
     match call.server.get("runtimeclasses.node.k8s.io", "", name) {
         Some(class) => Ok(class.value()),
         None => Err(forbidden(call, pod, format_args!("pod rejected: RuntimeClass {name:?} not found"))),
@@ -49,7 +61,8 @@ pub(super) fn validate(call: &Call, pod: &Value) -> Result<()> {
 }
 
 fn check_overhead(call: &Call, pod: &Value, class: &Value) -> Result<()> {
-    if Amounts::read(pod.at("spec.overhead")).0 == Amounts::read(class.at("overhead.podFixed")).0 {
+    let is_stray = pod.has("spec.overhead") && !class.has("overhead");
+    if !is_stray && Amounts::read(pod.at("spec.overhead")).0 == Amounts::read(class.at("overhead.podFixed")).0 {
         return Ok(());
     }
     let cause = match class.has("overhead") {

@@ -28,7 +28,6 @@ pub(crate) enum DeviceSelectorError {
     TooExpensive,
 }
 
-#[allow(dead_code)]
 pub(crate) fn check_device_selector(expression: &str) -> Result<(), DeviceSelectorError> {
     let by_domain_and_name =
         |values| Declared::map(MAX_DOMAIN, Declared::map(MAX_NAME, values, MAX_ENTRIES), MAX_ENTRIES);

@@ -36,7 +36,6 @@ use serde_json::Value;
 use self::check::Checked;
 pub(crate) use self::cost::REQUEST_LIMIT;
 use self::cost::estimate::Root;
-#[allow(unused_imports)]
 pub(crate) use self::devices::{DeviceSelectorError, check_device_selector};
 pub(crate) use self::eval::Inputs;
 pub(crate) use self::library::authorizer;

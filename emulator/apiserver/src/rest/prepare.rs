@@ -51,7 +51,7 @@ impl Call<'_> {
         if !rules.generation.is_empty() {
             value.set("metadata.generation", 1);
         }
-        self.drop_gated_off(value);
+        self.drop_gated_off(value, true);
         (rules.prepare)(self, value, None)?;
         self.validate(value, None)?;
         (rules.finish)(value);
@@ -71,7 +71,7 @@ impl Call<'_> {
         if old.is_terminating() {
             value.copy_from(old, "metadata.deletionTimestamp");
         }
-        self.drop_gated_off(value);
+        self.drop_gated_off(value, false);
         if self.subresource == "status" {
             kinds::restore(value, old, rules.status_keeps);
             (rules.prepare_status)(self, value, old)?;
@@ -89,13 +89,18 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn drop_gated_off(&self, value: &mut Value) {
+    fn drop_gated_off(&self, value: &mut Value, is_new: bool) {
         let rules = &self.resource.rules;
         rules.gated_off.iter().for_each(|path| gates::drop_field(value, path));
         // A write to `status` gets the old spec back.
         if let Some(spec) = rules.pod_spec.filter(|_| self.subresource != "status").and_then(|path| value.at_mut(path))
         {
             gates::drop_from_pod_spec(spec);
+            // An empty overhead matters only to the admission of a new pod, which refuses it.
+            let is_admitted = is_new && rules.pod_spec == Some("spec");
+            if !is_admitted && spec.entries("overhead").next().is_none() {
+                spec.unset("overhead");
+            }
         }
     }
 

@@ -9,6 +9,11 @@ use super::{Scalar, Shape, Struct};
 use crate::field::Path;
 use crate::json::{self, Map};
 
+/// Go tells an empty list or map from a missing one until it stores the object. For these fields the difference
+/// decides whether the object is refused, so it is kept.
+const KEPT_WHEN_EMPTY: [(&str, &str); 2] =
+    [("io.k8s.api.core.v1.PodSpec", "overhead"), ("io.k8s.api.autoscaling.v2.HPAScalingRules", "policies")];
+
 /// Normalizes `value` and returns the paths of the unknown fields that it dropped.
 pub(crate) fn with_defaults(shape: &Shape, value: &mut Value) -> Result<Vec<String>, String> {
     run(shape, value, true)
@@ -71,7 +76,8 @@ impl Walk {
                 return false;
             }
             outcome = self.value(&property.shape, value, &path.child(key), definition.name);
-            property.encoding.pointer && !value.is_null() || !is_empty(&property.shape, value)
+            let is_set = property.encoding.pointer && !value.is_null() || !is_empty(&property.shape, value);
+            is_set || KEPT_WHEN_EMPTY.contains(&(definition.name, key))
         });
         outcome?;
         for property in &definition.properties {

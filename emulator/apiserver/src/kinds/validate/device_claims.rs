@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::device_slices::{attribute_name, pool_name};
 use super::pod::placement;
 use super::{address, conditions, driver_name, repeats, strictly_unique, template_metadata};
+use crate::cel::{DeviceSelectorError, check_device_selector};
 use crate::field::{Field, Reason};
 use crate::json::Json;
 use crate::names;
@@ -110,6 +111,12 @@ fn selector(selector: &Field) {
     let expression = selector.get("cel.expression");
     if expression.len() > MAX_TEXT {
         return expression.too_long(MAX_TEXT);
+    }
+    match check_device_selector(expression.str()) {
+        Ok(()) => {}
+        Err(cause @ DeviceSelectorError::TooExpensive) => expression.forbidden(cause),
+        Err(cause @ DeviceSelectorError::Instantiation(_)) => expression.error(Reason::Internal, None, cause),
+        Err(cause) => expression.invalid(cause),
     }
 }
 

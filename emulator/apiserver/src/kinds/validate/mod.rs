@@ -5,8 +5,8 @@
 //! Kubernetes 1.34, with its default feature gates. Where Kubernetes blames an odd path, so does this, as clients
 //! match on it. `cargo xtask spoil` compares all of it with the real server.
 
-pub(super) mod admission_policies;
 mod address;
+pub(super) mod admission_policies;
 pub(super) mod api_service;
 pub(super) mod autoscaler;
 pub(super) mod certificates;
