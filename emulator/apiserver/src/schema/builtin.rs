@@ -71,7 +71,8 @@ impl Named {
     pub(crate) fn definition(&self) -> &Struct {
         self.definition.get_or_init(|| {
             let line: Line = serde_json::from_str(self.line).expect("the generated table is well formed");
-            let mut properties: Vec<_> = line.fields.into_iter().map(Entry::into_property).collect();
+            let mut properties: Vec<_> =
+                line.fields.into_iter().zip(0..).map(|(entry, at)| entry.into_property(at)).collect();
             properties.sort_by(|a, b| a.name.cmp(&b.name));
             let set_defaults = defaults::for_type(self.name);
             Struct { name: self.name, properties, values: None, atomic: line.atomic, set_defaults }
@@ -89,7 +90,7 @@ impl Named {
 }
 
 impl Entry {
-    fn into_property(self) -> Property {
+    fn into_property(self, position: usize) -> Property {
         let shape = self.shape(self.r#type);
         // `omitempty` has no effect on a struct that is not behind a pointer.
         let is_struct = matches!(
@@ -100,7 +101,7 @@ impl Entry {
                 )
         );
         let always = self.empty == "keep" || (self.empty.is_empty() && is_struct && !self.pointer);
-        let encoding = Encoding { protobuf: self.protobuf, pointer: self.pointer, always };
+        let encoding = Encoding { position, protobuf: self.protobuf, pointer: self.pointer, always };
         Property { name: self.name, shape, default: self.default, encoding }
     }
 

@@ -68,6 +68,8 @@ pub(crate) struct Property {
 /// How Go writes a field of a built-in struct.
 #[derive(Default)]
 pub(crate) struct Encoding {
+    /// Its place among the fields of the struct, which is their order in JSON.
+    pub(crate) position: usize,
     /// Field numbers, from the outermost message inwards.
     pub(crate) protobuf: Vec<u32>,
     /// A pointer tells zero from unset.

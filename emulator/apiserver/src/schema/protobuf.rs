@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::builtin::JSON_SCHEMA;
-use super::{Scalar, Shape, Struct};
+use super::{Property, Scalar, Shape, Struct};
 use crate::json::{self, Json, Map};
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -217,13 +217,26 @@ impl Writer {
                     entry.value(2, shape.member_or_any(key), item);
                 });
             }),
-            Shape::Named(named, _) => self.message(field, |message| {
-                for (key, item) in value.entries("") {
-                    if let Some(property) = named.definition().property(key) {
-                        message.nested(&property.encoding.protobuf, &property.shape, item);
-                    }
+            Shape::Named(named, _) => self.message(field, |message| message.fields(named.definition(), value)),
+        }
+    }
+
+    /// Go writes fields by their numbers, and writes a plain string, number or boolean even if it is unset.
+    fn fields(&mut self, definition: &Struct, value: &Value) {
+        let mut properties: Vec<_> = definition.properties.iter().collect();
+        properties.sort_unstable_by_key(|property| &property.encoding.protobuf);
+        for Property { name, shape, encoding, .. } in properties {
+            match (value.get(name), shape, &encoding.protobuf[..]) {
+                (Some(item), _, numbers) => self.nested(numbers, shape, item),
+                (
+                    None,
+                    Shape::Scalar(scalar @ (Scalar::String | Scalar::Bool | Scalar::Int32 | Scalar::Int64)),
+                    [field],
+                ) if !encoding.pointer => {
+                    self.scalar(*field, *scalar, &Value::Null);
                 }
-            }),
+                _ => {}
+            }
         }
     }
 
@@ -280,6 +293,9 @@ pub(crate) fn encode(shape: &Shape, object: &Value) -> Vec<u8> {
         type_meta.bytes(2, object.text("kind"));
     });
     writer.value(2, shape, object);
+    // The encoding and the type of the content, which are the default ones.
+    writer.bytes(3, "");
+    writer.bytes(4, "");
     writer.0
 }
 
