@@ -25,7 +25,8 @@ pub(crate) fn populate(server: &Server) {
         let mut object: Value = serde_json::from_str(object).expect("the generated table is well formed");
         match plural {
             "apiservices" => object.set("status", local_service_status(server)),
-            "flowschemas" | "prioritylevelconfigurations" => object.set("status", json!({})),
+            "flowschemas" => object["status"] = linked_flow_schema_status(server, &object),
+            "prioritylevelconfigurations" => object.set("status", json!({})),
             _ => {}
         }
         server.insert(&Subject::new(split_api_version(api_version).0, plural, "").qualified(), object);
@@ -78,6 +79,15 @@ fn announce(server: &Server) {
         "data": {"since": now.strftime("%Y-%m-%d").to_string()},
     });
     server.insert("configmaps", tracking);
+}
+
+/// The status of a FlowSchema whose priority level exists.
+fn linked_flow_schema_status(server: &Server, schema: &Value) -> Value {
+    let level = schema.text("spec.priorityLevelConfiguration.name");
+    json!({"conditions": [{
+        "type": "Dangling", "status": "False", "reason": "Found", "lastTransitionTime": server.now(),
+        "message": format!("This FlowSchema references the PriorityLevelConfiguration object named {level:?} and it exists"),
+    }]})
 }
 
 /// The status of an APIService that this server answers for itself.

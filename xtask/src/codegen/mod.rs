@@ -70,9 +70,18 @@ pub fn run(args: &Args) -> Result<()> {
 
     let go = GoTypes::load(&fs::read(find_program("kube-apiserver")?)?)?;
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../emulator/apiserver/generated");
+    let types = type_table(&go, &schemas)?;
+    let quoted = quoted::table(&go, schemas.keys())?;
+    // The server never decodes the types of these documents, so they are only published.
+    for path in ["/api", "/apis", "/version"] {
+        let document = get(&format!("/openapi/v3{path}"))?;
+        for (name, schema) in document["components"]["schemas"].as_object().context("no schemas")? {
+            schemas.entry(name.clone()).or_insert_with(|| without_descriptions(schema));
+        }
+    }
     for (name, lines) in [
-        ("types.jsonl", type_table(&go, &schemas)?),
-        ("quoted.jsonl", quoted::table(&go, schemas.keys())?),
+        ("types.jsonl", types),
+        ("quoted.jsonl", quoted),
         ("openapi.jsonl", schemas.iter().map(|entry| json!(entry)).collect()),
         ("resources.jsonl", resources),
         ("objects.jsonl", objects),

@@ -3,11 +3,16 @@
 use serde_json::Value;
 
 use super::Call;
-use crate::json::{self, Json, Parsed};
+use crate::json::{self, Duplicate, Json, Parsed};
 use crate::ownership::entry::{self, Entry};
 use crate::schema::{Shape, protobuf};
 use crate::status::{ApiError, Result};
 use crate::web::format::{JSON, PROTOBUF, YAML};
+
+/// How the refusal of unknown or repeated fields starts.
+pub(super) const STRICT: &str = "strict decoding error: ";
+/// What Go first decodes a body into, to learn its kind.
+const TYPE_META: &str = r#"value of type struct { APIVersion string "json:\"apiVersion,omitempty\""; Kind string "json:\"kind,omitempty\"" }"#;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Payload<'a> {
@@ -29,13 +34,13 @@ pub(super) fn unsupported_media(accepted: &[&str]) -> ApiError {
 }
 
 impl Payload<'_> {
-    pub(super) fn parse(self, shape: &Shape, strict: bool) -> Result<Result<Parsed, String>> {
+    pub(super) fn parse(self, shape: &Shape) -> Result<Result<Parsed, String>> {
         Ok(match self.content_type {
             _ if self.bytes.is_empty() && [JSON, YAML, ""].contains(&self.content_type) => {
                 Err("unexpected end of JSON input".into())
             }
             JSON | "" => json::parse(self.bytes),
-            YAML => json::parse_yaml(self.bytes, strict),
+            YAML => json::parse_yaml(self.bytes),
             PROTOBUF if !matches!(shape, Shape::Object(_)) => {
                 protobuf::decode(shape, self.bytes).map(|value| Parsed { value, duplicates: Vec::new() })
             }
@@ -65,29 +70,42 @@ pub(super) fn take_managed(value: &mut Value) -> Option<Vec<Entry>> {
 }
 
 impl Call<'_> {
-    pub(super) fn is_strict(&self) -> bool {
-        self.query.get("fieldValidation") == "Strict"
-    }
-
     /// Deals with repeated and unknown fields as `fieldValidation` asks. They are reported in the order of `source`.
-    pub(super) fn judge_fields(&self, duplicates: &[String], unknown: &[String], source: &[u8]) -> Result<(), String> {
+    pub(super) fn judge_fields(
+        &self,
+        duplicates: &[Duplicate],
+        unknown: &[String],
+        source: &[u8],
+    ) -> Result<(), String> {
         if duplicates.is_empty() && unknown.is_empty() {
             return Ok(());
         }
         let source = String::from_utf8_lossy(source);
         let key = |path: &str| format!("{:?}:", path.rsplit('.').next().unwrap_or_default());
-        let duplicates =
-            duplicates.iter().take(100).map(|path| (source.rfind(&key(path)), format!("duplicate field {path:?}")));
-        let unknown = unknown.iter().take(100).map(|path| (source.find(&key(path)), format!("unknown field {path:?}")));
-        let mut problems: Vec<_> = duplicates.chain(unknown).collect();
+        let mut in_yaml = Vec::new();
+        let mut problems = Vec::new();
+        for duplicate in duplicates.iter().take(100) {
+            match duplicate {
+                Duplicate::JsonField(path) => {
+                    problems.push((source.rfind(&key(path)), format!("duplicate field {path:?}")))
+                }
+                Duplicate::YamlKey { line, key } => in_yaml.push(format!("line {line}: key {key} already set in map")),
+            }
+        }
+        problems
+            .extend(unknown.iter().take(100).map(|path| (source.find(&key(path)), format!("unknown field {path:?}"))));
         if self.resource.definition.is_none() {
             problems.sort();
         }
-        let problems: Vec<_> = problems.into_iter().map(|(_, problem)| problem).collect();
+        let problems = problems.into_iter().map(|(_, problem)| problem);
         match self.query.get("fieldValidation") {
-            "Strict" => return Err(format!("strict decoding error: {}", problems.join(", "))),
+            "Strict" => {
+                let yaml =
+                    (!in_yaml.is_empty()).then(|| format!("yaml: unmarshal errors:\n  {}", in_yaml.join("\n  ")));
+                return Err(format!("{STRICT}{}", Vec::from_iter(yaml.into_iter().chain(problems)).join(", ")));
+            }
             "Ignore" => {}
-            _ => self.warnings.lock().extend(problems),
+            _ => self.warnings.lock().extend(in_yaml.into_iter().chain(problems)),
         }
         Ok(())
     }
@@ -101,10 +119,18 @@ impl Call<'_> {
             ))
         };
         let unreadable = |cause: &str| unrecognized(&format!("couldn't get version/kind; json parse error: {cause}"));
-        let Parsed { mut value, duplicates } =
-            payload.parse(kind.shape(), self.is_strict())?.map_err(|cause| unreadable(&cause))?;
+        let Parsed { mut value, duplicates } = payload.parse(kind.shape())?.map_err(|cause| {
+            if payload.content_type == YAML && !payload.bytes.is_empty() {
+                unrecognized(&cause)
+            } else {
+                unreadable(&cause)
+            }
+        })?;
         if !value.is_object() && !value.is_null() {
-            return Err(unreadable("json: cannot unmarshal a value that is not an object"));
+            return Err(unreadable(&json::mismatch(&value, TYPE_META)));
+        }
+        if let Some(field) = ["apiVersion", "kind"].into_iter().find(|key| value.has(key) && !value[key].is_string()) {
+            return Err(unreadable(&json::mismatch(&value[field], &format!("struct field .{field} of type string"))));
         }
         if kind.custom().is_some() && value.text("kind").is_empty() {
             return Err(unrecognized(&format!(

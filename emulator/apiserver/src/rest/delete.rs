@@ -56,7 +56,7 @@ fn read_options(call: &Call, payload: Payload) -> Result<Value> {
         options.set("orphanDependents", query.switch("orphanDependents"));
         options.set("preconditions.uid", query.find("uid"));
     } else {
-        options = payload.parse(&shape, false)?.map_err(ApiError::unclassified)?.value;
+        options = payload.parse(&shape)?.map_err(ApiError::unclassified)?.value;
         normalize::without_defaults(&shape, &mut options).map_err(ApiError::bad_request)?;
     }
     check_options(options)

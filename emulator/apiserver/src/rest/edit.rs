@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::Call;
-use super::decode::{Payload, Sent, take_managed, unsupported_media};
+use super::decode::{Payload, STRICT, Sent, take_managed, unsupported_media};
 use crate::field::FieldError;
-use crate::json::{self, Json};
+use crate::json::{self, Duplicate, Json};
 use crate::ownership::Manager;
 use crate::patch;
 use crate::schema::structural::Coercion;
@@ -100,18 +100,10 @@ fn patched(call: &Call, live: &Object, payload: Payload) -> Result<Sent> {
         (JSON_PATCH, Value::Array(operations)) => {
             patch::apply_operations(&mut value, operations).map_err(|_| ApiError::rejected())?;
         }
-        (JSON_PATCH, _) => {
-            return Err(undecodable(
-                "json: cannot unmarshal object into Go value of type []handlers.jsonPatchOp".into(),
-            ));
-        }
+        (JSON_PATCH, other) => return Err(undecodable(json::mismatch(other, "value of type []handlers.jsonPatchOp"))),
         (MERGE_PATCH, patch @ Value::Object(_)) => json_patch::merge(&mut value, patch),
         (_, patch @ Value::Object(_)) => patch::strategic::apply(call.kind().shape(), &mut value, patch)?,
-        _ => {
-            return Err(undecodable(
-                "json: cannot unmarshal array into Go value of type map[string]interface {}".into(),
-            ));
-        }
+        (_, other) => return Err(undecodable(json::mismatch(other, "value of type map[string]interface {}"))),
     }
     let managed = take_managed(&mut value);
     let invalid = |value: &Value, cause| {
@@ -133,10 +125,14 @@ fn patched(call: &Call, live: &Object, payload: Payload) -> Result<Sent> {
 
 fn applied(call: &Call, live: Option<&Object>, payload: Payload) -> Result<Object> {
     let kind = call.kind();
-    let parsed = json::parse_yaml(payload.bytes, call.is_strict());
-    let parsed = parsed.map_err(|cause| ApiError::bad_request(format_args!("error decoding YAML: {cause}")))?;
+    let refusal =
+        |how, cause| ApiError::bad_request(format_args!("error {how} YAML: error converting YAML to JSON: {cause}"));
+    let mut parsed = json::parse_yaml(payload.bytes).map_err(|cause| refusal("decoding", cause))?;
+    if let [Duplicate::JsonField(_), ..] = parsed.duplicates[..] {
+        parsed.duplicates = json::repeated_yaml_keys(payload.bytes);
+    }
     call.judge_fields(&parsed.duplicates, &[], payload.bytes)
-        .map_err(|cause| ApiError::bad_request(format_args!("error strict decoding YAML: {cause}")))?;
+        .map_err(|cause| refusal("strict decoding", cause.replacen(STRICT, "", 1)))?;
     let config = parsed.value;
     let (group, version) = crate::registry::split_api_version(config.text("apiVersion"));
     if config["kind"] != *kind.name || config["apiVersion"] != *kind.api_version {

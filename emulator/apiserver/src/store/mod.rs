@@ -2,6 +2,7 @@
 
 mod filter;
 mod object;
+mod order;
 mod watchers;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

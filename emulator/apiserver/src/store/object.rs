@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use serde_json::Value;
 
+use super::order::{self, Member};
 use crate::json::{self, Json};
 use crate::ownership::entry::{self, Entry};
 
@@ -73,13 +74,10 @@ pub(crate) fn key(namespace: &str, name: &str) -> String {
     if namespace.is_empty() { name.to_owned() } else { [namespace, "/", name].concat() }
 }
 
-fn write_entry(out: &mut Vec<u8>, key: &str, value: &Value) -> Range<usize> {
+/// Returns where the value is.
+fn write_entry(out: &mut Vec<u8>, member: &Member) -> Range<usize> {
     out.push(b',');
-    json::write(out, key);
-    out.push(b':');
-    let start = out.len();
-    json::write(out, value);
-    start..out.len()
+    member.write(out)..out.len()
 }
 
 impl Stored {
@@ -89,15 +87,17 @@ impl Stored {
         let mut out = Vec::with_capacity(2048);
         out.extend_from_slice(br#"{"kind":"#);
         json::write(&mut out, &value["kind"]);
-        write_entry(&mut out, "apiVersion", &value["apiVersion"]);
+        out.extend_from_slice(br#","apiVersion":"#);
+        json::write(&mut out, &value["apiVersion"]);
         layout.body = out.len() + 1;
         out.extend_from_slice(br#","metadata":{"name":"#);
         json::write(&mut out, value.name());
-        for (key, item) in value.entries("metadata") {
-            match key.as_str() {
+        let shape = order::shape_of(value);
+        for member in order::members(shape.member_or_any("metadata"), &value["metadata"]) {
+            match member.key {
                 "name" | "resourceVersion" | "managedFields" => {}
-                "labels" => layout.labels = write_entry(&mut out, key, item),
-                _ => drop(write_entry(&mut out, key, item)),
+                "labels" => layout.labels = write_entry(&mut out, &member),
+                _ => drop(write_entry(&mut out, &member)),
             }
         }
         layout.version = out.len()..out.len();
@@ -107,10 +107,10 @@ impl Stored {
         }
         layout.metadata_end = out.len();
         out.push(b'}');
-        for (key, item) in
-            value.entries("").filter(|(key, _)| !matches!(key.as_str(), "kind" | "apiVersion" | "metadata"))
-        {
-            write_entry(&mut out, key, item);
+        for member in order::members(shape, value) {
+            if !matches!(member.key, "kind" | "apiVersion" | "metadata") {
+                write_entry(&mut out, &member);
+            }
         }
         out.push(b'}');
         let pod_field = |path| if value["kind"] == "Pod" { value.text(path).into() } else { Box::default() };

@@ -1,8 +1,16 @@
 //! The Table view: the columns that `kubectl get` prints.
+//!
+//! A custom resource declares its columns as JSONPaths. Those of the built-in kinds are listed in `builtin`.
 
 mod builtin;
+mod cells;
+mod cluster;
+mod network;
 mod pod;
+mod storage;
+mod workloads;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,7 +18,8 @@ use serde_json::{Value, json};
 
 use crate::json::Json;
 use crate::jsonpath::JsonPath;
-use crate::registry::Kind;
+use crate::kinds::versions;
+use crate::registry::{Kind, stored_as};
 use crate::store::Stored;
 use crate::web::format::{Format, View};
 
@@ -21,10 +30,18 @@ pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metad
         Some(version) => custom(version.spec.list("additionalPrinterColumns"), now),
         None => builtin::printer(kind, now),
     };
+    let mut objects: Vec<_> = objects.iter().collect();
+    // They are shown in the order in which they are tried.
+    if kind.custom().is_none() && kind.name == "FlowSchema" {
+        objects.sort_by_cached_key(|schema| schema.value().int("spec.matchingPrecedence"));
+    }
     let rows = objects.iter().map(|stored| {
         let mut object = stored.to_json();
-        let mut row = Value::from_iter([("cells", cells(&object))]);
-        row.set("conditions", (kind.name == "Pod").then(|| pod::row_conditions(&object)).flatten());
+        let mut row = Value::from_iter([("cells", cells(&as_stored(kind, &object)))]);
+        row.set(
+            "conditions",
+            (kind.api_version == "v1" && kind.name == "Pod").then(|| pod::row_conditions(&object)).flatten(),
+        );
         row["object"] = match format.row_object {
             Some(View::Whole) => object,
             Some(_) => json!({
@@ -35,12 +52,26 @@ pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metad
         };
         row
     });
+    // Go's printer for kinds without columns of their own leaves an empty list of rows unset.
+    let has_rows = !objects.is_empty() || kind.custom().is_some() || columns[1]["name"] != "Created At";
     let mut table = json!({
         "kind": "Table", "apiVersion": format.meta_version(), "metadata": metadata,
         "columnDefinitions": (!format.omits_columns).then_some(columns),
     });
-    table["rows"] = rows.collect();
+    table["rows"] = has_rows.then(|| rows.collect::<Value>()).into();
     table
+}
+
+/// The two built-in kinds that have a second version get their cells from the one that they are stored in.
+fn as_stored<'a>(kind: &Kind, object: &'a Value) -> Cow<'a, Value> {
+    let collection = match kind.api_version.as_str() {
+        "events.k8s.io/v1" => "events",
+        "autoscaling/v1" if kind.name != "Scale" => "horizontalpodautoscalers.autoscaling",
+        _ => return Cow::Borrowed(object),
+    };
+    let mut object = object.clone();
+    versions::convert(&mut object, &stored_as(collection).kind);
+    Cow::Owned(object)
 }
 
 fn column(name: &str, of_type: &str, format: &str, priority: i64) -> Value {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::age;
-use super::builtin::NONE;
+use super::cells::NONE;
 use crate::json::Json;
 
 fn is_sidecar(pod: &Value, status: &Value) -> bool {
@@ -13,10 +13,14 @@ fn is_sidecar(pod: &Value, status: &Value) -> bool {
         .any(|each| each["name"] == status["name"] && each["restartPolicy"] == "Always")
 }
 
-/// The statuses of the containers that run for as long as the pod does.
-fn lasting(pod: &Value) -> impl Iterator<Item = &Value> {
-    let sidecars = pod.list("status.initContainerStatuses").iter().filter(|status| is_sidecar(pod, status));
-    sidecars.chain(pod.list("status.containerStatuses"))
+/// The statuses that the cells sum up: those of the init containers so far, or later those of all that keep running.
+fn counted(pod: &Value) -> Vec<&Value> {
+    let reached = unfinished(pod).map_or(usize::MAX, |(index, _)| index + 1);
+    let init = pod.list("status.initContainerStatuses").iter().take(reached);
+    if is_initializing(pod) {
+        return init.collect();
+    }
+    init.filter(|status| is_sidecar(pod, status)).chain(pod.list("status.containerStatuses")).collect()
 }
 
 fn is_ready(status: &Value) -> bool {
@@ -25,12 +29,12 @@ fn is_ready(status: &Value) -> bool {
 
 pub(super) fn ready(pod: &Value, _: Timestamp) -> Value {
     let sidecars = pod.list("spec.initContainers").iter().filter(|each| each["restartPolicy"] == "Always").count();
-    format!(
-        "{}/{}",
-        lasting(pod).filter(|status| is_ready(status)).count(),
-        sidecars + pod.list("spec.containers").len()
-    )
-    .into()
+    let is_init = |status: &Value| pod.list("spec.initContainers").iter().any(|each| each["name"] == status["name"]);
+    let ready = counted(pod).into_iter().filter(|status| match is_init(status) {
+        true => is_sidecar(pod, status) && status.flag("started") && status.flag("ready"),
+        false => is_ready(status),
+    });
+    format!("{}/{}", ready.count(), sidecars + pod.list("spec.containers").len()).into()
 }
 
 /// Why a container is not running.
@@ -44,29 +48,32 @@ fn trouble(status: &Value) -> Option<String> {
     }
 }
 
-/// The first init container that holds the pod up, and its place.
-fn initializing(pod: &Value) -> Option<(usize, &Value)> {
+/// The first init container that has neither finished nor, as a sidecar, started. With its place.
+fn unfinished(pod: &Value) -> Option<(usize, &Value)> {
     let is_done = |status: &Value| {
         *status.at("state.terminated.exitCode") == 0 || (is_sidecar(pod, status) && status.flag("started"))
     };
-    let first = pod.list("status.initContainerStatuses").iter().enumerate().find(|(_, status)| !is_done(status));
-    first.filter(|_| pod.condition("Initialized")["status"] != "True")
+    pod.list("status.initContainerStatuses").iter().enumerate().find(|(_, status)| !is_done(status))
+}
+
+/// A sidecar that fails later does not make a pod start over.
+fn is_initializing(pod: &Value) -> bool {
+    unfinished(pod).is_some() && pod.condition("Initialized")["status"] != "True"
 }
 
 pub(super) fn status(pod: &Value, _: Timestamp) -> Value {
     let (phase, statuses) = (pod.text("status.phase"), pod.list("status.containerStatuses"));
-    if pod.is_terminating() && !["Succeeded", "Failed"].contains(&phase) {
-        return if pod.text("status.reason") == "NodeLost" { "Unknown" } else { "Terminating" }.into();
+    if pod.is_terminating() && pod.text("status.reason") == "NodeLost" {
+        return "Unknown".into();
+    } else if pod.is_terminating() && !["Succeeded", "Failed"].contains(&phase) {
+        return "Terminating".into();
     }
-    if let Some((index, status)) = initializing(pod) {
+    let of_containers = statuses.iter().find_map(trouble).filter(|_| !is_initializing(pod));
+    let of_init_containers = unfinished(pod).map(|(index, status)| {
         let progress = || format!("{index}/{}", pod.list("spec.initContainers").len());
-        return format!(
-            "Init:{}",
-            trouble(status).filter(|reason| reason != "PodInitializing").unwrap_or_else(progress)
-        )
-        .into();
-    }
-    match statuses.iter().find_map(trouble) {
+        format!("Init:{}", trouble(status).filter(|reason| reason != "PodInitializing").unwrap_or_else(progress))
+    });
+    match of_containers.or(of_init_containers) {
         Some(reason) if reason == "Completed" && statuses.iter().any(is_ready) => {
             if pod.condition("Ready")["status"] == "True" { "Running" } else { "NotReady" }.into()
         }
@@ -77,10 +84,7 @@ pub(super) fn status(pod: &Value, _: Timestamp) -> Value {
 }
 
 pub(super) fn restarts(pod: &Value, now: Timestamp) -> Value {
-    let statuses: Vec<_> = match initializing(pod) {
-        Some(_) => pod.list("status.initContainerStatuses").iter().collect(),
-        None => lasting(pod).collect(),
-    };
+    let statuses = counted(pod);
     let count: i64 = statuses.iter().map(|status| status.int("restartCount")).sum();
     match statuses.iter().map(|status| status.at("lastState.terminated.finishedAt")).max_by_key(|time| time.as_str()) {
         Some(last @ Value::String(_)) if count > 0 => format!("{count} ({} ago)", age(last, now)).into(),

@@ -52,6 +52,26 @@ pub(crate) struct Format {
     pub(crate) pretty: bool,
 }
 
+/// What a path can be answered with, beyond JSON and YAML.
+#[derive(Clone, Copy)]
+pub(crate) struct Offer {
+    /// Whether whole objects can be had as protobuf.
+    pub(crate) protobuf: bool,
+    pub(crate) table: bool,
+}
+
+impl Offer {
+    pub(crate) const EVERYTHING: Self = Self { protobuf: true, table: true };
+
+    pub(crate) fn of(resource: &Resource, subresource: &str) -> Self {
+        let table = match subresource {
+            "" => resource.verbs.iter().any(|verb| verb == "list"),
+            other => ["status", "scale"].contains(&other),
+        };
+        Self { protobuf: resource.definition.is_none(), table }
+    }
+}
+
 pub(crate) fn response(code: u16, content_type: &'static str, body: impl Into<Body>) -> Response<Body> {
     let mut response = Response::new(body.into());
     *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
@@ -61,7 +81,7 @@ pub(crate) fn response(code: u16, content_type: &'static str, body: impl Into<Bo
 
 impl Format {
     /// The first choice in an `Accept` header that the resource can be served as.
-    pub(crate) fn negotiate(accept: &str, custom: bool) -> Result<Self> {
+    pub(crate) fn negotiate(accept: &str, offer: Offer) -> Result<Self> {
         if accept.is_empty() || accept == JSON {
             return Ok(Self::default());
         }
@@ -70,7 +90,7 @@ impl Format {
                 |name: &str| clause.split(';').find_map(|part| part.trim().strip_prefix(name)?.strip_prefix('='));
             let view = match (parameter("as"), parameter("g"), parameter("v")) {
                 (None, None, None) => View::Whole,
-                (Some("Table"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) => View::Table,
+                (Some("Table"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) if offer.table => View::Table,
                 (Some("PartialObjectMetadata"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) => View::Metadata,
                 (Some("PartialObjectMetadataList"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) => View::MetadataList,
                 _ => return None,
@@ -79,7 +99,7 @@ impl Format {
             let media = match name {
                 JSON | "*/*" | "application/*" => Media::Json,
                 YAML => Media::Yaml,
-                PROTOBUF if view != View::Table && !(custom && view == View::Whole) => Media::Protobuf,
+                PROTOBUF if view != View::Table && (offer.protobuf || view != View::Whole) => Media::Protobuf,
                 _ => return None,
             };
             let quality = parameter("q").and_then(|quality| quality.parse::<f32>().ok()).unwrap_or(1.0);
@@ -88,7 +108,7 @@ impl Format {
         });
         choices.min_by_key(|(rank, _)| *rank).map(|(_, format)| format).ok_or_else(|| {
             let offered = format!("{JSON}, {YAML}, {PROTOBUF}");
-            if custom || accept.contains(JSON) {
+            if !offer.protobuf || accept.contains(JSON) {
                 return not_acceptable(format!("only the following media types are accepted: {offered}"));
             }
             let streams = format!("{JSON};stream=watch, {PROTOBUF};stream=watch");

@@ -15,7 +15,7 @@ use kubestage_sim::Body;
 use kubestage_sim::wire::websocket::{self, Messages};
 use parking_lot::Mutex;
 
-use self::format::{Format, Media, View};
+use self::format::{Format, Media, Offer, View};
 pub(crate) use self::target::{Query, Target};
 use crate::auth::{self, Credentials};
 use crate::registry::Resource;
@@ -40,7 +40,9 @@ pub(crate) async fn handle(server: &Arc<Server>, credentials: &Credentials, requ
             if error.code != 401 && error.code != 413 {
                 let _ = read_body(&mut body).await;
             }
-            Format::negotiate(header(&parts.headers, header::ACCEPT), false).unwrap_or_default().error(&error)
+            Format::negotiate(header(&parts.headers, header::ACCEPT), Offer::EVERYTHING)
+                .unwrap_or_default()
+                .error(&error)
         }
     };
     let mut seen = std::collections::BTreeSet::new();
@@ -96,7 +98,10 @@ async fn route(
         return discovery::not_found(target.group);
     }
     check_route(&resource, &Target { namespace, ..target }, extra_segments)?;
-    let mut format = Format::negotiate(header(&parts.headers, header::ACCEPT), resource.definition.is_some())?;
+    let is_connection = ["exec", "attach", "portforward", "proxy"].contains(&target.subresource);
+    // What comes through a connection is not the server's to encode.
+    let accept = if is_connection { "" } else { header(&parts.headers, header::ACCEPT) };
+    let mut format = Format::negotiate(accept, Offer::of(&resource, target.subresource))?;
     format.pretty = query.flag("pretty") && target.verb != "watch";
     format.row_object = match query.get("includeObject") {
         "" | "Metadata" => Some(View::Metadata),
@@ -127,7 +132,7 @@ async fn route(
         in_bulk: target.verb == "deletecollection",
         warnings,
     };
-    if let "exec" | "attach" | "portforward" | "proxy" = target.subresource {
+    if is_connection {
         return Err(rest::connect(call, target.proxied_path()).boxed().await);
     }
     let response = rest::serve(call, target.verb, Payload { content_type, bytes: &bytes }).await?;

@@ -201,6 +201,17 @@ proptest! {
     }
 
     #[test]
+    fn no_text_as_a_body_panics(texts in prop::collection::vec(r#"(on|y|é|\u{feff}|a|1|e|null|&a|\*a|<<|: |- |[-.:,"'\\{}\[\]?#| \t\n]){0,16}"#, 100)) {
+        run(async |client| {
+            for text in texts {
+                for media in [JSON, "application/yaml"] {
+                    assert!(client.send("POST", MAPS, media, text.clone()).await.status().as_u16() < 500, "{text:?}");
+                }
+            }
+        });
+    }
+
+    #[test]
     fn no_damaged_protobuf_panics(damage in prop::collection::vec(prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4), 100)) {
         let cases: Value = serde_json::from_str(include_str!("../../cases/protobuf.json")).unwrap();
         let step = &cases.as_array().unwrap().iter().find(|case| case["name"] == "deployment").unwrap()["steps"][0];

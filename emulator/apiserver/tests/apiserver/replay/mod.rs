@@ -51,6 +51,10 @@ pub enum Mode {
     Emulator,
 }
 
+/// The forms of a body that have been normalized so far, by whether they have `managedFields`.
+/// Doing that for each key of a large document would starve the cases that run beside it.
+type Normalized = BTreeMap<bool, Value>;
+
 struct Run<'a> {
     server: &'a Server,
     hooks: &'a Hooks,
@@ -145,14 +149,17 @@ impl Run<'_> {
     }
 
     /// The value of one key of `expect` or `until`: a path, `PATH==VALUE` or `PATH~=REGEX`.
-    fn observe(&self, reply: &Value, key: &str) -> Value {
+    fn observe(&self, reply: &Value, key: &str, normalized: &mut Normalized) -> Value {
         let relation = ["==", "~="].into_iter().filter_map(|operator| key.find(operator)).min();
         let (path, relation) = key.split_at(relation.unwrap_or(key.len()));
         let root = if path.starts_with('@') { reply } else { &reply["body"] };
         let Some((operator, operand)) = relation.split_at_checked(2) else {
-            let normalizer =
-                Normalizer { variables: &self.built_in, keep_managed_fields: path.contains("managedFields") };
-            return select(&normalizer.value(root, ""), path);
+            let keep_managed_fields = path.contains("managedFields");
+            let normalizer = Normalizer { variables: &self.built_in, keep_managed_fields };
+            if path.starts_with('@') {
+                return normalizer.value(&select(root, path), "");
+            }
+            return select(normalized.entry(keep_managed_fields).or_insert_with(|| normalizer.value(root, "")), path);
         };
         match (select(root, path), self.expand(&operand.into())) {
             (found, _) if found == ABSENT => found,
@@ -164,11 +171,12 @@ impl Run<'_> {
     /// The status code, and the value of each of these keys.
     fn observe_all(&self, reply: &Value, keys: &Value) -> Value {
         let keys = entries(keys).map(|(key, _)| key.as_str()).chain(["@code"]);
-        keys.map(|key| (key, self.observe(reply, key))).collect()
+        let mut normalized = Normalized::new();
+        keys.map(|key| (key, self.observe(reply, key, &mut normalized))).collect()
     }
 
     fn meets_until(&self, step: &Value, reply: &Value) -> bool {
-        entries(&step["until"]).all(|(key, wanted)| self.observe(reply, key) == *wanted)
+        entries(&step["until"]).all(|(key, wanted)| self.observe(reply, key, &mut Normalized::new()) == *wanted)
     }
 
     /// Repeats a step until its `until` holds or `patience` runs out, and returns the last reply.

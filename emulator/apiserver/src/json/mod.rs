@@ -1,5 +1,8 @@
 //! Reading JSON and YAML, and short accessors for objects whose shape a schema has already checked.
 
+mod syntax;
+mod yaml;
+
 use std::fmt;
 
 use base64::Engine;
@@ -7,6 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::de::{self, DeserializeSeed};
 use serde_json::Value;
 
+pub(crate) use self::yaml::{parse_yaml, repeated_yaml_keys};
 use crate::field::Path;
 
 pub(crate) type Map = serde_json::Map<String, Value>;
@@ -162,10 +166,17 @@ impl Json for Value {
     }
 }
 
-/// A parsed body, with the paths of the keys that it repeats.
+/// A parsed body, with the keys that it repeats.
 pub(crate) struct Parsed {
     pub(crate) value: Value,
-    pub(crate) duplicates: Vec<String>,
+    pub(crate) duplicates: Vec<Duplicate>,
+}
+
+pub(crate) enum Duplicate {
+    /// By its path.
+    JsonField(String),
+    /// `line` is that of the later value, and `key` is as Go prints it.
+    YamlKey { line: usize, key: String },
 }
 
 /// Parses JSON nested at most [`MAX_DEPTH`] deep. Whole floats become integers, as Go prints them.
@@ -173,28 +184,29 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Parsed, String> {
     let mut duplicates = Vec::new();
     let mut reader = serde_json::Deserializer::from_slice(bytes);
     let value = Reader { path: &Path::ROOT, depth: 0, duplicates: &mut duplicates }.deserialize(&mut reader);
-    match value.and_then(|value| reader.end().map(|()| value)) {
-        Ok(value) => Ok(Parsed { value, duplicates }),
-        Err(error) if error.is_eof() => Err("unexpected end of JSON input".to_owned()),
-        Err(error) => Err(error.to_string()),
+    let error = match value.and_then(|value| reader.end().map(|()| value)) {
+        Ok(value) => return Ok(Parsed { value, duplicates }),
+        Err(error) => error,
+    };
+    match syntax::check(bytes) {
+        Err(mistake) => Err(mistake.to_string()),
+        // Go replaces what is not UTF-8.
+        Ok(()) if str::from_utf8(bytes).is_err() => parse(String::from_utf8_lossy(bytes).as_bytes()),
+        Ok(()) => Err(error.to_string()),
     }
 }
 
-/// Parses the first document of YAML 1.1 text. A repeated key is an error only if `strict`.
-pub(crate) fn parse_yaml(bytes: &[u8], strict: bool) -> Result<Parsed, String> {
-    if let Ok(parsed) = parse(bytes) {
-        return Ok(parsed);
-    }
-    let mut options = serde_saphyr::Options::default();
-    options.legacy_octal_numbers = true;
-    options.with_snippet = false;
-    if !strict {
-        options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
-    }
-    let documents: Vec<Value> =
-        serde_saphyr::from_slice_multiple_with_options(bytes, options).map_err(|error| format!("yaml: {error}"))?;
-    // Going through JSON gives both formats the same numbers and the same limit on depth.
-    parse(&to_bytes(documents.first().unwrap_or(&NULL)))
+/// How Go's decoder says that it got `value` where it wanted `go_type`.
+pub(crate) fn mismatch(value: &Value, go_type: &str) -> String {
+    let found = match value {
+        Value::Null => "null",
+        Value::Bool(_) => "bool",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    };
+    format!("json: cannot unmarshal {found} into Go {go_type}")
 }
 
 pub(crate) fn to_bytes(value: &Value) -> Vec<u8> {
@@ -230,7 +242,7 @@ pub(crate) fn timestamp(time: jiff::Timestamp) -> String {
 struct Reader<'a> {
     path: &'a Path<'a>,
     depth: usize,
-    duplicates: &'a mut Vec<String>,
+    duplicates: &'a mut Vec<Duplicate>,
 }
 
 impl<'de> DeserializeSeed<'de> for Reader<'_> {
@@ -298,7 +310,7 @@ impl<'de> de::Visitor<'de> for Reader<'_> {
             match map.entry(key) {
                 serde_json::map::Entry::Vacant(entry) => drop(entry.insert(value)),
                 serde_json::map::Entry::Occupied(mut entry) => {
-                    self.duplicates.push(self.path.child(entry.key()).to_string());
+                    self.duplicates.push(Duplicate::JsonField(self.path.child(entry.key()).to_string()));
                     entry.insert(value);
                 }
             }

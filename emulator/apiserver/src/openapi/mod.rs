@@ -1,0 +1,94 @@
+//! OpenAPI documents, put together on request from the registry and the schemas.
+//!
+//! `operations` lists what can be done at each path, and `schemas` finds the types that those operations name. Version 2
+//! is one document for everything, in JSON or `protobuf`. Version 3 has one document for each group and version.
+
+mod operations;
+mod protobuf;
+mod schemas;
+mod v2;
+mod v3;
+
+use std::collections::BTreeMap;
+
+use http::Response;
+use kubestage_sim::Body;
+use serde_json::{Value, json};
+
+use self::operations::PathItem;
+use crate::discovery::{self, GroupVersion};
+use crate::json;
+use crate::registry::Kind;
+use crate::server::Server;
+use crate::web::format::{JSON, response};
+
+const META: &str = "io.k8s.apimachinery.pkg.apis.meta.v1";
+const GVK: &str = "x-kubernetes-group-version-kind";
+
+/// What one version 3 document describes.
+enum Section {
+    Resources(GroupVersion),
+    /// A single path that is about the server itself.
+    Discovery(PathItem),
+}
+
+impl Section {
+    fn paths(&self) -> Vec<PathItem> {
+        match self {
+            Self::Resources(resources) => operations::of_version(resources),
+            Self::Discovery(item) => vec![item.clone()],
+        }
+    }
+
+    fn resources(&self) -> &[std::sync::Arc<crate::registry::Resource>] {
+        match self {
+            Self::Resources(resources) => resources,
+            Self::Discovery(_) => &[],
+        }
+    }
+}
+
+pub(crate) fn path_of(kind: &Kind) -> String {
+    format!("{}/{}", if kind.group.is_empty() { "api" } else { "apis" }, kind.api_version)
+}
+
+/// By their paths below `/openapi/v3/`.
+fn sections(server: &Server) -> BTreeMap<String, Section> {
+    let mut sections = BTreeMap::new();
+    let mut about_server = operations::of_server();
+    for group in discovery::groups(server) {
+        about_server.extend(operations::of_group(&group[0][0]));
+        sections.extend(group.into_iter().map(|version| (path_of(&version[0].kind), Section::Resources(version))));
+    }
+    sections.extend(
+        about_server.into_iter().map(|item| (item.path.trim_matches('/').to_owned(), Section::Discovery(item))),
+    );
+    sections
+}
+
+/// `segments` are those after `/openapi`.
+pub(crate) fn serve(server: &Server, segments: &[&str], accept: &str) -> Option<Response<Body>> {
+    let sections = sections(server);
+    let document = match segments {
+        ["v3"] => {
+            let links = sections.keys().map(|path| (path, json!({"serverRelativeURL": format!("/openapi/v3/{path}")})));
+            json!({"paths": links.collect::<Value>()})
+        }
+        ["v3", path @ ..] => v3::document(sections.get(&path.join("/"))?),
+        ["v2"] if accept.contains("protobuf") => {
+            let content_type = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
+            return Some(response(200, content_type, protobuf::encode(&v2::document(sections.values()))));
+        }
+        ["v2"] => v2::document(sections.values()),
+        _ => return None,
+    };
+    Some(response(200, JSON, json::to_bytes(&document)))
+}
+
+fn info() -> Value {
+    json!({"title": "Kubernetes", "version": "1.34"})
+}
+
+fn security_schemes() -> Value {
+    json!({"BearerToken": {"type": "apiKey", "name": "authorization", "in": "header"}})
+}
