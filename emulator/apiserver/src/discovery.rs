@@ -13,13 +13,15 @@ use serde_json::{Value, json};
 use crate::auth::{signing, tokens};
 use crate::json::{self, Json};
 use crate::registry::{Kind, Resource};
+use crate::schema::Shape;
 use crate::server::Server;
 use crate::status::{ApiError, Result};
-use crate::web::format::{JSON, response};
+use crate::web::format::{Format, JSON, Media, Offer, response};
 use crate::web::{Query, Target, header};
 use crate::{aggregation, health, openapi};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const DOCUMENTS: Offer = Offer { protobuf: true, table: false, streams: false };
 const KEY_SET: &str = "application/jwk-set+json";
 const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -52,7 +54,7 @@ fn own_address(parts: &Parts) -> &str {
 /// Fails unless an `Accept` header allows the only media type that a document has.
 fn offer_only(media: &str, accept: &str) -> Result<()> {
     let mut wanted = accept.split(',').filter_map(|clause| clause.split(';').next()).map(str::trim);
-    if wanted.any(|wanted| ["", "*/*", media].contains(&wanted)) {
+    if wanted.any(|wanted| ["", "*/*", "application/*", media].contains(&wanted)) {
         return Ok(());
     }
     let error =
@@ -94,15 +96,13 @@ pub(crate) fn groups(server: &Server) -> Vec<Vec<GroupVersion>> {
 pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Query) -> Result<Response<Body>> {
     let segments: Vec<_> = target.path.trim_matches('/').split('/').collect();
     let accept = header(&parts.headers, http::header::ACCEPT);
-    let aggregated =
-        accept.split(',').any(|clause| clause.contains("as=APIGroupDiscoveryList") && clause.contains("v=v2;"));
     if let Some(report) = health::report(target.path, query) {
         return Ok(response(200, TEXT, report));
     }
     let document = match segments[..] {
         ["apis", group, version] if aggregation::is_remote(server, group, version) => return Ok(unavailable()),
         ["api" | "apis", ..] | ["version"] | [".well-known", "openid-configuration"] | ["openid", "v1", "jwks"]
-            if !matches!(target.verb, "get" | "head") =>
+            if target.verb != "get" =>
         {
             return Err(ApiError::method_not_allowed());
         }
@@ -118,7 +118,7 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
             "gitVersion": "v1.34.3", "gitCommit": "", "gitTreeState": "", "buildDate": "1970-01-01T00:00:00Z",
             "goVersion": "", "compiler": "kubestage", "platform": "linux/amd64",
         }),
-        [root @ ("api" | "apis")] if aggregated => {
+        [root @ ("api" | "apis")] if wants_aggregated(accept) => {
             let groups = groups(server);
             let items: Value = if root == "api" { &groups[..1] } else { &groups[1..] }
                 .iter()
@@ -159,10 +159,25 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
             list.set("apiVersion", (segments[0] == "apis").then_some("v1"));
             list
         }
-        [""] => json!({"paths": index(server)}),
+        ["" | "index.html"] => json!({"paths": index(server)}),
+        ["version", ..] => return Err(ApiError::unknown_path()),
         _ => return Ok(page_not_found()),
     };
-    Ok(response(200, JSON, json::to_bytes(&document)))
+    let mut format = Format::default();
+    match segments[0] {
+        // Protobuf is answered with JSON, which clients read by its content type.
+        "api" | "apis" if Format::negotiate(accept, DOCUMENTS)?.media == Media::Yaml => format.media = Media::Yaml,
+        "version" | ".well-known" => offer_only(JSON, accept)?,
+        _ => {}
+    }
+    Ok(format.value(200, &Shape::Any, &document))
+}
+
+fn wants_aggregated(accept: &str) -> bool {
+    accept.split(',').any(|clause| {
+        let parameters: Vec<_> = clause.split(';').map(str::trim).collect();
+        ["g=apidiscovery.k8s.io", "v=v2", "as=APIGroupDiscoveryList"].iter().all(|each| parameters.contains(each))
+    })
 }
 
 /// The paths that `/` lists.

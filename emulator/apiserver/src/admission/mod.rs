@@ -1,5 +1,6 @@
 //! Admission: the built-in plugins, then policies and webhooks.
 
+mod certificates;
 pub(crate) mod expressions;
 mod limits;
 mod matching;

@@ -5,11 +5,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Attributes, Operation, limits, pod_security, runtime_class, service_account};
+use super::{Attributes, Operation, certificates, limits, pod_security, runtime_class, service_account};
 use crate::json::Json;
 use crate::rest::Call;
 use crate::status::{Result, Subject};
 
+const SIGNING_REQUESTS: &str = "certificatesigningrequests.certificates.k8s.io";
 const PRIORITY_CLASSES: &str = "priorityclasses.scheduling.k8s.io";
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -99,6 +100,9 @@ pub(super) fn validate(attributes: &Attributes) -> Result<()> {
     match write {
         ("pods", "", Operation::Create) => runtime_class::validate(call, object),
         ("persistentvolumeclaims", "", Operation::Update) => claim_resize(call, object, old),
+        (SIGNING_REQUESTS, "", Operation::Create) => certificates::restrict_subject(call, object),
+        (SIGNING_REQUESTS, "approval", _) => certificates::check_approver(call, old),
+        (SIGNING_REQUESTS, "status", _) => certificates::check_signer(call, object, old),
         (PRIORITY_CLASSES, _, Operation::Delete(_)) if call.name.starts_with("system-") => {
             Err(call.subject().forbidden("this is a system priority class and cannot be deleted"))
         }

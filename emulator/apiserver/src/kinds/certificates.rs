@@ -59,7 +59,6 @@ fn parse_request(text: &[u8]) -> Result<CertReq, Problem> {
 }
 
 /// The organizations in the subject of a signing request, which become the groups of whoever holds the certificate.
-#[allow(dead_code)]
 pub(crate) fn subject_organizations(text: &[u8]) -> Option<Vec<String>> {
     let subject = parse_request(text).ok()?.info.subject;
     let organizations = subject.iter().filter(|attribute| attribute.oid == rfc4519::ORGANIZATION_NAME);

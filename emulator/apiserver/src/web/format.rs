@@ -58,17 +58,20 @@ pub(crate) struct Offer {
     /// Whether whole objects can be had as protobuf.
     pub(crate) protobuf: bool,
     pub(crate) table: bool,
+    /// Whether the route lists the media types of watches too. That changes only the words of a refusal.
+    pub(crate) streams: bool,
 }
 
 impl Offer {
-    pub(crate) const EVERYTHING: Self = Self { protobuf: true, table: true };
+    pub(crate) const EVERYTHING: Self = Self { protobuf: true, table: true, streams: true };
 
     pub(crate) fn of(resource: &Resource, subresource: &str) -> Self {
         let table = match subresource {
             "" => resource.verbs.iter().any(|verb| verb == "list"),
             other => ["status", "scale"].contains(&other),
         };
-        Self { protobuf: resource.definition.is_none(), table }
+        let is_builtin = resource.definition.is_none();
+        Self { protobuf: is_builtin, table, streams: is_builtin && subresource != "log" }
     }
 }
 
@@ -108,7 +111,7 @@ impl Format {
         });
         choices.min_by_key(|(rank, _)| *rank).map(|(_, format)| format).ok_or_else(|| {
             let offered = format!("{JSON}, {YAML}, {PROTOBUF}");
-            if !offer.protobuf || accept.contains(JSON) {
+            if !offer.streams || accept.contains(JSON) {
                 return not_acceptable(format!("only the following media types are accepted: {offered}"));
             }
             let streams = format!("{JSON};stream=watch, {PROTOBUF};stream=watch");

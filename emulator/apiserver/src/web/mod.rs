@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Request, Response, header};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
 use http_body_util::BodyExt;
 use kubestage_sim::Body;
 use kubestage_sim::wire::websocket::{self, Messages};
@@ -96,6 +96,9 @@ async fn route(
         if resource.collection == "namespaces" && target.namespace == target.name { "" } else { target.namespace };
     if resource.definition.is_some() && !is_in_scope(&resource, namespace, target.verb) {
         return discovery::not_found(target.group);
+    }
+    if parts.method == Method::HEAD && target.subresource != "proxy" {
+        return Err(ApiError::method_not_allowed());
     }
     check_route(&resource, &Target { namespace, ..target }, extra_segments)?;
     let is_connection = ["exec", "attach", "portforward", "proxy"].contains(&target.subresource);
