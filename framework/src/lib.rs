@@ -30,6 +30,7 @@ mod job;
 mod journal;
 mod kubeconfig;
 mod leaves;
+mod live;
 mod mocks;
 mod operator;
 mod outcome;

@@ -1,20 +1,23 @@
 //! `kubestage serve`: a cluster over HTTPS, for any tool in any language.
 
-use std::{path::PathBuf, time::SystemTime};
+use std::{
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
 use kubestage_apiserver::{
     ApiServer,
     https::{self, Front},
 };
 use kubestage_cluster::{ClusterConfig, Release, Topology};
-use kubestage_sim::{Seed, Simulation, outside};
+use kubestage_sim::{Clock, Seed, Simulation, outside};
 
 use crate::{
     Stage,
     cli::{Done, Refusal, refuse},
     input::Diagnostic,
     job::Interrupt,
-    kubeconfig,
+    kubeconfig, live,
     outcome::Exit,
     report::say,
     world::{Scene, World, WorldSpec},
@@ -51,6 +54,12 @@ pub(crate) struct Serve {
     seed: Option<u64>,
 }
 
+enum Ending {
+    Stopped(Exit),
+    /// The install took this long, and so ended in the future. Time cannot go back, so it must be repeated from earlier.
+    Overran(Duration),
+}
+
 fn speed(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|speed| (0.0..=1e6).contains(speed)).ok_or("expected a number from 0 to 1000000")
 }
@@ -72,23 +81,38 @@ impl Serve {
             let _ = rustix::thread::disable_transparent_huge_pages(true);
             return outside::handle().block_on(self.offer(&ApiServer::builder().seed(seed).build()));
         }
-        // Clients compare the cluster's timestamps with the real clock, so it starts near that.
-        Simulation::new(seed).starting_at(jiff::Timestamp::now()).run(|clock| async move {
-            let _scene = Scene::enter();
-            let spec = WorldSpec { cluster, seed, ..WorldSpec::default() };
-            let world = World::start(spec, clock.clone()).await.map_err(|failure| broke(failure.summary))?;
-            tokio::select! {
-                biased;
-                () = Interrupt::wait() => return Ok(Exit::Passed),
-                ready = world.cluster.ready() => ready.map_err(|cause| broke(format_args!("the cluster did not come up: {cause}")))?,
+        let mut head_start = live::head_start(&cluster.release);
+        loop {
+            let simulation = Simulation::new(seed).starting_at(jiff::Timestamp::now() - head_start);
+            let cluster = cluster.clone();
+            let ending = simulation.run(|clock| {
+                self.install_and_offer(WorldSpec { cluster, seed, ..WorldSpec::default() }, clock, head_start)
+            });
+            match ending? {
+                Ending::Stopped(exit) => return Ok(exit),
+                Ending::Overran(install) => head_start = install * 2,
             }
-            let server = world.control_plane.emulated.as_ref().expect("the default backend is the emulator");
-            tokio::select! {
-                biased;
-                done = self.offer(server) => done,
-                never = clock.pace(self.speed) => match never {},
-            }
-        })
+        }
+    }
+
+    async fn install_and_offer(&self, spec: WorldSpec, clock: Clock, head_start: Duration) -> Result<Ending, Refusal> {
+        let _scene = Scene::enter();
+        let world = World::start(spec, clock.clone()).await.map_err(|failure| broke(failure.summary))?;
+        tokio::select! {
+            biased;
+            () = Interrupt::wait() => return Ok(Ending::Stopped(Exit::Passed)),
+            ready = world.cluster.ready() => ready.map_err(|cause| broke(format_args!("the cluster did not come up: {cause}")))?,
+        }
+        if clock.elapsed() > head_start {
+            return Ok(Ending::Overran(clock.elapsed()));
+        }
+        clock.catch_up().await;
+        let server = world.control_plane.emulated.as_ref().expect("the default backend is the emulator");
+        tokio::select! {
+            biased;
+            done = self.offer(server) => done.map(Ending::Stopped),
+            never = live::keep_time(&clock, self.speed) => match never {},
+        }
     }
 
     fn cluster(&self, stage: &Stage) -> Result<ClusterConfig, Diagnostic> {

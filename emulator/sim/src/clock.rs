@@ -23,7 +23,7 @@ const PACE_STEP: Duration = Duration::from_millis(2);
 pub enum TimeMode {
     /// Time jumps to the next timer whenever every task is waiting.
     Virtual,
-    /// Virtual time, held to a multiple of real time by [`Clock::pace`].
+    /// Virtual time, held to a multiple of real time by [`Clock::pace`] or [`Clock::follow_wall_clock`].
     Paced,
     /// The wall clock. Only [`Clock::work`] shrinks.
     Real,
@@ -127,4 +127,43 @@ impl Clock {
             }
         }
     }
+
+    /// Holds a simulated clock to the wall clock itself, for as long as this future is polled.
+    ///
+    /// Unlike [`Clock::pace`], it makes up for the time that a busy or suspended machine has lost, so it does not drift.
+    /// A clock that is ahead stands until the wall clock has reached it.
+    pub async fn follow_wall_clock(&self) -> Infallible {
+        let Source::Runtime { paced, .. } = &self.0.source else { return std::future::pending().await };
+        paced.store(true, Ordering::Relaxed);
+        loop {
+            let wall = read_wall_clock_after(PACE_STEP).await;
+            self.run_until(wall).await;
+        }
+    }
+
+    /// Lets a simulated clock that is in the past run at full speed until it has reached the wall clock.
+    pub async fn catch_up(&self) {
+        let wall = read_wall_clock_after(Duration::ZERO).await;
+        self.run_until(wall).await;
+        // That took real time too, though far less.
+        let wall = read_wall_clock_after(Duration::ZERO).await;
+        self.run_until(wall).await;
+    }
+
+    /// Timers count whole milliseconds, so this rounds down, and never passes `time`.
+    async fn run_until(&self, time: Timestamp) {
+        let behind = u64::try_from(time.duration_since(self.now()).as_millis()).unwrap_or_default();
+        if behind > 0 {
+            tokio::time::sleep(Duration::from_millis(behind)).await;
+        }
+    }
+}
+
+/// Reads on another thread, because a simulation's own may see cluster time. A paused clock stands meanwhile.
+async fn read_wall_clock_after(delay: Duration) -> Timestamp {
+    let read = tokio::task::spawn_blocking(move || {
+        std::thread::sleep(delay);
+        Timestamp::now()
+    });
+    read.await.unwrap_or(Timestamp::UNIX_EPOCH)
 }

@@ -3,18 +3,14 @@
 //! The install runs on virtual time, from a date a little in the past. The cluster then catches up with the wall clock and
 //! keeps pace with it, so its timestamps are those that the test's own clock would give.
 
-use std::{ops::Deref, thread::JoinHandle, time::Duration};
+use std::{ops::Deref, thread::JoinHandle};
 
 use jiff::Timestamp;
 use kubestage_sim::{Seed, Simulation};
 use tokio::sync::oneshot;
 
 use super::{EmulatedCluster, Emulator, pass_on_panics};
-use crate::world::Scene;
-
-/// More than an install takes, with machines that boot in the usual time.
-const PLAIN_INSTALL: Duration = Duration::from_secs(2 * 60);
-const OPENSHIFT_INSTALL: Duration = Duration::from_secs(20 * 60);
+use crate::{live, world::Scene};
 
 /// A cluster that runs until this is dropped. Its clients then get errors.
 ///
@@ -45,22 +41,21 @@ impl Emulator {
     ///
     /// If the cluster does not come up.
     pub async fn start(self) -> RunningCluster {
-        let head_start = if self.config.release.is_openshift() { OPENSHIFT_INSTALL } else { PLAIN_INSTALL };
+        let head_start = live::head_start(&self.config.release);
         let simulation = Simulation::new(Seed::new(self.seed)).starting_at(Timestamp::now() - head_start);
         let speed = self.speed;
-        let began = std::time::Instant::now();
         let (ready, is_ready) = oneshot::channel();
         let (stop, is_stopped) = oneshot::channel();
         let handle = std::thread::spawn(move || {
             simulation.run(|clock| async move {
                 let scene = Scene::enter();
                 let cluster = self.install(clock.clone()).await;
-                clock.sleep((head_start + began.elapsed()).saturating_sub(clock.elapsed())).await;
+                clock.catch_up().await;
                 drop(ready.send(cluster.share()));
                 tokio::select! {
                     biased;
                     _ = is_stopped => pass_on_panics(&scene),
-                    never = clock.pace(speed) => match never {},
+                    never = live::keep_time(&clock, speed) => match never {},
                 }
             })
         });
