@@ -222,8 +222,8 @@ impl Kubelet {
             || script.exit.is_some()
             || member.part == Part::Init
             || (member.part == Part::App && in_job);
-        let end = ends
-            .then(|| (clock.work_time(script.run.map_or(BRIEFLY, Duration::from)), script.exit.unwrap_or(0).into()));
+        let run = script.run.map(Duration::from).or_else(|| sleep_of(member.spec)).unwrap_or(BRIEFLY);
+        let end = ends.then(|| (clock.work_time(run), script.exit.unwrap_or(0).into()));
         if script.calls.is_empty() {
             process.exit = end.map(|(run, code)| Exit::new(process.since + run, code));
             return;
@@ -278,4 +278,20 @@ impl Kubelet {
             }
         }
     }
+}
+
+/// How long a container runs whose whole command is a `sleep`, by itself or in a shell.
+fn sleep_of(container: &Container) -> Option<Duration> {
+    let arguments = container.command.iter().chain(&container.args).flatten();
+    let words: Vec<_> = arguments.flat_map(|argument| argument.split_whitespace()).collect();
+    let ([program, length] | [_, "-c", program, length]) = words[..] else { return None };
+    if program.rsplit('/').next() != Some("sleep") {
+        return None;
+    }
+    let seconds = match length {
+        "infinity" => u32::MAX,
+        _ => length.strip_suffix('s').unwrap_or(length).parse().ok()?,
+    };
+    // A timer this far off never fires.
+    Some(Duration::from_secs(seconds.min(1 << 30).into()))
 }

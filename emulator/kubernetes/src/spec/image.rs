@@ -13,7 +13,8 @@ use super::{ByteSize, SpecError, require};
 /// What happens when an image is pulled and run. With `program` or `archive`, its container is a real process.
 ///
 /// Otherwise it follows a script: it logs, makes its calls, runs and exits, in that order. With neither `run` nor `exit`
-/// it runs until it is stopped, except that an init container or a container of a Job exits with 0 after a second.
+/// it runs until it is stopped, except that an init container or a container of a Job exits with 0 after a second,
+/// or after N seconds if its whole command is `sleep N`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
