@@ -47,3 +47,21 @@ variants:
       - expect: {resource: job/batch, conditions: {Suspended: "True"}, matches: {status: {active: null}}, for: 1m}
       - patch: {resource: job/batch, with: {spec: {suspend: false}}}
       - expect: {resource: job/batch, conditions: {Suspended: "False", Complete: "True"}, matches: {status: {succeeded: 1}}}
+  limit-per-index:
+    values:
+      spec:
+        completionMode: Indexed
+        completions: 2
+        parallelism: 2
+        backoffLimitPerIndex: 1
+        template: {spec: {containers: [{name: main, image: "example.com/fails:1"}]}}
+    steps:
+      - expect: {resource: job/batch, conditions: {Failed: {status: "True", reason: FailedIndexes}}, matches: {status: {failed: 4, failedIndexes: "0,1"}}}
+      - expect: {resource: pods, count: 4, matches: {metadata: {finalizers: null}}}
+  sleeps:
+    values:
+      spec: {template: {spec: {containers: [{name: main, image: "example.com/works:1", command: [sh, -c, sleep 200]}]}}}
+    needs: [virtual-time]
+    steps:
+      - expect: {resource: job/batch, matches: {status: {active: 1}}, for: 3m}
+      - expect: {resource: job/batch, conditions: {Complete: "True"}, within: 1m}

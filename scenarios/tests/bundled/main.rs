@@ -4,6 +4,7 @@ mod docs;
 mod outside;
 mod payload;
 mod pods;
+mod served;
 
 use std::{fs, path::Path, process::Command};
 

@@ -46,9 +46,20 @@ impl Catalog {
     }
 
     pub fn kind_of(&self, owner: &OwnerReference) -> Option<Arc<Kind>> {
-        let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
-        self.0.borrow().iter().find(|kind| kind.resource.group == group && kind.name == owner.kind).cloned()
+        self.kind_named(group_of(&owner.api_version), &owner.kind)
     }
+
+    pub fn kind_named(&self, group: &str, name: &str) -> Option<Arc<Kind>> {
+        self.0.borrow().iter().find(|kind| kind.resource.group == group && kind.name == name).cloned()
+    }
+
+    pub fn kind_with_plural(&self, group: &str, plural: &str) -> Option<Arc<Kind>> {
+        self.0.borrow().iter().find(|kind| kind.resource.group == group && kind.resource.plural == plural).cloned()
+    }
+}
+
+pub(super) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 #[derive(Default, Deserialize)]

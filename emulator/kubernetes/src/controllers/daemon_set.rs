@@ -6,13 +6,13 @@ use std::sync::Arc;
 use futures::FutureExt;
 use k8s_openapi::api::apps::v1::{DaemonSet, DaemonSetSpec, DaemonSetStatus};
 use k8s_openapi::api::core::v1::{Node, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Pod, Toleration};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::history::REVISION_LABEL;
 use super::ownership::Workload;
 use super::pods::Parent;
 use super::{Controller, count, gather, nonzero, scaled};
 use crate::context::Context;
+use crate::machinery::labels::{self, Labels};
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Key, Optional};
 use crate::pod::{NodeExt, PodExt, placement};
@@ -21,13 +21,13 @@ use crate::pod::{NodeExt, PodExt, placement};
 const FAILED_POD_SECONDS: i64 = 15;
 
 impl Workload for DaemonSet {
-    fn selector(&self) -> Option<&LabelSelector> {
-        Some(&self.spec.given()?.selector)
+    fn selects(&self, labels: &Labels) -> bool {
+        self.spec.given().is_some_and(|spec| labels::matches(&spec.selector, labels))
     }
 }
 
 pub(super) fn start(context: &Context) {
-    let controller = Controller::new(context, "daemon-set-controller");
+    let controller = Controller::new(context, "daemon-set-controller").reporting_as("daemonset-controller");
     controller.follow_family::<DaemonSet, Pod>();
     let queue = controller.queue.clone();
     let sets = controller.context.informer::<DaemonSet>();
@@ -65,10 +65,8 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let pods = controller.claim::<_, Pod>(&*set).await?;
     let in_use =
         |revision: &_| pods.iter().any(|pod| pod.label(REVISION_LABEL) == Meta::label(revision, REVISION_LABEL));
-    let owner = meta::controller_reference(&*set);
-    let hash = controller
-        .record_revision(key.namespace(), owner, &spec.template, spec.revision_history_limit, &in_use)
-        .await?;
+    let hash =
+        controller.record_revision(&*set, REVISION_LABEL, &spec.template, spec.revision_history_limit, &in_use).await?;
     let parent = Parent::of(&*set);
     let model = model_pod(&parent, &set, spec, &hash);
 

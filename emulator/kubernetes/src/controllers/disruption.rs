@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, ReplicationController};
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec, PodDisruptionBudgetStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -113,12 +113,16 @@ async fn total_scale(controller: &Controller, pods: &[Arc<Pod>]) -> Result<i32, 
         controller.cache::<StatefulSet>().await,
         controller.cache::<Deployment>().await,
     );
+    let replicated = controller.cache::<ReplicationController>().await;
     let mut scales = BTreeMap::new();
     for (pod, owner) in pods.iter().filter_map(|pod| Some((pod, meta::controller(&pod.metadata)?))) {
         let key = |owner: &OwnerReference| Key::new(pod.namespace_str(), &owner.name);
         let scale = match owner.kind.as_str() {
             "StatefulSet" => {
                 stateful.get(&key(owner)).and_then(|set| Some((owner.uid.clone(), set.spec.given()?.replicas?)))
+            }
+            "ReplicationController" => {
+                replicated.get(&key(owner)).and_then(|it| Some((owner.uid.clone(), it.spec.as_ref()?.replicas?)))
             }
             "ReplicaSet" => sets.get(&key(owner)).and_then(|set| match meta::controller(&set.metadata) {
                 Some(above) if above.kind == "Deployment" => {

@@ -18,6 +18,8 @@ use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Deletion, Key};
 use crate::pod::{self, Part, PodExt};
 
+pub(super) const SERVICE_NAME: &str = "kubernetes.io/service-name";
+pub(super) const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 const SLICE_SIZE: usize = 100;
 /// Endpoints hold no more addresses than this.
 const CAPACITY: usize = 1000;
@@ -45,17 +47,15 @@ pub(super) fn start(context: &Context) {
             }
         }
     });
+    // Endpoints without a Service are left alone, unless it is the Service that has gone.
     let queue = controller.queue.clone();
-    controller
-        .context
-        .informer::<Endpoints>()
-        .on_change(move |old, new| old.filter(|_| new.is_none()).into_iter().for_each(|gone| queue.add(gone.key())));
-    let queue = controller.queue.clone();
-    controller.context.informer::<EndpointSlice>().on_event(move |slice| {
-        meta::controller(&slice.metadata)
-            .into_iter()
-            .for_each(|owner| queue.add(Key::new(slice.namespace_str(), &owner.name)));
+    let services = controller.context.informer::<Service>();
+    controller.context.informer::<Endpoints>().on_change(move |old, new| {
+        if let Some(gone) = old.filter(|gone| new.is_none() && services.get(&gone.key()).is_some()) {
+            queue.add(gone.key());
+        }
     });
+    controller.follow_owned::<Service, EndpointSlice>();
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
@@ -69,7 +69,7 @@ fn address(pod: &Pod) -> Option<&str> {
 }
 
 /// A port's name, number, protocol and application protocol.
-type Port = (Option<String>, i32, Option<String>, Option<String>);
+pub(super) type Port = (Option<String>, i32, Option<String>, Option<String>);
 
 /// The pods that serve the same port numbers. Named target ports can differ from pod to pod.
 type Groups = BTreeMap<Vec<Port>, Vec<Arc<Pod>>>;
@@ -166,8 +166,8 @@ fn subsets(service: &Service, spec: &ServiceSpec, groups: &Groups) -> Vec<Endpoi
 /// A Service with no pods still has one slice, which is empty.
 #[allow(clippy::useless_conversion, reason = "which fields are optional depends on the version of k8s-openapi")]
 fn slices(service: &Service, spec: &ServiceSpec, groups: Groups, mut labels: Labels) -> Vec<EndpointSlice> {
-    labels.insert("kubernetes.io/service-name".to_owned(), service.name_str().to_owned());
-    labels.insert("endpointslice.kubernetes.io/managed-by".to_owned(), "endpointslice-controller.k8s.io".to_owned());
+    labels.insert(SERVICE_NAME.to_owned(), service.name_str().to_owned());
+    labels.insert(MANAGED_BY.to_owned(), "endpointslice-controller.k8s.io".to_owned());
     let metadata = ObjectMeta {
         generate_name: Some(format!("{}-", service.name_str())),
         namespace: service.metadata.namespace.clone(),
@@ -190,13 +190,7 @@ fn slices(service: &Service, spec: &ServiceSpec, groups: Groups, mut labels: Lab
     };
     let mut slices = Vec::new();
     for (ports, pods) in groups {
-        let ports = ports.into_iter().map(|(name, port, protocol, app_protocol)| discovery::EndpointPort {
-            name: Some(name.unwrap_or_default()),
-            port: Some(port),
-            protocol,
-            app_protocol,
-        });
-        let ports = Some(ports.collect::<Vec<_>>()).filter(|ports| !ports.is_empty());
+        let ports = slice_ports(ports);
         let filled = |pods: &[Arc<Pod>]| EndpointSlice {
             endpoints: pods.iter().map(endpoint).collect::<Vec<_>>().into(),
             ports: ports.clone(),
@@ -205,6 +199,16 @@ fn slices(service: &Service, spec: &ServiceSpec, groups: Groups, mut labels: Lab
         slices.extend(pods.chunks(SLICE_SIZE).map(filled));
     }
     if slices.is_empty() { vec![empty] } else { slices }
+}
+
+pub(super) fn slice_ports(ports: Vec<Port>) -> Option<Vec<discovery::EndpointPort>> {
+    let ports = ports.into_iter().map(|(name, port, protocol, app_protocol)| discovery::EndpointPort {
+        name: Some(name.unwrap_or_default()),
+        port: Some(port),
+        protocol,
+        app_protocol,
+    });
+    Some(ports.collect::<Vec<_>>()).filter(|ports| !ports.is_empty())
 }
 
 async fn write_slices(controller: &Controller, service: &Service, wanted: Vec<EndpointSlice>) -> ApiResult {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::runtime::RawExtension;
 use kubestage_sim::Seed;
 use serde::Deserialize;
@@ -12,9 +12,12 @@ use serde_json::json;
 
 use super::Controller;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Deletion, Key, Optional};
+use crate::machinery::{ApiResult, Deletion, Key, Object, Optional};
 
+/// On the pods of both kinds, and on a DaemonSet's revisions.
 pub(super) const REVISION_LABEL: &str = "controller-revision-hash";
+/// On a StatefulSet's revisions.
+pub(super) const HASH_LABEL: &str = "controller.kubernetes.io/hash";
 
 /// Ten characters that stand for `template`, and cannot spell a word.
 pub(super) fn hash(template: &PodTemplateSpec, collisions: Option<i32>) -> String {
@@ -36,14 +39,16 @@ pub(super) fn template_of(revision: &ControllerRevision) -> Option<PodTemplateSp
 impl Controller {
     /// Makes `template` the newest revision of a workload, and gives its hash. Of the revisions that are not
     /// `in_use`, it keeps the newest `limit`.
-    pub(super) async fn record_revision(
+    pub(super) async fn record_revision<K: Object>(
         &self,
-        namespace: &str,
-        owner: OwnerReference,
+        workload: &K,
+        hash_label: &str,
         template: &PodTemplateSpec,
         limit: Option<i32>,
         in_use: &(dyn Fn(&ControllerRevision) -> bool + Sync),
     ) -> ApiResult<String> {
+        let namespace = workload.namespace_str();
+        let owner = meta::controller_reference(workload);
         let revisions = self.cache::<ControllerRevision>().await;
         let mut history: Vec<Arc<ControllerRevision>> = revisions.by_controller().get(&owner.uid);
         history.sort_by_key(|revision| revision.revision);
@@ -58,11 +63,13 @@ impl Controller {
             } else {
                 let mut labels =
                     template.metadata.as_ref().and_then(|metadata| metadata.labels.clone()).unwrap_or_default();
-                labels.insert(REVISION_LABEL.to_owned(), hash.clone());
+                labels.insert(hash_label.to_owned(), hash.clone());
                 let mut data = json!({"spec": {"template": template}});
                 data["spec"]["template"]["$patch"] = json!("replace");
                 let metadata = ObjectMeta {
                     labels: Some(labels),
+                    // `kubectl rollout history` finds the change cause here.
+                    annotations: workload.meta().annotations.clone(),
                     owner_references: Some(vec![owner]),
                     ..meta::named(namespace, key.name())
                 };

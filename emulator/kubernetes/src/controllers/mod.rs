@@ -1,7 +1,9 @@
 //! The controllers of kube-controller-manager.
 
 mod aggregation;
+mod autoscaler;
 mod catalog;
+mod cron_job;
 mod daemon_set;
 mod deployment;
 mod disruption;
@@ -9,15 +11,20 @@ mod endpoints;
 mod garbage;
 mod history;
 mod job;
+mod mirroring;
 mod namespace;
 mod node_lifecycle;
 mod ownership;
 mod pod_gc;
 mod pods;
 mod publisher;
+mod quota;
 mod replica_set;
+mod replication_controller;
+mod resource_claims;
 mod stateful_set;
 mod taint_eviction;
+mod tokens;
 mod unmodelled;
 mod volumes;
 
@@ -33,6 +40,7 @@ pub use publisher::Publication;
 pub(crate) use volumes::PROVISIONER;
 
 use crate::context::Context;
+use crate::machinery::meta::{self, Meta};
 use crate::machinery::{Api, ApiResult, Informer, Key, Object, Queue, Recorder};
 
 const WORKERS: usize = 32;
@@ -43,22 +51,30 @@ pub(crate) fn start(context: &Context) {
     garbage::start(context, &catalog);
     namespace::start(context, &catalog);
     unmodelled::start(context, &catalog);
+    autoscaler::start(context, &catalog);
+    quota::start(context, &catalog);
     aggregation::start(context);
+    cron_job::start(context);
     daemon_set::start(context);
     deployment::start(context);
     disruption::start(context);
     endpoints::start(context);
     job::start(context);
+    mirroring::start(context);
     node_lifecycle::start(context);
     pod_gc::start(context);
     publisher::start(context);
     replica_set::start(context);
+    replication_controller::start(context);
+    resource_claims::start(context);
     stateful_set::start(context);
     taint_eviction::start(context);
+    tokens::start(context);
     volumes::start(context);
 }
 
 /// What each controller has: an identity of its own, its view of the API, and a queue of the objects to look at.
+#[derive(Clone)]
 struct Controller {
     name: &'static str,
     /// The one to read through.
@@ -78,16 +94,15 @@ impl Controller {
         Arc::new(Self { name, api, recorder, queue: Queue::new(), pods: context.informer(), context })
     }
 
+    /// The same controller, for one whose events name another source than its service account.
+    fn reporting_as(self: Arc<Self>, source: &str) -> Arc<Self> {
+        let recorder = self.context.recorder(&self.api, source, None);
+        Arc::new(Self { recorder, ..Arc::unwrap_or_clone(self) })
+    }
+
     /// The same controller with the same view, for keys of another kind.
     fn with_another_queue(&self) -> Arc<Self> {
-        Arc::new(Self {
-            name: self.name,
-            context: self.context.clone(),
-            api: self.api.clone(),
-            recorder: self.recorder.clone(),
-            queue: Queue::new(),
-            pods: self.pods.clone(),
-        })
+        Arc::new(Self { queue: Queue::new(), ..self.clone() })
     }
 
     /// Queues each object of kind `K` whenever it changes.
@@ -95,6 +110,18 @@ impl Controller {
         let (informer, queue) = (self.context.informer::<K>(), self.queue.clone());
         informer.on_event(move |object| queue.add(Key::of(object.meta())));
         informer
+    }
+
+    /// Queues each object of kind `K` whenever something of kind `C` that it controls changes.
+    fn follow_owned<K: Object, C: Object>(&self) {
+        let queue = self.queue.clone();
+        self.context.informer::<C>().on_change(move |old, new| {
+            for child in old.into_iter().chain(new) {
+                if let Some(owner) = meta::controller(child.meta()).filter(|owner| owner.kind == K::kind(&())) {
+                    queue.add(Key::new(child.namespace_str(), &owner.name));
+                }
+            }
+        });
     }
 
     /// Runs `sync` on each queued key, once the pods are known.

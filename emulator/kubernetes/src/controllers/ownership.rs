@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::json;
 
 use super::{Controller, gather};
+use crate::machinery::labels::Labels;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Index, Informer, Key, Object, labels};
+use crate::machinery::{ApiResult, Index, Informer, Key, Object};
 
 /// A kind that controls the objects that its selector matches.
 pub(super) trait Workload: Object {
-    fn selector(&self) -> Option<&LabelSelector>;
+    fn selects(&self, labels: &Labels) -> bool;
 }
 
 fn orphans<C: Object>(children: &Informer<C>) -> Index<C> {
@@ -44,9 +45,7 @@ impl Controller {
             }
             let Some(orphan) = new.filter(|child| meta::controller(child.meta()).is_none()) else { return };
             if old.is_none_or(|old| old.label_map() != orphan.label_map() || meta::controller(old.meta()).is_some()) {
-                let takes = |workload: &Arc<W>| {
-                    workload.selector().is_some_and(|wanted| labels::matches(wanted, orphan.label_map()))
-                };
+                let takes = |workload: &Arc<W>| workload.selects(orphan.label_map());
                 workloads
                     .in_namespace(orphan.namespace_str())
                     .into_iter()
@@ -60,8 +59,7 @@ impl Controller {
     pub(super) async fn claim<W: Workload, C: Object>(&self, workload: &W) -> ApiResult<Vec<Arc<C>>> {
         let children = self.cache::<C>().await;
         let owned = || children.by_controller().get(workload.uid_str());
-        let selected =
-            |child: &C| workload.selector().is_some_and(|selector| labels::matches(selector, child.label_map()));
+        let selected = |child: &C| workload.selects(child.label_map());
         let mut changing = orphans(&children).get(workload.namespace_str());
         changing.retain(|orphan| selected(orphan) && !orphan.is_deleting());
         let mut family = owned();

@@ -27,6 +27,32 @@ impl Parent {
         Self { reference: meta::reference(workload), owner: meta::controller_reference(workload) }
     }
 
+    /// The name of the StatefulSet that this is, whose controller words its events in its own way.
+    fn stateful_set(&self) -> Option<&str> {
+        (self.owner.kind == "StatefulSet").then_some(self.owner.name.as_str())
+    }
+
+    fn says_created(&self, pod: &str) -> String {
+        match self.stateful_set() {
+            Some(set) => format!("create Pod {pod} in StatefulSet {set} successful"),
+            None => format!("Created pod: {pod}"),
+        }
+    }
+
+    fn says_not_created(&self, pod: &str, cause: &str) -> String {
+        match self.stateful_set() {
+            Some(set) => format!("create Pod {pod} in StatefulSet {set} failed error: {cause}"),
+            None => format!("Error creating: {cause}"),
+        }
+    }
+
+    fn says_deleted(&self, pod: &str) -> String {
+        match self.stateful_set() {
+            Some(set) => format!("delete Pod {pod} in StatefulSet {set} successful"),
+            None => format!("Deleted pod: {pod}"),
+        }
+    }
+
     /// A pod of `template` that the server will name after the workload.
     pub fn pod(&self, template: &PodTemplateSpec) -> Pod {
         let ObjectMeta { labels, annotations, finalizers, .. } = template.metadata.clone().unwrap_or_default();
@@ -50,13 +76,14 @@ impl Controller {
         let api = self.api.unsynced();
         let create = async |pod: Pod| {
             let created = api.create(&pod);
+            let given_name = pod.name_str().to_owned();
             drop(pod);
             let created = created.await;
             let revision = created.as_ref().ok().and_then(|created| created.revision());
             let created = created.and_then(|created| Ok(created.header()?.metadata.name.into_owned()));
             let (kind, reason, message) = match &created {
-                Ok(name) => ("Normal", "SuccessfulCreate", format!("Created pod: {name}")),
-                Err(error) => ("Warning", "FailedCreate", format!("Error creating: {}", error.message())),
+                Ok(name) => ("Normal", "SuccessfulCreate", parent.says_created(name)),
+                Err(error) => ("Warning", "FailedCreate", parent.says_not_created(&given_name, &error.message())),
             };
             self.recorder.record(parent.reference.clone(), kind, reason, message, None);
             created.map(|_| revision)
@@ -81,7 +108,7 @@ impl Controller {
     pub(super) async fn delete_pods(&self, parent: &Parent, pods: &[Arc<Pod>]) -> ApiResult {
         let delete = async |pod: &Arc<Pod>| {
             self.api.delete::<Pod>(&pod.key(), Deletion::of(&**pod)).await?;
-            let message = format!("Deleted pod: {}", pod.name_str());
+            let message = parent.says_deleted(pod.name_str());
             self.recorder.record(parent.reference.clone(), "Normal", "SuccessfulDelete", message, None);
             Ok(())
         };

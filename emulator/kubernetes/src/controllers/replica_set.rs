@@ -1,24 +1,29 @@
 //! Keeps the number of pods that a ReplicaSet asks for.
+//!
+//! A sync claims the pods that the selector matches, creates or deletes the difference, and counts what there then is.
+//! It follows Kubernetes' `pkg/controller/replicaset/replica_set.go`.
 
 use futures::FutureExt;
 use k8s_openapi::api::apps::v1::{ReplicaSet, ReplicaSetCondition, ReplicaSetStatus};
-use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 
 use super::ownership::Workload;
 use super::pods::{Parent, sort_for_deletion};
 use super::{Controller, count, nonzero};
 use crate::context::Context;
+use crate::machinery::labels::{self, Labels};
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, ErrorExt, Key, Optional, labels};
+use crate::machinery::{ApiResult, ErrorExt, Key, Optional};
 use crate::pod::PodExt;
 
+/// The type of the condition which says that pods cannot be created or deleted.
+pub(super) const FAILURE: &str = "ReplicaFailure";
 /// A sync creates no more than this, or than there already are, so that a changed spec is soon noticed.
 const BURST: usize = 500;
 
 impl Workload for ReplicaSet {
-    fn selector(&self) -> Option<&LabelSelector> {
-        Some(&self.spec.given()?.selector)
+    fn selects(&self, labels: &Labels) -> bool {
+        self.spec.given().is_some_and(|spec| labels::matches(&spec.selector, labels))
     }
 }
 
@@ -30,56 +35,96 @@ pub(super) fn start(context: &Context) {
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(set) = controller.cache::<ReplicaSet>().await.get(&key) else { return Ok(()) };
-    let Some((spec, template)) = set.spec.given().and_then(|spec| Some((spec, spec.template.as_ref()?))) else {
-        return Ok(());
-    };
-    let mut pods = controller.claim::<_, Pod>(&*set).await?;
-    pods.retain(|pod| pod.is_active());
+    let Some(spec) = set.spec.given() else { return Ok(()) };
+    let Some(template) = &spec.template else { return Ok(()) };
+    let demand = Demand { replicas: spec.replicas, min_ready_seconds: spec.min_ready_seconds, template };
+    let supply = demand.meet(controller, &*set).await?;
 
-    let (parent, wanted) = (Parent::of(&*set), usize::try_from(spec.replicas.unwrap_or(1)).unwrap_or_default());
-    let (outcome, reason) = if set.is_deleting() || pods.len() == wanted {
-        (Ok(()), "")
-    } else if pods.len() < wanted {
-        let missing = (wanted - pods.len()).min(BURST.max(pods.len()));
-        drop(std::mem::take(&mut pods));
-        (controller.create_pods(&parent, std::iter::repeat_n(parent.pod(template), missing)).await, "FailedCreate")
-    } else {
-        sort_for_deletion(&mut pods);
-        (controller.delete_pods(&parent, &pods[..pods.len() - wanted]).await, "FailedDelete")
-    };
-    if !reason.is_empty() {
-        pods = controller.pods.by_controller().get(set.uid_str());
-        pods.retain(|pod| pod.is_active());
-    }
-
-    let (now, min_ready) = (controller.now(), spec.min_ready_seconds.unwrap_or_default());
-    let template_labels = template.metadata.as_ref().and_then(|metadata| metadata.labels.as_ref());
-    let failure = outcome.as_ref().err().filter(|error| error.code().is_some()).map(|error| {
+    let conditions = supply.refusal().map(|(reason, message)| {
         set.status.as_ref().and_then(|status| status.conditions.clone()).unwrap_or_else(|| {
             vec![ReplicaSetCondition {
-                type_: Optional::of("ReplicaFailure".to_owned()),
+                type_: Optional::of(FAILURE.to_owned()),
                 status: Optional::of("True".to_owned()),
                 reason: Some(reason.to_owned()),
-                message: Some(error.message()),
-                last_transition_time: Some(meta::time(now)),
+                message: Some(message),
+                last_transition_time: Some(meta::time(controller.now())),
             }]
         })
     });
     let status = ReplicaSetStatus {
-        replicas: count(&pods),
-        fully_labeled_replicas: nonzero(count(
-            pods.iter().filter(|pod| labels::contains(pod.label_map(), template_labels)),
-        )),
-        ready_replicas: nonzero(count(pods.iter().filter(|pod| pod.is_ready()))),
-        available_replicas: nonzero(count(pods.iter().filter(|pod| pod.is_available(min_ready, now)))),
+        replicas: supply.replicas,
+        fully_labeled_replicas: nonzero(supply.fully_labeled),
+        ready_replicas: nonzero(supply.ready),
+        available_replicas: nonzero(supply.available),
         observed_generation: set.metadata.generation,
-        conditions: failure,
+        conditions,
         ..ReplicaSetStatus::default()
     };
-    controller.await_availability(&key, &pods, min_ready);
-    drop(pods);
     if set.status.as_ref() != Some(&status) {
         controller.api.update_status(&ReplicaSet { status: Some(status), ..ReplicaSet::clone(&set) }).await?;
     }
-    outcome
+    supply.outcome
+}
+
+/// What a ReplicaSet or a ReplicationController asks for.
+pub(super) struct Demand<'a> {
+    pub replicas: Option<i32>,
+    pub min_ready_seconds: Option<i32>,
+    pub template: &'a PodTemplateSpec,
+}
+
+/// Its pods, after an attempt to make them as many as it asks for.
+pub(super) struct Supply {
+    pub replicas: i32,
+    pub fully_labeled: i32,
+    pub ready: i32,
+    pub available: i32,
+    pub outcome: ApiResult,
+    failure_reason: &'static str,
+}
+
+impl Supply {
+    /// The reason and the message, if the server has refused the attempt.
+    pub fn refusal(&self) -> Option<(&'static str, String)> {
+        let error = self.outcome.as_ref().err().filter(|error| error.code().is_some())?;
+        Some((self.failure_reason, error.message()))
+    }
+}
+
+impl Demand<'_> {
+    pub async fn meet<W: Workload>(&self, controller: &Controller, workload: &W) -> ApiResult<Supply> {
+        let mut pods = controller.claim::<_, Pod>(workload).await?;
+        pods.retain(|pod| pod.is_active());
+
+        let parent = Parent::of(workload);
+        let wanted = usize::try_from(self.replicas.unwrap_or(1)).unwrap_or_default();
+        let (outcome, failure_reason) = if workload.is_deleting() || pods.len() == wanted {
+            (Ok(()), "")
+        } else if pods.len() < wanted {
+            let missing = (wanted - pods.len()).min(BURST.max(pods.len()));
+            drop(std::mem::take(&mut pods));
+            let copies = std::iter::repeat_n(parent.pod(self.template), missing);
+            (controller.create_pods(&parent, copies).await, "FailedCreate")
+        } else {
+            sort_for_deletion(&mut pods);
+            (controller.delete_pods(&parent, &pods[..pods.len() - wanted]).await, "FailedDelete")
+        };
+        if !failure_reason.is_empty() {
+            pods = controller.pods.by_controller().get(workload.uid_str());
+            pods.retain(|pod| pod.is_active());
+        }
+
+        let now = controller.now();
+        let min_ready = self.min_ready_seconds.unwrap_or_default();
+        let template_labels = self.template.metadata.as_ref().and_then(|metadata| metadata.labels.as_ref());
+        controller.await_availability(&workload.key(), &pods, min_ready);
+        Ok(Supply {
+            replicas: count(&pods),
+            fully_labeled: count(pods.iter().filter(|pod| labels::contains(pod.label_map(), template_labels))),
+            ready: count(pods.iter().filter(|pod| pod.is_ready())),
+            available: count(pods.iter().filter(|pod| pod.is_available(min_ready, now))),
+            outcome,
+            failure_reason,
+        })
+    }
 }

@@ -12,11 +12,7 @@ use crate::machinery::{Header, Object, Sink};
 const REASON: &str = "NotModelled";
 const MONITORING: &str = "monitoring.coreos.com";
 /// Group and kind.
-const KINDS: [(&str, &str); 9] = [
-    ("", "ReplicationController"),
-    ("", "ResourceQuota"),
-    ("autoscaling", "HorizontalPodAutoscaler"),
-    ("batch", "CronJob"),
+const KINDS: [(&str, &str); 5] = [
     (MONITORING, "AlertmanagerConfig"),
     (MONITORING, "PodMonitor"),
     (MONITORING, "Probe"),

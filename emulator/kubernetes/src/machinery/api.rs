@@ -210,6 +210,10 @@ impl Api {
         }
     }
 
+    pub async fn get_subresource(&self, resource: &Resource, key: &Key, subresource: &str) -> ApiResult<Written> {
+        self.read(resource.object(key, subresource)).await
+    }
+
     pub async fn read(&self, path: String) -> ApiResult<Written> {
         self.send(Method::GET, path, JSON, Vec::new()).await
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement, ObjectMeta};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -41,5 +41,46 @@ pub fn satisfies(value: Option<&str>, operator: &str, values: Option<&[String]>)
         "Gt" => order().is_some_and(|order| order.is_gt()),
         "Lt" => order().is_some_and(|order| order.is_lt()),
         _ => false,
+    }
+}
+
+/// Reads a selector as a Scale's status has it, such as `app=web,tier in (a,b),!old`. It checks nothing.
+pub fn parse_selector(text: &str) -> LabelSelector {
+    let mut is_in_list = false;
+    let terms = text.split(|c| {
+        is_in_list = c == '(' || (is_in_list && c != ')');
+        c == ',' && !is_in_list
+    });
+    LabelSelector { match_expressions: Some(terms.map(parse_requirement).collect()), match_labels: None }
+}
+
+fn parse_requirement(term: &str) -> LabelSelectorRequirement {
+    let comparisons = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (" notin ", "NotIn"), (" in ", "In")];
+    for (symbol, operator) in comparisons {
+        if let Some((key, values)) = term.split_once(symbol) {
+            let values = values.split(',').map(|value| value.trim_matches([' ', '(', ')']).to_owned()).collect();
+            return LabelSelectorRequirement {
+                key: key.trim().into(),
+                operator: operator.into(),
+                values: Some(values),
+            };
+        }
+    }
+    let term = term.trim();
+    let operator = if term.starts_with('!') { "DoesNotExist" } else { "Exists" };
+    LabelSelectorRequirement { key: term.trim_start_matches('!').into(), operator: operator.into(), values: None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parsed_selector_needs_each_of_its_terms() {
+        let labels: Labels = [("app".into(), "web".into()), ("tier".into(), "b".into())].into();
+        assert!(matches(&parse_selector("app=web,tier in (a,b),!old,tier,app!=db,app notin (c)"), &labels));
+        for text in ["app=db", "app=web,tier notin (a,b)", "old", "!app", "app!=web"] {
+            assert!(!matches(&parse_selector(text), &labels), "{text}");
+        }
     }
 }

@@ -71,6 +71,21 @@ pub fn controller_reference<K: Object>(owner: &K) -> OwnerReference {
     }
 }
 
+pub fn is_controlled_by(object: &impl kube::Resource, owner: &impl kube::Resource) -> bool {
+    controller(object.meta()).is_some_and(|reference| reference.uid == owner.uid_str())
+}
+
+/// The metadata, but for a name, of what `owner` makes from a template and controls.
+pub fn from_template<K: Object>(template: Option<&ObjectMeta>, owner: &K) -> ObjectMeta {
+    ObjectMeta {
+        namespace: owner.meta().namespace.clone(),
+        labels: template.and_then(|template| template.labels.clone()),
+        annotations: template.and_then(|template| template.annotations.clone()),
+        owner_references: Some(vec![controller_reference(owner)]),
+        ..ObjectMeta::default()
+    }
+}
+
 /// What an event about `object` points at.
 pub fn reference<K: Object>(object: &K) -> ObjectReference {
     let meta = object.meta();

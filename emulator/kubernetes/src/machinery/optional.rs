@@ -1,6 +1,8 @@
 //! Fields that are optional in some versions of k8s-openapi and required in others. The user chooses the version.
 
 use k8s_openapi::api::apps::v1::{DaemonSetSpec, DeploymentSpec, ReplicaSetSpec, StatefulSetSpec};
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscalerSpec;
+use k8s_openapi::api::batch::v1::CronJobSpec;
 use k8s_openapi::apimachinery::pkg::runtime::RawExtension;
 
 /// A field of type `Value` or `Option<Value>`.
@@ -39,4 +41,5 @@ macro_rules! required {
     )+};
 }
 
+required!(CronJobSpec, HorizontalPodAutoscalerSpec);
 required!(DaemonSetSpec, DeploymentSpec, ReplicaSetSpec, StatefulSetSpec, RawExtension, String, i64);

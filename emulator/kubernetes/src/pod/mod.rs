@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Container, Node, NodeCondition, Pod, PodCondition, PodSpec, Taint};
+use k8s_openapi::api::core::v1::{
+    Container, Node, NodeCondition, PersistentVolumeClaim, Pod, PodCondition, PodSpec, Taint, Volume,
+};
 use serde_json::{Value, json};
 
 use crate::machinery::meta::{self, Meta};
@@ -116,9 +118,23 @@ pub fn containers(spec: &PodSpec) -> impl Iterator<Item = (Part, &Container)> + 
     init.chain(spec.containers.iter().map(|container| (Part::App, container)))
 }
 
-pub fn claim_names(pod: &Pod) -> impl Iterator<Item = &str> {
-    let volumes = pod.pod_spec().volumes.iter().flatten();
-    volumes.filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
+/// The claims of a pod's volumes, the ephemeral ones included.
+pub fn claim_names(pod: &Pod) -> impl Iterator<Item = String> {
+    pod.pod_spec().volumes.iter().flatten().filter_map(|volume| claim_name(pod, volume))
+}
+
+pub fn claim_name(pod: &Pod, volume: &Volume) -> Option<String> {
+    let named = volume.persistent_volume_claim.as_ref().map(|source| source.claim_name.clone());
+    named.or_else(|| volume.ephemeral.as_ref().map(|_| ephemeral_claim_name(pod, volume)))
+}
+
+pub fn ephemeral_claim_name(pod: &Pod, volume: &Volume) -> String {
+    format!("{}-{}", pod.name_str(), volume.name)
+}
+
+/// Says that somebody else's claim has the name that an ephemeral volume needs.
+pub fn not_its_claim(pod: &Pod, claim: &PersistentVolumeClaim) -> String {
+    format!("PVC {} was not created for pod {} (pod is not owner)", claim.key(), pod.key())
 }
 
 /// Finds pods by the name of their node.

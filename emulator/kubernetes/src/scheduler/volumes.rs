@@ -4,15 +4,23 @@ use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolum
 
 use crate::context::Context;
 use crate::machinery::Key;
-use crate::machinery::meta::Meta;
-use crate::pod::{BIND_COMPLETED, claim_names};
+use crate::machinery::meta::{self, Meta};
+use crate::pod::{self, BIND_COMPLETED, PodExt};
 
 /// The node affinities of its volumes, or why it cannot run anywhere yet.
 pub(super) fn reach(context: &Context, pod: &Pod) -> Result<Vec<NodeSelector>, String> {
     let mut selectors = Vec::new();
-    for name in claim_names(pod) {
-        let claim = context.informer::<PersistentVolumeClaim>().get(&Key::new(pod.namespace_str(), name));
-        let claim = claim.ok_or_else(|| format!("persistentvolumeclaim \"{name}\" not found"))?;
+    for volume in pod.pod_spec().volumes.iter().flatten() {
+        let Some(name) = pod::claim_name(pod, volume) else { continue };
+        let is_ephemeral = volume.ephemeral.is_some();
+        let claim = context.informer::<PersistentVolumeClaim>().get(&Key::new(pod.namespace_str(), &name));
+        let claim = claim.ok_or_else(|| match is_ephemeral {
+            true => format!("waiting for ephemeral volume controller to create the persistentvolumeclaim \"{name}\""),
+            false => format!("persistentvolumeclaim \"{name}\" not found"),
+        })?;
+        if is_ephemeral && !meta::is_controlled_by(&*claim, pod) {
+            return Err(pod::not_its_claim(pod, &claim));
+        }
         if claim.is_deleting() {
             return Err(format!("persistentvolumeclaim \"{name}\" is being deleted"));
         }

@@ -7,25 +7,29 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, ReplicaSet, ReplicaSetSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
 use self::plan::{Limits, Size};
 use super::ownership::Workload;
 use super::{Controller, history};
 use crate::context::Context;
+use crate::machinery::labels::{self, Labels};
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Deletion, ErrorExt, Key, Optional};
 use crate::pod::PodExt;
 
 const HASH_LABEL: &str = "pod-template-hash";
 const REVISION: &str = "deployment.kubernetes.io/revision";
+/// The revisions that a ReplicaSet had before rollbacks gave it new ones.
+const HISTORY: &str = "deployment.kubernetes.io/revision-history";
+const HISTORY_LENGTH: usize = 2000;
 const DESIRED: &str = "deployment.kubernetes.io/desired-replicas";
 const MOST: &str = "deployment.kubernetes.io/max-replicas";
 
 impl Workload for Deployment {
-    fn selector(&self) -> Option<&LabelSelector> {
-        Some(&self.spec.given()?.selector)
+    fn selects(&self, labels: &Labels) -> bool {
+        self.spec.given().is_some_and(|spec| labels::matches(&spec.selector, labels))
     }
 }
 
@@ -55,8 +59,22 @@ fn size(set: &ReplicaSet) -> Size {
     }
 }
 
+fn revision(set: &ReplicaSet) -> Option<i64> {
+    set.annotation(REVISION)?.parse().ok()
+}
+
 fn number(set: &ReplicaSet, annotation: &str) -> Option<i32> {
     set.annotation(annotation)?.parse().ok()
+}
+
+/// Adds `revision` to a list with commas, and drops the oldest entries that no longer fit.
+fn extended_history(history: &str, revision: i64) -> String {
+    let extended = format!("{history},{revision}");
+    let mut kept = extended.trim_start_matches(',');
+    while let Some((_, rest)) = kept.split_once(',').filter(|_| kept.len() > HISTORY_LENGTH) {
+        kept = rest;
+    }
+    kept.to_owned()
 }
 
 struct Rollout<'a> {
@@ -74,7 +92,7 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(deployment) = controller.cache::<Deployment>().await.get(&key) else { return Ok(()) };
     let Some(spec) = deployment.spec.given() else { return Ok(()) };
     let mut old = controller.claim::<_, ReplicaSet>(&*deployment).await?;
-    old.sort_by_key(|set| (set.created(), number(set, REVISION)));
+    old.sort_by_key(|set| (set.created(), revision(set)));
     let without_hash = |template: &k8s_openapi::api::core::v1::PodTemplateSpec| {
         let mut metadata = template.metadata.clone().unwrap_or_default();
         metadata.labels.get_or_insert_default().remove(HASH_LABEL);
@@ -166,12 +184,12 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    fn next_revision(&self) -> i32 {
-        self.old.iter().filter_map(|set| number(set, REVISION)).max().unwrap_or_default() + 1
+    fn next_revision(&self) -> i64 {
+        self.old.iter().filter_map(|set| revision(set)).max().unwrap_or_default().saturating_add(1)
     }
 
     /// The annotations that a ReplicaSet should have. The new one also takes the Deployment's own, and a revision.
-    fn annotations(&self, set: Option<&ReplicaSet>, is_new: bool) -> crate::machinery::labels::Labels {
+    fn annotations(&self, set: Option<&ReplicaSet>, replicas: i32, is_new: bool) -> Labels {
         let mut annotations = set.and_then(|set| set.metadata.annotations.clone()).unwrap_or_default();
         if is_new {
             let own = self.deployment.metadata.annotations.iter().flatten().filter(|(key, _)| {
@@ -179,17 +197,26 @@ impl Rollout<'_> {
                     && *key != "kubectl.kubernetes.io/last-applied-configuration"
             });
             annotations.extend(own.map(|(key, value)| (key.clone(), value.clone())));
-            let revision = set.and_then(|set| number(set, REVISION)).unwrap_or_default().max(self.next_revision());
-            annotations.insert(REVISION.to_owned(), revision.to_string());
+            let next = self.next_revision();
+            let earlier = set.and_then(revision);
+            if let Some(earlier) = earlier.filter(|earlier| *earlier < next) {
+                let history = annotations.entry(HISTORY.to_owned()).or_default();
+                *history = extended_history(history, earlier);
+            }
+            annotations.insert(REVISION.to_owned(), next.max(earlier.unwrap_or_default()).to_string());
         }
-        annotations.insert(DESIRED.to_owned(), self.limits.replicas.to_string());
-        annotations.insert(MOST.to_owned(), self.limits.most().to_string());
+        // One that was adopted gets these only when it is first scaled.
+        if set.is_none_or(|set| size(set).wanted != replicas || set.annotation(DESIRED).is_some()) {
+            annotations.insert(DESIRED.to_owned(), self.limits.replicas.to_string());
+            annotations.insert(MOST.to_owned(), self.limits.most().to_string());
+        }
         annotations
     }
 
     async fn resize(&self, set: &Arc<ReplicaSet>, replicas: i32, is_new: bool) -> ApiResult<Arc<ReplicaSet>> {
         let mut updated = ReplicaSet::clone(set);
-        updated.metadata.annotations = Some(self.annotations(Some(set), is_new));
+        updated.metadata.annotations =
+            Some(self.annotations(Some(set), replicas, is_new)).filter(|all| !all.is_empty());
         let mut spec = set.spec.given().cloned().unwrap_or_default();
         spec.replicas = Some(replicas);
         if is_new {
@@ -214,7 +241,7 @@ impl Rollout<'_> {
         selector.match_labels.get_or_insert_default().insert(HASH_LABEL.to_owned(), hash.clone());
         let metadata = ObjectMeta {
             labels: Some(labels.clone()),
-            annotations: Some(self.annotations(None, true)),
+            annotations: Some(self.annotations(None, replicas, true)),
             owner_references: Some(vec![meta::controller_reference(deployment)]),
             ..meta::named(deployment.namespace_str(), &history::revision_name(deployment.name_str(), &hash))
         };
@@ -257,7 +284,7 @@ impl Rollout<'_> {
 
     async fn trim_history(&self) -> ApiResult {
         let mut history: Vec<_> = self.old.iter().filter(|set| !set.is_deleting()).collect();
-        history.sort_by_key(|set| number(set, REVISION));
+        history.sort_by_key(|set| revision(set));
         let limit = self.spec.revision_history_limit.unwrap_or(10).try_into().unwrap_or_default();
         for set in &history[..history.len().saturating_sub(limit)] {
             if size(set).wanted == 0 && set.status.as_ref().is_none_or(|status| status.replicas == 0) {

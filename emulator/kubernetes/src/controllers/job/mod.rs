@@ -1,5 +1,9 @@
 //! Runs the pods of a Job until enough have succeeded, and deletes a finished Job when its time to live is over.
+//!
+//! A sync takes a [tally](tally) of the finished pods, judges whether the Job has failed or succeeded, and creates or
+//! deletes pods. It follows Kubernetes' `pkg/controller/job/job_controller.go`.
 
+mod indexes;
 mod tally;
 
 use std::collections::BTreeSet;
@@ -7,15 +11,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::{Job, JobCondition, JobSpec, JobStatus};
-use k8s_openapi::api::core::v1::{EnvVar, Pod};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::api::core::v1::Pod;
 
-use self::tally::{FINALIZER, INDEX, Tally, is_tracked};
+use self::tally::{FINALIZER, Tally, is_tracked};
 use super::ownership::Workload;
 use super::pods::{Parent, sort_for_deletion};
 use super::{Controller, count, nonzero};
 use crate::context::Context;
+use crate::machinery::labels::{self, Labels};
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Backoff, Deletion, ErrorExt, Key};
 use crate::pod::PodExt;
@@ -23,8 +28,9 @@ use crate::pod::PodExt;
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_secs(600));
 
 impl Workload for Job {
-    fn selector(&self) -> Option<&LabelSelector> {
-        self.spec.as_ref()?.selector.as_ref()
+    fn selects(&self, labels: &Labels) -> bool {
+        let selector = self.spec.as_ref().and_then(|spec| spec.selector.as_ref());
+        selector.is_some_and(|selector| labels::matches(selector, labels))
     }
 }
 
@@ -74,6 +80,17 @@ fn condition<'a>(status: &'a JobStatus, kind: &str) -> Option<&'a JobCondition> 
     status.conditions.iter().flatten().find(|condition| condition.type_ == kind && condition.status == "True")
 }
 
+/// `Complete` or `Failed`, once the Job has ended.
+pub(super) fn ending(job: &Job) -> Option<&'static str> {
+    let status = job.status.as_ref()?;
+    ["Complete", "Failed"].into_iter().find(|kind| condition(status, kind).is_some())
+}
+
+/// The condition which says how a Job will end, once its pods have stopped.
+fn target(status: &JobStatus) -> Option<&JobCondition> {
+    condition(status, "FailureTarget").or(condition(status, "SuccessCriteriaMet"))
+}
+
 struct Run<'a> {
     controller: &'a Controller,
     job: &'a Job,
@@ -83,26 +100,20 @@ struct Run<'a> {
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(job) = controller.cache::<Job>().await.get(&key).filter(|job| !job.is_deleting()) else { return Ok(()) };
-    let ours =
-        |spec: &&JobSpec| spec.managed_by.as_deref().is_none_or(|manager| manager == "kubernetes.io/job-controller");
-    let Some(spec) = job.spec.as_ref().filter(ours) else { return Ok(()) };
+    let Some(spec) = &job.spec else { return Ok(()) };
     let mut run = Run { controller, job: &job, spec, status: job.status.clone().unwrap_or_default() };
     if let Some(end) = condition(&run.status, "Complete").or(condition(&run.status, "Failed")) {
         return run.expire(end).await;
     }
-    if spec.backoff_limit_per_index.is_some() || spec.success_policy.is_some() {
-        super::unmodelled::report(
-            controller,
-            &*job,
-            "backoffLimitPerIndex and successPolicy are not modelled, and have no effect",
-        );
+    if spec.managed_by.as_deref().is_some_and(|manager| manager != "kubernetes.io/job-controller") {
+        return Ok(());
     }
     let pods = controller.claim::<_, Pod>(&*job).await?;
     run.note_suspension();
     let tally = Tally::take(spec, &mut run.status, &pods);
     run.judge(&tally, &pods);
-    let target = condition(&run.status, "FailureTarget").or(condition(&run.status, "SuccessCriteriaMet")).cloned();
-    let managed = run.manage(&tally, &pods, target.is_some()).await;
+    let target = target(&run.status).cloned();
+    let managed = run.manage(&tally, &pods).await;
 
     let pods = controller.pods.by_controller().get(job.uid_str());
     let active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).collect();
@@ -155,7 +166,7 @@ impl Run<'_> {
 
     /// Decides whether the Job is to fail or to succeed. The verdict stands once its pods have stopped.
     fn judge(&mut self, tally: &Tally, pods: &[Arc<Pod>]) {
-        if condition(&self.status, "FailureTarget").or(condition(&self.status, "SuccessCriteriaMet")).is_some() {
+        if target(&self.status).is_some() {
             return;
         }
         let (spec, limit) = (self.spec, self.spec.backoff_limit.unwrap_or(6));
@@ -187,6 +198,15 @@ impl Run<'_> {
                 "DeadlineExceeded",
                 "Job was active longer than specified deadline",
             );
+        } else if let Some((reason, message)) = tally.indexes.failure(spec) {
+            self.set_condition("FailureTarget", "True", reason, message);
+        } else if let Some(rule) = tally.indexes.met_success_rule(spec) {
+            self.set_condition(
+                "SuccessCriteriaMet",
+                "True",
+                "SuccessPolicy",
+                &format!("Matched rules at index {rule}"),
+            );
         } else if idle && tally.succeeded >= spec.completions.unwrap_or(1) {
             self.set_condition(
                 "SuccessCriteriaMet",
@@ -199,30 +219,32 @@ impl Run<'_> {
         }
     }
 
-    async fn manage(&self, tally: &Tally, pods: &[Arc<Pod>], ending: bool) -> ApiResult {
+    async fn manage(&self, tally: &Tally, pods: &[Arc<Pod>]) -> ApiResult {
         let (controller, spec, parent) = (self.controller, self.spec, Parent::of(self.job));
         let mut active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).cloned().collect();
         let wanted = match spec.completions {
-            _ if ending || spec.suspend == Some(true) => 0,
+            _ if target(&self.status).is_some() || spec.suspend == Some(true) => 0,
             Some(completions) => (completions - tally.succeeded).max(0),
             None if tally.succeeded > 0 => count(&active),
             None => i32::MAX,
         };
         let wanted = usize::try_from(wanted.min(spec.parallelism.unwrap_or(1))).unwrap_or_default();
+        let mut surplus = indexes::take_misplaced(spec, &mut active);
         if active.len() > wanted {
             sort_for_deletion(&mut active);
-            active.truncate(active.len() - wanted);
-            // Pods that are merely surplus do not count as failures.
-            if !ending {
-                futures::future::try_join_all(active.iter().map(|pod| release(controller, pod))).await?;
+            surplus.extend(active.drain(..active.len() - wanted));
+        }
+        if !surplus.is_empty() {
+            // They count as failures only if the Job fails.
+            if condition(&self.status, "FailureTarget").is_none() {
+                futures::future::try_join_all(surplus.iter().map(|pod| release(controller, pod))).await?;
             }
-            return controller.delete_pods(&parent, &active).await;
+            return controller.delete_pods(&parent, &surplus).await;
         }
         let holds_place = |pod: &&Arc<Pod>| pod.is_active() || (!pod.has_ended() && tally::waits_for_termination(spec));
         let missing = wanted.saturating_sub(pods.iter().filter(holds_place).count());
-        let delay = tally.streak.and_then(|(failures, last)| {
-            meta::remaining(controller.now(), last, BACKOFF.after(failures - 1).as_secs().cast_signed())
-        });
+        let streak = tally.streak.filter(|_| spec.backoff_limit_per_index.is_none());
+        let delay = streak.and_then(|(failures, last)| backoff_left(controller.now(), failures, last));
         if let Some(delay) = delay.filter(|_| missing > 0) {
             controller.queue.add_after(self.job.key(), delay);
             return Ok(());
@@ -232,12 +254,15 @@ impl Run<'_> {
         if !tally::is_indexed(spec) {
             return controller.create_pods(&parent, std::iter::repeat_n(model, missing)).await;
         }
-        let running: BTreeSet<_> = pods.iter().filter(holds_place).filter_map(|pod| tally::index(pod)).collect();
-        let open = (0..spec.completions.unwrap_or_default())
-            .filter(|index| !running.contains(index) && !tally.completed.contains(index));
-        controller
-            .create_pods(&parent, open.take(missing).map(|index| indexed(&model, self.job.name_str(), index)))
-            .await
+        let running: BTreeSet<_> =
+            pods.iter().filter(holds_place).filter_map(|pod| indexes::index(spec, pod)).collect();
+        let is_open = |index: &i32| !running.contains(index) && !tally.indexes.is_decided(*index);
+        let is_rested = |index: &i32| {
+            let delay = tally.indexes.retries.get(index).and_then(|retry| retry.backoff_left(controller.now()));
+            delay.inspect(|delay| controller.queue.add_after(self.job.key(), *delay)).is_none()
+        };
+        let open = (0..spec.completions.unwrap_or_default()).filter(is_open).filter(is_rested).take(missing);
+        controller.create_pods(&parent, open.map(|index| tally.indexes.pod(&model, self.job, index))).await
     }
 
     fn finish(&mut self, target: JobCondition) {
@@ -267,18 +292,7 @@ impl Run<'_> {
     }
 }
 
-fn indexed(model: &Pod, job: &str, index: i32) -> Pod {
-    let mut pod = model.clone();
-    pod.metadata.generate_name = Some(format!("{job}-{index}-"));
-    for map in [&mut pod.metadata.labels, &mut pod.metadata.annotations] {
-        map.get_or_insert_default().insert(INDEX.to_owned(), index.to_string());
-    }
-    let spec = pod.spec.get_or_insert_default();
-    spec.hostname = Some(format!("{job}-{index}"));
-    for container in spec.init_containers.iter_mut().flatten().chain(&mut spec.containers) {
-        let variable =
-            EnvVar { name: "JOB_COMPLETION_INDEX".to_owned(), value: Some(index.to_string()), value_from: None };
-        container.env.get_or_insert_default().insert(0, variable);
-    }
-    pod
+/// How much longer to wait after `failures` failures in a row, of which the last was at `last`.
+fn backoff_left(now: Timestamp, failures: u32, last: Timestamp) -> Option<Duration> {
+    meta::remaining(now, last, BACKOFF.after(failures.saturating_sub(1)).as_secs().cast_signed())
 }

@@ -1,31 +1,41 @@
 //! Runs the numbered pods of a StatefulSet, each with its own claims, and updates them from the highest down.
 
+mod claims;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use k8s_openapi::api::apps::v1::{ControllerRevision, StatefulSet, StatefulSetSpec, StatefulSetStatus};
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Pod, Volume};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
 use super::history::{self, REVISION_LABEL};
 use super::ownership::Workload;
 use super::pods::Parent;
 use super::{Controller, count, nonzero};
 use crate::context::Context;
-use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Deletion, Key, Optional};
+use crate::machinery::labels::{self, Labels};
+use crate::machinery::meta::Meta;
+use crate::machinery::{ApiResult, Key, Optional};
 use crate::pod::PodExt;
 
 impl Workload for StatefulSet {
-    fn selector(&self) -> Option<&LabelSelector> {
-        Some(&self.spec.given()?.selector)
+    fn selects(&self, labels: &Labels) -> bool {
+        self.spec.given().is_some_and(|spec| labels::matches(&spec.selector, labels))
     }
 }
 
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "statefulset-controller");
     controller.follow_family::<StatefulSet, Pod>();
+    // A pod may be waiting for its old claim to go, or have lost its claim before it could start.
+    let queue = controller.queue.clone();
+    let sets = controller.context.informer::<StatefulSet>();
+    controller.context.informer::<PersistentVolumeClaim>().on_change(move |old, new| {
+        if let Some(gone) = old.filter(|_| new.is_none()) {
+            sets.in_namespace(gone.namespace_str()).iter().for_each(|set| queue.add(set.key()));
+        }
+    });
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
@@ -50,9 +60,8 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         revision.metadata.name == current
             || pods.iter().any(|pod| pod.label(REVISION_LABEL) == Some(revision.name_str()))
     };
-    let owner = meta::controller_reference(&*set);
     let hash = controller
-        .record_revision(key.namespace(), owner, &spec.template, spec.revision_history_limit, &in_use)
+        .record_revision(&*set, history::HASH_LABEL, &spec.template, spec.revision_history_limit, &in_use)
         .await?;
     let update = history::revision_name(key.name(), &hash);
     let current = current.unwrap_or_else(|| update.clone());
@@ -101,11 +110,17 @@ impl Members<'_> {
         let partition = strategy.and_then(|strategy| strategy.rolling_update.as_ref()?.partition).unwrap_or_default();
         let partition = first.saturating_add(partition);
 
+        for (ordinal, pod) in &pods {
+            self.apply_retention(pod, !wanted.contains(ordinal)).await?;
+        }
         for ordinal in wanted.clone() {
             match pods.get(&ordinal) {
                 Some(pod) if healthy(pod) => continue,
                 Some(pod) if pod.has_ended() && !pod.is_deleting() => {
                     controller.delete_pods(&self.parent, &[Arc::clone(pod)]).await?
+                }
+                Some(pod) if pod.phase() == "Pending" && !pod.is_deleting() => {
+                    self.create_claims(pod.name_str()).await?;
                 }
                 Some(_) => {}
                 None => self.create(ordinal, if ordinal < partition { &self.current } else { &self.update }).await?,
@@ -114,9 +129,9 @@ impl Members<'_> {
                 return Ok(());
             }
         }
-        for (ordinal, pod) in pods.iter().rev().filter(|(ordinal, _)| !wanted.contains(ordinal)) {
+        for (_, pod) in pods.iter().rev().filter(|(ordinal, _)| !wanted.contains(ordinal)) {
             if !pod.is_deleting() {
-                self.retire(*ordinal, pod).await?;
+                controller.delete_pods(&self.parent, &[Arc::clone(pod)]).await?;
             }
             if in_order {
                 return Ok(());
@@ -137,10 +152,6 @@ impl Members<'_> {
         Ok(())
     }
 
-    fn claim_name(&self, template: &PersistentVolumeClaim, ordinal: i32) -> String {
-        format!("{}-{}-{ordinal}", template.name_str(), self.set.name_str())
-    }
-
     async fn create(&self, ordinal: i32, revision: &str) -> ApiResult {
         let (controller, set) = (self.controller, self.set);
         let stored = controller.cache::<ControllerRevision>().await.get(&Key::new(set.namespace_str(), revision));
@@ -156,44 +167,12 @@ impl Members<'_> {
         ]);
         pod.metadata.name = Some(name.clone());
         let spec = pod.spec.get_or_insert_default();
-        (spec.hostname, spec.subdomain) = (Some(name), self.spec.service_name.clone());
-        let policy = self.spec.persistent_volume_claim_retention_policy.as_ref();
-        let owned = policy.is_some_and(|policy| policy.when_deleted.as_deref() == Some("Delete"));
-        for template in self.spec.volume_claim_templates.iter().flatten() {
-            let claim_name = self.claim_name(template, ordinal);
-            let mut labels = template.label_map().clone();
-            labels.extend(self.spec.selector.match_labels.clone().unwrap_or_default());
-            let metadata = ObjectMeta {
-                labels: Some(labels),
-                annotations: template.metadata.annotations.clone(),
-                owner_references: owned.then(|| vec![meta::controller_reference(set)]),
-                ..meta::named(set.namespace_str(), &claim_name)
-            };
-            controller
-                .api
-                .ensure(&PersistentVolumeClaim { metadata, spec: template.spec.clone(), status: None })
-                .await?;
-            let volumes = spec.volumes.get_or_insert_default();
-            volumes.retain(|volume| volume.name != template.name_str());
-            let source = PersistentVolumeClaimVolumeSource { claim_name, read_only: None };
-            volumes.push(Volume {
-                name: template.name_str().to_owned(),
-                persistent_volume_claim: Some(source),
-                ..Volume::default()
-            });
+        spec.hostname = Some(name.clone());
+        spec.subdomain = self.spec.service_name.clone();
+        self.mount_claims(&name, spec);
+        if !self.create_claims(&name).await? {
+            return Ok(());
         }
         controller.create_pods(&self.parent, std::iter::once(pod)).await
-    }
-
-    async fn retire(&self, ordinal: i32, pod: &Arc<Pod>) -> ApiResult {
-        let policy = self.spec.persistent_volume_claim_retention_policy.as_ref();
-        if policy.is_some_and(|policy| policy.when_scaled.as_deref() == Some("Delete")) {
-            // A claim stays, protected, until its pod is gone.
-            for template in self.spec.volume_claim_templates.iter().flatten() {
-                let key = Key::new(self.set.namespace_str(), &self.claim_name(template, ordinal));
-                self.controller.api.delete::<PersistentVolumeClaim>(&key, Deletion::default()).await?;
-            }
-        }
-        self.controller.delete_pods(&self.parent, std::slice::from_ref(pod)).await
     }
 }

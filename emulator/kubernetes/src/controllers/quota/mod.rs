@@ -1,0 +1,206 @@
+//! Fills in the status of each ResourceQuota: its limits, and how much of each its namespace uses.
+//!
+//! The API server charges a quota as it admits an object, and only once this status is there. The controller counts
+//! afresh when a quota changes, when something is changed or deleted, and every five minutes. It follows Kubernetes'
+//! `pkg/controller/resourcequota/resource_quota_controller.go`.
+
+mod census;
+mod scopes;
+mod usage;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ResourceQuota, ResourceQuotaStatus, Service};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity as Text;
+use kubestage_sim::Quantity;
+use parking_lot::Mutex;
+
+use self::census::Census;
+use self::scopes::Scopes;
+use self::usage::{Source, Usage};
+use super::catalog::Catalog;
+use super::resource_claims::ResourceClaim;
+use super::{Controller, gather};
+use crate::context::Context;
+use crate::machinery::meta::Meta;
+use crate::machinery::{ApiResult, Informer, Key, Object, Queue, Resource};
+use crate::pod::PodExt;
+
+/// It corrects the charges for objects that were admitted and then not stored.
+const RESYNC: Duration = Duration::from_secs(300);
+
+/// Why a quota is counted again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    /// An object has come, perhaps before the quota could be charged for it. Others may be charged for and not yet in
+    /// the caches, so this count never lowers anything.
+    Addition,
+    Other,
+}
+
+/// Queues the quotas that a change bears on.
+#[derive(Clone)]
+struct Alarm {
+    quotas: Informer<ResourceQuota>,
+    pods: Informer<Pod>,
+    additions: Queue<Key>,
+    others: Queue<Key>,
+}
+
+impl Alarm {
+    fn ring(&self, namespace: &str, cause: Cause) {
+        let queue = if cause == Cause::Addition { &self.additions } else { &self.others };
+        for quota in self.quotas.in_namespace(namespace) {
+            queue.add_after(quota.key(), gather(self.pods.count()));
+        }
+    }
+
+    fn ring_all(&self) {
+        self.quotas.list().iter().for_each(|quota| self.others.add(quota.key()));
+    }
+
+    /// Rings when an object comes, goes, or changes in a way that `matters`.
+    fn follow<K: Object>(&self, objects: &Informer<K>, matters: fn(&K, &K) -> bool) {
+        let alarm = self.clone();
+        objects.on_change(move |old, new| match (old, new) {
+            (None, Some(new)) => alarm.ring(new.namespace_str(), Cause::Addition),
+            (Some(old), new) if new.is_none_or(|new| matters(old, new)) => {
+                alarm.ring(old.namespace_str(), Cause::Other)
+            }
+            _ => {}
+        });
+    }
+}
+
+struct Accountant {
+    catalog: Catalog,
+    alarm: Alarm,
+    /// One for each kind that a quota has ever counted.
+    censuses: Mutex<BTreeMap<Resource, Arc<Census>>>,
+}
+
+pub(super) fn start(context: &Context, catalog: &Catalog) {
+    let controller = Controller::new(context, "resourcequota-controller");
+    let for_additions = controller.with_another_queue();
+    let view = &controller.context;
+    let alarm = Alarm {
+        quotas: view.informer(),
+        pods: controller.pods.clone(),
+        additions: for_additions.queue.clone(),
+        others: controller.queue.clone(),
+    };
+    let queue = controller.queue.clone();
+    alarm.quotas.on_change(move |old, new| {
+        if let Some(quota) = new.filter(|new| old.is_none_or(|old| old.spec != new.spec)) {
+            queue.add(quota.key());
+        }
+    });
+    alarm.follow::<Pod>(&controller.pods, |old, new| {
+        old.has_ended() != new.has_ended() || old.metadata.generation != new.metadata.generation
+    });
+    alarm.follow::<Service>(&view.informer(), |old, new| old.spec != new.spec);
+    alarm.follow::<PersistentVolumeClaim>(&view.informer(), |_, _| true);
+    alarm.follow::<ResourceClaim>(&view.informer(), |_, _| false);
+
+    // A quota may count a kind whose CRD comes later.
+    let mut kinds = catalog.0.clone();
+    let on_discovery = alarm.clone();
+    context.spawn("quotas of new kinds", async move {
+        while kinds.changed().await.is_ok() {
+            on_discovery.ring_all();
+        }
+    });
+
+    let accountant = Arc::new(Accountant { catalog: catalog.clone(), alarm, censuses: Mutex::default() });
+    for (controller, cause) in [(controller, Cause::Other), (for_additions, Cause::Addition)] {
+        let accountant = accountant.clone();
+        controller.run(move |controller, key| accountant.clone().sync(controller, key, cause).boxed());
+    }
+}
+
+impl Accountant {
+    async fn sync(self: Arc<Self>, controller: &Controller, key: Key, cause: Cause) -> ApiResult {
+        let Some(quota) = self.alarm.quotas.get(&key) else { return Ok(()) };
+        self.alarm.others.add_after(key.clone(), RESYNC);
+        let spec = quota.spec.clone().unwrap_or_default();
+        let scopes = Scopes::of(&spec);
+        let old = quota.status.clone().unwrap_or_default();
+
+        let mut totals = BTreeMap::new();
+        let mut used = BTreeMap::new();
+        for name in spec.hard.iter().flat_map(BTreeMap::keys) {
+            let source = Source::of(name);
+            if !totals.contains_key(&source) {
+                totals.insert(source, self.total(controller, key.namespace(), source, name, &scopes).await);
+            }
+            let counted = totals[&source].as_ref().map(|total: &Usage| total.get(name));
+            let charged = old.used.as_ref().and_then(|used| used.get(name)?.0.parse::<Quantity>().ok());
+            // What this controller cannot count is somebody else's to report.
+            let amount = if cause == Cause::Addition { counted.max(charged) } else { counted.or(charged) };
+            // An equal amount keeps its spelling, so that it causes no write.
+            let amount = if amount == charged { charged } else { amount };
+            used.extend(amount.map(|amount| (name.clone(), Text(amount.to_string()))));
+        }
+        let status = ResourceQuotaStatus { hard: spec.hard.clone(), used: Some(used).filter(|used| !used.is_empty()) };
+        if status != old {
+            controller
+                .api
+                .update_status(&ResourceQuota { status: Some(status), ..ResourceQuota::clone(&quota) })
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// What the objects of `source` in `namespace` use, if that can be known. `name` is the limit that asks.
+    async fn total(
+        &self,
+        controller: &Controller,
+        namespace: &str,
+        source: Source<'_>,
+        name: &str,
+        scopes: &Scopes,
+    ) -> Option<Usage> {
+        let mut total = Usage::default();
+        match source {
+            Source::Pods => {
+                let pods = controller.pods.in_namespace(namespace);
+                pods.iter().filter(|pod| scopes.take_pod(pod)).for_each(|pod| total.add_pod(pod, controller.now()));
+            }
+            Source::VolumeClaims => {
+                let claims = controller.cache::<PersistentVolumeClaim>().await.in_namespace(namespace);
+                claims.iter().filter(|claim| scopes.take_claim(claim)).for_each(|claim| total.add_volume_claim(claim));
+            }
+            // No scope takes in any other kind.
+            Source::Services | Source::ResourceClaims if !scopes.is_empty() => {}
+            Source::Services => {
+                let services = controller.cache::<Service>().await.in_namespace(namespace);
+                services.iter().for_each(|service| total.add_service(service));
+            }
+            Source::ResourceClaims => {
+                let claims = controller.cache::<ResourceClaim>().await.in_namespace(namespace);
+                claims.iter().for_each(|claim| total.add_resource_claim(claim));
+            }
+            Source::Objects { group, plural, .. } => {
+                let objects = self.census(controller, group, plural)?.count(namespace).await?;
+                total.add_count(name, if scopes.is_empty() { objects } else { 0 });
+            }
+            Source::Unknown => return None,
+        }
+        Some(total)
+    }
+
+    fn census(&self, controller: &Controller, group: &str, plural: &str) -> Option<Arc<Census>> {
+        let is_events = plural == "events" && ["", "events.k8s.io"].contains(&group);
+        let kind = self.catalog.kind_with_plural(group, plural).filter(|kind| kind.namespaced && !is_events)?;
+        let mut censuses = self.censuses.lock();
+        let census = censuses.entry(kind.resource.clone()).or_insert_with(|| {
+            let census = Arc::new(Census::new(self.alarm.clone()));
+            controller.context.informers().feed(kind.resource.clone()).attach(census.clone());
+            census
+        });
+        Some(census.clone())
+    }
+}

@@ -1,0 +1,70 @@
+//! Creates the claim of each generic ephemeral volume of a pod.
+//!
+//! The pod owns the claim, so the garbage collector deletes both together. It follows Kubernetes'
+//! `pkg/controller/volume/ephemeral/controller.go`.
+
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimTemplate, Pod, Volume};
+
+use crate::context::Context;
+use crate::controllers::Controller;
+use crate::machinery::meta::{self, Meta};
+use crate::machinery::{ApiResult, ErrorExt, Key};
+use crate::pod::{self, PodExt};
+
+pub(super) fn start(context: &Context) {
+    let controller = Controller::new(context, "ephemeral-volume-controller").reporting_as("ephemeral_volume");
+    let queue = controller.queue.clone();
+    controller.pods.on_change(move |old, new| {
+        if let Some(pod) = new.filter(|pod| old.is_none() && templates(pod).next().is_some()) {
+            queue.add(pod.key());
+        }
+    });
+    // A claim that has gone is made again, and so is one that was in the way.
+    let queue = controller.queue.clone();
+    let pods = controller.pods.clone();
+    controller.context.informer::<PersistentVolumeClaim>().on_change(move |old, new| {
+        let Some(gone) = old.filter(|_| new.is_none()) else { return };
+        let users = pods.index("ephemeral claims", |pod| {
+            templates(pod).map(|(volume, _)| claim_key(pod, volume).to_string()).collect()
+        });
+        users.get(&gone.key().to_string()).iter().for_each(|pod| queue.add(pod.key()));
+    });
+    controller.run(|controller, key| sync(controller, key).boxed());
+}
+
+fn templates(pod: &Pod) -> impl Iterator<Item = (&Volume, &PersistentVolumeClaimTemplate)> {
+    let volumes = pod.pod_spec().volumes.iter().flatten();
+    volumes.filter_map(|volume| Some((volume, volume.ephemeral.as_ref()?.volume_claim_template.as_ref()?)))
+}
+
+fn claim_key(pod: &Pod, volume: &Volume) -> Key {
+    Key::new(pod.namespace_str(), &pod::ephemeral_claim_name(pod, volume))
+}
+
+async fn sync(controller: &Controller, key: Key) -> ApiResult {
+    let Some(pod) = controller.pods.get(&key).filter(|pod| !pod.is_deleting()) else { return Ok(()) };
+    let claims = controller.cache::<PersistentVolumeClaim>().await;
+    let wanted: Vec<_> = templates(&pod).collect();
+    for (volume, template) in wanted {
+        let warn = |cause: String| {
+            controller.recorder.warning(&*pod, "FailedBinding", format!("ephemeral volume {}: {cause}", volume.name));
+        };
+        let claim_key = claim_key(&pod, volume);
+        match claims.get(&claim_key) {
+            Some(claim) if meta::is_controlled_by(&*claim, &*pod) => {}
+            Some(claim) => {
+                warn(pod::not_its_claim(&pod, &claim));
+                break;
+            }
+            None => {
+                let mut metadata = meta::from_template(template.metadata.as_ref(), &*pod);
+                metadata.name = Some(claim_key.name().to_owned());
+                let claim = PersistentVolumeClaim { metadata, spec: Some(template.spec.clone()), status: None };
+                let created = controller.api.create(&claim).await;
+                created.inspect_err(|error| warn(format!("create PVC {}: {}", claim_key.name(), error.message())))?;
+            }
+        }
+    }
+    Ok(())
+}
