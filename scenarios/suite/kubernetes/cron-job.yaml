@@ -76,3 +76,11 @@ variants:
       - expect: {resource: jobs, absent: true, for: 15m}
       - patch: {resource: cronjob/tick, with: {spec: {suspend: false}}}
       - expect: {resource: jobs, count: 1, matches: {metadata: {name: tick-28928175}}, within: 5s, for: 2m}
+  rescheduled:
+    values:
+      spec: {schedule: "@daily"}
+    steps:
+      - expect: {resource: jobs, absent: true, for: 15m}
+      - patch: {resource: cronjob/tick, with: {spec: {schedule: "*/10 * * * *"}}}
+      - name: the time that the new schedule has missed does not run
+        expect: {resource: jobs, count: 1, matches: {metadata: {name: tick-28928180}}, for: 5m}

@@ -65,3 +65,13 @@ variants:
     steps:
       - expect: {resource: job/batch, matches: {status: {active: 1}}, for: 3m}
       - expect: {resource: job/batch, conditions: {Complete: "True"}, within: 1m}
+  pod-deleted:
+    values:
+      spec: {template: {spec: {containers: [{name: main, image: "example.com/slow:1"}]}}}
+    needs: [virtual-time]
+    steps:
+      - expect: {resource: pods, conditions: {Ready: "True"}}
+      - delete: {resource: pods, selector: job-name=batch}
+      - name: it counts as a failure, so the next one waits
+        expect: {resource: job/batch, matches: {status: {failed: 1, active: null}}, for: 5s}
+      - expect: {resource: job/batch, matches: {status: {failed: 1, active: 1}}, within: 10s}

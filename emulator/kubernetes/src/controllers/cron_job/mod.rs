@@ -29,9 +29,25 @@ const MARGIN: Duration = Duration::from_millis(100);
 
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "cronjob-controller");
-    controller.follow::<CronJob>();
+    let queue = controller.queue.clone();
+    let clock = context.clock.clone();
+    controller.context.informer::<CronJob>().on_change(move |old, new| {
+        let Some(cron_job) = new else { return };
+        match old.and_then(|old| wait_after_change(old, cron_job, clock.now())) {
+            Some(wait) => queue.add_after(cron_job.key(), wait + MARGIN),
+            None => queue.add(cron_job.key()),
+        }
+    });
     controller.follow_owned::<CronJob, Job>();
     controller.run(|controller, key| sync(controller, key).boxed());
+}
+
+/// How long until the next time, if the schedule has changed. Such a change does not by itself start a missed time.
+fn wait_after_change(old: &CronJob, new: &CronJob, now: Timestamp) -> Option<Duration> {
+    let old = old.spec.given()?;
+    let new = new.spec.given().filter(|new| new.schedule != old.schedule || new.time_zone != old.time_zone)?;
+    let zone = new.time_zone.as_deref().map_or(Some(TimeZone::UTC), kubestage_sim::time_zone)?;
+    meta::remaining(now, Schedule::parse(&new.schedule).ok()?.next_after(now, &zone)?, 0)
 }
 
 struct Run<'a> {

@@ -63,7 +63,7 @@ impl Retry {
     }
 
     pub fn backoff_left(&self, now: Timestamp) -> Option<Duration> {
-        super::backoff_left(now, self.attempts(), tally::ended_at(&self.pod))
+        super::streak::backoff_left(now, self.attempts(), tally::ended_at(&self.pod))
     }
 }
 

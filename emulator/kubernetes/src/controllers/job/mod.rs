@@ -4,17 +4,19 @@
 //! deletes pods. It follows Kubernetes' `pkg/controller/job/job_controller.go`.
 
 mod indexes;
+mod streak;
 mod tally;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::{Job, JobCondition, JobSpec, JobStatus};
 use k8s_openapi::api::core::v1::Pod;
+use parking_lot::Mutex;
 
+use self::streak::Streak;
 use self::tally::{FINALIZER, Tally, is_tracked};
 use super::ownership::Workload;
 use super::pods::{Parent, sort_for_deletion};
@@ -22,10 +24,11 @@ use super::{Controller, count, nonzero};
 use crate::context::Context;
 use crate::machinery::labels::{self, Labels};
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Backoff, Deletion, ErrorExt, Key};
+use crate::machinery::{ApiResult, Deletion, ErrorExt, Key};
 use crate::pod::PodExt;
 
-const BACKOFF: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_secs(600));
+/// By the UID of each Job that has not ended.
+type Streaks = Arc<Mutex<BTreeMap<String, Streak>>>;
 
 impl Workload for Job {
     fn selects(&self, labels: &Labels) -> bool {
@@ -38,7 +41,14 @@ pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "job-controller");
     let strays = controller.with_another_queue();
     controller.follow_family::<Job, Pod>();
-    controller.run(|controller, key| sync(controller, key).boxed());
+    let streaks = Streaks::default();
+    let known = streaks.clone();
+    controller.context.informer::<Job>().on_change(move |old, new| {
+        if let Some(job) = old.filter(|_| new.is_none_or(|job| ending(job).is_some())) {
+            known.lock().remove(job.uid_str());
+        }
+    });
+    controller.run(move |controller, key| sync(controller, streaks.clone(), key).boxed());
 
     // Pods whose Job has gone, or has let them go, must lose its finalizer too.
     let queue = strays.queue.clone();
@@ -98,7 +108,7 @@ struct Run<'a> {
     status: JobStatus,
 }
 
-async fn sync(controller: &Controller, key: Key) -> ApiResult {
+async fn sync(controller: &Controller, streaks: Streaks, key: Key) -> ApiResult {
     let Some(job) = controller.cache::<Job>().await.get(&key).filter(|job| !job.is_deleting()) else { return Ok(()) };
     let Some(spec) = &job.spec else { return Ok(()) };
     let mut run = Run { controller, job: &job, spec, status: job.status.clone().unwrap_or_default() };
@@ -113,7 +123,13 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let tally = Tally::take(spec, &mut run.status, &pods);
     run.judge(&tally, &pods);
     let target = target(&run.status).cloned();
-    let managed = run.manage(&tally, &pods).await;
+    let backoff = {
+        let mut streaks = streaks.lock();
+        let streak = streaks.entry(job.uid_str().to_owned()).or_default();
+        streak.extend(&tally.to_release);
+        streak.backoff_left(controller.now()).filter(|_| spec.backoff_limit_per_index.is_none())
+    };
+    let managed = run.manage(&tally, &pods, backoff).await;
 
     let pods = controller.pods.by_controller().get(job.uid_str());
     let active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).collect();
@@ -219,7 +235,7 @@ impl Run<'_> {
         }
     }
 
-    async fn manage(&self, tally: &Tally, pods: &[Arc<Pod>]) -> ApiResult {
+    async fn manage(&self, tally: &Tally, pods: &[Arc<Pod>], backoff: Option<Duration>) -> ApiResult {
         let (controller, spec, parent) = (self.controller, self.spec, Parent::of(self.job));
         let mut active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).cloned().collect();
         let wanted = match spec.completions {
@@ -243,9 +259,7 @@ impl Run<'_> {
         }
         let holds_place = |pod: &&Arc<Pod>| pod.is_active() || (!pod.has_ended() && tally::waits_for_termination(spec));
         let missing = wanted.saturating_sub(pods.iter().filter(holds_place).count());
-        let streak = tally.streak.filter(|_| spec.backoff_limit_per_index.is_none());
-        let delay = streak.and_then(|(failures, last)| backoff_left(controller.now(), failures, last));
-        if let Some(delay) = delay.filter(|_| missing > 0) {
+        if let Some(delay) = backoff.filter(|_| missing > 0) {
             controller.queue.add_after(self.job.key(), delay);
             return Ok(());
         }
@@ -290,9 +304,4 @@ impl Run<'_> {
             .delete::<Job>(&self.job.key(), Deletion { propagation: Some("Foreground"), ..Deletion::of(self.job) })
             .await
     }
-}
-
-/// How much longer to wait after `failures` failures in a row, of which the last was at `last`.
-fn backoff_left(now: Timestamp, failures: u32, last: Timestamp) -> Option<Duration> {
-    meta::remaining(now, last, BACKOFF.after(failures.saturating_sub(1)).as_secs().cast_signed())
 }

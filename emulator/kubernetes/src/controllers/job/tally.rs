@@ -43,8 +43,6 @@ pub(super) struct Tally {
     pub is_settled: bool,
     /// Why a rule of the pod failure policy fails the Job.
     pub fatal: Option<String>,
-    /// How many pods have failed since the last success, and when the last did.
-    pub streak: Option<(u32, Timestamp)>,
 }
 
 impl Tally {
@@ -96,14 +94,6 @@ impl Tally {
         tally.is_settled = successes.is_empty() && failures.is_empty();
         [uncounted.succeeded, uncounted.failed] =
             [successes, failures].map(|uids| (!uids.is_empty()).then(|| uids.into_iter().collect()));
-
-        let last_success = pods.iter().filter(|pod| pod.phase() == "Succeeded").map(|pod| ended_at(pod)).max();
-        let since = pods
-            .iter()
-            .filter(|pod| pod.phase() == "Failed")
-            .map(|pod| ended_at(pod))
-            .filter(|at| Some(*at) > last_success);
-        tally.streak = since.clone().max().map(|last| (count(since).unsigned_abs(), last));
         tally
     }
 }
