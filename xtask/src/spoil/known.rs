@@ -7,7 +7,7 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
-    /// A regular expression for the first line that the check would print.
+    /// A regular expression for what the check would print.
     matches: String,
     why: String,
 }
@@ -30,8 +30,8 @@ impl KnownDifferences {
         Ok(Self(all))
     }
 
-    pub fn has(&mut self, line: &str) -> bool {
-        let Some(known) = self.0.iter_mut().find(|known| known.pattern.is_match(line)) else { return false };
+    pub fn has(&mut self, report: &str) -> bool {
+        let Some(known) = self.0.iter_mut().find(|known| known.pattern.is_match(report)) else { return false };
         known.was_seen = true;
         true
     }

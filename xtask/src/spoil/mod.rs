@@ -136,10 +136,11 @@ impl Comparison {
             self.score.refused_by_real += usize::from(!real.is_accepted());
             let Some(difference) = Difference::between(&real, &ours) else { continue };
             *self.score.differences.entry(difference).or_default() += 1;
-            let line = format!("{difference}: {} {} {}", trial.sample, trial.write, trial.edit);
-            if !self.known.has(&line) {
+            let summary = format!("{difference}: {} {} {}", trial.sample, trial.write, trial.edit);
+            let report = format!("{summary}\n{}", difference.explain(&real, &ours));
+            if !self.known.has(&report) {
                 self.score.unknown += 1;
-                println!("{line}\n{}", difference.explain(&real, &ours));
+                println!("{report}");
             }
         }
         Ok(())

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use http::{Method, Request, header};
 use serde_json::{Value, json};
 
@@ -125,7 +126,23 @@ impl Server {
                 stored = self.write(Method::PATCH, &path, MERGE_PATCH, &sample.object).await?;
             }
         }
+        if sample.resource.kind == "CustomResourceDefinition" {
+            stored = self.established(&format!("{collection}/{}", sample.name())).await?;
+        }
         Ok(stored)
+    }
+
+    /// The real server writes the status of a definition a moment after it has stored it.
+    async fn established(&self, path: &str) -> Result<Value> {
+        for _ in 0..600 {
+            let definition: Value = serde_json::from_str(&self.get(path).await?)?;
+            let mut conditions = definition["status"]["conditions"].as_array().into_iter().flatten();
+            if conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True") {
+                return Ok(definition);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        bail!("{path} is not established after a minute")
     }
 
     pub async fn send(&self, trial: &Trial<'_>) -> Result<Answer> {

@@ -1,7 +1,7 @@
 //! Brings JSON into the form that it has after a trip through a Go struct: checked for types, without
 //! unknown or empty fields, with canonical quantities and times, and with defaults.
 
-use kubestage_sim::{Quantity, QuantityError, QuantityFormat};
+use kubestage_sim::{Quantity, QuantityError};
 use serde_json::Value;
 
 use super::builtin::JSON_SCHEMA;
@@ -193,7 +193,7 @@ fn quantity(text: &str, round: bool) -> Result<String, String> {
     let milli = amount.milli_value();
     if round && milli.unsigned_abs() < i64::MAX as u64 && Quantity::from_milli(milli, amount.format()) != amount {
         amount = Quantity::from_milli(milli, amount.format());
-    } else if keeps_its_spelling(text, amount) {
+    } else if keeps_its_spelling(text) {
         return Ok(text.to_owned());
     }
     Ok(amount.to_string())
@@ -201,7 +201,9 @@ fn quantity(text: &str, round: bool) -> Result<String, String> {
 
 /// The canonical form of a quantity that is too large to compute with. Its exponent becomes a multiple of three.
 fn huge_quantity(text: &str) -> Option<String> {
-    let Some((number, exponent)) = text.split_once(['e', 'E']).filter(|(_, exponent)| !exponent.is_empty()) else {
+    let Some((number, exponent)) =
+        text.split_once(['e', 'E']).filter(|(_, exponent)| !exponent.is_empty() && !keeps_its_spelling(text))
+    else {
         return Some(text.to_owned());
     };
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -214,15 +216,23 @@ fn huge_quantity(text: &str) -> Option<String> {
     Some(format!("{sign}{significant}{}e{}", "0".repeat(padding as usize), exponent - padding))
 }
 
-/// Kubernetes takes a fraction of exactly three digits, such as `1.250`, to be canonical already.
-fn keeps_its_spelling(text: &str, amount: Quantity) -> bool {
+/// Kubernetes takes a decimal quantity to be canonical already if its last digit stands for a power of a thousand,
+/// as in `1.250` and `1.5e4`, unless it ends in three zeros.
+fn keeps_its_spelling(text: &str) -> bool {
     let Some((whole, rest)) = text.split_once('.') else { return false };
-    let fraction = rest.trim_end_matches(char::is_alphabetic);
-    amount.format() == QuantityFormat::DecimalSi
-        && fraction.len() == 3
-        && fraction != "000"
-        && !whole.trim_start_matches(['+', '-', '0']).is_empty()
-        && !rest.ends_with('n')
+    let (fraction, suffix) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+    let exponent = match suffix {
+        "n" => Some(-9),
+        "u" => Some(-6),
+        "m" => Some(-3),
+        "" | "k" | "M" | "G" | "T" | "P" | "E" => Some(0),
+        _ => suffix.strip_prefix(['e', 'E']).and_then(|exponent| exponent.parse::<i64>().ok()),
+    };
+    let whole = whole.trim_start_matches(['+', '-', '0']);
+    let digits = format!("{whole}{fraction}");
+    let scale = exponent.map(|exponent| exponent - fraction.len() as i64);
+    let is_thousands = scale.is_some_and(|scale| scale % 3 == 0 && scale >= -9);
+    is_thousands && !whole.is_empty() && digits.len() <= 18 && !digits.ends_with("000")
 }
 
 fn go_name(shape: &Shape) -> String {

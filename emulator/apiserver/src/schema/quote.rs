@@ -88,7 +88,7 @@ impl Serialize for Quoted<'_> {
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.shape, self.value) {
-            (Shape::Scalar(Scalar::String), Value::Null) => f.write_str("\"\""),
+            (Shape::Scalar(Scalar::String | Scalar::Bytes), Value::Null) => f.write_str("\"\""),
             (Shape::Scalar(Scalar::Int32 | Scalar::Int64), Value::Null) => f.write_str("0"),
             (Shape::Scalar(Scalar::Bool), Value::Null) => f.write_str("false"),
             _ => f.write_str(&escape_as_go(&serde_json::to_string(self).map_err(|_| fmt::Error)?)),
