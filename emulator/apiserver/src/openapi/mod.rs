@@ -1,15 +1,17 @@
 //! OpenAPI documents, put together on request from the registry and the schemas.
 //!
-//! `operations` lists what can be done at each path, and `schemas` finds the types that those operations name. Version 2
+//! `routes` lists what can be done at each path, and `schemas` finds the types that those operations name. Version 2
 //! is one document for everything, in JSON or `protobuf`. Version 3 has one document for each group and version.
 
 mod operations;
 mod protobuf;
+mod routes;
 mod schemas;
 mod v2;
 mod v3;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use http::Response;
 use kubestage_sim::Body;
@@ -18,7 +20,7 @@ use serde_json::{Value, json};
 use self::operations::PathItem;
 use crate::discovery::{self, GroupVersion};
 use crate::json;
-use crate::registry::Kind;
+use crate::registry::{Kind, Resource};
 use crate::server::Server;
 use crate::web::format::{JSON, response};
 
@@ -35,12 +37,12 @@ enum Section {
 impl Section {
     fn paths(&self) -> Vec<PathItem> {
         match self {
-            Self::Resources(resources) => operations::of_version(resources),
+            Self::Resources(resources) => routes::of_version(resources),
             Self::Discovery(item) => vec![item.clone()],
         }
     }
 
-    fn resources(&self) -> &[std::sync::Arc<crate::registry::Resource>] {
+    fn resources(&self) -> &[Arc<Resource>] {
         match self {
             Self::Resources(resources) => resources,
             Self::Discovery(_) => &[],
@@ -55,9 +57,9 @@ pub(crate) fn path_of(kind: &Kind) -> String {
 /// By their paths below `/openapi/v3/`.
 fn sections(server: &Server) -> BTreeMap<String, Section> {
     let mut sections = BTreeMap::new();
-    let mut about_server = operations::of_server();
+    let mut about_server = routes::of_server();
     for group in discovery::groups(server) {
-        about_server.extend(operations::of_group(&group[0][0]));
+        about_server.extend(routes::of_group(&group[0][0]));
         sections.extend(group.into_iter().map(|version| (path_of(&version[0].kind), Section::Resources(version))));
     }
     sections.extend(

@@ -45,11 +45,11 @@ fn request_token(call: &Call, request: &mut Value) -> Result<Value> {
         )]));
     }
     let account = call.require()?.value();
-    let uids = [&*request, &account].map(|object| object.text("metadata.uid"));
-    if !["", uids[1]].contains(&uids[0]) {
+    let asked = request.text("metadata.uid");
+    let actual = account.text("metadata.uid");
+    if !["", actual].contains(&asked) {
         return Err(call.kind().subject(call.name).conflict(format_args!(
-            "the UID in the token request ({}) does not match the UID of the service account ({})",
-            uids[0], uids[1]
+            "the UID in the token request ({asked}) does not match the UID of the service account ({actual})"
         )));
     }
     let report = Report::default();
