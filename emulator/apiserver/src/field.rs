@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 
 use serde_json::{Value, json};
 
+use crate::golang;
 use crate::json::{Json, NULL};
 use crate::schema::Shape;
 use crate::schema::quote::Quoted;
@@ -125,7 +126,7 @@ pub(crate) struct FieldError {
 
 impl FieldError {
     pub(crate) fn new(reason: Reason, field: impl Display, value: Option<&Value>, detail: impl Display) -> Self {
-        Self::quoting(reason, field, value.map(Value::to_string).unwrap_or_default(), detail)
+        Self::quoting(reason, field, value.map(golang::show).unwrap_or_default(), detail)
     }
 
     /// With the bad value as text, which is empty if the error shows none.
@@ -318,7 +319,7 @@ impl<'a> Field<'a> {
 
     /// A part of the object as errors show it. Go has no unset string or number, but for one behind a pointer.
     fn quote(&self, value: &Value) -> String {
-        let Some(object) = self.object else { return value.to_string() };
+        let Some(object) = self.object else { return golang::show(value) };
         let by_path = self.path.shape_in(object.shape);
         let shape = match value {
             Value::Null => by_path.filter(|(_, pointer)| !pointer).map(|(shape, _)| shape),
@@ -327,7 +328,7 @@ impl<'a> Field<'a> {
             }
             _ => None,
         };
-        shape.map_or_else(|| value.to_string(), |shape| Quoted { shape, value }.to_string())
+        shape.map_or_else(|| golang::show(value), |shape| Quoted { shape, value }.to_string())
     }
 
     /// The lines that differ between `old` and `new`, which are versions of this field, as errors show them.

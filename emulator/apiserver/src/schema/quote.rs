@@ -14,6 +14,7 @@ use serde_json::ser::PrettyFormatter;
 
 use super::builtin::table_lines;
 use super::{Scalar, Shape};
+use crate::golang::escape_json;
 use crate::json::Json;
 
 /// The fields of a pod's spec that the internal type keeps in its security context.
@@ -46,7 +47,7 @@ impl Quoted<'_> {
         let mut bytes = Vec::new();
         let mut writer = serde_json::Serializer::with_formatter(&mut bytes, PrettyFormatter::with_indent(b" "));
         self.serialize(&mut writer).expect("JSON can be written to memory");
-        escape_as_go(&String::from_utf8_lossy(&bytes)) + "\n"
+        escape_json(&String::from_utf8_lossy(&bytes)) + "\n"
     }
 
     fn serialize_struct<S: Serializer>(&self, name: &str, serializer: S) -> Result<S::Ok, S::Error> {
@@ -91,12 +92,7 @@ impl fmt::Display for Quoted<'_> {
             (Shape::Scalar(Scalar::String | Scalar::Bytes), Value::Null) => f.write_str("\"\""),
             (Shape::Scalar(Scalar::Int32 | Scalar::Int64), Value::Null) => f.write_str("0"),
             (Shape::Scalar(Scalar::Bool), Value::Null) => f.write_str("false"),
-            _ => f.write_str(&escape_as_go(&serde_json::to_string(self).map_err(|_| fmt::Error)?)),
+            _ => f.write_str(&escape_json(&serde_json::to_string(self).map_err(|_| fmt::Error)?)),
         }
     }
-}
-
-/// Go's JSON is safe to embed in HTML.
-fn escape_as_go(json: &str) -> String {
-    json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026")
 }
