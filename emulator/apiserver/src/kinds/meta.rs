@@ -46,8 +46,8 @@ pub(crate) fn validate(meta: &Field, resource: &Resource, old: Option<&Value>) {
         } else if is_core && resource.definition.is_none() {
             finalizer.invalid("name is neither a standard finalizer name nor is it fully qualified");
         } else if resource.definition.is_some() && is_new(finalizer.str()) {
-            let advice =
-                "prefer a domain-qualified finalizer name to avoid accidental conflicts with other finalizer writers";
+            let path = if finalizer.str().contains('.') { " including a path (/)" } else { "" };
+            let advice = format!("prefer a domain-qualified finalizer name{path} to avoid accidental conflicts with other finalizer writers");
             meta.get("finalizers").warn(format_args!("{:?}: {advice}", finalizer.str()));
         }
     });
