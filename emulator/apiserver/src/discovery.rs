@@ -76,7 +76,7 @@ pub(crate) fn version_rank(version: &str) -> (u8, Reverse<(u64, u64)>, &str) {
 
 /// Every group with its versions, the preferred one first. The core group is the first group.
 pub(crate) fn groups(server: &Server) -> Vec<Vec<GroupVersion>> {
-    let mut resources: Vec<_> = server.registry.read().all().cloned().collect();
+    let mut resources: Vec<_> = server.registry.read().all().filter(|each| each.is_discoverable()).cloned().collect();
     let builtin = resources.partition_point(|resource| resource.definition.is_none());
     let order = |kind: &Kind| {
         (
@@ -149,8 +149,13 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
         }
         ["api", _] | ["apis", _, _] => {
             let api_version = segments[1..].join("/");
-            let resources: Vec<_> =
-                server.registry.read().all().filter(|each| each.kind.api_version == api_version).cloned().collect();
+            let resources: Vec<_> = server
+                .registry
+                .read()
+                .all()
+                .filter(|each| each.kind.api_version == api_version && each.is_discoverable())
+                .cloned()
+                .collect();
             if resources.is_empty() {
                 return not_found(crate::registry::split_api_version(&api_version).0);
             }

@@ -125,6 +125,10 @@ impl Resource {
         Subject::new(&self.kind.group, &self.plural, name)
     }
 
+    pub(crate) fn is_discoverable(&self) -> bool {
+        self.definition.as_ref().is_none_or(|definition| definition.is_established)
+    }
+
     pub(crate) fn storage_kind(&self) -> &Kind {
         match &self.definition {
             Some(definition) => &definition.storage,

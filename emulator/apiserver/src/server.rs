@@ -89,8 +89,8 @@ impl Builder {
         self
     }
 
-    /// Fills in the `status.typeChecking` of each ValidatingAdmissionPolicy. It is off by default, as in envtest, because on
-    /// a real cluster that is the work of kube-controller-manager.
+    /// Fills in the `status.typeChecking` of each ValidatingAdmissionPolicy. It is off by default, as in envtest,
+    /// because on a real cluster that is the work of kube-controller-manager.
     pub fn policy_type_checking(mut self, on: bool) -> Self {
         self.0.checks_policy_types = on;
         self

@@ -1,7 +1,7 @@
 //! ValidatingAdmissionPolicies: CEL checks that run inside the server.
 //!
-//! Each policy that matches a write is run once for each of its bindings that does, and for each object of parameters that
-//! the binding selects. All of them run, for their warnings, and the first denial is the answer. This follows
+//! Each policy that matches a write is run once for each of its bindings that does, and for each object of parameters
+//! that the binding selects. All of them run, for their warnings, and the first denial is the answer. This follows
 //! `apiserver/pkg/admission/plugin/policy/validating`.
 
 use std::fmt::Display;
@@ -23,6 +23,8 @@ use crate::store::Stored;
 
 pub(super) const POLICIES: &str = "validatingadmissionpolicies.admissionregistration.k8s.io";
 const BINDINGS: &str = "validatingadmissionpolicybindings.admissionregistration.k8s.io";
+/// Their resources are questions, which are never stored. Like policies and bindings, they are exempt.
+const REVIEW_GROUPS: [&str; 2] = ["authentication.k8s.io", "authorization.k8s.io"];
 const MAX_MESSAGE: usize = 5 << 10;
 
 /// A stored policy. It has been validated, so every expression compiles.
@@ -98,6 +100,7 @@ enum ParameterError {
 pub(super) fn configured(call: &Call) -> Vec<Arc<Stored>> {
     let applies = |policy: &&Arc<Stored>| {
         ![POLICIES, BINDINGS].contains(&call.resource.collection.as_str())
+            && !REVIEW_GROUPS.contains(&call.resource.kind.group.as_str())
             && may_match(policy.typed::<Policy>().spec.list("matchConstraints.resourceRules"), call)
     };
     call.server.store.lock().all(POLICIES, "").filter(applies).cloned().collect()

@@ -1,4 +1,5 @@
-//! Fills in a policy's `status.typeChecking`: what is wrong with its expressions, given the schemas of the kinds it matches.
+//! Fills in a policy's `status.typeChecking`: what is wrong with its expressions, given the schemas of the kinds it
+//! matches.
 //!
 //! On a real cluster kube-controller-manager does this, with the API server's own checker. Here the checker is in this
 //! crate, so the server does it, and only if it is told that it has controllers around it. It follows
@@ -97,7 +98,8 @@ fn type_of(kind: &Kind) -> Option<Type> {
     Some(Declared::of(&Schema::deserialize(published).ok()?, &kind.name)?.of_type)
 }
 
-/// A built-in schema with the definitions that it refers to put in. One that holds itself becomes an object without fields.
+/// A built-in schema with the definitions that it refers to put in. One that holds itself becomes an object without
+/// fields.
 fn without_references(schema: &Value, outer: &[&str]) -> Value {
     if let Some(reference) = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str()) {
         let name = reference.rsplit('/').next().unwrap_or_default();

@@ -1,4 +1,5 @@
-//! The expressions that select devices in claims and classes, as `k8s.io/dynamic-resource-allocation/cel` compiles them.
+//! The expressions that select devices in claims and classes, as `k8s.io/dynamic-resource-allocation/cel` compiles
+//! them.
 
 use super::cost::CALL_LIMIT;
 use super::cost::estimate::Root;

@@ -1,7 +1,7 @@
 //! The interpreter: everything that decides what gets evaluated. Plain functions are in `library`.
 //!
-//! It walks the tree, and adds up the cost as cel-go would. There, reading a variable costs 1, and so does each field or
-//! index after it. What is made of literals alone is free.
+//! It walks the tree, and adds up the cost as cel-go would. There, reading a variable costs 1, and so does each field
+//! or index after it. What is made of literals alone is free.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -176,7 +176,7 @@ impl<'a> Interpreter<'a, '_> {
         let local = self.scope.iter().rev().find(|(each, _)| *each == name).map(|(_, value)| value.clone());
         let given = || self.inputs.values.iter().find(|(each, _)| *each == name).map(|(_, value)| Ok(value.clone()));
         match local.or_else(given) {
-            Some(outcome) => self.spend(1).and(outcome),
+            Some(outcome) => self.spend(1).and(outcome)?.readable(),
             None if super::check::named_type(name).is_some() => Ok(Val::Type(name)),
             None => Err(Error::new(format_args!("no such attribute(s): {name}"))),
         }
@@ -211,7 +211,7 @@ impl<'a> Interpreter<'a, '_> {
     }
 
     fn member(&self, operand: &Val<'a>, key: &Val, optional: bool) -> Outcome<'a> {
-        let found = library::index(operand, key, optional);
+        let found = library::index(operand, key, optional).and_then(Val::readable);
         let is_unset = found.as_ref().map_or_else(Error::is_missing_field, |value| matches!(value, Val::Null));
         if self.unset == Unset::Error || !is_unset {
             return found;
@@ -230,7 +230,8 @@ impl<'a> Interpreter<'a, '_> {
         zero.map(|zero| Val::from_json(zero, Some(field))).ok_or_else(missing)
     }
 
-    /// Evaluates an argument of `call`, where a comparison with null or with empty text asks about a field that is not set.
+    /// Evaluates an argument of `call`, where a comparison with null or with empty text asks about a field that is not
+    /// set.
     fn argument(&mut self, call: &'a Call, argument: &'a Node) -> Outcome<'a> {
         let outer = self.unset;
         if !matches!(outer, Unset::Zero | Unset::ZeroOrEmptyText) {
@@ -289,24 +290,40 @@ impl<'a> Interpreter<'a, '_> {
                 Val::Optional(None) => self.eval(fallback),
                 other => Ok(other),
             },
-            (function, arguments) => {
-                let values = arguments.iter().map(|each| self.argument(call, each)).collect::<Result<Vec<_>, _>>()?;
-                let is_resolved = self.is_resolved[node.id];
-                let is_lookup = function == "@in" && is_resolved && matches!(arguments[1].kind, Kind::List(_));
-                let is_free = if is_lookup { arguments[1].is_constant() } else { node.is_constant() };
-                // Paying first keeps a call that is far too dear from being made at all.
-                let price = |result| if is_free { 0 } else { cost::actual::price(call, is_resolved, &values, result) };
-                let advance = price(None);
-                self.spend(advance)?;
-                let value = library::call(call, &values, self.inputs.authorizer)?;
-                self.bytes += value.weight();
-                if cost::actual::depends_on_result(function) {
-                    self.spent -= advance;
-                    self.spend(price(Some(&value)))?;
-                }
-                Ok(value)
-            }
+            _ => self.call_library(node, call),
         }
+    }
+
+    fn call_library(&mut self, node: &'a Node, call: &'a Call) -> Outcome<'a> {
+        let mut values = Vec::with_capacity(call.arguments.len());
+        let mut failure = None;
+        for argument in &call.arguments {
+            // A call with up to two arguments is paid for, with both of them, even if one fails.
+            values.push(match self.argument(call, argument) {
+                Ok(value) => value,
+                Err(error) if call.arguments.len() > 2 || error.is_cost_limit() => return Err(error),
+                Err(error) => {
+                    failure.get_or_insert(error);
+                    Val::Null
+                }
+            });
+        }
+        let is_resolved = self.is_resolved[node.id];
+        let is_free = match (call.function.as_str(), &call.arguments[..]) {
+            ("@in", [_, list @ Node { kind: Kind::List(_), .. }]) => is_resolved && list.is_constant(),
+            _ => node.is_constant(),
+        };
+        let price = |result| if is_free { 0 } else { cost::actual::price(call, is_resolved, &values, result) };
+        // Paying first keeps a call that is far too dear from being made at all.
+        let advance = price(None);
+        self.spend(advance)?;
+        let value = failure.map_or_else(|| library::call(call, &values, self.inputs.authorizer), Err)?;
+        self.bytes += value.weight();
+        if cost::actual::depends_on_result(&call.function) {
+            self.spent -= advance;
+            self.spend(price(Some(&value)))?;
+        }
+        Ok(value)
     }
 
     fn bind(&mut self, binding: &'a Let) -> Outcome<'a> {
@@ -332,7 +349,8 @@ impl<'a> Interpreter<'a, '_> {
         if self.unset != Unset::Error && (each.action == Action::All || is_none_of_a_filter) {
             *self.alls.entry(each.range.id as u64).or_default() |= !pairs.is_empty();
         }
-        let steps = pairs.into_iter().map(|(key, value)| {
+        let mut left = pairs.into_iter();
+        let steps = left.by_ref().map(|(key, value)| {
             let outer = self.scope.len();
             let first = if is_list && each.value.is_none() { value.clone() } else { key };
             self.scope.push((&each.variable, Ok(first.clone())));
@@ -349,7 +367,14 @@ impl<'a> Interpreter<'a, '_> {
             let kept = steps.filter_map(Result::transpose).collect::<Result<_, _>>();
             kept.and_then(|kept| library::gather(each.action, kept))
         };
-        self.spend(if each.action == Action::ExistsOne { 2 } else { 1 }).and(outcome)
+        // The result is read from the hidden variable. A loop that ends early has also tested that once more.
+        let cost = match each.action {
+            Action::All if left.len() > 0 => 3,
+            Action::Exists if left.len() > 0 => 4,
+            Action::ExistsOne => 2,
+            _ => 1,
+        };
+        self.spend(cost).and(outcome)
     }
 
     /// The body's value for one item, unless the filter drops it. The costs are those of the hidden variable.

@@ -157,7 +157,8 @@ impl Compiled {
         cost::estimate::estimate(&self.expression.0.tree.root, &self.checked, root)
     }
 
-    /// The expression, ready to run. cel-go converts literals and compiles their patterns at this point, which can fail.
+    /// The expression, ready to run. cel-go converts literals and compiles their patterns at this point, which can
+    /// fail.
     pub(crate) fn instantiate(&self) -> Result<Expression, Error> {
         self.try_constants(&self.expression.0.tree.root)?;
         Ok(self.expression.clone())

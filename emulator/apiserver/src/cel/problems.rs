@@ -1,4 +1,5 @@
-//! What is wrong with an expression, shown as cel-go shows it: in the order of the text, each with its line and a caret.
+//! What is wrong with an expression, shown as cel-go shows it: in the order of the text, each with its line and a
+//! caret.
 
 use std::fmt::Display;
 

@@ -1,8 +1,8 @@
 //! The tree of an expression.
 //!
-//! The `cel` crate reads the grammar, with its macros off. Its tree is then put into ours, in which a macro such as `all`
-//! stays what it is. cel-go expands macros to folds over a hidden variable, so the checker and the costs account for that
-//! variable without its being here.
+//! The `cel` crate reads the grammar, with its macros off. Its tree is then put into ours, in which a macro such as
+//! `all` stays what it is. cel-go expands macros to folds over a hidden variable, so the checker and the costs account
+//! for that variable without its being here.
 
 use std::sync::OnceLock;
 
@@ -14,9 +14,7 @@ use super::problems::Problems;
 use super::{Dialect, Error};
 use crate::golang::regexp;
 
-/// The parser recurses once for each operator of a chain.
-const MAX_OPERATORS: usize = 1000;
-const MAX_DEPTH: usize = 250;
+const MAX_CHARACTERS: usize = 100_000;
 /// The types whose names have dots, and so look like selections.
 pub(super) const DOTTED_TYPES: [&str; 4] =
     ["google.protobuf.Duration", "google.protobuf.Timestamp", "net.CIDR", "net.IP"];
@@ -167,15 +165,23 @@ impl Node {
 }
 
 pub(super) fn parse(source: &str, dialect: Dialect) -> Result<Tree, Error> {
-    let too_deep = || Error::new("ERROR: <input>:-1:0: expression recursion limit exceeded: 250");
-    if source.matches(['+', '-', '*', '/', '%', '.', '[', '<', '>', '=', '!']).count() > MAX_OPERATORS {
-        return Err(too_deep());
+    let length = source.chars().count();
+    if length > MAX_CHARACTERS {
+        let sizes = format!("size: {length}, limit {MAX_CHARACTERS}");
+        return Err(Error::new(format_args!("ERROR: <input>:-1:0: expression code point size exceeds limit: {sizes}")));
     }
     let mut problems = Problems::new(source);
     let (root, positions) = match cel::Env::default().parser().parse_with_source_info(source) {
         Ok(parsed) => parsed,
+        // Kubernetes allows 250 levels, for which this parser would need more stack than a thread is sure to have.
+        Err(failure) if failure.errors.iter().any(|error| error.msg.contains("Recursion limit")) => {
+            return Err(Error::new("ERROR: <input>:-1:0: expression recursion limit exceeded: 96"));
+        }
         Err(failure) => {
-            for error in failure.errors {
+            // After a syntax error, the parser also complains of the holes in its own tree.
+            let has_cause = failure.errors.iter().any(|error| error.msg.starts_with("Syntax error"));
+            for error in failure.errors.into_iter().filter(|error| !has_cause || error.msg.starts_with("Syntax error"))
+            {
                 problems.add_at(error.pos.0.unsigned_abs(), error.pos.1.unsigned_abs(), error.msg);
             }
             return Err(problems.into_error());
@@ -184,15 +190,7 @@ pub(super) fn parse(source: &str, dialect: Dialect) -> Result<Tree, Error> {
     let mut builder = Builder { positions: &positions, dialect, problems, size: 0 };
     let root = builder.node(root);
     builder.problems.into_result()?;
-    if depth(&root) > MAX_DEPTH {
-        Err(too_deep())
-    } else {
-        Ok(Tree { source: source.to_owned(), root, size: builder.size })
-    }
-}
-
-fn depth(node: &Node) -> usize {
-    1 + node.children().into_iter().map(depth).max().unwrap_or(0)
+    Ok(Tree { source: source.to_owned(), root, size: builder.size })
 }
 
 /// The names in `a.b.c`, with their dots.
@@ -275,7 +273,10 @@ impl Builder<'_> {
             ("optFlatMap", true, 3) => self.binding(Binding::OptFlatMap, call.arguments),
             ("all", true, 3 | 4) => self.repetition(Action::All, call, offset),
             ("exists", true, 3 | 4) => self.repetition(Action::Exists, call, offset),
-            ("exists_one" | "existsOne", true, 3 | 4) => self.repetition(Action::ExistsOne, call, offset),
+            ("exists_one", true, 3 | 4) | ("existsOne", true, 4) => self.repetition(Action::ExistsOne, call, offset),
+            ("existsOne", true, 3) if self.dialect == Dialect::Scenario => {
+                self.repetition(Action::ExistsOne, call, offset)
+            }
             ("filter", true, 3) | ("map", true, 3 | 4) | ("transformList", true, 4 | 5) => {
                 self.repetition(Action::ToList, call, offset)
             }

@@ -1,8 +1,8 @@
 //! An expression that a test puts to objects of one kind.
 //!
-//! It differs from a CRD's rule in three ways. It reads plain JSON, so a struct can be indexed like a map and numbers of
-//! different types compare. A field that is null counts as one that is not set. And a field that is not set can be read
-//! as its zero value, which is how Kubernetes leaves it out.
+//! It differs from a CRD's rule in three ways. It reads plain JSON, so a struct can be indexed like a map and numbers
+//! of different types compare. A field that is null counts as one that is not set. And a field that is not set can be
+//! read as its zero value, which is how Kubernetes leaves it out.
 
 use std::collections::BTreeMap;
 
@@ -26,12 +26,14 @@ pub struct Typed {
 pub struct Evaluation {
     /// The result. A field that is null or not set gives an error that [is a missing field](Error::is_missing_field).
     pub value: Result<Value, Error>,
-    /// Each `all`, or `!exists` of a filter, that was reached, by a number that stands for its place, and whether it had any item to look at.
+    /// Each `all`, or `!exists` of a filter, that was reached, by a number that stands for its place, and whether it
+    /// had any item to look at.
     pub alls: BTreeMap<u64, bool>,
 }
 
 impl Expression {
-    /// Checks that the expression gives true or false when `variable` has this OpenAPI `schema`, which has no references.
+    /// Checks that the expression gives true or false when `variable` has this OpenAPI `schema`, which has no
+    /// references.
     ///
     /// The `default` of a property is the zero value that it has when it is left out.
     pub fn typed(&self, variable: &str, schema: &Value) -> Result<Typed, Error> {

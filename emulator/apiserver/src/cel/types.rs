@@ -324,7 +324,8 @@ impl Declared {
     }
 }
 
-/// Whether a resource's schema has all the fields that every rule may read. If it lacks one, it is overruled on all of them.
+/// Whether a resource's schema has all the fields that every rule may read. If it lacks one, it is overruled on all of
+/// them.
 fn describes_its_identity(schema: &Schema) -> bool {
     let has_texts = |schema: &Schema, keys: [&str; 2]| {
         keys.iter().all(|key| schema.properties.get(*key).is_some_and(|property| property.r#type == "string"))

@@ -5,10 +5,11 @@ use std::cmp::Ordering;
 use std::net::IpAddr;
 use std::rc::Rc;
 
-use jiff::{SignedDuration, Timestamp};
-use kubestage_sim::Quantity;
+use jiff::SignedDuration;
+
 use serde_json::Value;
 
+use super::Error;
 use super::library::authorizer::{self, Access, Decision, Stage};
 use super::library::formats::{self, Format};
 use super::library::versions::{self, Version};
@@ -32,11 +33,11 @@ pub(crate) enum Val<'a> {
     List(Rc<Vec<Val<'a>>>, ListType<'a>),
     Map(Rc<Vec<(Val<'a>, Val<'a>)>>),
     Object(&'a Map, Option<&'a Schema>),
-    Timestamp(Timestamp),
+    Timestamp(time::Time),
     Duration(SignedDuration),
     Optional(Option<Rc<Val<'a>>>),
     Type(&'a str),
-    Quantity(Quantity),
+    Quantity(quantities::Amount),
     Ip(IpAddr),
     Cidr(Cidr),
     /// With its text.
@@ -46,6 +47,8 @@ pub(crate) enum Val<'a> {
     /// A question for the authorizer, as far as it has been put together.
     Access(Stage, Rc<Access>),
     Decision(Rc<Decision>),
+    /// Data that a rule fails on as soon as it reads it.
+    Unreadable(Rc<Error>),
     /// A policy's `variables`, each of which is worked out when it is first selected.
     Variables,
 }
@@ -72,9 +75,9 @@ impl<'a> Val<'a> {
             }
             Value::String(text) => match schema.map_or("", |schema| &schema.format) {
                 "date-time" => time::parse_rfc3339(text).map(Self::Timestamp),
-                "date" => format!("{text}T00:00:00Z").parse().ok().map(Self::Timestamp),
+                "date" => time::parse_rfc3339(&format!("{text}T00:00:00Z")).map(Self::Timestamp),
                 "duration" => crate::crd::formats::parse_duration(text).map(Self::Duration),
-                "byte" => json::decode_base64(text).ok().map(|bytes| Self::Bytes(bytes.into())),
+                "byte" => Some(Self::from_base64(text)),
                 _ => None,
             }
             .unwrap_or(Self::String(text.into())),
@@ -90,6 +93,21 @@ impl<'a> Val<'a> {
             }
             Value::Object(map) => Self::Object(map, schema),
         }
+    }
+
+    /// The schema's format wants the standard alphabet, but rules read the one for URLs. So they fail on a `+` or a
+    /// `/`.
+    fn from_base64(text: &str) -> Self {
+        let decoded = match text.find(['+', '/']) {
+            Some(at) => Err(format!("illegal base64 data at input byte {at}")),
+            None => json::decode_base64(text),
+        };
+        let failure = |cause| Error::new(format_args!("Invalid byte formatted string {text}: {cause}"));
+        decoded.map_or_else(|cause| Self::Unreadable(Rc::new(failure(cause))), |bytes| Self::Bytes(bytes.into()))
+    }
+
+    pub(super) fn readable(self) -> Result<Self, Error> {
+        if let Self::Unreadable(error) = self { Err(Error::clone(&error)) } else { Ok(self) }
     }
 
     pub(super) fn to_json(&self) -> Value {
@@ -113,13 +131,13 @@ impl<'a> Val<'a> {
             Self::String(text) | Self::Url(_, text) => text.to_string(),
             Self::Version(version) => version.text.clone(),
             Self::Format(format) => format.name.to_owned(),
-            Self::Access(..) | Self::Decision(_) | Self::Variables => self.type_name().to_owned(),
+            Self::Access(..) | Self::Decision(_) | Self::Unreadable(_) | Self::Variables => self.type_name().to_owned(),
             Self::Bytes(bytes) => String::from_utf8_lossy(bytes).into_owned(),
             Self::Double(number) => float_text(*number),
             Self::Timestamp(time) => time.to_string(),
             Self::Duration(span) => format!("{}s", span.as_secs_f64()),
             Self::Type(name) => (*name).to_owned(),
-            Self::Quantity(amount) => amount.to_string(),
+            Self::Quantity(amount) => amount.quantity.to_string(),
             Self::Ip(ip) => ip.to_string(),
             Self::Cidr(cidr) => format!("{}/{}", cidr.address, cidr.prefix),
             other => other.to_json().to_string(),
@@ -161,6 +179,7 @@ impl<'a> Val<'a> {
             Self::Format(_) => formats::FORMAT,
             Self::Access(stage, _) => stage.type_name(),
             Self::Decision(_) => authorizer::DECISION,
+            Self::Unreadable(_) => "error",
             Self::Variables => "kubernetes.variables",
         }
     }
@@ -219,9 +238,9 @@ impl<'a> Val<'a> {
             (Self::Bool(a), Val::Bool(b)) => a.cmp(b),
             (Self::String(a), Val::String(b)) => a.cmp(b),
             (Self::Bytes(a), Val::Bytes(b)) => a.cmp(b),
-            (Self::Timestamp(a), Val::Timestamp(b)) => a.cmp(b),
+            (Self::Timestamp(a), Val::Timestamp(b)) => a.instant.cmp(&b.instant),
             (Self::Duration(a), Val::Duration(b)) => a.cmp(b),
-            (Self::Quantity(a), Val::Quantity(b)) => a.cmp(b),
+            (Self::Quantity(a), Val::Quantity(b)) => a.quantity.cmp(&b.quantity),
             (Self::Version(a), Val::Version(b)) => a.compare(b),
             (Self::Int(a), Val::Uint(b)) => i128::from(*a).cmp(&i128::from(*b)),
             (Self::Uint(a), Val::Int(b)) => i128::from(*a).cmp(&i128::from(*b)),
@@ -236,6 +255,7 @@ impl<'a> Val<'a> {
             (Self::List(a, _), Val::List(b, _)) if a.len() != b.len() => false,
             (Self::List(a, ListType::Atomic), Val::List(b, _)) => a.iter().zip(b.iter()).all(|(a, b)| a.equals(b)),
             (Self::List(a, _), Val::List(b, _)) => b.iter().all(|b| a.iter().any(|a| a.equals(b))),
+            (Self::Unreadable(a), Val::Unreadable(b)) => a == b,
             (Self::Object(a, _), Val::Object(b, _)) if a == b => true,
             (Self::Object(a, _), Val::Object(b, _)) if a.len() != b.len() => false,
             // The keys of both are in the same order.

@@ -1,7 +1,8 @@
 //! Compiles the rules in a definition's schema, and refuses those that could cost too much.
 //!
-//! A rule's cost is that of one run, times the number of values that it can apply to in one object. There is a budget for
-//! each rule and one for the schema. This follows `pkg/apis/apiextensions/validation` and `schema/cel/compilation.go`.
+//! A rule's cost is that of one run, times the number of values that it can apply to in one object. There is a budget
+//! for each rule and one for the schema. This follows `pkg/apis/apiextensions/validation` and
+//! `schema/cel/compilation.go`.
 
 use std::cmp::Reverse;
 use std::fmt::Display;
@@ -163,7 +164,7 @@ fn prepare(source: &str, rule: &Rule, declared: &Declared, part: Part) -> Result
 
 /// Refuses an expression, quoting the whole rule that it is part of.
 fn refuse(expression: &Field, rule: &Field, detail: impl Display) {
-    expression.error(Reason::Invalid, None, format_args!("{}: {detail}", go_form::rule(rule.value)));
+    expression.error_showing(Reason::Invalid, &go_form::rule(rule.value), detail);
 }
 
 fn over_budget(what: &str, cost: u64, budget: u64) -> String {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::approval::Approval;
+use super::definition::bundle_problem;
 use super::{DEFINITIONS, Definition, Version, storage_version};
 use crate::json::Json;
 use crate::kinds::{EVERYTHING, PLAIN, Rules, set_condition};
@@ -19,6 +20,8 @@ use crate::store::{ChangeKind, Stored};
 
 const FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
 const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
+
+const ESTABLISHED: (bool, &str, &str) = (true, "InitialNamesAccepted", "the initial names have been accepted");
 
 const RULES: Rules = Rules {
     generation: &[EVERYTHING],
@@ -93,7 +96,7 @@ pub(crate) fn definition_written(server: &Server, _: &Resource, _: ChangeKind, w
         server.rewrite(stored_as(DEFINITIONS), "", name, |value| value.copy_from(&accepted, "status"));
         return;
     }
-    if definition.condition("Established")["status"] == "True" {
+    if ["NamesAccepted", "Established"].iter().any(|name| definition.condition(name)["status"] == "True") {
         serve(server, &definition);
     }
     if stored.terminating {
@@ -139,16 +142,19 @@ fn accept_names(server: &Server, definition: &Value, out: &mut Value) {
         }
     }
     out["status"]["acceptedNames"].copy_from(wanted, "categories");
-    let established = conflict.is_none() || definition.condition("Established")["status"] == "True";
+    let (established, reason, message) = match () {
+        () if definition.condition("Established")["status"] == "True" => ESTABLISHED,
+        () if conflict.is_some() => (false, "NotAccepted", "not all names are accepted"),
+        () if bundle_problem(definition).is_some() => {
+            (false, "InvalidCABundle", "The conversion webhook CABundle is invalid")
+        }
+        () => ESTABLISHED,
+    };
     set_condition(
         out,
         conflict.unwrap_or_else(|| condition("NamesAccepted", true, "NoConflicts", "no conflicts found")),
         &now,
     );
-    let (reason, message) = match established {
-        true => ("InitialNamesAccepted", "the initial names have been accepted"),
-        false => ("NotAccepted", "not all names are accepted"),
-    };
     set_condition(out, condition("Established", established, reason, message), &now);
 }
 
@@ -176,6 +182,7 @@ fn serve(server: &Server, definition: &Value) {
         uid: uid.to_owned(),
         generation,
         names: names.clone(),
+        is_established: definition.condition("Established")["status"] == "True",
         storage: storage.clone(),
         versions: versions.iter().map(|(_, kind)| kind.clone()).collect(),
         webhook,

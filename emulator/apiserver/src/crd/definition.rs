@@ -1,7 +1,7 @@
 //! Validation of a CustomResourceDefinition, apart from its schemas.
 //!
-//! It follows `pkg/apis/apiextensions/validation`, which sees a definition in the server's internal form. There, what all
-//! versions agree on is moved up into the spec, and errors name those older fields.
+//! It follows `pkg/apis/apiextensions/validation`, which sees a definition in the server's internal form. There, what
+//! all versions agree on is moved up into the spec, and errors name those older fields.
 
 use std::collections::BTreeSet;
 
@@ -12,10 +12,12 @@ use super::field_path::{self, Notation};
 use super::{approval, formats, go_form, schemas};
 use crate::field::{Field, Reason};
 use crate::json::Json;
+use crate::kinds::certificates;
 use crate::kinds::validate::webhooks;
 use crate::names;
 use crate::schema::structural::Schema;
 
+const CA_BUNDLE: &str = "spec.conversion.webhook.clientConfig.caBundle";
 const MAX_SELECTABLE_FIELDS: usize = 8;
 const MAX_DEPRECATION_WARNING: usize = 256;
 
@@ -56,6 +58,13 @@ pub(crate) fn validate(object: &Field, old: Option<&Value>) {
         self::names(&spec.get("names"));
         shared_parts(&spec);
         conversion(&spec.get("conversion"), spec.value.flag("preserveUnknownFields"));
+        // A new definition may have a placeholder, but is not established until that is replaced.
+        if old.is_some_and(|old| old.condition("Established")["status"] == "True" && bundle_problem(old).is_none())
+            && let Some(problem) = bundle_problem(object.value)
+        {
+            let bundle = spec.get("conversion.webhookClientConfig.caBundle");
+            bundle.invalid_value(object.text(CA_BUNDLE), format_args!("unable to load root certificates: {problem}"));
+        }
         warn_of_formats(object, old);
     }
     if let Some(old) = old {
@@ -63,7 +72,7 @@ pub(crate) fn validate(object: &Field, old: Option<&Value>) {
         let fixed = ["spec.scope", "spec.names.kind", "spec.group", "spec.names.plural"];
         fixed[if established { 0 } else { 2 }..].iter().for_each(|path| object.immutable(path, old));
     }
-    stored_versions(object, object.value);
+    stored_versions(object);
     approval::validate(object, old);
     if spec.value.flag("preserveUnknownFields") {
         spec.get("preserveUnknownFields").invalid(
@@ -91,7 +100,12 @@ fn warn_of_formats(object: &Field, old: Option<&Value>) {
     object.report.warnings.borrow_mut().extend(new.map(|format| format!("unrecognized format {format:?}")));
 }
 
-pub(crate) fn stored_versions(object: &Field, _: &Value) {
+/// A write to the status may set any `storedVersions`. The next write to the definition then fails.
+pub(crate) fn validate_status(object: &Field, _: &Value) {
+    well_formed_names(&object.get("status.acceptedNames"));
+}
+
+fn stored_versions(object: &Field) {
     let stored = object.get("status.storedVersions");
     if stored.is_empty() {
         return stored.invalid("must have at least one stored version");
@@ -116,6 +130,10 @@ fn names(names: &Field) {
     for key in ["plural", "singular", "kind", "listKind"] {
         names.get(key).require();
     }
+    well_formed_names(names);
+}
+
+fn well_formed_names(names: &Field) {
     label(&names.get("plural"));
     label(&names.get("singular"));
     for kind in [names.get("kind"), names.get("listKind")] {
@@ -152,8 +170,7 @@ fn versions(spec: &Field) {
         own("additionalPrinterColumns").inspect(|columns| columns.items().for_each(|each| column(&each)));
         own("selectableFields").inspect(|fields| selectable(fields, version.value));
     }
-    let refuse =
-        |detail| list.error(Reason::Invalid, None, format_args!("{}: {detail}", go_form::versions(all, is_shared)));
+    let refuse = |detail| list.error_showing(Reason::Invalid, &go_form::versions(all, is_shared), detail);
     if all.iter().map(|version| version.text("name")).collect::<BTreeSet<_>>().len() < all.len() {
         refuse("must contain unique version names");
     }
@@ -290,5 +307,15 @@ fn conversion(conversion: &Field, preserves_unknown_fields: bool) {
     }
     if versions.require() {
         webhooks::review_versions(&versions);
+    }
+}
+
+/// What is wrong with the certificates by which the conversion webhook is trusted, if there are any.
+pub(super) fn bundle_problem(definition: &Value) -> Option<&'static str> {
+    let bundle = crate::json::decode_base64(definition.text(CA_BUNDLE)).ok().filter(|bundle| !bundle.is_empty())?;
+    match certificates::count_readable(&bundle) {
+        None => Some("unable to parse bytes as PEM block"),
+        Some(0) => Some("failed to parse certificate: x509: malformed certificate"),
+        Some(_) => None,
     }
 }

@@ -1,5 +1,6 @@
 //! The simple paths in a definition, such as `.spec.ports['a.b']`: a rule's `fieldPath`, and a selectable field.
 
+use crate::golang::short_escapes;
 use crate::schema::structural::Schema;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,9 +59,9 @@ fn step(path: &str, notation: Notation) -> Result<(String, &str), PathError> {
         match characters.next().ok_or(PathError::Unfinished)? {
             '\'' => return Ok((name, characters.as_str().strip_prefix(']').ok_or(PathError::Unfinished)?)),
             '\\' => {
-                let escapes = "abfnrtv'\\".chars().zip("\x07\x08\x0c\n\r\t\x0b'\\".chars());
                 let letter = characters.next();
-                name.push(escapes.into_iter().find(|(each, _)| Some(*each) == letter).ok_or(PathError::NoSuchField)?.1);
+                let escape = short_escapes().chain([('\'', '\'')]).find(|(_, each)| Some(*each) == letter);
+                name.push(escape.ok_or(PathError::NoSuchField)?.0);
             }
             plain => name.push(plain),
         }

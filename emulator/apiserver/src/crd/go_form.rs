@@ -4,17 +4,18 @@
 
 use serde_json::Value;
 
+use crate::golang::escape_json;
 use crate::json::Json;
 
-/// Each field is its Go name, then its JSON name after a `=` unless that is the same in lower camel case, and then after a
-/// `:` what Go writes when it is unset, unless that is null.
-const SCHEMA: &str = r#"ID=id:"" Schema=$schema:"" Ref=$ref Description:"" Type:"" Nullable:false Format:"" Title:"" Default
-    Maximum ExclusiveMaximum:false Minimum ExclusiveMinimum:false MaxLength MinLength Pattern:"" MaxItems MinItems
-    UniqueItems:false MultipleOf Enum MaxProperties MinProperties Required Items AllOf OneOf AnyOf Not Properties
-    AdditionalProperties PatternProperties Dependencies AdditionalItems Definitions ExternalDocs Example
+/// Each field is its Go name, then its JSON name after a `=` unless that is the same in lower camel case, and then
+/// after a `:` what Go writes when it is unset, unless that is null.
+const SCHEMA: &str = r#"ID=id:"" Schema=$schema:"" Ref=$ref Description:"" Type:"" Nullable:false Format:"" Title:""
+    Default Maximum ExclusiveMaximum:false Minimum ExclusiveMinimum:false MaxLength MinLength Pattern:"" MaxItems
+    MinItems UniqueItems:false MultipleOf Enum MaxProperties MinProperties Required Items AllOf OneOf AnyOf Not
+    Properties AdditionalProperties PatternProperties Dependencies AdditionalItems Definitions ExternalDocs Example
     XPreserveUnknownFields=x-kubernetes-preserve-unknown-fields XEmbeddedResource=x-kubernetes-embedded-resource:false
-    XIntOrString=x-kubernetes-int-or-string:false XListMapKeys=x-kubernetes-list-map-keys XListType=x-kubernetes-list-type
-    XMapType=x-kubernetes-map-type XValidations=x-kubernetes-validations"#;
+    XIntOrString=x-kubernetes-int-or-string:false XListMapKeys=x-kubernetes-list-map-keys
+    XListType=x-kubernetes-list-type XMapType=x-kubernetes-map-type XValidations=x-kubernetes-validations"#;
 const RULE: &str = r#"Rule:"" Message:"" MessageExpression:"" Reason FieldPath:"" OptionalOldSelf"#;
 const VERSION: &str = r#"Name:"" Served:false Storage:false Deprecated:false DeprecationWarning Schema Subresources
     AdditionalPrinterColumns SelectableFields"#;
@@ -75,6 +76,6 @@ fn write_field(key: &str, value: &Value) -> String {
         "scale" => write_struct(SCALE, value),
         "additionalPrinterColumns" => write_list(COLUMN, value),
         "selectableFields" => write_list(r#"JSONPath=jsonPath:"""#, value),
-        _ => value.to_string().replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026"),
+        _ => escape_json(&value.to_string()),
     }
 }

@@ -1,5 +1,6 @@
-//! Checks what identifies the parts of a custom resource: that the items of sets and of keyed lists are unique, and that
-//! an embedded object has a kind and valid metadata. It follows `listtype` and `objectmeta` in `pkg/apiserver/schema`.
+//! Checks what identifies the parts of a custom resource: that the items of sets and of keyed lists are unique, and
+//! that an embedded object has a kind and valid metadata. It follows `listtype` and `objectmeta` in
+//! `pkg/apiserver/schema`.
 
 use std::collections::BTreeMap;
 
@@ -88,6 +89,8 @@ pub(super) fn check_identity(object: &Field) {
         }
     }
     let metadata = object.get("metadata");
+    // A prefix may be `.` or `..`.
+    metadata.get("generateName").check_optional(|prefix| names::path_segment(&format!("{prefix}a")));
     metadata.get("name").check_optional(names::path_segment);
     metadata.get("namespace").check_optional(names::dns_label);
     metadata.get("generation").non_negative();

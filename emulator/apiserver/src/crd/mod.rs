@@ -1,4 +1,5 @@
-//! Custom resources: a definition as the server uses it to serve them. This is the job of `k8s.io/apiextensions-apiserver`.
+//! Custom resources: a definition as the server uses it to serve them. This is the job of
+//! `k8s.io/apiextensions-apiserver`.
 //!
 //! A definition is validated by `definition`, and its schemas by `schemas`, `structure`, `defaults` and `compilation`.
 //! `controller` then serves it. An object is validated by `values`, `identities` and `rules`, in that order.
@@ -96,11 +97,12 @@ impl Version {
         })
     }
 
-    /// Follows `pkg/registry/customresource/strategy.go`.
-    pub(crate) fn validate(&self, kind: &Kind, object: &Field, old: Option<&Value>, status_only: bool) {
+    /// Follows `pkg/registry/customresource/strategy.go`. Gives the warnings that hold even if the object is refused.
+    pub(crate) fn validate(&self, kind: &Kind, object: &Field, old: Option<&Value>, status_only: bool) -> Vec<String> {
         for (key, expected) in [("kind", &kind.name), ("apiVersion", &kind.api_version)] {
             if object.text(key) != expected {
-                return object.get(key).invalid_value(object.text(key), format_args!("must be {expected}"));
+                object.get(key).invalid_value(object.text(key), format_args!("must be {expected}"));
+                return Vec::new();
             }
         }
         let schema = self.schema();
@@ -119,7 +121,7 @@ impl Version {
             identities::check_unique_items(schema, object, old);
         }
         if !self.needs().rules {
-            return;
+            return Vec::new();
         }
         // Rules count on the types and sizes that the schema promises.
         let blocks = |reason| !matches!(reason, Reason::Invalid | Reason::Forbidden | Reason::Duplicate);
@@ -127,9 +129,9 @@ impl Version {
             let detail = "some validation rules were not checked because the object was invalid; \
                           correct the existing errors to complete validation";
             object.invalid_value(Value::Null, detail);
-        } else {
-            rules::validate(schema, object, old);
+            return Vec::new();
         }
+        rules::validate(schema, object, old)
     }
 
     fn validate_replicas(&self, object: &Field, key: &str) {
@@ -159,6 +161,8 @@ pub(crate) struct Definition {
     uid: String,
     generation: i64,
     names: Value,
+    /// Until it is, its objects are served but discovery does not list them.
+    pub(crate) is_established: bool,
     pub(crate) storage: Arc<Kind>,
     versions: Vec<Arc<Kind>>,
     /// The conversion webhook, or null.

@@ -1,7 +1,8 @@
 //! Runs the CEL rules of a schema, `x-kubernetes-validations`, on a custom resource.
 //!
-//! A rule that reads `oldSelf` runs only where the old object has a matching part. Any other rule only warns where nothing
-//! has changed. All the rules for an object share one budget. This follows `pkg/apiserver/schema/cel/validation.go`.
+//! A rule that reads `oldSelf` runs only where the old object has a matching part. Any other rule only warns where
+//! nothing has changed. All the rules for an object share one budget. This follows
+//! `pkg/apiserver/schema/cel/validation.go`.
 
 use std::fmt::Display;
 
@@ -42,8 +43,11 @@ impl<'a> Before<'a> {
     }
 }
 
-pub(super) fn validate(schema: &Schema, field: &Field, old: Option<&Value>) {
-    _ = Walk { budget: REQUEST_LIMIT, ratchets: true }.start(schema, field, old);
+/// Gives the failures that were excused because nothing has changed.
+pub(super) fn validate(schema: &Schema, field: &Field, old: Option<&Value>) -> Vec<String> {
+    let mut walk = Walk { budget: REQUEST_LIMIT, excused: Some(Vec::new()) };
+    _ = walk.start(schema, field, old);
+    walk.excused.unwrap_or_default()
 }
 
 /// A default must pass both as an update that changes nothing, and as something new.
@@ -51,7 +55,7 @@ pub(super) fn validate_default(schema: &Schema, default: &Field) {
     let earlier = default.report.count();
     for old in [Some(default.value), None] {
         if default.report.count() == earlier {
-            _ = Walk { budget: REQUEST_LIMIT, ratchets: false }.start(schema, default, old);
+            _ = Walk { budget: REQUEST_LIMIT, excused: None }.start(schema, default, old);
         }
     }
 }
@@ -73,7 +77,8 @@ fn programs(schema: &Schema) -> &[Option<Program>] {
 
 struct Walk {
     budget: u64,
-    ratchets: bool,
+    /// `None` if nothing may be excused.
+    excused: Option<Vec<String>>,
 }
 
 impl Walk {
@@ -149,10 +154,9 @@ impl Walk {
                 let message = self.message(rule, program, &inputs(old));
                 let error = failure(rule, schema, field, &message);
                 let is_old_news = matches!(before, Before::Matched(pair) | Before::Inside(pair) if pair.is_unchanged());
-                if self.ratchets && !program.reads_old_self && is_old_news {
-                    field.report.warnings.borrow_mut().push(error.to_string());
-                } else {
-                    field.report.add(error);
+                match &mut self.excused {
+                    Some(excused) if is_old_news && !program.reads_old_self => excused.push(error.to_string()),
+                    _ => field.report.add(error),
                 }
                 return if let Message::TooDear(_) = message { Err(Stopped) } else { Ok(()) };
             }

@@ -1,7 +1,7 @@
 //! Validation of a definition's schema, as in `pkg/apis/apiextensions/validation`.
 //!
-//! The keywords of each node are checked here. The rest goes in stages, each only if the one before has passed: that the
-//! schema is structural, that its defaults fit it, and that its rules compile.
+//! The keywords of each node are checked here. The rest goes in stages, each only if the one before has passed: that
+//! the schema is structural, that its defaults fit it, and that its rules compile.
 
 use std::collections::BTreeSet;
 
@@ -92,7 +92,7 @@ fn check_root_with_status(root: &Field) {
         root.get("type").invalid(rule);
     } else if !root.entries().all(|(key, _)| is_allowed(key)) {
         let rule = "fields are allowed at the root of the schema if the status subresource is enabled";
-        root.error(Reason::Invalid, None, format_args!("{}: only [{ROOT_FIELDS}] {rule}", go_form::schema(root.value)));
+        root.error_showing(Reason::Invalid, &go_form::schema(root.value), format_args!("only [{ROOT_FIELDS}] {rule}"));
     }
 }
 

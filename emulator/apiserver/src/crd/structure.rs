@@ -1,4 +1,5 @@
-//! Checks that a schema is structural: that it gives every field one type, outside any `allOf`, `anyOf`, `oneOf` or `not`.
+//! Checks that a schema is structural: that it gives every field one type, outside any `allOf`, `anyOf`, `oneOf` or
+//! `not`.
 //!
 //! Pruning and defaulting count on that. This follows `pkg/apiserver/schema/validation.go` and `complete.go`.
 

@@ -1,7 +1,8 @@
 //! Checks a custom resource against the keywords of its schema, as kube-openapi's `validate` does.
 //!
-//! An update may keep an invalid value that it does not change. When no branch of an `anyOf` or a `oneOf` fits, the errors
-//! shown are those of the branch that came closest, so each check also gives a score: about how many tests it went through.
+//! An update may keep an invalid value that it does not change. When no branch of an `anyOf` or a `oneOf` fits, the
+//! errors shown are those of the branch that came closest, so each check also gives a score: about how many tests it
+//! went through.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;

@@ -1,8 +1,9 @@
 //! Regular expressions in Go's syntax (`regexp/syntax`, which is RE2's).
 //!
-//! The `regex` crate matches as Go does, but reads patterns differently: its `\d` and `\b` are Unicode, `--` and `&&` are
-//! operators in a class, and a stray brace is an error. So a pattern is read here, by Go's grammar, and written out again in
-//! a form that leaves nothing to interpretation: every character is escaped, and every flag is applied to the piece it governs.
+//! The `regex` crate matches as Go does, but reads patterns differently: its `\d` and `\b` are Unicode, `--` and `&&`
+//! are operators in a class, and a stray brace is an error. So a pattern is read here, by Go's grammar, and written out
+//! again in a form that leaves nothing to interpretation: every character is escaped, and every flag is applied to the
+//! piece it governs.
 
 use std::fmt::Write;
 
@@ -306,14 +307,11 @@ impl<'a> Reader<'a> {
         };
         let is_negated = start.starts_with(r"\P") != name.starts_with('^');
         let name = name.strip_prefix('^').unwrap_or(name);
-        // Go knows the general categories by their short names, and the scripts by their long ones.
-        let property = if name == "Any" || (name.len() <= 2 && name != "Yi") { "" } else { "Script=" };
-        let class = format!(r"\{}{{{property}{name}}}", if is_negated { 'P' } else { 'p' });
-        if name.starts_with(|first: char| first.is_ascii_uppercase()) && Regex::new(&class).is_ok() {
-            Ok(Some(class))
-        } else {
-            Err(error("invalid character class range", self.since(start)))
-        }
+        // Go knows the general categories and the scripts, and none of Unicode's other properties.
+        let letter = if is_negated { 'P' } else { 'p' };
+        let mut classes = ["General_Category", "Script"].into_iter().map(|kind| format!(r"\{letter}{{{kind}={name}}}"));
+        let class = classes.find(|class| Regex::new(class).is_ok());
+        class.map(Some).ok_or_else(|| error("invalid character class range", self.since(start)))
     }
 
     /// Reads a class such as `[:alpha:]`, if one comes next.

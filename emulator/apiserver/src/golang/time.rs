@@ -1,5 +1,9 @@
 //! Durations and times as Go's `time` reads them.
 
+use std::fmt;
+
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
 const UNITS: [(&str, i128); 8] = [
@@ -43,8 +47,21 @@ pub(crate) fn has_layout(text: &str, layout: &str) -> bool {
     text.len() == layout.len() && text.bytes().zip(layout.bytes()).all(fits)
 }
 
+/// An instant, which remembers the offset that it was written in.
+#[derive(Clone, Copy)]
+pub(crate) struct Time {
+    pub(crate) instant: Timestamp,
+    pub(crate) offset: Offset,
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.offset.is_zero() { self.instant.fmt(f) } else { self.instant.display_with_offset(self.offset).fmt(f) }
+    }
+}
+
 /// RFC 3339, without the many other forms that jiff reads.
-pub(crate) fn parse_rfc3339(text: &str) -> Option<Timestamp> {
+pub(crate) fn parse_rfc3339(text: &str) -> Option<Time> {
     let (civil, rest) = text.split_at_checked(19)?;
     let zone = rest.trim_start_matches(|each: char| each.is_ascii_digit() || each == '.' || each == ',');
     let has_zone = ["Z", "+00:00", "-00:00"].iter().any(|layout| has_layout(zone, layout));
@@ -53,6 +70,9 @@ pub(crate) fn parse_rfc3339(text: &str) -> Option<Timestamp> {
     }
     // Digits beyond nanoseconds are dropped.
     let fraction = &rest[..(rest.len() - zone.len()).min(10)];
+    let text = format!("{civil}{fraction}{zone}");
+    let offset = Pieces::parse(&text).ok()?.to_numeric_offset()?;
     // jiff's times end a day before Go's, whose last is often used for "never".
-    format!("{civil}{fraction}{zone}").parse().ok().or(civil.starts_with("9999-12-3").then_some(Timestamp::MAX))
+    let instant = text.parse().ok().or(civil.starts_with("9999-12-3").then_some(Timestamp::MAX))?;
+    Some(Time { instant, offset })
 }

@@ -1,4 +1,5 @@
-//! URLs as Go's `net/url` reads them. Unlike a browser, it repairs nothing, and it is strict only about hosts and escapes.
+//! URLs as Go's `net/url` reads them. Unlike a browser, it repairs nothing, and it is strict only about hosts and
+//! escapes.
 
 use std::fmt::Write;
 

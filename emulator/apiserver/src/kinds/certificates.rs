@@ -105,6 +105,12 @@ pub(crate) fn check_chain(text: &[u8]) -> Result<(), Problem> {
     if blocks.is_empty() { Err(Problem::EmptyChain) } else { Ok(()) }
 }
 
+/// How many of the PEM blocks in `text` are certificates, or `None` if it has no blocks.
+pub(crate) fn count_readable(text: &[u8]) -> Option<usize> {
+    let blocks = blocks(text);
+    (!blocks.is_empty()).then(|| blocks.iter().filter(|block| check_certificate(block).is_ok()).count())
+}
+
 fn check_certificate(block: &Pem) -> Result<(), Problem> {
     Certificate::from_der(block.contents()).map(drop).map_err(|_| Problem::Certificate)
 }

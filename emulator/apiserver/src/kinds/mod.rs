@@ -346,6 +346,7 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
         "ValidatingAdmissionPolicy" => Rules {
             update_needs_version: true,
             validate: validate::admission_policies::policy,
+            validate_status: validate::admission_policies::policy_status,
             after_write: crate::admission::type_checks::policy_written,
             ..STATUS_ONLY
         },
@@ -370,7 +371,7 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             prepare: crd::prepare,
             after_write: crd::definition_written,
             validate: crd::definition::validate,
-            validate_status: crd::definition::stored_versions,
+            validate_status: crd::definition::validate_status,
             ..STATUS_ONLY
         },
         _ => PLAIN,

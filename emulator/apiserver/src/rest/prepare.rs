@@ -113,7 +113,10 @@ impl Call<'_> {
         meta::validate(&object.get("metadata"), self.resource, old.map(|old| &old["metadata"]));
         let of_part = rules.validate_parts.iter().find(|(name, _)| *name == self.subresource);
         match (kind.custom(), old, of_part) {
-            (Some(version), ..) => version.validate(kind, &object, old, self.subresource == "status"),
+            (Some(version), ..) => {
+                let excused = version.validate(kind, &object, old, self.subresource == "status");
+                self.warnings.lock().extend(excused);
+            }
             (None, Some(old), _) if self.subresource == "status" => (rules.validate_status)(&object, old),
             (None, Some(old), Some((_, validate))) => validate(&object, old),
             (None, ..) => (rules.validate)(&object, old),

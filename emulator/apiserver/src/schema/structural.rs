@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::builtin::OBJECT_META;
 use super::{Encoding, Identity, List, Property, Scalar, Shape, Struct, builtin, normalize};
 use crate::crd::rules::Program;
-use crate::field::Path;
+use crate::field::{FieldError, Path};
 use crate::golang::regexp;
 use crate::json::Map;
 
@@ -81,7 +81,8 @@ pub(crate) struct Rule {
     pub(crate) optional_old_self: bool,
 }
 
-/// A flag lets any key through pruning, but keeps nothing below it. Validation then refuses the key if the flag is `false`.
+/// A flag lets any key through pruning, but keeps nothing below it. Validation then refuses the key if the flag is
+/// `false`.
 fn schema_or_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<Schema>>, D::Error> {
     match Value::deserialize(deserializer)? {
         Value::Bool(allowed) => {
@@ -211,15 +212,22 @@ impl Walk {
                 map.insert(key.clone(), default.clone());
             }
         }
+        let is_root = path.is_root();
         map.retain(|key, item| match (schema.member(key), path.child(key)) {
             (_, path) if schema.is_resource && key == "metadata" => {
                 match normalize::without_defaults(&OBJECT_META, item) {
                     Ok(dropped) => self.unknown.extend(dropped.iter().map(|field| format!("{path}.{field}"))),
-                    Err(cause) => self.failure = Some(cause),
+                    Err(cause) if is_root => self.failure = Some(cause),
+                    Err(cause) => self.failure = Some(FieldError::invalid(path, item.clone(), cause).to_string()),
                 }
                 true
             }
-            _ if schema.is_resource && TYPE_FIELDS.contains(&key.as_str()) => true,
+            (_, path) if schema.is_resource && TYPE_FIELDS.contains(&key.as_str()) => {
+                if !is_root && !item.is_string() {
+                    self.failure = Some(FieldError::invalid(path, item.clone(), "must be a string").to_string());
+                }
+                true
+            }
             (Some(member), path) => {
                 self.value(member, item, &path, false);
                 member.nullable || !item.is_null() || self.coercion == Coercion::KeepNulls

@@ -105,6 +105,15 @@ async fn service_account_admission_answers_as_the_real_plugin_did() {
     play_all(&in_process(true), &Hooks::start().await, Mode::Emulator, |case| case[PLUGIN] == true).await;
 }
 
+#[tokio::test]
+async fn policies_are_type_checked_as_the_real_controller_did() {
+    let token = https::new_secret();
+    let service = ApiServer::builder().policy_type_checking(true).build().guarded_service(&token);
+    let is_of_a_policy =
+        |case: &Value| case["controllers"] == true && steps(case)[0]["body"]["kind"] == "ValidatingAdmissionPolicy";
+    play_all(&Server { service, token }, &Hooks::start().await, Mode::Emulator, is_of_a_policy).await;
+}
+
 async fn play_all(server: &Server, hooks: &Hooks, mode: Mode, is_chosen: impl Fn(&Value) -> bool) {
     let mut files = case_files();
     let mut runs = Vec::new();

@@ -1,7 +1,7 @@
 //! The functions that an expression may call, with their types.
 //!
-//! These are what `apiserver/pkg/cel/environment/base.go` offers to a new expression in 1.34: the libraries up to 1.33, since
-//! a server must be able to roll back by one release.
+//! These are what `apiserver/pkg/cel/environment/base.go` offers to a new expression in 1.34: the libraries up to 1.33,
+//! since a server must be able to roll back by one release.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

@@ -55,18 +55,29 @@ impl Literals<'_, '_> {
         }
     }
 
-    /// Looks at the first argument inside the brackets. In `matches(text, pattern)` that is the text, as it is upstream.
+    /// Looks at the first argument inside the brackets. In `matches(text, pattern)` that is the text, as it is
+    /// upstream.
     fn argument(&mut self, call: &Call) {
         let Some(argument) = call.arguments.get(usize::from(call.has_receiver)) else { return };
         let Some(text) = argument.as_text() else { return };
         let is_valid = match call.function.as_str() {
             "duration" => time::parse_duration(text).is_some(),
-            "timestamp" => time::parse_rfc3339(text).is_some(),
+            "timestamp" => time::parse_rfc3339(text).is_some() && !text.starts_with("0000"),
             "matches" => regexp::check(text).is_ok(),
             _ => true,
         };
         if !is_valid {
             self.problems.add(argument.offset, format_args!("invalid {} argument", call.function));
+        }
+    }
+
+    /// The part of `value` that the verb cannot show.
+    fn unfit<'n>(&self, verb: char, value: &'n Node) -> Option<&'n Node> {
+        match &self.types[value.id] {
+            Type::Dyn => None,
+            of_type if !template::accepts(verb, of_type.name()) => Some(value),
+            _ if !matches!(value.kind, Kind::List(_) | Kind::Map(_)) => None,
+            _ => value.children().into_iter().find_map(|part| self.unfit(verb, part)),
         }
     }
 
@@ -83,9 +94,8 @@ impl Literals<'_, '_> {
             let Some(Element { value, .. }) = values.get(used) else {
                 return self.problems.add(node.offset, TemplateError::TooFewValues(used));
             };
-            let of_type = &self.types[value.id];
-            if *of_type != Type::Dyn && !template::accepts(verb, of_type.name()) {
-                return self.problems.add(value.offset, TemplateError::wrong_type(verb, of_type.name()));
+            if let Some(wrong) = self.unfit(verb, value) {
+                return self.problems.add(wrong.offset, TemplateError::wrong_type(verb, self.types[wrong.id].name()));
             }
             used += 1;
         }

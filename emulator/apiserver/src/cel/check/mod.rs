@@ -1,7 +1,7 @@
 //! Checks the names and types of an expression before it runs, with the verdicts and messages of cel-go's `checker`.
 //!
-//! One walk gives each node a type, and notes which overloads each call may mean. It goes on after a mistake, so that all
-//! of them are reported. If there was none, `literals` looks at the values that are written out.
+//! One walk gives each node a type, and notes which overloads each call may mean. It goes on after a mistake, so that
+//! all of them are reported. If there was none, `literals` looks at the values that are written out.
 
 pub(super) mod functions;
 mod literals;
@@ -243,7 +243,8 @@ impl<'a> Checker<'a> {
         result
     }
 
-    /// Of what a macro goes over: the type of its indexes or keys, that of its items or values, and whether it is a list.
+    /// Of what a macro goes over: the type of its indexes or keys, that of its items or values, and whether it is a
+    /// list.
     fn range(&mut self, range: &'a Node) -> (Type, Type, bool) {
         let of_type = self.visit(range);
         match self.variables.resolve(&of_type) {

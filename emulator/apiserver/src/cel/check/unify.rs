@@ -1,7 +1,7 @@
 //! Works out type variables, such as the type of the items of `[]`, from the places where they are used.
 //!
-//! A variable is bound to the first type that it meets. If it later meets one that fits but says less, such as `dyn`, it
-//! widens to that. The rules for what fits are those of cel-go's `checker/types.go`.
+//! A variable is bound to the first type that it meets. If it later meets one that fits but says less, such as `dyn`,
+//! it widens to that. The rules for what fits are those of cel-go's `checker/types.go`.
 
 use std::mem::discriminant;
 

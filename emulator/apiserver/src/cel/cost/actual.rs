@@ -4,7 +4,8 @@ use super::{AUTHORIZATION, NEW_LIST, scale, scan, scan_twice, search, total};
 use crate::cel::Val;
 use crate::cel::syntax::Call;
 
-/// `is_resolved` says that the checker found just one overload. Otherwise cel-go charges 1 for any of its own functions.
+/// `is_resolved` says that the checker found just one overload. Otherwise cel-go charges 1 for any of its own
+/// functions.
 pub(in crate::cel) fn price(call: &Call, is_resolved: bool, arguments: &[Val], result: Option<&Val>) -> u64 {
     let at = |index: usize| arguments.get(index).map_or(0, size);
     let is_text = |index: usize| matches!(arguments.get(index), Some(Val::String(_) | Val::Bytes(_)));

@@ -25,16 +25,18 @@ pub(super) fn price(call: &Call, overload: &Overload, arguments: &[Argument]) ->
     let size = |at: usize| arguments.get(at).and_then(|argument| argument.size).unwrap_or(Size::UNKNOWN);
     let takes = |at: usize, name: &str| overload.parameters.get(at).is_some_and(|each| each.starts_with(name));
     let is_on_text = takes(0, "string") || takes(0, "bytes");
-    let first = size(0).most;
+    let Size { least, most: first } = size(0);
     let second = size(1).most;
     let cost = match call.function.as_str() {
         "_+_" if is_on_text => return (scan(size(0).plus(size(1)).most), Some(size(0).plus(size(1)))),
         "_+_" if takes(0, "list") => return (1, Some(size(0).plus(size(1)))),
-        "bytes" if takes(0, "string") => return (scan(first), Some(Size::up_to(first.saturating_mul(4)))),
-        "string" if takes(0, "bytes") => return (scan(first), Some(Size::up_to(first))),
-        "strings.quote" => return (scan(first), Some(Size::up_to(total([first, first, 2])))),
+        "bytes" if takes(0, "string") => return (scan(first), Some(Size { least, most: first.saturating_mul(4) })),
+        "string" if takes(0, "bytes") => return (scan(first), Some(Size { least: least / 4, most: first })),
+        "strings.quote" => {
+            return (scan(first), Some(Size { least: total([least, 2]), most: total([first, first, 2]) }));
+        }
         "url" | "lowerAscii" | "upperAscii" | "substring" | "trim" => return (scan(first), Some(size(0))),
-        "replace" => return (scan_twice(first), Some(Size::up_to(replaced(first, size(1).least, size(2).most)))),
+        "replace" => return (scan_twice(first), Some(replaced(size(0), size(1), size(2)))),
         "split" => return (scan_twice(first), Some(Size::up_to(arguments.get(2).and_then(limit).unwrap_or(first)))),
         "find" | "findAll" => return (search(first, second), Some(Size::up_to(first))),
         "join" => {
@@ -72,14 +74,17 @@ pub(super) fn price(call: &Call, overload: &Overload, arguments: &[Argument]) ->
     (cost, None)
 }
 
-/// The longest that a text can be after `replace`.
-fn replaced(text: u64, shortest_old: u64, longest_new: u64) -> u64 {
-    if shortest_old == 0 {
-        total([text, text.saturating_add(1).saturating_mul(longest_new)])
-    } else if longest_new <= shortest_old {
-        text
-    } else {
-        text.div_ceil(shortest_old).saturating_mul(longest_new)
+/// The size of a text after `replace`.
+fn replaced(text: Size, old: Size, new: Size) -> Size {
+    // An empty string is found between all the characters.
+    let length = |text: u64, old: u64, new: u64, stays: bool| match old {
+        0 => total([text, text.saturating_add(1).saturating_mul(new)]),
+        _ if stays => text,
+        _ => text.div_ceil(old).saturating_mul(new),
+    };
+    Size {
+        least: length(text.least, old.most, new.least, old.most <= new.least),
+        most: length(text.most, old.least, new.most, new.most <= old.least),
     }
 }
 

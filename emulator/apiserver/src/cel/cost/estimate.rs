@@ -1,7 +1,7 @@
 //! The most that an expression can cost.
 //!
-//! Each node gives its cost and what is known of the size of its value. A size comes from a literal, from the function that
-//! made the value, or from the value's path in the schema. A value of unknown size is taken to be endless.
+//! Each node gives its cost and what is known of the size of its value. A size comes from a literal, from the function
+//! that made the value, or from the value's path in the schema. A value of unknown size is taken to be endless.
 
 use cel::common::ast::LiteralValue;
 

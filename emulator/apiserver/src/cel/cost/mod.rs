@@ -1,9 +1,9 @@
 //! What an expression costs, in Kubernetes' units of about one step each.
 //!
-//! A rule is refused if the most that it could cost is too much, which `estimate` works out from the bounds in its schema.
-//! A run is stopped when it has cost too much, for which `actual` prices each call. Published CRDs are often tuned to just
-//! fit, so both follow upstream to the unit: cel-go's `checker/cost.go` and `interpreter/runtimecost.go`, and
-//! `apiserver/pkg/cel/library/cost.go`.
+//! A rule is refused if the most that it could cost is too much, which `estimate` works out from the bounds in its
+//! schema. A run is stopped when it has cost too much, for which `actual` prices each call. Published CRDs are often
+//! tuned to just fit, so both follow upstream to the unit: cel-go's `checker/cost.go` and `interpreter/runtimecost.go`,
+//! and `apiserver/pkg/cel/library/cost.go`.
 
 pub(super) mod actual;
 mod calls;

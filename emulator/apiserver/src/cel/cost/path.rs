@@ -1,9 +1,9 @@
 //! Where in a schema a value comes from, which says how large it can be.
 //!
 //! cel-go keeps these paths in slices, and extends them with `append`, which writes in place while there is room. So
-//! extending a path can change another that was made from the same one: in `self.rules.all(r, r.ports.all(p, r.name != ''))`
-//! the inner loop is counted by the size of `r.name`. Whether a real CRD fits its budget can depend on that, so paths here
-//! share their storage in the same way.
+//! extending a path can change another that was made from the same one: in
+//! `self.rules.all(r, r.ports.all(p, r.name != ''))` the inner loop is counted by the size of `r.name`. Whether a real
+//! CRD fits its budget can depend on that, so paths here share their storage in the same way.
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -19,7 +19,7 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
         ("int", Uint(number)) => return Some(to_int((*number).into())),
         ("int", Double(number)) => return Some(to_int(truncate(*number))),
         ("int", String(text)) => text.parse().ok().map(Int),
-        ("int", Timestamp(time)) => Some(Int(time.as_second())),
+        ("int", Timestamp(time)) => Some(Int(time.instant.as_second())),
         ("int", Duration(span)) => return Some(to_int(span.as_nanos())),
         ("uint", Int(number)) => return Some(to_uint((*number).into())),
         ("uint", Double(number)) => return Some(to_uint(if *number < 0.0 { -1 } else { truncate(*number) })),
@@ -37,7 +37,9 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
         ("string", _) => Some(Val::string(value.text())),
         ("bytes", String(text)) => Some(Bytes(text.as_bytes().to_vec().into())),
         ("timestamp", String(text)) => time::parse_rfc3339(text).map(Timestamp),
-        ("timestamp", Int(seconds)) => return Some(to_timestamp(jiff::Timestamp::from_second(*seconds))),
+        ("timestamp", Int(seconds)) => {
+            return Some(to_timestamp(jiff::Timestamp::from_second(*seconds), jiff::tz::Offset::UTC));
+        }
         ("duration", String(text)) => time::parse_duration(text).map(Duration),
         ("duration", Int(_)) => None,
         _ => return None,

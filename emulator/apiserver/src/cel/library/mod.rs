@@ -1,7 +1,7 @@
 //! The functions and operators, as they run.
 //!
-//! Each module has a family of them. A family looks at the name and the arguments, of which the receiver is the first, and
-//! gives `None` if the call is not one of its own. `check/functions.rs` has their types.
+//! Each module has a family of them. A family looks at the name and the arguments, of which the receiver is the first,
+//! and gives `None` if the call is not one of its own. `check/functions.rs` has their types.
 
 pub(crate) mod authorizer;
 mod conversions;
@@ -53,21 +53,22 @@ pub(super) fn call<'a>(call: &Call, arguments: &[Val<'a>], authorizer: Option<&d
 /// cel-go says more or less of a call that fits no overload, by how far it got with it.
 fn mismatch(name: &str, arguments: &[Val]) -> Error {
     use Val::*;
-    let is_number = matches!(arguments.first(), Some(Int(_) | Uint(_) | Double(_)));
-    let has_operator = match (name, arguments.first()) {
-        ("@in" | "!_" | "-_", _) | (_, Some(String(_) | Timestamp(_) | Duration(_))) => true,
-        ("_+_", Some(List(..) | Bytes(_))) | ("_<_" | "_<=_" | "_>_" | "_>=_", Some(Bool(_) | Bytes(_))) => true,
-        ("_%_", Some(Double(_))) | ("size" | "matches", _) => false,
-        _ => is_number,
+    let first = arguments.first();
+    let is_number = matches!(first, Some(Int(_) | Uint(_) | Double(_)));
+    let is_text_or_time = matches!(first, Some(String(_) | Timestamp(_) | Duration(_)));
+    let got_further = match name {
+        "@in" | "!_" | "-_" | "contains" | "startsWith" | "endsWith" | "matches" => true,
+        "size" => is_text_or_time,
+        "_%_" => is_text_or_time || matches!(first, Some(Int(_) | Uint(_))),
+        "_+_" => is_text_or_time || is_number || matches!(first, Some(List(..) | Bytes(_))),
+        "_-_" | "_*_" | "_/_" => is_text_or_time || is_number,
+        "_<_" | "_<=_" | "_>_" | "_>=_" => is_text_or_time || is_number || matches!(first, Some(Bool(_) | Bytes(_))),
+        _ => {
+            let types: Vec<_> = arguments.iter().map(Val::type_name).collect();
+            return Error::new(format_args!("no such overload: {name}({})", types.join(", ")));
+        }
     };
-    if !name.contains(['_', '@']) && name != "size" && name != "matches" {
-        let types: Vec<_> = arguments.iter().map(Val::type_name).collect();
-        Error::new(format_args!("no such overload: {name}({})", types.join(", ")))
-    } else if has_operator {
-        no_overload()
-    } else {
-        Error::new(format_args!("no such overload: {name}"))
-    }
+    if got_further { no_overload() } else { Error::new(format_args!("no such overload: {name}")) }
 }
 
 /// The methods that compare quantities, and versions.

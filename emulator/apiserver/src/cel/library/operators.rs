@@ -3,10 +3,12 @@
 use std::rc::Rc;
 
 use jiff::SignedDuration;
+use jiff::tz::Offset;
 
 use super::lists;
 use crate::cel::eval::Outcome;
 use crate::cel::{Error, Val};
+use crate::golang::time::Time;
 
 pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
     use Val::*;
@@ -56,9 +58,9 @@ fn to_duration<'a>(span: SignedDuration) -> Outcome<'a> {
 }
 
 /// Times run from the year 1 to the year 9999.
-pub(super) fn to_timestamp<'a>(time: Result<jiff::Timestamp, jiff::Error>) -> Outcome<'a> {
-    let time = time.ok().filter(|time| time.as_second() >= -62_135_596_800);
-    time.map(Val::Timestamp).ok_or_else(|| Error::new("timestamp overflow"))
+pub(super) fn to_timestamp<'a>(instant: Result<jiff::Timestamp, jiff::Error>, offset: Offset) -> Outcome<'a> {
+    let instant = instant.ok().filter(|instant| instant.as_second() >= -62_135_596_800);
+    instant.map(|instant| Val::Timestamp(Time { instant, offset })).ok_or_else(|| Error::new("timestamp overflow"))
 }
 
 fn whole(operator: &str, a: i128, b: i128) -> Result<i128, Error> {
@@ -66,6 +68,7 @@ fn whole(operator: &str, a: i128, b: i128) -> Result<i128, Error> {
         "_+_" => Ok(a + b),
         "_-_" => Ok(a - b),
         "_*_" => Ok(a.saturating_mul(b)),
+        "_%_" if (a, b) == (i64::MIN.into(), -1) => Err(Error::new("integer overflow")),
         "_/_" => a.checked_div(b).ok_or_else(|| Error::new("division by zero")),
         _ => a.checked_rem(b).ok_or_else(|| Error::new("modulus by zero")),
     }
@@ -85,10 +88,10 @@ pub(super) fn arithmetic<'a>(operator: &str, a: &Val<'a>, b: &Val<'a>) -> Option
         ("_+_", List(a, list_type), List(b, _)) => Ok(List(Rc::new(lists::merge(a, b, *list_type)), *list_type)),
         ("_+_", Duration(a), Duration(b)) => to_duration(a.saturating_add(*b)),
         ("_-_", Duration(a), Duration(b)) => to_duration(a.saturating_sub(*b)),
-        ("_-_", Timestamp(a), Timestamp(b)) => to_duration(a.duration_since(*b)),
-        ("_-_", Timestamp(time), Duration(span)) => to_timestamp(time.checked_sub(*span)),
+        ("_-_", Timestamp(a), Timestamp(b)) => to_duration(a.instant.duration_since(b.instant)),
+        ("_-_", Timestamp(time), Duration(span)) => to_timestamp(time.instant.checked_sub(*span), time.offset),
         ("_+_", Timestamp(time), Duration(span)) | ("_+_", Duration(span), Timestamp(time)) => {
-            to_timestamp(time.checked_add(*span))
+            to_timestamp(time.instant.checked_add(*span), time.offset)
         }
         _ => return None,
     })

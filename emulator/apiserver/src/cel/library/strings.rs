@@ -6,7 +6,7 @@ use super::{MAX_LENGTH, template};
 use crate::cel::eval::Outcome;
 use crate::cel::syntax::Call;
 use crate::cel::{Error, Val};
-use crate::golang::regexp;
+use crate::golang::{regexp, short_escapes};
 
 /// A count among the arguments. One that is negative or missing sets no limit.
 fn limit(argument: Option<&Val>) -> usize {
@@ -75,11 +75,11 @@ fn split<'a>(text: &str, separator: &str, limit: usize) -> Val<'a> {
     Val::list(starts.iter().zip(ends).map(|(start, end)| Val::string(&text[*start..end])))
 }
 
+/// Unlike Go, this escapes only what has an escape of one letter.
 pub(super) fn quote(text: &str) -> String {
-    let special = "\x07\x08\x0c\n\r\t\x0b\\\"";
     let mut quoted = String::from('"');
     for character in text.chars() {
-        match special.chars().zip("abfnrtv\\\"".chars()).find(|(each, _)| *each == character) {
+        match short_escapes().chain([('"', '"')]).find(|(each, _)| *each == character) {
             Some((_, letter)) => quoted.extend(['\\', letter]),
             None => quoted.push(character),
         }

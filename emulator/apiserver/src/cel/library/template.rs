@@ -22,6 +22,11 @@ pub(in crate::cel) enum TemplateError {
         "could not parse formatting clause: error while parsing precision: could not find end of precision specifier"
     )]
     UnfinishedPrecision,
+    #[error(
+        "could not parse formatting clause: error while parsing precision: error while converting precision to \
+         integer: strconv.Atoi: parsing \"\": invalid syntax"
+    )]
+    EmptyPrecision,
     #[error("could not parse formatting clause: unrecognized formatting clause \"{0}\"")]
     UnknownVerb(char),
     #[error("index {0} out of range")]
@@ -40,8 +45,8 @@ impl TemplateError {
             'o' => "octal clause can only be used on integers",
             'x' | 'X' => "only integers, byte buffers, and strings can be formatted as hex",
             _ => {
-                "string clause can only be used on strings, bools, bytes, ints, doubles, maps, lists, types, durations, \
-                 and timestamps"
+                "string clause can only be used on strings, bools, bytes, ints, doubles, maps, lists, types, \
+                 durations, and timestamps"
             }
         };
         Self::WrongType { rule, given: given.to_owned() }
@@ -71,6 +76,7 @@ pub(in crate::cel) fn pieces(mut rest: &str) -> impl Iterator<Item = Result<Piec
         let precision = precision.trim_start_matches('.').parse().unwrap_or(DEFAULT_PRECISION).min(MAX_PRECISION);
         let piece = match after.chars().next() {
             Some('%') if digits.is_none() => Piece::Text("%"),
+            Some(_) if digits == Some(0) => return Some(Err(TemplateError::EmptyPrecision)),
             Some(verb) if "sdfebxXo".contains(verb) => Piece::Clause { verb, precision },
             Some(verb) => return Some(Err(TemplateError::UnknownVerb(verb))),
             None if digits.is_some() => return Some(Err(TemplateError::UnfinishedPrecision)),
@@ -139,14 +145,14 @@ fn with_commas(number: &str) -> String {
     grouped
 }
 
-/// Such as `1.500000 × 10⁰³`, with narrow spaces. The precision is not heeded.
+/// Such as `1.500000×10⁰³`. The precision is not heeded.
 fn scientific(number: f64) -> String {
     let text = format!("{number:.DEFAULT_PRECISION$e}");
     let Some((digits, exponent)) = text.split_once('e') else { return text };
     let sign = if exponent.starts_with('-') { "⁻" } else { "" };
     let padded = format!("{:0>2}", exponent.trim_start_matches('-'));
     let raised = padded.bytes().filter_map(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(usize::from(digit - b'0')));
-    format!("{digits}\u{202f}×\u{202f}10{sign}{}", raised.collect::<String>())
+    format!("{digits}×10{sign}{}", raised.collect::<String>())
 }
 
 /// A value inside a list or a map, which is shown much as it would be written.

@@ -12,9 +12,9 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
         ("getMinutes", [Val::Duration(span)]) => return Some(Ok(Val::Int(span.as_mins()))),
         ("getSeconds", [Val::Duration(span)]) => return Some(Ok(Val::Int(span.as_secs()))),
         ("getMilliseconds", [Val::Duration(span)]) => return Some(to_int(span.as_millis())),
-        (_, [Val::Timestamp(time)]) => TimeZone::UTC.to_datetime(*time),
+        (_, [Val::Timestamp(time)]) => TimeZone::UTC.to_datetime(time.instant),
         (_, [Val::Timestamp(time), Val::String(name)]) => match zone(name) {
-            Ok(zone) => zone.to_datetime(*time),
+            Ok(zone) => zone.to_datetime(time.instant),
             Err(error) => return Some(Err(error)),
         },
         _ => return None,

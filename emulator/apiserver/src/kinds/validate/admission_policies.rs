@@ -49,6 +49,16 @@ pub(crate) fn policy(object: &Field, _: Option<&Value>) {
     }
 }
 
+pub(crate) fn policy_status(object: &Field, _: &Value) {
+    object.each("status.typeChecking.expressionWarnings", |warning| {
+        warning.get("warning").require();
+        if warning.text("fieldRef").trim().is_empty() {
+            warning.get("fieldRef").required("");
+        }
+    });
+    super::conditions(&object.get("status.conditions"));
+}
+
 /// All of a rule's complaints about a part of the field, in one error.
 fn check_joined(field: &Field, part: &str, rule: names::Rule) {
     let problems = rule(part);
@@ -127,10 +137,8 @@ fn validation(validation: &Field, environment: &Environment) {
         None => {}
     }
     match validation.find("message") {
-        Some(message) if message.str().trim().is_empty() => message.invalid("message must be non-empty if specified"),
-        Some(message) if message.str().trim().contains(['\n', '\r']) => {
-            message.invalid("message must not contain line breaks")
-        }
+        Some(message) if message.str().trim().is_empty() => message.invalid("must be non-empty if specified"),
+        Some(message) if message.str().trim().contains(['\n', '\r']) => message.invalid("must not contain line breaks"),
         _ => {}
     }
     validation.get("reason").optional_one_of(&["Forbidden", "Invalid", "RequestEntityTooLarge"]);

@@ -1,4 +1,5 @@
-//! Webhook configurations, as in `pkg/apis/admissionregistration/validation`, and what policies and definitions share with them.
+//! Webhook configurations, as in `pkg/apis/admissionregistration/validation`, and what policies and definitions share
+//! with them.
 
 use std::collections::BTreeSet;
 
