@@ -13,7 +13,7 @@ use super::cost::{self, CALL_LIMIT, NEW_LIST, NEW_MAP};
 use super::library::authorizer::{self, Authorizer};
 use super::library::{self, no_overload};
 use super::syntax::{Action, Binding, Call, Element, Kind, Let, Loop, Node, Select, Selection};
-use super::{Error, Expression, Val};
+use super::{Dialect, Error, Expression, Program, Val};
 
 /// Some calls on `dyn` values cost 1 whatever they make, so the cost alone does not bound the memory that a run takes.
 const MAX_BYTES: usize = 1 << 30;
@@ -59,10 +59,9 @@ impl<'a> Inputs<'a> {
     }
 
     pub(super) fn run_reading(&self, expression: &'a Expression, node: &'a Node, unset: Unset) -> Run<'a> {
-        let is_resolved = &expression.0.is_resolved;
+        let program = &*expression.0;
         let alls = BTreeMap::new();
-        let mut interpreter =
-            Interpreter { inputs: self, is_resolved, scope: Vec::new(), spent: 0, bytes: 0, unset, alls };
+        let mut interpreter = Interpreter { inputs: self, program, scope: Vec::new(), spent: 0, bytes: 0, unset, alls };
         let outcome = interpreter.eval(node);
         // `||` can overrule any error but this.
         let outcome = interpreter.spend(0).and(outcome);
@@ -100,7 +99,7 @@ pub(super) enum Unset {
 
 struct Interpreter<'a, 'inputs> {
     inputs: &'inputs Inputs<'a>,
-    is_resolved: &'a [bool],
+    program: &'a Program,
     /// The variables of the macros around the node. One may hold an error, which `&&` and `||` can still overrule.
     scope: Vec<(&'a str, Outcome<'a>)>,
     spent: u64,
@@ -308,7 +307,7 @@ impl<'a> Interpreter<'a, '_> {
                 }
             });
         }
-        let is_resolved = self.is_resolved[node.id];
+        let is_resolved = self.program.is_resolved[node.id];
         let is_free = match (call.function.as_str(), &call.arguments[..]) {
             ("@in", [_, list @ Node { kind: Kind::List(_), .. }]) => is_resolved && list.is_constant(),
             _ => node.is_constant(),
@@ -317,7 +316,10 @@ impl<'a> Interpreter<'a, '_> {
         // Paying first keeps a call that is far too dear from being made at all.
         let advance = price(None);
         self.spend(advance)?;
-        let value = failure.map_or_else(|| library::call(call, &values, self.inputs.authorizer), Err)?;
+        let mut value = failure.map_or_else(|| library::call(call, &values, self.inputs.authorizer), Err)?;
+        if let (Val::Quantity(amount), Dialect::Scenario) = (&mut value, self.program.dialect) {
+            amount.forget_spelling();
+        }
         self.bytes += value.weight();
         if cost::actual::depends_on_result(&call.function) {
             self.spent -= advance;

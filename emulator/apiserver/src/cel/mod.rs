@@ -76,7 +76,7 @@ impl Error {
 }
 
 /// What an expression may use.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Dialect {
     /// What Kubernetes 1.34 allows in a new rule or policy.
     Kubernetes,
@@ -89,6 +89,7 @@ enum Dialect {
 #[derive(Debug)]
 struct Program {
     tree: Tree,
+    dialect: Dialect,
     /// By the ids of the nodes: whether a call can mean only one overload.
     is_resolved: Vec<bool>,
 }
@@ -140,7 +141,7 @@ impl Compiled {
         let tree = syntax::parse(source, dialect)?;
         let checked = check::check(&tree, dialect, variables)?;
         let is_resolved = checked.overloads.iter().map(|overloads| overloads.len() == 1).collect();
-        Ok(Self { expression: Expression(Arc::new(Program { tree, is_resolved })), checked })
+        Ok(Self { expression: Expression(Arc::new(Program { tree, dialect, is_resolved })), checked })
     }
 
     /// The type of its value.

@@ -92,6 +92,11 @@ mod tests {
     }
 
     #[test]
+    fn a_quantity_is_an_integer_however_it_is_written() {
+        assert_eq!(with_zeros("quantity('1.5Ki').asInteger() == 1536"), Some(true.into()));
+    }
+
+    #[test]
     fn a_field_that_is_left_out_has_its_zero_value_but_is_still_not_there() {
         assert_eq!(with_zeros("object.ready == 0 && size(object.items) == 0 && !has(object.ready)"), Some(true.into()));
         assert_eq!(with_zeros("object.node == '' && object.ready == null"), Some(true.into()));

@@ -20,6 +20,11 @@ impl Amount {
         Self { quantity: Quantity::new(number, QuantityFormat::DecimalSi), is_kept_whole: true }
     }
 
+    /// Lets it be an integer whenever its value is one, however it was written.
+    pub(in crate::cel) fn forget_spelling(&mut self) {
+        self.is_kept_whole = true;
+    }
+
     fn as_integer(self) -> Option<i64> {
         Some(self.quantity.value()).filter(|value| self.is_kept_whole && Self::whole(*value).quantity == self.quantity)
     }
