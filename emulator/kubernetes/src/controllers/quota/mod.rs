@@ -9,6 +9,7 @@ mod scopes;
 mod usage;
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -133,10 +134,11 @@ impl Accountant {
         let mut used = BTreeMap::new();
         for name in spec.hard.iter().flat_map(BTreeMap::keys) {
             let source = Source::of(name);
-            if !totals.contains_key(&source) {
-                totals.insert(source, self.total(controller, key.namespace(), source, name, &scopes).await);
-            }
-            let counted = totals[&source].as_ref().map(|total: &Usage| total.get(name));
+            let total = match totals.entry(source) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.total(controller, key.namespace(), source, &scopes).await),
+            };
+            let counted = total.as_ref().map(|total| total.get(name));
             let charged = old.used.as_ref().and_then(|used| used.get(name)?.0.parse::<Quantity>().ok());
             // What this controller cannot count is somebody else's to report.
             let amount = if cause == Cause::Addition { counted.max(charged) } else { counted.or(charged) };
@@ -154,13 +156,12 @@ impl Accountant {
         Ok(())
     }
 
-    /// What the objects of `source` in `namespace` use, if that can be known. `name` is the limit that asks.
+    /// What the objects of `source` in `namespace` use, if that can be known.
     async fn total(
         &self,
         controller: &Controller,
         namespace: &str,
         source: Source<'_>,
-        name: &str,
         scopes: &Scopes,
     ) -> Option<Usage> {
         let mut total = Usage::default();
@@ -183,9 +184,9 @@ impl Accountant {
                 let claims = controller.cache::<ResourceClaim>().await.in_namespace(namespace);
                 claims.iter().for_each(|claim| total.add_resource_claim(claim));
             }
-            Source::Objects { group, plural, .. } => {
+            Source::Objects { limit, group, plural } => {
                 let objects = self.census(controller, group, plural)?.count(namespace).await?;
-                total.add_count(name, if scopes.is_empty() { objects } else { 0 });
+                total.add_count(limit, if scopes.is_empty() { objects } else { 0 });
             }
             Source::Unknown => return None,
         }
