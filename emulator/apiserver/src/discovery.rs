@@ -111,7 +111,9 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
             offer_only(KEY_SET, accept)?;
             return Ok(response(200, KEY_SET, json::to_bytes(&tokens::key(server).key_set())));
         }
-        ["openapi", ..] => return Ok(openapi::serve(server, &segments[1..], accept).unwrap_or_else(page_not_found)),
+        ["openapi", ..] => {
+            return Ok(openapi::serve(server, &segments[1..], &parts.headers).unwrap_or_else(page_not_found));
+        }
         ["version"] => json!({
             "major": "1", "minor": "34", "emulationMajor": "1", "emulationMinor": "34",
             "minCompatibilityMajor": "1", "minCompatibilityMinor": "33",

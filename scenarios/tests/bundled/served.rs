@@ -82,3 +82,18 @@ async fn the_token_in_a_secret_stands_for_its_account_until_the_secret_is_delete
     secrets.delete("token", &Default::default()).await.unwrap();
     assert_eq!(bearer().await, None);
 }
+
+#[tokio::test]
+async fn an_openapi_document_is_not_sent_to_a_client_that_has_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let (_served, client) = serve(folder.path(), "--api-only").await;
+    let get = async |path: &str, known: &[u8]| {
+        let request = axum::http::Request::get(path).header("if-none-match", known);
+        client.send(request.body(kube::client::Body::empty()).unwrap()).await.unwrap()
+    };
+    let first = get("/openapi/v3/apis/batch/v1", b"\"other\"").await;
+    let tag = first.headers()["etag"].as_bytes();
+    assert_eq!(first.status(), 200);
+    assert_eq!(get("/openapi/v3/apis/batch/v1", tag).await.status(), 304);
+    assert_eq!(get("/openapi/v3/apis/apps/v1", tag).await.status(), 200);
+}

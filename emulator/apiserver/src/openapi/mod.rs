@@ -13,8 +13,11 @@ mod v3;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use http::Response;
+use bytes::Bytes;
+use http::header::{ACCEPT, ETAG, IF_NONE_MATCH};
+use http::{HeaderMap, HeaderValue, Response};
 use kubestage_sim::Body;
+use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use self::operations::PathItem;
@@ -69,7 +72,8 @@ fn sections(server: &Server) -> BTreeMap<String, Section> {
 }
 
 /// `segments` are those after `/openapi`.
-pub(crate) fn serve(server: &Server, segments: &[&str], accept: &str) -> Option<Response<Body>> {
+pub(crate) fn serve(server: &Server, segments: &[&str], headers: &HeaderMap) -> Option<Response<Body>> {
+    let accept = headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
     let sections = sections(server);
     let document = match segments {
         ["v3"] => {
@@ -79,12 +83,24 @@ pub(crate) fn serve(server: &Server, segments: &[&str], accept: &str) -> Option<
         ["v3", path @ ..] => v3::document(sections.get(&path.join("/"))?),
         ["v2"] if accept.contains("protobuf") => {
             let content_type = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
-            return Some(response(200, content_type, protobuf::encode(&v2::document(sections.values()))));
+            return Some(tagged(content_type, protobuf::encode(&v2::document(sections.values())).into(), headers));
         }
         ["v2"] => v2::document(sections.values()),
         _ => return None,
     };
-    Some(response(200, JSON, json::to_bytes(&document)))
+    Some(tagged(JSON, json::to_bytes(&document).into(), headers))
+}
+
+/// The documents are large, so a client that polls one names the version that it has, and gets no body while that holds.
+fn tagged(content_type: &'static str, document: Bytes, request: &HeaderMap) -> Response<Body> {
+    let hash = digest(&SHA256, &document);
+    let digits: Vec<_> = hash.as_ref().iter().map(|byte| format!("{byte:02X}")).collect();
+    let tag = format!("\"{}\"", digits.concat());
+    let is_known = request.get(IF_NONE_MATCH).is_some_and(|known| *known == *tag);
+    let mut answer =
+        if is_known { response(304, content_type, Bytes::new()) } else { response(200, content_type, document) };
+    answer.headers_mut().extend(tag.parse::<HeaderValue>().map(|tag| (ETAG, tag)));
+    answer
 }
 
 fn info() -> Value {
