@@ -81,13 +81,13 @@ spec:
       resourceRules: [{verbs: [list], apiGroups: ["*"], resources: ["*"], namespaces: [team]}]
       nonResourceRules: [{verbs: ["*"], nonResourceURLs: [/debug/*]}]
 status:
-  # The real server would write this itself, a moment later.
+  # The real server writes this itself, sooner or later. So the time is one that the comparison masks.
   conditions:
     - type: Dangling
       status: "False"
       reason: Found
       message: This FlowSchema references the PriorityLevelConfiguration object named "catch-all" and it exists
-      lastTransitionTime: "2010-01-01T00:00:00Z"
+      lastTransitionTime: "2020-01-01T00:00:00Z"
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
