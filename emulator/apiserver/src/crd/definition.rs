@@ -43,8 +43,9 @@ fn required_label(field: &Field) {
 pub(crate) fn validate(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
     let group = spec.get("group");
-    if old.is_none() && object.value.name() != format!("{}.{}", spec.text("names.plural"), group.str()) {
-        object.get("metadata.name").invalid(r#"must be spec.names.plural+"."+spec.group"#);
+    let name = object.get("metadata.name");
+    if old.is_none() && !name.is_empty() && name.str() != format!("{}.{}", spec.text("names.plural"), group.str()) {
+        name.invalid(r#"must be spec.names.plural+"."+spec.group"#);
     }
     let problems = names::dns_subdomain(group.str());
     joined(&group, "", &problems);

@@ -415,6 +415,12 @@ fn definition(definition: &mut Value) {
         definition.set_default("spec.names.listKind", format!("{kind}List"));
     }
     definition.set_default("spec.conversion", json!({"strategy": "None"}));
+    // The server's own form has no struct for the webhook, so one that says nothing is lost.
+    if !definition.has("spec.conversion.webhook.clientConfig")
+        && !definition.has("spec.conversion.webhook.conversionReviewVersions")
+    {
+        definition.unset("spec.conversion.webhook");
+    }
     if let Some(version) = crate::crd::storage_version(definition).map(str::to_owned) {
         definition.set_default("status.storedVersions", vec![version]);
     }

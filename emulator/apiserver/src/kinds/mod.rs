@@ -372,6 +372,8 @@ pub(crate) fn rules(api_version: &str, kind: &str) -> Rules {
             after_write: crd::definition_written,
             validate: crd::definition::validate,
             validate_status: crd::definition::validate_status,
+            // Unlike the kinds around it, a definition lets a write to its status change the metadata.
+            status_keeps: &["spec"],
             ..STATUS_ONLY
         },
         _ => PLAIN,
