@@ -126,21 +126,21 @@ fn in_go_words(error: &ScanError, text: &str) -> String {
     // For a mistake in the order of tokens, Go counts lines from zero.
     let before = line.saturating_sub(1);
     let (line, problem) = match error.kind() {
-        ExpectedBlockMappingKey { .. } => (before, "did not find expected key"),
-        ExpectedBlockSequenceEntry { .. } => (before, "did not find expected '-' indicator"),
-        ExpectedNodeContent { .. } => (before, NO_CONTENT),
-        ExpectedFlowMappingSeparator { .. } => (before, IN_MAPPING),
-        ExpectedFlowSequenceSeparator { .. } => (before, IN_SEQUENCE),
-        InvalidColonPlacement { .. } => (before, IN_SEQUENCE),
+        ExpectedBlockMappingKey => (before, "did not find expected key"),
+        ExpectedBlockSequenceEntry => (before, "did not find expected '-' indicator"),
+        ExpectedNodeContent => (before, NO_CONTENT),
+        ExpectedFlowMappingSeparator => (before, IN_MAPPING),
+        ExpectedFlowSequenceSeparator => (before, IN_SEQUENCE),
+        InvalidColonPlacement => (before, IN_SEQUENCE),
         UnclosedFlowCollection { .. } if text.trim_end().ends_with(['[', '{', ',']) => (line_breaks, NO_CONTENT),
         UnclosedFlowCollection { open: '[', .. } => (line_breaks, IN_SEQUENCE),
         UnclosedFlowCollection { .. } => (line_breaks, IN_MAPPING),
-        UnclosedQuotedScalar { .. } => (line_breaks + 1, "found unexpected end of stream"),
-        MappingValueNotAllowed { .. } => (line, "mapping values are not allowed in this context"),
+        UnclosedQuotedScalar => (line_breaks + 1, "found unexpected end of stream"),
+        MappingValueNotAllowed => (line, "mapping values are not allowed in this context"),
         // Go notices this on the next line.
-        SimpleKeyExpected { .. } => (line + 1, "could not find expected ':'"),
-        UnknownQuotedScalarEscape { .. } => (line, "found unknown escape character"),
-        UnexpectedCharacter { .. } | TabNotAllowed { .. } | TabInBlockIndentation { .. } => {
+        SimpleKeyExpected => (line + 1, "could not find expected ':'"),
+        UnknownQuotedScalarEscape => (line, "found unknown escape character"),
+        UnexpectedCharacter { .. } | TabNotAllowed | TabInBlockIndentation => {
             (line, "found character that cannot start any token")
         }
         _ => return format!("yaml: line {line}: {}", error.info()),

@@ -141,7 +141,9 @@ fn with_commas(number: &str) -> String {
     let mut grouped = number.to_owned();
     let first_digit = usize::from(number.starts_with('-'));
     let point = number.find('.').unwrap_or(number.len());
-    (first_digit + 1..point).rev().filter(|at| (point - at) % 3 == 0).for_each(|at| grouped.insert(at, ','));
+    for at in (first_digit + 1..point).rev().filter(|at| (point - at).is_multiple_of(3)) {
+        grouped.insert(at, ',');
+    }
     grouped
 }
 
