@@ -1,7 +1,7 @@
 //! The ways to spoil an object. They come from the real server's OpenAPI schemas, so fields that a sample leaves out
 //! are tried too.
 //!
-//! Every edit keeps to the field's type, since a wrong type is refused before validation. Many edits leave the object
+//! Most edits keep to the field's type, since a wrong type is refused before validation. Many edits leave the object
 //! valid. Those compare defaults and warnings, and on an update they find the immutable fields.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -138,11 +138,13 @@ impl Schemas {
         name.and_then(|name| self.by_name.get(name)).unwrap_or(schema)
     }
 
-    /// A value that is there can go, or become another.
+    /// A value that is there can go, be left blank, or become another.
     fn spoil(&self, schema: &Schema, value: &Value, pointer: &str, edits: &mut Vec<Edit>) {
         let edit = |change| Edit { pointer: pointer.to_owned(), change };
         edits.push(edit(Change::Remove));
         let mut others = self.odd_values(schema);
+        others.push(Value::Null);
+        others.push(of_another_type(value));
         // Times, quantities and bytes are strings too, but have a type of their own.
         if schema.r#type == "string" && schema.format.is_empty() {
             others.extend(near_misses(value));
@@ -205,6 +207,16 @@ impl Schemas {
             _ => json!([]),
         };
         named_values.chain(odd.as_array().into_iter().flatten().cloned()).collect()
+    }
+}
+
+/// What a missing or a surplus pair of quotes, or a wrong indentation, makes of a value in YAML.
+fn of_another_type(value: &Value) -> Value {
+    match value {
+        Value::String(_) => json!(true),
+        Value::Array(_) => json!({}),
+        Value::Object(_) => json!([]),
+        _ => value.to_string().into(),
     }
 }
 

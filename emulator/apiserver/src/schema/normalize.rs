@@ -68,11 +68,15 @@ impl Walk {
     fn fields(&mut self, definition: &Struct, map: &mut Map, path: &Path) -> Result<(), String> {
         let mut outcome = Ok(());
         map.retain(|key, value| {
+            // The error of a patch quotes the object, so the rest of it stays.
+            if outcome.is_err() {
+                return true;
+            }
             let Some(property) = definition.property(key) else {
                 self.unknown.push(path.child(key).to_string());
                 return false;
             };
-            if value.is_null() || outcome.is_err() {
+            if value.is_null() {
                 return false;
             }
             outcome = self.value(&property.shape, value, &path.child(key), definition.name);
@@ -135,7 +139,7 @@ impl Walk {
 fn zero(shape: &Shape) -> Value {
     match shape {
         Shape::Named(..) => Value::Object(Map::new()),
-        Shape::Scalar(Scalar::String) => "".into(),
+        Shape::Scalar(Scalar::String | Scalar::Bytes) => "".into(),
         Shape::Scalar(Scalar::Bool) => false.into(),
         Shape::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Double | Scalar::IntOrString) => 0.into(),
         Shape::Scalar(Scalar::Quantity | Scalar::ResourceQuantity) => "0".into(),
