@@ -30,6 +30,6 @@
 - why: A certificate request that is missing is quoted as an empty string, and not as null.
   matches: '^other words: CertificateSigningRequest/\S+ create /spec(/request)? (removed|= \{\}|= null)'
 - why: The error for a value of the wrong type says `string` for Go's named string types, and has the keys of some maps in its path.
-  matches: '^other words: \S+ create .*\n  real 400: .*(of type (\[\]|map\[)?v\d\.\w+|\.(attributes|capacity|properties|counters)\b.* of type )'
+  matches: '^other words: \S+ create .*\n  real 400: .*(of type (\[\]|map\[)?(v\d|types)\.\w+|\.(attributes|capacity|properties|counters)\b.* of type )'
 - why: A patch that cannot be decoded is quoted with its keys in another order, and without `managedFields`.
   matches: '^other words: .*\n  real 422: "patch" "Invalid value: '
