@@ -126,9 +126,8 @@ fn controllers(program: &Path) -> Result<()> {
         [start("kube-scheduler", &[])?, start("kube-controller-manager", &["--use-service-account-credentials"])?];
     check(&served, "kubectl", "create -f FILES/node.yaml -f FILES/app.yaml", 0, "created")?;
     served.await_client("kubectl", &["get", "pods", "-o=jsonpath=[{..nodeName}]"], "[only only]")?;
-    let holders = output(
-        &mut served.client("kubectl", &["get", "leases", "-n", "kube-system", "-o=jsonpath={..holderIdentity}"]),
-    )?;
+    let mut leases = served.client("kubectl", &["get", "leases", "kube-scheduler", "kube-controller-manager"]);
+    let holders = output(leases.args(["-n", "kube-system", "-o=jsonpath={..holderIdentity}"]))?;
     ensure!(holders.split_whitespace().count() == 2, "two leaders were expected, not {holders:?}");
     Ok(())
 }
