@@ -92,7 +92,8 @@ impl ControlPlane {
         let mut secret = [0; 16];
         ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut secret).ok().context("no entropy")?;
         let token = format!("{:032x}", u128::from_le_bytes(secret));
-        let key = rcgen::KeyPair::generate()?;
+        // The recorded cases show the kind of key that signs tokens.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         fs::write(file("sa.key"), key.serialize_pem())?;
         fs::write(file("sa.pub"), key.public_key_pem())?;
         fs::write(file("tokens.csv"), format!("{token},admin,1,system:masters\n"))?;
