@@ -215,9 +215,10 @@ fn huge_quantity(text: &str) -> Option<String> {
     let digits = format!("{whole}{fraction}");
     let digits = digits.trim_start_matches(['+', '-', '0']);
     let significant = digits.trim_end_matches('0');
-    let exponent = exponent.parse::<i64>().ok()? + (digits.len() - significant.len()) as i64 - fraction.len() as i64;
+    let shift = (digits.len() - significant.len()) as i64 - fraction.len() as i64;
+    let exponent = exponent.parse::<i64>().ok()?.checked_add(shift)?;
     let padding = exponent.rem_euclid(3);
-    Some(format!("{sign}{significant}{}e{}", "0".repeat(padding as usize), exponent - padding))
+    Some(format!("{sign}{significant}{}e{}", "0".repeat(padding as usize), exponent.checked_sub(padding)?))
 }
 
 /// Kubernetes takes a decimal quantity to be canonical already if its last digit stands for a power of a thousand,
@@ -234,7 +235,7 @@ fn keeps_its_spelling(text: &str) -> bool {
     };
     let whole = whole.trim_start_matches(['+', '-', '0']);
     let digits = format!("{whole}{fraction}");
-    let scale = exponent.map(|exponent| exponent - fraction.len() as i64);
+    let scale = exponent.and_then(|exponent| exponent.checked_sub(fraction.len() as i64));
     let is_thousands = scale.is_some_and(|scale| scale % 3 == 0 && scale >= -9);
     is_thousands && !whole.is_empty() && digits.len() <= 18 && !digits.ends_with("000")
 }

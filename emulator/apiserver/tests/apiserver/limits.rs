@@ -103,3 +103,13 @@ async fn connections_to_containers_are_refused_by_name() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_quantity_with_an_exponent_at_the_end_of_its_range_is_refused() {
+    let client = Client::of_new_server();
+    for amount in ["1.5e-9223372036854775808", "1000e9223372036854775807"] {
+        let quota = json!({"metadata": {"name": "a"}, "spec": {"hard": {"cpu": amount}}});
+        let (code, status) = client.call("POST", "/api/v1/namespaces/default/resourcequotas", JSON, &quota).await;
+        assert_eq!(code, 400, "{amount}: {status}");
+    }
+}
