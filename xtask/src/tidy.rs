@@ -168,7 +168,7 @@ mod tests {
     fn only_the_release_table_may_compare_versions() {
         let source = "//! A job.\nfn is_new() -> bool { release.minor() >= 16 }";
         assert!(source_problems("emulator/cluster/src/openshift/mco/stock.rs", source)[0].contains("`Fact`"));
-        assert!(source_problems("emulator/cluster/src/release/fact.rs", source).is_empty());
+        assert!(source_problems("emulator/cluster/src/release/facts/mod.rs", source).is_empty());
     }
 
     #[test]

@@ -38,11 +38,11 @@ impl Distribution for Build {
     }
 
     fn node_grace(&self) -> Duration {
-        Duration::from_secs(if self.0.is(Fact::HasLongerNodeGrace) { 50 } else { 40 })
+        Duration::from_secs(if self.0.is(Fact::HAS_LONGER_NODE_GRACE) { 50 } else { 40 })
     }
 
     fn os(&self) -> Os {
-        let (kernel, realtime_kernel, cgroup_mode) = if self.0.is(Fact::RunsRhel9) {
+        let (kernel, realtime_kernel, cgroup_mode) = if self.0.is(Fact::RUNS_RHEL_9) {
             ("5.14.0-284.el9", "5.14.0-284.rt14.el9", CgroupMode::V2)
         } else {
             ("4.18.0-372.el8", "4.18.0-372.rt7.el8", CgroupMode::V1)
@@ -61,7 +61,7 @@ impl Distribution for Build {
     fn node_labels(&self, role: Role) -> Vec<(&'static str, &'static str)> {
         let of_role = if role == Role::Master { names::MASTER_ROLE } else { names::WORKER_ROLE };
         let mut labels = vec![("node.openshift.io/os_id", "rhcos"), (of_role, "")];
-        if role == Role::Master && self.0.is(Fact::MastersHaveControlPlaneRole) {
+        if role == Role::Master && self.0.is(Fact::MASTERS_HAVE_CONTROL_PLANE_ROLE) {
             labels.push(("node-role.kubernetes.io/control-plane", ""));
         }
         labels

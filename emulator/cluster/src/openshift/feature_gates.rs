@@ -61,7 +61,7 @@ impl Reporter {
 
 /// What `spec` turns on and off in `release`. `None` if the release reports no gates, or knows no such feature set.
 pub(crate) fn features(release: &Release, spec: &FeatureGateSpec) -> Option<ReleaseFeatures> {
-    if !release.is(Fact::ReportsFeatureGates) {
+    if !release.is(Fact::REPORTS_FEATURE_GATES) {
         return None;
     }
     let up_to = |level: Maturity| release.feature_gates().map(move |(name, maturity)| (name, maturity <= level));
@@ -71,7 +71,7 @@ pub(crate) fn features(release: &Release, spec: &FeatureGateSpec) -> Option<Rele
         ("DevPreviewNoUpgrade", _) => up_to(Maturity::DevPreview).collect(),
         ("CustomNoUpgrade", None) => BTreeMap::new(),
         ("CustomNoUpgrade", Some(custom)) => {
-            let keeps_defaults = release.is(Fact::CustomFeaturesExtendDefaults);
+            let keeps_defaults = release.is(Fact::CUSTOM_FEATURES_EXTEND_DEFAULTS);
             let mut gates: BTreeMap<_, _> =
                 up_to(Maturity::Default).map(|(name, is_on)| (name, is_on && keeps_defaults)).collect();
             gates.extend(custom.disabled.iter().map(|name| (name.as_str(), false)));

@@ -212,7 +212,7 @@ mod tests {
     #[test]
     fn every_release_that_reports_gates_has_a_column() {
         for release in Release::all() {
-            assert_eq!(release.feature_gates().next().is_some(), release.is(Fact::ReportsFeatureGates), "{release}");
+            assert_eq!(release.feature_gates().next().is_some(), release.is(Fact::REPORTS_FEATURE_GATES), "{release}");
         }
         let columns = (Release::default().minor() - FIRST_MINOR + 1) as usize;
         assert!(GATES.iter().all(|(history, _)| history.len() == columns));

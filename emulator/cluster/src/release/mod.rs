@@ -4,7 +4,7 @@
 //! which is such a fact that is a bug and can be switched.
 
 mod capabilities;
-mod fact;
+mod facts;
 mod feature_gates;
 mod plain;
 mod quirk;
@@ -12,7 +12,7 @@ mod table;
 
 use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 
-pub(crate) use fact::Fact;
+pub(crate) use facts::Fact;
 pub(crate) use feature_gates::Maturity;
 pub use quirk::Quirk;
 use table::{ROWS, Row};
@@ -51,6 +51,7 @@ pub struct Release {
     is_openshift: bool,
     version: String,
     minor: u32,
+    patch: u32,
     row: &'static str,
     kubernetes: (u32, u32),
     quirks: BTreeSet<Quirk>,
@@ -193,6 +194,7 @@ impl FromStr for Release {
             is_openshift: true,
             version: if wanted.patch.is_some() { text } else { row.version }.to_owned(),
             minor: wanted.minor,
+            patch: wanted.patch.or(Version::parse(row.version).and_then(|its| its.patch)).unwrap_or_default(),
             row: row.version,
             kubernetes: row.kubernetes,
             quirks: row.quirks.iter().copied().collect(),

@@ -29,8 +29,15 @@ impl Release {
         let row = row.ok_or_else(unknown)?;
         let patch = patch.or_else(|| numbers(row)?.1).ok_or_else(unknown)?;
         let version = format!("1.{minor}.{patch}");
-        let mut release =
-            Self { is_openshift: false, version, minor, row, kubernetes: (minor, patch), quirks: Default::default() };
+        let mut release = Self {
+            is_openshift: false,
+            version,
+            minor,
+            patch,
+            row,
+            kubernetes: (minor, patch),
+            quirks: Default::default(),
+        };
         release.quirks.extend(Plain::flaws_of(release.upstream()).into_iter().map(Quirk::of));
         Ok(release)
     }

@@ -71,7 +71,7 @@ pub(crate) async fn run(context: Context) {
     let context = context.of_fake(&identity);
     let api = context.api(identity, NAME);
     let release = context.release();
-    let seconds = if release.is(Fact::DrawsSyncInterval) { context.seed.rng(NAME).u64(120..240) } else { 120 };
+    let seconds = if release.is(Fact::DRAWS_SYNC_INTERVAL) { context.seed.rng(NAME).u64(120..240) } else { 120 };
     let target = Target::of(release);
     let cvo = Cvo {
         events: context.recorder(&api, NAME, None),

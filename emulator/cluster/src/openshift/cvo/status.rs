@@ -90,7 +90,7 @@ impl State {
     /// `running` is the release that the operator itself is from.
     pub fn status(&self, version: &ClusterVersion, running: &Release, now: Timestamp) -> ClusterVersionStatus {
         let mut status = version.status.clone().unwrap_or_default();
-        let reports_acceptance = running.is(Fact::ReportsReleaseAccepted);
+        let reports_acceptance = running.is(Fact::REPORTS_RELEASE_ACCEPTED);
         let pending = self.pending.as_ref().filter(|_| !reports_acceptance);
         status.observed_generation = version.metadata.generation.unwrap_or_default();
         status.desired = pending.map_or_else(|| self.target.reference(), |pending| pending.update.clone());

@@ -57,7 +57,7 @@ pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions
     }
     conditions.set(degraded, now);
 
-    let has_gate = release.is(release::Fact::GatesOnSchedulerPolicy) && !release.has(Quirk::NoPolicyGate);
+    let has_gate = release.is(release::Fact::GATES_ON_SCHEDULER_POLICY) && !release.has(Quirk::NoPolicyGate);
     let needs_change = release.has(Quirk::PolicyGateSticks) || release.has(Quirk::PolicyGateFlickers);
     if has_gate && policy.is_some() && (pod_changed || !needs_change) {
         let message = "deprecated scheduler.policy field is set, and it is to be removed in the next release";

@@ -89,11 +89,11 @@ pub(super) fn templates(role: &str, release: &Release) -> [MachineConfig; 4] {
 
 /// `97-<role>-generated-kubelet`, whose kernel arguments pick the cgroup version.
 pub(super) fn cgroups(role: &str, mode: CgroupMode, release: &Release) -> MachineConfig {
-    let psi = if release.is(Fact::TurnsPressureStallsOff) { "psi=0" } else { "psi=1" };
+    let psi = if release.is(Fact::TURNS_PRESSURE_STALLS_OFF) { "psi=0" } else { "psi=1" };
     let arguments: &[&str] = match mode {
         CgroupMode::V1 => &names::CGROUP_V1_ARGS,
-        CgroupMode::Unset if release.is(Fact::PinsCgroupV1) => &names::CGROUP_V1_ARGS,
-        CgroupMode::Unset if !release.is(Fact::DefaultsToCgroupV2) => &[],
+        CgroupMode::Unset if release.is(Fact::PINS_CGROUP_V1) => &names::CGROUP_V1_ARGS,
+        CgroupMode::Unset if !release.is(Fact::DEFAULTS_TO_CGROUP_V2) => &[],
         _ => &["systemd.unified_cgroup_hierarchy=1", "cgroup_no_v1=\"all\"", psi],
     };
     let mut config = config(&format!("97-{role}-generated-kubelet"), role, Vec::new(), release);
@@ -120,7 +120,7 @@ async fn sync(operand: &Operand, settings: Option<&NodeConfig>) -> ApiResult {
     let Operand { context, api, release, .. } = operand;
     let mode = settings.map(|settings| settings.spec.cgroup_mode);
     // Writing the mode down keeps the cluster on v1 when the next release changes the default.
-    if let Some(settings) = settings.filter(|_| mode == Some(CgroupMode::Unset) && release.is(Fact::PinsCgroupV1)) {
+    if let Some(settings) = settings.filter(|_| mode == Some(CgroupMode::Unset) && release.is(Fact::PINS_CGROUP_V1)) {
         api.patch::<NodeConfig>(&settings.key(), &json!({"spec": {"cgroupMode": CgroupMode::V1}})).await?;
     }
     for role in ROLES {

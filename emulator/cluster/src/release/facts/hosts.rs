@@ -1,0 +1,14 @@
+//! Facts of the machines' operating system, and of their nodes.
+
+use super::{Fact, since};
+
+impl Fact {
+    /// Masters also have the role `control-plane`.
+    /// Source: openshift/machine-config-operator, the kubelet's unit in `templates/master/01-master-kubelet`.
+    pub const MASTERS_HAVE_CONTROL_PLANE_ROLE: Self = since(12);
+    /// The machines' image is built on RHEL 9, whose own default is cgroup v2. Source: the release notes of 4.13.
+    pub const RUNS_RHEL_9: Self = since(13);
+    /// A node may be silent for 50 s, and not 40 s. OpenShift has that one minor before Kubernetes itself.
+    /// Source: <https://github.com/kubernetes/kubernetes/pull/126287>.
+    pub const HAS_LONGER_NODE_GRACE: Self = since(18);
+}
