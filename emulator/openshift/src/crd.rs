@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-use crate::{config, machineconfig, monitoring, operator, performance, tuned};
+use crate::{config, machineconfig, monitoring, operator, performance, tuned, unmodelled};
 
 /// The CRDs that every OpenShift cluster has, whichever operators run on it.
 pub fn crds() -> Vec<CustomResourceDefinition> {
@@ -23,7 +23,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         machineconfig::MachineConfigPool::crd(),
         optional_spec(operator::KubeScheduler::crd()),
     ];
-    crds.into_iter().map(without_null_choices).chain(monitoring::crds()).collect()
+    crds.into_iter().map(without_null_choices).map(unmodelled::declare).chain(monitoring::crds()).collect()
 }
 
 /// The CRDs that the node tuning operator installs.
@@ -33,7 +33,7 @@ pub fn node_tuning_crds() -> Vec<CustomResourceDefinition> {
         optional_spec(tuned::Profile::crd()),
         optional_spec(tuned::Tuned::crd()),
     ];
-    crds.map(without_null_choices).into()
+    crds.map(without_null_choices).map(unmodelled::declare).into()
 }
 
 /// Lets a manifest leave `spec` out. The server fills in `{}`, because the Rust types need one.
@@ -63,7 +63,7 @@ fn without_null_choices(mut crd: CustomResourceDefinition) -> CustomResourceDefi
     crd
 }
 
-fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
+pub(crate) fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
     crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
 }
 

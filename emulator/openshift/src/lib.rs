@@ -17,6 +17,8 @@ pub mod names;
 pub mod operator;
 pub mod performance;
 pub mod tuned;
+#[doc(hidden)]
+pub mod unmodelled;
 
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crd::{crds, node_tuning_crds};

@@ -1,0 +1,50 @@
+//! The fields of modelled kinds that are stored, and that no fake acts on.
+//!
+//! A real manifest may set any field that OpenShift has, so the CRDs must take them all. One that is listed here needs no
+//! place in the Rust type: [`declare`] adds it to the CRD, with any value allowed. A run lists those that its objects set.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+};
+
+/// By the name of the CRD. A path has a dot between its field names, and goes through lists.
+const FIELDS: &[(&str, &[&str])] = &[
+    // config.openshift.io
+
+    // machineconfiguration.openshift.io
+
+    // operator.openshift.io
+
+    // performance.openshift.io and tuned.openshift.io
+];
+
+/// The paths of the fields that no fake acts on, in the objects of the CRD with this name.
+pub fn fields(crd_name: &str) -> &'static [&'static str] {
+    FIELDS.iter().find(|(name, _)| *name == crd_name).map_or(&[], |(_, paths)| paths)
+}
+
+/// Adds to the schemas of `crd` those of its [`fields`] that they lack.
+pub(crate) fn declare(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    let paths = fields(crd.metadata.name.as_deref().unwrap_or_default());
+    for schema in crate::crd::schemas(&mut crd) {
+        paths.iter().for_each(|path| declare_path(schema, path));
+    }
+    crd
+}
+
+fn declare_path(schema: &mut JSONSchemaProps, path: &str) {
+    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+        return declare_path(item, path);
+    }
+    let properties = schema.properties.get_or_insert_default();
+    match path.split_once('.') {
+        Some((parent, rest)) => {
+            let object = || JSONSchemaProps { type_: Some("object".to_owned()), ..Default::default() };
+            declare_path(properties.entry(parent.to_owned()).or_insert_with(object), rest);
+        }
+        None => {
+            let anything = JSONSchemaProps { x_kubernetes_preserve_unknown_fields: Some(true), ..Default::default() };
+            properties.entry(path.to_owned()).or_insert(anything);
+        }
+    }
+}
