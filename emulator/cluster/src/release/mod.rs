@@ -15,7 +15,7 @@ use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 pub(crate) use facts::Fact;
 pub(crate) use feature_gates::Maturity;
 pub use quirk::Quirk;
-use table::{ROWS, Row};
+use table::{DEFAULT_VERSION, ROWS, Row};
 
 use kubestage_kubernetes::{Distribution, version};
 
@@ -32,7 +32,7 @@ pub enum ReleaseError {
     #[error("`{0}` is not a release; write it like \"4.15\" or \"4.15.2\"")]
     Malformed(String),
     /// The table has no such minor.
-    #[error("release {0} is not known; the releases go from 4.4 to 4.21")]
+    #[error("release {0} is not known; the releases go from 4.4 to 4.22")]
     UnknownMinor(String),
     /// Nightlies and release candidates have no neighbours to stand in for them.
     #[error("pre-release {0} is not known; it must match a row of `kubestage releases` exactly")]
@@ -168,7 +168,7 @@ impl Release {
 
 impl Default for Release {
     fn default() -> Self {
-        Self::all().last().expect("the table has rows")
+        DEFAULT_VERSION.parse().expect("the table has the default release")
     }
 }
 
@@ -227,8 +227,8 @@ mod tests {
     }
 
     #[test]
-    fn every_minor_has_a_base_row_and_the_newest_is_the_default() {
-        for minor in 4..=21 {
+    fn every_minor_has_a_base_row_and_the_default_has_the_api_servers_kubernetes() {
+        for minor in 4..=22 {
             assert_eq!(row_of(&format!("4.{minor}.0")), format!("4.{minor}.0"));
         }
         assert_eq!(Release::default().kubernetes_version(), "v1.34.3");
@@ -237,7 +237,7 @@ mod tests {
 
     #[test]
     fn unknown_releases_are_refused() {
-        for text in ["4.1", "4.22", "3.11", "4", "latest", "4.15.0-rc.9", "4.15-rc.0", ""] {
+        for text in ["4.1", "4.23", "3.11", "4", "latest", "4.15.0-rc.9", "4.15-rc.0", ""] {
             assert!(text.parse::<Release>().is_err(), "{text}");
         }
     }

@@ -83,9 +83,10 @@ mod tests {
     }
 
     #[test]
-    fn there_is_a_minor_for_that_of_every_openshift_release() {
+    fn there_is_a_minor_for_that_of_every_openshift_release_up_to_the_default() {
         let plain: Vec<u32> = Release::all_plain().map(|release| release.minor()).collect();
-        assert!(Release::all().all(|release| plain.contains(&release.kubernetes().0)));
+        let mut releases = Release::all().filter(|release| release.minor() <= Release::default().minor());
+        assert!(releases.all(|release| plain.contains(&release.kubernetes().0)));
     }
 
     #[test]

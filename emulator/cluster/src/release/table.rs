@@ -13,6 +13,9 @@ const fn row(version: &'static str, kubernetes: (u32, u32), quirks: &'static [Qu
     Row { version, kubernetes, quirks }
 }
 
+/// The newest release whose Kubernetes is the one that the API server speaks.
+pub(super) const DEFAULT_VERSION: &str = "4.21";
+
 const DAY0: &[Quirk] = &[WebhookFailsClosed, InventedOwnerUid, DuplicatePoolRender, NoBootcmdRender];
 
 /// Within a minor, the last row that is not a nightly is the newest.
@@ -48,4 +51,5 @@ pub(super) const ROWS: &[Row] = &[
     row("4.19.0", (32, 5), &[DuplicatePoolRender]),
     row("4.20.0", (33, 5), &[DuplicatePoolRender]),
     row("4.21.0", (34, 3), &[DuplicatePoolRender]),
+    row("4.22.0", (35, 3), &[DuplicatePoolRender]),
 ];

@@ -1,0 +1,30 @@
+//! `config.openshift.io/v1`: cluster-wide settings, and the cluster's version. Each kind has a file.
+
+mod cluster_operator;
+mod cluster_version;
+mod feature_gate;
+mod infrastructure;
+mod node;
+mod scheduler;
+
+pub use cluster_operator::*;
+pub use cluster_version::*;
+pub use feature_gate::*;
+pub use infrastructure::*;
+pub use node::*;
+pub use scheduler::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Condition, Other, is_default};
+
+/// A status of which kubestage names no field.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OpenStatus {
+    /// Conditions, where the cluster's release has them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+    #[allow(missing_docs)]
+    #[serde(flatten)]
+    pub other: Other,
+}
