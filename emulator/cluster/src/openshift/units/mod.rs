@@ -1,5 +1,10 @@
 //! The systemd units whose effect is modelled. A unit is known by its name and its environment; no script runs.
 
+#[allow(dead_code)]
+pub(super) mod stock;
+#[allow(dead_code)]
+pub(super) mod syntax;
+
 use std::collections::BTreeMap;
 
 use kubestage_kubernetes::host::{HUGEPAGE_SIZES, System};
