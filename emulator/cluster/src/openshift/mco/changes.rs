@@ -1,11 +1,9 @@
-//! What it takes to move a node from one rendered config to another, and whether it can be done at all.
+//! What it takes to move a node from one rendered config to another.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubestage_openshift::Other;
 use kubestage_openshift::ignition::Config;
 use kubestage_openshift::machineconfig::MachineConfig;
-use serde_json::Value;
 
 use kubestage_kubernetes::host::{File, Machine, UNIT_DIRECTORY};
 
@@ -48,9 +46,7 @@ pub(super) struct Plan {
 
 const REGISTRIES: &str = "/etc/containers/registries.conf";
 
-/// An error says why only reinstalling the node could make the change.
-pub(super) fn plan(old: &Parsed, new: &Parsed) -> Result<Plan, String> {
-    check_supported(old, new)?;
+pub(super) fn plan(old: &Parsed, new: &Parsed) -> Plan {
     let (before, after) = (&old.config.spec, &new.config.spec);
     let changes_os = before.os_image_url != after.os_image_url
         || before.kernel_type != after.kernel_type
@@ -62,7 +58,7 @@ pub(super) fn plan(old: &Parsed, new: &Parsed) -> Result<Plan, String> {
     if changes_os || before.kernel_arguments != after.kernel_arguments || old.ignition.systemd != new.ignition.systemd {
         action = Action::Reboot;
     }
-    Ok(Plan { action, drain: action == Action::Reboot || changed.iter().any(|path| *path == REGISTRIES), changes_os })
+    Plan { action, drain: action == Action::Reboot || changed.iter().any(|path| *path == REGISTRIES), changes_os }
 }
 
 /// What in the change from `old` to `new` needs a reboot, a phrase for each thing.
@@ -143,35 +139,6 @@ fn action_for(path: &str) -> Action {
     }
 }
 
-fn check_supported(old: &Parsed, new: &Parsed) -> Result<(), String> {
-    fn section<'a>(fields: &'a Other, name: &str) -> Option<&'a Value> {
-        fields.get(name).filter(|value| **value != serde_json::json!([]) && **value != serde_json::json!({}))
-    }
-    let (before, after) = (&old.ignition, &new.ignition);
-    let storage = ["disks", "filesystems", "raid", "directories", "links"];
-    let sections = (storage.iter().map(|name| (*name, &before.storage.other, &after.storage.other))).chain([
-        ("groups", &before.passwd.other, &after.passwd.other),
-        ("kernelArguments", &before.other, &after.other),
-    ]);
-    for (name, before, after) in sections {
-        if section(before, name) != section(after, name) {
-            return Err(format!("ignition {name} section contains changes"));
-        }
-    }
-    let others =
-        |config: &Config| config.passwd.users.iter().filter(|user| user.name != "core").cloned().collect::<Vec<_>>();
-    if others(before) != others(after) {
-        return Err("ignition passwd user section contains unsupported changes: non-core user".into());
-    }
-    if let Some(file) = after.storage.files.iter().find(|file| section(&file.other, "append").is_some()) {
-        return Err(format!("ignition file {} includes append", file.path));
-    }
-    if old.config.spec.fips != new.config.spec.fips {
-        return Err("detected change to FIPS flag; refusing to modify FIPS on a running cluster".into());
-    }
-    Ok(())
-}
-
 /// The first way in which a machine differs from the config that it should run.
 pub(super) fn drift(machine: &Machine, config: &Parsed) -> Option<String> {
     let (spec, booted) = (&config.config.spec, &machine.system().deployment);
@@ -195,7 +162,7 @@ pub(super) fn drift(machine: &Machine, config: &Parsed) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -204,8 +171,9 @@ mod tests {
         Parsed::new(serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap()).unwrap()
     }
 
-    fn from_empty(spec: Value) -> Result<(Action, bool), String> {
-        plan(&parsed(json!({})), &parsed(spec)).map(|plan| (plan.action, plan.drain))
+    fn from_empty(spec: Value) -> (Action, bool) {
+        let plan = plan(&parsed(json!({})), &parsed(spec));
+        (plan.action, plan.drain)
     }
 
     fn file(path: &str) -> Value {
@@ -215,11 +183,11 @@ mod tests {
     #[test]
     fn only_listed_files_and_keys_get_by_without_a_reboot() {
         let keys = json!({"config": {"passwd": {"users": [{"name": "core", "sshAuthorizedKeys": ["k"]}]}}});
-        assert_eq!(from_empty(keys), Ok((Action::Nothing, false)));
-        assert_eq!(from_empty(file("/etc/containers/policy.json")), Ok((Action::ReloadCrio, false)));
-        assert_eq!(from_empty(file(REGISTRIES)), Ok((Action::ReloadCrio, true)));
-        assert_eq!(from_empty(file("/etc/motd")), Ok((Action::Reboot, true)));
-        assert_eq!(from_empty(json!({"kernelArguments": ["a"]})), Ok((Action::Reboot, true)));
+        assert_eq!(from_empty(keys), (Action::Nothing, false));
+        assert_eq!(from_empty(file("/etc/containers/policy.json")), (Action::ReloadCrio, false));
+        assert_eq!(from_empty(file(REGISTRIES)), (Action::ReloadCrio, true));
+        assert_eq!(from_empty(file("/etc/motd")), (Action::Reboot, true));
+        assert_eq!(from_empty(json!({"kernelArguments": ["a"]})), (Action::Reboot, true));
     }
 
     #[test]
@@ -250,15 +218,5 @@ mod tests {
         assert_eq!(reboot_causes(&parsed(old), &parsed(new)), expected);
         let arguments = |words| parsed(json!({"kernelArguments": words}));
         assert_eq!(reboot_causes(&arguments(["a", "b"]), &arguments(["b", "a"])), ["kernel arguments reordered"]);
-    }
-
-    #[test]
-    fn what_only_an_install_can_do_is_refused() {
-        let disks = from_empty(json!({"config": {"storage": {"disks": [{"device": "/dev/sdb"}]}}}));
-        assert_eq!(disks, Err("ignition disks section contains changes".into()));
-        assert!(from_empty(json!({"config": {"passwd": {"users": [{"name": "guest"}]}}})).is_err());
-        assert!(from_empty(json!({"config": {"storage": {"files": [{"path": "/a", "append": [{}]}]}}})).is_err());
-        assert!(from_empty(json!({"fips": true})).is_err());
-        assert!(from_empty(json!({"config": {"storage": {"disks": []}}})).is_ok());
     }
 }

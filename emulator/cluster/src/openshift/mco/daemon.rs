@@ -11,7 +11,7 @@ use kubestage_openshift::{Labels, names};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::changes::{self, Action, Parsed, Plan};
-use super::{State, annotate};
+use super::{State, annotate, reconcilable};
 use crate::BoxError;
 use crate::openshift::operand::Operand;
 use kubestage_kubernetes::host::Machine;
@@ -144,13 +144,14 @@ impl Daemon {
         if State::of(node) == Some(State::Done) {
             self.annotate(&working).await?;
         }
-        let mut plan = changes::plan(old, &new).map_err(|why| {
+        reconcilable::check(&old.config.spec, &new.config.spec, &self.operand.release).map_err(|why| {
             let reason = format!("can't reconcile config {from} with {to}: {why}");
             if node.annotation(names::DAEMON_REASON) != Some(&reason) {
                 self.operand.events.warning(node, "FailedToReconcile", &reason);
             }
             Failure::Node(State::Unreconcilable, reason)
         })?;
+        let mut plan = changes::plan(old, &new);
         if forced {
             plan = Plan { action: Action::Reboot, drain: true, ..plan };
         }

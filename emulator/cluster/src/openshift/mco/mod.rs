@@ -13,6 +13,7 @@ mod generators;
 mod merge;
 mod nodes;
 mod operator;
+mod reconcilable;
 mod render;
 mod stock;
 
