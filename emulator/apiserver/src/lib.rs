@@ -54,6 +54,8 @@ mod web;
 mod webhook;
 
 pub use builtin::{BuiltinKind, builtin_definition, builtin_definitions, builtin_is_pointer, builtin_kinds};
+#[doc(hidden)]
+pub use patch::patch_manifest;
 pub use selector::LabelSelector;
 pub use server::{ApiServer, Builder, LogQuery, Write};
 pub use store::ChangeKind;

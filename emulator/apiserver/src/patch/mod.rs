@@ -6,9 +6,26 @@ use json_patch::{AddOperation, PatchOperation};
 use serde_json::Value;
 
 use crate::json;
+use crate::registry::BUILTIN;
+use crate::schema::Shape;
 
 /// How far `copy` may grow a document, so that a short patch cannot fill the memory.
 const COPY_LIMIT: usize = 3 << 20;
+
+/// Patches a manifest without a server: a list is a JSON patch, and a map a strategic merge patch.
+///
+/// Only the lists of built-in kinds have merge keys, so a custom kind's are replaced. The error is the server's message.
+pub fn patch_manifest(manifest: &mut Value, patch: &Value) -> Result<(), String> {
+    if let Value::Array(operations) = patch {
+        return apply_operations(manifest, operations);
+    }
+    let api_version = manifest["apiVersion"].as_str().unwrap_or_default();
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let mut kinds = BUILTIN.iter().map(|resource| &resource.kind);
+    let kind = kinds.find(|kind| kind.group == group && kind.version == version && manifest["kind"] == *kind.name);
+    let shape = kind.map_or(&Shape::Any, |kind| kind.shape());
+    strategic::apply(shape, manifest, patch).map_err(|error| error.message)
+}
 
 /// Applies RFC 6902 operations with the liberties that Kubernetes takes: `replace` may add a key,
 /// a missing field tests equal to null, and a negative index counts from the end.

@@ -44,6 +44,7 @@ struct State {
     links: BTreeMap<u64, Weak<Link>>,
     next_link: u64,
     cut_off: BTreeSet<String>,
+    is_away: bool,
     requests: BTreeMap<RequestKind, u64>,
 }
 
@@ -91,6 +92,17 @@ impl Transport {
             .for_each(|link| link.break_watches());
     }
 
+    /// Takes the API server away from all but the [spared](Identity::spared), or brings it back.
+    ///
+    /// That is no fault but the state of a cluster, so [`heal`](Self::heal) leaves it as it is.
+    #[doc(hidden)]
+    pub fn set_away(&self, is_away: bool) {
+        self.0.state.lock().is_away = is_away;
+        if is_away {
+            self.links().iter().filter(|link| !link.identity.spared).for_each(|link| link.break_watches());
+        }
+    }
+
     /// Crashes every connection of an [actor](Identity::acting_for) now, and says how many there were.
     pub fn crash(&self, actor: &str) -> usize {
         self.links().iter().filter(|link| link.identity.actor == actor).map(|link| link.crash()).count()
@@ -115,7 +127,10 @@ impl Transport {
         if identity.node.as_ref().is_some_and(|node| state.cut_off.contains(node)) {
             return Some(Effect::Outage);
         }
-        if identity.spared { None } else { state.faults.strike(identity, request) }
+        if identity.spared {
+            return None;
+        }
+        if state.is_away { Some(Effect::Outage) } else { state.faults.strike(identity, request) }
     }
 }
 

@@ -136,6 +136,21 @@ fn a_partition_cuts_off_one_node_and_an_outage_spares_the_test() {
 }
 
 #[test]
+fn a_server_that_is_away_answers_only_the_test_and_no_healing_brings_it_back() {
+    simulate(0, async |transport, _, _| {
+        let client = transport.connect(Identity::admin("client"));
+        let test = transport.connect(Identity::admin("test").spared());
+        let mut events = watch(&client).await;
+        transport.set_away(true);
+        transport.heal();
+        assert!(events.next().await.unwrap().is_err());
+        assert_eq!([post(&client, "a").await, post(&test, "a").await], [None, Some(200)]);
+        transport.set_away(false);
+        assert_eq!(post(&client, "a").await, Some(200));
+    });
+}
+
+#[test]
 fn an_address_answers_only_while_its_listener_lives() {
     simulate(0, async |_, _, _| {
         let network = Network::new();
