@@ -57,9 +57,10 @@ pub use emulator::{EmulatedCluster, Emulator, Fault, InjectedFault, JournalEntry
 pub use jiff::Timestamp;
 pub use kubestage_cluster::{
     Architecture, AssignedDevice, BoxError, ByteSize, Call, CgroupMode, Change, Component, Container,
-    ContainerResources, Day0, Device, FileState, Hardware, Host, HostState, ImageBehaviour, KubeletSettings, LogLine,
-    Machines, ManifestFile, NodeGroup, NodeTaint, NumaNodeState, Panic, PodResources, Power, Program, ProgramHealth,
-    Quirk, Release, ReleaseError, RenderCommand, Role, SpecError, Subscription, Topology, UnknownMachine,
+    ContainerResources, CpuVendor, Day0, Device, FileState, Hardware, Host, HostState, ImageBehaviour, KubeletSettings,
+    LogLine, Machines, ManifestFile, NodeGroup, NodeTaint, NumaNodeState, Panic, PodResources, Power, Program,
+    ProgramHealth, Quirk, Release, ReleaseError, RenderCommand, Role, SpecError, Subscription, Topology,
+    UnknownMachine,
 };
 pub use kubestage_openshift::{CpuSet, CpuSetError};
 pub use kubestage_sim::{ApiService, Body, Span, Verb};

@@ -2,13 +2,14 @@
 //!
 //! The control plane has one [`Distribution`] at a time, and so has each machine. They differ during an upgrade.
 
-use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Pod;
+use kubestage_node_types::CpuSet;
 use kubestage_node_types::kubelet::KubeletConfiguration;
 
-use crate::host::{Machine, System};
+use crate::host::{BootDisk, Machine, System};
 use crate::version::Version;
 use crate::{CgroupMode, Role};
 
@@ -38,8 +39,34 @@ pub trait Distribution: Debug + Send + Sync {
     /// Adds what the kubelet's unit passes on its command line, which overrides the configuration file.
     fn apply_kubelet_flags(&self, _machine: &Machine, _setup: &mut KubeletSetup) {}
 
-    /// Starts the enabled systemd units, each given by name with its text and drop-ins.
-    fn start_units(&self, _system: &mut System, _units: &BTreeMap<String, String>) {}
+    /// Starts the systemd units. If [`KUBELET_UNIT`] is among those that fail, no kubelet runs until the next boot.
+    fn start_units(&self, _system: &mut System, _disk: BootDisk<'_>) {}
+
+    /// Whether its kernel, or the real-time build of that, lacks a parameter that other kernels have.
+    fn lacks_sysctl(&self, _name: &str, _is_realtime: bool) -> bool {
+        false
+    }
+
+    /// Changes a static pod as its kubelet does on reading the file. The error is why it does not run the pod.
+    fn adjust_static_pod(&self, _machine: &Machine, _pod: &mut Pod) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// What its container runtime gives the container of this name, whatever the kubelet asks for.
+    fn pinning(&self, _machine: &Machine, _pod: &Pod, _container: &str) -> Pinning {
+        Pinning::default()
+    }
+}
+
+pub const KUBELET_UNIT: &str = "kubelet.service";
+
+/// Settings of a container's control group that take the place of the kubelet's.
+#[derive(Default)]
+pub struct Pinning {
+    pub cpus: Option<CpuSet>,
+    pub cpu_shares: Option<i64>,
+    /// In thousandths of a CPU.
+    pub cpu_limit: Option<i64>,
 }
 
 /// A bug that the fakes can show.

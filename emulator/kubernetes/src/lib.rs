@@ -43,8 +43,8 @@ pub use host::{
 pub use manifest::ManifestFile;
 pub use runtime::{Caller, ExecutableImage, Gateway, Processes, RenderCommand};
 pub use spec::{
-    Architecture, ByteSize, Call, Device, Hardware, ImageBehaviour, KubeletSettings, NodeGroup, NodeTaint, Role,
-    SpecError, Topology,
+    Architecture, ByteSize, Call, CpuVendor, Device, Hardware, ImageBehaviour, KubeletSettings, NodeGroup, NodeTaint,
+    Role, SpecError, Topology,
 };
 pub use tower::BoxError;
 #[doc(hidden)]

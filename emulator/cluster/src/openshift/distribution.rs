@@ -3,22 +3,33 @@
 //! The kubelet's flags, labels and taints follow its unit in openshift/machine-config-operator,
 //! `templates/master/01-master-kubelet` and `templates/worker/01-worker-kubelet`.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Pod;
 use kubestage_kubernetes::Distribution;
-use kubestage_kubernetes::distribution::{Flaw, KubeletSetup, Os};
-use kubestage_kubernetes::host::{Machine, System};
+use kubestage_kubernetes::distribution::{Flaw, KubeletSetup, Os, Pinning};
+use kubestage_kubernetes::host::{BootDisk, Machine, System};
 use kubestage_kubernetes::version::Version;
 use kubestage_openshift::names::{self, KUBELET_CONF, NODE_SIZING_ENV};
 
-use super::units;
+use super::{partitioning, units};
 use crate::release::Fact;
 use crate::{CgroupMode, Quirk, Release, Role};
 
 /// Where the network's pod puts its configuration. It is emptied at each boot.
 pub(super) const CNI_DIRECTORY: &str = "/etc/kubernetes/cni/net.d";
-const WORKLOAD_PINNING: &str = "/etc/kubernetes/openshift-workload-pinning";
+/// The parameters of RHEL 8's kernel that RHEL 9's has dropped, or moved to debugfs with Linux 5.13.
+const GONE_IN_RHEL_9: &[&str] = &[
+    "kernel.sched_latency_ns",
+    "kernel.sched_migration_cost_ns",
+    "kernel.sched_min_granularity_ns",
+    "kernel.sched_nr_migrate",
+    "kernel.sched_tunable_scaling",
+    "kernel.sched_wakeup_granularity_ns",
+    "vm.block_dump",
+];
+/// What RHEL 9's real-time kernel is built without. Source: OCPBUGS-23167.
+const NOT_IN_REAL_TIME: &[&str] = &["kernel.numa_balancing", "net.core.busy_poll", "net.core.busy_read"];
 
 /// The software of one release.
 #[derive(Debug)]
@@ -82,10 +93,23 @@ impl Distribution for Build {
             };
             setup.config.system_reserved.insert(resource.to_owned(), value.trim_matches('"').to_owned());
         }
-        setup.management_resource = machine.file(WORKLOAD_PINNING).map(|_| "management.workload.openshift.io/cores");
+        setup.management_resource = partitioning::node::resource(machine);
     }
 
-    fn start_units(&self, system: &mut System, enabled: &BTreeMap<String, String>) {
-        units::start(system, enabled);
+    fn start_units(&self, system: &mut System, disk: BootDisk<'_>) {
+        units::start(system, disk);
+    }
+
+    fn lacks_sysctl(&self, name: &str, is_realtime: bool) -> bool {
+        let is_lacking = GONE_IN_RHEL_9.contains(&name) || is_realtime && NOT_IN_REAL_TIME.contains(&name);
+        is_lacking && self.0.is(Fact::RUNS_RHEL_9)
+    }
+
+    fn adjust_static_pod(&self, machine: &Machine, pod: &mut Pod) -> Result<(), String> {
+        partitioning::node::adjust_static_pod(machine, pod, &self.0)
+    }
+
+    fn pinning(&self, machine: &Machine, pod: &Pod, container: &str) -> Pinning {
+        partitioning::node::pinning(machine, pod, container)
     }
 }

@@ -12,6 +12,7 @@ mod kube_scheduler;
 mod mco;
 mod multus;
 mod operand;
+mod partitioning;
 mod service_ca;
 mod units;
 
@@ -60,6 +61,7 @@ impl OpenShift {
             context.add_component(component);
         }
         service_ca::start(&context, real_controllers);
+        context.spawn("workload partitioning", partitioning::admission::run(context.clone()));
         Self { context, progress, real_controllers }
     }
 }

@@ -52,6 +52,9 @@ quirks! {
     /// Bootstrap-in-place does not render the kernel arguments of Tuned profiles.
     NoBootcmdRender = "no-bootcmd-render",
         "https://github.com/openshift/installer/pull/8099", inferred: false;
+    /// A performance profile's Tuned sets sysctls that the real-time kernel lacks, so the node's Profile is degraded.
+    RealtimeSysctls = "realtime-sysctls",
+        "https://issues.redhat.com/browse/OCPBUGS-23167", inferred: false;
     /// The kubelet decides a pod's NUMA nodes at admission, but takes its CPUs only when a container starts.
     LateCpuAllocation = "late-cpu-allocation",
         "https://bugzilla.redhat.com/show_bug.cgi?id=1834979", inferred: false;

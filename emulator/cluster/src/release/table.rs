@@ -16,7 +16,7 @@ const fn row(version: &'static str, kubernetes: (u32, u32), quirks: &'static [Qu
 /// The newest release whose Kubernetes is the one that the API server speaks.
 pub(super) const DEFAULT_VERSION: &str = "4.21";
 
-const DAY0: &[Quirk] = &[WebhookFailsClosed, InventedOwnerUid, DuplicatePoolRender, NoBootcmdRender];
+const DAY0: &[Quirk] = &[RealtimeSysctls, WebhookFailsClosed, InventedOwnerUid, DuplicatePoolRender, NoBootcmdRender];
 
 /// Within a minor, the last row that is not a nightly is the newest.
 pub(super) const ROWS: &[Row] = &[
@@ -34,13 +34,20 @@ pub(super) const ROWS: &[Row] = &[
     row("4.10.0-0.nightly-2022-01-25-023600", (23, 0), &[]),
     row("4.10.0", (23, 3), &[]),
     row("4.11.0", (24, 0), &[]),
-    row("4.12.0", (25, 4), &[]),
-    row("4.13.0", (26, 3), &[]),
+    row("4.12.0", (25, 4), &[WebhookFailsClosed]),
+    row("4.13.0", (26, 3), &[WebhookFailsClosed]),
     row("4.14.0", (27, 6), DAY0),
     row(
         "4.15.0-0.nightly-2023-10-27-135451",
         (28, 3),
-        &[RuntimeNestsCgroups, WebhookFailsClosed, InventedOwnerUid, DuplicatePoolRender, NoBootcmdRender],
+        &[
+            RuntimeNestsCgroups,
+            RealtimeSysctls,
+            WebhookFailsClosed,
+            InventedOwnerUid,
+            DuplicatePoolRender,
+            NoBootcmdRender,
+        ],
     ),
     row("4.15.0-rc.0", (28, 4), DAY0),
     row("4.15.0", (28, 6), DAY0),

@@ -7,7 +7,7 @@ use kubestage_node_types::CpuSet;
 
 use super::Container;
 use crate::Hardware;
-use crate::host::Machine;
+use crate::host::{Machine, kernel, sysctl};
 
 /// The machine under a container, as a privileged one would see it. Writes fail once the container has ended.
 #[derive(Clone)]
@@ -38,10 +38,19 @@ impl Host {
         self.0.machine().system().cmdline()
     }
 
-    /// Reads a file by its absolute path.
+    /// Reads a file by its absolute path. That may be one in which the kernel describes the machine, such as `/proc/cpuinfo`.
     pub fn read_file(&self, path: &str) -> io::Result<Bytes> {
         let file = self.0.machine().file(path).map(|file| file.contents);
-        file.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, format!("{path}: no such file or directory")))
+        file.or_else(|| self.kernel_file(path)).ok_or_else(|| not_found(path))
+    }
+
+    fn kernel_file(&self, path: &str) -> Option<Bytes> {
+        if !path.starts_with("/proc/") && !path.starts_with("/sys/") {
+            return None;
+        }
+        let machine = self.0.machine();
+        let text = kernel::descriptions(&machine.name, &machine.hardware, &machine.system()).remove(path)?;
+        Some(format!("{text}\n").into())
     }
 
     /// The paths of the files anywhere under `directory`.
@@ -69,12 +78,24 @@ impl Host {
         self.0.machine().sysctl(name)
     }
 
-    /// Sets a kernel parameter until the next boot.
+    /// Whether the running kernel has a parameter.
+    pub fn has_sysctl(&self, name: &str) -> bool {
+        self.0.machine().system().has_sysctl(name)
+    }
+
+    /// Sets a kernel parameter until the next boot. One that the kernel lacks is not found.
     pub fn set_sysctl(&self, name: &str, value: &str) -> io::Result<()> {
+        if !self.has_sysctl(name) {
+            return Err(not_found(&sysctl::path_of(name)));
+        }
         self.writable().map(|machine| machine.set_sysctl(name, value))
     }
 
     fn writable(&self) -> io::Result<&Machine> {
         if self.0.is_running() { Ok(self.0.machine()) } else { Err(io::Error::other("the container has ended")) }
     }
+}
+
+fn not_found(path: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, format!("{path}: no such file or directory"))
 }

@@ -9,8 +9,15 @@ use super::{CgroupMode, Deployment, Layout};
 use crate::distribution::Os;
 use crate::{Architecture, Hardware};
 
-/// The page sizes of x86, as Kubernetes names them and in bytes.
-pub const HUGEPAGE_SIZES: [(&str, i64); 2] = [("2Mi", 2 << 20), ("1Gi", 1 << 30)];
+/// The sizes of hugepages that some kernel has, as Kubernetes names them and in bytes.
+pub const HUGEPAGE_SIZES: [(&str, i64); 6] = [
+    ("2Mi", 2 << 20),
+    ("1Gi", 1 << 30),
+    ("64Ki", 64 << 10),
+    ("32Mi", 32 << 20),
+    ("512Mi", 512 << 20),
+    ("16Gi", 16 << 30),
+];
 /// What the kernel keeps on each NUMA node, which can never become hugepages.
 const KERNEL_MEMORY: i64 = 512 << 20;
 
@@ -20,7 +27,7 @@ pub struct NumaMemory {
     /// Hugepages included.
     pub bytes: i64,
     /// How many of each of [`HUGEPAGE_SIZES`].
-    pub pages: [i64; 2],
+    pub pages: [i64; HUGEPAGE_SIZES.len()],
 }
 
 impl NumaMemory {
@@ -99,8 +106,18 @@ impl System {
 
     /// What `uname -r` prints.
     pub fn kernel_release(&self) -> String {
-        let kernel = if self.deployment.kernel_type == "realtime" { self.os.realtime_kernel } else { self.os.kernel };
-        format!("{kernel}.{}", self.architecture.kernel_name())
+        let kernel = if self.is_realtime() { self.os.realtime_kernel } else { self.os.kernel };
+        let flavour = if has_large_pages(self.architecture, &self.deployment) { "+64k" } else { "" };
+        format!("{kernel}.{}{flavour}", self.architecture.kernel_name())
+    }
+
+    pub fn is_realtime(&self) -> bool {
+        self.deployment.kernel_type == "realtime"
+    }
+
+    /// The sizes of hugepages that this kernel has: the place of each in [`HUGEPAGE_SIZES`], its name and its bytes.
+    pub fn hugepage_sizes(&self) -> impl Iterator<Item = (usize, &'static str, i64)> + use<> {
+        offered_sizes(self.architecture, &self.deployment)
     }
 
     /// What `/proc/cmdline` holds.
@@ -125,20 +142,43 @@ fn isolcpus(value: &str) -> (CpuSet, bool) {
     (list.parse().unwrap_or_default(), flags.is_empty() || flags.contains("domain"))
 }
 
-fn page_size(text: &str) -> Option<usize> {
-    match text.to_ascii_uppercase().trim_end_matches('B') {
-        "2M" | "2048K" => Some(0),
-        "1G" | "1024M" | "1048576K" => Some(1),
-        _ => None,
-    }
+fn has_large_pages(architecture: Architecture, deployment: &Deployment) -> bool {
+    architecture == Architecture::Arm64 && deployment.kernel_type == "64k-pages"
+}
+
+/// The default size comes first. Source: `Documentation/arch/arm64/hugetlbpage.rst` of Linux.
+fn offered_sizes(
+    architecture: Architecture,
+    deployment: &Deployment,
+) -> impl Iterator<Item = (usize, &'static str, i64)> + use<> {
+    let names: &[&str] = match architecture {
+        _ if has_large_pages(architecture, deployment) => &["512Mi", "2Mi", "16Gi"],
+        Architecture::Arm64 => &["2Mi", "64Ki", "32Mi", "1Gi"],
+        _ => &["2Mi", "1Gi"],
+    };
+    let places = names.iter().filter_map(|name| HUGEPAGE_SIZES.iter().position(|(known, _)| known == name));
+    places.map(|size| (size, HUGEPAGE_SIZES[size].0, HUGEPAGE_SIZES[size].1))
+}
+
+/// The bytes of a size such as `2M` or `2048kB`.
+fn parse_size(text: &str) -> Option<i64> {
+    let text = text.to_ascii_uppercase();
+    let text = text.trim_end_matches('B');
+    let shifts = [("K", 10), ("M", 20), ("G", 30), ("", 0)];
+    let (number, shift) = shifts.into_iter().find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift)))?;
+    number.parse::<i64>().ok()?.checked_mul(1 << shift)
 }
 
 /// Each `hugepages=` belongs to the size named before it, or else to the default size. The first for a size holds.
 fn boot_memory(hardware: &Hardware, deployment: &Deployment) -> Vec<NumaMemory> {
     let nodes = i64::from(hardware.numa_nodes);
-    let mut memory = vec![NumaMemory { bytes: hardware.memory.signed() / nodes, pages: [0; 2] }; nodes as usize];
-    let mut size = deployment.values("default_hugepagesz").find_map(page_size).or(Some(0));
-    let mut settled = [false; 2];
+    let empty = NumaMemory { bytes: hardware.memory.signed() / nodes, pages: Default::default() };
+    let mut memory = vec![empty; nodes as usize];
+    let offered = || offered_sizes(hardware.architecture, deployment);
+    let page_size = |text: &str| offered().find(|(.., bytes)| Some(*bytes) == parse_size(text)).map(|(size, ..)| size);
+    let kernels_default = offered().next().map(|(size, ..)| size);
+    let mut size = deployment.values("default_hugepagesz").find_map(page_size).or(kernels_default);
+    let mut settled = [false; HUGEPAGE_SIZES.len()];
     for (name, value) in deployment.kernel_arguments.iter().filter_map(|word| word.split_once('=')) {
         match (name, size) {
             ("hugepagesz" | "default_hugepagesz", _) => size = page_size(value),
@@ -178,9 +218,22 @@ mod tests {
             ("hugepagesz=1G hugepages=100", [[0, 7], [0, 7]]),
             ("hugepagesz=3M hugepages=8 hugepagesz=2M hugepages=-1", [[0, 0], [0, 0]]),
         ] {
-            let pages: Vec<_> = boot(28, arguments).memory.iter().map(|node| node.pages).collect();
+            let pages: Vec<_> = boot(28, arguments).memory.iter().map(|node| [node.pages[0], node.pages[1]]).collect();
             assert_eq!(pages, expected, "{arguments}");
         }
+    }
+
+    #[test]
+    fn the_sizes_of_hugepages_on_arm_follow_the_size_of_the_kernels_pages() {
+        let pages = |kernel_type: &str| {
+            let hardware = Hardware { architecture: Architecture::Arm64, ..Hardware::default() };
+            let stock = Deployment { kernel_type: kernel_type.into(), ..Deployment::stock(Plain::of_minor(34)) };
+            let deployment = stock.with_arguments(&["hugepages=2 hugepagesz=32M hugepages=3"]);
+            let system = System::start(&hardware, deployment, String::new());
+            system.hugepage_sizes().map(|(size, name, _)| (name, system.pages(size))).collect::<Vec<_>>()
+        };
+        assert_eq!(pages("default"), [("2Mi", 2), ("64Ki", 0), ("32Mi", 3), ("1Gi", 0)]);
+        assert_eq!(pages("64k-pages"), [("512Mi", 2), ("2Mi", 0), ("16Gi", 0)]);
     }
 
     #[test]

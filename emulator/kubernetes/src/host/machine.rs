@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::machines::Hub;
-use super::{Change, Deployment, FileState, HUGEPAGE_SIZES, HostState, Log, NumaNodeState, Power, System};
+use super::{Change, Deployment, FileState, HostState, Log, NumaNodeState, Power, System, sysctl};
 use crate::context::TaskGuard;
 use crate::{ByteSize, Distribution, Hardware, NodeGroup, Role};
 
@@ -37,6 +37,17 @@ pub struct DiskImage {
     pub files: BTreeMap<String, File>,
     /// The names of its units, each with whether it starts at boot.
     pub units: BTreeMap<String, bool>,
+    /// Those of them that do not start at boot even if the operating system would have them start.
+    pub disabled_units: BTreeSet<String>,
+}
+
+/// A disk as systemd finds it at a boot.
+#[derive(Clone, Copy)]
+pub struct BootDisk<'a> {
+    /// By path, units and drop-ins included.
+    pub files: &'a BTreeMap<String, File>,
+    pub enabled_units: &'a BTreeSet<String>,
+    pub disabled_units: &'a BTreeSet<String>,
 }
 
 /// A machine. It starts switched off, with an empty disk and the stock image of the cluster's release.
@@ -61,6 +72,7 @@ pub struct Machine {
 struct State {
     files: BTreeMap<String, File>,
     enabled_units: BTreeSet<String>,
+    disabled_units: BTreeSet<String>,
     staged: Deployment,
     system: Arc<System>,
     sysctls: BTreeMap<String, String>,
@@ -84,6 +96,7 @@ impl Machine {
         let state = State {
             files: BTreeMap::new(),
             enabled_units: BTreeSet::new(),
+            disabled_units: BTreeSet::new(),
             system: Arc::new(System::start(&group.hardware, staged.clone(), String::new())),
             staged,
             sysctls: BTreeMap::new(),
@@ -116,6 +129,7 @@ impl Machine {
         self.change_disk(|state| {
             state.files.retain(|path, _| !old.files.contains_key(path));
             state.files.extend(new.files);
+            state.disabled_units = new.disabled_units;
             state.enabled_units.retain(|name| !old.units.contains_key(name));
             state
                 .enabled_units
@@ -233,20 +247,28 @@ impl Machine {
     }
 
     fn finish_boot(&self, boot_id: String) {
+        let mut unknown_sysctls = Vec::new();
         let system = {
             let state = &mut *self.state.lock();
             let mut system = System::start(&self.hardware, state.staged.clone(), boot_id);
             let volatile: Vec<&str> = VOLATILE.into_iter().chain(system.os.cni_directory).collect();
             state.files.retain(|path, _| !volatile.iter().any(|directory| is_under(path, directory)));
-            let text_of = |name: &String| {
-                let (path, files) = (format!("{UNIT_DIRECTORY}/{name}"), &state.files);
-                let directory = format!("{path}.d");
-                let parts = files.get(&path).into_iter().chain(under(files, &directory).map(|(_, file)| file));
-                (name.clone(), parts.map(File::text).collect::<Vec<_>>().join("\n"))
+            let disk = BootDisk {
+                files: &state.files,
+                enabled_units: &state.enabled_units,
+                disabled_units: &state.disabled_units,
             };
-            state.staged.distribution.start_units(&mut system, &state.enabled_units.iter().map(text_of).collect());
-            let settings = under(&state.files, "/etc/sysctl.d").filter(|(path, _)| path.ends_with(".conf"));
-            state.sysctls = settings.flat_map(|(_, file)| sysctls(&file.text()).collect::<Vec<_>>()).collect();
+            state.staged.distribution.start_units(&mut system, disk);
+            let in_folder = under(&state.files, "/etc/sysctl.d").filter(|(path, _)| path.ends_with(".conf"));
+            let settings = in_folder.map(|(_, file)| file).chain(state.files.get("/etc/sysctl.conf"));
+            state.sysctls.clear();
+            for (name, value) in settings.flat_map(|file| sysctl::parse(&file.text())) {
+                if system.has_sysctl(&name) {
+                    state.sysctls.insert(name, value);
+                } else {
+                    unknown_sysctls.push((name, value));
+                }
+            }
             let mut causes = std::mem::take(&mut state.interruptions);
             causes.dedup();
             state.reboot_cause = (state.boots > 0).then(|| causes.join("; then "));
@@ -255,6 +277,13 @@ impl Machine {
             state.system.clone()
         };
         self.log("kernel", &format!("Command line: {}", system.cmdline()));
+        for (name, value) in unknown_sysctls {
+            let path = name.replace('.', "/");
+            self.log(
+                "systemd-sysctl",
+                &format!("Couldn't write '{value}' to '{path}', ignoring: No such file or directory"),
+            );
+        }
         for (unit, cause) in &system.failed_units {
             self.log("systemd", &format!("Failed to start {unit}: {cause}"));
         }
@@ -284,7 +313,7 @@ impl Machine {
         let state = self.state.lock();
         let (system, layout) = (&state.system, state.system.layout(&self.hardware));
         let by_size = |count: &dyn Fn(usize) -> i64| {
-            HUGEPAGE_SIZES.iter().enumerate().map(|(size, (name, _))| ((*name).to_owned(), count(size))).collect()
+            system.hugepage_sizes().map(|(size, name, _)| (name.to_owned(), count(size))).collect()
         };
         let numa_nodes = (0..).zip(&system.memory).map(|(id, memory)| NumaNodeState {
             id,
@@ -374,13 +403,6 @@ fn is_under(path: &str, directory: &str) -> bool {
 fn under<'a>(files: &'a BTreeMap<String, File>, directory: &'a str) -> impl Iterator<Item = (&'a String, &'a File)> {
     let from = format!("{}/", directory.trim_end_matches('/'));
     files.range(from..).take_while(move |(path, _)| is_under(path, directory))
-}
-
-/// The settings of a file under `sysctl.d`.
-fn sysctls(text: &str) -> impl Iterator<Item = (String, String)> {
-    let settings = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
-    let pairs = settings.filter_map(|line| line.split_once('='));
-    pairs.map(|(name, value)| (name.trim().trim_start_matches('-').to_owned(), value.trim().to_owned()))
 }
 
 pub fn uuid(rng: &mut fastrand::Rng) -> String {

@@ -3,6 +3,7 @@
 mod boot;
 mod cgroup;
 mod health;
+pub(crate) mod kernel;
 mod layout;
 mod log;
 mod machine;
@@ -10,13 +11,14 @@ mod machines;
 mod os;
 mod routing;
 mod state;
+pub(crate) mod sysctl;
 
 pub use boot::{HUGEPAGE_SIZES, System};
 pub use health::ProgramHealth;
 pub use layout::{Cpu, Layout};
 pub(crate) use log::Log;
 pub use log::LogLine;
-pub use machine::{DiskImage, File, Machine, UNIT_DIRECTORY, uuid};
+pub use machine::{BootDisk, DiskImage, File, Machine, UNIT_DIRECTORY, uuid};
 pub use machines::{Change, Machines, Subscription, UnknownMachine};
 pub use os::Deployment;
 pub(crate) use routing::{call, endpoint};

@@ -61,7 +61,7 @@ pub struct HostState {
     pub release: String,
     /// The image of its operating system.
     pub os_image: String,
-    /// `default` or `realtime`.
+    /// `default`, `realtime` or `64k-pages`.
     pub kernel_type: String,
     /// What `uname -r` prints.
     pub kernel_release: String,
@@ -81,7 +81,7 @@ pub struct HostState {
     pub isolated_cpus: CpuSet,
     /// Its NUMA nodes, in order.
     pub numa_nodes: Vec<NumaNodeState>,
-    /// How many hugepages there are of `2Mi` and of `1Gi`.
+    /// How many hugepages there are of each size that its kernel has, such as `2Mi` and `1Gi`.
     pub hugepages: BTreeMap<String, i64>,
     /// The kernel parameters that have been set since the boot.
     pub sysctls: BTreeMap<String, String>,
@@ -106,7 +106,7 @@ pub struct NumaNodeState {
     pub cpus: CpuSet,
     /// Its memory, hugepages included.
     pub memory: ByteSize,
-    /// How many hugepages it has of `2Mi` and of `1Gi`.
+    /// How many hugepages it has of each size.
     pub hugepages: BTreeMap<String, i64>,
 }
 

@@ -36,7 +36,7 @@ use self::settings::Settings;
 use self::worker::Worker;
 use crate::Power;
 use crate::context::Context;
-use crate::distribution::KubeletSetup;
+use crate::distribution::{KUBELET_UNIT, KubeletSetup};
 use crate::host::{Machine, System};
 use crate::machinery::meta::Meta;
 use crate::machinery::{Api, Backoff, Informer, Key, Queue, Recorder, Resource};
@@ -154,6 +154,9 @@ async fn supervise(context: Context, machine: Arc<Machine>, running: Running) {
     let (mut power, images) = (machine.power_changes(), Images::default());
     while power.wait_for(|power| *power == Power::Running).await.is_ok() {
         let life = async {
+            if machine.system().failed_units.contains_key(KUBELET_UNIT) {
+                return std::future::pending().await;
+            }
             let context = connect(&context, &machine, &running).await;
             let kubelet = Kubelet::configured(&context, &machine, &images).await;
             running.lock().insert(machine.name.clone(), Arc::downgrade(&kubelet));

@@ -11,9 +11,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kubestage_sim::{Quantity, QuantityFormat};
 use serde_json::json;
 
-use super::numa::MEMORY_KINDS;
 use super::{API_RETRY, Kubelet};
 use crate::Role;
+use crate::host::System;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{Api, ApiResult, ErrorExt, Key};
 use crate::pod::resources::{ResourceList, Resources};
@@ -22,8 +22,10 @@ use crate::pod::{LEASE_NAMESPACE, NodeExt};
 const LEASE_SECONDS: i32 = 40;
 const RENEW_EVERY: Duration = Duration::from_secs(10);
 
-fn resource_list(resources: &Resources) -> ResourceList {
-    let hugepages = MEMORY_KINDS.iter().map(|name| (*name, resources.get(name)));
+/// Each size of hugepages that the kernel has is listed, even with none.
+fn resource_list(resources: &Resources, system: &System) -> ResourceList {
+    let sizes: Vec<_> = system.hugepage_sizes().map(|(_, size, _)| format!("hugepages-{size}")).collect();
+    let hugepages = sizes.iter().map(|name| (name.as_str(), resources.get(name)));
     let entries = resources.iter().chain(hugepages).map(|(name, amount)| {
         let quantity = match name {
             "cpu" => Quantity::from_milli(amount, QuantityFormat::DecimalSi),
@@ -192,8 +194,8 @@ impl Kubelet {
         let machine_id = format!("{:032x}", self.context.seed.rng(&machine.name).u128(..));
         let addresses = [("InternalIP", machine.address.to_string()), ("Hostname", machine.name.clone())];
         NodeStatus {
-            capacity: Some(resource_list(&self.settings.capacity)),
-            allocatable: Some(resource_list(&self.settings.allocatable)),
+            capacity: Some(resource_list(&self.settings.capacity, &self.system)),
+            allocatable: Some(resource_list(&self.settings.allocatable, &self.system)),
             conditions: Some(conditions.into()),
             addresses: Some(addresses.map(|(kind, address)| NodeAddress { type_: kind.to_owned(), address }).into()),
             node_info: Some(NodeSystemInfo {

@@ -13,7 +13,7 @@ use crate::distribution::Flaw;
 use crate::host::Layout;
 use crate::machinery::Key;
 use crate::machinery::meta::Meta;
-use crate::pod::resources::{Qos, Resources};
+use crate::pod::resources::{Qos, Resources, cpu_shares};
 use crate::pod::{Part, PodExt};
 use crate::{AssignedDevice, ContainerResources, PodResources};
 
@@ -100,6 +100,8 @@ impl Kubelet {
         holding: &Holding,
     ) -> Option<ContainerResources> {
         let (cgroup, cpus) = self.cgroup(managers, holding, pod, &process.id).ok()?;
+        let pinning = self.system.deployment.distribution.pinning(&self.machine, pod, &spec.name);
+        let cpus = pinning.cpus.unwrap_or(cpus);
         let devices = holding.devices.iter().flat_map(|(resource, held)| {
             held.iter().map(move |number| AssignedDevice {
                 resource: resource.clone(),
@@ -113,14 +115,15 @@ impl Kubelet {
             layout.units(&cpus, |cpu| cpu.numa).iter().chain(devices.iter().filter_map(|device| device.numa_node)),
         );
         let (requests, limits) = (Resources::requested(spec), Resources::limits(spec));
+        let cpu_limit = pinning.cpu_limit.unwrap_or(limits.cpu);
         let share = i128::from(requests.memory) * 1000 / i128::from(self.settings.capacity.memory);
         Some(ContainerResources {
             name: spec.name.clone(),
             exclusive: !holding.cpus.is_empty(),
             numa_nodes: nodes.or(memory).nodes().collect(),
             memory_numa_nodes: memory.nodes().collect(),
-            cpu_shares: (requests.cpu.saturating_mul(1024) / 1000).clamp(2, 262_144),
-            cpu_quota: (limits.cpu > 0).then(|| limits.cpu.saturating_mul(100).max(1000)),
+            cpu_shares: pinning.cpu_shares.unwrap_or_else(|| cpu_shares(requests.cpu)),
+            cpu_quota: (cpu_limit > 0).then(|| cpu_limit.saturating_mul(100).max(1000)),
             oom_score_adj: match Qos::of(pod.pod_spec()) {
                 _ if pod.pod_spec().priority_class_name.as_deref() == Some("system-node-critical") => -997,
                 Qos::Guaranteed => -997,

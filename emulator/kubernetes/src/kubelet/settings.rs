@@ -104,7 +104,7 @@ impl KubeletSetup {
         let mut capacity = Resources { cpu, memory: hardware.memory.signed(), others: BTreeMap::new() };
         capacity.set(STORAGE, hardware.disk.signed());
         capacity.set("pods", self.config.max_pods.filter(|pods| *pods > 0).unwrap_or(system.os.max_pods).into());
-        for (size, (name, bytes)) in HUGEPAGE_SIZES.iter().enumerate() {
+        for (size, name, bytes) in system.hugepage_sizes() {
             capacity.set(&format!("hugepages-{name}"), system.pages(size) * bytes);
         }
         for device in &hardware.devices {
@@ -189,11 +189,10 @@ impl KubeletSetup {
             Some(other) => return Err(format!("unknown policy: \"{other}\"")),
         }
         let banks = system.memory.iter().map(|node| {
-            [
-                node.bytes - node.hugepage_bytes(),
-                node.pages[0] * HUGEPAGE_SIZES[0].1,
-                node.pages[1] * HUGEPAGE_SIZES[1].1,
-            ]
+            std::array::from_fn(|kind| match kind.checked_sub(1) {
+                None => node.bytes - node.hugepage_bytes(),
+                Some(size) => node.pages[size] * HUGEPAGE_SIZES[size].1,
+            })
         });
         let (mut banks, mut total): (Vec<Amounts>, i64) = (banks.collect(), 0);
         for reservation in &self.config.reserved_memory {

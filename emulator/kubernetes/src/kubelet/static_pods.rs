@@ -55,6 +55,7 @@ impl Kubelet {
             ("kubernetes.io/config.source".to_owned(), "file".to_owned()),
         ]);
         (pod.metadata.uid, pod.metadata.resource_version, pod.status) = (Some(hash), None, None);
+        self.system.deployment.distribution.adjust_static_pod(&self.machine, &mut pod)?;
         Ok(pod)
     }
 

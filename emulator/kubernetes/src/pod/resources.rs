@@ -125,6 +125,11 @@ impl Resources {
     }
 }
 
+/// The weight of a control group that asks for this many thousandths of a CPU.
+pub fn cpu_shares(request: i64) -> i64 {
+    (request.saturating_mul(1024) / 1000).clamp(2, 262_144)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Qos {
     Guaranteed,

@@ -12,9 +12,9 @@ use std::sync::{Arc, Weak};
 use kubestage_process::{Folder, Mount, Watcher};
 use parking_lot::Mutex;
 
-use super::{API_ADDRESS, Runtime, Scratch, kernel};
+use super::{API_ADDRESS, Runtime, Scratch};
 use crate::context::{Context, TaskGuard};
-use crate::host::{File, Machine};
+use crate::host::{File, Machine, kernel, sysctl};
 
 const KUBECONFIGS: [&str; 2] = ["/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubeconfig"];
 /// A machine's disk is in memory, so a larger file stays in the folder only.
@@ -46,7 +46,8 @@ fn line(text: &str) -> File {
 /// The mounts that give a sandbox the kernel's files in `host`.
 pub(super) fn kernel_mounts(host: &Folder, writable: bool) -> io::Result<Vec<Mount>> {
     let mount = |path: &str| Ok::<_, io::Error>(Mount::read_only(host.locate(path)?, path));
-    Ok(vec![mount("/proc/cmdline")?, mount("/proc/sys")?.writable(writable), mount("/sys")?.writable(writable)])
+    let settings = [mount("/proc/sys")?, mount("/sys")?].map(|folder| folder.writable(writable));
+    Ok([mount("/proc/cmdline")?, mount("/proc/cpuinfo")?].into_iter().chain(settings).collect())
 }
 
 impl Runtime {
@@ -115,7 +116,7 @@ impl HostFiles {
     fn write_out(&self) {
         let mut wanted = self.from_boot.clone();
         wanted.extend(self.machine.files_under("/"));
-        wanted.extend(self.machine.sysctls().iter().map(|(name, value)| (kernel::sysctl_path(name), line(value))));
+        wanted.extend(self.machine.sysctls().iter().map(|(name, value)| (sysctl::path_of(name), line(value))));
         let mut agreed = self.agreed.lock();
         let gone =
             agreed.keys().filter(|path| !wanted.contains_key(*path)).map(|path| (path, self.folder().remove(path)));
@@ -143,9 +144,11 @@ impl HostFiles {
         if known.is_some_and(|known| known.contents == file.contents && known.mode | 0o600 == file.mode | 0o600) {
             return;
         }
-        match kernel::sysctl_name(path) {
+        match sysctl::name_at(path) {
             // The file has been cut short, and the value is still to come.
             Some(_) if file.contents.is_empty() => {}
+            // A real `/proc/sys` takes no new file.
+            Some(name) if !self.machine.system().has_sysctl(&name) => {}
             Some(name) => {
                 let value = file.text().trim().to_owned();
                 self.agreed.lock().insert(path.to_owned(), file);

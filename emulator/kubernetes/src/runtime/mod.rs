@@ -8,7 +8,6 @@ mod container;
 mod dns;
 mod gateway;
 mod host_files;
-mod kernel;
 mod render;
 mod services;
 mod volumes;

@@ -9,9 +9,9 @@ use std::time::Duration;
 use kubestage_process::{Command, Folder, Mount, Sandbox};
 
 use super::container::image_command;
-use super::{Form, Runtime, host_files, kernel};
+use super::{Form, Runtime, host_files};
 use crate::context::Context;
-use crate::host::{Deployment, System};
+use crate::host::{Deployment, System, kernel};
 use crate::{BoxError, Distribution, Hardware, ManifestFile};
 
 const BOOTSTRAP_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 9);

@@ -7,7 +7,7 @@ use kubestage_sim::{Quantity, QuantityFormat, Span};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{SpecError, is_qualified_name, require};
+use super::{CpuVendor, SpecError, is_qualified_name, require};
 
 const MAX_CPUS: u32 = 8192;
 /// The topology manager walks every subset of the NUMA nodes.
@@ -24,6 +24,9 @@ const MAX_DEVICES: u32 = 4096;
 pub struct Hardware {
     /// The kind of its processors. By default, `amd64`.
     pub architecture: Architecture,
+    /// Who makes them, on `amd64`. By default, `intel`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_vendor: Option<CpuVendor>,
     /// Logical CPUs, hyperthreads included.
     pub cpus: u32,
     /// Sockets; by default one for each NUMA node.
@@ -47,6 +50,7 @@ impl Default for Hardware {
     fn default() -> Self {
         Self {
             architecture: Architecture::default(),
+            cpu_vendor: None,
             cpus: 4,
             sockets: None,
             numa_nodes: 1,
@@ -87,7 +91,7 @@ impl Architecture {
     }
 
     /// What `uname -m` prints.
-    pub(crate) const fn kernel_name(self) -> &'static str {
+    pub const fn kernel_name(self) -> &'static str {
         match self {
             Self::Amd64 => "x86_64",
             Self::Arm64 => "aarch64",
@@ -131,6 +135,9 @@ impl Hardware {
         ] {
             require((1..=most).contains(&value), field, || format!("{field} is {value}, but must be 1 to {most}"))?;
         }
+        require(self.cpu_vendor.is_none() || self.architecture == Architecture::Amd64, "cpuVendor", || {
+            format!("cpuVendor is for amd64, but the architecture is {}", self.architecture.name())
+        })?;
         require(cpus % threads == 0, "cpus", || format!("{cpus} CPUs do not make whole cores of {threads} threads"))?;
         require(sockets.is_multiple_of(numa) || numa.is_multiple_of(sockets), "sockets", || {
             format!("{sockets} sockets cannot hold {numa} NUMA nodes: one count must be a multiple of the other")
@@ -233,6 +240,7 @@ mod tests {
     fn impossible_shapes_are_explained() {
         for (yaml, expected) in [
             ("cpus: 0", "cpus is 0, but must be 1 to 8192"),
+            ("{architecture: arm64, cpuVendor: amd}", "cpuVendor is for amd64"),
             ("numaNodes: 0", "numaNodes is 0"),
             ("{cpus: 5, threadsPerCore: 2}", "5 CPUs do not make whole cores of 2 threads"),
             ("{cpus: 6, threadsPerCore: 2, numaNodes: 2}", "3 cores (6 CPUs, 2 a core) cannot be shared evenly"),

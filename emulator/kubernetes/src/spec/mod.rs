@@ -4,6 +4,7 @@ mod hardware;
 mod image;
 mod kubelet;
 mod nodes;
+mod processor;
 
 pub use hardware::{Architecture, ByteSize, Device, Hardware};
 pub(crate) use image::repository;
@@ -11,6 +12,7 @@ pub use image::{Call, ImageBehaviour};
 pub use kubelet::KubeletSettings;
 pub(crate) use nodes::Namer;
 pub use nodes::{NodeGroup, NodeTaint, Role, Topology};
+pub use processor::CpuVendor;
 
 /// Why a description of machines or of an image cannot be built.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -18,10 +18,16 @@ pub(super) fn image(config: &Config) -> Result<DiskImage, ignition::Error> {
     for unit in &config.systemd.units {
         let path = format!("{UNIT_DIRECTORY}/{}", unit.name);
         let dropins = unit.dropins.iter().map(|dropin| (format!("{path}.d/{}", dropin.name), &dropin.contents));
-        for (path, text) in dropins.chain([(path.clone(), &unit.contents)]) {
+        // systemd takes an empty unit for a masked one, as it does a link to /dev/null.
+        let masked = (unit.mask == Some(true)).then(String::new);
+        let contents = masked.or_else(|| unit.contents.clone().filter(|text| !text.is_empty()));
+        for (path, text) in dropins.chain([(path.clone(), &contents)]) {
             image.files.extend(text.clone().map(|text| (path, File { mode: 0o644, contents: text.into() })));
         }
         image.units.insert(unit.name.clone(), unit.enabled == Some(true) && unit.mask != Some(true));
+        if unit.enabled == Some(false) {
+            image.disabled_units.insert(unit.name.clone());
+        }
     }
     Ok(image)
 }

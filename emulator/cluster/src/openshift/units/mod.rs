@@ -1,128 +1,181 @@
-//! The systemd units whose effect is modelled. A unit is known by its name and its environment; no script runs.
+//! What systemd makes of a host's units at a boot. No program runs.
+//!
+//! A unit is known by what it runs. The [`scripts`] of a performance profile have their effect. `false` fails, and so
+//! does a local script that is missing or not executable. Any other program is taken to succeed and to change nothing,
+//! and its unit is listed as not modelled.
+//!
+//! The kubelet starts unless its unit, or one that it requires, is masked or fails. Its stock unit requires
+//! `crio.service` and `kubelet-dependencies.target`: see `templates/worker/01-worker-kubelet` in
+//! openshift/machine-config-operator.
 
+mod scripts;
 #[allow(dead_code)]
 pub(super) mod stock;
 #[allow(dead_code)]
 pub(super) mod syntax;
+#[cfg(test)]
+mod tests;
+mod unit;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use kubestage_kubernetes::host::{HUGEPAGE_SIZES, System};
-use kubestage_openshift::CpuSet;
+use kubestage_kubernetes::distribution::KUBELET_UNIT;
+use kubestage_kubernetes::host::{BootDisk, System};
 
-use crate::CgroupMode;
+use scripts::Script;
+use unit::{Command, Unit, file_name};
 
+const CRIO_UNIT: &str = "crio.service";
 /// Units whose work the kubelet fake does itself.
-const KUBELET_UNITS: [&str; 3] = ["crio.service", "kubelet.service", "kubelet-auto-node-size.service"];
+const KUBELET_UNITS: [&str; 3] = [CRIO_UNIT, KUBELET_UNIT, "kubelet-auto-node-size.service"];
+const KUBELET_REQUIRES: [&str; 2] = [CRIO_UNIT, "kubelet-dependencies.target"];
 
-/// Starts the enabled units, each given with its text and drop-ins. A failed unit does not stop the boot.
-pub(super) fn start(system: &mut System, units: &BTreeMap<String, String>) {
-    // The cpusets are cut from the CPUs that remain online.
-    let (offlining, others): (Vec<_>, Vec<_>) = units.iter().partition(|(name, _)| *name == "set-cpus-offline.service");
-    for (name, text) in offlining.into_iter().chain(others) {
-        let outcome = match name.as_str() {
-            "set-cpus-offline.service" => set_cpus_offline(system, text),
-            "cpuset-configure.service" => configure_cpusets(system),
-            name if name.starts_with("hugepages-allocation-") => allocate_hugepages(system, text),
-            name if KUBELET_UNITS.contains(&name) => Ok(()),
-            _ => {
-                system.unmodelled_units.push(name.clone());
-                Ok(())
-            }
-        };
-        if let Err(cause) = outcome {
-            system.failed_units.insert(name.clone(), cause);
+/// Programs that start no other. Any other in the kubelet's unit may be a wrapper around the kubelet.
+const IDLE_PROGRAMS: [&str; 3] = ["echo", "sleep", "true"];
+/// Only a MachineConfig puts programs here.
+const LOCAL_FOLDERS: [&str; 2] = ["/usr/local/bin/", "/usr/local/sbin/"];
+/// What the Machine Config Operator's templates put there on real hosts, and an emulated disk lacks.
+const STOCK_SCRIPTS: &str = "\
+    aws-kubelet-nodename aws-kubelet-providerid configure-ip-forwarding.sh configure-ovs.sh dynamic-system-reserved-calc.sh \
+    ipsec-connect-wait.sh kubenswrapper mco-hostname mtu-migration.sh nm-clean-initrd-state.sh nmstate-configuration.sh \
+    openstack-afterburn-hostname openstack-kubelet-nodename recover-kubeconfig.sh resolv-prepender.sh update-dns-server \
+    vsphere-hostname.sh wait-for-br-ex-up.sh wait-for-primary-ip.sh";
+
+/// Starts the enabled units and the kubelet's. A failed unit does not stop the boot.
+pub(super) fn start(system: &mut System, disk: BootDisk<'_>) {
+    let mut boot = Boot { system, disk, tried: BTreeSet::new() };
+    let mut own: Vec<_> = disk.enabled_units.iter().filter(|name| !KUBELET_UNITS.contains(&name.as_str())).collect();
+    own.sort_by_cached_key(|name| boot.script_of(&Unit::load(name, disk)));
+    for name in own {
+        let unit = Unit::load(name, disk);
+        let starts = unit.is_installable() && !unit.is_masked;
+        if starts {
+            boot.start(name);
+        }
+        let has_effect = starts && boot.script_of(&unit).is_some();
+        if !has_effect && !boot.system.failed_units.contains_key(name) {
+            boot.system.unmodelled_units.push(name.clone());
         }
     }
-}
-
-/// The last value that the unit's `Environment=` lines give to `name`.
-fn variable<T: std::str::FromStr>(unit: &str, name: &str) -> Result<T, String> {
-    let lines = unit.lines().filter_map(|line| line.trim().strip_prefix("Environment")?.trim_start().strip_prefix('='));
-    let mut assignments = lines.flat_map(str::split_whitespace).map(|word| word.trim_matches(['"', '\'']));
-    let value = assignments.rfind(|word| word.split_once('=').is_some_and(|(key, _)| key == name));
-    let value = &value.ok_or_else(|| format!("{name} is not set"))?[name.len() + 1..];
-    value.trim_matches(['"', '\'']).parse().map_err(|_| format!("{name}={value} is not valid"))
-}
-
-fn allocate_hugepages(system: &mut System, unit: &str) -> Result<(), String> {
-    let (count, kibibytes, id): (i64, i64, usize) =
-        (variable(unit, "HUGEPAGES_COUNT")?, variable(unit, "HUGEPAGES_SIZE")?, variable(unit, "NUMA_NODE")?);
-    let size = HUGEPAGE_SIZES.iter().position(|(_, bytes)| bytes >> 10 == kibibytes);
-    let size = size.ok_or_else(|| format!("there are no hugepages of {kibibytes} kB"))?;
-    let node = system.memory.get_mut(id).ok_or_else(|| format!("there is no NUMA node {id}"))?;
-    if node.set_pages(size, count) {
-        Ok(())
+    boot.system.unmodelled_units.sort();
+    if disk.disabled_units.contains(KUBELET_UNIT) {
+        boot.system.failed_units.insert(KUBELET_UNIT.to_owned(), "it is disabled".to_owned());
     } else {
-        Err(format!("NUMA node {id} gave {} of {count} hugepages of {kibibytes} kB", node.pages[size]))
+        boot.start(KUBELET_UNIT);
     }
 }
 
-fn set_cpus_offline(system: &mut System, unit: &str) -> Result<(), String> {
-    let cpus: CpuSet = variable(unit, "OFFLINE_CPUS")?;
-    // CPU 0 has no `online` file on x86, and the script stops at the first CPU that it cannot switch.
-    let stuck = cpus.iter().find(|cpu| *cpu == 0 || !system.online.contains(*cpu));
-    let switched: CpuSet = cpus.iter().take_while(|cpu| Some(*cpu) != stuck).collect();
-    let sets = [&mut system.online, &mut system.isolated, &mut system.init_affinity];
-    for set in sets.into_iter().chain(system.cpusets.groups.values_mut()) {
-        *set = set.difference(&switched);
-    }
-    stuck.map_or(Ok(()), |cpu| Err(format!("CPU {cpu} cannot be taken offline")))
+struct Boot<'a> {
+    system: &'a mut System,
+    disk: BootDisk<'a>,
+    /// Each unit starts once, which also ends a cycle of requirements.
+    tried: BTreeSet<String>,
 }
 
-/// Holds the system's daemons to the CPUs of PID 1, and moves PID 1 in with them.
-fn configure_cpusets(system: &mut System) -> Result<(), String> {
-    if system.cpusets.mode == CgroupMode::V2 {
-        return Ok(());
+impl Boot<'_> {
+    /// Returns whether the unit has started.
+    fn start(&mut self, name: &str) -> bool {
+        if self.tried.insert(name.to_owned())
+            && let Err(cause) = self.attempt(name)
+        {
+            self.system.failed_units.insert(name.to_owned(), cause);
+        }
+        !self.system.failed_units.contains_key(name)
     }
-    for slice in ["/system.slice", "/machine.slice"] {
-        system.cpusets.write(slice, &system.init_affinity).map_err(|refusal| format!("{slice}: {refusal}"))?;
+
+    fn attempt(&mut self, name: &str) -> Result<(), String> {
+        let unit = Unit::load(name, self.disk);
+        if unit.is_masked {
+            return Err(format!("Unit {name} is masked."));
+        }
+        for required in self.requirements(name, &unit) {
+            let other = Unit::load(&required, self.disk);
+            // Mounts, devices and slices come into being without a file.
+            if required.ends_with(".service") && !other.has_file && !stock::is_stock(&required) {
+                return Err(format!("Unit {required} not found."));
+            }
+            if other.is_masked {
+                return Err(format!("Unit {required} is masked."));
+            }
+            if !self.start(&required) && waits_for(name, &unit, &required, &other) {
+                return Err(format!("Dependency failed: {required}"));
+            }
+        }
+        let commands = unit.commands("ExecStart");
+        if [KUBELET_UNIT, CRIO_UNIT].contains(&name) {
+            check_daemon(&unit, &commands)?;
+        }
+        for command in unit.commands("ExecStartPre").iter().chain(&commands) {
+            let outcome = self.run(&unit, command);
+            // Conditions are not evaluated, and one that does not hold would have spared the unit its failure.
+            if !command.may_fail && !unit.is_conditional() {
+                outcome?;
+            }
+        }
+        Ok(())
     }
-    system.cpusets.init = "/system.slice".to_owned();
-    Ok(())
+
+    fn requirements(&self, name: &str, unit: &Unit) -> Vec<String> {
+        let stock = KUBELET_REQUIRES.into_iter().filter(|_| name == KUBELET_UNIT && !unit.has_file);
+        // A specifier such as `%i` is not expanded.
+        let own = unit.names("Unit", "Requires").filter(|required| !required.contains('%'));
+        let mut required: Vec<_> = stock.chain(own).map(str::to_owned).collect();
+        let is_required =
+            |other: &&String| Unit::load(other, self.disk).names("Install", "RequiredBy").any(|by| by == name);
+        required.extend(self.disk.enabled_units.iter().filter(is_required).cloned());
+        required
+    }
+
+    fn run(&mut self, unit: &Unit, command: &Command<'_>) -> Result<(), String> {
+        let program = command.program();
+        let is_local = LOCAL_FOLDERS.iter().any(|folder| program.starts_with(folder)) && !program.contains(['%', '$']);
+        match self.disk.files.get(program) {
+            Some(file) if file.mode & 0o111 == 0 => {
+                return Err(format!("Failed to execute {program}: Permission denied"));
+            }
+            None if is_local && !STOCK_SCRIPTS.split_whitespace().any(|known| known == file_name(program)) => {
+                return Err(format!("Failed to execute {program}: No such file or directory"));
+            }
+            _ => {}
+        }
+        match command.payload() {
+            [program] if file_name(program) == "false" => Err("it exited with status 1".to_owned()),
+            ["exit", status] if *status != "0" => Err(format!("it exited with status {status}")),
+            _ => self.script(command).map_or(Ok(()), |script| script.run(self.system, unit)),
+        }
+    }
+
+    fn script(&self, command: &Command<'_>) -> Option<Script> {
+        let path = command.payload().first()?;
+        Script::recognize(path, self.disk.files.get(*path)?)
+    }
+
+    fn script_of(&self, unit: &Unit) -> Option<Script> {
+        unit.commands("ExecStart").iter().find_map(|command| self.script(command))
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use kubestage_kubernetes::host::Deployment;
-
-    use super::*;
-    use crate::{Hardware, Release};
-
-    fn run(arguments: &str, units: &[(&str, &str)]) -> System {
-        let mut hardware = Hardware::default();
-        hardware.cpus = 8;
-        hardware.threads_per_core = 2;
-        hardware.numa_nodes = 2;
-        let deployment = Deployment::stock(Release::default().distribution()).with_arguments(&[arguments]);
-        let mut system = System::start(&hardware, deployment, String::new());
-        start(&mut system, &units.iter().map(|(name, text)| ((*name).to_owned(), (*text).to_owned())).collect());
-        system
+/// Checks that the unit of the kubelet or of CRI-O still has one command, and that this can lead to the daemon.
+fn check_daemon(unit: &Unit, commands: &[Command<'_>]) -> Result<(), String> {
+    let keeps_stock_command = !unit.has_file && !unit.resets("ExecStart");
+    match (commands, keeps_stock_command) {
+        ([], true) => Ok(()),
+        ([], false) => Err("Service has no ExecStart= setting. Refusing.".to_owned()),
+        ([command], false) if IDLE_PROGRAMS.contains(&file_name(command.program())) => {
+            Err(format!("it runs {} in place of its daemon", command.program()))
+        }
+        ([_], false) => Ok(()),
+        _ => Err(
+            "Service has more than one ExecStart= setting, which is only allowed for Type=oneshot services. Refusing."
+                .to_owned(),
+        ),
     }
+}
 
-    #[test]
-    fn a_hugepages_unit_sets_one_node_and_fails_if_memory_is_short() {
-        let unit =
-            |count| format!("Environment=HUGEPAGES_COUNT={count}\nEnvironment=\"HUGEPAGES_SIZE=1048576\" NUMA_NODE=1");
-        let name = "hugepages-allocation-1048576kB-NUMA1.service";
-        let system = run("hugepagesz=1G hugepages=2", &[(name, &unit(4))]);
-        assert_eq!([system.memory[0].pages, system.memory[1].pages], [[0, 1], [0, 4]]);
-        assert!(system.failed_units.is_empty());
-        assert_eq!(run("", &[(name, &unit(9))]).failed_units[name], "NUMA node 1 gave 7 of 9 hugepages of 1048576 kB");
-    }
-
-    #[test]
-    fn cpusets_leave_out_offline_cpus_and_unknown_units_are_listed() {
-        let system = run(
-            "systemd.unified_cgroup_hierarchy=0 systemd.cpu_affinity=0,1,7",
-            &[
-                ("cpuset-configure.service", ""),
-                ("mine.service", ""),
-                ("set-cpus-offline.service", "Environment=OFFLINE_CPUS=6,7"),
-            ],
-        );
-        assert_eq!(system.online.to_string(), "0-5");
-        assert_eq!(system.cpusets.groups["/system.slice"].to_string(), "0-1");
-        assert_eq!(system.unmodelled_units, ["mine.service"]);
-    }
+/// A required unit's failure stops only a unit that is ordered after it. A target is, by default.
+fn waits_for(name: &str, unit: &Unit, required: &str, other: &Unit) -> bool {
+    let is_stock_order = name.ends_with(".target") || name == KUBELET_UNIT && KUBELET_REQUIRES.contains(&required);
+    is_stock_order
+        || unit.names("Unit", "After").any(|earlier| earlier == required)
+        || other.names("Unit", "Before").any(|later| later == name)
 }

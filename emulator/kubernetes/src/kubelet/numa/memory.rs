@@ -6,7 +6,7 @@ use super::Refusal;
 use super::hint::{Hint, Mask};
 
 /// Bytes of ordinary memory, and of each size of hugepage.
-pub(crate) type Amounts = [i64; 3];
+pub(crate) type Amounts = [i64; super::MEMORY_KINDS.len()];
 
 /// What earlier init containers of a pod have left for later containers, by where it lies.
 pub(super) type Reusable = BTreeMap<Mask, Amounts>;

@@ -23,8 +23,16 @@ use crate::pod::resources::{Qos, Resources};
 use crate::pod::{self, Part};
 use crate::version::{Fact, Version};
 
-/// The resources that the memory manager pins, in the order of [`Amounts`].
-pub(super) const MEMORY_KINDS: [&str; 3] = ["memory", "hugepages-2Mi", "hugepages-1Gi"];
+/// The resources that the memory manager pins, in the order of [`Amounts`] and of the hosts' sizes of hugepages.
+pub(super) const MEMORY_KINDS: [&str; 7] = [
+    "memory",
+    "hugepages-2Mi",
+    "hugepages-1Gi",
+    "hugepages-64Ki",
+    "hugepages-32Mi",
+    "hugepages-512Mi",
+    "hugepages-16Gi",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Refusal {

@@ -1,0 +1,193 @@
+//! Rewrites the pods that ask for workload partitioning, as they are created.
+//!
+//! It follows `openshift-kube-apiserver/admission/autoscaling/managementcpusoverride` of openshift/kubernetes. That is a
+//! plugin inside OpenShift's API server. Ours knows nothing of OpenShift, and may be a real one, so here it is a webhook.
+//! The webhook is registered once the cluster is partitioned, and a cluster that is not never calls it.
+
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::routing::post;
+use axum::{Json, Router};
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
+use kube::ResourceExt;
+use kubestage_kubernetes::machinery::{ApiResult, Key, Passes};
+use kubestage_kubernetes::pod::resources::{Qos, Resources};
+use kubestage_kubernetes::pod::{self, MIRROR_ANNOTATION, PodExt};
+use kubestage_openshift::config::{CpuPartitioning, Infrastructure, TopologyMode};
+use kubestage_openshift::{Labels, names};
+use kubestage_sim::{Body, HttpService, Identity};
+use serde_json::{Value, json};
+use tower::ServiceExt;
+
+use super::{MANAGEMENT_CORES, TARGET, WARNING, move_cpus, strip_annotations, targets};
+use crate::openshift::Context;
+use crate::release::Fact;
+use crate::{BoxError, Release};
+
+const PLUGIN: &str = "autoscaling.openshift.io/ManagementCPUsOverride";
+/// Webhooks are called in the order of their configurations' names, and a plugin comes before them all.
+const CONFIGURATION: &str = "0-workload-partitioning";
+/// Every backend's API server reaches the names that end so.
+const HOST: &str = "workload-partitioning.openshift.mock";
+/// On a namespace, the types of workload that its pods may be.
+const ALLOWED: &str = "workload.openshift.io/allowed";
+const EFFECT: &str = "PreferredDuringScheduling";
+
+/// Why a pod is not created.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+enum Refusal {
+    #[error("{PLUGIN} the pod namespace {namespace:?} does not allow the workload type {workload}")]
+    NotAllowed { namespace: String, workload: String },
+    #[error("metadata.Annotations: the pod can not have more than one workload annotations")]
+    SeveralWorkloads,
+    #[error("metadata.Annotations: failed to get workload annotation effect from {0:?}")]
+    NoEffect(String),
+    #[error("metadata.Annotations: only {EFFECT:?} effect is supported")]
+    OtherEffect,
+}
+
+impl Refusal {
+    fn status(&self) -> Value {
+        let (code, reason) =
+            if matches!(self, Self::NotAllowed { .. }) { (403, "Forbidden") } else { (422, "Invalid") };
+        json!({"code": code, "reason": reason, "message": self.to_string()})
+    }
+}
+
+fn identity() -> Identity {
+    Identity::admin("system:apiserver")
+}
+
+/// Waits until the cluster is partitioned, and serves the webhook from then on.
+pub(in crate::openshift) async fn run(context: Context) {
+    let (infrastructures, nodes) = (context.informer::<Infrastructure>(), context.informer::<Node>());
+    let mut passes = Passes::new(Duration::ZERO, [infrastructures.changes(), nodes.changes()]);
+    while !is_partitioned(&context) {
+        passes.next().await;
+    }
+    let router = Router::new().route("/", post(review)).with_state(context.clone());
+    let service = ServiceExt::<http::Request<Body>>::map_err(router, BoxError::from);
+    let _listener = context.network.listen(HOST, HttpService::new(service));
+    while let Err(error) = register(&context).await {
+        passes.finish(Err(error));
+        passes.next().await;
+    }
+    std::future::pending().await
+}
+
+/// Before Infrastructure had a field for it, a single node was partitioned by its files alone.
+fn is_partitioned(context: &Context) -> bool {
+    let infrastructure = context.informer::<Infrastructure>().named(names::CLUSTER);
+    let Some(status) = infrastructure.as_ref().and_then(|infrastructure| infrastructure.status.as_ref()) else {
+        return false;
+    };
+    let offers_cores = |node: &Node| {
+        let allocatable = node.status.as_ref().and_then(|status| status.allocatable.as_ref());
+        allocatable.is_some_and(|resources| resources.contains_key(MANAGEMENT_CORES))
+    };
+    status.cpu_partitioning == CpuPartitioning::AllNodes
+        || status.control_plane_topology == TopologyMode::SingleReplica
+            && context.informer::<Node>().list().iter().any(|node| offers_cores(node))
+}
+
+async fn register(context: &Context) -> ApiResult {
+    let asks = "has(object.metadata.annotations) && \
+        object.metadata.annotations.exists(key, key.contains('.workload.openshift.io/'))";
+    let configuration = json!({
+        "metadata": {"name": CONFIGURATION},
+        "webhooks": [{
+            "name": "managementcpusoverride.autoscaling.openshift.io",
+            "clientConfig": {"url": format!("https://{HOST}/")},
+            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
+            "matchConditions": [{"name": "asks-for-partitioning", "expression": asks}],
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+        }],
+    });
+    let configuration: MutatingWebhookConfiguration =
+        serde_json::from_value(configuration).map_err(kube::Error::SerdeError)?;
+    context.api(identity(), "kube-apiserver").unsynced().ensure(&configuration).await
+}
+
+async fn review(State(context): State<Context>, Json(review): Json<Value>) -> Json<Value> {
+    let request = &review["request"];
+    let mut response = match answer(&context, request).await {
+        Ok(response) => response,
+        Err(error) => json!({"allowed": false, "status": {"code": 500, "message": format!("{PLUGIN} {error}")}}),
+    };
+    response["uid"] = request["uid"].clone();
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}
+
+async fn answer(context: &Context, request: &Value) -> Result<Value, BoxError> {
+    let found: Pod = serde_json::from_value(request["object"].clone())?;
+    // The namespace may be moments old, so no cache will do.
+    let key = Key::new("", request["namespace"].as_str().unwrap_or_default());
+    let namespace = context.api(identity(), "kube-apiserver").get::<Namespace>(&key).await?.unwrap_or_default();
+    let mut pod = found.clone();
+    if let Err(refusal) = admit(&mut pod, &namespace, is_partitioned(context), &context.release()) {
+        return Ok(json!({"allowed": false, "status": refusal.status()}));
+    }
+    let patch = serde_json::to_vec(&json_patch::diff(&json!(found), &json!(pod)))?;
+    Ok(json!({"allowed": true, "patchType": "JSONPatch", "patch": k8s_openapi::ByteString(patch)}))
+}
+
+fn admit(pod: &mut Pod, namespace: &Namespace, is_partitioned: bool, release: &Release) -> Result<(), Refusal> {
+    // Its kubelet has seen to it.
+    if pod.annotations().contains_key(MIRROR_ANNOTATION) {
+        return Ok(());
+    }
+    let mut targets = targets(pod);
+    // CRI-O believes these annotations, so only a pod that is rewritten gets them back.
+    strip_annotations(pod);
+    if targets.len() > 1 {
+        return Err(Refusal::SeveralWorkloads);
+    }
+    let Some((workload, value)) = targets.pop().filter(|_| is_partitioned) else { return Ok(()) };
+
+    let name = namespace.name_any();
+    match namespace.annotations().get(ALLOWED) {
+        Some(types) if types.split(',').any(|allowed| allowed == workload) => {}
+        None if release.is(Fact::PARTITIONING_SKIPS_PLAIN_NAMESPACES) => {
+            skip(pod, &format!("the {name} namespace is not annotated with {ALLOWED} to allow workload partitioning"));
+            return Ok(());
+        }
+        _ => return Err(Refusal::NotAllowed { namespace: name, workload }),
+    }
+    let settings = serde_json::from_str::<Labels>(&value).ok().filter(|settings| settings.len() == 1);
+    match settings.as_ref().and_then(|settings| settings.get("effect")) {
+        None => return Err(Refusal::NoEffect(value)),
+        Some(effect) if effect != EFFECT => return Err(Refusal::OtherEffect),
+        Some(_) => {}
+    }
+    match rewritten(pod, &workload, release.is(Fact::PARTITIONS_CPU_LIMITS)) {
+        Ok(rewritten) => *pod = rewritten,
+        Err(why) => skip(pod, &why),
+    }
+    Ok(())
+}
+
+/// The error is why the pod must stay as it is.
+fn rewritten(pod: &Pod, workload: &str, with_limits: bool) -> Result<Pod, String> {
+    let class = Qos::of(pod.pod_spec());
+    if class == Qos::Guaranteed {
+        return Err("it has guaranteed QoS class".into());
+    }
+    if !with_limits && pod::containers(pod.pod_spec()).any(|(_, container)| Resources::limits(container).cpu > 0) {
+        return Err("pod container has both CPU limit and request".into());
+    }
+    let mut pod = pod.clone();
+    move_cpus(&mut pod, workload, with_limits);
+    let new_class = Qos::of(pod.pod_spec());
+    if new_class != class {
+        return Err(format!("it will change the pod QoS class from {} to {}", class.name(), new_class.name()));
+    }
+    pod.annotations_mut().insert(format!("{TARGET}{workload}"), json!({"effect": EFFECT}).to_string());
+    Ok(pod)
+}
+
+fn skip(pod: &mut Pod, why: &str) {
+    pod.annotations_mut().insert(WARNING.into(), format!("skip pod CPUs requests modifications because {why}"));
+}
