@@ -18,8 +18,11 @@ impl Host for EmulatedHost {
         Ok(self.0.kernel_release())
     }
 
-    /// The emulated kernel has every parameter, and knows no defaults.
+    /// A parameter is empty until something sets it.
     fn sysctl(&self, key: &str) -> io::Result<String> {
+        if !self.0.has_sysctl(key) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
         Ok(self.0.sysctl(key).unwrap_or_default())
     }
 
@@ -55,7 +58,7 @@ impl Host for BootstrapHost<'_> {
     }
 
     fn kernel_release(&self) -> io::Result<String> {
-        Ok("5.14.0.x86_64".to_owned())
+        Ok(format!("5.14.0.{}", self.0.architecture.kernel_name()))
     }
 
     fn sysctl(&self, _: &str) -> io::Result<String> {
@@ -66,8 +69,8 @@ impl Host for BootstrapHost<'_> {
         Err(io::ErrorKind::ReadOnlyFilesystem.into())
     }
 
-    fn read_file(&self, _: &str) -> io::Result<String> {
-        Err(io::ErrorKind::NotFound.into())
+    fn read_file(&self, path: &str) -> io::Result<String> {
+        self.0.processor_files(&self.online_cpus()?).remove(path).ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 
     fn write_file(&self, _: &str, _: &str) -> io::Result<()> {

@@ -14,6 +14,8 @@ use serde_json::Value;
 /// Any UID that the API server does not hand out.
 const INVENTED_UID: &str = "00000000-dead-4bad-8bad-000000000000";
 
+const NO_REALTIME_PROFILE: &str = "--no-realtime-profile";
+
 /// Lets the agent's own account annotate Nodes. The executable uses the kubelet's kubeconfig, but a linked program cannot.
 const NODE_RIGHTS: &str = include_str!("node-rights.yaml");
 
@@ -31,8 +33,13 @@ impl Component for NodeTuning {
         let mut files: Vec<_> = shipped.map(|manifest| ManifestFile::new(manifest.name, manifest.text)).collect();
         files.push(ManifestFile::new("35-node-rights.yaml", NODE_RIGHTS));
         files.sort_by(|a, b| a.name.cmp(&b.name));
-        let files = files.into_iter();
-        files.map(|file| if release.has(Quirk::WebhookFailsClosed) { fail_closed(file) } else { Ok(file) }).collect()
+        if release.has(Quirk::WebhookFailsClosed) {
+            edit(&mut files, "ValidatingWebhookConfiguration", fail_closed)?;
+        }
+        if release.has(Quirk::RealtimeSysctls) {
+            edit(&mut files, "Deployment", leave_out_realtime_profile)?;
+        }
+        Ok(files)
     }
 
     fn render(&self, day0: &Day0<'_>) -> Result<Vec<ManifestFile>, BoxError> {
@@ -58,6 +65,9 @@ fn render_flags(day0: &Day0<'_>) -> Vec<String> {
         flags.push("--owner-ref=k8s".into());
         flags.push(format!("--owner-uid={INVENTED_UID}"));
     }
+    if day0.release.has(Quirk::RealtimeSysctls) {
+        flags.push(NO_REALTIME_PROFILE.into());
+    }
     // Only in place is the machine that renders also the one that will be tuned.
     if day0.bootstrap_in_place && !day0.release.has(Quirk::NoBootcmdRender) {
         flags.push("--in-place-pool=master".into());
@@ -65,13 +75,25 @@ fn render_flags(day0: &Day0<'_>) -> Vec<String> {
     flags
 }
 
-/// The same file, with `failurePolicy: Fail` on any webhook in it.
-fn fail_closed(file: ManifestFile) -> Result<ManifestFile, BoxError> {
-    if !file.text.contains("failurePolicy") {
-        return Ok(file);
+/// Changes the objects of one kind.
+fn edit(files: &mut [ManifestFile], kind: &str, change: fn(&mut Value)) -> Result<(), BoxError> {
+    for file in files.iter_mut().filter(|file| file.text.contains(&format!("kind: {kind}\n"))) {
+        let mut objects = file.objects()?;
+        objects.iter_mut().filter(|object| object["kind"] == kind).for_each(change);
+        let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects});
+        *file = ManifestFile::of(file.name.clone(), &list)?;
     }
-    let mut objects = file.objects()?;
-    let webhooks = objects.iter_mut().filter_map(|object| object.get_mut("webhooks").and_then(Value::as_array_mut));
-    webhooks.flatten().for_each(|webhook| webhook["failurePolicy"] = "Fail".into());
-    ManifestFile::of(file.name, &serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects}))
+    Ok(())
+}
+
+fn fail_closed(configuration: &mut Value) {
+    for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
+        webhook["failurePolicy"] = "Fail".into();
+    }
+}
+
+fn leave_out_realtime_profile(deployment: &mut Value) {
+    if let Some(Value::Array(args)) = deployment.pointer_mut("/spec/template/spec/containers/0/args") {
+        args.push(NO_REALTIME_PROFILE.into());
+    }
 }

@@ -29,7 +29,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 /// The CRDs that the node tuning operator installs.
 pub fn node_tuning_crds() -> Vec<CustomResourceDefinition> {
     let crds = [
-        performance::PerformanceProfile::crd(),
+        performance::latest::PerformanceProfile::crd(),
         optional_spec(tuned::Profile::crd()),
         optional_spec(tuned::Tuned::crd()),
     ];

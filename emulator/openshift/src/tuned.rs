@@ -12,6 +12,8 @@ use crate::{Condition, Labels, is_default};
 #[kube(group = "tuned.openshift.io", version = "v1", kind = "Tuned", plural = "tuneds", namespaced)]
 #[kube(status = "crate::config::OpenStatus", derive = "Default", derive = "PartialEq")]
 #[kube(doc = "TuneD profiles, and rules for the nodes that get them.")]
+#[kube(printcolumn(name = "Valid", type_ = "string", json_path = r#".status.conditions[?(@.type=="Valid")].status"#))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(default, rename_all = "camelCase")]
 pub struct TunedSpec {
     /// Whether the operator acts. It counts only on the Tuned named `default`.

@@ -16,6 +16,8 @@ const FIELDS: &[(&str, &[&str])] = &[
     // operator.openshift.io
 
     // performance.openshift.io and tuned.openshift.io
+    ("profiles.tuned.openshift.io", &["spec.config.verbosity", "status.bootcmdline"]),
+    ("tuneds.tuned.openshift.io", &["spec.recommend.operand.verbosity"]),
 ];
 
 /// The paths of the fields that no fake acts on, in the objects of the CRD with this name.

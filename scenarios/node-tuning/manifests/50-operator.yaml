@@ -10,6 +10,8 @@ spec:
       name: cluster-node-tuning-operator
   template:
     metadata:
+      annotations:
+        target.workload.openshift.io/management: '{"effect": "PreferredDuringScheduling"}'
       labels:
         name: cluster-node-tuning-operator
     spec:

@@ -25,6 +25,11 @@ pub trait Host: Send + Sync {
     /// Sets a kernel parameter until the next boot.
     fn set_sysctl(&self, key: &str, value: &str) -> io::Result<()>;
 
+    /// Sets a file under `/sys` until the next boot.
+    fn set_attribute(&self, path: &str, value: &str) -> io::Result<()> {
+        self.write_file(path, &format!("{value}\n"))
+    }
+
     /// A text file's contents.
     fn read_file(&self, path: &str) -> io::Result<String>;
 
@@ -100,7 +105,11 @@ impl Host for LinuxHost {
     }
 
     fn set_sysctl(&self, key: &str, value: &str) -> io::Result<()> {
-        let mut file = OpenOptions::new().write(true).truncate(true).open(self.resolve(&sysctl_path(key))?)?;
+        self.set_attribute(&sysctl_path(key), value)
+    }
+
+    fn set_attribute(&self, path: &str, value: &str) -> io::Result<()> {
+        let mut file = OpenOptions::new().write(true).truncate(true).open(self.resolve(path)?)?;
         file.write_all(format!("{value}\n").as_bytes())
     }
 

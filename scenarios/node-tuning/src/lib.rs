@@ -7,6 +7,8 @@
 //! - [`render`] does the operator's work on files, for an installer.
 //! - [`manifests`] installs it all.
 //! - [`program`] puts a command line, leader election and a health port around them.
+//!
+//! All of them behave like the release of OpenShift's own operator that they are given, from 4.12 to 4.22.
 
 pub mod agent;
 mod cache;
@@ -15,6 +17,7 @@ mod host;
 pub mod manifests;
 pub mod operator;
 pub mod program;
+mod release;
 pub mod render;
 mod tuned;
 pub mod webhook;

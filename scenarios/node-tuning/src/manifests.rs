@@ -1,6 +1,10 @@
 //! The manifests that install the operator.
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use crate::release::{Fact, Release};
 
 /// The name that the Dockerfile's image is given by default.
 pub const IMAGE: &str = "node-tuning";
@@ -17,7 +21,7 @@ pub struct Manifest {
 
 /// The namespace, CRDs, RBAC, Service, webhook configuration, Deployment and ClusterOperator, in that order.
 ///
-/// The operator creates the agent's DaemonSet, from the same image.
+/// The operator creates the agent's DaemonSet, from the same image. The PerformanceProfile has the release's fields.
 pub fn install(image: &str, release_version: &str) -> Vec<Manifest> {
     const FILES: [(&str, &str); 6] = [
         ("10-namespace.yaml", include_str!("../manifests/10-namespace.yaml")),
@@ -27,16 +31,36 @@ pub fn install(image: &str, release_version: &str) -> Vec<Manifest> {
         ("50-operator.yaml", include_str!("../manifests/50-operator.yaml")),
         ("60-clusteroperator.yaml", include_str!("../manifests/60-clusteroperator.yaml")),
     ];
-    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let quoted = |text: &str| Value::from(text).to_string();
     let files = FILES.into_iter().map(|(name, text)| Manifest {
         name: name.into(),
         text: text.replace(r#""@IMAGE@""#, &quoted(image)).replace(r#""@VERSION@""#, &quoted(release_version)),
     });
     let crds = kubestage_openshift::node_tuning_crds().into_iter().map(|crd| Manifest {
         name: format!("20-{}.crd.yaml", crd.name_any()),
-        text: crate::render::to_yaml(&serde_json::json!(crd)),
+        text: crate::render::to_yaml(&of_release(&crd, Release::of(release_version))),
     });
     let mut manifests: Vec<_> = files.chain(crds).collect();
     manifests.sort_by(|a, b| a.name.cmp(&b.name));
     manifests
+}
+
+/// The CRD without the fields that came after `release`, and with that release's defaults.
+fn of_release(crd: &CustomResourceDefinition, release: Release) -> Value {
+    let mut crd = json!(crd);
+    let fields = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties");
+    let Some(fields) = fields.and_then(Value::as_object_mut).filter(|fields| fields.contains_key("kernelPageSize"))
+    else {
+        return crd;
+    };
+    if !release.is(Fact::HAS_HARDWARE_TUNING) {
+        fields.remove("hardwareTuning");
+    }
+    if release.is(Fact::HAS_KERNEL_PAGE_SIZE) {
+        fields["kernelPageSize"]["default"] = "4k".into();
+        fields["workloadHints"]["properties"]["realTime"]["default"] = true.into();
+    } else {
+        fields.remove("kernelPageSize");
+    }
+    crd
 }

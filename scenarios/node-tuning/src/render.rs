@@ -6,7 +6,7 @@ use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use kubestage_openshift::config::{CgroupMode, FeatureGate, Infrastructure, NodeConfig, NodeConfigSpec};
 use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, MachineConfig, MachineConfigPool};
-use kubestage_openshift::performance::PerformanceProfile;
+use kubestage_openshift::performance::{self, latest::PerformanceProfile};
 use kubestage_openshift::tuned::Tuned;
 use kubestage_openshift::{from_manifest, names};
 use serde::Serialize;
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::generate::{self, Objects, Surroundings};
 use crate::operator::select;
+use crate::release::{Fact, Release};
 use crate::{Host, tuned};
 
 const WEAK_OWNER: &str = "performance.openshift.io/weak-owner-reference-name";
@@ -81,15 +82,26 @@ impl Error {
 }
 
 /// Turns each PerformanceProfile among `inputs` into `<profile>_<kind>.yaml` files. Other kinds may be mixed in.
+///
+/// The objects are those of 4.15. [`render_for`] takes a release.
 pub fn render(inputs: &[Value], owner_ref: OwnerRef) -> Result<Vec<Output>, Error> {
-    let cluster = Cluster::read(inputs)?;
+    render_as(Release::default(), inputs, owner_ref)
+}
+
+/// As [`render`], with the objects of a release such as `4.20.0`.
+pub fn render_for(release_version: &str, inputs: &[Value], owner_ref: OwnerRef) -> Result<Vec<Output>, Error> {
+    render_as(Release::of(release_version), inputs, owner_ref)
+}
+
+pub(crate) fn render_as(release: Release, inputs: &[Value], owner_ref: OwnerRef) -> Result<Vec<Output>, Error> {
+    let cluster = Cluster::read(inputs, release)?;
     let mut outputs = Vec::new();
     for pool in cluster.pools.iter().filter(|_| cluster.partitioned) {
         let config = generate::default_partitioning(&pool.name_any());
         outputs.push(Output::new(format!("01_{}_workload_pinning_machineconfig.yaml", config.name_any()), &config));
     }
     for (index, profile) in &cluster.profiles {
-        let rendered = cluster.objects(profile).and_then(|objects| files(profile, objects, owner_ref));
+        let rendered = cluster.objects(profile).and_then(|objects| files(profile, objects, owner_ref, release));
         outputs.extend(rendered.map_err(|cause| Error::at(*index, inputs, cause))?);
     }
     outputs.sort_by(|a, b| a.file_name.cmp(&b.file_name));
@@ -105,7 +117,8 @@ pub fn render_bootcmd_mc(
     host: &dyn Host,
     release_version: &str,
 ) -> Result<Vec<Output>, Error> {
-    let cluster = Cluster::read(inputs)?;
+    let release = Release::of(release_version);
+    let cluster = Cluster::read(inputs, release)?;
     let pool = cluster.pools.iter().find(|pool| pool.name_any() == pool_name);
     let pool = pool.ok_or_else(|| Error::general(format!("there is no MachineConfigPool named {pool_name:?}")))?;
 
@@ -126,7 +139,7 @@ pub fn render_bootcmd_mc(
         Some((entry, entry.machine_config_labels.as_ref().filter(|labels| pool.selects_config(labels))?))
     });
     let Some((entry, labels)) = choice else { return Ok(Vec::new()) };
-    let evaluation = tuned::evaluate(&entry.profile, &select::profiles(&tuneds), host)
+    let evaluation = tuned::evaluate(&entry.profile, &select::profiles(&tuneds), host, release)
         .map_err(|error| Error::general(format!("TuneD profile {:?}: {error}", entry.profile)))?;
     if evaluation.kernel_args.is_empty() {
         return Ok(Vec::new());
@@ -137,6 +150,7 @@ pub fn render_bootcmd_mc(
 
 /// The cluster that the inputs describe.
 struct Cluster {
+    release: Release,
     profiles: Vec<(usize, PerformanceProfile)>,
     pools: Vec<MachineConfigPool>,
     runtime_configs: Vec<(usize, ContainerRuntimeConfig)>,
@@ -145,7 +159,7 @@ struct Cluster {
 }
 
 impl Cluster {
-    fn read(inputs: &[Value]) -> Result<Self, Error> {
+    fn read(inputs: &[Value], release: Release) -> Result<Self, Error> {
         let mut pools: Vec<MachineConfigPool> = read(inputs)?.into_iter().map(|(_, pool)| pool).collect();
         for mut built_in in MachineConfigPool::built_in() {
             built_in.labels_mut().retain(|key, _| key.starts_with(names::POOL_LABEL_PREFIX));
@@ -158,18 +172,22 @@ impl Cluster {
         }
         let machine_configs = read::<MachineConfig>(inputs)?;
         let infrastructure = singleton::<Infrastructure>(inputs)?;
-        let profiles = read::<PerformanceProfile>(inputs)?;
-        for (index, profile) in &profiles {
+        let mut profiles = read_profiles(inputs)?;
+        for (index, profile) in &mut profiles {
+            profile.spec.hardware_tuning.take_if(|_| !release.is(Fact::HAS_HARDWARE_TUNING));
+            profile.spec.kernel_page_size.take_if(|_| !release.is(Fact::HAS_KERNEL_PAGE_SIZE));
             for field in unknown_fields(&inputs[*index]["spec"], &json!(profile.spec), "spec") {
                 tracing::warn!("PerformanceProfile {:?}: ignoring the unknown field {field}", profile.name_any());
             }
         }
+        let machine_configs = machine_configs.iter().map(|(_, config)| config);
         Ok(Self {
+            release,
             profiles,
             pools,
             runtime_configs: read(inputs)?,
             feature_gate: singleton(inputs)?,
-            partitioned: generate::is_partitioned(infrastructure.as_ref(), machine_configs.iter().map(|(_, mc)| mc)),
+            partitioned: generate::is_partitioned(release, infrastructure.as_ref(), machine_configs),
         })
     }
 
@@ -182,6 +200,7 @@ impl Cluster {
             return Err(format!("{count} MCP found that matches performance profile node selector {selector:?}"));
         };
         let surroundings = Surroundings {
+            release: self.release,
             pool,
             runtime_configs: self.runtime_configs.iter().map(|(_, config)| config).collect(),
             feature_gate: self.feature_gate.as_ref(),
@@ -191,7 +210,12 @@ impl Cluster {
     }
 }
 
-fn files(profile: &PerformanceProfile, objects: Objects, owner_ref: OwnerRef) -> Result<Vec<Output>, String> {
+fn files(
+    profile: &PerformanceProfile,
+    objects: Objects,
+    owner_ref: OwnerRef,
+    release: Release,
+) -> Result<Vec<Output>, String> {
     let name = profile.name_any();
     let Objects { mut machine_config, mut tuned, mut kubelet_config, mut runtime_class } = objects;
     let mut node =
@@ -228,7 +252,7 @@ fn files(profile: &PerformanceProfile, objects: Objects, owner_ref: OwnerRef) ->
         Output::new(file("kubeletconfig"), &kubelet_config),
         Output::new(file("runtimeclass"), &runtime_class),
     ];
-    if !generate::has_flag(profile, generate::IGNORE_CGROUPS) {
+    if generate::needs_cgroup_v1(profile, release) {
         outputs.push(Output::new(file("node"), &node));
     }
     Ok(outputs)
@@ -261,6 +285,13 @@ fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(inputs: &[Value]) -> R
         }
     }
     Ok(objects)
+}
+
+fn read_profiles(inputs: &[Value]) -> Result<Vec<(usize, PerformanceProfile)>, Error> {
+    // The older type reads the common fields in place, so that its errors can name the one at fault.
+    let positions = read::<performance::PerformanceProfile>(inputs)?.into_iter().map(|(index, _)| index);
+    let read_whole = |index| from_manifest(&inputs[index]).map_err(|error| Error::at(index, inputs, error));
+    positions.map(|index| Ok((index, read_whole(index)?))).collect()
 }
 
 fn singleton<K: Resource<DynamicType = ()> + DeserializeOwned>(inputs: &[Value]) -> Result<Option<K>, Error> {

@@ -28,3 +28,4 @@ variants:
         invented-owner-uid: false
         duplicate-pool-render: false
         no-bootcmd-render: false
+        realtime-sysctls: false

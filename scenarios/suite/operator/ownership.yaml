@@ -1,7 +1,7 @@
 name: operator/ownership
 description: A profile's objects are repaired while it exists, and it goes only when they have gone.
 tags: [operator]
-cluster: {release: "4.16", topology: sno}
+cluster: {release: "4.15.2", topology: sno, quirks: {webhook-fails-closed: false, no-bootcmd-render: false}}
 components: [node-tuning]
 values:
   own: openshift-cluster-node-tuning-operator
@@ -34,7 +34,7 @@ variants:
           matches:
             metadata: &stamped
               ownerReferences: []
-              annotations: {tuned.openshift.io/generated-by-controller-version: 4.16.0}
+              annotations: {tuned.openshift.io/generated-by-controller-version: 4.15.2}
             spec: {config: {ignition: {version: 3.2.0}}}
 
       - name: a repair keeps the labels of others

@@ -37,7 +37,7 @@ variants:
       arguments: >-
         nohz=on rcu_nocbs=1-3,5-6 tuned.non_isolcpus=00000091 systemd.cpu_affinity=0,4,7 intel_iommu=on iommu=pt
         isolcpus=managed_irq,1-3,5-6 nohz_full=1-3,5-6 tsc=reliable nosoftlockup nmi_watchdog=0 mce=off skew_tick=1
-        rcutree.kthread_prio=11 intel_pstate=disable
+        rcutree.kthread_prio=11 intel_pstate=active
     steps:
       - expect:
           resource: kubeletconfig/performance-small
@@ -157,7 +157,7 @@ variants:
         nohz=on rcu_nocbs=1-3,5 tuned.non_isolcpus=00000011 systemd.cpu_affinity=0,4 intel_iommu=on iommu=pt
         isolcpus=domain,managed_irq,1-3,5 nohz_full=1-3,5 tsc=reliable nosoftlockup nmi_watchdog=0 mce=off skew_tick=1
         rcutree.kthread_prio=11 processor.max_cstate=1 intel_idle.max_cstate=0 idle=poll default_hugepagesz=1G
-        hugepagesz=2M hugepages=0 audit=0 dyndbg=\"file a.c +p\" intel_pstate=disable
+        hugepagesz=2M hugepages=0 audit=0 dyndbg=\"file a.c +p\" intel_pstate=active
     steps:
       - expect: {resource: mc/50-nto-master, matches: {spec: {kernelArguments: [audit=0, 'dyndbg="file a.c +p"']}}}
       - expect:
@@ -251,7 +251,7 @@ variants:
         nodeSelector: {node-role.kubernetes.io/master: ""}
       arguments: >-
         nohz=on rcu_nocbs=2-7 tuned.non_isolcpus=00000003 systemd.cpu_affinity=0,1 intel_iommu=on iommu=pt
-        isolcpus=managed_irq,2-7 processor.max_cstate=1 intel_idle.max_cstate=0 hugepagesz=1G hugepages=2
+        isolcpus=managed_irq,2-7 processor.max_cstate=1 intel_idle.max_cstate=0 hugepagesz=1G hugepages=2 intel_pstate=active
     steps:
       - expect:
           resource: hosts/master-0
@@ -274,6 +274,7 @@ variants:
       arguments: >-
         nohz=on rcu_nocbs=2-7 tuned.non_isolcpus=00000003 systemd.cpu_affinity=0,1 intel_iommu=on iommu=pt
         isolcpus=managed_irq,2-7 default_hugepagesz=1G hugepagesz=1G hugepages=2 hugepagesz=2M hugepages=0
+        intel_pstate=active
     steps:
       - expect:
           resource: hosts/master-0

@@ -1,7 +1,7 @@
 name: operator/profile-status
 description: A profile's status says which of its surroundings is in the way, until none is.
 tags: [operator]
-cluster: {release: "4.16", topology: sno}
+cluster: {release: "4.15.2", topology: sno}
 components: [node-tuning]
 values: {it: performanceprofile/small}
 invariants:

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use indexmap::IndexMap;
 use kubestage_openshift::tuned::ProfileSpec;
 
+use super::{Config, sysfs};
 use crate::{Host, tuned};
 
 const PROFILES: &str = "/var/lib/ocp-tuned/profiles";
@@ -13,6 +14,8 @@ const SAVED: &str = "/var/lib/ocp-tuned/profile.json";
 /// The `default` Tuned reads this to find a cloud provider's profile.
 const PROVIDER: &str = "/var/lib/ocp-tuned/provider";
 const IMAGE_ENV: &str = "/var/lib/ocp-tuned/image.env";
+/// The spec that has been applied since the boot.
+const IN_FORCE: &str = "/run/ocp-tuned/profile.json";
 /// The sysctls' values from before any profile. A reboot clears them and this file alike.
 const ORIGINALS: &str = "/run/ocp-tuned/original-sysctls.json";
 
@@ -26,18 +29,20 @@ pub(super) struct Outcome {
     pub unsupported: Vec<String>,
 }
 
-pub(super) fn apply(host: &dyn Host, spec: &ProfileSpec, image: Option<&str>) -> Outcome {
+/// Applies `spec`, and saves `next` for the next boot. The two differ while a change is deferred.
+pub(super) fn apply(host: &dyn Host, spec: &ProfileSpec, next: &ProfileSpec, config: &Config) -> Outcome {
     let name = &spec.config.tuned_profile;
     tracing::info!("applying profile {name}");
     let mut outcome = Outcome::default();
-    if let Err(error) = save(host, spec, image) {
+    if let Err(error) = save(host, next, config.image.as_deref()).and_then(|()| note_in_force(host, spec)) {
         outcome.errors.push(format!("saving the profiles: {error}"));
     }
-    match tuned::evaluate(name, &spec.profile, host) {
+    match tuned::evaluate(name, &spec.profile, host, config.release()) {
         Ok(evaluation) => {
             set_sysctls(host, spec, evaluation.sysctls, &mut outcome);
             outcome.kernel_args = Some(evaluation.kernel_args);
             outcome.unsupported = evaluation.unsupported;
+            sysfs::apply(host, evaluation.sysfs, &mut outcome);
         }
         Err(error) => outcome.errors.push(error.to_string()),
     }
@@ -45,6 +50,16 @@ pub(super) fn apply(host: &dyn Host, spec: &ProfileSpec, image: Option<&str>) ->
         tracing::warn!("profile {name}: {error}");
     }
     outcome
+}
+
+fn note_in_force(host: &dyn Host, spec: &ProfileSpec) -> io::Result<()> {
+    host.write_file(IN_FORCE, &serde_json::to_string(spec)?)
+}
+
+/// The spec that has been applied since the boot, or else the one that was saved for this boot.
+pub(super) fn in_force(host: &dyn Host) -> Option<ProfileSpec> {
+    let text = host.read_file(IN_FORCE).or_else(|_| host.read_file(SAVED)).ok()?;
+    serde_json::from_str(&text).ok()
 }
 
 pub(super) fn saved(host: &dyn Host) -> io::Result<Option<ProfileSpec>> {
@@ -155,6 +170,10 @@ mod tests {
         (root, host)
     }
 
+    fn apply(host: &dyn Host, spec: &ProfileSpec) -> Outcome {
+        super::apply(host, spec, spec, &Config::new("node"))
+    }
+
     fn spec(sysctls: &str) -> ProfileSpec {
         let profile = vec![TunedProfile { name: "p".into(), data: format!("[sysctl]\n{sysctls}") }];
         let mut spec = ProfileSpec { profile, ..ProfileSpec::default() };
@@ -165,17 +184,17 @@ mod tests {
     #[test]
     fn a_sysctl_that_leaves_the_profile_gets_its_old_value_back() {
         let (_root, host) = machine();
-        apply(&host, &spec("vm.swappiness=1\nnet.eth0/7.mtu=9000"), None);
+        apply(&host, &spec("vm.swappiness=1\nnet.eth0/7.mtu=9000"));
         assert_eq!(host.read_file("/proc/sys/net/eth0.7/mtu").unwrap(), "9000\n");
-        apply(&host, &spec("vm.swappiness=2"), None);
-        apply(&host, &spec(""), None);
+        apply(&host, &spec("vm.swappiness=2"));
+        apply(&host, &spec(""));
         assert_eq!(host.sysctl("vm.swappiness").unwrap(), "60");
     }
 
     #[test]
     fn bounds_move_a_value_one_way_only() {
         let (_root, host) = machine();
-        apply(&host, &spec("fs.file-max=>100\nvm.swappiness=<10"), None);
+        apply(&host, &spec("fs.file-max=>100\nvm.swappiness=<10"));
         assert_eq!([host.sysctl("fs.file-max").unwrap(), host.sysctl("vm.swappiness").unwrap()], ["500", "10"]);
     }
 
@@ -184,19 +203,19 @@ mod tests {
         let (_root, host) = machine();
         host.write_file("/etc/sysctl.d/50-local.conf", "# mine\nvm.swappiness = 33\n").unwrap();
         let mut spec = spec("vm.swappiness=1");
-        let outcome = apply(&host, &spec, None);
+        let outcome = apply(&host, &spec);
         assert_eq!(outcome.overridden, ["/etc/sysctl.d/50-local.conf overrides vm.swappiness=1 with 33"]);
         assert_eq!(host.sysctl("vm.swappiness").unwrap(), "33");
 
         spec.config.tuned_config.reapply_sysctl = Some(false);
-        assert!(apply(&host, &spec, None).overridden.is_empty());
+        assert!(apply(&host, &spec).overridden.is_empty());
         assert_eq!(host.sysctl("vm.swappiness").unwrap(), "1");
     }
 
     #[test]
     fn an_unknown_sysctl_is_reported_and_the_rest_applied() {
         let (_root, host) = machine();
-        let outcome = apply(&host, &spec("vm.typo=1\nvm.swappiness=5"), None);
+        let outcome = apply(&host, &spec("vm.typo=1\nvm.swappiness=5"));
         assert!(matches!(&outcome.errors[..], [error] if error.starts_with("setting vm.typo=1: ")), "{outcome:?}");
         assert_eq!(host.sysctl("vm.swappiness").unwrap(), "5");
     }
@@ -205,7 +224,7 @@ mod tests {
     fn a_profile_cannot_write_outside_the_root() {
         let (root, host) = machine();
         std::fs::write(root.path().join("outside"), "safe").unwrap();
-        assert_eq!(apply(&host, &spec("vm/../../../../outside=1"), None).errors.len(), 1);
+        assert_eq!(apply(&host, &spec("vm/../../../../outside=1")).errors.len(), 1);
         assert_eq!(std::fs::read_to_string(root.path().join("outside")).unwrap(), "safe");
     }
 
@@ -213,7 +232,7 @@ mod tests {
     fn the_saved_profile_applies_after_a_reboot() {
         let (_root, host) = machine();
         assert_eq!(crate::agent::apply_saved(&host).unwrap(), None);
-        apply(&host, &spec("vm.swappiness=1"), None);
+        apply(&host, &spec("vm.swappiness=1"));
         host.set_sysctl("vm.swappiness", "60").unwrap();
         assert_eq!(crate::agent::apply_saved(&host).unwrap().as_deref(), Some("p"));
         assert_eq!(host.sysctl("vm.swappiness").unwrap(), "1");

@@ -5,6 +5,8 @@
 //! node's kubelet may write.
 
 mod apply;
+pub(crate) mod defer;
+mod sysfs;
 
 use std::sync::Arc;
 
@@ -20,8 +22,10 @@ use tokio::sync::watch;
 
 use crate::Host;
 use crate::cache::{Cache, Scope};
+use crate::release::Release;
 use crate::write::{self, Pace, Writer};
 use apply::Outcome;
+use defer::Deferral;
 
 /// Where the agent's pod mounts the machine's file system.
 pub(crate) const ROOT: &str = "/host";
@@ -42,12 +46,19 @@ pub struct Config {
     /// The agent's own image, which applies the saved profile early in the next boot.
     #[arg(long, env = "CLUSTER_NODE_TUNED_IMAGE")]
     pub image: Option<String>,
+    /// The release of OpenShift whose built-in TuneD profiles to use. Without one, 4.15.
+    #[arg(long, env = "RELEASE_VERSION")]
+    pub release_version: Option<String>,
 }
 
 impl Config {
     /// The settings for a node.
     pub fn new(node_name: impl Into<String>) -> Self {
-        Self { node_name: node_name.into(), image: None }
+        Self { node_name: node_name.into(), image: None, release_version: None }
+    }
+
+    fn release(&self) -> Release {
+        self.release_version.as_deref().map(Release::of).unwrap_or_default()
     }
 }
 
@@ -79,7 +90,7 @@ pub(crate) async fn run_with(client: Client, node_client: Option<Connect>, host:
 /// Returns the profile's name, or `None` if none was saved.
 pub fn apply_saved(host: &dyn Host) -> std::io::Result<Option<String>> {
     let Some(spec) = apply::saved(host)? else { return Ok(None) };
-    let outcome = apply::apply(host, &spec, None);
+    let outcome = apply::apply(host, &spec, &spec, &Config::new(""));
     if outcome.errors.is_empty() {
         Ok(Some(spec.config.tuned_profile))
     } else {
@@ -99,22 +110,38 @@ struct Applied {
     /// A Profile that was made anew may mean a Node that was, too.
     uid: Option<String>,
     spec: ProfileSpec,
+    deferral: Option<Deferral>,
+    /// The name of the profile that stays in force, while `spec` waits for a reboot.
+    held_back: Option<String>,
     outcome: Outcome,
     annotated: bool,
     /// The generation for which the status was last written.
     reported: Option<i64>,
 }
 
-impl Agent {
-    async fn sync(&mut self, profile: &Profile) -> Result<(), write::Error> {
-        self.applied.take_if(|applied| applied.spec != profile.spec || applied.uid != profile.metadata.uid);
-        let applied = self.applied.get_or_insert_with(|| Applied {
+impl Applied {
+    fn new(profile: &Profile, host: &dyn Host, config: &Config) -> Self {
+        let held_back = defer::held_back(host, profile);
+        Self {
             uid: profile.metadata.uid.clone(),
             spec: profile.spec.clone(),
-            outcome: apply::apply(&*self.host, &profile.spec, self.config.image.as_deref()),
+            deferral: Deferral::of(profile),
+            outcome: apply::apply(host, held_back.as_ref().unwrap_or(&profile.spec), &profile.spec, config),
+            held_back: held_back.map(|spec| spec.config.tuned_profile),
             annotated: false,
             reported: None,
-        });
+        }
+    }
+
+    fn is_for(&self, profile: &Profile) -> bool {
+        self.spec == profile.spec && self.uid == profile.metadata.uid && self.deferral == Deferral::of(profile)
+    }
+}
+
+impl Agent {
+    async fn sync(&mut self, profile: &Profile) -> Result<(), write::Error> {
+        self.applied.take_if(|applied| !applied.is_for(profile));
+        let applied = self.applied.get_or_insert_with(|| Applied::new(profile, &*self.host, &self.config));
 
         // The annotation goes first: the operator takes the status as its word that the annotation is current.
         if let Some(args) = applied.outcome.kernel_args.as_ref().filter(|_| !applied.annotated) {
@@ -132,8 +159,10 @@ impl Agent {
 
         let mut updated = profile.clone();
         let status = updated.status.get_or_insert_default();
-        status.tuned_profile.clone_from(&profile.spec.config.tuned_profile);
-        for condition in conditions(&applied.outcome) {
+        let wanted = &profile.spec.config.tuned_profile;
+        status.tuned_profile.clone_from(applied.held_back.as_ref().unwrap_or(wanted));
+        let conditions = if applied.held_back.is_some() { waiting(wanted) } else { conditions(&applied.outcome) };
+        for condition in conditions {
             status.conditions.set(condition, jiff::Timestamp::now());
         }
         // OpenShift's CRD has no observedGeneration and drops it, which is no reason to write it again.
@@ -147,6 +176,15 @@ impl Agent {
         applied.reported = Some(generation);
         Ok(())
     }
+}
+
+fn waiting(profile: &str) -> [Condition; 2] {
+    let applied = format!("The TuneD daemon profile is waiting for the next node restart: {profile}");
+    let degraded = format!("Profile will be applied at the next node restart: {profile}");
+    [
+        Condition::new("Applied", false).reason(defer::HELD).message(applied),
+        Condition::new("Degraded", true).reason("TunedDeferredUpdate").message(degraded),
+    ]
 }
 
 fn conditions(outcome: &Outcome) -> [Condition; 2] {

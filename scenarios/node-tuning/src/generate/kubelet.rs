@@ -7,7 +7,8 @@ use kubestage_openshift::kubelet::{KubeletConfiguration, MemoryReservation};
 use kubestage_openshift::machineconfig::{KubeletConfig, KubeletConfigSpec, MachineConfigPool, match_labels};
 use serde_json::json;
 
-use super::{Error, Plan, memory};
+use super::{Error, Plan, memory, setting};
+use crate::release::Fact;
 
 /// The annotation with a fragment of a KubeletConfiguration to start from.
 const FRAGMENT: &str = "kubeletconfig.experimental";
@@ -18,8 +19,42 @@ pub(super) fn generate(plan: &Plan, pool: &MachineConfigPool) -> Result<KubeletC
     kubelet.other.insert("apiVersion".into(), "kubelet.config.k8s.io/v1beta1".into());
     kubelet.other.insert("kind".into(), "KubeletConfiguration".into());
     // The kubelet's default, which OpenShift's own operator also spells out.
-    kubelet.other.entry("logging").or_insert_with(|| json!({"options": {"json": {"infoBufferSize": "0"}}}));
+    let mut logging = json!({"options": {"json": {"infoBufferSize": "0"}}});
+    if plan.release.is(Fact::SPELLS_OUT_TEXT_LOGGING) {
+        logging["options"]["text"] = json!({"infoBufferSize": "0"});
+    }
+    kubelet.other.entry("logging").or_insert(logging);
 
+    let dra = setting(plan.profile, "dra-resource-management").filter(|_| plan.release.is(Fact::YIELDS_TO_DRA));
+    if matches!(dra, Some("1" | "t" | "T" | "true" | "True" | "TRUE")) {
+        turn_managers_off(plan, &mut kubelet)?;
+    } else {
+        set_managers_up(plan, &mut kubelet)?;
+    }
+
+    let pools = spec.machine_config_pool_selector.as_ref().unwrap_or(pool.labels());
+    let config = KubeletConfigSpec {
+        machine_config_pool_selector: Some(match_labels(pools.clone())),
+        kubelet_config: Some(kubelet.to_value()),
+        ..KubeletConfigSpec::default()
+    };
+    Ok(KubeletConfig::new(&plan.names.performance, config))
+}
+
+/// A DRA driver hands out the CPUs and the memory, and the kubelet must not do so too.
+fn turn_managers_off(plan: &Plan, kubelet: &mut KubeletConfiguration) -> Result<(), Error> {
+    if plan.shared.is_some() {
+        return Err(Error::SharedCpusUnderDra);
+    }
+    kubelet.cpu_manager_policy = Some("none".into());
+    kubelet.cpu_manager_policy_options.clear();
+    kubelet.topology_manager_policy = Some("none".into());
+    kubelet.memory_manager_policy = Some("None".into());
+    Ok(())
+}
+
+fn set_managers_up(plan: &Plan, kubelet: &mut KubeletConfiguration) -> Result<(), Error> {
+    let spec = &plan.profile.spec;
     kubelet.cpu_manager_policy = Some("static".into());
     kubelet.cpu_manager_reconcile_period = Some("5s".into());
     // The kubelet must not hand out shared CPUs as exclusive ones.
@@ -51,14 +86,7 @@ pub(super) fn generate(plan: &Plan, pool: &MachineConfigPool) -> Result<KubeletC
     if policy == "single-numa-node" {
         default_to(&mut kubelet.cpu_manager_policy_options, "full-pcpus-only", "true");
     }
-
-    let pools = spec.machine_config_pool_selector.as_ref().unwrap_or(pool.labels());
-    let config = KubeletConfigSpec {
-        machine_config_pool_selector: Some(match_labels(pools.clone())),
-        kubelet_config: Some(kubelet.to_value()),
-        ..KubeletConfigSpec::default()
-    };
-    Ok(KubeletConfig::new(&plan.names.performance, config))
+    Ok(())
 }
 
 fn fragment(plan: &Plan) -> Result<KubeletConfiguration, String> {

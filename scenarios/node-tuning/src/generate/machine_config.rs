@@ -5,7 +5,8 @@ use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigSpec};
 use kubestage_openshift::{Labels, names};
 use serde_json::json;
 
-use super::{Error, HANDLER, IGNITION_VERSION, Plan, Surroundings, has_flag};
+use super::{Error, IGNITION_VERSION, Plan, Surroundings, crio, has_flag, setting, wants_real_time_kernel};
+use crate::release::Fact;
 
 /// The kubelet pins management pods when this file exists.
 pub(super) const KUBELET_PINNING: &str = "/etc/kubernetes/openshift-workload-pinning";
@@ -22,17 +23,55 @@ macro_rules! asset {
     };
 }
 
-pub(super) fn generate(plan: &Plan, surroundings: &Surroundings) -> Result<MachineConfig, Error> {
-    let rps = plan.real_time || has_flag(plan.profile, "enable-rps");
-    let undo_physical_rps = rps && !has_flag(plan.profile, "enable-physical-dev-rps");
-    let mut config = Config::new(IGNITION_VERSION);
-    config.storage.files = files(plan, surroundings, rps, undo_physical_rps)?;
-    config.systemd.units = units(plan, undo_physical_rps)?;
+/// The sizes of huge pages that some architecture has, each in kilobytes.
+const PAGE_SIZES: [(&str, u32); 6] =
+    [("64k", 64), ("2M", 2 << 10), ("32M", 32 << 10), ("512M", 512 << 10), ("1G", 1 << 20), ("16G", 16 << 20)];
 
-    let real_time_kernel = plan.profile.spec.real_time_kernel.as_ref().and_then(|kernel| kernel.enabled) == Some(true);
+/// Receive packet steering, which moves the work on packets to the reserved CPUs.
+struct Steering {
+    /// `net.core.rps_default_mask` gives every new device the mask.
+    by_sysctl: bool,
+    /// A udev rule by the name of its file, and the mask that it gives to the devices that it picks.
+    rule: Option<(&'static str, &'static str, String)>,
+}
+
+impl Steering {
+    fn of(plan: &Plan) -> Option<Self> {
+        let release = plan.release;
+        let is_wanted = match setting(plan.profile, "enable-rps") {
+            Some("true") => true,
+            asked if release.is(Fact::RPS_IS_OPT_IN) => asked == Some("enable"),
+            Some("false") if release.is(Fact::RPS_CAN_BE_REFUSED) => false,
+            _ => plan.real_time,
+        };
+        let by_sysctl = release.is(Fact::STEERS_BY_SYSCTL);
+        let rule = match (by_sysctl, has_flag(plan.profile, "enable-physical-dev-rps")) {
+            (true, true) => None,
+            (true, false) => Some(("99-netdev-physical-rps.rules", asset!("99-netdev-physical-rps.rules"), "0".into())),
+            (false, true) => Some(("99-netdev-rps.rules", asset!("rps-on-all-devices.rules"), plan.reserved.to_mask())),
+            (false, false) => {
+                Some(("99-netdev-rps.rules", asset!("rps-on-virtual-devices.rules"), plan.reserved.to_mask()))
+            }
+        };
+        is_wanted.then_some(Self { by_sysctl, rule })
+    }
+}
+
+pub(super) fn generate(plan: &Plan, surroundings: &Surroundings) -> Result<MachineConfig, Error> {
+    let steering = Steering::of(plan);
+    let mut config = Config::new(IGNITION_VERSION);
+    config.storage.files = files(plan, surroundings, steering.as_ref())?;
+    config.systemd.units = units(plan, steering.as_ref())?;
+
+    let page_size = plan.profile.spec.kernel_page_size.as_deref();
+    let kernel_type = match page_size.filter(|_| plan.release.is(Fact::HAS_KERNEL_PAGE_SIZE)) {
+        _ if wants_real_time_kernel(plan.profile) => "realtime",
+        Some("64k") => "64k-pages",
+        _ => "default",
+    };
     let spec = MachineConfigSpec {
         config: Some(config.to_value()),
-        kernel_type: if real_time_kernel { "realtime" } else { "default" }.into(),
+        kernel_type: kernel_type.into(),
         ..MachineConfigSpec::default()
     };
     let mut machine_config = MachineConfig::new(&plan.names.machine_config, spec);
@@ -50,31 +89,36 @@ pub(crate) fn default_partitioning(pool: &str) -> MachineConfig {
     machine_config
 }
 
-fn files(plan: &Plan, surroundings: &Surroundings, rps: bool, undo_physical_rps: bool) -> Result<Vec<File>, Error> {
+fn files(plan: &Plan, surroundings: &Surroundings, steering: Option<&Steering>) -> Result<Vec<File>, Error> {
     let reserved = &plan.profile.spec.cpu.reserved;
     let mut files = vec![script!("hugepages-allocation.sh")];
-    if rps {
+    if steering.is_some() {
         files.push(script!("set-rps-mask.sh"));
     }
     files.extend([script!("set-cpus-offline.sh"), script!("clear-irqbalance-banned-cpus.sh")]);
-    files.push(text("/etc/crio/crio.conf.d/99-runtimes.conf", crio_runtimes(plan, surroundings.runtime()?)));
-    if rps {
+    files.push(text("/etc/crio/crio.conf.d/99-runtimes.conf", crio::runtimes(plan, surroundings)?));
+    if steering.is_some_and(|steering| steering.by_sysctl) {
         let setting = format!("net.core.rps_default_mask = {}\n", plan.reserved.to_mask());
         files.push(text("/etc/sysctl.d/99-default-rps-mask.conf", setting));
     }
-    if undo_physical_rps {
-        files.push(text("/etc/udev/rules.d/99-netdev-physical-rps.rules", asset!("99-netdev-physical-rps.rules")));
+    if let Some((name, rule, _)) = steering.and_then(|steering| steering.rule.as_ref()) {
+        files.push(text(&format!("/etc/udev/rules.d/{name}"), rule));
     }
     if surroundings.partitioned {
         files.extend([crio_pinning("99-workload-pinning.conf", reserved), kubelet_pinning(reserved)]);
     }
-    files.extend([script!("cpuset-configure.sh"), text("/etc/systemd/system/ovs.slice", asset!("ovs.slice"))]);
-    for service in ["openvswitch", "ovs-vswitchd", "ovsdb-server"] {
-        let path = format!("/etc/systemd/system/{service}.service.d/01-use-ovs-slice.conf");
-        files.push(text(&path, asset!("01-use-ovs-slice.conf")));
+    if plan.release.is(Fact::CONFIGURES_CPUSETS) {
+        files.push(script!("cpuset-configure.sh"));
     }
-    let switch = "While this file is not empty, OVN-Kubernetes keeps Open vSwitch off the CPUs that pods hold.\n";
-    files.push(text("/var/lib/ovn-ic/etc/enable_dynamic_cpu_affinity", switch));
+    if plan.release.is(Fact::HAS_OVS_SLICE) {
+        files.extend(ovs_slice());
+    }
+    if plan.release.is(Fact::CHOOSES_STALLD_BACKEND) {
+        let variables = "/etc/sysconfig/stalld-backend";
+        let dropin = format!("[Service]\nEnvironmentFile={variables}\n");
+        files.push(text(variables, "BE=\"-b sched_debug\"\n"));
+        files.push(text("/etc/systemd/system/stalld.service.d/stalld-backend.conf", dropin));
+    }
     if plan.shared.is_some() {
         let limit = json!({"shared_cpus": {"containers_limit": 256}});
         files.push(text("/etc/kubernetes/openshift-workload-mixed-cpus", format!("{limit:#}\n")));
@@ -82,19 +126,27 @@ fn files(plan: &Plan, surroundings: &Surroundings, rps: bool, undo_physical_rps:
     Ok(files)
 }
 
-fn units(plan: &Plan, undo_physical_rps: bool) -> Result<Vec<Unit>, Error> {
+fn ovs_slice() -> Vec<File> {
+    let mut files = vec![text("/etc/systemd/system/ovs.slice", asset!("ovs.slice"))];
+    for service in ["openvswitch", "ovs-vswitchd", "ovsdb-server"] {
+        let path = format!("/etc/systemd/system/{service}.service.d/01-use-ovs-slice.conf");
+        files.push(text(&path, asset!("01-use-ovs-slice.conf")));
+    }
+    let switch = "While this file is not empty, OVN-Kubernetes keeps Open vSwitch off the CPUs that pods hold.\n";
+    files.push(text("/var/lib/ovn-ic/etc/enable_dynamic_cpu_affinity", switch));
+    files
+}
+
+fn units(plan: &Plan, steering: Option<&Steering>) -> Result<Vec<Unit>, Error> {
     let mut units = Vec::new();
-    if undo_physical_rps {
-        units.push(Unit { enabled: None, ..Unit::enabled("update-rps@.service", asset!("update-rps@.service")) });
+    if let Some((_, _, mask)) = steering.and_then(|steering| steering.rule.as_ref()) {
+        let contents = asset!("update-rps@.service").replace("@MASK@", mask);
+        units.push(Unit { enabled: None, ..Unit::enabled("update-rps@.service", contents) });
     }
     // Kernel arguments cannot place pages on a NUMA node.
     for page in plan.profile.spec.hugepages.iter().flat_map(|hugepages| &hugepages.pages) {
         let Some(node) = page.node else { continue };
-        let kilobytes = match page.size.as_str() {
-            "1G" => 1 << 20,
-            "2M" => 2 << 10,
-            other => return Err(Error::Field("spec.hugepages.pages", format!("{other:?} is neither 1G nor 2M"))),
-        };
+        let kilobytes = kilobytes(plan, &page.size)?;
         let service = Service {
             script: "hugepages-allocation",
             description: "Set aside huge pages on one NUMA node",
@@ -113,7 +165,9 @@ fn units(plan: &Plan, undo_physical_rps: bool) -> Result<Vec<Unit>, Error> {
         order: "After=crio.service\nBefore=kubelet.service",
         environment: Vec::new(),
     };
-    units.push(cpusets.unit(""));
+    if plan.release.is(Fact::CONFIGURES_CPUSETS) {
+        units.push(cpusets.unit(""));
+    }
     if let Some(offlined) = &plan.offlined {
         let service = Service {
             script: "set-cpus-offline",
@@ -129,8 +183,20 @@ fn units(plan: &Plan, undo_physical_rps: bool) -> Result<Vec<Unit>, Error> {
         order: "Before=kubelet.service irqbalance.service",
         environment: Vec::new(),
     };
-    units.extend([bans.unit(""), Unit::enabled("ocp-tuned-one-shot.service", asset!("ocp-tuned-one-shot.service"))]);
+    units.push(bans.unit(""));
+    if plan.release.is(Fact::TUNES_BEFORE_KUBELET) {
+        units.push(Unit::enabled("ocp-tuned-one-shot.service", asset!("ocp-tuned-one-shot.service")));
+    }
     Ok(units)
+}
+
+fn kilobytes(plan: &Plan, size: &str) -> Result<u32, Error> {
+    let refuse = |why| Error::Field("spec.hugepages.pages", format!("{size:?} is {why}"));
+    if !plan.release.is(Fact::HAS_KERNEL_PAGE_SIZE) && !["1G", "2M"].contains(&size) {
+        return Err(refuse("neither 1G nor 2M"));
+    }
+    let known = PAGE_SIZES.iter().find(|(name, _)| *name == size);
+    known.map(|(_, kilobytes)| *kilobytes).ok_or_else(|| refuse("no size of huge pages"))
 }
 
 /// A unit that runs one of the scripts at each boot.
@@ -152,23 +218,6 @@ impl Service {
         );
         Unit::enabled(format!("{script}{name_suffix}.service"), contents)
     }
-}
-
-fn crio_runtimes(plan: &Plan, runtime: &str) -> String {
-    let reserved = &plan.profile.spec.cpu.reserved;
-    let mut abilities =
-        vec!["cpu-load-balancing", "cpu-quota", "irq-load-balancing", "cpu-c-states", "cpu-freq-governor"];
-    let mut shared = String::new();
-    if let Some(cpus) = &plan.shared {
-        shared = format!("shared_cpuset = \"{cpus}\"\n");
-        abilities.push("cpu-shared");
-    }
-    let annotations = json!(abilities.iter().map(|ability| format!("{ability}.crio.io")).collect::<Vec<_>>());
-    format!(
-        "[crio.runtime]\ninfra_ctr_cpuset = \"{reserved}\"\n{shared}\n\
-         [crio.runtime.runtimes.{HANDLER}]\nruntime_path = \"/usr/bin/{runtime}\"\nruntime_type = \"oci\"\n\
-         runtime_root = \"/run/{runtime}\"\nallowed_annotations = {annotations}\n"
-    )
 }
 
 fn crio_pinning(name: &str, cpus: &str) -> File {

@@ -3,11 +3,13 @@
 //! The operator and `render` both come here. They must: a node installed from rendered files joins the cluster only if
 //! the operator arrives at the same bytes.
 
+mod crio;
 mod kubelet;
 mod machine_config;
 mod memory;
 mod tuned;
 
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::node::v1::{RuntimeClass, Scheduling};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
@@ -15,16 +17,16 @@ use kubestage_openshift::config::{CpuPartitioning, FeatureGate, Infrastructure, 
 use kubestage_openshift::machineconfig::{
     ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec, selects,
 };
-use kubestage_openshift::performance::{PerformanceProfile, WorkloadHints};
+use kubestage_openshift::performance::WorkloadHints;
+use kubestage_openshift::performance::latest::{HardwareTuning, PerformanceProfile};
 use kubestage_openshift::tuned::Tuned;
 use kubestage_openshift::{CpuSet, Labels, ignition, names};
 
+use crate::release::{Fact, Release};
 pub(crate) use machine_config::default_partitioning;
 
 /// Marks a `50-nto-<pool>` MachineConfig as this operator's.
 pub(crate) const GENERATED_BY: &str = "tuned.openshift.io/generated-by-controller-version";
-/// The flag that leaves the cluster's cgroup version alone.
-pub(crate) const IGNORE_CGROUPS: &str = "ignore-cgroups-version";
 
 const HANDLER: &str = "high-performance";
 const IGNITION_VERSION: &str = "3.2.0";
@@ -36,10 +38,15 @@ pub(crate) enum Error {
     Field(&'static str, String),
     #[error("more than one ContainerRuntimeConfig picks a runtime for pool {0}")]
     SeveralRuntimes(String),
+    #[error("hugepages are configured but defaultHugepagesSize is not set")]
+    NoDefaultPageSize,
+    #[error("mixed CPUs mode and DRA resource management features are mutually exclusive")]
+    SharedCpusUnderDra,
 }
 
 /// What the objects depend on besides the profile.
 pub(crate) struct Surroundings<'a> {
+    pub release: Release,
     pub pool: &'a MachineConfigPool,
     pub runtime_configs: Vec<&'a ContainerRuntimeConfig>,
     pub feature_gate: Option<&'a FeatureGate>,
@@ -94,14 +101,18 @@ pub(crate) fn objects(profile: &PerformanceProfile, surroundings: &Surroundings)
 /// A profile with its cpusets parsed and its defaults filled in.
 struct Plan<'a> {
     profile: &'a PerformanceProfile,
+    release: Release,
     names: Names,
     labels: Labels,
+    isolated: CpuSet,
     reserved: CpuSet,
     offlined: Option<CpuSet>,
     /// Set only when mixed CPUs are in force.
     shared: Option<CpuSet>,
     hints: WorkloadHints,
     real_time: bool,
+    /// Set only in a release that has the field.
+    frequencies: Option<&'a HardwareTuning>,
 }
 
 impl<'a> Plan<'a> {
@@ -109,11 +120,18 @@ impl<'a> Plan<'a> {
         let parse =
             |field, text: &String| text.parse::<CpuSet>().map_err(|error| Error::Field(field, error.to_string()));
         let cpu = &profile.spec.cpu;
-        parse("spec.cpu.isolated", &cpu.isolated)?;
+        let isolated = parse("spec.cpu.isolated", &cpu.isolated)?;
+        let release = surroundings.release;
+        if release.is(Fact::NEEDS_DEFAULT_PAGE_SIZE) && lacks_default_page_size(profile) {
+            return Err(Error::NoDefaultPageSize);
+        }
         let hints = profile.spec.workload_hints.clone().unwrap_or_default();
         let mixed = hints.mixed_cpus == Some(true) && surroundings.feature_gate.is_some_and(allows_mixed_cpus);
         Ok(Self {
             profile,
+            release,
+            isolated,
+            frequencies: profile.spec.hardware_tuning.as_ref().filter(|_| release.is(Fact::HAS_HARDWARE_TUNING)),
             names: Names::of(profile),
             labels: machine_config_labels(profile)?,
             reserved: parse("spec.cpu.reserved", &cpu.reserved)?,
@@ -125,9 +143,32 @@ impl<'a> Plan<'a> {
     }
 }
 
+/// The value of the annotation `performance.openshift.io/<name>`.
+fn setting<'a>(profile: &'a PerformanceProfile, name: &str) -> Option<&'a str> {
+    profile.annotations().get(&format!("performance.openshift.io/{name}")).map(String::as_str)
+}
+
 /// Whether the annotation `performance.openshift.io/<flag>` is `"true"`.
 pub(crate) fn has_flag(profile: &PerformanceProfile, flag: &str) -> bool {
-    profile.annotations().get(&format!("performance.openshift.io/{flag}")).is_some_and(|value| value == "true")
+    setting(profile, flag) == Some("true")
+}
+
+/// Whether the profile moves the whole cluster to cgroup v1.
+pub(crate) fn needs_cgroup_v1(profile: &PerformanceProfile, release: Release) -> bool {
+    release.is(Fact::FORCES_CGROUP_V1) && !has_flag(profile, "ignore-cgroups-version")
+}
+
+pub(crate) fn lacks_default_page_size(profile: &PerformanceProfile) -> bool {
+    let hugepages = profile.spec.hugepages.as_ref();
+    hugepages.is_some_and(|hugepages| !hugepages.pages.is_empty() && hugepages.default_hugepages_size.is_none())
+}
+
+pub(crate) fn wants_real_time_kernel(profile: &PerformanceProfile) -> bool {
+    profile.spec.real_time_kernel.as_ref().and_then(|kernel| kernel.enabled) == Some(true)
+}
+
+pub(crate) fn selects_node(profile: &PerformanceProfile, node: &Node) -> bool {
+    profile.spec.node_selector.iter().all(|(key, value)| node.labels().get(key) == Some(value))
 }
 
 /// The role in a node label like `node-role.kubernetes.io/worker-cnf`.
@@ -156,6 +197,7 @@ pub(crate) fn show(labels: &Labels) -> String {
 ///
 /// Before Infrastructure had a field for it, single-node clusters asked by writing the kubelet's file themselves.
 pub(crate) fn is_partitioned<'a>(
+    release: Release,
     infrastructure: Option<&Infrastructure>,
     machine_configs: impl IntoIterator<Item = &'a MachineConfig>,
 ) -> bool {
@@ -163,7 +205,8 @@ pub(crate) fn is_partitioned<'a>(
         let files = config.spec.config.as_ref().and_then(|ignition| ignition["storage"]["files"].as_array());
         files.into_iter().flatten().any(|file| file["path"] == machine_config::KUBELET_PINNING)
     };
-    infrastructure.and_then(|infrastructure| infrastructure.status.as_ref()).is_some_and(|status| {
+    let status = infrastructure.and_then(|infrastructure| infrastructure.status.as_ref());
+    status.filter(|_| release.is(Fact::WRITES_PARTITIONING)).is_some_and(|status| {
         status.cpu_partitioning == CpuPartitioning::AllNodes
             || status.control_plane_topology == TopologyMode::SingleReplica && machine_configs.into_iter().any(pins)
     })

@@ -12,6 +12,7 @@ use kubestage_openshift::tuned::Recommend;
 use kubestage_openshift::{Labels, names};
 
 use super::Operator;
+use super::operand::Tally;
 use super::tuning::Pass;
 use crate::generate::{self, GENERATED_BY};
 use crate::tuned::split_kernel_args;
@@ -35,14 +36,14 @@ impl Member<'_> {
 }
 
 impl Operator {
-    /// Returns the number of nodes that disagree with their pool.
+    /// Adds to `tally` the nodes whose arguments cannot be written.
     pub(super) async fn sync_kernel_args(
         &self,
         members: &[Member<'_>],
         pools: &[Arc<MachineConfigPool>],
+        tally: &mut Tally,
         pass: &mut Pass,
-    ) -> usize {
-        let mut conflicting = 0;
+    ) {
         for pool in pools {
             let name = pool.name_any();
             let own: Vec<_> = members.iter().filter(|m| m.pool.is_some_and(|its| its.name_any() == name)).collect();
@@ -53,6 +54,7 @@ impl Operator {
 
             // One MachineConfig would reach all these pools, whose hardware may differ; nor could it have one name.
             if pools.iter().filter(|other| other.selects_config(labels)).count() > 1 {
+                tally.across_pools += own.iter().filter(|member| member.config_labels == Some(labels)).count();
                 let labels = generate::show(labels);
                 pass.warnings
                     .insert(format!("several pools select {labels}, so their kernel arguments are left alone"));
@@ -63,13 +65,12 @@ impl Operator {
                 let node = member.node.name_any();
                 pass.warnings
                     .insert(format!("{node} does not arrive at the kernel arguments of the rest of pool {name}"));
-                conflicting += 1;
+                tally.conflicting += 1;
             }
             if dissenters.is_empty() && !self.awaits_first_render(pool, &own) {
                 pass.note(self.write_kernel_args(&name, labels, cmdline, &own).await);
             }
         }
-        conflicting
     }
 
     /// Deletes this operator's MachineConfigs that no entry accounts for.

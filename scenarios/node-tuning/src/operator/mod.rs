@@ -6,6 +6,7 @@ mod performance;
 mod performance_status;
 pub(crate) mod select;
 mod tuning;
+mod validity;
 
 use std::sync::Arc;
 
@@ -22,12 +23,11 @@ use kubestage_openshift::tuned::{Profile, Tuned};
 use tokio::sync::{Notify, watch};
 
 use crate::cache::{Cache, Object, Scope};
+use crate::release::Release;
 use crate::write::Writer;
 
 /// The ClusterOperator that this operator reports in.
 const CLUSTER_OPERATOR: &str = "node-tuning";
-/// The agent's name among that ClusterOperator's versions.
-const OPERAND: &str = "openshift-tuned";
 const DAEMON_SET: &str = "tuned";
 
 /// The operator's settings.
@@ -35,7 +35,7 @@ const DAEMON_SET: &str = "tuned";
 #[group(id = "operator")]
 #[non_exhaustive]
 pub struct Config {
-    /// The version to report once the agent has rolled out.
+    /// The release of OpenShift to follow, and to report once the agent has rolled out. Without one, it follows 4.15.
     #[arg(long, env = "RELEASE_VERSION", default_value = env!("CARGO_PKG_VERSION"))]
     pub release_version: String,
     /// The agent's image.
@@ -52,7 +52,11 @@ impl Config {
 
 /// Runs the controllers until the future is dropped. Only one copy should run in a cluster at a time.
 pub async fn run(client: Client, config: Config) {
-    let (operator, mut tasks) = Operator::new(client, config);
+    run_as(Release::of(&config.release_version), client, config).await;
+}
+
+pub(crate) async fn run_as(release: Release, client: Client, config: Config) {
+    let (operator, mut tasks) = Operator::new(release, client, config);
     let operator = Arc::new(operator);
     tasks.push(tuning::run(operator.clone()).boxed());
     tasks.push(performance::run(operator).boxed());
@@ -61,6 +65,7 @@ pub async fn run(client: Client, config: Config) {
 
 /// What both controllers share. Each kind is watched once.
 struct Operator {
+    release: Release,
     config: Config,
     writer: Writer,
     /// Ticks when a cache changes.
@@ -98,7 +103,7 @@ impl Feeds<'_> {
 }
 
 impl Operator {
-    fn new(client: Client, config: Config) -> (Self, Vec<BoxFuture<'static, ()>>) {
+    fn new(release: Release, client: Client, config: Config) -> (Self, Vec<BoxFuture<'static, ()>>) {
         let changes = watch::Sender::new(());
         let pods_wanted = Arc::new(Notify::new());
         let (pods, pod_feed) = Cache::new(&client, Scope::ALL, trim_pod, &changes);
@@ -107,6 +112,7 @@ impl Operator {
         let mut feeds = Feeds { client: &client, changes: &changes, tasks: vec![pod_feed] };
         let cluster = Scope::ALL.named(names::CLUSTER);
         let operator = Self {
+            release,
             config,
             writer: Writer(client.clone()),
             changes: changes.clone(),

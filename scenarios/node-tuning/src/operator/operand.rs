@@ -8,12 +8,16 @@ use kubestage_openshift::tuned::Tuned;
 use kubestage_openshift::{Condition, Conditions};
 use serde_json::{Value, json};
 
-use super::{CLUSTER_OPERATOR, DAEMON_SET, OPERAND, Operator};
+use super::{CLUSTER_OPERATOR, DAEMON_SET, Operator};
 use crate::agent::{KUBELET_KUBECONFIG, ROOT};
+use crate::release::{Fact, Release};
 use crate::write::Error;
 
 pub(super) const DEFAULT_TUNED: &str = "default";
 const KUBELET_HOME: &str = "/var/lib/kubelet";
+/// The agent's name among the ClusterOperator's versions, and the name that it had in older releases.
+const OPERAND: &str = "ocp-tuned";
+const OLD_OPERAND: &str = "openshift-tuned";
 
 /// How the nodes' Profiles stand.
 #[derive(Default)]
@@ -22,12 +26,19 @@ pub(super) struct Tally {
     pub pending: usize,
     pub degraded: usize,
     pub conflicting: usize,
+    /// Those whose `machineConfigLabels` several pools select.
+    pub across_pools: usize,
 }
 
-pub(super) fn default_tuned() -> Tuned {
+pub(super) fn default_tuned(release: Release) -> Tuned {
     let data = "[main]\nsummary=Adds the cloud provider's profile, if there is one\n\
         include=-provider-${f:exec:cat:/var/lib/ocp-tuned/provider},openshift\n";
-    let control_plane = json!([{"label": MASTER_ROLE}, {"label": "node-role.kubernetes.io/infra"}]);
+    let master = if release.is(Fact::MATCHES_CONTROL_PLANE_ROLE) {
+        "node-role.kubernetes.io/control-plane"
+    } else {
+        MASTER_ROLE
+    };
+    let control_plane = json!([{"label": master}, {"label": "node-role.kubernetes.io/infra"}]);
     let tuned = json!({
         "metadata": {"name": DEFAULT_TUNED, "namespace": NODE_TUNING_NAMESPACE},
         "spec": {
@@ -42,6 +53,10 @@ pub(super) fn default_tuned() -> Tuned {
 }
 
 impl Operator {
+    pub(super) fn operand_name(&self) -> &'static str {
+        if self.release.is(Fact::AGENT_IS_OCP_TUNED) { OPERAND } else { OLD_OPERAND }
+    }
+
     pub(super) async fn ensure_daemon_set(&self, owner: &Tuned) -> Result<(), Error> {
         let labels = json!({"openshift-app": DAEMON_SET});
         let container = json!({
@@ -76,6 +91,8 @@ impl Operator {
                 {"name": "kubelet", "hostPath": {"path": KUBELET_HOME, "type": "Directory"}},
             ],
         });
+        let management =
+            json!({"target.workload.openshift.io/management": r#"{"effect": "PreferredDuringScheduling"}"#});
         let wanted = json!({
             "metadata": {
                 "name": DAEMON_SET,
@@ -86,7 +103,7 @@ impl Operator {
             "spec": {
                 "selector": {"matchLabels": labels},
                 "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}},
-                "template": {"metadata": {"labels": labels}, "spec": pod},
+                "template": {"metadata": {"labels": labels, "annotations": management}, "spec": pod},
             },
         });
         let wanted: DaemonSet = serde_json::from_value(wanted).expect("the DaemonSet is well formed");
@@ -109,16 +126,19 @@ impl Operator {
         let mut updated = (*found).clone();
         let status = updated.status.get_or_insert_default();
         // Replacing the only agent of a single node is part of an upgrade, and no outage.
-        let available = available || status.version(OPERAND).is_some_and(|running| running != version);
+        let running = status.version(OPERAND).or(status.version(OLD_OPERAND));
+        let available = available || running.is_some_and(|running| running != version);
         if rolled_out || tally.is_none() {
             status.set_version("operator", version);
         }
         if rolled_out {
-            status.set_version(OPERAND, version);
+            let operand = self.operand_name();
+            status.versions.retain(|entry| entry.name == "operator" || entry.name == operand);
+            status.set_version(operand, version);
         }
         let fine = |type_, holds| Condition::new(type_, holds).reason("AsExpected");
         let conditions = match tally {
-            Some(tally) => conditions(tally, available, rolled_out, version),
+            Some(tally) => conditions(self.release, tally, available, rolled_out, version),
             None => [fine("Available", true), fine("Progressing", false), fine("Degraded", false)]
                 .map(|condition| condition.message("The Tuned \"default\" is not Managed")),
         };
@@ -153,8 +173,10 @@ impl Operator {
     }
 }
 
-fn conditions(tally: &Tally, available: bool, rolled_out: bool, version: &str) -> [Condition; 3] {
-    let Tally { total, pending, degraded, conflicting } = tally;
+fn conditions(release: Release, tally: &Tally, available: bool, rolled_out: bool, version: &str) -> [Condition; 3] {
+    let Tally { total, pending, degraded, conflicting, across_pools } = tally;
+    let waiting = format!("Waiting for {pending}/{total} Profiles to be applied");
+    let waits_quietly = release.is(Fact::PROGRESSES_ONLY_IN_UPDATES);
     let condition =
         |type_, holds: bool, reason, message: String| Condition::new(type_, holds).reason(reason).message(message);
     let available = if !available {
@@ -162,22 +184,23 @@ fn conditions(tally: &Tally, available: bool, rolled_out: bool, version: &str) -
     } else if *degraded > 0 {
         // One administrator's typo in a profile must not hold up the cluster's upgrades, so it degrades nothing.
         condition("Available", true, "ProfileDegraded", format!("{degraded}/{total} Profiles failed to be applied"))
+    } else if *pending > 0 && waits_quietly {
+        condition("Available", true, "ProfileProgressing", waiting.clone())
     } else {
         condition("Available", true, "AsExpected", "The node agent is running".into())
     };
     let progressing = if !rolled_out {
         condition("Progressing", true, "Reconciling", format!("Working towards {version:?}"))
-    } else if *pending > 0 {
-        condition(
-            "Progressing",
-            true,
-            "ProfileProgressing",
-            format!("Waiting for {pending}/{total} Profiles to be applied"),
-        )
+    } else if *pending > 0 && !waits_quietly {
+        condition("Progressing", true, "ProfileProgressing", waiting)
     } else {
         condition("Progressing", false, "AsExpected", format!("Cluster version is {version:?}"))
     };
-    let degraded = if *conflicting > 0 {
+    let degraded = if *across_pools > 0 && release.is(Fact::REPORTS_SHARED_LABELS) {
+        let message =
+            format!("{across_pools}/{total} Profiles use machineConfigLabels that match across multiple MCPs");
+        condition("Degraded", true, "MCLabelsAcrossMCPs", message)
+    } else if *conflicting > 0 {
         condition(
             "Degraded",
             true,

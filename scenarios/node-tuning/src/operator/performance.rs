@@ -10,15 +10,24 @@ use kube::{Api, Resource, ResourceExt};
 use kubestage_openshift::config::{CgroupMode, NodeConfig, NodeConfigSpec};
 use kubestage_openshift::machineconfig::MachineConfigPool;
 use kubestage_openshift::names::{CGROUP_V1_ARGS, CLUSTER};
-use kubestage_openshift::performance::PerformanceProfile;
+use kubestage_openshift::performance::latest::PerformanceProfile;
+use kubestage_openshift::tuned::Tuned;
 use serde_json::json;
 
 use super::performance_status::Degraded;
-use super::{CLUSTER_OPERATOR, OPERAND, Operator};
+use super::{CLUSTER_OPERATOR, Operator, tuning};
 use crate::generate::{self, Names, Objects, Surroundings};
+use crate::release::Fact;
 use crate::write::{Error, SETTLE};
 
 const FINALIZER: &str = "foreground-deletion";
+
+/// How far a profile's objects have got.
+enum Progress {
+    /// Only the Tuned is in place.
+    AwaitsAgents,
+    InPlace,
+}
 
 pub(super) async fn run(operator: Arc<Operator>) {
     // A cluster has a handful of profiles, and a pass that changes nothing costs no request. So any change wakes all.
@@ -47,7 +56,8 @@ impl Operator {
     async fn reconcile(&self, profile: &PerformanceProfile) -> Result<Action, Error> {
         // During an upgrade, new TuneD profiles must not reach old agents.
         let status = self.cluster_operators.get(CLUSTER_OPERATOR).and_then(|operator| operator.status.clone());
-        if !self.is_ready() || status.unwrap_or_default().version(OPERAND) != Some(&self.config.release_version) {
+        let status = status.unwrap_or_default();
+        if !self.is_ready() || status.version(self.operand_name()) != Some(&self.config.release_version) {
             return Ok(Action::await_change());
         }
 
@@ -96,7 +106,7 @@ impl Operator {
             Ok(pool) => pool,
             Err(degraded) => return self.report_profile(profile, Err(degraded)).await,
         };
-        if !generate::has_flag(profile, generate::IGNORE_CGROUPS) {
+        if generate::needs_cgroup_v1(profile, self.release) {
             if self.cgroup_mode() != CgroupMode::V1 {
                 return self.ask_for_cgroup_v1().await;
             }
@@ -110,11 +120,15 @@ impl Operator {
                 Ok(objects) => objects,
                 Err(error) => return self.report_profile(profile, failed(error.to_string())).await,
             };
-            if let Err(error) = self.apply(profile, objects).await {
-                if !error.is_stale() {
-                    self.report_profile(profile, failed(error.to_string())).await?;
+            match self.apply(profile, &pool, objects).await {
+                Ok(Progress::InPlace) => {}
+                Ok(Progress::AwaitsAgents) => return Ok(()),
+                Err(error) => {
+                    if !error.is_stale() {
+                        self.report_profile(profile, failed(error.to_string())).await?;
+                    }
+                    return Err(error);
                 }
-                return Err(error);
             }
         }
         self.report_profile(profile, self.check_rollout(profile, &pool)).await
@@ -165,15 +179,49 @@ impl Operator {
         let (runtime_configs, machine_configs) = (self.runtime_configs.list(), self.machine_configs.list());
         let (feature_gate, infrastructure) = (self.feature_gates.get(CLUSTER), self.infrastructures.get(CLUSTER));
         let surroundings = Surroundings {
+            release: self.release,
             pool,
             runtime_configs: runtime_configs.iter().map(Arc::as_ref).collect(),
             feature_gate: feature_gate.as_deref(),
-            partitioned: generate::is_partitioned(infrastructure.as_deref(), machine_configs.iter().map(Arc::as_ref)),
+            partitioned: generate::is_partitioned(
+                self.release,
+                infrastructure.as_deref(),
+                machine_configs.iter().map(Arc::as_ref),
+            ),
         };
         generate::objects(profile, &surroundings)
     }
 
-    async fn apply(&self, profile: &PerformanceProfile, objects: Objects) -> Result<(), Error> {
+    /// Whether writing the objects would give their pool a new config.
+    fn changes_pool(&self, wanted: &Objects) -> bool {
+        let machine_config = self.machine_configs.get(&wanted.machine_config.name_any());
+        let kubelet_config = self.kubelet_configs.get(&wanted.kubelet_config.name_any());
+        machine_config.is_none_or(|found| found.spec != wanted.machine_config.spec)
+            || kubelet_config.is_none_or(|found| found.spec != wanted.kubelet_config.spec)
+    }
+
+    /// Whether each node of `pool` has reported on a Profile with the texts of `tuned`.
+    fn agents_have_seen(&self, tuned: &Tuned, pool: &MachineConfigPool) -> bool {
+        let pools = self.pools.list();
+        let nodes = self.nodes.list();
+        let mut members = nodes.iter().filter(|node| {
+            let its = MachineConfigPool::of_node(pools.iter().map(Arc::as_ref), node.labels()).unwrap_or_default();
+            tuning::is_linux(node) && its.first().is_some_and(|its| its.metadata.name == pool.metadata.name)
+        });
+        members.all(|node| {
+            self.profiles.get(&node.name_any()).is_some_and(|profile| {
+                let has_texts = tuned.spec.profile.iter().all(|text| profile.spec.profile.contains(text));
+                has_texts && tuning::current_report(&profile).is_some()
+            })
+        })
+    }
+
+    async fn apply(
+        &self,
+        profile: &PerformanceProfile,
+        pool: &MachineConfigPool,
+        objects: Objects,
+    ) -> Result<Progress, Error> {
         macro_rules! ensure {
             ($cache:ident, $object:ident, $($field:ident),+) => {
                 let mut wanted = objects.$object;
@@ -183,10 +231,18 @@ impl Operator {
                 self.writer.ensure(found.as_deref(), wanted, |found, wanted| { $(found.$field = wanted.$field;)+ }).await?;
             };
         }
+        if self.release.is(Fact::AWAITS_KERNEL_ARGUMENTS)
+            && self.changes_pool(&objects)
+            && !self.agents_have_seen(&objects.tuned, pool)
+        {
+            // The rest then reaches the pool together with the kernel arguments, in one reboot.
+            ensure!(tuneds, tuned, spec);
+            return Ok(Progress::AwaitsAgents);
+        }
         ensure!(machine_configs, machine_config, spec);
         ensure!(tuneds, tuned, spec);
         ensure!(kubelet_configs, kubelet_config, spec);
         ensure!(runtime_classes, runtime_class, handler, scheduling, overhead);
-        Ok(())
+        Ok(Progress::InPlace)
     }
 }

@@ -4,11 +4,12 @@ use kube::ResourceExt;
 use kubestage_openshift::config::CgroupMode;
 use kubestage_openshift::machineconfig::MachineConfigPool;
 use kubestage_openshift::names::NODE_TUNING_NAMESPACE;
-use kubestage_openshift::performance::PerformanceProfile;
+use kubestage_openshift::performance::latest::PerformanceProfile;
 use kubestage_openshift::{Condition, Conditions};
 
 use super::Operator;
-use crate::generate::Names;
+use crate::generate::{self, Names};
+use crate::release::Fact;
 use crate::write::Error;
 
 /// Why a profile is not available.
@@ -45,9 +46,8 @@ impl Operator {
         Degraded::unless_empty("MCPDegraded", lines)?;
 
         let mut lines = Vec::new();
-        let selector = &profile.spec.node_selector;
         for node in self.nodes.list() {
-            let selected = selector.iter().all(|(key, value)| node.labels().get(key) == Some(value));
+            let selected = generate::selects_node(profile, &node);
             let tuning = self.profiles.get(&node.name_any()).filter(|_| selected);
             let Some(status) = tuning.as_ref().and_then(|tuning| tuning.status.as_ref()) else { continue };
             if status.conditions.is_true("Degraded") && status.conditions.is_false("Applied") {
@@ -67,6 +67,7 @@ impl Operator {
         let mut available = Condition::new("Available", healthy);
         let mut degraded = Condition::new("Degraded", !healthy);
         match health {
+            Ok(()) if !self.release.is(Fact::FORCES_CGROUP_V1) => {}
             Ok(()) if self.cgroup_mode() == CgroupMode::V1 => available.message = "cgroup=v1;".into(),
             Ok(()) => available.message = "cgroup=v2;".into(),
             Err(why) => degraded = degraded.reason(why.reason).message(why.message),

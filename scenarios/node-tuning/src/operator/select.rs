@@ -27,6 +27,11 @@ pub(crate) fn ranked<T: Borrow<Tuned>>(tuneds: &[T]) -> Vec<&Recommend> {
     entries
 }
 
+/// The Tuned that `entry` was taken from.
+pub(super) fn origin<'a, T: Borrow<Tuned>>(entry: &Recommend, tuneds: &'a [T]) -> Option<&'a Tuned> {
+    tuneds.iter().map(Borrow::borrow).find(|tuned| tuned.spec.recommend.iter().any(|its| std::ptr::eq(its, entry)))
+}
+
 /// All profiles, by name. Of two with one name, the earlier Tuned's counts.
 pub(crate) fn profiles<T: Borrow<Tuned>>(tuneds: &[T]) -> Vec<TunedProfile> {
     let mut by_name = BTreeMap::new();

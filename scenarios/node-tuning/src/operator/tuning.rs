@@ -14,6 +14,8 @@ use super::kernel_args::Member;
 use super::operand::{DEFAULT_TUNED, Tally, default_tuned};
 use super::select::{self, Candidate};
 use super::{DAEMON_SET, Operator};
+use crate::agent::defer::{self, DEFERRED, Deferral};
+use crate::release::Fact;
 use crate::write::{Error, Pace};
 
 pub(super) async fn run(operator: Arc<Operator>) {
@@ -53,7 +55,7 @@ impl Pass {
 impl Operator {
     async fn sync_tuning(&self, pass: &mut Pass) {
         let Some(default) = self.tuneds.get(DEFAULT_TUNED) else {
-            return pass.note(self.writer.create(&default_tuned()).await);
+            return pass.note(self.writer.create(&default_tuned(self.release)).await);
         };
         let tally = match default.spec.management_state {
             Some(ManagementState::Unmanaged) => None,
@@ -65,7 +67,7 @@ impl Operator {
                 let keep_state = |found: &mut Tuned, wanted: Tuned| {
                     (found.spec.profile, found.spec.recommend) = (wanted.spec.profile, wanted.spec.recommend);
                 };
-                pass.note(self.writer.ensure(Some(&*default), default_tuned(), keep_state).await);
+                pass.note(self.writer.ensure(Some(&*default), default_tuned(self.release), keep_state).await);
                 pass.note(self.ensure_daemon_set(&default).await);
                 let Some(tally) = self.sync_nodes(&default, pass).await else { return };
                 Some(tally)
@@ -83,9 +85,7 @@ impl Operator {
             return None;
         }
         let texts = select::profiles(&tuneds);
-        for profile in tuneds.iter().flat_map(|tuned| &tuned.spec.profile).filter(|profile| !texts.contains(profile)) {
-            pass.warnings.insert(format!("TuneD profile {:?} has two definitions; using the first", profile.name));
-        }
+        let is_frozen = self.check_tuneds(&tuneds, &texts, pass).await;
 
         let (nodes, pods, pools) = (self.nodes.list(), self.pods.list(), self.pools.list());
         let mut pod_labels: BTreeMap<&str, Vec<&Labels>> = BTreeMap::new();
@@ -108,15 +108,23 @@ impl Operator {
                 pass.warnings.insert(format!("profiles {first} and {second} have the same priority; using {first}"));
             }
 
-            let wanted = profile_for(node, choice.entry, &texts, owner);
+            let mut wanted = profile_for(node, choice.entry, &texts, owner);
+            let deferral = select::origin(choice.entry, &tuneds).and_then(Deferral::of);
+            if let Some(deferral) = deferral.filter(|_| self.release.is(Fact::DEFERS_UPDATES)) {
+                wanted.annotations_mut().insert(DEFERRED.into(), deferral.name().into());
+            }
             let found = self.profiles.get(&name);
-            let report = found.as_deref().filter(|found| found.spec == wanted.spec).and_then(current_report);
+            let report =
+                found.as_deref().filter(|found| is_frozen || found.spec == wanted.spec).and_then(current_report);
             let applied = report.map(|conditions| conditions.is_true("Applied"));
             tally.total += 1;
             tally.pending += usize::from(report.is_none());
             tally.degraded += usize::from(report.is_some_and(|conditions| conditions.is_true("Degraded")));
+            if is_frozen {
+                continue;
+            }
             members.push(Member { node, pool: pools.first().copied(), config_labels: choice.config_labels, applied });
-            pass.note(self.writer.ensure(found.as_deref(), wanted, |found, wanted| found.spec = wanted.spec).await);
+            pass.note(self.writer.ensure(found.as_deref(), wanted, update_profile).await);
         }
 
         for profile in self.profiles.list() {
@@ -124,7 +132,7 @@ impl Operator {
                 pass.note(self.writer.delete(&*profile).await);
             }
         }
-        tally.conflicting = self.sync_kernel_args(&members, &pools, pass).await;
+        self.sync_kernel_args(&members, &pools, &mut tally, pass).await;
         self.prune_kernel_args(&entries, &pools, pass).await;
         Some(tally)
     }
@@ -142,7 +150,7 @@ impl Operator {
     }
 }
 
-fn is_linux(node: &Node) -> bool {
+pub(super) fn is_linux(node: &Node) -> bool {
     node.labels().get("kubernetes.io/os").is_some_and(|os| os == "linux")
 }
 
@@ -161,9 +169,18 @@ fn profile_for(node: &Node, entry: &Recommend, texts: &[TunedProfile], owner: &T
     profile
 }
 
+fn update_profile(found: &mut Profile, wanted: Profile) {
+    if !wanted.annotations().contains_key(DEFERRED) && found.annotations().contains_key(DEFERRED) {
+        found.annotations_mut().remove(DEFERRED);
+    }
+    found.spec = wanted.spec;
+}
+
 /// The agent's conditions, if they are about the Profile as it is now. Some agents do not say which generation they saw.
-fn current_report(profile: &Profile) -> Option<&Vec<kubestage_openshift::Condition>> {
+pub(super) fn current_report(profile: &Profile) -> Option<&Vec<kubestage_openshift::Condition>> {
     let status = profile.status.as_ref()?;
     let seen = status.observed_generation == 0 || Some(status.observed_generation) == profile.metadata.generation;
-    (seen && status.tuned_profile == profile.spec.config.tuned_profile).then_some(&status.conditions)
+    // While a switch waits for a reboot, the status names the profile that is still in force.
+    let is_held = status.conditions.find("Applied").is_some_and(|applied| applied.reason == defer::HELD);
+    (seen && (is_held || status.tuned_profile == profile.spec.config.tuned_profile)).then_some(&status.conditions)
 }

@@ -12,6 +12,7 @@ use clap::{Args, Parser, Subcommand};
 use serde_json::Value;
 
 use super::files::Assets;
+use crate::release::Switches;
 use crate::render::{self, Output, OwnerRef};
 use crate::{Host, agent, operator};
 
@@ -39,6 +40,7 @@ pub(super) enum OnSystem {
     /// Apply one node's TuneD profile, and keep it applied.
     Agent(AgentFlags),
     /// Be the agent in the DaemonSet of OpenShift's own operator.
+    #[command(alias = "ocp-tuned")]
     OpenshiftTuned(OpenshiftTunedFlags),
     /// Apply the profile that the agent last saved, without a cluster.
     ApplySaved {
@@ -71,7 +73,7 @@ pub(super) enum OnFiles {
         /// Where the file system of the machine to read is mounted.
         #[arg(long, default_value = "/")]
         root: PathBuf,
-        /// The version to stamp on the MachineConfig.
+        /// The release of OpenShift to follow, and to stamp on the MachineConfig.
         #[arg(long, env = "RELEASE_VERSION", default_value = env!("CARGO_PKG_VERSION"))]
         release_version: String,
     },
@@ -97,6 +99,8 @@ pub(super) struct CommonFlags {
 pub(super) struct OperatorFlags {
     #[command(flatten)]
     pub config: operator::Config,
+    #[command(flatten)]
+    pub switches: Switches,
     #[command(flatten)]
     pub common: CommonFlags,
     /// Run the controllers only while holding a Lease. The webhook is served either way.
@@ -162,9 +166,11 @@ pub(super) struct RenderFlags {
     /// The pool that this machine will join. Its kernel arguments are worked out too, as by render-bootcmd-mc.
     #[arg(long, value_name = "POOL")]
     in_place_pool: Option<String>,
-    /// The version to stamp on the MachineConfig with the kernel arguments.
+    /// The release of OpenShift to follow. Without one, 4.15.
     #[arg(long, env = "RELEASE_VERSION", default_value = env!("CARGO_PKG_VERSION"))]
     release_version: String,
+    #[command(flatten)]
+    switches: Switches,
 }
 
 impl RenderFlags {
@@ -176,7 +182,7 @@ impl RenderFlags {
                 metadata.insert("uid".into(), uid.as_str().into());
             }
         }
-        let mut outputs = render::render(&inputs, self.owner_ref)?;
+        let mut outputs = render::render_as(self.switches.release(&self.release_version), &inputs, self.owner_ref)?;
         if let Some(pool) = &self.in_place_pool {
             outputs.extend(render::render_bootcmd_mc(&inputs, pool, host, &self.release_version)?);
         }

@@ -18,16 +18,17 @@ use crate::{agent, operator, webhook};
 /// A copy that waits for the Lease answers its probes and webhook calls all the same.
 pub(super) async fn operator(system: Arc<impl System>, flags: OperatorFlags) -> Result<()> {
     let client = system.client(flags.common.kubeconfig.as_deref()).await.map_err(Error::from_boxed)?;
+    let release = flags.switches.release(&flags.config.release_version);
     if let Some(folder) = &flags.webhook_cert_dir {
         if let Err(error) = system.check_certificate(folder) {
             tracing::warn!("the webhook cannot answer yet: {error}");
         }
-        let router = webhook::router(client.clone());
+        let router = webhook::router_for(&flags.config.release_version, client.clone());
         system.listen(flags.webhook_address, router, Some(folder)).map_err(Error::from_boxed)?;
     }
     serve_health(&system, flags.common.health_address, flags.webhook_cert_dir)?;
 
-    let controllers = operator::run(client.clone(), flags.config);
+    let controllers = operator::run_as(release, client.clone(), flags.config);
     if flags.leader_elect {
         return leader::while_leading(client, flags.identity, controllers, system.stopped()).await;
     }

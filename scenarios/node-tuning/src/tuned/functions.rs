@@ -2,6 +2,7 @@
 
 use kubestage_openshift::CpuSet;
 
+use super::processor;
 use crate::Host;
 
 pub(super) fn call(name: &str, args: &[&str], host: &dyn Host) -> Result<String, String> {
@@ -20,6 +21,9 @@ pub(super) fn call(name: &str, args: &[&str], host: &dyn Host) -> Result<String,
         ("assertion" | "assertion_non_equal", [_, _, _]) => Ok(String::new()),
         ("regex_search_ternary", [subject, pattern, yes, no]) => pick(search(pattern, subject)?, yes, no),
         ("virt_check", [guest, metal]) => pick(is_virtual(host), guest, metal),
+        ("lscpu_check", [_, _, ..]) => first_match(args, &processor::lscpu(host)),
+        ("cpuinfo_check", [_, _, ..]) => first_match(args, &processor::cpuinfo(host)),
+        ("intel_recommended_pstate", []) => Ok(processor::recommended_pstate(host).to_owned()),
         ("strip", _) => Ok(args.concat().trim().to_owned()),
         ("exec", [program, args @ ..]) => exec(program, args, host).map_err(|error| error.to_string()),
         _ => Err(format!("there is no such function with {} arguments", args.len())),
@@ -29,6 +33,17 @@ pub(super) fn call(name: &str, args: &[&str], host: &dyn Host) -> Result<String,
 pub(super) fn search(pattern: &str, subject: &str) -> Result<bool, String> {
     let regex = regex::Regex::new(pattern).map_err(|_| format!("{pattern:?} is not a supported regular expression"))?;
     Ok(regex.is_match(subject))
+}
+
+/// `args` are pairs of a pattern and its answer, and perhaps a last answer for a subject that matches none.
+fn first_match(args: &[&str], subject: &str) -> Result<String, String> {
+    let (pairs, fallback) = args.as_chunks();
+    for [pattern, answer] in pairs {
+        if search(&format!("(?m){pattern}"), subject)? {
+            return Ok((*answer).to_owned());
+        }
+    }
+    Ok(fallback.concat())
 }
 
 /// TuneD's lists are looser than the kernel's: they take spaces, `0x` masks, and `^` or `!` to leave CPUs out.
@@ -50,13 +65,14 @@ fn cpulist(args: &[&str]) -> Result<CpuSet, String> {
 }
 
 fn is_virtual(host: &dyn Host) -> bool {
-    host.read_file("/proc/cpuinfo").is_ok_and(|text| text.split_whitespace().any(|flag| flag == "hypervisor"))
+    processor::cpuinfo(host).split_whitespace().any(|flag| flag == "hypervisor")
 }
 
 /// `uname` and `cat` must describe the machine, not the container that the agent runs in.
 fn exec(program: &str, args: &[&str], host: &dyn Host) -> std::io::Result<String> {
     let output = match (program.rsplit('/').next(), args) {
         (Some("uname"), ["-r"]) => host.kernel_release(),
+        (Some("uname"), ["-m"]) => Ok(processor::architecture(host).to_owned()),
         (Some("cat"), [path]) => host.read_file(path),
         _ => host.exec(program, args),
     };

@@ -7,6 +7,7 @@ use super::Error;
 use super::expand::Variables;
 use super::ini::{self, Options};
 use crate::Host;
+use crate::release::{Fact, Release};
 
 const MAX_DEPTH: usize = 64;
 
@@ -21,6 +22,10 @@ const BUILT_IN: [(&str, &str); 8] = [
     ("virtual-guest", include_str!("../../assets/profiles/virtual-guest.conf")),
 ];
 
+/// What stood in the place of a built-in profile before TuneD 2.21.
+const OLD_NETWORK_LATENCY: (&str, &str) =
+    ("network-latency", "[main]\ninclude=network-latency\n[bootloader]\ncmdline_network_latency=skew_tick=1\n");
+
 /// A section: the options for one instance of a plugin.
 #[derive(Debug, Default)]
 pub(super) struct Unit {
@@ -32,15 +37,22 @@ pub(super) struct Unit {
 }
 
 /// The sections of the named profiles and all their parents, merged.
-pub(super) fn merged(names: &str, custom: &[TunedProfile], host: &dyn Host) -> Result<IndexMap<String, Unit>, Error> {
-    let custom = custom.iter().map(|profile| (profile.name.as_str(), profile.data.as_str()));
-    let files = custom.chain(BUILT_IN).map(|(name, text)| File { name, text, loaded: false }).collect();
-    let mut loader = Loader { files, host, units: IndexMap::new() };
-    if names.trim().is_empty() {
-        return Err(Error::NotFound(String::new()));
-    }
-    names.split_whitespace().try_for_each(|name| loader.load(name, 0))?;
+pub(super) fn merged(
+    names: &str,
+    custom: &[TunedProfile],
+    host: &dyn Host,
+    release: Release,
+) -> Result<IndexMap<String, Unit>, Error> {
+    let mut loader = Loader::new(custom, host, release);
+    loader.load_all(names)?;
     Ok(loader.units)
+}
+
+/// The texts of the named profiles and of their parents, as far as they can be followed.
+pub(crate) fn texts_in_use<'a>(names: &str, custom: &'a [TunedProfile], host: &'a dyn Host) -> Vec<&'a str> {
+    let mut loader = Loader::new(custom, host, Release::default());
+    drop(loader.load_all(names));
+    loader.files.iter().filter(|file| file.loaded).map(|file| file.text).collect()
 }
 
 struct File<'a> {
@@ -56,7 +68,21 @@ struct Loader<'a> {
     units: IndexMap<String, Unit>,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(custom: &'a [TunedProfile], host: &'a dyn Host, release: Release) -> Self {
+        let custom = custom.iter().map(|profile| (profile.name.as_str(), profile.data.as_str()));
+        let older = (!release.is(Fact::HAS_TUNED_2_21)).then_some(OLD_NETWORK_LATENCY);
+        let files = custom.chain(older).chain(BUILT_IN).map(|(name, text)| File { name, text, loaded: false });
+        Self { files: files.collect(), host, units: IndexMap::new() }
+    }
+
+    fn load_all(&mut self, names: &str) -> Result<(), Error> {
+        if names.trim().is_empty() {
+            return Err(Error::NotFound(String::new()));
+        }
+        names.split_whitespace().try_for_each(|name| self.load(name, 0))
+    }
+
     fn load(&mut self, reference: &str, depth: usize) -> Result<(), Error> {
         let (name, optional) = reference.strip_prefix('-').map_or((reference, false), |name| (name, true));
         if depth > MAX_DEPTH {

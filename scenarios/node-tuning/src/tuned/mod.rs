@@ -4,13 +4,16 @@ mod expand;
 mod functions;
 mod ini;
 mod load;
+mod processor;
 
 use indexmap::IndexMap;
 use kubestage_openshift::tuned::TunedProfile;
 
 use crate::Host;
+use crate::release::{Fact, Release};
 use expand::Variables;
 use load::Unit;
+pub(crate) use load::texts_in_use;
 
 /// Why a profile cannot be evaluated.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,13 +35,20 @@ pub(crate) struct Evaluation {
     pub kernel_args: Vec<String>,
     /// A value may start with `>` or `<`, to only raise or only lower the parameter.
     pub sysctls: IndexMap<String, String>,
+    /// Values by the path of their file.
+    pub sysfs: IndexMap<String, String>,
     /// Sections that ask for something of a plugin that is not implemented.
     pub unsupported: Vec<String>,
 }
 
 /// Evaluates the profiles in `names`, which spaces separate. `custom` profiles shadow the built-in ones.
-pub(crate) fn evaluate(names: &str, custom: &[TunedProfile], host: &dyn Host) -> Result<Evaluation, Error> {
-    let mut units = load::merged(names, custom, host)?;
+pub(crate) fn evaluate(
+    names: &str,
+    custom: &[TunedProfile],
+    host: &dyn Host,
+    release: Release,
+) -> Result<Evaluation, Error> {
+    let mut units = load::merged(names, custom, host, release)?;
     let mut variables = Variables::new(host);
     if let Some(unit) = units.shift_remove("variables") {
         variables.define(&unit.options)?;
@@ -54,6 +64,11 @@ pub(crate) fn evaluate(names: &str, custom: &[TunedProfile], host: &dyn Host) ->
             "sysctl" => {
                 for (key, value) in &unit.options {
                     evaluation.sysctls.insert(key.clone(), variables.resolve(name, key, unquote(value))?);
+                }
+            }
+            "sysfs" if release.is(Fact::HAS_HARDWARE_TUNING) => {
+                for (path, value) in &unit.options {
+                    evaluation.sysfs.insert(path.clone(), variables.resolve(name, path, value)?);
                 }
             }
             _ => evaluation.unsupported.push(name.clone()),
@@ -78,10 +93,10 @@ fn is_active(name: &str, unit: &Unit, variables: &Variables, host: &dyn Host) ->
             .map_err(|cause| Error::Value { section: name.into(), key: key.into(), cause }),
         None => Ok(true),
     };
-    let uname = || format!("Linux {} {}", host.kernel_release().unwrap_or_default(), std::env::consts::ARCH);
+    let uname = || format!("Linux {} {}", host.kernel_release().unwrap_or_default(), processor::architecture(host));
     Ok(unit.enabled
         && matches("uname_regex", &unit.uname_regex, &uname)?
-        && matches("cpuinfo_regex", &unit.cpuinfo_regex, &|| host.read_file("/proc/cpuinfo").unwrap_or_default())?)
+        && matches("cpuinfo_regex", &unit.cpuinfo_regex, &|| processor::cpuinfo(host))?)
 }
 
 /// Joins the `cmdline*` keys. As in TuneD, `-` removes words as they were written, before variables are expanded.

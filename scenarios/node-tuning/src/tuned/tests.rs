@@ -12,7 +12,7 @@ fn run(profiles: &[(&str, &str)]) -> Result<Evaluation, String> {
     host.write_file("/etc/tuned/vars.conf", "# set by hand\ncores=2-3\n").unwrap();
     let custom: Vec<_> =
         profiles.iter().map(|(name, data)| TunedProfile { name: (*name).into(), data: (*data).into() }).collect();
-    evaluate(profiles[0].0, &custom, &host).map_err(|error| error.to_string())
+    evaluate(profiles[0].0, &custom, &host, Release::default()).map_err(|error| error.to_string())
 }
 
 fn cmdline(profiles: &[(&str, &str)]) -> String {

@@ -171,6 +171,33 @@ fn recorded_objects_and_kernel_arguments_are_reproduced() {
 }
 
 #[test]
+fn the_objects_recorded_from_4_20_are_reproduced() {
+    let cases = fs::read_dir(crate::cases().join("render-4.20")).unwrap().map(|entry| entry.unwrap().path());
+    let cases: Vec<_> = cases.filter(|path| path.is_dir()).collect();
+    assert_eq!(cases.len(), 8);
+    for case in cases {
+        let texts = ["inputs.yaml", "profile.yaml"].map(|name| (name, fs::read(case.join(name)).unwrap_or_default()));
+        let inputs = texts.each_ref().map(|(name, text)| (*name, text.as_slice()));
+        let objects = run_with(&[("RELEASE_VERSION", "4.20.0")], &["render"], &inputs).unwrap();
+        let found: Vec<_> = objects.iter().map(|(file, object)| facts(file, object)).collect();
+        assert_eq!(json!(found), crate::read_json(&case.join("expected.json"))["objects"], "{}", case.display());
+    }
+}
+
+#[test]
+fn packet_steering_and_the_cgroup_mode_follow_the_release() {
+    let has = |release| {
+        let objects = run_with(&[("RELEASE_VERSION", release)], &["render"], &[("p.yaml", PROFILE.as_bytes())]);
+        let text = json!(objects.unwrap()).to_string();
+        ["cgroupMode", "set-rps-mask.sh", "99-default-rps-mask.conf"].map(|mark| text.contains(mark))
+    };
+    assert_eq!(has("4.12.0"), [false, true, false]);
+    assert_eq!(has("4.15.2"), [true, true, true]);
+    assert_eq!(has("4.16.0"), [false, true, true]);
+    assert_eq!(has("4.20.0"), [false, false, false]);
+}
+
+#[test]
 fn pages_without_a_default_size_and_further_arguments_keep_their_order() {
     let profile = format!(
         "{PROFILE}  hugepages: {{pages: [{{size: 2M, count: 8}}]}}\n  additionalKernelArgs: [a=1, \"b\\n[x]\", a=1]\n  \

@@ -9,7 +9,11 @@
         labels: {performance.openshift.io/weak-owner-reference-name: dpdk}
 - expect: {resource: kubeletconfig/performance-dpdk, matches: *as-rendered}
 - expect: {resource: tuned/openshift-node-performance-dpdk, namespace: openshift-cluster-node-tuning-operator, matches: *as-rendered}
-- expect: {resource: nodes.config/cluster, matches: *as-rendered}
+- name: only a profile that forces cgroup v1 renders the node settings
+  expect:
+    resource: nodes.config/cluster
+    matches: {metadata: {generation: 1, ownerReferences: []}}
+    cel: "has(object.metadata.labels) == (has(object.spec) && has(object.spec.cgroupMode))"
 - name: a RuntimeClass has no generation
   expect:
     resource: writes/performance-dpdk

@@ -1,4 +1,9 @@
 //! The validating webhook for PerformanceProfiles.
+//!
+//! It follows `pkg/apis/performanceprofile/v2/performanceprofile_validation.go`: all faults are gathered, in the same
+//! order and under the same fields. The rules that depend on the nodes' hardware are in `hardware`.
+
+mod hardware;
 
 use std::fmt::Debug;
 
@@ -6,38 +11,50 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
+use k8s_openapi::api::core::v1::Node;
 use kube::api::{DynamicObject, ListParams};
 use kube::core::Status;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use kube::core::response::{StatusCause, StatusDetails};
 use kube::{Api, Client, ResourceExt};
-use kubestage_openshift::performance::{Cpu, HugePages, Net, PerformanceProfile, PerformanceProfileSpec};
+use kubestage_openshift::performance::latest::PerformanceProfile;
+use kubestage_openshift::performance::{self, Cpu, HugePages, Net, PerformanceProfileSpec};
 use kubestage_openshift::{CpuSet, from_manifest};
 
 use crate::generate;
+use crate::release::{Fact, Release};
+use hardware::PageSizes;
 
 /// The path that the webhook answers on.
 pub const PATH: &str = "/validate-performance-openshift-io-v2-performanceprofile";
 /// The port that the Service sends calls to.
 pub const PORT: u16 = 4343;
 
-const PAGE_SIZES: [&str; 2] = ["1G", "2M"];
 const TOPOLOGY_POLICIES: [&str; 4] = ["none", "best-effort", "restricted", "single-numa-node"];
 
-/// The webhook as a plain HTTP service. It lists the other profiles through `client`.
+/// The webhook as a plain HTTP service, with the rules of 4.15. It lists the other profiles through `client`.
 pub fn router(client: Client) -> Router {
+    router_as(Release::default(), client)
+}
+
+/// As [`router`], with the rules of a release such as `4.20.0`. From 4.18 it also lists the nodes.
+pub fn router_for(release_version: &str, client: Client) -> Router {
+    router_as(Release::of(release_version), client)
+}
+
+fn router_as(release: Release, client: Client) -> Router {
     // A review holds the old object and the new one, each of up to 3 MiB.
-    Router::new().route(PATH, post(review)).layer(DefaultBodyLimit::max(8 << 20)).with_state(client)
+    Router::new().route(PATH, post(review)).layer(DefaultBodyLimit::max(8 << 20)).with_state((release, client))
 }
 
 async fn review(
-    State(client): State<Client>,
+    State((release, client)): State<(Release, Client)>,
     Json(review): Json<AdmissionReview<DynamicObject>>,
 ) -> Result<Json<AdmissionReview<DynamicObject>>, (StatusCode, &'static str)> {
     let request = review.request.ok_or((StatusCode::BAD_REQUEST, "the AdmissionReview has no request"))?;
     let request = AdmissionRequest { types: review.types, ..request };
     let mut response = AdmissionResponse::from(&request);
-    if let Err(status) = judge(client, &request).await {
+    if let Err(status) = judge(release, client, &request).await {
         tracing::info!("denied: {}", status.message);
         response.allowed = false;
         response.result = *status;
@@ -45,7 +62,7 @@ async fn review(
     Ok(Json(response.into_review()))
 }
 
-async fn judge(client: Client, request: &AdmissionRequest<DynamicObject>) -> Result<(), Box<Status>> {
+async fn judge(release: Release, client: Client, request: &AdmissionRequest<DynamicObject>) -> Result<(), Box<Status>> {
     let Some(object) = &request.object else { return Ok(()) };
     // A bad profile can get in while the webhook is down. Its finalizer must still be able to come and go.
     if request.old_object.as_ref().is_some_and(|old| old.data["spec"] == object.data["spec"]) {
@@ -53,11 +70,19 @@ async fn judge(client: Client, request: &AdmissionRequest<DynamicObject>) -> Res
     }
     let profile: PerformanceProfile = from_manifest(&serde_json::json!(object))
         .map_err(|error| Status::failure(&error.to_string(), "BadRequest").with_code(400))?;
-    let others = Api::<PerformanceProfile>::all(client).list(&ListParams::default()).await.map_err(|error| {
-        Status::failure(&format!("listing the other profiles: {error}"), "InternalError").with_code(500)
-    })?;
+    let unreadable = |what: &str, error: kube::Error| {
+        Status::failure(&format!("listing {what}: {error}"), "InternalError").with_code(500)
+    };
+    let others = Api::<PerformanceProfile>::all(client.clone()).list(&ListParams::default()).await;
+    let others = others.map_err(|error| unreadable("the other profiles", error))?;
+    let mut nodes = Vec::new();
+    if release.is(Fact::WEBHOOK_READS_NODES) {
+        let all = Api::<Node>::all(client).list(&ListParams::default()).await;
+        nodes = all.map_err(|error| unreadable("the nodes", error))?.items;
+        nodes.retain(|node| generate::selects_node(&profile, node));
+    }
 
-    let causes = validate(&profile, &others.items);
+    let causes = faults(release, &profile, &others.items, &nodes);
     let lines: Vec<_> = causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
     let problems = match lines.as_slice() {
         [] => return Ok(()),
@@ -77,8 +102,22 @@ async fn judge(client: Client, request: &AdmissionRequest<DynamicObject>) -> Res
     Err(Status::failure(&message, "Invalid").with_code(422).with_details(details).boxed())
 }
 
-/// Everything that is wrong with a profile, given the profiles that exist.
-pub fn validate(profile: &PerformanceProfile, existing: &[PerformanceProfile]) -> Vec<StatusCause> {
+/// Everything that is wrong with a profile, given the profiles that exist, by the rules of 4.15.
+pub fn validate(
+    profile: &performance::PerformanceProfile,
+    existing: &[performance::PerformanceProfile],
+) -> Vec<StatusCause> {
+    let existing: Vec<_> = existing.iter().cloned().map(PerformanceProfile::from).collect();
+    faults(Release::default(), &profile.clone().into(), &existing, &[])
+}
+
+/// `nodes` are those that the profile selects.
+fn faults(
+    release: Release,
+    profile: &PerformanceProfile,
+    existing: &[PerformanceProfile],
+    nodes: &[Node],
+) -> Vec<StatusCause> {
     let spec = &profile.spec;
     let mut causes = Causes::default();
     for other in existing.iter().filter(|other| other.metadata.name != profile.metadata.name) {
@@ -89,8 +128,19 @@ pub fn validate(profile: &PerformanceProfile, existing: &[PerformanceProfile]) -
     }
     causes.cpus(&spec.cpu);
     causes.selectors(spec);
+    let sizes = if release.is(Fact::WEBHOOK_READS_NODES) {
+        causes.nodes_alike(profile, nodes);
+        causes.kernel_page_size(profile, nodes.first());
+        PageSizes::of(profile, nodes.first())
+    } else {
+        PageSizes::of_x86_only()
+    };
+    if release.is(Fact::NEEDS_DEFAULT_PAGE_SIZE) && generate::lacks_default_page_size(profile) {
+        let message = "Required value: defaultHugepagesSize must be specified when hugepages are configured";
+        causes.push("hugepages.defaultHugepagesSize", "FieldValueRequired", message.into());
+    }
     if let Some(hugepages) = &spec.hugepages {
-        causes.hugepages(hugepages);
+        causes.hugepages(hugepages, &sizes);
     }
     if let Some(policy) = spec.numa.as_ref().and_then(|numa| numa.topology_policy.as_deref())
         && !TOPOLOGY_POLICIES.contains(&policy)
@@ -100,7 +150,10 @@ pub fn validate(profile: &PerformanceProfile, existing: &[PerformanceProfile]) -
     if let Some(net) = &spec.net {
         causes.devices(net);
     }
-    causes.hints(spec);
+    causes.hints(profile);
+    if let Some(limits) = spec.hardware_tuning.as_ref().filter(|_| release.is(Fact::HAS_HARDWARE_TUNING)) {
+        causes.frequencies(limits);
+    }
     causes.0
 }
 
@@ -162,13 +215,13 @@ impl Causes {
         }
     }
 
-    fn hugepages(&mut self, hugepages: &HugePages) {
-        if let Some(size) = hugepages.default_hugepages_size.as_deref().filter(|size| !PAGE_SIZES.contains(size)) {
-            self.invalid("hugepages.defaultHugepagesSize", &size, "must be 1G or 2M");
+    fn hugepages(&mut self, hugepages: &HugePages, sizes: &PageSizes) {
+        if let Some(size) = hugepages.default_hugepages_size.as_deref().filter(|size| !sizes.allowed.contains(size)) {
+            self.invalid("hugepages.defaultHugepagesSize", &size, &sizes.why_not_default);
         }
         for (index, page) in hugepages.pages.iter().enumerate() {
-            if !PAGE_SIZES.contains(&page.size.as_str()) {
-                self.invalid("hugepages.pages", &page.size, "the size must be 1G or 2M");
+            if !sizes.allowed.contains(&page.size.as_str()) {
+                self.invalid("hugepages.pages", &page.size, &sizes.why_not);
             }
             if hugepages.pages[index + 1..].iter().any(|later| (&later.size, later.node) == (&page.size, page.node)) {
                 let place = page.node.map_or("without a NUMA node".into(), |node| format!("for NUMA node {node}"));
@@ -197,10 +250,10 @@ impl Causes {
         }
     }
 
-    fn hints(&mut self, spec: &PerformanceProfileSpec) {
+    fn hints(&mut self, profile: &PerformanceProfile) {
+        let spec = &profile.spec;
         let Some(hints) = &spec.workload_hints else { return };
-        let real_time_kernel = spec.real_time_kernel.as_ref().and_then(|kernel| kernel.enabled) == Some(true);
-        if real_time_kernel && hints.real_time == Some(false) {
+        if generate::wants_real_time_kernel(profile) && hints.real_time == Some(false) {
             self.invalid("workloadHints.realTime", &false, "must not be false with the real-time kernel");
         }
         // The capitals in these two fields are what OpenShift's own webhook reports.

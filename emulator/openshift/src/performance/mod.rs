@@ -2,6 +2,10 @@
 //!
 //! Cpusets, page sizes and policies are plain strings here, as in the real schema: the webhook judges them, and a
 //! profile that got past it must still be readable.
+//!
+//! [`PerformanceProfile`] has the fields of OpenShift 4.15. [`latest::PerformanceProfile`] adds those that came later.
+
+pub mod latest;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -72,7 +76,7 @@ pub struct Cpu {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct HugePages {
-    /// `1G` or `2M`.
+    /// Such as `1G` or `2M`.
     #[serde(skip_serializing_if = "is_default")]
     pub default_hugepages_size: Option<String>,
     /// The pages.
@@ -84,7 +88,7 @@ pub struct HugePages {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct HugePage {
-    /// `1G` or `2M`.
+    /// Such as `1G` or `2M`.
     #[serde(skip_serializing_if = "is_default")]
     pub size: String,
     /// How many.
