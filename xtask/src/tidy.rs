@@ -36,13 +36,14 @@ const UNSAFE: [&str; 2] = ["emulator/sim/", "emulator/process/"];
 const FAKES: &str = "emulator/cluster/src/";
 /// The fakes of Kubernetes, which may not know OpenShift even by a label or a path.
 const KUBERNETES: &str = "emulator/kubernetes/src/";
-/// The exceptions, to which versions are data: the tables, channels, capability sets and the update graph.
+/// The exceptions, to which versions are data: the tables, channels, capability sets, the update graph and
+/// the skew of kubelets.
 const READ_VERSIONS: [&str; 5] = [
     "release/",
+    "openshift/cvo/capabilities.rs",
     "openshift/cvo/graph.rs",
-    "openshift/cvo/inclusion.rs",
-    "openshift/cvo/requests.rs",
     "openshift/installer/platform.rs",
+    "openshift/podless/skew.rs",
 ];
 const MAX_LINES: usize = 600;
 

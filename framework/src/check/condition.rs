@@ -48,7 +48,8 @@ fn platform_types(resource: &Resource) -> Option<&'static str> {
         }
         ("config.openshift.io", "ClusterVersion") => {
             "Available Failing Progressing Upgradeable RetrievedUpdates ReleaseAccepted Invalid \
-             ImplicitlyEnabledCapabilities UpgradeableClusterOperators UpgradeableClusterVersionOverrides"
+             ImplicitlyEnabledCapabilities UpgradeableClusterOperators UpgradeableClusterVersionOverrides \
+             UpgradeableAdminAckRequired UpgradeableDeletesInProgress UpgradeableUpgradeInProgress"
         }
         ("machineconfiguration.openshift.io", "MachineConfigPool") => {
             "Updated Updating Degraded NodeDegraded RenderDegraded"

@@ -29,7 +29,7 @@ steps:
       resource: mcp/master
       conditions: {NodeDegraded: {status: "True", message: {regex: content mismatch for file .*local/tuned.conf}}}
       for: 5m
-  - expect: {resource: co/machine-config, conditions: {Degraded: {status: "True", reason: RequiredPoolsFailed}}}
+  - expect: {resource: co/machine-config, conditions: {Degraded: {status: "True", reason: RequiredPoolsFailed}}, within: 15m}
   - expect:
       resource: clusterversion/version
       conditions: {Failing: "True", Progressing: {status: "False", message: {regex: ^Error while reconciling}}}

@@ -32,7 +32,7 @@ steps:
   - include: steps/completes.yaml
   - expect:
       resource: clusterversion/version
-      matches: {status: {history: [{version: 4.15.2, verified: false, acceptedRisks: {regex: ClusterVersionOverridesSet}}]}}
+      matches: {status: {history: [{version: 4.15.2, verified: true, acceptedRisks: {regex: ClusterVersionOverridesSet}}]}}
   - name: the update left the unmanaged object alone
     expect:
       resource: service/performance-addon-operator-service

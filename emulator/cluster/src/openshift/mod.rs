@@ -13,7 +13,9 @@ mod mco;
 mod multus;
 mod operand;
 mod partitioning;
+mod podless;
 mod service_ca;
+mod union;
 mod units;
 
 use std::collections::BTreeMap;

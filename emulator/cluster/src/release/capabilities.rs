@@ -38,10 +38,19 @@ const CAPABILITIES: &[Capability] = &[
     since(11, "openshift-samples"),
 ];
 
+/// The software of these did not exist before the capability did.
+const BORN_OPTIONAL: [&str; 1] = ["OperatorLifecycleManagerV1"];
+
 impl Release {
     /// What can be left out of this release.
     pub(crate) fn capabilities(&self) -> impl Iterator<Item = &'static Capability> {
         CAPABILITIES.iter().filter(|capability| capability.optional_since <= self.minor)
+    }
+
+    /// The capabilities of later releases whose software this one has, with no way to leave it out.
+    pub(crate) fn built_in_capabilities(&self) -> impl Iterator<Item = &'static str> {
+        let later = CAPABILITIES.iter().filter(|capability| capability.optional_since > self.minor);
+        later.map(|capability| capability.name).filter(|name| !BORN_OPTIONAL.contains(name))
     }
 
     /// Whether `name` is a capability of a later release, and so a part that this one always has.

@@ -15,7 +15,7 @@ use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 pub(crate) use facts::Fact;
 pub(crate) use feature_gates::Maturity;
 pub use quirk::Quirk;
-use table::{DEFAULT_VERSION, ROWS, Row};
+use table::{DEFAULT_VERSION, FIXED_BY, ROWS, Row};
 
 use kubestage_kubernetes::{Distribution, version};
 
@@ -123,6 +123,17 @@ impl Release {
         self.minor
     }
 
+    /// The release at which something starts. A bare minor stands for its first release here, and not for its newest row.
+    pub fn first_of(text: &str) -> Result<Self, ReleaseError> {
+        let is_bare_minor = Version::parse(text).is_some_and(|version| version.patch.is_none());
+        if is_bare_minor { format!("{text}.0").parse() } else { text.parse() }
+    }
+
+    /// Whether it is `first` or a later release of the same platform. A pre-release counts as its release.
+    pub fn is_at_least(&self, first: &Self) -> bool {
+        self.is_openshift == first.is_openshift && (self.minor, self.patch) >= (first.minor, first.patch)
+    }
+
     /// The row of the release table that stands for this version.
     pub fn row(&self) -> &str {
         self.row
@@ -190,7 +201,7 @@ impl FromStr for Release {
         } else {
             ROWS.iter().rfind(stands_for).ok_or_else(|| ReleaseError::UnknownMinor(text.to_owned()))
         }?;
-        Ok(Self {
+        let mut release = Self {
             is_openshift: true,
             version: if wanted.patch.is_some() { text } else { row.version }.to_owned(),
             minor: wanted.minor,
@@ -198,7 +209,13 @@ impl FromStr for Release {
             row: row.version,
             kubernetes: row.kubernetes,
             quirks: row.quirks.iter().copied().collect(),
-        })
+        };
+        for (quirk, fix) in FIXED_BY {
+            if !release.is(*fix) {
+                release.quirks.insert(*quirk);
+            }
+        }
+        Ok(release)
     }
 }
 

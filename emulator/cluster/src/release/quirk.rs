@@ -74,6 +74,12 @@ quirks! {
     /// The kube-scheduler operator keeps PolicyUpgradeable only through the sync that changed the pod's ConfigMap.
     PolicyGateFlickers = "policy-gate-flickers",
         "https://bugzilla.redhat.com/show_bug.cgi?id=2037665#c12", inferred: false;
+    /// The node controller also updates a node that is cordoned or not ready, and the update ends by lifting the cordon.
+    UpdatesCordonedNodes = "updates-cordoned-nodes",
+        "https://issues.redhat.com/browse/OCPBUGS-33397", inferred: false;
+    /// The node controller does not give the role `control-plane` to a master that lacks it, as those from before 4.12 do.
+    NoControlPlaneLabel = "no-control-plane-label",
+        "https://issues.redhat.com/browse/OCPBUGS-58180", inferred: false;
 }
 
 impl fmt::Display for Quirk {

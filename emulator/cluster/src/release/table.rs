@@ -1,5 +1,6 @@
 //! The release table: each OpenShift release with its Kubernetes version and its quirks.
 
+use super::Fact;
 use super::Quirk::{self, *};
 
 pub(super) struct Row {
@@ -17,6 +18,10 @@ const fn row(version: &'static str, kubernetes: (u32, u32), quirks: &'static [Qu
 pub(super) const DEFAULT_VERSION: &str = "4.21";
 
 const DAY0: &[Quirk] = &[RealtimeSysctls, WebhookFailsClosed, InventedOwnerUid, DuplicatePoolRender, NoBootcmdRender];
+
+/// Quirks that every release has until a fact is true of it. Their fixes came in z-streams that have no row.
+pub(super) const FIXED_BY: &[(Quirk, Fact)] =
+    &[(UpdatesCordonedNodes, Fact::SPARES_CORDONED_NODES), (NoControlPlaneLabel, Fact::ADDS_CONTROL_PLANE_LABEL)];
 
 /// Within a minor, the last row that is not a nightly is the newest.
 pub(super) const ROWS: &[Row] = &[

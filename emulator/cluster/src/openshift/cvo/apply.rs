@@ -4,16 +4,22 @@
 //! (`lib/resourcebuilder`). So it drops unknown fields in silence, and OpenShift's own manifests have some. Here an object
 //! is applied server-side, which needs no code for each kind. If that finds the manifest too untidy, the object is
 //! created or patched instead, and the server drops what it does not know.
+//!
+//! An object that has been applied is afterwards only read, and applied again if its resource version has changed.
 
-use serde_json::Value;
+use http::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
+use super::payload::kind;
 use kubestage_kubernetes::machinery::Mapper;
 use kubestage_kubernetes::machinery::{Api, ApiResult, Deletion, ErrorExt, Key, Resource};
 
 /// Marks an object that is created once and then left to its users.
-const CREATE_ONLY: &str = "release.openshift.io/create-only";
+pub(super) const CREATE_ONLY: &str = "release.openshift.io/create-only";
 /// Marks an object of an earlier release that this one removes.
 const DELETE: &str = "release.openshift.io/delete";
+const INJECT_BUNDLE: &str = "service.beta.openshift.io/inject-cabundle";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
@@ -25,54 +31,136 @@ pub(super) enum Error {
     Request(#[from] kube::Error),
 }
 
+/// How a manifest was last left.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Applied {
+    /// The object was as it should be at this resource version.
+    At(Option<u64>),
+    /// It is to be deleted, and something holds it.
+    Deleting,
+    Deleted,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    metadata: k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta,
+}
+
 /// Whether the manifest stands for the absence of its object.
 pub(super) fn is_deletion(object: &Value) -> bool {
     !object["metadata"]["annotations"][DELETE].is_null()
 }
 
-pub(super) async fn apply(api: &Api, mapper: &mut Mapper, object: &Value) -> Result<(), Error> {
+/// Applies `object`, or repairs it if it has been applied `before`. `is_repaired` says that it will be kept as it is.
+pub(super) async fn apply(
+    api: &Api,
+    mapper: &mut Mapper,
+    object: &Value,
+    before: Option<Applied>,
+    is_repaired: bool,
+) -> Result<Applied, Error> {
+    if before == Some(Applied::Deleted) {
+        return Ok(Applied::Deleted);
+    }
     if mapper.locate(object).is_err() {
         mapper.refresh(api, object).await;
     }
     let (resource, key) = mapper.locate(object).map_err(Error::UnknownKind)?;
+    let place = Place { api, resource, key };
     let annotations = &object["metadata"]["annotations"];
     match &annotations[DELETE] {
         Value::Null => {}
-        mark if mark == "true" => return Ok(api.delete_raw(resource, &key, Deletion::default()).await?),
+        mark if mark == "true" => return Ok(place.delete().await?),
         mark => return Err(Error::InvalidDeletion(mark.clone())),
     }
-    // A ClusterOperator's status in a payload is what to wait for, and its operator's to write.
+    let is_create_only = kind(object) == "ClusterOperator" || annotations[CREATE_ONLY] == "true";
+    if let Some(before) = before
+        && let Some(found) = api.get_raw(&place.resource, &place.key).await?
+        && (is_create_only || before == Applied::At(found.revision()))
+    {
+        return Ok(before);
+    }
+    let wanted = wanted(object, is_repaired);
+    if is_create_only {
+        return Ok(Applied::At(place.create_if_absent(&wanted).await?));
+    }
+    let mut revision = place.put(&wanted).await?;
+    if before.is_some() && matches!(kind(object), "Deployment" | "DaemonSet") {
+        // An apply leaves what others have added, such as a variable or a container.
+        let pod = &wanted["spec"]["template"]["spec"];
+        let patch = json!([{"op": "replace", "path": "/spec/template/spec", "value": pod}]);
+        revision = place.patch("application/json-patch+json", "", &patch).await?;
+    }
+    Ok(Applied::At(revision))
+}
+
+/// The manifest without what is for others to write.
+fn wanted(object: &Value, is_repaired: bool) -> Value {
+    fn remove(value: Option<&mut Value>, field: &str) {
+        value.and_then(Value::as_object_mut).map(|fields| fields.remove(field));
+    }
     let mut wanted = object.clone();
-    wanted.as_object_mut().map(|fields| fields.remove("status"));
-    if object["kind"] == "ClusterOperator" || annotations[CREATE_ONLY] == "true" {
-        create_if_absent(api, &resource, &key, &wanted).await?;
-        return Ok(());
+    // A ClusterOperator's status in a payload is what to wait for, and its operator's to write.
+    remove(Some(&mut wanted), "status");
+    if !object["aggregationRule"].is_null() {
+        remove(Some(&mut wanted), "rules");
     }
-    match apply_server_side(api, &resource, &key, &wanted).await {
-        Err(error) if is_untidy(&error) => {
-            if !create_if_absent(api, &resource, &key, &wanted).await? {
-                api.patch_raw(resource, &key, "", &wanted).await?;
-            }
-            Ok(())
+    if object["metadata"]["annotations"][INJECT_BUNDLE] == "true" {
+        remove(wanted.get_mut("spec"), "caBundle");
+        remove(wanted.pointer_mut("/spec/conversion/webhook/clientConfig"), "caBundle");
+        let webhooks = wanted.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();
+        webhooks.for_each(|webhook| remove(webhook.get_mut("clientConfig"), "caBundle"));
+    }
+    if is_repaired
+        && kind(object) == "Deployment"
+        && let Some(spec) = wanted.get_mut("spec").and_then(Value::as_object_mut)
+    {
+        spec.entry("replicas").or_insert(json!(1));
+    }
+    wanted
+}
+
+/// Where an object lives. Its writes give the resource version that they leave.
+struct Place<'a> {
+    api: &'a Api,
+    resource: Resource,
+    key: Key,
+}
+
+impl Place<'_> {
+    async fn put(&self, object: &Value) -> ApiResult<Option<u64>> {
+        match self.patch("application/apply-patch+yaml", "&force=true", object).await {
+            Err(error) if is_untidy(&error) => match self.create_if_absent(object).await? {
+                None => Ok(self.api.patch_raw(self.resource.clone(), &self.key, "", object).await?.revision()),
+                created => Ok(created),
+            },
+            applied => applied,
         }
-        applied => Ok(applied?),
     }
-}
 
-/// Says whether it created the object.
-async fn create_if_absent(api: &Api, resource: &Resource, key: &Key, object: &Value) -> ApiResult<bool> {
-    match api.create_raw(resource.clone(), key.namespace(), object.to_string().into()).await {
-        Err(error) if error.is_already_exists() => Ok(false),
-        created => created.map(|_| true),
+    /// `None` if the object exists.
+    async fn create_if_absent(&self, object: &Value) -> ApiResult<Option<u64>> {
+        match self.api.create_raw(self.resource.clone(), self.key.namespace(), object.to_string().into()).await {
+            Err(error) if error.is_already_exists() => Ok(None),
+            created => Ok(created?.revision()),
+        }
     }
-}
 
-async fn apply_server_side(api: &Api, resource: &Resource, key: &Key, object: &Value) -> ApiResult {
-    let path =
-        format!("{}/{}?fieldManager={}&force=true", resource.collection(key.namespace()), key.name(), super::NAME);
-    let request = http::Request::patch(path).header(http::header::CONTENT_TYPE, "application/apply-patch+yaml");
-    let request = request.body(object.to_string().into()).map_err(kube::Error::HttpError)?;
-    api.client().request_text(request).await.map(drop)
+    async fn patch(&self, media_type: &str, options: &str, patch: &Value) -> ApiResult<Option<u64>> {
+        let collection = self.resource.collection(self.key.namespace());
+        let path = format!("{collection}/{}?fieldManager={}{options}", self.key.name(), super::NAME);
+        let request = http::Request::builder().method(Method::PATCH).uri(path);
+        let request = request.header(http::header::CONTENT_TYPE, media_type);
+        let request = request.body(patch.to_string().into()).map_err(kube::Error::HttpError)?;
+        let stored: Stored = self.api.client().request(request).await?;
+        Ok(stored.metadata.resource_version.and_then(|version| version.parse().ok()))
+    }
+
+    async fn delete(&self) -> ApiResult<Applied> {
+        self.api.delete_raw(self.resource.clone(), &self.key, Deletion::default()).await?;
+        let is_held = self.api.get_raw(&self.resource, &self.key).await?.is_some();
+        Ok(if is_held { Applied::Deleting } else { Applied::Deleted })
+    }
 }
 
 /// Whether an apply was refused for an unknown field, a repeated list entry or the like. The server gives no reason code.

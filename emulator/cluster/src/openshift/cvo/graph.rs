@@ -1,99 +1,80 @@
-//! The available updates, from an update graph in the Cincinnati format.
+//! An update graph in the Cincinnati format, and where it leads from a release.
+//!
+//! It follows `pkg/cincinnati/cincinnati.go` of openshift/cluster-version-operator.
 
-use std::time::Duration;
-
-use http::{Request, StatusCode, header};
-use http_body_util::BodyExt;
-use kubestage_openshift::Condition;
-use kubestage_openshift::config::{ClusterVersion, ReleaseRef};
-use kubestage_sim::Body;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use kubestage_openshift::config::ReleaseRef;
+use semver::Version;
 use serde::Deserialize;
-use tokio::time::timeout;
 
-use super::Cvo;
+use super::risks::{ConditionalUpdate, Risk};
 use crate::Release;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Why there are no updates to show.
+#[derive(Debug)]
+pub(super) struct Error {
+    pub reason: &'static str,
+    pub message: String,
+}
 
-/// A reason and a message.
-type Problem = (&'static str, String);
+impl Error {
+    pub fn new(reason: &'static str, message: impl ToString) -> Self {
+        Self { reason, message: message.to_string() }
+    }
+}
 
 #[derive(Default, Deserialize)]
-struct Graph {
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Graph {
     nodes: Vec<Node>,
     /// Positions in `nodes`: from, to.
     edges: Vec<(usize, usize)>,
+    conditional_edges: Vec<ConditionalEdges>,
 }
 
 #[derive(Deserialize)]
 struct Node {
-    version: String,
+    version: Version,
     payload: String,
     #[serde(default)]
     metadata: kubestage_openshift::Labels,
 }
 
-/// What the answer depends on.
-#[derive(PartialEq)]
-struct Query {
-    upstream: String,
-    channel: String,
-    cluster: String,
-    version: String,
+/// Edges that share their risks.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ConditionalEdges {
+    edges: Vec<VersionEdge>,
+    risks: Vec<Risk>,
 }
 
-impl Cvo {
-    pub(super) async fn fetch_updates(&self) {
-        let query_of = |version: &ClusterVersion| Query {
-            upstream: version.spec.upstream.clone(),
-            channel: version.spec.channel.clone(),
-            cluster: version.spec.cluster_id.clone(),
-            version: self.context.release().version().into(),
-        };
-        loop {
-            let query = query_of(&*self.version().await);
-            let updates = if query.channel.is_empty() {
-                Err(("NoChannel", "The update channel has not been configured.".to_owned()))
-            } else {
-                let updates = self.graph(&query).await.and_then(|graph| graph.updates(&query));
-                updates.map_err(|(reason, cause)| (reason, format!("Unable to retrieve available updates: {cause}")))
-            };
-            let updates = updates
-                .map_err(|(reason, message)| Condition::new("RetrievedUpdates", false).reason(reason).message(message));
-            if self.state.lock().updates.as_ref() != Some(&updates) {
-                self.update(|state| state.updates = Some(updates));
-            }
-            drop(timeout(self.interval, self.when(|version| (query_of(version) != query).then_some(()))).await);
-        }
-    }
+#[derive(Deserialize)]
+struct VersionEdge {
+    from: String,
+    to: String,
+}
 
-    async fn graph(&self, query: &Query) -> Result<Graph, Problem> {
-        let Query { upstream, channel, cluster, version } = query;
-        if upstream.is_empty() {
-            return Ok(Graph::built_in(channel, &self.context.release()));
-        }
-        let [channel, cluster, version] =
-            [channel, cluster, version].map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
-        let separator = if upstream.contains('?') { '&' } else { '?' };
-        let url = format!("{upstream}{separator}arch=amd64&channel={channel}&id={cluster}&version={version}");
-        let request = Request::get(url).header(header::ACCEPT, "application/json").body(Body::empty());
-        let request = request.map_err(|error| ("InvalidURI", format!("failed to parse upstream URL: {error}")))?;
+/// What a graph says to a cluster on one release.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Offer {
+    /// That release.
+    pub current: ReleaseRef,
+    pub plain: Vec<ReleaseRef>,
+    pub conditional: Vec<ConditionalUpdate>,
+}
 
-        let failed = |cause: &dyn std::fmt::Display| ("RemoteFailed", format!("Get {upstream:?}: {cause}"));
-        let answer = timeout(PATIENCE, self.context.network.call(request)).await;
-        let response = answer.map_err(|_| failed(&"context deadline exceeded"))?.map_err(|error| failed(&error))?;
-        if response.status() != StatusCode::OK {
-            return Err(("ResponseFailed", format!("unexpected HTTP status: {}", response.status())));
-        }
-        let body = response.into_body().collect().await.map_err(|error| ("ResponseFailed", error.to_string()))?;
-        serde_json::from_slice(&body.to_bytes()).map_err(|error| ("ResponseInvalid", error.to_string()))
+impl Node {
+    fn reference(&self) -> ReleaseRef {
+        let channels = self.metadata.get("io.openshift.upgrades.graph.release.channels");
+        let mut channels: Vec<_> = channels.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect();
+        channels.sort();
+        let url = self.metadata.get("url").cloned().unwrap_or_default();
+        ReleaseRef { version: self.version.to_string(), image: self.payload.clone(), url, channels }
     }
 }
 
 impl Graph {
     /// The release table as a graph. A channel like `stable-4.9` holds that minor and its neighbours, without nightlies.
-    fn built_in(channel: &str, current: &Release) -> Self {
+    pub fn built_in(channel: &str, current: &Release) -> Self {
         let Some((risk @ ("stable" | "fast" | "eus" | "candidate"), minor)) = channel.split_once("-4.") else {
             return Self::default();
         };
@@ -103,46 +84,59 @@ impl Graph {
         };
         let others = Release::all().filter(|release| release.version() != current.version());
         let mut releases: Vec<_> = others.chain([current.clone()]).filter(in_channel).collect();
-        releases.sort_by_key(|release| precedence(release.version()));
+        releases.sort_by_key(|release| release.version().parse::<Version>().ok());
 
         let pairs = (0..releases.len()).flat_map(|from| (from + 1..releases.len()).map(move |to| (from, to)));
         let edges = pairs.filter(|(from, to)| releases[*to].minor() - releases[*from].minor() <= 1).collect();
-        let node =
-            |it: &Release| Node { version: it.version().into(), payload: it.image(), metadata: Default::default() };
-        Self { nodes: releases.iter().map(node).collect(), edges }
+        let node = |it: &Release| Node {
+            version: Version::parse(it.version()).unwrap_or_else(|_| Version::new(4, it.minor().into(), 0)),
+            payload: it.image(),
+            metadata: Default::default(),
+        };
+        Self { nodes: releases.iter().map(node).collect(), edges, conditional_edges: Vec::new() }
     }
 
-    /// Newest first.
-    fn updates(&self, Query { version, channel, .. }: &Query) -> Result<Vec<ReleaseRef>, Problem> {
-        let here = self.nodes.iter().position(|node| node.version == *version).ok_or_else(|| {
-            (
-                "VersionNotFound",
-                format!("currently reconciling cluster version {version} not found in the {channel:?} channel"),
-            )
-        })?;
-        let mut updates = Vec::new();
+    /// The graph as a release reads it that knows no conditional edges.
+    pub fn without_conditional_edges(self) -> Self {
+        Self { conditional_edges: Vec::new(), ..self }
+    }
+
+    pub fn offer(&self, version: &str, channel: &str) -> Result<Offer, Error> {
+        let Some(here) = self.position_of(version) else {
+            let message =
+                format!("currently reconciling cluster version {version} not found in the {channel:?} channel");
+            return Err(Error::new("VersionNotFound", message));
+        };
+        let mut plain = Vec::new();
         for (_, to) in self.edges.iter().filter(|(from, _)| *from == here) {
-            let node = self
-                .nodes
-                .get(*to)
-                .ok_or_else(|| ("ResponseInvalid", format!("an edge leads to the missing node {to}")))?;
-            let channels = node.metadata.get("io.openshift.upgrades.graph.release.channels");
-            updates.push(ReleaseRef {
-                version: node.version.clone(),
-                image: node.payload.clone(),
-                url: node.metadata.get("url").cloned().unwrap_or_default(),
-                channels: channels.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect(),
-            });
+            let missing = || Error::new("ResponseInvalid", format!("an edge leads to the missing node {to}"));
+            plain.push(self.nodes.get(*to).ok_or_else(missing)?.reference());
         }
-        updates.sort_by_key(|update| std::cmp::Reverse(precedence(&update.version)));
-        Ok(updates)
+        let mut conditional = Vec::new();
+        for ConditionalEdges { edges, risks } in &self.conditional_edges {
+            for VersionEdge { to, .. } in edges.iter().filter(|edge| edge.from == version) {
+                let missing = || Error::new("ResponseInvalid", format!("no node for conditional update {to}"));
+                let node = &self.nodes[self.position_of(to).ok_or_else(missing)?];
+                conditional.push(ConditionalUpdate::new(node.reference(), risks));
+            }
+        }
+        // A conditional edge overrides a plain one, even if it is then dropped as unusable or as one of two.
+        plain.retain(|update| conditional.iter().all(|other| other.release.image != update.image));
+        conditional.retain(ConditionalUpdate::is_usable);
+        let images: Vec<_> = conditional.iter().map(|update| update.release.image.clone()).collect();
+        conditional.retain(|update| images.iter().filter(|image| **image == update.release.image).count() == 1);
+        Ok(Offer { current: self.nodes[here].reference(), plain, conditional })
+    }
+
+    fn position_of(&self, version: &str) -> Option<usize> {
+        let version: Version = version.parse().ok()?;
+        self.nodes.iter().position(|node| node.version == version)
     }
 }
 
-/// Orders versions by their numbers, with a pre-release before its release.
-fn precedence(version: &str) -> (Vec<u32>, bool) {
-    let (numbers, is_final) = version.split_once('-').map_or((version, true), |(numbers, _)| (numbers, false));
-    (numbers.split('.').map(|number| number.parse().unwrap_or(0)).collect(), is_final)
+/// The key that sorts releases with the newest first.
+pub(super) fn newest_first(release: &ReleaseRef) -> std::cmp::Reverse<Option<Version>> {
+    std::cmp::Reverse(release.version.parse().ok())
 }
 
 #[cfg(test)]
@@ -150,10 +144,9 @@ mod tests {
     use super::*;
 
     fn offered(version: &str, channel: &str) -> Result<String, &'static str> {
-        let query =
-            Query { upstream: String::new(), channel: channel.into(), cluster: String::new(), version: version.into() };
-        let updates =
-            Graph::built_in(channel, &version.parse().unwrap()).updates(&query).map_err(|(reason, _)| reason)?;
+        let graph = Graph::built_in(channel, &version.parse().unwrap());
+        let mut updates = graph.offer(version, channel).map_err(|error| error.reason)?.plain;
+        updates.sort_by_key(newest_first);
         Ok(updates.into_iter().map(|update| update.version).collect::<Vec<_>>().join(" "))
     }
 

@@ -6,10 +6,10 @@
 
 use std::collections::BTreeSet;
 
-use kubestage_openshift::config::{ClusterVersion, FeatureGateSpec};
-use serde::{Deserialize, Serialize};
+use kubestage_openshift::config::FeatureGateSpec;
 use serde_json::Value;
 
+use super::capabilities::Capabilities;
 use crate::Release;
 use crate::openshift::feature_gates;
 
@@ -20,55 +20,8 @@ const FEATURE_SETS: &str = "release.openshift.io/feature-set";
 const FEATURE_GATES: &str = "release.openshift.io/feature-gate";
 const CAPABILITIES: &str = "capability.openshift.io/name";
 
-/// The field of this name in the ClusterVersion's spec and in its status.
-pub(super) const CAPABILITIES_FIELD: &str = "capabilities";
-
-/// The ClusterVersion's `spec.capabilities`.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct CapabilityChoice {
-    /// `None`, `vCurrent`, or a minor such as `v4.12`. Empty means `vCurrent`.
-    baseline_capability_set: String,
-    additional_enabled_capabilities: BTreeSet<String>,
-}
-
-/// The ClusterVersion's `status.capabilities`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Capabilities {
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    enabled_capabilities: BTreeSet<String>,
-    known_capabilities: BTreeSet<String>,
-}
-
-impl Capabilities {
-    /// `None` in a release from before there were any.
-    fn of(release: &Release, version: &ClusterVersion) -> Option<Self> {
-        let asked = version.spec.other.get(CAPABILITIES_FIELD);
-        let choice = asked.and_then(|field| CapabilityChoice::deserialize(field).ok()).unwrap_or_default();
-        let reported = version.status.as_ref().and_then(|status| status.other.get(CAPABILITIES_FIELD));
-        let earlier = reported.and_then(|field| Self::deserialize(field).ok()).unwrap_or_default();
-        let baseline = match choice.baseline_capability_set.as_str() {
-            "None" => 0,
-            set => set.strip_prefix("v4.").and_then(|minor| minor.parse().ok()).unwrap_or(release.minor()),
-        };
-        let mut capabilities = Self::default();
-        for capability in release.capabilities() {
-            let name = capability.name;
-            capabilities.known_capabilities.insert(name.to_owned());
-            // What is installed is never taken away.
-            if capability.first_baseline <= baseline
-                || choice.additional_enabled_capabilities.contains(name)
-                || earlier.enabled_capabilities.contains(name)
-            {
-                capabilities.enabled_capabilities.insert(name.to_owned());
-            }
-        }
-        (!capabilities.known_capabilities.is_empty()).then_some(capabilities)
-    }
-}
-
 /// What manifests can ask of a cluster.
+#[derive(PartialEq)]
 pub(super) struct Inclusion {
     release: Release,
     feature_set: String,
@@ -77,26 +30,29 @@ pub(super) struct Inclusion {
 }
 
 impl Inclusion {
-    pub fn new(release: &Release, version: &ClusterVersion, features: &FeatureGateSpec) -> Self {
+    pub fn new(release: &Release, capabilities: Option<Capabilities>, features: &FeatureGateSpec) -> Self {
         let enabled = feature_gates::features(release, features).into_iter().flat_map(|features| features.enabled);
         let feature_set = if features.feature_set.is_empty() { "Default" } else { &features.feature_set };
         Self {
             release: release.clone(),
             feature_set: feature_set.to_owned(),
             enabled_gates: enabled.map(|gate| gate.name).collect(),
-            capabilities: Capabilities::of(release, version),
+            capabilities,
         }
     }
 
     pub fn includes(&self, object: &Value) -> bool {
+        self.includes_if_capable(object) && capabilities_of(object).all(|capability| self.has(capability))
+    }
+
+    /// Whether a cluster with every capability would get the object.
+    pub fn includes_if_capable(&self, object: &Value) -> bool {
         let Some(annotations) = object["metadata"]["annotations"].as_object() else { return true };
         let value = |key: &str| annotations.get(key).and_then(Value::as_str);
         let list = |key, separator| value(key).unwrap_or_default().split(separator).filter(|it| !it.is_empty());
-        let names_profiles = annotations.keys().any(|key| key.starts_with(PROFILE_PREFIX));
-        (!names_profiles || value(PROFILE) == Some("true"))
+        (!names_profiles(object) || value(PROFILE) == Some("true"))
             && (value(FEATURE_SETS).is_none() || list(FEATURE_SETS, ',').any(|set| set == self.feature_set))
             && list(FEATURE_GATES, ',').all(|requirement| self.meets(requirement.trim()))
-            && list(CAPABILITIES, '+').all(|capability| self.has(capability))
     }
 
     /// A gate that must be on or, after a `-`, off. Older manifests name a feature set in the same annotation.
@@ -109,8 +65,20 @@ impl Inclusion {
 
     fn has(&self, capability: &str) -> bool {
         self.release.always_has(capability)
-            || self.capabilities.as_ref().is_none_or(|all| all.enabled_capabilities.contains(capability))
+            || self.capabilities.as_ref().is_none_or(|all| all.enabled.contains(capability))
     }
+}
+
+/// Only manifests that were written for a release's payload do.
+pub(super) fn names_profiles(object: &Value) -> bool {
+    let annotations = object["metadata"]["annotations"].as_object();
+    annotations.is_some_and(|all| all.keys().any(|key| key.starts_with(PROFILE_PREFIX)))
+}
+
+/// The capabilities that a manifest needs.
+pub(super) fn capabilities_of(object: &Value) -> impl Iterator<Item = &str> {
+    let list = object["metadata"]["annotations"][CAPABILITIES].as_str().unwrap_or_default();
+    list.split('+').filter(|name| !name.is_empty())
 }
 
 #[cfg(test)]
@@ -120,10 +88,10 @@ mod tests {
     use super::*;
 
     fn cluster(release: &str, feature_set: &str, capabilities: Value) -> Inclusion {
-        let mut version = ClusterVersion::default();
-        version.spec.other.insert(CAPABILITIES_FIELD.to_owned(), capabilities);
+        let release = release.parse().unwrap();
+        let spec = serde_json::from_value(json!({"clusterID": "", "capabilities": capabilities})).unwrap();
         let features = FeatureGateSpec { feature_set: feature_set.to_owned(), ..FeatureGateSpec::default() };
-        Inclusion::new(&release.parse().unwrap(), &version, &features)
+        Inclusion::new(&release, Capabilities::of(&release, &spec, &BTreeSet::new()), &features)
     }
 
     fn includes(cluster: &Inclusion, key: &str, value: &str) -> bool {

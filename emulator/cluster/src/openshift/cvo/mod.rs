@@ -2,30 +2,46 @@
 //! in the ClusterVersion.
 //!
 //! Its tasks each fill in their part of a [`State`], from which one writer builds the status.
+//!
+//! | Task | With |
+//! |---|---|
+//! | [`requests`] accepts or refuses `spec.desiredUpdate` | [`preconditions`] |
+//! | [`rollout`] applies the accepted release, and keeps it applied | [`payload`], [`apply`], [`health`], [`verdict`] |
+//! | [`upgradeable`] gathers the reasons to stay on this minor | [`admin_acks`] |
+//! | [`updates`] lists where the cluster could go | [`graph`], [`risks`] |
 
+mod admin_acks;
 mod apply;
+mod capabilities;
 mod graph;
+mod health;
 mod inclusion;
 mod payload;
+mod preconditions;
 mod requests;
+mod risks;
 mod rollout;
 mod status;
+mod updates;
 mod upgradeable;
+mod verdict;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ReleaseRef};
+pub(super) use admin_acks::gates_key as admin_gates_key;
+use kubestage_openshift::config::{ClusterVersion, ReleaseRef};
 use kubestage_openshift::names;
 use kubestage_sim::Identity;
 use parking_lot::Mutex;
 use status::State;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
+pub(crate) use upgradeable::caught_up;
 
-use crate::Release;
-use crate::openshift::Context;
-use crate::openshift::feature_gates;
+use crate::openshift::podless::Podless;
+use crate::openshift::{Context, feature_gates};
 use crate::release::Fact;
+use crate::{Architecture, Release};
 use kubestage_kubernetes::machinery::{Api, Key, Passes, Recorder};
 
 const NAME: &str = "cluster-version-operator";
@@ -35,9 +51,9 @@ const NAME: &str = "cluster-version-operator";
 struct Target {
     release: Release,
     image: String,
-    /// Signatures are checked for updates, unless they are forced.
+    /// Every release counts as signed, but only that of an update has its signature checked.
     verified: bool,
-    /// The failed preconditions that were forced past.
+    /// The preconditions that warned, or were forced past.
     accepted_risks: String,
 }
 
@@ -57,10 +73,15 @@ struct Cvo {
     events: Recorder,
     /// Stands for the config operator, which a release brings up before any other.
     feature_gates: feature_gates::Reporter,
+    podless: [Podless; 2],
     /// How often it looks again at what does not wake it.
     interval: Duration,
+    /// How often it applies the payload again while no update runs.
+    reconcile_interval: Duration,
     /// The release that has passed its preconditions.
     accepted: watch::Sender<Target>,
+    /// Has `Upgradeable` recomputed ahead of its time.
+    recompute_upgradeable: Notify,
     state: Mutex<State>,
     state_changes: watch::Sender<bool>,
 }
@@ -71,13 +92,17 @@ pub(crate) async fn run(context: Context) {
     let context = context.of_fake(&identity);
     let api = context.api(identity, NAME);
     let release = context.release();
-    let seconds = if release.is(Fact::DRAWS_SYNC_INTERVAL) { context.seed.rng(NAME).u64(120..240) } else { 120 };
+    let drawn = Duration::from_secs(context.seed.rng(NAME).u64(120..240));
+    let interval = if release.is(Fact::DRAWS_SYNC_INTERVAL) { drawn } else { Duration::from_secs(120) };
     let target = Target::of(release);
     let cvo = Cvo {
         events: context.recorder(&api, NAME, None),
         feature_gates: feature_gates::Reporter::new(&context),
-        interval: context.allowance(Duration::from_secs(seconds)),
-        state: Mutex::new(State::new(target.clone())),
+        podless: Podless::all(&context),
+        interval: context.allowance(interval),
+        reconcile_interval: context.allowance(drawn),
+        recompute_upgradeable: Notify::new(),
+        state: Mutex::new(State::new(target.clone(), architecture(&context))),
         state_changes: watch::Sender::new(true),
         accepted: watch::Sender::new(target),
         context,
@@ -91,24 +116,31 @@ pub(crate) async fn run(context: Context) {
         cvo.fetch_updates(),
         cvo.report(),
         cvo.feature_gates.run(),
+        futures::future::join_all(cvo.podless.iter().map(Podless::run)),
     );
 }
 
-/// Waits until the ClusterVersion no longer shows a block that an operator has lifted, as it can just after an install.
-pub(crate) async fn caught_up(context: &Context) {
-    let operators = context.informer::<ClusterOperator>();
-    let is_current = |version: &Arc<ClusterVersion>| {
-        let mut shown = version.status.iter().flat_map(|status| &status.conditions);
-        !shown.any(upgradeable::is_own) || !upgradeable::conditions(&version.spec, &operators.list()).is_empty()
-    };
-    let versions = context.informer::<ClusterVersion>();
-    versions.wait_for(&Key::cluster(names::VERSION), |version| version.filter(is_current)).await;
+/// That of the payload, which is that of the control plane.
+fn architecture(context: &Context) -> Architecture {
+    let machines = context.machines.all();
+    let master = machines.iter().find(|machine| machine.role == crate::Role::Master);
+    master.map(|master| master.hardware.architecture).unwrap_or_default()
 }
 
 impl Cvo {
     fn update(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state.lock());
         self.state_changes.send_replace(true);
+    }
+
+    /// Sets one part of the state. It wakes the status's writer only if that is a change.
+    fn set<T: PartialEq>(&self, part: impl FnOnce(&mut State) -> &mut T, value: T) {
+        let mut state = self.state.lock();
+        let part = part(&mut state);
+        if *part != value {
+            *part = value;
+            self.state_changes.send_replace(true);
+        }
     }
 
     /// Waits until `test` gives something for the ClusterVersion.
@@ -121,17 +153,8 @@ impl Cvo {
         self.when(|version| Some(version.clone())).await
     }
 
-    /// Operators' changes wake nothing here. So a brief `Upgradeable=False` is usually missed, and a lasting one is late.
-    async fn aggregate(&self) {
+    async fn installed(&self) {
         self.when(|version| status::last_completed(version).map(drop)).await;
-        loop {
-            self.context.clock.sleep(self.interval).await;
-            let version = self.version().await;
-            let conditions = upgradeable::conditions(&version.spec, &self.context.informer::<ClusterOperator>().list());
-            if self.state.lock().upgradeable != conditions {
-                self.update(|state| state.upgradeable = conditions);
-            }
-        }
     }
 
     async fn report(&self) {

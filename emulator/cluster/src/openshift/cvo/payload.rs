@@ -1,16 +1,19 @@
-//! A release's payload: those manifests of every component that are meant for this cluster.
+//! A release's payload: the manifests of every component, and those of them that are meant for this cluster.
 //!
 //! An operator's repository holds its manifests with placeholders for versions. They are filled in here, as
 //! `oc adm release new` fills them in when it builds a release.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kubestage_openshift::config::ComponentOverride;
 use serde_json::Value;
+use tokio::time::Instant;
 
-use super::inclusion::Inclusion;
-use crate::openshift::Context;
+use super::apply::Applied;
+use super::inclusion::{self, Inclusion};
+use super::{Cvo, admin_acks};
 use crate::{BoxError, ManifestFile, Release};
+use kubestage_kubernetes::machinery::Mapper;
 
 /// Lies among an operator's manifests and looks like one, but only tells the release's build which images it needs.
 const IMAGE_REFERENCES: &str = "image-references";
@@ -19,25 +22,65 @@ const KUBERNETES_PLACEHOLDER: &str = "0.0.1-snapshot-kubernetes";
 /// The run level of a file that is not named `0000_<level>_...`.
 const DEFAULT_LEVEL: u8 = 50;
 
+/// All the objects of a release, whichever cluster they are for.
+pub(super) struct Payload(Vec<Entry>);
+
+struct Entry {
+    level: u8,
+    component: String,
+    object: Value,
+}
+
 /// A component's objects at one run level, in the order to apply them in.
 pub(super) struct Part {
     pub level: u8,
     pub component: String,
-    pub objects: Vec<Value>,
+    /// Whether changes to its objects are undone. An operator that is not OpenShift's own gets to its clusters by other
+    /// means than a payload, so here too its objects are left to the scenario.
+    pub is_repaired: bool,
+    pub manifests: Vec<Manifest>,
+    pub mapper: Mapper,
 }
 
-/// In order of run level.
-pub(super) fn load(context: &Context, release: &Release, inclusion: &Inclusion) -> Result<Vec<Part>, BoxError> {
-    let mut parts: BTreeMap<_, Vec<Value>> = BTreeMap::new();
-    for component in context.components() {
-        for file in component.manifests(release)?.into_iter().filter(|file| file.name != IMAGE_REFERENCES) {
-            let level = file.name.strip_prefix("0000_").and_then(|rest| rest.split_once('_')?.0.parse().ok());
-            let key = (level.unwrap_or(DEFAULT_LEVEL), component.name().to_owned());
-            let objects = with_versions(file, release).objects()?;
-            parts.entry(key).or_default().extend(objects.into_iter().filter(|object| inclusion.includes(object)));
-        }
+/// An object, and what has become of it.
+pub(super) struct Manifest {
+    pub object: Value,
+    pub applied: Option<Applied>,
+    pub unapplied_since: Option<Instant>,
+    pub unhealthy_since: Option<Instant>,
+}
+
+/// What tells one object from another, across versions of its API.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Id([String; 4]);
+
+impl Id {
+    pub fn of(object: &Value) -> Self {
+        Self([group(object), kind(object), namespace(object), name(object)].map(str::to_owned))
     }
-    Ok(parts.into_iter().map(|((level, component), objects)| Part { level, component, objects }).collect())
+}
+
+impl Cvo {
+    pub(super) fn read_payload(&self, release: &Release) -> Result<Payload, BoxError> {
+        let mut all = vec![(super::NAME.to_owned(), admin_acks::manifests(release)?)];
+        for operator in &self.podless {
+            all.push((operator.name().to_owned(), operator.manifests(release)?));
+        }
+        for component in self.context.components() {
+            all.push((component.name().to_owned(), component.manifests(release)?));
+        }
+        let mut entries = Vec::new();
+        for (component, files) in all {
+            for file in files.into_iter().filter(|file| file.name != IMAGE_REFERENCES) {
+                let level = file.name.strip_prefix("0000_").and_then(|rest| rest.split_once('_')?.0.parse().ok());
+                let level = level.unwrap_or(DEFAULT_LEVEL);
+                let objects = with_versions(file, release).objects()?;
+                entries.extend(objects.into_iter().map(|object| Entry { level, component: component.clone(), object }));
+            }
+        }
+        entries.sort_by_key(|entry| entry.level);
+        Ok(Payload(entries))
+    }
 }
 
 fn with_versions(file: ManifestFile, release: &Release) -> ManifestFile {
@@ -46,29 +89,73 @@ fn with_versions(file: ManifestFile, release: &Release) -> ManifestFile {
     ManifestFile::new(file.name, text.replace(RELEASE_PLACEHOLDER, release.version()))
 }
 
-/// One part for each component, as an install knows no run levels.
-pub(super) fn by_component(parts: &[Part]) -> Vec<Part> {
-    let mut merged: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
-    for part in parts {
-        merged.entry(&part.component).or_default().extend(part.objects.iter().cloned());
+impl Payload {
+    /// What the cluster gets, in order of run level. Without `has_levels`, each component is one part.
+    pub fn parts(&self, inclusion: &Inclusion, has_levels: bool) -> Vec<Part> {
+        let mut parts: BTreeMap<(u8, &str), Part> = BTreeMap::new();
+        for Entry { level, component, object } in self.0.iter().filter(|entry| inclusion.includes(&entry.object)) {
+            let level = if has_levels { *level } else { 0 };
+            let part = parts.entry((level, component)).or_insert_with(|| Part {
+                level,
+                component: component.clone(),
+                is_repaired: self.is_openshifts_own(component),
+                manifests: Vec::new(),
+                mapper: Mapper::default(),
+            });
+            part.manifests.push(Manifest {
+                object: object.clone(),
+                applied: None,
+                unapplied_since: None,
+                unhealthy_since: None,
+            });
+        }
+        parts.into_values().collect()
     }
-    merged.into_iter().map(|(component, objects)| Part { level: 0, component: component.into(), objects }).collect()
+
+    fn is_openshifts_own(&self, component: &str) -> bool {
+        let mut objects = self.0.iter().filter(|entry| entry.component == component).map(|entry| &entry.object);
+        component == super::NAME
+            || crate::openshift::BUILT_IN_COMPONENTS.contains(&component)
+            || objects.any(|object| kind(object) == "ClusterOperator" || inclusion::names_profiles(object))
+    }
+
+    /// The capabilities that this release asks for those of its objects which the cluster has already.
+    pub fn capabilities_of(&self, installed: &BTreeSet<Id>, inclusion: &Inclusion) -> Vec<String> {
+        let objects = self.0.iter().map(|entry| &entry.object);
+        let kept =
+            objects.filter(|object| inclusion.includes_if_capable(object) && installed.contains(&Id::of(object)));
+        kept.flat_map(inclusion::capabilities_of).map(str::to_owned).collect()
+    }
 }
 
 pub(super) fn is_unmanaged(object: &Value, overrides: &[ComponentOverride]) -> bool {
-    let group = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).map_or("", |(group, _)| group);
-    let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
-    overrides.iter().filter(|it| it.unmanaged && object["kind"] == *it.kind).any(|it| {
-        (it.group.as_str(), it.name.as_str()) == (group, name(object))
-            && (namespace.is_empty() || it.namespace == namespace)
+    overrides.iter().filter(|it| it.unmanaged && it.kind == kind(object)).any(|it| {
+        (it.group.as_str(), it.name.as_str()) == (group(object), name(object))
+            && (namespace(object).is_empty() || it.namespace == namespace(object))
     })
+}
+
+fn group(object: &Value) -> &str {
+    object["apiVersion"].as_str().and_then(|it| it.split_once('/')).map_or("", |(group, _)| group)
+}
+
+pub(super) fn kind(object: &Value) -> &str {
+    object["kind"].as_str().unwrap_or_default()
+}
+
+pub(super) fn namespace(object: &Value) -> &str {
+    object["metadata"]["namespace"].as_str().unwrap_or_default()
 }
 
 pub(super) fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap_or_default()
 }
 
+/// Such as `configmap "shop/prices"`.
 pub(super) fn title(object: &Value) -> String {
-    let kind = object["kind"].as_str().unwrap_or_default().to_lowercase();
-    format!("{kind} {}", object["metadata"]["name"])
+    let kind = kind(object).to_lowercase();
+    match namespace(object) {
+        "" => format!("{kind} \"{}\"", name(object)),
+        namespace => format!("{kind} \"{namespace}/{}\"", name(object)),
+    }
 }

@@ -1,49 +1,132 @@
 //! Takes up `spec.desiredUpdate`: finds the release, and checks the preconditions until they pass.
+//!
+//! It follows `lib/validation/validation.go`, and `syncPayload` in `pkg/cvo/sync_worker.go`, of
+//! openshift/cluster-version-operator.
 
 use std::time::Duration;
 
-use kubestage_openshift::Conditions;
-use kubestage_openshift::config::{ClusterVersion, ReleaseRef};
+use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ReleaseRef};
+use tokio::time::Instant;
 
-use super::status::{self, Failure, Pending};
-use super::upgradeable::{self, UPGRADEABLE};
-use super::{Cvo, Target};
+use super::preconditions::{Checks, Outcome};
+use super::{Cvo, Target, risks};
 use crate::Release;
+use crate::release::Fact;
 use kubestage_kubernetes::machinery::Backoff;
 
-pub(super) const PRECONDITION_FAILED: &str = "UpgradePreconditionCheckFailed";
 const DOWNLOAD: Duration = Duration::from_secs(20);
+
+/// An update that has been asked for and not accepted.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Pending {
+    pub update: ReleaseRef,
+    /// `None` while it is being downloaded.
+    pub refusal: Option<Refusal>,
+}
+
+/// The step at which a request failed, and why.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Refusal {
+    pub step: Step,
+    pub cause: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Step {
+    Retrieve,
+    VerifyVersion,
+    Preconditions,
+}
+
+impl Pending {
+    /// How its events and `ReleaseAccepted` tell of it.
+    pub fn message(&self) -> String {
+        let payload = describe(&self.update);
+        match &self.refusal {
+            None => format!("Retrieving and verifying payload {payload}"),
+            Some(Refusal { step: Step::Retrieve, cause }) => {
+                format!("Retrieving payload failed {payload} failure={cause}")
+            }
+            Some(Refusal { step: Step::VerifyVersion, cause }) => {
+                format!("Verifying payload failed {payload} failure={cause}")
+            }
+            Some(Refusal { step: Step::Preconditions, cause }) => {
+                format!("Preconditions failed for payload loaded {payload}: {cause}")
+            }
+        }
+    }
+}
+
+pub(super) fn describe(update: &ReleaseRef) -> String {
+    format!("version={:?} image={:?}", update.version, update.image)
+}
+
+/// What is wrong with `spec.desiredUpdate`.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Invalid {
+    Empty,
+    NoSemanticVersion(String),
+    UnknownVersion(String),
+    AmbiguousVersion(String),
+}
+
+impl Invalid {
+    pub fn message(&self, running: &Release) -> String {
+        let (version, rule) = match self {
+            Self::Empty => {
+                return "spec.desiredUpdate: Required value: must specify architecture, version, or image".into();
+            }
+            Self::NoSemanticVersion(version) => (version, "must be a semantic version (1.2.3[-...])"),
+            Self::UnknownVersion(version) if running.is(Fact::ASKS_FOR_AN_AVAILABLE_UPDATE) => {
+                (version, "when image is empty the update must be an available update")
+            }
+            Self::UnknownVersion(version) => {
+                (version, "when image is empty the update must be a previous version or an available update")
+            }
+            Self::AmbiguousVersion(version) => {
+                (version, "there are multiple possible payloads for this version, specify the exact image")
+            }
+        };
+        format!("spec.desiredUpdate.version: Invalid value: {version:?}: {rule}")
+    }
+}
 
 #[derive(Clone, PartialEq)]
 enum Request {
     None,
-    Invalid(String),
+    Invalid(Invalid),
     Update { update: ReleaseRef, force: bool },
 }
 
 impl Request {
     fn of(version: &ClusterVersion) -> Self {
         let Some(wanted) = &version.spec.desired_update else { return Self::None };
+        let name = wanted.version.clone();
+        if name.is_empty() && wanted.image.is_empty() {
+            return Self::Invalid(Invalid::Empty);
+        }
+        if !name.is_empty() && name.parse::<semver::Version>().is_err() {
+            return Self::Invalid(Invalid::NoSemanticVersion(name));
+        }
         let status = version.status.iter();
-        let offered =
-            status.clone().flat_map(|it| it.available_updates.iter().flatten()).map(|it| (&it.version, &it.image));
-        let past = status.flat_map(|it| &it.history).map(|entry| (&entry.version, &entry.image));
-        let known = past.chain(offered).find(|(version, _)| **version == wanted.version).map(|(_, image)| image);
-        let Some(image) = Some(&wanted.image).filter(|image| !image.is_empty()).or(known) else {
-            return Self::Invalid(format!(
-                "spec.desiredUpdate.version: Invalid value: {:?}: \
-                 when image is empty the update must be a previous version or an available update",
-                wanted.version
-            ));
+        let offered = status.clone().flat_map(|it| it.available_updates.iter().flatten());
+        let offered: Vec<_> = offered.filter(|update| update.version == name).map(|update| &update.image).collect();
+        let past = status.flat_map(|it| &it.history).find(|entry| entry.version == name).map(|entry| &entry.image);
+        let image = match (&offered[..], past) {
+            _ if !wanted.image.is_empty() => &wanted.image,
+            ([image], _) => *image,
+            ([], Some(image)) => image,
+            ([], None) => return Self::Invalid(Invalid::UnknownVersion(name)),
+            _ => return Self::Invalid(Invalid::AmbiguousVersion(name)),
         };
-        let update = ReleaseRef { version: wanted.version.clone(), image: image.clone(), ..ReleaseRef::default() };
+        let update = ReleaseRef { version: name, image: image.clone(), ..ReleaseRef::default() };
         Self::Update { update, force: wanted.force }
     }
 }
 
 impl Cvo {
     pub(super) async fn admit_requests(&self) {
-        self.when(|version| status::last_completed(version).map(drop)).await;
+        self.installed().await;
         loop {
             let request = Request::of(&*self.version().await);
             self.update(|state| (state.pending, state.invalid) = (None, None));
@@ -63,76 +146,110 @@ impl Cvo {
         }
     }
 
-    /// A refused update is tried again and again, so removing the cause starts it.
     async fn admit(&self, mut update: ReleaseRef, force: bool) {
-        // A graph from elsewhere names images that are not ours, but its versions still say what they are.
-        let release = Release::from_image(&update.image).or_else(|| update.version.parse().ok());
+        let version = self.version().await;
+        let release = release_in(&update, &version);
         if release.as_ref().is_some_and(|release| release.version() == self.accepted.borrow().release.version()) {
             return;
         }
-        let payload = format!("version={:?} image={:?}", update.version, update.image);
-        let show = |update: &ReleaseRef, refusal| {
-            self.update(|state| state.pending = Some(Pending { update: update.clone(), refusal }))
-        };
-        show(&update, None);
-        self.events.normal(&*self.version().await, "RetrievePayload", format!("retrieving payload {payload}"));
+        let pending = Pending { update: update.clone(), refusal: None };
+        self.events.normal(&*version, "RetrievePayload", pending.message());
+        self.update(|state| state.pending = Some(pending));
         self.context.clock.work(DOWNLOAD).await;
         let Some(release) = release else {
-            let message =
+            let cause =
                 format!("Unable to download and prepare the update: {} is not a known release image", update.image);
-            let summary = "could not download the update".into();
-            return show(&update, Some(Failure { reason: "UpdatePayloadRetrievalFailed", message, summary }));
+            return self.refuse(&version, &update, Refusal { step: Step::Retrieve, cause });
         };
+        let (reason, verb) =
+            if self.has_block_event() { ("LoadPayload", "Loading") } else { ("VerifyPayload", "verifying") };
+        self.events.normal(&*version, reason, format!("{verb} payload {}", describe(&update)));
+        if !update.version.is_empty() && update.version != release.version() {
+            let cause = format!(
+                "release image version {release} does not match the expected upstream version {}",
+                update.version
+            );
+            return self.refuse(&version, &update, Refusal { step: Step::VerifyVersion, cause });
+        }
         update.version = release.version().into();
-        self.events.normal(&*self.version().await, "VerifyPayload", format!("verifying payload {payload}"));
 
-        let mut target = Target { image: update.image.clone(), verified: !force, ..Target::of(release) };
-        for failures in 0.. {
-            let version = self.version().await;
-            match check(&version, &target.release) {
-                Ok(()) => {
-                    self.events.normal(&*version, "PreconditionsPassed", format!("preconditions passed for {payload}"))
-                }
-                Err(cause) if force => {
-                    let message = format!("preconditions failed for {payload}, but the update is forced: {cause}");
-                    self.events.warning(&*version, "PreconditionsForced", message);
-                    target.accepted_risks = format!("Forced through blocking failures: {cause}");
-                }
-                Err(message) => {
-                    if failures == 0 {
-                        self.events.warning(
-                            &*version,
-                            "PreconditionsFailed",
-                            format!("preconditions failed for {payload}: {message}"),
-                        );
+        let accepted_risks = self.pass_preconditions(&update, &release, force).await;
+        let target = Target { release, image: update.image, verified: true, accepted_risks };
+        self.update(|state| {
+            state.target = target.clone();
+            state.progress = Default::default();
+            state.pending = None;
+        });
+        let message = self.state.lock().loaded_message(&self.context.release());
+        self.events.normal(&*version, "PayloadLoaded", message);
+        self.accepted.send_replace(target);
+    }
+
+    /// A refused update is tried again and again, so removing the cause starts it. Gives the risks that were accepted.
+    async fn pass_preconditions(&self, update: &ReleaseRef, target: &Release, force: bool) -> String {
+        let payload = describe(update);
+        let mut failures = 0;
+        loop {
+            let (version, running) = (self.version().await, self.context.release());
+            let etcd = self.context.informer::<ClusterOperator>().named("etcd");
+            let checks = Checks::new(&running, &version, etcd.as_deref(), target);
+            let risks = match checks.map_or(Outcome::Passed, |checks| checks.run(force)) {
+                Outcome::Passed => String::new(),
+                Outcome::Warned(risks) => risks,
+                Outcome::Blocked(cause) => {
+                    self.refuse(&version, update, Refusal { step: Step::Preconditions, cause });
+                    if failures == 0 && running.is(Fact::HURRIES_AFTER_A_REFUSAL) {
+                        self.state.lock().refused_at = Some(Instant::now());
+                        self.recompute_upgradeable.notify_one();
                     }
-                    let summary = "it may not be safe to apply this update".into();
-                    show(&update, Some(Failure { reason: PRECONDITION_FAILED, message, summary }));
                     self.context.clock.sleep(Backoff::new(self.interval / 8, self.interval).after(failures)).await;
+                    failures += 1;
                     continue;
                 }
+            };
+            if !risks.is_empty() && !self.has_block_event() {
+                let message = format!("preconditions failed for {payload}, but the update is forced: {risks}");
+                self.events.warning(&*version, "PreconditionsForced", message);
+                return risks;
             }
-            self.events.normal(&*version, "PayloadLoaded", format!("payload loaded {payload}"));
-            break;
+            if !risks.is_empty() {
+                let message = format!("precondition warning for payload loaded {payload}: {risks}");
+                self.events.warning(&*version, "PreconditionWarn", message);
+            }
+            let message = format!("preconditions passed for payload loaded {payload}");
+            self.events.normal(&*version, "PreconditionsPassed", message);
+            return risks;
         }
-        self.update(|state| (state.target, state.progress, state.pending) = (target.clone(), Default::default(), None));
-        self.accepted.send_replace(target);
+    }
+
+    /// Shows a refusal. It gets an event unless it is shown already.
+    fn refuse(&self, version: &ClusterVersion, update: &ReleaseRef, refusal: Refusal) {
+        let reason = match refusal.step {
+            Step::Retrieve => "RetrievePayloadFailed",
+            Step::VerifyVersion => "VerifyPayloadVersionFailed",
+            Step::Preconditions if self.has_block_event() => "PreconditionBlock",
+            Step::Preconditions => "PreconditionsFailed",
+        };
+        let pending = Pending { update: update.clone(), refusal: Some(refusal) };
+        if self.state.lock().pending.as_ref() != Some(&pending) {
+            self.events.warning(version, reason, pending.message());
+            self.update(|state| state.pending = Some(pending));
+        }
+    }
+
+    fn has_block_event(&self) -> bool {
+        self.context.release().is(Fact::HAS_PRECONDITION_BLOCK_EVENT)
     }
 }
 
-/// Judges by the stored condition, which lags behind the operators.
-fn check(version: &ClusterVersion, target: &Release) -> Result<(), String> {
-    let conditions = version.status.as_ref().map(|status| &status.conditions);
-    let Some(block) = conditions.filter(|all| all.is_false(UPGRADEABLE)).and_then(|all| all.find(UPGRADEABLE)) else {
-        return Ok(());
-    };
-    let current = status::last_completed(version).and_then(|current| current.parse::<Release>().ok());
-    let z_stream = current.is_some_and(|current| current.minor() == target.minor());
-    match if z_stream { upgradeable::overrides(&version.spec) } else { Some(block.clone()) } {
-        Some(cause) => Err(format!(
-            "Precondition \"ClusterVersionUpgradeable\" failed because of {:?}: {}",
-            cause.reason, cause.message
-        )),
-        None => Ok(()),
-    }
+/// The release in the image of `update`. A graph from elsewhere names images that are not ours, but it says what they are.
+fn release_in(update: &ReleaseRef, version: &ClusterVersion) -> Option<Release> {
+    let listed = version.status.as_ref().and_then(|status| {
+        let conditional = risks::shown_in(status).into_iter().map(|update| update.release);
+        let offered = status.available_updates.iter().flatten().cloned().chain(conditional);
+        let past = status.history.iter().map(|entry| (entry.image.clone(), entry.version.clone()));
+        let mut known = offered.map(|release| (release.image, release.version)).chain(past);
+        known.find(|(image, version)| *image == update.image && !version.is_empty()).map(|(_, version)| version)
+    });
+    Release::from_image(&update.image).or_else(|| listed.as_ref().unwrap_or(&update.version).parse().ok())
 }

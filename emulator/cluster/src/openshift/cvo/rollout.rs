@@ -1,219 +1,387 @@
-//! Applies the accepted release, run level by run level, and then keeps an eye on its operators.
+//! Applies the accepted release, and then keeps it applied.
+//!
+//! | Mode | Order | Ends when |
+//! |---|---|---|
+//! | Install | All components at once | Each has started |
+//! | Update | Run level by run level. Each pass starts at the first, so an operator that fails again stops the rest. | A pass finds no trouble |
+//! | Reconcile | Every few minutes, all of it | Another release is accepted |
+//!
+//! It follows `pkg/cvo/sync_worker.go` of openshift/cluster-version-operator.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use futures::future::join_all;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use kubestage_openshift::config::{ClusterOperator, ClusterOperatorStatus, FeatureGate};
-use kubestage_openshift::{Conditions, names};
-use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ComponentOverride, FeatureGate, FeatureGateSpec};
+use kubestage_openshift::names;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
 
+use super::Cvo;
+use super::apply::{self, Applied};
+use super::capabilities::Capabilities;
+use super::health::{self, OperatorState, Trouble};
 use super::inclusion::Inclusion;
-use super::payload::{self, Part};
-use super::status::{Failure, Hold};
-use super::{Cvo, apply};
+use super::payload::{self, Id, Manifest, Part, Payload};
+use super::status::Progress;
+use super::verdict::{self, Failure, Problem, Verdict};
 use crate::Release;
-use kubestage_kubernetes::machinery::Mapper;
-use kubestage_kubernetes::machinery::rollout::{daemon_set_is_updated, deployment_is_up};
-use kubestage_kubernetes::machinery::{Backoff, Key};
+use crate::release::Fact;
+use kubestage_kubernetes::machinery::{Backoff, Key, Passes};
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
 /// The first thing that an update replaces is this operator itself.
 const RESTART: Duration = Duration::from_secs(30);
-const DEGRADED_PATIENCE: Duration = Duration::from_secs(40 * 60);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    /// All components at once, with no deadline.
-    Install,
-    Update,
+/// What earlier releases have put on the cluster.
+#[derive(Default)]
+struct Installed {
+    objects: BTreeSet<Id>,
+    capabilities: BTreeSet<String>,
+}
+
+/// How far one part has come.
+#[derive(Default)]
+struct Outcome {
+    done: usize,
+    problems: Vec<Problem>,
+    /// When the first of the problems will be overdue.
+    changes_in: Option<Duration>,
+}
+
+impl Outcome {
+    fn is_unapplied(&self) -> bool {
+        self.problems.iter().any(|problem| matches!(problem.trouble, Trouble::Unapplied { .. }))
+    }
 }
 
 impl Cvo {
     pub(super) async fn roll_out(&self) {
-        let (mut accepted, mut mode) = (self.accepted.subscribe(), Mode::Install);
+        let mut accepted = self.accepted.subscribe();
+        let mut installed = Installed::default();
+        let mut is_install = true;
         loop {
             let release = accepted.borrow_and_update().release.clone();
+            let rollout = Rollout { cvo: self, release: &release };
             tokio::select! {
                 biased;
-                _ = accepted.changed() => mode = Mode::Update,
-                () = self.apply(&release, mode) => {}
+                _ = accepted.changed() => is_install = false,
+                () = rollout.run(is_install, &mut installed) => {}
             }
         }
     }
+}
 
+/// The work on one release.
+struct Rollout<'a> {
+    cvo: &'a Cvo,
+    release: &'a Release,
+}
+
+impl Rollout<'_> {
     /// Never returns.
-    async fn apply(&self, release: &Release, mode: Mode) {
-        let inclusion = self.inclusion(release, mode).await;
-        self.update(|state| state.capabilities.clone_from(&inclusion.capabilities));
-        let parts = match payload::load(&self.context, release, &inclusion) {
-            Ok(parts) => parts,
+    async fn run(&self, is_install: bool, installed: &mut Installed) {
+        let Self { cvo, release } = self;
+        let payload = match cvo.read_payload(release) {
+            Ok(payload) => payload,
             Err(error) => {
                 let message = format!("the payload is invalid: {error}");
-                let failure = Failure { reason: "UpdatePayloadIntegrity", summary: message.clone(), message };
-                self.hold("", Some(Hold::Failed(failure)));
+                let failure = Failure { reason: "UpdatePayloadIntegrity".into(), summary: message.clone(), message };
+                cvo.update(|state| state.progress.verdict = Verdict::Failed(failure));
                 return std::future::pending().await;
             }
         };
-        self.update(|state| state.progress.total = parts.iter().map(|part| part.objects.len()).sum());
-        if mode == Mode::Install {
-            let components = payload::by_component(&parts);
-            futures::future::join_all(components.iter().map(|part| self.apply_part(part, mode))).await;
-        } else {
-            self.context.clock.work(RESTART).await;
-            self.context.set_release(release.clone());
-            self.report_feature_gates().await;
-            for level in parts.chunk_by(|a, b| a.level == b.level) {
-                futures::future::join_all(level.iter().map(|part| self.apply_part(part, mode))).await;
-            }
-        }
-        self.update(|state| state.progress.complete = true);
-
-        let objects = parts.iter().flat_map(|part| &part.objects).filter(|object| !apply::is_deletion(object));
-        let operators = objects.filter(|object| object["kind"] == "ClusterOperator" && self.has_machines());
-        futures::future::join_all(operators.map(|operator| self.look_after(payload::name(operator)))).await;
-        std::future::pending().await
-    }
-
-    async fn inclusion(&self, release: &Release, mode: Mode) -> Inclusion {
-        let version = self.version().await;
-        let gates = self.context.informer::<FeatureGate>();
-        let gate = match mode {
+        if is_install {
             // The installer may not have come to it yet.
-            Mode::Install => Some(gates.wait_for(&Key::cluster(names::CLUSTER), |gate| gate).await),
-            Mode::Update => gates.named(names::CLUSTER),
+            cvo.context.informer::<FeatureGate>().wait_for(&Key::cluster(names::CLUSTER), |gate| gate).await;
+        } else {
+            self.restart().await;
+        }
+        let needed = payload.capabilities_of(&installed.objects, &Inclusion::new(release, None, &self.features()));
+        installed.capabilities.extend(needed);
+        let inclusion = self.select(installed).await;
+        let mut parts = payload.parts(&inclusion, !is_install);
+        installed.objects.extend(ids(&parts));
+        cvo.update(|state| state.progress.total = parts.iter().map(|part| part.manifests.len()).sum());
+        let verdict = if is_install {
+            self.install(&mut parts).await
+        } else {
+            self.update(&mut parts).await;
+            Verdict::Fine
         };
-        Inclusion::new(release, &version, &gate.map(|gate| gate.spec.clone()).unwrap_or_default())
+        cvo.update(|state| state.progress = Progress { complete: true, verdict, ..Progress::default() });
+        self.reconcile(&payload, inclusion, parts, installed).await;
     }
 
-    /// The new release's operators look for its entry as soon as they start.
-    async fn report_feature_gates(&self) {
+    /// Takes the time in which the operator of the new release replaces the old one.
+    async fn restart(&self) {
+        let Self { cvo, release } = self;
+        cvo.context.clock.work(RESTART).await;
+        cvo.context.set_release((*release).clone());
+        cvo.update(|state| state.deleting.clear());
+        cvo.recompute_upgradeable.notify_one();
+        // The new release's operators look for its entry as soon as they start.
         let mut failures = 0;
-        while self.feature_gates.report().await.is_err() {
-            self.context.clock.sleep(RETRY.after(failures)).await;
+        while cvo.feature_gates.report().await.is_err() {
+            cvo.context.clock.sleep(RETRY.after(failures)).await;
             failures += 1;
         }
     }
 
-    async fn apply_part(&self, Part { component, objects, .. }: &Part, mode: Mode) {
-        let overrides = self.version().await.spec.overrides.clone();
-        let managed: Vec<_> = objects.iter().filter(|object| !payload::is_unmanaged(object, &overrides)).collect();
-        self.update(|state| state.progress.done += objects.len() - managed.len());
-        let mut mapper = Mapper::default();
-        for object in &managed {
-            let mut failures = 0;
-            while let Err(error) = apply::apply(&self.api, &mut mapper, object).await {
-                let what = format!("{component} (could not update {}: {error})", payload::title(object));
-                self.hold(component, Some(Hold::Waiting(what)));
-                self.context.clock.sleep(RETRY.after(failures)).await;
-                failures += 1;
-            }
-        }
-        for object in managed {
-            self.hold(component, Some(Hold::Waiting(component.clone())));
-            if self.has_machines() && !apply::is_deletion(object) {
-                self.await_ready(component, object, mode).await;
-            }
-            self.update(|state| state.progress.done += 1);
-        }
-        self.hold(component, None);
+    /// Decides what of the payload is for this cluster now, and shows the capabilities that it thereby has.
+    async fn select(&self, installed: &mut Installed) -> Inclusion {
+        let Self { cvo, release } = self;
+        let version = cvo.version().await;
+        let capabilities = Capabilities::of(release, &version.spec, &installed.capabilities);
+        installed.capabilities.extend(capabilities.iter().flat_map(|all| all.enabled.clone()));
+        installed.capabilities.extend(release.built_in_capabilities().map(str::to_owned));
+        cvo.set(|state| &mut state.capabilities, capabilities.clone());
+        Inclusion::new(release, capabilities, &self.features())
     }
 
-    /// Only workloads and ClusterOperators take time.
-    async fn await_ready(&self, component: &str, object: &Value, mode: Mode) {
-        let key = Key::new(object["metadata"]["namespace"].as_str().unwrap_or("default"), payload::name(object));
-        match object["kind"].as_str() {
-            Some("Deployment") => {
-                let deployments = self.context.informer::<Deployment>();
-                deployments.wait_for(&key, |found| found.filter(|found| deployment_is_up(found))).await;
-            }
-            Some("DaemonSet") => {
-                let daemon_sets = self.context.informer::<DaemonSet>();
-                let unavailable =
-                    |found: &DaemonSet| found.status.as_ref().and_then(|it| it.number_unavailable) > Some(0);
-                let is_ready =
-                    |found: &DaemonSet| daemon_set_is_updated(found) && (mode == Mode::Update || !unavailable(found));
-                daemon_sets.wait_for(&key, |found| found.filter(|found| is_ready(found))).await;
-            }
-            Some("ClusterOperator") => self.await_operator(component, object, mode).await,
-            _ => {}
-        }
+    fn features(&self) -> FeatureGateSpec {
+        let gate = self.cvo.context.informer::<FeatureGate>().named(names::CLUSTER);
+        gate.map(|gate| gate.spec.clone()).unwrap_or_default()
     }
 
-    /// The gate: available, not degraded, and at each version that the manifest lists. `Progressing` plays no part.
-    async fn await_operator(&self, component: &str, manifest: &Value, mode: Mode) {
-        let name = payload::name(manifest);
-        let wanted: ClusterOperatorStatus = serde_json::from_value(manifest["status"].clone()).unwrap_or_default();
-        let mut changes = self.context.informer::<ClusterOperator>().changes_of(&Key::cluster(name));
-        let deadline = Instant::now() + self.context.allowance(DEGRADED_PATIENCE);
-        loop {
-            let status = self.operator_status(name);
-            let arrived = wanted.versions.iter().all(|operand| status.version(&operand.name) == Some(&operand.version));
-            let hold = match trouble(name, &status) {
-                None if arrived => return,
-                Some(failure) if mode == Mode::Update && status.conditions.is_false("Available") => {
-                    Hold::Failed(failure)
-                }
-                Some(failure) if mode == Mode::Update && status.conditions.is_true("Degraded") => {
-                    let summary = format!("wait has exceeded 40 minutes for these operators: {name}");
-                    if Instant::now() < deadline {
-                        Hold::Degraded(name.into())
-                    } else {
-                        Hold::Failed(Failure { summary, ..failure })
-                    }
-                }
-                _ => Hold::Waiting(name.into()),
-            };
-            self.hold(component, Some(hold));
-            if Instant::now() < deadline {
-                drop(timeout_at(deadline, changes.changed()).await);
-            } else {
-                drop(changes.changed().await);
-            }
-        }
-    }
+    /// Gives what is to be said of the operators that end it degraded.
+    async fn install(&self, parts: &mut [Part]) -> Verdict {
+        let outcomes = Mutex::new(BTreeMap::new());
+        let show = |component: &str, outcome: Outcome| {
+            let mut outcomes = outcomes.lock();
+            outcomes.insert(component.to_owned(), outcome);
+            self.show(outcomes.values(), false);
+        };
+        join_all(parts.iter_mut().map(|part| self.install_part(part, &show))).await;
 
-    /// Between updates, an operator's trouble shows once it has lasted until the next look.
-    async fn look_after(&self, name: &str) {
-        let mut changes = self.context.informer::<ClusterOperator>().changes_of(&Key::cluster(name));
-        let mut shown = false;
-        loop {
-            drop(changes.changed().await);
-            if !shown && trouble(name, &self.operator_status(name)).is_some() {
-                self.context.clock.sleep(self.interval).await;
-            }
-            let failure = trouble(name, &self.operator_status(name));
-            shown = failure.is_some();
-            self.hold(name, failure.map(Hold::Failed));
-        }
-    }
-
-    fn operator_status(&self, name: &str) -> ClusterOperatorStatus {
-        self.context.informer::<ClusterOperator>().named(name).and_then(|it| it.status.clone()).unwrap_or_default()
-    }
-
-    fn hold(&self, component: &str, hold: Option<Hold>) {
-        self.update(|state| match hold {
-            Some(hold) => drop(state.progress.holds.insert(component.into(), hold)),
-            None => drop(state.progress.holds.remove(component)),
+        let overrides = self.overrides().await;
+        let mut problems: Vec<_> = parts.iter_mut().flat_map(|part| self.check(part, &overrides).problems).collect();
+        let reports_degraded = self.release.is(Fact::REPORTS_DEGRADED_AT_INSTALL);
+        problems.retain(|it| {
+            reports_degraded && matches!(it.trouble, Trouble::Operator { state: OperatorState::Degraded, .. })
         });
+        verdict::judge(problems.iter(), true, self.release)
     }
 
-    /// Without machines no pod runs, so there is nothing to wait for.
-    fn has_machines(&self) -> bool {
-        !self.context.machines.all().is_empty()
+    async fn install_part(&self, part: &mut Part, show: &impl Fn(&str, Outcome)) {
+        let context = &self.cvo.context;
+        let overrides = self.overrides().await;
+        let (mut failures, mut applied) = (0, 0);
+        while let Some(mut outcome) = self.apply(part, &overrides, false).await {
+            if outcome.done > applied {
+                (failures, applied) = (0, outcome.done);
+            }
+            // An install has no deadline, and what an object needs may be yet to come.
+            outcome.problems.iter_mut().for_each(|problem| problem.is_overdue = false);
+            show(&part.component, Outcome { done: 0, ..outcome });
+            context.clock.sleep(RETRY.after(failures)).await;
+            failures += 1;
+        }
+        for (done, Manifest { object, .. }) in part.manifests.iter().enumerate() {
+            let trouble = || health::check_start(context, &part.component, object, self.release);
+            if !self.is_checked(object, &overrides) || trouble().is_none() {
+                continue;
+            }
+            let mut passes = self.passes();
+            loop {
+                passes.next().await;
+                let Some(trouble) = trouble() else { break };
+                let problems = vec![Problem { trouble, is_overdue: false }];
+                show(&part.component, Outcome { done, problems, changes_in: None });
+            }
+        }
+        show(&part.component, Outcome { done: part.manifests.len(), ..Outcome::default() });
+    }
+
+    async fn update(&self, parts: &mut [Part]) {
+        let mut passes = self.passes();
+        let mut last_repair = Instant::now();
+        loop {
+            passes.next().await;
+            let repairs = last_repair.elapsed() >= self.cvo.reconcile_interval;
+            if repairs {
+                last_repair = Instant::now();
+            }
+            let overrides = self.overrides().await;
+            let mut outcomes: Vec<Outcome> = Vec::new();
+            for level in parts.chunk_by_mut(|a, b| a.level == b.level) {
+                outcomes.extend(join_all(level.iter_mut().map(|part| self.sync(part, &overrides, repairs))).await);
+                if outcomes.iter().any(|outcome| !outcome.problems.is_empty()) {
+                    break;
+                }
+            }
+            if outcomes.iter().all(|outcome| outcome.problems.is_empty()) {
+                return;
+            }
+            self.show(outcomes.iter(), false);
+            outcomes.iter().filter_map(|outcome| outcome.changes_in).for_each(|time| passes.again_within(time));
+            passes.again_within(self.cvo.reconcile_interval.saturating_sub(last_repair.elapsed()));
+            passes.finish(if outcomes.iter().any(Outcome::is_unapplied) { Err("an apply failed") } else { Ok(()) });
+        }
+    }
+
+    /// Never returns. An operator's change does not wake it, but a change of what is for it to manage does.
+    async fn reconcile(
+        &self,
+        payload: &Payload,
+        mut inclusion: Inclusion,
+        mut parts: Vec<Part>,
+        installed: &mut Installed,
+    ) {
+        let Cvo { context, reconcile_interval: interval, .. } = self.cvo;
+        let inputs = [context.informer::<ClusterVersion>().changes(), context.informer::<FeatureGate>().changes()];
+        let mut settings = Passes::new(Duration::ZERO, inputs);
+        let mut overrides = self.overrides().await;
+        let mut failures = 0;
+        loop {
+            let is_failing = self.cvo.state.lock().progress.verdict != Verdict::Fine;
+            let pause = if is_failing { Backoff::new(*interval / 8, *interval).after(failures) } else { *interval };
+            failures = if is_failing { failures + 1 } else { 0 };
+            let settings_change = async {
+                settings.next().await;
+                while self.select(installed).await == inclusion && self.overrides().await == overrides {
+                    settings.next().await;
+                }
+            };
+            drop(timeout(pause, settings_change).await);
+
+            overrides = self.overrides().await;
+            let selected = self.select(installed).await;
+            if selected != inclusion {
+                parts = carry_over(&parts, payload.parts(&selected, false));
+                installed.objects.extend(ids(&parts));
+                inclusion = selected;
+            }
+            let mut outcomes = Vec::new();
+            for part in &mut parts {
+                outcomes.push(self.sync(part, &overrides, true).await);
+            }
+            self.show(outcomes.iter(), true);
+        }
+    }
+
+    /// Applies what is new in a part, and judges its health. With `repairs`, it also undoes what others have changed.
+    async fn sync(&self, part: &mut Part, overrides: &[ComponentOverride], repairs: bool) -> Outcome {
+        match self.apply(part, overrides, repairs).await {
+            Some(stopped) => stopped,
+            None => self.check(part, overrides),
+        }
+    }
+
+    /// Stops at the first object that cannot be applied, and then says how far it has come.
+    async fn apply(&self, part: &mut Part, overrides: &[ComponentOverride], repairs: bool) -> Option<Outcome> {
+        let Self { cvo, release } = self;
+        let Part { component, is_repaired, manifests, mapper, .. } = part;
+        cvo.podless.iter().filter(|operator| operator.name() == component).for_each(|operator| operator.start(release));
+        for (done, manifest) in manifests.iter_mut().enumerate() {
+            let is_due = match manifest.applied {
+                None => true,
+                Some(Applied::Deleting) => repairs,
+                Some(_) => *is_repaired && (repairs || manifest.unapplied_since.is_some()),
+            };
+            if !is_due || payload::is_unmanaged(&manifest.object, overrides) {
+                continue;
+            }
+            match apply::apply(&cvo.api, mapper, &manifest.object, manifest.applied, *is_repaired).await {
+                Ok(applied) => {
+                    self.note_deletion(&manifest.object, applied);
+                    manifest.applied = Some(applied);
+                    manifest.unapplied_since = None;
+                }
+                Err(error) => {
+                    let mut outcome = Outcome { done, ..Outcome::default() };
+                    let trouble = Trouble::unapplied(component, &manifest.object, &error);
+                    self.add(&mut outcome, trouble, &mut manifest.unapplied_since);
+                    return Some(outcome);
+                }
+            }
+        }
+        None
+    }
+
+    fn note_deletion(&self, object: &serde_json::Value, applied: Applied) {
+        match applied {
+            Applied::At(_) => {}
+            Applied::Deleting => drop(self.cvo.state.lock().deleting.insert(payload::title(object))),
+            Applied::Deleted => drop(self.cvo.state.lock().deleting.remove(&payload::title(object))),
+        }
+    }
+
+    fn check(&self, part: &mut Part, overrides: &[ComponentOverride]) -> Outcome {
+        let mut outcome = Outcome::default();
+        for Manifest { object, unhealthy_since, .. } in &mut part.manifests {
+            let is_checked = self.is_checked(object, overrides);
+            let Some(trouble) = is_checked.then(|| health::check(&self.cvo.context, object, self.release)).flatten()
+            else {
+                *unhealthy_since = None;
+                outcome.done += 1;
+                continue;
+            };
+            // The real operator stops there, and does not come to the ClusterOperator that follows.
+            let is_last = matches!(trouble, Trouble::Workload(_));
+            self.add(&mut outcome, trouble, unhealthy_since);
+            if is_last {
+                break;
+            }
+        }
+        outcome
+    }
+
+    /// Without machines no pod runs, so there is nothing to judge.
+    fn is_checked(&self, object: &serde_json::Value, overrides: &[ComponentOverride]) -> bool {
+        matches!(payload::kind(object), "ClusterOperator" | "Deployment" | "DaemonSet")
+            && !apply::is_deletion(object)
+            && !payload::is_unmanaged(object, overrides)
+            && !self.cvo.context.machines.all().is_empty()
+    }
+
+    fn add(&self, outcome: &mut Outcome, trouble: Trouble, since: &mut Option<Instant>) {
+        let age = since.get_or_insert_with(Instant::now).elapsed();
+        let patience = trouble.patience(self.release).map(|patience| self.cvo.context.allowance(patience));
+        let time_left = patience.map(|patience| patience.saturating_sub(age));
+        let is_overdue = time_left == Some(Duration::ZERO);
+        outcome.changes_in = outcome.changes_in.into_iter().chain(time_left.filter(|_| !is_overdue)).min();
+        outcome.problems.push(Problem { trouble, is_overdue });
+    }
+
+    fn show<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome> + Clone, is_idle: bool) {
+        let verdict = verdict::judge(outcomes.clone().flat_map(|outcome| &outcome.problems), is_idle, self.release);
+        self.cvo.set(|state| &mut state.progress.verdict, verdict);
+        if !is_idle {
+            // A pass that stops earlier than the one before takes nothing back.
+            let done = outcomes.map(|outcome| outcome.done).sum::<usize>().max(self.cvo.state.lock().progress.done);
+            self.cvo.set(|state| &mut state.progress.done, done);
+        }
+    }
+
+    /// A pass for each change of something that is waited for, or of the overrides.
+    fn passes(&self) -> Passes {
+        let context = &self.cvo.context;
+        let inputs = [
+            context.informer::<ClusterOperator>().changes(),
+            context.informer::<Deployment>().changes(),
+            context.informer::<DaemonSet>().changes(),
+            context.informer::<ClusterVersion>().changes(),
+        ];
+        Passes::new(Duration::ZERO, inputs)
+    }
+
+    async fn overrides(&self) -> Vec<ComponentOverride> {
+        self.cvo.version().await.spec.overrides.clone()
     }
 }
 
-fn trouble(name: &str, status: &ClusterOperatorStatus) -> Option<Failure> {
-    let (reason, state, summary) = if !status.conditions.is_true("Available") {
-        ("ClusterOperatorNotAvailable", "not available", "has not yet successfully rolled out")
-    } else if status.conditions.is_true("Degraded") {
-        ("ClusterOperatorDegraded", "degraded", "is degraded")
-    } else {
-        return None;
-    };
-    let (message, summary) =
-        (format!("Cluster operator {name} is {state}"), format!("the cluster operator {name} {summary}"));
-    Some(Failure { reason, message, summary })
+fn ids(parts: &[Part]) -> impl Iterator<Item = Id> {
+    let objects = parts.iter().flat_map(|part| &part.manifests).map(|manifest| &manifest.object);
+    objects.filter(|object| !apply::is_deletion(object)).map(Id::of)
+}
+
+/// `new`, in which the manifests that `old` has too are as far as they are there.
+fn carry_over(old: &[Part], mut new: Vec<Part>) -> Vec<Part> {
+    for manifest in new.iter_mut().flat_map(|part| &mut part.manifests) {
+        let same = old.iter().flat_map(|part| &part.manifests).find(|other| other.object == manifest.object);
+        manifest.applied = same.and_then(|same| same.applied);
+    }
+    new
 }

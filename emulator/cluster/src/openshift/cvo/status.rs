@@ -1,68 +1,50 @@
 //! What the operator knows, and the ClusterVersion status that says so.
+//!
+//! It follows `pkg/cvo/status.go` of openshift/cluster-version-operator.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use kubestage_openshift::config::{ClusterVersion, ClusterVersionStatus, ReleaseRef, UpdateHistory, UpdateState};
-use kubestage_openshift::{Condition, Conditions};
+use kubestage_openshift::{Condition, ConditionStatus, Conditions};
+use serde_json::json;
+use tokio::time::Instant;
 
-use super::inclusion::{CAPABILITIES_FIELD, Capabilities};
-use super::{Target, upgradeable};
-use crate::Release;
+use super::capabilities::{self, Capabilities};
+use super::requests::{self, Invalid, Pending, Refusal, Step};
+use super::updates::Updates;
+use super::verdict::{Failure, MULTIPLE_ERRORS, Verdict};
+use super::{Target, risks, upgradeable};
 use crate::release::Fact;
+use crate::{Architecture, Release};
 use kubestage_kubernetes::machinery::meta;
 
-const HISTORY: usize = 50;
-
-/// Something that keeps a release from being applied.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Failure {
-    pub reason: &'static str,
-    /// For `Failing`.
-    pub message: String,
-    /// For `Progressing`.
-    pub summary: String,
-}
-
-/// Why a component is not finished.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Hold {
-    /// On this, for as long as it takes.
-    Waiting(String),
-    /// On this degraded operator, for a limited time.
-    Degraded(String),
-    Failed(Failure),
-}
+const INVALID: &str = "InvalidClusterVersion";
 
 /// How far the accepted release has been applied.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Progress {
     pub done: usize,
     pub total: usize,
-    /// By component.
-    pub holds: BTreeMap<String, Hold>,
+    pub verdict: Verdict,
     pub complete: bool,
 }
 
-/// An update that has been asked for and not accepted.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Pending {
-    pub update: ReleaseRef,
-    /// `None` while it is being downloaded.
-    pub refusal: Option<Failure>,
-}
-
 pub(super) struct State {
+    pub architecture: Architecture,
     pub target: Target,
     pub progress: Progress,
     pub pending: Option<Pending>,
+    /// When the preconditions last began to refuse a request.
+    pub refused_at: Option<Instant>,
     /// Why `spec.desiredUpdate` names nothing.
-    pub invalid: Option<String>,
+    pub invalid: Option<Invalid>,
     pub upgradeable: Vec<Condition>,
-    /// As they were when the payload was loaded.
+    /// The objects that the payload deletes, and that are not gone yet.
+    pub deleting: BTreeSet<String>,
     pub capabilities: Option<Capabilities>,
-    /// The updates, or the `RetrievedUpdates` condition that says why there are none. `None` before the first try.
-    pub updates: Option<Result<Vec<ReleaseRef>, Condition>>,
+    /// `None` before the first try.
+    pub updates: Option<Updates>,
 }
 
 /// The newest release that was fully applied.
@@ -75,13 +57,16 @@ fn completed_in(history: &[UpdateHistory]) -> Option<&str> {
 }
 
 impl State {
-    pub fn new(target: Target) -> Self {
+    pub fn new(target: Target, architecture: Architecture) -> Self {
         Self {
+            architecture,
             target,
             progress: Progress::default(),
             pending: None,
+            refused_at: None,
             invalid: None,
             upgradeable: Vec::new(),
+            deleting: BTreeSet::new(),
             capabilities: None,
             updates: None,
         }
@@ -97,23 +82,24 @@ impl State {
         status.version_hash =
             self.target.release.image().rsplit(':').next().unwrap_or_default().chars().take(12).collect();
         self.record(&mut status, pending.is_none(), now);
-        status.available_updates = self.updates.clone().and_then(Result::ok).filter(|updates| !updates.is_empty());
+        status.history.truncate(if running.is(Fact::HAS_LONG_HISTORY) { 100 } else { 50 });
+        self.show_updates(&mut status);
         if let Some(capabilities) = &self.capabilities {
-            status.other.insert(CAPABILITIES_FIELD.to_owned(), serde_json::json!(capabilities));
+            status.other.insert(capabilities::FIELD.to_owned(), json!(capabilities));
         }
 
         let available = completed_in(&status.history).map(|version| format!("Done applying {version}"));
         let mut conditions =
             vec![Condition::new("Available", available.is_some()).message(available.unwrap_or_default())];
-        conditions.extend(self.progress_conditions(&status.desired, pending));
-        conditions.extend(
-            self.updates.clone().map(|updates| updates.err().unwrap_or(Condition::new("RetrievedUpdates", true))),
-        );
-        conditions.extend(reports_acceptance.then(|| self.release_accepted()));
-        let invalid = self.invalid.iter().map(|why| format!("The cluster version is invalid: {why}"));
-        conditions.extend(
-            invalid.map(|message| Condition::new("Invalid", true).reason("InvalidClusterVersion").message(message)),
-        );
+        let name = if status.desired.version.is_empty() { &status.desired.image } else { &status.desired.version };
+        conditions.extend(pending.map_or_else(|| self.progress_conditions(name), |it| pending_conditions(name, it)));
+        conditions.extend(self.updates.as_ref().map(|updates| updates.retrieved.clone()));
+        conditions.extend(reports_acceptance.then(|| self.release_accepted(running)));
+        conditions.extend(self.capabilities.as_ref().map(Capabilities::condition));
+        conditions.extend(self.invalid.as_ref().map(|why| {
+            let message = format!("The cluster version is invalid: {}", why.message(running));
+            Condition::new("Invalid", true).reason(INVALID).message(message)
+        }));
         conditions.extend(self.upgradeable.iter().cloned());
 
         let only_when_bad = |old: &Condition| old.type_ == "Invalid" || upgradeable::is_own(old);
@@ -139,7 +125,6 @@ impl State {
                 accepted_risks: String::new(),
             };
             history.insert(0, entry);
-            history.truncate(HISTORY);
         }
         let newest = &mut history[0];
         newest.version.clone_from(&desired.version);
@@ -152,68 +137,97 @@ impl State {
         }
     }
 
-    /// `Failing` and `Progressing`.
-    fn progress_conditions(&self, desired: &ReleaseRef, pending: Option<&Pending>) -> [Condition; 2] {
-        let name = if desired.version.is_empty() { &desired.image } else { &desired.version };
-        let own_failure = self.progress.holds.values().find_map(|hold| match hold {
-            Hold::Failed(failure) => Some(failure),
-            Hold::Waiting(_) | Hold::Degraded(_) => None,
-        });
-        let failure = pending.map_or(own_failure, |pending| pending.refusal.as_ref());
-        let idle = pending.is_none() && self.progress.complete;
-        let message = match failure {
-            Some(failure) if idle => format!("Error while reconciling {name}: {}", failure.summary),
-            Some(failure) => format!("Unable to apply {name}: {}", failure.summary),
-            None if idle => format!("Cluster version is {name}"),
-            None if pending.is_some() => format!("Working towards {name}: downloading update"),
-            None => format!("Working towards {name}{}", self.progress.describe()),
-        };
-        let (reason, cause) = failure.map_or(("", ""), |failure| (failure.reason, &failure.message));
-        [
-            Condition::new("Failing", failure.is_some()).reason(reason).message(cause),
-            Condition::new("Progressing", !idle).reason(reason).message(message),
-        ]
+    fn show_updates(&self, status: &mut ClusterVersionStatus) {
+        status.available_updates = None;
+        status.other.remove(risks::FIELD);
+        let Some(Updates { current, available, conditional, .. }) = &self.updates else { return };
+        if !available.is_empty() {
+            status.available_updates = Some(available.clone());
+        }
+        if !conditional.is_empty() {
+            status.other.insert(risks::FIELD.to_owned(), json!(conditional));
+        }
+        // By version, since a graph from elsewhere has other images than the one that the cluster was installed from.
+        let is_desired = |release: &&ReleaseRef| release.version == status.desired.version;
+        if let Some(ReleaseRef { url, channels, .. }) = std::iter::once(current).chain(available).find(is_desired) {
+            status.desired.url.clone_from(url);
+            status.desired.channels.clone_from(channels);
+        }
     }
 
-    fn release_accepted(&self) -> Condition {
-        let Some(Pending { update, refusal }) = &self.pending else {
-            let message =
-                format!("Payload loaded version={:?} image={:?}", self.target.release.version(), self.target.image);
-            return Condition::new("ReleaseAccepted", true).reason("PayloadLoaded").message(message);
-        };
-        let payload = format!("version={:?} image={:?}", update.version, update.image);
-        let (status, reason, message) = match refusal {
-            None => (Default::default(), "RetrievePayload", format!("Retrieving and verifying payload {payload}")),
-            Some(Failure { reason: super::requests::PRECONDITION_FAILED, message, .. }) => (
-                false.into(),
-                "PreconditionChecks",
-                format!("Preconditions failed for payload loaded {payload}: {message}"),
-            ),
-            Some(Failure { message, .. }) => {
-                (false.into(), "RetrievePayload", format!("Retrieving payload failed {payload} failure={message}"))
+    /// `Failing` and `Progressing`, on the way to the release `name`.
+    fn progress_conditions(&self, name: &str) -> [Condition; 2] {
+        let Progress { done, total, verdict, complete } = &self.progress;
+        let (failing, progressing) = (Condition::new("Failing", false), Condition::new("Progressing", !complete));
+        let mut working = format!("Working towards {name}");
+        if *total > 0 {
+            working += &format!(": {done} of {total} done ({}% complete)", done * 100 / total);
+        }
+        match verdict {
+            Verdict::Failed(failure) => failed(name, failure, *complete),
+            Verdict::Mixed(failure) => {
+                let [failing, progressing] = failed(name, failure, *complete);
+                [failing, progressing.reason(MULTIPLE_ERRORS)]
             }
+            _ if self.invalid.is_some() => {
+                let verb = if *complete { "Stopped at" } else { "Reconciling" };
+                [failing, progressing.reason(INVALID).message(format!("{verb} {name}: the cluster version is invalid"))]
+            }
+            Verdict::Waiting { reason, text, is_slow } => {
+                let slow =
+                    Condition::new("Failing", ConditionStatus::Unknown).reason("SlowClusterOperator").message(text);
+                [
+                    if *is_slow { slow } else { failing },
+                    progressing.reason(reason).message(format!("{working}, {text}")),
+                ]
+            }
+            Verdict::Fine if *complete => [failing, progressing.message(format!("Cluster version is {name}"))],
+            Verdict::Fine => [failing, progressing.message(working)],
+        }
+    }
+
+    fn release_accepted(&self, running: &Release) -> Condition {
+        let Some(pending) = &self.pending else {
+            return Condition::new("ReleaseAccepted", true)
+                .reason("PayloadLoaded")
+                .message(self.loaded_message(running));
         };
-        Condition { status, ..Condition::new("ReleaseAccepted", false) }.reason(reason).message(message)
+        let (status, reason) = match pending.refusal.as_ref().map(|refusal| refusal.step) {
+            None => (ConditionStatus::Unknown, "RetrievePayload"),
+            Some(Step::Retrieve) => (ConditionStatus::False, "RetrievePayload"),
+            Some(Step::VerifyVersion) => (ConditionStatus::False, "VerifyPayloadVersion"),
+            Some(Step::Preconditions) => (ConditionStatus::False, "PreconditionChecks"),
+        };
+        Condition::new("ReleaseAccepted", status).reason(reason).message(pending.message())
+    }
+
+    pub fn loaded_message(&self, running: &Release) -> String {
+        let mut message = format!("Payload loaded {}", requests::describe(&self.target.reference()));
+        if running.is(Fact::NAMES_PAYLOAD_ARCHITECTURE) {
+            message += &format!(" architecture={:?}", self.architecture.name());
+        }
+        message
     }
 }
 
-impl Progress {
-    fn describe(&self) -> String {
-        let Self { done, total, holds, .. } = self;
-        if *total == 0 {
-            return String::new();
-        }
-        let (mut waiting, mut degraded) = (Vec::new(), Vec::new());
-        for hold in holds.values() {
-            match hold {
-                Hold::Waiting(what) => waiting.push(what.as_str()),
-                Hold::Degraded(operator) => degraded.push(operator.as_str()),
-                Hold::Failed(_) => {}
-            }
-        }
-        let clauses = [("waiting on", waiting), ("waiting up to 40 minutes on", degraded)];
-        let clauses = clauses.iter().filter(|(_, names)| !names.is_empty());
-        let clauses: String = clauses.map(|(words, names)| format!(", {words} {}", names.join(", "))).collect();
-        format!(": {done} of {total} done ({}% complete){clauses}", done * 100 / total)
-    }
+/// `Failing` and `Progressing`, in a release that has no `ReleaseAccepted` to tell of a request.
+fn pending_conditions(name: &str, pending: &Pending) -> [Condition; 2] {
+    let Some(Refusal { step, cause }) = &pending.refusal else {
+        let message = format!("Working towards {name}: downloading update");
+        return [Condition::new("Failing", false), Condition::new("Progressing", true).message(message)];
+    };
+    let (reason, summary) = match step {
+        Step::Retrieve => ("UpdatePayloadRetrievalFailed", "could not download the update"),
+        Step::VerifyVersion => ("", "an error occurred"),
+        Step::Preconditions => ("UpgradePreconditionCheckFailed", "it may not be safe to apply this update"),
+    };
+    failed(name, &Failure { reason: reason.into(), message: cause.clone(), summary: summary.into() }, false)
+}
+
+fn failed(name: &str, Failure { reason, message, summary }: &Failure, is_idle: bool) -> [Condition; 2] {
+    let verb = if is_idle { "Error while reconciling" } else { "Unable to apply" };
+    [
+        Condition::new("Failing", true).reason(reason).message(message),
+        Condition::new("Progressing", !is_idle).reason(reason).message(format!("{verb} {name}: {summary}")),
+    ]
 }

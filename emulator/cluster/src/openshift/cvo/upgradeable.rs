@@ -1,46 +1,128 @@
 //! Gathers the reasons not to move to another minor release.
+//!
+//! The result lags. Operators' changes wake nothing here, so a brief `Upgradeable=False` is usually missed, and a lasting
+//! one is late. It follows `pkg/cvo/upgradeable.go` of openshift/cluster-version-operator.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use kubestage_openshift::config::{ClusterOperator, ClusterVersionSpec};
-use kubestage_openshift::{Condition, ConditionStatus, Conditions};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ClusterVersionSpec};
+use kubestage_openshift::{Condition, ConditionStatus, Conditions, names};
 
+use super::{Cvo, admin_acks, status};
+use crate::Release;
+use crate::openshift::Context;
+use crate::release::Fact;
+use kubestage_kubernetes::machinery::Key;
 use kubestage_kubernetes::machinery::meta::Meta;
 
 pub(super) const UPGRADEABLE: &str = "Upgradeable";
+const DELETES_IN_PROGRESS: &str = "ResourceDeletesInProgress";
+/// For a while after a refusal it looks more often, since the administrator is likely to be removing the cause.
+const HURRY_LASTS: Duration = Duration::from_secs(120);
+const HURRIED_INTERVAL: Duration = Duration::from_secs(15);
+
+impl Cvo {
+    pub(super) async fn aggregate(&self) {
+        let maps = self.context.informer::<ConfigMap>();
+        let mut gates = maps.changes_of(&admin_acks::gates_key());
+        let mut acks = maps.changes_of(&admin_acks::acks_key());
+        self.installed().await;
+        maps.synced().await;
+        loop {
+            let version = self.version().await;
+            let deleting = self.state.lock().deleting.clone();
+            self.set(|state| &mut state.upgradeable, conditions(&self.context, &version, &deleting));
+            tokio::select! {
+                biased;
+                _ = gates.changed() => {}
+                _ = acks.changed() => {}
+                () = self.recompute_upgradeable.notified() => {}
+                () = self.context.clock.sleep(self.pause()) => {}
+            }
+        }
+    }
+
+    fn pause(&self) -> Duration {
+        let refused_at = self.state.lock().refused_at;
+        let is_recent = refused_at.is_some_and(|at| at.elapsed() < self.context.allowance(HURRY_LASTS));
+        if is_recent { self.context.allowance(HURRIED_INTERVAL) } else { self.interval }
+    }
+}
+
+/// Waits until the ClusterVersion no longer shows a block that an operator has lifted, as it can just after an install.
+pub(crate) async fn caught_up(context: &Context) {
+    let is_current = |version: &Arc<ClusterVersion>| {
+        let shown = version.status.as_ref().and_then(|status| status.conditions.find(UPGRADEABLE));
+        shown.is_none_or(|block| block.reason == DELETES_IN_PROGRESS)
+            || !conditions(context, version, &BTreeSet::new()).is_empty()
+    };
+    let versions = context.informer::<ClusterVersion>();
+    versions.wait_for(&Key::cluster(names::VERSION), |version| version.filter(is_current)).await;
+}
 
 pub(super) fn is_own(condition: &Condition) -> bool {
     condition.type_.starts_with(UPGRADEABLE)
 }
 
 /// The `Upgradeable*` conditions. They exist only to say no.
-pub(super) fn conditions(spec: &ClusterVersionSpec, operators: &[Arc<ClusterOperator>]) -> Vec<Condition> {
-    let mut failed: Vec<_> = overrides(spec).into_iter().chain(cluster_operators(operators)).collect();
-    match failed.as_mut_slice() {
+fn conditions(context: &Context, version: &ClusterVersion, deleting: &BTreeSet<String>) -> Vec<Condition> {
+    let release = context.release();
+    let checks = [
+        overrides(&version.spec, &release),
+        acks(context, version, &release),
+        cluster_operators(&context.informer::<ClusterOperator>().list(), &release),
+        deletions(deleting, &release),
+        update_in_progress(version, &release),
+    ];
+    let mut failed: Vec<_> = checks.into_iter().flatten().collect();
+    match failed.as_slice() {
         [] => {}
-        [only] => only.type_ = UPGRADEABLE.into(),
+        [only] => failed = vec![Condition::new(UPGRADEABLE, false).reason(&only.reason).message(&only.message)],
         several => {
             let reasons = several.iter().map(|check| check.reason.as_str()).collect::<Vec<_>>().join(",");
             let lines: String = several.iter().map(|check| format!("\n* {}", check.message)).collect();
-            let message =
-                format!("Cluster should not be upgraded between minor versions for multiple reasons: {reasons}{lines}");
+            let message = format!("Cluster {} for multiple reasons: {reasons}{lines}", must_stay(&release));
             failed.push(Condition::new(UPGRADEABLE, false).reason("MultipleReasons").message(message));
         }
     }
     failed
 }
 
-pub(super) fn overrides(spec: &ClusterVersionSpec) -> Option<Condition> {
-    let message = "Disabling ownership via cluster version overrides prevents upgrades. Please remove overrides before continuing.";
+fn must_stay(release: &Release) -> &'static str {
+    if release.is(Fact::SPEAKS_OF_MAJOR_VERSIONS) {
+        "should not be upgraded between minor or major versions"
+    } else {
+        "should not be upgraded between minor versions"
+    }
+}
+
+pub(super) fn overrides(spec: &ClusterVersionSpec, release: &Release) -> Option<Condition> {
+    let message = if release.is(Fact::SPEAKS_OF_MAJOR_VERSIONS) {
+        "Disabling ownership via cluster version overrides prevents upgrades between minor or major versions. Please \
+         remove overrides before requesting a minor or major version update."
+    } else {
+        "Disabling ownership via cluster version overrides prevents upgrades. Please remove overrides before continuing."
+    };
     let condition = Condition::new("UpgradeableClusterVersionOverrides", false).reason("ClusterVersionOverridesSet");
     spec.overrides.iter().any(|it| it.unmanaged).then(|| condition.message(message))
 }
 
-fn cluster_operators(operators: &[Arc<ClusterOperator>]) -> Option<Condition> {
+fn acks(context: &Context, version: &ClusterVersion, release: &Release) -> Option<Condition> {
+    let current = status::last_completed(version).filter(|_| release.is(Fact::HAS_ADMIN_ACKS))?;
+    let maps = context.informer::<ConfigMap>();
+    let (gates, acks) = (maps.get(&admin_acks::gates_key()), maps.get(&admin_acks::acks_key()));
+    admin_acks::check(gates.as_deref(), acks.as_deref(), current)
+}
+
+fn cluster_operators(operators: &[Arc<ClusterOperator>], release: &Release) -> Option<Condition> {
+    let must_stay = must_stay(release);
     let blocks = operators.iter().filter_map(|operator| {
         let block =
             operator.status.as_ref()?.conditions.find(UPGRADEABLE).filter(|it| it.status == ConditionStatus::False)?;
-        Some((format!("Cluster operator {} should not be upgraded between minor versions", operator.name_str()), block))
+        Some((format!("Cluster operator {} {must_stay}", operator.name_str()), block))
     });
     let condition = Condition::new("UpgradeableClusterOperators", false);
     match &blocks.collect::<Vec<_>>()[..] {
@@ -49,9 +131,27 @@ fn cluster_operators(operators: &[Arc<ClusterOperator>]) -> Option<Condition> {
         several => {
             let lines =
                 several.iter().map(|(subject, block)| format!("\n* {subject}: {}: {}", block.reason, block.message));
-            let lines: String = lines.collect();
-            let message = format!("Multiple cluster operators should not be upgraded between minor versions:{lines}");
+            let message = format!("Multiple cluster operators {must_stay}:{}", lines.collect::<String>());
             Some(condition.reason("ClusterOperatorsNotUpgradeable").message(message))
         }
     }
+}
+
+fn deletions(deleting: &BTreeSet<String>, release: &Release) -> Option<Condition> {
+    let kind = if release.is(Fact::SPEAKS_OF_MAJOR_VERSIONS) { "minor or major version" } else { "minor level" };
+    let objects = deleting.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+    let message = format!(
+        "Cluster {kind} upgrades are not allowed while resource deletions are in progress; resources={objects}"
+    );
+    let condition = Condition::new("UpgradeableDeletesInProgress", false).reason(DELETES_IN_PROGRESS).message(message);
+    (!deleting.is_empty()).then_some(condition)
+}
+
+/// Unlike the other checks, this one fails with the status `True`.
+fn update_in_progress(version: &ClusterVersion, release: &Release) -> Option<Condition> {
+    let is_progressing = version.status.as_ref().is_some_and(|status| status.conditions.is_true("Progressing"));
+    let condition = Condition::new("UpgradeableUpgradeInProgress", true)
+        .reason("UpdateInProgress")
+        .message("An update is already in progress and the details are in the Progressing condition");
+    (is_progressing && release.is(Fact::GATES_ON_UPDATE_IN_PROGRESS)).then_some(condition)
 }

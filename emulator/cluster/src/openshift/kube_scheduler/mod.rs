@@ -6,7 +6,6 @@
 mod programs;
 mod revisions;
 mod target;
-mod union;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,8 +16,8 @@ use kubestage_openshift::operator::{KubeScheduler, KubeSchedulerSpec, Management
 use kubestage_openshift::{Condition, Conditions, names};
 use serde_json::json;
 
-use crate::openshift::Context;
 use crate::openshift::operand::{Operand, Workload};
+use crate::openshift::{Context, union};
 use crate::{BoxError, Component, ManifestFile, Program, Release, Role};
 use kubestage_kubernetes::machinery::{ApiResult, Passes};
 

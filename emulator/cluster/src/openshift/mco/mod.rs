@@ -8,6 +8,7 @@ mod changes;
 mod daemon;
 mod disk;
 mod drain;
+mod gates;
 mod generated;
 mod generators;
 mod merge;
@@ -15,6 +16,7 @@ mod nodes;
 mod operator;
 mod reconcilable;
 mod render;
+mod required;
 mod stock;
 
 use std::sync::Arc;

@@ -1,4 +1,6 @@
 //! The node controller: hands each pool's target to its nodes, a few at a time, and reports the pool's status.
+//!
+//! It also keeps the masters' labels and taints. It follows `pkg/controller/node` of openshift/machine-config-operator.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,12 +15,15 @@ use serde_json::{Value, json};
 
 use super::{DELAY, OPERATOR, State, annotate};
 use crate::openshift::operand::Operand;
+use crate::release::Fact;
+use crate::{Quirk, Release};
 use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::machinery::{ApiResult, Passes};
 use kubestage_kubernetes::pod::NodeExt;
 
 const UPDATE_TAINT: (&str, &str) = ("UpdateInProgress", "PreferNoSchedule");
 const MASTER_TAINT: (&str, &str) = (names::MASTER_ROLE, "NoSchedule");
+const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
 pub(super) async fn run(operand: &Operand) {
     let context = &operand.context;
@@ -36,8 +41,8 @@ pub(super) async fn run(operand: &Operand) {
         let mut result = Ok(());
         for node in nodes.list() {
             let stamp = [(names::CONTROL_PLANE_TOPOLOGY, topology.as_str().unwrap_or_default())];
-            if let Some(schedulable) = schedulable.filter(|_| node.label(names::MASTER_ROLE).is_some()) {
-                result = result.and(set_schedulable(operand, &node, schedulable).await);
+            if node.label(names::MASTER_ROLE).is_some() {
+                result = result.and(keep_master(operand, &node, schedulable).await);
             }
             result = result.and(annotate(operand, node.name_str(), &stamp).await);
         }
@@ -63,10 +68,14 @@ pub(super) async fn run(operand: &Operand) {
     }
 }
 
-async fn set_schedulable(operand: &Operand, master: &Node, schedulable: bool) -> ApiResult {
-    let mut patch = taint_patch(master, MASTER_TAINT, !schedulable);
-    if master.label(names::WORKER_ROLE).is_some() != schedulable {
-        patch.get_or_insert_default()["metadata"]["labels"] = json!({names::WORKER_ROLE: schedulable.then_some("")});
+/// `schedulable` is `None` while the cluster has no scheduler settings.
+async fn keep_master(operand: &Operand, master: &Node, schedulable: Option<bool>) -> ApiResult {
+    let mut patch = schedulable.and_then(|schedulable| taint_patch(master, MASTER_TAINT, !schedulable));
+    if let Some(schedulable) = schedulable.filter(|wanted| master.label(names::WORKER_ROLE).is_some() != *wanted) {
+        patch.get_or_insert_default()["metadata"]["labels"][names::WORKER_ROLE] = json!(schedulable.then_some(""));
+    }
+    if master.label(CONTROL_PLANE_ROLE).is_none() && !operand.release.has(Quirk::NoControlPlaneLabel) {
+        patch.get_or_insert_default()["metadata"]["labels"][CONTROL_PLANE_ROLE] = json!("");
     }
     let Some(patch) = patch else { return Ok(()) };
     operand.api.patch::<Node>(&master.key(), &patch).await.map(drop)
@@ -95,8 +104,8 @@ async fn sync(operand: &Operand, pool: &MachineConfigPool, members: Vec<Arc<Node
     }
     let nodes = operand.context.informer::<Node>();
     let members: Vec<_> = members.iter().filter_map(|node| nodes.get(&node.key())).collect();
-    let updated =
-        MachineConfigPool { status: Some(status(pool, &members, operand.context.clock.now())), ..pool.clone() };
+    let status = status(pool, &members, &operand.release, operand.context.clock.now());
+    let updated = MachineConfigPool { status: Some(status), ..pool.clone() };
     if updated.status != pool.status {
         for node in members.iter().filter(|node| is_degraded(node)) {
             let reason = node.annotation(names::DAEMON_REASON).unwrap_or_default();
@@ -111,29 +120,37 @@ async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<No
     let target = pool.spec.configuration.name.as_str();
     // A node that has not said what it runs is still joining, and its daemon is about to write these annotations.
     let is_waiting = |node: &Node| desired(node).is_some_and(|desired| desired != target);
+    let capacity = match capacity(pool, members) {
+        Ok(capacity) => capacity,
+        Err(error) => {
+            operand.log(format!("error getting max unavailable count for pool {:?}: {error}", pool.name_str()));
+            return Ok(());
+        }
+    };
     let mut waiting: Vec<_> = members.iter().filter(|node| is_waiting(node)).collect();
     let zone = |node: &Node| node.label("topology.kubernetes.io/zone").map(str::to_owned);
     waiting.sort_by_key(|node| (zone(node).is_none(), zone(node), node.created()));
 
-    let capacity = capacity(pool, members);
     if !waiting.is_empty() && capacity == 0 {
         operand.log("No nodes available for updates");
     }
+    if !operand.release.has(Quirk::UpdatesCordonedNodes) {
+        waiting.retain(|node| is_ready(node));
+    }
     // Rebooting the operator's node first would move the operator twice.
-    if let Some(at) = waiting.iter().position(|node| pool.name_str() == "master" && hosts_operator(operand, node))
-        && at < capacity
-        && capacity < waiting.len()
+    let has_a_choice = pool.name_str() == "master" && capacity > 0 && waiting.len() > 1;
+    if has_a_choice
+        && operand.release.is(Fact::UPDATES_OPERATORS_NODE_LAST)
+        && let Some(at) = waiting.iter().position(|node| hosts_operator(operand, node))
     {
-        let message = format!("Deferring update of machine config operator node {}", waiting[at].name_str());
+        let message = format!("Deferring update of machine config operator node {}", waiting.remove(at).name_str());
         operand.events.normal(pool, "DeferringOperatorNodeUpdate", message);
-        waiting[at..].rotate_left(1);
     }
-    for node in waiting.iter().take(capacity) {
+    waiting.truncate(capacity);
+    for node in &waiting {
         annotate(operand, node.name_str(), &[(names::DESIRED_CONFIG, target)]).await?;
-        let message = format!("Targeted node {} to MachineConfig {target}", node.name_str());
-        operand.log(format!("Pool {}: {message}", pool.name_str()));
-        operand.events.normal(pool, "SetDesiredConfig", message);
     }
+    announce(operand, pool, &waiting);
 
     // Evicted pods should rather not land on a node that will be drained next.
     let nodes = operand.context.informer::<Node>();
@@ -145,6 +162,25 @@ async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<No
     Ok(())
 }
 
+/// One event tells of all the nodes that were given the pool's target together.
+fn announce(operand: &Operand, pool: &MachineConfigPool, targeted: &[&Arc<Node>]) {
+    let kind = if operand.release.is(Fact::HAS_COLON_BEFORE_TARGET) {
+        "MachineConfig:"
+    } else if operand.release.is(Fact::NAMES_KIND_OF_TARGET) {
+        "MachineConfig"
+    } else {
+        "config"
+    };
+    let target = &pool.spec.configuration.name;
+    let message = match targeted {
+        [] => return,
+        [node] => format!("Targeted node {} to {kind} {target}", node.name_str()),
+        nodes => format!("Set target for {} nodes to {kind} {target}", nodes.len()),
+    };
+    operand.log(format!("Pool {}: {message}", pool.name_str()));
+    operand.events.normal(pool, "SetDesiredConfig", message);
+}
+
 fn hosts_operator(operand: &Operand, node: &Node) -> bool {
     operand
         .context
@@ -154,22 +190,34 @@ fn hosts_operator(operand: &Operand, node: &Node) -> bool {
         .any(|pod| OPERATOR.owns(pod) && pod.spec.as_ref().is_some_and(|spec| spec.node_name == node.metadata.name))
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("\"maxUnavailable\" invalid value for IntOrString: invalid type: string is not a percentage: {0:?}")]
+struct NotAPercentage(String);
+
 /// How many more nodes may be told to update.
-fn capacity(pool: &MachineConfigPool, members: &[Arc<Node>]) -> usize {
-    let allowed = match &pool.spec.max_unavailable {
-        Some(IntOrString::Int(count)) => usize::try_from(*count).unwrap_or(0),
+fn capacity(pool: &MachineConfigPool, members: &[Arc<Node>]) -> Result<usize, NotAPercentage> {
+    let asked = match &pool.spec.max_unavailable {
+        Some(IntOrString::Int(count)) => i64::from(*count),
         Some(IntOrString::String(share)) => {
-            let percent = share.strip_suffix('%').and_then(|percent| percent.parse::<usize>().ok());
-            percent.unwrap_or(0).saturating_mul(members.len()) / 100
+            let percent = share.strip_suffix('%').and_then(|percent| percent.parse::<i64>().ok());
+            let percent = percent.ok_or_else(|| NotAPercentage(share.clone()))?;
+            percent.saturating_mul(members.len() as i64).div_euclid(100)
         }
         None => 1,
     };
+    // Zero means one, but a negative number leaves no room.
+    let allowed = usize::try_from(asked).map_or(0, |count| count.max(1));
     let target = Some(pool.spec.configuration.name.as_str());
     let used = members.iter().filter(|node| is_unavailable(node) || (is_failing(node) && desired(node) == target));
-    allowed.max(1).saturating_sub(used.count())
+    Ok(allowed.saturating_sub(used.count()))
 }
 
-fn status(pool: &MachineConfigPool, members: &[Arc<Node>], now: Timestamp) -> MachineConfigPoolStatus {
+fn status(
+    pool: &MachineConfigPool,
+    members: &[Arc<Node>],
+    release: &Release,
+    now: Timestamp,
+) -> MachineConfigPoolStatus {
     let target = pool.spec.configuration.name.as_str();
     let count = |test: &dyn Fn(&Node) -> bool| members.iter().filter(|node| test(node)).count() as i32;
     let is_updated = |node: &Node| is_done(node) && desired(node) == Some(target);
@@ -186,13 +234,14 @@ fn status(pool: &MachineConfigPool, members: &[Arc<Node>], now: Timestamp) -> Ma
     let all_updated = !target.is_empty() && status.ready_machine_count == status.machine_count;
     let (mut updated, mut updating) =
         (Condition::new("Updated", all_updated), Condition::new("Updating", !all_updated && !pool.spec.paused));
+    let kind = if release.is(Fact::NAMES_KIND_OF_TARGET) { "MachineConfig " } else { "" };
     if all_updated {
-        updated.message = format!("All nodes are updated with MachineConfig {target}");
+        updated.message = format!("All nodes are updated with {kind}{target}");
         status.configuration = pool.spec.configuration.clone();
     } else if pool.spec.paused {
-        updating.message = format!("Pool is paused; will not update to MachineConfig {target}");
+        updating.message = format!("Pool is paused; will not update to {kind}{target}");
     } else {
-        updating.message = format!("All nodes are updating to MachineConfig {target}");
+        updating.message = format!("All nodes are updating to {kind}{target}");
     }
 
     let mut node_degraded = Condition::new("NodeDegraded", status.degraded_machine_count > 0);
@@ -204,8 +253,12 @@ fn status(pool: &MachineConfigPool, members: &[Arc<Node>], now: Timestamp) -> Ma
         node_degraded.reason = format!("{} nodes are reporting degraded status on sync", status.degraded_machine_count);
         node_degraded.message = reports.collect::<Vec<_>>().join(", ");
     }
-    let degraded = status.degraded_machine_count > 0 || status.conditions.is_true("RenderDegraded");
-    for condition in [updated, updating, node_degraded, Condition::new("Degraded", degraded)] {
+    let mut degraded =
+        Condition::new("Degraded", status.degraded_machine_count > 0 || status.conditions.is_true("RenderDegraded"));
+    if release.is(Fact::REPEATS_NODE_DEGRADED) {
+        degraded.message.clone_from(&node_degraded.message);
+    }
+    for condition in [updated, updating, node_degraded, degraded] {
         status.conditions.set(condition, now);
     }
     status
@@ -258,7 +311,7 @@ mod tests {
     fn room(max_unavailable: Value, nodes: &[&str]) -> usize {
         let spec = json!({"maxUnavailable": max_unavailable, "configuration": {"name": "new"}});
         let pool = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
-        capacity(&pool, &nodes.iter().map(|text| node(text)).collect::<Vec<_>>())
+        capacity(&pool, &nodes.iter().map(|text| node(text)).collect::<Vec<_>>()).unwrap()
     }
 
     #[test]
@@ -268,6 +321,11 @@ mod tests {
             [json!("50%"), json!("10%"), json!(0), json!(null), json!(3)].map(|max| room(max, &idle)),
             [2, 1, 1, 1, 3]
         );
+    }
+
+    #[test]
+    fn a_negative_number_leaves_no_room() {
+        assert_eq!([json!(-1), json!("-10%")].map(|max| room(max, &["old>old:Done"; 3])), [0, 0]);
     }
 
     #[test]

@@ -1,14 +1,17 @@
 //! The operator: keeps the built-in pools, the daemon and the controller in place, and reports in its ClusterOperator.
+//!
+//! [`required`] says what it waits for, and [`gates`] when it blocks an update. It follows `pkg/operator/status.go` of
+//! openshift/machine-config-operator.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use kubestage_openshift::config::ClusterOperator;
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool};
-use kubestage_openshift::{Condition, Conditions, names};
+use kubestage_openshift::{Condition, ConditionStatus, Conditions};
 
-use super::{CONTROLLER, DAEMON, NAME, stock};
+use super::required::{self, Outcome, Wait};
+use super::{CONTROLLER, DAEMON, NAME, gates, stock};
 use crate::BoxError;
 use crate::openshift::operand::Operand;
 use kubestage_kubernetes::machinery::meta::Meta;
@@ -16,21 +19,28 @@ use kubestage_kubernetes::machinery::{ApiResult, Passes};
 
 pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
     let context = &operand.context;
-    let inputs = [
+    let mut inputs = vec![
         context.informer::<MachineConfigPool>().changes(),
         context.informer::<MachineConfig>().changes(),
         context.informer::<ClusterOperator>().changes(),
         context.informer::<Deployment>().changes(),
         context.informer::<DaemonSet>().changes(),
     ];
+    inputs.extend(gates::inputs(&operand));
     let mut passes = Passes::new(Duration::from_secs(1), inputs);
-    loop {
-        passes.next().await;
-        passes.finish(sync(&operand).await);
-    }
+    let mut wait = Wait::default();
+    let keep_status = async {
+        loop {
+            passes.next().await;
+            let result = sync(&operand, &mut wait, &mut passes).await;
+            passes.finish(result);
+        }
+    };
+    tokio::join!(biased; keep_status, gates::keep_admin_gates(&operand));
+    Ok(())
 }
 
-async fn sync(operand: &Operand) -> ApiResult {
+async fn sync(operand: &Operand, wait: &mut Wait, passes: &mut Passes) -> ApiResult {
     let Operand { context, api, release, .. } = operand;
     let pools = context.informer::<MachineConfigPool>();
     for built_in in MachineConfigPool::built_in() {
@@ -56,11 +66,11 @@ async fn sync(operand: &Operand) -> ApiResult {
         DAEMON.run_everywhere(operand).await? && CONTROLLER.run_on_a_master(operand).await?
     };
 
-    let required: Vec<_> = pools.iter().filter(|pool| pool.label(names::REQUIRED_FOR_UPGRADE).is_some()).collect();
-    let reported = context.informer::<ClusterOperator>().named(NAME);
-    let reported = reported.as_ref().and_then(|operator| operator.status.as_ref()?.version("operator"));
-    let arrived =
-        reported == Some(release.version()) || (running && required.iter().all(|pool| has_arrived(operand, pool)));
+    let found = context.informer::<ClusterOperator>().named(NAME);
+    let status = found.as_ref().and_then(|operator| operator.status.as_ref());
+    let reported = status.and_then(|status| status.version("operator"));
+    let obstacle = required::obstacle(operand, &pools);
+    let arrived = reported == Some(release.version()) || (running && obstacle.is_none());
 
     let available = match if arrived { Some(release.version()) } else { reported } {
         Some(version) => {
@@ -68,41 +78,28 @@ async fn sync(operand: &Operand) -> ApiResult {
         }
         None => Condition::new("Available", false).message(format!("Cluster not available for {release}")),
     };
-    let progressing =
-        if arrived { format!("Cluster version is {release}") } else { format!("Working towards {release}") };
-    let degraded = match required.iter().find(|pool| is(pool, "Degraded")) {
-        Some(pool) => Condition::new("Degraded", true).reason("RequiredPoolsFailed").message(format!(
-            "Unable to apply {release}: error during syncRequiredMachineConfigPools: pool {} is degraded",
-            pool.name_str()
-        )),
-        None => Condition::new("Degraded", false),
+    let shown = status.and_then(|status| status.conditions.find("Degraded"));
+    let degraded = match wait.judge(operand, &pools, obstacle, passes) {
+        Outcome::Ready => Condition::new("Degraded", false),
+        // Only a sync that ends clears a failure, even one from before the operator last started.
+        Outcome::Waiting => shown.cloned().unwrap_or_else(|| Condition::new("Degraded", false)),
+        Outcome::Failed(cause) if arrived => failure(format!("Failed to resync {release} because: {cause}")),
+        Outcome::Failed(cause) => failure(format!("Unable to apply {release}: {cause}")),
     };
-    let progressing = Condition::new("Progressing", !arrived).message(progressing);
-    operand.report([available, progressing, degraded, upgradeable(&pools)], arrived).await
-}
-
-/// Whether all the pool's nodes run a config of this release.
-fn has_arrived(operand: &Operand, pool: &MachineConfigPool) -> bool {
-    let Some(status) = &pool.status else { return false };
-    let config = operand.context.informer::<MachineConfig>().named(&status.configuration.name);
-    let current =
-        config.is_some_and(|config| config.annotation(names::RELEASE_IMAGE_VERSION) == Some(operand.release.version()));
-    current && status.configuration.name == pool.spec.configuration.name && status.conditions.is_true("Updated")
-}
-
-fn upgradeable(pools: &[Arc<MachineConfigPool>]) -> Condition {
-    for (condition, reason, word) in
-        [("Degraded", "DegradedPool", "degraded"), ("Updating", "PoolUpdating", "updating")]
+    let is_degraded = degraded.status == ConditionStatus::True;
+    if let Some(found) = found.as_ref().filter(|_| is_degraded && shown.is_none_or(|it| it.message != degraded.message))
     {
-        if pools.iter().any(|pool| is(pool, condition)) {
-            let message =
-                format!("One or more machine config pools are {word}, please see `oc get mcp` for further details");
-            return Condition::new("Upgradeable", false).reason(reason).message(message);
-        }
+        operand.events.warning(&**found, &format!("OperatorDegraded: {}", degraded.reason), &degraded.message);
     }
-    Condition::new("Upgradeable", true).reason("AsExpected")
+    let progressing = Condition::new("Progressing", !arrived).message(match (arrived, is_degraded) {
+        (true, false) => format!("Cluster version is {release}"),
+        (true, true) => format!("Error while reconciling {release}"),
+        (false, false) => format!("Working towards {release}"),
+        (false, true) => format!("Unable to apply {release}"),
+    });
+    operand.report([available, progressing, degraded, gates::upgradeable(operand, &pools)], arrived).await
 }
 
-fn is(pool: &MachineConfigPool, condition: &str) -> bool {
-    pool.status.as_ref().is_some_and(|status| status.conditions.is_true(condition))
+fn failure(message: String) -> Condition {
+    Condition::new("Degraded", true).reason("RequiredPoolsFailed").message(message)
 }

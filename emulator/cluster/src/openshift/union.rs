@@ -38,7 +38,9 @@ fn union(type_: &str, good: bool, all: &[Condition], ripe: impl Fn(&Condition) -
         let controller = &condition.type_[..condition.type_.len() - type_.len()];
         if condition.reason.is_empty() { controller.to_owned() } else { format!("{controller}_{}", condition.reason) }
     });
-    Condition::new(type_, !good).reason(reasons.collect::<Vec<_>>().join("::")).message(messages(&bad))
+    let is_certain = bad.iter().any(|condition| condition.status != ConditionStatus::Unknown);
+    let status = if is_certain { (!good).into() } else { ConditionStatus::Unknown };
+    Condition::new(type_, status).reason(reasons.collect::<Vec<_>>().join("::")).message(messages(&bad))
 }
 
 fn messages(conditions: &[&Condition]) -> String {
