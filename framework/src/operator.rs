@@ -23,7 +23,11 @@ pub struct Operator {
     name: String,
     main: Program,
     image: Option<String>,
+    /// That of its default image, which tells a later version from the first.
+    tag: Option<String>,
     manifests: Vec<Result<String, String>>,
+    /// Its later versions, each with the first release that has it.
+    versions: Vec<(String, Operator)>,
 }
 
 impl Operator {
@@ -32,7 +36,8 @@ impl Operator {
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
-        Self { name: name.into(), main: Program::new(main).like_a_process(), image: None, manifests: Vec::new() }
+        let main = Program::new(main).like_a_process();
+        Self { name: name.into(), main, image: None, tag: None, manifests: Vec::new(), versions: Vec::new() }
     }
 
     /// Installs `object` with it: a CRD, say.
@@ -52,8 +57,58 @@ impl Operator {
         Self { image: Some(image.into()), ..self }
     }
 
-    fn default_image(&self) -> String {
-        format!("kubestage.invalid/{}", self.name)
+    /// Makes `next` the operator from the OpenShift release `first` on, so that an upgrade replaces this one with it.
+    ///
+    /// `first` is such as `4.17` or `4.16.5`. Add the versions oldest first. `next` takes this operator's name, and has only
+    /// its own manifests. If it has an [`image`](Self::image), that needs a tag of its own, such as `example.com/mine:2`.
+    ///
+    /// ```
+    /// use kubestage::Operator;
+    ///
+    /// let old = Operator::new("greeter", |_| std::future::pending());
+    /// let new = Operator::new("greeter", |_| async { Err("cannot read what the old version stored".into()) });
+    /// let stage = kubestage::Stage::new().component(old.version_from("4.17", new));
+    /// ```
+    pub fn version_from(mut self, first: impl Into<String>, mut next: Self) -> Self {
+        let first = first.into();
+        let later = std::mem::take(&mut next.versions);
+        next.name.clone_from(&self.name);
+        next.tag = Some(first.clone());
+        self.versions.push((first, next));
+        later.into_iter().fold(self, |all, (first, version)| all.version_from(first, version))
+    }
+
+    /// The version that `release` has.
+    fn version_in(&self, release: &Release) -> Result<&Self, BoxError> {
+        let (mut chosen, mut images, mut previous) = (self, vec![self.own_image()], None::<Release>);
+        for (first, version) in &self.versions {
+            let first = Release::first_of(first)?;
+            if let Some(previous) = previous.filter(|previous| previous.is_at_least(&first)) {
+                return Err(format!("versions go oldest first, and {first} is not after {previous}").into());
+            }
+            let image = version.own_image();
+            if images.contains(&image) {
+                return Err(format!("the version from {first} needs another image or tag than {image}").into());
+            }
+            images.push(image);
+            if release.is_at_least(&first) {
+                chosen = version;
+            }
+            previous = Some(first);
+        }
+        Ok(chosen)
+    }
+
+    fn own_image(&self) -> String {
+        match (&self.image, &self.tag) {
+            (Some(image), _) => image.clone(),
+            (None, Some(tag)) => format!("kubestage.invalid/{}:{tag}", self.name),
+            (None, None) => format!("kubestage.invalid/{}", self.name),
+        }
+    }
+
+    fn runs_in(&self, image: &str) -> bool {
+        image.strip_prefix(&self.own_image()).is_some_and(|tag| tag.is_empty() || tag.starts_with([':', '@']))
     }
 
     fn default_deployment(&self) -> Result<ManifestFile, BoxError> {
@@ -74,7 +129,7 @@ impl Operator {
                     "strategy": {"type": "Recreate"},
                     "template": {
                         "metadata": {"labels": labels},
-                        "spec": {"serviceAccountName": name, "containers": [{"name": name, "image": self.default_image()}]},
+                        "spec": {"serviceAccountName": name, "containers": [{"name": name, "image": self.own_image()}]},
                     },
                 },
             },
@@ -88,22 +143,24 @@ impl Component for Operator {
         &self.name
     }
 
-    fn manifests(&self, _: &Release) -> Result<Vec<ManifestFile>, BoxError> {
-        let given = self
+    fn manifests(&self, release: &Release) -> Result<Vec<ManifestFile>, BoxError> {
+        let version = self.version_in(release)?;
+        let given = version
             .manifests
             .iter()
             .zip(1..)
             .map(|(text, number)| Ok(ManifestFile::new(format!("manifest {number}"), text.clone()?)));
         let mut files = given.collect::<Result<Vec<_>, BoxError>>()?;
-        if self.image.is_none() {
-            files.push(self.default_deployment()?);
+        if version.image.is_none() {
+            files.push(version.default_deployment()?);
         }
         Ok(files)
     }
 
     fn program(&self, image: &str) -> Option<Program> {
-        let own = self.image.clone().unwrap_or_else(|| self.default_image());
-        let tag = image.strip_prefix(&own)?;
-        (tag.is_empty() || tag.starts_with([':', '@'])).then(|| self.main.clone())
+        let all = std::iter::once(self).chain(self.versions.iter().map(|(_, version)| version));
+        // A version that names the tag goes before one that takes any.
+        let closest = all.filter(|version| version.runs_in(image)).max_by_key(|version| version.own_image().len());
+        closest.map(|version| version.main.clone())
     }
 }

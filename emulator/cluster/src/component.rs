@@ -100,12 +100,16 @@ impl Software for Linked {
 
 /// The component whose program an image replaces, or whose manifests name it. Failing that, the image's own last name.
 pub(crate) fn owner(image: &str, components: &[Arc<dyn Component>], release: &Release) -> String {
-    let names_it = |component: &&Arc<dyn Component>| {
-        let files = component.manifests(release).unwrap_or_default();
-        files.iter().flat_map(|file| file.objects().unwrap_or_default()).any(|object| names_image(&object, image))
+    let naming = |image: &str| {
+        components.iter().find(|component| {
+            let files = component.manifests(release).unwrap_or_default();
+            files.iter().flat_map(|file| file.objects().unwrap_or_default()).any(|object| names_image(&object, image))
+        })
     };
+    // An update may bring another tag than any that the first release's manifests name.
+    let untagged = || image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map(|(repository, _)| repository);
     let replaced = components.iter().find(|component| component.program(image).is_some());
-    match replaced.or_else(|| components.iter().find(names_it)) {
+    match replaced.or_else(|| naming(image)).or_else(|| naming(untagged()?)) {
         Some(component) => component.name().to_owned(),
         None => ImageBehaviour::short_name(image).to_owned(),
     }

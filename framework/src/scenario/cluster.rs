@@ -64,10 +64,22 @@ impl Scenario {
         if let Some(step) = self.steps.iter().find(|step| matches!(step.action, Action::Upgrade { .. })) {
             return Err(step.node.error("only OpenShift can be upgraded"));
         }
+        if let Some(used) = self.components.iter().find(|used| used.version_releases().next().is_some()) {
+            return Err(used.node().key_error("versions", "only an upgrade of OpenShift brings another version"));
+        }
         match self.components.iter().find(|used| used.node().get("render").is_some()) {
             Some(used) => Err(used.node().key_error("render", "only OpenShift's installer runs a `render`")),
             None => Ok(()),
         }
+    }
+
+    /// The release that it starts on, and each that a step asks for by name.
+    pub(crate) fn releases(&self) -> impl Iterator<Item = Release> {
+        let later = self.steps.iter().filter_map(|step| match &step.action {
+            Action::Upgrade { to, .. } => to.parse().ok(),
+            _ => None,
+        });
+        std::iter::once(self.release.clone()).chain(later)
     }
 
     /// Follows the machines through the steps, so that none joins twice, and none leaves that is not there.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Either, Executable,
-    spec::{ComponentSpec, ManifestPatch},
+    spec::{ComponentSpec, ManifestPatch, VersionSpec},
 };
 use crate::{
     check::Catalog,
@@ -23,8 +23,38 @@ pub(crate) enum ComponentUse {
         declared: Option<Declared>,
         patches: Vec<ManifestPatch>,
         may_crash: bool,
+        /// Oldest first.
+        versions: Vec<Version>,
     },
     Outside(OutsideProgram),
+}
+
+/// What a component is from some release on.
+#[derive(Clone, Debug)]
+pub(crate) struct Version {
+    from: Release,
+    /// Empty if it has those of the component.
+    pub(super) manifests: Vec<Manifest>,
+    patches: Vec<ManifestPatch>,
+}
+
+impl Version {
+    fn compile_all(specs: Vec<VersionSpec>, list: &Node, files: &Files) -> Result<Vec<Self>, Diagnostic> {
+        let mut versions: Vec<Self> = Vec::new();
+        for (VersionSpec { from, manifests: given, patches }, node) in specs.into_iter().zip(list.items()) {
+            let from = Release::first_of(&from).map_err(|error| node.near("from").error(error))?;
+            if let Some(earlier) = versions.last().filter(|earlier| earlier.from.is_at_least(&from)) {
+                let message = format!("versions go oldest first, and {from} is not after {}", earlier.from);
+                return Err(node.near("from").error(message));
+            }
+            let manifests = given.map_or(Ok(Vec::new()), |_| manifests(node.near("manifests"), files))?;
+            if manifests.is_empty() && patches.is_empty() {
+                return Err(node.error("a version needs `manifests` or `patches`"));
+            }
+            versions.push(Self { from, manifests, patches });
+        }
+        Ok(versions)
+    }
 }
 
 /// A component that is only manifests and a Day-0 hook. What its pods run, `images` says.
@@ -68,14 +98,15 @@ impl ComponentUse {
         directory: &Path,
         files: &Files,
     ) -> Result<Self, Diagnostic> {
-        let ComponentSpec { name, patches, command, env, manifests: given, render, may_crash } = match spec {
+        let ComponentSpec { name, patches, command, env, manifests: given, render, may_crash, versions } = match spec {
             Either::Short(name) => ComponentSpec { name: Some(name), ..ComponentSpec::default() },
             Either::Full(spec) => spec,
         };
         let (misplaced, owner) = match command {
-            Some(_) => {
-                (&["patches", "render"][..], "a component that is installed with the cluster, without a `command`")
-            }
+            Some(_) => (
+                &["patches", "render", "versions"][..],
+                "a component that is installed with the cluster, without a `command`",
+            ),
             None => (&["env"][..], "an outside program, which has a `command`"),
         };
         if let Some(key) = misplaced.iter().find(|key| node.get(key).is_some()) {
@@ -100,7 +131,8 @@ impl ComponentUse {
         let render = render.map(|line| command_line(line, node.near("render"), directory)).transpose()?;
         let is_declared = render.is_some() || !manifests.is_empty();
         let declared = is_declared.then(|| Declared { name: name.clone(), manifests, render });
-        Ok(Self::Installed { node: node.clone(), name, declared, patches, may_crash })
+        let versions = Version::compile_all(versions, node.near("versions"), files)?;
+        Ok(Self::Installed { node: node.clone(), name, declared, patches, may_crash, versions })
     }
 
     /// This component, with what the scenario says of the one that it replaces.
@@ -136,6 +168,12 @@ impl ComponentUse {
         if let Self::Outside(program) = self { Some(program) } else { None }
     }
 
+    /// The releases from which its later versions are installed.
+    pub(crate) fn version_releases(&self) -> impl Iterator<Item = &Release> {
+        let versions = if let Self::Installed { versions, .. } = self { &versions[..] } else { &[] };
+        versions.iter().map(|version| &version.from)
+    }
+
     /// The program of its `command` or its `render`.
     pub(super) fn executable(&self) -> Option<&Executable> {
         match self {
@@ -146,7 +184,7 @@ impl ComponentUse {
 
     /// The component for the cluster to install, with the patches. An outside program has none.
     pub(crate) fn resolve(&self, registered: &[Arc<dyn Component>]) -> Result<Option<Arc<dyn Component>>, Diagnostic> {
-        let Self::Installed { node, name, declared, patches, .. } = self else { return Ok(None) };
+        let Self::Installed { node, name, declared, patches, versions, .. } = self else { return Ok(None) };
         let component: Arc<dyn Component> = match declared {
             Some(declared) => Arc::new(declared.clone()),
             None => registered.iter().find(|component| component.name() == name).cloned().ok_or_else(|| {
@@ -155,7 +193,10 @@ impl ComponentUse {
                 error.suggest(name, registered.iter().map(|component| component.name()))
             })?,
         };
-        Ok(Some(if patches.is_empty() { component } else { Arc::new(Patched { component, patches: patches.clone() }) }))
+        if patches.is_empty() && versions.is_empty() {
+            return Ok(Some(component));
+        }
+        Ok(Some(Arc::new(Patched { component, patches: patches.clone(), versions: versions.clone() })))
     }
 }
 
@@ -165,9 +206,7 @@ impl Component for Declared {
     }
 
     fn manifests(&self, _: &Release) -> Result<Vec<ManifestFile>, BoxError> {
-        let file =
-            |manifest: &Manifest| ManifestFile::of(manifest.file.as_deref().unwrap_or("inline.yaml"), &manifest.object);
-        self.manifests.iter().map(file).collect()
+        files_of(&self.manifests)
     }
 
     fn render_command(&self, _: &Day0<'_>) -> Option<RenderCommand> {
@@ -180,9 +219,17 @@ impl Component for Declared {
     }
 }
 
+fn files_of(manifests: &[Manifest]) -> Result<Vec<ManifestFile>, BoxError> {
+    let file =
+        |manifest: &Manifest| ManifestFile::of(manifest.file.as_deref().unwrap_or("inline.yaml"), &manifest.object);
+    manifests.iter().map(file).collect()
+}
+
+/// A component with the scenario's patches and later versions.
 struct Patched {
     component: Arc<dyn Component>,
     patches: Vec<ManifestPatch>,
+    versions: Vec<Version>,
 }
 
 impl Component for Patched {
@@ -192,11 +239,16 @@ impl Component for Patched {
 
     fn manifests(&self, release: &Release) -> Result<Vec<ManifestFile>, BoxError> {
         let (mut objects, mut catalog): (Vec<(String, Value)>, _) = (Vec::new(), Catalog::new());
-        for file in self.component.manifests(release)? {
+        let version = self.versions.iter().rfind(|version| release.is_at_least(&version.from));
+        let files = match version.filter(|version| !version.manifests.is_empty()) {
+            Some(version) => files_of(&version.manifests)?,
+            None => self.component.manifests(release)?,
+        };
+        for file in files {
             objects.extend(file.objects()?.into_iter().map(|object| (file.name.clone(), object)));
         }
         objects.iter().for_each(|(_, object)| catalog.learn(object));
-        for ManifestPatch { resource, with } in &self.patches {
+        for ManifestPatch { resource, with } in self.patches.iter().chain(version.iter().flat_map(|it| &it.patches)) {
             let (word, name) = resource.split_once('/').map_or((&**resource, None), |(word, name)| (word, Some(name)));
             let kind = catalog.named(word).map_or_else(|_| word.to_owned(), |resource| resource.kind.clone());
             let is_target = |object: &&mut Value| {

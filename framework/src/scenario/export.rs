@@ -64,6 +64,11 @@ fn export_component(used: &ComponentUse) -> Value {
         let args = args.iter().map(|arg| Value::from(arg.replace("$(", "$$(")));
         std::iter::once(text(&program.path)).chain(args).collect()
     };
+    if let ComponentUse::Installed { versions, .. } = used {
+        for (index, version) in versions.iter().enumerate().filter(|(_, version)| !version.manifests.is_empty()) {
+            written["versions"][index]["manifests"] = version.manifests.iter().map(inline).collect();
+        }
+    }
     let manifests = match used {
         ComponentUse::Outside(outside) => {
             written["command"] = words(&outside.program, &outside.args);

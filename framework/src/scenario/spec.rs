@@ -151,6 +151,24 @@ pub(crate) struct ComponentSpec {
     /// The run does not fail if it keeps crashing, or never starts.
     #[serde(default, rename = "mayCrash")]
     pub(crate) may_crash: bool,
+    /// Its later versions, oldest first. An `upgrade` to a version's release installs that version.
+    #[serde(default)]
+    pub(crate) versions: Vec<VersionSpec>,
+}
+
+/// What a component is from some release on.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct VersionSpec {
+    /// The first release that has this version, such as "4.17" or "4.16.5".
+    #[schemars(with = "shapes::Scalar")]
+    pub(crate) from: String,
+    /// What installs it, in place of the component's own manifests.
+    #[schemars(with = "Option<shapes::Objects>")]
+    pub(crate) manifests: Option<Value>,
+    /// Changes to its manifests, after the component's own `patches`.
+    #[serde(default)]
+    pub(crate) patches: Vec<ManifestPatch>,
 }
 
 /// A change to one of a component's manifests.

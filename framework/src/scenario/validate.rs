@@ -19,6 +19,36 @@ pub(crate) struct Validator<'a> {
     foreign_kinds: bool,
 }
 
+/// A component's CRDs, each with every version and field that it has in any of the component's versions.
+#[derive(Default)]
+struct Definitions(indexmap::IndexMap<String, serde_json::Value>);
+
+impl Definitions {
+    fn add(&mut self, mut object: serde_json::Value) {
+        if object["kind"] != "CustomResourceDefinition" {
+            return;
+        }
+        let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        let earlier = self.0.get(&name).and_then(|known| known["spec"]["versions"].as_array());
+        if let Some(versions) = object.pointer_mut("/spec/versions").and_then(|versions| versions.as_array_mut()) {
+            for mut old in earlier.into_iter().flatten().cloned() {
+                match versions.iter_mut().find(|new| new["name"] == old["name"]) {
+                    Some(new) => {
+                        json_patch::merge(&mut old, new);
+                        *new = old;
+                    }
+                    None => versions.push(old),
+                }
+            }
+        }
+        self.0.insert(name, object);
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &serde_json::Value> {
+        self.0.values()
+    }
+}
+
 /// One scenario's cluster, as far as its steps have been followed.
 struct Known<'a> {
     scenario: &'a Scenario,
@@ -87,9 +117,13 @@ impl<'a> Validator<'a> {
             }
             let Some(component) = used.resolve(self.registered)? else { continue };
             let failed = |error| used.node().error(format!("the manifests of `{}` are invalid: {error}", used.name()));
-            for file in component.manifests(&scenario.release).map_err(failed)? {
-                file.objects().map_err(failed)?.iter().for_each(|object| catalog.learn(object));
+            let mut definitions = Definitions::default();
+            for release in scenario.releases().chain(used.version_releases().cloned()) {
+                for file in component.manifests(&release).map_err(failed)? {
+                    file.objects().map_err(failed)?.into_iter().for_each(|object| definitions.add(object));
+                }
             }
+            definitions.iter().for_each(|definition| catalog.learn(definition));
         }
         let outside = scenario.outside_programs().flat_map(|program| &program.manifests);
         let applied = scenario.steps.iter().flat_map(|step| step.action.objects());
