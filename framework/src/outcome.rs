@@ -1,6 +1,6 @@
 //! What a run comes to. `report.json` holds these types, so fields may be added but never changed.
 
-use std::{fmt, process::ExitCode};
+use std::{collections::BTreeSet, fmt, process::ExitCode};
 
 use kubestage_cluster::Release;
 use schemars::JsonSchema;
@@ -92,6 +92,38 @@ pub(crate) struct RunReport {
     /// From power-on, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) reboots: Vec<Reboot>,
+    #[serde(skip_serializing_if = "NotModelled::is_empty")]
+    pub(crate) not_modelled: NotModelled,
+}
+
+/// What a run has taken in, and nothing has acted on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct NotModelled {
+    /// Each as `Kind.group`.
+    pub(crate) kinds: BTreeSet<String>,
+    /// Of kinds that are modelled, each as `Kind.path`.
+    pub(crate) fields: BTreeSet<String>,
+    /// systemd's.
+    pub(crate) units: BTreeSet<String>,
+    /// Anything else, such as the keys of `install-config.yaml`.
+    pub(crate) settings: BTreeSet<String>,
+}
+
+impl NotModelled {
+    /// A line for each sort that it has.
+    pub(crate) fn lines(&self) -> Vec<String> {
+        let sorts =
+            [("kinds", &self.kinds), ("fields", &self.fields), ("units", &self.units), ("settings", &self.settings)];
+        let line = |(sort, names): (&str, &BTreeSet<String>)| {
+            format!("{sort} {}", names.iter().map(String::as_str).collect::<Vec<_>>().join(", "))
+        };
+        sorts.into_iter().filter(|(_, names)| !names.is_empty()).map(line).collect()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.lines().is_empty()
+    }
 }
 
 /// One reboot of one node.

@@ -101,6 +101,8 @@ impl Secrets {
                 }
             }
         }
+        // An `install-config.yaml` has this one.
+        value["pullSecret"].as_str().into_iter().for_each(|text| self.add("pullSecret", text, false));
         let fields = value.as_object().into_iter().flat_map(|map| map.values());
         fields.chain(value.as_array().into_iter().flatten()).for_each(|inner| self.learn(inner, in_secret));
     }

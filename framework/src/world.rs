@@ -42,6 +42,8 @@ pub(crate) struct World {
     /// Of a run that has processes.
     pub(crate) outside: Option<Outside>,
     pub(crate) cluster: Cluster,
+    /// The names of the CRDs that the user is to bring.
+    pub(crate) later_crds: BTreeSet<String>,
     pub(crate) mocks: Mocks,
     pub(crate) logs: Logs,
     pub(crate) versions: Versions,
@@ -74,6 +76,7 @@ impl World {
         cluster.real_controllers = backend.is_real();
         cluster.is_shared = backend.is_shared();
         let processes = cluster.processes.clone();
+        let later_crds = cluster.site.later_crds.clone();
         let cluster = Cluster::start(cluster, clock.clone(), seed, transport.clone(), network.clone());
         let cluster = cluster.map_err(|error| Failure::new(Cause::Mistake, error))?;
         machines.get_or_init(|| cluster.machines().clone());
@@ -89,6 +92,7 @@ impl World {
             logs: probes::logs(&cluster),
             versions: Versions::new(&transport, &journal),
             cluster,
+            later_crds,
             clock,
             transport,
             journal,

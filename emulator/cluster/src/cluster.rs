@@ -17,7 +17,7 @@ use crate::platform::Platform;
 use crate::progress::Progress;
 use crate::{
     BoxError, Component, ExecutableImage, Gateway, ImageBehaviour, InstallPhase, InstallState, Machines, ManifestFile,
-    NodeGroup, Processes, Release, SpecError,
+    NodeGroup, Processes, Release, Site, SpecError,
 };
 
 /// What a [`Cluster`] is made of.
@@ -43,6 +43,9 @@ pub struct ClusterConfig {
     /// The fakes that list and watch by themselves, by the names that faults aim at. The others share their watches,
     /// which saves memory, and which only a fault on `informers`, or on everyone, can hit.
     pub own_watches: BTreeSet<String>,
+    /// What is known beforehand of the objects that the user will bring after the install.
+    #[doc(hidden)]
+    pub site: Site,
 }
 
 /// The fakes of one cluster. Dropping it stops them, and every container.
@@ -77,6 +80,7 @@ impl Cluster {
             is_shared,
             processes,
             own_watches,
+            site,
         } = config;
         NodeGroup::validate_all(&nodes)?;
         nodes.iter().try_for_each(|group| release.can_run(group))?;
@@ -100,7 +104,8 @@ impl Cluster {
             components.iter().for_each(|component| context.add_software(Arc::new(Linked(component.clone()))));
             let (release, progress) = (release.clone(), progress.clone());
             if release.is_openshift() {
-                Box::new(OpenShift::start(context, release, components, progress, real_controllers))
+                let setup = openshift::Setup { release, components, site, real_controllers, is_shared };
+                Box::new(OpenShift::start(context, setup, progress))
             } else {
                 Box::new(PlainKubernetes { context: context.clone(), release, components, progress, is_shared })
             }

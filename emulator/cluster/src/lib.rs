@@ -10,6 +10,7 @@ mod plain;
 mod platform;
 mod progress;
 mod release;
+mod site;
 
 pub use cluster::{Cluster, ClusterConfig};
 pub use component::{Component, Day0};
@@ -22,3 +23,5 @@ pub use kubestage_kubernetes::{
 };
 pub use progress::{BootstrapConfig, InstallPhase, InstallState};
 pub use release::{Quirk, Release, ReleaseError};
+#[doc(hidden)]
+pub use site::Site;

@@ -6,7 +6,24 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-use crate::{config, machineconfig, monitoring, operator, performance, tuned, unmodelled};
+use crate::{config, machineconfig, operator, outlines, performance, tuned, unmodelled};
+
+/// The kinds that have Rust types, and Projects, by group. It is written out, as every run asks and the CRDs take long
+/// to make.
+const MODELLED: [(&str, &[&str]); 6] = [
+    (
+        "config.openshift.io",
+        &["ClusterOperator", "ClusterVersion", "FeatureGate", "Infrastructure", "Node", "Scheduler"],
+    ),
+    (
+        "machineconfiguration.openshift.io",
+        &["ContainerRuntimeConfig", "KubeletConfig", "MachineConfig", "MachineConfigPool"],
+    ),
+    ("operator.openshift.io", &["KubeScheduler"]),
+    ("performance.openshift.io", &["PerformanceProfile"]),
+    ("project.openshift.io", &["Project", "ProjectRequest"]),
+    ("tuned.openshift.io", &["Profile", "Tuned"]),
+];
 
 /// The CRDs that every OpenShift cluster has, whichever operators run on it.
 pub fn crds() -> Vec<CustomResourceDefinition> {
@@ -23,7 +40,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         machineconfig::MachineConfigPool::crd(),
         optional_spec(operator::KubeScheduler::crd()),
     ];
-    crds.into_iter().map(without_null_choices).map(unmodelled::declare).chain(monitoring::crds()).collect()
+    crds.into_iter().map(without_null_choices).map(unmodelled::declare).chain(outlines::stock()).collect()
 }
 
 /// The CRDs that the node tuning operator installs.
@@ -34,6 +51,12 @@ pub fn node_tuning_crds() -> Vec<CustomResourceDefinition> {
         optional_spec(tuned::Tuned::crd()),
     ];
     crds.map(without_null_choices).map(unmodelled::declare).into()
+}
+
+/// Whether a fake, or the node tuning operator, acts on the objects of this kind.
+#[doc(hidden)]
+pub fn is_modelled(group: &str, kind: &str) -> bool {
+    MODELLED.iter().any(|(its, kinds)| *its == group && kinds.contains(&kind))
 }
 
 /// Lets a manifest leave `spec` out. The server fills in `{}`, because the Rust types need one.

@@ -12,16 +12,17 @@ mod crd;
 pub mod ignition;
 pub mod machineconfig;
 mod manifest;
-mod monitoring;
 pub mod names;
 pub mod operator;
+#[doc(hidden)]
+pub mod outlines;
 pub mod performance;
 pub mod tuned;
 #[doc(hidden)]
 pub mod unmodelled;
 
 pub use condition::{Condition, ConditionStatus, Conditions};
-pub use crd::{crds, node_tuning_crds};
+pub use crd::{crds, is_modelled, node_tuning_crds};
 pub use kubestage_node_types::{CpuSet, CpuSetError, ManifestError, kubelet};
 pub use manifest::from_manifest;
 

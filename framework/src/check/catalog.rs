@@ -1,18 +1,25 @@
 //! The kinds that a scenario can name, found as kubectl finds them.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, LazyLock},
+};
 
 use kubestage_cluster::{HostState, InstallState, PodResources};
+use kubestage_openshift::outlines;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Selection;
 use crate::{
-    input::{Diagnostic, Manifest},
+    input::{Diagnostic, INSTALL_CONFIG, Manifest},
     journal::{GroupResource, OWN_GROUP, TraceLine},
     mocks::RecordedRequest,
 };
+
+/// The groups of OpenShift's own settings.
+const STOCK_GROUPS: [&str; 2] = ["config.openshift.io", "operator.openshift.io"];
 
 /// A kind, and where the API serves it.
 #[derive(Clone, Debug)]
@@ -27,6 +34,8 @@ pub(crate) struct Resource {
     shapes: Vec<Shape>,
     /// Whether the first version was asked for by name, and may not be the one that the journal has.
     pub(crate) is_pinned: bool,
+    /// Whether it is one of OpenShift's many stock kinds, which leave a name such as `routes` to a kind of the user's.
+    gives_way: bool,
 }
 
 /// Where a kind's schema comes from.
@@ -62,7 +71,7 @@ impl Resource {
     }
 
     /// The resource in the version that `qualifier` starts with, if it starts with one.
-    fn in_version(self: &Arc<Self>, qualifier: &str) -> Arc<Self> {
+    pub(super) fn in_version(self: &Arc<Self>, qualifier: &str) -> Arc<Self> {
         let version = qualifier.split('.').next().unwrap_or_default();
         let named = self.versions.iter().position(|its| its == version).filter(|_| self.versions.len() > 1);
         let Some(index) = named.or((self.stored_as() != self.id).then_some(0)) else { return self.clone() };
@@ -70,6 +79,10 @@ impl Resource {
         pinned.versions.swap(0, index);
         pinned.shapes.swap(0, index);
         Arc::new(pinned)
+    }
+
+    pub(crate) fn is_custom(&self) -> bool {
+        matches!(self.shape(), Shape::Custom(_))
     }
 
     pub(crate) fn is_read_only(&self) -> bool {
@@ -140,7 +153,11 @@ struct Version {
 }
 
 #[derive(Clone)]
-pub(crate) struct Catalog(Vec<Arc<Resource>>);
+pub(crate) struct Catalog {
+    resources: Vec<Arc<Resource>>,
+    /// The names of CRDs that are yet to come.
+    awaited: BTreeSet<String>,
+}
 
 impl Catalog {
     /// The kinds of Kubernetes itself, and the read-only kinds.
@@ -162,6 +179,7 @@ impl Catalog {
                         short_names: builtin.short_names,
                         shapes: vec![Shape::Builtin(builtin.definition)],
                         is_pinned: false,
+                        gives_way: false,
                     }),
                 }
             }
@@ -172,9 +190,23 @@ impl Catalog {
                 own("requests", "Request", false, schema_of::<RecordedRequest>),
                 own("writes", "Write", false, schema_of::<TraceLine<'static>>),
             ]);
-            Catalog(resources.into_iter().map(Arc::new).collect())
+            Catalog { resources: resources.into_iter().map(Arc::new).collect(), awaited: BTreeSet::new() }
         });
         BASE.clone()
+    }
+
+    /// As [`new`](Self::new), for a cluster that will get the CRDs of these names. No stock kind stands in for them.
+    pub(crate) fn awaiting(awaited: BTreeSet<String>) -> Self {
+        Self { awaited, ..Self::new() }
+    }
+
+    /// Each kind that is served, with its group.
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
+        self.served().map(|resource| (resource.id.group.as_str(), resource.kind.as_str()))
+    }
+
+    fn served(&self) -> impl Iterator<Item = &Arc<Resource>> + Clone {
+        self.resources.iter().filter(|resource| !resource.is_read_only())
     }
 
     /// Adds the kind that `object` defines, if it is a CRD. A malformed one is the API server's to refuse.
@@ -193,8 +225,10 @@ impl Catalog {
         let shapes = definition.versions.iter_mut().map(shape).collect();
         let Names { kind, plural, singular, short_names } = definition.names;
         let id = GroupResource { group: definition.group, plural };
-        self.0.retain(|known| known.id != id);
-        self.0.push(Arc::new(Resource {
+        let is_outline = object["metadata"]["annotations"].get(outlines::ANNOTATION).is_some();
+        let gives_way = is_outline || STOCK_GROUPS.contains(&id.group.as_str());
+        self.resources.retain(|known| known.id != id);
+        self.resources.push(Arc::new(Resource {
             id,
             versions: definition.versions.into_iter().map(|version| version.name).collect(),
             kind,
@@ -202,30 +236,42 @@ impl Catalog {
             short_names: short_names.into_iter().flatten().chain(singular).collect(),
             shapes,
             is_pinned: false,
+            gives_way,
         }));
     }
 
     /// The resource that `word` stands for: a plural, a kind or a short name, perhaps with its version and group.
     pub(crate) fn named(&self, word: &str) -> Result<Arc<Resource>, Diagnostic> {
         let (name, qualifier) = word.split_once('.').map_or((word, None), |(name, rest)| (name, Some(rest)));
-        let mut found = self.0.iter().filter(|resource| {
+        let fits = |resource: &&Arc<Resource>| {
             resource.names().any(|its| its.eq_ignore_ascii_case(name)) && qualifier.is_none_or(|it| resource.is_in(it))
-        });
+        };
+        let mut found: Vec<&Arc<Resource>> = self.resources.iter().filter(fits).collect();
+        let has_own_kind = found.iter().any(|resource| !resource.gives_way);
+        let is_displaced =
+            |resource: &Resource| has_own_kind || (qualifier.is_none() && self.awaits_namesake(resource));
+        found.retain(|resource| !(resource.gives_way && is_displaced(resource)));
+        let mut found = found.into_iter();
         let Some(first) = found.next() else {
-            let qualified: Vec<String> = self.0.iter().map(|resource| resource.id.to_string()).collect();
-            let names = self.0.iter().flat_map(|resource| resource.names()).chain(qualified.iter().map(String::as_str));
+            let qualified: Vec<String> = self.resources.iter().map(|resource| resource.id.to_string()).collect();
+            let names = self.resources.iter().flat_map(|resource| resource.names());
+            let names = names.chain(qualified.iter().map(String::as_str));
             let error = Diagnostic::new(format!("there is no kind `{word}` in this cluster"));
             return Err(error
                 .help("a custom kind needs its CRD, from a component or an earlier step")
                 .suggest(word, names));
         };
         match found.next() {
-            Some(second) if matches!(first.shape(), Shape::Custom(_)) => {
-                Err(Diagnostic::new(format!("`{word}` is ambiguous"))
-                    .help(format!("write `{}` or `{}`", first.id, second.id)))
-            }
+            Some(second) if first.is_custom() => Err(Diagnostic::new(format!("`{word}` is ambiguous"))
+                .help(format!("write `{}` or `{}`", first.id, second.id))),
             _ => Ok(first.in_version(qualifier.unwrap_or_default())),
         }
+    }
+
+    /// Whether a CRD is to come whose plural is that of `resource`, in another group.
+    fn awaits_namesake(&self, resource: &Resource) -> bool {
+        let mut awaited = self.awaited.iter().filter_map(|name| name.split_once('.'));
+        awaited.any(|(plural, group)| plural == resource.id.plural && group != resource.id.group)
     }
 
     pub(crate) fn of_selection(&self, selection: &Selection) -> Result<Arc<Resource>, Diagnostic> {
@@ -233,14 +279,20 @@ impl Catalog {
     }
 
     pub(crate) fn of_manifest(&self, manifest: &Manifest) -> Result<Arc<Resource>, Diagnostic> {
-        let (api_version, kind) = (manifest.field("/apiVersion"), manifest.field("/kind"));
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let served = || self.0.iter().filter(|resource| !resource.is_read_only());
+        let (api_version, kind) = (manifest.field("/apiVersion"), manifest.kind());
+        let (group, version) = (manifest.group(), manifest.version());
+        let served = || self.served();
         let found = served().find(|resource| resource.kind == kind && resource.id.group == group);
         if let Some(found) = found.filter(|found| found.versions.iter().any(|its| its == version)) {
             return Ok(found.clone());
         }
-        let error = Diagnostic::new(format!("there is no kind `{kind}` in `{api_version}`")).at(&manifest.place);
+        let error = Diagnostic::new(format!("there is no kind `{kind}` in `{api_version}`")).at(manifest.place());
+        if kind == INSTALL_CONFIG || kind == "AgentConfig" {
+            return Err(error.help("this file describes a cluster, so it goes under `cluster.day0`"));
+        }
+        if let Some(package) = outlines::package_of(group, kind).filter(|_| found.is_none()) {
+            return Err(error.help(format!("it comes with a Subscription to `{package}`, or with its CRD")));
+        }
         Err(match found.or_else(|| served().find(|resource| resource.kind == kind)).map(Arc::as_ref) {
             Some(Resource { id, versions, .. }) if id.group.is_empty() => {
                 error.help(format!("did you mean `{}`?", versions[0]))
@@ -262,6 +314,7 @@ fn own(plural: &str, kind: &str, namespaced: bool, schema: fn() -> Value) -> Res
         short_names: Vec::new(),
         shapes: vec![Shape::Own(Arc::new(LazyLock::new(schema)))],
         is_pinned: false,
+        gives_way: false,
     }
 }
 

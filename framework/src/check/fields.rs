@@ -49,7 +49,7 @@ impl Test {
 }
 
 /// The words that a schema allows, if it lists them.
-fn choices(schema: &Value) -> Option<Vec<&str>> {
+pub(super) fn choices(schema: &Value) -> Option<Vec<&str>> {
     match (schema["enum"].as_array(), schema["oneOf"].as_array()) {
         (Some(words), _) => words.iter().filter(|word| !word.is_null()).map(Value::as_str).collect(),
         (_, Some(alternatives)) => alternatives.iter().map(|alternative| alternative["const"].as_str()).collect(),

@@ -4,6 +4,7 @@ mod catalog;
 mod condition;
 mod doubts;
 mod fields;
+mod misfits;
 mod pattern;
 mod schema;
 mod slips;
@@ -12,6 +13,7 @@ mod view;
 
 pub(crate) use catalog::{Catalog, Resource};
 use kubestage_apiserver::LabelSelector;
+pub(crate) use misfits::misfits;
 pub(crate) use pattern::{brief, regex_of};
 use serde_json::Value;
 pub(crate) use test::{Logs, Test};

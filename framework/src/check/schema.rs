@@ -75,7 +75,7 @@ impl<'a> Field<'a> {
         self.properties().is_some_and(|properties| properties.contains_key(key))
     }
 
-    fn keeps_unknown_fields(&self) -> bool {
+    pub(super) fn keeps_unknown_fields(&self) -> bool {
         self.schema[KEEPS_UNKNOWN] == true || self.schema["additionalProperties"] == true
     }
 

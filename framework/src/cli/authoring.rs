@@ -10,6 +10,7 @@ use crate::{
     Stage,
     input::{Diagnostic, has_extension},
     report::say,
+    scenario::Validator,
 };
 
 #[derive(clap::Args)]
@@ -43,16 +44,20 @@ impl New {
 }
 
 pub(super) fn check(selection: &Selection, stage: &Stage) -> Done {
-    let scenarios = selection.load(stage, false, false)?;
+    let mut validator = Validator::new(&stage.components, false);
+    validator.reads_objects = true;
+    let scenarios = selection.load(stage, &validator, false)?;
     // Variants share the warnings of their file.
     let warnings: IndexSet<String> = scenarios.iter().flat_map(|it| &it.warnings).map(ToString::to_string).collect();
     warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    let notes: IndexSet<&String> = scenarios.iter().flat_map(|it| &it.notes).collect();
+    notes.iter().for_each(|note| say(format_args!("note: {note}")));
     let count = scenarios.len();
     print(format!("{count} scenario{}, no mistakes", if count == 1 { "" } else { "s" }))
 }
 
 pub(super) fn list(selection: &Selection, stage: &Stage) -> Done {
-    let scenarios = selection.load(stage, false, false)?;
+    let scenarios = selection.load(stage, &Validator::new(&stage.components, false), false)?;
     let rows = scenarios.iter().map(|it| {
         let description = it.description.split_whitespace().collect::<Vec<_>>().join(" ");
         [it.name.clone(), it.release.to_string(), it.tags.join(","), description]

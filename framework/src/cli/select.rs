@@ -1,7 +1,7 @@
 //! Which scenarios a command is about.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     num::NonZeroUsize,
     path::{Path, PathBuf},
@@ -44,17 +44,19 @@ impl Selection {
     /// The selected scenarios, without a mistake among them, and at least one.
     ///
     /// A path, a filter or a tag that selects nothing beside others that do gets a warning, or with `strict` a refusal.
-    pub(crate) fn load(&self, stage: &Stage, foreign_kinds: bool, strict: bool) -> Result<Vec<Scenario>, Refusal> {
+    pub(crate) fn load(&self, stage: &Stage, validator: &Validator, strict: bool) -> Result<Vec<Scenario>, Refusal> {
+        let disk = Files::Lenient(Default::default());
         // A checkout names its own suite, so that a failure points at the file to edit.
         let (paths, files) = match std::env::var_os("KUBESTAGE_SUITE") {
-            _ if !self.paths.is_empty() => (self.paths.clone(), Files::Disk),
-            Some(suite) => (vec![suite.into()], Files::Disk),
+            _ if !self.paths.is_empty() => (self.paths.clone(), disk),
+            Some(suite) => (vec![suite.into()], disk),
             None if stage.bundle.is_empty() => {
                 return Err(nothing("no path is given, and this program has no bundled suite"));
             }
             None => (vec![PathBuf::new()], Files::Bundled(stage.bundle.clone())),
         };
         let Found { mut scenarios, mut mistakes, empty } = discover(&paths, &files);
+        mistakes.extend(files.tolerated());
         let found = scenarios.len();
         scenarios.retain(|scenario| self.includes(scenario));
         if let Some(path) = &self.with {
@@ -62,15 +64,12 @@ impl Selection {
             software.check_use(&scenarios).map_err(|mistake| refuse(&mistake))?;
             scenarios.iter_mut().for_each(|scenario| scenario.replace_software(&software));
         }
-        let validator = Validator::new(&stage.components, foreign_kinds);
         for scenario in &mut scenarios {
-            match validator.validate(scenario) {
-                Ok(warnings) => warnings.into_iter().for_each(|warning| scenario.warn(warning)),
-                Err(mistake) => mistakes.push(mistake),
-            }
+            mistakes.extend(validator.validate(scenario).err().into_iter().flatten());
         }
         // Variants share the mistakes of their file.
-        mistakes.dedup_by_key(|mistake| mistake.to_string());
+        let mut seen = BTreeSet::new();
+        mistakes.retain(|mistake| seen.insert(mistake.to_string()));
         if !mistakes.is_empty() {
             return Err(Refusal { exit: Exit::InvalidInput, mistakes });
         }
@@ -98,7 +97,7 @@ impl Selection {
         foreign_kinds: bool,
         strict: bool,
     ) -> Result<Vec<Scenario>, Refusal> {
-        let scenarios = self.load(stage, foreign_kinds, strict)?;
+        let scenarios = self.load(stage, &Validator::new(&stage.components, foreign_kinds), strict)?;
         let executables = scenarios.iter().flat_map(Scenario::executables);
         let each_once: BTreeMap<_, _> = executables.map(|executable| (&executable.path, executable)).collect();
         let mistakes: Vec<_> = each_once.values().filter_map(|executable| executable.check().err()).collect();

@@ -8,6 +8,8 @@ use std::{
     sync::Arc,
 };
 
+use parking_lot::Mutex;
+
 use super::{Diagnostic, Source};
 
 const MAX_FILE_MIB: u64 = 4;
@@ -18,32 +20,57 @@ pub(crate) type Bundle = BTreeMap<PathBuf, &'static [u8]>;
 #[derive(Clone, Debug)]
 pub(crate) enum Files {
     Disk,
+    /// The disk, for a reader that goes on after a manifest with a mistake. The mistakes gather here.
+    Lenient(Arc<Mutex<Vec<Diagnostic>>>),
     Bundled(Arc<Bundle>),
 }
 
 impl Files {
     /// Reads a file as text, whichever editor or shell saved it.
     pub(crate) fn read(&self, path: &Path) -> Result<Arc<Source>, Diagnostic> {
-        let failed =
-            |cause: &dyn std::fmt::Display| Diagnostic::new(format!("cannot read {}: {cause}", path.display()));
-        let bytes = match self {
-            Self::Disk => read_bounded(path).map_err(|error| failed(&error))?,
-            Self::Bundled(bundle) => bundle.get(&tidy(path)).ok_or_else(|| failed(&"no such file"))?.to_vec(),
-        };
-        let text = decode(bytes).map_err(|cause| failed(&cause))?;
+        let text = decode(self.read_bytes(path)?).map_err(|cause| unreadable(path, cause))?;
         Ok(Arc::new(Source { path: path.to_owned(), text }))
+    }
+
+    pub(super) fn read_bytes(&self, path: &Path) -> Result<Vec<u8>, Diagnostic> {
+        match self {
+            Self::Disk | Self::Lenient(_) => read_bounded(path).map_err(|error| unreadable(path, error)),
+            Self::Bundled(bundle) => {
+                bundle.get(&tidy(path)).map(|bytes| bytes.to_vec()).ok_or_else(|| unreadable(path, "no such file"))
+            }
+        }
+    }
+
+    /// One path for all the ways to name a file.
+    pub(super) fn identity(&self, path: &Path) -> PathBuf {
+        match self {
+            Self::Disk | Self::Lenient(_) => path.canonicalize().unwrap_or_else(|_| path.to_owned()),
+            Self::Bundled(_) => tidy(path),
+        }
+    }
+
+    /// Keeps the mistake of `result` for later if this reader is lenient, and else gives it back.
+    pub(super) fn tolerate(&self, result: Result<(), Diagnostic>) -> Result<(), Diagnostic> {
+        let Self::Lenient(mistakes) = self else { return result };
+        mistakes.lock().extend(result.err());
+        Ok(())
+    }
+
+    /// The mistakes that it has gone on after.
+    pub(crate) fn tolerated(&self) -> Vec<Diagnostic> {
+        if let Self::Lenient(mistakes) = self { mistakes.lock().clone() } else { Vec::new() }
     }
 
     pub(crate) fn is_folder(&self, path: &Path) -> bool {
         match self {
-            Self::Disk => path.is_dir(),
+            Self::Disk | Self::Lenient(_) => path.is_dir(),
             Self::Bundled(bundle) => !self.is_file(path) && bundle.keys().any(|file| file.starts_with(tidy(path))),
         }
     }
 
     pub(crate) fn is_file(&self, path: &Path) -> bool {
         match self {
-            Self::Disk => path.is_file(),
+            Self::Disk | Self::Lenient(_) => path.is_file(),
             Self::Bundled(bundle) => bundle.contains_key(&tidy(path)),
         }
     }
@@ -52,14 +79,19 @@ impl Files {
     pub(crate) fn list(&self, folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
         let mut found = Vec::new();
         match self {
-            Self::Disk => walk(folder, &mut BTreeSet::new(), &mut found)
-                .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", folder.display())))?,
+            Self::Disk | Self::Lenient(_) => {
+                walk(folder, &mut BTreeSet::new(), &mut found).map_err(|error| unreadable(folder, error))?
+            }
             Self::Bundled(bundle) => found.extend(bundle.keys().filter(|file| file.starts_with(tidy(folder))).cloned()),
         }
         found.retain(|file| has_extension(file, &["yaml", "yml", "json"]));
         found.sort();
         Ok(found)
     }
+}
+
+fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::new(format!("cannot read {}: {cause}", path.display()))
 }
 
 pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {

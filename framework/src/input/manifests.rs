@@ -1,10 +1,16 @@
-//! Kubernetes objects out of files, folders and inline YAML.
+//! Kubernetes objects out of files, folders, kustomizations and inline YAML.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
-use super::{Data, Diagnostic, Files, Node, Place, Tool, parse};
+use super::{Data, Diagnostic, Files, Node, Place, Tool, kustomize, parse};
+
+/// The kind that an `install-config.yaml` is read as. The file itself names none.
+pub(crate) const INSTALL_CONFIG: &str = "InstallConfig";
 
 /// Set by a server, and refused or misleading when sent back to another.
 const SERVER_FIELDS: [&str; 6] =
@@ -14,62 +20,148 @@ const SERVER_FIELDS: [&str; 6] =
 #[derive(Clone, Debug)]
 pub(crate) struct Manifest {
     pub(crate) object: Value,
-    pub(crate) place: Place,
+    /// What it was made from, for errors to point at. A kustomization may have changed the object since.
+    pub(crate) written: Arc<Node>,
     /// The name of its file, unless it is written in the scenario itself.
     pub(crate) file: Option<String>,
 }
 
 impl Manifest {
+    pub(crate) fn made(object: Value, written: &Node, file: Option<String>) -> Self {
+        Self { object, written: Arc::new(written.clone()), file }
+    }
+
+    pub(crate) fn place(&self) -> &Place {
+        &self.written.place
+    }
+
     pub(crate) fn field(&self, pointer: &str) -> &str {
         self.object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub(crate) fn kind(&self) -> &str {
+        self.field("/kind")
+    }
+
+    /// Empty for the core group.
+    pub(crate) fn group(&self) -> &str {
+        self.field("/apiVersion").split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub(crate) fn version(&self) -> &str {
+        self.field("/apiVersion").rsplit('/').next().unwrap_or_default()
     }
 }
 
 /// The objects that `node` names: a file or folder beside the file that it stands in, an inline object, or a list of those.
 pub(crate) fn manifests(node: &Node, files: &Files) -> Result<Vec<Manifest>, Diagnostic> {
-    let mut found = Vec::new();
-    match &node.data {
-        Data::List(items) => {
-            for item in items {
-                found.extend(manifests(item, files)?);
-            }
-        }
-        Data::Text(name) => {
-            let path = node.place.source.path.parent().unwrap_or(Path::new("")).join(name);
-            let paths = if files.is_folder(&path) { files.list(&path)? } else { vec![path] };
-            let refusal = paths.iter().find_map(|path| Some(Tool::owning(path, files)?.refusal(path).at(&node.place)));
-            let mut read = |path: &PathBuf| {
-                let documents = parse(&files.read(path).map_err(|error| error.at(&node.place))?)?;
-                let name = path.file_name().and_then(|name| name.to_str());
-                documents.iter().try_for_each(|document| collect(document, name, &mut found))
-            };
-            // A chart's template that has no placeholder is a manifest like any other.
-            paths.iter().try_for_each(&mut read).map_err(|error| refusal.unwrap_or(error))?;
-        }
-        _ => match (node.get("file").and_then(Node::text), node.get("objects")) {
-            // A file written inline, for where its name matters: the installer reads files in order of name.
-            (Some(name), Some(objects)) if node.pairs().len() == 2 => collect(objects, Some(name), &mut found)?,
-            _ => collect(node, None, &mut found)?,
-        },
-    }
-    if found.is_empty() {
-        return Err(node.error(format!("`{}` holds no objects", node.to_text())));
-    }
-    Ok(found)
+    let mut reader = Reader { files, found: Vec::new(), has_skipped: false };
+    reader.entry(node)?;
+    Ok(reader.found)
 }
 
-fn collect(node: &Node, file: Option<&str>, found: &mut Vec<Manifest>) -> Result<(), Diagnostic> {
-    let text = |key| node.get(key).and_then(Node::text).filter(|text| !text.is_empty());
-    let list = match (&node.data, node.get("items")) {
-        (Data::List(_), _) => node,
-        (_, Some(items)) if text("kind").is_some_and(|kind| kind.ends_with("List")) => items,
-        (Data::Map(_), _) => {
-            found.push(Manifest { object: object(node)?, place: node.place.clone(), file: file.map(str::to_owned) });
+/// The objects of one file.
+pub(super) fn of_file(path: &Path, files: &Files) -> Result<Vec<Manifest>, Diagnostic> {
+    let mut reader = Reader { files, found: Vec::new(), has_skipped: false };
+    reader.file(path)?;
+    Ok(reader.found)
+}
+
+struct Reader<'a> {
+    files: &'a Files,
+    found: Vec<Manifest>,
+    /// Whether it has gone on after a mistake.
+    has_skipped: bool,
+}
+
+impl Reader<'_> {
+    fn entry(&mut self, node: &Node) -> Result<(), Diagnostic> {
+        let before = self.found.len();
+        let read = match (&node.data, node.get("file").and_then(Node::text), node.get("objects")) {
+            (Data::List(items), ..) => items.iter().try_for_each(|item| self.entry(item)),
+            (Data::Text(name), ..) => {
+                let path = node.place.source.path.parent().unwrap_or(Path::new("")).join(name);
+                self.path(path, &node.place)
+            }
+            // A file written inline, for where its name matters: the installer reads files in order of name.
+            (_, Some(name), Some(objects)) if node.pairs().len() == 2 => self.collect(objects, Some(name)),
+            _ => self.collect(node, None),
+        };
+        self.tolerate(read.map_err(|error| error.at(&node.place)))?;
+        if self.found.len() == before && !self.has_skipped {
+            return Err(node.error(format!("`{}` holds no objects", node.to_text())));
+        }
+        Ok(())
+    }
+
+    /// `named_at` is where the scenario has the path.
+    fn path(&mut self, path: PathBuf, named_at: &Place) -> Result<(), Diagnostic> {
+        let files = self.files;
+        if let Some(kustomization) = kustomize::kustomization(&path, files) {
+            self.found.extend(kustomize::build(&kustomization, files)?);
             return Ok(());
         }
-        _ => return Err(node.error("expected a Kubernetes object")),
-    };
-    list.items().iter().try_for_each(|item| collect(item, file, found))
+        let paths = if files.is_folder(&path) { files.list(&path)? } else { vec![path] };
+        if let Some(refusal) = paths.iter().find_map(|path| Some(Tool::owning(path, files)?.refusal(path))) {
+            // A chart's template that has no placeholder is a manifest like any other. If one file is none, the
+            // cause is the tool, and what else is wrong with its files helps nobody.
+            let strict = if matches!(files, Files::Lenient(_)) { &Files::Disk } else { files };
+            for path in &paths {
+                self.found.extend(of_file(path, strict).map_err(|_| refusal.clone())?);
+            }
+            return Ok(());
+        }
+        for path in &paths {
+            let read = self.file(path).map_err(|error| error.at(named_at));
+            self.tolerate(read)?;
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, path: &Path) -> Result<(), Diagnostic> {
+        let name = path.file_name().and_then(|name| name.to_str());
+        for document in parse(&self.files.read(path)?)? {
+            let read = self.collect(&document, name);
+            self.tolerate(read)?;
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self, node: &Node, file: Option<&str>) -> Result<(), Diagnostic> {
+        let kind = node.get("kind").and_then(Node::text);
+        let list = match (&node.data, node.get("items")) {
+            (Data::List(_), _) => node,
+            (_, Some(items)) if kind.is_some_and(|kind| kind.ends_with("List")) => items,
+            (Data::Map(_), _) => {
+                let object = if is_for_the_installer(node, file) { installer_input(node) } else { object(node)? };
+                self.found.push(Manifest::made(object, node, file.map(str::to_owned)));
+                return Ok(());
+            }
+            _ => return Err(node.error("expected a Kubernetes object")),
+        };
+        list.items().iter().try_for_each(|item| self.collect(item, file))
+    }
+
+    fn tolerate(&mut self, result: Result<(), Diagnostic>) -> Result<(), Diagnostic> {
+        self.has_skipped |= result.is_err();
+        self.files.tolerate(result)
+    }
+}
+
+/// Whether `node` is an `install-config.yaml` or an `agent-config.yaml`, which need not have what an object has.
+fn is_for_the_installer(node: &Node, file: Option<&str>) -> bool {
+    match node.get("kind").and_then(Node::text) {
+        Some(kind) => kind == "AgentConfig" && node.get("spec").is_none(),
+        None => node.get("baseDomain").is_some() || file == Some("install-config.yaml"),
+    }
+}
+
+fn installer_input(node: &Node) -> Value {
+    let mut object = node.to_value();
+    if node.get("kind").is_none() {
+        object["kind"] = INSTALL_CONFIG.into();
+    }
+    object
 }
 
 fn object(node: &Node) -> Result<Value, Diagnostic> {

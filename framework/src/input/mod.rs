@@ -3,6 +3,7 @@
 mod de;
 mod diagnostic;
 mod files;
+mod kustomize;
 mod manifests;
 mod node;
 mod tools;
@@ -10,7 +11,7 @@ mod yaml;
 
 pub(crate) use diagnostic::{Diagnostic, Place, Site, Source, nearest};
 pub(crate) use files::{Bundle, Files, has_extension};
-pub(crate) use manifests::{Manifest, manifests};
+pub(crate) use manifests::{INSTALL_CONFIG, Manifest, manifests};
 pub(crate) use node::{Data, Node};
 pub(crate) use tools::Tool;
 pub(crate) use yaml::parse;

@@ -28,12 +28,23 @@ impl<'a> Tool<'a> {
 
     /// The refusal of `file` as a manifest, which says what to do.
     pub(super) fn refusal(&self, file: &Path) -> Diagnostic {
-        let (what, command, folder) = match self {
-            Self::Kustomize(folder) => ("kustomize", "kubectl kustomize", folder),
-            Self::Helm(folder) => ("Helm", "helm template --include-crds", folder),
+        let file = file.display();
+        match self {
+            Self::Kustomize(_) => Diagnostic::new(format!("{file} is input for kustomize, and no manifest"))
+                .help("name the folder whose kustomization is to be applied, and not one above it"),
+            Self::Helm(_) => {
+                Diagnostic::new(format!("{file} is input for Helm, which kubestage does not run")).help(self.advice())
+            }
+        }
+    }
+
+    /// How to get plain manifests out of the tool itself.
+    pub(super) fn advice(&self) -> String {
+        let (command, folder) = match self {
+            Self::Kustomize(folder) => ("kubectl kustomize", folder),
+            Self::Helm(folder) => ("helm template --include-crds", folder),
         };
         let folder = if folder.as_os_str().is_empty() { ".".to_owned() } else { quoted(&folder.to_string_lossy()) };
-        Diagnostic::new(format!("{} is input for {what}, which kubestage does not run", file.display()))
-            .help(format!("run `{command} {folder} > manifests.yaml`, and name that file here"))
+        format!("run `{command} {folder} > manifests.yaml`, and name that file in the scenario")
     }
 }

@@ -98,7 +98,7 @@ impl Job {
             skip_reason: settings.backend.skip_reason(scenario, clock),
             clock,
             warnings: scenario.warnings.clone(),
-            notes: note.into_iter().collect(),
+            notes: note.into_iter().chain(scenario.notes.clone()).collect(),
             ..RunReport::default()
         };
         let mut job = Self {

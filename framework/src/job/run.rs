@@ -83,6 +83,7 @@ impl Run<'_> {
         report.warnings.append(&mut runner.warnings);
         report.notes.extend(notes.into_inner());
         report.notes.append(&mut runner.notes);
+        report.not_modelled = runner::not_modelled(self.scenario, &world);
         conclude(report, played, scene.panics(), self.job.settings.strict, &world);
         if let Some(failure) = &mut report.failure {
             add_last_lines(failure, &world, &programs);

@@ -128,6 +128,7 @@ fn load(stage: &Stage, job: &Job, scratch: &Path) -> Result<(Scenario, WorldSpec
     cluster.nodes.clone_from(&scenario.nodes);
     cluster.images = scenario.images.iter().map(|(name, image)| (name.clone(), image.behaviour.clone())).collect();
     cluster.day0 = scenario.day0.iter().map(day0_file).collect();
+    cluster.site = scenario.site(&stage.components)?;
     cluster.own_watches = scenario.steps.iter().filter_map(|step| step.action.watcher_under_fault()).collect();
     for used in &scenario.components {
         cluster.components.extend(used.resolve(&stage.components)?);

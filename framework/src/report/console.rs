@@ -83,6 +83,9 @@ impl Console {
                 ClockKind::Real => " (in real time, so it cannot be replayed)",
             };
             text += &notes(report);
+            for line in report.not_modelled.lines() {
+                let _ = write!(text, "\n  {DIM}not modelled{DIM:#}: {}", printable(&line));
+            }
         }
         let is_the_failure = |warning: &Warning| {
             let failure = report.failure.as_ref();

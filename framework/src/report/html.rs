@@ -18,6 +18,7 @@ struct Run<'a> {
     report: &'a RunReport,
     release_text: String,
     failure_text: String,
+    not_modelled_lines: Vec<String>,
     timeline: Option<&'a Timeline>,
 }
 
@@ -26,6 +27,7 @@ pub(super) fn render(outcomes: &[Outcome]) -> serde_json::Result<String> {
         report,
         release_text: report.release.to_string(),
         failure_text: failure_text(report),
+        not_modelled_lines: report.not_modelled.lines(),
         timeline: timeline.as_ref(),
     });
     let page = Page { summary: Summary::of(outcomes).to_string(), runs: runs.collect() };

@@ -49,8 +49,10 @@ fn case(run: &RunReport, name_seed: bool) -> TestCase {
     let (seed, release) = (run.seed.to_string(), run.release.to_string());
     case.add_properties([("seed", seed.as_str()), ("backend", &run.backend), ("release", &release)]);
     let warnings = run.warnings.iter().map(|warning| format!("{warning}\n"));
-    if !run.warnings.is_empty() {
-        case.set_system_out(warnings.collect::<String>());
+    let not_modelled = run.not_modelled.lines().into_iter().map(|line| format!("not modelled: {line}\n"));
+    let output: String = warnings.chain(not_modelled).collect();
+    if !output.is_empty() {
+        case.set_system_out(output);
     }
     case
 }

@@ -13,6 +13,8 @@ mod guard;
 mod health;
 mod hindsight;
 mod loops;
+mod not_modelled;
+mod prerequisites;
 mod progress;
 mod script;
 mod settle;
@@ -28,6 +30,7 @@ pub(crate) use faults::Injected;
 use guard::Guard;
 use hindsight::Hindsight;
 use kubestage_sim::{Connection, Identity};
+pub(crate) use not_modelled::not_modelled;
 pub(crate) use progress::Progress;
 pub(crate) use timing::Timing;
 
@@ -76,7 +79,7 @@ impl<'a> Runner<'a> {
             world,
             timing,
             connection: world.transport.connect(Identity::admin(USER).spared()),
-            catalog: Catalog::new(),
+            catalog: Catalog::awaiting(world.later_crds.clone()),
             catalogued: 0,
             cursor: Position::default(),
             hindsight: Hindsight::default(),
@@ -298,14 +301,14 @@ fn learn_definitions(catalog: &mut Catalog, index: &mut usize, world: &World) {
 
 /// Every kind that the cluster has had so far.
 pub(crate) fn catalog_of(world: &World) -> Catalog {
-    let mut catalog = Catalog::new();
+    let mut catalog = Catalog::awaiting(world.later_crds.clone());
     learn_definitions(&mut catalog, &mut 0, world);
     catalog
 }
 
 /// Waits for the CRD of a selection's kind, which during an install comes later than the first steps.
 async fn await_kind(world: &World, selection: &Selection, deadline: Duration) -> Result<Arc<Resource>> {
-    let (mut catalog, mut index) = (Catalog::new(), 0);
+    let (mut catalog, mut index) = (Catalog::awaiting(world.later_crds.clone()), 0);
     loop {
         learn_definitions(&mut catalog, &mut index, world);
         let found = catalog.of_selection(selection);

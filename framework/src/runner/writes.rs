@@ -10,7 +10,7 @@ use kubestage_sim::Span;
 use serde_json::{Value, json};
 use tower::BoxError;
 
-use super::{Result, Runner, USER, clean_up::Created, definitions, explain};
+use super::{Result, Runner, USER, clean_up::Created, definitions, explain, prerequisites::PROJECTS};
 use crate::{
     backend::StepRequest,
     check::{Check, Purpose, Resource, Selection},
@@ -23,7 +23,7 @@ use crate::{
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 /// How long a write may take to show in the journal, or a CRD to be served. Only a real backend takes any.
-const LAG: Duration = Duration::from_secs(15);
+pub(super) const LAG: Duration = Duration::from_secs(15);
 const CONFLICT_RETRIES: usize = 10;
 
 /// One request of a step.
@@ -68,7 +68,8 @@ impl Runner<'_> {
         }
         match &step.action {
             Action::Apply { objects, namespace } => {
-                for manifest in objects {
+                for manifest in self.in_order(objects) {
+                    self.await_operators_kind(manifest).await;
                     let write = self.sending(manifest, namespace.as_deref(), Method::PATCH)?;
                     self.perform(vec![write], rejected).await?;
                 }
@@ -135,11 +136,10 @@ impl Runner<'_> {
     fn sending(&mut self, manifest: &Manifest, namespace: Option<&str>, method: Method) -> Result<Write> {
         let (resource, name) = (self.resource_of_manifest(manifest)?, manifest.field("/metadata/name"));
         let namespace = Some(manifest.field("/metadata/namespace")).filter(|its| !its.is_empty()).or(namespace);
-        let version = manifest.field("/apiVersion").rsplit('/').next().unwrap_or_default();
         let (content_type, path_name) =
             if method == Method::PATCH { ("application/apply-patch+yaml", name) } else { (JSON, "") };
-        let path = resource.path(version, namespace.unwrap_or("default"), path_name);
-        let site = manifest.place.site();
+        let path = resource.path(manifest.version(), namespace.unwrap_or("default"), path_name);
+        let site = manifest.place().site();
         let origin = manifest.file.as_ref().map(|_| format!(" from {}:{}", site.file, site.line)).unwrap_or_default();
         let title = format!("{}/{name}{origin}", resource.kind);
         Ok(Write { resource, title, method, path, content_type, body: manifest.object.clone() })
@@ -153,7 +153,8 @@ impl Runner<'_> {
         rejected: Option<&Rejection>,
     ) -> Result {
         let mut together = Vec::new();
-        for manifest in objects {
+        for manifest in self.in_order(objects) {
+            self.await_operators_kind(manifest).await;
             let write = self.sending(manifest, namespace, Method::POST)?;
             let Some(copies) = copies else {
                 self.perform(vec![write], rejected).await?;
@@ -303,6 +304,9 @@ impl Runner<'_> {
         self.advance_to(Position::after(&written));
         if answer.status == StatusCode::CREATED {
             self.created.push(Created { resource: write.resource.clone(), entry: written.clone() });
+        }
+        if id.group == PROJECTS {
+            self.await_namespace(&written.name).await;
         }
         if *id == definitions() {
             let established = |entry: &Entry| is_it(entry) && crate::conditions::is_true(&entry.value(), "Established");

@@ -174,6 +174,29 @@ impl ComponentUse {
         versions.iter().map(|version| &version.from)
     }
 
+    /// Those that the scenario gives it. A registered component has its own.
+    pub(crate) fn manifests(&self) -> &[Manifest] {
+        match self {
+            Self::Installed { declared, .. } => declared.as_ref().map_or(&[], |declared| &declared.manifests),
+            Self::Outside(outside) => &outside.manifests,
+        }
+    }
+
+    /// The objects that the cluster installs for it.
+    pub(super) fn objects(
+        &self,
+        registered: &[Arc<dyn Component>],
+        release: &Release,
+    ) -> Result<Vec<Value>, Diagnostic> {
+        let Some(component) = self.resolve(registered)? else { return Ok(Vec::new()) };
+        let failed = |error| self.node().error(format!("the manifests of `{}` are invalid: {error}", self.name()));
+        let mut objects = Vec::new();
+        for file in component.manifests(release).map_err(failed)? {
+            objects.extend(file.objects().map_err(failed)?);
+        }
+        Ok(objects)
+    }
+
     /// The program of its `command` or its `render`.
     pub(super) fn executable(&self) -> Option<&Executable> {
         match self {

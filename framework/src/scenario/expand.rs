@@ -102,7 +102,7 @@ impl Expansion<'_> {
             }
             let step = Step::compile(node.clone(), &scope.finish(&node)?, self.files)?;
             let from_files = step.action.objects().iter().filter(|manifest| manifest.file.is_some());
-            self.budget.spend_bytes(from_files.map(|manifest| manifest.place.range.len()).sum(), written)?;
+            self.budget.spend_bytes(from_files.map(|manifest| manifest.place().range.len()).sum(), written)?;
             if let Some(name) = node.get("save").and_then(Node::text) {
                 scope.promise(name);
             }

@@ -27,8 +27,12 @@ impl Scenario {
         // A bare minor would follow the release table as it grows.
         document["cluster"][key] = self.release.version().into();
         document["cluster"]["quirks"] = switched;
-        if !self.day0.is_empty() {
+        if self.root.near("cluster").get("day0").is_some() {
             document["cluster"]["day0"] = self.day0.iter().map(inline).collect();
+        }
+        // The installer's own files have been replaced by what they describe.
+        if self.is_described_by_install_config {
+            json_patch::merge(&mut document["cluster"], &json!({"topology": null, "nodes": self.nodes}));
         }
         if !self.components.is_empty() {
             document["components"] = self.components.iter().map(export_component).collect();
@@ -135,7 +139,7 @@ fn export_step(step: &Step) -> Vec<Value> {
 
 /// An object from a file, in which `$(` is no reference.
 fn literal(manifest: &Manifest) -> Value {
-    escaped(&Node::from_value(&manifest.object, &manifest.place)).to_value()
+    escaped(&Node::from_value(&manifest.object, manifest.place())).to_value()
 }
 
 /// A node as JSON, with `4.10` kept from becoming 4.1.

@@ -8,7 +8,9 @@ mod executable;
 mod expand;
 mod export;
 mod fault;
+mod install_config;
 mod shapes;
+mod site;
 mod software;
 mod spec;
 mod step;
@@ -18,7 +20,7 @@ mod validate;
 mod values;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -62,6 +64,9 @@ pub(crate) struct Scenario {
     pub(crate) release: Release,
     pub(crate) nodes: Vec<NodeGroup>,
     pub(crate) day0: Vec<Manifest>,
+    is_described_by_install_config: bool,
+    /// The keys of its `install-config.yaml` and `agent-config.yaml` that have no effect.
+    pub(crate) ignored_settings: BTreeSet<String>,
     pub(crate) components: Vec<ComponentUse>,
     pub(crate) images: BTreeMap<String, Image>,
     pub(crate) clock: ClockKind,
@@ -75,6 +80,8 @@ pub(crate) struct Scenario {
     waived: Vec<WarningKind>,
     /// Those that need no run to be found.
     pub(crate) warnings: Vec<Warning>,
+    /// The same, of what fails nothing.
+    pub(crate) notes: Vec<String>,
     /// The scripted images that no step asks for. A component still may.
     pub(crate) unnamed_images: Vec<String>,
     /// Its `values`, until it is known which are unused.
@@ -152,7 +159,7 @@ impl Scenario {
         let cluster = root.near("cluster");
         let list = |key| root.get(key).map_or(&[][..], Node::items).iter();
         let mut directory = match files {
-            Files::Disk => executable::folder_of(&root),
+            Files::Disk | Files::Lenient(_) => executable::folder_of(&root),
             // A file that is built into the program has no folder on the disk.
             Files::Bundled(_) => std::env::current_dir().unwrap_or_default(),
         };
@@ -160,19 +167,18 @@ impl Scenario {
         let Software { components, images, directory } =
             Software::compile(spec.components, spec.images, &root, directory, files)?;
         let release = cluster::release(&spec.cluster, cluster)?;
-        let scenario = Self {
+        let given = spec.cluster.day0.as_ref().filter(|day0| **day0 != serde_json::json!([]));
+        let day0 = given.map_or(Ok(Vec::new()), |_| manifests(cluster.near("day0"), files))?;
+        let mut scenario = Self {
             name: variant.map_or_else(|| name.clone(), |variant| format!("{name}/{variant}")),
             description: spec.description.unwrap_or_default().trim().to_owned(),
             tags: spec.tags,
             needs: spec.needs,
             seed: spec.seed,
             release: release.clone(),
-            day0: spec
-                .cluster
-                .day0
-                .as_ref()
-                .filter(|day0| **day0 != serde_json::json!([]))
-                .map_or(Ok(Vec::new()), |_| manifests(cluster.near("day0"), files))?,
+            day0,
+            is_described_by_install_config: false,
+            ignored_settings: BTreeSet::new(),
             nodes: cluster::nodes(spec.cluster, cluster, &release)?,
             components,
             images,
@@ -185,11 +191,13 @@ impl Scenario {
             cleans_up: spec.clean_up.unwrap_or(true),
             waived: spec.waive,
             warnings: Vec::new(),
+            notes: Vec::new(),
             unnamed_images: Vec::new(),
             values: scope.written,
             root: root.clone(),
             files: files.clone(),
         };
+        scenario.follow_install_config()?;
         scenario.check_shape()?;
         scenario.check_platform()?;
         scenario.check_machines()?;

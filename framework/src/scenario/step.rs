@@ -128,7 +128,7 @@ impl Action {
             let objects = manifests(body, files)?;
             if let Some(unnamed) = objects.iter().find(|object| object.field("/metadata/name").is_empty()) {
                 return Err(
-                    Diagnostic::new("`apply` needs a name; use `create` with `generateName`").at(&unnamed.place)
+                    Diagnostic::new("`apply` needs a name; use `create` with `generateName`").at(unnamed.place())
                 );
             }
             Self::Apply { objects, namespace }

@@ -1,13 +1,17 @@
 //! Finds the mistakes that only show against the cluster's kinds, components and machines, without starting it.
+//!
+//! It goes on after a mistake, so that the files of a whole site can be put right in one go.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kubestage_cluster::{Cluster, Component};
+use kubestage_openshift::outlines;
 
 use super::{Action, ComponentUse, FaultSpec, FaultType, Image, Mocks, Scenario, Step, is_deferred};
 use crate::{
-    check::{Catalog, Check, Resource, Selection},
-    input::{Diagnostic, Node},
+    check::{Catalog, Check, Resource, Selection, misfits},
+    input::{Diagnostic, Manifest, Node},
     mocks,
     outcome::{Warning, WarningKind},
 };
@@ -17,6 +21,8 @@ pub(crate) struct Validator<'a> {
     openshift: Catalog,
     /// Whether the cluster may have kinds that no file tells of.
     foreign_kinds: bool,
+    /// Whether it looks into the objects that steps send. A run leaves that to the API server.
+    pub(crate) reads_objects: bool,
 }
 
 /// A component's CRDs, each with every version and field that it has in any of the component's versions.
@@ -59,35 +65,54 @@ struct Known<'a> {
 impl<'a> Validator<'a> {
     pub(crate) fn new(registered: &'a [Arc<dyn Component>], foreign_kinds: bool) -> Self {
         let mut openshift = Catalog::new();
-        kubestage_openshift::crds()
-            .iter()
-            .filter_map(|crd| serde_json::to_value(crd).ok())
-            .for_each(|crd| openshift.learn(&crd));
-        Self { registered, openshift, foreign_kinds }
+        learn_all(&mut openshift, kubestage_openshift::crds());
+        Self { registered, openshift, foreign_kinds, reads_objects: false }
     }
 
-    /// Gives the first mistake, or else the warnings about what will have no effect.
-    pub(crate) fn validate(&self, scenario: &Scenario) -> Result<Vec<Warning>, Diagnostic> {
+    /// Gives the mistakes. Without any, it adds to the scenario the warnings and notes about what will have no effect.
+    pub(crate) fn validate(&self, scenario: &mut Scenario) -> Result<(), Vec<Diagnostic>> {
+        let (warnings, notes) = self.remarks(scenario)?;
+        warnings.into_iter().for_each(|warning| scenario.warn(warning));
+        scenario.notes = notes;
+        Ok(())
+    }
+
+    fn remarks(&self, scenario: &Scenario) -> Result<(Vec<Warning>, Vec<String>), Vec<Diagnostic>> {
         // A script or a pod's executable may define kinds itself, and so may an outside program without manifests.
         let foreign_kinds = self.foreign_kinds
             || scenario.outside_programs().any(|program| program.manifests.is_empty())
             || scenario.images.values().any(|image| image.behaviour.is_executable())
             || scenario.steps.iter().any(|step| matches!(step.action, Action::Script { .. }));
-        let known = Known { scenario, catalog: self.catalog_for(scenario)?, foreign_kinds };
+        let catalog = self.catalog_for(scenario).map_err(|mistake| vec![mistake])?;
+        let known = Known { scenario, catalog, foreign_kinds };
+        let mut mistakes = Vec::new();
         for Image { node, behaviour, .. } in scenario.images.values() {
-            behaviour.validate().map_err(|error| node.near(error.field).error(error))?;
+            mistakes.extend(behaviour.validate().err().map(|error| node.near(error.field).error(error)));
         }
-        validate_mocks(&scenario.mocks, scenario.root.near("mocks"))?;
-        for manifest in &scenario.day0 {
-            known.tolerating(known.catalog.of_manifest(manifest))?;
+        mistakes.extend(validate_mocks(&scenario.mocks, scenario.root.near("mocks")).err());
+        mistakes.extend(scenario.day0.iter().filter_map(|manifest| known.resource_of(manifest).err()));
+        mistakes.extend(scenario.invariants.iter().filter_map(|invariant| known.check(&invariant.check).err()));
+        let has_one_schema = self.reads_objects && known.has_lasting_definitions();
+        for step in &scenario.steps {
+            for manifest in step.action.objects().iter().filter(|_| step.rejected.is_none()) {
+                match known.resource_of(manifest) {
+                    Ok(Some(resource)) if self.reads_objects && (has_one_schema || !resource.is_custom()) => {
+                        mistakes.extend(misfits(manifest, &resource));
+                    }
+                    found => mistakes.extend(found.err()),
+                }
+            }
+            mistakes.extend(known.step(&step.action, &step.node).err());
         }
-        scenario.invariants.iter().try_for_each(|invariant| known.check(&invariant.check))?;
-        scenario.steps.iter().try_for_each(|step| known.step(&step.action, &step.node, step.rejected.is_some()))?;
+        if !mistakes.is_empty() {
+            return Err(mistakes);
+        }
 
         let of_invariants = scenario.invariants.iter().map(|it| (&it.node, known.idle_namespace(&it.check.selection)));
         let of_steps = scenario.steps.iter().map(|step| (&step.node, known.idle_namespace_in(step)));
         let unwaived = of_invariants.chain(of_steps).filter(|(node, _)| !scenario.waives(WarningKind::Unused, node));
-        Ok(unwaived.filter_map(|(_, warning)| warning).chain(self.idle_components(scenario)).collect())
+        let warnings = unwaived.filter_map(|(_, warning)| warning).chain(self.idle_components(scenario));
+        Ok((warnings.collect(), known.day0_misfits()))
     }
 
     /// Warns of the components that have pods, in an OpenShift cluster that has no machine to run them on.
@@ -109,19 +134,24 @@ impl<'a> Validator<'a> {
     }
 
     /// Every kind that the scenario's cluster comes to have.
-    pub(crate) fn catalog_for(&self, scenario: &Scenario) -> Result<Catalog, Diagnostic> {
+    fn catalog_for(&self, scenario: &Scenario) -> Result<Catalog, Diagnostic> {
+        let mut catalog = self.declared_catalog(scenario)?;
+        let guessed = scenario.guess_crds(&catalog);
+        learn_all(&mut catalog, guessed);
+        Ok(catalog)
+    }
+
+    /// Those of its kinds that some CRD or outline tells of.
+    pub(super) fn declared_catalog(&self, scenario: &Scenario) -> Result<Catalog, Diagnostic> {
         let mut catalog = if scenario.release.is_openshift() { self.openshift.clone() } else { Catalog::new() };
+        learn_all(&mut catalog, scenario.packages().into_iter().filter_map(outlines::of_package).flatten());
         for (index, used) in scenario.components.iter().enumerate() {
             if scenario.components[..index].iter().any(|earlier| earlier.name() == used.name()) {
                 return Err(used.node().error(format!("the component `{}` is given twice", used.name())));
             }
-            let Some(component) = used.resolve(self.registered)? else { continue };
-            let failed = |error| used.node().error(format!("the manifests of `{}` are invalid: {error}", used.name()));
             let mut definitions = Definitions::default();
             for release in scenario.releases().chain(used.version_releases().cloned()) {
-                for file in component.manifests(&release).map_err(failed)? {
-                    file.objects().map_err(failed)?.into_iter().for_each(|object| definitions.add(object));
-                }
+                used.objects(self.registered, &release)?.into_iter().for_each(|object| definitions.add(object));
             }
             definitions.iter().for_each(|definition| catalog.learn(definition));
         }
@@ -132,7 +162,39 @@ impl<'a> Validator<'a> {
     }
 }
 
+fn learn_all(catalog: &mut Catalog, crds: impl IntoIterator<Item = CustomResourceDefinition>) {
+    crds.into_iter().filter_map(|crd| serde_json::to_value(crd).ok()).for_each(|crd| catalog.learn(&crd));
+}
+
 impl Known<'_> {
+    fn resource_of(&self, manifest: &Manifest) -> Result<Option<Arc<Resource>>, Diagnostic> {
+        if is_deferred(manifest.kind()) { Ok(None) } else { self.tolerating(self.catalog.of_manifest(manifest)) }
+    }
+
+    /// Whether each custom kind keeps one schema through the run, which is then the one that the catalog has.
+    fn has_lasting_definitions(&self) -> bool {
+        let is_definition = |resource: Arc<Resource>| resource.id.plural == "customresourcedefinitions";
+        let mut targets = self.scenario.steps.iter().flat_map(|step| step.action.targets());
+        let changes_one = targets.any(|selection| self.catalog.of_selection(selection).is_ok_and(is_definition));
+        let mut definitions =
+            self.scenario.manifests().filter(|it| self.catalog.of_manifest(it).is_ok_and(is_definition));
+        let mut names = BTreeSet::new();
+        let repeats_one = definitions.any(|definition| !names.insert(definition.field("/metadata/name")));
+        !self.foreign_kinds && !changes_one && !repeats_one
+    }
+
+    /// The installer drops an unknown field without a word, and tries an invalid object until its time is up. A scenario
+    /// may be about just that, so these are only notes.
+    fn day0_misfits(&self) -> Vec<String> {
+        let known = self.scenario.day0.iter().filter_map(|it| Some((it, self.catalog.of_manifest(it).ok()?)));
+        let note = |misfit: Diagnostic| {
+            let help = misfit.help.map(|help| format!("; {help}")).unwrap_or_default();
+            let site = misfit.place.map(|place| place.site()).unwrap_or_default();
+            format!("{}:{}: {}{help}", site.file, site.line, misfit.message)
+        };
+        known.flat_map(|(manifest, resource)| misfits(manifest, &resource)).map(note).collect()
+    }
+
     /// An unknown kind is left for the run to find, where something else may bring it.
     fn tolerating(&self, found: Result<Arc<Resource>, Diagnostic>) -> Result<Option<Arc<Resource>>, Diagnostic> {
         if self.foreign_kinds { Ok(found.ok()) } else { found.map(Some) }
@@ -175,10 +237,7 @@ impl Known<'_> {
         self.resource(&check.selection)?.map_or(Ok(()), |resource| check.validate(&resource))
     }
 
-    fn step(&self, action: &Action, node: &Node, rejected: bool) -> Result<(), Diagnostic> {
-        for manifest in action.objects().iter().filter(|manifest| !rejected && !is_deferred(manifest.field("/kind"))) {
-            self.tolerating(self.catalog.of_manifest(manifest))?;
-        }
+    fn step(&self, action: &Action, node: &Node) -> Result<(), Diagnostic> {
         for selection in action.targets() {
             let Some(resource) = self.resource(selection)? else { continue };
             let place = selection.node.near("resource");

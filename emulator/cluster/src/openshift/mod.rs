@@ -11,12 +11,15 @@ mod installer;
 mod kube_scheduler;
 mod mco;
 mod multus;
+mod olm;
 mod operand;
 mod partitioning;
 mod podless;
+mod projects;
 mod service_ca;
 mod union;
 mod units;
+mod untyped;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -32,12 +35,23 @@ use kubestage_sim::Seed;
 use crate::component::Linked;
 use crate::platform::Platform;
 use crate::progress::Progress;
-use crate::{BoxError, Component, ManifestFile, Release};
+use crate::{BoxError, Component, ManifestFile, Release, Site};
 
 /// The components that every OpenShift cluster has.
 pub(crate) const BUILT_IN_COMPONENTS: &[&str] = &["kube-scheduler", "machine-config", "multus"];
 
+/// The parts of a cluster's configuration that OpenShift acts on.
+pub(crate) struct Setup {
+    pub release: Release,
+    pub components: Vec<Arc<dyn Component>>,
+    pub site: Site,
+    pub real_controllers: bool,
+    pub is_shared: bool,
+}
+
 pub(crate) struct OpenShift {
+    site: Site,
+    is_shared: bool,
     context: Context,
     progress: Progress,
     real_controllers: bool,
@@ -50,13 +64,8 @@ impl OpenShift {
     }
 
     /// Starts what needs no machine, and adds its own components to the user's.
-    pub fn start(
-        kubernetes: &kubestage_kubernetes::context::Context,
-        release: Release,
-        components: Vec<Arc<dyn Component>>,
-        progress: Progress,
-        real_controllers: bool,
-    ) -> Self {
+    pub fn start(kubernetes: &kubestage_kubernetes::context::Context, setup: Setup, progress: Progress) -> Self {
+        let Setup { release, components, site, real_controllers, is_shared } = setup;
         let context = Context::new(kubernetes, release, components);
         for component in [Arc::new(multus::Multus), mco::component(&context), kube_scheduler::component(&context)] {
             context.add_software(Arc::new(Linked(component.clone())));
@@ -64,7 +73,7 @@ impl OpenShift {
         }
         service_ca::start(&context, real_controllers);
         context.spawn("workload partitioning", partitioning::admission::run(context.clone()));
-        Self { context, progress, real_controllers }
+        Self { site, is_shared, context, progress, real_controllers }
     }
 }
 
@@ -75,6 +84,8 @@ impl Platform for OpenShift {
             machines: self.context.machines.all(),
             progress: self.progress.clone(),
             day0,
+            site: self.site.clone(),
+            is_shared: self.is_shared,
             real_controllers: self.real_controllers,
         };
         async move { installer.install().await }.boxed()

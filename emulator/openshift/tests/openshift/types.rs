@@ -15,6 +15,15 @@ fn crds_have_the_names_that_people_type() {
 }
 
 #[test]
+fn the_kinds_that_are_more_than_outlines_count_as_modelled() {
+    for crd in crds().iter().chain(&node_tuning_crds()).filter(|crd| crd.spec.group != "project.openshift.io") {
+        let is_outline = crd.annotations().contains_key(kubestage_openshift::outlines::ANNOTATION);
+        let is_modelled = kubestage_openshift::is_modelled(&crd.spec.group, &crd.spec.names.kind);
+        assert_eq!(is_modelled, !is_outline, "{}", crd.name_any());
+    }
+}
+
+#[test]
 fn a_manifest_may_lack_its_spec() {
     let manifest = json!({"metadata": {"name": "cluster"}, "status": {"cpuPartitioning": "AllNodes"}});
     let infrastructure: Infrastructure = from_manifest(&manifest).unwrap();

@@ -12,7 +12,8 @@
  * @typedef {{kind: string, message: string, site: {file: string, line: number}}} Warning
  * @typedef {{name: string, file: string, description: string, verdict: string, seed: number, backend: string,
  *   clusterSeconds: number, realSeconds: number, writes: number, command: string, skipReason?: string,
- *   releaseText: string, failureText: string, warnings: Warning[], reboots?: Reboot[], timeline?: Timeline}} Run
+ *   releaseText: string, failureText: string, notModelledLines: string[], warnings: Warning[],
+ *   reboots?: Reboot[], timeline?: Timeline}} Run
  */
 
 const TICKS = [0.01, 0.05, 0.2, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400];
@@ -168,6 +169,7 @@ function show() {
     make("p", "faint", facts.join(" \u00b7 ")),
     make("pre", "", run.failureText || run.skipReason || run.command),
     ...run.warnings.map(({ kind, message, site }) => make("pre", "busy", `${site.file}:${site.line}: ${message} [${kind}]`)),
+    ...run.notModelledLines.map((line) => make("p", "faint", `Not modelled: ${line}`)),
     ...drawReboots(run.reboots ?? []),
     ...(run.timeline ? [...drawTimeline(run.timeline), ...drawCpus(run.timeline.cpuMaps)] : []));
 }

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod platform;
+mod stock;
 mod sweep;
 
 use std::sync::Arc;
@@ -17,9 +18,9 @@ use sweep::Pass;
 use tokio::time::timeout;
 
 use crate::openshift::Context;
-use crate::openshift::{cvo, mco};
+use crate::openshift::{cvo, mco, olm, projects};
 use crate::progress::Progress;
-use crate::{BoxError, Day0, Hardware, InstallPhase, ManifestFile, Role};
+use crate::{BoxError, Day0, Hardware, InstallPhase, ManifestFile, Role, Site};
 use kubestage_kubernetes::RenderInput;
 use kubestage_kubernetes::diagnosis::FIRST_BOOT_UNIT;
 use kubestage_kubernetes::host::Machine;
@@ -68,6 +69,9 @@ pub(crate) struct Installer {
     pub machines: Vec<Arc<Machine>>,
     pub progress: Progress,
     pub day0: Vec<ManifestFile>,
+    pub site: Site,
+    /// Whether other people use the cluster too.
+    pub is_shared: bool,
     /// Whether the controller manager is a real one.
     pub real_controllers: bool,
 }
@@ -96,6 +100,7 @@ impl Installer {
         let api = context.api(identity(), "cluster-bootstrap").unsynced();
         let mut first_pass = Pass::new(&api, progress, &files);
         first_pass.sweep().await;
+        self.start_stock_fakes();
         let (delay, cluster) = (context.clock.work(CVO_START), context.clone());
         context.spawn("cvo", async move {
             delay.await;
@@ -136,7 +141,7 @@ impl Installer {
     /// The manifests folder after every offline render, in the order in which it is read.
     async fn render(&self, in_place: bool) -> Result<Vec<File>, BoxError> {
         let mut files = objects_of(&self.day0)?;
-        platform::add_to(&mut files, &self.context)?;
+        platform::add_to(&mut files, &self.context, &self.site)?;
         let (release, default_hardware) = (self.context.release(), Hardware::default());
         let master = self.machines(Role::Master).next().filter(|_| in_place);
         let hardware = master.map_or(&default_hardware, |master| &master.hardware);
@@ -160,6 +165,15 @@ impl Installer {
         }
         files.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(files)
+    }
+
+    /// They start once their kinds are served. Until then, each new CRD would make them ask again.
+    fn start_stock_fakes(&self) {
+        olm::start(&self.context, self.site.operator_crds.clone());
+        // Where other people have namespaces too, none may be deleted for the sake of a Project.
+        if !self.is_shared && !self.site.later_crds.contains(projects::CRD) {
+            projects::start(&self.context);
+        }
     }
 
     fn machines(&self, role: Role) -> impl Iterator<Item = &Arc<Machine>> {

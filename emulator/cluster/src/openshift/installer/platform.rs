@@ -1,35 +1,48 @@
 //! The manifests that the installer writes itself, before any render.
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
+use kube::ResourceExt;
 use kubestage_openshift::config::FeatureGate;
-use kubestage_openshift::{from_manifest, names};
+use kubestage_openshift::{from_manifest, names, outlines};
 use serde_json::{Value, json};
 
-use super::File;
+use super::{File, stock};
 use crate::openshift::Context;
 use crate::openshift::feature_gates;
-use crate::{BoxError, Release, Role};
+use crate::{BoxError, Release, Role, Site};
 
 const CONFIG: &str = "config.openshift.io/v1";
-const MONITORING: &str = "monitoring.coreos.com";
 
-/// Adds the platform's CRDs and settings to the user's `files`. A user's file for a setting is laid over the default.
-pub(super) fn add_to(files: &mut Vec<File>, context: &Context) -> Result<(), BoxError> {
+/// Adds the platform's CRDs and objects to the user's `files`.
+///
+/// A user's CRD stands in place of the platform's. A user's file for any other object is laid over the default.
+pub(super) fn add_to(files: &mut Vec<File>, context: &Context, site: &Site) -> Result<(), BoxError> {
+    let mut unserved = Vec::new();
     for crd in kubestage_openshift::crds() {
-        let name = format!("0000_03_{}.crd.yaml", crd.metadata.name.as_deref().unwrap_or_default());
-        let object = serde_json::to_value(crd)?;
-        // The monitoring kinds are only outlined, so a user who brings the real definition of one gets that.
-        let is_outline = object["spec"]["group"] == MONITORING;
-        if !(is_outline && files.iter().any(|file| is_same(&file.object, &object))) {
-            files.push(File { name, object });
+        let name = crd.metadata.name.clone().unwrap_or_default();
+        let object = serde_json::to_value(&crd)?;
+        let is_outline = crd.annotations().contains_key(outlines::ANNOTATION);
+        if files.iter().any(|file| is_same(&file.object, &object)) {
+            continue;
+        } else if is_outline && site.later_crds.contains(&name) {
+            unserved.push(crd.spec);
+        } else {
+            // The fakes wait for their kinds, so those come first.
+            let order = if is_outline { "03_2" } else { "03_1" };
+            files.push(File { name: format!("0000_{order}_{name}.crd.yaml"), object });
         }
     }
-    for (name, mut object) in settings(context) {
-        match files.iter_mut().find(|file| is_same(&file.object, &object)) {
+    let is_served = |file: &File| !unserved.iter().any(|crd| is_of(&file.object, crd));
+    let settings = settings(context).map(|(name, object)| File { name: name.to_owned(), object });
+    let namespaces = stock::namespaces(site);
+    for mut default in namespaces.chain(settings).chain(stock::objects().filter(is_served)) {
+        match files.iter_mut().find(|file| is_same(&file.object, &default.object)) {
             Some(users) => {
-                json_patch::merge(&mut object, &users.object);
-                users.object = object;
+                stock::unmark(&mut default.object);
+                json_patch::merge(&mut default.object, &users.object);
+                users.object = default.object;
             }
-            None => files.push(File { name: name.to_owned(), object }),
+            None => files.push(default),
         }
     }
     for file in files.iter_mut().filter(|file| file.object["apiVersion"] == CONFIG) {
@@ -44,6 +57,11 @@ fn is_same(one: &Value, other: &Value) -> bool {
     ["/apiVersion", "/kind", "/metadata/name"].iter().all(|at| one.pointer(at) == other.pointer(at))
 }
 
+fn is_of(object: &Value, crd: &CustomResourceDefinitionSpec) -> bool {
+    let group = object["apiVersion"].as_str().and_then(|version| version.split_once('/')).map(|(group, _)| group);
+    group == Some(&crd.group) && object["kind"] == *crd.names.kind
+}
+
 /// Fills in the FeatureGate's status, which the components' renders may read. A malformed one is left for the server
 /// to refuse.
 fn render_feature_gates(manifest: &mut Value, release: &Release) {
@@ -53,7 +71,7 @@ fn render_feature_gates(manifest: &mut Value, release: &Release) {
     }
 }
 
-fn settings(context: &Context) -> [(&'static str, Value); 5] {
+fn settings(context: &Context) -> [(&'static str, Value); 4] {
     let count = |role| context.machines.all().iter().filter(|machine| machine.group.role == role).count();
     let (masters, workers) = (count(Role::Master), count(Role::Worker));
     let topology = |machines: usize| if machines == 1 { "SingleReplica" } else { "HighlyAvailable" };
@@ -69,9 +87,7 @@ fn settings(context: &Context) -> [(&'static str, Value); 5] {
         "clusterID": kubestage_kubernetes::host::uuid(&mut context.seed.rng("cluster ID")),
         "channel": format!("stable-4.{}", context.release().minor()),
     });
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "openshift-config"}});
     [
-        ("0000_01_openshift-config-namespace.yaml", namespace),
         ("cluster-infrastructure-02-config.yml", infrastructure),
         (
             "cluster-scheduler-02-config.yml",
