@@ -29,10 +29,10 @@ const MODELLED: [(&str, &[&str]); 6] = [
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let crds = [
         optional_spec(config::ClusterOperator::crd()),
-        config::ClusterVersion::crd(),
+        config::schemas::cluster_version(config::ClusterVersion::crd()),
         optional_spec(config::FeatureGate::crd()),
         optional_spec(config::Infrastructure::crd()),
-        optional_spec(config::NodeConfig::crd()),
+        optional_spec(config::schemas::node(config::NodeConfig::crd())),
         optional_spec(config::Scheduler::crd()),
         machineconfig::ContainerRuntimeConfig::crd(),
         machineconfig::KubeletConfig::crd(),

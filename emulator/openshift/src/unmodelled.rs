@@ -10,7 +10,25 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 /// By the name of the CRD. A path has a dot between its field names, and goes through lists.
 const FIELDS: &[(&str, &[&str])] = &[
     // config.openshift.io
-
+    ("clusteroperators.config.openshift.io", &["status.extension"]),
+    (
+        "clusterversions.config.openshift.io",
+        &[
+            "spec.desiredUpdate.acceptRisks",
+            "spec.desiredUpdate.architecture",
+            "spec.desiredUpdate.mode",
+            "spec.signatureStores",
+            "status.availableUpdates.architecture",
+            "status.conditionalUpdateRisks",
+            "status.conditionalUpdates.conditions.observedGeneration",
+            "status.conditionalUpdates.release.architecture",
+            "status.conditionalUpdates.riskNames",
+            "status.conditionalUpdates.risks.conditions",
+            "status.desired.architecture",
+        ],
+    ),
+    ("featuregates.config.openshift.io", &["status.conditions"]),
+    ("nodes.config.openshift.io", &["spec.minimumKubeletVersion", "status.conditions.observedGeneration"]),
     // machineconfiguration.openshift.io
 
     // operator.openshift.io

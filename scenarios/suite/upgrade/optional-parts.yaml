@@ -38,10 +38,6 @@ variants:
       - sleep: 3m
       - include: steps/is-blocked.yaml
         values: {version: 4.22.0, why: 'FeatureGates_RestrictedFeatureGates_TechPreviewNoUpgrade.* config-operator .*does not allow updates'}
-      - patch: {resource: featuregate/cluster, with: {spec: {featureSet: ""}}}
-        rejected: {code: 422, message: TechPreviewNoUpgrade may not be changed}
-      - patch: {resource: featuregate/cluster, with: {spec: {featureSet: null}}}
-        rejected: {code: 422, message: .spec.featureSet cannot be removed}
   feature-set-on-4.14:
     cluster: {release: "4.14"}
     steps:

@@ -16,7 +16,14 @@ fn extract(page: &str, folder: &Path) -> usize {
 
 #[test]
 fn the_scenarios_in_the_docs_pass() {
-    for page in ["README.md", "docs/tutorial.md", "docs/scenarios.md", "docs/explore.md", "docs/kubernetes.md"] {
+    for page in [
+        "README.md",
+        "docs/tutorial.md",
+        "docs/scenarios.md",
+        "docs/explore.md",
+        "docs/kubernetes.md",
+        "docs/upgrades.md",
+    ] {
         let folder = tempfile::tempdir().unwrap();
         assert!(extract(page, folder.path()) > 0, "{page} has no example");
         let (code, text) = kubestage(folder.path(), "run . --strict");

@@ -5,6 +5,7 @@ mod outside;
 mod payload;
 mod pods;
 mod served;
+mod versions;
 
 use std::{fs, path::Path, process::Command};
 

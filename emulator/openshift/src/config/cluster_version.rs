@@ -145,7 +145,7 @@ pub struct UpdateHistory {
     pub image: String,
     /// Whether the image's signature was checked.
     pub verified: bool,
-    /// The failed preconditions that were forced past.
+    /// The preconditions that warned, or were forced past.
     #[serde(default, skip_serializing_if = "is_default")]
     pub accepted_risks: String,
 }

@@ -12,7 +12,7 @@ use crate::{Other, is_default};
 #[kube(derive = "Default", derive = "PartialEq", doc = "The optional features of the cluster.")]
 #[serde(default, rename_all = "camelCase")]
 pub struct FeatureGateSpec {
-    /// Empty, `TechPreviewNoUpgrade` or `CustomNoUpgrade`.
+    /// Empty, `TechPreviewNoUpgrade`, `DevPreviewNoUpgrade` or `CustomNoUpgrade`.
     #[serde(skip_serializing_if = "is_default")]
     pub feature_set: String,
     /// The features of `CustomNoUpgrade`.

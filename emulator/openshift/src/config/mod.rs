@@ -6,6 +6,7 @@ mod feature_gate;
 mod infrastructure;
 mod node;
 mod scheduler;
+pub(crate) mod schemas;
 
 pub use cluster_operator::*;
 pub use cluster_version::*;
