@@ -127,6 +127,11 @@ pub struct TunedConfig {
     type_ = "string",
     json_path = r#".status.conditions[?(@.type=="Degraded")].status"#
 ))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Applied")].message"#
+))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(default)]
 pub struct ProfileSpec {

@@ -41,8 +41,9 @@ steps:
       resource: pod/vip-master-0
       namespace: infra
       matches: {spec: {containers: [{resources: {requests: {cpu: null, management.workload.openshift.io/cores: 1k}}}]}}
-  - name: the operator's own pods are management pods
-    expect: {resource: podresources, namespace: openshift-cluster-node-tuning-operator, count: 2, matches: {containers: [{cpus: "0"}]}}
+  - name: the platform's own pods are management pods
+    expect: {resource: podresources, namespace: openshift-cluster-node-tuning-operator, count: 2, matches: &pinned {containers: [{cpus: "0"}]}}
+  - expect: {resource: podresources, namespace: openshift-machine-config-operator, matches: *pinned}
 
   - name: a pod whose QoS class would change is left as it is
     apply: {<<: *pod, metadata: {<<: *metadata, name: cpu-only}, spec: {containers: [{name: main, image: agent, resources: {requests: {cpu: 250m}}}]}}

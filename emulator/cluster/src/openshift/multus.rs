@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::distribution::CNI_DIRECTORY;
+use super::partitioning;
 use crate::{BoxError, Component, ManifestFile, Program, Release};
 
 const NAMESPACE: &str = "openshift-multus";
@@ -21,7 +22,11 @@ impl Component for Multus {
             {
                 "apiVersion": "v1",
                 "kind": "Namespace",
-                "metadata": {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "privileged"}},
+                "metadata": {
+                    "name": NAMESPACE,
+                    "labels": {"pod-security.kubernetes.io/enforce": "privileged"},
+                    "annotations": partitioning::namespace_annotations(),
+                },
             },
             {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "multus", "namespace": NAMESPACE}},
             {
@@ -31,7 +36,7 @@ impl Component for Multus {
                 "spec": {
                     "selector": {"matchLabels": {"app": "multus"}},
                     "template": {
-                        "metadata": {"labels": {"app": "multus"}},
+                        "metadata": {"labels": {"app": "multus"}, "annotations": partitioning::pod_annotations()},
                         "spec": {
                             "hostNetwork": true,
                             "nodeSelector": {kubestage_kubernetes::host::Machine::LABEL: "true"},

@@ -9,6 +9,7 @@ use kubestage_openshift::{Condition, Conditions, names};
 use kubestage_sim::{Identity, TimeMode};
 use serde_json::{Value, json};
 
+use super::partitioning;
 use crate::openshift::Context;
 use crate::{BoxError, Container, Program, Release, Role};
 use kubestage_kubernetes::host::Machine;
@@ -93,8 +94,9 @@ impl Workload {
     /// The manifests of a component whose operator this is.
     pub fn operator(&self, context: &Context, release: &Release) -> Value {
         let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
-        let namespace =
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}});
+        let metadata =
+            json!({"name": self.namespace, "labels": labels, "annotations": partitioning::namespace_annotations()});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         let mut operator = ClusterOperator::new(self.component, ClusterOperatorSpec {});
         operator.status.get_or_insert_default().set_version("operator", release.version());
         json!({"apiVersion": "v1", "kind": "List", "items": [namespace, self.deployment(context, release), operator]})
@@ -163,11 +165,12 @@ impl Workload {
             "containers": [{"name": self.name, "image": self.image(release), "resources": resources}],
         });
         let labels = json!({APP: self.name});
+        let metadata = json!({"labels": labels, "annotations": partitioning::pod_annotations()});
         json!({
             "apiVersion": "apps/v1",
             "kind": kind,
             "metadata": {"name": self.name, "namespace": self.namespace},
-            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": metadata, "spec": pod}},
         })
     }
 }

@@ -21,7 +21,7 @@ use kubestage_sim::{Body, HttpService, Identity};
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-use super::{MANAGEMENT_CORES, TARGET, WARNING, move_cpus, strip_annotations, targets};
+use super::{ALLOWED, EFFECT, MANAGEMENT_CORES, TARGET, WARNING, move_cpus, strip_annotations, targets};
 use crate::openshift::Context;
 use crate::release::Fact;
 use crate::{BoxError, Release};
@@ -31,9 +31,6 @@ const PLUGIN: &str = "autoscaling.openshift.io/ManagementCPUsOverride";
 const CONFIGURATION: &str = "0-workload-partitioning";
 /// Every backend's API server reaches the names that end so.
 const HOST: &str = "workload-partitioning.openshift.mock";
-/// On a namespace, the types of workload that its pods may be.
-const ALLOWED: &str = "workload.openshift.io/allowed";
-const EFFECT: &str = "PreferredDuringScheduling";
 
 /// Why a pod is not created.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -123,9 +120,12 @@ async fn review(State(context): State<Context>, Json(review): Json<Value>) -> Js
 
 async fn answer(context: &Context, request: &Value) -> Result<Value, BoxError> {
     let found: Pod = serde_json::from_value(request["object"].clone())?;
-    // The namespace may be moments old, so no cache will do.
-    let key = Key::new("", request["namespace"].as_str().unwrap_or_default());
-    let namespace = context.api(identity(), "kube-apiserver").get::<Namespace>(&key).await?.unwrap_or_default();
+    let key = Key::cluster(request["namespace"].as_str().unwrap_or_default());
+    // The namespace may be moments old, so the cache stands in only while the server is away.
+    let namespace = match context.api(identity(), "kube-apiserver").get::<Namespace>(&key).await {
+        Ok(namespace) => namespace.unwrap_or_default(),
+        Err(error) => Namespace::clone(&*context.informer::<Namespace>().get(&key).ok_or(error)?),
+    };
     let mut pod = found.clone();
     if let Err(refusal) = admit(&mut pod, &namespace, is_partitioned(context), &context.release()) {
         return Ok(json!({"allowed": false, "status": refusal.status()}));

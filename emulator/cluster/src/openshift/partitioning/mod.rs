@@ -19,6 +19,7 @@ use kubestage_kubernetes::pod::PodExt;
 use kubestage_kubernetes::pod::resources::{Qos, Resources, cpu_shares};
 use kubestage_sim::{Quantity, QuantityFormat};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 /// Before the type of workload that a pod asks to be.
 const TARGET: &str = "target.workload.openshift.io/";
@@ -28,6 +29,20 @@ const WEIGHT: &str = "resources.workload.openshift.io/";
 const WARNING: &str = "workload.openshift.io/warning";
 /// The resource of the only type of workload that nodes offer.
 const MANAGEMENT_CORES: &str = "management.workload.openshift.io/cores";
+/// On a namespace, the types of workload that its pods may be.
+const ALLOWED: &str = "workload.openshift.io/allowed";
+/// The only way in which a pod may ask.
+const EFFECT: &str = "PreferredDuringScheduling";
+
+/// The annotations of one of the platform's own namespaces.
+pub(super) fn namespace_annotations() -> Value {
+    json!({ALLOWED: "management"})
+}
+
+/// The annotations of one of the platform's own pods.
+pub(super) fn pod_annotations() -> Value {
+    json!({format!("{TARGET}management"): json!({"effect": EFFECT}).to_string()})
+}
 
 /// What CRI-O is told about one container.
 #[derive(Default, Serialize, Deserialize)]
@@ -64,7 +79,7 @@ fn move_cpus(pod: &mut Pod, workload: &str, with_limits: bool) {
             move_cpus_of(container, workload, with_limits)
         };
         if let Some(weight) = weight {
-            annotations.insert(format!("{WEIGHT}{}", container.name), serde_json::json!(weight).to_string());
+            annotations.insert(format!("{WEIGHT}{}", container.name), json!(weight).to_string());
         }
     }
 }

@@ -20,7 +20,7 @@ mod unit;
 use std::collections::BTreeSet;
 
 use kubestage_kubernetes::distribution::KUBELET_UNIT;
-use kubestage_kubernetes::host::{BootDisk, System};
+use kubestage_kubernetes::host::{BootDisk, File, System};
 
 use scripts::Script;
 use unit::{Command, Unit, file_name};
@@ -129,7 +129,7 @@ impl Boot<'_> {
     fn run(&mut self, unit: &Unit, command: &Command<'_>) -> Result<(), String> {
         let program = command.program();
         let is_local = LOCAL_FOLDERS.iter().any(|folder| program.starts_with(folder)) && !program.contains(['%', '$']);
-        match self.disk.files.get(program) {
+        match self.file(program) {
             Some(file) if file.mode & 0o111 == 0 => {
                 return Err(format!("Failed to execute {program}: Permission denied"));
             }
@@ -145,9 +145,14 @@ impl Boot<'_> {
         }
     }
 
+    /// `/usr/local` is a link to `/var/usrlocal`, and a config may write through either.
+    fn file(&self, path: &str) -> Option<&File> {
+        self.disk.files.get(path).or_else(|| self.disk.files.get(&path.replacen("/usr/local/", "/var/usrlocal/", 1)))
+    }
+
     fn script(&self, command: &Command<'_>) -> Option<Script> {
         let path = command.payload().first()?;
-        Script::recognize(path, self.disk.files.get(*path)?)
+        Script::recognize(path, self.file(path)?)
     }
 
     fn script_of(&self, unit: &Unit) -> Option<Script> {

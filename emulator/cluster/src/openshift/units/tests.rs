@@ -6,7 +6,8 @@ use kubestage_kubernetes::host::{BootDisk, Deployment, File, System, UNIT_DIRECT
 
 use crate::{Hardware, Release};
 
-const SCRIPTS: [(&str, u32, &str); 5] = [
+const SCRIPTS: [(&str, u32, &str); 6] = [
+    ("/var/usrlocal/bin/linked.sh", 0o755, "exit 0"),
     ("/usr/local/bin/hugepages-allocation.sh", 0o700, "echo $HUGEPAGES_COUNT > nr_hugepages"),
     ("/usr/local/bin/set-cpus-offline.sh", 0o700, "echo 0 > $cpu/online"),
     ("/usr/local/bin/cpuset-configure.sh", 0o700, "echo $cpus > cpuset.cpus"),
@@ -82,6 +83,7 @@ fn a_unit_fails_if_its_program_cannot_run_or_must_fail() {
         ("ExecStartPre=/bin/false\nExecStart=/bin/true", Some("status 1")),
         ("ExecStart=/bin/sh -c \"exit 3\"", Some("status 3")),
         ("ExecStart=-/bin/false", None),
+        ("ExecStart=/usr/local/bin/linked.sh", None),
         ("ExecStart=/bin/bash /usr/local/bin/plain.sh", None),
         ("ExecStart=/usr/local/bin/configure-ovs.sh", None),
     ] {

@@ -1,10 +1,10 @@
-name: tuning/cgroup-mode
+name: operator/cgroup-mode
 description: Up to 4.15 a worker's profile reboots the masters into cgroup v1. From 4.16 it touches only its own pool.
-tags: [tuning]
+tags: [operator]
 cluster: {nodes: [{role: master}, {role: worker}]}
 components: [node-tuning]
 steps:
-  - apply: manifests/worker-profile.yaml
+  - apply: ../tuning/manifests/worker-profile.yaml
   - expect: {resource: hosts/worker-0, matches: {power: Running, isolatedCpus: 2-3, cgroupMode: $(mode)}, within: 1h}
   - settle: {}
   - expect: {resource: hosts/master-0, matches: {power: Running, cgroupMode: $(mode), reboots: $(reboots)}, for: 10m}

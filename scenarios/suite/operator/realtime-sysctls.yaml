@@ -1,9 +1,9 @@
-name: tuning/realtime-sysctls
+name: operator/realtime-sysctls
 description: >-
   OCPBUGS-23167. The real-time kernel lacks three sysctls that a performance profile inherits, so the node's Profile is
   degraded. The fix is a further TuneD profile that drops them on that kernel.
-tags: [tuning]
-cluster: {topology: sno, day0: manifests/cgroup-v1.yaml}
+tags: [operator]
+cluster: {topology: sno, day0: ../tuning/manifests/cgroup-v1.yaml}
 components: [node-tuning]
 values:
   own: openshift-cluster-node-tuning-operator
@@ -17,7 +17,7 @@ steps:
   - name: the standard kernel has them
     expect:
       resource: hosts/master-0
-      matches: {power: Running, isolatedCpus: 1-3, sysctls: {net.core.busy_read: "50", kernel.numa_balancing: "0"}}
+      matches: {power: Running, isolatedCpus: 1-3, sysctls: {net.core.busy_read: "50", net.core.busy_poll: "50"}}
       within: 1h
   - settle: {}
   - expect: {resource: $(tuning), namespace: $(own), conditions: {Applied: "True", Degraded: "False"}, for: 1m}
