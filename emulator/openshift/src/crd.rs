@@ -6,20 +6,30 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-use crate::{config, machineconfig, operator, outlines, performance, tuned, unmodelled};
+use crate::{config, machineconfig, mirrors, operator, outlines, performance, tuned, unmodelled};
 
 /// The kinds that have Rust types, and Projects, by group. It is written out, as every run asks and the CRDs take long
 /// to make.
 const MODELLED: [(&str, &[&str]); 6] = [
     (
         "config.openshift.io",
-        &["ClusterOperator", "ClusterVersion", "FeatureGate", "Infrastructure", "Node", "Scheduler"],
+        &[
+            "ClusterOperator",
+            "ClusterVersion",
+            "FeatureGate",
+            "Image",
+            "ImageDigestMirrorSet",
+            "ImageTagMirrorSet",
+            "Infrastructure",
+            "Node",
+            "Scheduler",
+        ],
     ),
     (
         "machineconfiguration.openshift.io",
         &["ContainerRuntimeConfig", "KubeletConfig", "MachineConfig", "MachineConfigPool"],
     ),
-    ("operator.openshift.io", &["KubeScheduler"]),
+    ("operator.openshift.io", &["ImageContentSourcePolicy", "KubeScheduler"]),
     ("performance.openshift.io", &["PerformanceProfile"]),
     ("project.openshift.io", &["Project", "ProjectRequest"]),
     ("tuned.openshift.io", &["Profile", "Tuned"]),
@@ -31,6 +41,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         optional_spec(config::ClusterOperator::crd()),
         config::schemas::cluster_version(config::ClusterVersion::crd()),
         optional_spec(config::FeatureGate::crd()),
+        config::ImageConfig::crd(),
         optional_spec(config::Infrastructure::crd()),
         optional_spec(config::schemas::node(config::NodeConfig::crd())),
         optional_spec(config::Scheduler::crd()),
@@ -38,6 +49,9 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         machineconfig::KubeletConfig::crd(),
         optional_spec(machineconfig::MachineConfig::crd()),
         machineconfig::MachineConfigPool::crd(),
+        mirrors::ImageContentSourcePolicy::crd(),
+        mirrors::ImageDigestMirrorSet::crd(),
+        mirrors::ImageTagMirrorSet::crd(),
         optional_spec(operator::KubeScheduler::crd()),
     ];
     crds.into_iter().map(without_null_choices).map(unmodelled::declare).chain(outlines::stock()).collect()

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::manifest::from_embedded;
 use crate::{ManifestError, Other, is_default};
 
-const VERSIONS: [&str; 6] = ["2.2.0", "3.0.0", "3.1.0", "3.2.0", "3.3.0", "3.4.0"];
+const VERSIONS: [&str; 7] = ["2.2.0", "3.0.0", "3.1.0", "3.2.0", "3.3.0", "3.4.0", "3.5.0"];
 /// Bounds what a compressed file may grow to.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -22,7 +22,7 @@ pub enum Error {
     #[error(transparent)]
     Shape(#[from] ManifestError),
     /// `ignition.version` is missing or unknown.
-    #[error("unknown version {0:?}. Supported spec versions: 2.2, 3.0, 3.1, 3.2, 3.3, 3.4")]
+    #[error("unknown version {0:?}. Supported spec versions: 2.2, 3.0, 3.1, 3.2, 3.3, 3.4, 3.5")]
     Version(String),
     /// A file is not well formed.
     #[error("file {path:?}: {cause}")]
@@ -186,7 +186,7 @@ impl Config {
         Self { ignition: Header { version: version.into(), ..Header::default() }, ..Self::default() }
     }
 
-    /// Reads and validates a config of version 2.2 or 3.0 to 3.4.
+    /// Reads and validates a config of version 2.2 or 3.0 to 3.5.
     pub fn parse(document: &Value) -> Result<Self, Error> {
         let mut config: Self = from_embedded(document)?;
         if !VERSIONS.contains(&config.ignition.version.as_str()) {

@@ -12,6 +12,7 @@ mod crd;
 pub mod ignition;
 pub mod machineconfig;
 mod manifest;
+pub mod mirrors;
 pub mod names;
 pub mod operator;
 #[doc(hidden)]

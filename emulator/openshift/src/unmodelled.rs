@@ -29,8 +29,34 @@ const FIELDS: &[(&str, &[&str])] = &[
     ),
     ("featuregates.config.openshift.io", &["status.conditions"]),
     ("nodes.config.openshift.io", &["spec.minimumKubeletVersion", "status.conditions.observedGeneration"]),
+    (
+        "images.config.openshift.io",
+        &[
+            "spec.additionalTrustedCA",
+            "spec.allowedRegistriesForImport",
+            "spec.externalRegistryHostnames",
+            "spec.imageStreamImportMode",
+        ],
+    ),
     // machineconfiguration.openshift.io
-
+    (
+        "containerruntimeconfigs.machineconfiguration.openshift.io",
+        &[
+            "spec.containerRuntimeConfig.additionalArtifactStores",
+            "spec.containerRuntimeConfig.additionalImageStores",
+            "spec.containerRuntimeConfig.additionalLayerStores",
+        ],
+    ),
+    (
+        "machineconfigpools.machineconfiguration.openshift.io",
+        &[
+            "spec.osImageStream",
+            "spec.pinnedImageSets",
+            "status.certExpirys",
+            "status.osImageStream",
+            "status.poolSynchronizersStatus",
+        ],
+    ),
     // operator.openshift.io
 
     // performance.openshift.io and tuned.openshift.io

@@ -64,7 +64,7 @@ impl CpuMap {
     fn of(node: &str, host: &Value, owners: &BTreeMap<(String, u32), String>) -> Self {
         let kubelet: Value = host["files"][names::KUBELET_CONF]["contents"]
             .as_str()
-            .and_then(|text| text.parse().ok())
+            .and_then(|text| serde_saphyr::from_str(text).ok())
             .unwrap_or_default();
         let (reserved, isolated) = (cpus(&kubelet["reservedSystemCPUs"]), cpus(&host["isolatedCpus"]));
         let cpu = |id| {

@@ -1,7 +1,7 @@
 name: day0/duplicate-pool-with-profile
 description: >-
   With a hand-written master pool and a profile, bootstrap renders the pool's cgroup arguments twice and the cluster
-  once, so the hashes differ. The cause is inferred.
+  once, so the hashes differ.
 tags: [day0]
 cluster:
   release: "4.15.0-rc.0"

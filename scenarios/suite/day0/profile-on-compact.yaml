@@ -21,6 +21,10 @@ variants:
     cluster:
       release: "4.16"
       day0: manifests/performance_profile_dpdk.yaml
+  "4.21":
+    cluster: {release: "4.21", day0: manifests/performance_profile_dpdk.yaml}
+  "4.22":
+    cluster: {release: "4.22", day0: manifests/performance_profile_dpdk.yaml}
   quirks-off:
     cluster:
       release: "4.15.0-rc.0"

@@ -73,6 +73,8 @@ steps:
   - name: a feature gate that is switched on by name brings the shared CPUs into force
     patch: {resource: $(it), with: {spec: {cpu: {isolated: 2-3, shared: "1"}, workloadHints: {mixedCpus: true}}}}
   - expect: {resource: kubeletconfig/performance-small, matches: {spec: {kubeletConfig: {reservedSystemCPUs: "0"}}}, for: 1m}
+  # The gates are in every kubelet.conf, so the master would reboot.
+  - patch: {resource: mcp/master, with: {spec: {paused: true}}}
   - patch: {resource: featuregate/cluster, with: {spec: {featureSet: CustomNoUpgrade, customNoUpgrade: {enabled: [MixedCPUsAllocation]}}}}
   - expect: {resource: kubeletconfig/performance-small, matches: {spec: {kubeletConfig: {reservedSystemCPUs: 0-1}}}}
   - expect:

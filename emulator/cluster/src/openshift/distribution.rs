@@ -10,9 +10,9 @@ use kubestage_kubernetes::Distribution;
 use kubestage_kubernetes::distribution::{Flaw, KubeletSetup, Os, Pinning};
 use kubestage_kubernetes::host::{BootDisk, Machine, System};
 use kubestage_kubernetes::version::Version;
-use kubestage_openshift::names::{self, KUBELET_CONF, NODE_SIZING_ENV};
+use kubestage_openshift::names::{self, KUBELET_CONF};
 
-use super::{partitioning, units};
+use super::{node_sizing, partitioning, units};
 use crate::release::Fact;
 use crate::{CgroupMode, Quirk, Release, Role};
 
@@ -83,16 +83,7 @@ impl Distribution for Build {
     }
 
     fn apply_kubelet_flags(&self, machine: &Machine, setup: &mut KubeletSetup) {
-        let sizing = machine.file(NODE_SIZING_ENV).map(|file| file.text().into_owned()).unwrap_or_default();
-        for (variable, value) in sizing.lines().filter_map(|line| line.trim().split_once('=')) {
-            let resource = match variable {
-                "SYSTEM_RESERVED_CPU" => "cpu",
-                "SYSTEM_RESERVED_MEMORY" => "memory",
-                "SYSTEM_RESERVED_ES" => "ephemeral-storage",
-                _ => continue,
-            };
-            setup.config.system_reserved.insert(resource.to_owned(), value.trim_matches('"').to_owned());
-        }
+        setup.config.system_reserved.extend(node_sizing::reserved(machine, &self.0));
         setup.management_resource = partitioning::node::resource(machine);
     }
 

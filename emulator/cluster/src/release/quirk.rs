@@ -46,9 +46,14 @@ quirks! {
     /// The installer renders a profile's objects with an owner reference to a UID that the profile never gets.
     InventedOwnerUid = "invented-owner-uid",
         "https://github.com/openshift/cluster-node-tuning-operator/pull/907", inferred: false;
-    /// The bootstrap render takes a hand-written pool and the built-in pool of the same name for two pools.
+    /// The bootstrap render takes a user's copy of a built-in pool as it stands: without the labels that the cluster adds,
+    /// and before 4.22 as a second pool, unless its file has the name of the installer's own.
     DuplicatePoolRender = "duplicate-pool-render",
-        "https://issues.redhat.com/browse/OCPBUGS-18640", inferred: true;
+        "https://issues.redhat.com/browse/OCPBUGS-18640", inferred: false;
+    /// The render controller does not wait for KubeletConfigs and ContainerRuntimeConfigs, so a change that has one of
+    /// those and a MachineConfig can reach the nodes in two halves, with a reboot for each.
+    RenderDoesNotWait = "render-does-not-wait",
+        "https://issues.redhat.com/browse/OCPBUGS-42636", inferred: false;
     /// Bootstrap-in-place does not render the kernel arguments of Tuned profiles.
     NoBootcmdRender = "no-bootcmd-render",
         "https://github.com/openshift/installer/pull/8099", inferred: false;

@@ -20,8 +20,11 @@ pub(super) const DEFAULT_VERSION: &str = "4.21";
 const DAY0: &[Quirk] = &[RealtimeSysctls, WebhookFailsClosed, InventedOwnerUid, DuplicatePoolRender, NoBootcmdRender];
 
 /// Quirks that every release has until a fact is true of it. Their fixes came in z-streams that have no row.
-pub(super) const FIXED_BY: &[(Quirk, Fact)] =
-    &[(UpdatesCordonedNodes, Fact::SPARES_CORDONED_NODES), (NoControlPlaneLabel, Fact::ADDS_CONTROL_PLANE_LABEL)];
+pub(super) const FIXED_BY: &[(Quirk, Fact)] = &[
+    (RenderDoesNotWait, Fact::RENDER_WAITS_FOR_GENERATORS),
+    (UpdatesCordonedNodes, Fact::SPARES_CORDONED_NODES),
+    (NoControlPlaneLabel, Fact::ADDS_CONTROL_PLANE_LABEL),
+];
 
 /// Within a minor, the last row that is not a nightly is the newest.
 pub(super) const ROWS: &[Row] = &[

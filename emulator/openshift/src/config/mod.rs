@@ -3,6 +3,7 @@
 mod cluster_operator;
 mod cluster_version;
 mod feature_gate;
+mod image;
 mod infrastructure;
 mod node;
 mod scheduler;
@@ -11,6 +12,7 @@ pub(crate) mod schemas;
 pub use cluster_operator::*;
 pub use cluster_version::*;
 pub use feature_gate::*;
+pub use image::*;
 pub use infrastructure::*;
 pub use node::*;
 pub use scheduler::*;

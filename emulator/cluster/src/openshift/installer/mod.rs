@@ -84,8 +84,8 @@ impl Installer {
         context.clock.work(RENDERS).await;
         let files = self.render(in_place).await?;
         progress.log("Rendering MCO manifests...");
-        let objects: Vec<Value> = files.iter().map(|file| file.object.clone()).collect();
-        let configs = mco::bootstrap(&objects, &context.release())?;
+        let manifests: Vec<_> = files.iter().map(|file| (file.name.as_str(), &file.object)).collect();
+        let configs = mco::bootstrap(&manifests, &context.release())?;
 
         progress.update(|state| {
             state.phase = InstallPhase::Bootstrapping;

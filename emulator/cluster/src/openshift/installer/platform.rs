@@ -7,8 +7,7 @@ use kubestage_openshift::{from_manifest, names, outlines};
 use serde_json::{Value, json};
 
 use super::{File, stock};
-use crate::openshift::Context;
-use crate::openshift::feature_gates;
+use crate::openshift::{Context, feature_gates, kinds};
 use crate::{BoxError, Release, Role, Site};
 
 const CONFIG: &str = "config.openshift.io/v1";
@@ -18,7 +17,7 @@ const CONFIG: &str = "config.openshift.io/v1";
 /// A user's CRD stands in place of the platform's. A user's file for any other object is laid over the default.
 pub(super) fn add_to(files: &mut Vec<File>, context: &Context, site: &Site) -> Result<(), BoxError> {
     let mut unserved = Vec::new();
-    for crd in kubestage_openshift::crds() {
+    for crd in kinds::crds(&context.release()) {
         let name = crd.metadata.name.clone().unwrap_or_default();
         let object = serde_json::to_value(&crd)?;
         let is_outline = crd.annotations().contains_key(outlines::ANNOTATION);
@@ -71,7 +70,7 @@ fn render_feature_gates(manifest: &mut Value, release: &Release) {
     }
 }
 
-fn settings(context: &Context) -> [(&'static str, Value); 4] {
+fn settings(context: &Context) -> [(&'static str, Value); 5] {
     let count = |role| context.machines.all().iter().filter(|machine| machine.group.role == role).count();
     let (masters, workers) = (count(Role::Master), count(Role::Worker));
     let topology = |machines: usize| if machines == 1 { "SingleReplica" } else { "HighlyAvailable" };
@@ -93,6 +92,7 @@ fn settings(context: &Context) -> [(&'static str, Value); 4] {
             "cluster-scheduler-02-config.yml",
             object("Scheduler", names::CLUSTER, json!({"mastersSchedulable": workers == 0})),
         ),
+        ("cluster-image-02-config.yml", object("Image", names::CLUSTER, json!({}))),
         ("99_feature-gate.yaml", object("FeatureGate", names::CLUSTER, json!({}))),
         ("cvo-overrides.yaml", object("ClusterVersion", names::VERSION, version)),
     ]

@@ -1,10 +1,13 @@
 //! A machine's first config: rendered offline for the first masters, and served by the cluster to all that follow.
+//!
+//! The offline render follows `pkg/controller/bootstrap/bootstrap.go` of openshift/machine-config-operator. It reads files,
+//! where the cluster reads objects, so whatever is in two files counts twice.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use kubestage_openshift::config::NodeConfig;
+use kubestage_openshift::config::{FeatureGate, ImageConfig, NodeConfig};
 use kubestage_openshift::machineconfig::{
     ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool, selects,
 };
@@ -13,12 +16,17 @@ use serde_json::{Value, json};
 
 use super::changes::Parsed;
 use super::generated::Generator;
-use super::{State, daemon, disk, merge, stock};
+use super::stock::{NodeSettings, ROLES};
+use super::{State, daemon, disk, merge, registries, stock};
 use crate::openshift::Context;
+use crate::release::Fact;
 use crate::{BootstrapConfig, BoxError, Quirk, Release};
 use kubestage_kubernetes::host::{DiskImage, Machine};
 use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::machinery::{Key, Object};
+
+/// An object of the installer's manifests, after the name of its file.
+type Manifest<'a> = (&'a str, &'a Value);
 
 /// The rendered config of each pool. It stays on the bootstrap machine: the cluster must render the same by itself.
 pub(crate) struct Bootstrap(BTreeMap<String, MachineConfig>);
@@ -35,31 +43,73 @@ impl Bootstrap {
 }
 
 /// Renders the installer's manifests, which come in the order of their files.
-pub(crate) fn bootstrap(objects: &[Value], release: &Release) -> Result<Bootstrap, BoxError> {
-    let mut pools = read::<MachineConfigPool>(objects)?;
-    for built_in in MachineConfigPool::built_in() {
-        match pools.iter_mut().find(|pool| pool.metadata.name == built_in.metadata.name) {
-            Some(pool) if !release.has(Quirk::DuplicatePoolRender) => *pool = stock::overlay(pool, built_in),
-            _ => pools.push(built_in),
+pub(crate) fn bootstrap(manifests: &[Manifest<'_>], release: &Release) -> Result<Bootstrap, BoxError> {
+    let pools = pools(manifests, release)?;
+    let settings = NodeSettings::new(
+        &read_setting::<NodeConfig>(manifests)?.spec,
+        &read_setting::<FeatureGate>(manifests)?.spec,
+        release,
+    );
+    let sources = read_setting::<ImageConfig>(manifests)?.spec.registry_sources;
+    let registries = registries::Settings::new(sources, read(manifests)?, read(manifests)?, read(manifests)?);
+    let registries = registries.files(release)?;
+
+    let mut configs = read::<MachineConfig>(manifests)?;
+    configs.extend(ROLES.iter().flat_map(|role| stock::templates(role, release)));
+    for pool in pools.iter().map(Meta::name_str) {
+        configs.push(stock::registries_config(pool, registries.clone(), release));
+        configs.extend(settings.feature_config(pool, release));
+        if settings.needs_node_config(release) {
+            configs.push(settings.node_config(pool, release)?);
+        }
+        if ROLES.contains(&pool) {
+            configs.extend(stock::holdovers(pool, release));
         }
     }
-
-    let mut configs = read::<MachineConfig>(objects)?;
-    configs.extend(stock::ROLES.iter().flat_map(|role| stock::templates(role, release)));
-    let settings = read::<NodeConfig>(objects)?.into_iter().find(|settings| settings.name_str() == names::CLUSTER);
-    let mode = settings.map(|settings| settings.spec.cgroup_mode).unwrap_or_default();
-    let built_in = pools.iter().filter(|pool| stock::ROLES.contains(&pool.name_str()));
-    configs.extend(built_in.map(|pool| stock::cgroups(pool.name_str(), mode, release)));
-    configs.extend(generate::<KubeletConfig>(objects, &pools, release)?);
-    configs.extend(generate::<ContainerRuntimeConfig>(objects, &pools, release)?);
+    configs.extend(generate::<ContainerRuntimeConfig>(manifests, &pools, &settings, release)?);
+    configs.extend(generate::<KubeletConfig>(manifests, &pools, &settings, release)?);
 
     let mut rendered = BTreeMap::new();
     for pool in &pools {
-        let config = merge::render(pool, &configs, release)
-            .map_err(|error| format!("Failed to render configuration for pool {}: {error}", pool.name_str()))?;
+        let (name, sources) = (pool.name_str(), merge::sources(pool, &configs, release));
+        if sources.is_empty() {
+            return Err(format!("couldn't find any MachineConfigs for pool: {name}").into());
+        }
+        let config = merge::render(name, &sources, release)
+            .map_err(|error| format!("Failed to render configuration for pool {name}: {error}"))?;
         rendered.insert(pool.name_any(), config.config);
     }
     Ok(Bootstrap(rendered))
+}
+
+/// The user's pools and the built-in ones, in the order of their files.
+///
+/// The installer puts them all into one folder. So a user's file replaces that of a built-in pool if it has its name, and
+/// under any other name a copy of that pool is one more pool.
+fn pools(manifests: &[Manifest<'_>], release: &Release) -> Result<Vec<MachineConfigPool>, BoxError> {
+    let mut pools = Vec::new();
+    for manifest in manifests {
+        let found = read::<MachineConfigPool>(&[*manifest])?;
+        pools.extend(found.into_iter().map(|pool| (manifest.0.to_owned(), pool)));
+    }
+    let keeps_one = release.is(Fact::BOOTSTRAP_KEEPS_ONE_POOL_OF_A_NAME) || !release.has(Quirk::DuplicatePoolRender);
+    if keeps_one {
+        for (file, pool) in std::mem::take(&mut pools) {
+            pools.retain(|(_, earlier)| earlier.name_str() != pool.name_str());
+            pools.push((file, pool));
+        }
+    }
+    for built_in in MachineConfigPool::built_in() {
+        let file = format!("{}.machineconfigpool.yaml", built_in.name_str());
+        match pools.iter_mut().find(|(_, pool)| pool.name_str() == built_in.name_str()) {
+            Some((_, copy)) if !release.has(Quirk::DuplicatePoolRender) => *copy = stock::overlay(copy, built_in),
+            Some(_) if keeps_one => {}
+            _ if manifests.iter().any(|(name, _)| *name == file) => {}
+            _ => pools.push((file, built_in)),
+        }
+    }
+    pools.sort_by(|(one, _), (other, _)| one.cmp(other));
+    Ok(pools.into_iter().map(|(_, pool)| pool).collect())
 }
 
 /// Writes a machine's first config to its disk. Without `bootstrap` it waits until the cluster can serve one.
@@ -104,67 +154,86 @@ async fn serve(context: &Context, pool: &str) -> MachineConfig {
     (*context.informer::<MachineConfig>().wait_for(&Key::cluster(&name), |config| config).await).clone()
 }
 
+/// Offline there are no suffixes, so a pool can take only one object of a kind.
 fn generate<G: Generator>(
-    objects: &[Value],
+    manifests: &[Manifest<'_>],
     pools: &[MachineConfigPool],
+    settings: &NodeSettings,
     release: &Release,
 ) -> Result<Vec<MachineConfig>, BoxError> {
-    let (sources, kind) = (read::<G>(objects)?, G::kind(&()));
     let mut configs = Vec::new();
-    for pool in pools {
-        let mut own = sources.iter().filter(|source| selects(source.pool_selector(), pool.labels()));
-        let Some(source) = own.next() else { continue };
-        if own.next().is_some() {
-            return Err(format!("Error found multiple {kind}s targeting MachineConfigPool {}", pool.name_str()).into());
+    let mut taken = BTreeSet::new();
+    for source in read::<G>(manifests)? {
+        let named = |error: G::Error| format!("{} {}: {error}", G::kind(&()), source.name_str());
+        source.validate(release).map_err(named)?;
+        for pool in pools.iter().filter(|pool| selects(source.pool_selector(), pool.labels())).map(Meta::name_str) {
+            if !taken.insert(pool) {
+                let (one, several) = G::NOUNS;
+                let message = format!(
+                    "Error found multiple {several} targeting MachineConfigPool {pool}. Please apply only one {one} \
+                     manifest for each pool during installation"
+                );
+                return Err(message.into());
+            }
+            let files = source.files(pool, settings, release).map_err(named)?;
+            let name = G::config_name(pool, source.annotation(names::MC_NAME_SUFFIX).unwrap_or_default());
+            configs.push(stock::config(&name, pool, files, release));
         }
-        let files = source.files().map_err(|error| format!("{kind} {}: {error}", source.name_str()))?;
-        let name = G::config_name(pool.name_str(), source.annotation(names::MC_NAME_SUFFIX).unwrap_or_default());
-        configs.push(stock::config(&name, pool.name_str(), files, release));
     }
     Ok(configs)
 }
 
-fn read<K: Object>(objects: &[Value]) -> Result<Vec<K>, BoxError> {
+fn read<K: Object>(manifests: &[Manifest<'_>]) -> Result<Vec<K>, BoxError> {
     let (kind, api_version) = (K::kind(&()), K::api_version(&()));
-    let own = objects.iter().filter(|object| object["kind"] == *kind && object["apiVersion"] == *api_version);
-    own.map(|object| {
-        from_manifest(object).map_err(|error| format!("{kind} {}: {error}", object["metadata"]["name"]).into())
+    let own = manifests.iter().filter(|(_, object)| object["kind"] == *kind && object["apiVersion"] == *api_version);
+    own.map(|(file, object)| {
+        from_manifest(object).map_err(|error| format!("error parsing {file:?}: {kind}: {error}").into())
     })
     .collect()
+}
+
+/// The last object of this kind that is named `cluster`, or else the defaults.
+fn read_setting<K: Object + Default>(manifests: &[Manifest<'_>]) -> Result<K, BoxError> {
+    Ok(read::<K>(manifests)?.into_iter().rfind(|setting| setting.name_str() == names::CLUSTER).unwrap_or_default())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn master(objects: &[Value], duplicates: bool) -> Result<MachineConfig, String> {
-        let release = Release::default().with(Quirk::DuplicatePoolRender, duplicates);
-        bootstrap(objects, &release)
-            .map(|Bootstrap(configs)| configs["master"].clone())
-            .map_err(|error| error.to_string())
+    const STOCK_FILE: &str = "master.machineconfigpool.yaml";
+
+    fn master(manifests: &[Manifest<'_>], release: &Release) -> Result<String, String> {
+        let Bootstrap(configs) = bootstrap(manifests, release).map_err(|error| error.to_string())?;
+        Ok(configs["master"].name_any())
+    }
+
+    fn kubelet_config() -> Value {
+        json!({
+            "apiVersion": "machineconfiguration.openshift.io/v1", "kind": "KubeletConfig", "metadata": {"name": "a"},
+            "spec": {"machineConfigPoolSelector": {"matchLabels": {names::REQUIRED_FOR_UPGRADE: ""}}, "logLevel": 4},
+        })
     }
 
     #[test]
-    fn a_hand_written_pool_changes_the_hash_only_if_it_is_counted_twice() {
-        let pool = [json!(MachineConfigPool::built_in()[0])];
-        assert_eq!(master(&pool, false), master(&[], true));
-        let (once, twice) = (master(&[], true).unwrap(), master(&pool, true).unwrap());
-        assert_eq!(twice.spec.kernel_arguments, [&once.spec.kernel_arguments[..]; 2].concat());
-        assert_ne!(twice.name_any(), once.name_any());
+    fn a_copy_of_a_pool_changes_the_hash_only_where_its_arguments_count_twice() {
+        let copy = json!(MachineConfigPool::built_in()[0]);
+        let changes = |file, release: &Release| master(&[(file, &copy)], release) != master(&[], release);
+        let on = |release: &str| release.parse::<Release>().unwrap();
+        assert!(changes("pool.yaml", &on("4.20")));
+        assert!(!changes(STOCK_FILE, &on("4.20")));
+        assert!(!changes("pool.yaml", &on("4.20").with(Quirk::DuplicatePoolRender, false)));
+        assert!(!changes("pool.yaml", &on("4.13")) && !changes("pool.yaml", &on("4.22")));
     }
 
     #[test]
-    fn a_pool_takes_one_kubelet_config_at_day_0() {
-        let configs = ["a", "b"].map(|name| {
-            json!({
-                "apiVersion": "machineconfiguration.openshift.io/v1", "kind": "KubeletConfig", "metadata": {"name": name},
-                "spec": {"machineConfigPoolSelector": {"matchLabels": {names::REQUIRED_FOR_UPGRADE: ""}}, "logLevel": 4},
-            })
-        });
-        assert_ne!(master(&configs[..1], false).unwrap(), master(&[], false).unwrap());
-        assert_eq!(
-            master(&configs, false).unwrap_err(),
-            "Error found multiple KubeletConfigs targeting MachineConfigPool master"
-        );
+    fn a_copy_that_is_the_only_pool_of_its_name_needs_the_stock_labels() {
+        let (mut copy, kubelet) = (json!(MachineConfigPool::built_in()[0]), kubelet_config());
+        copy["metadata"]["labels"].take();
+        let is_ignored =
+            |file, release: &Release| master(&[("a.yaml", &kubelet), (file, &copy)], release) == master(&[], release);
+        assert!(is_ignored(STOCK_FILE, &Release::default()));
+        assert!(is_ignored("pool.yaml", &"4.22".parse().unwrap()));
+        assert!(!is_ignored(STOCK_FILE, &Release::default().with(Quirk::DuplicatePoolRender, false)));
     }
 }

@@ -1,4 +1,7 @@
 //! The controller that turns KubeletConfigs and ContainerRuntimeConfigs into `99-<pool>-generated-*` MachineConfigs.
+//!
+//! Each ends in the condition `Success` or `Failure`. It follows `pkg/controller/kubelet-config` and
+//! `pkg/controller/container-runtime-config` of openshift/machine-config-operator.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,23 +10,50 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::core::ObjectList;
 use kubestage_openshift::Condition;
+use kubestage_openshift::ignition::File;
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool, selects};
 use kubestage_openshift::names::MC_NAME_SUFFIX;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
 use super::generated::Generator;
-use super::{put, stock};
+use super::stock::{self, NodeSettings};
+use super::{Shared, delete_outdated, put};
 use crate::openshift::operand::Operand;
+use crate::release::Fact;
 use kubestage_kubernetes::machinery::meta::{self, Meta};
 use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key, Passes, Resource};
 
 const MAX_SUFFIX: u32 = 9;
 const HISTORY: usize = 3;
 
-pub(super) async fn run<G: Generator>(operand: &Operand) {
+/// Why an object ends in `Failure`.
+#[derive(Debug, thiserror::Error)]
+enum Failure<E> {
+    #[error(transparent)]
+    Invalid(E),
+    #[error("could not find any MachineConfigPool set for {0}")]
+    NoPool(String),
+    #[error("{other} already has the MachineConfig name suffix {suffix:?}")]
+    SuffixTaken { other: String, suffix: String },
+    #[error("max number of supported {0} config (10) has been reached")]
+    TooMany(&'static str),
+}
+
+/// How far the objects that select a pool are, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Progress {
+    /// One has a change that the controller has yet to handle.
+    Pending,
+    Failed,
+    Done,
+}
+
+pub(super) async fn run<G: Generator>(operand: &Operand, shared: &Shared, done: &watch::Sender<bool>) {
     let (sources, pools) = (operand.context.informer::<G>(), operand.context.informer::<MachineConfigPool>());
     let configs = operand.context.informer::<MachineConfig>();
-    let mut passes = Passes::new(Duration::ZERO, [sources.changes(), pools.changes(), configs.changes()]);
+    let inputs = [sources.changes(), pools.changes(), configs.changes(), shared.stock_done.subscribe()];
+    let mut passes = Passes::new(Duration::ZERO, inputs);
     let mut known = BTreeSet::new();
     loop {
         passes.next().await;
@@ -35,21 +65,39 @@ pub(super) async fn run<G: Generator>(operand: &Operand) {
         }
         known = present;
 
+        let settings = shared.settings.lock().clone();
         let mut result = Ok(());
         for source in &all {
-            let synced =
-                if source.is_deleting() { finalize(operand, &**source).await } else { sync(operand, source).await };
+            let synced = if source.is_deleting() {
+                finalize(operand, &**source).await
+            } else {
+                sync(operand, source, &settings).await
+            };
             result = result.and(synced);
         }
+        // What an older controller made for a pool that is no longer selected.
+        if result.is_ok() && sources.list().iter().any(|source| progress_of(&**source) == Progress::Done) {
+            let ending = format!("-generated-{}", G::WORD);
+            result = delete_outdated(operand, |name| name.starts_with("99-") && name.contains(&ending)).await;
+        }
         passes.finish(result);
+        done.send_if_modified(|done| !std::mem::replace(done, true));
     }
 }
 
-/// Whether each object's present spec has been turned into MachineConfigs, or refused.
-pub(super) fn have_caught_up<G: Generator>(operand: &Operand) -> bool {
-    let observed = |source: &G| source.status().map(|status| status.observed_generation);
-    let sources = operand.context.informer::<G>().list();
-    sources.iter().all(|source| source.is_deleting() || observed(source) == source.meta().generation)
+pub(super) fn progress<G: Generator>(operand: &Operand, pool: &MachineConfigPool) -> Progress {
+    let mut sources = operand.context.informer::<G>().list();
+    sources.retain(|source| !source.is_deleting() && selects(source.pool_selector(), pool.labels()));
+    sources.iter().map(|source| progress_of(&**source)).min().unwrap_or(Progress::Done)
+}
+
+fn progress_of<G: Generator>(source: &G) -> Progress {
+    let status = source.status().filter(|status| Some(status.observed_generation) == source.meta().generation);
+    match status.and_then(|status| status.conditions.last()) {
+        None => Progress::Pending,
+        Some(last) if last.type_ == "Success" => Progress::Done,
+        Some(_) => Progress::Failed,
+    }
 }
 
 /// Each finalizer of the controller's is the name of a MachineConfig to delete.
@@ -64,24 +112,18 @@ async fn finalize<G: Generator>(operand: &Operand, source: &G) -> ApiResult {
     Ok(())
 }
 
-async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>) -> ApiResult {
+async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>, settings: &NodeSettings) -> ApiResult {
     let mut pools = operand.context.informer::<MachineConfigPool>().list();
     pools.retain(|pool| selects(source.pool_selector(), pool.labels()));
     // A refusal lets the first render go ahead without this source, so it must not rest on a cache that is behind.
     if pools.is_empty() && server_has_a_pool_for(operand, &**source).await? {
         return Ok(());
     }
-    let plan = source.files().and_then(|files| {
-        if pools.is_empty() {
-            return Err(format!("could not find any MachineConfigPool set for {}", G::kind(&())));
-        }
-        Ok((files, suffix(operand, &**source, &pools)?))
-    });
-    let (files, suffix) = match plan {
+    let Plan { files, suffix } = match plan(operand, &**source, &pools, settings) {
         Ok(plan) => plan,
         Err(error) => {
-            let failure = Condition::new("Failure", false).message(format!("Error: {error}"));
-            return report(operand, &**source, failure).await;
+            let failure = Condition::new("Failure", operand.release.is(Fact::FAILURE_CONDITIONS_ARE_TRUE));
+            return report(operand, &**source, failure.message(format!("Error: {error}"))).await;
         }
     };
 
@@ -89,9 +131,9 @@ async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>) -> ApiResult {
     if source.annotation(MC_NAME_SUFFIX).is_none() {
         source = patch(operand, &source, json!({"annotations": {MC_NAME_SUFFIX: suffix}})).await?;
     }
-    for pool in &pools {
+    for (pool, files) in pools.iter().zip(files) {
         let name = G::config_name(pool.name_str(), &suffix);
-        let mut config = stock::config(&name, pool.name_str(), files.clone(), &operand.release);
+        let mut config = stock::config(&name, pool.name_str(), files, &operand.release);
         config.metadata.owner_references = Some(vec![meta::controller_reference(&source)]);
         put(operand, config).await?;
         if !source.finalizers().contains(&name) {
@@ -101,6 +143,28 @@ async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>) -> ApiResult {
     report(operand, &source, Condition::new("Success", true).message("Success")).await
 }
 
+/// What an object comes to.
+struct Plan {
+    /// For each of its pools.
+    files: Vec<Vec<File>>,
+    suffix: String,
+}
+
+fn plan<G: Generator>(
+    operand: &Operand,
+    source: &G,
+    pools: &[Arc<MachineConfigPool>],
+    settings: &NodeSettings,
+) -> Result<Plan, Failure<G::Error>> {
+    source.validate(&operand.release).map_err(Failure::Invalid)?;
+    if pools.is_empty() {
+        return Err(Failure::NoPool(G::kind(&()).into()));
+    }
+    let files = pools.iter().map(|pool| source.files(pool.name_str(), settings, &operand.release));
+    let files = files.collect::<Result<_, _>>().map_err(Failure::Invalid)?;
+    Ok(Plan { files, suffix: suffix(operand, source, pools)? })
+}
+
 async fn server_has_a_pool_for<G: Generator>(operand: &Operand, source: &G) -> ApiResult<bool> {
     let pools = operand.api.read(Resource::of::<MachineConfigPool>().collection("")).await?;
     let pools: ObjectList<MachineConfigPool> = pools.parse()?;
@@ -108,7 +172,11 @@ async fn server_has_a_pool_for<G: Generator>(operand: &Operand, source: &G) -> A
 }
 
 /// The first for a pool has no suffix, and each further one the highest so far plus one. Once given, a suffix stays.
-fn suffix<G: Generator>(operand: &Operand, source: &G, pools: &[Arc<MachineConfigPool>]) -> Result<String, String> {
+fn suffix<G: Generator>(
+    operand: &Operand,
+    source: &G,
+    pools: &[Arc<MachineConfigPool>],
+) -> Result<String, Failure<G::Error>> {
     let mut rivals = operand.context.informer::<G>().list();
     rivals.retain(|other| {
         other.uid_str() != source.uid_str() && pools.iter().any(|pool| selects(other.pool_selector(), pool.labels()))
@@ -117,7 +185,7 @@ fn suffix<G: Generator>(operand: &Operand, source: &G, pools: &[Arc<MachineConfi
         // Two that fought over one MachineConfig would reboot its pool for ever.
         let older = |other: &&Arc<G>| (other.created(), other.name_str()) < (source.created(), source.name_str());
         return match rivals.iter().filter(older).find(|other| other.annotation(MC_NAME_SUFFIX) == Some(given)) {
-            Some(other) => Err(format!("{} already has the MachineConfig name suffix {given:?}", other.name_str())),
+            Some(other) => Err(Failure::SuffixTaken { other: other.name_any(), suffix: given.to_owned() }),
             None => Ok(given.to_owned()),
         };
     }
@@ -125,7 +193,7 @@ fn suffix<G: Generator>(operand: &Operand, source: &G, pools: &[Arc<MachineConfi
     match taken.map(|suffix| suffix.parse().unwrap_or(0)).max() {
         None => Ok(String::new()),
         Some(highest @ ..MAX_SUFFIX) => Ok((highest + 1).to_string()),
-        Some(_) => Err(format!("max number of supported {} config (10) has been reached", G::WORD)),
+        Some(_) => Err(Failure::TooMany(G::WORD)),
     }
 }
 

@@ -11,10 +11,12 @@ mod drain;
 mod gates;
 mod generated;
 mod generators;
+mod ignition;
 mod merge;
 mod nodes;
 mod operator;
 mod reconcilable;
+mod registries;
 mod render;
 mod required;
 mod stock;
@@ -26,13 +28,15 @@ pub(crate) use bootstrap::{bootstrap, provision};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig};
 use kubestage_openshift::names::{self, MCO_NAMESPACE};
+use parking_lot::Mutex;
 use serde_json::json;
+use tokio::sync::watch;
 
-use crate::openshift::Context;
 use crate::openshift::operand::{Operand, Workload};
+use crate::openshift::{Context, kinds};
 use crate::{BoxError, Component, ManifestFile, Program, Release};
 use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::{ApiResult, Key};
+use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key};
 
 const NAME: &str = "machine-config";
 /// How long the controller lets events gather before it acts.
@@ -43,10 +47,14 @@ const CONTROLLER: Workload = Workload { name: "machine-config-controller", ..OPE
 const DAEMON: Workload = Workload { name: "machine-config-daemon", ..OPERATOR };
 
 pub(crate) fn component(context: &Context) -> Arc<dyn Component> {
-    Arc::new(MachineConfigOperator(context.clone()))
+    Arc::new(MachineConfigOperator { context: context.clone(), installed: context.release() })
 }
 
-struct MachineConfigOperator(Context);
+struct MachineConfigOperator {
+    context: Context,
+    /// The release whose kinds the installer creates.
+    installed: Release,
+}
 
 impl Component for MachineConfigOperator {
     fn name(&self) -> &str {
@@ -54,25 +62,44 @@ impl Component for MachineConfigOperator {
     }
 
     fn manifests(&self, release: &Release) -> Result<Vec<ManifestFile>, BoxError> {
-        Ok(vec![ManifestFile::of("0000_80_machine-config_operator.yaml", &OPERATOR.operator(&self.0, release))?])
+        let mut files = Vec::new();
+        for crd in kinds::changed(&self.installed, release) {
+            files.push(ManifestFile::of(format!("0000_10_{}.crd.yaml", crd.name_str()), &json!(crd))?);
+        }
+        files.push(ManifestFile::of(
+            "0000_80_machine-config_operator.yaml",
+            &OPERATOR.operator(&self.context, release),
+        )?);
+        Ok(files)
     }
 
     fn program(&self, image: &str) -> Option<Program> {
-        (OPERATOR.program(&self.0, image, "machine-config-operator", operator::run))
-            .or_else(|| CONTROLLER.program(&self.0, image, "machineconfigcontroller", controller))
-            .or_else(|| DAEMON.program(&self.0, image, "machineconfigdaemon", daemon::run))
+        (OPERATOR.program(&self.context, image, "machine-config-operator", operator::run))
+            .or_else(|| CONTROLLER.program(&self.context, image, "machineconfigcontroller", controller))
+            .or_else(|| DAEMON.program(&self.context, image, "machineconfigdaemon", daemon::run))
     }
+}
+
+/// What the controller's tasks tell each other. A task is done once its first pass is over.
+#[derive(Default)]
+struct Shared {
+    /// Those that the stock configs were made from. `stock_done` is sent again whenever they change.
+    settings: Mutex<stock::NodeSettings>,
+    stock_done: watch::Sender<bool>,
+    kubelet_configs_done: watch::Sender<bool>,
+    runtime_configs_done: watch::Sender<bool>,
 }
 
 async fn controller(operand: Operand) -> Result<(), BoxError> {
     // A drain that had yet to see the pods would find nothing to evict.
     operand.context.informer::<Pod>().synced().await;
+    let shared = Shared::default();
     tokio::join!(
         biased;
-        stock::run(&operand),
-        generators::run::<KubeletConfig>(&operand),
-        generators::run::<ContainerRuntimeConfig>(&operand),
-        render::run(&operand),
+        stock::run(&operand, &shared),
+        generators::run::<KubeletConfig>(&operand, &shared, &shared.kubelet_configs_done),
+        generators::run::<ContainerRuntimeConfig>(&operand, &shared, &shared.runtime_configs_done),
+        render::run(&operand, &shared),
         nodes::run(&operand),
         drain::run(&operand),
     );
@@ -131,6 +158,18 @@ async fn put(operand: &Operand, wanted: MachineConfig) -> ApiResult {
         }
     }
     if updated == *found { Ok(()) } else { operand.api.update(&updated).await.map(drop) }
+}
+
+/// Deletes those of the configs with such a name that another release's controller generated. No pool could merge them.
+async fn delete_outdated(operand: &Operand, has_such_a_name: impl Fn(&str) -> bool) -> ApiResult {
+    let own = build(&operand.release);
+    for config in operand.context.informer::<MachineConfig>().list() {
+        let is_outdated = config.annotation(names::GENERATED_BY_CONTROLLER).is_some_and(|by| by != own);
+        if is_outdated && has_such_a_name(config.name_str()) {
+            operand.api.delete::<MachineConfig>(&config.key(), Deletion::default()).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Thirty-two hexadecimal digits that stand for some bytes.

@@ -1,46 +1,77 @@
 //! The render controller: keeps each pool's target at the merge of its MachineConfigs.
+//!
+//! A pool whose merge fails, or would be a change that no running node can take, keeps its target and is
+//! `RenderDegraded`. It follows `pkg/controller/render/render_controller.go` of openshift/machine-config-operator.
 
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::ResourceExt;
 use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool};
-use kubestage_openshift::{Condition, Conditions, names};
+use kubestage_openshift::{Condition, Conditions};
 
+use super::generators::{self, Progress};
 use super::merge::{self, Rendered};
-use super::{DELAY, generators, put, stock};
+use super::reconcilable::{self, Refusal};
+use super::{DELAY, Shared, ignition, put};
 use crate::openshift::operand::Operand;
+use crate::release::Fact;
+use crate::{Quirk, Release};
 use kubestage_kubernetes::machinery::meta::{self, Meta};
 use kubestage_kubernetes::machinery::{ApiResult, Passes};
 
-pub(super) async fn run(operand: &Operand) {
-    let (pools, configs) =
-        (operand.context.informer::<MachineConfigPool>(), operand.context.informer::<MachineConfig>());
-    let (kubelets, runtimes) =
-        (operand.context.informer::<KubeletConfig>(), operand.context.informer::<ContainerRuntimeConfig>());
-    let mut passes = Passes::new(DELAY, [pools.changes(), configs.changes(), kubelets.changes(), runtimes.changes()]);
+/// Why a pool gets no new target.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("no MachineConfigs found matching selector {0}")]
+    NoSources(kube::core::Selector),
+    #[error(transparent)]
+    Merge(#[from] merge::Error),
+    #[error("new machineconfig {current:?} is not reconcilable against {new:?}: {refusal}")]
+    Change { current: String, new: String, refusal: Refusal },
+    #[error("reconciliation failed between current config {current:?} and base config {source_name:?}: {refusal}")]
+    ChangeFrom { current: String, source_name: String, refusal: Refusal },
+    #[error("parsing new Ignition config from machineconfig {new:?} failed: {cause}")]
+    InvalidTogether { new: String, cause: ignition::Error },
+}
+
+pub(super) async fn run(operand: &Operand, shared: &Shared) {
+    let context = &operand.context;
+    let (pools, configs) = (context.informer::<MachineConfigPool>(), context.informer::<MachineConfig>());
+    let inputs = [
+        pools.changes(),
+        configs.changes(),
+        context.informer::<KubeletConfig>().changes(),
+        context.informer::<ContainerRuntimeConfig>().changes(),
+        // Half of the generated configs would make a target that nodes start to move to.
+        shared.stock_done.subscribe(),
+        shared.kubelet_configs_done.subscribe(),
+        shared.runtime_configs_done.subscribe(),
+    ];
+    let mut passes = Passes::new(DELAY, inputs);
     loop {
         passes.next().await;
-        if !is_complete(operand) {
-            continue;
-        }
-        let (all, mut result) = (configs.list(), Ok(()));
+        let mut result = Ok(());
         for pool in pools.list().iter().filter(|pool| !pool.is_deleting()) {
-            result = result.and(sync(operand, pool, &all).await);
+            if !is_held(operand, pool) {
+                result = result.and(sync(operand, pool, &configs.list()).await);
+            }
         }
         passes.finish(result);
     }
 }
 
-/// Whether the generated configs are all there, and of this release. Half of them would make a target that nodes start to move to.
-fn is_complete(operand: &Operand) -> bool {
-    let (configs, build) = (operand.context.informer::<MachineConfig>(), super::build(&operand.release));
-    let is_current = |name: String| {
-        configs.named(&name).is_some_and(|config| config.annotation(names::GENERATED_BY_CONTROLLER) == Some(&build))
-    };
-    // Each role's is written after its other configs.
-    stock::ROLES.iter().all(|role| is_current(format!("97-{role}-generated-kubelet")))
-        && generators::have_caught_up::<KubeletConfig>(operand)
-        && generators::have_caught_up::<ContainerRuntimeConfig>(operand)
+/// Whether the pool must wait for a KubeletConfig or a ContainerRuntimeConfig. Nothing in its status says so.
+fn is_held(operand: &Operand, pool: &MachineConfigPool) -> bool {
+    let progress = [
+        generators::progress::<KubeletConfig>(operand, pool),
+        generators::progress::<ContainerRuntimeConfig>(operand, pool),
+    ];
+    if !operand.release.has(Quirk::RenderDoesNotWait) {
+        return progress != [Progress::Done; 2];
+    }
+    // Upstream does not wait here either, and an install that loses this race fails.
+    pool.spec.configuration.name.is_empty() && progress.contains(&Progress::Pending)
 }
 
 async fn sync(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineConfig>]) -> ApiResult {
@@ -49,13 +80,16 @@ async fn sync(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineCon
         operand.events.warning(pool, "SelectingAll", message);
         return Ok(());
     }
-    let condition = match merge::render(pool, all.iter().map(Arc::as_ref), &operand.release) {
+    let condition = match render(pool, all, &operand.release) {
         Ok(rendered) => {
             retarget(operand, pool, rendered).await?;
             Condition::new("RenderDegraded", false)
         }
         Err(error) => {
-            let message = format!("Failed to render configuration for pool {}: {error}", pool.name_str());
+            let is_wrapped =
+                operand.release.is(Fact::CONTROLLER_REFUSES_CHANGES) && !matches!(error, Error::NoSources(_));
+            let step = if is_wrapped { "could not generate rendered MachineConfig: " } else { "" };
+            let message = format!("Failed to render configuration for pool {}: {step}{error}", pool.name_str());
             Condition::new("RenderDegraded", true).message(message)
         }
     };
@@ -65,13 +99,56 @@ async fn sync(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineCon
     if updated == *found { Ok(()) } else { operand.api.update_status(&updated).await.map(drop) }
 }
 
+fn render(pool: &MachineConfigPool, all: &[Arc<MachineConfig>], release: &Release) -> Result<Rendered, Error> {
+    let sources = merge::sources(pool, all.iter().map(Arc::as_ref), release);
+    if sources.is_empty() {
+        let selector = pool.spec.machine_config_selector.clone().and_then(|selector| selector.try_into().ok());
+        return Err(Error::NoSources(selector.unwrap_or_default()));
+    }
+    let rendered = merge::render(pool.name_str(), &sources, release)?;
+    let target = &pool.spec.configuration.name;
+    let is_compared = release.is(Fact::CONTROLLER_REFUSES_CHANGES) && *target != rendered.configuration.name;
+    if let Some(current) = all.iter().find(|config| is_compared && config.name_str() == target) {
+        check_change(current, &rendered.config, &sources, release)?;
+    }
+    Ok(rendered)
+}
+
+fn check_change(
+    current: &MachineConfig,
+    new: &MachineConfig,
+    sources: &[&MachineConfig],
+    release: &Release,
+) -> Result<(), Error> {
+    let refusal_of = |config: &MachineConfig| reconcilable::check(&current.spec, &config.spec, release).err();
+    // Contents that cannot be decoded are the daemon's to find.
+    let Some(refusal) = refusal_of(new).filter(|refusal| !matches!(refusal, Refusal::Unreadable(_))) else {
+        let checked = new.spec.config.iter().try_for_each(ignition::check_merged);
+        return checked.map_err(|cause| Error::InvalidTogether { new: new.name_any(), cause });
+    };
+    // The first source that would be refused for the same reason by itself gets the blame, rightly or not.
+    let is_culprit =
+        |source: &&&MachineConfig| source.spec.config.is_some() && refusal_of(source).as_ref() == Some(&refusal);
+    let culprit = sources.iter().find(is_culprit).filter(|_| release.is(Fact::NAMES_THE_REFUSED_CONFIG));
+    let current = current.name_any();
+    Err(match culprit {
+        Some(source) => Error::ChangeFrom { current, source_name: source.name_any(), refusal },
+        None => Error::Change { current, new: new.name_any(), refusal },
+    })
+}
+
 async fn retarget(operand: &Operand, pool: &MachineConfigPool, rendered: Rendered) -> ApiResult {
     let Rendered { mut config, configuration } = rendered;
-    let name = &configuration.name;
-    let is_new = operand.context.informer::<MachineConfig>().named(name).is_none();
+    let (name, configs) = (&configuration.name, operand.context.informer::<MachineConfig>());
+    let is_new = configs.named(name).is_none();
     config.metadata.owner_references = Some(vec![meta::controller_reference(pool)]);
     put(operand, config).await?;
     if is_new {
+        if let Some(config) = configs.named(name).filter(|it| it.annotation(merge::OS_IMAGE_OVERRIDDEN).is_some()) {
+            let (was, is) = (merge::os_image(&operand.release), &config.spec.os_image_url);
+            let message = format!("OSImageURL was overridden via machineconfig in {name} (was: {was} is: {is})");
+            operand.events.normal(&*config, "OSImageURLOverridden", message);
+        }
         let message = format!("{name} successfully generated (release version: {})", operand.release);
         operand.events.normal(pool, "RenderedConfigGenerated", message);
     }

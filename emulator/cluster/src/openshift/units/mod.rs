@@ -11,7 +11,6 @@
 mod scripts;
 #[allow(dead_code)]
 pub(super) mod stock;
-#[allow(dead_code)]
 pub(super) mod syntax;
 #[cfg(test)]
 mod tests;

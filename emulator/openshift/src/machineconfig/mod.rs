@@ -6,8 +6,10 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+
+mod schemas;
 
 use crate::{Condition, Labels, Other, ignition, is_default, names};
 
@@ -26,16 +28,18 @@ use crate::{Condition, Labels, Other, ignition, is_default, names};
 pub struct MachineConfigSpec {
     /// An Ignition config. The render controller validates it, not the API server.
     #[serde(skip_serializing_if = "is_default")]
-    #[schemars(schema_with = "crate::crd::any_object")]
+    #[schemars(schema_with = "schemas::ignition")]
     pub config: Option<Value>,
     /// Arguments added to the kernel's command line.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_empty")]
+    #[schemars(with = "Option<Vec<String>>")]
     pub kernel_arguments: Vec<String>,
     /// Empty, `default`, `realtime` or `64k-pages`.
     #[serde(skip_serializing_if = "is_default")]
     pub kernel_type: String,
     /// Optional packages of the operating system.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_empty")]
+    #[schemars(with = "Option<Vec<String>>")]
     pub extensions: Vec<String>,
     /// Whether the node runs in FIPS mode.
     #[serde(skip_serializing_if = "is_default")]
@@ -46,6 +50,11 @@ pub struct MachineConfigSpec {
     /// The image that the extensions come from.
     #[serde(rename = "baseOSExtensionsContainerImage", skip_serializing_if = "is_default")]
     pub base_os_extensions_container_image: String,
+}
+
+/// Go writes an empty list as `null`, and the API server stores that.
+fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 impl MachineConfigSpec {
@@ -96,9 +105,11 @@ pub struct MachineConfigPoolSpec {
     pub max_unavailable: Option<IntOrString>,
     /// The rendered config that the nodes should reach.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "schemas::PoolConfiguration")]
     pub configuration: PoolConfiguration,
-    #[allow(missing_docs)]
+    /// `pinnedImageSets` and `osImageStream`.
     #[serde(flatten)]
+    #[schemars(skip)]
     pub other: Other,
 }
 
@@ -123,6 +134,7 @@ pub struct MachineConfigPoolStatus {
     pub observed_generation: i64,
     /// The last rendered config that every node reached.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "schemas::PoolConfiguration")]
     pub configuration: PoolConfiguration,
     /// Nodes in the pool.
     pub machine_count: i32,
@@ -232,7 +244,7 @@ pub struct KubeletConfigSpec {
     pub auto_sizing_reserved: Option<bool>,
     /// The TLS versions and ciphers that the kubelet serves.
     #[serde(skip_serializing_if = "is_default")]
-    #[schemars(schema_with = "crate::crd::any_object")]
+    #[schemars(schema_with = "schemas::tls_security_profile")]
     pub tls_security_profile: Option<Value>,
 }
 
@@ -276,7 +288,8 @@ pub struct ContainerRuntimeSettings {
     /// `fatal`, `panic`, `error`, `warn`, `info`, `debug` or `trace`.
     #[serde(skip_serializing_if = "is_default")]
     pub log_level: String,
-    #[allow(missing_docs)]
+    /// `logSizeMax`, `overlaySize` and the additional stores.
     #[serde(flatten)]
+    #[schemars(with = "schemas::Sizes")]
     pub other: Other,
 }

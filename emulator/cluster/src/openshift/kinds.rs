@@ -1,0 +1,112 @@
+//! The kinds that a release serves, and the rules that its schemas add.
+//!
+//! [`kubestage_openshift::crds`] has every kind of any release, each in its most lenient form. The installer creates
+//! those of its release, and an update's payload brings what has [`changed`] since.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSON, JSONSchemaProps, ValidationRule,
+};
+use kube::ResourceExt;
+
+use crate::Release;
+use crate::release::Fact;
+
+/// The kinds that only some releases have, by the name of their CRD.
+const NEWER_KINDS: &[(&str, Fact)] = &[
+    ("imagedigestmirrorsets.config.openshift.io", Fact::HAS_MIRROR_SETS),
+    ("imagetagmirrorsets.config.openshift.io", Fact::HAS_MIRROR_SETS),
+];
+
+/// What some releases demand of one field.
+struct Rule {
+    crd: &'static str,
+    /// The names that lead to the field from the top of the object.
+    path: &'static [&'static str],
+    when: Fact,
+    tighten: fn(&mut JSONSchemaProps),
+}
+
+const RULES: &[Rule] = &[
+    Rule {
+        crd: "nodes.config.openshift.io",
+        path: &["spec", "cgroupMode"],
+        when: Fact::LACKS_CGROUP_V1,
+        tighten: |field| field.enum_ = Some(choices(["v2", ""])),
+    },
+    Rule {
+        crd: "containerruntimeconfigs.machineconfiguration.openshift.io",
+        path: &["spec", "containerRuntimeConfig", "defaultRuntime"],
+        when: Fact::API_KNOWS_THE_RUNTIMES,
+        tighten: |field| field.enum_ = Some(choices(["crun", "runc"])),
+    },
+    Rule {
+        crd: "kubeletconfigs.machineconfiguration.openshift.io",
+        path: &["spec", "logLevel"],
+        when: Fact::KUBELET_LOG_LEVELS_START_AT_ZERO,
+        tighten: |field| {
+            field.minimum = Some(0.0);
+            field.maximum = Some(10.0);
+        },
+    },
+    Rule {
+        crd: "images.config.openshift.io",
+        path: &["spec", "registrySources"],
+        when: Fact::API_REFUSES_ALLOWED_WITH_BLOCKED,
+        tighten: |field| {
+            field.x_kubernetes_validations = Some(vec![ValidationRule {
+                rule: "!(has(self.blockedRegistries) && has(self.allowedRegistries))".into(),
+                message: Some("Only one of blockedRegistries or allowedRegistries may be set".into()),
+                ..ValidationRule::default()
+            }]);
+        },
+    },
+];
+
+/// The CRDs of the platform in `release`.
+pub(super) fn crds(release: &Release) -> Vec<CustomResourceDefinition> {
+    let mut crds = kubestage_openshift::crds();
+    crds.retain(|crd| NEWER_KINDS.iter().all(|(name, fact)| *name != crd.name_any() || release.is(*fact)));
+    for rule in RULES.iter().filter(|rule| release.is(rule.when)) {
+        let crd = crds.iter_mut().find(|crd| crd.name_any() == rule.crd);
+        if let Some(field) = crd.and_then(|crd| field(crd, rule.path)) {
+            (rule.tighten)(field);
+        }
+    }
+    crds
+}
+
+/// The CRDs of `release` that `installed` lacks, or has in another form.
+pub(super) fn changed(installed: &Release, release: &Release) -> Vec<CustomResourceDefinition> {
+    let mut facts = NEWER_KINDS.iter().map(|(_, fact)| *fact).chain(RULES.iter().map(|rule| rule.when));
+    if facts.all(|fact| installed.is(fact) == release.is(fact)) {
+        return Vec::new();
+    }
+    let old = crds(installed);
+    crds(release).into_iter().filter(|crd| !old.contains(crd)).collect()
+}
+
+fn field<'a>(crd: &'a mut CustomResourceDefinition, path: &[&str]) -> Option<&'a mut JSONSchemaProps> {
+    let top = crd.spec.versions.first_mut()?.schema.as_mut()?.open_api_v3_schema.as_mut()?;
+    path.iter().try_fold(top, |schema, name| schema.properties.as_mut()?.get_mut(*name))
+}
+
+fn choices<const N: usize>(values: [&str; N]) -> Vec<JSON> {
+    values.map(|value| JSON(value.into())).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_update_brings_the_new_kinds_and_every_tightened_schema() {
+        let changed = changed(&"4.12".parse().unwrap(), &"4.22".parse().unwrap());
+        let mut found: Vec<_> = changed.iter().map(ResourceExt::name_any).collect();
+        let mut expected: Vec<_> =
+            NEWER_KINDS.iter().map(|(name, _)| *name).chain(RULES.iter().map(|rule| rule.crd)).collect();
+        found.sort();
+        expected.sort_unstable();
+        expected.dedup();
+        assert_eq!(found, expected);
+    }
+}

@@ -1,0 +1,43 @@
+//! The files that a KubeletConfig or a ContainerRuntimeConfig stands for. Nothing here talks to a cluster: the bootstrap
+//! and the [controller](super::generators) both come here.
+
+mod kubelet;
+mod runtime;
+mod tls;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kubestage_openshift::ignition::File;
+use kubestage_openshift::machineconfig::GeneratorStatus;
+pub(super) use tls::Tls;
+
+use super::stock::NodeSettings;
+use crate::Release;
+use kubestage_kubernetes::machinery::Object;
+
+/// An object that the controller turns into one MachineConfig for each pool that it selects.
+pub(super) trait Generator: Object + Clone {
+    /// What its MachineConfigs' names end in.
+    const WORD: &str;
+    /// What the bootstrap calls one of these, and several.
+    const NOUNS: (&str, &str);
+
+    /// Why one is refused.
+    type Error: std::error::Error + Send + Sync + 'static;
+
+    fn pool_selector(&self) -> Option<&LabelSelector>;
+
+    fn status(&self) -> Option<&GeneratorStatus>;
+
+    fn status_mut(&mut self) -> &mut GeneratorStatus;
+
+    /// What can be checked before a pool is known.
+    fn validate(&self, release: &Release) -> Result<(), Self::Error>;
+
+    /// The files for the nodes of `pool`, if it is valid.
+    fn files(&self, pool: &str, settings: &NodeSettings, release: &Release) -> Result<Vec<File>, Self::Error>;
+
+    fn config_name(pool: &str, suffix: &str) -> String {
+        let dash = if suffix.is_empty() { "" } else { "-" };
+        format!("99-{pool}-generated-{}{dash}{suffix}", Self::WORD)
+    }
+}

@@ -1,0 +1,210 @@
+//! Reads, checks and merges Ignition configs as a release's render controller does.
+//!
+//! [`read`] leaves a document with only what its version of the specification knows, in the shape of version 3. So two
+//! spellings of one config merge into the same bytes. It follows `ParseAndConvertConfig` and `ValidateIgnition` in
+//! `pkg/controller/common/helpers.go` of openshift/machine-config-operator, and `config` of coreos/ignition.
+
+mod merge;
+mod schema;
+mod validate;
+
+use kubestage_openshift::ignition::{self as types, Config};
+pub(super) use merge::merge;
+use serde_json::{Value, json};
+
+use crate::Release;
+use crate::release::Fact;
+
+const VERSION_2: &str = "2.2.0";
+/// The first minor of version 3 in which a mode may have the setuid, setgid and sticky bits.
+const FIRST_WITH_SPECIAL_BITS: u8 = 4;
+const PERMISSIONS: u64 = 0o777;
+
+/// Why a config is refused.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("parsing Ignition config failed: {problem} version. Supported spec versions: {supported}")]
+    Version { problem: &'static str, supported: String },
+    #[error("parsing Ignition config spec v3 failed with error: config is not valid\nReport: {0}")]
+    Invalid(validate::Problem),
+    #[error("parsing Ignition config failed: {0}")]
+    Unreadable(#[from] types::Error),
+    #[error("failed to convert Ignition config spec v2 to v3: {0}")]
+    Inconvertible(String),
+    #[error("invalid mode 0{mode:o} for {path}, cannot exceed 0777")]
+    Mode { path: String, mode: u64 },
+}
+
+/// The version of the configs that `release` generates.
+pub(super) fn written_version(release: &Release) -> &'static str {
+    if release.is(Fact::KNOWS_IGNITION_3_5) {
+        "3.5.0"
+    } else if release.is(Fact::WRITES_IGNITION_3_4) {
+        "3.4.0"
+    } else {
+        "3.2.0"
+    }
+}
+
+/// What `release` makes of a MachineConfig's `config`.
+pub(super) fn read(document: &Value, release: &Release) -> Result<Value, Error> {
+    let newest = newest_minor(release);
+    let mut config = schema::known_part(document, newest);
+    let version = config["ignition"]["version"].as_str().unwrap_or_default();
+    if version == VERSION_2 {
+        config = from_version_2(document)?;
+    } else {
+        let minor = (0..=newest).find(|minor| version == format!("3.{minor}.0"));
+        let minor = minor.ok_or_else(|| version_error(version, release))?;
+        config = schema::known_part(&config, minor);
+        validate::check(&config).map_err(Error::Invalid)?;
+        // An older version never honoured these bits, so the translation to a newer one clears them.
+        if minor < FIRST_WITH_SPECIAL_BITS && newest >= FIRST_WITH_SPECIAL_BITS {
+            clear_special_bits(&mut config);
+        }
+    }
+    // Finds fields of the wrong type, and contents that cannot be decoded.
+    Config::parse(&config)?;
+    if release.is(Fact::LIMITS_FILE_MODES) {
+        check_modes(&config)?;
+    }
+    Ok(config)
+}
+
+/// Checks that configs which are each valid are valid together.
+pub(super) fn check_merged(config: &Value) -> Result<(), Error> {
+    validate::check(config).map_err(Error::Invalid)
+}
+
+/// The newest minor of version 3 that `release` reads.
+fn newest_minor(release: &Release) -> u8 {
+    if release.is(Fact::KNOWS_IGNITION_3_5) {
+        5
+    } else if release.is(Fact::READS_IGNITION_3_4) {
+        4
+    } else {
+        2
+    }
+}
+
+fn version_error(version: &str, release: &Release) -> Error {
+    let numbers = version.split('-').next().unwrap_or_default().split('.');
+    let is_a_version = numbers.clone().count() == 3 && numbers.clone().all(|number| number.parse::<u32>().is_ok());
+    let separator = if release.is(Fact::KNOWS_IGNITION_3_5) { "," } else { ", " };
+    let newer: String = (0..=newest_minor(release)).map(|minor| format!("{separator}3.{minor}")).collect();
+    Error::Version { problem: if is_a_version { "unknown" } else { "invalid" }, supported: format!("2.2{newer}") }
+}
+
+/// Version 2 lets a file or a unit come twice, and the last one counts.
+fn from_version_2(document: &Value) -> Result<Value, Error> {
+    if !items(&document["networkd"]["units"]).is_empty() {
+        return Err(Error::Inconvertible("config includes deprecated networkd section".into()));
+    }
+    if let Some(user) = items(&document["passwd"]["users"]).iter().find(|user| user["name"] != "core") {
+        let name = user["name"].as_str().unwrap_or_default();
+        return Err(Error::Inconvertible(format!("unexpected user with name: {name}. Only core user is supported")));
+    }
+    let mut document = document.clone();
+    for (list, key) in [("/storage/files", "path"), ("/systemd/units", "name")] {
+        if let Some(Value::Array(entries)) = document.pointer_mut(list) {
+            for entry in std::mem::take(entries) {
+                entries.retain(|earlier| earlier[key] != entry[key]);
+                entries.push(entry);
+            }
+        }
+    }
+    let mut config = Config::parse(&document)?;
+    config.ignition.version = "3.0.0".into();
+    for file in config.storage.files.iter_mut().filter(|file| !file.other.contains_key("append")) {
+        file.contents.source.get_or_insert_default();
+    }
+    let config = schema::known_part(&config.to_value(), 0);
+    validate::check(&config).map_err(Error::Invalid)?;
+    Ok(config)
+}
+
+fn clear_special_bits(config: &mut Value) {
+    for list in ["/storage/files", "/storage/directories"] {
+        for mode in items_mut(config, list).filter_map(|entry| entry.get_mut("mode")) {
+            if let Some(bits) = mode.as_u64() {
+                *mode = json!(bits & PERMISSIONS);
+            }
+        }
+    }
+}
+
+/// This catches a mode that was meant to be octal, such as `644`.
+fn check_modes(config: &Value) -> Result<(), Error> {
+    for file in items(&config["storage"]["files"]) {
+        if let Some(mode) = file["mode"].as_u64().filter(|mode| *mode > PERMISSIONS) {
+            return Err(Error::Mode { path: file["path"].as_str().unwrap_or_default().into(), mode });
+        }
+    }
+    Ok(())
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn items_mut<'a>(config: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    config.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+/// What tells an entry of the list `name` from the others. The entries of some lists may repeat, and have none.
+fn identity<'a>(name: &str, entry: &'a Value) -> Option<&'a Value> {
+    match name {
+        "append" | "options" | "mountOptions" | "openOptions" => None,
+        "partitions" => entry.get("number").filter(|number| **number != 0).or(entry.get("label")),
+        "filesystems" | "disks" => entry.get("device"),
+        _ => Some(["path", "name", "source", "url"].iter().find_map(|key| entry.get(key)).unwrap_or(entry)),
+    }
+}
+
+/// The lists of `storage` whose entries are paths. A path can be in only one of them.
+const PATH_LISTS: [&str; 3] = ["directories", "files", "links"];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_file(version: &str, mode: u32) -> Value {
+        let file = json!({"path": "/a", "mode": mode, "contents": {"source": "data:,"}});
+        json!({"ignition": {"version": version}, "storage": {"files": [file]}})
+    }
+
+    fn read_on(release: &str, document: &Value) -> Result<Value, String> {
+        read(document, &release.parse().unwrap()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn each_release_reads_its_own_versions() {
+        let error = |release, version| read_on(release, &with_file(version, 0o644)).err().unwrap_or_default();
+        assert!(error("4.12", "3.3.0").ends_with("unknown version. Supported spec versions: 2.2, 3.0, 3.1, 3.2"));
+        assert!(error("4.18", "3.5.0").ends_with("3.3, 3.4"));
+        assert!(
+            error("4.19", "3.2").ends_with("invalid version. Supported spec versions: 2.2,3.0,3.1,3.2,3.3,3.4,3.5")
+        );
+        assert_eq!([error("4.13", "3.4.0"), error("4.19", "3.5.0"), error("4.19", "2.2.0")], ["", "", ""]);
+    }
+
+    #[test]
+    fn a_decimal_mode_loses_its_high_bits_only_in_a_translation() {
+        assert_eq!(read_on("4.13", &with_file("3.2.0", 644)), Ok(with_file("3.2.0", 0o204)));
+        for (release, version) in [("4.12", "3.2.0"), ("4.13", "3.4.0"), ("4.20", "2.2.0")] {
+            let error = read_on(release, &with_file(version, 644)).unwrap_err();
+            assert_eq!(error, "invalid mode 01204 for /a, cannot exceed 0777");
+        }
+    }
+
+    #[test]
+    fn version_2_may_repeat_a_file_but_has_no_networkd() {
+        let file = |source| json!({"filesystem": "root", "path": "/a", "contents": {"source": source}});
+        let files = [file("data:,old"), file("data:,new")];
+        let mut document = json!({"ignition": {"version": "2.2.0"}, "networkd": {}, "storage": {"files": files}});
+        let expected = json!([{"path": "/a", "contents": {"source": "data:,new"}}]);
+        assert_eq!(read_on("4.20", &document).unwrap()["storage"]["files"], expected);
+        document["networkd"]["units"] = json!([{"name": "a.network"}]);
+        assert!(read_on("4.20", &document).unwrap_err().ends_with("networkd section"));
+    }
+}

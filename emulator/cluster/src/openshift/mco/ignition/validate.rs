@@ -1,0 +1,227 @@
+//! Ignition's own checks of a config, with its wording. They follow `config/v3_5/types` of coreos/ignition.
+//!
+//! Partitions, RAID and LUKS are checked only for repeated entries.
+
+use serde_json::Value;
+
+use super::{PATH_LISTS, identity, items};
+use crate::openshift::units::syntax;
+
+const UNIT_TYPES: &str = "service socket device mount automount swap target path timer snapshot slice scope";
+const URL_SCHEMES: &str = "data http https tftp gs s3 arn";
+const FILESYSTEM_FORMATS: &str = "ext4 btrfs xfs swap vfat none";
+const DUPLICATE: &str = "duplicate entry defined";
+
+/// The first thing that is wrong, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("error at {at}: {cause}")]
+pub(in crate::openshift::mco) struct Problem {
+    at: String,
+    cause: String,
+}
+
+type Checked = Result<(), Problem>;
+
+/// A value, and the way to it from the top of the config.
+struct Place<'a> {
+    value: &'a Value,
+    at: String,
+}
+
+impl<'a> Place<'a> {
+    fn field(&self, name: &str) -> Self {
+        Self { value: &self.value[name], at: format!("{}.{name}", self.at) }
+    }
+
+    fn entries(&self) -> Vec<Self> {
+        let entry = |(index, value)| Self { value, at: format!("{}.{index}", self.at) };
+        items(self.value).iter().enumerate().map(entry).collect()
+    }
+
+    fn text(&self) -> &'a str {
+        self.value.as_str().unwrap_or_default()
+    }
+
+    fn refuse_if(&self, is_wrong: bool, cause: &str) -> Checked {
+        if is_wrong { Err(Problem { at: self.at.clone(), cause: cause.to_owned() }) } else { Ok(()) }
+    }
+}
+
+pub(super) fn check(config: &Value) -> Checked {
+    let top = Place { value: config, at: "$".into() };
+    let (storage, units) = (top.field("storage"), top.field("systemd").field("units").entries());
+    units.iter().try_for_each(check_unit)?;
+    check_paths(&storage, &units)?;
+    for file in storage.field("files").entries() {
+        let contents = file.field("contents");
+        let overwrites_with_nothing = file.value["overwrite"] == true && contents.value["source"].is_null();
+        file.field("overwrite")
+            .refuse_if(overwrites_with_nothing, "overwrite must be false if source is unspecified")?;
+        check_resource(&contents)?;
+        file.field("append").entries().iter().try_for_each(check_resource)?;
+    }
+    for link in storage.field("links").entries() {
+        let target = link.field("target");
+        target.refuse_if(target.text().is_empty(), "link target is required")?;
+    }
+    for disk in storage.field("disks").entries() {
+        let device = disk.field("device");
+        device.refuse_if(device.text().is_empty(), "disk device is required")?;
+        check_path(&device)?;
+    }
+    for filesystem in storage.field("filesystems").entries() {
+        check_path(&filesystem.field("device"))?;
+        let format = filesystem.field("format");
+        let is_unknown = !format.text().is_empty() && !is_among(format.text(), FILESYSTEM_FORMATS);
+        format.refuse_if(is_unknown, "invalid filesystem format")?;
+    }
+    check_repeats("", &top)
+}
+
+fn check_unit(unit: &Place<'_>) -> Checked {
+    let name = unit.field("name");
+    let has_a_type = name.text().rsplit_once('.').is_some_and(|(_, suffix)| is_among(suffix, UNIT_TYPES));
+    name.refuse_if(!has_a_type, "invalid systemd unit extension")?;
+    check_unit_text(&unit.field("contents"))?;
+    for dropin in unit.field("dropins").entries() {
+        let name = dropin.field("name");
+        name.refuse_if(!name.text().ends_with(".conf"), "invalid systemd drop-in extension")?;
+        check_unit_text(&dropin.field("contents"))?;
+    }
+    Ok(())
+}
+
+fn check_unit_text(contents: &Place<'_>) -> Checked {
+    let problem = |error| Problem { at: contents.at.clone(), cause: format!("invalid unit content: {error}") };
+    syntax::parse(contents.text()).map(drop).map_err(problem)
+}
+
+/// What files, directories and links have in common.
+fn check_paths(storage: &Place<'_>, units: &[Place<'_>]) -> Checked {
+    let unit_files: Vec<String> = units.iter().flat_map(|unit| files_of(unit.value)).collect();
+    let links = storage.field("links").entries();
+    let mut seen = Vec::new();
+    for (list, kind) in PATH_LISTS.into_iter().zip(["directory", "file", "link"]) {
+        for entry in storage.field(list).entries() {
+            let (path, mode) = (entry.field("path"), entry.field("mode"));
+            check_path(&path)?;
+            let is_a_unit = unit_files.iter().any(|file| file == path.text());
+            path.refuse_if(is_a_unit, "path conflicts with systemd unit or dropin")?;
+            mode.refuse_if(mode.value.as_i64().is_some_and(|mode| !(0..=0o7777).contains(&mode)), "illegal file mode")?;
+            for owner in [entry.field("user"), entry.field("group")] {
+                let has_both = !owner.value["id"].is_null() && !owner.field("name").text().is_empty();
+                owner.refuse_if(has_both, "cannot set both id and name")?;
+            }
+            let leads_here = |link: &Place<'_>| path.text().starts_with(&format!("{}/", link.field("path").text()));
+            entry.refuse_if(links.iter().any(leads_here), &format!("{kind} path includes link in config"))?;
+            entry.refuse_if(seen.contains(&path.text()), DUPLICATE)?;
+            seen.push(path.text());
+        }
+    }
+    Ok(())
+}
+
+/// The paths that a unit and its drop-ins are written to.
+fn files_of(unit: &Value) -> Vec<String> {
+    let name = |entry: &Value| entry["name"].as_str().unwrap_or_default().to_owned();
+    let has_text = |entry: &&Value| entry["contents"].as_str().is_some_and(|text| !text.is_empty());
+    let path = format!("/etc/systemd/system/{}", name(unit));
+    let dropins = items(&unit["dropins"]).iter().filter(has_text).map(|dropin| format!("{path}.d/{}", name(dropin)));
+    dropins.chain(has_text(&unit).then(|| path.clone())).collect()
+}
+
+fn check_path(path: &Place<'_>) -> Checked {
+    let text = path.text();
+    path.refuse_if(text.is_empty(), "path not specified")?;
+    path.refuse_if(!text.starts_with('/'), "path not absolute")?;
+    let is_untidy = text != "/" && text.split('/').skip(1).any(|part| ["", ".", ".."].contains(&part));
+    path.refuse_if(is_untidy, "path is not fully simplified")
+}
+
+fn check_resource(resource: &Place<'_>) -> Checked {
+    let (source, compression) = (resource.field("source"), resource.field("compression"));
+    compression.refuse_if(!["", "gzip"].contains(&compression.text()), "invalid compression method")?;
+    let has_a_scheme = source.text().split_once(':').is_some_and(|(scheme, _)| is_among(scheme, URL_SCHEMES));
+    source.refuse_if(!source.text().is_empty() && !has_a_scheme, "invalid url scheme")?;
+    let is_data = source.text().starts_with("data:");
+    source.refuse_if(is_data && source.text().contains(|it: char| it.is_ascii_control()), "unable to parse url")?;
+
+    let hash = resource.field("verification").field("hash");
+    if hash.value.is_null() {
+        return Ok(());
+    }
+    hash.refuse_if(source.value.is_null(), "source must be specified if verification is specified")?;
+    match hash.text().split_once('-') {
+        Some(("sha256", sum)) => hash.refuse_if(sum.len() != 64, "incorrect size for hash sum"),
+        Some(("sha512", sum)) => hash.refuse_if(sum.len() != 128, "incorrect size for hash sum"),
+        Some(_) => hash.refuse_if(true, "unrecognized hash function"),
+        None => hash.refuse_if(true, "malformed hash specifier"),
+    }
+}
+
+/// No list under `place`, which is the field `name`, may have an entry twice.
+fn check_repeats(name: &str, place: &Place<'_>) -> Checked {
+    let mut seen = Vec::new();
+    for entry in place.entries() {
+        let own = identity(name, entry.value);
+        entry.refuse_if(own.is_some_and(|own| seen.contains(&own)), DUPLICATE)?;
+        seen.extend(own);
+        check_repeats(name, &entry)?;
+    }
+    let mut fields = place.value.as_object().into_iter().flat_map(|fields| fields.keys());
+    fields.try_for_each(|field| check_repeats(field, &place.field(field)))
+}
+
+fn is_among(word: &str, words: &str) -> bool {
+    words.split(' ').any(|known| known == word)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_problem_names_its_place() {
+        let file = |file| json!({"storage": {"files": [file]}});
+        let link = json!({"path": "/l", "target": "/t"});
+        let unit = json!({"name": "a.service", "contents": "[Unit]"});
+        let cases = [
+            (file(json!({"path": "/a/../b"})), "storage.files.0.path: path is not fully simplified"),
+            (file(json!({"path": "/a", "mode": 4096})), "storage.files.0.mode: illegal file mode"),
+            (
+                file(json!({"path": "/a", "user": {"id": 0, "name": "root"}})),
+                "storage.files.0.user: cannot set both id and name",
+            ),
+            (
+                file(json!({"path": "/a", "contents": {"source": "hello"}})),
+                "storage.files.0.contents.source: invalid url scheme",
+            ),
+            (
+                file(json!({"path": "/a", "contents": {"source": "data:,", "verification": {"hash": "sha256-0"}}})),
+                "storage.files.0.contents.verification.hash: incorrect size for hash sum",
+            ),
+            (
+                json!({"storage": {"files": [{"path": "/l"}], "links": [link]}}),
+                "storage.links.0: duplicate entry defined",
+            ),
+            (
+                json!({"storage": {"files": [{"path": "/l/a"}], "links": [link]}}),
+                "storage.files.0: file path includes link in config",
+            ),
+            (
+                json!({"storage": {"files": [{"path": "/etc/systemd/system/a.service"}]}, "systemd": {"units": [unit]}}),
+                "storage.files.0.path: path conflicts with systemd unit or dropin",
+            ),
+            (
+                json!({"passwd": {"users": [{"name": "core", "sshAuthorizedKeys": ["k", "k"]}]}}),
+                "passwd.users.0.sshAuthorizedKeys.1: duplicate entry defined",
+            ),
+            (json!({"storage": {"disks": [{"wipeTable": true}]}}), "storage.disks.0.device: disk device is required"),
+        ];
+        for (config, expected) in cases {
+            assert_eq!(check(&config).unwrap_err().to_string(), format!("error at $.{expected}"));
+        }
+    }
+}
