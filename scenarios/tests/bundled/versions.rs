@@ -40,7 +40,7 @@ fn each_release_runs_the_version_that_it_has() {
 
 #[test]
 fn versions_that_cannot_be_told_apart_or_are_out_of_order_are_refused() {
-    let error = |operator: Operator| operator.manifests(&Release::default()).unwrap_err().to_string();
+    let error = |operator: Operator| Component::manifests(&operator, &Release::default()).unwrap_err().to_string();
     let same_image = guest("a").image("example.com/guest").version_from("4.22", guest("b").image("example.com/guest"));
     assert!(error(same_image).contains("needs another image or tag"));
     assert!(
