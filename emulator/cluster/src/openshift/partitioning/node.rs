@@ -66,12 +66,10 @@ pub(in crate::openshift) fn pinning(machine: &Machine, pod: &Pod, container: &st
 
 /// The CPUs that one of CRI-O's files gives to a workload, if it has that workload. None at all means any.
 fn cpuset(text: &str, workload: &str) -> Option<CpuSet> {
-    let table = format!("[crio.runtime.workloads.{workload}");
-    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.starts_with('#')).collect();
-    let start = lines.iter().position(|line| line.starts_with(&table))?;
-    let mut own = lines[start..].iter().take_while(|line| !line.starts_with('[') || line.starts_with(&table));
-    let value = own.find_map(|line| line.split_once("cpuset")?.1.split_once('=')?.1.split(['"', '\'']).nth(1));
-    Some(value.and_then(|list| list.parse().ok()).unwrap_or_default())
+    let config: toml::Table = toml::from_str(text).ok()?;
+    let own = config.get("crio")?.get("runtime")?.get("workloads")?.get(workload)?;
+    let list = own.get("resources").and_then(|resources| resources.get("cpuset")?.as_str());
+    Some(list.and_then(|list| list.parse().ok()).unwrap_or_default())
 }
 
 #[cfg(test)]
