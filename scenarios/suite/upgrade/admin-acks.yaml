@@ -36,3 +36,19 @@ variants:
     cluster: {release: "4.18.20", nodes: [{role: master, hardware: {architecture: arm64}}]}
     steps:
       - expect: {resource: $(gates.resource), namespace: $(gates.namespace), cel: "'ack-4.18-aarch64-bootloader-4.19' in object.data", for: 10m}
+  digest-mirrors:
+    cluster: {release: "4.20.15", topology: sno}
+    steps:
+      - create:
+          apiVersion: config.openshift.io/v1
+          kind: ImageDigestMirrorSet
+          metadata: {name: local}
+          spec: {imageDigestMirrors: [{source: example.com/shop, mirrors: [mirror.example.com/shop]}]}
+      - expect: {resource: clusterversion/version, conditions: {Upgradeable: {reason: AdminAckRequired, message: {regex: Sigstore}}}}
+      - delete: imagedigestmirrorset/local
+      - expect: {resource: clusterversion/version, cel: "object.status.conditions.all(it, it.type != 'Upgradeable')"}
+  boot-images:
+    cluster: {release: "4.18.20", topology: sno}
+    steps:
+      - patch: {resource: infrastructure/cluster, subresource: status, with: {status: {platformStatus: {type: AWS}}}}
+      - expect: {resource: $(gates.resource), namespace: $(gates.namespace), cel: "'ack-4.18-boot-image-opt-out-in-4.19' in object.data"}

@@ -30,6 +30,16 @@ variants:
             ImplicitlyEnabledCapabilities:
               status: "True"
               message: "The following capabilities could not be disabled: Build, Console, DeploymentConfig, ImageRegistry, Insights, MachineAPI"
+  capabilities-need-each-other:
+    steps:
+      - patch: {resource: clusterversion/version, with: {spec: {capabilities: {additionalEnabledCapabilities: [Consol]}}}}
+        rejected: {code: 422}
+      - create:
+          apiVersion: config.openshift.io/v1
+          kind: ClusterVersion
+          metadata: {name: other}
+          spec: {clusterID: "", capabilities: {baselineCapabilitySet: None, additionalEnabledCapabilities: [marketplace]}}
+        rejected: {code: 422, message: requires the `OperatorLifecycleManager` capability}
   feature-set:
     steps:
       - expect: {resource: configmap/preview, absent: true, for: 1m}
@@ -38,6 +48,10 @@ variants:
       - sleep: 3m
       - include: steps/is-blocked.yaml
         values: {version: 4.22.0, why: 'FeatureGates_RestrictedFeatureGates_TechPreviewNoUpgrade.* config-operator .*does not allow updates'}
+      - patch: {resource: featuregate/cluster, with: {spec: {featureSet: ""}}}
+        rejected: {code: 422, message: TechPreviewNoUpgrade may not be changed}
+      - patch: {resource: featuregate/cluster, with: {spec: {featureSet: null}}}
+        rejected: {code: 422, message: .spec.featureSet cannot be removed}
   feature-set-on-4.14:
     cluster: {release: "4.14"}
     steps:

@@ -60,7 +60,62 @@ const RULES: &[Rule] = &[
             }]);
         },
     },
+    Rule {
+        crd: "featuregates.config.openshift.io",
+        path: &["spec"],
+        when: Fact::FEATURE_SETS_ARE_FOR_GOOD,
+        tighten: |spec| {
+            demand(spec, "!has(oldSelf.featureSet) || has(self.featureSet)", ".spec.featureSet cannot be removed")
+        },
+    },
+    Rule {
+        crd: "featuregates.config.openshift.io",
+        path: &["spec", "featureSet"],
+        when: Fact::FEATURE_SETS_ARE_FOR_GOOD,
+        tighten: |field| {
+            field.enum_ = Some(choices(["CustomNoUpgrade", "DevPreviewNoUpgrade", "TechPreviewNoUpgrade", ""]));
+            for set in ["CustomNoUpgrade", "DevPreviewNoUpgrade", "TechPreviewNoUpgrade"] {
+                demand(field, &format!("oldSelf != '{set}' || self == oldSelf"), &format!("{set} may not be changed"));
+            }
+        },
+    },
+    Rule {
+        crd: "clusterversions.config.openshift.io",
+        path: &[],
+        when: Fact::BAREMETAL_NEEDS_MACHINE_API,
+        tighten: |version| demand_capability(version, "baremetal", "MachineAPI"),
+    },
+    Rule {
+        crd: "clusterversions.config.openshift.io",
+        path: &[],
+        when: Fact::MARKETPLACE_NEEDS_OLM,
+        tighten: |version| demand_capability(version, "marketplace", "OperatorLifecycleManager"),
+    },
 ];
+
+/// Adds a rule in CEL.
+fn demand(field: &mut JSONSchemaProps, rule: &str, message: &str) {
+    let rule = ValidationRule { rule: rule.into(), message: Some(message.into()), ..ValidationRule::default() };
+    field.x_kubernetes_validations.get_or_insert_default().push(rule);
+}
+
+/// A ClusterVersion that adds `capability` to no baseline must add `needed` too, or have it already.
+fn demand_capability(version: &mut JSONSchemaProps, capability: &str, needed: &str) {
+    let (choice, shown) = ("self.spec.capabilities", "self.status.capabilities");
+    let (baseline, added) =
+        (format!("{choice}.baselineCapabilitySet"), format!("{choice}.additionalEnabledCapabilities"));
+    let enabled = format!("{shown}.enabledCapabilities");
+    let is_added = format!(
+        "has({choice}) && has({baseline}) && {baseline} == 'None' && has({added}) && '{capability}' in {added}"
+    );
+    let is_enabled = format!("has(self.status) && has({shown}) && has({enabled}) && '{needed}' in {enabled}");
+    let rule = format!("!({is_added}) || '{needed}' in {added} || ({is_enabled})");
+    let message = format!(
+        "the `{capability}` capability requires the `{needed}` capability, which is neither explicitly or implicitly \
+         enabled in this cluster, please enable the `{needed}` capability"
+    );
+    demand(version, &rule, &message);
+}
 
 /// The CRDs of the platform in `release`.
 pub(super) fn crds(release: &Release) -> Vec<CustomResourceDefinition> {

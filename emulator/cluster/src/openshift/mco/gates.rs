@@ -9,6 +9,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kubestage_openshift::config::{CgroupMode, Infrastructure, NodeConfig};
 use kubestage_openshift::machineconfig::MachineConfigPool;
+use kubestage_openshift::mirrors::{ImageContentSourcePolicy, ImageDigestMirrorSet};
 use kubestage_openshift::{Condition, names};
 use semver::Version;
 use serde_json::{Map, Value, json};
@@ -19,7 +20,9 @@ use crate::openshift::operand::Operand;
 use crate::openshift::{cvo, podless};
 use crate::release::Fact;
 use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::{ApiResult, Passes};
+use kubestage_kubernetes::machinery::{ApiResult, Key, Passes, Resource};
+
+const BOOT_IMAGE_POLL: Duration = Duration::from_secs(60);
 
 /// What [`upgradeable`] reads beside the pools. Nodes change often, so they are watched only where they count.
 pub(super) fn inputs(operand: &Operand) -> Vec<watch::Receiver<bool>> {
@@ -150,17 +153,18 @@ pub(super) async fn keep_admin_gates(operand: &Operand) {
     let mut passes = Passes::new(Duration::from_secs(1), inputs);
     loop {
         passes.next().await;
-        passes.finish(sync_admin_gates(operand, &gates).await);
+        let result = sync_admin_gates(operand, &gates, &mut passes).await;
+        passes.finish(result);
     }
 }
 
-async fn sync_admin_gates(operand: &Operand, gates: &[&AdminGate]) -> ApiResult {
+async fn sync_admin_gates(operand: &Operand, gates: &[&AdminGate], passes: &mut Passes) -> ApiResult {
     let key = cvo::admin_gates_key();
     let Some(found) = operand.context.informer::<ConfigMap>().get(&key) else { return Ok(()) };
     let mut changes = Map::new();
     for gate in gates {
         let is_listed = found.data.as_ref().is_some_and(|data| data.contains_key(gate.name));
-        let applies = gate.cause.applies(operand);
+        let applies = gate.cause.applies(operand, passes).await?;
         if applies != is_listed {
             changes.insert(gate.name.to_owned(), if applies { gate.message.into() } else { Value::Null });
         }
@@ -177,13 +181,16 @@ impl Cause {
         match self {
             Self::ArmNodes => vec![context.informer::<Node>().changes()],
             Self::BootImagesOf(_) => vec![context.informer::<Infrastructure>().changes()],
-            Self::DigestMirrors => Vec::new(),
+            Self::DigestMirrors => vec![
+                context.informer::<ImageDigestMirrorSet>().changes(),
+                context.informer::<ImageContentSourcePolicy>().changes(),
+            ],
         }
     }
 
-    fn applies(self, operand: &Operand) -> bool {
+    async fn applies(self, operand: &Operand, passes: &mut Passes) -> ApiResult<bool> {
         let context = &operand.context;
-        match self {
+        Ok(match self {
             Self::ArmNodes => context.informer::<Node>().list().iter().any(|node| {
                 let info = node.status.as_ref().and_then(|status| status.node_info.as_ref());
                 info.is_some_and(|info| info.architecture == "arm64")
@@ -191,9 +198,28 @@ impl Cause {
             Self::BootImagesOf(platforms) => {
                 let infrastructure = context.informer::<Infrastructure>().named(names::CLUSTER);
                 let status = infrastructure.as_ref().and_then(|it| it.status.as_ref());
-                status.is_some_and(|status| platforms.contains(&status.platform_status.type_.as_str()))
+                if !status.is_some_and(|status| platforms.contains(&status.platform_status.type_.as_str())) {
+                    return Ok(false);
+                }
+                passes.again_within(BOOT_IMAGE_POLL);
+                !has_chosen_boot_images(operand).await?
             }
-            Self::DigestMirrors => false,
-        }
+            Self::DigestMirrors => {
+                context.informer::<ImageDigestMirrorSet>().count()
+                    + context.informer::<ImageContentSourcePolicy>().count()
+                    > 0
+            }
+        })
     }
+}
+
+/// No Rust type has this field, since nothing else acts on it. So it is polled, and not watched.
+async fn has_chosen_boot_images(operand: &Operand) -> ApiResult<bool> {
+    let resource = Resource {
+        group: "operator.openshift.io".into(),
+        version: "v1".into(),
+        plural: "machineconfigurations".into(),
+    };
+    let Some(found) = operand.api.get_raw(&resource, &Key::cluster(names::CLUSTER)).await? else { return Ok(false) };
+    Ok(found.parse::<Value>()?["spec"]["managedBootImages"]["machineManagers"].is_array())
 }

@@ -89,6 +89,16 @@ impl Fact {
     pub const KEEPS_UPDATES_THROUGH_OUTAGES: Self = since(18);
 }
 
+/// What the API refuses. Paths are in openshift/api.
+impl Fact {
+    /// A feature set is one of a few, and cannot be changed once it is chosen. Source: `config/v1/types_feature.go`.
+    pub const FEATURE_SETS_ARE_FOR_GOOD: Self = since(16);
+    /// The capability `marketplace` needs `OperatorLifecycleManager`. Source: `config/v1/types_cluster_version.go`.
+    pub const MARKETPLACE_NEEDS_OLM: Self = since(15);
+    /// The capability `baremetal` needs `MachineAPI`. The source is the same.
+    pub const BAREMETAL_NEEDS_MACHINE_API: Self = between(14, 16);
+}
+
 /// The gates of other operators.
 impl Fact {
     /// A scheduler policy blocks the update to the next minor, which has none.
