@@ -6,7 +6,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-use crate::{config, machineconfig, mirrors, operator, outlines, performance, tuned, unmodelled};
+use crate::{
+    config, config_node, disruption, machineconfig, mirrors, operator, outlines, performance, tuned, unmodelled,
+};
 
 /// The kinds that have Rust types, and Projects, by group. It is written out, as every run asks and the CRDs take long
 /// to make.
@@ -27,9 +29,9 @@ const MODELLED: [(&str, &[&str]); 6] = [
     ),
     (
         "machineconfiguration.openshift.io",
-        &["ContainerRuntimeConfig", "KubeletConfig", "MachineConfig", "MachineConfigPool"],
+        &["ContainerRuntimeConfig", "KubeletConfig", "MachineConfig", "MachineConfigNode", "MachineConfigPool"],
     ),
-    ("operator.openshift.io", &["ImageContentSourcePolicy", "KubeScheduler"]),
+    ("operator.openshift.io", &["ImageContentSourcePolicy", "KubeScheduler", "MachineConfiguration"]),
     ("performance.openshift.io", &["PerformanceProfile"]),
     ("project.openshift.io", &["Project", "ProjectRequest"]),
     ("tuned.openshift.io", &["Profile", "Tuned"]),
@@ -42,9 +44,11 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         config::schemas::cluster_version(config::ClusterVersion::crd()),
         optional_spec(config::FeatureGate::crd()),
         config::ImageConfig::crd(),
-        optional_spec(config::Infrastructure::crd()),
+        closed_spec(optional_spec(config::Infrastructure::crd())),
         optional_spec(config::schemas::node(config::NodeConfig::crd())),
-        optional_spec(config::Scheduler::crd()),
+        closed_spec(optional_spec(config::Scheduler::crd())),
+        config_node::MachineConfigNode::crd(),
+        optional_spec(disruption::MachineConfiguration::crd()),
         machineconfig::ContainerRuntimeConfig::crd(),
         machineconfig::KubeletConfig::crd(),
         optional_spec(machineconfig::MachineConfig::crd()),
@@ -52,7 +56,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         mirrors::ImageContentSourcePolicy::crd(),
         mirrors::ImageDigestMirrorSet::crd(),
         mirrors::ImageTagMirrorSet::crd(),
-        optional_spec(operator::KubeScheduler::crd()),
+        closed_spec(optional_spec(operator::KubeScheduler::crd())),
     ];
     crds.into_iter().map(without_null_choices).map(unmodelled::declare).chain(outlines::stock()).collect()
 }
@@ -80,6 +84,15 @@ fn optional_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition 
         if let Some(spec) = schema.properties.as_mut().and_then(|properties| properties.get_mut("spec")) {
             spec.default = Some(JSON(serde_json::json!({})));
         }
+    }
+    crd
+}
+
+/// Refuses unknown fields at the top of `spec`, though the Rust type could keep them, so that a misspelt one is found.
+fn closed_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    for spec in schemas(&mut crd).filter_map(|schema| schema.properties.as_mut()?.get_mut("spec")) {
+        spec.x_kubernetes_preserve_unknown_fields = None;
+        spec.additional_properties = None;
     }
     crd
 }

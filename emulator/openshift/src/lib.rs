@@ -8,7 +8,11 @@
 
 mod condition;
 pub mod config;
+#[doc(hidden)]
+pub mod config_node;
 mod crd;
+#[doc(hidden)]
+pub mod disruption;
 pub mod ignition;
 pub mod machineconfig;
 mod manifest;

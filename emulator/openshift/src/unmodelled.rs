@@ -38,6 +38,8 @@ const FIELDS: &[(&str, &[&str])] = &[
             "spec.imageStreamImportMode",
         ],
     ),
+    ("infrastructures.config.openshift.io", &["spec.cloudConfig"]),
+    ("schedulers.config.openshift.io", &["spec.defaultNodeSelector", "spec.profileCustomizations"]),
     // machineconfiguration.openshift.io
     (
         "containerruntimeconfigs.machineconfiguration.openshift.io",
@@ -57,8 +59,52 @@ const FIELDS: &[(&str, &[&str])] = &[
             "status.poolSynchronizersStatus",
         ],
     ),
+    (
+        "machineconfignodes.machineconfiguration.openshift.io",
+        &[
+            "spec.configImage",
+            "status.configImage",
+            "status.internalReleaseImage",
+            "status.irreconcilableChanges",
+            "status.pinnedImageSets",
+        ],
+    ),
     // operator.openshift.io
-
+    (
+        "kubeschedulers.operator.openshift.io",
+        &[
+            "spec.failedRevisionLimit",
+            "spec.logLevel",
+            "spec.observedConfig",
+            "spec.operatorLogLevel",
+            "spec.succeededRevisionLimit",
+            "spec.unsupportedConfigOverrides",
+            "status.nodeStatuses.lastFailedCount",
+            "status.nodeStatuses.lastFailedReason",
+            "status.nodeStatuses.lastFailedRevision",
+            "status.nodeStatuses.lastFailedRevisionErrors",
+            "status.nodeStatuses.lastFailedTime",
+            "status.nodeStatuses.lastFallbackCount",
+        ],
+    ),
+    (
+        "machineconfigurations.operator.openshift.io",
+        &[
+            "spec.bootImageSkewEnforcement",
+            "spec.failedRevisionLimit",
+            "spec.forceRedeploymentReason",
+            "spec.irreconcilableValidationOverrides",
+            "spec.logLevel",
+            "spec.managedBootImages",
+            "spec.observedConfig",
+            "spec.operatorLogLevel",
+            "spec.succeededRevisionLimit",
+            "spec.unsupportedConfigOverrides",
+            "status.bootImageSkewEnforcementStatus",
+            "status.conditions",
+            "status.managedBootImagesStatus",
+        ],
+    ),
     // performance.openshift.io and tuned.openshift.io
     ("profiles.tuned.openshift.io", &["spec.config.verbosity", "status.bootcmdline"]),
     ("tuneds.tuned.openshift.io", &["spec.recommend.operand.verbosity"]),

@@ -251,7 +251,10 @@ impl Catalog {
         let is_displaced =
             |resource: &Resource| has_own_kind || (qualifier.is_none() && self.awaits_namesake(resource));
         found.retain(|resource| !(resource.gives_way && is_displaced(resource)));
-        let mut found = found.into_iter();
+        // Among stock kinds, `oc` takes a Project before the settings of projects, and those before their operator's.
+        let rank = |resource: &Resource| STOCK_GROUPS.iter().position(|group| *group == resource.id.group);
+        let best = found.iter().map(|resource| rank(resource)).min().flatten();
+        let mut found = found.into_iter().filter(|resource| rank(resource) == best);
         let Some(first) = found.next() else {
             let qualified: Vec<String> = self.resources.iter().map(|resource| resource.id.to_string()).collect();
             let names = self.resources.iter().flat_map(|resource| resource.names());

@@ -14,7 +14,8 @@ const MAX_DEPTH: usize = 64;
 
 /// The documents of a file, without the empty ones.
 pub(crate) fn parse(source: &Arc<Source>) -> Result<Vec<Node>, Diagnostic> {
-    let mut options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+    // The parser keeps only a few comments in a row, and kubebuilder's files have hundreds.
+    let mut options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false, emit_comments: false };
     options.alias_limits.max_total_replayed_events = MAX_NODES;
     let budget = options.budget.get_or_insert_default();
     (budget.max_nodes, budget.max_depth, budget.max_documents) = (MAX_NODES, MAX_DEPTH, MAX_NODES);

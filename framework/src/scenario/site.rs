@@ -22,8 +22,6 @@ use crate::{
 const CRD: &str = "CustomResourceDefinition";
 /// Operators ship objects of this group, which may be applied before the user's own CRD for them is.
 const MONITORING: &str = ".monitoring.coreos.com";
-/// A name that is this few slips from a known one is taken for a mistake.
-const SLIPS: usize = 2;
 
 impl Scenario {
     /// Every object that it brings in a file or inline, other than those that must be refused.
@@ -50,6 +48,10 @@ impl Scenario {
         }
         let names = definitions.iter().filter_map(|metadata| metadata["name"].as_str());
         site.later_crds = names.filter(|name| !name.ends_with(MONITORING)).map(str::to_owned).collect();
+
+        let of_steps = self.steps.iter().filter(|step| step.rejected.is_none()).flat_map(|step| step.action.objects());
+        let own = self.day0.iter().chain(of_steps).filter(|it| it.kind() == CRD);
+        site.own_crds = own.map(|it| it.field("/metadata/name").to_owned()).collect();
 
         let creations =
             self.steps.iter().filter(|it| matches!(it.action, Action::Create { .. }) && it.rejected.is_none());
@@ -86,8 +88,14 @@ impl Scenario {
     }
 }
 
+/// Whether `name` is `known`, or so like it that it is taken for a slip.
+fn is_near(known: &str, name: &str) -> bool {
+    // Many groups differ only in a first word of three letters.
+    let is_short = known.split('.').next().is_some_and(|word| word.len() < 6);
+    strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase()) <= if is_short { 1 } else { 2 }
+}
+
 fn may_be_an_operators(group: &str, kind: &str, packages: &BTreeSet<&str>, known: &Catalog) -> bool {
-    let is_near = |one: &str, other: &str| strsim::osa_distance(&one.to_lowercase(), &other.to_lowercase()) <= SLIPS;
     if !group.contains('.') || is_deferred(group) || is_deferred(kind) {
         return false;
     }

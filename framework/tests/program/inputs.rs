@@ -24,6 +24,7 @@ fn forms() -> Vec<(&'static str, Vec<u8>)> {
         ("several_documents", PAIR.into()),
         ("empty_documents", format!("---\n# nothing\n---\n{PAIR}---\n...\n").into()),
         ("a_byte_order_mark", format!("\u{feff}{PAIR}").into()),
+        ("long_comments", PAIR.replace("data:\n", &format!("data:\n{}", "# note\n".repeat(200))).into()),
         ("crlf", PAIR.replace('\n', "\r\n").into()),
         ("utf_16", format!("\u{feff}{PAIR}").encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("a_json_list", format!("{{\n\t\"apiVersion\": \"v1\", \"kind\": \"List\",\n\t\"items\": [{pair}]\n}}").into()),

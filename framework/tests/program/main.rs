@@ -4,11 +4,13 @@ mod exploring;
 mod failures;
 mod inputs;
 mod kubernetes;
+mod kustomize;
 mod language;
 mod misfits;
 mod mistakes;
 mod reports;
 mod secrets;
+mod sites;
 mod support;
 mod verdicts;
 mod widgets;
@@ -27,10 +29,12 @@ fn main() -> ExitCode {
         failures::tests,
         inputs::tests,
         kubernetes::tests,
+        kustomize::tests,
         language::tests,
         mistakes::tests,
         reports::tests,
         secrets::tests,
+        sites::tests,
         verdicts::tests,
     ];
     libtest_mimic::run(&Arguments::from_args(), modules.into_iter().flat_map(|tests| tests()).collect()).exit_code()

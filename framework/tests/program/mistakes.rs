@@ -251,7 +251,9 @@ fn files_of_kustomize_and_helm_are_no_scenarios_and_no_manifests() {
             .with("compose.yaml", "version: '3'\nservices: {}")
     };
     folder("config/map.yaml").run("check .").exits(0).says("1 scenario, no mistakes");
-    folder("config").run("check .").exits(2).says("s.yaml:2:").says("kubectl kustomize ./config > manifests.yaml");
+    folder("config").run("check .").exits(0);
+    let above = folder("all").with("all/base/kustomization.yaml", "resources: []");
+    above.run("check .").exits(2).says("s.yaml:2:").says("name the folder whose kustomization");
     folder("chart/templates").run("check .").exits(2).says("helm template --include-crds ./chart > manifests.yaml");
 }
 

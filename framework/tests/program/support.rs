@@ -98,6 +98,12 @@ impl Ran {
         self
     }
 
+    #[track_caller]
+    pub fn lacks(self, part: &str) -> Self {
+        assert!(!self.text.contains(part), "`{part}` is in:\n{}", self.text);
+        self
+    }
+
     /// The text without what any change to the fakes would move: times, and generated names.
     pub fn steady(&self) -> String {
         let masks = [

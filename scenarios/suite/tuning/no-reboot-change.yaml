@@ -24,4 +24,4 @@ steps:
         files:
           /home/core/.ssh/authorized_keys.d/ignition: {contents: "ssh-ed25519 AAAA admin\n"}
           /etc/containers/policy.json: {contents: "{}"}
-  - expect: {resource: events, where: {matches: {reason: SkipReboot, message: {regex: crio was reloaded}}}, count: 3}
+  - expect: {resource: events, where: {matches: {reason: ServiceReload, message: {regex: crio.service was reloaded}}}, count: 3}

@@ -9,7 +9,7 @@ use kubestage_sim::Identity;
 use parking_lot::Mutex;
 
 use super::service_ca;
-use crate::{Component, Release};
+use crate::{Component, Release, Site};
 
 /// The surroundings of one fake. It dereferences to those that it would have on any platform.
 #[derive(Clone)]
@@ -22,6 +22,7 @@ struct Shared {
     release: Mutex<Release>,
     components: Mutex<Vec<Arc<dyn Component>>>,
     service_authority: Authority,
+    site: Site,
 }
 
 impl Deref for Context {
@@ -33,11 +34,12 @@ impl Deref for Context {
 }
 
 impl Context {
-    pub fn new(kubernetes: &Kubernetes, release: Release, components: Vec<Arc<dyn Component>>) -> Self {
+    pub fn new(kubernetes: &Kubernetes, release: Release, components: Vec<Arc<dyn Component>>, site: Site) -> Self {
         let shared = Shared {
             release: Mutex::new(release),
             components: Mutex::new(components),
             service_authority: service_ca::authority(kubernetes.seed),
+            site,
         };
         Self { kubernetes: kubernetes.clone(), shared: Arc::new(shared) }
     }
@@ -69,6 +71,10 @@ impl Context {
     pub fn forget_components(&self) {
         let components = std::mem::take(&mut *self.shared.components.lock());
         drop(components);
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.shared.site
     }
 
     /// Signs the serving certificates of Services.

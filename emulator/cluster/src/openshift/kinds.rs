@@ -15,6 +15,8 @@ use crate::release::Fact;
 const NEWER_KINDS: &[(&str, Fact)] = &[
     ("imagedigestmirrorsets.config.openshift.io", Fact::HAS_MIRROR_SETS),
     ("imagetagmirrorsets.config.openshift.io", Fact::HAS_MIRROR_SETS),
+    ("machineconfignodes.machineconfiguration.openshift.io", Fact::HAS_MACHINE_CONFIG_NODES),
+    ("machineconfigurations.operator.openshift.io", Fact::HAS_DISRUPTION_POLICIES),
 ];
 
 /// What some releases demand of one field.

@@ -19,6 +19,7 @@ mod partitioning;
 mod podless;
 mod projects;
 mod service_ca;
+mod single_node;
 mod union;
 mod units;
 mod untyped;
@@ -52,7 +53,6 @@ pub(crate) struct Setup {
 }
 
 pub(crate) struct OpenShift {
-    site: Site,
     is_shared: bool,
     context: Context,
     progress: Progress,
@@ -68,14 +68,14 @@ impl OpenShift {
     /// Starts what needs no machine, and adds its own components to the user's.
     pub fn start(kubernetes: &kubestage_kubernetes::context::Context, setup: Setup, progress: Progress) -> Self {
         let Setup { release, components, site, real_controllers, is_shared } = setup;
-        let context = Context::new(kubernetes, release, components);
+        let context = Context::new(kubernetes, release, components, site);
         for component in [Arc::new(multus::Multus), mco::component(&context), kube_scheduler::component(&context)] {
             context.add_software(Arc::new(Linked(component.clone())));
             context.add_component(component);
         }
         service_ca::start(&context, real_controllers);
         context.spawn("workload partitioning", partitioning::admission::run(context.clone()));
-        Self { site, is_shared, context, progress, real_controllers }
+        Self { is_shared, context, progress, real_controllers }
     }
 }
 
@@ -86,7 +86,6 @@ impl Platform for OpenShift {
             machines: self.context.machines.all(),
             progress: self.progress.clone(),
             day0,
-            site: self.site.clone(),
             is_shared: self.is_shared,
             real_controllers: self.real_controllers,
         };

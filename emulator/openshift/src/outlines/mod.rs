@@ -77,7 +77,7 @@ pub fn open(group: &str, kind: &str, versions: Vec<String>, is_namespaced: bool)
     let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "", kind)).plural;
     let scope = (!is_namespaced).then(|| "Cluster".to_owned());
     let outline = Outline { versions, scope, plural: Some(plural), ..Outline::default() };
-    let schema = JSONSchemaProps { type_: Some("object".to_owned()), ..anything() };
+    let schema = JSONSchemaProps { type_: Some("object".to_owned()), nullable: None, ..anything() };
     outline.crd(group, kind, &schema)
 }
 
@@ -130,7 +130,7 @@ impl Outline {
     }
 
     fn schema(&self) -> JSONSchemaProps {
-        let mut root = object_with(&self.beside_spec);
+        let mut root = JSONSchemaProps { nullable: None, ..object_with(&self.beside_spec) };
         let fields = root.properties.get_or_insert_default();
         fields.insert("spec".to_owned(), self.spec_schema());
         fields.insert("status".to_owned(), anything());
@@ -158,14 +158,18 @@ fn anything() -> JSONSchemaProps {
     JSONSchemaProps { x_kubernetes_preserve_unknown_fields: Some(true), nullable: Some(true), ..Default::default() }
 }
 
+fn of_type(name: &str) -> JSONSchemaProps {
+    JSONSchemaProps { type_: Some(name.to_owned()), nullable: Some(true), ..Default::default() }
+}
+
 fn object_with(fields: &[String]) -> JSONSchemaProps {
     let properties = fields.iter().map(|name| (name.clone(), anything())).collect();
-    JSONSchemaProps { type_: Some("object".to_owned()), properties: Some(properties), ..Default::default() }
+    JSONSchemaProps { properties: Some(properties), ..of_type("object") }
 }
 
 fn list_of(item: JSONSchemaProps) -> JSONSchemaProps {
     let items = JSONSchemaPropsOrArray::Schema(Box::new(item));
-    JSONSchemaProps { type_: Some("array".to_owned()), items: Some(items), ..Default::default() }
+    JSONSchemaProps { items: Some(items), ..of_type("array") }
 }
 
 #[cfg(test)]

@@ -147,10 +147,22 @@ pub(super) fn append_hashes(resources: &mut [Resource]) {
     }
 }
 
+/// kustomize breaks long base64 into lines before it hashes it.
+fn in_lines(base64: &str) -> String {
+    const WIDTH: usize = 70;
+    if base64.len() < WIDTH {
+        return base64.to_owned();
+    }
+    base64.as_bytes().chunks(WIDTH).map(|line| String::from_utf8_lossy(line) + "\n").collect()
+}
+
 /// The same ten characters as kustomize's, so that a scenario may name the object.
 fn hash(object: &Value) -> String {
-    let sorted =
-        |field: &str| -> Option<BTreeMap<&String, &Value>> { Some(object[field].as_object()?.iter().collect()) };
+    let is_base64 = |field: &str| field == "binaryData" || object["kind"] == "Secret";
+    let sorted = |field: &str| -> Option<BTreeMap<&String, String>> {
+        let texts = object[field].as_object()?.iter().map(|(key, value)| (key, value.as_str().unwrap_or_default()));
+        Some(texts.map(|(key, text)| (key, if is_base64(field) { in_lines(text) } else { text.to_owned() })).collect())
+    };
     let mut hashed = BTreeMap::from([("kind", object["kind"].clone()), ("name", "".into())]);
     hashed.insert("data", sorted("data").map_or("".into(), |data| json!(data)));
     hashed.extend(sorted("binaryData").map(|data| ("binaryData", json!(data))));

@@ -43,7 +43,7 @@ fn set_namespace(resource: &mut Resource, namespace: &str, is_cluster_scoped: bo
         resource.rename("namespace", namespace.to_owned());
     }
     match resource.kind() {
-        "Namespace" => resource.rename("name", namespace.to_owned()),
+        "Namespace" if resource.manifest.group().is_empty() => resource.rename("name", namespace.to_owned()),
         "APIService" => set_texts(resource.object(), "spec/service/namespace", true, namespace),
         "CustomResourceDefinition" => {
             set_texts(resource.object(), "spec/conversion/webhook/clientConfig/service/namespace", false, namespace);

@@ -107,10 +107,21 @@ pub(super) fn build(file: &Path, files: &Files) -> Result<Vec<Manifest>, Diagnos
     references::update(&mut build);
     let mut built: Vec<Manifest> = build.resources.into_iter().map(|resource| resource.manifest).collect();
     built.retain(|manifest| manifest.field("/metadata/annotations/config.kubernetes.io~1local-config") != "true");
+    built.iter_mut().for_each(quote_annotations);
     if order == Order::Legacy {
         built.sort_by_key(|manifest| rank(manifest.kind()));
     }
     Ok(built)
+}
+
+/// kustomize writes every annotation as text, also one that was written as a number.
+fn quote_annotations(manifest: &mut Manifest) {
+    let annotations = manifest.object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+    for value in annotations.into_iter().flat_map(|map| map.values_mut()) {
+        if value.is_number() || value.is_boolean() {
+            *value = value.to_string().into();
+        }
+    }
 }
 
 fn rank(kind: &str) -> usize {
@@ -249,7 +260,9 @@ impl Resource {
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
-        self.manifest.group() == other.manifest.group() && self.kind() == other.kind() && self.name() == other.name()
+        self.manifest.field("/apiVersion") == other.manifest.field("/apiVersion")
+            && self.kind() == other.kind()
+            && self.name() == other.name()
     }
 }
 

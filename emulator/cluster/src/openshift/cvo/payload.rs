@@ -78,8 +78,18 @@ impl Cvo {
                 entries.extend(objects.into_iter().map(|object| Entry { level, component: component.clone(), object }));
             }
         }
+        for entry in entries.iter_mut().filter(|entry| self.is_replaced_by_the_user(&entry.object)) {
+            entry.object["metadata"]["annotations"][super::apply::CREATE_ONLY] = "true".into();
+        }
         entries.sort_by_key(|entry| entry.level);
         Ok(Payload(entries))
+    }
+
+    /// Whether `object` is one of kubestage's own CRDs, and the user brings upstream's.
+    fn is_replaced_by_the_user(&self, object: &Value) -> bool {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        kubestage_openshift::is_modelled(text("/spec/group"), text("/spec/names/kind"))
+            && self.context.site().own_crds.contains(name(object))
     }
 }
 

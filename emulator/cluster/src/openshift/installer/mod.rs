@@ -18,9 +18,9 @@ use sweep::Pass;
 use tokio::time::timeout;
 
 use crate::openshift::Context;
-use crate::openshift::{cvo, mco, olm, projects};
+use crate::openshift::{cvo, mco, olm, projects, single_node};
 use crate::progress::Progress;
-use crate::{BoxError, Day0, Hardware, InstallPhase, ManifestFile, Role, Site};
+use crate::{BoxError, Day0, Hardware, InstallPhase, ManifestFile, Role};
 use kubestage_kubernetes::RenderInput;
 use kubestage_kubernetes::diagnosis::FIRST_BOOT_UNIT;
 use kubestage_kubernetes::host::Machine;
@@ -69,7 +69,6 @@ pub(crate) struct Installer {
     pub machines: Vec<Arc<Machine>>,
     pub progress: Progress,
     pub day0: Vec<ManifestFile>,
-    pub site: Site,
     /// Whether other people use the cluster too.
     pub is_shared: bool,
     /// Whether the controller manager is a real one.
@@ -130,6 +129,7 @@ impl Installer {
 
         // In place, the only machine has been running the bootstrap, so no pod could start until now.
         if in_place {
+            self.machines(first).for_each(|machine| single_node::follow(context, machine));
             self.machines(first).for_each(|machine| self.boot(machine));
         }
         if first == Role::Master {
@@ -141,7 +141,7 @@ impl Installer {
     /// The manifests folder after every offline render, in the order in which it is read.
     async fn render(&self, in_place: bool) -> Result<Vec<File>, BoxError> {
         let mut files = objects_of(&self.day0)?;
-        platform::add_to(&mut files, &self.context, &self.site)?;
+        platform::add_to(&mut files, &self.context, self.context.site())?;
         let (release, default_hardware) = (self.context.release(), Hardware::default());
         let master = self.machines(Role::Master).next().filter(|_| in_place);
         let hardware = master.map_or(&default_hardware, |master| &master.hardware);
@@ -169,9 +169,9 @@ impl Installer {
 
     /// They start once their kinds are served. Until then, each new CRD would make them ask again.
     fn start_stock_fakes(&self) {
-        olm::start(&self.context, self.site.operator_crds.clone());
+        olm::start(&self.context, self.context.site().operator_crds.clone());
         // Where other people have namespaces too, none may be deleted for the sake of a Project.
-        if !self.is_shared && !self.site.later_crds.contains(projects::CRD) {
+        if !self.is_shared && !self.context.site().later_crds.contains(projects::CRD) {
             projects::start(&self.context);
         }
     }

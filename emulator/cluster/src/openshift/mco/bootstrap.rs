@@ -125,7 +125,10 @@ pub(crate) async fn provision(
     };
     let version = config.annotation(names::RELEASE_IMAGE_VERSION).unwrap_or_default();
     let release = context.release_named(version).unwrap_or_else(|| context.release());
-    machine.replace(&DiskImage::default(), disk::image(&config.spec.ignition()?)?);
+    let parsed = Parsed::new(config.clone())?;
+    let fits = super::writable::check_first_boot(machine, &parsed, &release);
+    fits.map_err(|error| format!("{} cannot boot into {}: {error}", machine.name, parsed.name()))?;
+    machine.replace(&DiskImage::default(), disk::image(&parsed.ignition)?);
     machine.stage(disk::deployment(&config.spec, release.distribution()));
 
     let (name, uncordoned) = (config.name_any(), format!("uncordon-{}", config.name_str()));
@@ -139,7 +142,7 @@ pub(crate) async fn provision(
         names::POST_CONFIG_ACTION: "",
     });
     machine.write_file(daemon::INITIAL_ANNOTATIONS, 0o644, annotations.to_string());
-    daemon::write_ssh_keys(machine, &Parsed::new(config)?);
+    daemon::write_ssh_keys(machine, &parsed);
     Ok(())
 }
 

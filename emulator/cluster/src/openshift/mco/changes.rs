@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubestage_openshift::ignition::Config;
-use kubestage_openshift::machineconfig::MachineConfig;
+use kubestage_kubernetes::host::{File, Machine};
+use kubestage_openshift::disruption::{Action, ActionType, Policies};
+use kubestage_openshift::ignition::{Config, Unit};
+use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigSpec};
 
-use kubestage_kubernetes::host::{File, Machine, UNIT_DIRECTORY};
+use super::disruption::{self, REGISTRIES};
+use super::registries;
 
 /// A rendered config, read.
 pub(super) struct Parsed {
@@ -25,68 +28,113 @@ impl Parsed {
     pub fn name(&self) -> &str {
         self.config.metadata.name.as_deref().unwrap_or_default()
     }
+
+    /// Without its units and their drop-ins.
+    fn files_by_path(&self) -> BTreeMap<&str, Option<&File>> {
+        self.ignition.storage.files.iter().map(|file| (file.path.as_str(), self.files.get(&file.path))).collect()
+    }
+
+    fn units_by_name(&self) -> BTreeMap<&str, &Unit> {
+        self.ignition.systemd.units.iter().map(|unit| (unit.name.as_str(), unit)).collect()
+    }
 }
 
-/// What makes a change take effect, mildest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Action {
-    Nothing,
-    ReloadCrio,
-    RestartCrio,
-    Reboot,
-}
-
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Plan {
-    pub action: Action,
+    /// What makes the change take effect, in order. A reboot stands alone.
+    pub actions: Vec<Action>,
     pub drain: bool,
     /// Whether packages must be fetched, which takes a while.
     pub changes_os: bool,
 }
 
-const REGISTRIES: &str = "/etc/containers/registries.conf";
+impl Plan {
+    pub fn reboots(&self) -> bool {
+        self.has(ActionType::Reboot)
+    }
 
-pub(super) fn plan(old: &Parsed, new: &Parsed) -> Plan {
+    /// The same change, with a drain and a reboot.
+    pub fn with_reboot(self) -> Self {
+        Self { actions: vec![Action::plain(ActionType::Reboot)], drain: true, ..self }
+    }
+
+    fn has(&self, type_: ActionType) -> bool {
+        self.actions.iter().any(|action| action.type_ == type_)
+    }
+}
+
+/// Follows `calculatePostConfigChangeNodeDisruptionAction` in `pkg/daemon/update.go` of openshift/machine-config-operator.
+pub(super) fn plan(old: &Parsed, new: &Parsed, policies: &Policies) -> Plan {
     let (before, after) = (&old.config.spec, &new.config.spec);
     let changes_os = before.os_image_url != after.os_image_url
-        || before.kernel_type != after.kernel_type
+        || kernel_type(before) != kernel_type(after)
         || before.extensions != after.extensions;
-    let paths = old.files.keys().chain(new.files.keys());
-    let changed: Vec<_> = paths.filter(|path| old.files.get(*path) != new.files.get(*path)).collect();
+    let of_files = changed(&old.files_by_path(), &new.files_by_path()).map(|path| disruption::for_file(policies, path));
+    let of_units = changed(&old.units_by_name(), &new.units_by_name()).map(|name| disruption::for_unit(policies, name));
+    let of_keys = policies.sshkey.iter().filter(|_| old.ignition.passwd != new.ignition.passwd);
+    let needed: Option<Vec<&[Action]>> =
+        of_files.chain(of_units).chain(of_keys.map(|it| Some(&it.actions[..]))).collect();
 
-    let mut action = changed.iter().map(|path| action_for(path)).max().unwrap_or(Action::Nothing);
-    if changes_os || before.kernel_arguments != after.kernel_arguments || old.ignition.systemd != new.ignition.systemd {
-        action = Action::Reboot;
+    let mut plan = Plan { actions: needed.as_deref().unwrap_or_default().concat(), drain: false, changes_os };
+    if needed.is_none() || plan.reboots() || changes_os || before.kernel_arguments != after.kernel_arguments {
+        return plan.with_reboot();
     }
-    Plan { action, drain: action == Action::Reboot || changed.iter().any(|path| *path == REGISTRIES), changes_os }
+    plan.drain = plan.has(ActionType::Drain) || (plan.has(ActionType::Special) && !are_registries_safe(old, new));
+    let does_nothing = plan.actions.iter().all(|action| action.type_ == ActionType::None);
+    plan.actions.retain(|action| action.type_ != ActionType::None);
+    if does_nothing {
+        plan.actions.push(Action::plain(ActionType::None));
+    }
+    plan
+}
+
+/// An empty one is the default.
+fn kernel_type(spec: &MachineConfigSpec) -> &str {
+    if spec.kernel_type.is_empty() { "default" } else { &spec.kernel_type }
+}
+
+/// The names whose entries came, went or changed.
+fn changed<'a, T: PartialEq>(
+    before: &BTreeMap<&'a str, T>,
+    after: &BTreeMap<&'a str, T>,
+) -> impl Iterator<Item = &'a str> + use<'a, T> {
+    let mut names: BTreeSet<&str> = before.keys().chain(after.keys()).copied().collect();
+    names.retain(|name| before.get(name) != after.get(name));
+    names.into_iter()
+}
+
+/// Whether running pods can still pull their images after the change of `registries.conf`.
+fn are_registries_safe(old: &Parsed, new: &Parsed) -> bool {
+    let [before, after] = [old, new].map(|config| config.files.get(REGISTRIES).map(File::text).unwrap_or_default());
+    registries::is_safe_change(&before, &after).unwrap_or(false)
 }
 
 /// What in the change from `old` to `new` needs a reboot, a phrase for each thing.
-pub(super) fn reboot_causes(old: &Parsed, new: &Parsed) -> Vec<String> {
+pub(super) fn reboot_causes(old: &Parsed, new: &Parsed, policies: &Policies) -> Vec<String> {
     let (before, after) = (&old.config.spec, &new.config.spec);
     let mut causes = list_changes("kernel arguments", &before.kernel_arguments, &after.kernel_arguments);
     if before.os_image_url != after.os_image_url {
         causes.push(format!("OS image changed to {}", after.os_image_url));
     }
-    if before.kernel_type != after.kernel_type {
-        let kernel = if after.kernel_type.is_empty() { "default" } else { &after.kernel_type };
-        causes.push(format!("kernel type changed to {kernel}"));
+    if kernel_type(before) != kernel_type(after) {
+        causes.push(format!("kernel type changed to {}", kernel_type(after)));
     }
     causes.extend(list_changes("extensions", &before.extensions, &after.extensions));
 
-    let units = old.ignition.systemd.units.iter().chain(&new.ignition.systemd.units);
-    let is_unit_file =
-        |path: &str| units.clone().any(|unit| path.starts_with(&format!("{UNIT_DIRECTORY}/{}", unit.name)));
-    let [old_files, new_files] = [old, new].map(|config| {
-        let files = config.files.iter().map(|(path, file)| (path.as_str(), file));
-        files.filter(|(path, _)| action_for(path) == Action::Reboot && !is_unit_file(path)).collect()
-    });
+    let reboots =
+        |actions: Option<&[Action]>| actions.is_none_or(|all| all.iter().any(|it| it.type_ == ActionType::Reboot));
+    let [mut old_files, mut new_files] = [old, new].map(Parsed::files_by_path);
+    for files in [&mut old_files, &mut new_files] {
+        files.retain(|path, _| reboots(disruption::for_file(policies, path)));
+    }
     causes.extend(map_changes("files", &old_files, &new_files));
-    let [old_units, new_units] =
-        [old, new].map(|config| config.ignition.systemd.units.iter().map(|unit| (unit.name.as_str(), unit)).collect());
+    let [mut old_units, mut new_units] = [old, new].map(Parsed::units_by_name);
+    for units in [&mut old_units, &mut new_units] {
+        units.retain(|name, _| reboots(disruption::for_unit(policies, name)));
+    }
     causes.extend(map_changes("units", &old_units, &new_units));
-    if old_units == new_units && old.ignition.systemd != new.ignition.systemd {
-        causes.push("units reordered".to_owned());
+    if old.ignition.passwd != new.ignition.passwd && reboots(policies.sshkey.as_ref().map(|it| &it.actions[..])) {
+        causes.push("SSH keys changed".to_owned());
     }
     causes
 }
@@ -126,19 +174,6 @@ fn phrases<'a>(what: &str, groups: impl IntoIterator<Item = (&'a str, Vec<&'a st
     groups.map(|(how, names)| format!("{what} {how}: {}", names.join(" "))).collect()
 }
 
-fn action_for(path: &str) -> Action {
-    match path {
-        "/etc/kubernetes/kubelet-ca.crt"
-        | "/var/lib/kubelet/config.json"
-        | "/etc/mco/internal-registry-pull-secret.json" => Action::Nothing,
-        REGISTRIES | "/etc/containers/policy.json" | "/etc/machine-config-daemon/no-reboot/containers-gpg.pub" => {
-            Action::ReloadCrio
-        }
-        "/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt" => Action::RestartCrio,
-        _ => Action::Reboot,
-    }
-}
-
 /// The first way in which a machine differs from the config that it should run.
 pub(super) fn drift(machine: &Machine, config: &Parsed) -> Option<String> {
     let (spec, booted) = (&config.config.spec, &machine.system().deployment);
@@ -171,23 +206,38 @@ mod tests {
         Parsed::new(serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap()).unwrap()
     }
 
-    fn from_empty(spec: Value) -> (Action, bool) {
-        let plan = plan(&parsed(json!({})), &parsed(spec));
-        (plan.action, plan.drain)
+    /// The types of the actions for a change to `spec`, and whether it drains.
+    fn from_empty(spec: Value, policies: Value) -> (String, bool) {
+        let plan = plan(&parsed(json!({})), &parsed(spec), &disruption::of_user(policies));
+        let types: Vec<String> = plan.actions.iter().map(|action| format!("{:?}", action.type_)).collect();
+        (types.join(" "), plan.drain)
     }
 
-    fn file(path: &str) -> Value {
-        json!({"config": {"storage": {"files": [{"path": path}]}}})
+    fn files(paths: &[&str]) -> Value {
+        json!({"config": {"storage": {"files": Value::from_iter(paths.iter().map(|path| json!({"path": path})))}}})
     }
 
     #[test]
     fn only_listed_files_and_keys_get_by_without_a_reboot() {
+        let by_default = |spec| from_empty(spec, json!({}));
         let keys = json!({"config": {"passwd": {"users": [{"name": "core", "sshAuthorizedKeys": ["k"]}]}}});
-        assert_eq!(from_empty(keys), (Action::Nothing, false));
-        assert_eq!(from_empty(file("/etc/containers/policy.json")), (Action::ReloadCrio, false));
-        assert_eq!(from_empty(file(REGISTRIES)), (Action::ReloadCrio, true));
-        assert_eq!(from_empty(file("/etc/motd")), (Action::Reboot, true));
-        assert_eq!(from_empty(json!({"kernelArguments": ["a"]})), (Action::Reboot, true));
+        assert_eq!(by_default(keys), ("None".into(), false));
+        assert_eq!(by_default(files(&["/etc/containers/policy.json"])), ("Reload".into(), false));
+        assert_eq!(by_default(files(&["/etc/motd"])), ("Reboot".into(), true));
+        assert_eq!(by_default(json!({"kernelArguments": ["a"]})), ("Reboot".into(), true));
+        assert_eq!(by_default(json!({"kernelType": "default"})), ("None".into(), false));
+    }
+
+    #[test]
+    fn a_file_takes_the_policy_of_the_longest_path_that_holds_it() {
+        let policies = json!({"files": [
+            {"path": "/etc/site", "actions": [{"type": "None"}]},
+            {"path": "/etc/site/deep/", "actions": [{"type": "Drain"}, {"type": "DaemonReload"}]},
+        ]});
+        let of = |paths: &[&str]| from_empty(files(paths), policies.clone());
+        assert_eq!(of(&["/etc/site/a", "/etc/site/b"]), ("None".into(), false));
+        assert_eq!(of(&["/etc/site/a", "/etc/site/deep/b"]), ("Drain DaemonReload".into(), true));
+        assert_eq!(of(&["/etc/site/a", "/etc/site-b"]), ("Reboot".into(), true));
     }
 
     #[test]
@@ -215,8 +265,12 @@ mod tests {
             "files changed: /etc/motd",
             "units added: new.service",
         ];
-        assert_eq!(reboot_causes(&parsed(old), &parsed(new)), expected);
+        let policies = disruption::of_user(json!({}));
+        assert_eq!(reboot_causes(&parsed(old), &parsed(new), &policies), expected);
         let arguments = |words| parsed(json!({"kernelArguments": words}));
-        assert_eq!(reboot_causes(&arguments(["a", "b"]), &arguments(["b", "a"])), ["kernel arguments reordered"]);
+        assert_eq!(
+            reboot_causes(&arguments(["a", "b"]), &arguments(["b", "a"]), &policies),
+            ["kernel arguments reordered"]
+        );
     }
 }

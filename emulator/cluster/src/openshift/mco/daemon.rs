@@ -6,14 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
+use kubestage_openshift::disruption::{Action, ActionType};
 use kubestage_openshift::machineconfig::MachineConfig;
 use kubestage_openshift::{Labels, names};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::changes::{self, Action, Parsed, Plan};
-use super::{State, annotate, reconcilable};
+use super::changes::{self, Parsed, Plan};
+use super::config_node::{self, Stage};
+use super::{State, annotate, disruption, reconcilable, writable};
 use crate::BoxError;
 use crate::openshift::operand::Operand;
+use crate::release::Fact;
 use kubestage_kubernetes::host::Machine;
 use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::machinery::{Backoff, Key};
@@ -46,6 +49,13 @@ impl From<kube::Error> for Failure {
     }
 }
 
+/// Why an update cannot be carried out.
+struct Obstacle {
+    reason: String,
+    /// The reason of the warning that tells of it.
+    event: Option<&'static str>,
+}
+
 fn degraded(reason: String) -> Failure {
     Failure::Node(State::Degraded, reason)
 }
@@ -55,7 +65,7 @@ pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
     let (nodes, key) = (operand.context.informer::<Node>(), Key::cluster(&machine.name));
     let (mut node_changes, mut disk_changes) = (nodes.changes_of(&key), machine.disk_changes());
     operand.context.informer::<MachineConfig>().synced().await;
-    let mut daemon = Daemon { operand, machine, key, current: None, monitoring: false };
+    let mut daemon = Daemon { operand, machine, key, current: None, monitoring: false, is_reported: false };
     let mut failures = 0;
     loop {
         node_changes.mark_unchanged();
@@ -86,6 +96,8 @@ struct Daemon {
     current: Option<Arc<Parsed>>,
     /// Whether the disk has been found right, so that a difference now is drift.
     monitoring: bool,
+    /// Whether its MachineConfigNode says that it is updated.
+    is_reported: bool,
 }
 
 impl Daemon {
@@ -136,6 +148,7 @@ impl Daemon {
 
     async fn update(&mut self, node: &Node, old: &Parsed, new: Parsed, forced: bool) -> Result<(), Failure> {
         let (from, to) = (old.name(), new.name().to_owned());
+        self.is_reported = false;
         if std::mem::take(&mut self.monitoring) {
             self.event(node, "ConfigDriftMonitorStopped", "Config Drift Monitor stopped".into());
         }
@@ -151,27 +164,37 @@ impl Daemon {
             }
             Failure::Node(State::Unreconcilable, reason)
         })?;
-        let mut plan = changes::plan(old, &new);
+        let policies = disruption::in_force(&self.operand).await.map_err(|error| degraded(error.to_string()))?;
+        let mut plan = changes::plan(old, &new, &policies);
         if forced {
-            plan = Plan { action: Action::Reboot, drain: true, ..plan };
+            plan = plan.with_reboot();
         }
         // A drain that ran out of time stays Degraded while it is tried again.
         let request = format!("drain-{to}");
-        if node.annotation(names::DESIRED_DRAIN) != Some(&request) {
+        let obstacle = self.obstacle(old, &new, &plan);
+        let is_known = obstacle.as_ref().is_some_and(|it| node.annotation(names::DAEMON_REASON) == Some(&it.reason));
+        if node.annotation(names::DESIRED_DRAIN) != Some(&request) && !is_known {
             self.operand.log(format!("Starting update from {from} to {to}"));
             self.annotate(&working).await?;
+            config_node::note(&self.operand, node, Stage::Prepared).await;
         }
         if plan.drain && !self.drain(node, &request).await? {
             return Ok(());
         }
+        if let Some(Obstacle { reason, event }) = obstacle {
+            event.filter(|_| !is_known).into_iter().for_each(|event| self.operand.events.warning(node, event, &reason));
+            return Err(degraded(reason));
+        }
 
-        if plan.action == Action::Reboot {
+        config_node::note(&self.operand, node, Stage::Applying).await;
+        if plan.reboots() {
             self.event(node, "OSUpdateStarted", "Changing kernel arguments, files or the OS image".into());
             self.operand.context.clock.work(if plan.changes_os { STAGING + OS_DOWNLOAD } else { STAGING }).await;
             self.event(node, "OSUpdateStaged", "Changes to OS staged".into());
             self.annotate(&[(names::POST_CONFIG_ACTION, "Rebooting")]).await?;
+            config_node::note(&self.operand, node, Stage::Rebooting).await;
             self.event(node, "Reboot", format!("Node will reboot into config {to}"));
-            let mut causes = changes::reboot_causes(old, &new);
+            let mut causes = changes::reboot_causes(old, &new, &policies);
             causes.extend(forced.then(|| format!("forced by {FORCE}")));
             self.write(old, new)?;
             self.machine.log("machine-config-daemon", &format!("initiating reboot: Node will reboot into config {to}"));
@@ -179,13 +202,51 @@ impl Daemon {
             return std::future::pending().await;
         }
         self.write(old, new)?;
-        let crio = match plan.action {
-            Action::ReloadCrio => " Service crio was reloaded.",
-            Action::RestartCrio => " Service crio was restarted.",
-            Action::Nothing | Action::Reboot => "",
-        };
-        self.event(node, "SkipReboot", format!("Config changes do not require reboot.{crio}"));
+        self.announce(node, &plan.actions);
+        config_node::note(&self.operand, node, Stage::Reloaded).await;
         Ok(())
+    }
+
+    /// What would fail as the config is written or its actions are taken. The real daemon then undoes what it wrote.
+    fn obstacle(&self, old: &Parsed, new: &Parsed, plan: &Plan) -> Option<Obstacle> {
+        if let Err(error) = writable::check_update(&self.machine, old, new, &self.operand.release) {
+            return Some(Obstacle { reason: error.to_string(), event: None });
+        }
+        let is_missing = |unit: &&str| !writable::has_unit(&self.machine, old, new, unit);
+        let (action, unit) =
+            plan.actions.iter().find_map(|action| Some((action, action.unit().filter(is_missing)?)))?;
+        let (event, what) = match action.type_ {
+            ActionType::Reload => ("FailedServiceReload", format!("reloading {unit} configuration")),
+            _ => ("FailedServiceRestart", format!("restarting {unit} service")),
+        };
+        let reason = format!("could not apply update: {what} failed. Error: Unit {unit} not found.");
+        Some(Obstacle { reason, event: Some(event) })
+    }
+
+    /// Tells of the actions that stand in for a reboot. No unit is really reloaded or started again.
+    fn announce(&self, node: &Node, actions: &[Action]) {
+        let say = |reason, more: &str| self.event(node, reason, format!("Config changes do not require reboot.{more}"));
+        if !self.operand.release.is(Fact::HAS_DISRUPTION_POLICIES) {
+            let has = |type_| actions.iter().any(|action| action.type_ == type_);
+            let crio = match (has(ActionType::Restart), has(ActionType::None)) {
+                (true, _) => " Service crio was restarted.",
+                (_, true) => "",
+                _ => " Service crio was reloaded.",
+            };
+            return say("SkipReboot", crio);
+        }
+        for action in actions {
+            let unit = action.unit().unwrap_or(disruption::CRIO);
+            match action.type_ {
+                ActionType::Reboot | ActionType::Drain => {}
+                ActionType::None => say("SkipReboot", ""),
+                ActionType::Restart => say("ServiceRestart", &format!(" Service {unit} was restarted.")),
+                ActionType::Reload | ActionType::Special => {
+                    say("ServiceReload", &format!(" Service {unit} was reloaded."))
+                }
+                ActionType::DaemonReload => say("ServiceReload", " Service daemon-reload was reloaded."),
+            }
+        }
     }
 
     /// Returns false if the node was given another target meanwhile.
@@ -204,6 +265,10 @@ impl Daemon {
     /// The disk holds the desired config and the machine runs it. Only after the uncordon is the node done.
     async fn finish(&mut self, node: &Node, name: &str) -> Result<(), Failure> {
         let was_updating = node.annotation(names::CURRENT_CONFIG) != Some(name);
+        if was_updating {
+            self.is_reported = false;
+            config_node::note(&self.operand, node, Stage::Resumed).await;
+        }
         let request = format!("uncordon-{name}");
         let asked = node.annotation(names::DESIRED_DRAIN).unwrap_or_default();
         if asked.starts_with("drain-") || node.annotation(names::LAST_APPLIED_DRAIN).unwrap_or_default() != asked {
@@ -228,6 +293,10 @@ impl Daemon {
                 "ConfigDriftMonitorStarted",
                 format!("Config Drift Monitor started, watching against {name}"),
             );
+        }
+        if !self.is_reported {
+            config_node::report(&self.operand, node, Stage::Updated(name)).await?;
+            self.is_reported = true;
         }
         Ok(())
     }
@@ -300,7 +369,8 @@ impl Daemon {
         Parsed::new((*found).clone()).map_err(degraded)
     }
 
-    async fn report(&self, failure: Failure) {
+    async fn report(&mut self, failure: Failure) {
+        self.is_reported = false;
         let failed = match failure {
             Failure::Api(error) => Err(error),
             Failure::Node(state, reason) => self.mark(state, &reason).await,
@@ -322,6 +392,10 @@ impl Daemon {
     async fn mark(&self, state: State, reason: &str) -> Result<(), kube::Error> {
         self.operand.log(format!("Marking {} due to: {reason}", state.name()));
         let reason: String = reason.chars().take(MAX_REASON).collect();
+        let node = self.node().await;
+        if node.annotation(names::DAEMON_REASON) != Some(&reason) {
+            config_node::note(&self.operand, &node, Stage::Degraded(&reason)).await;
+        }
         self.annotate(&[(names::DAEMON_STATE, state.name()), (names::DAEMON_REASON, &reason)]).await
     }
 

@@ -11,6 +11,7 @@ use kubestage_openshift::names::{DESIRED_DRAIN, LAST_APPLIED_DRAIN};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::config_node::{self, Stage};
 use super::{DELAY, annotate};
 use crate::openshift::operand::Operand;
 use kubestage_kubernetes::machinery::meta::{self, Meta};
@@ -48,7 +49,7 @@ async fn serve(operand: &Operand, node: Arc<Node>) -> Key {
     let attempts = async {
         let started = Instant::now();
         sleep(DELAY).await;
-        while let Err(error) = attempt(operand, name, request).await {
+        while let Err(error) = attempt(operand, &node, request).await {
             let pause = if started.elapsed() < 10 * MINUTE { MINUTE } else { 5 * MINUTE };
             operand.log(format!("node {name}: Drain failed. Waiting {pause:?} then retrying. Error: {error}"));
             sleep(pause).await;
@@ -64,12 +65,14 @@ async fn serve(operand: &Operand, node: Arc<Node>) -> Key {
     key
 }
 
-async fn attempt(operand: &Operand, node: &str, request: &str) -> Result<(), String> {
+async fn attempt(operand: &Operand, asking: &Node, request: &str) -> Result<(), String> {
+    let node = asking.name_str();
     let drain = request.starts_with("drain-");
     operand.log(format!("node {node}: {}", if drain { "cordoning" } else { "uncordoning" }));
     let patch = json!({"spec": {"unschedulable": drain.then_some(true)}});
     operand.api.patch::<Node>(&Key::cluster(node), &patch).await.map_err(|error| error.to_string())?;
     if drain {
+        config_node::note(operand, asking, Stage::Draining).await;
         let emptied = async {
             // A pod may have been bound just before the cordon.
             while let pods @ [_, ..] = &evictable(operand, node)[..] {
@@ -81,6 +84,7 @@ async fn attempt(operand: &Operand, node: &str, request: &str) -> Result<(), Str
             format!("error when evicting pods {}: global timeout reached: 1m30s", left.join(", "))
         })?;
     }
+    config_node::note(operand, asking, if drain { Stage::Drained } else { Stage::Uncordoned }).await;
     operand.log(format!("node {node}: operation successful; applying completion annotation"));
     annotate(operand, node, &[(LAST_APPLIED_DRAIN, request)]).await.map_err(|error| error.to_string())
 }

@@ -5,8 +5,10 @@
 
 mod bootstrap;
 mod changes;
+mod config_node;
 mod daemon;
 mod disk;
+mod disruption;
 mod drain;
 mod gates;
 mod generated;
@@ -20,6 +22,7 @@ mod registries;
 mod render;
 mod required;
 mod stock;
+mod writable;
 
 use std::sync::Arc;
 use std::time::Duration;

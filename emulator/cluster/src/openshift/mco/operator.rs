@@ -36,7 +36,7 @@ pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
             passes.finish(result);
         }
     };
-    tokio::join!(biased; keep_status, gates::keep_admin_gates(&operand));
+    tokio::join!(biased; keep_status, gates::keep_admin_gates(&operand), super::disruption::publish(&operand));
     Ok(())
 }
 

@@ -9,7 +9,6 @@
 //! openshift/machine-config-operator.
 
 mod scripts;
-#[allow(dead_code)]
 pub(super) mod stock;
 pub(super) mod syntax;
 #[cfg(test)]

@@ -7,6 +7,7 @@
 //! Upstream often takes a change back to older minors, where a later z-stream has it and `4.N.0` does not. The branches
 //! give the date of such a backport, and not its z-stream. So the first patch is an estimate from that date.
 
+mod daemon;
 mod hosts;
 mod platform;
 mod render;

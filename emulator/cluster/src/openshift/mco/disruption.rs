@@ -1,0 +1,136 @@
+//! Node disruption policies: which changes of files and units a node takes without a reboot, and how.
+//!
+//! The operator lays the user's policies over the defaults, into the status of `MachineConfiguration/cluster`, and a
+//! daemon reads only that. Releases from before the policies have a fixed list, which is written as policies here too.
+//! Follows `pkg/apihelpers/apihelpers.go` and `syncMachineConfiguration` in `pkg/operator/sync.go` of
+//! openshift/machine-config-operator.
+
+use std::path::Path;
+use std::time::Duration;
+
+use kubestage_kubernetes::machinery::{ApiResult, Key, Passes};
+use kubestage_openshift::disruption::{
+    Action, ActionType, FilePolicy, KeyPolicy, MachineConfiguration, MachineConfigurationSpec,
+    MachineConfigurationStatus, Policies, PolicyStatus,
+};
+use kubestage_openshift::names;
+use serde_json::json;
+use tokio::time::timeout;
+
+use crate::Release;
+use crate::openshift::operand::Operand;
+use crate::release::Fact;
+
+pub(super) const CRIO: &str = "crio.service";
+pub(super) const REGISTRIES: &str = "/etc/containers/registries.conf";
+const USER_CA_BUNDLE: &str = "/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt";
+/// How long a daemon waits for the status to catch up with the spec.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Debug, thiserror::Error)]
+#[error("NodeDisruptionPolicyStatus was not ready: NodeDisruptionPolicyStatus is not up to date")]
+pub(super) struct NotReady;
+
+fn defaults(release: &Release) -> Policies {
+    let (nothing, reload) = ([Action::plain(ActionType::None)], [Action::reload(CRIO)]);
+    let mut files = Vec::new();
+    let mut add =
+        |path: &str, actions: &[Action]| files.push(FilePolicy { path: path.to_owned(), actions: actions.into() });
+    add("/var/lib/kubelet/config.json", &nothing);
+    add("/etc/machine-config-daemon/no-reboot/containers-gpg.pub", &reload);
+    add("/etc/containers/policy.json", &reload);
+    add(REGISTRIES, &[Action::plain(ActionType::Special)]);
+    if release.is(Fact::SPARES_SIGSTORE_AND_NMSTATE) {
+        add("/etc/containers/registries.d", &reload);
+        add("/etc/nmstate/openshift", &nothing);
+    }
+    if release.is(Fact::SPARES_CRIO_POLICIES) {
+        add("/etc/crio/policies", &reload);
+    }
+    if release.is(Fact::SPARES_USER_CA_BUNDLE) {
+        add(USER_CA_BUNDLE, &[Action::restart("coreos-update-ca-trust.service"), Action::restart(CRIO)]);
+    }
+    if !release.is(Fact::HAS_DISRUPTION_POLICIES) {
+        add("/etc/kubernetes/kubelet-ca.crt", &nothing);
+        add("/etc/mco/internal-registry-pull-secret.json", &nothing);
+    }
+    Policies { files, units: Vec::new(), sshkey: Some(KeyPolicy { actions: nothing.into() }) }
+}
+
+/// The defaults, with each of the user's policies in place of the one for the same path.
+fn merged(users: &Policies, release: &Release) -> Policies {
+    let mut policies = defaults(release);
+    for own in &users.files {
+        match policies.files.iter_mut().find(|default| default.path == own.path) {
+            Some(default) => default.clone_from(own),
+            None => policies.files.push(own.clone()),
+        }
+    }
+    policies.units.clone_from(&users.units);
+    if let Some(own) = users.sshkey.as_ref().filter(|own| !own.actions.is_empty()) {
+        policies.sshkey = Some(own.clone());
+    }
+    policies
+}
+
+/// The actions of the policy with the longest path that is `path` or holds it.
+pub(super) fn for_file<'a>(policies: &'a Policies, path: &str) -> Option<&'a [Action]> {
+    let covering = policies.files.iter().filter(|policy| Path::new(path).starts_with(&policy.path));
+    covering.max_by_key(|policy| policy.path.len()).map(|policy| policy.actions.as_slice())
+}
+
+pub(super) fn for_unit<'a>(policies: &'a Policies, name: &str) -> Option<&'a [Action]> {
+    policies.units.iter().find(|policy| policy.name == name).map(|policy| policy.actions.as_slice())
+}
+
+/// The operator's part: it keeps the object, and its status, in place.
+pub(super) async fn publish(operand: &Operand) {
+    if !operand.release.is(Fact::HAS_DISRUPTION_POLICIES) {
+        return;
+    }
+    let mut passes =
+        Passes::new(Duration::from_secs(1), [operand.context.informer::<MachineConfiguration>().changes()]);
+    loop {
+        passes.next().await;
+        passes.finish(sync(operand).await);
+    }
+}
+
+async fn sync(operand: &Operand) -> ApiResult {
+    let Some(found) = operand.context.informer::<MachineConfiguration>().named(names::CLUSTER) else {
+        let spec = MachineConfigurationSpec { management_state: "Managed".to_owned(), ..Default::default() };
+        return operand.api.ensure(&MachineConfiguration::new(names::CLUSTER, spec)).await;
+    };
+    let cluster_policies = merged(&found.spec.node_disruption_policy, &operand.release);
+    let status = MachineConfigurationStatus {
+        observed_generation: found.metadata.generation.unwrap_or_default(),
+        node_disruption_policy_status: PolicyStatus { cluster_policies },
+    };
+    if found.status.as_ref() != Some(&status) {
+        let mut patch = json!({"status": status});
+        // An empty list is left out of the status, and would then keep its old entries.
+        let policies = &mut patch["status"]["nodeDisruptionPolicyStatus"]["clusterPolicies"];
+        policies["units"] = policies["units"].take();
+        operand.api.patch_status::<MachineConfiguration>(&Key::cluster(names::CLUSTER), &patch).await?;
+    }
+    Ok(())
+}
+
+/// A daemon's part: the policies for an update that starts now.
+pub(super) async fn in_force(operand: &Operand) -> Result<Policies, NotReady> {
+    if !operand.release.is(Fact::HAS_DISRUPTION_POLICIES) {
+        return Ok(defaults(&operand.release));
+    }
+    let (settings, key) = (operand.context.informer::<MachineConfiguration>(), Key::cluster(names::CLUSTER));
+    let current = settings.wait_for(&key, |found| {
+        let found = found?;
+        let status = found.status.as_ref().filter(|it| Some(it.observed_generation) == found.metadata.generation)?;
+        Some(status.node_disruption_policy_status.cluster_policies.clone())
+    });
+    timeout(PATIENCE, current).await.map_err(|_| NotReady)
+}
+
+#[cfg(test)]
+pub(super) fn of_user(policies: serde_json::Value) -> Policies {
+    merged(&serde_json::from_value(policies).unwrap(), &Release::default())
+}

@@ -1,0 +1,3 @@
+resources: [follower.yaml, operator.yaml]
+namespace: openshift-ptp
+labels: [{pairs: {site: cell-17}}]
