@@ -8,6 +8,8 @@ use kubestage_kubernetes::pki::Authority;
 use kubestage_sim::Identity;
 use parking_lot::Mutex;
 
+use super::distribution::Build;
+use super::latency::LatencyProfile;
 use super::service_ca;
 use crate::{Component, Release, Site};
 
@@ -20,6 +22,7 @@ pub(crate) struct Context {
 
 struct Shared {
     release: Mutex<Release>,
+    latency_profile: Mutex<LatencyProfile>,
     components: Mutex<Vec<Arc<dyn Component>>>,
     service_authority: Authority,
     site: Site,
@@ -37,6 +40,7 @@ impl Context {
     pub fn new(kubernetes: &Kubernetes, release: Release, components: Vec<Arc<dyn Component>>, site: Site) -> Self {
         let shared = Shared {
             release: Mutex::new(release),
+            latency_profile: Mutex::default(),
             components: Mutex::new(components),
             service_authority: service_ca::authority(kubernetes.seed),
             site,
@@ -55,8 +59,22 @@ impl Context {
     }
 
     pub fn set_release(&self, release: Release) {
-        self.set_distribution(release.distribution());
         *self.shared.release.lock() = release;
+        self.update_distribution();
+    }
+
+    /// The one that the control plane goes by.
+    pub fn latency_profile(&self) -> LatencyProfile {
+        *self.shared.latency_profile.lock()
+    }
+
+    pub fn set_latency_profile(&self, profile: LatencyProfile) {
+        *self.shared.latency_profile.lock() = profile;
+        self.update_distribution();
+    }
+
+    fn update_distribution(&self) {
+        self.set_distribution(Arc::new(Build { release: self.release(), latency_profile: self.latency_profile() }));
     }
 
     pub fn components(&self) -> Vec<Arc<dyn Component>> {

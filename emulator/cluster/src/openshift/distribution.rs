@@ -12,6 +12,7 @@ use kubestage_kubernetes::host::{BootDisk, Machine, System};
 use kubestage_kubernetes::version::Version;
 use kubestage_openshift::names::{self, KUBELET_CONF};
 
+use super::latency::LatencyProfile;
 use super::{node_sizing, partitioning, units};
 use crate::release::Fact;
 use crate::{CgroupMode, Quirk, Release, Role};
@@ -31,35 +32,45 @@ const GONE_IN_RHEL_9: &[&str] = &[
 /// What RHEL 9's real-time kernel is built without. Source: OCPBUGS-23167.
 const NOT_IN_REAL_TIME: &[&str] = &["kernel.numa_balancing", "net.core.busy_poll", "net.core.busy_read"];
 
-/// The software of one release.
+/// The software of one release, and the profile that it is run with.
 #[derive(Debug)]
-pub(crate) struct Build(pub Release);
+pub(crate) struct Build {
+    pub(super) release: Release,
+    pub(super) latency_profile: LatencyProfile,
+}
+
+impl Build {
+    pub fn of(release: Release) -> Self {
+        Self { release, latency_profile: LatencyProfile::Default }
+    }
+}
 
 impl Distribution for Build {
     fn release(&self) -> &str {
-        self.0.version()
+        self.release.version()
     }
 
     fn kubernetes(&self) -> Version {
-        self.0.upstream()
+        self.release.upstream()
     }
 
     fn has(&self, flaw: Flaw) -> bool {
-        self.0.has(Quirk::of(flaw))
+        self.release.has(Quirk::of(flaw))
     }
 
     fn node_grace(&self) -> Duration {
-        Duration::from_secs(if self.0.is(Fact::HAS_LONGER_NODE_GRACE) { 50 } else { 40 })
+        let of_release = Duration::from_secs(if self.release.is(Fact::HAS_LONGER_NODE_GRACE) { 50 } else { 40 });
+        self.latency_profile.node_grace().unwrap_or(of_release)
     }
 
     fn os(&self) -> Os {
-        let (kernel, realtime_kernel, cgroup_mode) = if self.0.is(Fact::RUNS_RHEL_9) {
+        let (kernel, realtime_kernel, cgroup_mode) = if self.release.is(Fact::RUNS_RHEL_9) {
             ("5.14.0-284.el9", "5.14.0-284.rt14.el9", CgroupMode::V2)
         } else {
             ("4.18.0-372.el8", "4.18.0-372.rt7.el8", CgroupMode::V1)
         };
         Os {
-            name: format!("Red Hat Enterprise Linux CoreOS {}", self.0.version()),
+            name: format!("Red Hat Enterprise Linux CoreOS {}", self.release.version()),
             kernel,
             realtime_kernel,
             cgroup_mode,
@@ -72,7 +83,7 @@ impl Distribution for Build {
     fn node_labels(&self, role: Role) -> Vec<(&'static str, &'static str)> {
         let of_role = if role == Role::Master { names::MASTER_ROLE } else { names::WORKER_ROLE };
         let mut labels = vec![("node.openshift.io/os_id", "rhcos"), (of_role, "")];
-        if role == Role::Master && self.0.is(Fact::MASTERS_HAVE_CONTROL_PLANE_ROLE) {
+        if role == Role::Master && self.release.is(Fact::MASTERS_HAVE_CONTROL_PLANE_ROLE) {
             labels.push(("node-role.kubernetes.io/control-plane", ""));
         }
         labels
@@ -83,7 +94,7 @@ impl Distribution for Build {
     }
 
     fn apply_kubelet_flags(&self, machine: &Machine, setup: &mut KubeletSetup) {
-        setup.config.system_reserved.extend(node_sizing::reserved(machine, &self.0));
+        setup.config.system_reserved.extend(node_sizing::reserved(machine, &self.release));
         setup.management_resource = partitioning::node::resource(machine);
     }
 
@@ -93,11 +104,11 @@ impl Distribution for Build {
 
     fn lacks_sysctl(&self, name: &str, is_realtime: bool) -> bool {
         let is_lacking = GONE_IN_RHEL_9.contains(&name) || is_realtime && NOT_IN_REAL_TIME.contains(&name);
-        is_lacking && self.0.is(Fact::RUNS_RHEL_9)
+        is_lacking && self.release.is(Fact::RUNS_RHEL_9)
     }
 
     fn adjust_static_pod(&self, machine: &Machine, pod: &mut Pod) -> Result<(), String> {
-        partitioning::node::adjust_static_pod(machine, pod, &self.0)
+        partitioning::node::adjust_static_pod(machine, pod, &self.release)
     }
 
     fn pinning(&self, machine: &Machine, pod: &Pod, container: &str) -> Pinning {

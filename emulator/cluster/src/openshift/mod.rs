@@ -10,12 +10,14 @@ mod feature_gates;
 mod installer;
 mod kinds;
 mod kube_scheduler;
+mod latency;
 mod mco;
 mod multus;
 mod node_sizing;
 mod olm;
 mod operand;
 mod partitioning;
+mod plugin;
 mod podless;
 mod projects;
 mod service_ca;
@@ -74,6 +76,7 @@ impl OpenShift {
             context.add_component(component);
         }
         service_ca::start(&context, real_controllers);
+        context.spawn("latency profile", latency::run(context.clone()));
         context.spawn("workload partitioning", partitioning::admission::run(context.clone()));
         Self { is_shared, context, progress, real_controllers }
     }

@@ -98,7 +98,7 @@ impl Release {
 
     /// What the fakes of Kubernetes need to know of it.
     pub(crate) fn distribution(&self) -> Arc<dyn Distribution> {
-        if self.is_openshift { Arc::new(Build(self.clone())) } else { Arc::new(self.plain_build()) }
+        if self.is_openshift { Arc::new(Build::of(self.clone())) } else { Arc::new(self.plain_build()) }
     }
 
     /// The version that the cluster reports, such as `4.15.7`.

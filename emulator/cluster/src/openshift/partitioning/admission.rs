@@ -1,36 +1,32 @@
 //! Rewrites the pods that ask for workload partitioning, as they are created.
 //!
-//! It follows `openshift-kube-apiserver/admission/autoscaling/managementcpusoverride` of openshift/kubernetes. That is a
-//! plugin inside OpenShift's API server. Ours knows nothing of OpenShift, and may be a real one, so here it is a webhook.
-//! The webhook is registered once the cluster is partitioned, and a cluster that is not never calls it.
+//! It follows `openshift-kube-apiserver/admission/autoscaling/managementcpusoverride` of openshift/kubernetes. The
+//! [`Plugin`] is registered once the cluster is partitioned.
 
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::routing::post;
-use axum::{Json, Router};
-use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 use kube::ResourceExt;
-use kubestage_kubernetes::machinery::{ApiResult, Key, Passes};
+use kubestage_kubernetes::machinery::{Key, Passes};
 use kubestage_kubernetes::pod::resources::{Qos, Resources};
 use kubestage_kubernetes::pod::{self, MIRROR_ANNOTATION, PodExt};
 use kubestage_openshift::config::{CpuPartitioning, Infrastructure, TopologyMode};
 use kubestage_openshift::{Labels, names};
-use kubestage_sim::{Body, HttpService, Identity};
 use serde_json::{Value, json};
-use tower::ServiceExt;
 
 use super::{ALLOWED, EFFECT, MANAGEMENT_CORES, TARGET, WARNING, move_cpus, strip_annotations, targets};
 use crate::openshift::Context;
+use crate::openshift::plugin::{self, Plugin, identity};
 use crate::release::Fact;
 use crate::{BoxError, Release};
 
 const PLUGIN: &str = "autoscaling.openshift.io/ManagementCPUsOverride";
-/// Webhooks are called in the order of their configurations' names, and a plugin comes before them all.
-const CONFIGURATION: &str = "0-workload-partitioning";
-/// Every backend's API server reaches the names that end so.
-const HOST: &str = "workload-partitioning.openshift.mock";
+const WEBHOOK: Plugin = Plugin {
+    name: "workload-partitioning",
+    webhook: "managementcpusoverride.autoscaling.openshift.io",
+    condition: "has(object.metadata.annotations) && \
+        object.metadata.annotations.exists(key, key.contains('.workload.openshift.io/'))",
+};
 
 /// Why a pod is not created.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -53,10 +49,6 @@ impl Refusal {
     }
 }
 
-fn identity() -> Identity {
-    Identity::admin("system:apiserver")
-}
-
 /// Waits until the cluster is partitioned, and serves the webhook from then on.
 pub(in crate::openshift) async fn run(context: Context) {
     let (infrastructures, nodes) = (context.informer::<Infrastructure>(), context.informer::<Node>());
@@ -64,14 +56,7 @@ pub(in crate::openshift) async fn run(context: Context) {
     while !is_partitioned(&context) {
         passes.next().await;
     }
-    let router = Router::new().route("/", post(review)).with_state(context.clone());
-    let service = ServiceExt::<http::Request<Body>>::map_err(router, BoxError::from);
-    let _listener = context.network.listen(HOST, HttpService::new(service));
-    while let Err(error) = register(&context).await {
-        passes.finish(Err(error));
-        passes.next().await;
-    }
-    std::future::pending().await
+    WEBHOOK.serve(&context, answer).await
 }
 
 /// Before Infrastructure had a field for it, a single node was partitioned by its files alone.
@@ -89,36 +74,7 @@ fn is_partitioned(context: &Context) -> bool {
             && context.informer::<Node>().list().iter().any(|node| offers_cores(node))
 }
 
-async fn register(context: &Context) -> ApiResult {
-    let asks = "has(object.metadata.annotations) && \
-        object.metadata.annotations.exists(key, key.contains('.workload.openshift.io/'))";
-    let configuration = json!({
-        "metadata": {"name": CONFIGURATION},
-        "webhooks": [{
-            "name": "managementcpusoverride.autoscaling.openshift.io",
-            "clientConfig": {"url": format!("https://{HOST}/")},
-            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
-            "matchConditions": [{"name": "asks-for-partitioning", "expression": asks}],
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-        }],
-    });
-    let configuration: MutatingWebhookConfiguration =
-        serde_json::from_value(configuration).map_err(kube::Error::SerdeError)?;
-    context.api(identity(), "kube-apiserver").unsynced().ensure(&configuration).await
-}
-
-async fn review(State(context): State<Context>, Json(review): Json<Value>) -> Json<Value> {
-    let request = &review["request"];
-    let mut response = match answer(&context, request).await {
-        Ok(response) => response,
-        Err(error) => json!({"allowed": false, "status": {"code": 500, "message": format!("{PLUGIN} {error}")}}),
-    };
-    response["uid"] = request["uid"].clone();
-    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
-}
-
-async fn answer(context: &Context, request: &Value) -> Result<Value, BoxError> {
+async fn answer(context: Context, request: Value) -> Result<Value, BoxError> {
     let found: Pod = serde_json::from_value(request["object"].clone())?;
     let key = Key::cluster(request["namespace"].as_str().unwrap_or_default());
     // The namespace may be moments old, so the cache stands in only while the server is away.
@@ -127,11 +83,10 @@ async fn answer(context: &Context, request: &Value) -> Result<Value, BoxError> {
         Err(error) => Namespace::clone(&*context.informer::<Namespace>().get(&key).ok_or(error)?),
     };
     let mut pod = found.clone();
-    if let Err(refusal) = admit(&mut pod, &namespace, is_partitioned(context), &context.release()) {
+    if let Err(refusal) = admit(&mut pod, &namespace, is_partitioned(&context), &context.release()) {
         return Ok(json!({"allowed": false, "status": refusal.status()}));
     }
-    let patch = serde_json::to_vec(&json_patch::diff(&json!(found), &json!(pod)))?;
-    Ok(json!({"allowed": true, "patchType": "JSONPatch", "patch": k8s_openapi::ByteString(patch)}))
+    plugin::patched(&found, &pod)
 }
 
 fn admit(pod: &mut Pod, namespace: &Namespace, is_partitioned: bool, release: &Release) -> Result<(), Refusal> {
