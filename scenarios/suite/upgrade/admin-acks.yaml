@@ -52,3 +52,5 @@ variants:
     steps:
       - patch: {resource: infrastructure/cluster, subresource: status, with: {status: {platformStatus: {type: AWS}}}}
       - expect: {resource: $(gates.resource), namespace: $(gates.namespace), cel: "'ack-4.18-boot-image-opt-out-in-4.19' in object.data"}
+      - patch: {resource: machineconfigurations/cluster, with: {spec: {managedBootImages: {machineManagers: []}}}}
+      - expect: {resource: $(gates.resource), namespace: $(gates.namespace), cel: "!('ack-4.18-boot-image-opt-out-in-4.19' in object.data)"}
