@@ -22,7 +22,7 @@ variants:
       - never: {resource: mcp/master, conditions: {Degraded: "True"}}
     steps:
       - name: one pool has been rendered, and the other not
-        fault: {type: crashBeforeWrite, component: machine-config, resource: machineconfigs, nth: 12}
+        fault: {type: crashBeforeWrite, component: machine-config, resource: machineconfigs, nth: 15}
       - expect: {resource: install, matches: {phase: Complete}, within: 2h}
   stale-pools:
     needs: [virtual-time]

@@ -14,7 +14,9 @@ cluster:
           files:
             - path: /etc/kubernetes/manifests/vip.yaml
               contents:
-                source: 'data:,{"apiVersion":"v1","kind":"Pod","metadata":{"name":"vip"},"spec":{"containers":[{"name":"vip","image":"example.com/vip:1"}]}}'
+                source: "data:,\
+                  %7B%22apiVersion%22:%22v1%22,%22kind%22:%22Pod%22,%22metadata%22:%7B%22name%22:%22vip%22%7D,%0A\
+                  %22spec%22:%7B%22containers%22:%5B%7B%22name%22:%22vip%22,%22image%22:%22example.com/vip:1%22%7D%5D%7D%7D%0A"
         systemd:
           units: [{name: vip-check.service, enabled: true, contents: "[Service]"}]
 steps:

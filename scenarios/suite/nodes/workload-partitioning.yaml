@@ -17,10 +17,12 @@ cluster:
             files:
               - path: /etc/kubernetes/manifests/vip.yaml
                 contents:
-                  source: >-
-                    data:,{"apiVersion":"v1","kind":"Pod","metadata":{"name":"vip","namespace":"infra",
-                    "annotations":{"target.workload.openshift.io/management":"{}"}},
-                    "spec":{"containers":[{"name":"vip","image":"vip","resources":{"requests":{"cpu":"1","memory":"1Mi"}}}]}}
+                  source: "data:,\
+                    %7B%22apiVersion%22:%22v1%22,%22kind%22:%22Pod%22,%0A\
+                    %22metadata%22:%7B%22name%22:%22vip%22,%22namespace%22:%22infra%22,%0A\
+                    %22annotations%22:%7B%22target.workload.openshift.io/management%22:%22%7B%7D%22%7D%7D,%0A\
+                    %22spec%22:%7B%22containers%22:%5B%7B%22name%22:%22vip%22,%22image%22:%22vip%22,%0A\
+                    %22resources%22:%7B%22requests%22:%7B%22cpu%22:%221%22,%22memory%22:%221Mi%22%7D%7D%7D%5D%7D%7D%0A"
 components: [node-tuning]
 steps:
   - apply: &pod

@@ -16,11 +16,11 @@ cluster:
             - path: /etc/sysctl.d/50-local.conf
               contents:
                 source: "data:,\
-                  kernel.sysrq = 16%0A%23kernel.panic = 9%0A-kernel.msgmni = 500%0Akernel.shmmni = 500%0A\
-                  kernel.msgmax = 500%0Akernel.msgmnb = 500%0Anet.ipv4.tcp_rmem = 1 2 3%0A"
-            - {path: /etc/sysctl.d/60-old.conf.bak, contents: {source: "data:,kernel.panic = 9"}}
-            - {path: /etc/sysctl.d/70-later.conf, contents: {source: "data:,kernel.watchdog_thresh = 30"}}
-            - {path: /etc/sysctl.conf, contents: {source: "data:,kernel.watchdog_thresh = 40"}}
+                  kernel.sysrq%20=%2016%0A%23kernel.panic%20=%209%0A-kernel.msgmni%20=%20500%0Akernel.shmmni%20=%20500%0A\
+                  kernel.msgmax%20=%20500%0Akernel.msgmnb%20=%20500%0Anet.ipv4.tcp_rmem%20=%201%202%203%0A"
+            - {path: /etc/sysctl.d/60-old.conf.bak, contents: {source: "data:,kernel.panic%20=%209"}}
+            - {path: /etc/sysctl.d/70-later.conf, contents: {source: "data:,kernel.watchdog_thresh%20=%2030"}}
+            - {path: /etc/sysctl.conf, contents: {source: "data:,kernel.watchdog_thresh%20=%2040"}}
 components: [node-tuning]
 values:
   own: openshift-cluster-node-tuning-operator

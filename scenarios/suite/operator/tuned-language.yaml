@@ -13,7 +13,7 @@ cluster:
         ignition: {version: 3.2.0}
         storage:
           files:
-            - {path: /etc/tuned/vars.conf, contents: {source: "data:,%23 mine%0Acores=2-3%0A"}}
+            - {path: /etc/tuned/vars.conf, contents: {source: "data:,%23%20mine%0Acores=2-3%0A"}}
             - {path: /etc/tuned/bad.conf, contents: {source: "data:,a=1%0Ab=2%0Aoops%0A"}}
             - {path: /etc/tuned/word, contents: {source: "data:,hello%0A"}}
 components: [node-tuning]

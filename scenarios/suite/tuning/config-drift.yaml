@@ -18,7 +18,7 @@ steps:
       spec:
         config:
           ignition: {version: 3.2.0}
-          storage: {files: [{path: /var/lib/ocp-tuned/profiles/local/tuned.conf, contents: {source: "data:,[main]"}}]}
+          storage: {files: [{path: /var/lib/ocp-tuned/profiles/local/tuned.conf, contents: {source: "data:,%5Bmain%5D"}}]}
   - include: steps/pool-updates.yaml
   # The operator rebooted with its node, and may have to wait for its old Lease to run out.
   - include: steps/operator-works.yaml

@@ -10,4 +10,4 @@ spec:
     storage:
       files:
         - path: /etc/kubernetes/openshift-workload-pinning
-          contents: {source: 'data:,{"management":{"cpuset":"0"}}'}
+          contents: {source: 'data:,%7B%22management%22:%7B%22cpuset%22:%220%22%7D%7D'}

@@ -54,7 +54,13 @@ impl Fact {
     pub const ENFORCES_SYSTEM_RESERVATION: Self = since(22);
     /// A generated `kubelet.conf` is YAML, and not JSON. Source: the same `helpers.go`.
     pub const WRITES_KUBELET_CONF_AS_YAML: Self = since(17);
-    /// A KubeletConfig's `logLevel` may be 0, and the API server checks its range. The source is the same.
+    /// A number in a KubeletConfig counts as text where text is due, as the decoder falls back to YAML.
+    /// Source: `pkg/util/yaml/decoder.go` of the vendored kubernetes/apimachinery.
+    pub const READS_NUMBERS_AS_KUBELET_TEXT: Self = since(20);
+    /// `tlsCipherSuites` has those of TLS 1.3 too. Source: `pkg/crypto/crypto.go` of the vendored openshift/library-go.
+    pub const LISTS_TLS_1_3_CIPHERS: Self = since(18);
+    /// A KubeletConfig's `logLevel` may be 0, and the API server checks its range.
+    /// Source: `pkg/controller/kubelet-config/helpers.go`.
     pub const KUBELET_LOG_LEVELS_START_AT_ZERO: Self = since(22);
     /// The condition `Failure` has the status True, and not False. The source is the same.
     pub const FAILURE_CONDITIONS_ARE_TRUE: Self = since(22);

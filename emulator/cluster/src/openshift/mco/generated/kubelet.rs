@@ -10,6 +10,7 @@ use kubestage_openshift::kubelet::KubeletConfiguration;
 use kubestage_openshift::machineconfig::{GeneratorStatus, KubeletConfig};
 use serde_json::{Value, json};
 
+use super::kubelet_fields::{self, WrongType, is_zero};
 use super::{Generator, Tls};
 use crate::Release;
 use crate::openshift::mco::stock::{NodeSettings, file, kubelet_conf};
@@ -27,6 +28,8 @@ pub(in crate::openshift::mco) enum Error {
     LogLevel { lowest: i32, level: i32 },
     #[error("KubeletConfig could not be unmarshalled, err: {0}")]
     Unreadable(#[from] ManifestError),
+    #[error("KubeletConfig could not be unmarshalled, err: {0}")]
+    WrongType(#[from] WrongType),
     #[error("KubeletConfiguration: {field} is not allowed to be set, but contains: {value}")]
     Owned { field: &'static str, value: String },
     /// The misspelling is upstream's.
@@ -59,11 +62,11 @@ impl Generator for KubeletConfig {
         if let Some(level) = self.spec.log_level.filter(|level| !(lowest..=10).contains(level)) {
             return Err(Error::LogLevel { lowest, level });
         }
-        let own = own_settings(self)?;
+        let own = own_settings(self, release)?;
         let document = own.to_value();
         let swap_fields = SWAP_FIELDS.into_iter().filter(|_| release.is(Fact::OWNS_SWAP_SETTINGS));
         for path in OWNED_FIELDS.into_iter().chain(swap_fields) {
-            if let Some(value) = document.pointer(&format!("/{path}")).filter(|value| !is_blank(value)) {
+            if let Some(value) = document.pointer(&format!("/{path}")).filter(|value| *value != "") {
                 return Err(Error::Owned {
                     field: path.rsplit('/').next().unwrap_or(path),
                     value: as_go_prints(value),
@@ -77,7 +80,7 @@ impl Generator for KubeletConfig {
     }
 
     fn files(&self, pool: &str, settings: &NodeSettings, release: &Release) -> Result<Vec<File>, Error> {
-        let mut own = own_settings(self)?;
+        let mut own = own_settings(self, release)?;
         let mut files = Vec::new();
         let reserved = node_sizing::take_reserved(&mut own.system_reserved);
         if self.spec.auto_sizing_reserved.is_some() || !reserved.is_empty() {
@@ -89,12 +92,12 @@ impl Generator for KubeletConfig {
 
         let mut whole = kubelet_conf::for_pool(pool, settings, release);
         if let Some(profile) = &self.spec.tls_security_profile {
-            Tls::of_profile(profile).apply(&mut whole);
+            Tls::of_profile(profile).apply(&mut whole, release);
         }
         let own = own.to_value();
         lay_over(&mut whole, &own);
-        // This is the one field for which upstream works around that rule.
-        if own["protectKernelDefaults"] == false {
+        // This is the one field whose zero upstream looks for in the text.
+        if self.spec.kubelet_config.as_ref().is_some_and(|text| text["protectKernelDefaults"] == false) {
             remove(&mut whole, "protectKernelDefaults");
         }
         if release.is(Fact::ENFORCES_SYSTEM_RESERVATION) {
@@ -105,19 +108,20 @@ impl Generator for KubeletConfig {
     }
 }
 
-fn own_settings(config: &KubeletConfig) -> Result<KubeletConfiguration, Error> {
-    Ok(KubeletConfiguration::parse(config.spec.kubelet_config.as_ref().unwrap_or(&json!({})))?)
+fn own_settings(config: &KubeletConfig, release: &Release) -> Result<KubeletConfiguration, Error> {
+    let document = kubelet_fields::decode(config.spec.kubelet_config.as_ref().unwrap_or(&Value::Null), release)?;
+    Ok(KubeletConfiguration::parse(&document)?)
 }
 
 /// Upstream merges Go structs, in which a zero cannot be told from a field that is not set. So no zero replaces a value.
 fn lay_over(whole: &mut Value, own: &Value) {
     let (Value::Object(fields), Value::Object(own_fields)) = (&mut *whole, own) else {
-        if *own != false && *own != 0 && *own != "0s" {
+        if !is_zero(own) {
             whole.clone_from(own);
         }
         return;
     };
-    for (name, value) in own_fields.iter().filter(|(_, value)| !is_blank(value)) {
+    for (name, value) in own_fields {
         lay_over(fields.entry(name).or_insert_with(|| value.clone()), value);
     }
 }
@@ -152,11 +156,6 @@ fn remove(object: &mut Value, field: &str) {
     if let Some(fields) = object.as_object_mut() {
         fields.remove(field);
     }
-}
-
-/// What Go's encoder writes for a field that nobody set.
-fn is_blank(value: &Value) -> bool {
-    [json!(""), json!([]), json!({})].contains(value)
 }
 
 fn as_go_prints(value: &Value) -> String {

@@ -2,6 +2,7 @@
 //! and the [controller](super::generators) both come here.
 
 mod kubelet;
+mod kubelet_fields;
 mod runtime;
 mod tls;
 

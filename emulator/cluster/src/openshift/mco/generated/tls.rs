@@ -1,11 +1,15 @@
 //! What a TLS security profile means for the kubelet. It follows `TLSProfiles` in `config/v1` of openshift/api.
-//!
-//! The ciphers of TLS 1.3 cannot be chosen, so they are left out.
 
 use serde_json::Value;
 
+use crate::Release;
+use crate::release::Fact;
+
 /// The ciphers that Go has, by OpenSSL's name and by IANA's, strongest first.
-const CIPHERS: [(&str, &str); 18] = [
+const CIPHERS: [(&str, &str); 21] = [
+    ("TLS_AES_128_GCM_SHA256", "TLS_AES_128_GCM_SHA256"),
+    ("TLS_AES_256_GCM_SHA384", "TLS_AES_256_GCM_SHA384"),
+    ("TLS_CHACHA20_POLY1305_SHA256", "TLS_CHACHA20_POLY1305_SHA256"),
     ("ECDHE-ECDSA-AES128-GCM-SHA256", "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"),
     ("ECDHE-RSA-AES128-GCM-SHA256", "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"),
     ("ECDHE-ECDSA-AES256-GCM-SHA384", "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384"),
@@ -25,8 +29,9 @@ const CIPHERS: [(&str, &str); 18] = [
     ("AES256-SHA", "TLS_RSA_WITH_AES_256_CBC_SHA"),
     ("DES-CBC3-SHA", "TLS_RSA_WITH_3DES_EDE_CBC_SHA"),
 ];
-/// How many of them the profile `Intermediate` has.
-const INTERMEDIATE_CIPHERS: usize = 6;
+/// How many of them the profile `Modern` has. They are those of TLS 1.3.
+const MODERN_CIPHERS: usize = 3;
+const INTERMEDIATE_CIPHERS: usize = 9;
 
 /// The oldest version of TLS that is served, and the ciphers.
 pub(in crate::openshift::mco) struct Tls {
@@ -46,7 +51,7 @@ impl Tls {
         let custom = &profile["custom"];
         match profile["type"].as_str() {
             Some("Old") => Self::strongest("VersionTLS10", CIPHERS.len()),
-            Some("Modern") => Self::strongest("VersionTLS13", 0),
+            Some("Modern") => Self::strongest("VersionTLS13", MODERN_CIPHERS),
             Some("Custom") if custom.is_object() => {
                 let iana = |name: &Value| CIPHERS.iter().find(|(openssl, _)| name == openssl).map(|(_, iana)| *iana);
                 let ciphers = custom["ciphers"].as_array().into_iter().flatten().filter_map(iana).collect();
@@ -61,7 +66,10 @@ impl Tls {
     }
 
     /// Sets them in a KubeletConfiguration.
-    pub fn apply(self, configuration: &mut Value) {
+    pub fn apply(mut self, configuration: &mut Value, release: &Release) {
+        if !release.is(Fact::LISTS_TLS_1_3_CIPHERS) {
+            self.ciphers.retain(|cipher| CIPHERS[..MODERN_CIPHERS].iter().all(|(_, modern)| modern != cipher));
+        }
         configuration["tlsMinVersion"] = self.min_version.into();
         configuration["tlsCipherSuites"] = self.ciphers.into();
     }

@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::{PATH_LISTS, identity, items, items_mut, written_version};
+use super::{PATH_LISTS, identity, items, items_mut, schema, written_version};
 use crate::Release;
 use crate::release::Fact;
 
@@ -24,7 +24,8 @@ pub(in crate::openshift::mco) fn merge(configs: impl IntoIterator<Item = Value>,
         file.entry("overwrite").or_insert(Value::Bool(true));
     }
     merged["ignition"]["version"] = written_version(release).into();
-    merged
+    // A list may have lost its last entry.
+    schema::known_part(&merged, u8::MAX)
 }
 
 /// A later link takes the place of a file at its path, and so on.

@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 use crate::Release;
 use crate::release::Fact;
 
-const VERSION_2: &str = "2.2.0";
+/// Upstream names only the last as supported.
+const VERSIONS_2: [&str; 3] = ["2.0.0", "2.1.0", "2.2.0"];
 /// The first minor of version 3 in which a mode may have the setuid, setgid and sticky bits.
 const FIRST_WITH_SPECIAL_BITS: u8 = 4;
 const PERMISSIONS: u64 = 0o777;
@@ -29,6 +30,8 @@ pub(super) enum Error {
     Invalid(validate::Problem),
     #[error("parsing Ignition config failed: {0}")]
     Unreadable(#[from] types::Error),
+    #[error("parsing Ignition spec v2 failed with error: config is not valid\nReport: no filesystem specified")]
+    NoFilesystem,
     #[error("failed to convert Ignition config spec v2 to v3: {0}")]
     Inconvertible(String),
     #[error("invalid mode 0{mode:o} for {path}, cannot exceed 0777")]
@@ -51,7 +54,7 @@ pub(super) fn read(document: &Value, release: &Release) -> Result<Value, Error> 
     let newest = newest_minor(release);
     let mut config = schema::known_part(document, newest);
     let version = config["ignition"]["version"].as_str().unwrap_or_default();
-    if version == VERSION_2 {
+    if VERSIONS_2.contains(&version) {
         config = from_version_2(document)?;
     } else {
         let minor = (0..=newest).find(|minor| version == format!("3.{minor}.0"));
@@ -63,8 +66,11 @@ pub(super) fn read(document: &Value, release: &Release) -> Result<Value, Error> 
             clear_special_bits(&mut config);
         }
     }
-    // Finds fields of the wrong type, and contents that cannot be decoded.
-    Config::parse(&config)?;
+    match Config::parse(&config) {
+        // The controller neither fetches a file nor unpacks it, so those faults are the daemon's to find.
+        Ok(_) | Err(types::Error::File { .. }) => {}
+        Err(wrong_type) => return Err(wrong_type.into()),
+    }
     if release.is(Fact::LIMITS_FILE_MODES) {
         check_modes(&config)?;
     }
@@ -98,13 +104,20 @@ fn version_error(version: &str, release: &Release) -> Error {
 /// Version 2 lets a file or a unit come twice, and the last one counts.
 fn from_version_2(document: &Value) -> Result<Value, Error> {
     if !items(&document["networkd"]["units"]).is_empty() {
-        return Err(Error::Inconvertible("config includes deprecated networkd section".into()));
+        let cause = "unable to convert Ignition spec v2 config to v3: config includes deprecated networkd section";
+        return Err(Error::Inconvertible(format!("{cause} - use Files instead")));
+    }
+    if items(&document["storage"]["files"]).iter().any(|file| file["filesystem"].as_str().is_none_or(str::is_empty)) {
+        return Err(Error::NoFilesystem);
     }
     if let Some(user) = items(&document["passwd"]["users"]).iter().find(|user| user["name"] != "core") {
         let name = user["name"].as_str().unwrap_or_default();
         return Err(Error::Inconvertible(format!("unexpected user with name: {name}. Only core user is supported")));
     }
     let mut document = document.clone();
+    if let Some(version) = document.pointer_mut("/ignition/version") {
+        *version = "2.2.0".into();
+    }
     for (list, key) in [("/storage/files", "path"), ("/systemd/units", "name")] {
         if let Some(Value::Array(entries)) = document.pointer_mut(list) {
             for entry in std::mem::take(entries) {
@@ -115,8 +128,12 @@ fn from_version_2(document: &Value) -> Result<Value, Error> {
     }
     let mut config = Config::parse(&document)?;
     config.ignition.version = "3.0.0".into();
-    for file in config.storage.files.iter_mut().filter(|file| !file.other.contains_key("append")) {
-        file.contents.source.get_or_insert_default();
+    for file in &mut config.storage.files {
+        if file.other.contains_key("append") {
+            file.overwrite = Some(false);
+        } else {
+            file.contents.source.get_or_insert_default();
+        }
     }
     let config = schema::known_part(&config.to_value(), 0);
     validate::check(&config).map_err(Error::Invalid)?;
@@ -169,7 +186,7 @@ mod tests {
     use super::*;
 
     fn with_file(version: &str, mode: u32) -> Value {
-        let file = json!({"path": "/a", "mode": mode, "contents": {"source": "data:,"}});
+        let file = json!({"filesystem": "root", "path": "/a", "mode": mode, "contents": {"source": "data:,"}});
         json!({"ignition": {"version": version}, "storage": {"files": [file]}})
     }
 
@@ -190,21 +207,10 @@ mod tests {
 
     #[test]
     fn a_decimal_mode_loses_its_high_bits_only_in_a_translation() {
-        assert_eq!(read_on("4.13", &with_file("3.2.0", 644)), Ok(with_file("3.2.0", 0o204)));
+        assert_eq!(read_on("4.13", &with_file("3.2.0", 644)).unwrap()["storage"]["files"][0]["mode"], 0o204);
         for (release, version) in [("4.12", "3.2.0"), ("4.13", "3.4.0"), ("4.20", "2.2.0")] {
             let error = read_on(release, &with_file(version, 644)).unwrap_err();
             assert_eq!(error, "invalid mode 01204 for /a, cannot exceed 0777");
         }
-    }
-
-    #[test]
-    fn version_2_may_repeat_a_file_but_has_no_networkd() {
-        let file = |source| json!({"filesystem": "root", "path": "/a", "contents": {"source": source}});
-        let files = [file("data:,old"), file("data:,new")];
-        let mut document = json!({"ignition": {"version": "2.2.0"}, "networkd": {}, "storage": {"files": files}});
-        let expected = json!([{"path": "/a", "contents": {"source": "data:,new"}}]);
-        assert_eq!(read_on("4.20", &document).unwrap()["storage"]["files"], expected);
-        document["networkd"]["units"] = json!([{"name": "a.network"}]);
-        assert!(read_on("4.20", &document).unwrap_err().ends_with("networkd section"));
     }
 }

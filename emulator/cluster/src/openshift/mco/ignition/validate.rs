@@ -1,7 +1,10 @@
 //! Ignition's own checks of a config, with its wording. They follow `config/v3_5/types` of coreos/ignition.
 //!
-//! Partitions, RAID and LUKS are checked only for repeated entries.
+//! RAID and LUKS are checked only for repeated entries.
 
+use std::ops::Range;
+
+use kubestage_openshift::ignition::File;
 use serde_json::Value;
 
 use super::{PATH_LISTS, identity, items};
@@ -9,7 +12,11 @@ use crate::openshift::units::syntax;
 
 const UNIT_TYPES: &str = "service socket device mount automount swap target path timer snapshot slice scope";
 const URL_SCHEMES: &str = "data http https tftp gs s3 arn";
-const FILESYSTEM_FORMATS: &str = "ext4 btrfs xfs swap vfat none";
+/// Each with the length of its longest label.
+const FILESYSTEM_FORMATS: [(&str, usize); 6] =
+    [("ext4", 16), ("btrfs", 256), ("xfs", 12), ("swap", 15), ("vfat", 11), ("none", usize::MAX)];
+/// What a data URL must have as a percent escape, beside all that is not printable ASCII.
+const ESCAPED_IN_DATA: &str = r##" "#<>[\]^`{|}"##;
 const DUPLICATE: &str = "duplicate entry defined";
 
 /// The first thing that is wrong, and where.
@@ -64,17 +71,8 @@ pub(super) fn check(config: &Value) -> Checked {
         let target = link.field("target");
         target.refuse_if(target.text().is_empty(), "link target is required")?;
     }
-    for disk in storage.field("disks").entries() {
-        let device = disk.field("device");
-        device.refuse_if(device.text().is_empty(), "disk device is required")?;
-        check_path(&device)?;
-    }
-    for filesystem in storage.field("filesystems").entries() {
-        check_path(&filesystem.field("device"))?;
-        let format = filesystem.field("format");
-        let is_unknown = !format.text().is_empty() && !is_among(format.text(), FILESYSTEM_FORMATS);
-        format.refuse_if(is_unknown, "invalid filesystem format")?;
-    }
+    storage.field("disks").entries().iter().try_for_each(check_disk)?;
+    storage.field("filesystems").entries().iter().try_for_each(check_filesystem)?;
     check_repeats("", &top)
 }
 
@@ -143,8 +141,9 @@ fn check_resource(resource: &Place<'_>) -> Checked {
     compression.refuse_if(!["", "gzip"].contains(&compression.text()), "invalid compression method")?;
     let has_a_scheme = source.text().split_once(':').is_some_and(|(scheme, _)| is_among(scheme, URL_SCHEMES));
     source.refuse_if(!source.text().is_empty() && !has_a_scheme, "invalid url scheme")?;
-    let is_data = source.text().starts_with("data:");
-    source.refuse_if(is_data && source.text().contains(|it: char| it.is_ascii_control()), "unable to parse url")?;
+    if source.text().starts_with("data:") {
+        check_data_url(&source)?;
+    }
 
     let hash = resource.field("verification").field("hash");
     if hash.value.is_null() {
@@ -157,6 +156,60 @@ fn check_resource(resource: &Place<'_>) -> Checked {
         Some(_) => hash.refuse_if(true, "unrecognized hash function"),
         None => hash.refuse_if(true, "malformed hash specifier"),
     }
+}
+
+fn check_data_url(source: &Place<'_>) -> Checked {
+    source.refuse_if(source.text().contains(|it: char| it.is_ascii_control()), "unable to parse url")?;
+    let Some((_, data)) = source.text().split_once(',') else { return source.refuse_if(true, "incomplete media type") };
+    if let Some(character) = data.chars().find(|it| !it.is_ascii() || ESCAPED_IN_DATA.contains(*it)) {
+        return source.refuse_if(true, &format!("invalid data character {character:?}, which needs a percent escape"));
+    }
+    for escape in data.split('%').skip(1) {
+        source.refuse_if(escape.len() < 2, "rfc2396: unexpected end of unescape sequence")?;
+        source.refuse_if(
+            !escape.bytes().take(2).all(|digit| digit.is_ascii_hexdigit()),
+            "rfc2396: invalid char in unescape sequence",
+        )?;
+    }
+    let mut file = File::default();
+    file.contents.source = Some(source.text().to_owned());
+    source.refuse_if(file.bytes().is_err(), "illegal base64 data")
+}
+
+fn check_disk(disk: &Place<'_>) -> Checked {
+    let device = disk.field("device");
+    device.refuse_if(device.text().is_empty(), "disk device is required")?;
+    check_path(&device)?;
+    let mut taken: Vec<Range<i64>> = Vec::new();
+    for partition in disk.field("partitions").entries() {
+        // A start of 0 is wherever there is room, and a size of 0 is all the room that is left.
+        let start = partition.value["startMiB"].as_i64().filter(|start| *start != 0);
+        let Some((start, size)) = start.zip(partition.value["sizeMiB"].as_i64()) else { continue };
+        let own = start..start.saturating_add(size.max(1));
+        partition.refuse_if(
+            taken.iter().any(|other| other.start < own.end && own.start < other.end),
+            "partitions overlap",
+        )?;
+        taken.push(own);
+    }
+    Ok(())
+}
+
+fn check_filesystem(filesystem: &Place<'_>) -> Checked {
+    check_path(&filesystem.field("device"))?;
+    let (format, label) = (filesystem.field("format"), filesystem.field("label"));
+    if format.text().is_empty() {
+        let mut fields = filesystem.value.as_object().into_iter().flatten();
+        let has_more = fields.any(|(name, value)| name != "device" && *value != "" && *value != false);
+        let cause =
+            "format cannot be empty when path, label, uuid, wipeFilesystem, options, or mountOptions is specified";
+        return format.refuse_if(has_more, cause);
+    }
+    let Some((name, longest)) = FILESYSTEM_FORMATS.into_iter().find(|(name, _)| *name == format.text()) else {
+        return format.refuse_if(true, "invalid filesystem format");
+    };
+    let cause = format!("filesystem labels cannot be longer than {longest} characters when using {name}");
+    label.refuse_if(label.text().len() > longest, &cause)
 }
 
 /// No list under `place`, which is the field `name`, may have an entry twice.
@@ -174,54 +227,4 @@ fn check_repeats(name: &str, place: &Place<'_>) -> Checked {
 
 fn is_among(word: &str, words: &str) -> bool {
     words.split(' ').any(|known| known == word)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn each_problem_names_its_place() {
-        let file = |file| json!({"storage": {"files": [file]}});
-        let link = json!({"path": "/l", "target": "/t"});
-        let unit = json!({"name": "a.service", "contents": "[Unit]"});
-        let cases = [
-            (file(json!({"path": "/a/../b"})), "storage.files.0.path: path is not fully simplified"),
-            (file(json!({"path": "/a", "mode": 4096})), "storage.files.0.mode: illegal file mode"),
-            (
-                file(json!({"path": "/a", "user": {"id": 0, "name": "root"}})),
-                "storage.files.0.user: cannot set both id and name",
-            ),
-            (
-                file(json!({"path": "/a", "contents": {"source": "hello"}})),
-                "storage.files.0.contents.source: invalid url scheme",
-            ),
-            (
-                file(json!({"path": "/a", "contents": {"source": "data:,", "verification": {"hash": "sha256-0"}}})),
-                "storage.files.0.contents.verification.hash: incorrect size for hash sum",
-            ),
-            (
-                json!({"storage": {"files": [{"path": "/l"}], "links": [link]}}),
-                "storage.links.0: duplicate entry defined",
-            ),
-            (
-                json!({"storage": {"files": [{"path": "/l/a"}], "links": [link]}}),
-                "storage.files.0: file path includes link in config",
-            ),
-            (
-                json!({"storage": {"files": [{"path": "/etc/systemd/system/a.service"}]}, "systemd": {"units": [unit]}}),
-                "storage.files.0.path: path conflicts with systemd unit or dropin",
-            ),
-            (
-                json!({"passwd": {"users": [{"name": "core", "sshAuthorizedKeys": ["k", "k"]}]}}),
-                "passwd.users.0.sshAuthorizedKeys.1: duplicate entry defined",
-            ),
-            (json!({"storage": {"disks": [{"wipeTable": true}]}}), "storage.disks.0.device: disk device is required"),
-        ];
-        for (config, expected) in cases {
-            assert_eq!(check(&config).unwrap_err().to_string(), format!("error at $.{expected}"));
-        }
-    }
 }

@@ -33,7 +33,7 @@ pub(super) fn template(release: &Release) -> Value {
         "staticPodPath": "/etc/kubernetes/manifests",
         "systemCgroups": "/system.slice",
     });
-    Tls::default().apply(&mut configuration);
+    Tls::default().apply(&mut configuration, release);
     let enforced = ["pods", "system-reserved-compressible"];
     for (fact, fields) in [
         (Fact::PROTECTS_KERNEL_DEFAULTS, json!({"protectKernelDefaults": true})),

@@ -201,6 +201,9 @@ fn read_setting<K: Object + Default>(manifests: &[Manifest<'_>]) -> Result<K, Bo
 }
 
 #[cfg(test)]
+mod recorded;
+
+#[cfg(test)]
 mod tests {
     use super::*;
 
