@@ -2,14 +2,14 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, OnceLock},
 };
 
 use kubestage_cluster::{HostState, InstallState, PodResources};
 use kubestage_openshift::outlines;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::Selection;
 use crate::{
@@ -43,8 +43,23 @@ pub(crate) struct Resource {
 pub(super) enum Shape {
     /// The name of its type.
     Builtin(&'static str),
-    Custom(Arc<Value>),
+    Custom(Arc<CustomSchema>),
     Own(Arc<LazyLock<Value>>),
+}
+
+/// It is parsed when it is first asked for, as a scenario names few of its cluster's many kinds.
+#[derive(Debug, Default, Deserialize)]
+pub(super) struct CustomSchema {
+    #[serde(rename = "openAPIV3Schema")]
+    text: Option<Box<RawValue>>,
+    #[serde(skip)]
+    parsed: OnceLock<Value>,
+}
+
+impl CustomSchema {
+    pub(super) fn get(&self) -> &Value {
+        self.parsed.get_or_init(|| self.text.as_ref().and_then(|text| text.get().parse().ok()).unwrap_or_default())
+    }
 }
 
 impl Resource {
@@ -127,6 +142,18 @@ impl Resource {
 
 /// The parts of a CRD that name its kind.
 #[derive(Deserialize)]
+struct Crd {
+    #[serde(default)]
+    metadata: Metadata,
+    spec: Definition,
+}
+
+#[derive(Default, Deserialize)]
+struct Metadata {
+    annotations: Option<serde_json::Map<String, Value>>,
+}
+
+#[derive(Deserialize)]
 struct Definition {
     group: String,
     scope: String,
@@ -149,7 +176,7 @@ struct Version {
     #[serde(default)]
     storage: bool,
     #[serde(default)]
-    schema: Value,
+    schema: Option<CustomSchema>,
 }
 
 #[derive(Clone)]
@@ -211,21 +238,23 @@ impl Catalog {
 
     /// Adds the kind that `object` defines, if it is a CRD. A malformed one is the API server's to refuse.
     pub(crate) fn learn(&mut self, object: &Value) {
-        if object["kind"] != "CustomResourceDefinition" {
-            return;
+        if object["kind"] == "CustomResourceDefinition" {
+            self.learn_json(object.to_string().as_bytes());
         }
-        let Ok(mut definition) = Definition::deserialize(&object["spec"]) else { return };
+    }
+
+    /// The same for the JSON of a CRD.
+    pub(crate) fn learn_json(&mut self, crd: &[u8]) {
+        let Ok(Crd { metadata, spec: mut definition }) = serde_json::from_slice(crd) else { return };
         definition.versions.sort_by_key(|version| !version.storage);
         if definition.versions.is_empty() {
             return;
         }
-        let shape = |version: &mut Version| {
-            Shape::Custom(version.schema.get_mut("openAPIV3Schema").map(Value::take).unwrap_or_default().into())
-        };
+        let shape = |version: &mut Version| Shape::Custom(version.schema.take().unwrap_or_default().into());
         let shapes = definition.versions.iter_mut().map(shape).collect();
         let Names { kind, plural, singular, short_names } = definition.names;
         let id = GroupResource { group: definition.group, plural };
-        let is_outline = object["metadata"]["annotations"].get(outlines::ANNOTATION).is_some();
+        let is_outline = metadata.annotations.is_some_and(|all| all.contains_key(outlines::ANNOTATION));
         let gives_way = is_outline || STOCK_GROUPS.contains(&id.group.as_str());
         self.resources.retain(|known| known.id != id);
         self.resources.push(Arc::new(Resource {
@@ -242,11 +271,8 @@ impl Catalog {
 
     /// The resource that `word` stands for: a plural, a kind or a short name, perhaps with its version and group.
     pub(crate) fn named(&self, word: &str) -> Result<Arc<Resource>, Diagnostic> {
-        let (name, qualifier) = word.split_once('.').map_or((word, None), |(name, rest)| (name, Some(rest)));
-        let fits = |resource: &&Arc<Resource>| {
-            resource.names().any(|its| its.eq_ignore_ascii_case(name)) && qualifier.is_none_or(|it| resource.is_in(it))
-        };
-        let mut found: Vec<&Arc<Resource>> = self.resources.iter().filter(fits).collect();
+        let qualifier = word.split_once('.').map(|(_, qualifier)| qualifier);
+        let mut found: Vec<&Arc<Resource>> = self.fitting(word).collect();
         let has_own_kind = found.iter().any(|resource| !resource.gives_way);
         let is_displaced =
             |resource: &Resource| has_own_kind || (qualifier.is_none() && self.awaits_namesake(resource));
@@ -269,6 +295,18 @@ impl Catalog {
                 .help(format!("write `{}` or `{}`", first.id, second.id))),
             _ => Ok(first.in_version(qualifier.unwrap_or_default())),
         }
+    }
+
+    /// Whether `word` may stand for some kind. It is much quicker than an error of [`named`](Self::named).
+    pub(crate) fn has_heard_of(&self, word: &str) -> bool {
+        self.fitting(word).next().is_some()
+    }
+
+    fn fitting(&self, word: &str) -> impl Iterator<Item = &Arc<Resource>> {
+        let (name, qualifier) = word.split_once('.').map_or((word, None), |(name, rest)| (name, Some(rest)));
+        self.resources.iter().filter(move |resource| {
+            resource.names().any(|its| its.eq_ignore_ascii_case(name)) && qualifier.is_none_or(|it| resource.is_in(it))
+        })
     }
 
     /// Whether a CRD is to come whose plural is that of `resource`, in another group.

@@ -37,7 +37,7 @@ impl<'a> Field<'a> {
         let kind = &resource.kind;
         let root = match resource.shape() {
             Shape::Builtin(definition) => Self::builtin(kind, String::new(), definition),
-            Shape::Custom(schema) => Self::new(kind, String::new(), schema),
+            Shape::Custom(schema) => Self::new(kind, String::new(), schema.get()),
             Shape::Own(schema) => Self::new(kind, String::new(), schema),
         };
         Self { is_api_object: !resource.is_read_only(), ..root }

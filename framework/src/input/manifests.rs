@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{Data, Diagnostic, Files, Node, Place, Tool, kustomize, parse};
@@ -133,7 +134,10 @@ impl Reader<'_> {
             (Data::List(_), _) => node,
             (_, Some(items)) if kind.is_some_and(|kind| kind.ends_with("List")) => items,
             (Data::Map(_), _) => {
-                let object = if is_for_the_installer(node, file) { installer_input(node) } else { object(node)? };
+                let mut object = if is_for_the_installer(node, file) { installer_input(node) } else { object(node)? };
+                if file.is_none() && kind == Some("MachineConfig") {
+                    escape_data_urls(&mut object);
+                }
                 self.found.push(Manifest::made(object, node, file.map(str::to_owned)));
                 return Ok(());
             }
@@ -145,6 +149,19 @@ impl Reader<'_> {
     fn tolerate(&mut self, result: Result<(), Diagnostic>) -> Result<(), Diagnostic> {
         self.has_skipped |= result.is_err();
         self.files.tolerate(result)
+    }
+}
+
+/// Lets a scenario write the contents of a file as plain text. Ignition refuses these characters unescaped, and so does the
+/// cluster in a manifest that comes from a file.
+fn escape_data_urls(config: &mut Value) {
+    const PUNCTUATION: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'\\').add(b'^').add(b'`').add(b'|');
+    const UNSAFE: &AsciiSet = &PUNCTUATION.add(b'<').add(b'>').add(b'[').add(b']').add(b'{').add(b'}');
+    let files = config.pointer_mut("/spec/config/storage/files").and_then(Value::as_array_mut);
+    for source in files.into_iter().flatten().filter_map(|file| file.pointer_mut("/contents/source")) {
+        if let Some(url) = source.as_str().filter(|url| url.starts_with("data:") && !url.contains(";base64,")) {
+            *source = utf8_percent_encode(url, UNSAFE).to_string().into();
+        }
     }
 }
 

@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 64;
 
 /// The documents of a file, without the empty ones.
 pub(crate) fn parse(source: &Arc<Source>) -> Result<Vec<Node>, Diagnostic> {
-    // The parser keeps only a few comments in a row, and kubebuilder's files have hundreds.
+    // Another crate of the user's may have turned comments on, and the parser keeps only a few in a row.
     let mut options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false, emit_comments: false };
     options.alias_limits.max_total_replayed_events = MAX_NODES;
     let budget = options.budget.get_or_insert_default();

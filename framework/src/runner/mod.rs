@@ -266,7 +266,8 @@ impl<'a> Runner<'a> {
     }
 
     fn resource_if_known(&mut self, selection: &Selection) -> Option<Arc<Resource>> {
-        self.catalog().of_selection(selection).ok()
+        let catalog = self.catalog();
+        catalog.has_heard_of(&selection.kind).then(|| catalog.of_selection(selection).ok()).flatten()
     }
 
     /// A kind that was checked before the run, but is not there now, is the cluster's failure.
@@ -294,7 +295,7 @@ fn learn_definitions(catalog: &mut Catalog, index: &mut usize, world: &World) {
     while let Some(entry) = world.journal.next(Some(&definitions()), *index) {
         *index = entry.index + 1;
         if entry.subresource.is_empty() {
-            catalog.learn(&entry.value());
+            catalog.learn_json(&entry.object.json());
         }
     }
 }
@@ -311,9 +312,9 @@ async fn await_kind(world: &World, selection: &Selection, deadline: Duration) ->
     let (mut catalog, mut index) = (Catalog::awaiting(world.later_crds.clone()), 0);
     loop {
         learn_definitions(&mut catalog, &mut index, world);
-        let found = catalog.of_selection(selection);
-        if found.is_ok() || world.journal.wait(Some(&definitions()), index, deadline).await.is_none() {
-            return found.map_err(as_step_failure);
+        let is_known = catalog.has_heard_of(&selection.kind) && catalog.of_selection(selection).is_ok();
+        if is_known || world.journal.wait(Some(&definitions()), index, deadline).await.is_none() {
+            return catalog.of_selection(selection).map_err(as_step_failure);
         }
     }
 }

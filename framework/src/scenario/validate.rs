@@ -163,7 +163,7 @@ impl<'a> Validator<'a> {
 }
 
 fn learn_all(catalog: &mut Catalog, crds: impl IntoIterator<Item = CustomResourceDefinition>) {
-    crds.into_iter().filter_map(|crd| serde_json::to_value(crd).ok()).for_each(|crd| catalog.learn(&crd));
+    crds.into_iter().filter_map(|crd| serde_json::to_vec(&crd).ok()).for_each(|crd| catalog.learn_json(&crd));
 }
 
 impl Known<'_> {

@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Trial> {
     trials![
         check_lists_every_mistake_of_a_folder,
         a_misspelt_field_at_day_0_gets_a_note,
+        only_a_file_must_escape_its_data_urls,
         an_operators_kind_needs_its_subscription,
         an_unknown_operator_brings_the_kinds_that_the_files_have,
         what_nothing_acts_on_is_in_every_report,
@@ -75,6 +76,16 @@ fn a_misspelt_field_at_day_0_gets_a_note() {
     let folder = scenario("cluster: {topology: none, day0: m.yaml}\nsteps: [{expect: {resource: cm/a}}]")
         .with("m.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: default}, dat: {}}");
     folder.run("run s.yaml --strict").exits(0).says("note: m.yaml:1: a ConfigMap has no field `dat`");
+}
+
+fn only_a_file_must_escape_its_data_urls() {
+    let config = "{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfig, \
+        metadata: {name: a, labels: {machineconfiguration.openshift.io/role: master}}, spec: {config: \
+        {ignition: {version: 3.2.0}, storage: {files: [{path: /etc/a, contents: {source: 'data:,[a] b%0A'}}]}}}}";
+    let has_the_file = "steps: [{expect: {resource: hosts, matches: {files: {/etc/a: {contents: \"[a] b\\n\"}}}}}]";
+    let installing = |day0: &str| scenario(&format!("cluster: {{topology: sno, day0: {day0}}}\n{has_the_file}"));
+    installing(config).run("run s.yaml").exits(0);
+    installing("m.yaml").with("m.yaml", config).run("run s.yaml").exits(1).says("needs a percent escape");
 }
 
 fn an_operators_kind_needs_its_subscription() {
