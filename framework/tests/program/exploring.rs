@@ -19,8 +19,10 @@ const FINDINGS: [&str; 5] = [
     "a hot loop on Widget",
 ];
 
+/// On plain Kubernetes, whose hundreds of runs start four times as fast. The other tests here explore OpenShift.
 fn life_of(controller: &str) -> Folder {
-    scenario(&include_str!("widgets/life.yaml").replace("CONTROLLER", controller))
+    let life = include_str!("widgets/life.yaml").replace("CONTROLLER", controller);
+    scenario(&life.replace("cluster: {", "cluster: {kubernetes: '1.34', "))
 }
 
 pub fn tests() -> Vec<Trial> {

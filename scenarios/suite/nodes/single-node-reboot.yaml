@@ -18,7 +18,7 @@ variants:
     steps:
       - expect: {resource: replicasets, absent: true, for: 45s, within: 1s}
         waive: [already-held]
-      - expect: {resource: deployment/web, conditions: {Available: "True"}, within: 10m}
+      - expect: {resource: deployment/web, conditions: {Available: "True"}, within: 2m}
   one-of-three:
     cluster: {topology: compact}
     steps:

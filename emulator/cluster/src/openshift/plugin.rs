@@ -55,7 +55,7 @@ impl Plugin {
         };
         let service =
             ServiceExt::<http::Request<Body>>::map_err(Router::new().route("/", post(review)), BoxError::from);
-        let _listener = context.network.listen(&self.host(), HttpService::new(service));
+        let _listener = context.network.listen(self.host(), HttpService::new(service));
         let mut failures = 0;
         while self.register(context).await.is_err() {
             tokio::time::sleep(RETRY.after(failures)).await;

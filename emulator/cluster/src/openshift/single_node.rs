@@ -1,7 +1,8 @@
-//! Takes the API server away while the only master is down, as it runs on that machine.
+//! Takes the API server away while the only master reboots, as it runs on that machine.
 //!
 //! Every fake and all software under test then get "connection refused", and their watches break. A scenario's own steps
-//! still get through, so that it can look at the cluster meanwhile.
+//! still get through, so that it can look at the cluster meanwhile. A loss of power leaves the API server up, so that a
+//! single node is enough to see what the control plane does about a lost one.
 
 use std::sync::Arc;
 
@@ -10,16 +11,21 @@ use kubestage_kubernetes::host::Machine;
 use super::Context;
 use crate::{Power, Role};
 
-/// Starts to follow `master`. Until its first boot is over, the installer's temporary API server stands in.
+/// Starts to follow `master`. Through its first boot, the installer's temporary API server stands in.
 pub(super) fn follow(context: &Context, master: &Arc<Machine>) {
-    let (transport, machines, mut power) =
-        (context.transport.clone(), context.machines.clone(), master.power_changes());
+    let (own, mut changes) = (context.clone(), master.power_changes());
     context.spawn("single node", async move {
-        let _ = power.wait_for(|power| *power == Power::Running).await;
-        while power.changed().await.is_ok() {
+        while changes.wait_for(|power| *power == Power::Running).await.is_ok() {
+            let Ok(next) = changes.wait_for(|power| *power != Power::Running).await.map(|power| *power) else { return };
             // Another master may have joined since.
-            let is_alone = machines.all().iter().filter(|machine| machine.role == Role::Master).count() == 1;
-            transport.set_away(is_alone && *power.borrow_and_update() != Power::Running);
+            let is_alone = own.machines.all().iter().filter(|machine| machine.role == Role::Master).count() == 1;
+            if next == Power::Booting && is_alone {
+                own.transport.set_away(true);
+                drop(changes.wait_for(|power| *power != Power::Booting).await);
+                own.transport.set_away(false);
+                // Real controllers start anew with the machine, and so have no backoff to sit out.
+                own.informers().retry_now();
+            }
         }
     });
 }

@@ -90,6 +90,11 @@ impl Informers {
         self.feed(Resource::of::<CustomResourceDefinition>()).attach(Arc::new(AnyChange(changed)));
     }
 
+    /// Has those that are backing off from an error try again at once.
+    pub fn retry_now(&self) {
+        self.registry.retry.notify_waiters();
+    }
+
     /// Ends every watch and drops every cache. Handlers hold their fakes and fakes hold informers, so this frees them.
     pub(super) fn close(&self) {
         self.registry.closed.cancel();

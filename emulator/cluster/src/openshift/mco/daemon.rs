@@ -271,7 +271,10 @@ impl Daemon {
         }
         let request = format!("uncordon-{name}");
         let asked = node.annotation(names::DESIRED_DRAIN).unwrap_or_default();
-        if asked.starts_with("drain-") || node.annotation(names::LAST_APPLIED_DRAIN).unwrap_or_default() != asked {
+        let is_open =
+            asked.starts_with("drain-") || node.annotation(names::LAST_APPLIED_DRAIN).unwrap_or_default() != asked;
+        // Every update ends with an uncordon, also one that needed no drain.
+        if is_open || (was_updating && asked != request) {
             let answer = self.ask(&request, 10 * 6 * POLL).await?;
             if !answer.ok_or_else(|| self.too_slow(node, "FailedToUncordon", "uncordon", "10 minutes"))? {
                 return Ok(());
