@@ -101,7 +101,7 @@ pub(crate) enum Need {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ClusterSpec {
-    /// An OpenShift release, such as "4.15" or "4.15.2". By default, the newest.
+    /// An OpenShift release, such as "4.15" or "4.15.2". By default, 4.21.
     #[schemars(with = "Option<shapes::Scalar>")]
     pub(crate) release: Option<String>,
     /// Plain Kubernetes in place of OpenShift, in a version such as "1.34" or "1.21.8".
