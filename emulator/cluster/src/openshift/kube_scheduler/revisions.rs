@@ -41,7 +41,10 @@ pub(super) async fn sync(
         let known = status.node_statuses.iter().find(|known| known.node_name == node.name_str());
         known.cloned().unwrap_or_else(|| NodeStatus { node_name: node.name_str().into(), ..NodeStatus::default() })
     });
-    status.node_statuses = masters.collect();
+    let masters = masters.collect();
+    let before = std::mem::replace(&mut status.node_statuses, masters);
+    // The real CRD takes no revision in a new entry, so that waits for the next pass.
+    let is_recorded = |node: &NodeStatus| before.iter().any(|known| known.node_name == node.node_name);
 
     let latest = status.latest_available_revision;
     for node in status.node_statuses.iter_mut().filter(|node| node.target_revision != 0) {
@@ -54,7 +57,7 @@ pub(super) async fn sync(
     let next = behind
         .min_by_key(|node| (node.target_revision == 0, ready_revision(operand, node).is_some(), node.current_revision));
     let finished = next.is_none();
-    if let Some(node) = next {
+    if let Some(node) = next.filter(|node| is_recorded(node)) {
         node.target_revision = latest;
         run_installer(operand, &node.node_name, latest).await?;
     }
