@@ -53,7 +53,8 @@ pub(super) fn add_to(files: &mut Vec<File>, context: &Context, site: &Site) -> R
 }
 
 fn is_same(one: &Value, other: &Value) -> bool {
-    ["/apiVersion", "/kind", "/metadata/name"].iter().all(|at| one.pointer(at) == other.pointer(at))
+    let has_same_kind = one["kind"] == other["kind"] && one["apiVersion"] == other["apiVersion"];
+    has_same_kind && one["metadata"]["name"] == other["metadata"]["name"]
 }
 
 fn is_of(object: &Value, crd: &CustomResourceDefinitionSpec) -> bool {
