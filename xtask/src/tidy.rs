@@ -1,5 +1,6 @@
 //! `cargo xtask tidy`: the house rules of docs/architecture.md that a compiler does not check.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -71,6 +72,7 @@ pub fn run() -> Result<()> {
     let metadata = output(workspace::cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
     let mut problems: Vec<String> =
         serde_json::from_str::<Metadata>(&metadata)?.packages.iter().flat_map(dependency_problems).collect();
+    problems.extend(crates_built_twice()?);
     for file in output(Command::new("git").current_dir(workspace::root()).args(["ls-files", "*.rs", "*.md"]))?.lines() {
         let text = fs::read_to_string(workspace::root().join(file))?;
         let found = if file.ends_with(".rs") { source_problems(file, &text) } else { broken_links(file, &text) };
@@ -100,6 +102,19 @@ fn dependency_problems(Package { name, dependencies }: &Package) -> Vec<String> 
         }
     };
     dependencies.iter().filter_map(problem).collect()
+}
+
+/// A crate that has more features in the tests than in the programs is built twice, and so is all that depends on it.
+fn crates_built_twice() -> Result<Vec<String>> {
+    let with_features = |edges: &str| -> Result<BTreeSet<String>> {
+        let mut tree = workspace::cargo();
+        tree.args(["tree", "--workspace", "--prefix=none", "--format={p} [{f}]", "--edges", edges]);
+        Ok(output(&mut tree)?.lines().map(|line| line.trim_end_matches(" (*)").to_owned()).collect())
+    };
+    let in_programs = with_features("normal,build")?;
+    let in_tests = with_features("normal,build,dev")?;
+    let problem = |package| format!("the tests have other features than {package}; add them in xtask/Cargo.toml");
+    Ok(in_programs.difference(&in_tests).map(problem).collect())
 }
 
 fn source_problems(file: &str, text: &str) -> Vec<String> {

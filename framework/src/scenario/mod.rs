@@ -150,7 +150,7 @@ impl Scenario {
         let steps = root.remove("steps");
         let root = scope.finish(&root)?;
         let spec: ScenarioSpec = root.read()?;
-        debug_assert!(spec.version.is_none_or(|version| version == FORMAT_VERSION));
+        assert!(spec.version.is_none_or(|version| version == FORMAT_VERSION));
         let stem = || root.place.source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let name = spec.name.unwrap_or_else(stem);
         if name.trim().is_empty() || name.contains(char::is_control) {

@@ -202,7 +202,7 @@ impl Action {
             let (within, hold) = (check.within.unwrap_or(DEFAULT_WITHIN).into(), check.hold.map(Into::into));
             Self::Expect { check: Check::compile(body)?.into(), within, hold, save: spec.save }
         } else {
-            debug_assert!(spec.install.is_some());
+            assert!(spec.install.is_some());
             Self::Install
         })
     }
