@@ -32,6 +32,20 @@ jobs:
       - name: Compile the libraries as users may
         run: cargo xtask package versions lowest
 
+  headlines:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          environment-name: control-plane
+          create-args: --override-channels --channel conda-forge kubernetes-server=1.34.3 etcd
+      - name: Compare the headline scenarios with a real control plane
+        run: cargo xtask backends headlines
+        shell: bash -el {0}
+
   kind:
     needs: build
     runs-on: ubuntu-24.04

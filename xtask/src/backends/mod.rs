@@ -16,10 +16,13 @@ const IMAGE: &str = "kubestage-control-plane:local";
 const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 /// Short, with a webhook to call and a DaemonSet that tolerates every taint.
 const SCENARIO: &str = "--filter=tuning/webhook-denials";
+/// The headline that costs least, and still has the installer, the Machine Config Operator and node-tuning in it.
+const DAY_0: &str = "--filter=day0/profile-on-sno/4.16";
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Check {
     Binaries,
+    Headlines,
     Container,
     Kubeconfig,
     Kind,
@@ -28,7 +31,7 @@ enum Check {
 #[derive(clap::Args)]
 pub struct Args {
     /// Which checks to make
-    #[arg(default_values = ["binaries", "container", "kubeconfig", "kind"])]
+    #[arg(default_values = ["binaries", "headlines", "container", "kubeconfig", "kind"])]
     checks: Vec<Check>,
 }
 
@@ -38,6 +41,7 @@ pub fn run(args: &Args) -> Result<()> {
         let rig = Rig { program: &program, folder: tempfile::tempdir()? };
         let done = match check {
             Check::Binaries => binaries(&rig),
+            Check::Headlines => headlines(&rig),
             Check::Container => container(&rig),
             Check::Kubeconfig => kubeconfig::check(&rig),
             Check::Kind => kind(&rig),
@@ -80,10 +84,16 @@ fn hollow_image() -> Result<&'static str> {
 }
 
 fn binaries(rig: &Rig) -> Result<()> {
-    rig.expect(&["compare", "--backend=binaries", "--tag=headline", "--jobs=4"], 0, "4 agree, 0 differ, 0 skipped")?;
-    println!("ok: the headline scenarios pass on `binaries`, step by step as on the emulator");
+    rig.expect(&["compare", "--backend=binaries", DAY_0], 0, "1 agree, 0 differ, 0 skipped")?;
+    println!("ok: an install with a profile passes on `binaries`, step by step as on the emulator");
     ["kube-apiserver", "kube-scheduler"].into_iter().try_for_each(|program| dies(rig, program))?;
     println!("ok: a control plane is reached past a proxy, and one that dies is exit code 3");
+    Ok(())
+}
+
+fn headlines(rig: &Rig) -> Result<()> {
+    rig.expect(&["compare", "--backend=binaries", "--tag=headline", "--jobs=4"], 0, "4 agree, 0 differ, 0 skipped")?;
+    println!("ok: the headline scenarios pass on `binaries`, step by step as on the emulator");
     Ok(())
 }
 
