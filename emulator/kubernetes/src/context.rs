@@ -174,7 +174,9 @@ impl Context {
 
     /// Runs `task` until it ends or the cluster shuts down. A panic is recorded under `name`.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
-        self.tasks.spawn(name, task)
+        // A fake's own informers stop with the last clone of its view, and its task may hold nothing but a queue.
+        let view = self.view.clone();
+        self.tasks.spawn(name, task.map(move |()| drop(view)))
     }
 
     /// Stops every fake and container, and lets go of all that they hold.
