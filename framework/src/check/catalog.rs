@@ -297,6 +297,15 @@ impl Catalog {
         }
     }
 
+    /// The plural of what `word` stands for. Unlike [`named`](Self::named), it takes a plural that several groups have.
+    pub(crate) fn plural_of(&self, word: &str) -> Result<String, Diagnostic> {
+        match self.named(word) {
+            Ok(resource) => Ok(resource.id.plural.clone()),
+            Err(_) if self.resources.iter().any(|resource| resource.id.plural == word) => Ok(word.to_owned()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Whether `word` may stand for some kind. It is much quicker than an error of [`named`](Self::named).
     pub(crate) fn has_heard_of(&self, word: &str) -> bool {
         self.fitting(word).next().is_some()

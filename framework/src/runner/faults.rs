@@ -76,9 +76,9 @@ impl Runner<'_> {
         let mut spec = spec.clone();
         if let Some(word) = &mut spec.resource {
             // The plural is all that is needed of a kind whose CRD is still to come.
-            match self.catalog().named(word) {
-                Ok(resource) => word.clone_from(&resource.id.plural),
-                Err(_) if self.scenario.installs() => word.truncate(word.find('.').unwrap_or(word.len())),
+            match self.catalog().plural_of(word) {
+                Ok(plural) => *word = plural,
+                Err(_) if self.scenario.gains_kinds() => word.truncate(word.find('.').unwrap_or(word.len())),
                 Err(error) => return Err(as_step_failure(error)),
             }
         }

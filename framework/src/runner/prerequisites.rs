@@ -3,7 +3,9 @@
 //! With `oc apply`, people run the command until it goes through. A step instead sends first what is still missing, and
 //! waits for what the cluster makes of it.
 
-use super::{Runner, definitions, writes::LAG};
+use std::time::Duration;
+
+use super::{Runner, definitions};
 use crate::{
     input::Manifest,
     journal::{Entry, GroupResource, Verb},
@@ -11,6 +13,8 @@ use crate::{
 
 pub(super) const PROJECTS: &str = "project.openshift.io";
 const OLM: &str = "operators.coreos.com";
+/// Longer than the explorer's faults hold up the fakes that a step waits for.
+const PATIENCE: Duration = Duration::from_secs(5 * 60);
 
 fn namespaces() -> GroupResource {
     GroupResource::new("", "namespaces")
@@ -41,7 +45,7 @@ impl Runner<'_> {
         if world.journal.next(Some(&GroupResource::new(OLM, "subscriptions")), 0).is_none() {
             return;
         }
-        let deadline = world.clock.elapsed() + LAG;
+        let deadline = world.clock.elapsed() + PATIENCE;
         let resource = loop {
             if let Ok(resource) = self.catalog().of_manifest(manifest) {
                 break resource;
@@ -63,7 +67,7 @@ impl Runner<'_> {
         if journal.get(&namespaces(), &key).is_none() {
             let start = journal.end();
             let is_new = |entry: &Entry| entry.verb == Verb::Create && entry.index >= start.index;
-            journal.wait_for_object(&namespaces(), &key, is_new, start.time + LAG).await;
+            journal.wait_for_object(&namespaces(), &key, is_new, start.time + PATIENCE).await;
         }
     }
 }

@@ -97,7 +97,7 @@ fn text(path: &Path) -> Value {
     path.to_string_lossy().replace("$(", "$$(").into()
 }
 
-/// An object, under the name of its file if it has one.
+/// An object, under the name of its file if it has one: files' objects are sent in another order than inline ones.
 fn inline(manifest: &Manifest) -> Value {
     match &manifest.file {
         Some(name) => json!({"file": name, "objects": [literal(manifest)]}),
@@ -115,10 +115,10 @@ fn export_step(step: &Step) -> Vec<Value> {
     };
     match &step.action {
         Action::Apply { objects, .. } if names_files("apply") => {
-            written["apply"] = objects.iter().map(literal).collect()
+            written["apply"] = objects.iter().map(inline).collect()
         }
         Action::Create { objects, .. } if names_files("create") => {
-            written["create"] = objects.iter().map(literal).collect()
+            written["create"] = objects.iter().map(inline).collect()
         }
         Action::Delete { targets, .. } if names_files("delete") => {
             let one = |Selection { kind, name, namespace, .. }: &Selection| {

@@ -235,6 +235,15 @@ impl Scenario {
     pub(crate) fn installs(&self) -> bool {
         self.steps.first().is_some_and(|step| matches!(step.action, Action::Install))
     }
+
+    /// Whether a step may bring kinds that the cluster lacks when the first step starts.
+    pub(crate) fn gains_kinds(&self) -> bool {
+        let brings_kinds = |manifest: &Manifest| matches!(manifest.kind(), "CustomResourceDefinition" | "Subscription");
+        self.steps.iter().any(|step| {
+            matches!(step.action, Action::Install | Action::Upgrade { .. })
+                || step.action.objects().iter().any(brings_kinds)
+        })
+    }
 }
 
 impl Invariant {

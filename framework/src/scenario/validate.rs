@@ -196,7 +196,7 @@ impl Known<'_> {
     }
 
     /// An unknown kind is left for the run to find, where something else may bring it.
-    fn tolerating(&self, found: Result<Arc<Resource>, Diagnostic>) -> Result<Option<Arc<Resource>>, Diagnostic> {
+    fn tolerating<T>(&self, found: Result<T, Diagnostic>) -> Result<Option<T>, Diagnostic> {
         if self.foreign_kinds { Ok(found.ok()) } else { found.map(Some) }
     }
 
@@ -272,7 +272,7 @@ impl Known<'_> {
     fn fault(&self, fault: &FaultSpec, node: &Node) -> Result<(), Diagnostic> {
         self.machine(fault.node.as_deref(), node.near("node"))?;
         if let Some(word) = &fault.resource {
-            self.tolerating(self.catalog.named(word).map_err(|error| error.at(&node.near("resource").place)))?;
+            self.tolerating(self.catalog.plural_of(word).map_err(|error| error.at(&node.near("resource").place)))?;
         }
         let crashes = matches!(fault.kind, FaultType::Crash | FaultType::CrashBeforeWrite | FaultType::CrashAfterWrite);
         let built_in = if self.scenario.release.is_openshift() { Cluster::BUILT_IN_COMPONENTS } else { &[] };

@@ -43,6 +43,7 @@ pub fn tests() -> Vec<Trial> {
             only_exact_kinds_and_paths_are_left_out,
             a_slow_loop_is_found_also_where_the_cluster_never_settles,
             a_slip_under_explore_is_refused,
+            a_sites_folder_is_explored_in_the_order_in_which_it_is_applied,
         ])
         .collect()
 }
@@ -101,4 +102,11 @@ fn shards_split_the_plans() {
     // Each shard makes the four clean runs too.
     folder.run("explore s.yaml --runs 5 --shard 1/2").exits(0).says("in 7 runs");
     folder.run("explore s.yaml --runs 5 --shard 2/2").exits(0).says("in 6 runs");
+}
+
+fn a_sites_folder_is_explored_in_the_order_in_which_it_is_applied() {
+    let folder = scenario("cluster: {topology: none}\nsteps:\n- apply: site\n- expect: {resource: ns/shop}")
+        .with("site/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: prices, namespace: shop}}")
+        .with("site/b.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
+    folder.run("explore s.yaml --runs 1").exits(0).says("0 findings");
 }

@@ -21,3 +21,17 @@ variants:
           spec: {name: ptp-operator, source: operators, sourceNamespace: openshift-marketplace}
       - expect: {resource: crd/ptpconfigs.ptp.openshift.io, absent: true, for: 1m, within: 1s}
       - expect: {resource: crd/ptpconfigs.ptp.openshift.io, count: 1}
+  # The Project comes and goes while the watch shows nothing.
+  missed-deletion:
+    steps:
+      - fault: {type: expireWatch, component: openshift-apiserver, resource: projects, for: 2m}
+      - create: {apiVersion: project.openshift.io/v1, kind: ProjectRequest, metadata: {name: shop}}
+      - expect: {resource: project/shop, for: 1s}
+      - delete: project/shop
+      - expect: {resource: namespace/shop, for: 1m, within: 1s}
+      - expect: {resource: namespace/shop, absent: true}
+  a-step-waits:
+    steps:
+      - fault: {type: delayWatch, component: olm, resource: subscriptions, for: 2m}
+      - apply: ../platform/site/day2
+      - expect: {resource: ptpconfig/follower, namespace: openshift-ptp}

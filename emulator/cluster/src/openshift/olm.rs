@@ -38,7 +38,7 @@ pub(super) fn start(context: &Context, other_crds: Vec<CustomResourceDefinition>
     let context = context.of_fake(&identity);
     let api = context.api(identity, NAME).unsynced();
     let queue = Queue::new();
-    context.informers().feed(subscriptions()).attach(Arc::new(Enqueuer { changed: queue.clone(), deleted: None }));
+    context.informers().feed(subscriptions()).attach(Arc::new(Enqueuer::new(queue.clone(), None)));
     context.spawn(NAME, async move { queue.run(1, |key| sync(&api, key, &other_crds)).await });
 }
 

@@ -45,28 +45,32 @@ pub(super) fn start(context: &Context) {
     let identity = Identity::admin(format!("system:serviceaccount:{NAME}:{NAME}"));
     let context = context.of_fake(&identity);
     let mirror = Arc::new(Mirror { api: context.api(identity, NAME), namespaces: context.informer() });
+    let projects = follow(&context, &mirror, "projects");
+    follow(&context, &mirror, "projectrequests");
 
-    let (changed, own) = (Queue::new(), mirror.clone());
+    let changed = Queue::new();
     let queue = changed.clone();
     mirror.namespaces.on_event(move |namespace| queue.add(namespace.key()));
-    context.spawn(NAME, async move { changed.run(WORKERS, |key| own.copy_to_project(key)).await });
+    context.spawn(NAME, async move { changed.run(WORKERS, |key| mirror.copy_to_project(key, &projects)).await });
+}
 
-    for plural in ["projects", "projectrequests"] {
-        let (made, deleted) = (Queue::new(), Queue::new());
-        let sink = Enqueuer { changed: made.clone(), deleted: Some(deleted.clone()) };
-        context.informers().feed(resource(plural)).attach(Arc::new(sink));
-        let mirror = mirror.clone();
-        context.spawn(NAME, async move {
-            mirror.namespaces.synced().await;
-            let making = made.run(1, |key| mirror.make_namespace(plural, key));
-            let deleting = deleted.run(1, |key| mirror.delete_namespace(key));
-            tokio::join!(biased; making, deleting);
-        });
-    }
+/// Makes and deletes namespaces as the objects of `plural` come and go.
+fn follow(context: &Context, mirror: &Arc<Mirror>, plural: &'static str) -> Arc<Enqueuer> {
+    let (made, deleted) = (Queue::new(), Queue::new());
+    let sink = Arc::new(Enqueuer::new(made.clone(), Some(deleted.clone())));
+    context.informers().feed(resource(plural)).attach(sink.clone());
+    let mirror = mirror.clone();
+    context.spawn(NAME, async move {
+        mirror.namespaces.synced().await;
+        let making = made.run(1, |key| mirror.make_namespace(plural, key));
+        let deleting = deleted.run(1, |key| mirror.delete_namespace(plural, key));
+        tokio::join!(biased; making, deleting);
+    });
+    sink
 }
 
 impl Mirror {
-    async fn copy_to_project(&self, key: Key) -> ApiResult {
+    async fn copy_to_project(&self, key: Key, projects: &Enqueuer) -> ApiResult {
         let Some(namespace) = self.namespaces.get(&key) else {
             self.api.delete_raw(resource("projectrequests"), &key, Deletion::default()).await?;
             return self.api.delete_raw(resource("projects"), &key, Deletion::default()).await;
@@ -81,7 +85,12 @@ impl Mirror {
         match self.api.get_raw(&resource("projects"), &key).await? {
             // Its deletion is what has started that of the namespace.
             None if namespace.metadata.deletion_timestamp.is_some() => Ok(()),
-            None => self.api.create_raw(resource("projects"), "", project.to_string().into()).await.map(drop),
+            None => {
+                // It must be noted at once, and not only when a watch that is late has caught up.
+                self.api.unsynced().create_raw(resource("projects"), "", project.to_string().into()).await?;
+                projects.note(key);
+                Ok(())
+            }
             Some(found) => {
                 // A merge patch removes a key only if it has the key, as null.
                 let found: Stored = found.parse()?;
@@ -118,8 +127,12 @@ impl Mirror {
         self.api.ensure(&Namespace { metadata, ..Default::default() }).await
     }
 
-    async fn delete_namespace(&self, key: Key) -> ApiResult {
+    async fn delete_namespace(&self, plural: &'static str, key: Key) -> ApiResult {
         let Some(namespace) = self.namespaces.get(&key) else { return Ok(()) };
+        // A stale list lacks Projects that are still there.
+        if self.api.get_raw(&resource(plural), &key).await?.is_some() {
+            return Ok(());
+        }
         // All Projects go with their CRD, and that must not empty the cluster.
         let crd = self.api.get::<CustomResourceDefinition>(&Key::cluster(CRD)).await?;
         if crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()) {

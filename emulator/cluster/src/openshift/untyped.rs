@@ -1,24 +1,53 @@
 //! Follows a kind that has no Rust type, and so no informer.
 
+use std::collections::BTreeSet;
+
 use kubestage_kubernetes::machinery::{Header, Key, Queue, Sink};
+use parking_lot::Mutex;
 
 /// Queues the key of each object that something happens to.
 pub(super) struct Enqueuer {
     /// Those that come or change.
-    pub changed: Queue<Key>,
-    pub deleted: Option<Queue<Key>>,
+    changed: Queue<Key>,
+    deleted: Option<Queue<Key>>,
+    /// What it has seen to exist. If a new list lacks one of these, the watch has missed its deletion.
+    known: Mutex<BTreeSet<Key>>,
+}
+
+impl Enqueuer {
+    pub fn new(changed: Queue<Key>, deleted: Option<Queue<Key>>) -> Self {
+        Self { changed, deleted, known: Mutex::default() }
+    }
+
+    /// Notes an object that the caller has made. It may be deleted before any watch has shown it.
+    pub fn note(&self, key: Key) {
+        self.known.lock().insert(key);
+    }
+
+    fn report_deletion(&self, key: Key) {
+        if let Some(queue) = &self.deleted {
+            queue.add(key);
+        }
+    }
 }
 
 impl Sink for Enqueuer {
     fn replace(&self, objects: &[Header<'_>]) {
-        objects.iter().for_each(|object| self.apply(object));
+        let mut missing = std::mem::take(&mut *self.known.lock());
+        for object in objects {
+            missing.remove(&object.key());
+            self.apply(object);
+        }
+        missing.into_iter().for_each(|key| self.report_deletion(key));
     }
 
     fn apply(&self, object: &Header<'_>) {
+        self.note(object.key());
         self.changed.add(object.key());
     }
 
     fn delete(&self, object: &Header<'_>) {
-        self.deleted.iter().for_each(|queue| queue.add(object.key()));
+        self.known.lock().remove(&object.key());
+        self.report_deletion(object.key());
     }
 }

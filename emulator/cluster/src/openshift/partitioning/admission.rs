@@ -28,6 +28,9 @@ const WEBHOOK: Plugin = Plugin {
         object.metadata.annotations.exists(key, key.contains('.workload.openshift.io/'))",
 };
 
+/// Well within the time that the API server gives a webhook.
+const READ_PATIENCE: Duration = Duration::from_secs(2);
+
 /// Why a pod is not created.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 enum Refusal {
@@ -77,10 +80,11 @@ fn is_partitioned(context: &Context) -> bool {
 async fn answer(context: Context, request: Value) -> Result<Value, BoxError> {
     let found: Pod = serde_json::from_value(request["object"].clone())?;
     let key = Key::cluster(request["namespace"].as_str().unwrap_or_default());
-    // The namespace may be moments old, so the cache stands in only while the server is away.
-    let namespace = match context.api(identity(), "kube-apiserver").get::<Namespace>(&key).await {
-        Ok(namespace) => namespace.unwrap_or_default(),
-        Err(error) => Namespace::clone(&*context.informer::<Namespace>().get(&key).ok_or(error)?),
+    // The namespace may be moments old, so the cache stands in only while the server is away or slow.
+    let api = context.api(identity(), "kube-apiserver");
+    let namespace = match tokio::time::timeout(READ_PATIENCE, api.get::<Namespace>(&key)).await {
+        Ok(Ok(namespace)) => namespace.unwrap_or_default(),
+        _ => Namespace::clone(&*context.informer::<Namespace>().get(&key).ok_or("cannot read the pod's namespace")?),
     };
     let mut pod = found.clone();
     if let Err(refusal) = admit(&mut pod, &namespace, is_partitioned(&context), &context.release()) {
