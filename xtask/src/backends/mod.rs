@@ -16,7 +16,7 @@ const IMAGE: &str = "kubestage-control-plane:local";
 const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 /// Short, with a webhook to call and a DaemonSet that tolerates every taint.
 const SCENARIO: &str = "--filter=tuning/webhook-denials";
-/// The headline that costs least, and still has the installer, the Machine Config Operator and node-tuning in it.
+/// One node, with the installer, the Machine Config Operator and node-tuning all at work.
 const DAY_0: &str = "--filter=day0/profile-on-sno/4.16";
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
