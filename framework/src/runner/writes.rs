@@ -23,7 +23,7 @@ use crate::{
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 /// How long a write may take to show in the journal, or a CRD to be served. Only a real backend takes any.
-pub(super) const LAG: Duration = Duration::from_secs(15);
+const LAG: Duration = Duration::from_secs(15);
 const CONFLICT_RETRIES: usize = 10;
 
 /// One request of a step.
