@@ -25,6 +25,8 @@ use crate::support::{Events, JSON, MERGE};
 const PATIENCE: Duration = Duration::from_secs(15);
 /// For a step that is known to differ, where no controller could make it come true later.
 const SHORT_PATIENCE: Duration = Duration::from_millis(500);
+/// Nothing shows when an informer of the real server has an event from its watch cache. It takes about a millisecond.
+const INFORMER_LAG: Duration = Duration::from_millis(25);
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(?:pad:([0-9]+)|([a-z0-9_]+))\}").unwrap());
 
 fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -97,6 +99,9 @@ impl Run<'_> {
             let mark: Option<KnownDifference> = mark.map(|mark| serde_json::from_value(mark.clone()).unwrap());
             let patience = if mark.is_some() && !has_controllers { SHORT_PATIENCE } else { PATIENCE };
             let reply = self.perform(step, patience).await;
+            if mode != Mode::Emulator {
+                self.let_caches_catch_up(step, &reply).await;
+            }
             let gave_up = !self.meets_until(step, &reply);
             if mode == Mode::Record && !gave_up {
                 let keys = step.get("expect").cloned().unwrap_or(json!({".": null}));
@@ -116,6 +121,41 @@ impl Run<'_> {
             }
         }
         failures
+    }
+
+    /// After a write, waits until the real server's caches have it.
+    ///
+    /// kube-apiserver starts an update or a deletion from its watch cache's copy. If that turns out to be stale, it
+    /// starts again, and calls the webhooks twice. Its admission plugins read informers that the same cache feeds.
+    async fn let_caches_catch_up(&mut self, step: &Value, reply: &Value) {
+        let is_write = ["POST", "PUT", "PATCH", "DELETE"].iter().any(|method| step["method"] == *method);
+        let has_succeeded = reply["@code"] == 200 || reply["@code"] == 201;
+        if !is_write || !has_succeeded {
+            return;
+        }
+        let url = plain(&self.expand(&step["path"]));
+        let mut path = url.split('?').next().unwrap().to_owned();
+        if step["method"] == "POST" {
+            path = format!("{path}/{}", plain(&reply["body"]["metadata"]["name"]));
+        }
+        let started = Instant::now();
+        while started.elapsed() < PATIENCE {
+            let cached = self.versions_at(&format!("{path}?resourceVersion=0")).await;
+            if cached == self.versions_at(&path).await {
+                break;
+            }
+            tokio::time::sleep(INFORMER_LAG).await;
+        }
+        tokio::time::sleep(INFORMER_LAG).await;
+    }
+
+    /// The resource version of the object at this path, or of each in the list there.
+    async fn versions_at(&mut self, path: &str) -> Value {
+        let reply = self.exchange(&json!({"method": "GET", "path": path})).await;
+        match reply["body"].get("items") {
+            Some(_) => select(&reply, "body.items[*].metadata.resourceVersion"),
+            None => select(&reply, "body.metadata.resourceVersion"),
+        }
     }
 
     async fn clean_up(&mut self) {
