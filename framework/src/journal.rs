@@ -140,9 +140,9 @@ impl Entry {
         serde_json::from_slice(&self.object.json()).unwrap_or_default()
     }
 
-    /// Whether it is one of the run's writes to the API, and not a change of a read-only kind.
+    /// Whether it is one of the run's writes to the API, and neither a change of a read-only kind nor a dump's object.
     pub(crate) fn is_write(&self) -> bool {
-        self.resource.group != OWN_GROUP && !self.foreign
+        self.resource.group != OWN_GROUP && !self.foreign && &*self.author != crate::dump::RESTORER
     }
 
     /// Whether a healthy, idle cluster makes such changes too.

@@ -235,6 +235,8 @@ pub(crate) enum WarningKind {
     SlowLoop,
     /// A value, an image, a component or a key has no effect.
     Unused,
+    /// A part of a dump could not be read, or does not agree with the fakes.
+    Dump,
 }
 
 impl fmt::Display for WarningKind {

@@ -15,13 +15,17 @@ use kubestage_sim::{Clock, Seed, Simulation, outside};
 use crate::{
     Stage,
     cli::{Done, Refusal, refuse},
+    dump::Dump,
     input::Diagnostic,
     job::Interrupt,
-    kubeconfig, live,
+    kubeconfig, live, node_kinds,
     outcome::Exit,
-    report::say,
+    report::{complain, printable, say},
     world::{Scene, World, WorldSpec},
 };
+
+/// How long the fakes usually need to take a dump over.
+const TAKE_OVER: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub(crate) struct Serve {
@@ -37,6 +41,9 @@ pub(crate) struct Serve {
     /// Plain Kubernetes of this version, in place of OpenShift
     #[arg(long, value_name = "VERSION", value_parser = Release::plain, conflicts_with = "release")]
     kubernetes: Option<Release>,
+    /// Start from a must-gather, a folder of `oc adm inspect`, the output of `kubectl get -o yaml`, or an archive of one
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["topology", "release", "kubernetes"])]
+    from: Option<PathBuf>,
     /// Install a registered component; may be repeated
     #[arg(long = "component", value_name = "NAME")]
     components: Vec<String>,
@@ -44,7 +51,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "N", default_value = "1", value_parser = speed)]
     speed: f64,
     /// Only the API server: no controllers, no nodes, no OpenShift
-    #[arg(long, conflicts_with_all = ["topology", "release", "kubernetes", "components", "speed"])]
+    #[arg(long, conflicts_with_all = ["topology", "release", "kubernetes", "from", "components", "speed"])]
     api_only: bool,
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long)]
@@ -81,7 +88,8 @@ impl Serve {
             let _ = rustix::thread::disable_transparent_huge_pages(true);
             return outside::handle().block_on(self.offer(&ApiServer::builder().seed(seed).build()));
         }
-        let mut head_start = live::head_start(&cluster.release);
+        // A dump's rollout must not go on for long before anyone can see it.
+        let mut head_start = if cluster.snapshot.is_some() { TAKE_OVER } else { live::head_start(&cluster.release) };
         loop {
             let simulation = Simulation::new(seed).starting_at(jiff::Timestamp::now() - head_start);
             let cluster = cluster.clone();
@@ -106,8 +114,10 @@ impl Serve {
         if clock.elapsed() > head_start {
             return Ok(Ending::Overran(clock.elapsed()));
         }
+        world.refused_objects.iter().for_each(|warning| complain(&format!("warning: {}", printable(warning))));
         clock.catch_up().await;
         let server = world.control_plane.emulated.as_ref().expect("the default backend is the emulator");
+        let _node_kinds = node_kinds::serve(server, world.cluster.machines());
         tokio::select! {
             biased;
             done = self.offer(server) => done.map(Ending::Stopped),
@@ -119,6 +129,13 @@ impl Serve {
         let mut cluster = ClusterConfig::default();
         cluster.nodes = self.topology.unwrap_or_default().groups();
         cluster.release = self.kubernetes.clone().or(self.release.clone()).unwrap_or_default();
+        if let Some(dump) = self.from.as_deref().map(Dump::load).transpose()? {
+            dump.warnings.iter().for_each(|warning| complain(&format!("warning: {}", printable(warning))));
+            dump.notes().for_each(|note| complain(&format!("note: {}", printable(&note))));
+            cluster.nodes = dump.snapshot.nodes().to_vec();
+            cluster.release = dump.snapshot.release().clone();
+            cluster.snapshot = Some(dump.snapshot.clone());
+        }
         for name in &self.components {
             let component = stage.components.iter().find(|component| component.name() == name).ok_or_else(|| {
                 Diagnostic::new(format!("no component named `{name}` is registered in this program"))

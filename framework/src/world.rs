@@ -14,7 +14,7 @@ use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt};
 use crate::{
     backend::{self, BackendOptions, ControlPlane, WebhookStalls, Wiring},
     check::Logs,
-    journal::{Entry, Journal},
+    journal::{Entry, Journal, Position},
     mocks::Mocks,
     outcome::{Cause, Failure},
     probes::{self, Probes},
@@ -44,6 +44,10 @@ pub(crate) struct World {
     pub(crate) cluster: Cluster,
     /// The names of the CRDs that the user is to bring.
     pub(crate) later_crds: BTreeSet<String>,
+    /// Where the journal was once it had a dump's objects.
+    pub(crate) restored_at: Option<Position>,
+    /// A warning for each of those that the server did not take.
+    pub(crate) refused_objects: Vec<String>,
     pub(crate) mocks: Mocks,
     pub(crate) logs: Logs,
     pub(crate) versions: Versions,
@@ -72,6 +76,10 @@ impl World {
         };
         let mut control_plane =
             backend::start(&backend, wiring).await.map_err(|error| Failure::new(Cause::Backend, error))?;
+        let snapshot = cluster.snapshot.as_ref().zip(control_plane.emulated.as_ref());
+        let refused_objects =
+            snapshot.map(|(snapshot, server)| crate::dump::restore(snapshot, server)).unwrap_or_default();
+        let restored_at = snapshot.map(|_| journal.end());
         let transport = Transport::new(control_plane.service.clone(), &clock, seed);
         cluster.real_controllers = backend.is_real();
         cluster.is_shared = backend.is_shared();
@@ -93,6 +101,8 @@ impl World {
             versions: Versions::new(&transport, &journal),
             cluster,
             later_crds,
+            restored_at,
+            refused_objects,
             clock,
             transport,
             journal,

@@ -10,11 +10,12 @@ use regex::Regex;
 use crate::control_plane::output;
 use crate::workspace;
 
-const LIBRARIES: [&str; 9] = [
+const LIBRARIES: [&str; 10] = [
     "kubestage-sim",
     "kubestage-process",
     "kubestage-apiserver",
     "kubestage-node-types",
+    "kubestage-dump",
     "kubestage-openshift",
     "kubestage-kubernetes",
     "kubestage-cluster",

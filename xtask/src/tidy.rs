@@ -12,17 +12,25 @@ use crate::control_plane::output;
 use crate::workspace;
 
 /// Each crate, and the crates of this workspace that it may depend on.
-const ALLOWED: [(&str, &[&str]); 11] = [
+const ALLOWED: [(&str, &[&str]); 12] = [
     ("kubestage-sim", &[]),
     ("kubestage-process", &[]),
     ("kubestage-node-types", &[]),
     ("kubestage-openshift", &["kubestage-node-types"]),
+    ("kubestage-dump", &["kubestage-node-types"]),
     ("kubestage-apiserver", &["kubestage-sim"]),
     ("kubestage-kubernetes", &["kubestage-sim", "kubestage-process", "kubestage-node-types"]),
     ("kubestage-cluster", &["kubestage-sim", "kubestage-kubernetes", "kubestage-openshift"]),
     (
         "kubestage",
-        &["kubestage-sim", "kubestage-process", "kubestage-apiserver", "kubestage-cluster", "kubestage-openshift"],
+        &[
+            "kubestage-sim",
+            "kubestage-process",
+            "kubestage-apiserver",
+            "kubestage-cluster",
+            "kubestage-dump",
+            "kubestage-openshift",
+        ],
     ),
     ("kubestage-node-tuning", &["kubestage-openshift"]),
     ("kubestage-scenarios", &["kubestage", "kubestage-node-tuning", "kubestage-openshift"]),

@@ -44,6 +44,7 @@ mod ownership;
 mod patch;
 mod registry;
 mod rest;
+mod restore;
 mod schema;
 mod selector;
 mod server;
@@ -56,7 +57,11 @@ mod webhook;
 pub use builtin::{BuiltinKind, builtin_definition, builtin_definitions, builtin_is_pointer, builtin_kinds};
 #[doc(hidden)]
 pub use patch::patch_manifest;
+#[doc(hidden)]
+pub use restore::RestoreError;
 pub use selector::LabelSelector;
+#[doc(hidden)]
+pub use server::JournalLine;
 pub use server::{ApiServer, Builder, LogQuery, Write};
 pub use store::ChangeKind;
 pub use webhook::WebhookCall;

@@ -21,6 +21,7 @@ use crate::{aggregation, bootstrap, https, json, web};
 
 type Dialer = Box<dyn Fn(WebhookCall) -> BoxFuture<'static, Result<Response<Body>, BoxError>> + Send + Sync>;
 type LogSource = Box<dyn Fn(&LogQuery) -> Option<String> + Send + Sync>;
+type JournalSource = Box<dyn Fn(&str) -> Option<Vec<JournalLine>> + Send + Sync>;
 type Observer = Box<dyn Fn(&Write) + Send + Sync>;
 
 /// One stored change.
@@ -63,6 +64,17 @@ pub struct LogQuery<'a> {
     pub container: &'a str,
     /// Whether the run before the current one is meant.
     pub previous: bool,
+}
+
+/// One line of a node's journal.
+#[derive(Debug)]
+pub struct JournalLine {
+    /// When it was written.
+    pub time: jiff::Timestamp,
+    /// Who wrote it, such as `kubelet`.
+    pub unit: String,
+    /// What it says.
+    pub message: String,
 }
 
 /// Configures an [`ApiServer`].
@@ -111,6 +123,13 @@ impl Builder {
         self
     }
 
+    /// Where `oc adm node-logs` reads from. `None` means that the node of this name has no journal to show.
+    #[doc(hidden)]
+    pub fn node_journals(mut self, source: impl Fn(&str) -> Option<Vec<JournalLine>> + Send + Sync + 'static) -> Self {
+        self.0.node_journals = Box::new(source);
+        self
+    }
+
     /// Called for every stored change in order, from the initial objects on. It must not call the server.
     pub fn on_write(mut self, observer: impl Fn(&Write) + Send + Sync + 'static) -> Self {
         self.0.on_write = Box::new(observer);
@@ -126,7 +145,7 @@ impl Builder {
 
 /// A Kubernetes API server in memory. Clones share it, and any runtime may call it.
 #[derive(Clone)]
-pub struct ApiServer(Arc<Server>);
+pub struct ApiServer(pub(crate) Arc<Server>);
 
 impl ApiServer {
     /// Starts to configure a server.
@@ -138,6 +157,7 @@ impl ApiServer {
             checks_policy_types: false,
             dialer: Box::new(|call| https::dial(call).boxed()),
             pod_logs: Box::new(|_| None),
+            node_journals: Box::new(|_| None),
             on_write: Box::new(|_| {}),
             store: Mutex::default(),
             registry: RwLock::default(),
@@ -181,6 +201,7 @@ pub(crate) struct Server {
     pub(crate) checks_policy_types: bool,
     pub(crate) dialer: Dialer,
     pub(crate) pod_logs: LogSource,
+    pub(crate) node_journals: JournalSource,
     on_write: Observer,
     pub(crate) store: Mutex<Store>,
     pub(crate) registry: RwLock<Registry>,

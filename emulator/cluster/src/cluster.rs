@@ -19,6 +19,7 @@ use crate::{
     BoxError, Component, ExecutableImage, Gateway, ImageBehaviour, InstallPhase, InstallState, Machines, ManifestFile,
     NodeGroup, Processes, Release, Site, SpecError,
 };
+use crate::{NodeUpdate, Snapshot};
 
 /// What a [`Cluster`] is made of.
 #[derive(Clone, Default)]
@@ -46,6 +47,9 @@ pub struct ClusterConfig {
     /// What is known beforehand of the objects that the user will bring after the install.
     #[doc(hidden)]
     pub site: Site,
+    /// What the API server's store has been filled with, in the place of an install. `release` and `nodes` are its own.
+    #[doc(hidden)]
+    pub snapshot: Option<Arc<Snapshot>>,
 }
 
 /// The fakes of one cluster. Dropping it stops them, and every container.
@@ -81,6 +85,7 @@ impl Cluster {
             processes,
             own_watches,
             site,
+            snapshot,
         } = config;
         NodeGroup::validate_all(&nodes)?;
         nodes.iter().try_for_each(|group| release.can_run(group))?;
@@ -97,14 +102,27 @@ impl Cluster {
         let has_programs = runtime.is_some() || !components.is_empty();
         let token_files = if release.is_openshift() { OpenShift::token_files(seed) } else { BTreeMap::new() };
         let distribution = release.distribution();
-        let parts = Parts { clock, seed, transport, network, distribution, images, runtime, token_files, own_watches };
+        let restored = snapshot.as_ref().map(|snapshot| snapshot.kubernetes.clone()).unwrap_or_default();
+        let parts = Parts {
+            clock,
+            seed,
+            transport,
+            network,
+            distribution,
+            images,
+            runtime,
+            token_files,
+            own_watches,
+            restored,
+        };
 
         let progress = Progress::default();
         let start_platform = |context: &Context| -> Box<dyn Platform> {
             components.iter().for_each(|component| context.add_software(Arc::new(Linked(component.clone()))));
             let (release, progress) = (release.clone(), progress.clone());
             if release.is_openshift() {
-                let setup = openshift::Setup { release, components, site, real_controllers, is_shared };
+                let origin = snapshot.as_ref().and_then(|snapshot| snapshot.openshift.clone());
+                let setup = openshift::Setup { release, components, site, origin, real_controllers, is_shared };
                 Box::new(OpenShift::start(context, setup, progress))
             } else {
                 Box::new(PlainKubernetes { context: context.clone(), release, components, progress, is_shared })
@@ -185,6 +203,12 @@ impl Cluster {
     /// Whether one of the fakes acts as this user, such as `system:kube-scheduler`, and no linked program does.
     pub fn has_fake(&self, user: &str) -> bool {
         self.context().has_fake(user)
+    }
+
+    /// What the machine-config daemons have set out to do so far, in order.
+    #[doc(hidden)]
+    pub fn node_updates(&self) -> Vec<NodeUpdate> {
+        self.platform.node_updates()
     }
 
     /// The images that are executables.

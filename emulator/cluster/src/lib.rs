@@ -11,6 +11,7 @@ mod platform;
 mod progress;
 mod release;
 mod site;
+mod snapshot;
 
 pub use cluster::{Cluster, ClusterConfig};
 pub use component::{Component, Day0};
@@ -24,4 +25,11 @@ pub use kubestage_kubernetes::{
 pub use progress::{BootstrapConfig, InstallPhase, InstallState};
 pub use release::{Quirk, Release, ReleaseError};
 #[doc(hidden)]
-pub use site::Site;
+pub use {
+    kubestage_kubernetes::host::Cpu,
+    kubestage_kubernetes::machinery::labels::matches as selector_matches,
+    kubestage_kubernetes::restore::{Processors, listed},
+    openshift::NodeUpdate,
+    site::Site,
+    snapshot::Snapshot,
+};

@@ -12,6 +12,9 @@ use crate::platform::Platform;
 use crate::progress::Progress;
 use crate::{BoxError, Component, InstallPhase, ManifestFile, Release};
 
+/// Long enough for the controllers to have seen all of a dump before anything changes it.
+const TAKE_OVER: std::time::Duration = std::time::Duration::from_secs(5);
+
 #[derive(Clone)]
 pub(crate) struct PlainKubernetes {
     pub context: Context,
@@ -32,7 +35,16 @@ impl Platform for PlainKubernetes {
             }
             let lines = progress.clone();
             let log = Box::new(move |line| lines.log(line));
-            Installer { context, machines, manifests, is_shared, log }.run().await?;
+            if context.restored().origins.is_empty() {
+                Installer { context, machines, manifests, is_shared, log }.run().await?;
+            } else {
+                machines.iter().for_each(|machine| resume(&context, machine));
+                context.clock.sleep(TAKE_OVER).await;
+                if !manifests.is_empty() {
+                    // The dump has its own storage classes, so ours must not be the default.
+                    Installer { context, machines: Vec::new(), manifests, is_shared: true, log }.run().await?;
+                }
+            }
             progress.update(|state| state.bootstrap_complete = true);
             Ok(())
         }
@@ -45,5 +57,11 @@ impl Platform for PlainKubernetes {
 
     fn join(&self, machine: &Arc<Machine>) {
         plain::boot(machine);
+    }
+}
+
+fn resume(context: &Context, machine: &Arc<Machine>) {
+    if let Some(origin) = context.restored().origins.get(&machine.name) {
+        machine.resume(origin.clone());
     }
 }

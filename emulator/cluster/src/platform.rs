@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use kubestage_kubernetes::host::Machine;
 
+use crate::NodeUpdate;
 use crate::{BoxError, ManifestFile};
 
 /// Decides how machines boot, what is installed, and how components are added.
@@ -14,6 +15,11 @@ pub(crate) trait Platform: Send + Sync {
 
     /// Waits for whatever an install leaves still to come. The error says what that is stuck on.
     fn settle(&self) -> BoxFuture<'_, Result<(), String>>;
+
+    /// What its operators have set out to do to nodes so far, in order.
+    fn node_updates(&self) -> Vec<NodeUpdate> {
+        Vec::new()
+    }
 
     /// Brings up a machine that has been added since the install began. It returns at once.
     fn join(&self, machine: &Arc<Machine>);

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::machinery::{Api, EventQueue, Informer, Informers, Object, Recorder, Selectors, View, Views};
 use crate::pki::Authority;
+use crate::restore::Restored;
 use crate::runtime::Runtime;
 use crate::{Distribution, ImageBehaviour, Machines, Software};
 
@@ -32,6 +33,8 @@ pub struct Parts {
     pub token_files: BTreeMap<String, String>,
     /// The fakes that do not share their informers.
     pub own_watches: BTreeSet<String>,
+    /// Empty unless the cluster starts from a dump.
+    pub restored: Arc<Restored>,
 }
 
 /// The surroundings of a fake: what all of them share, and its view of the API. Clones share both.
@@ -55,6 +58,7 @@ pub struct Shared {
     pub images: BTreeMap<String, Arc<ImageBehaviour>>,
     /// Only in a run that has executables.
     pub runtime: Option<Arc<Runtime>>,
+    restored: Arc<Restored>,
     distribution: Mutex<Arc<dyn Distribution>>,
     software: Mutex<Vec<Arc<dyn Software>>>,
     events: EventQueue,
@@ -80,7 +84,18 @@ impl Deref for Context {
 impl Context {
     /// Starts nothing but the event writer, and has no machines yet. Call it inside the cluster's runtime.
     pub(crate) fn new(parts: Parts) -> Self {
-        let Parts { clock, seed, transport, network, distribution, images, runtime, token_files, own_watches } = parts;
+        let Parts {
+            clock,
+            seed,
+            transport,
+            network,
+            distribution,
+            images,
+            runtime,
+            token_files,
+            own_watches,
+            restored,
+        } = parts;
         let tasks = Tasks::new();
         let shared = Arc::new(Shared {
             machines: Machines::new(clock.clone(), seed, transport.clone(), tasks.clone()),
@@ -89,6 +104,7 @@ impl Context {
             images: images.into_iter().map(|(image, behaviour)| (image, Arc::new(behaviour))).collect(),
             root_authority: Authority::new(seed, "root-ca"),
             token_files,
+            restored,
             distribution: Mutex::new(distribution),
             software: Mutex::default(),
             users: Mutex::default(),
@@ -143,6 +159,11 @@ impl Context {
 
     pub fn set_distribution(&self, distribution: Arc<dyn Distribution>) {
         *self.distribution.lock() = distribution;
+    }
+
+    /// What is known of the dump that the cluster has started from. It is empty for any other cluster.
+    pub fn restored(&self) -> &Arc<Restored> {
+        &self.shared.restored
     }
 
     pub fn software(&self) -> Vec<Arc<dyn Software>> {

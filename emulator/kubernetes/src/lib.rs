@@ -28,6 +28,8 @@ pub mod pki;
 pub mod plain;
 #[doc(hidden)]
 pub mod pod;
+#[doc(hidden)]
+pub mod restore;
 mod runtime;
 mod scheduler;
 mod spec;

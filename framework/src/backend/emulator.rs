@@ -1,6 +1,7 @@
 //! The in-process API server as a control plane.
 
 use http_body_util::BodyExt;
+use kubestage_apiserver::JournalLine;
 use kubestage_apiserver::{ApiServer, ChangeKind, LogQuery, WebhookCall, Write, https};
 use kubestage_process::{Stream, Supervisor};
 use kubestage_sim::{Body, Network, TimeMode, outside, wire};
@@ -24,6 +25,11 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
             dial(call, &network, mode, supervisor).await
         }
     });
+    let hosts = machines.clone();
+    builder = builder.node_journals(move |node: &str| {
+        let lines = hosts.upgrade()?.get()?.journal(node).ok()?;
+        Some(lines.into_iter().map(journal_line).collect())
+    });
     builder = builder.pod_logs(move |query: &LogQuery| {
         let lines = machines.upgrade()?.get()?.log(query.namespace, query.pod, query.container, query.previous)?;
         Some(lines.iter().flat_map(|line| [&line.text, "\n"]).collect())
@@ -33,6 +39,12 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
     }
     let server = builder.build();
     ControlPlane { service: server.admin_service(), emulated: Some(server), real: None, machines: Default::default() }
+}
+
+/// A machine writes each line as `UNIT: MESSAGE`.
+fn journal_line(line: crate::LogLine) -> JournalLine {
+    let (unit, message) = line.text.split_once(": ").unwrap_or(("kernel", &line.text));
+    JournalLine { time: line.time, unit: unit.to_owned(), message: message.to_owned() }
 }
 
 /// Pods and mocks are on the emulated network. Only a URL that is neither leads to a socket, on loopback.

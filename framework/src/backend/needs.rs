@@ -30,7 +30,9 @@ impl BackendOptions {
         // A real controller manager collects the pods of a node that does not exist.
         let standalone = (self.is_real() && scenario.runs_pods_without_nodes())
             .then_some("its pods need a node on a real control plane");
-        declared.or(unfenced).or(outside).or(standalone).map(str::to_owned)
+        let restored = (self.is_real() && scenario.dump.is_some())
+            .then_some("a real API server would not keep a dump's UIDs and status");
+        declared.or(restored).or(unfenced).or(outside).or(standalone).map(str::to_owned)
     }
 
     /// The same, for what only the components' manifests show.

@@ -8,9 +8,10 @@ use kubestage_cluster::{Quirk, Release};
 use super::{Done, Selection, print, refuse};
 use crate::{
     Stage,
+    dump::Dump,
     input::{Diagnostic, has_extension},
-    report::say,
-    scenario::Validator,
+    report::{complain, printable, say},
+    scenario::{Validator, path_from},
 };
 
 #[derive(clap::Args)]
@@ -21,6 +22,9 @@ pub(super) struct New {
     /// Start from an example on plain Kubernetes of this version, in place of OpenShift
     #[arg(long, value_name = "VERSION", value_parser = Release::plain)]
     kubernetes: Option<Release>,
+    /// Start from the cluster of this dump: a must-gather, or the output of `oc adm inspect` or `kubectl get -o yaml`
+    #[arg(long, value_name = "PATH", conflicts_with = "kubernetes")]
+    from: Option<PathBuf>,
 }
 
 impl New {
@@ -33,8 +37,15 @@ impl New {
             Some(release) => include_str!("starter-kubernetes.yaml").replacen("VERSION", release.version(), 1),
             None => include_str!("starter.yaml").to_owned(),
         };
+        let dump = self.from.as_deref().map(Dump::load).transpose().map_err(|mistake| refuse(&mistake))?;
+        let starter = if dump.is_some() { include_str!("starter-dump.yaml").to_owned() } else { starter };
+        dump.iter().flat_map(|dump| &dump.warnings).for_each(|it| complain(&format!("warning: {}", printable(it))));
         // A JSON string is a YAML string too, whatever it holds.
-        let text = starter.replacen("NAME", &serde_json::json!(name.replace("$(", "$$(")).to_string(), 1);
+        let mut text = starter.replacen("NAME", &serde_json::json!(name.replace("$(", "$$(")).to_string(), 1);
+        if let Some(dump) = &self.from {
+            let path = path_from(self.file.parent().unwrap_or("".as_ref()), dump);
+            text = text.replacen("  from: DUMP\n", &format!("  from: {}\n", serde_json::json!(path)), 1);
+        }
         let written = fs::create_dir_all(self.file.parent().unwrap_or("".as_ref()))
             .and_then(|()| fs::File::create_new(&self.file))
             .and_then(|mut file| file.write_all(text.as_bytes()));
@@ -87,7 +98,7 @@ pub(super) fn quirks() -> String {
     Quirk::ALL.iter().map(entry).collect()
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rows: Vec<[String; N]> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) + 2;
     let widths: Vec<usize> = (0..N).map(width).collect();

@@ -9,6 +9,7 @@ mod select;
 
 use std::ffi::{OsStr, OsString};
 
+pub(crate) use authoring::table;
 use clap::{CommandFactory, Parser, Subcommand};
 pub(crate) use harness::harness;
 pub(crate) use refusal::{Refusal, refuse};
@@ -25,8 +26,7 @@ struct Arguments {
     command: Command,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 passed, 1 a scenario failed, 2 invalid input, 3 the backend broke, 4 nothing was run.";
+const EXIT_CODES: &str = "Exit codes: 0 passed, 1 a scenario failed or a change is blocked, 2 invalid input, 3 the backend broke, 4 nothing was run.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -36,6 +36,8 @@ enum Command {
     Explore(explore::Explore),
     /// Run scenarios on a real backend and on the emulator, and show where they differ
     Compare(compare::Compare),
+    /// Play a change on a dump or a topology, and tell what it costs and what blocks it
+    Plan(crate::plan::Command),
     /// Serve a cluster over HTTPS, for kubectl, helm or a program of your own
     Serve(crate::serve::Serve),
     /// Find the mistakes in scenarios without running them
@@ -66,6 +68,7 @@ pub(crate) fn main(stage: &Stage) -> Exit {
         Command::Run(run) => run.run(stage),
         Command::Explore(explore) => explore.run(stage),
         Command::Compare(compare) => compare.run(stage),
+        Command::Plan(plan) => plan.run(stage),
         Command::Serve(serve) => serve.run(stage),
         Command::Check(selection) => authoring::check(&selection, stage),
         Command::List(selection) => authoring::list(&selection, stage),

@@ -19,9 +19,11 @@ pub(crate) use worker::serve_if_worker;
 
 use crate::{
     backend::BackendOptions,
+    dump::Extract,
     explore::Observation,
     input::Files,
     outcome::RunReport,
+    plan::Plan,
     report::Timeline,
     scenario::{ClockKind, Scenario},
 };
@@ -59,6 +61,9 @@ pub(crate) struct Job {
     pub(crate) out: Option<PathBuf>,
     /// The scenario's, which only the whole file shows.
     pub(crate) unnamed_images: Vec<String>,
+    /// Where the objects of its dump are.
+    pub(crate) dump: Option<Extract>,
+    pub(crate) wants_plan: bool,
     pub(crate) wants_timeline: bool,
     pub(crate) wants_observation: bool,
 }
@@ -68,6 +73,7 @@ pub(crate) struct Outcome {
     pub(crate) report: RunReport,
     pub(crate) timeline: Option<Timeline>,
     pub(crate) observation: Option<Observation>,
+    pub(crate) plan: Option<Plan>,
     /// Stands for the Secrets' values, which the trace hides, so that `--verify-replay` can compare them too.
     pub(crate) secrets_digest: Vec<u8>,
 }
@@ -110,6 +116,8 @@ impl Job {
             made_at: jiff::Timestamp::now(),
             out: None,
             unnamed_images: scenario.unnamed_images.clone(),
+            dump: scenario.dump.as_ref().and_then(|dump| dump.extract()),
+            wants_plan: false,
             wants_timeline: false,
             wants_observation: false,
         };

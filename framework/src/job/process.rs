@@ -31,6 +31,8 @@ const OUTPUT_FILE: &str = "output.log";
 
 /// A run on virtual time that takes this long is stuck. In real time, each step has its own cap.
 const VIRTUAL_TIMEOUT: Duration = Duration::from_secs(120);
+/// The same for a real cluster, which may have hundreds of nodes.
+const DUMP_TIMEOUT: Duration = Duration::from_secs(3600);
 /// How long a worker may take to clean up once it is told to stop.
 const GRACE: Duration = Duration::from_secs(60);
 /// How often an interrupt and the timeout are looked for.
@@ -91,8 +93,8 @@ fn once(job: &Job) -> Result<Outcome, Box<Failure>> {
     let broken = |error: io::Error| Failure::new(Cause::Backend, format!("cannot run the scenario's process: {error}"));
     let folder = tempfile::Builder::new().prefix("kubestage-").tempdir().map_err(broken)?;
     let child = spawn(job, folder.path()).map_err(broken)?;
-    let timeout =
-        job.settings.timeout.or((job.report.replayable && !job.settings.pause_on_failure).then_some(VIRTUAL_TIMEOUT));
+    let usual = if job.dump.is_some() { DUMP_TIMEOUT } else { VIRTUAL_TIMEOUT };
+    let timeout = job.settings.timeout.or((job.report.replayable && !job.settings.pause_on_failure).then_some(usual));
     let (status, timed_out) = supervise(child, timeout).map_err(broken)?;
     let outcome = fs::read(folder.path().join(OUTCOME_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let mut failure = match (outcome, timeout.filter(|_| timed_out)) {

@@ -16,6 +16,7 @@ use crate::{
     explore::Observer,
     journal::seconds,
     outcome::{Cause, Failure, RunReport, Verdict},
+    plan::{self, Period, Plan},
     processes::Program,
     redact::{Redactor, Secrets},
     report::{Timeline, failure_text, say},
@@ -82,6 +83,7 @@ impl Run<'_> {
         report.steps = progress.steps();
         report.warnings.append(&mut runner.warnings);
         report.notes.extend(notes.into_inner());
+        report.notes.extend(world.refused_objects.iter().cloned());
         report.notes.append(&mut runner.notes);
         report.not_modelled = runner::not_modelled(self.scenario, &world);
         conclude(report, played, scene.panics(), self.job.settings.strict, &world);
@@ -134,12 +136,14 @@ impl Run<'_> {
     /// Redacts the report, and adds the timeline and the files that the job asks for.
     fn publish(&mut self, world: &World) -> io::Result<()> {
         let report = &self.outcome.report;
-        if self.job.out.is_none() && report.failure.is_none() && report.warnings.is_empty() && report.notes.is_empty() {
+        let says_nothing = report.failure.is_none() && report.warnings.is_empty() && report.notes.is_empty();
+        if self.job.out.is_none() && says_nothing && self.outcome.plan.is_none() {
             return Ok(());
         }
         self.outcome.report.reboots = runner::reboots(&world.journal);
         let redactor = self.redactor(world);
         redactor.report(&mut self.outcome.report);
+        self.outcome.plan.iter_mut().for_each(|plan| plan.redact(&redactor));
         let errors = self.outcome.report.failure.iter_mut().flat_map(|failure| &mut failure.component_errors);
         for line in errors.filter(|line| line.len() > LONGEST_LINE) {
             line.truncate(line.floor_char_boundary(LONGEST_LINE));
@@ -189,6 +193,24 @@ impl Run<'_> {
         interrupt.run_until_cancelled(world.clock.pace(0.0)).await;
     }
 
+    /// Plays the steps, lets them run their course, and reads what that has cost.
+    async fn plan(&mut self, runner: &mut Runner<'_>, world: &World, programs: &[Program]) -> runner::Result {
+        let period = Period::beginning(world);
+        let played = async {
+            runner.play().await?;
+            plan::follow(world, period.change).await?;
+            runner.judge_health(programs).await
+        };
+        let failure = played.await.err();
+        if let Some(failure) = failure.clone().filter(|it| [Cause::Mistake, Cause::Backend].contains(&it.cause)) {
+            return Err(failure);
+        }
+        let plan = self.outcome.plan.insert(Plan::read(world, self.scenario, period, failure.as_deref()));
+        let blocked =
+            plan.obstacle().map(|it| Failure::new(Cause::Unsettled, format!("the change does not complete: {it}")));
+        failure.or(blocked).map_or(Ok(()), Err)
+    }
+
     async fn play(&mut self, runner: &mut Runner<'_>, world: &World, programs: &[Program]) -> runner::Result {
         runner.prepare().await?;
         // During an install, a webhook whose program is not up yet would only get in the way.
@@ -214,6 +236,9 @@ impl Run<'_> {
             std::future::pending::<runner::Result<Infallible>>().await
         };
         let steps = async {
+            if self.job.wants_plan {
+                return self.plan(runner, world, programs).await;
+            }
             let observer = self.job.wants_observation.then(|| Observer::start(world));
             let played = runner.play().await;
             self.outcome.observation = observer.map(|observer| observer.finish(world));

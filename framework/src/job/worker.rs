@@ -45,6 +45,7 @@ fn serve(stage: &Stage, folder: &Path) -> io::Result<()> {
         Interrupt::catch_sigint();
         linked::allow_signals();
     }
+    let _dump = job.dump.as_ref().and_then(crate::dump::Extract::load);
     loop {
         let mut outcome = Outcome { report: job.report.clone(), ..Outcome::default() };
         match attempt(stage, &job, folder, &mut outcome)? {
@@ -74,7 +75,11 @@ fn attempt(stage: &Stage, job: &Job, scratch: &Path, outcome: &mut Outcome) -> i
         outcome.report.skip_reason = Some(reason);
         return Ok(End::Judged);
     }
-    let simulation = world::simulation(spec.seed, job.made_at);
+    let mut simulation = world::simulation(spec.seed, job.made_at);
+    if let Some(taken_at) = scenario.dump.as_ref().and_then(|dump| dump.snapshot.taken_at()) {
+        // Its objects are then as old as they were, and no CronJob has missed a run.
+        simulation = simulation.starting_at(taken_at);
+    }
     let run = Run { job, scenario: &scenario, scratch, outcome };
     if !scenario.has_processes() {
         return match job.report.clock {
@@ -126,6 +131,7 @@ fn load(stage: &Stage, job: &Job, scratch: &Path) -> Result<(Scenario, WorldSpec
     let mut cluster = ClusterConfig::default();
     cluster.release = job.settings.adjust(&scenario.release);
     cluster.nodes.clone_from(&scenario.nodes);
+    cluster.snapshot = scenario.dump.as_ref().map(|dump| dump.snapshot.clone());
     cluster.images = scenario.images.iter().map(|(name, image)| (name.clone(), image.behaviour.clone())).collect();
     cluster.day0 = scenario.day0.iter().map(day0_file).collect();
     cluster.site = scenario.site(&stage.components)?;

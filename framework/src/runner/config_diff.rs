@@ -61,7 +61,11 @@ fn parts(spec: &Value) -> BTreeMap<String, String> {
     };
     let mut parts = BTreeMap::from([("users".to_owned(), format!("{:#}", json!(config.passwd)))]);
     for file in &config.storage.files {
-        let text = file.text().unwrap_or_else(|_| json!(file.contents).to_string());
+        let mut text = file.text().unwrap_or_else(|_| json!(file.contents).to_string());
+        // Lines are cut short, and a part of a secret could no longer be found and hidden.
+        if crate::redact::is_secret_file(file) {
+            text = format!("a secret, {:04x}", kubestage_sim::Seed::default().derive(text).value() & 0xffff);
+        }
         parts.insert(format!("file {}", file.path), format!("mode {:o}\n{text}", file.mode.unwrap_or_default()));
     }
     for unit in &config.systemd.units {

@@ -30,7 +30,7 @@ pub(crate) use faults::Injected;
 use guard::Guard;
 use hindsight::Hindsight;
 use kubestage_sim::{Connection, Identity};
-pub(crate) use not_modelled::not_modelled;
+pub(crate) use not_modelled::{is_set, not_modelled};
 pub(crate) use progress::Progress;
 pub(crate) use timing::Timing;
 

@@ -75,7 +75,7 @@ fn has_a_controller(resource: &GroupResource, world: &World) -> bool {
 }
 
 /// Whether `path` leads to a value that says something. It has dots between its names, and goes through lists.
-fn is_set(value: &Value, path: &str) -> bool {
+pub(crate) fn is_set(value: &Value, path: &str) -> bool {
     let (name, rest) = path.split_once('.').unwrap_or((path, ""));
     match value {
         Value::Array(items) => items.iter().any(|item| is_set(item, path)),

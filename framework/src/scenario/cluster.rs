@@ -1,13 +1,29 @@
 //! A scenario's `cluster`: its platform and its machines, and whether the rest of the scenario fits them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use kubestage_cluster::{NodeGroup, Quirk, Release, SpecError};
 
 use super::{Action, ComponentUse, Scenario, is_deferred, spec::ClusterSpec};
+use crate::dump::Dump;
 use crate::input::{Diagnostic, Node};
 
-pub(super) fn release(spec: &ClusterSpec, cluster: &Node) -> Result<Release, Diagnostic> {
+/// Its path starts at the scenario's file, as those of manifests do.
+pub(super) fn dump(spec: &ClusterSpec, cluster: &Node) -> Result<Option<Arc<Dump>>, Diagnostic> {
+    let Some(from) = &spec.from else { return Ok(None) };
+    let own_keys = ["release", "kubernetes", "topology", "nodes", "day0"];
+    if let Some(key) = own_keys.into_iter().find(|key| cluster.get(key).is_some()) {
+        return Err(
+            cluster.key_error(key, format!("`{key}` cannot stand beside `from`: the dump is the whole cluster"))
+        );
+    }
+    let place = &cluster.near("from").place;
+    let path = place.source.path.parent().unwrap_or("".as_ref()).join(from);
+    Dump::load(&path).map(Some).map_err(|mistake| mistake.at(place))
+}
+
+pub(super) fn release(spec: &ClusterSpec, cluster: &Node, dump: Option<&Dump>) -> Result<Release, Diagnostic> {
     let mut release = match (&spec.release, &spec.kubernetes) {
         (Some(_), Some(_)) => {
             return Err(
@@ -22,7 +38,7 @@ pub(super) fn release(spec: &ClusterSpec, cluster: &Node) -> Result<Release, Dia
                 Err(_) => error,
             }
         })?,
-        (None, None) => Release::default(),
+        (None, None) => dump.map(|dump| dump.snapshot.release().clone()).unwrap_or_default(),
     };
     let quirks = cluster.near("quirks");
     for (name, on) in &spec.quirks {
@@ -36,7 +52,15 @@ pub(super) fn release(spec: &ClusterSpec, cluster: &Node) -> Result<Release, Dia
     Ok(release)
 }
 
-pub(super) fn nodes(spec: ClusterSpec, cluster: &Node, release: &Release) -> Result<Vec<NodeGroup>, Diagnostic> {
+pub(super) fn nodes(
+    spec: ClusterSpec,
+    cluster: &Node,
+    release: &Release,
+    dump: Option<&Dump>,
+) -> Result<Vec<NodeGroup>, Diagnostic> {
+    if let Some(dump) = dump {
+        return Ok(dump.snapshot.nodes().to_vec());
+    }
     let Some(groups) = spec.nodes else { return Ok(spec.topology.unwrap_or_default().groups()) };
     if spec.topology.is_some() {
         return Err(cluster.key_error("nodes", "`nodes` stands in place of `topology`; give one of the two"));

@@ -21,11 +21,15 @@ impl Scenario {
             true => ("release", self.release.version().parse()),
             false => ("kubernetes", kubestage_cluster::Release::plain(self.release.version())),
         };
-        let as_shipped = as_shipped.unwrap_or_default();
+        let as_shipped =
+            self.dump.as_ref().map_or_else(|| as_shipped.unwrap_or_default(), |it| it.snapshot.release().clone());
         let switched: Value =
             quirks.filter(|(name, on)| name.parse().is_ok_and(|quirk| as_shipped.has(quirk) != *on)).collect();
         // A bare minor would follow the release table as it grows.
-        document["cluster"][key] = self.release.version().into();
+        match &self.dump {
+            Some(dump) => document["cluster"]["from"] = text(&dump.path),
+            None => document["cluster"][key] = self.release.version().into(),
+        }
         document["cluster"]["quirks"] = switched;
         if self.root.near("cluster").get("day0").is_some() {
             document["cluster"]["day0"] = self.day0.iter().map(inline).collect();
@@ -60,6 +64,16 @@ pub(crate) fn to_yaml(document: &Value) -> String {
     let ordered: indexmap::IndexMap<_, _> = entries.into_iter().collect();
     // JSON is YAML too.
     serde_saphyr::to_string(&ordered).unwrap_or_else(|_| format!("{document:#}\n"))
+}
+
+/// How a scenario in `folder` names `path`. Both start at the working folder. A path from the root stays so.
+pub(crate) fn path_from(folder: &Path, path: &Path) -> String {
+    // The system follows links before it goes up, so `..` must be counted from where the folder really is.
+    let real = |path: &Path| Path::new(".").join(path).canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let (real_folder, working) = (real(folder), real(Path::new(".")));
+    let way_back = real_folder.zip(working).and_then(|(folder, working)| pathdiff::diff_paths(working, folder));
+    let from_there = way_back.map_or_else(|| path.to_owned(), |way_back| way_back.join(path));
+    from_there.to_string_lossy().replace("$(", "$$(")
 }
 
 fn export_component(used: &ComponentUse) -> Value {

@@ -29,7 +29,7 @@ use budget::Budget;
 pub(crate) use components::{ComponentUse, OutsideProgram};
 pub(crate) use discover::{Found, discover, read_run};
 pub(crate) use executable::Executable;
-pub(crate) use export::to_yaml;
+pub(crate) use export::{path_from, to_yaml};
 pub(crate) use fault::FaultSpec;
 pub use fault::FaultType;
 use kubestage_cluster::{NodeGroup, Release};
@@ -45,6 +45,7 @@ pub(crate) use values::{Scope, escaped, is_deferred};
 
 use crate::{
     check::Check,
+    dump::Dump,
     input::{Diagnostic, Files, Manifest, Node, manifests},
     outcome::{Warning, WarningKind},
 };
@@ -63,6 +64,8 @@ pub(crate) struct Scenario {
     pub(crate) seed: Option<u64>,
     pub(crate) release: Release,
     pub(crate) nodes: Vec<NodeGroup>,
+    /// What the cluster starts from, in the place of an install.
+    pub(crate) dump: Option<Arc<Dump>>,
     pub(crate) day0: Vec<Manifest>,
     is_described_by_install_config: bool,
     /// The keys of its `install-config.yaml` and `agent-config.yaml` that have no effect.
@@ -166,7 +169,9 @@ impl Scenario {
         directory.extend(spec.working_dir);
         let Software { components, images, directory } =
             Software::compile(spec.components, spec.images, &root, directory, files)?;
-        let release = cluster::release(&spec.cluster, cluster)?;
+        let dump = cluster::dump(&spec.cluster, cluster)?;
+        let release = cluster::release(&spec.cluster, cluster, dump.as_deref())?;
+        let boot = spec.cluster.boot;
         let given = spec.cluster.day0.as_ref().filter(|day0| **day0 != serde_json::json!([]));
         let day0 = given.map_or(Ok(Vec::new()), |_| manifests(cluster.near("day0"), files))?;
         let mut scenario = Self {
@@ -179,7 +184,8 @@ impl Scenario {
             day0,
             is_described_by_install_config: false,
             ignored_settings: BTreeSet::new(),
-            nodes: cluster::nodes(spec.cluster, cluster, &release)?,
+            nodes: cluster::nodes(spec.cluster, cluster, &release, dump.as_deref())?,
+            dump,
             components,
             images,
             directory,
@@ -198,6 +204,9 @@ impl Scenario {
             files: files.clone(),
         };
         scenario.follow_install_config()?;
+        if let Some(boot) = boot {
+            scenario.nodes.iter_mut().for_each(|group| group.hardware.boot = boot);
+        }
         scenario.check_shape()?;
         scenario.check_platform()?;
         scenario.check_machines()?;
@@ -208,6 +217,9 @@ impl Scenario {
         if self.invariants.is_empty() && !self.steps.iter().any(Step::is_check) {
             let error = self.root.near("name").error(format!("`{}` checks nothing", self.name));
             return Err(error.help("add an `expect` or a `script` step, a `rejected` write or an invariant"));
+        }
+        if self.installs() && self.dump.is_some() {
+            return Err(self.steps[0].node.error("the cluster of a dump is installed already"));
         }
         match self.steps.iter().skip(1).find(|step| matches!(step.action, Action::Install)) {
             Some(late) => Err(late.node.error("`install` can only be the first step")),

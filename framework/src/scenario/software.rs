@@ -55,6 +55,10 @@ impl Software {
         Self::compile(components, images, &root, folder_of(&root), &Files::Disk)
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.components.iter().map(ComponentUse::name)
+    }
+
     /// Refuses a component that would replace none in `scenarios`, which would then test something else in silence.
     pub(crate) fn check_use(&self, scenarios: &[Scenario]) -> Result<(), Diagnostic> {
         let names = scenarios.iter().flat_map(|scenario| &scenario.components).map(ComponentUse::name);
@@ -120,6 +124,13 @@ impl Scenario {
         if matches!(self.files, Files::Bundled(_)) {
             self.directory.clone_from(&other.directory);
         }
+    }
+
+    /// As [`replace_software`](Self::replace_software), for a scenario that has no folder, and perhaps no component.
+    pub(crate) fn add_software(&mut self, other: &Software) {
+        self.images.extend(other.images.clone());
+        self.replace_software(other);
+        self.directory.clone_from(&other.directory);
     }
 
     pub(crate) fn outside_programs(&self) -> impl Iterator<Item = &OutsideProgram> {

@@ -107,6 +107,11 @@ pub(crate) struct ClusterSpec {
     /// Plain Kubernetes in place of OpenShift, in a version such as "1.34" or "1.21.8".
     #[schemars(with = "Option<shapes::Scalar>")]
     pub(crate) kubernetes: Option<String>,
+    /// A must-gather, a folder of `oc adm inspect`, the output of `kubectl get -o yaml`, or an archive of one. It brings
+    /// the release, the machines and the objects.
+    pub(crate) from: Option<String>,
+    /// How long every machine takes to boot, whatever its `hardware` says.
+    pub(crate) boot: Option<Span>,
     /// A usual set of machines. By default, `standard`.
     pub(crate) topology: Option<Topology>,
     /// Groups of machines, in place of a topology.

@@ -74,6 +74,11 @@ impl<'a> Validator<'a> {
         let (warnings, notes) = self.remarks(scenario)?;
         warnings.into_iter().for_each(|warning| scenario.warn(warning));
         scenario.notes = notes;
+        if let Some(dump) = scenario.dump.clone() {
+            let from = scenario.root.near("cluster").near("from").clone();
+            dump.warnings.iter().for_each(|warning| scenario.warn(Warning::new(WarningKind::Dump, &from, warning)));
+            scenario.notes.extend(dump.notes());
+        }
         Ok(())
     }
 
@@ -145,6 +150,7 @@ impl<'a> Validator<'a> {
     pub(super) fn declared_catalog(&self, scenario: &Scenario) -> Result<Catalog, Diagnostic> {
         let mut catalog = if scenario.release.is_openshift() { self.openshift.clone() } else { Catalog::new() };
         learn_all(&mut catalog, scenario.packages().into_iter().filter_map(outlines::of_package).flatten());
+        scenario.dump.iter().flat_map(|dump| dump.snapshot.definitions()).for_each(|it| catalog.learn(it));
         for (index, used) in scenario.components.iter().enumerate() {
             if scenario.components[..index].iter().any(|earlier| earlier.name() == used.name()) {
                 return Err(used.node().error(format!("the component `{}` is given twice", used.name())));

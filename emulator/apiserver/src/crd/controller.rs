@@ -23,6 +23,7 @@ const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
 
 const ESTABLISHED: (bool, &str, &str) = (true, "InitialNamesAccepted", "the initial names have been accepted");
 
+const VERBS: [&str; 8] = ["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"];
 const RULES: Rules = Rules {
     generation: &[EVERYTHING],
     status_keeps: &[EVERYTHING],
@@ -33,12 +34,16 @@ const RULES: Rules = Rules {
 };
 
 pub(crate) fn prepare(_: &Call, definition: &mut Value, _: Option<&Value>) -> Result<()> {
+    note_storage_version(definition);
+    Ok(())
+}
+
+pub(crate) fn note_storage_version(definition: &mut Value) {
     if let Some(version) = storage_version(definition).map(str::to_owned)
         && !definition.lists("status.storedVersions", &version)
     {
         definition.push("status.storedVersions", version);
     }
-    Ok(())
 }
 
 fn condition(of_type: &str, holds: bool, reason: &str, message: &str) -> Value {
@@ -97,7 +102,7 @@ pub(crate) fn definition_written(server: &Server, _: &Resource, _: ChangeKind, w
         return;
     }
     if ["NamesAccepted", "Established"].iter().any(|name| definition.condition(name)["status"] == "True") {
-        serve(server, &definition);
+        serve(server, &definition, &VERBS);
     }
     if stored.terminating {
         delete_objects(server, name);
@@ -158,7 +163,15 @@ fn accept_names(server: &Server, definition: &Value, out: &mut Value) {
     set_condition(out, condition("Established", established, reason, message), &now);
 }
 
-fn serve(server: &Server, definition: &Value) {
+/// Serves a definition that is not stored, and whose objects no client may write.
+pub(crate) fn serve_read_only(server: &Server, mut definition: Value) {
+    let mut accepted = json!({"status": {}});
+    accept_names(server, &definition, &mut accepted);
+    definition.copy_from(&accepted, "status");
+    serve(server, &definition, &["get", "list", "watch"]);
+}
+
+fn serve(server: &Server, definition: &Value, verbs: &[&str]) {
     let (name, names, group) =
         (definition.name(), definition.at("status.acceptedNames"), definition.text("spec.group"));
     let (uid, generation) = (definition.text("metadata.uid"), definition.int("metadata.generation"));
@@ -189,7 +202,7 @@ fn serve(server: &Server, definition: &Value) {
     });
     let resources = versions.iter().filter(|(version, _)| version.flag("served"));
     let resources: Vec<_> =
-        resources.map(|(version, kind)| Arc::new(resource(definition, version, kind, &shared))).collect();
+        resources.map(|(version, kind)| Arc::new(resource(definition, version, kind, &shared, verbs))).collect();
     let replaced = registry.custom.insert(name.to_owned(), resources.clone());
     drop(registry);
     if replaced.is_some() {
@@ -198,7 +211,13 @@ fn serve(server: &Server, definition: &Value) {
     sync_api_services(server, replaced.iter().flatten().chain(&resources));
 }
 
-fn resource(definition: &Value, version: &Value, kind: &Arc<Kind>, shared: &Arc<Definition>) -> Resource {
+fn resource(
+    definition: &Value,
+    version: &Value,
+    kind: &Arc<Kind>,
+    shared: &Arc<Definition>,
+    verbs: &[&str],
+) -> Resource {
     let strings = |list: &[&str]| list.iter().map(|text| (*text).to_owned()).collect();
     let scale = stored_as("deployments.apps").subresource("scale").map(|scale| &scale.kind);
     let subresources = [("status", Some(kind)), ("scale", scale)].into_iter().filter_map(|(name, kind)| {
@@ -213,7 +232,7 @@ fn resource(definition: &Value, version: &Value, kind: &Arc<Kind>, shared: &Arc<
         singular: names.text("singular").to_owned(),
         list_kind: names.text("listKind").to_owned(),
         namespaced: definition.text("spec.scope") == "Namespaced",
-        verbs: strings(&["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"]),
+        verbs: strings(verbs),
         short_names: names.texts("shortNames").map(str::to_owned).collect(),
         categories: names.texts("categories").map(str::to_owned).collect(),
         storage_version_hash: crate::json::encode_base64(

@@ -23,7 +23,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
-pub(crate) use self::controller::{begin_deletion, definition_written, prepare};
+pub(crate) use self::controller::{begin_deletion, definition_written, note_storage_version, prepare, serve_read_only};
 use self::correlation::Pair;
 use crate::field::{Field, Reason};
 use crate::json::{self, Json};

@@ -1,28 +1,31 @@
 //! `exec`, `attach`, `portforward` and `proxy`, up to the moment at which a real server opens a connection.
 //!
 //! The options are read, admission sees them as a CONNECT, and the target is looked up, each with the real errors.
-//! A request that passes all that is refused by name. Follows the `ResourceLocation` and `*Location` functions
-//! under `pkg/registry/core`.
+//! A request that passes all that is refused by name, unless it is for a node's [`journal`].
+//! Follows the `ResourceLocation` and `*Location` functions under `pkg/registry/core`.
 
 use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::Call;
+use super::{Call, journal};
 use crate::admission::{self, Operation};
 use crate::json::Json;
 use crate::status::{ApiError, Result, Subject};
 use crate::store::Object;
 
-/// Always fails. `path` is what follows `proxy` in the request's path.
-pub(crate) async fn connect(call: Call<'_>, path: &str) -> ApiError {
-    match find_target(call, path).await {
-        Err(error) => error,
-        Ok(()) => ApiError::bad_request(format_args!(
-            "{}/{} is not supported: kubestage runs no containers and opens no connections to them",
-            call.resource.plural, call.subresource
-        )),
+/// `path` is what follows `proxy` in the request's path.
+pub(crate) async fn connect(call: Call<'_>, path: &str) -> Result<http::Response<kubestage_sim::Body>> {
+    find_target(call, path).await?;
+    if journal::is_asked_for(&call, path)
+        && let Some(response) = journal::read(&call)?
+    {
+        return Ok(response);
     }
+    Err(ApiError::bad_request(format_args!(
+        "{}/{} is not supported: kubestage runs no containers and opens no connections to them",
+        call.resource.plural, call.subresource
+    )))
 }
 
 async fn find_target(call: Call<'_>, path: &str) -> Result<()> {

@@ -8,6 +8,7 @@ mod create;
 mod decode;
 pub(crate) mod delete;
 mod edit;
+mod journal;
 mod list;
 mod logs;
 mod pods;

@@ -136,7 +136,7 @@ async fn route(
         warnings,
     };
     if is_connection {
-        return Err(rest::connect(call, target.proxied_path()).boxed().await);
+        return rest::connect(call, target.proxied_path()).boxed().await;
     }
     let response = rest::serve(call, target.verb, Payload { content_type, bytes: &bytes }).await?;
     let is_stream = target.verb == "watch" || target.subresource == "log";

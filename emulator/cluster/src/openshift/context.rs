@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 
 use super::distribution::Build;
 use super::latency::LatencyProfile;
+use super::mco::Baseline;
 use super::service_ca;
+use super::{NodeUpdate, Origin};
 use crate::{Component, Release, Site};
 
 /// The surroundings of one fake. It dereferences to those that it would have on any platform.
@@ -26,6 +28,8 @@ struct Shared {
     components: Mutex<Vec<Arc<dyn Component>>>,
     service_authority: Authority,
     site: Site,
+    baseline: Option<Baseline>,
+    node_updates: Mutex<Vec<NodeUpdate>>,
 }
 
 impl Deref for Context {
@@ -37,13 +41,21 @@ impl Deref for Context {
 }
 
 impl Context {
-    pub fn new(kubernetes: &Kubernetes, release: Release, components: Vec<Arc<dyn Component>>, site: Site) -> Self {
+    pub fn new(
+        kubernetes: &Kubernetes,
+        release: Release,
+        components: Vec<Arc<dyn Component>>,
+        site: Site,
+        origin: Option<Arc<Origin>>,
+    ) -> Self {
         let shared = Shared {
             release: Mutex::new(release),
             latency_profile: Mutex::default(),
             components: Mutex::new(components),
             service_authority: service_ca::authority(kubernetes.seed),
             site,
+            baseline: origin.map(Baseline::new),
+            node_updates: Mutex::default(),
         };
         Self { kubernetes: kubernetes.clone(), shared: Arc::new(shared) }
     }
@@ -93,6 +105,23 @@ impl Context {
 
     pub fn site(&self) -> &Site {
         &self.shared.site
+    }
+
+    /// Only of a cluster that has started from a dump.
+    pub fn baseline(&self) -> Option<&Baseline> {
+        self.shared.baseline.as_ref()
+    }
+
+    /// A daemon that starts the same update again, after a failure or a restart, does not add to the list.
+    pub fn note_update(&self, update: NodeUpdate) {
+        let mut updates = self.shared.node_updates.lock();
+        if updates.iter().rfind(|earlier| earlier.node == update.node) != Some(&update) {
+            updates.push(update);
+        }
+    }
+
+    pub fn node_updates(&self) -> Vec<NodeUpdate> {
+        self.shared.node_updates.lock().clone()
     }
 
     /// Signs the serving certificates of Services.

@@ -14,12 +14,14 @@ mod latency;
 mod mco;
 mod multus;
 mod node_sizing;
+mod node_update;
 mod olm;
 mod operand;
 mod partitioning;
 mod plugin;
 mod podless;
 mod projects;
+pub(crate) mod restore;
 mod service_ca;
 mod single_node;
 mod union;
@@ -36,6 +38,8 @@ use futures::future::BoxFuture;
 use installer::Installer;
 use kubestage_kubernetes::host::Machine;
 use kubestage_sim::Seed;
+pub use node_update::NodeUpdate;
+pub(crate) use restore::Origin;
 
 use crate::component::Linked;
 use crate::platform::Platform;
@@ -50,6 +54,8 @@ pub(crate) struct Setup {
     pub release: Release,
     pub components: Vec<Arc<dyn Component>>,
     pub site: Site,
+    /// Only for a cluster that starts from a dump.
+    pub origin: Option<Arc<Origin>>,
     pub real_controllers: bool,
     pub is_shared: bool,
 }
@@ -69,9 +75,13 @@ impl OpenShift {
 
     /// Starts what needs no machine, and adds its own components to the user's.
     pub fn start(kubernetes: &kubestage_kubernetes::context::Context, setup: Setup, progress: Progress) -> Self {
-        let Setup { release, components, site, real_controllers, is_shared } = setup;
-        let context = Context::new(kubernetes, release, components, site);
-        for component in [Arc::new(multus::Multus), mco::component(&context), kube_scheduler::component(&context)] {
+        let Setup { release, components, mut site, origin, real_controllers, is_shared } = setup;
+        site.own_crds.extend(origin.iter().flat_map(|origin| origin.definitions.clone()));
+        // Its fake would replace a dump's static pods with its own.
+        let has_scheduler_operator = origin.is_none();
+        let context = Context::new(kubernetes, release, components, site, origin);
+        let scheduler = has_scheduler_operator.then(|| kube_scheduler::component(&context));
+        for component in [Arc::new(multus::Multus), mco::component(&context)].into_iter().chain(scheduler) {
             context.add_software(Arc::new(Linked(component.clone())));
             context.add_component(component);
         }
@@ -84,6 +94,9 @@ impl OpenShift {
 
 impl Platform for OpenShift {
     fn install(&self, day0: Vec<ManifestFile>) -> BoxFuture<'static, Result<(), BoxError>> {
+        if self.context.baseline().is_some() {
+            return restore::resume(self.context.of_fake(&installer::identity()), self.progress.clone()).boxed();
+        }
         let installer = Installer {
             context: self.context.of_fake(&installer::identity()),
             machines: self.context.machines.all(),
@@ -96,7 +109,15 @@ impl Platform for OpenShift {
     }
 
     fn settle(&self) -> BoxFuture<'_, Result<(), String>> {
+        // A rollout that a dump was taken in is for the scenario to see.
+        if self.context.baseline().is_some() {
+            return std::future::ready(Ok(())).boxed();
+        }
         installer::settle(&self.context).boxed()
+    }
+
+    fn node_updates(&self) -> Vec<NodeUpdate> {
+        self.context.node_updates()
     }
 
     fn join(&self, machine: &Arc<Machine>) {

@@ -1,13 +1,30 @@
 //! The cluster's network, reduced to what a node's readiness depends on: a pod that writes the CNI configuration.
 
+use kubestage_kubernetes::host::Machine;
+use kubestage_kubernetes::machinery::Key;
 use serde_json::json;
 
 use super::distribution::CNI_DIRECTORY;
 use super::partitioning;
+use super::restore::Faked;
 use crate::{BoxError, Component, ManifestFile, Program, Release};
 
 const NAMESPACE: &str = "openshift-multus";
 const IMAGE: &str = "kubestage.invalid/multus";
+const CONFIGURATION: &str = r#"{"cniVersion": "0.3.1", "name": "multus-cni-network", "type": "multus"}"#;
+
+fn configuration_path() -> String {
+    format!("{CNI_DIRECTORY}/00-multus.conf")
+}
+
+/// Does what its pod has done on a machine that is running already.
+pub(super) fn write_configuration(machine: &Machine) {
+    machine.write_file(&configuration_path(), 0o644, CONFIGURATION);
+}
+
+pub(super) fn faked() -> Faked {
+    Faked { workload: Key::new(NAMESPACE, "multus"), container: "kube-multus", image: format!("{IMAGE}:1") }
+}
 
 /// The DaemonSet `multus`. A node is not ready until its pod has started since the last boot.
 pub(crate) struct Multus;
@@ -39,7 +56,7 @@ impl Component for Multus {
                         "metadata": {"labels": {"app": "multus"}, "annotations": partitioning::pod_annotations()},
                         "spec": {
                             "hostNetwork": true,
-                            "nodeSelector": {kubestage_kubernetes::host::Machine::LABEL: "true"},
+                            "nodeSelector": {Machine::LABEL: "true"},
                             "priorityClassName": "system-node-critical",
                             "serviceAccountName": "multus",
                             "tolerations": [{"operator": "Exists"}],
@@ -60,10 +77,8 @@ impl Component for Multus {
     fn program(&self, image: &str) -> Option<Program> {
         image.starts_with(IMAGE).then(|| {
             Program::new(|container| async move {
-                let path = format!("{CNI_DIRECTORY}/00-multus.conf");
-                container
-                    .host()
-                    .write_file(&path, r#"{"cniVersion": "0.3.1", "name": "multus-cni-network", "type": "multus"}"#)?;
+                let path = configuration_path();
+                container.host().write_file(&path, CONFIGURATION)?;
                 container.log(format!("Wrote {path}"));
                 std::future::pending().await
             })

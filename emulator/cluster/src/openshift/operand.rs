@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::partitioning;
 use crate::openshift::Context;
 use crate::{BoxError, Container, Program, Release, Role};
+use k8s_openapi::api::core::v1::PodSpec;
 use kubestage_kubernetes::host::Machine;
 use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::machinery::rollout::{daemon_set_is_updated, deployment_is_up};
@@ -48,7 +49,7 @@ impl Context {
 
     /// The release of a version. The cluster's own has the quirks that the scenario chose.
     pub fn release_named(&self, version: &str) -> Option<Release> {
-        Some(self.release()).filter(|release| release.version() == version).or_else(|| version.parse().ok())
+        Some(self.release()).filter(|release| release.version() == version).or_else(|| Release::nearest(version).ok())
     }
 }
 
@@ -106,7 +107,7 @@ impl Workload {
     pub async fn run_on_a_master(&self, by: &Operand) -> ApiResult<bool> {
         let found = by.context.informer::<Deployment>().get(&self.key());
         let pod = found.as_ref().and_then(|found| found.spec.given()?.template.spec.as_ref());
-        if pod.and_then(|pod| pod.containers.first()?.image.clone()) == Some(self.image(&by.release)) {
+        if pod.and_then(|pod| self.image_in(by, pod)) == Some(self.image(&by.release)) {
             return Ok(found.is_some_and(|found| deployment_is_up(&found)));
         }
         self.put(by, Resource::of::<Deployment>(), found.is_some(), self.deployment(&by.context, &by.release)).await
@@ -116,7 +117,7 @@ impl Workload {
     pub async fn run_everywhere(&self, by: &Operand) -> ApiResult<bool> {
         let found = by.context.informer::<DaemonSet>().get(&self.key());
         let pod = found.as_ref().and_then(|found| found.spec.given()?.template.spec.as_ref());
-        if pod.and_then(|pod| pod.containers.first()?.image.clone()) == Some(self.image(&by.release)) {
+        if pod.and_then(|pod| self.image_in(by, pod)) == Some(self.image(&by.release)) {
             return Ok(found.is_some_and(|found| daemon_set_is_updated(&found)));
         }
         let mut wanted = self.manifest("DaemonSet", &by.release, "system-node-critical");
@@ -124,6 +125,12 @@ impl Workload {
         let pod = &mut wanted["spec"]["template"]["spec"];
         (pod["hostNetwork"], pod["tolerations"]) = (json!(true), json!([{"operator": "Exists"}]));
         self.put(by, Resource::of::<DaemonSet>(), found.is_some(), wanted).await
+    }
+
+    /// The image whose program its container in `pod` runs.
+    fn image_in(&self, by: &Operand, pod: &PodSpec) -> Option<String> {
+        let own = pod.containers.iter().find(|container| container.name == self.name)?;
+        Some(by.context.restored().image_of(own).to_owned())
     }
 
     async fn put(&self, by: &Operand, resource: Resource, exists: bool, wanted: Value) -> ApiResult<bool> {
@@ -135,7 +142,7 @@ impl Workload {
         Ok(false)
     }
 
-    fn key(&self) -> Key {
+    pub fn key(&self) -> Key {
         Key::new(self.namespace, self.name)
     }
 
@@ -143,6 +150,11 @@ impl Workload {
         let mut deployment = self.manifest("Deployment", release, "system-cluster-critical");
         // These programs hold no leases, so an old one must end before a new one starts.
         deployment["spec"]["strategy"] = json!({"type": "Recreate"});
+        if context.baseline().is_some() {
+            // An apply cannot take the settings of the real rolling update away. With these, it comes to nearly the same.
+            deployment["spec"]["strategy"] =
+                json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
+        }
         let pod = &mut deployment["spec"]["template"]["spec"];
         if context.machines.all().iter().any(|machine| machine.role == Role::Master) {
             pod["nodeSelector"][names::MASTER_ROLE] = json!("");

@@ -6,6 +6,7 @@
 mod capabilities;
 mod facts;
 mod feature_gates;
+mod nearest;
 mod plain;
 mod quirk;
 mod table;

@@ -14,6 +14,7 @@ use super::Controller;
 use super::catalog::{Catalog, Kind};
 use crate::context::Context;
 use crate::machinery::{ApiResult, Deletion, ErrorExt, Header, Key, Queue, Sink};
+use crate::restore::Restored;
 
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
@@ -55,6 +56,8 @@ struct Graph {
     departed: BTreeSet<Uid>,
     /// Objects with an owner of a kind that is not served, to look at again when discovery changes.
     puzzling: BTreeSet<Uid>,
+    /// It has the owners that a dump lacks.
+    restored: Arc<Restored>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,8 +73,15 @@ impl Graph {
         self.dependents.get(uid).into_iter().flatten().filter_map(|uid| self.vertices.get_key_value(uid))
     }
 
+    fn knows(&self, owner: &str) -> bool {
+        self.vertices.contains_key(owner) || self.restored.absent_owners.contains(owner)
+    }
+
     /// What the graph alone can say of an owner of `dependent`.
     fn standing(&self, dependent: &Vertex, reference: &OwnerReference) -> Option<Standing> {
+        if self.restored.absent_owners.contains(&reference.uid) {
+            return Some(Standing::Solid);
+        }
         let Some(owner) = self.vertices.get(&*reference.uid) else {
             return self.departed.contains(&*reference.uid).then_some(Standing::Gone);
         };
@@ -162,8 +172,8 @@ impl Sink for Monitor {
 
 pub(super) fn start(context: &Context, catalog: &Catalog) {
     let controller = Controller::new(context, "generic-garbage-collector");
-    let collector =
-        Arc::new(Collector { controller, catalog: catalog.clone(), graph: Mutex::default(), queue: Queue::new() });
+    let graph = Mutex::new(Graph { restored: context.restored().clone(), ..Graph::default() });
+    let collector = Arc::new(Collector { controller, catalog: catalog.clone(), graph, queue: Queue::new() });
     context.spawn("garbage collector", async move {
         futures::join!(collector.monitor_kinds(), collector.queue.run(IN_FLIGHT, |uid| collector.sync(uid)));
     });
@@ -219,7 +229,7 @@ impl Collector {
             }
         }
         // An owner that comes and goes while its watch is broken never gives an event.
-        if solid.iter().any(|owner| !self.graph.lock().vertices.contains_key(&*owner.uid)) {
+        if solid.iter().any(|owner| !self.graph.lock().knows(&owner.uid)) {
             self.queue.add_after(uid.clone(), LOOK_AGAIN);
         }
         if solid.len() == vertex.owners.len() {

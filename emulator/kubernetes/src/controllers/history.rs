@@ -37,6 +37,17 @@ pub(super) fn template_of(revision: &ControllerRevision) -> Option<PodTemplateSp
 }
 
 impl Controller {
+    /// The template that a dump has keeps the hash that the real controller gave it, or else its pods would be replaced.
+    fn hash_of<K: Object>(&self, workload: &K, template: &PodTemplateSpec) -> String {
+        let own = hash(template, None);
+        let Some(real) = self.context.restored().revisions.get(workload.uid_str()) else { return own };
+        let mut first_hashes = self.first_hashes.lock();
+        if real.generation.unwrap_or(1) == workload.meta().generation.unwrap_or(1) {
+            first_hashes.insert(workload.uid_str().to_owned(), own.clone());
+        }
+        if first_hashes.get(workload.uid_str()) == Some(&own) { real.hash.clone() } else { own }
+    }
+
     /// Makes `template` the newest revision of a workload, and gives its hash. Of the revisions that are not
     /// `in_use`, it keeps the newest `limit`.
     pub(super) async fn record_revision<K: Object>(
@@ -52,7 +63,7 @@ impl Controller {
         let revisions = self.cache::<ControllerRevision>().await;
         let mut history: Vec<Arc<ControllerRevision>> = revisions.by_controller().get(&owner.uid);
         history.sort_by_key(|revision| revision.revision);
-        let hash = hash(template, None);
+        let hash = self.hash_of(workload, template);
         let key = Key::new(namespace, &revision_name(&owner.name, &hash));
         let next = history.last().map_or(1, |newest| newest.revision.given().unwrap_or(&0) + 1);
         if history.last().is_none_or(|newest| newest.key() != key) {

@@ -22,6 +22,7 @@ mod quota;
 mod replica_set;
 mod replication_controller;
 mod resource_claims;
+mod stand_in;
 mod stateful_set;
 mod taint_eviction;
 mod tokens;
@@ -67,6 +68,7 @@ pub(crate) fn start(context: &Context) {
     replica_set::start(context);
     replication_controller::start(context);
     resource_claims::start(context);
+    stand_in::start(context);
     stateful_set::start(context);
     taint_eviction::start(context);
     tokens::start(context);
@@ -83,6 +85,8 @@ struct Controller {
     recorder: Recorder,
     queue: Queue<Key>,
     pods: Informer<Pod>,
+    /// For each workload of a dump, by its UID, our own hash of the template that the dump has.
+    first_hashes: Arc<parking_lot::Mutex<std::collections::HashMap<String, String>>>,
 }
 
 impl Controller {
@@ -91,7 +95,15 @@ impl Controller {
         let context = context.of_fake(&identity);
         let api = context.api(identity, "kube-controller-manager");
         let recorder = context.recorder(&api, name, None);
-        Arc::new(Self { name, api, recorder, queue: Queue::new(), pods: context.informer(), context })
+        Arc::new(Self {
+            name,
+            api,
+            recorder,
+            queue: Queue::new(),
+            pods: context.informer(),
+            first_hashes: Arc::default(),
+            context,
+        })
     }
 
     /// The same controller, for one whose events name another source than its service account.

@@ -68,9 +68,10 @@ impl System {
     /// The system as the kernel hands it to systemd.
     pub fn start(hardware: &Hardware, deployment: Deployment, boot_id: String) -> Self {
         let last = |name| deployment.values(name).next_back();
-        let mut online = CpuSet::first(hardware.cpus);
+        let layout = Layout::of(hardware);
+        let mut online = layout.all();
         if deployment.kernel_arguments.iter().any(|word| word == "nosmt" || word == "nosmt=force") {
-            online = CpuSet::first(hardware.cpus / hardware.threads_per_core);
+            online = layout.first_threads();
         }
         if let Some(most) = last("nr_cpus").and_then(|count| count.parse::<usize>().ok()) {
             online = online.iter().take(most.max(1)).collect();

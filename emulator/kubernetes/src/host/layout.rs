@@ -1,6 +1,6 @@
 //! Which core, socket and NUMA node each CPU belongs to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kubestage_node_types::CpuSet;
 
@@ -19,6 +19,9 @@ pub struct Layout(pub BTreeMap<u32, Cpu>);
 
 impl Layout {
     pub fn of(hardware: &Hardware) -> Self {
+        if let Some(real) = &hardware.layout {
+            return Self::clone(real);
+        }
         let cores = hardware.cpus / hardware.threads_per_core;
         let place = |core| Cpu {
             core,
@@ -30,6 +33,12 @@ impl Layout {
 
     pub fn keep_only(&self, cpus: &CpuSet) -> Self {
         Self(self.0.iter().filter(|(cpu, _)| cpus.contains(**cpu)).map(|(cpu, place)| (*cpu, *place)).collect())
+    }
+
+    /// The first CPU of each core.
+    pub fn first_threads(&self) -> CpuSet {
+        let mut cores = BTreeSet::new();
+        self.0.iter().filter(|(_, place)| cores.insert(place.core)).map(|(cpu, _)| *cpu).collect()
     }
 
     pub fn all(&self) -> CpuSet {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
+use std::sync::OnceLock;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::machines::Hub;
+use super::past::Past;
 use super::{Change, Deployment, FileState, HostState, Log, NumaNodeState, Power, System, sysctl};
 use crate::context::TaskGuard;
 use crate::{ByteSize, Distribution, Hardware, NodeGroup, Role};
@@ -62,6 +64,8 @@ pub struct Machine {
     pub group: Arc<NodeGroup>,
     pub hardware: Hardware,
     pub(super) journal: Log,
+    /// Only of a machine that comes from a dump.
+    pub(super) past: OnceLock<Past>,
     hub: Weak<Hub>,
     state: Mutex<State>,
     power: watch::Sender<Power>,
@@ -111,6 +115,7 @@ impl Machine {
             // The range that RFC 2544 sets aside for tests.
             address: Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 10).to_bits() + index),
             is_node: true,
+            past: OnceLock::new(),
             role: group.role,
             hardware: group.hardware.clone(),
             state: Mutex::new(state),
@@ -246,7 +251,7 @@ impl Machine {
         self.set_power(Power::Booting);
     }
 
-    fn finish_boot(&self, boot_id: String) {
+    pub(super) fn finish_boot(&self, boot_id: String) {
         let mut unknown_sysctls = Vec::new();
         let system = {
             let state = &mut *self.state.lock();
@@ -259,6 +264,9 @@ impl Machine {
                 disabled_units: &state.disabled_units,
             };
             state.staged.distribution.start_units(&mut system, disk);
+            if let Some(past) = self.past.get() {
+                past.excuse_failures(&mut system);
+            }
             let in_folder = under(&state.files, "/etc/sysctl.d").filter(|(path, _)| path.ends_with(".conf"));
             let settings = in_folder.map(|(_, file)| file).chain(state.files.get("/etc/sysctl.conf"));
             state.sysctls.clear();

@@ -1,6 +1,6 @@
 //! All the machines of a cluster: the one port beside the API.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -210,6 +210,14 @@ impl Machines {
     /// What a pod has been given, from the start of its first container until it ends.
     pub fn pod_resources(&self, namespace: &str, name: &str) -> Option<PodResources> {
         self.0.pods.lock().get(&Key::new(namespace, name))?.resources.as_deref().cloned()
+    }
+
+    /// The namespace and the name of each pod that has [`PodResources`], in order.
+    #[doc(hidden)]
+    pub fn pods(&self) -> Vec<(String, String)> {
+        let pods = self.0.pods.lock();
+        let keys: BTreeSet<&Key> = pods.iter().filter(|(_, pod)| pod.resources.is_some()).map(|(key, _)| key).collect();
+        keys.into_iter().map(|key| (key.namespace().to_owned(), key.name().to_owned())).collect()
     }
 
     /// The containers of a pod that have started, and so have a log.

@@ -9,6 +9,7 @@ mod log;
 mod machine;
 mod machines;
 mod os;
+mod past;
 mod routing;
 mod state;
 pub(crate) mod sysctl;

@@ -31,7 +31,7 @@ pub(super) struct Member<'a> {
     pub spec: &'a Container,
 }
 
-fn members(pod: &Arc<Pod>) -> impl Iterator<Item = Member<'_>> {
+pub(super) fn members(pod: &Arc<Pod>) -> impl Iterator<Item = Member<'_>> {
     pod::containers(pod.pod_spec()).enumerate().map(move |(index, (part, spec))| Member { pod, index, part, spec })
 }
 

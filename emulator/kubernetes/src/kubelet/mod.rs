@@ -4,6 +4,7 @@
 //! or one of its timers is due, and [`report`] brings the API into line with that. Nothing polls.
 
 mod admission;
+mod adoption;
 mod containers;
 mod environment;
 mod eviction;
@@ -30,6 +31,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use self::adoption::FirstStart;
 pub(crate) use self::environment::{TOKEN_VOLUME, expand};
 use self::numa::Managers;
 use self::settings::Settings;
@@ -69,6 +71,7 @@ struct Kubelet {
     state: Mutex<State>,
     /// The images on the disk, each with when its pull ends. They outlast a boot.
     images: Images,
+    first_start: Arc<Mutex<FirstStart>>,
     host_files: Mutex<Option<Arc<crate::runtime::HostFiles>>>,
 }
 
@@ -152,13 +155,17 @@ async fn connect(cluster: &Context, machine: &Machine, running: &Running) -> Con
 
 async fn supervise(context: Context, machine: Arc<Machine>, running: Running) {
     let (mut power, images) = (machine.power_changes(), Images::default());
+    let first_start = Arc::default();
     while power.wait_for(|power| *power == Power::Running).await.is_ok() {
         let life = async {
             if machine.system().failed_units.contains_key(KUBELET_UNIT) {
                 return std::future::pending().await;
             }
             let context = connect(&context, &machine, &running).await;
-            let kubelet = Kubelet::configured(&context, &machine, &images).await;
+            if machine.is_as_found() {
+                adoption::await_caches(&context).await;
+            }
+            let kubelet = Kubelet::configured(&context, &machine, &images, &first_start).await;
             running.lock().insert(machine.name.clone(), Arc::downgrade(&kubelet));
             // Boxed, so that a machine that is off holds no room for it.
             Box::pin(kubelet.run()).await;
@@ -173,10 +180,17 @@ async fn supervise(context: Context, machine: Arc<Machine>, running: Running) {
 
 impl Kubelet {
     /// Waits until the disk holds a configuration that the kubelet accepts.
-    async fn configured(context: &Context, machine: &Arc<Machine>, images: &Images) -> Arc<Self> {
+    async fn configured(
+        context: &Context,
+        machine: &Arc<Machine>,
+        images: &Images,
+        first_start: &Arc<Mutex<FirstStart>>,
+    ) -> Arc<Self> {
         let (system, mut disk) = (machine.system(), machine.disk_changes());
         let (settings, managers) = loop {
-            match KubeletSetup::read(machine, &system).and_then(|setup| setup.apply(&machine.hardware, &system)) {
+            let outcome =
+                KubeletSetup::read(machine, &system).and_then(|setup| setup.apply(&machine.hardware, &system));
+            match first_start.lock().correct(machine, &system, outcome) {
                 Ok(started) => break started,
                 Err(why) => machine.log("kubelet", &format!("failed to run Kubelet: {why}")),
             }
@@ -195,7 +209,7 @@ impl Kubelet {
             addresses: BTreeSet::new(),
             last_address: 0,
             registered: false,
-            network_ready: false,
+            network_ready: machine.is_as_found(),
             pressure_until: None,
             rng: context.seed.rng(format!("kubelet {}", system.boot_id)),
         };
@@ -215,6 +229,7 @@ impl Kubelet {
             workers: Mutex::default(),
             state: Mutex::new(state),
             images: images.clone(),
+            first_start: first_start.clone(),
             host_files: Mutex::default(),
         })
     }
@@ -241,7 +256,7 @@ impl Kubelet {
     }
 
     async fn follow_disk(&self) {
-        let (mut disk, mut manifests) = (self.machine.disk_changes(), Vec::new());
+        let (mut disk, mut manifests) = (self.machine.disk_changes(), None);
         loop {
             self.read_static_pods(&mut manifests);
             let is_filled = |directory| !self.machine.files_under(directory).is_empty();

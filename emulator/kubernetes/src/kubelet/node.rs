@@ -63,7 +63,9 @@ impl Kubelet {
             failures += 1;
         }
         self.nodes.synced().await;
-        self.node_event("Normal", "Starting", "Starting kubelet.".to_owned());
+        if !machine.is_as_found() {
+            self.node_event("Normal", "Starting", "Starting kubelet.".to_owned());
+        }
     }
 
     pub(super) async fn keep_lease(&self) {
@@ -98,7 +100,9 @@ impl Kubelet {
     }
 
     pub(super) async fn keep_node_status(&self) {
-        let (mut failures, mut cordoned) = (0, false);
+        let mut failures = 0;
+        let found = self.nodes.named(&self.machine.name).filter(|_| self.machine.is_as_found());
+        let mut cordoned = found.is_some_and(|node| node.is_cordoned());
         loop {
             if let Some(node) = self.nodes.named(&self.machine.name).filter(|_| self.machine.is_connected()) {
                 if std::mem::replace(&mut cordoned, node.is_cordoned()) != cordoned {
@@ -193,7 +197,7 @@ impl Kubelet {
         let machine = &self.machine;
         let machine_id = format!("{:032x}", self.context.seed.rng(&machine.name).u128(..));
         let addresses = [("InternalIP", machine.address.to_string()), ("Hostname", machine.name.clone())];
-        NodeStatus {
+        let mut status = NodeStatus {
             capacity: Some(resource_list(&self.settings.capacity, &self.system)),
             allocatable: Some(resource_list(&self.settings.allocatable, &self.system)),
             conditions: Some(conditions.into()),
@@ -211,7 +215,9 @@ impl Kubelet {
                 ..NodeSystemInfo::default()
             }),
             ..NodeStatus::default()
-        }
+        };
+        self.keep_reported(&mut status);
+        status
     }
 
     /// What the runtime says until the network has its configuration.

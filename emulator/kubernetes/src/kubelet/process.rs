@@ -139,7 +139,7 @@ impl Kubelet {
         self.container_event(member, "Normal", "Created", format!("Created container{colon} {}", spec.name));
         self.container_event(member, "Normal", "Started", format!("Started container {}", spec.name));
 
-        let main = self.main_of(&image);
+        let main = self.main_of(self.context.restored().image_of(spec));
         let script = self.context.behaviour(&image).cloned().unwrap_or_default();
         let mut process = self.plan(member, &script, id, image);
         match main {
@@ -149,13 +149,13 @@ impl Kubelet {
         Ok(process)
     }
 
-    fn container_id(&self) -> String {
+    pub(super) fn container_id(&self) -> String {
         let rng = &mut self.state.lock().rng;
         format!("{:032x}{:032x}", rng.u128(..), rng.u128(..))
     }
 
     /// A process that runs for ever, and whose probes go as `script` says.
-    fn plan(&self, member: Member<'_>, script: &ImageBehaviour, id: String, image: String) -> Process {
+    pub(super) fn plan(&self, member: Member<'_>, script: &ImageBehaviour, id: String, image: String) -> Process {
         let (Member { pod, spec, .. }, since, clock) = (member, Instant::now(), &self.context.clock);
         let work = |span: Option<kubestage_sim::Span>| span.map(|span| clock.work_time(span.into()));
         let (healthy_from, unhealthy_from) =
@@ -195,7 +195,7 @@ impl Kubelet {
         }
     }
 
-    fn follow_script(
+    pub(super) fn follow_script(
         &self,
         member: Member<'_>,
         process: &mut Process,

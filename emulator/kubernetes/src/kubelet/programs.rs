@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, OnceLock};
 
+use k8s_openapi::api::core::v1::Container;
+
 use super::Kubelet;
 use super::containers::Member;
 use super::environment::expand;
@@ -34,6 +36,11 @@ impl Kubelet {
                 Some(Main::Linked { program: component.program(image)?, component: component.name().to_owned() })
             }),
         }
+    }
+
+    /// Whether a platform's fake runs in it, in the place of a dump's real program.
+    pub(super) fn is_aliased(&self, container: &Container) -> bool {
+        self.context.restored().aliases.iter().any(|alias| alias.container == container.name)
     }
 
     pub(super) fn start_program(
@@ -85,6 +92,15 @@ impl Kubelet {
             }
         };
         self.context.machines.program_started(&pod.key(), &spec.name, &component, &process.image);
+        let mut probed = spec.clone();
+        if self.is_aliased(spec) {
+            // The fake does not answer where the real program does.
+            probed.startup_probe = None;
+            probed.readiness_probe = None;
+            probed.liveness_probe = None;
+            probed.lifecycle = None;
+        }
+        let spec = &probed;
         let prober = Prober {
             context: self.context.clone(),
             recorder: self.recorder.clone(),

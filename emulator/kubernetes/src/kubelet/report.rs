@@ -12,6 +12,7 @@ use super::worker::{Sandbox, Slot, Stage, Worker};
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Deletion, ErrorExt, Key};
 use crate::pod::{MIRROR_ANNOTATION, Part, PodExt};
+use crate::restore::Found;
 use crate::version::Fact;
 
 /// Why a condition is false: its reason and message.
@@ -56,6 +57,10 @@ impl Kubelet {
         if worker.settled || (pod.has_ended() && !worker.finished && !worker.is_static) {
             return None;
         }
+        // The real kubelet's report has more to say than ours.
+        if worker.found == Some(Found::Stuck) || (worker.found == Some(Found::Ready) && pod.is_ready()) {
+            return None;
+        }
         let (none, now) = (PodStatus::default(), self.context.clock.now());
         let old = pod.status.as_ref().unwrap_or(&none);
         let mut changes = Map::new();
@@ -66,10 +71,11 @@ impl Kubelet {
         };
         let failure = worker.failure.as_ref().filter(|_| worker.finished);
         let (host_ip, pod_ip) = (
-            self.machine.address.to_string(),
+            self.machine.reported_address(),
             worker.address.filter(|_| shows_sandbox(worker)).map(|address| address.to_string()),
         );
-        let pod_ip = pod_ip.or_else(|| (pod.pod_spec().host_network == Some(true)).then(|| host_ip.clone()));
+        let on_host = (pod.pod_spec().host_network == Some(true)).then(|| host_ip.clone());
+        let pod_ip = on_host.or(pod_ip);
         set("phase", old.phase.as_deref(), Some(worker.phase()).filter(|_| worker.is_static || !pod.has_ended()));
         set("reason", old.reason.as_deref(), failure.map(|failure| &*failure.reason));
         set("message", old.message.as_deref(), failure.map(|failure| &*failure.message));

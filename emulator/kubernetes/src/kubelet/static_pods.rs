@@ -16,10 +16,10 @@ const DIRECTORY: &str = "/etc/kubernetes/manifests";
 
 impl Kubelet {
     /// Takes in the manifests, unless they are still the `known` ones.
-    pub(super) fn read_static_pods(&self, known: &mut Vec<(String, File)>) {
+    pub(super) fn read_static_pods(&self, known: &mut Option<Vec<(String, File)>>) {
         let mut files = self.machine.files_under(DIRECTORY);
         files.retain(|(path, _)| path[DIRECTORY.len()..].rfind('/') == Some(0) && !path.contains("/."));
-        if files == *known {
+        if known.as_ref() == Some(&files) {
             return;
         }
         let mut pods = BTreeMap::new();
@@ -29,7 +29,8 @@ impl Kubelet {
                 Err(why) => self.machine.log("kubelet", &format!("Could not process manifest file {path}: {why}")),
             }
         }
-        *known = files;
+        *known = Some(files);
+        self.first_start.lock().add_static_pods(&self.machine, &mut pods);
         let earlier = std::mem::replace(&mut self.state.lock().static_pods, pods.clone());
         earlier.into_keys().chain(pods.into_keys()).for_each(|key| self.work.add(Work::Pod(key)));
     }

@@ -14,6 +14,7 @@ use super::{Kubelet, Work};
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{Backoff, Key};
 use crate::pod::{MIRROR_ANNOTATION, PodExt};
+use crate::restore::Found;
 
 const MOUNT_RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(122));
 /// How soon to look again at a cache that is still filling.
@@ -22,6 +23,8 @@ pub(super) const CACHE_WAIT: Duration = Duration::from_millis(100);
 const SANDBOX_FLOOR: Duration = Duration::from_secs(1);
 /// Each node has this many addresses of 10.128.0.0/9.
 const ADDRESSES: u32 = 512;
+/// So many nodes' worth at the start of that range are left to the pods of a dump, whose networks often start there.
+const REAL_BLOCKS: u32 = 1024;
 
 impl Kubelet {
     pub(super) fn sync(&self, key: &Key) {
@@ -57,7 +60,9 @@ impl Kubelet {
             let reported = if is_static { mirror } else { in_api };
             let new =
                 worker.insert(Box::new(Worker::new(pod, is_static, reported.as_deref(), self.context.clock.now())));
-            if !new.finished && !new.pod.is_deleting() {
+            if self.adopt(new, reported.as_deref()) {
+                self.publish(key, new);
+            } else if !new.finished && !new.pod.is_deleting() {
                 self.admit(new);
             }
             self.advance(key, new);
@@ -92,10 +97,12 @@ impl Kubelet {
                 self.finish(worker);
                 changed = true;
             }
-        } else if self.prepare_sandbox(worker) {
+            worker.found = None;
+        } else if (changed || worker.found != Some(Found::Stuck)) && self.prepare_sandbox(worker) {
             changed |= self.start_containers(worker);
         }
         if changed {
+            worker.found = None;
             self.publish(key, worker);
         }
     }
@@ -192,7 +199,8 @@ impl Kubelet {
         if let Some(earlier) = worker.address.filter(|earlier| state.addresses.insert(earlier.to_bits())) {
             return earlier;
         }
-        let base = Ipv4Addr::new(10, 128, 0, 0).to_bits() + self.machine.index * ADDRESSES;
+        let skipped = if self.machine.origin().is_some() { REAL_BLOCKS } else { 0 };
+        let base = Ipv4Addr::new(10, 128, 0, 0).to_bits() + (skipped + self.machine.index) * ADDRESSES;
         let later = (1..=ADDRESSES).map(|step| base + (state.last_address + step) % ADDRESSES);
         let mut usable = later.filter(|bits| (2..255).contains(&(bits % 256)) && !state.addresses.contains(bits));
         let bits = usable.next().unwrap_or(base + 2);

@@ -12,6 +12,7 @@ use super::process::Process;
 use crate::machinery::meta;
 use crate::pod::resources::Resources;
 use crate::pod::{self, Part, PodExt};
+use crate::restore::Found;
 
 pub(super) struct Worker {
     /// As last seen in the API, or in its file.
@@ -35,6 +36,8 @@ pub(super) struct Worker {
     pub finished: bool,
     /// It had ended before this kubelet started, so its status stays as it is.
     pub settled: bool,
+    /// How a dump found it, for as long as none of its containers has changed since.
+    pub found: Option<Found>,
 }
 
 pub(super) struct Failure {
@@ -144,6 +147,7 @@ impl Worker {
             initialized: false,
             failure: None,
             kill_at: None,
+            found: None,
             finished: settled,
             settled,
             pod,

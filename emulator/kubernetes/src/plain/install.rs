@@ -158,7 +158,7 @@ impl Installer {
     async fn await_workloads(&self, manifests: &[Manifest<'_>]) {
         for Manifest { object, .. } in manifests.iter().filter(|manifest| manifest.object["apiVersion"] == "apps/v1") {
             let pod = PodSpec::deserialize(&object["spec"]["template"]["spec"]);
-            if self.machines.is_empty() && !pod.is_ok_and(|pod| standalone::takes(&self.context, &pod)) {
+            if self.context.machines.all().is_empty() && !pod.is_ok_and(|pod| standalone::takes(&self.context, &pod)) {
                 continue;
             }
             let text = |field: &str| object["metadata"][field].as_str();

@@ -2,16 +2,18 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use kubestage_sim::{Quantity, QuantityFormat, Span};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{CpuVendor, SpecError, is_qualified_name, require};
+use crate::host::Layout;
 
-const MAX_CPUS: u32 = 8192;
+pub(crate) const MAX_CPUS: u32 = 8192;
 /// The topology manager walks every subset of the NUMA nodes.
-const MAX_NUMA_NODES: u32 = 16;
+pub(crate) const MAX_NUMA_NODES: u32 = 16;
 const MAX_DEVICES: u32 = 4096;
 
 /// A machine's processors, memory and devices.
@@ -44,6 +46,9 @@ pub struct Hardware {
     pub devices: Vec<Device>,
     /// How long it takes from power-on until the kubelet starts.
     pub boot: Span,
+    /// That of a real machine, which need not follow the numbering above.
+    #[serde(skip)]
+    pub(crate) layout: Option<Arc<Layout>>,
 }
 
 impl Default for Hardware {
@@ -59,6 +64,7 @@ impl Default for Hardware {
             disk: ByteSize(120 << 30),
             devices: Vec::new(),
             boot: Span::from_secs(60),
+            layout: None,
         }
     }
 }

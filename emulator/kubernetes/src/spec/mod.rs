@@ -7,6 +7,7 @@ mod nodes;
 mod processor;
 
 pub use hardware::{Architecture, ByteSize, Device, Hardware};
+pub(crate) use hardware::{MAX_CPUS, MAX_NUMA_NODES};
 pub(crate) use image::repository;
 pub use image::{Call, ImageBehaviour};
 pub use kubelet::KubeletSettings;

@@ -97,6 +97,9 @@ pub struct NodeGroup {
     /// Their kubelet's configuration, on plain Kubernetes.
     #[serde(default, skip_serializing_if = "KubeletSettings::is_empty")]
     pub kubelet: KubeletSettings,
+    /// Whether it is a machine of a dump. That has existed, so it need not keep the rules for one that is made up.
+    #[serde(skip)]
+    pub(crate) is_restored: bool,
 }
 
 pub(super) fn one() -> u32 {
@@ -114,6 +117,7 @@ impl NodeGroup {
             taints: Vec::new(),
             hardware: Hardware::default(),
             kubelet: KubeletSettings::default(),
+            is_restored: false,
         }
     }
 
@@ -131,6 +135,9 @@ impl NodeGroup {
 
     /// Checks that these machines can exist and register.
     pub fn validate(&self) -> Result<(), SpecError> {
+        if self.is_restored {
+            return Ok(());
+        }
         require(self.count == one() || self.count == self.size(), "count", || {
             format!("the count is {}, but there are {} names", self.count, self.size())
         })?;

@@ -22,6 +22,7 @@ mod requests;
 mod risks;
 mod rollout;
 mod status;
+mod take_over;
 mod updates;
 mod upgradeable;
 mod verdict;
@@ -38,11 +39,13 @@ use status::State;
 use tokio::sync::{Notify, watch};
 pub(crate) use upgradeable::caught_up;
 
+use super::restore;
 use crate::openshift::podless::Podless;
 use crate::openshift::{Context, feature_gates};
 use crate::release::Fact;
 use crate::{Architecture, Release};
 use kubestage_kubernetes::machinery::{Api, Key, Passes, Recorder};
+use tokio::sync::oneshot;
 
 const NAME: &str = "cluster-version-operator";
 
@@ -60,6 +63,16 @@ struct Target {
 impl Target {
     fn of(release: Release) -> Self {
         Self { image: release.image(), release, verified: false, accepted_risks: String::new() }
+    }
+
+    fn found(found: &restore::Target) -> Self {
+        let restore::Target { release, image, verified, accepted_risks, .. } = found;
+        Self {
+            release: release.clone(),
+            image: image.clone(),
+            verified: *verified,
+            accepted_risks: accepted_risks.clone(),
+        }
     }
 
     fn reference(&self) -> ReleaseRef {
@@ -88,13 +101,25 @@ struct Cvo {
 
 /// Installs the cluster's release, and then runs for good.
 pub(crate) async fn run(context: Context) {
+    run_from(context, None).await;
+}
+
+/// The same on a cluster from a dump. It sends to `has_taken_over` once all is there that the dump lacked.
+pub(crate) async fn take_over(context: Context, has_taken_over: oneshot::Sender<()>) {
+    run_from(context, Some(has_taken_over)).await;
+}
+
+async fn run_from(context: Context, has_taken_over: Option<oneshot::Sender<()>>) {
     let identity = Identity::admin(NAME);
     let context = context.of_fake(&identity);
     let api = context.api(identity, NAME);
     let release = context.release();
     let drawn = Duration::from_secs(context.seed.rng(NAME).u64(120..240));
     let interval = if release.is(Fact::DRAWS_SYNC_INTERVAL) { drawn } else { Duration::from_secs(120) };
-    let target = Target::of(release);
+    let found = context.baseline().map(|baseline| &baseline.origin.target);
+    let target = found.map_or_else(|| Target::of(release), Target::found);
+    let mut state = State::new(target.clone(), architecture(&context));
+    state.progress.complete = found.is_some_and(|found| found.is_reached);
     let cvo = Cvo {
         events: context.recorder(&api, NAME, None),
         feature_gates: feature_gates::Reporter::new(&context),
@@ -102,7 +127,7 @@ pub(crate) async fn run(context: Context) {
         interval: context.allowance(interval),
         reconcile_interval: context.allowance(drawn),
         recompute_upgradeable: Notify::new(),
-        state: Mutex::new(State::new(target.clone(), architecture(&context))),
+        state: Mutex::new(state),
         state_changes: watch::Sender::new(true),
         accepted: watch::Sender::new(target),
         context,
@@ -110,7 +135,7 @@ pub(crate) async fn run(context: Context) {
     };
     tokio::join!(
         biased;
-        cvo.roll_out(),
+        cvo.roll_out(has_taken_over),
         cvo.admit_requests(),
         cvo.aggregate(),
         cvo.fetch_updates(),

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::apply::Applied;
 use super::inclusion::{self, Inclusion};
+use super::take_over::BYSTANDERS;
 use super::{Cvo, admin_acks};
 use crate::{BoxError, ManifestFile, Release};
 use kubestage_kubernetes::machinery::Mapper;
@@ -78,7 +79,12 @@ impl Cvo {
                 entries.extend(objects.into_iter().map(|object| Entry { level, component: component.clone(), object }));
             }
         }
-        for entry in entries.iter_mut().filter(|entry| self.is_replaced_by_the_user(&entry.object)) {
+        for object in self.bystanders(release, entries.iter().map(|entry| &entry.object)) {
+            entries.push(Entry { level: DEFAULT_LEVEL, component: BYSTANDERS.to_owned(), object });
+        }
+        let is_dumped = self.context.baseline().is_some_and(|it| it.origin.release.version() == release.version());
+        let is_there = |entry: &Entry| is_dumped && self.is_platforms(&entry.component);
+        for entry in entries.iter_mut().filter(|entry| is_there(entry) || self.is_replaced_by_the_user(&entry.object)) {
             entry.object["metadata"]["annotations"][super::apply::CREATE_ONLY] = "true".into();
         }
         entries.sort_by_key(|entry| entry.level);

@@ -191,7 +191,9 @@ impl Cvo {
         let mut failures = 0;
         loop {
             let (version, running) = (self.version().await, self.context.release());
-            let etcd = self.context.informer::<ClusterOperator>().named("etcd");
+            // Nothing would take the backup that a dump's etcd operator takes when it is asked to.
+            let etcd =
+                self.context.informer::<ClusterOperator>().named("etcd").filter(|_| self.context.baseline().is_none());
             let checks = Checks::new(&running, &version, etcd.as_deref(), target);
             let risks = match checks.map_or(Outcome::Passed, |checks| checks.run(force)) {
                 Outcome::Passed => String::new(),

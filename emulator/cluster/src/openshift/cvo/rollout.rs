@@ -29,6 +29,7 @@ use super::verdict::{self, Failure, Problem, Verdict};
 use crate::Release;
 use crate::release::Fact;
 use kubestage_kubernetes::machinery::{Backoff, Key, Passes};
+use tokio::sync::oneshot;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
 /// The first thing that an update replaces is this operator itself.
@@ -36,14 +37,14 @@ const RESTART: Duration = Duration::from_secs(30);
 
 /// What earlier releases have put on the cluster.
 #[derive(Default)]
-struct Installed {
+pub(super) struct Installed {
     objects: BTreeSet<Id>,
-    capabilities: BTreeSet<String>,
+    pub capabilities: BTreeSet<String>,
 }
 
 /// How far one part has come.
 #[derive(Default)]
-struct Outcome {
+pub(super) struct Outcome {
     done: usize,
     problems: Vec<Problem>,
     /// When the first of the problems will be overdue.
@@ -56,32 +57,45 @@ impl Outcome {
     }
 }
 
+/// How the work on a release begins.
+enum Start {
+    Install,
+    Update,
+    /// A dump has the release already, and these parts have been applied on top of it.
+    Reached(Vec<Part>),
+}
+
 impl Cvo {
-    pub(super) async fn roll_out(&self) {
+    pub(super) async fn roll_out(&self, has_taken_over: Option<oneshot::Sender<()>>) {
         let mut accepted = self.accepted.subscribe();
         let mut installed = Installed::default();
-        let mut is_install = true;
+        let mut start = Start::Install;
+        if let Some(has_taken_over) = has_taken_over {
+            let parts = Rollout { cvo: self, release: &self.context.release() }.take_over(&mut installed).await;
+            start = if self.state.lock().progress.complete { Start::Reached(parts) } else { Start::Update };
+            _ = has_taken_over.send(());
+        }
         loop {
             let release = accepted.borrow_and_update().release.clone();
             let rollout = Rollout { cvo: self, release: &release };
             tokio::select! {
                 biased;
-                _ = accepted.changed() => is_install = false,
-                () = rollout.run(is_install, &mut installed) => {}
+                _ = accepted.changed() => {}
+                () = rollout.run(std::mem::replace(&mut start, Start::Update), &mut installed) => {}
             }
         }
     }
 }
 
 /// The work on one release.
-struct Rollout<'a> {
-    cvo: &'a Cvo,
-    release: &'a Release,
+pub(super) struct Rollout<'a> {
+    pub cvo: &'a Cvo,
+    pub release: &'a Release,
 }
 
 impl Rollout<'_> {
     /// Never returns.
-    async fn run(&self, is_install: bool, installed: &mut Installed) {
+    async fn run(&self, start: Start, installed: &mut Installed) {
         let Self { cvo, release } = self;
         let payload = match cvo.read_payload(release) {
             Ok(payload) => payload,
@@ -92,24 +106,25 @@ impl Rollout<'_> {
                 return std::future::pending().await;
             }
         };
-        if is_install {
+        let is_update = matches!(start, Start::Update);
+        if is_update {
+            self.restart().await;
+        } else {
             // The installer may not have come to it yet.
             cvo.context.informer::<FeatureGate>().wait_for(&Key::cluster(names::CLUSTER), |gate| gate).await;
-        } else {
-            self.restart().await;
         }
         let needed = payload.capabilities_of(&installed.objects, &Inclusion::new(release, None, &self.features()));
         installed.capabilities.extend(needed);
         let inclusion = self.select(installed).await;
-        let mut parts = payload.parts(&inclusion, !is_install);
+        let mut parts = payload.parts(&inclusion, is_update);
         installed.objects.extend(ids(&parts));
         cvo.update(|state| state.progress.total = parts.iter().map(|part| part.manifests.len()).sum());
-        let verdict = if is_install {
-            self.install(&mut parts).await
-        } else {
-            self.update(&mut parts).await;
-            Verdict::Fine
-        };
+        let mut verdict = Verdict::Fine;
+        match start {
+            Start::Install => verdict = self.install(&mut parts).await,
+            Start::Update => self.update(&mut parts).await,
+            Start::Reached(applied) => parts = carry_over(&applied, parts),
+        }
         cvo.update(|state| state.progress = Progress { complete: true, verdict, ..Progress::default() });
         self.reconcile(&payload, inclusion, parts, installed).await;
     }
@@ -130,7 +145,7 @@ impl Rollout<'_> {
     }
 
     /// Decides what of the payload is for this cluster now, and shows the capabilities that it thereby has.
-    async fn select(&self, installed: &mut Installed) -> Inclusion {
+    pub(super) async fn select(&self, installed: &mut Installed) -> Inclusion {
         let Self { cvo, release } = self;
         let version = cvo.version().await;
         let capabilities = Capabilities::of(release, &version.spec, &installed.capabilities);
@@ -164,7 +179,8 @@ impl Rollout<'_> {
         verdict::judge(problems.iter(), true, self.release)
     }
 
-    async fn install_part(&self, part: &mut Part, show: &impl Fn(&str, Outcome)) {
+    /// Tries until every object of `part` has been applied.
+    pub(super) async fn apply_all(&self, part: &mut Part, show: &impl Fn(&str, Outcome)) {
         let context = &self.cvo.context;
         let overrides = self.overrides().await;
         let (mut failures, mut applied) = (0, 0);
@@ -178,6 +194,12 @@ impl Rollout<'_> {
             context.clock.sleep(RETRY.after(failures)).await;
             failures += 1;
         }
+    }
+
+    pub(super) async fn install_part(&self, part: &mut Part, show: &impl Fn(&str, Outcome)) {
+        self.apply_all(part, show).await;
+        let context = &self.cvo.context;
+        let overrides = self.overrides().await;
         for (done, Manifest { object, .. }) in part.manifests.iter().enumerate() {
             let trouble = || health::check_start(context, &part.component, object, self.release);
             if !self.is_checked(object, &overrides) || trouble().is_none() {
@@ -206,6 +228,11 @@ impl Rollout<'_> {
             let overrides = self.overrides().await;
             let mut outcomes: Vec<Outcome> = Vec::new();
             for level in parts.chunk_by_mut(|a, b| a.level == b.level) {
+                for part in level.iter() {
+                    if self.cvo.update_bystanders(part, self.release).await.is_err() {
+                        passes.again_within(RETRY.after(0));
+                    }
+                }
                 outcomes.extend(join_all(level.iter_mut().map(|part| self.sync(part, &overrides, repairs))).await);
                 if outcomes.iter().any(|outcome| !outcome.problems.is_empty()) {
                     break;

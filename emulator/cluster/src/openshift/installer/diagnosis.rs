@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-pub(super) use kubestage_kubernetes::diagnosis::explain;
+pub(in crate::openshift) use kubestage_kubernetes::diagnosis::explain;
 use kubestage_kubernetes::diagnosis::of_nodes_and_pods;
 use kubestage_openshift::config::ClusterOperator;
 use kubestage_openshift::machineconfig::MachineConfigPool;
@@ -17,7 +17,10 @@ use kubestage_kubernetes::host::Machine;
 use kubestage_kubernetes::machinery::meta::Meta;
 
 /// All that is wrong with the cluster, and with those `machines` that should have joined it by now.
-pub(super) fn troubles<'a>(context: &Context, machines: impl IntoIterator<Item = &'a Arc<Machine>>) -> Vec<String> {
+pub(in crate::openshift) fn troubles<'a>(
+    context: &Context,
+    machines: impl IntoIterator<Item = &'a Arc<Machine>>,
+) -> Vec<String> {
     // The installer's own view may be behind, and has never held most of these kinds.
     let context = &context.shared_view();
     let pools = context.informer::<MachineConfigPool>().list();

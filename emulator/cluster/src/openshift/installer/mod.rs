@@ -26,6 +26,9 @@ use kubestage_kubernetes::diagnosis::FIRST_BOOT_UNIT;
 use kubestage_kubernetes::host::Machine;
 use kubestage_kubernetes::machinery::{Api, Key, meta};
 
+pub(super) use diagnosis::{explain, troubles};
+pub(super) use platform::{Shape, stock_objects};
+
 const MINUTE: Duration = Duration::from_secs(60);
 // Physical work.
 const RENDERS: Duration = MINUTE;
@@ -99,7 +102,7 @@ impl Installer {
         let api = context.api(identity(), "cluster-bootstrap").unsynced();
         let mut first_pass = Pass::new(&api, progress, &files);
         first_pass.sweep().await;
-        self.start_stock_fakes();
+        start_stock_fakes(context, self.is_shared);
         let (delay, cluster) = (context.clock.work(CVO_START), context.clone());
         context.spawn("cvo", async move {
             delay.await;
@@ -141,7 +144,7 @@ impl Installer {
     /// The manifests folder after every offline render, in the order in which it is read.
     async fn render(&self, in_place: bool) -> Result<Vec<File>, BoxError> {
         let mut files = objects_of(&self.day0)?;
-        platform::add_to(&mut files, &self.context, self.context.site())?;
+        platform::add_to(&mut files, &Shape::of(&self.context), self.context.site());
         let (release, default_hardware) = (self.context.release(), Hardware::default());
         let master = self.machines(Role::Master).next().filter(|_| in_place);
         let hardware = master.map_or(&default_hardware, |master| &master.hardware);
@@ -165,15 +168,6 @@ impl Installer {
         }
         files.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(files)
-    }
-
-    /// They start once their kinds are served. Until then, each new CRD would make them ask again.
-    fn start_stock_fakes(&self) {
-        olm::start(&self.context, self.context.site().operator_crds.clone());
-        // Where other people have namespaces too, none may be deleted for the sake of a Project.
-        if !self.is_shared && !self.context.site().later_crds.contains(projects::CRD) {
-            projects::start(&self.context);
-        }
     }
 
     fn machines(&self, role: Role) -> impl Iterator<Item = &Arc<Machine>> {
@@ -248,6 +242,15 @@ impl Installer {
 
     fn patience(&self, limit: Duration) -> Duration {
         patience(&self.context, limit)
+    }
+}
+
+/// They start once their kinds are served. Until then, each new CRD would make them ask again.
+pub(super) fn start_stock_fakes(context: &Context, is_shared: bool) {
+    olm::start(context, context.site().operator_crds.clone());
+    // Where other people have namespaces too, none may be deleted for the sake of a Project.
+    if !is_shared && !context.site().later_crds.contains(projects::CRD) {
+        projects::start(context);
     }
 }
 

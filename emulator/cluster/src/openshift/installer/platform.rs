@@ -4,22 +4,50 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::ResourceExt;
 use kubestage_openshift::config::FeatureGate;
 use kubestage_openshift::{from_manifest, names, outlines};
+use kubestage_sim::Seed;
 use serde_json::{Value, json};
 
 use super::{File, stock};
 use crate::openshift::{Context, feature_gates, kinds};
-use crate::{BoxError, Release, Role, Site};
+use crate::{Release, Role, Site};
 
 const CONFIG: &str = "config.openshift.io/v1";
+
+/// What the installer's own manifests depend on.
+pub(in crate::openshift) struct Shape {
+    pub release: Release,
+    pub masters: usize,
+    pub workers: usize,
+    pub seed: Seed,
+}
+
+impl Shape {
+    pub(super) fn of(context: &Context) -> Self {
+        let count = |role| context.machines.all().iter().filter(|machine| machine.group.role == role).count();
+        Self {
+            release: context.release(),
+            masters: count(Role::Master),
+            workers: count(Role::Worker),
+            seed: context.seed,
+        }
+    }
+}
+
+/// What the installer writes for a cluster whose user gives it nothing.
+pub(in crate::openshift) fn stock_objects(shape: &Shape) -> impl Iterator<Item = Value> + use<> {
+    let mut files = Vec::new();
+    add_to(&mut files, shape, &Site::default());
+    files.into_iter().map(|file| file.object)
+}
 
 /// Adds the platform's CRDs and objects to the user's `files`.
 ///
 /// A user's CRD stands in place of the platform's. A user's file for any other object is laid over the default.
-pub(super) fn add_to(files: &mut Vec<File>, context: &Context, site: &Site) -> Result<(), BoxError> {
+pub(super) fn add_to(files: &mut Vec<File>, shape: &Shape, site: &Site) {
     let mut unserved = Vec::new();
-    for crd in kinds::crds(&context.release()) {
+    for crd in kinds::crds(&shape.release) {
         let name = crd.metadata.name.clone().unwrap_or_default();
-        let object = serde_json::to_value(&crd)?;
+        let object = json!(crd);
         let is_outline = crd.annotations().contains_key(outlines::ANNOTATION);
         if files.iter().any(|file| is_same(&file.object, &object)) {
             continue;
@@ -32,7 +60,7 @@ pub(super) fn add_to(files: &mut Vec<File>, context: &Context, site: &Site) -> R
         }
     }
     let is_served = |file: &File| !unserved.iter().any(|crd| is_of(&file.object, crd));
-    let settings = settings(context).map(|(name, object)| File { name: name.to_owned(), object });
+    let settings = settings(shape).map(|(name, object)| File { name: name.to_owned(), object });
     let namespaces = stock::namespaces(site);
     for mut default in namespaces.chain(settings).chain(stock::objects().filter(is_served)) {
         match files.iter_mut().find(|file| is_same(&file.object, &default.object)) {
@@ -46,10 +74,9 @@ pub(super) fn add_to(files: &mut Vec<File>, context: &Context, site: &Site) -> R
     }
     for file in files.iter_mut().filter(|file| file.object["apiVersion"] == CONFIG) {
         if file.object["kind"] == "FeatureGate" {
-            render_feature_gates(&mut file.object, &context.release());
+            render_feature_gates(&mut file.object, &shape.release);
         }
     }
-    Ok(())
 }
 
 fn is_same(one: &Value, other: &Value) -> bool {
@@ -71,9 +98,8 @@ fn render_feature_gates(manifest: &mut Value, release: &Release) {
     }
 }
 
-fn settings(context: &Context) -> [(&'static str, Value); 5] {
-    let count = |role| context.machines.all().iter().filter(|machine| machine.group.role == role).count();
-    let (masters, workers) = (count(Role::Master), count(Role::Worker));
+fn settings(shape: &Shape) -> [(&'static str, Value); 5] {
+    let Shape { masters, workers, .. } = *shape;
     let topology = |machines: usize| if machines == 1 { "SingleReplica" } else { "HighlyAvailable" };
     let object = |kind: &str, name: &str, spec: Value| json!({"apiVersion": CONFIG, "kind": kind, "metadata": {"name": name}, "spec": spec});
     let mut infrastructure = object("Infrastructure", names::CLUSTER, json!({"platformSpec": {"type": "None"}}));
@@ -84,8 +110,8 @@ fn settings(context: &Context) -> [(&'static str, Value); 5] {
         "platformStatus": {"type": "None"},
     });
     let version = json!({
-        "clusterID": kubestage_kubernetes::host::uuid(&mut context.seed.rng("cluster ID")),
-        "channel": format!("stable-4.{}", context.release().minor()),
+        "clusterID": kubestage_kubernetes::host::uuid(&mut shape.seed.rng("cluster ID")),
+        "channel": format!("stable-4.{}", shape.release.minor()),
     });
     [
         ("cluster-infrastructure-02-config.yml", infrastructure),

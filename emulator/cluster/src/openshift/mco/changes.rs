@@ -139,6 +139,12 @@ pub(super) fn reboot_causes(old: &Parsed, new: &Parsed, policies: &Policies) -> 
     causes
 }
 
+/// All that differs from `old` to `new`, in the same phrases.
+pub(super) fn differences(old: &Parsed, new: &Parsed) -> Vec<String> {
+    // What no policy spares needs a reboot.
+    reboot_causes(old, new, &Policies::default())
+}
+
 /// Phrases for the words that came and went. A repeat counts as a word of its own.
 fn list_changes(what: &str, before: &[String], after: &[String]) -> Vec<String> {
     let mut removed: Vec<&str> = before.iter().map(String::as_str).collect();

@@ -11,10 +11,12 @@ use kubestage_openshift::machineconfig::MachineConfig;
 use kubestage_openshift::{Labels, names};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::baseline::{FOUND_FAILURE, FoundFailure};
 use super::changes::{self, Parsed, Plan};
 use super::config_node::{self, Stage};
 use super::{State, annotate, disruption, reconcilable, writable};
 use crate::BoxError;
+use crate::openshift::NodeUpdate;
 use crate::openshift::operand::Operand;
 use crate::release::Fact;
 use kubestage_kubernetes::host::Machine;
@@ -107,6 +109,9 @@ impl Daemon {
         let current = self.current(&node)?;
         let desired = node.annotation(names::DESIRED_CONFIG).unwrap_or(current.name());
         let forced = self.machine.file(FORCE).is_some();
+        if let Some(reason) = self.found_failure(desired, forced) {
+            return Err(degraded(reason));
+        }
         if !forced && let Some(drift) = changes::drift(&self.machine, &current) {
             let reason = format!("unexpected on-disk state validating against {}: {drift}", current.name());
             if node.annotation(names::DAEMON_REASON) != Some(&reason) {
@@ -124,6 +129,16 @@ impl Daemon {
             return self.update(&node, &current, target, forced).await;
         }
         self.finish(&node, current.name()).await
+    }
+
+    /// Why the real daemon of a dump was degraded, until something is done that could have cured that.
+    fn found_failure(&self, desired: &str, forced: bool) -> Option<String> {
+        let failure: FoundFailure = serde_json::from_slice(&self.machine.file(FOUND_FAILURE)?.contents).ok()?;
+        if forced || failure.on_the_way_to.is_some_and(|config| config != desired) {
+            self.machine.remove_file(FOUND_FAILURE);
+            return None;
+        }
+        Some(failure.reason)
     }
 
     /// The machine was served a config by name. Only if the cluster has rendered the same one can the daemon go on.
@@ -169,6 +184,11 @@ impl Daemon {
         if forced {
             plan = plan.with_reboot();
         }
+        let mut causes =
+            if plan.reboots() { changes::reboot_causes(old, &new, &policies) } else { changes::differences(old, &new) };
+        causes.extend(forced.then(|| format!("forced by {FORCE}")));
+        let drains = plan.drain && !is_single_node(node);
+        self.operand.context.note_update(NodeUpdate::new(&self.machine, &to, drains, plan.reboots(), causes.clone()));
         // A drain that ran out of time stays Degraded while it is tried again.
         let request = format!("drain-{to}");
         let obstacle = self.obstacle(old, &new, &plan);
@@ -194,11 +214,9 @@ impl Daemon {
             self.annotate(&[(names::POST_CONFIG_ACTION, "Rebooting")]).await?;
             config_node::note(&self.operand, node, Stage::Rebooting).await;
             self.event(node, "Reboot", format!("Node will reboot into config {to}"));
-            let mut causes = changes::reboot_causes(old, &new, &policies);
-            causes.extend(forced.then(|| format!("forced by {FORCE}")));
             self.write(old, new)?;
             self.machine.log("machine-config-daemon", &format!("initiating reboot: Node will reboot into config {to}"));
-            self.machine.reboot(&format!("the machine-config daemon went from {from} to {to}: {}", causes.join("; ")));
+            self.machine.reboot(&reboot_message(from, &to, &causes));
             return std::future::pending().await;
         }
         self.write(old, new)?;
@@ -251,7 +269,7 @@ impl Daemon {
 
     /// Returns false if the node was given another target meanwhile.
     async fn drain(&self, node: &Node, request: &str) -> Result<bool, Failure> {
-        if node.annotation(names::CONTROL_PLANE_TOPOLOGY) == Some("SingleReplica") {
+        if is_single_node(node) {
             self.event(node, "Drain", "Drain not required, skipping".into());
             return Ok(true);
         }
@@ -347,8 +365,7 @@ impl Daemon {
     }
 
     fn record(&mut self, config: Parsed) {
-        let record = MachineConfig::new(config.name(), config.config.spec.clone());
-        self.machine.write_file(CURRENT_CONFIG, 0o644, serde_json::json!(record).to_string());
+        write_current_config(&self.machine, &config);
         self.current = Some(Arc::new(config));
     }
 
@@ -413,6 +430,20 @@ impl Daemon {
     fn event(&self, node: &Node, reason: &str, message: String) {
         self.operand.events.normal(node, reason, message);
     }
+}
+
+/// With a single master, no node is ever drained.
+fn is_single_node(node: &Node) -> bool {
+    node.annotation(names::CONTROL_PLANE_TOPOLOGY) == Some("SingleReplica")
+}
+
+pub(super) fn reboot_message(from: &str, to: &str, causes: &[String]) -> String {
+    format!("the machine-config daemon went from {from} to {to}: {}", causes.join("; "))
+}
+
+pub(super) fn write_current_config(machine: &Machine, config: &Parsed) {
+    let record = MachineConfig::new(config.name(), config.config.spec.clone());
+    machine.write_file(CURRENT_CONFIG, 0o644, serde_json::json!(record).to_string());
 }
 
 pub(super) fn write_ssh_keys(machine: &Machine, config: &Parsed) {

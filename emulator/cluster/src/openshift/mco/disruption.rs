@@ -31,7 +31,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 #[error("NodeDisruptionPolicyStatus was not ready: NodeDisruptionPolicyStatus is not up to date")]
 pub(super) struct NotReady;
 
-fn defaults(release: &Release) -> Policies {
+pub(super) fn defaults(release: &Release) -> Policies {
     let (nothing, reload) = ([Action::plain(ActionType::None)], [Action::reload(CRIO)]);
     let mut files = Vec::new();
     let mut add =

@@ -3,6 +3,8 @@
 //! It follows `generateRenderedMachineConfig` in `pkg/controller/render` and `MergeMachineConfigs` in
 //! `pkg/controller/common` of openshift/machine-config-operator.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::ResourceExt;
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool, MachineConfigSpec, PoolConfiguration};
@@ -58,9 +60,12 @@ pub(super) fn sources<'a>(
     sources
 }
 
-/// The name depends on the merged spec alone, so undoing a change brings the old name back.
 pub(super) fn render(pool: &str, sources: &[&MachineConfig], release: &Release) -> Result<Rendered, Error> {
-    let spec = merge(sources, release)?;
+    Ok(name(pool, merge(sources, release, &BTreeSet::new())?, sources, release))
+}
+
+/// The name depends on the merged spec alone, so undoing a change brings the old name back.
+pub(super) fn name(pool: &str, spec: MachineConfigSpec, sources: &[&MachineConfig], release: &Release) -> Rendered {
     let mut content = json!(spec);
     content.sort_all_objects();
     let name = format!("rendered-{pool}-{}", digest(content.to_string().as_bytes()));
@@ -77,7 +82,7 @@ pub(super) fn render(pool: &str, sources: &[&MachineConfig], release: &Release) 
         name: source.metadata.name.clone(),
         ..ObjectReference::default()
     };
-    Ok(Rendered { config, configuration: PoolConfiguration { name, source: sources.iter().map(reference).collect() } })
+    Rendered { config, configuration: PoolConfiguration { name, source: sources.iter().map(reference).collect() } }
 }
 
 /// The operating system that comes with `release`.
@@ -85,7 +90,12 @@ pub(super) fn os_image(release: &Release) -> String {
     format!("{OS_IMAGE}:{release}")
 }
 
-fn merge(sources: &[&MachineConfig], release: &Release) -> Result<MachineConfigSpec, Error> {
+/// It takes configs that one of `other_builders` has generated, beside those of its own release.
+pub(super) fn merge(
+    sources: &[&MachineConfig],
+    release: &Release,
+    other_builders: &BTreeSet<String>,
+) -> Result<MachineConfigSpec, Error> {
     let mut merged = MachineConfigSpec {
         kernel_type: DEFAULT_KERNEL.into(),
         os_image_url: os_image(release),
@@ -93,7 +103,7 @@ fn merge(sources: &[&MachineConfig], release: &Release) -> Result<MachineConfigS
     };
     let mut configs = Vec::new();
     for source in sources {
-        configs.extend(validate(source, release)?);
+        configs.extend(validate(source, release, other_builders)?);
         let spec = &source.spec;
         for argument in &spec.kernel_arguments {
             if release.is(Fact::KEEPS_REPEATED_ARGUMENTS) || !merged.kernel_arguments.contains(argument) {
@@ -123,9 +133,14 @@ fn override_with(setting: &mut String, later: &str) {
 }
 
 /// Checks one MachineConfig by itself, and gives its Ignition config.
-fn validate(source: &MachineConfig, release: &Release) -> Result<Option<Value>, Error> {
+fn validate(
+    source: &MachineConfig,
+    release: &Release,
+    other_builders: &BTreeSet<String>,
+) -> Result<Option<Value>, Error> {
     let (spec, own) = (&source.spec, build(release));
-    if let Some(by) = source.annotation(names::GENERATED_BY_CONTROLLER).filter(|by| !by.is_empty() && *by != own) {
+    let is_foreign = |by: &&str| !by.is_empty() && *by != own && !other_builders.contains(*by);
+    if let Some(by) = source.annotation(names::GENERATED_BY_CONTROLLER).filter(is_foreign) {
         return Err(Error::Outdated { config: source.name_any(), by: by.to_owned(), own });
     }
     match spec.kernel_type.as_str() {

@@ -3,6 +3,7 @@
 //! It is three programs, each of which runs only while its pod does: the operator, the controller and, on every node,
 //! the daemon.
 
+mod baseline;
 mod bootstrap;
 mod changes;
 mod config_node;
@@ -27,6 +28,8 @@ mod writable;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use baseline::{Baseline, Configs};
+pub(super) use baseline::{fill_redacted, resume_machines};
 pub(crate) use bootstrap::{bootstrap, provision};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig};
@@ -35,6 +38,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 
+use super::restore::Faked;
 use crate::openshift::operand::{Operand, Workload};
 use crate::openshift::{Context, kinds};
 use crate::{BoxError, Component, ManifestFile, Program, Release};
@@ -51,6 +55,11 @@ const DAEMON: Workload = Workload { name: "machine-config-daemon", ..OPERATOR };
 
 pub(crate) fn component(context: &Context) -> Arc<dyn Component> {
     Arc::new(MachineConfigOperator { context: context.clone(), installed: context.release() })
+}
+
+/// Its three programs, as a dump has them.
+pub(super) fn faked(release: &Release) -> [Faked; 3] {
+    [OPERATOR, CONTROLLER, DAEMON].map(|it| Faked { workload: it.key(), container: it.name, image: it.image(release) })
 }
 
 struct MachineConfigOperator {
@@ -147,7 +156,17 @@ async fn annotate(operand: &Operand, node: &str, annotations: &[(&str, &str)]) -
 
 /// Creates a MachineConfig that the controller generates, or brings it back into shape.
 async fn put(operand: &Operand, wanted: MachineConfig) -> ApiResult {
-    let Some(found) = operand.context.informer::<MachineConfig>().get(&wanted.key()) else {
+    let key = wanted.key();
+    let found = operand.context.informer::<MachineConfig>().get(&key);
+    let wanted = match operand.context.baseline() {
+        None => wanted,
+        Some(baseline) => match baseline.decide(wanted, found.as_deref(), &operand.release) {
+            baseline::Action::Write(rebased) => *rebased,
+            baseline::Action::Leave => return Ok(()),
+            baseline::Action::Delete => return operand.api.delete::<MachineConfig>(&key, Deletion::default()).await,
+        },
+    };
+    let Some(found) = found else {
         return operand.api.create(&wanted).await.map(drop);
     };
     let mut updated = MachineConfig { spec: wanted.spec, ..(*found).clone() };
@@ -167,7 +186,9 @@ async fn put(operand: &Operand, wanted: MachineConfig) -> ApiResult {
 async fn delete_outdated(operand: &Operand, has_such_a_name: impl Fn(&str) -> bool) -> ApiResult {
     let own = build(&operand.release);
     for config in operand.context.informer::<MachineConfig>().list() {
-        let is_outdated = config.annotation(names::GENERATED_BY_CONTROLLER).is_some_and(|by| by != own);
+        let is_of_the_dump = |by| operand.context.baseline().is_some_and(|baseline| baseline.knows_builder(by));
+        let is_outdated =
+            config.annotation(names::GENERATED_BY_CONTROLLER).is_some_and(|by| by != own && !is_of_the_dump(by));
         if is_outdated && has_such_a_name(config.name_str()) {
             operand.api.delete::<MachineConfig>(&config.key(), Deletion::default()).await?;
         }

@@ -57,6 +57,9 @@ pub(super) async fn run(operand: &Operand, shared: &Shared) {
                 result = result.and(sync(operand, pool, &configs.list()).await);
             }
         }
+        if let Some(baseline) = context.baseline().filter(|_| result.is_ok()) {
+            baseline.finish_learning();
+        }
         passes.finish(result);
     }
 }
@@ -80,7 +83,7 @@ async fn sync(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineCon
         operand.events.warning(pool, "SelectingAll", message);
         return Ok(());
     }
-    let condition = match render(pool, all, &operand.release) {
+    let condition = match render(operand, pool, all) {
         Ok(rendered) => {
             retarget(operand, pool, rendered).await?;
             Condition::new("RenderDegraded", false)
@@ -99,13 +102,17 @@ async fn sync(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineCon
     if updated == *found { Ok(()) } else { operand.api.update_status(&updated).await.map(drop) }
 }
 
-fn render(pool: &MachineConfigPool, all: &[Arc<MachineConfig>], release: &Release) -> Result<Rendered, Error> {
+fn render(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineConfig>]) -> Result<Rendered, Error> {
+    let release = &operand.release;
     let sources = merge::sources(pool, all.iter().map(Arc::as_ref), release);
     if sources.is_empty() {
         let selector = pool.spec.machine_config_selector.clone().and_then(|selector| selector.try_into().ok());
         return Err(Error::NoSources(selector.unwrap_or_default()));
     }
-    let rendered = merge::render(pool.name_str(), &sources, release)?;
+    let rendered = match operand.context.baseline() {
+        Some(baseline) => baseline.render(pool.name_str(), &sources, release)?,
+        None => merge::render(pool.name_str(), &sources, release)?,
+    };
     let target = &pool.spec.configuration.name;
     let is_compared = release.is(Fact::CONTROLLER_REFUSES_CHANGES) && *target != rendered.configuration.name;
     if let Some(current) = all.iter().find(|config| is_compared && config.name_str() == target) {

@@ -37,7 +37,9 @@ pub(super) fn check_update(machine: &Machine, old: &Parsed, new: &Parsed, releas
     if !release.is(Fact::SKIPS_MISSING_UNITS) {
         let mut enabled = new.ignition.systemd.units.iter().filter(|unit| unit.enabled == Some(true));
         // One that came with the install has only a preset, but the daemon enables every unit of a config anew.
-        if let Some(missing) = enabled.find(|unit| !has_unit(machine, old, new, &unit.name)) {
+        // On a real machine there may be more units than are known here.
+        let is_proven = |name: &str| machine.origin().is_some() && old.ignition.unit(name) == new.ignition.unit(name);
+        if let Some(missing) = enabled.find(|unit| !has_unit(machine, old, new, &unit.name) && !is_proven(&unit.name)) {
             return Err(Error::NoSuchUnit(missing.name.clone()));
         }
     }

@@ -23,6 +23,7 @@ use crate::openshift::{Context, union};
 use crate::release::Fact;
 use crate::{BoxError, ManifestFile, Release};
 use kubestage_kubernetes::machinery::{Api, ApiResult, Passes};
+use kubestage_openshift::ConditionStatus;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -161,7 +162,11 @@ impl Podless {
 
         let mut updated = found.clone();
         let status = updated.status.get_or_insert_default();
-        conditions.into_iter().for_each(|condition| status.conditions.set(condition, now));
+        for condition in conditions {
+            if self.context.baseline().is_none() || replaces(&condition, status.conditions.find(&condition.type_)) {
+                status.conditions.set(condition, now);
+            }
+        }
         if has_arrived {
             self.set_versions(status, release);
         }
@@ -185,4 +190,12 @@ impl Podless {
                 .message(format!("{set:?} does not allow updates")),
         }
     }
+}
+
+/// Whether `own` takes the place of what a dump's real operator has said. That knows of troubles that the fake cannot see.
+fn replaces(own: &Condition, found: Option<&Condition>) -> bool {
+    let Some(found) = found else { return true };
+    let is_modelled = ["FeatureGates", "KubeletMinorVersion"].iter().any(|cause| found.reason.starts_with(cause));
+    let is_new_gate = own.type_ == "Upgradeable" && own.status == ConditionStatus::False;
+    own.status != found.status && (own.type_ == "Progressing" || is_modelled || is_new_gate)
 }

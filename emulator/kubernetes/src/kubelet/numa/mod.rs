@@ -81,6 +81,13 @@ pub(super) struct Grant {
     reusable_devices: BTreeMap<String, BTreeSet<usize>>,
 }
 
+impl Grant {
+    /// For a pod with so many containers that gets no CPUs, memory or devices of its own.
+    pub fn of_nothing(containers: usize) -> Self {
+        Self { containers: vec![Holding::default(); containers], ..Self::default() }
+    }
+}
+
 pub(super) struct Managers {
     pub nodes: Mask,
     pub policy: Policy,

@@ -63,7 +63,10 @@ impl Controller<'_> {
     async fn sync(&mut self) -> ApiResult {
         let operand = self.operand;
         let is_starting = !*self.shared.stock_done.borrow();
-        if is_starting {
+        // A dump has those that its real controller made, and that its users have kept.
+        let is_as_dumped =
+            operand.context.baseline().is_some_and(|it| it.origin.release.version() == operand.release.version());
+        if is_starting && !is_as_dumped {
             holdovers::sync(operand).await?;
         }
         for config in ROLES.iter().flat_map(|role| templates(role, &operand.release)) {

@@ -2,7 +2,10 @@
 //!
 //! In a Secret, every value is replaced by a number that stands for it, so that a change still shows. Elsewhere, in other
 //! objects, logs and messages, the same values are looked for as text, both plain and in base64. A value that is too short
-//! for that is hidden only on a line that also has its key. Tokens are known by their form.
+//! for that is hidden only on a line that also has its key. Tokens are known by their form. What is
+//! secret in a MachineConfig ([`configs`]) counts as such a value.
+
+mod configs;
 
 use std::{
     borrow::Cow,
@@ -22,6 +25,8 @@ use crate::{
     outcome::{Failure, RunReport},
     scenario::Scenario,
 };
+
+pub(crate) use configs::is_secret as is_secret_file;
 
 const MASK: &str = "[redacted]";
 /// A shorter value would be found inside all kinds of words.
@@ -82,6 +87,10 @@ impl Secrets {
         for entry in journal.entries(Some(&secrets())) {
             self.learn(&entry.value(), true);
         }
+        for plural in ["machineconfigs", "controllerconfigs"] {
+            let entries = journal.entries(Some(&GroupResource::new("machineconfiguration.openshift.io", plural)));
+            entries.iter().for_each(|entry| self.learn(&entry.value(), false));
+        }
         let objects = journal.resources().into_iter().flat_map(|resource| journal.latest(&resource, usize::MAX));
         let spellings: BTreeSet<&String> = self.spellings.iter().map(|(_, spelling)| spelling).collect();
         self.names = objects.filter(|entry| spellings.contains(&entry.name)).map(|entry| entry.name.clone()).collect();
@@ -103,6 +112,14 @@ impl Secrets {
         }
         // An `install-config.yaml` has this one.
         value["pullSecret"].as_str().into_iter().for_each(|text| self.add("pullSecret", text, false));
+        // A ControllerConfig has this one.
+        if let Some(encoded) = value["internalRegistryPullSecret"].as_str() {
+            self.add("internalRegistryPullSecret", encoded, true);
+        }
+        if value["ignition"].is_object() {
+            // A short text is only hidden after its key, and none has this one.
+            configs::of_ignition(value).iter().for_each(|text| self.add("ignition", text, false));
+        }
         let fields = value.as_object().into_iter().flat_map(|map| map.values());
         fields.chain(value.as_array().into_iter().flatten()).for_each(|inner| self.learn(inner, in_secret));
     }

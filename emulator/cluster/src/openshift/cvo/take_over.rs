@@ -1,0 +1,83 @@
+//! The operator on a cluster that comes from a dump.
+//!
+//! It installs nothing that is there. What the dump lacks of the platform's own operators it creates, and then it applies
+//! the user's components. After that it works as on any cluster: it goes on with the update that was under way, or
+//! keeps the release applied.
+//!
+//! Most of a dump's ClusterOperators have no fake. They are in the payload all the same, so that an update waits for one
+//! that is degraded. Their conditions stay as the dump has them, and each reports a new version as soon as it is asked to.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use kubestage_kubernetes::machinery::ApiResult;
+use kubestage_openshift::config::{ClusterOperator, ClusterOperatorSpec};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::Cvo;
+use super::payload::{self, Part};
+use super::rollout::{Installed, Rollout};
+use crate::Release;
+
+/// A component whose pods are not up by then is left to the scenario's checks.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// Stands in the payload for the component of a ClusterOperator that has no fake.
+pub(super) const BYSTANDERS: &str = "operators of the dump";
+
+impl Rollout<'_> {
+    /// Gives the parts of the payload, as far as they have been applied.
+    pub(super) async fn take_over(&self, installed: &mut Installed) -> Vec<Part> {
+        let Self { cvo, release } = self;
+        // An invalid payload is reported by the rollout that follows.
+        let Ok(payload) = cvo.read_payload(release) else { return Vec::new() };
+        let shown = cvo.version().await.status.as_ref().and_then(|status| status.other.get("capabilities").cloned());
+        let enabled = shown.iter().filter_map(|shown| shown["enabledCapabilities"].as_array()).flatten();
+        installed.capabilities.extend(enabled.filter_map(Value::as_str).map(str::to_owned));
+
+        let parts = payload.parts(&self.select(installed).await, false);
+        let (mut own, mut users): (Vec<Part>, Vec<Part>) =
+            parts.into_iter().partition(|it| cvo.is_platforms(&it.component));
+        join_all(own.iter_mut().map(|part| self.apply_all(part, &|_, _| {}))).await;
+        if let Some(baseline) = cvo.context.baseline() {
+            baseline.learnt().await;
+        }
+        drop(timeout(PATIENCE, join_all(users.iter_mut().map(|part| self.install_part(part, &|_, _| {})))).await);
+        own.into_iter().chain(users).collect()
+    }
+}
+
+impl Cvo {
+    /// Whether a component is one that every cluster has, and not the user's.
+    pub(super) fn is_platforms(&self, component: &str) -> bool {
+        [super::NAME, BYSTANDERS].contains(&component)
+            || crate::openshift::BUILT_IN_COMPONENTS.contains(&component)
+            || self.podless.iter().any(|operator| operator.name() == component)
+    }
+
+    /// The manifests of the dump's ClusterOperators that are not among `others`.
+    pub(super) fn bystanders<'a>(&self, release: &Release, others: impl Iterator<Item = &'a Value>) -> Vec<Value> {
+        let Some(baseline) = self.context.baseline() else { return Vec::new() };
+        let taken: Vec<&str> = others.filter(|it| payload::kind(it) == "ClusterOperator").map(payload::name).collect();
+        let manifest = |name: &String| {
+            let mut operator = ClusterOperator::new(name, ClusterOperatorSpec {});
+            operator.status.get_or_insert_default().set_version("operator", release.version());
+            json!(operator)
+        };
+        baseline.origin.operators.iter().filter(|name| !taken.contains(&name.as_str())).map(manifest).collect()
+    }
+
+    /// Has the operators of `part` report `release`, if they have no fake to do so.
+    pub(super) async fn update_bystanders(&self, part: &Part, release: &Release) -> ApiResult {
+        let operators = self.context.informer::<ClusterOperator>();
+        let manifests = part.manifests.iter().filter(|_| part.component == BYSTANDERS);
+        for found in manifests.filter_map(|manifest| operators.named(payload::name(&manifest.object))) {
+            let mut updated = ClusterOperator::clone(&found);
+            updated.status.get_or_insert_default().set_version("operator", release.version());
+            if updated != *found {
+                self.api.update_status(&updated).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! Gives each machine of a dump the disk of its rendered config, and the state in which its daemon left it.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Node;
+use kubestage_kubernetes::host::{DiskImage, Machine};
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_openshift::machineconfig::MachineConfig;
+use kubestage_openshift::names;
+use serde::{Deserialize, Serialize};
+
+use crate::openshift::mco::changes::{self, Parsed};
+use crate::openshift::mco::{State, daemon, disk, disruption};
+use crate::openshift::{Context, NodeUpdate, multus};
+use crate::{BoxError, Power};
+
+/// Holds a [`FoundFailure`].
+pub(in crate::openshift::mco) const FOUND_FAILURE: &str = "/etc/machine-config-daemon/kubestage-failure.json";
+/// The fake finds this again by itself, if it still holds.
+const STUCK_DRAIN: &str = "failed to drain";
+/// The daemon checks the disk before each update, so no new config gets a node past this.
+const DRIFT: [&str; 3] = ["on-disk state", "content mismatch", "mode mismatch"];
+
+/// Why the real daemon was degraded. A dump has not the disk that made it so.
+#[derive(Serialize, Deserialize)]
+pub(in crate::openshift::mco) struct FoundFailure {
+    pub reason: String,
+    /// The config that the daemon failed to reach, if another may succeed.
+    pub on_the_way_to: Option<String>,
+}
+
+/// Each rendered config, parsed once.
+struct Rendered<'a> {
+    context: &'a Context,
+    parsed: BTreeMap<String, Arc<Parsed>>,
+}
+
+impl Rendered<'_> {
+    fn get(&mut self, name: Option<&str>) -> Result<Option<Arc<Parsed>>, BoxError> {
+        let Some(config) = name.and_then(|name| self.context.informer::<MachineConfig>().named(name)) else {
+            return Ok(None);
+        };
+        Ok(Some(match self.parsed.entry(config.name_str().to_owned()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => {
+                let parsed = Parsed::new(MachineConfig::clone(&config));
+                let parsed = parsed.map_err(|error| format!("cannot read the dump's {}: {error}", place.key()))?;
+                place.insert(Arc::new(parsed)).clone()
+            }
+        }))
+    }
+}
+
+pub(in crate::openshift) async fn resume_machines(
+    context: &Context,
+    machines: &[Arc<Machine>],
+) -> Result<(), BoxError> {
+    context.informer::<MachineConfig>().synced().await;
+    let mut rendered = Rendered { context, parsed: BTreeMap::new() };
+    for machine in machines {
+        let node = context.informer::<Node>().named(&machine.name);
+        let Some((node, origin)) = node.zip(context.restored().origins.get(&machine.name)) else { continue };
+        let current = rendered.get(node.annotation(names::CURRENT_CONFIG))?;
+        let desired = rendered.get(node.annotation(names::DESIRED_CONFIG))?;
+        let is_working = State::of(&node) == Some(State::Working);
+        let update = current.as_ref().zip(desired).filter(|(old, new)| is_working && old.name() != new.name());
+        let asks_for_uncordon = |name| node.annotation(names::DESIRED_DRAIN) == Some(&format!("uncordon-{name}"));
+
+        match (&update, &current) {
+            (Some((_, new)), _) if asks_for_uncordon(new.name()) => write(context, machine, None, new)?,
+            (_, Some(current)) => write(context, machine, None, current)?,
+            // No pool manages it.
+            _ => {}
+        }
+        machine.resume(origin.clone());
+        multus::write_configuration(machine);
+        note_failure(machine, &node);
+        if let Some((old, new)) = update.filter(|_| origin.power == Power::Off) {
+            write(context, machine, Some(old), &new)?;
+            let causes = changes::reboot_causes(old, &new, &disruption::defaults(&context.release()));
+            machine.reboot(&daemon::reboot_message(old.name(), new.name(), &causes));
+            context.note_update(NodeUpdate::new(machine, new.name(), false, true, causes));
+        }
+    }
+    Ok(())
+}
+
+fn write(context: &Context, machine: &Machine, old: Option<&Parsed>, new: &Parsed) -> Result<(), BoxError> {
+    let old = old.map_or_else(|| Ok(DiskImage::default()), |old| disk::image(&old.ignition))?;
+    machine.replace(&old, disk::image(&new.ignition)?);
+    let version = new.config.annotation(names::RELEASE_IMAGE_VERSION).unwrap_or_default();
+    let release = context.release_named(version).unwrap_or_else(|| context.release());
+    machine.stage(disk::deployment(&new.config.spec, release.distribution()));
+    daemon::write_ssh_keys(machine, new);
+    daemon::write_current_config(machine, new);
+    Ok(())
+}
+
+fn note_failure(machine: &Machine, node: &Node) {
+    let reason = node.annotation(names::DAEMON_REASON).unwrap_or_default();
+    if State::of(node) != Some(State::Degraded) || reason.contains(STUCK_DRAIN) {
+        return;
+    }
+    let is_drift = DRIFT.iter().any(|phrase| reason.contains(phrase));
+    let on_the_way_to = node.annotation(names::DESIRED_CONFIG).filter(|_| !is_drift).map(str::to_owned);
+    let failure = FoundFailure { reason: reason.to_owned(), on_the_way_to };
+    machine.write_file(FOUND_FAILURE, 0o644, serde_json::json!(failure).to_string());
+}

@@ -1,0 +1,107 @@
+//! OpenShift from a dump, in the place of the installer.
+//!
+//! Before the cluster starts, [`complete`] and [`adjust`] add what OpenShift's fakes need and the dump lacks. [`resume`]
+//! then gives each machine the disk of its rendered config, and starts the fakes on what is there. The Machine Config
+//! Operator's fakes run in the dump's own pods, so that nothing has to be replaced for them.
+
+mod pods;
+mod settings;
+mod version;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::restore::{Objects, Remarks, Restored};
+use kubestage_openshift::config::{
+    ClusterOperator, ClusterVersion, FeatureGate, Infrastructure, NodeConfig, Scheduler,
+};
+use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool};
+use tokio::time::timeout;
+
+pub(super) use pods::Faked;
+pub(crate) use version::{Target, version};
+
+use super::{Context, cvo, installer, mco, single_node};
+use crate::progress::Progress;
+use crate::{BoxError, InstallPhase, Release, ReleaseError, Role};
+
+/// Longer than it takes to move an operator off a node that is down, and to start the user's components.
+const TAKE_OVER: Duration = Duration::from_secs(30 * 60);
+
+/// What OpenShift's fakes must know of a dump, beside its objects.
+#[derive(Debug)]
+pub(crate) struct Origin {
+    /// The release whose operators run.
+    pub release: Release,
+    pub target: Target,
+    /// The names of its ClusterOperators.
+    pub operators: Vec<String>,
+    /// The names of its own CRDs.
+    pub definitions: BTreeSet<String>,
+    pub configs: mco::Configs,
+}
+
+/// Takes out the objects that the fakes could not read.
+pub(crate) fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
+    mco::fill_redacted(objects, remarks);
+    // Ours would be defaulted by their CRDs.
+    for operator in objects.raw_mut::<ClusterOperator>().values_mut().filter(|it| it["spec"].is_null()) {
+        operator["spec"] = serde_json::json!({});
+    }
+    objects.keep_readable::<ClusterOperator>(remarks);
+    objects.keep_readable::<ClusterVersion>(remarks);
+    objects.keep_readable::<ContainerRuntimeConfig>(remarks);
+    objects.keep_readable::<FeatureGate>(remarks);
+    objects.keep_readable::<Infrastructure>(remarks);
+    objects.keep_readable::<KubeletConfig>(remarks);
+    objects.keep_readable::<MachineConfig>(remarks);
+    objects.keep_readable::<MachineConfigPool>(remarks);
+    objects.keep_readable::<NodeConfig>(remarks);
+    objects.keep_readable::<Scheduler>(remarks);
+}
+
+/// Adds the platform's objects that the dump lacks.
+pub(crate) fn complete(
+    objects: &mut Objects,
+    release: &Release,
+    remarks: &mut Remarks,
+) -> Result<Origin, ReleaseError> {
+    let definitions = objects.raw_mut::<CustomResourceDefinition>().keys().map(|key| key.name().to_owned()).collect();
+    let operators = objects.list::<ClusterOperator>().iter().map(|it| it.name_str().to_owned()).collect();
+    settings::add_missing(objects, release, remarks);
+    let target = version::target(objects, release)?;
+    let configs = mco::Configs::complete(objects, release, remarks);
+    Ok(Origin { release: release.clone(), target, operators, definitions, configs })
+}
+
+/// Corrects what Kubernetes' own `restore` has made of the pods.
+pub(crate) fn adjust(objects: &mut Objects, restored: &mut Restored, release: &Release, remarks: &mut Remarks) {
+    pods::alias_operators(objects, restored, release);
+    pods::keep_guards(objects, restored, remarks);
+    pods::leave_certificates_to_the_service_ca(objects);
+    pods::lift_pod_security(objects, remarks);
+}
+
+/// Brings the machines and the fakes to where the dump was, and waits until they have taken it over.
+pub(super) async fn resume(context: Context, progress: Progress) -> Result<(), BoxError> {
+    progress.enter(InstallPhase::Installing);
+    let nodes = context.informer::<Node>();
+    nodes.synced().await;
+    let machines = context.machines.all();
+    mco::resume_machines(&context, &machines).await?;
+    if let [only] = machines.iter().filter(|machine| machine.role == Role::Master).collect::<Vec<_>>()[..] {
+        single_node::follow(&context, only);
+    }
+    installer::start_stock_fakes(&context, false);
+    let (has_taken_over, taken_over) = tokio::sync::oneshot::channel();
+    context.spawn("cvo", cvo::take_over(context.clone(), has_taken_over));
+    if timeout(TAKE_OVER, taken_over).await.is_err() {
+        let troubles = installer::troubles(&context, &machines);
+        return Err(installer::explain("the operators did not start on the dump's nodes", &troubles).into());
+    }
+    progress.update(|state| state.bootstrap_complete = true);
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! Makes a cluster that can run out of the objects of a dump.
+//!
+//! A dump is a part of a cluster. Played as it is, the fakes would take what it lacks for gone: they would collect pods
+//! whose owners it left out, and start none whose Secrets it left out. So [`complete`] fills the gaps before anything
+//! runs, and says what it has assumed. What no object can express goes into a [`Restored`], which the fakes ask.
+//!
+//! | Module | Sees to |
+//! |---|---|
+//! | `admission` | Webhooks and aggregated APIs, which have nothing behind them |
+//! | `machines` | A machine for each Node, and a Node for each that pods name |
+//! | `pods` | Which pods run on, and which stay broken |
+//! | `owners` | Missing owners, and the revisions of workloads |
+//! | `references` | Stand-ins for the Secrets, accounts, classes and volumes that pods need |
+
+mod admission;
+mod machines;
+mod objects;
+mod owners;
+mod pods;
+mod references;
+mod remarks;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::{CronJob, Job};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, Container, Namespace, Node, NodeStatus, PersistentVolume, PersistentVolumeClaim, Pod,
+    ReplicationController, Secret, Service,
+};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+
+pub use machines::{Processors, assumed_node, role_of};
+pub use objects::{GroupKind, Objects};
+pub use references::STAND_IN;
+pub use remarks::{Remarks, listed};
+
+use crate::host::Power;
+use crate::machinery::Key;
+use crate::{Distribution, NodeGroup};
+
+/// What the fakes must know of a dump, beside its objects.
+#[derive(Debug, Default)]
+pub struct Restored {
+    /// A machine in each.
+    pub groups: Vec<NodeGroup>,
+    /// By the name of the node.
+    pub origins: BTreeMap<String, Arc<Origin>>,
+    /// The UIDs of the owners that the dump lacks. They count as there.
+    pub absent_owners: BTreeSet<String>,
+    /// How many pods each controller has, by its UID. A budget goes by this where the controller cannot be asked.
+    pub scales: BTreeMap<String, i32>,
+    /// By the UID of a DaemonSet or a StatefulSet.
+    pub revisions: BTreeMap<String, Revision>,
+    /// The pods that some controller without a fake would replace.
+    pub kept_pods: BTreeMap<Key, KeptPod>,
+    /// The containers in which a platform runs its own fakes.
+    pub aliases: Vec<Alias>,
+}
+
+/// A machine as the dump found it.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub status: NodeStatus,
+    pub power: Power,
+    /// Made from their mirrors.
+    pub static_pods: Vec<Arc<Pod>>,
+    /// The pods that its kubelet takes over without starting them anew, by UID.
+    pub pods: BTreeMap<String, Found>,
+}
+
+/// How the dump found a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Found {
+    Ready,
+    /// Its containers have only just started, and get ready.
+    Starting,
+    /// It has a trouble whose cause is not known. It stays as it is until it is replaced, or its node reboots.
+    Stuck,
+}
+
+/// The name that a real controller gave to the template of a workload.
+#[derive(Debug)]
+pub struct Revision {
+    /// That of the workload.
+    pub generation: Option<i64>,
+    pub hash: String,
+}
+
+/// A pod to make again once it has been evicted.
+#[derive(Debug)]
+pub struct KeptPod {
+    pub pod: Pod,
+    /// Whether it belongs on its node, and comes back when that is uncordoned.
+    pub is_pinned: bool,
+}
+
+/// A container of the dump that runs the program of another image.
+#[derive(Debug)]
+pub struct Alias {
+    pub container: String,
+    pub image: String,
+    pub stands_for: String,
+}
+
+impl Restored {
+    /// The image whose program `container` runs.
+    pub fn image_of<'a>(&'a self, container: &'a Container) -> &'a str {
+        let image = container.image.as_deref().unwrap_or_default();
+        let alias = self.aliases.iter().find(|alias| alias.container == container.name && alias.image == image);
+        alias.map_or(image, |alias| &alias.stands_for)
+    }
+}
+
+/// Brings old versions of kinds up to date, and takes out the objects that the fakes could not read.
+pub fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
+    for budget in objects.raw_mut::<PodDisruptionBudget>().values_mut().filter(|it| it["apiVersion"] != "policy/v1") {
+        budget["apiVersion"] = "policy/v1".into();
+        // An empty selector took no pod then, and takes all now.
+        if let Some(selector) = budget.pointer_mut("/spec/selector").filter(|it| **it == serde_json::json!({})) {
+            selector.take();
+        }
+    }
+    objects.raw_mut::<CronJob>().values_mut().for_each(|job| job["apiVersion"] = "batch/v1".into());
+    objects.keep_readable::<Node>(remarks);
+    objects.keep_readable::<Namespace>(remarks);
+    objects.keep_readable::<Pod>(remarks);
+    objects.keep_readable::<Deployment>(remarks);
+    objects.keep_readable::<ReplicaSet>(remarks);
+    objects.keep_readable::<ReplicationController>(remarks);
+    objects.keep_readable::<DaemonSet>(remarks);
+    objects.keep_readable::<StatefulSet>(remarks);
+    objects.keep_readable::<Job>(remarks);
+    objects.keep_readable::<CronJob>(remarks);
+    objects.keep_readable::<PodDisruptionBudget>(remarks);
+    objects.keep_readable::<Service>(remarks);
+    objects.keep_readable::<ConfigMap>(remarks);
+    objects.keep_readable::<Secret>(remarks);
+    objects.keep_readable::<PersistentVolume>(remarks);
+    objects.keep_readable::<PersistentVolumeClaim>(remarks);
+    admission::disarm(objects, remarks);
+}
+
+/// Adds a Node for each that pods name and the dump lacks.
+pub fn add_missing_nodes(objects: &mut Objects, distribution: &dyn Distribution, remarks: &mut Remarks) {
+    machines::add_missing(objects, distribution, remarks);
+}
+
+/// Fills the gaps of objects that are [`tidy`], and have their nodes. `taken_at` is when the dump was made.
+pub fn complete(
+    objects: &mut Objects,
+    processors: &BTreeMap<String, Processors>,
+    taken_at: Timestamp,
+    remarks: &mut Remarks,
+) -> Restored {
+    let all_pods = objects.list::<Pod>();
+    let found = pods::judge(&all_pods, taken_at, remarks);
+    let mut restored = Restored::default();
+    owners::add_replica_sets(objects, &all_pods, remarks);
+    references::add_stand_ins(objects, &all_pods, &found, remarks);
+    owners::describe(objects, &all_pods, &mut restored, remarks);
+    machines::describe(objects, processors, &all_pods, &found, &mut restored, remarks);
+    restored
+}
