@@ -115,7 +115,8 @@ pub(crate) fn restore(snapshot: &Snapshot, server: &ApiServer) -> Vec<String> {
     let refusal = |object: &Value| {
         let error = server.restore(object.clone(), RESTORER).err()?;
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        Some(format!("{} {} of the dump is left out: {error}", text("/kind"), text("/metadata/name")))
+        let name = format!("{}/{}", text("/metadata/namespace"), text("/metadata/name"));
+        Some(format!("{} {} of the dump is left out: {error}", text("/kind"), name.trim_start_matches('/')))
     };
     snapshot.objects().filter_map(refusal).collect()
 }

@@ -20,7 +20,34 @@ pub fn run() -> Result<()> {
     find_program("oc")?;
     let program = workspace::build("kubestage")?;
     profile_rolls_out(&program).context("rolling out a performance profile")?;
-    policy_blocks_upgrade(&program).context("the scheduler policy's upgrade gate")
+    policy_blocks_upgrade(&program).context("the scheduler policy's upgrade gate")?;
+    dump_is_served(&program).context("serving what `oc adm inspect` has written")
+}
+
+/// Dumps one cluster in the middle of a rollout, serves the dump, and looks at the nodes of that.
+fn dump_is_served(program: &Path) -> Result<()> {
+    let first = Served::start(program, &["--topology=standard", "--release=4.20"])?;
+    let config = r#"{"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "MachineConfig",
+        "metadata": {"name": "99-audit", "labels": {"machineconfiguration.openshift.io/role": "worker"}},
+        "spec": {"kernelArguments": ["audit=1"]}}"#;
+    fs::write(first.folder.path().join("audit.json"), config)?;
+    first.oc(&["apply", "-f", "audit.json"])?;
+    first.oc(&[
+        "adm",
+        "inspect",
+        "--all-namespaces",
+        "--dest-dir=dump",
+        "nodes,pods,deploy,ds,mc,mcp,clusterversion",
+    ])?;
+
+    let from = format!("--from={}", first.folder.path().join("dump").display());
+    let second = Served::start(program, &[&from, "--speed=200"])?;
+    let reboots = ["get", "hosts", "-o=jsonpath=reboots={.items[*].reboots};"];
+    second.await_output(&reboots, "reboots=0 0 0 1 1 1;")?;
+    second.await_output(&["adm", "node-logs", "worker-1", "--grep=Command line"], "audit=1")?;
+    second.await_output(&["get", "podresources", "--all-namespaces"], "machine-config-daemon-")?;
+    println!("ok: a dump's rollout goes on, and oc shows its hosts, their logs and their pods' resources");
+    Ok(())
 }
 
 fn profile_rolls_out(program: &Path) -> Result<()> {

@@ -169,7 +169,7 @@ impl Search<'_> {
                 .map(|count| Option::<i32>::from(count).unwrap_or_default());
             let uncounted = status.conditions.iter().flatten().find(|condition| condition.reason == "SyncFailed");
             let why = uncounted.map_or_else(
-                || format!("it has {} healthy pods, and needs {}", counts[0], counts[1]),
+                || format!("it wants {} of its pods healthy, and has {}", counts[1], counts[0]),
                 |it| it.message.clone(),
             );
             self.add(Kind::Budget, title(entry), format!("allows no eviction of {}: {why}", listed(&pods)));

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use kubestage_cluster::{Release, Topology};
 use kubestage_sim::Span;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Plan;
+use super::advice::{self, IdleComponents};
 use super::document::{self, Document};
 use crate::Stage;
 use crate::cli::{Done, Refusal, prepare_folder, refuse};
@@ -89,10 +90,11 @@ impl Command {
         let mut scenario = compile(&text).map_err(|error| refuse(&without_place(error)))?;
         let mut validator = Validator::new(&stage.components, false);
         validator.reads_objects = true;
-        validator.validate(&mut scenario).map_err(|mistakes| Refusal {
-            exit: Exit::InvalidInput,
-            mistakes: mistakes.into_iter().map(without_place).collect(),
-        })?;
+        let idle = IdleComponents::find(stage, &scenario);
+        if let Err(mistakes) = validator.validate(&mut scenario) {
+            let explained = mistakes.into_iter().map(|mistake| idle.explain(mistake, &scenario));
+            return Err(Refusal { exit: Exit::InvalidInput, mistakes: explained.map(without_place).collect() });
+        }
         scenario
             .executables()
             .try_for_each(|executable| executable.check())
@@ -107,7 +109,8 @@ impl Command {
             self.write_reports(outcome, None)?;
             return Ok(exit);
         };
-        plan.warnings.extend(idle_components(&plan, &scenario, stage));
+        plan.warnings.extend(idle.warnings(&plan));
+        plan.warnings.extend(advice::skipped_minor(&scenario.release, self.upgrade.as_ref()));
         plan.warnings.iter().for_each(|warning| complain(&format!("warning: {}", printable(warning))));
         if self.json {
             say(format_args!("{:#}", json!(plan)))
@@ -138,19 +141,13 @@ impl Command {
             Document { from: self.from.clone(), files: self.files.clone(), seed: self.seed, ..Document::default() };
         let release = self.kubernetes.clone().or(self.release.clone()).unwrap_or_default();
         let platform = if release.is_openshift() { "release" } else { "kubernetes" };
-        let mut cluster = json!({"boot": self.boot.map(|boot| boot.to_string())});
         if dump.is_none() {
-            cluster[platform] = release.version().into();
-            cluster["topology"] = json!(self.topology.unwrap_or_default());
+            document.cluster.insert(platform.to_owned(), release.version().into());
+            document.cluster.insert("topology".to_owned(), json!(self.topology.unwrap_or_default()));
         }
-        document.cluster.extend(
-            cluster
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(_, it)| !it.is_null())
-                .map(|(key, it)| (key.clone(), it.clone())),
-        );
+        if let Some(boot) = self.boot {
+            document.cluster.insert("boot".to_owned(), boot.to_string().into());
+        }
         document.upgrade = self.upgrade.as_ref().map(|to| json!({"to": to.version(), "force": self.force}));
 
         let software = self.with.as_deref().map(Software::read).transpose()?;
@@ -221,19 +218,4 @@ fn compile(text: &str) -> Result<Scenario, Diagnostic> {
 fn without_place(mut mistake: Diagnostic) -> Diagnostic {
     mistake.place.take_if(|place| place.source.path == Path::new(FILE));
     mistake
-}
-
-/// Says which registered components would act on the kinds of the change that nothing has.
-fn idle_components(plan: &Plan, scenario: &Scenario, stage: &Stage) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for component in stage.components.iter().filter(|it| scenario.actors().all(|name| name != it.name())) {
-        let files = component.manifests(&scenario.release).unwrap_or_default();
-        let objects = files.iter().flat_map(|file| file.objects().unwrap_or_default());
-        let defined =
-            |crd: Value| Some(format!("{}.{}", crd["spec"]["names"]["kind"].as_str()?, crd["spec"]["group"].as_str()?));
-        for kind in objects.filter_map(defined).filter(|kind| plan.ignored_in_change.contains(kind)) {
-            warnings.push(format!("nothing has acted on {kind}; `--component {}` would", component.name()));
-        }
-    }
-    warnings
 }

@@ -4,6 +4,7 @@
 //! step the run goes on until the cluster is done or stuck (`follow`). The plan is then read from the journal: what each
 //! node went through (`nodes`), which workloads were down (`outages`), and what is still in the way (`blockers`).
 
+mod advice;
 mod blockers;
 mod command;
 mod document;

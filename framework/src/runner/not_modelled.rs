@@ -19,6 +19,14 @@ use crate::{
 const NETWORKING: &str = "networking.k8s.io";
 /// The built-in kinds that only a network plugin or a router acts on.
 const NETWORK_KINDS: [&str; 2] = ["ingresses", "networkpolicies"];
+/// A dump has these without the operators that act on them. The fake of the scheduler's operator does not run on one.
+const IDLE_IN_A_DUMP: [&str; 4] = [
+    "performanceprofiles.performance.openshift.io",
+    "profiles.tuned.openshift.io",
+    "tuneds.tuned.openshift.io",
+    "kubeschedulers.operator.openshift.io",
+];
+const FIELDS_IDLE_IN_A_DUMP: [(&str, &str); 1] = [("schedulers.config.openshift.io", "spec.policy")];
 /// The reason of the events in which a fake says what it leaves undone.
 const EVENT_REASON: &str = "NotModelled";
 
@@ -32,16 +40,19 @@ pub(crate) fn not_modelled(scenario: &Scenario, world: &World) -> NotModelled {
     let custom: BTreeSet<String> = crds.map(|crd| crd.name.clone()).collect();
     // The built-in kinds have most of the objects, and nearly all of them have fakes.
     let is_in_question = |it: &GroupResource| it.group == NETWORKING || custom.contains(&it.to_string());
+    let is_dump = scenario.dump.is_some();
     for resource in world.journal.resources().into_iter().filter(is_in_question) {
         let mut objects = world.journal.latest(&resource, usize::MAX);
         objects.retain(|entry| !entry.foreign);
         let Some(first) = objects.first() else { continue };
-        let paths = unmodelled::fields(&resource.to_string()).iter().filter(|path| !path.starts_with("status."));
+        let name = resource.to_string();
+        let idle = FIELDS_IDLE_IN_A_DUMP.iter().filter(|(its, _)| is_dump && *its == name).map(|(_, path)| path);
+        let paths = unmodelled::fields(&name).iter().chain(idle).filter(|path| !path.starts_with("status."));
         for path in paths.filter(|path| objects.iter().any(|object| is_set(&object.value(), path))) {
             found.fields.insert(format!("{}.{path}", first.kind));
         }
         if !followed.contains(resource.plural.as_str())
-            && has_no_fake(first)
+            && (has_no_fake(first) || (is_dump && IDLE_IN_A_DUMP.contains(&name.as_str())))
             && objects.iter().any(|object| !is_stock(object))
             && !has_a_controller(&resource, world)
         {

@@ -1,5 +1,6 @@
 //! Tests of the command line. This file is the program under test too, with components that misbehave on purpose.
 
+mod dumps;
 mod exploring;
 mod failures;
 mod inputs;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
         return widgets::all().into_iter().chain(misfits::all()).fold(Stage::new(), Stage::component).main();
     }
     let modules = [
+        dumps::tests,
         exploring::tests,
         failures::tests,
         inputs::tests,

@@ -21,7 +21,7 @@ pub fn tests() -> Vec<Trial> {
 }
 
 /// The text of every file in and below `folder`.
-fn all_text(folder: &Path) -> String {
+pub fn all_text(folder: &Path) -> String {
     let read = |entry: fs::DirEntry| match entry.path() {
         path if path.is_dir() => all_text(&path),
         path => fs::read_to_string(path).unwrap(),

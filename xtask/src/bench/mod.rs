@@ -2,6 +2,7 @@
 
 mod api;
 mod load;
+mod plan;
 mod programs;
 mod scale;
 mod scenarios;
@@ -23,6 +24,9 @@ pub struct Args {
     /// For `programs`: a file for `kubestage run --with` that replaces node-tuning, such as with another operator.
     #[arg(long, value_name = "FILE")]
     with: Option<PathBuf>,
+    /// For `plan`: a dump of an OpenShift cluster. By default, that of an emulated one.
+    #[arg(long, value_name = "PATH")]
+    dump: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -35,6 +39,8 @@ enum Section {
     Scenarios,
     /// Executables as pods.
     Programs,
+    /// A plan on a dump, and on one of ten times its size.
+    Plan,
     /// 50 and 500 watchers, which wrk holds open.
     Watchers,
     /// Up to 5,000 nodes and 150,000 pods. It takes minutes, and 4 GiB.
@@ -49,6 +55,7 @@ pub fn run(args: &Args) -> Result<()> {
             Section::Start => start::run(&kubestage),
             Section::Scenarios => scenarios::run(&kubestage),
             Section::Programs => programs::run(&kubestage, args.with.as_deref()),
+            Section::Plan => plan::run(&kubestage, args.dump.as_deref()),
             Section::Watchers => watchers::run(&kubestage),
             Section::Scale => scale::run(&kubestage),
         }?;

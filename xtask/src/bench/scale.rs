@@ -2,13 +2,12 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::usage;
+use super::usage::{self, Cost};
 
 /// A cluster with three masters, installed, then filled with pods, then left alone.
 #[derive(Clone, Copy)]
@@ -16,11 +15,6 @@ struct Load {
     workers: u32,
     pods: u32,
     idle_hours: u32,
-}
-
-struct Cost {
-    time: Duration,
-    peak_bytes: u64,
 }
 
 const fn load(workers: u32, pods: u32, idle_hours: u32) -> Load {
@@ -40,10 +34,8 @@ pub fn run(kubestage: &Path) -> Result<()> {
     println!("|---|---|---|---|---|---|---|---|");
     for (name, small, large) in PAIRS {
         let (before, after) = (measure(kubestage, small)?, measure(kubestage, large)?);
-        let (time, memory) =
-            (after.time.div_duration_f64(before.time), after.peak_bytes as f64 / before.peak_bytes as f64);
         println!("| {name} | {} | | |", cells(small, &before));
-        println!("| | {} | {time:.1} | {memory:.1} |", cells(large, &after));
+        println!("| | {} | {} |", cells(large, &after), after.ratios(&before));
     }
     Ok(())
 }
@@ -80,14 +72,6 @@ fn measure(kubestage: &Path, load: Load) -> Result<Cost> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("scale.yaml");
     fs::write(&file, scenario(load).to_string())?;
-    let (started, mut peak_bytes) = (Instant::now(), 0);
-    let mut child = Command::new(kubestage).arg("run").arg(&file).arg("--timeout=20m").stdout(Stdio::null()).spawn()?;
-    loop {
-        if let Some(status) = child.try_wait()? {
-            ensure!(status.success(), "the run with {} workers and {} pods failed", load.workers, load.pods);
-            return Ok(Cost { time: started.elapsed(), peak_bytes });
-        }
-        peak_bytes = peak_bytes.max(usage::peak(child.id()));
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    let cost = usage::of_run(Command::new(kubestage).arg("run").arg(&file).arg("--timeout=20m"));
+    cost.with_context(|| format!("the run with {} workers and {} pods failed", load.workers, load.pods))
 }

@@ -2,7 +2,40 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+/// Of a whole run.
+pub struct Cost {
+    pub time: Duration,
+    pub peak_bytes: u64,
+}
+
+impl Cost {
+    /// The two cells of a table that say how many times `other`'s time and memory it is.
+    pub fn ratios(&self, other: &Self) -> String {
+        let time = self.time.div_duration_f64(other.time);
+        let memory = self.peak_bytes as f64 / other.peak_bytes as f64;
+        format!("{time:.1} | {memory:.1}")
+    }
+}
+
+/// Runs a command, which must succeed.
+pub fn of_run(command: &mut Command) -> Result<Cost> {
+    let started = Instant::now();
+    let mut peak_bytes = 0;
+    let mut child = command.stdout(Stdio::null()).spawn()?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            ensure!(status.success(), "{command:?} ended with {status}");
+            return Ok(Cost { time: started.elapsed(), peak_bytes });
+        }
+        peak_bytes = peak_bytes.max(peak(child.id()));
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
 
 /// The bytes that a process has resident.
 pub fn resident(pid: u32) -> u64 {

@@ -75,8 +75,7 @@ impl OpenShift {
 
     /// Starts what needs no machine, and adds its own components to the user's.
     pub fn start(kubernetes: &kubestage_kubernetes::context::Context, setup: Setup, progress: Progress) -> Self {
-        let Setup { release, components, mut site, origin, real_controllers, is_shared } = setup;
-        site.own_crds.extend(origin.iter().flat_map(|origin| origin.definitions.clone()));
+        let Setup { release, components, site, origin, real_controllers, is_shared } = setup;
         // Its fake would replace a dump's static pods with its own.
         let has_scheduler_operator = origin.is_none();
         let context = Context::new(kubernetes, release, components, site, origin);

@@ -49,10 +49,11 @@ impl Snapshot {
         let release = release::find(&objects, is_openshift, &mut remarks)?;
         add_nodes(&mut objects, &release, &mut remarks);
 
-        let origin = is_openshift.then(|| openshift::restore::complete(&mut objects, &release, &mut remarks));
+        let now = taken_at.unwrap_or_default();
+        let origin = is_openshift.then(|| openshift::restore::complete(&mut objects, &release, now, &mut remarks));
         let origin = origin.transpose()?;
         kinds::define_all(&mut objects, built_in, &mut remarks);
-        let mut kubernetes = restore::complete(&mut objects, processors, taken_at.unwrap_or_default(), &mut remarks);
+        let mut kubernetes = restore::complete(&mut objects, processors, now, &mut remarks);
         if is_openshift {
             openshift::restore::adjust(&mut objects, &mut kubernetes, &release, &mut remarks);
         }

@@ -25,7 +25,7 @@ mod resource_claims;
 mod stand_in;
 mod stateful_set;
 mod taint_eviction;
-mod tokens;
+pub(crate) mod tokens;
 mod unmodelled;
 mod volumes;
 

@@ -22,8 +22,8 @@ use crate::machinery::meta::Meta;
 use crate::machinery::{ApiResult, Deletion, Header, Key, Queue, Resource, Sink};
 
 const TYPE: &str = "kubernetes.io/service-account-token";
-const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
-const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
+pub(crate) const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
+pub(crate) const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
 /// The most that a TokenRequest may ask for.
 const LIFETIME_SECONDS: i64 = 1 << 32;
 

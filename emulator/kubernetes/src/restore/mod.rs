@@ -7,6 +7,7 @@
 //! | Module | Sees to |
 //! |---|---|
 //! | `admission` | Webhooks and aggregated APIs, which have nothing behind them |
+//! | `scrubbed` | What a tool has spoilt that takes private data out |
 //! | `machines` | A machine for each Node, and a Node for each that pods name |
 //! | `pods` | Which pods run on, and which stay broken |
 //! | `owners` | Missing owners, and the revisions of workloads |
@@ -19,6 +20,7 @@ mod owners;
 mod pods;
 mod references;
 mod remarks;
+mod scrubbed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -140,7 +142,9 @@ pub fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
     objects.keep_readable::<Secret>(remarks);
     objects.keep_readable::<PersistentVolume>(remarks);
     objects.keep_readable::<PersistentVolumeClaim>(remarks);
+    scrubbed::mend_schemas(objects, remarks);
     admission::disarm(objects, remarks);
+    scrubbed::mend_addresses(objects, remarks);
 }
 
 /// Adds a Node for each that pods name and the dump lacks.

@@ -23,6 +23,11 @@ const ON_ITS_WAY: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 pub(super) fn judge(pods: &[Pod], taken_at: Timestamp, remarks: &mut Remarks) -> BTreeMap<String, Found> {
     let on_nodes = pods.iter().filter(|pod| pod.node_name().is_some() && !pod.has_ended());
     let found: Vec<_> = on_nodes.filter_map(|pod| Some((pod, state_of(pod, taken_at)?))).collect();
+    if !found.is_empty() {
+        remarks
+            .assumptions
+            .push("pods run no code, so an operator acts only if it has a fake or is a component".into());
+    }
     let stuck = found.iter().filter(|(_, state)| *state == Found::Stuck).map(|(pod, _)| pod.key());
     remarks.assume("pods that are not ready stay so, until they are replaced or their node reboots", stuck);
     found.into_iter().map(|(pod, state)| (pod.uid_str().to_owned(), state)).collect()

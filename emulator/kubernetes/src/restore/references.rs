@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Found, Objects, Remarks};
+use crate::controllers::tokens::{ACCOUNT_NAME, ACCOUNT_UID};
 use crate::machinery::meta::Meta;
 use crate::machinery::{Key, Object};
 use crate::pod::{self, BIND_COMPLETED, PodExt};
@@ -58,6 +59,7 @@ pub(super) fn add_stand_ins(
     for (key, keys) in needs.config_maps.iter().filter(|(key, _)| key.name() != OWN_CONFIG_MAP) {
         adder.add::<ConfigMap>(key, empty_values(keys));
     }
+    adder.add_accounts_of_tokens();
     for key in &needs.accounts {
         adder.add::<ServiceAccount>(key, json!({}));
     }
@@ -178,6 +180,15 @@ impl Adder<'_> {
         }
         self.objects.add(fields);
         *self.added.entry(K::kind(&()).into_owned()).or_default() += 1;
+    }
+
+    /// The token controller deletes a token whose account is gone, or has another UID than the token names.
+    fn add_accounts_of_tokens(&mut self) {
+        for secret in self.objects.list::<Secret>() {
+            let Some(name) = secret.annotation(ACCOUNT_NAME) else { continue };
+            let fields = json!({"metadata": {"uid": secret.annotation(ACCOUNT_UID)}});
+            self.add::<ServiceAccount>(&Key::new(secret.namespace_str(), name), fields);
+        }
     }
 
     /// A claim for each that a pod on a node has, and a volume for each bound claim. Any node can reach such a volume.

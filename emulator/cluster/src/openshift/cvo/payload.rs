@@ -82,8 +82,7 @@ impl Cvo {
         for object in self.bystanders(release, entries.iter().map(|entry| &entry.object)) {
             entries.push(Entry { level: DEFAULT_LEVEL, component: BYSTANDERS.to_owned(), object });
         }
-        let is_dumped = self.context.baseline().is_some_and(|it| it.origin.release.version() == release.version());
-        let is_there = |entry: &Entry| is_dumped && self.is_platforms(&entry.component);
+        let is_there = |entry: &Entry| self.leaves_to_the_dump(&entry.component, &entry.object, release);
         for entry in entries.iter_mut().filter(|entry| is_there(entry) || self.is_replaced_by_the_user(&entry.object)) {
             entry.object["metadata"]["annotations"][super::apply::CREATE_ONLY] = "true".into();
         }

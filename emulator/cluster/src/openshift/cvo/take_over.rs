@@ -5,13 +5,16 @@
 //! keeps the release applied.
 //!
 //! Most of a dump's ClusterOperators have no fake. They are in the payload all the same, so that an update waits for one
-//! that is degraded. Their conditions stay as the dump has them, and each reports a new version as soon as it is asked to.
+//! that is degraded. Each reports a new version as soon as it is asked to, and keeps its conditions unless it is taken to
+//! be recovering.
 
 use std::time::Duration;
 
 use futures::future::join_all;
 use kubestage_kubernetes::machinery::ApiResult;
+use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_openshift::config::{ClusterOperator, ClusterOperatorSpec};
+use kubestage_openshift::{Condition, Conditions};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -49,10 +52,18 @@ impl Rollout<'_> {
 
 impl Cvo {
     /// Whether a component is one that every cluster has, and not the user's.
-    pub(super) fn is_platforms(&self, component: &str) -> bool {
+    fn is_platforms(&self, component: &str) -> bool {
         [super::NAME, BYSTANDERS].contains(&component)
             || crate::openshift::BUILT_IN_COMPONENTS.contains(&component)
             || self.podless.iter().any(|operator| operator.name() == component)
+    }
+
+    /// Whether the dump's own `object` stays, if it has one. Its CRDs stay even through an update, as they are the real
+    /// ones. A user's component brings its own, as it does when it is installed.
+    pub(super) fn leaves_to_the_dump(&self, component: &str, object: &Value, release: &Release) -> bool {
+        let Some(baseline) = self.context.baseline().filter(|_| self.is_platforms(component)) else { return false };
+        let is_first_release = baseline.origin.release.version() == release.version();
+        is_first_release || baseline.origin.definitions.contains(payload::name(object))
     }
 
     /// The manifests of the dump's ClusterOperators that are not among `others`.
@@ -64,7 +75,7 @@ impl Cvo {
             operator.status.get_or_insert_default().set_version("operator", release.version());
             json!(operator)
         };
-        baseline.origin.operators.iter().filter(|name| !taken.contains(&name.as_str())).map(manifest).collect()
+        baseline.origin.operators.all.iter().filter(|name| !taken.contains(&name.as_str())).map(manifest).collect()
     }
 
     /// Has the operators of `part` report `release`, if they have no fake to do so.
@@ -73,7 +84,13 @@ impl Cvo {
         let manifests = part.manifests.iter().filter(|_| part.component == BYSTANDERS);
         for found in manifests.filter_map(|manifest| operators.named(payload::name(&manifest.object))) {
             let mut updated = ClusterOperator::clone(&found);
-            updated.status.get_or_insert_default().set_version("operator", release.version());
+            let status = updated.status.get_or_insert_default();
+            status.set_version("operator", release.version());
+            if self.context.baseline().is_some_and(|it| it.origin.operators.recovering.contains(found.name_str())) {
+                for (name, holds) in [("Available", true), ("Degraded", false), ("Progressing", false)] {
+                    status.conditions.set(Condition::new(name, holds), self.context.clock.now());
+                }
+            }
             if updated != *found {
                 self.api.update_status(&updated).await?;
             }

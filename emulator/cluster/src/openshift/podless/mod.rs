@@ -163,7 +163,7 @@ impl Podless {
         let mut updated = found.clone();
         let status = updated.status.get_or_insert_default();
         for condition in conditions {
-            if self.context.baseline().is_none() || replaces(&condition, status.conditions.find(&condition.type_)) {
+            if self.replaces(&condition, status.conditions.find(&condition.type_)) {
                 status.conditions.set(condition, now);
             }
         }
@@ -171,6 +171,18 @@ impl Podless {
             self.set_versions(status, release);
         }
         if updated == *found { Ok(()) } else { self.api.update_status(&updated).await.map(drop) }
+    }
+
+    /// Whether `own` takes the place of `found`. A dump's real operator knew of troubles that the fake cannot see.
+    fn replaces(&self, own: &Condition, found: Option<&Condition>) -> bool {
+        let Some((baseline, found)) = self.context.baseline().zip(found) else { return true };
+        let is_modelled = ["FeatureGates", "KubeletMinorVersion"].iter().any(|cause| found.reason.starts_with(cause));
+        let is_own_to_say = match own.type_.as_str() {
+            "Progressing" => true,
+            "Upgradeable" => is_modelled || own.status == ConditionStatus::False,
+            _ => baseline.origin.operators.recovering.contains(self.name()),
+        };
+        is_own_to_say && own.status != found.status
     }
 
     fn set_versions(&self, status: &mut ClusterOperatorStatus, release: &Release) {
@@ -190,12 +202,4 @@ impl Podless {
                 .message(format!("{set:?} does not allow updates")),
         }
     }
-}
-
-/// Whether `own` takes the place of what a dump's real operator has said. That knows of troubles that the fake cannot see.
-fn replaces(own: &Condition, found: Option<&Condition>) -> bool {
-    let Some(found) = found else { return true };
-    let is_modelled = ["FeatureGates", "KubeletMinorVersion"].iter().any(|cause| found.reason.starts_with(cause));
-    let is_new_gate = own.type_ == "Upgradeable" && own.status == ConditionStatus::False;
-    own.status != found.status && (own.type_ == "Progressing" || is_modelled || is_new_gate)
 }

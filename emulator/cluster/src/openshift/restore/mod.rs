@@ -4,6 +4,7 @@
 //! then gives each machine the disk of its rendered config, and starts the fakes on what is there. The Machine Config
 //! Operator's fakes run in the dump's own pods, so that nothing has to be replaced for them.
 
+mod operators;
 mod pods;
 mod settings;
 mod version;
@@ -11,9 +12,9 @@ mod version;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::restore::{Objects, Remarks, Restored};
 use kubestage_openshift::config::{
     ClusterOperator, ClusterVersion, FeatureGate, Infrastructure, NodeConfig, Scheduler,
@@ -37,8 +38,7 @@ pub(crate) struct Origin {
     /// The release whose operators run.
     pub release: Release,
     pub target: Target,
-    /// The names of its ClusterOperators.
-    pub operators: Vec<String>,
+    pub operators: operators::Operators,
     /// The names of its own CRDs.
     pub definitions: BTreeSet<String>,
     pub configs: mco::Configs,
@@ -51,6 +51,7 @@ pub(crate) fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
     for operator in objects.raw_mut::<ClusterOperator>().values_mut().filter(|it| it["spec"].is_null()) {
         operator["spec"] = serde_json::json!({});
     }
+    objects.raw_mut::<ClusterVersion>().values_mut().for_each(version::fill_required);
     objects.keep_readable::<ClusterOperator>(remarks);
     objects.keep_readable::<ClusterVersion>(remarks);
     objects.keep_readable::<ContainerRuntimeConfig>(remarks);
@@ -67,12 +68,13 @@ pub(crate) fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
 pub(crate) fn complete(
     objects: &mut Objects,
     release: &Release,
+    taken_at: Timestamp,
     remarks: &mut Remarks,
 ) -> Result<Origin, ReleaseError> {
     let definitions = objects.raw_mut::<CustomResourceDefinition>().keys().map(|key| key.name().to_owned()).collect();
-    let operators = objects.list::<ClusterOperator>().iter().map(|it| it.name_str().to_owned()).collect();
     settings::add_missing(objects, release, remarks);
     let target = version::target(objects, release)?;
+    let operators = operators::judge(objects, &target, taken_at, remarks);
     let configs = mco::Configs::complete(objects, release, remarks);
     Ok(Origin { release: release.clone(), target, operators, definitions, configs })
 }

@@ -6,7 +6,7 @@ use kubestage_kubernetes::restore::Objects;
 use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ClusterVersionStatus, UpdateState};
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool};
 use kubestage_openshift::names;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Release, ReleaseError};
 
@@ -18,6 +18,22 @@ pub(crate) struct Target {
     pub verified: bool,
     pub accepted_risks: String,
     pub is_reached: bool,
+}
+
+/// Gives a ClusterVersion the fields that say nothing here and must be there, as a trimmed dump may lack them.
+pub(super) fn fill_required(version: &mut Value) {
+    let fill = |part: &mut Value, defaults: Value| {
+        let (Some(fields), Value::Object(defaults)) = (part.as_object_mut(), defaults) else { return };
+        for (name, value) in defaults {
+            fields.entry(name).or_insert(value);
+        }
+    };
+    fill(version, json!({"spec": {}}));
+    fill(&mut version["spec"], json!({"clusterID": "00000000-0000-4000-8000-000000000000"}));
+    fill(&mut version["status"], json!({"desired": {}, "observedGeneration": 0, "versionHash": ""}));
+    for entry in version.pointer_mut("/status/history").and_then(Value::as_array_mut).into_iter().flatten() {
+        fill(entry, json!({"image": "", "startedTime": "1970-01-01T00:00:00Z", "verified": false}));
+    }
 }
 
 fn status(objects: &Objects) -> Option<ClusterVersionStatus> {

@@ -141,6 +141,8 @@ impl Completion<'_> {
             .retain(|it| listed.is_empty() || listed.contains(it.name_str()) || self.templates.contains(it.name_str()));
         let is_real = |name: &str| !self.templates.contains(name) && all.iter().any(|it| it.name_str() == name);
         let missing: Vec<String> = listed.iter().filter(|name| !is_real(name)).map(|name| (*name).to_owned()).collect();
+        let real_sources: Vec<&MachineConfig> = sources.iter().copied().filter(|it| is_real(it.name_str())).collect();
+        let has_all_sources = missing.is_empty() && (!listed.is_empty() || real_sources.len() == sources.len());
         let Some((merged, is_whole)) = self.merge(pool, sources) else { return };
 
         let of_nodes = nodes.iter().find_map(|node| node.annotation(names::DESIRED_CONFIG));
@@ -148,8 +150,8 @@ impl Completion<'_> {
         let own_name = || merge::name(pool.name_str(), merged.clone(), &[], self.release).configuration.name;
         let target = named.or(of_nodes).map_or_else(own_name, str::to_owned);
         let mut rendered = match all.iter().find(|config| config.name_str() == target) {
-            Some(real) if missing.is_empty() && is_whole => {
-                self.compare(pool, &merged, real);
+            Some(real) if has_all_sources && is_whole => {
+                self.compare(pool, &real_sources, real);
                 real.clone()
             }
             Some(real) => real.clone(),
@@ -193,8 +195,9 @@ impl Completion<'_> {
         Some((merged, readable.len() == sources.len()))
     }
 
-    fn compare(&mut self, pool: &MachineConfigPool, merged: &MachineConfigSpec, real: &MachineConfig) {
-        let mut ours = MachineConfig::new(real.name_str(), merged.clone());
+    fn compare(&mut self, pool: &MachineConfigPool, sources: &[&MachineConfig], real: &MachineConfig) {
+        let Ok(merged) = merge::merge(sources, self.release, &self.configs.builders) else { return };
+        let mut ours = MachineConfig::new(real.name_str(), merged);
         // Unless a source names the operating system, the controller takes it from its release.
         if ours.spec.os_image_url == merge::os_image(self.release) {
             ours.spec.os_image_url.clone_from(&real.spec.os_image_url);

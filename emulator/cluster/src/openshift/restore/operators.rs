@@ -1,0 +1,54 @@
+//! Decides how the ClusterOperators of a dump go on. Most have no fake, so nothing would ever change their conditions.
+//!
+//! While a release is being applied, operators are often unavailable or degraded for some minutes. Such a one recovers.
+//! Any other trouble stays, and so holds up an update as it would on the real cluster.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::restore::{Objects, Remarks};
+use kubestage_openshift::config::ClusterOperator;
+use kubestage_openshift::{Condition, ConditionStatus};
+
+use super::Target;
+
+/// A trouble that is older does not pass by itself.
+const RECOVERS_WITHIN: SignedDuration = SignedDuration::from_mins(10);
+
+/// By name.
+#[derive(Debug, Default)]
+pub(crate) struct Operators {
+    pub all: Vec<String>,
+    pub recovering: BTreeSet<String>,
+}
+
+pub(super) fn judge(objects: &Objects, target: &Target, taken_at: Timestamp, remarks: &mut Remarks) -> Operators {
+    let is_recent = |trouble: &&Condition| {
+        let since = trouble.last_transition_time.as_ref();
+        since.is_some_and(|since| taken_at.duration_since(since.0) <= RECOVERS_WITHIN)
+    };
+    let mut operators = Operators::default();
+    let mut troubled = Vec::new();
+    for operator in objects.list::<ClusterOperator>() {
+        let name = operator.name_str().to_owned();
+        let conditions = operator.status.iter().flat_map(|status| &status.conditions);
+        let troubles: Vec<&Condition> = conditions.filter(|condition| is_trouble(condition)).collect();
+        if !target.is_reached && troubles.iter().all(is_recent) {
+            operators.recovering.insert(name.clone());
+        } else if !troubles.is_empty() {
+            troubled.push(name.clone());
+        }
+        operators.all.push(name);
+    }
+    remarks.assume("operators that are degraded or unavailable stay so, unless the cause is modelled", troubled);
+    operators
+}
+
+fn is_trouble(condition: &Condition) -> bool {
+    match condition.type_.as_str() {
+        "Available" => condition.status != ConditionStatus::True,
+        "Degraded" => condition.status == ConditionStatus::True,
+        _ => false,
+    }
+}

@@ -1,0 +1,161 @@
+//! How long `kubestage plan` takes on a dump, and on one of ten times its size.
+//!
+//! The larger one has ten of each node, namespace and CRD, with all that is in the namespaces. A DaemonSet stays one, and
+//! has its pods on the new nodes. Both are written out alike, as a folder with a YAML file for each object.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::usage::{self, Cost};
+
+const FACTOR: usize = 10;
+const REPEATS: usize = 3;
+
+pub fn run(kubestage: &Path, dump: Option<&Path>) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let objects = match dump {
+        Some(dump) => kubestage_dump::read(dump).with_context(|| dump.display().to_string())?.objects,
+        None => emulated_objects(kubestage, &folder.path().join("emulated"))?,
+    };
+    let (small, large) = (folder.path().join("small"), folder.path().join("large"));
+    let more = multiplied(&objects)?;
+    write_dump(&small, &objects)?;
+    write_dump(&large, &more)?;
+    let change = folder.path().join("change.json");
+    fs::write(&change, kernel_argument().to_string())?;
+
+    println!("| Change | Dump | Seconds | Peak MiB | Time ratio | Memory ratio |\n|---|---|---|---|---|---|");
+    for (name, change) in [("none", None), ("a worker kernel argument", Some(change.as_path()))] {
+        if let Some(dump) = dump {
+            println!("| {name} | as it is given | {} | | |", cells(&measure(kubestage, dump, change)?));
+        }
+        let before = measure(kubestage, &small, change)?;
+        println!("| {name} | {} | {} | | |", size(&objects), cells(&before));
+        let after = measure(kubestage, &large, change)?;
+        println!("| {name} | {} | {} | {} |", size(&more), cells(&after), after.ratios(&before));
+    }
+    Ok(())
+}
+
+fn size(objects: &[Value]) -> String {
+    let count = |kind: &str| objects.iter().filter(|object| object["kind"] == kind).count();
+    format!("{} nodes, {} pods, {} objects", count("Node"), count("Pod"), objects.len())
+}
+
+fn cells(cost: &Cost) -> String {
+    format!("{:.2} | {}", cost.time.as_secs_f64(), cost.peak_bytes >> 20)
+}
+
+/// The run with the median time.
+fn measure(kubestage: &Path, dump: &Path, change: Option<&Path>) -> Result<Cost> {
+    let mut plan = Command::new(kubestage);
+    plan.args(["plan", "--from"]).arg(dump).stderr(Stdio::null());
+    if let Some(change) = change {
+        plan.arg("-f").arg(change);
+    }
+    let mut costs = (0..REPEATS).map(|_| usage::of_run(&mut plan)).collect::<Result<Vec<_>>>()?;
+    costs.sort_by_key(|cost| cost.time);
+    Ok(costs.swap_remove(REPEATS / 2))
+}
+
+fn kernel_argument() -> Value {
+    json!({
+        "apiVersion": "machineconfiguration.openshift.io/v1",
+        "kind": "MachineConfig",
+        "metadata": {"name": "99-worker-audit", "labels": {"machineconfiguration.openshift.io/role": "worker"}},
+        "spec": {"kernelArguments": ["audit=1"]},
+    })
+}
+
+/// The last version of each object in the trace of a standard cluster.
+fn emulated_objects(kubestage: &Path, out: &Path) -> Result<Vec<Value>> {
+    let planned = Command::new(kubestage).args(["plan", "--show-secrets", "--out"]).arg(out).output()?;
+    ensure!(planned.status.success(), "`kubestage plan` failed on a standard cluster");
+    let mut objects = BTreeMap::new();
+    for line in fs::read_to_string(out.join("plan/trace.jsonl"))?.lines() {
+        let mut entry: Value = line.parse()?;
+        let key = ["group", "kind", "namespace", "name"].map(|field| entry[field].to_string());
+        if entry["verb"] == "delete" {
+            objects.remove(&key);
+        } else if entry["group"] != "kubestage.io" {
+            objects.insert(key, entry["object"].take());
+        }
+    }
+    Ok(objects.into_values().collect())
+}
+
+fn write_dump(folder: &Path, objects: &[Value]) -> Result<()> {
+    fs::create_dir(folder)?;
+    for (index, object) in objects.iter().enumerate() {
+        fs::write(folder.join(format!("{index}.yaml")), serde_saphyr::to_string(object)?)?;
+    }
+    Ok(())
+}
+
+fn multiplied(objects: &[Value]) -> Result<Vec<Value>> {
+    let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
+    let nodes: Vec<&str> = of_kind("Node").filter_map(|node| node["metadata"]["name"].as_str()).collect();
+    let daemon_sets: BTreeSet<&str> = of_kind("DaemonSet").filter_map(|set| set["metadata"]["uid"].as_str()).collect();
+    let mut all = objects.to_vec();
+    for number in 1..FACTOR {
+        let copier = Copier { prefix: format!("c{number}-"), nodes: &nodes, daemon_sets: &daemon_sets };
+        for object in objects {
+            all.extend(copier.copy(object)?);
+        }
+    }
+    Ok(all)
+}
+
+/// Makes one copy of a cluster, within the cluster.
+struct Copier<'a> {
+    /// Of all that must have a name of its own.
+    prefix: String,
+    nodes: &'a [&'a str],
+    /// Their UIDs.
+    daemon_sets: &'a BTreeSet<&'a str>,
+}
+
+impl Copier<'_> {
+    fn copy(&self, object: &Value) -> Result<Option<Value>> {
+        let mut text = object.to_string();
+        for node in self.nodes {
+            text = text.replace(node, &format!("{}{node}", self.prefix));
+        }
+        let mut copy: Value = text.parse()?;
+        let owner = object["metadata"]["ownerReferences"][0]["kind"].as_str().unwrap_or_default();
+        let is_namespaced = object["metadata"]["namespace"].is_string();
+        match object["kind"].as_str().unwrap_or_default() {
+            "Node" => {}
+            "DaemonSet" => return Ok(None),
+            "Pod" if owner == "Node" => {}
+            "Pod" if owner == "DaemonSet" => self.rename(&mut copy["metadata"]["name"]),
+            "Namespace" => self.rename(&mut copy["metadata"]["name"]),
+            "CustomResourceDefinition" => {
+                self.rename(&mut copy["spec"]["group"]);
+                let [plural, group] = [&copy["spec"]["names"]["plural"], &copy["spec"]["group"]].map(Value::as_str);
+                copy["metadata"]["name"] =
+                    format!("{}.{}", plural.unwrap_or_default(), group.unwrap_or_default()).into();
+            }
+            _ if is_namespaced && owner != "DaemonSet" => self.rename(&mut copy["metadata"]["namespace"]),
+            _ => return Ok(None),
+        }
+        self.rename(&mut copy["metadata"]["uid"]);
+        for owner in copy["metadata"].get_mut("ownerReferences").and_then(Value::as_array_mut).into_iter().flatten() {
+            if !self.daemon_sets.contains(owner["uid"].as_str().unwrap_or_default()) {
+                self.rename(&mut owner["uid"]);
+            }
+        }
+        Ok(Some(copy))
+    }
+
+    fn rename(&self, name: &mut Value) {
+        if let Value::String(name) = name {
+            name.insert_str(0, &self.prefix);
+        }
+    }
+}
