@@ -15,6 +15,7 @@ use crate::{
     endpoint::Endpoint,
     explore::Observer,
     journal::seconds,
+    node_kinds,
     outcome::{Cause, Failure, RunReport, Verdict},
     plan::{self, Period, Plan},
     processes::Program,
@@ -178,6 +179,8 @@ impl Run<'_> {
     /// Serves the cluster, with its clock stopped, until the user interrupts.
     async fn pause(&self, world: &World) {
         let interrupt = Interrupt::catch();
+        let server = world.control_plane.emulated.as_ref();
+        let _node_kinds = server.map(|server| node_kinds::serve(server, world.cluster.machines()));
         let kubeconfig = self.scratch.join("kubeconfig");
         let _endpoint = match Endpoint::open(world.control_plane.service.clone(), "admin", &kubeconfig) {
             Ok(endpoint) => endpoint,

@@ -92,6 +92,7 @@ impl Command {
         validator.reads_objects = true;
         let idle = IdleComponents::find(stage, &scenario);
         if let Err(mistakes) = validator.validate(&mut scenario) {
+            dump.iter().for_each(|dump| warn_of_gaps(dump));
             let explained = mistakes.into_iter().map(|mistake| idle.explain(mistake, &scenario));
             return Err(Refusal { exit: Exit::InvalidInput, mistakes: explained.map(without_place).collect() });
         }
@@ -183,7 +184,10 @@ impl Command {
     /// Without a plan, the run has failed before the change, and that is told instead.
     fn write_reports(&self, outcome: Outcome, plan: Option<&Plan>) -> Result<(), Refusal> {
         if plan.is_none() {
-            complain(&printable(&failure_text(&outcome.report)));
+            let report = &outcome.report;
+            report.warnings.iter().for_each(|warning| complain(&printable(&format!("warning: {warning}"))));
+            report.notes.iter().for_each(|note| complain(&printable(&format!("note: {note}"))));
+            complain(&printable(&failure_text(report)));
         }
         let Some(folder) = &self.out else { return Ok(()) };
         let write_plan =
@@ -206,6 +210,13 @@ impl Command {
             job::quoted(&file.to_string_lossy())
         )));
         Ok(())
+    }
+}
+
+/// A kind may be unknown only because a part of the dump is. The warnings themselves wait for a run, which redacts them.
+fn warn_of_gaps(dump: &Dump) {
+    if !dump.warnings.is_empty() {
+        complain("warning: parts of the dump could not be used; a plan without a change lists them");
     }
 }
 

@@ -13,7 +13,7 @@ use kubestage_sim::Seed;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Remarks;
+use super::{Remarks, scrubbed};
 use crate::host::uuid;
 use crate::machinery::{Key, Object};
 use crate::pod::NodeExt;
@@ -57,7 +57,8 @@ pub struct Objects(BTreeMap<GroupKind, BTreeMap<Key, Value>>);
 impl Objects {
     pub fn new(all: Vec<Value>, remarks: &mut Remarks) -> Self {
         let mut objects = Self::default();
-        for object in all {
+        for mut object in all {
+            scrubbed::mend_times(&mut object);
             match ObjectMeta::deserialize(&object["metadata"]) {
                 Ok(_) => objects.add(object),
                 Err(_) => leave_out(&object, remarks),

@@ -1,19 +1,26 @@
 //! Mends what a tool has spoilt that scrubs a dump of private data.
 //!
-//! Such tools replace text by pattern. They give all addresses one placeholder, and they take a CRD's property for the
-//! secret that it is named after.
+//! Such tools replace text by pattern: they put a placeholder for each address, and take a CRD's property for the secret
+//! that it is named after. Some also write times in YAML's way. The API server would refuse every write of such an object.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 
-use k8s_openapi::api::core::v1::Service;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Service};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
-use super::{Objects, Remarks};
+use super::{GroupKind, Objects, Remarks};
 
-/// Where new addresses start. This range is reserved, so no cluster has its Services there.
-const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(240, 0, 0, 1);
+/// Stands for the address of a node or a pod. Those of Services come after it. No cluster uses this range, as it is reserved.
+const PLACEHOLDER: Ipv4Addr = Ipv4Addr::new(240, 0, 0, 1);
+/// The fields of pods and of their templates that hold an address.
+const ADDRESS_FIELDS: [&str; 3] = ["hostIP", "podIP", "nameservers"];
+/// Those with a list of entries that each have an `ip`.
+const ADDRESS_LISTS: [&str; 3] = ["hostIPs", "podIPs", "hostAliases"];
+/// How the names of fields end that hold a time.
+const TIME_FIELDS: [&str; 4] = ["Time", "Timestamp", "At", "timeAdded"];
 /// Where a schema has another, other than under `properties`.
 const INNER_SCHEMAS: [&str; 2] = ["items", "additionalProperties"];
 
@@ -48,20 +55,118 @@ fn mend(schema: &mut Value) -> usize {
     count
 }
 
-/// Gives a new address to each Service whose own is no address, or is another's too. The API server would not store it.
+/// Puts the `T` back into times such as `2024-05-02 08:00:00+00:00`.
+pub(super) fn mend_times(object: &mut Value) {
+    each_field(object, &mut |name, value| {
+        let Some(text) = value.as_str().filter(|text| text.get(10..11) == Some(" ")) else { return };
+        if TIME_FIELDS.iter().any(|ending| name.ends_with(ending)) && text.parse::<Timestamp>().is_ok() {
+            *value = text.replacen(' ', "T", 1).into();
+        }
+    });
+}
+
+/// Visits the inner fields first.
+fn each_field(value: &mut Value, visit: &mut dyn FnMut(&str, &mut Value)) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| each_field(item, visit)),
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                each_field(value, visit);
+                visit(name, value);
+            }
+        }
+        _ => {}
+    }
+}
+
 pub(super) fn mend_addresses(objects: &mut Objects, remarks: &mut Remarks) {
+    let mut kinds = BTreeSet::new();
+    let with_pods = objects.by_kind().map(|(kind, _)| kind.clone()).filter(has_pod_specs);
+    for kind in with_pods.collect::<Vec<_>>() {
+        for object in objects.of_kind_mut(kind.clone()).values_mut() {
+            if mend_pod(object) {
+                kinds.insert(kind.kind.clone());
+            }
+        }
+    }
+    for node in objects.raw_mut::<Node>().values_mut() {
+        if mend_node(node) {
+            kinds.insert("Node".to_owned());
+        }
+    }
+    if mend_services(objects) {
+        kinds.insert("Service".to_owned());
+    }
+    remarks.assume("addresses that are none, or that Services share, are replaced. The kinds", kinds);
+}
+
+fn has_pod_specs(kind: &GroupKind) -> bool {
+    match kind.group.as_str() {
+        "" => ["Pod", "ReplicationController"].contains(&kind.kind.as_str()),
+        group => ["apps", "batch"].contains(&group),
+    }
+}
+
+/// Says whether it has replaced anything, as do the functions below.
+fn mend_address(value: &mut Value) -> bool {
+    let is_spoilt = value.as_str().is_some_and(|text| !text.is_empty() && text.parse::<IpAddr>().is_err());
+    if is_spoilt {
+        *value = json!(PLACEHOLDER);
+    }
+    is_spoilt
+}
+
+/// Of a pod, or of a workload with a template.
+fn mend_pod(object: &mut Value) -> bool {
+    let mut is_mended = false;
+    let mut mend_field = |name: &str, value: &mut Value| match value {
+        Value::Array(entries) if ADDRESS_LISTS.contains(&name) => {
+            let addresses = entries.iter_mut().filter_map(|entry| entry.get_mut("ip"));
+            addresses.for_each(|address| is_mended |= mend_address(address));
+            // The two addresses of a pod may now be the same.
+            entries.dedup();
+        }
+        _ if !ADDRESS_FIELDS.contains(&name) => {}
+        Value::Array(addresses) => addresses.iter_mut().for_each(|address| is_mended |= mend_address(address)),
+        address => is_mended |= mend_address(address),
+    };
+    for part in ["spec", "status"] {
+        object.get_mut(part).into_iter().for_each(|part| each_field(part, &mut mend_field));
+    }
+    is_mended
+}
+
+fn mend_node(node: &mut Value) -> bool {
+    let mut is_mended = false;
+    if let Some(addresses) = node.pointer_mut("/status/addresses").and_then(Value::as_array_mut) {
+        for entry in addresses.iter_mut().filter(|entry| entry["type"] == "InternalIP" || entry["type"] == "ExternalIP")
+        {
+            is_mended |= mend_address(&mut entry["address"]);
+        }
+        addresses.dedup();
+    }
+    let network = node["spec"]["podCIDR"].as_str().and_then(|range| range.split('/').next());
+    let has_spoilt_range = network.is_some_and(|network| network.parse::<IpAddr>().is_err());
+    if let Some(spec) = node.get_mut("spec").and_then(Value::as_object_mut).filter(|_| has_spoilt_range) {
+        spec.retain(|name, _| !name.starts_with("podCIDR"));
+    }
+    is_mended || has_spoilt_range
+}
+
+/// Each needs an address of its own, or the API server would not store it.
+fn mend_services(objects: &mut Objects) -> bool {
     let mut taken: BTreeSet<IpAddr> = BTreeSet::new();
-    let mut mended = Vec::new();
-    for (key, service) in objects.raw_mut::<Service>() {
+    let mut count = 0;
+    for service in objects.raw_mut::<Service>().values_mut() {
         let address = service["spec"]["clusterIP"].as_str().unwrap_or_default();
         let is_headless = ["", "None"].contains(&address);
         if is_headless || address.parse().is_ok_and(|address| taken.insert(address)) {
             continue;
         }
-        let new = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + mended.len() as u32);
+        count += 1;
+        let new = Ipv4Addr::from_bits(PLACEHOLDER.to_bits() + count);
         service["spec"]["clusterIP"] = json!(new);
         service["spec"]["clusterIPs"] = json!([new]);
-        mended.push(key.clone());
     }
-    remarks.assume("Services without an address of their own have a new one", mended);
+    count > 0
 }

@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Trial> {
         a_pod_whose_operator_is_not_there_comes_back_after_a_drain,
         a_token_without_its_account_stays,
         what_a_scrubber_has_spoilt_is_mended,
+        a_rollout_gets_past_scrubbed_addresses_and_times,
         redacted_files_are_the_same_in_each_config,
         pods_alone_are_a_dump,
         a_machine_has_the_layout_of_its_sysinfo,
@@ -67,6 +68,24 @@ fn what_a_scrubber_has_spoilt_is_mended() {
     let steps = "- expect: {resource: services, namespace: shop, count: 2}\n\
         - create: {apiVersion: example.com/v1, kind: Vault, metadata: {name: v}, size: 1, password: 7}";
     passes(site.folder(), steps).lacks("warning");
+}
+
+fn a_rollout_gets_past_scrubbed_addresses_and_times() {
+    let placeholder = json!({"ip": "x.x.x.x"});
+    let site = Site::openshift().edit("Node", "w1", |node| {
+        node["metadata"]["creationTimestamp"] = "2024-05-02 08:00:00+00:00".into();
+        node["spec"]["podCIDR"] = "x.x.x.x/24".into();
+        node["status"]["addresses"] = json!([{"type": "InternalIP", "address": "x.x.x.x"}]);
+    });
+    let site = site.edit("Pod", "cart-7d9f-abcde", |pod| {
+        pod["status"]["podIP"] = "x.x.x.x".into();
+        pod["status"]["podIPs"] = json!([placeholder, placeholder]);
+    });
+    let site =
+        site.edit("Deployment", "cart", |cart| cart["spec"]["template"]["spec"]["hostAliases"] = json!([placeholder]));
+    let plan = site.plan(&[kernel_argument("worker")], "", 0);
+    assert_eq!(plan.costs(), ["w1 1 1", "w2 1 1"]);
+    plan.has("assumptions", "are replaced. The kinds: Deployment, Node, Pod");
 }
 
 fn redacted_files_are_the_same_in_each_config() {

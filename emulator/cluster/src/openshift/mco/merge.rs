@@ -39,6 +39,7 @@ pub(super) enum Error {
 }
 
 /// A rendered config, and the pool's reference to it.
+#[derive(Clone)]
 pub(super) struct Rendered {
     pub config: MachineConfig,
     pub configuration: PoolConfiguration,

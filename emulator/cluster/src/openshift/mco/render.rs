@@ -3,6 +3,7 @@
 //! A pool whose merge fails, or would be a change that no running node can take, keeps its target and is
 //! `RenderDegraded`. It follows `pkg/controller/render/render_controller.go` of openshift/machine-config-operator.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -35,6 +36,27 @@ enum Error {
     InvalidTogether { new: String, cause: ignition::Error },
 }
 
+/// The last merge of each pool, with the resource versions of its sources.
+///
+/// Every step of a rollout changes the pool's status and so starts a pass, and real configs are long to merge.
+#[derive(Default)]
+struct Merges(BTreeMap<String, (Vec<Option<String>>, Rendered)>);
+
+impl Merges {
+    fn of(&mut self, operand: &Operand, pool: &str, sources: &[&MachineConfig]) -> Result<Rendered, merge::Error> {
+        let versions: Vec<Option<String>> = sources.iter().map(|source| source.resource_version()).collect();
+        if let Some((_, rendered)) = self.0.get(pool).filter(|(known, _)| *known == versions) {
+            return Ok(rendered.clone());
+        }
+        let rendered = match operand.context.baseline() {
+            Some(baseline) => baseline.render(pool, sources, &operand.release)?,
+            None => merge::render(pool, sources, &operand.release)?,
+        };
+        self.0.insert(pool.to_owned(), (versions, rendered.clone()));
+        Ok(rendered)
+    }
+}
+
 pub(super) async fn run(operand: &Operand, shared: &Shared) {
     let context = &operand.context;
     let (pools, configs) = (context.informer::<MachineConfigPool>(), context.informer::<MachineConfig>());
@@ -49,12 +71,13 @@ pub(super) async fn run(operand: &Operand, shared: &Shared) {
         shared.runtime_configs_done.subscribe(),
     ];
     let mut passes = Passes::new(DELAY, inputs);
+    let mut merges = Merges::default();
     loop {
         passes.next().await;
         let mut result = Ok(());
         for pool in pools.list().iter().filter(|pool| !pool.is_deleting()) {
             if !is_held(operand, pool) {
-                result = result.and(sync(operand, pool, &configs.list()).await);
+                result = result.and(sync(operand, pool, &configs.list(), &mut merges).await);
             }
         }
         if let Some(baseline) = context.baseline().filter(|_| result.is_ok()) {
@@ -77,13 +100,18 @@ fn is_held(operand: &Operand, pool: &MachineConfigPool) -> bool {
     pool.spec.configuration.name.is_empty() && progress.contains(&Progress::Pending)
 }
 
-async fn sync(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineConfig>]) -> ApiResult {
+async fn sync(
+    operand: &Operand,
+    pool: &MachineConfigPool,
+    all: &[Arc<MachineConfig>],
+    merges: &mut Merges,
+) -> ApiResult {
     if pool.spec.machine_config_selector == Some(LabelSelector::default()) {
         let message = "This machineconfigpool is selecting all machineconfigs. A non-empty selector is required.";
         operand.events.warning(pool, "SelectingAll", message);
         return Ok(());
     }
-    let condition = match render(operand, pool, all) {
+    let condition = match render(operand, pool, all, merges) {
         Ok(rendered) => {
             retarget(operand, pool, rendered).await?;
             Condition::new("RenderDegraded", false)
@@ -102,17 +130,19 @@ async fn sync(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineCon
     if updated == *found { Ok(()) } else { operand.api.update_status(&updated).await.map(drop) }
 }
 
-fn render(operand: &Operand, pool: &MachineConfigPool, all: &[Arc<MachineConfig>]) -> Result<Rendered, Error> {
+fn render(
+    operand: &Operand,
+    pool: &MachineConfigPool,
+    all: &[Arc<MachineConfig>],
+    merges: &mut Merges,
+) -> Result<Rendered, Error> {
     let release = &operand.release;
     let sources = merge::sources(pool, all.iter().map(Arc::as_ref), release);
     if sources.is_empty() {
         let selector = pool.spec.machine_config_selector.clone().and_then(|selector| selector.try_into().ok());
         return Err(Error::NoSources(selector.unwrap_or_default()));
     }
-    let rendered = match operand.context.baseline() {
-        Some(baseline) => baseline.render(pool.name_str(), &sources, release)?,
-        None => merge::render(pool.name_str(), &sources, release)?,
-    };
+    let rendered = merges.of(operand, pool.name_str(), &sources)?;
     let target = &pool.spec.configuration.name;
     let is_compared = release.is(Fact::CONTROLLER_REFUSES_CHANGES) && *target != rendered.configuration.name;
     if let Some(current) = all.iter().find(|config| is_compared && config.name_str() == target) {
