@@ -6,11 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Found, Objects, Origin, Remarks, Restored, pods};
+use super::{Found, Objects, Origin, Remarks, Restored, is_recent, pods};
 use crate::host::{Cpu, Layout, Machine, Power};
 use crate::machinery::Key;
 use crate::machinery::meta::Meta;
@@ -72,11 +73,14 @@ pub(super) fn describe(
     processors: &BTreeMap<String, Processors>,
     all_pods: &[Pod],
     found: &BTreeMap<String, Found>,
+    taken_at: Timestamp,
     restored: &mut Restored,
     remarks: &mut Remarks,
 ) {
     let mut origins: BTreeMap<String, Origin> = BTreeMap::new();
-    let (mut flat, mut off) = (Vec::new(), Vec::new());
+    let mut flat = Vec::new();
+    let mut off = Vec::new();
+    let mut unready = Vec::new();
     for node in objects.list::<Node>() {
         let name = node.name_str();
         let hardware = hardware_of(&node, processors.get(name));
@@ -89,7 +93,15 @@ pub(super) fn describe(
         if power == Power::Off {
             off.push(node.key());
         }
-        let status = node.status.clone().unwrap_or_default();
+        let mut status = node.status.clone().unwrap_or_default();
+        if let Some(ready) = node.condition("Ready").filter(|ready| ready.status == "False") {
+            if ready.last_transition_time.as_ref().is_some_and(|since| is_recent(since, taken_at)) {
+                // It may only be starting, so its kubelet says for itself whether it is ready.
+                status.conditions.iter_mut().for_each(|all| all.retain(|condition| condition != ready));
+            } else {
+                unready.push(node.key());
+            }
+        }
         origins.insert(name.to_owned(), Origin { status, power, static_pods: Vec::new(), pods: BTreeMap::new() });
     }
     for pod in all_pods {
@@ -102,6 +114,7 @@ pub(super) fn describe(
         node["metadata"]["labels"][Machine::LABEL] = "true".into();
     }
     remarks.assume("machines without a sysinfo.tgz have one NUMA node, and one thread in a core", flat);
+    remarks.assume("nodes that are not ready stay so, until they reboot", unready);
     remarks.assume("nodes that do not report stay off, unless an update is rebooting them", off);
 }
 

@@ -25,7 +25,7 @@ mod scrubbed;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{
@@ -33,6 +33,7 @@ use k8s_openapi::api::core::v1::{
     ReplicationController, Secret, Service,
 };
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 pub use machines::{Processors, assumed_node, role_of};
 pub use objects::{GroupKind, Objects};
@@ -42,6 +43,14 @@ pub use remarks::{Remarks, listed};
 use crate::host::Power;
 use crate::machinery::Key;
 use crate::{Distribution, NodeGroup};
+
+/// A trouble that has lasted for longer does not pass by itself.
+const PASSES_WITHIN: SignedDuration = SignedDuration::from_mins(10);
+
+/// Whether a trouble that began at `since` may be no more than a start, in a dump that was made at `taken_at`.
+pub fn is_recent(since: &Time, taken_at: Timestamp) -> bool {
+    taken_at.duration_since(since.0) <= PASSES_WITHIN
+}
 
 /// What the fakes must know of a dump, beside its objects.
 #[derive(Debug, Default)]
@@ -165,6 +174,6 @@ pub fn complete(
     owners::add_replica_sets(objects, &all_pods, remarks);
     references::add_stand_ins(objects, &all_pods, &found, remarks);
     owners::describe(objects, &all_pods, &mut restored, remarks);
-    machines::describe(objects, processors, &all_pods, &found, &mut restored, remarks);
+    machines::describe(objects, processors, &all_pods, &found, taken_at, &mut restored, remarks);
     restored
 }

@@ -7,15 +7,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 
-use super::{Found, Remarks};
+use super::{Found, Remarks, is_recent};
 use crate::machinery::meta::Meta;
 use crate::pod::{MIRROR_ANNOTATION, PodExt};
 
-/// A pod that has not been ready for this long is not merely starting.
-const STARTS_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 /// The reasons of a waiting container that are no trouble.
 const ON_ITS_WAY: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
@@ -50,7 +48,7 @@ fn state_of(pod: &Pod, taken_at: Timestamp) -> Option<Found> {
     let mut reasons = all.filter_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
     let has_trouble = reasons.any(|reason| !ON_ITS_WAY.contains(&reason));
     let since = ready.and_then(|ready| ready.last_transition_time.as_ref());
-    if has_trouble || since.is_some_and(|since| taken_at.duration_since(since.0) > STARTS_WITHIN) {
+    if has_trouble || since.is_some_and(|since| !is_recent(since, taken_at)) {
         return Some(Found::Stuck);
     }
     is_running.then_some(Found::Starting)

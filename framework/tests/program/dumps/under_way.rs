@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Trial> {
         a_rollout_goes_on_from_any_moment,
         an_update_goes_on_unless_an_operator_has_long_been_degraded,
         a_degraded_node_stays_so,
+        a_node_that_has_long_been_unready_stalls_its_pool,
         a_crashing_pod_goes_on_using_up_its_budget,
         masters_wait_for_their_guards,
     ]
@@ -55,6 +56,9 @@ fn a_rollout_goes_on_from_any_moment() {
     assert_eq!(unrendered.plan(&[], "", 0).costs(), whole.costs());
     assert_eq!(objects_at(&trace, is_cordoned).plan(&[], "", 0).costs(), left("1 1"));
     assert_eq!(objects_at(&trace, |it| is_cordoned(it) && is_silent(it)).plan(&[], "", 0).costs(), left("0 1"));
+    let is_starting = |it: &Value| it["status"]["conditions"].to_string().contains("KubeletNotReady");
+    let rebooted = objects_at(&trace, |it| is_cordoned(it) && is_starting(it));
+    assert_eq!(rebooted.plan(&[], "", 0).costs(), [format!("{third} 1 1")]);
 }
 
 fn an_update_goes_on_unless_an_operator_has_long_been_degraded() {
@@ -98,6 +102,16 @@ fn a_degraded_node_stays_so() {
     assert_eq!(plan.blockers(), ["degradedPool: MachineConfigPool worker"]);
     plan.has("blockers", "content mismatch");
     assert_eq!(plan.0["nodes"][4]["reboots"], 0);
+}
+
+fn a_node_that_has_long_been_unready_stalls_its_pool() {
+    let site = Site::openshift().edit("Node", "w2", |node| {
+        node["status"]["conditions"][0]["status"] = "False".into();
+        node["status"]["conditions"][0]["lastTransitionTime"] = LONG_AGO.into();
+    });
+    let plan = site.plan(&[kernel_argument("worker")], "", 1);
+    assert_eq!(plan.blockers(), ["stalledPool: MachineConfigPool worker"]);
+    plan.has("blockers", "not ready: w2");
 }
 
 fn a_crashing_pod_goes_on_using_up_its_budget() {

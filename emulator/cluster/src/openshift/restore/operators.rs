@@ -5,16 +5,13 @@
 
 use std::collections::BTreeSet;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::restore::{Objects, Remarks};
+use kubestage_kubernetes::restore::{self, Objects, Remarks};
 use kubestage_openshift::config::ClusterOperator;
 use kubestage_openshift::{Condition, ConditionStatus};
 
 use super::Target;
-
-/// A trouble that is older does not pass by itself.
-const RECOVERS_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 
 /// By name.
 #[derive(Debug, Default)]
@@ -26,7 +23,7 @@ pub(crate) struct Operators {
 pub(super) fn judge(objects: &Objects, target: &Target, taken_at: Timestamp, remarks: &mut Remarks) -> Operators {
     let is_recent = |trouble: &&Condition| {
         let since = trouble.last_transition_time.as_ref();
-        since.is_some_and(|since| taken_at.duration_since(since.0) <= RECOVERS_WITHIN)
+        since.is_some_and(|since| restore::is_recent(since, taken_at))
     };
     let mut operators = Operators::default();
     let mut troubled = Vec::new();

@@ -34,7 +34,10 @@ pub(super) fn alias_operators(objects: &Objects, restored: &mut Restored, releas
         let neighbours = pods.iter().filter(|pod| pod.namespace_str() == workload.namespace());
         let specs = neighbours.map(PodExt::pod_spec).chain([&template]);
         let containers = specs.flat_map(|spec: &PodSpec| &spec.containers).filter(|its| its.name == container);
-        for real in containers.filter_map(|its| its.image.clone()).collect::<BTreeSet<_>>() {
+        // The dump of an emulated cluster has the fakes' own images, which name their releases.
+        let repository = image.rsplit_once(':').map_or("", |(repository, _)| repository);
+        let real_images = containers.filter_map(|its| its.image.clone()).filter(|its| !its.starts_with(repository));
+        for real in real_images.collect::<BTreeSet<_>>() {
             restored.aliases.push(Alias { container: container.to_owned(), image: real, stands_for: image.clone() });
         }
     }

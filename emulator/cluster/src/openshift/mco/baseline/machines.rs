@@ -7,6 +7,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Node;
 use kubestage_kubernetes::host::{DiskImage, Machine};
 use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::pod::NodeExt;
 use kubestage_openshift::machineconfig::MachineConfig;
 use kubestage_openshift::names;
 use serde::{Deserialize, Serialize};
@@ -66,10 +67,9 @@ pub(in crate::openshift) async fn resume_machines(
         let desired = rendered.get(node.annotation(names::DESIRED_CONFIG))?;
         let is_working = State::of(&node) == Some(State::Working);
         let update = current.as_ref().zip(desired).filter(|(old, new)| is_working && old.name() != new.name());
-        let asks_for_uncordon = |name| node.annotation(names::DESIRED_DRAIN) == Some(&format!("uncordon-{name}"));
 
         match (&update, &current) {
-            (Some((_, new)), _) if asks_for_uncordon(new.name()) => write(context, machine, None, new)?,
+            (Some((_, new)), _) if has_rebooted_into(&node, new.name()) => write(context, machine, None, new)?,
             (_, Some(current)) => write(context, machine, None, current)?,
             // No pool manages it.
             _ => {}
@@ -85,6 +85,13 @@ pub(in crate::openshift) async fn resume_machines(
         }
     }
     Ok(())
+}
+
+/// Whether a node that is updating has its reboot behind it. It is then still starting, or has asked to be uncordoned.
+fn has_rebooted_into(node: &Node, config: &str) -> bool {
+    let is_drained = node.annotation(names::LAST_APPLIED_DRAIN) == Some(&format!("drain-{config}"));
+    let asks_for_uncordon = node.annotation(names::DESIRED_DRAIN) == Some(&format!("uncordon-{config}"));
+    asks_for_uncordon || (is_drained && node.status_of("Ready") == "False")
 }
 
 fn write(context: &Context, machine: &Machine, old: Option<&Parsed>, new: &Parsed) -> Result<(), BoxError> {
