@@ -116,7 +116,15 @@ impl Objects {
 
     /// Takes out the objects of a kind that do not fit its Rust type, each with a warning.
     pub fn keep_readable<K: Object>(&mut self, remarks: &mut Remarks) {
-        let unreadable = self.raw_mut::<K>().extract_if(.., |_, object| K::deserialize(&*object).is_err());
+        let fits = |object: &Value| K::deserialize(object).is_ok();
+        let unreadable = self.raw_mut::<K>().extract_if(.., |_, object| {
+            if fits(object) {
+                return false;
+            }
+            // Go writes an empty list as null.
+            remove_nulls(object);
+            !fits(object)
+        });
         unreadable.for_each(|(_, object)| leave_out(&object, remarks));
     }
 
@@ -126,6 +134,17 @@ impl Objects {
         let nodes = self.list::<Node>();
         let heartbeats = nodes.iter().filter_map(|node| Some(node.condition("Ready")?.last_heartbeat_time.as_ref()?.0));
         creations.chain(heartbeats).filter(|time| (Timestamp::UNIX_EPOCH..LATEST).contains(time)).max()
+    }
+}
+
+fn remove_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(remove_nulls),
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(remove_nulls);
+        }
+        _ => {}
     }
 }
 

@@ -177,7 +177,7 @@ fn pool(role: &str) -> [Value; 3] {
             "machineConfigSelector": {"matchLabels": {format!("{MCO}/role"): role}},
             "nodeSelector": {"matchLabels": {format!("node-role.kubernetes.io/{role}"): ""}},
         },
-        "status": {"configuration": configuration},
+        "status": {"configuration": configuration, "conditions": null},
     });
     [
         object(&api_version, "MachineConfigPool", role, pool),
