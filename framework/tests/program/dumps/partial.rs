@@ -24,7 +24,10 @@ pub fn tests() -> Vec<Trial> {
 /// Runs `steps` on the dump, after it has been left alone for a while.
 #[track_caller]
 pub fn passes(folder: Folder, steps: &str) -> Ran {
-    folder.with("s.yaml", format!("cluster: {{from: dump}}\nsteps:\n- sleep: 15m\n{steps}")).run("run s.yaml").exits(0)
+    folder
+        .with("s.yaml", format!("cluster: {{from: dump}}\nsteps:\n- sleep: 15m\n{steps}"))
+        .run("run s.yaml --timeout 2m")
+        .exits(0)
 }
 
 fn operated_pod() -> Value {
@@ -32,13 +35,14 @@ fn operated_pod() -> Value {
 }
 
 fn objects_keep_their_identity_and_nothing_is_collected() {
-    let steps = "- expect: {resource: pods, namespace: shop, count: 2}\n\
+    let orphan = pod("shop/web-0", "w2", json!({"app": "web"}), owned_by("apps/v1", "StatefulSet", "web"));
+    let steps = "- expect: {resource: pods, namespace: shop, count: 3}\n\
         - expect:\n    resource: pod/cart-7d9f-abcde\n    namespace: shop\n    conditions: {Ready: 'True'}\n    matches:\n      \
         metadata: {uid: uid-of-cart-7d9f-abcde-Pod, creationTimestamp: '2024-05-02T08:00:00Z'}\n      \
         status: {containerStatuses: [{restartCount: 3, state: {running: {startedAt: '2024-05-02T08:00:00Z'}}}]}\n";
     for site in [Site::kubernetes(), Site::openshift()] {
-        let ran = passes(site.with([operated_pod()]).folder(), steps);
-        ran.says("so nothing is collected. Their kinds: Database").says("Secret (1)");
+        let ran = passes(site.with([operated_pod(), orphan.clone()]).folder(), steps);
+        ran.says("so nothing is collected. Their kinds: Database, StatefulSet").says("Secret (1)");
     }
 }
 
