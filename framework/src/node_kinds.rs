@@ -53,7 +53,8 @@ pub(crate) fn serve(server: &ApiServer, machines: &Machines) -> Subscription {
     for kind in [HOSTS, POD_RESOURCES] {
         server.serve_read_only(kind.definition());
     }
-    let (server, own) = (server.clone(), machines.clone());
+    let server = server.clone();
+    let own = machines.clone();
     let copy = move |change: &Change| match change {
         Change::Host { node } => HOSTS.put(&server, "", node, own.host(node).ok().map(|host| json!(host))),
         Change::PodResources { namespace, name } => {

@@ -79,7 +79,8 @@ impl ApiServer {
 
 /// The object's own version if that is served, and else the preferred one of its kind.
 fn resource_of(server: &Server, object: &Value) -> Result<Arc<Resource>, RestoreError> {
-    let (api_version, kind) = (object.text("apiVersion"), object.text("kind"));
+    let api_version = object.text("apiVersion");
+    let kind = object.text("kind");
     let (group, _) = split_api_version(api_version);
     let registry = server.registry.read();
     let in_any_version = || registry.all().find(|it| it.kind.name == kind && it.kind.group == group).cloned();

@@ -272,7 +272,8 @@ impl Search<'_> {
                 None if is_explained && !away.is_empty() => continue,
                 None if away.is_empty() => (Kind::StalledPool, format!("does not update {}", listed(&behind))),
                 None => {
-                    let (behind, away) = (listed(&behind), listed(&away));
+                    let behind = listed(&behind);
+                    let away = listed(&away);
                     (Kind::StalledPool, format!("does not update {behind}, as these are cordoned or not ready: {away}"))
                 }
             };

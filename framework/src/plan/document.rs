@@ -109,7 +109,8 @@ impl Plan {
 ///
 /// kubectl would remove them. A server-side apply does not, as nothing in a dump is kubestage's own.
 pub(super) fn removal(manifest: &Manifest, dump: &Dump) -> Option<Value> {
-    let (name, namespace) = (manifest.field("/metadata/name"), manifest.field("/metadata/namespace"));
+    let name = manifest.field("/metadata/name");
+    let namespace = manifest.field("/metadata/namespace");
     let is_it = |object: &&Value| {
         let metadata = &object["metadata"];
         let its_namespace = metadata["namespace"].as_str().unwrap_or_default();

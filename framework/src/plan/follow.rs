@@ -21,7 +21,8 @@ const MOST_REBOOTS: u32 = 10;
 pub(crate) async fn follow(world: &World, change: Position) -> runner::Result {
     let journal = &world.journal;
     let mut index = change.index;
-    let (mut last_progress, mut last_of_a_machine) = (journal.end().time, journal.end().time);
+    let mut last_progress = journal.end().time;
+    let mut last_of_a_machine = journal.end().time;
     loop {
         let Some(entry) = journal.wait(None, index, last_progress + QUIET).await else {
             if !is_any_booting(world) {

@@ -42,7 +42,8 @@ impl Plan {
             counted(total(|node| node.reboots), "reboot"),
             counted(self.stopped_pods, "pod"),
         );
-        let (release, time) = (&self.release, span(self.seconds));
+        let release = &self.release;
+        let time = span(self.seconds);
         match self.completes {
             true => format!("On {release}, the change completes in {time}, with {cost}."),
             false => format!("On {release}, the change does not complete. It stops after {time}, with {cost}."),

@@ -70,7 +70,8 @@ pub(crate) fn to_yaml(document: &Value) -> String {
 pub(crate) fn path_from(folder: &Path, path: &Path) -> String {
     // The system follows links before it goes up, so `..` must be counted from where the folder really is.
     let real = |path: &Path| Path::new(".").join(path).canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    let (real_folder, working) = (real(folder), real(Path::new(".")));
+    let real_folder = real(folder);
+    let working = real(Path::new("."));
     let way_back = real_folder.zip(working).and_then(|(folder, working)| pathdiff::diff_paths(working, folder));
     let from_there = way_back.map_or_else(|| path.to_owned(), |way_back| way_back.join(path));
     from_there.to_string_lossy().replace("$(", "$$(")

@@ -22,7 +22,8 @@ pub fn run(kubestage: &Path, dump: Option<&Path>) -> Result<()> {
         Some(dump) => kubestage_dump::read(dump).with_context(|| dump.display().to_string())?.objects,
         None => emulated_objects(kubestage, &folder.path().join("emulated"))?,
     };
-    let (small, large) = (folder.path().join("small"), folder.path().join("large"));
+    let small = folder.path().join("small");
+    let large = folder.path().join("large");
     let more = multiplied(&objects)?;
     write_dump(&small, &objects)?;
     write_dump(&large, &more)?;

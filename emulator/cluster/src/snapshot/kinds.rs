@@ -22,7 +22,8 @@ pub(crate) fn defined_by(definition: &Value) -> GroupKind {
 
 pub(super) fn define_all(objects: &mut Objects, built_in: &[(&str, &str)], remarks: &mut Remarks) {
     let defined: BTreeSet<GroupKind> = objects.raw_mut::<CustomResourceDefinition>().values().map(defined_by).collect();
-    let (mut made, mut obsolete) = (BTreeMap::new(), Vec::new());
+    let mut made = BTreeMap::new();
+    let mut obsolete = Vec::new();
     for (kind, all) in objects.by_kind() {
         if defined.contains(kind) || built_in.contains(&(&kind.group, &kind.kind)) {
             continue;

@@ -133,9 +133,8 @@ async fn total_scale(controller: &Controller, pods: &[Arc<Pod>]) -> Result<i32, 
             _ => None,
         };
         let in_dump = || Some((owner.uid.clone(), *controller.context.restored().scales.get(&owner.uid)?));
-        scales.extend([scale
-            .or_else(in_dump)
-            .ok_or_else(|| format!("found no controllers for pod \"{}\"", pod.name_str()))?]);
+        let scale = scale.or_else(in_dump);
+        scales.extend([scale.ok_or_else(|| format!("found no controllers for pod \"{}\"", pod.name_str()))?]);
     }
     Ok(scales.into_values().fold(0, i32::saturating_add))
 }

@@ -256,7 +256,8 @@ impl Kubelet {
     }
 
     async fn follow_disk(&self) {
-        let (mut disk, mut manifests) = (self.machine.disk_changes(), None);
+        let mut disk = self.machine.disk_changes();
+        let mut manifests = None;
         loop {
             self.read_static_pods(&mut manifests);
             let is_filled = |directory| !self.machine.files_under(directory).is_empty();

@@ -71,7 +71,8 @@ impl Objects {
     pub fn add(&mut self, mut object: Value) {
         let metadata = &object["metadata"];
         let text = |field: &str| metadata[field].as_str().unwrap_or_default();
-        let (kind, key) = (GroupKind::of_object(&object), Key::new(text("namespace"), text("name")));
+        let kind = GroupKind::of_object(&object);
+        let key = Key::new(text("namespace"), text("name"));
         if text("uid").is_empty() {
             object["metadata"]["uid"] = uuid(&mut Seed::default().rng(format!("{kind} {key}"))).into();
         }

@@ -39,7 +39,8 @@ pub(super) fn add_replica_sets(objects: &mut Objects, pods: &[Pod], remarks: &mu
         if !labels::matches(&spec.selector, pod.label_map()) || !have_sets.insert(deployment.uid_str().to_owned()) {
             continue;
         }
-        let (mut template, mut selector) = (json!(spec.template), json!(spec.selector));
+        let mut template = json!(spec.template);
+        let mut selector = json!(spec.selector);
         template["metadata"]["labels"][TEMPLATE_HASH] = hash.into();
         selector["matchLabels"][TEMPLATE_HASH] = hash.into();
         objects.add(json!({

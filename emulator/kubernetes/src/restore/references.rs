@@ -77,7 +77,8 @@ pub(super) fn add_stand_ins(
 }
 
 fn needs_of(objects: &Objects, pods: &[Pod], found: &BTreeMap<String, Found>) -> Needs {
-    let (mut needs, mut unmet) = (Needs::default(), Needs::default());
+    let mut needs = Needs::default();
+    let mut unmet = Needs::default();
     for (kind, workloads) in objects.by_kind() {
         let Some((_, pointer)) = TEMPLATES.iter().find(|(group, _)| *group == kind.group) else { continue };
         for (key, workload) in workloads {

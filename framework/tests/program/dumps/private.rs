@@ -59,7 +59,8 @@ fn secrets_inside_machine_configs_are_redacted() {
     let login = BASE64_STANDARD.encode("robot:registry-password");
     let pull_secret = json!({"auths": {"example.com": {"auth": login}}}).to_string();
     let encoded = BASE64_STANDARD.encode(&pull_secret);
-    let (ssh_key, private_key) = ("AAAAC3NzaC1lZDI1NTE5AAAAIExampleKey", "MIIEvExamplePrivateKey");
+    let ssh_key = "AAAAC3NzaC1lZDI1NTE5AAAAIExampleKey";
+    let private_key = "MIIEvExamplePrivateKey";
     let site = Site::openshift().edit_worker_config(|config| {
         let pem = format!("data:,-----BEGIN%20PRIVATE%20KEY-----%0A{private_key}%0A-----END%20PRIVATE%20KEY-----%0A");
         config["storage"]["files"] = json!([
@@ -78,7 +79,8 @@ fn secrets_inside_machine_configs_are_redacted() {
         let failed = folder.run(&format!("run s.yaml --out out/run {flag}")).exits(1);
         planned.text + &failed.text + &all_text(&folder.path("out"))
     };
-    let (hidden, shown) = (output(""), output("--show-secrets"));
+    let hidden = output("");
+    let shown = output("--show-secrets");
     for secret in [&login, &encoded, ssh_key, private_key] {
         let leak = hidden.lines().find(|line| line.contains(secret));
         assert!(leak.is_none(), "{secret} is in {:.2000}", leak.unwrap());

@@ -168,7 +168,8 @@ fn pool(role: &str) -> [Value; 3] {
     let api_version = format!("{MCO}/v1");
     let config = json!({"ignition": {"version": "3.4.0"}, "storage": {"files": [file("/etc/site.conf", "data:,a")]}});
     let spec = json!({"config": config, "osImageURL": "example.com/os:1"});
-    let (source, rendered) = (format!("00-{role}"), format!("rendered-{role}-1"));
+    let source = format!("00-{role}");
+    let rendered = format!("rendered-{role}-1");
     let configuration = json!({"name": rendered, "source": [{"name": source}]});
     let pool = json!({
         "metadata": {"labels": {format!("pools.operator.{MCO}/{role}"): ""}},

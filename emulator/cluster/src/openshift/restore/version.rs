@@ -83,7 +83,8 @@ pub(super) fn target(objects: &mut Objects, running: &Release) -> Result<Target,
             accepted_risks: newest.accepted_risks,
         });
     }
-    let (version, image) = (running.version(), running.image());
+    let version = running.version();
+    let image = running.image();
     let time = objects.newest_time().unwrap_or_default().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
     let entry = json!({
         "state": "Completed", "version": version, "image": image, "verified": false,

@@ -207,7 +207,8 @@ impl Completion<'_> {
             (Err(error), _) | (_, Err(error)) => vec![error],
         };
         if !differences.is_empty() {
-            let (pool, name) = (pool.name_str(), real.name_str());
+            let pool = pool.name_str();
+            let name = real.name_str();
             self.remarks.warnings.push(format!(
                 "kubestage's merge of the MachineConfigs of pool {pool} differs from {name}, which is taken as right: {}",
                 differences.join("; ")

@@ -86,7 +86,8 @@ mod tests {
 
     #[test]
     fn without_a_change_the_real_config_stays_however_it_differs() {
-        let (ours, real) = (spec("a", "x=ours y=ours"), spec("b", "x=real z=real"));
+        let ours = spec("a", "x=ours y=ours");
+        let real = spec("b", "x=real z=real");
         assert_eq!(rebase(&ours, &ours, &real), real);
     }
 
