@@ -27,11 +27,21 @@ pub fn run(kubestage: &Path, dump: Option<&Path>) -> Result<()> {
     let more = multiplied(&objects)?;
     write_dump(&small, &objects)?;
     write_dump(&large, &more)?;
-    let change = folder.path().join("change.json");
-    fs::write(&change, kernel_argument().to_string())?;
+    let in_turn = folder.path().join("in-turn.json");
+    fs::write(&in_turn, kernel_argument().to_string())?;
+    let in_thirds = folder.path().join("in-thirds.json");
+    fs::write(
+        &in_thirds,
+        json!({"apiVersion": "v1", "kind": "List", "items": [thirds(), kernel_argument()]}).to_string(),
+    )?;
+    let changes = [
+        ("none", None),
+        ("a kernel argument, a third of the workers at a time", Some(in_thirds.as_path())),
+        ("a kernel argument, one worker at a time", Some(in_turn.as_path())),
+    ];
 
     println!("| Change | Dump | Seconds | Peak MiB | Time ratio | Memory ratio |\n|---|---|---|---|---|---|");
-    for (name, change) in [("none", None), ("a worker kernel argument", Some(change.as_path()))] {
+    for (name, change) in changes {
         if let Some(dump) = dump {
             println!("| {name} | as it is given | {} | | |", cells(&measure(kubestage, dump, change)?));
         }
@@ -44,8 +54,14 @@ pub fn run(kubestage: &Path, dump: Option<&Path>) -> Result<()> {
 }
 
 fn size(objects: &[Value]) -> String {
-    let count = |kind: &str| objects.iter().filter(|object| object["kind"] == kind).count();
+    let count = |kind: &str| objects.iter().filter(|object| kind_of(object) == kind).count();
     format!("{} nodes, {} pods, {} objects", count("Node"), count("Pod"), objects.len())
+}
+
+/// It is empty for OpenShift's settings, one of which is called Node too.
+fn kind_of(object: &Value) -> &str {
+    let kind = object["kind"].as_str().filter(|_| object["apiVersion"] != "config.openshift.io/v1");
+    kind.unwrap_or_default()
 }
 
 fn cells(cost: &Cost) -> String {
@@ -62,6 +78,16 @@ fn measure(kubestage: &Path, dump: &Path, change: Option<&Path>) -> Result<Cost>
     let mut costs = (0..REPEATS).map(|_| usage::of_run(&mut plan)).collect::<Result<Vec<_>>>()?;
     costs.sort_by_key(|cost| cost.time);
     Ok(costs.swap_remove(REPEATS / 2))
+}
+
+/// With this, the rollout has as many rounds on the larger dump as on the smaller.
+fn thirds() -> Value {
+    json!({
+        "apiVersion": "machineconfiguration.openshift.io/v1",
+        "kind": "MachineConfigPool",
+        "metadata": {"name": "worker"},
+        "spec": {"maxUnavailable": "34%"},
+    })
 }
 
 fn kernel_argument() -> Value {
@@ -99,7 +125,7 @@ fn write_dump(folder: &Path, objects: &[Value]) -> Result<()> {
 }
 
 fn multiplied(objects: &[Value]) -> Result<Vec<Value>> {
-    let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
+    let of_kind = |kind: &'static str| objects.iter().filter(move |object| kind_of(object) == kind);
     let nodes: Vec<&str> = of_kind("Node").filter_map(|node| node["metadata"]["name"].as_str()).collect();
     let daemon_sets: BTreeSet<&str> = of_kind("DaemonSet").filter_map(|set| set["metadata"]["uid"].as_str()).collect();
     let mut all = objects.to_vec();
@@ -130,7 +156,7 @@ impl Copier<'_> {
         let mut copy: Value = text.parse()?;
         let owner = object["metadata"]["ownerReferences"][0]["kind"].as_str().unwrap_or_default();
         let is_namespaced = object["metadata"]["namespace"].is_string();
-        match object["kind"].as_str().unwrap_or_default() {
+        match kind_of(object) {
             "Node" => {}
             "DaemonSet" => return Ok(None),
             "Pod" if owner == "Node" => {}

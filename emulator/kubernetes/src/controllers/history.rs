@@ -39,12 +39,14 @@ pub(super) fn template_of(revision: &ControllerRevision) -> Option<PodTemplateSp
 impl Controller {
     /// The template that a dump has keeps the hash that the real controller gave it, or else its pods would be replaced.
     fn hash_of<K: Object>(&self, workload: &K, template: &PodTemplateSpec) -> String {
-        let own = hash(template, None);
-        let Some(real) = self.context.restored().revisions.get(workload.uid_str()) else { return own };
+        let own = || hash(template, None);
+        let Some(real) = self.context.restored().revisions.get(workload.uid_str()) else { return own() };
         let mut first_hashes = self.first_hashes.lock();
         if real.generation.unwrap_or(1) == workload.meta().generation.unwrap_or(1) {
-            first_hashes.insert(workload.uid_str().to_owned(), own.clone());
+            first_hashes.entry(workload.uid_str().to_owned()).or_insert_with(own);
+            return real.hash.clone();
         }
+        let own = own();
         if first_hashes.get(workload.uid_str()) == Some(&own) { real.hash.clone() } else { own }
     }
 
