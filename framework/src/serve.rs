@@ -20,7 +20,7 @@ use crate::{
     job::Interrupt,
     kubeconfig, live, node_kinds,
     outcome::Exit,
-    report::{complain, printable, say},
+    report::{complain, printable, say, warn},
     world::{Scene, World, WorldSpec},
 };
 
@@ -114,7 +114,7 @@ impl Serve {
         if clock.elapsed() > head_start {
             return Ok(Ending::Overran(clock.elapsed()));
         }
-        world.refused_objects.iter().for_each(|warning| complain(&format!("warning: {}", printable(warning))));
+        world.refused_objects.iter().for_each(warn);
         clock.catch_up().await;
         let server = world.control_plane.emulated.as_ref().expect("the default backend is the emulator");
         let _node_kinds = node_kinds::serve(server, world.cluster.machines());
@@ -130,7 +130,7 @@ impl Serve {
         cluster.nodes = self.topology.unwrap_or_default().groups();
         cluster.release = self.kubernetes.clone().or(self.release.clone()).unwrap_or_default();
         if let Some(dump) = self.from.as_deref().map(Dump::load).transpose()? {
-            dump.warnings.iter().for_each(|warning| complain(&format!("warning: {}", printable(warning))));
+            dump.warnings.iter().for_each(warn);
             dump.notes().for_each(|note| complain(&format!("note: {}", printable(&note))));
             cluster.nodes = dump.snapshot.nodes().to_vec();
             cluster.release = dump.snapshot.release().clone();

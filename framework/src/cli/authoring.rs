@@ -10,7 +10,7 @@ use crate::{
     Stage,
     dump::Dump,
     input::{Diagnostic, has_extension},
-    report::{complain, printable, say},
+    report::{say, warn},
     scenario::{Validator, path_from},
 };
 
@@ -39,7 +39,7 @@ impl New {
         };
         let dump = self.from.as_deref().map(Dump::load).transpose().map_err(|mistake| refuse(&mistake))?;
         let starter = if dump.is_some() { include_str!("starter-dump.yaml").to_owned() } else { starter };
-        dump.iter().flat_map(|dump| &dump.warnings).for_each(|it| complain(&format!("warning: {}", printable(it))));
+        dump.iter().flat_map(|dump| &dump.warnings).for_each(warn);
         // A JSON string is a YAML string too, whatever it holds.
         let mut text = starter.replacen("NAME", &serde_json::json!(name.replace("$(", "$$(")).to_string(), 1);
         if let Some(dump) = &self.from {

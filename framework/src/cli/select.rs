@@ -13,7 +13,7 @@ use crate::{
     Stage,
     input::{Diagnostic, Files},
     outcome::Exit,
-    report::{complain, printable},
+    report::warn,
     scenario::{Found, Scenario, Software, Validator, discover},
 };
 
@@ -86,7 +86,7 @@ impl Selection {
         if strict && !idle.is_empty() {
             return Err(Refusal { exit: Exit::InvalidInput, mistakes: idle.iter().map(Diagnostic::new).collect() });
         }
-        idle.iter().for_each(|cause| complain(&format!("warning: {}", printable(cause))));
+        idle.iter().for_each(warn);
         Ok(scenarios)
     }
 

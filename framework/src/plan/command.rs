@@ -17,7 +17,7 @@ use crate::dump::Dump;
 use crate::input::{Diagnostic, Files, Source};
 use crate::job::{self, Interrupt, Job, Outcome, Settings};
 use crate::outcome::Exit;
-use crate::report::{self, Summary, complain, failure_text, printable, say};
+use crate::report::{self, Summary, complain, failure_text, printable, say, warn};
 use crate::scenario::{self, Scenario, Software, Validator};
 
 /// What the run's report calls the scenario's file, which is on no disk.
@@ -112,7 +112,7 @@ impl Command {
         };
         plan.warnings.extend(idle.warnings(&plan));
         plan.warnings.extend(advice::skipped_minor(&scenario.release, self.upgrade.as_ref()));
-        plan.warnings.iter().for_each(|warning| complain(&format!("warning: {}", printable(warning))));
+        plan.warnings.iter().for_each(warn);
         if self.json {
             say(format_args!("{:#}", json!(plan)))
         } else {
@@ -185,7 +185,7 @@ impl Command {
     fn write_reports(&self, outcome: Outcome, plan: Option<&Plan>) -> Result<(), Refusal> {
         if plan.is_none() {
             let report = &outcome.report;
-            report.warnings.iter().for_each(|warning| complain(&printable(&format!("warning: {warning}"))));
+            report.warnings.iter().for_each(warn);
             report.notes.iter().for_each(|note| complain(&printable(&format!("note: {note}"))));
             complain(&printable(&failure_text(report)));
         }
@@ -216,7 +216,7 @@ impl Command {
 /// A kind may be unknown only because a part of the dump is. The warnings themselves wait for a run, which redacts them.
 fn warn_of_gaps(dump: &Dump) {
     if !dump.warnings.is_empty() {
-        complain("warning: parts of the dump could not be used; a plan without a change lists them");
+        warn("parts of the dump could not be used; a plan without a change lists them");
     }
 }
 

@@ -11,7 +11,7 @@ use std::{fs, io, path::Path};
 
 pub(crate) use console::{Console, failure_text};
 use serde::Serialize;
-pub(crate) use terminal::{complain, printable, say};
+pub(crate) use terminal::{complain, printable, say, warn};
 pub(crate) use timeline::Timeline;
 
 use crate::{

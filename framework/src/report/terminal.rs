@@ -25,6 +25,11 @@ pub(crate) fn complain(styled: &str) {
     let _ = writeln!(anstream::stderr().lock(), "{}", without_commands(styled));
 }
 
+/// Prints a warning of plain text to the standard error.
+pub(crate) fn warn(text: impl Display) {
+    complain(&printable(&format!("warning: {text}")));
+}
+
 /// `text` without the characters that steer a terminal, or turn the line around.
 pub(crate) fn printable(text: &str) -> String {
     let steers = |c: char| {

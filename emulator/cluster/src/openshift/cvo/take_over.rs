@@ -62,8 +62,7 @@ impl Cvo {
     /// ones. A user's component brings its own, as it does when it is installed.
     pub(super) fn leaves_to_the_dump(&self, component: &str, object: &Value, release: &Release) -> bool {
         let Some(baseline) = self.context.baseline().filter(|_| self.is_platforms(component)) else { return false };
-        let is_first_release = baseline.origin.release.version() == release.version();
-        is_first_release || baseline.origin.definitions.contains(payload::name(object))
+        baseline.is_first_release(release) || baseline.origin.definitions.contains(payload::name(object))
     }
 
     /// The manifests of the dump's ClusterOperators that are not among `others`.

@@ -69,6 +69,11 @@ impl Baseline {
         self.is_learnt.send_replace(true);
     }
 
+    /// Whether `release` is the one that ran when the dump was made.
+    pub fn is_first_release(&self, release: &Release) -> bool {
+        release.version() == self.origin.release.version()
+    }
+
     /// Whether a config with this mark of its controller's version came with the dump.
     pub(super) fn knows_builder(&self, version: &str) -> bool {
         self.origin.configs.builders.contains(version)
@@ -77,7 +82,7 @@ impl Baseline {
     /// `found` is the config of that name in the cluster, and `release` that of the controller.
     pub(super) fn decide(&self, mut wanted: MachineConfig, found: Option<&MachineConfig>, release: &Release) -> Action {
         let is_rendered = wanted.annotation(names::RELEASE_IMAGE_VERSION).is_some();
-        let is_first_release = release.version() == self.origin.release.version();
+        let is_first_release = self.is_first_release(release);
         let mut generated = self.generated.lock();
         if !is_rendered && !*self.is_learnt.borrow() {
             // The real controller may not have come to a new KubeletConfig yet.

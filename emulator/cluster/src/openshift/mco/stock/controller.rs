@@ -64,8 +64,7 @@ impl Controller<'_> {
         let operand = self.operand;
         let is_starting = !*self.shared.stock_done.borrow();
         // A dump has those that its real controller made, and that its users have kept.
-        let is_as_dumped =
-            operand.context.baseline().is_some_and(|it| it.origin.release.version() == operand.release.version());
+        let is_as_dumped = operand.context.baseline().is_some_and(|it| it.is_first_release(&operand.release));
         if is_starting && !is_as_dumped {
             holdovers::sync(operand).await?;
         }
