@@ -1,4 +1,7 @@
 //! Cluster time, in its three modes.
+//!
+//! On a simulated clock every wait has its full length, and costs nothing. On the wall clock nobody wants to sit through
+//! an install, so one rule shortens the waits that are ours to shorten: see [`Wait`].
 
 use std::{
     convert::Infallible,
@@ -12,8 +15,8 @@ use std::{
 use jiff::Timestamp;
 use tokio::{runtime::Handle, time::Instant};
 
-/// How many times faster physical work goes in real time.
-const WORK_DIVISOR: u32 = 100;
+/// How many times faster the rest of a [`Wait`] goes in real time.
+const SPEED_UP: u32 = 100;
 /// The real time between two steps of a paced clock.
 const PACE_STEP: Duration = Duration::from_millis(2);
 
@@ -25,8 +28,35 @@ pub enum TimeMode {
     Virtual,
     /// Virtual time, held to a multiple of real time by [`Clock::pace`] or [`Clock::follow_wall_clock`].
     Paced,
-    /// The wall clock. Only [`Clock::work`] shrinks.
+    /// The wall clock. Only a [`Wait`] shrinks.
     Real,
+}
+
+/// A kind of wait that shrinks in real time.
+///
+/// The rule is the same for each: its start passes at full length, and the rest a hundred times as fast. So a longer
+/// wait of a kind still ends later. The start leaves room for what cannot shrink, which differs by kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Wait {
+    /// Physical work: a boot, a pull, a sandbox. Its first second stays, so that it takes longer than an API call.
+    Work,
+    /// A poll, or a time to watch the cluster. Its first five seconds stay, so that controllers can react in it.
+    Pause,
+    /// A time limit. Its first three minutes stay, for the leases, backoffs and delays of what it waits for.
+    Deadline,
+}
+
+impl Wait {
+    /// What is left of `duration` in real time.
+    pub fn shrink(self, duration: Duration) -> Duration {
+        let kept = match self {
+            Self::Work => Duration::from_secs(1),
+            Self::Pause => Duration::from_secs(5),
+            Self::Deadline => Duration::from_secs(180),
+        };
+        duration.min(kept) + duration.saturating_sub(kept) / SPEED_UP
+    }
 }
 
 /// The source of cluster time. Any thread may read it.
@@ -91,21 +121,24 @@ impl Clock {
         tokio::time::sleep(duration)
     }
 
-    /// Waits out physical work: a boot, a pull, an install. In real time it takes a hundredth as long.
+    /// Waits out physical work: a boot, a pull, an install. In real time it shrinks, as a [`Wait::Work`].
     pub fn work(&self, duration: Duration) -> tokio::time::Sleep {
         tokio::time::sleep(self.work_time(duration))
     }
 
     /// How long [`Clock::work`] waits.
     pub fn work_time(&self, duration: Duration) -> Duration {
-        self.work_time_with_floor(duration, Duration::ZERO)
+        self.time_for(Wait::Work, duration)
     }
 
     /// How long physical work takes that shrinks no further than to `floor`.
-    ///
-    /// It is for work that runs alongside something which does not shrink, and which it would otherwise overtake.
     pub fn work_time_with_floor(&self, duration: Duration, floor: Duration) -> Duration {
-        if self.mode() == TimeMode::Real { (duration / WORK_DIVISOR).max(floor.min(duration)) } else { duration }
+        self.work_time(duration).max(floor.min(duration))
+    }
+
+    /// How long a wait of `duration` lasts on this clock.
+    pub fn time_for(&self, wait: Wait, duration: Duration) -> Duration {
+        if self.mode() == TimeMode::Real { wait.shrink(duration) } else { duration }
     }
 
     /// Holds a simulated clock to `speed` cluster seconds a real second, for as long as this future is polled.

@@ -21,7 +21,7 @@ pub mod wire;
 mod zone;
 
 pub use axum::body::Body;
-pub use clock::{Clock, TimeMode};
+pub use clock::{Clock, TimeMode, Wait};
 pub use network::{Listener, Network, NetworkError};
 pub use quantity::{Quantity, QuantityError, QuantityFormat};
 pub use seed::Seed;

@@ -13,6 +13,7 @@ use std::{
 
 use kubestage_cluster::Machines;
 use kubestage_sim::{Clock, HttpService, Network, Seed};
+pub(crate) use real::Slot;
 use serde::{Deserialize, Serialize};
 pub(crate) use stalls::{StepRequest, WebhookStalls};
 use tower::BoxError;
@@ -29,7 +30,7 @@ pub(crate) enum BackendKind {
     Binaries,
     /// The same four as containers
     Container,
-    /// A kind cluster for each run
+    /// A kind cluster for each job, cleaned between runs
     Kind,
     /// The cluster that --kubeconfig names
     Kubeconfig,
@@ -53,6 +54,9 @@ pub(crate) struct BackendOptions {
     /// For `container`: the image of etcd, if it is not --image
     #[arg(long, value_name = "IMAGE")]
     etcd_image: Option<String>,
+    /// For `kind`: make a new cluster for each run
+    #[arg(long)]
+    fresh_cluster: bool,
     /// For `kubeconfig`: the file. $KUBECONFIG and ~/.kube/config are never read
     #[arg(long, value_name = "FILE", required_if_eq("kind", "kubeconfig"))]
     kubeconfig: Option<PathBuf>,
@@ -68,6 +72,9 @@ pub(crate) struct BackendOptions {
     /// An address of this machine at which the API server can call webhooks
     #[arg(long, value_name = "IP")]
     webhook_address: Option<IpAddr>,
+    /// For `kind`: the cluster, once a [`Slot`] has lent one.
+    #[arg(skip)]
+    loan: Option<real::Loan>,
 }
 
 impl BackendOptions {
@@ -112,8 +119,12 @@ impl BackendOptions {
                 &[Binaries, Container, Kind, Kubeconfig],
             ),
         ];
-        let switches = [("--disposable", self.disposable), ("--allow-daemon-sets", self.allow_daemon_sets)];
-        let switches = switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| (flag, None, &[Kubeconfig][..]));
+        let switches: [(_, _, &[_]); 3] = [
+            ("--fresh-cluster", self.fresh_cluster, &[Kind]),
+            ("--disposable", self.disposable, &[Kubeconfig]),
+            ("--allow-daemon-sets", self.allow_daemon_sets, &[Kubeconfig]),
+        ];
+        let switches = switches.into_iter().filter(|(_, on, _)| *on).map(|(flag, _, backends)| (flag, None, backends));
         valued.into_iter().filter(|(_, value, _)| value.is_some()).chain(switches)
     }
 }

@@ -9,13 +9,12 @@ use crate::scenario::{ClockKind, Need, Scenario};
 impl BackendOptions {
     /// What `scenario` needs that this backend lacks.
     pub(crate) fn skip_reason(&self, scenario: &Scenario, clock: ClockKind) -> Option<String> {
-        let has_other_nodes = matches!(self.kind, BackendKind::Kind | BackendKind::Kubeconfig);
         let declared = scenario.needs.iter().find_map(|need| match need {
             Need::VirtualTime => {
                 (clock == ClockKind::Real).then_some("it needs virtual time, for timers that do not shrink")
             }
             Need::EmulatedControllers => self.is_real().then_some("it needs the emulated scheduler or controllers"),
-            Need::NoOtherNodes => has_other_nodes.then_some("it needs a cluster with no nodes but its own"),
+            Need::NoOtherNodes => self.is_shared().then_some("it needs a cluster with no nodes but its own"),
         });
         let outside = scenario.outside_programs().find_map(|program| match self.kind {
             BackendKind::Container | BackendKind::Kind

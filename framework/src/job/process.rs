@@ -18,6 +18,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::{Interrupt, Job, Outcome, replay};
 use crate::{
+    backend::Slot,
     journal::seconds,
     outcome::{Cause, Failure, Verdict},
     redact::{Redactor, Secrets},
@@ -48,6 +49,7 @@ pub(crate) fn execute_all(
     let next = AtomicUsize::new(0);
     let work = || {
         let mut done = Vec::new();
+        let mut slot = Slot::default();
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(job) = jobs.get(index) else { return done };
@@ -56,7 +58,7 @@ pub(crate) fn execute_all(
                 continue;
             }
             started(job);
-            let outcome = execute(job);
+            let outcome = execute_in(&mut slot, job);
             finished(&outcome);
             done.push((index, outcome));
         }
@@ -73,20 +75,36 @@ pub(crate) fn execute_all(
 }
 
 pub(crate) fn execute(job: &Job) -> Outcome {
+    execute_in(&mut Slot::default(), job)
+}
+
+fn execute_in(slot: &mut Slot, job: &Job) -> Outcome {
     let mut report = job.report.clone();
     if report.skip_reason.is_some() {
         report.verdict = Verdict::Skipped;
         return Outcome { report, ..Outcome::default() };
     }
     let started = Instant::now();
-    let attempt =
-        if job.settings.verify_replay && report.replayable { replay::run_twice(job, once) } else { once(job) };
+    let attempt = with_cluster(slot, job).and_then(|job| {
+        if job.settings.verify_replay && report.replayable { replay::run_twice(&job, once) } else { once(&job) }
+    });
     let mut outcome = attempt.unwrap_or_else(|failure| {
         report.fail(*failure);
         Outcome { report, ..Outcome::default() }
     });
     outcome.report.real_seconds = seconds(started.elapsed());
     outcome
+}
+
+/// The job, with a cluster from `slot` if its backend has its clusters there.
+fn with_cluster(slot: &mut Slot, job: &Job) -> Result<Job, Box<Failure>> {
+    let mut job = job.clone();
+    match slot.lend(&mut job.settings.backend) {
+        Ok(note) => job.report.notes.extend(note),
+        Err(_) if Interrupt::happened() => return Err(Failure::new(Cause::Interrupt, "the run was interrupted")),
+        Err(error) => return Err(Failure::new(Cause::Backend, error)),
+    }
+    Ok(job)
 }
 
 fn once(job: &Job) -> Result<Outcome, Box<Failure>> {

@@ -16,6 +16,8 @@ steps:
 variants:
   collected:
     tags: [invented-owner-uid]
+    # A controller manager looks for new kinds every 30 s. In real time, the masters are up sooner than that.
+    needs: [virtual-time]
     steps:
       - expect:
           resource: kubeletconfig/performance-dpdk
@@ -39,6 +41,15 @@ variants:
             object.spec.configuration.source.exists(config, config.name == "00-master") &&
             object.spec.configuration.source.all(config, config.name != "50-performance-dpdk")
           within: 30m
+  # Without its masters, the install waits for the garbage collector however long that takes.
+  collected-before-any-master-joins:
+    tags: [invented-owner-uid]
+    steps:
+      - fault: {type: partition, node: master-0}
+      - fault: {type: partition, node: master-1}
+      - fault: {type: partition, node: master-2}
+      - expect: {resource: kubeletconfig/performance-dpdk, absent: true, within: 10m}
+      - expect: {resource: install, matches: {bootstrapComplete: false}, for: 1s}
   owned-by-label:
     cluster: {quirks: {invented-owner-uid: false}}
     invariants:

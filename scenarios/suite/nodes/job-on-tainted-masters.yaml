@@ -74,6 +74,7 @@ variants:
     steps:
       - include: steps/server-is-booted.yaml
   taint-removed:
+    needs: [no-other-nodes]
     steps:
       - expect: {resource: pods, conditions: {PodScheduled: {status: "False", message: {regex: '2 node\(s\) had .*taint'}}}}
       - taint: {resource: node/master-0, with: "node-role.kubernetes.io/master:NoSchedule-"}

@@ -64,7 +64,6 @@ pub(crate) struct OpenShift {
     is_shared: bool,
     context: Context,
     progress: Progress,
-    real_controllers: bool,
 }
 
 impl OpenShift {
@@ -87,7 +86,7 @@ impl OpenShift {
         service_ca::start(&context, real_controllers);
         context.spawn("latency profile", latency::run(context.clone()));
         context.spawn("workload partitioning", partitioning::admission::run(context.clone()));
-        Self { is_shared, context, progress, real_controllers }
+        Self { is_shared, context, progress }
     }
 }
 
@@ -102,7 +101,6 @@ impl Platform for OpenShift {
             progress: self.progress.clone(),
             day0,
             is_shared: self.is_shared,
-            real_controllers: self.real_controllers,
         };
         async move { installer.install().await }.boxed()
     }

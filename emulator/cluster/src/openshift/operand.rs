@@ -1,12 +1,10 @@
 //! The platform's own operators and their operands, as pods whose programs are fakes.
 
-use std::time::Duration;
-
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::Pod;
 use kubestage_openshift::config::{ClusterOperator, ClusterOperatorSpec};
 use kubestage_openshift::{Condition, Conditions, names};
-use kubestage_sim::{Identity, TimeMode};
+use kubestage_sim::Identity;
 use serde_json::{Value, json};
 
 use super::partitioning;
@@ -42,11 +40,6 @@ pub(crate) struct Operand {
 }
 
 impl Context {
-    /// A deadline or a poll that is sized for physical work. In real time that work shrinks, and so do these, by less.
-    pub fn allowance(&self, duration: Duration) -> Duration {
-        if self.clock.mode() == TimeMode::Real { duration / 10 } else { duration }
-    }
-
     /// The release of a version. The cluster's own has the quirks that the scenario chose.
     pub fn release_named(&self, version: &str) -> Option<Release> {
         Some(self.release()).filter(|release| release.version() == version).or_else(|| Release::nearest(version).ok())

@@ -19,8 +19,6 @@ use crate::restore::Found;
 const MOUNT_RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(122));
 /// How soon to look again at a cache that is still filling.
 pub(super) const CACHE_WAIT: Duration = Duration::from_millis(100);
-/// A sandbox takes longer than the API calls that bring the next pod, and those do not shrink in real time.
-const SANDBOX_FLOOR: Duration = Duration::from_secs(1);
 /// Each node has this many addresses of 10.128.0.0/9.
 const ADDRESSES: u32 = 512;
 /// So many nodes' worth at the start of that range are left to the pods of a dump, whose networks often start there.
@@ -166,7 +164,7 @@ impl Kubelet {
             }
             None => {
                 let takes = Duration::from_millis(self.state.lock().rng.u64(800..1200));
-                let until = now + self.context.clock.work_time_with_floor(takes, SANDBOX_FLOOR);
+                let until = now + self.context.clock.work_time(takes);
                 (Sandbox::Creating(until), until)
             }
         };

@@ -10,7 +10,7 @@ use http::Request;
 use http::header::CONTENT_TYPE;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{Node, PodSpec, ServiceAccount};
-use kubestage_sim::{Identity, TimeMode};
+use kubestage_sim::{Identity, Wait};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -26,7 +26,6 @@ use crate::{BoxError, ManifestFile, Role};
 
 /// How long nodes may take after their boot, and how long manifests may go on failing, and how long pods are waited for.
 const PATIENCE: Duration = Duration::from_secs(600);
-const REAL_PATIENCE: Duration = Duration::from_secs(60);
 /// The pause after a sweep that left something to do.
 const PAUSE: Duration = Duration::from_secs(1);
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -92,7 +91,7 @@ impl Installer {
     }
 
     fn patience(&self) -> Duration {
-        if self.context.clock.mode() == TimeMode::Real { REAL_PATIENCE } else { PATIENCE }
+        self.context.clock.time_for(Wait::Deadline, PATIENCE)
     }
 
     fn stuck(&self, summary: &str, mut causes: Vec<String>) -> BoxError {

@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// To answer this, the server needs etcd too.
 const PROBE: &str = "/api/v1/namespaces/default";
 
-/// What has started a control plane, and ends it when dropped.
+/// What makes a control plane the run's own. If it has started it, it ends it when dropped.
 pub(super) trait Owner: Send + Sync {
     /// The last words of a program that has stopped, as far as it can tell.
     fn ended(&self) -> BoxFuture<'_, Option<String>> {

@@ -23,6 +23,7 @@ use bytes::Bytes;
 use health::Owner;
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
+pub(crate) use kind::{Loan, Slot};
 use kubestage_sim::{Body, HttpService};
 use residents::Residents;
 use serde_json::{Value, json};
@@ -39,7 +40,7 @@ struct Reached {
     webhook_address: Option<IpAddr>,
     /// Whether the server is known to call a Service by its endpoints, and so to dial nothing while it has none.
     routes_by_endpoints: bool,
-    /// Ends the cluster when dropped. `None` for one that is somebody else's, and outlives the run.
+    /// `None` for a cluster that is somebody else's.
     owner: Option<Box<dyn Owner>>,
 }
 
@@ -68,7 +69,7 @@ pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<Co
         BackendKind::Binaries => binaries::start(&wiring.scratch).await?,
         #[cfg(feature = "container")]
         BackendKind::Container => container::start(options).await?,
-        BackendKind::Kind => kind::start(options, &wiring.scratch).await?,
+        BackendKind::Kind => kind::open(options).await?,
         BackendKind::Kubeconfig => existing::open(options).await?,
         _ => return Err(NO_CONTAINERS.into()),
     };

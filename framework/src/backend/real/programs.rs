@@ -125,5 +125,8 @@ pub(super) async fn await_path<F: Future<Output = Option<String>>>(
 pub(super) fn last_words(program: &str, log: &[u8]) -> String {
     let log = String::from_utf8_lossy(log);
     let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
+    if lines.is_empty() {
+        return format!("{program} ended without a word");
+    }
     format!("{program} ended:\n{}", lines[lines.len().saturating_sub(5)..].join("\n"))
 }

@@ -33,7 +33,7 @@ use std::time::Duration;
 pub(super) use admin_acks::gates_key as admin_gates_key;
 use kubestage_openshift::config::{ClusterVersion, ReleaseRef};
 use kubestage_openshift::names;
-use kubestage_sim::Identity;
+use kubestage_sim::{Identity, Wait};
 use parking_lot::Mutex;
 use status::State;
 use tokio::sync::{Notify, watch};
@@ -124,8 +124,8 @@ async fn run_from(context: Context, has_taken_over: Option<oneshot::Sender<()>>)
         events: context.recorder(&api, NAME, None),
         feature_gates: feature_gates::Reporter::new(&context),
         podless: Podless::all(&context),
-        interval: context.allowance(interval),
-        reconcile_interval: context.allowance(drawn),
+        interval: context.clock.time_for(Wait::Pause, interval),
+        reconcile_interval: context.clock.time_for(Wait::Pause, drawn),
         recompute_upgradeable: Notify::new(),
         state: Mutex::new(state),
         state_changes: watch::Sender::new(true),

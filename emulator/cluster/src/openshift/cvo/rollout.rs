@@ -15,6 +15,7 @@ use futures::future::join_all;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ComponentOverride, FeatureGate, FeatureGateSpec};
 use kubestage_openshift::names;
+use kubestage_sim::Wait;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -365,7 +366,8 @@ impl Rollout<'_> {
 
     fn add(&self, outcome: &mut Outcome, trouble: Trouble, since: &mut Option<Instant>) {
         let age = since.get_or_insert_with(Instant::now).elapsed();
-        let patience = trouble.patience(self.release).map(|patience| self.cvo.context.allowance(patience));
+        let clock = &self.cvo.context.clock;
+        let patience = trouble.patience(self.release).map(|patience| clock.time_for(Wait::Deadline, patience));
         let time_left = patience.map(|patience| patience.saturating_sub(age));
         let is_overdue = time_left == Some(Duration::ZERO);
         outcome.changes_in = outcome.changes_in.into_iter().chain(time_left.filter(|_| !is_overdue)).min();

@@ -10,6 +10,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ClusterVersionSpec};
 use kubestage_openshift::{Condition, ConditionStatus, Conditions, names};
+use kubestage_sim::Wait;
 
 use super::{Cvo, admin_acks, status};
 use crate::Release;
@@ -47,8 +48,9 @@ impl Cvo {
 
     fn pause(&self) -> Duration {
         let refused_at = self.state.lock().refused_at;
-        let is_recent = refused_at.is_some_and(|at| at.elapsed() < self.context.allowance(HURRY_LASTS));
-        if is_recent { self.context.allowance(HURRIED_INTERVAL) } else { self.interval }
+        let clock = &self.context.clock;
+        let is_recent = refused_at.is_some_and(|at| at.elapsed() < clock.time_for(Wait::Deadline, HURRY_LASTS));
+        if is_recent { clock.time_for(Wait::Pause, HURRIED_INTERVAL) } else { self.interval }
     }
 }
 

@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::{Event, Node, ObjectReference};
 use kubestage_openshift::config::{ClusterVersion, NodeConfig};
 use kubestage_openshift::machineconfig::MachineConfigPool;
 use kubestage_openshift::{Conditions, names};
-use kubestage_sim::{Identity, TimeMode};
+use kubestage_sim::{Identity, Wait};
 use serde_json::Value;
 use sweep::Pass;
 use tokio::time::timeout;
@@ -36,9 +36,6 @@ const TEMPORARY_CONTROL_PLANE: Duration = MINUTE.saturating_mul(2);
 const CVO_START: Duration = Duration::from_secs(20);
 /// Writing the disk, and the first boot that applies the OS image and the kernel arguments.
 const FIRST_BOOT: Duration = MINUTE.saturating_mul(4);
-/// On machines, the controller manager has found the platform's kinds long before the first master is up. A real one
-/// reads discovery every 30 s, and may be backing off from a kind that it did not know. Neither shrinks in real time.
-const FIRST_BOOT_FLOOR: Duration = Duration::from_secs(50);
 // The installer's patience.
 const CONTROL_PLANE_TIMEOUT: Duration = MINUTE.saturating_mul(20);
 const MANIFESTS_TIMEOUT: Duration = MINUTE.saturating_mul(60);
@@ -74,8 +71,6 @@ pub(crate) struct Installer {
     pub day0: Vec<ManifestFile>,
     /// Whether other people use the cluster too.
     pub is_shared: bool,
-    /// Whether the controller manager is a real one.
-    pub real_controllers: bool,
 }
 
 impl Installer {
@@ -177,13 +172,7 @@ impl Installer {
     /// Brings up, in the background, a machine that has its config from the bootstrap.
     fn boot(&self, machine: &Arc<Machine>) {
         let (context, machine) = (self.context.clone(), machine.clone());
-        let floor = self.first_boot_floor();
-        self.context.spawn("first boot", async move { first_boot(&context, &machine, floor).await });
-    }
-
-    /// Without Day-0 manifests the controller manager has nothing of the user's to act on, so the time is saved.
-    fn first_boot_floor(&self) -> Duration {
-        if self.real_controllers && !self.day0.is_empty() { FIRST_BOOT_FLOOR } else { Duration::ZERO }
+        self.context.spawn("first boot", async move { first_boot(&context, &machine).await });
     }
 
     /// Keeps sweeping until two masters have joined, and says whether they did in time.
@@ -195,7 +184,7 @@ impl Installer {
         };
         tokio::select! {
             biased;
-            joined = timeout(self.patience(CONTROL_PLANE_TIMEOUT) + self.first_boot_floor(), self.await_ready(&masters)) => joined.is_ok(),
+            joined = timeout(self.patience(CONTROL_PLANE_TIMEOUT), self.await_ready(&masters)) => joined.is_ok(),
             never = sweeps => never,
         }
     }
@@ -217,7 +206,7 @@ impl Installer {
             self.await_ready(&machines).await;
             versions.wait_for(&key, |version| version.filter(available)).await;
         };
-        if timeout(self.patience(OPERATORS_TIMEOUT) + self.first_boot_floor(), installed).await.is_ok() {
+        if timeout(self.patience(OPERATORS_TIMEOUT), installed).await.is_ok() {
             return Ok(());
         }
         let waiting = versions.get(&key).filter(|version| !available(version));
@@ -241,7 +230,7 @@ impl Installer {
     }
 
     fn patience(&self, limit: Duration) -> Duration {
-        patience(&self.context, limit)
+        self.context.clock.time_for(Wait::Deadline, limit)
     }
 }
 
@@ -262,18 +251,13 @@ pub(super) fn boot_from_cluster(context: &Context, progress: &Progress, machine:
             machine.log(FIRST_BOOT_UNIT, &format!("got no config: {error}"));
             return progress.log(format!("{} got no config: {error}", machine.name));
         }
-        first_boot(&own, &machine, Duration::ZERO).await;
+        first_boot(&own, &machine).await;
     });
 }
 
-async fn first_boot(context: &Context, machine: &Arc<Machine>, floor: Duration) {
-    context.clock.sleep(context.clock.work_time_with_floor(FIRST_BOOT, floor)).await;
+async fn first_boot(context: &Context, machine: &Arc<Machine>) {
+    context.clock.work(FIRST_BOOT).await;
     machine.power_on();
-}
-
-/// In real time the work shrinks, but the operators' own delays do not, so the timeouts shrink less.
-fn patience(context: &Context, limit: Duration) -> Duration {
-    if context.clock.mode() == TimeMode::Real { (limit / 20).max(3 * MINUTE) } else { limit }
 }
 
 fn is_ready(node: &Node) -> bool {
@@ -297,7 +281,7 @@ pub(crate) async fn settle(context: &Context) -> Result<(), String> {
         while timeout(SETTLED_AFTER, changes.changed()).await.is_ok() || updating().is_some() {}
         cvo::caught_up(context).await;
     };
-    let timed_out = timeout(patience(context, SETTLE_TIMEOUT), settled).await;
+    let timed_out = timeout(context.clock.time_for(Wait::Deadline, SETTLE_TIMEOUT), settled).await;
     timed_out.map_err(|_| {
         let summary = format!("pool {} is still updating", updating().unwrap_or_default());
         diagnosis::explain(&summary, &diagnosis::troubles(context, &context.machines.all()))

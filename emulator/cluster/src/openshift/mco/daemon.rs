@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Node;
 use kubestage_openshift::disruption::{Action, ActionType};
 use kubestage_openshift::machineconfig::MachineConfig;
 use kubestage_openshift::{Labels, names};
+use kubestage_sim::Wait;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::baseline::{FOUND_FAILURE, FoundFailure};
@@ -332,10 +333,11 @@ impl Daemon {
             let done = node.annotation(names::LAST_APPLIED_DRAIN) == Some(request);
             (done || node.annotation(names::DESIRED_CONFIG) != target).then_some(done)
         });
-        let answer = timeout(self.operand.context.allowance(patience), answer).await.ok();
+        let clock = &self.operand.context.clock;
+        let answer = timeout(clock.time_for(Wait::Deadline, patience), answer).await.ok();
         // The real daemon polls, so it hears the answer only at its next look.
         let next_look = POLL - Duration::from_secs(started.elapsed().as_secs() % POLL.as_secs());
-        sleep(self.operand.context.allowance(next_look)).await;
+        sleep(clock.time_for(Wait::Pause, next_look)).await;
         Ok(answer)
     }
 

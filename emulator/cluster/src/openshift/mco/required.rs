@@ -66,7 +66,7 @@ impl Wait {
         } else {
             (1, "timed out waiting for the condition")
         };
-        let patience = operand.context.allowance(PATIENCE * rounds.max(1));
+        let patience = operand.context.clock.time_for(kubestage_sim::Wait::Deadline, PATIENCE * rounds.max(1));
         let since = self.since.get_or_insert_with(Instant::now);
         if since.elapsed() >= patience {
             // The next sync starts at once, and waits as long again.
