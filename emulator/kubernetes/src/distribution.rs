@@ -108,4 +108,6 @@ pub struct KubeletSetup {
     pub config: KubeletConfiguration,
     /// With it, the reserved CPUs are kept for the platform's own pods, which ask for this resource in place of `cpu`.
     pub management_resource: Option<&'static str>,
+    /// Whether the CPU manager may align by cache, though that option is not past alpha.
+    pub allows_alignment_by_cache: bool,
 }

@@ -96,6 +96,8 @@ impl Distribution for Build {
     fn apply_kubelet_flags(&self, machine: &Machine, setup: &mut KubeletSetup) {
         setup.config.system_reserved.extend(node_sizing::reserved(machine, &self.release));
         setup.management_resource = partitioning::node::resource(machine);
+        let has_switch = machine.file("/etc/kubernetes/openshift-llc-alignment").is_some();
+        setup.allows_alignment_by_cache = has_switch && self.release.is(Fact::HAS_SWITCH_FOR_CACHE_ALIGNMENT);
     }
 
     fn start_units(&self, system: &mut System, disk: BootDisk<'_>) {

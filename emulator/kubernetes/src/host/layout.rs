@@ -41,6 +41,10 @@ impl Layout {
         self.0.iter().filter(|(_, place)| cores.insert(place.core)).map(|(cpu, _)| *cpu).collect()
     }
 
+    pub fn threads_per_core(&self) -> usize {
+        self.0.len() / self.first_threads().len().max(1)
+    }
+
     pub fn all(&self) -> CpuSet {
         self.0.keys().copied().collect()
     }

@@ -162,7 +162,7 @@ pub struct ContainerResources {
     pub cgroup: String,
     /// Its weight against other containers.
     pub cpu_shares: i64,
-    /// The microseconds of CPU that it may use in each 100,000, if it has a limit.
+    /// The microseconds of CPU that it may use in each 100,000, if it is held to a limit.
     pub cpu_quota: Option<i64>,
     /// How readily the kernel kills it, from -997 to 1000.
     pub oom_score_adj: i64,

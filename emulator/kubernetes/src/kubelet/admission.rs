@@ -1,13 +1,17 @@
 //! Whether the node takes a pod that is bound to it. A refusal is final.
+//!
+//! The checks go in the order of the admit handlers in `pkg/kubelet/kubelet.go` of kubernetes/kubernetes, the last of
+//! which is `pkg/kubelet/lifecycle/predicate.go`.
 
-use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 
+use super::preemption::{self, Candidate, Lack};
 use super::worker::Worker;
 use super::{Kubelet, Work};
 use crate::machinery::meta::Meta;
 use crate::pod::PodExt;
 use crate::pod::placement::{self, HostPort};
-use crate::pod::resources::{Qos, Resources};
+use crate::pod::resources::{Qos, Resources, Shortage};
 use crate::version::Fact;
 
 const SAFE_SYSCTLS: [&str; 13] = [
@@ -25,6 +29,9 @@ const SAFE_SYSCTLS: [&str; 13] = [
     "net.ipv4.tcp_syncookies",
     "net.ipv4.tcp_wmem",
 ];
+
+/// The reason of a pod that was failed to make room for a critical one.
+pub(super) const PREEMPTING: &str = "Preempting";
 
 /// A reason and a message.
 type Verdict = Result<(), (String, String)>;
@@ -71,12 +78,14 @@ impl Kubelet {
             state.requested.add(&request);
             state.admitted += 1;
         }
-        while let Err(shortage) = self.check_room(&request) {
-            if !worker.is_critical() || !self.preempt_one() {
-                return Err(shortage);
-            }
+        check_os(&pod)?;
+        let Some((lack, refusal)) = self.lack_of_room(&request) else { return self.check_placement(worker) };
+        if !worker.is_critical() {
+            return refusal;
         }
-        self.check_placement(worker)
+        // No pod is preempted for one that could not run here anyway.
+        self.check_placement(worker)?;
+        self.preempt(worker, &lack)
     }
 
     fn check_sysctls(&self, spec: &PodSpec) -> Verdict {
@@ -92,8 +101,8 @@ impl Kubelet {
         }
     }
 
-    /// `request` is already booked.
-    fn check_room(&self, request: &Resources) -> Verdict {
+    /// What is lacking for `request`, which is already booked, and the refusal that an ordinary pod gets for that.
+    fn lack_of_room(&self, request: &Resources) -> Option<(Lack, Verdict)> {
         let state = self.state.lock();
         let (mut used, mut allocatable, mut request) =
             (state.requested.clone(), self.settings.allocatable.clone(), request.clone());
@@ -109,33 +118,43 @@ impl Kubelet {
         }
         request.set("pods", 1);
         used.set("pods", state.admitted - 1);
-        let Some(short) = request.shortages(&used, &allocatable).min_by_key(|shortage| shortage.name != "pods") else {
-            return Ok(());
-        };
-        refuse(
-            &format!("OutOf{}", short.name),
-            format!(
-                "Node didn't have enough resource: {}, requested: {}, used: {}, capacity: {}",
-                short.name, short.requested, short.used, short.capacity
-            ),
-        )
+        let mut shortages: Vec<_> = request.shortages(&used, &allocatable).collect();
+        shortages.sort_by_key(|shortage| shortage.name != "pods");
+        let Shortage { name, requested, used, capacity } = shortages.first()?;
+        let message = format!(
+            "Node didn't have enough resource: {name}, requested: {requested}, used: {used}, capacity: {capacity}"
+        );
+        let missing = |short: &Shortage| short.requested.saturating_sub(short.capacity.saturating_sub(short.used));
+        let lack = Lack(shortages.iter().map(|short| (short.name.to_owned(), missing(short))).collect());
+        Some((lack, refuse(&format!("OutOf{name}"), message)))
     }
 
-    /// Makes room for a critical pod by failing the ordinary pod of the lowest class that asks for the most.
-    fn preempt_one(&self) -> bool {
+    /// Fails other pods to make room for a critical one, or none if that would not be enough.
+    fn preempt(&self, critical: &Worker, lack: &Lack) -> Verdict {
         let mut workers = self.workers.lock();
-        let ordinary = workers.values_mut().filter(|worker| worker.holds.is_some() && !worker.is_critical());
-        let victim = ordinary.filter(|worker| Qos::of(worker.pod.pod_spec()) != Qos::BestEffort).max_by_key(|worker| {
-            let request = worker.holds.as_ref().map(|(request, _)| (request.memory, request.cpu));
-            (Qos::of(worker.pod.pod_spec()) == Qos::Burstable, request)
-        });
-        let Some(victim) = victim else { return false };
-        let message = "Preempted in order to admit critical pod";
-        self.recorder.warning(&*victim.pod, "Preempting", message);
-        victim.fail("Preempting", message.to_owned());
-        self.release(victim);
-        self.work.add(Work::Pod(victim.pod.key()));
-        true
+        let candidates: Vec<_> = workers.values().filter_map(|worker| as_candidate(worker, critical)).collect();
+        let victims = match preemption::victims(&candidates, lack) {
+            Ok(victims) => victims,
+            Err(Lack(uncovered)) => {
+                let list: Vec<_> =
+                    uncovered.iter().map(|(name, amount)| format!("(res: {name}, q: {amount}), ")).collect();
+                let message = format!(
+                    "Unexpected error while attempting to recover from admission failure: preemption: error finding a set \
+                     of pods to preempt: no set of running pods found to reclaim resources: [{}]",
+                    list.concat()
+                );
+                return refuse("UnexpectedAdmissionError", message);
+            }
+        };
+        for Candidate { key, .. } in victims {
+            let Some(victim) = workers.get_mut(key) else { continue };
+            let message = "Preempted in order to admit critical pod";
+            self.recorder.warning(&*victim.pod, PREEMPTING, message);
+            victim.fail(PREEMPTING, message.to_owned());
+            self.release(victim);
+            self.work.add(Work::Pod(key.clone()));
+        }
+        Ok(())
     }
 
     fn check_placement(&self, worker: &Worker) -> Verdict {
@@ -157,9 +176,27 @@ impl Kubelet {
         {
             return failed("TaintToleration", "node(s) had taints that the pod didn't tolerate");
         }
-        if spec.os.as_ref().is_some_and(|os| os.name != "linux") {
-            return refuse("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS");
-        }
         Ok(())
     }
+}
+
+fn check_os(pod: &Pod) -> Verdict {
+    if pod.label_map().get("kubernetes.io/os").is_some_and(|os| os != "linux") {
+        let message = "Failed to admit pod as the `kubernetes.io/os` label doesn't match node label";
+        return refuse("PodOSSelectorNodeLabelDoesNotMatch", message);
+    }
+    if pod.pod_spec().os.as_ref().is_some_and(|os| os.name != "linux") {
+        return refuse("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS");
+    }
+    Ok(())
+}
+
+/// The `critical` pod may preempt any ordinary pod, and a critical one of a lower priority.
+fn as_candidate(worker: &Worker, critical: &Worker) -> Option<Candidate> {
+    let priorities = worker.pod.pod_spec().priority.zip(critical.pod.pod_spec().priority);
+    let may_go = !worker.is_critical() || priorities.is_some_and(|(its, other)| its < other);
+    let (request, _) = worker.holds.as_ref().filter(|_| may_go)?;
+    let mut request = request.clone();
+    request.set("pods", 1);
+    Some(Candidate { key: worker.pod.key(), class: Qos::of(worker.pod.pod_spec()), request })
 }

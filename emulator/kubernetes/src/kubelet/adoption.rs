@@ -29,6 +29,8 @@ use crate::restore::Found;
 /// What the first kubelet of a machine came to. It outlasts a boot.
 #[derive(Default)]
 pub(super) struct FirstStart {
+    /// Whether a kubelet has run on the machine yet.
+    pub is_over: bool,
     /// Why it would not have started, though the real one ran.
     refusal: Option<Option<String>>,
     /// Its capacity and its allocatable.
@@ -135,7 +137,11 @@ impl Kubelet {
         let spec = worker.pod.pod_spec();
         let request = Resources::of_pod(spec);
         let mut state = self.state.lock();
-        let grant = state.managers.admit(spec).unwrap_or_else(|_| Grant::of_nothing(worker.slots.len()));
+        let mut grant = state.managers.admit(spec).unwrap_or_else(|_| Grant::of_nothing(worker.slots.len()));
+        if let Some(last) = worker.slots.len().checked_sub(1) {
+            // Its init containers have ended, so their memory is free.
+            state.managers.free_init_memory(&mut grant, last);
+        }
         state.requested.add(&request);
         state.admitted += 1;
         worker.holds = Some((request, grant));

@@ -9,9 +9,12 @@ mod containers;
 mod environment;
 mod eviction;
 mod images;
+mod limits;
 mod node;
 mod numa;
 mod placement;
+mod plugins;
+mod preemption;
 mod probes;
 mod process;
 mod programs;
@@ -35,6 +38,7 @@ use self::adoption::FirstStart;
 pub(crate) use self::environment::{TOKEN_VOLUME, expand};
 use self::numa::Managers;
 use self::settings::Settings;
+pub(crate) use self::settings::{Further, Gate};
 use self::worker::Worker;
 use crate::Power;
 use crate::context::Context;
@@ -187,7 +191,7 @@ impl Kubelet {
         first_start: &Arc<Mutex<FirstStart>>,
     ) -> Arc<Self> {
         let (system, mut disk) = (machine.system(), machine.disk_changes());
-        let (settings, managers) = loop {
+        let (settings, mut managers) = loop {
             let outcome =
                 KubeletSetup::read(machine, &system).and_then(|setup| setup.apply(&machine.hardware, &system));
             match first_start.lock().correct(machine, &system, outcome) {
@@ -196,8 +200,8 @@ impl Kubelet {
             }
             drop(disk.changed().await);
         };
-        for option in &settings.unmodelled {
-            machine.log("kubestage", &format!("the CPU manager option {option} is not modelled, and has no effect"));
+        if std::mem::replace(&mut first_start.lock().is_over, true) {
+            plugins::await_after_reboot(&machine.hardware, &mut managers);
         }
         machine.log("kubelet", "Started kubelet");
         let api = context.api(Identity::node(&machine.name), "kubelet");
@@ -250,7 +254,13 @@ impl Kubelet {
             self.pods.synced().await;
             self.state.lock().registered = true;
             let reports = self.reports.run(REPORTS_IN_FLIGHT, |key| self.report(key));
-            futures::join!(self.follow_connection(), self.keep_lease(), self.keep_node_status(), reports);
+            futures::join!(
+                self.follow_connection(),
+                self.keep_lease(),
+                self.keep_node_status(),
+                reports,
+                self.register_plugins()
+            );
         };
         futures::join!(self.follow_disk(), work, with_api);
     }

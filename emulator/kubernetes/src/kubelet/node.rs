@@ -216,6 +216,11 @@ impl Kubelet {
             }),
             ..NodeStatus::default()
         };
+        for resource in self.awaited_plugins() {
+            for list in [&mut status.capacity, &mut status.allocatable].into_iter().flatten() {
+                list.insert(resource.clone(), Text("0".to_owned()));
+            }
+        }
         self.keep_reported(&mut status);
         status
     }

@@ -1,11 +1,12 @@
 //! Puts containers in their control groups, and publishes where they run.
 
-use k8s_openapi::api::core::v1::{Container, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use kubestage_node_types::CpuSet;
 
 use super::Kubelet;
-use super::containers::Member;
+use super::containers::{Member, members};
 use super::environment::Unmet;
+use super::limits;
 use super::numa::{Holding, Managers, Mask};
 use super::process::Process;
 use super::worker::Worker;
@@ -13,7 +14,7 @@ use crate::distribution::Flaw;
 use crate::host::Layout;
 use crate::machinery::Key;
 use crate::machinery::meta::Meta;
-use crate::pod::resources::{Qos, Resources, cpu_shares};
+use crate::pod::resources::Qos;
 use crate::pod::{Part, PodExt};
 use crate::{AssignedDevice, ContainerResources, PodResources};
 
@@ -41,7 +42,11 @@ impl Kubelet {
         id: &str,
     ) -> Result<(), (&'static str, Unmet)> {
         let managers = &mut self.state.lock().managers;
-        let Some((_, grant)) = worker.holds.as_mut().filter(|_| managers.cpu.is_some()) else { return Ok(()) };
+        let Some((_, grant)) = worker.holds.as_mut() else { return Ok(()) };
+        managers.free_init_memory(grant, member.index);
+        if managers.cpu.is_none() {
+            return Ok(());
+        }
         let taken = managers.take_cpus(grant, member.index);
         taken.map_err(|refusal| ("PreStartHookError", Unmet::Because(refusal.explain(self.version()).1)))?;
         self.cgroup(managers, &grant.containers[member.index], member.pod, id).map(drop).map_err(|why| {
@@ -68,10 +73,11 @@ impl Kubelet {
     pub(super) fn publish(&self, key: &Key, worker: &Worker) {
         let resources = worker.holds.as_ref().and_then(|(_, grant)| {
             let (managers, layout) = (&self.state.lock().managers, self.system.layout(&self.machine.hardware));
-            let lasting = worker.containers().zip(&grant.containers).filter(|((_, slot), _)| slot.part != Part::Init);
+            let all = members(&worker.pod).zip(&worker.slots).zip(&grant.containers);
+            let lasting = all.filter(|((member, _), _)| member.part != Part::Init);
             let mut containers: Vec<_> = lasting
-                .filter_map(|((spec, slot), holding)| {
-                    self.describe(managers, &layout, &worker.pod, spec, slot.process()?, holding)
+                .filter_map(|((member, slot), holding)| {
+                    self.describe(managers, &layout, member, slot.process()?, holding)
                 })
                 .collect();
             containers.shrink_to_fit();
@@ -94,11 +100,11 @@ impl Kubelet {
         &self,
         managers: &Managers,
         layout: &Layout,
-        pod: &Pod,
-        spec: &Container,
+        member: Member<'_>,
         process: &Process,
         holding: &Holding,
     ) -> Option<ContainerResources> {
+        let Member { pod, part, spec, .. } = member;
         let (cgroup, cpus) = self.cgroup(managers, holding, pod, &process.id).ok()?;
         let pinning = self.system.deployment.distribution.pinning(&self.machine, pod, &spec.name);
         let cpus = pinning.cpus.unwrap_or(cpus);
@@ -114,22 +120,17 @@ impl Kubelet {
         let nodes = Mask::of(
             layout.units(&cpus, |cpu| cpu.numa).iter().chain(devices.iter().filter_map(|device| device.numa_node)),
         );
-        let (requests, limits) = (Resources::requested(spec), Resources::limits(spec));
-        let cpu_limit = pinning.cpu_limit.unwrap_or(limits.cpu);
-        let share = i128::from(requests.memory) * 1000 / i128::from(self.settings.capacity.memory);
+        let exclusive = !holding.cpus.is_empty();
+        let has_quota = if exclusive { self.settings.limits_exclusive_cpus } else { self.settings.limits_shared_cpus };
+        let own_quota = limits::quota(limits::cpu_limit(pod.pod_spec(), spec)).filter(|_| has_quota);
         Some(ContainerResources {
             name: spec.name.clone(),
-            exclusive: !holding.cpus.is_empty(),
+            exclusive,
             numa_nodes: nodes.or(memory).nodes().collect(),
             memory_numa_nodes: memory.nodes().collect(),
-            cpu_shares: pinning.cpu_shares.unwrap_or_else(|| cpu_shares(requests.cpu)),
-            cpu_quota: (cpu_limit > 0).then(|| cpu_limit.saturating_mul(100).max(1000)),
-            oom_score_adj: match Qos::of(pod.pod_spec()) {
-                _ if pod.pod_spec().priority_class_name.as_deref() == Some("system-node-critical") => -997,
-                Qos::Guaranteed => -997,
-                Qos::BestEffort => 1000,
-                Qos::Burstable => (1000 - share).clamp(3, 999) as i64,
-            },
+            cpu_shares: pinning.cpu_shares.unwrap_or_else(|| limits::shares(pod.pod_spec(), spec)),
+            cpu_quota: pinning.cpu_limit.map_or(own_quota, limits::quota),
+            oom_score_adj: limits::oom_score(pod.pod_spec(), part, spec, self.settings.capacity.memory, self.version()),
             cpus,
             devices,
             cgroup,

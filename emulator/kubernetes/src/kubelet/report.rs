@@ -18,6 +18,8 @@ use crate::version::Fact;
 /// Why a condition is false: its reason and message.
 type Lack = Option<(&'static str, String)>;
 
+const DISRUPTED: &str = "DisruptionTarget";
+
 impl Kubelet {
     pub(super) async fn report(&self, key: Key) -> ApiResult {
         // Joining the network again reports every pod.
@@ -102,8 +104,13 @@ impl Kubelet {
                 }
             }
             let conditions = self.conditions(worker, pod, &statuses);
-            let conditions: Vec<_> =
+            let mut conditions: Vec<_> =
                 conditions.into_iter().filter_map(|(kind, lack)| changed_condition(pod, kind, lack, now)).collect();
+            let is_preempted = failure.is_some_and(|failure| failure.reason == super::admission::PREEMPTING);
+            if is_preempted && self.version().is(Fact::MarksPreemptedPods) && pod.condition(DISRUPTED).is_none() {
+                let why = ("TerminationByKubelet", "Pod was preempted by Kubelet to accommodate a critical pod.");
+                conditions.push(crate::pod::condition_entry(pod, DISRUPTED, "True", why, now));
+            }
             if !conditions.is_empty() {
                 changes.insert("conditions".to_owned(), conditions.into());
             }

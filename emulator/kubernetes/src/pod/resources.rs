@@ -125,6 +125,12 @@ impl Resources {
     }
 }
 
+/// The resources that are set on the pod itself, unless they name none.
+pub fn pod_level(spec: &PodSpec) -> Option<&ResourceRequirements> {
+    let names_any = |list: &Option<ResourceList>| list.as_ref().is_some_and(|list| !list.is_empty());
+    spec.resources.as_ref().filter(|resources| names_any(&resources.requests) || names_any(&resources.limits))
+}
+
 /// The weight of a control group that asks for this many thousandths of a CPU.
 pub fn cpu_shares(request: i64) -> i64 {
     (request.saturating_mul(1024) / 1000).clamp(2, 262_144)
@@ -140,7 +146,7 @@ pub enum Qos {
 impl Qos {
     /// Only CPU and memory count. Resources set on the pod itself take the place of its containers'.
     pub fn of(spec: &PodSpec) -> Self {
-        let all: Vec<Option<&ResourceRequirements>> = match &spec.resources {
+        let all: Vec<Option<&ResourceRequirements>> = match pod_level(spec) {
             Some(resources) => vec![Some(resources)],
             None => super::containers(spec).map(|(_, container)| container.resources.as_ref()).collect(),
         };

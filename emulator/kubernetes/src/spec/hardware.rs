@@ -15,6 +15,8 @@ pub(crate) const MAX_CPUS: u32 = 8192;
 /// The topology manager walks every subset of the NUMA nodes.
 pub(crate) const MAX_NUMA_NODES: u32 = 16;
 const MAX_DEVICES: u32 = 4096;
+/// About as long as the pod of a device plugin takes to start.
+const PLUGIN_DELAY: Span = Span::from_secs(4);
 
 /// A machine's processors, memory and devices.
 ///
@@ -119,12 +121,19 @@ pub struct Device {
     /// The NUMA node they are attached to; without it they have no locality.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub numa_node: Option<u32>,
+    /// After a reboot, how much later than the kubelet their plugin is back. By default, 4s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub registers_after: Option<Span>,
 }
 
 impl Device {
     /// `count` devices of the resource `name`.
     pub fn new(name: impl Into<String>, count: u32, numa_node: Option<u32>) -> Self {
-        Self { name: name.into(), count, numa_node }
+        Self { name: name.into(), count, numa_node, registers_after: None }
+    }
+
+    pub(crate) fn plugin_delay(&self) -> std::time::Duration {
+        self.registers_after.unwrap_or(PLUGIN_DELAY).duration()
     }
 }
 
@@ -157,7 +166,7 @@ impl Hardware {
         require(memory.0 / u64::from(numa) >= 1 << 30, "memory", || {
             format!("memory is {memory}, but each NUMA node needs at least 1Gi")
         })?;
-        for Device { name, count, numa_node } in &self.devices {
+        for Device { name, count, numa_node, .. } in &self.devices {
             let extended = name.contains('/') && !name.contains("kubernetes.io/") && is_qualified_name(name);
             require(extended, "devices", || format!("`{name}` is not a resource name like example.com/nic"))?;
             require((1..=MAX_DEVICES).contains(count), "devices", || {

@@ -8,16 +8,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{SpecError, require};
+use crate::kubelet::{Further, Gate};
 
 /// The fields of a KubeletConfiguration that the fake kubelet acts on.
-const MODELLED: [&str; 13] = [
+const MODELLED: [&str; 16] = [
     "allowedUnsafeSysctls",
+    "cpuCFSQuota",
     "cpuManagerPolicy",
     "cpuManagerPolicyOptions",
     "evictionHard",
+    "featureGates",
     "kubeReserved",
     "maxPods",
     "memoryManagerPolicy",
+    "podsPerCore",
     "reservedMemory",
     "reservedSystemCPUs",
     "systemReserved",
@@ -59,7 +63,14 @@ impl KubeletSettings {
                 format!("`{field}` is misspelt or not modelled; the kubelet's settings are {}", MODELLED.join(", "))
             })?;
         }
-        KubeletConfiguration::parse(&self.document()).map_err(|error| SpecError::new("kubelet", error.to_string()))?;
+        let further = KubeletConfiguration::parse(&self.document()).and_then(|config| Further::of(&config));
+        let further = further.map_err(|error| SpecError::new("kubelet", error.to_string()))?;
+        let gates = Gate::ALL.map(Gate::name);
+        for gate in further.feature_gates.keys() {
+            require(gates.contains(&gate.as_str()), "kubelet", || {
+                format!("the feature gate `{gate}` is misspelt or not modelled; the kubelet's are {}", gates.join(", "))
+            })?;
+        }
         Ok(())
     }
 }

@@ -39,6 +39,41 @@ pub enum Fact {
     /// A merged hint is preferred only if its masks are equal, and one that is not keeps the width that it needs.
     /// Source: `pkg/kubelet/cm/topologymanager/policy.go`.
     PreferredMasksMustBeEqual,
+    /// The memory manager refuses a hint of several NUMA nodes that cuts across memory in use.
+    /// Source: `isAffinityViolatingNUMAAllocations` in `pkg/kubelet/cm/memorymanager/policy_static.go`.
+    ChecksMemoryGroupsAtAllocation,
+    /// After a reboot, a pod is refused if the plugin of its devices is not back. Some patches of 1.25 and 1.26 do so too.
+    /// Source: `devicesToAllocate` in `pkg/kubelet/cm/devicemanager/manager.go`.
+    NeedsHealthyDevices,
+    /// A container with exclusive CPUs has no quota.
+    /// Source: the gate `DisableCPUQuotaWithExclusiveCPUs` in `pkg/features/kube_features.go`.
+    ExclusiveCpusHaveNoQuota,
+    /// A sidecar's OOM score is no higher than that of its pod's smallest app. Source: `pkg/kubelet/qos/policy.go`.
+    SidecarsOutliveApps,
+    /// A preempted pod gets the condition `DisruptionTarget`. Source: `pkg/kubelet/preemption/preemption.go`.
+    MarksPreemptedPods,
+    /// The CPU manager has the option `distribute-cpus-across-numa`.
+    /// Source: `pkg/kubelet/cm/cpumanager/policy_options.go`.
+    KnowsDistributionAcrossNuma,
+    /// It has `align-by-socket`. The source is the same.
+    KnowsAlignmentBySocket,
+    /// It has `distribute-cpus-across-cores`. The source is the same.
+    KnowsDistributionAcrossCores,
+    /// It has `strict-cpu-reservation`. The source is the same.
+    KnowsStrictReservation,
+    /// It has `prefer-align-cpus-by-uncorecache`. The source is the same.
+    KnowsAlignmentByCache,
+    /// `distribute-cpus-across-numa` is past alpha, and so needs no feature gate. The source is the same.
+    DistributionAcrossNumaIsBeta,
+    /// So is `strict-cpu-reservation`. The source is the same.
+    StrictReservationIsBeta,
+    /// So is `prefer-align-cpus-by-uncorecache`. The source is the same.
+    AlignmentByCacheIsBeta,
+    /// The topology manager takes options without a feature gate, and has `prefer-closest-numa-nodes`.
+    /// Source: `pkg/kubelet/cm/topologymanager/policy_options.go`.
+    HasTopologyOptions,
+    /// It has `max-allowable-numa-nodes`. The source is the same.
+    KnowsMaxNumaNodes,
     /// A refused pod's message starts with `Pod was rejected: `. Source: `rejectPod` in `pkg/kubelet/kubelet.go`.
     SaysPodWasRejected,
     /// Pods have the condition `PodReadyToStartContainers`. Source: `pkg/features/kube_features.go`.
@@ -150,6 +185,21 @@ impl Fact {
             Self::TakesCpusByNumaNode => since(23),
             Self::LackOfCpusHasFigures => since(29),
             Self::PreferredMasksMustBeEqual => since(24),
+            Self::ChecksMemoryGroupsAtAllocation => since(32),
+            Self::NeedsHealthyDevices => since(27),
+            Self::ExclusiveCpusHaveNoQuota => since(33),
+            Self::SidecarsOutliveApps => since(32),
+            Self::MarksPreemptedPods => since(26),
+            Self::KnowsDistributionAcrossNuma => since(23),
+            Self::KnowsAlignmentBySocket => since(25),
+            Self::KnowsDistributionAcrossCores => since(31),
+            Self::KnowsStrictReservation => since(32),
+            Self::KnowsAlignmentByCache => since(32),
+            Self::DistributionAcrossNumaIsBeta => since(33),
+            Self::StrictReservationIsBeta => since(33),
+            Self::AlignmentByCacheIsBeta => since(34),
+            Self::HasTopologyOptions => since(28),
+            Self::KnowsMaxNumaNodes => since(31),
             Self::SaysPodWasRejected => since(26),
             Self::ReportsSandboxCondition => since(29),
             Self::ReportsPodGeneration => since(34),

@@ -43,6 +43,9 @@ impl Fact {
     /// Of several pools with one name, the bootstrap keeps the user's last. Source: pull request 5518.
     pub const BOOTSTRAP_KEEPS_ONE_POOL_OF_A_NAME: Self = since(22);
 
+    /// A file on the node lets the kubelet align CPUs by cache, while that option is alpha.
+    /// Source: `pkg/kubelet/llcalign/llcalign.go` in openshift/kubernetes.
+    pub const HAS_SWITCH_FOR_CACHE_ALIGNMENT: Self = since(18);
     /// The stock `kubelet.conf` has `protectKernelDefaults`. Source: `templates/worker/01-worker-kubelet`.
     pub const PROTECTS_KERNEL_DEFAULTS: Self = since(13);
     /// It has `enableSystemLogQuery`. The source is the same.

@@ -1,4 +1,7 @@
-//! The device manager.
+//! The device manager: it gives out the devices that plugins offer, near the NUMA nodes of a hint.
+//!
+//! It follows `pkg/kubelet/cm/devicemanager/manager.go` of kubernetes/kubernetes. Where that takes any of several
+//! devices, this takes the one with the lowest number.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,13 +14,15 @@ pub(crate) struct Devices {
     /// The NUMA nodes of each device, by its number. A device on no node has no locality.
     pub places: Vec<Mask>,
     pub in_use: BTreeSet<usize>,
+    /// The kubelet remembers the resource from before a reboot, and its plugin has not registered again.
+    pub awaits_plugin: bool,
 }
 
 pub(crate) type DeviceManager = BTreeMap<String, Devices>;
 
 impl Devices {
     pub(super) fn hints(&self, nodes: Mask, request: usize, reusable: &BTreeSet<usize>) -> Offer {
-        if self.places.iter().all(|place| place.width() == 0) {
+        if self.awaits_plugin || self.places.iter().all(|place| place.width() == 0) {
             return None;
         }
         let free: Vec<_> = self.free().map(|device| self.places[device]).collect();
@@ -33,6 +38,10 @@ impl Devices {
         mask: Option<Mask>,
         reusable: &BTreeSet<usize>,
     ) -> Result<BTreeSet<usize>, Refusal> {
+        if self.awaits_plugin {
+            let why = format!("no healthy devices present; cannot allocate unhealthy devices {resource}");
+            return Err(Refusal::Unexpected(why));
+        }
         let mut free: Vec<_> = self.free().collect();
         let needed = request.saturating_sub(reusable.len());
         if free.len() < needed {

@@ -1,4 +1,6 @@
 //! Topology hints: how providers make them, and how a policy merges them.
+//!
+//! It follows `pkg/kubelet/cm/topologymanager/policy.go` of kubernetes/kubernetes.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -61,14 +63,21 @@ pub(crate) type Offer = Option<Vec<Hint>>;
 /// A mask is offered if it holds every reusable unit and enough free ones, and preferred if it is as narrow as the
 /// request could be on an empty machine.
 pub(super) fn generate(nodes: Mask, request: usize, all: &[Mask], free: &[Mask], reusable: &[Mask]) -> Vec<Hint> {
-    let within = |units: &[Mask], mask: Mask| units.iter().filter(|unit| unit.meets(mask)).count();
-    let masks = nodes.subsets();
-    let narrowest = masks.iter().find(|mask| within(all, **mask) >= request).map_or(nodes.width(), |mask| mask.width());
-    let offered = masks.into_iter().filter(|mask| {
+    let narrowest = narrowest(nodes, request, all);
+    let offered = nodes.subsets().into_iter().filter(|mask| {
         reusable.iter().all(|unit| unit.width() == 0 || unit.meets(*mask))
             && within(reusable, *mask) + within(free, *mask) >= request
     });
     offered.map(|mask| Hint { mask: Some(mask), preferred: mask.width() == narrowest }).collect()
+}
+
+/// How few nodes could hold `request` of `all` the units.
+pub(super) fn narrowest(nodes: Mask, request: usize, all: &[Mask]) -> u32 {
+    nodes.subsets().into_iter().find(|mask| within(all, *mask) >= request).unwrap_or(nodes).width()
+}
+
+fn within(units: &[Mask], mask: Mask) -> usize {
+    units.iter().filter(|unit| unit.meets(mask)).count()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
@@ -84,7 +93,14 @@ pub(crate) enum Policy {
 impl Policy {
     /// The best hint that all offers allow, and whether the pod is admitted with it. By the
     /// `modern` rules, preferred masks must be equal, and a result that is not preferred keeps the width it needs.
-    pub fn merge(self, nodes: Mask, offers: Vec<Offer>, modern: bool) -> (Hint, bool) {
+    /// Of masks that are as good otherwise, the one with the least `distance` wins.
+    pub fn merge(
+        self,
+        nodes: Mask,
+        offers: Vec<Offer>,
+        modern: bool,
+        distance: impl Fn(Mask) -> usize,
+    ) -> (Hint, bool) {
         if self == Self::None {
             return (Hint::default(), true);
         }
@@ -116,7 +132,7 @@ impl Policy {
         let rank = |&(mask, preferred): &(Mask, bool)| {
             let width = mask.width();
             let misfit = if preferred || !modern || width > needed { u64::BITS + width } else { needed - width };
-            (!preferred, misfit, mask)
+            (!preferred, misfit, distance(mask), mask)
         };
         let results = results.into_iter().map(|hint| (hint.mask.unwrap_or(nodes).and(nodes), hint.preferred));
         let (mask, preferred) = results.filter(|(mask, _)| mask.width() > 0).min_by_key(rank).unwrap_or((nodes, false));

@@ -1,9 +1,13 @@
-//! The memory manager's static policy.
+//! The memory manager's static policy: it pins the memory and hugepages of Guaranteed pods to NUMA nodes.
+//!
+//! Nodes that one container's memory spans form a group, and are offered only together until it is freed. It follows
+//! `pkg/kubelet/cm/memorymanager/policy_static.go` of kubernetes/kubernetes.
 
 use std::collections::BTreeMap;
 
 use super::Refusal;
 use super::hint::{Hint, Mask};
+use crate::version::{Fact, Version};
 
 /// Bytes of ordinary memory, and of each size of hugepage.
 pub(crate) type Amounts = [i64; super::MEMORY_KINDS.len()];
@@ -15,7 +19,7 @@ pub(super) type Reusable = BTreeMap<Mask, Amounts>;
 struct Bank {
     allocatable: Amounts,
     free: Amounts,
-    /// The nodes that its assignments span, while it has any.
+    /// The nodes that its latest assignment spans, while it has any.
     group: Mask,
     assignments: u32,
 }
@@ -24,13 +28,27 @@ struct Bank {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Block {
     pub mask: Mask,
-    /// What it took of each node of the mask, beyond what it reused.
-    taken: Vec<Amounts>,
+    /// What it gives back when it is freed. The manager does not note how much of that lies on which node.
+    size: Amounts,
+}
+
+impl Block {
+    /// Takes over what it reuses of the blocks of earlier init containers, so that nothing is given back twice.
+    pub(super) fn inherit<'a>(&self, earlier: impl Iterator<Item = &'a mut Self>) {
+        let mut wanted = self.size;
+        for lender in earlier.filter(|lender| lender.mask == self.mask) {
+            let passed = zip(wanted, lender.size, i64::min);
+            lender.size = zip(lender.size, passed, i64::saturating_sub);
+            wanted = zip(wanted, passed, i64::saturating_sub);
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct MemoryManager {
     banks: Vec<Bank>,
+    /// The kubelet's.
+    version: Version,
 }
 
 fn covers(have: Amounts, request: Amounts) -> bool {
@@ -47,9 +65,9 @@ fn refusal(why: &str) -> Refusal {
 
 impl MemoryManager {
     /// A manager of what each NUMA node has for pods.
-    pub fn new(allocatable: impl IntoIterator<Item = Amounts>) -> Self {
+    pub fn new(allocatable: impl IntoIterator<Item = Amounts>, version: Version) -> Self {
         let bank = |allocatable| Bank { allocatable, free: allocatable, group: Mask::default(), assignments: 0 };
-        Self { banks: allocatable.into_iter().map(bank).collect() }
+        Self { banks: allocatable.into_iter().map(bank).collect(), version }
     }
 
     pub(super) fn hints(&self, request: Amounts, reusable: &Reusable) -> Vec<Hint> {
@@ -96,26 +114,32 @@ impl MemoryManager {
                 "failed to find the default preferred hint",
             )?,
         };
-        if !self.respects_groups(mask) {
+        // One node is never refused here, even out of a group: only the hints keep groups together.
+        if mask.width() > 1 && !self.respects_groups(mask) && self.version.is(Fact::ChecksMemoryGroupsAtAllocation) {
             return Err(refusal("preferred hint violates NUMA node allocation"));
         }
         let left = reusable.entry(mask).or_default();
         let mut needed = zip(request, *left, |need, left| (need - left).max(0));
         *left = zip(*left, request, if lends { i64::max } else { |left, need| (left - need).max(0) });
-        let taken = mask.nodes().map(|node| {
+        for node in mask.nodes() {
             let bank = &mut self.banks[node as usize];
             let share = zip(needed, bank.free, i64::min);
-            (needed, bank.free) = (zip(needed, share, i64::saturating_sub), zip(bank.free, share, i64::saturating_sub));
-            (bank.group, bank.assignments) = (mask, bank.assignments + 1);
-            share
-        });
-        Ok(Block { mask, taken: taken.collect() })
+            needed = zip(needed, share, i64::saturating_sub);
+            bank.free = zip(bank.free, share, i64::saturating_sub);
+            bank.group = mask;
+            bank.assignments += 1;
+        }
+        Ok(Block { mask, size: request })
     }
 
+    /// Gives the block back to its first node, as far as that has memory in use, and the rest to the next.
     pub fn release(&mut self, block: &Block) {
-        for (node, share) in block.mask.nodes().zip(&block.taken) {
+        let mut owed = block.size;
+        for node in block.mask.nodes() {
             let bank = &mut self.banks[node as usize];
-            bank.free = zip(bank.free, *share, i64::saturating_add);
+            let share = zip(owed, zip(bank.allocatable, bank.free, i64::saturating_sub), i64::min);
+            owed = zip(owed, share, i64::saturating_sub);
+            bank.free = zip(bank.free, share, i64::saturating_add);
             bank.assignments -= 1;
             if bank.assignments == 0 {
                 bank.group = Mask::default();

@@ -1,7 +1,12 @@
 //! The topology manager, which aligns what the CPU, memory and device managers give to a pod. No I/O.
+//!
+//! For each container, or once for the pod, every manager offers the sets of NUMA nodes that it could serve it from.
+//! [`hint`] merges the offers into one, and the managers then allocate near that. It follows
+//! `pkg/kubelet/cm/topologymanager/scope_container.go` and `scope_pod.go` of kubernetes/kubernetes.
 
 mod cpu;
 mod devices;
+mod distribute;
 mod hint;
 mod memory;
 mod take;
@@ -13,13 +18,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use kubestage_node_types::CpuSet;
 
-pub(super) use self::cpu::CpuManager;
+pub(super) use self::cpu::{CpuManager, CpuOptions};
 pub(super) use self::devices::DeviceManager;
 use self::hint::{Hint, Offer};
 pub(super) use self::hint::{Mask, Policy};
 use self::memory::Block;
 pub(super) use self::memory::{Amounts, MemoryManager};
-use crate::pod::resources::{Qos, Resources};
+pub(super) use self::take::Packing;
+use crate::pod::resources::{Qos, Resources, pod_level};
 use crate::pod::{self, Part};
 use crate::version::{Fact, Version};
 
@@ -93,6 +99,8 @@ pub(super) struct Managers {
     pub policy: Policy,
     /// One hint for the whole pod, in place of one for each container.
     pub pod_scope: bool,
+    /// The socket of each NUMA node, if nodes that are close to each other are preferred. Otherwise it is empty.
+    pub sockets: BTreeMap<u32, u32>,
     pub cpu: Option<CpuManager>,
     pub memory: Option<MemoryManager>,
     pub devices: DeviceManager,
@@ -129,6 +137,13 @@ impl Managers {
         Ok(())
     }
 
+    /// Frees the memory of the init containers before one that is about to start. Their CPUs stay with the pod.
+    pub fn free_init_memory(&mut self, grant: &mut Grant, container: usize) {
+        let Some(manager) = &mut self.memory else { return };
+        let ended = grant.containers.iter_mut().take(container).filter(|holding| holding.lends);
+        ended.filter_map(|holding| holding.memory.take()).for_each(|block| manager.release(&block));
+    }
+
     pub fn release(&mut self, grant: Grant) {
         for holding in grant.containers {
             self.cpu.iter_mut().for_each(|manager| manager.release(&holding.cpus));
@@ -140,11 +155,11 @@ impl Managers {
     }
 
     fn fill(&mut self, spec: &PodSpec, grant: &mut Grant) -> Result<(), Refusal> {
-        let pinned = Qos::of(spec) == Qos::Guaranteed && spec.resources.is_none();
+        let pinned = Qos::of(spec) == Qos::Guaranteed && pod_level(spec).is_none();
         let needs: Vec<_> =
             pod::containers(spec).map(|(part, container)| (part, self.needs(container, pinned))).collect();
         let decided = if self.pod_scope {
-            vec![self.decide(&Resources::peak(spec, |container| self.needs(container, pinned)), grant)?; needs.len()]
+            vec![self.decide(&self.needs_of_pod(spec, pinned), grant)?; needs.len()]
         } else if self.late_cpus {
             needs.iter().map(|(_, needs)| self.decide(needs, grant)).collect::<Result<_, _>>()?
         } else {
@@ -166,6 +181,8 @@ impl Managers {
             }
             if let Some(manager) = self.memory.as_mut().filter(|_| needs.memory > 0) {
                 let block = manager.allocate(amounts(needs), hint, &mut grant.reusable_memory, lends)?;
+                let lenders = grant.containers.iter_mut().filter(|earlier| earlier.lends);
+                block.inherit(lenders.filter_map(|earlier| earlier.memory.as_mut()));
                 grant.containers[index].memory = Some(block);
             }
         }
@@ -186,6 +203,23 @@ impl Managers {
         needs
     }
 
+    fn needs_of_pod(&self, spec: &PodSpec, pinned: bool) -> Resources {
+        let mut needs = Resources::peak(spec, |container| self.needs(container, pinned));
+        // The memory manager overlooks a size of hugepages that only init containers and sidecars ask for.
+        for kind in MEMORY_KINDS {
+            if spec.containers.iter().all(|app| Resources::requested(app).get(kind) == 0) {
+                needs.set(kind, 0);
+            }
+        }
+        needs
+    }
+
+    /// How many pairs of these nodes are in different sockets, which is all that makes nodes distant here.
+    fn distance(&self, mask: Mask) -> usize {
+        let sockets = || mask.nodes().filter_map(|node| self.sockets.get(&node));
+        sockets().map(|one| sockets().filter(|other| *other != one).count()).sum()
+    }
+
     fn decide(&self, needs: &Resources, grant: &Grant) -> Result<Hint, Refusal> {
         let mut offers: Vec<Offer> = Vec::new();
         if self.policy != Policy::None {
@@ -203,7 +237,8 @@ impl Managers {
                 offers.extend(MEMORY_KINDS.iter().filter(|kind| needs.get(kind) > 0).map(|_| offer.clone()));
             }
         }
-        match self.policy.merge(self.nodes, offers, self.version.is(Fact::PreferredMasksMustBeEqual)) {
+        let modern = self.version.is(Fact::PreferredMasksMustBeEqual);
+        match self.policy.merge(self.nodes, offers, modern, |mask| self.distance(mask)) {
             (hint, true) => Ok(hint),
             (_, false) => Err(Refusal::Affinity),
         }

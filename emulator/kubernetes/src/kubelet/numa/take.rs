@@ -1,55 +1,139 @@
 //! Which CPUs to take: whole NUMA nodes and sockets, then whole cores, then threads, always from the fullest unit.
+//!
+//! It follows `takeByTopologyNUMAPacked` in `pkg/kubelet/cm/cpumanager/cpu_assignment.go` of kubernetes/kubernetes.
+//! An emulated machine has one last-level cache for each socket.
 
 use kubestage_node_types::CpuSet;
 
 use crate::host::{Cpu, Layout};
 
-type Unit = fn(&Cpu) -> u32;
-const NUMA: Unit = |cpu| cpu.numa;
-const SOCKET: Unit = |cpu| cpu.socket;
-const CORE: Unit = |cpu| cpu.core;
+#[derive(Clone, Copy, PartialEq)]
+enum Level {
+    Numa,
+    Socket,
+    Core,
+}
 
-/// Takes `count` of the `free` CPUs, if there are so many. An old kubelet is not `numa_aware`.
-pub(super) fn take(layout: &Layout, free: &CpuSet, count: usize, numa_aware: bool) -> Option<CpuSet> {
-    let all = layout.all();
-    let mut free = free.intersection(&all);
-    if free.len() < count {
-        return None;
+impl Level {
+    fn unit_of(self, cpu: &Cpu) -> u32 {
+        match self {
+            Self::Numa => cpu.numa,
+            Self::Socket => cpu.socket,
+            Self::Core => cpu.core,
+        }
     }
-    let number_of = |unit| layout.units(&all, unit).len();
-    let levels: &[Unit] = match numa_aware {
-        false => &[SOCKET, CORE],
-        true if number_of(SOCKET) >= number_of(NUMA) => &[NUMA, SOCKET, CORE],
-        true => &[SOCKET, NUMA, CORE],
-    };
-    let mut taken = CpuSet::new();
-    for depth in 1..=levels.len() {
-        let unit = levels[depth - 1];
-        for (id, cpus) in fullest_first(layout, &free, &levels[..depth]) {
-            if cpus.len() <= count - taken.len() && cpus == layout.cpus_where(|cpu| unit(cpu) == id) {
+}
+
+/// How to go on once no whole NUMA node or socket fits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Packing {
+    /// Whole cores first.
+    #[default]
+    ByCore,
+    /// From one last-level cache if that is possible, and otherwise by core.
+    ByCache,
+    /// By the CPUs' numbers, which takes one thread of each core before any second thread.
+    AcrossCores,
+}
+
+/// Chooses CPUs on one machine.
+pub(super) struct Taker<'a> {
+    pub layout: &'a Layout,
+    /// From the largest unit to the smallest.
+    levels: &'static [Level],
+    packing: Packing,
+}
+
+impl<'a> Taker<'a> {
+    /// An old kubelet is not `numa_aware`.
+    pub fn new(layout: &'a Layout, packing: Packing, numa_aware: bool) -> Self {
+        let all = layout.all();
+        let sockets = layout.units(&all, |cpu| cpu.socket).len();
+        let nodes = layout.units(&all, |cpu| cpu.numa).len();
+        let levels: &[Level] = match numa_aware {
+            false => &[Level::Socket, Level::Core],
+            true if sockets >= nodes => &[Level::Numa, Level::Socket, Level::Core],
+            true => &[Level::Socket, Level::Numa, Level::Core],
+        };
+        Self { layout, levels, packing }
+    }
+
+    /// Takes `count` of the `free` CPUs, if there are so many.
+    pub fn take(&self, free: &CpuSet, count: usize) -> Option<CpuSet> {
+        let free = free.intersection(&self.layout.all());
+        if free.len() < count {
+            return None;
+        }
+        let mut taken = CpuSet::new();
+        for level in self.levels.iter().filter(|level| **level != Level::Core) {
+            taken = taken.union(&self.whole_units(&free.difference(&taken), count - taken.len(), *level));
+        }
+        Some(taken.union(&self.within_sockets(&free.difference(&taken), count - taken.len())))
+    }
+
+    /// The `free` CPUs of each NUMA node that has any, fullest node first.
+    pub fn by_numa_node(&self, free: &CpuSet) -> Vec<CpuSet> {
+        self.fullest_first(free, Level::Numa)
+    }
+
+    fn within_sockets(&self, free: &CpuSet, count: usize) -> CpuSet {
+        let first = |units: Vec<CpuSet>, count| units.iter().flat_map(CpuSet::iter).take(count).collect::<CpuSet>();
+        if self.packing == Packing::AcrossCores {
+            return first(self.fullest_first(free, Level::Socket), count);
+        }
+        if self.packing == Packing::ByCache {
+            let caches = self.fullest_first(free, Level::Socket);
+            if let Some(cpus) = caches.iter().find_map(|cache| self.first_cores(cache, count)) {
+                return cpus;
+            }
+        }
+        let cores = self.whole_units(free, count, Level::Core);
+        let threads = first(self.fullest_first(&free.difference(&cores), Level::Core), count - cores.len());
+        cores.union(&threads)
+    }
+
+    /// As many units of `level` as are wholly free and fit into `count`.
+    fn whole_units(&self, free: &CpuSet, count: usize, level: Level) -> CpuSet {
+        let mut taken = CpuSet::new();
+        for cpus in self.fullest_first(free, level) {
+            let unit = cpus.iter().next().map(|cpu| level.unit_of(&self.layout.0[&cpu]));
+            let is_whole = cpus == self.layout.cpus_where(|cpu| Some(level.unit_of(cpu)) == unit);
+            if is_whole && cpus.len() <= count - taken.len() {
                 taken = taken.union(&cpus);
             }
         }
-        free = free.difference(&taken);
+        taken
     }
-    let cores = fullest_first(layout, &free, levels);
-    taken.extend(cores.iter().flat_map(|(_, cpus)| cpus.iter()).take(count - taken.len()));
-    Some(taken)
-}
 
-/// The units of the last level with their free CPUs. Each level is sorted within the one above: fewest free CPUs
-/// first, then lowest id.
-fn fullest_first(layout: &Layout, free: &CpuSet, levels: &[Unit]) -> Vec<(u32, CpuSet)> {
-    levels.iter().fold(vec![(0, free.clone())], |parents, unit| {
-        let children = parents.into_iter().flat_map(|(_, cpus)| {
-            let mut children = std::collections::BTreeMap::<u32, CpuSet>::new();
-            for cpu in cpus.iter() {
-                children.entry(unit(&layout.0[&cpu])).or_default().insert(cpu);
+    /// The free CPUs of the lowest cores in `free`, if they come to just `count`. An odd count may leave one thread out.
+    fn first_cores(&self, free: &CpuSet, count: usize) -> Option<CpuSet> {
+        let threads = self.layout.threads_per_core();
+        let cores: CpuSet = self.layout.units(free, |cpu| cpu.core).iter().take(count.div_ceil(threads)).collect();
+        let cpus = self.layout.cpus_where(|cpu| cores.contains(cpu.core)).intersection(free);
+        let has_one_to_spare = count % 2 == 1 && cpus.len() == count + 1;
+        (cpus.len() == count || has_one_to_spare).then(|| cpus.iter().take(count).collect())
+    }
+
+    /// The free CPUs of each unit of `last`. Each level is sorted within the one above: fewest free CPUs first, then
+    /// lowest id.
+    fn fullest_first(&self, free: &CpuSet, last: Level) -> Vec<CpuSet> {
+        let mut units = vec![free.clone()];
+        for level in self.levels {
+            units = units.iter().flat_map(|parent| self.split(parent, *level)).collect();
+            if *level == last {
+                break;
             }
-            let mut children: Vec<_> = children.into_iter().collect();
-            children.sort_by_key(|(_, cpus)| cpus.len());
-            children
-        });
-        children.collect()
-    })
+        }
+        units
+    }
+
+    fn split(&self, cpus: &CpuSet, level: Level) -> Vec<CpuSet> {
+        let mut by_id = std::collections::BTreeMap::<u32, CpuSet>::new();
+        for cpu in cpus.iter() {
+            by_id.entry(level.unit_of(&self.layout.0[&cpu])).or_default().insert(cpu);
+        }
+        let mut units: Vec<_> = by_id.into_values().collect();
+        units.sort_by_key(CpuSet::len);
+        units
+    }
 }

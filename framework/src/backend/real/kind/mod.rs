@@ -22,6 +22,9 @@ use crate::{
     job::Interrupt,
 };
 
+/// Clusters boot one at a time. Together they starve each other, and kubeadm gives up on them.
+static BOOTING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+
 /// How a run reaches the cluster that it may use.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Loan {
@@ -61,7 +64,10 @@ impl Slot {
         }
         let cluster = match used {
             Some(cluster) => cluster,
-            None => until_interrupted(Cluster::create(options.image.as_deref()))?,
+            None => {
+                let _turn = BOOTING.lock();
+                until_interrupted(Cluster::create(options.image.as_deref()))?
+            }
         };
         options.loan = Some(cluster.loan());
         self.cluster = Some(cluster);
