@@ -8,6 +8,7 @@ mod codegen;
 mod conformance;
 mod control_plane;
 mod e2e;
+mod kubelet;
 mod mutants;
 mod node_tuning;
 mod oc;
@@ -47,6 +48,8 @@ enum Task {
     Spoil(spoil::Args),
     /// Run the scheduler's cases against the kube-scheduler on PATH, or record its verdicts.
     Scheduler(scheduler::Args),
+    /// Run random machines, settings and pods on the kubelet on PATH and on ours, and show the differences.
+    Kubelet(kubelet::Args),
     /// Record node-tuning's cases from OpenShift's own operator.
     RecordTuning(record_tuning::Args),
     /// Use `kubestage serve` with the kubectl, oc, helm, kube-scheduler and kube-controller-manager on PATH.
@@ -76,6 +79,7 @@ fn main() -> anyhow::Result<()> {
         Task::Conformance(args) => conformance::run(&args),
         Task::Spoil(args) => spoil::run(&args),
         Task::Scheduler(args) => scheduler::run(&args),
+        Task::Kubelet(args) => kubelet::run(&args),
         Task::RecordTuning(args) => record_tuning::run(&args),
         Task::Clients => clients::run(),
         Task::NodeTuning => node_tuning::run(),

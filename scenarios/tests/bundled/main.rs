@@ -39,6 +39,13 @@ fn every_quirk_has_scenarios_that_fail_without_it() {
     }
 }
 
+/// `cargo xtask kubelet --record` writes that file.
+#[test]
+fn the_fake_kubelet_does_what_real_kubelets_did() {
+    let (code, text) = kubestage(Path::new(env!("CARGO_MANIFEST_DIR")), "run tests/bundled/kubelet.json");
+    assert_eq!(code, Some(0), "{text}");
+}
+
 #[test]
 fn the_headline_scenarios_replay_in_separate_processes() {
     let folder = tempfile::tempdir().unwrap();

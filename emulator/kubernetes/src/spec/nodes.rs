@@ -345,6 +345,7 @@ mod tests {
             ("names: [a, a]", "`a` is given twice"),
             ("names: [a, b], count: 3", "the count is 3, but there are 2 names"),
             ("kubelet: {maxPod: 3}", "`maxPod` is misspelt or not modelled"),
+            ("kubelet: {featureGates: {MemoryQoS: true}}", "the feature gate `MemoryQoS` is misspelt or not modelled"),
             ("kubelet: {maxPods: many}", "maxPods: invalid type"),
         ] {
             let error = group(&format!("{{role: worker, {fields}}}")).validate().unwrap_err();

@@ -210,6 +210,26 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn an_option_of_the_cpu_manager_is_unknown_then_gated_then_free() {
+        let outcome = |minor, gate: bool| {
+            let config = format!(
+                "{{cpuManagerPolicy: static, reservedSystemCPUs: '0', featureGates: {{CPUManagerPolicyAlphaOptions: {gate}}},
+                   cpuManagerPolicyOptions: {{strict-cpu-reservation: 'true'}}}}"
+            );
+            start(minor, "{}", "", &config).err().unwrap_or_default()
+        };
+        assert!(outcome(31, true).contains("unknown CPU Manager Policy option"));
+        assert!(outcome(32, false).contains("Alpha-level Options not enabled"));
+        assert_eq!([outcome(32, true), outcome(33, false)], ["", ""]);
+    }
+
+    #[test]
+    fn exclusive_cpus_have_a_quota_before_kubernetes_1_33() {
+        let limits = |minor| start(minor, "{}", "", "{}").unwrap().0.limits_exclusive_cpus;
+        assert_eq!([limits(32), limits(33)], [true, false]);
+    }
+
+    #[test]
     fn a_configuration_that_cannot_work_stops_the_kubelet() {
         for (config, expected) in [
             ("reservedSystemCPUs: 0,18", "is not a subset of online-cpus: 0-17"),
@@ -219,6 +239,8 @@ pub(super) mod tests {
             ("memoryManagerPolicy: Static", "\"0\" of type \"memory\" is not equal to the value \"100Mi\""),
             ("{memoryManagerPolicy: Static, reservedMemory: [{numaNode: 9}]}", "NUMA node 9 that does not exist"),
             ("kubeReserved: {memory: 1Ti}", "Expected capacity >= reservation"),
+            ("enforceNodeAllocatable: [pods, system-reserved]", "(--system-reserved-cgroup) must be specified"),
+            ("podsPerCore: many", "podsPerCore: invalid type"),
             ("kubeReserved: {cpu: lots}", "failed to parse quantity"),
         ] {
             let error = start(34, "{cpus: 18, numaNodes: 9}", "", config).err().unwrap_or_default();

@@ -1,0 +1,41 @@
+name: nodes/critical-pod
+description: For a critical pod the kubelet preempts the closest fit, and nobody if even all of them would not be enough.
+tags: [nodes]
+cluster:
+  kubernetes: "1.34"
+  nodes: [{role: worker, hardware: {cpus: 8}}]
+values:
+  critical:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: critical}
+    spec:
+      nodeName: worker-0
+      priorityClassName: system-node-critical
+      containers: [{name: main, image: "example.com/app:1", resources: {requests: {cpu: $(cpus)}}}]
+invariants:
+  - never: {resource: pod/big, matches: {status: {phase: Failed}}}
+steps:
+  - include: steps/pod-runs.yaml
+    values: {name: big, resources: {requests: {cpu: 6, memory: 4Gi}}}
+  - include: steps/pod-runs.yaml
+    values: {name: small, resources: {requests: {cpu: 2, memory: 256Mi}}}
+  - create: $(critical)
+variants:
+  closest-fit:
+    values: {cpus: 1}
+    steps:
+      - expect:
+          resource: pod/small
+          matches: {status: {phase: Failed, reason: Preempting}}
+          conditions: {DisruptionTarget: {status: "True", reason: TerminationByKubelet}}
+      - expect: {resource: pod/critical, matches: {status: {phase: Running}}}
+  too-large:
+    values: {cpus: 9}
+    steps:
+      - expect:
+          resource: pod/critical
+          matches:
+            status:
+              reason: UnexpectedAdmissionError
+              message: {regex: 'no set of running pods found to reclaim resources: \[\(res: cpu, q: 1000\), \]$'}
