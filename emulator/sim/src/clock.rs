@@ -43,7 +43,7 @@ pub enum Wait {
     Work,
     /// A poll, or a time to watch the cluster. Its first five seconds stay, so that controllers can react in it.
     Pause,
-    /// A time limit. Its first three minutes stay, for the leases, backoffs and delays of what it waits for.
+    /// A time limit. Its first five minutes stay, for the leases, backoffs and delays of what it waits for.
     Deadline,
 }
 
@@ -53,7 +53,7 @@ impl Wait {
         let kept = match self {
             Self::Work => Duration::from_secs(1),
             Self::Pause => Duration::from_secs(5),
-            Self::Deadline => Duration::from_secs(180),
+            Self::Deadline => Duration::from_secs(300),
         };
         duration.min(kept) + duration.saturating_sub(kept) / SPEED_UP
     }

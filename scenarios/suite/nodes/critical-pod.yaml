@@ -4,30 +4,29 @@ tags: [nodes]
 cluster:
   kubernetes: "1.34"
   nodes: [{role: worker, hardware: {cpus: 8}}]
-values:
-  critical:
-    apiVersion: v1
-    kind: Pod
-    metadata: {name: critical}
-    spec:
-      nodeName: worker-0
-      priorityClassName: system-node-critical
-      containers: [{name: main, image: "example.com/app:1", resources: {requests: {cpu: $(cpus)}}}]
 invariants:
-  - never: {resource: pod/big, matches: {status: {phase: Failed}}}
+  - never: {resource: events, matches: {reason: Preempting, involvedObject: {name: big}}}
 steps:
   - include: steps/pod-runs.yaml
     values: {name: big, resources: {requests: {cpu: 6, memory: 4Gi}}}
   - include: steps/pod-runs.yaml
     values: {name: small, resources: {requests: {cpu: 2, memory: 256Mi}}}
-  - create: $(critical)
+  - create:
+      apiVersion: v1
+      kind: Pod
+      metadata: {name: critical}
+      spec:
+        nodeName: worker-0
+        priorityClassName: system-node-critical
+        containers: [{name: main, image: "example.com/app:1", resources: {requests: {cpu: $(cpus)}}}]
 variants:
   closest-fit:
     values: {cpus: 1}
     steps:
       - expect:
           resource: pod/small
-          matches: {status: {phase: Failed, reason: Preempting}}
+          # Its container stops in time, with 0, and so the kubelet drops the reason `Preempting`.
+          matches: {status: {phase: Succeeded, reason: null}}
           conditions: {DisruptionTarget: {status: "True", reason: TerminationByKubelet}}
       - expect: {resource: pod/critical, matches: {status: {phase: Running}}}
   too-large:

@@ -39,10 +39,10 @@ fn every_quirk_has_scenarios_that_fail_without_it() {
     }
 }
 
-/// `cargo xtask kubelet --record` writes that file.
+/// `cargo xtask kubelet --record` writes those scenarios.
 #[test]
 fn the_fake_kubelet_does_what_real_kubelets_did() {
-    let (code, text) = kubestage(Path::new(env!("CARGO_MANIFEST_DIR")), "run tests/bundled/kubelet.json");
+    let (code, text) = kubestage(Path::new(env!("CARGO_MANIFEST_DIR")), "run tests/bundled/kubelet");
     assert_eq!(code, Some(0), "{text}");
 }
 

@@ -44,6 +44,7 @@ pub struct Hardware {
 pub struct Devices {
     pub name: &'static str,
     pub count: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub numa_node: Option<u32>,
 }
 
@@ -84,6 +85,8 @@ pub enum State {
         reason: String,
         message: String,
     },
+    /// Only a preempted pod comes to this.
+    Succeeded,
 }
 
 /// Where a container runs, and what it is held to.
@@ -119,9 +122,9 @@ impl Hardware {
 }
 
 /// How often each kind of result came up, which shows what the cases have covered.
-pub fn tally(outcomes: &[Outcome]) -> String {
+pub fn tally(played: &[(&Case, &Outcome)]) -> String {
     let mut counts = BTreeMap::<&str, usize>::new();
-    for outcome in outcomes {
+    for (_, outcome) in played {
         let Outcome::Ran { after_steps, .. } = outcome else {
             *counts.entry("kubelets that exited").or_default() += 1;
             continue;
@@ -129,11 +132,12 @@ pub fn tally(outcomes: &[Outcome]) -> String {
         for pod in after_steps.iter().flatten() {
             let result = match &pod.state {
                 State::Running(_) => "Running",
+                State::Succeeded => "Succeeded",
                 State::Failed { reason, .. } => reason,
             };
             *counts.entry(result).or_default() += 1;
         }
     }
     let counts: Vec<_> = counts.iter().map(|(result, count)| format!("{count} {result}")).collect();
-    format!("the real kubelet's results in {} random cases: {}", outcomes.len(), counts.join(", "))
+    format!("the real kubelet's results in {} random cases: {}", played.len(), counts.join(", "))
 }

@@ -4,6 +4,7 @@
 //! it on a real kubelet, which sees a made-up [`machine`] and a [`runtime`] that runs nothing, and which sits in a
 //! [`jail`]. What that kubelet did becomes the checks of a [`scenario`], so each difference shows as a failed run.
 
+mod by_hand;
 mod case;
 mod cri;
 mod generate;
@@ -11,24 +12,24 @@ mod grpc;
 mod jail;
 mod machine;
 mod plugin;
-mod race;
 mod real;
 mod runtime;
 mod scenario;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, TryStreamExt};
+use anyhow::{Result, ensure};
+use futures::StreamExt;
 
 use self::case::{Case, Outcome};
 use self::real::{Kubelet, Rig};
 use crate::control_plane::find_program;
 use crate::workspace;
 
-const RECORDING: &str = "scenarios/tests/bundled/kubelet.json";
+const RECORDING: &str = "scenarios/tests/bundled/kubelet";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,7 +45,7 @@ pub struct Args {
     /// Also run the race of concurrent pods, on the kubelet on PATH and on this one, which must be 1.17
     #[arg(long, value_name = "KUBELET")]
     race: Option<PathBuf>,
-    /// Write what the real kubelet did to the file that `cargo test` holds the fake to
+    /// Write what the real kubelet did to the scenarios that `cargo test` holds the fake to
     #[arg(long)]
     record: bool,
     /// Where the scenarios and the real kubelets' logs stay
@@ -53,17 +54,21 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let file = args.out.join("kubelet.json");
+    let folder = args.out.join("scenarios");
     if jail::is_off_the_network() {
-        return ask_real_kubelets(args, &file);
+        return ask_real_kubelets(args, &folder);
     }
     let program = workspace::build("kubestage")?;
-    fs::create_dir_all(&args.out)?;
     workspace::succeed(&mut jail::rerun_off_the_network()?)?;
     if args.record {
-        fs::copy(&file, workspace::root().join(RECORDING))?;
+        let recording = workspace::root().join(RECORDING);
+        empty(&recording)?;
+        for file in fs::read_dir(&folder)? {
+            let file = file?;
+            fs::copy(file.path(), recording.join(file.file_name()))?;
+        }
     }
-    let ours = Command::new(program).arg("run").arg(&file).output()?;
+    let ours = Command::new(program).arg("run").arg(&folder).output()?;
     let said = String::from_utf8_lossy(&ours.stdout) + String::from_utf8_lossy(&ours.stderr);
     said.lines().filter(|line| !line.starts_with("PASS")).for_each(|line| println!("{line}"));
     ensure!(ours.status.success(), "the fake kubelet differs from the real one, as each failure above shows");
@@ -71,8 +76,21 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Plays the cases, and writes them to `file` as one scenario.
-fn ask_real_kubelets(args: &Args, file: &Path) -> Result<()> {
+/// Makes `folder`, or takes the scenarios of an earlier run out of it.
+fn empty(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    for file in fs::read_dir(folder)? {
+        let path = file?.path();
+        if path.extension().is_some_and(|extension| extension == "json") {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Plays the cases, and writes each to `folder` as a scenario.
+fn ask_real_kubelets(args: &Args, folder: &Path) -> Result<()> {
+    empty(folder)?;
     let current = Kubelet::at(find_program("kubelet")?)?;
     ensure!(
         current.minor == case::MINOR,
@@ -83,30 +101,40 @@ fn ask_real_kubelets(args: &Args, file: &Path) -> Result<()> {
     let old = args.race.clone().map(Kubelet::at).transpose()?;
     let mut cases: Vec<(Case, &Kubelet)> = Vec::new();
     if let Some(old) = &old {
-        cases.extend(race::cases(current.minor).into_iter().map(|case| (case, &current)));
+        cases.extend(by_hand::races(current.minor).into_iter().map(|case| (case, &current)));
         if jail::has_cgroup_v1() {
-            cases.extend(race::cases(old.minor).into_iter().map(|case| (case, old)));
+            cases.extend(by_hand::races(old.minor).into_iter().map(|case| (case, old)));
         } else {
             println!("SKIPPED: the race on kubelet 1.{}, which needs a machine with cgroup v1", old.minor);
         }
     }
     let races = cases.len();
+    cases.push((by_hand::refused_halfway(), &current));
     cases.extend((0..args.cases).map(|offset| (generate::case(args.seed.wrapping_add(offset)), &current)));
 
-    let outcomes: Vec<Outcome> =
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let rig = Rig::start(&args.out).await?;
-            let play = async |(index, (case, kubelet)): (usize, &(Case, &Kubelet))| {
-                let outcome = rig.play(case, kubelet).await.with_context(|| format!("the case {}", case.name))?;
-                anyhow::Ok((index, outcome))
-            };
-            let played = futures::stream::iter(cases.iter().enumerate()).map(play).buffer_unordered(args.jobs.get());
-            let by_index: std::collections::BTreeMap<_, _> = played.try_collect().await?;
-            anyhow::Ok(by_index.into_values().collect())
-        })?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcomes = runtime.block_on(play_all(args, &cases))?;
+    let mut played: Vec<(&Case, &Outcome)> = Vec::new();
+    for ((case, _), outcome) in cases.iter().zip(&outcomes) {
+        match outcome {
+            Ok(outcome) => played.push((case, outcome)),
+            Err(error) => println!("BROKEN {}: {error:#}", case.name),
+        }
+    }
+    for (case, outcome) in &played {
+        fs::write(folder.join(format!("{}.json", case.name)), format!("{}\n", scenario::of(case, outcome)))?;
+    }
+    ensure!(played.len() == cases.len(), "the rig could not play every case on a real kubelet");
+    by_hand::check_races(&played[..races])?;
+    println!("{}", case::tally(&played[races + 1..]));
+    Ok(())
+}
 
-    let played: Vec<(&Case, &Outcome)> = cases.iter().map(|(case, _)| case).zip(&outcomes).collect();
-    race::check(&played[..races])?;
-    println!("{}", case::tally(&outcomes[races..]));
-    Ok(fs::write(file, scenario::of(&played))?)
+/// Gives the outcomes in the order of the cases.
+async fn play_all(args: &Args, cases: &[(Case, &Kubelet)]) -> Result<Vec<Result<Outcome>>> {
+    let rig = Rig::start(&args.out).await?;
+    let play = async |(index, (case, kubelet)): (usize, &(Case, &Kubelet))| (index, rig.play(case, kubelet).await);
+    let played = futures::stream::iter(cases.iter().enumerate()).map(play).buffer_unordered(args.jobs.get());
+    let by_index: BTreeMap<_, _> = played.collect().await;
+    Ok(by_index.into_values().collect())
 }

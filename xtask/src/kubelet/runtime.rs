@@ -17,6 +17,8 @@ use super::grpc::{Reply, Service};
 
 /// The image of init containers, which exit with 0 as they start.
 pub const BRIEF: &str = "example.com/brief:1";
+/// The image of containers that have to be killed. Others stop with 0.
+pub const STUBBORN: &str = "example.com/stubborn:1";
 const POD_UID: &str = "io.kubernetes.pod.uid";
 const CONTAINER_NAME: &str = "io.kubernetes.container.name";
 /// The kubelet deletes every file whose path starts with a container's log path. This one is in its jail.
@@ -174,7 +176,7 @@ impl State {
                 self.containers.entry(Text::decode(request)?.value).and_modify(Container::start);
             }
             "StopContainer" => {
-                self.containers.entry(Text::decode(request)?.value).and_modify(|it| it.listed.state = CONTAINER_EXITED);
+                self.containers.entry(Text::decode(request)?.value).and_modify(Container::stop);
             }
             "UpdateContainerResources" => {
                 let cri::UpdateResources { id, resources } = Message::decode(request)?;
@@ -222,8 +224,18 @@ impl State {
 
 impl Container {
     fn start(&mut self) {
-        let is_brief = self.listed.image.as_ref().is_some_and(|image| image.value == BRIEF);
-        self.listed.state = if is_brief { CONTAINER_EXITED } else { CONTAINER_RUNNING };
+        self.listed.state = if self.has_image(BRIEF) { CONTAINER_EXITED } else { CONTAINER_RUNNING };
+    }
+
+    fn stop(&mut self) {
+        if self.listed.state == CONTAINER_RUNNING && self.has_image(STUBBORN) {
+            self.exit_code = 137;
+        }
+        self.listed.state = CONTAINER_EXITED;
+    }
+
+    fn has_image(&self, name: &str) -> bool {
+        self.listed.image.as_ref().is_some_and(|image| image.value == name)
     }
 
     fn status(&self) -> cri::ContainerStatus {

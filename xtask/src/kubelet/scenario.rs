@@ -1,22 +1,25 @@
-//! Turns cases, with what a real kubelet made of them, into one scenario that has a variant for each.
+//! Turns a case, with what a real kubelet made of it, into a scenario.
 
 use k8s_openapi::api::core::v1::Pod;
+use kubestage_node_types::CpuSet;
 use serde_json::{Value, json};
 
 use super::case::{Case, MEMORY_GIB, Outcome, Placement, PodState, RELEASE, State, Step};
 
+use super::runtime::STUBBORN;
+
 const NODE: &str = "worker-0";
 
-/// The scenario as JSON, with one line for each case.
-pub fn of(played: &[(&Case, &Outcome)]) -> String {
-    let variant = |(case, outcome): &(&Case, &Outcome)| {
-        format!("{}: {}", json!(case.name), json!({"cluster": cluster(case), "steps": steps(case, outcome)}))
-    };
-    let variants: Vec<String> = played.iter().map(variant).collect();
-    let description = "What real kubelets did, as `cargo xtask kubelet` has recorded it.";
-    // A check that something stays as it is has held since before the step.
-    let head = format!(r#""name": "kubelet", "description": "{description}", "waive": ["already-held"]"#);
-    format!("{{{head}, \"variants\": {{\n{}\n}}}}\n", variants.join(",\n"))
+pub fn of(case: &Case, outcome: &Outcome) -> Value {
+    json!({
+        "name": format!("kubelet/{}", case.name),
+        "description": "What a real kubelet did, as `cargo xtask kubelet` has recorded it.",
+        // A check that something stays as it is has held since before the step, and not every case has every image.
+        "waive": ["already-held", "unused"],
+        "images": {STUBBORN: {"stop": "1h"}},
+        "cluster": cluster(case),
+        "steps": steps(case, outcome),
+    })
 }
 
 fn cluster(case: &Case) -> Value {
@@ -86,8 +89,9 @@ fn bound(pod: &Pod) -> Pod {
 fn check(case: &Case, pod: &PodState, is_a_race: bool) -> Value {
     let (kind, matches) = match &pod.state {
         State::Running(placements) => {
-            ("podresources", json!({"containers": placements.iter().map(container).collect::<Vec<_>>()}))
+            ("podresources", json!({"containers": placements.iter().map(|it| container(case, it)).collect::<Vec<_>>()}))
         }
+        State::Succeeded => ("pods", json!({"status": {"phase": "Succeeded"}})),
         State::Failed { reason, message } => (
             "pods",
             json!({"status": {"phase": "Failed", "reason": reason, "message": wording(case, reason, message)}}),
@@ -118,7 +122,7 @@ fn wording(case: &Case, reason: &str, message: &str) -> Value {
     }
 }
 
-fn container(placement: &Placement) -> Value {
+fn container(case: &Case, placement: &Placement) -> Value {
     let devices = placement.devices.iter().map(|(resource, node)| json!({"resource": resource, "numaNode": node}));
     let mut container = json!({
         "name": placement.name,
@@ -129,6 +133,8 @@ fn container(placement: &Placement) -> Value {
         "oomScoreAdj": placement.oom_score_adj,
     });
     if let Some(cpus) = &placement.cpus {
+        // With the shared pool used up, the runtime is given an empty cpuset, which holds a container to nothing.
+        let cpus = if cpus.is_empty() { &CpuSet::first(case.hardware.cpus) } else { cpus };
         container["cpus"] = cpus.to_string().into();
     }
     container

@@ -30,9 +30,6 @@ const SAFE_SYSCTLS: [&str; 13] = [
     "net.ipv4.tcp_wmem",
 ];
 
-/// The reason of a pod that was failed to make room for a critical one.
-pub(super) const PREEMPTING: &str = "Preempting";
-
 /// A reason and a message.
 type Verdict = Result<(), (String, String)>;
 
@@ -129,7 +126,7 @@ impl Kubelet {
         Some((lack, refuse(&format!("OutOf{name}"), message)))
     }
 
-    /// Fails other pods to make room for a critical one, or none if that would not be enough.
+    /// Stops other pods to make room for a critical one, or none if that would not be enough.
     fn preempt(&self, critical: &Worker, lack: &Lack) -> Verdict {
         let mut workers = self.workers.lock();
         let candidates: Vec<_> = workers.values().filter_map(|worker| as_candidate(worker, critical)).collect();
@@ -149,8 +146,9 @@ impl Kubelet {
         for Candidate { key, .. } in victims {
             let Some(victim) = workers.get_mut(key) else { continue };
             let message = "Preempted in order to admit critical pod";
-            self.recorder.warning(&*victim.pod, PREEMPTING, message);
-            victim.fail(PREEMPTING, message.to_owned());
+            self.recorder.warning(&*victim.pod, "Preempting", message);
+            victim.fail("Preempting", message.to_owned());
+            victim.is_preempted = true;
             self.release(victim);
             self.work.add(Work::Pod(key.clone()));
         }

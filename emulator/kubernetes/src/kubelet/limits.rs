@@ -9,8 +9,6 @@ use crate::pod::resources::{Qos, ResourceList, Resources, cpu_shares, pod_level}
 use crate::pod::{self, Part};
 use crate::version::{Fact, Version};
 
-/// Almost never killed for lack of memory. Only the node's own daemons score lower.
-const PROTECTED: i64 = -997;
 const FIRST_TO_GO: i64 = 1000;
 
 /// In thousandths, and 0 for none. The pod's limit stands in for a container that has none.
@@ -35,9 +33,11 @@ pub(super) fn quota(limit: i64) -> Option<i64> {
 
 /// In a Burstable pod, the more of the machine's `memory` a container asks for, the later it is killed.
 pub(super) fn oom_score(spec: &PodSpec, part: Part, container: &Container, memory: i64, version: Version) -> i64 {
+    // Only the node's own daemons score lower.
+    let protected = if version.is(Fact::SandboxOutlivesContainers) { -997 } else { -998 };
     match Qos::of(spec) {
-        _ if spec.priority_class_name.as_deref() == Some("system-node-critical") => return PROTECTED,
-        Qos::Guaranteed => return PROTECTED,
+        _ if spec.priority_class_name.as_deref() == Some("system-node-critical") => return protected,
+        Qos::Guaranteed => return protected,
         Qos::BestEffort => return FIRST_TO_GO,
         Qos::Burstable => {}
     }
@@ -47,7 +47,7 @@ pub(super) fn oom_score(spec: &PodSpec, part: Part, container: &Container, memor
         request = request.max(smallest_app.unwrap_or_default());
     }
     let thousandths = i128::from(request.saturating_add(share_of_unclaimed(spec))) * 1000 / i128::from(memory.max(1));
-    (i128::from(FIRST_TO_GO) - thousandths).clamp((FIRST_TO_GO + PROTECTED).into(), (FIRST_TO_GO - 1).into()) as i64
+    (i128::from(FIRST_TO_GO) - thousandths).clamp((FIRST_TO_GO + protected).into(), (FIRST_TO_GO - 1).into()) as i64
 }
 
 /// Memory that the pod asks for beyond its containers counts for each of them in equal parts.

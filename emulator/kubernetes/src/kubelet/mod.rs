@@ -84,6 +84,8 @@ type Images = Arc<Mutex<BTreeMap<String, Instant>>>;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Work {
     Pod(Key),
+    /// It follows the pods that the kubelet has found in the API.
+    PodsAreKnown,
     MemoryPressure,
 }
 
@@ -201,6 +203,7 @@ impl Kubelet {
             drop(disk.changed().await);
         };
         if std::mem::replace(&mut first_start.lock().is_over, true) {
+            managers.stale = Some(Vec::new());
             plugins::await_after_reboot(&machine.hardware, &mut managers);
         }
         machine.log("kubelet", "Started kubelet");
@@ -243,6 +246,7 @@ impl Kubelet {
             loop {
                 match self.work.next().await {
                     Work::Pod(key) => self.sync(&key),
+                    Work::PodsAreKnown => self.remove_stale_state(),
                     Work::MemoryPressure => self.relieve_memory_pressure(),
                 }
             }
@@ -292,6 +296,7 @@ impl Kubelet {
             let known: Vec<_> = self.workers.lock().keys().cloned().collect();
             known.into_iter().chain(pods.iter().map(|pod| pod.key())).for_each(|key| self.work.add(Work::Pod(key)));
             drop(pods);
+            self.work.add(Work::PodsAreKnown);
             self.node_changed.notify_one();
             drop(connection.changed().await);
         }

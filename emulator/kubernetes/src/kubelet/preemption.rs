@@ -1,4 +1,4 @@
-//! Which pods the kubelet fails to make room for a critical one. No I/O.
+//! Which pods the kubelet stops to make room for a critical one. No I/O.
 //!
 //! It spares the higher classes as far as it can, and within a class takes the pods that fit the shortage most closely.
 //! It follows `pkg/kubelet/preemption/preemption.go` of kubernetes/kubernetes. Of pods that ask for just the same, that
@@ -49,7 +49,7 @@ impl Lack {
     }
 }
 
-/// The pods to fail. If all of them together are not enough, the error is what would still be lacking.
+/// The pods to stop. If all of them together are not enough, the error is what would still be lacking.
 pub(super) fn victims<'a>(candidates: &'a [Candidate], lack: &Lack) -> Result<Vec<&'a Candidate>, Lack> {
     let uncovered = lack.after(&candidates.iter().collect::<Vec<_>>());
     if !uncovered.0.is_empty() {

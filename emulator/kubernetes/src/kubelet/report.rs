@@ -106,8 +106,8 @@ impl Kubelet {
             let conditions = self.conditions(worker, pod, &statuses);
             let mut conditions: Vec<_> =
                 conditions.into_iter().filter_map(|(kind, lack)| changed_condition(pod, kind, lack, now)).collect();
-            let is_preempted = failure.is_some_and(|failure| failure.reason == super::admission::PREEMPTING);
-            if is_preempted && self.version().is(Fact::MarksPreemptedPods) && pod.condition(DISRUPTED).is_none() {
+            if worker.is_preempted && self.version().is(Fact::MarksPreemptedPods) && pod.condition(DISRUPTED).is_none()
+            {
                 let why = ("TerminationByKubelet", "Pod was preempted by Kubelet to accommodate a critical pod.");
                 conditions.push(crate::pod::condition_entry(pod, DISRUPTED, "True", why, now));
             }

@@ -15,6 +15,7 @@ use crate::machinery::meta::{self, Meta};
 use crate::machinery::{Backoff, Key};
 use crate::pod::{MIRROR_ANNOTATION, PodExt};
 use crate::restore::Found;
+use crate::version::Fact;
 
 const MOUNT_RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(122));
 /// How soon to look again at a cache that is still filling.
@@ -72,6 +73,14 @@ impl Kubelet {
             workers.iter().for_each(|(key, worker)| self.publish(key, worker));
         }
         self.reports.add(key.clone());
+    }
+
+    pub(super) fn remove_stale_state(&self) {
+        let pool = self.shared_cpus();
+        self.state.lock().managers.remove_stale_state();
+        if pool != self.shared_cpus() {
+            self.workers.lock().iter().for_each(|(key, worker)| self.publish(key, worker));
+        }
     }
 
     fn advance(&self, key: &Key, worker: &mut Worker) {
@@ -209,6 +218,9 @@ impl Kubelet {
 
     fn finish(&self, worker: &mut Worker) {
         worker.finished = true;
+        if worker.is_preempted && worker.apps_have_succeeded() && self.version().is(Fact::PreemptedPodsCanSucceed) {
+            worker.failure = None;
+        }
         self.release(worker);
         if let (Sandbox::Ready, Some(address)) = (&worker.sandbox, worker.address) {
             self.state.lock().addresses.remove(&address.to_bits());

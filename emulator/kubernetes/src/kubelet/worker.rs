@@ -30,6 +30,8 @@ pub(super) struct Worker {
     pub initialized: bool,
     /// Why the kubelet has failed it: refused, evicted or overdue.
     pub failure: Option<Failure>,
+    /// Whether the kubelet stops it to make room for a critical pod.
+    pub is_preempted: bool,
     /// When its containers get killed, once they have been asked to stop.
     pub kill_at: Option<Instant>,
     /// Nothing of it runs, or will again.
@@ -146,6 +148,7 @@ impl Worker {
             slots,
             initialized: false,
             failure: None,
+            is_preempted: false,
             kill_at: None,
             found: None,
             finished: settled,
@@ -184,10 +187,14 @@ impl Worker {
         self.failure.get_or_insert_with(|| Failure { reason: reason.to_owned(), message });
     }
 
+    pub fn apps_have_succeeded(&self) -> bool {
+        self.slots.iter().filter(|slot| slot.part == Part::App).all(|slot| slot.exit_code() == Some(0))
+    }
+
     pub fn phase(&self) -> &'static str {
         let mut apps = self.slots.iter().filter(|slot| slot.part == Part::App);
         match self.finished {
-            true if self.failure.is_none() && apps.all(|slot| slot.exit_code() == Some(0)) => "Succeeded",
+            true if self.failure.is_none() && self.apps_have_succeeded() => "Succeeded",
             true => "Failed",
             false if apps.all(|slot| slot.starts > 0) => "Running",
             false => "Pending",

@@ -50,6 +50,12 @@ pub enum Fact {
     ExclusiveCpusHaveNoQuota,
     /// A sidecar's OOM score is no higher than that of its pod's smallest app. Source: `pkg/kubelet/qos/policy.go`.
     SidecarsOutliveApps,
+    /// A Guaranteed container's OOM score is -997, and no longer the -998 of its sandbox.
+    /// Source: <https://github.com/kubernetes/kubernetes/pull/71269>.
+    SandboxOutlivesContainers,
+    /// A preempted pod whose containers all exit with 0 has succeeded, and its status no longer tells why it ended.
+    /// Source: `generateAPIPodStatus` in `pkg/kubelet/kubelet_pods.go`.
+    PreemptedPodsCanSucceed,
     /// A preempted pod gets the condition `DisruptionTarget`. Source: `pkg/kubelet/preemption/preemption.go`.
     MarksPreemptedPods,
     /// The CPU manager has the option `distribute-cpus-across-numa`.
@@ -189,6 +195,8 @@ impl Fact {
             Self::NeedsHealthyDevices => since(27),
             Self::ExclusiveCpusHaveNoQuota => since(33),
             Self::SidecarsOutliveApps => since(32),
+            Self::SandboxOutlivesContainers => since(20),
+            Self::PreemptedPodsCanSucceed => since(27),
             Self::MarksPreemptedPods => since(26),
             Self::KnowsDistributionAcrossNuma => since(23),
             Self::KnowsAlignmentBySocket => since(25),

@@ -204,6 +204,6 @@ fn in_real_time_the_start_of_a_wait_stays_and_the_rest_goes_a_hundred_times_as_f
         |clock: &Clock, wait| [1, 60, 3600].map(|it| clock.time_for(wait, Duration::from_secs(it)).as_millis());
     assert_eq!(millis(&Clock::real(), Wait::Work), [1_000, 1_590, 36_990]);
     assert_eq!(millis(&Clock::real(), Wait::Pause), [1_000, 5_550, 40_950]);
-    assert_eq!(millis(&Clock::real(), Wait::Deadline), [1_000, 60_000, 214_200]);
+    assert_eq!(millis(&Clock::real(), Wait::Deadline), [1_000, 60_000, 333_000]);
     assert_eq!(simulate(0, async |_, _, clock| millis(&clock, Wait::Deadline)), [1_000, 60_000, 3_600_000]);
 }

@@ -31,7 +31,8 @@ pub fn case(seed: u64) -> Case {
     let dice = &mut Dice(Rng::with_seed(Rng::with_seed(seed).u64(..)));
     let policy =
         dice.pick(&["none", "best-effort", "best-effort", "restricted", "single-numa-node", "single-numa-node"]);
-    let has_a_mistake = dice.chance(10);
+    // Every tenth seed has a mistake, and the next such seed has the next mistake.
+    let has_a_mistake = seed.is_multiple_of(10);
     let on_openshift = has_a_mistake || dice.chance(25);
     let mut hardware = hardware(dice, policy == "single-numa-node");
     if on_openshift {
@@ -40,7 +41,7 @@ pub fn case(seed: u64) -> Case {
     }
     let mut settings = settings::draw(dice, &hardware, policy, on_openshift);
     if has_a_mistake {
-        settings::spoil(dice, &mut settings);
+        settings::spoil(seed / 10, &mut settings);
     }
     let steps = steps(dice, &hardware, on_openshift);
     Case { name: format!("seed-{seed}"), minor: MINOR, on_openshift, hardware, settings, steps }
@@ -77,7 +78,7 @@ fn steps(dice: &mut Dice, hardware: &Hardware, on_openshift: bool) -> Vec<Step> 
     let mut steps = Vec::new();
     let mut present = Vec::new();
     let count = dice.0.usize(5..=8);
-    let reboot_after = dice.chance(20).then(|| count - 2);
+    let reboot_after = dice.chance(30).then(|| count - 2);
     for index in 0..count {
         if index > 1 && dice.chance(25) {
             steps.push(Step::Delete(present.swap_remove(dice.0.usize(..present.len()))));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Dice;
 use crate::kubelet::case::{Hardware, MEMORY_GIB};
-use crate::kubelet::runtime::BRIEF;
+use crate::kubelet::runtime::{BRIEF, STUBBORN};
 
 /// The image of containers that run until they are stopped.
 pub const LASTING: &str = "example.com/lasting:1";
@@ -86,7 +86,8 @@ impl<'a> Maker<'a> {
                 }
             }
         };
-        json!({"name": name, "image": LASTING, "resources": resources})
+        let image = if self.number.is_multiple_of(2) { STUBBORN } else { LASTING };
+        json!({"name": name, "image": image, "resources": resources})
     }
 
     fn limits(&self, dice: &mut Dice) -> Value {

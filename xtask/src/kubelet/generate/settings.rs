@@ -86,7 +86,7 @@ fn cpu_manager(dice: &mut Dice, settings: &mut Value, hardware: &Hardware, on_op
 }
 
 /// Adds what looks like a mistake. Whether it is one is for the real kubelet to say.
-pub(super) fn spoil(dice: &mut Dice, settings: &mut Value) {
+pub(super) fn spoil(number: u64, settings: &mut Value) {
     let option =
         |name: &str, value: &str| json!({"cpuManagerPolicy": "static", "cpuManagerPolicyOptions": {name: value}});
     let topology = |name: &str, value: &str| json!({"topologyManagerPolicyOptions": {name: value}});
@@ -125,5 +125,5 @@ pub(super) fn spoil(dice: &mut Dice, settings: &mut Value) {
         json!({"evictionSoft": {"memory.available": "1Gi"}}),
         json!({"allowedUnsafeSysctls": ["net.core.somaxconn", "vm.max_map_count"]}),
     ];
-    json_patch::merge(settings, &dice.pick(&mistakes));
+    json_patch::merge(settings, &mistakes[(number % mistakes.len() as u64) as usize]);
 }

@@ -1,7 +1,7 @@
 //! Plays a case on a real kubelet.
 //!
 //! One API server serves all cases, each with a node and a namespace of its own. Pods name their node, so there is no
-//! scheduler. After each step the rig waits until every pod runs or has failed, and no wait is a matter of timing.
+//! scheduler. After each step the rig waits until every pod runs or has ended, and no wait is a matter of timing.
 
 mod node;
 mod pods;
@@ -20,7 +20,7 @@ use super::jail;
 use crate::control_plane::{ControlPlane, output};
 
 /// Only a kubelet that is stuck takes so long, however busy the machine is.
-const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_secs(180);
 const POLL: Duration = Duration::from_millis(300);
 
 /// A real kubelet's program.

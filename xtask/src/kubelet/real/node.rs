@@ -27,7 +27,7 @@ pub(super) enum Started {
 }
 
 /// The CPU manager's checkpoint.
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct CpuState {
     pub policy_name: String,

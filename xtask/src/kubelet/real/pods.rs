@@ -44,7 +44,7 @@ impl<'a> Pods<'a> {
             self.same_age_until = Instant::now() + AGE_GAP;
             if new.len() > 1 {
                 let is_decided =
-                    async || Ok(node.runtime.was_asked_for(&uid) || has_failed(&self.api.get(&pod.name_any()).await?));
+                    async || Ok(node.runtime.was_asked_for(&uid) || has_ended(&self.api.get(&pod.name_any()).await?));
                 until("a pod to be admitted or refused", async || is_decided().await.map(|is| is.then_some(())))
                     .await?;
             }
@@ -64,36 +64,58 @@ impl<'a> Pods<'a> {
         until("a pod to go", async || Ok(self.api.get_opt(name).await?.is_none().then_some(()))).await
     }
 
-    /// Waits until each pod runs or has failed, and gives the state of all.
+    /// Waits until each pod runs or has ended, and gives the state of all.
     pub async fn settle(&self, node: &Node<'_>) -> Result<Vec<PodState>> {
-        until("each pod to run or to fail", async || {
+        let mut last_seen = String::new();
+        let settled = until("each pod to run or to end", async || {
             let pods = self.api.list(&ListParams::default()).await?.items;
             let cpus = node.cpu_state()?;
+            last_seen = format!("{cpus:?}, and {:?}", pods.iter().map(|pod| describe(pod, node)).collect::<Vec<_>>());
             // The CPU manager takes back the CPUs of a pod that has ended only when it next looks.
             let holds_rightly =
-                |uid: &String| pods.iter().any(|pod| pod.uid().as_ref() == Some(uid) && !has_failed(pod));
+                |uid: &String| pods.iter().any(|pod| pod.uid().as_ref() == Some(uid) && !has_ended(pod));
             if !cpus.entries.iter().all(|(key, entry)| entry.is_string() || holds_rightly(key)) {
                 return Ok(None);
             }
             let states = pods.iter().map(|pod| state_of(pod, node, &cpus)).collect::<Result<Vec<_>>>()?;
             Ok(states.into_iter().collect())
-        })
-        .await
+        });
+        let settled = settled.await;
+        settled.with_context(|| format!("last seen: {last_seen}"))
     }
 }
 
-fn has_failed(pod: &Pod) -> bool {
-    pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Failed"))
+/// Its name, UID and phase, and the cpuset of each app container that runs.
+fn describe(pod: &Pod, node: &Node<'_>) -> String {
+    let uid = pod.uid().unwrap_or_default();
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default();
+    let apps = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let running = apps.filter_map(|app| node.runtime.running(&uid, &app.name));
+    let cpusets: Vec<_> = running.map(|container| container.resources.cpuset_cpus).collect();
+    format!("{} ({uid}) {phase} [{}]", pod.name_any(), cpusets.join("; "))
+}
+
+fn has_ended(pod: &Pod) -> bool {
+    pod.status.as_ref().is_some_and(|status| matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")))
 }
 
 /// `None` while the pod is on its way.
 fn state_of(pod: &Pod, node: &Node<'_>, cpus: &CpuState) -> Result<Option<PodState>> {
     let name = pod.name_any();
-    if has_failed(pod) {
+    if has_ended(pod) {
         let status = pod.status.clone().unwrap_or_default();
-        let state =
-            State::Failed { reason: status.reason.unwrap_or_default(), message: status.message.unwrap_or_default() };
+        let state = match status.phase.as_deref() {
+            Some("Succeeded") => State::Succeeded,
+            _ => {
+                State::Failed { reason: status.reason.unwrap_or_default(), message: status.message.unwrap_or_default() }
+            }
+        };
         return Ok(Some(PodState { name, state }));
+    }
+    // After a reboot the kubelet reads a container's requests from its status, so that must have been reported.
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    if !conditions.any(|it| it.type_ == "ContainersReady" && it.status == "True") {
+        return Ok(None);
     }
     let spec = pod.spec.as_ref().context("a pod has no spec")?;
     let sidecars = spec.init_containers.iter().flatten().filter(|container| container.restart_policy.is_some());

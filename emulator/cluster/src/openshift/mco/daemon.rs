@@ -335,9 +335,10 @@ impl Daemon {
         });
         let clock = &self.operand.context.clock;
         let answer = timeout(clock.time_for(Wait::Deadline, patience), answer).await.ok();
-        // The real daemon polls, so it hears the answer only at its next look.
+        // The real daemon polls, so it hears the answer only at its next look. Nothing has to happen meanwhile, so in
+        // real time that shrinks as work does.
         let next_look = POLL - Duration::from_secs(started.elapsed().as_secs() % POLL.as_secs());
-        sleep(clock.time_for(Wait::Pause, next_look)).await;
+        clock.work(next_look).await;
         Ok(answer)
     }
 

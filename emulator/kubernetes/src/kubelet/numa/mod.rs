@@ -104,6 +104,9 @@ pub(super) struct Managers {
     pub cpu: Option<CpuManager>,
     pub memory: Option<MemoryManager>,
     pub devices: DeviceManager,
+    /// Until the kubelet has gone through the pods that it found at its start, what a refused pod had got stays taken,
+    /// since the managers cannot yet tell which pods exist. Follows `removeStaleState` in each of them.
+    pub stale: Option<Vec<Grant>>,
     /// Admission only decides on NUMA nodes, and CPUs are taken when a container starts.
     pub late_cpus: bool,
     /// The kubelet's.
@@ -144,7 +147,15 @@ impl Managers {
         ended.filter_map(|holding| holding.memory.take()).for_each(|block| manager.release(&block));
     }
 
+    /// Frees what the pods that were refused at the start had got, and from now on frees at once.
+    pub fn remove_stale_state(&mut self) {
+        self.stale.take().into_iter().flatten().for_each(|grant| self.release(grant));
+    }
+
     pub fn release(&mut self, grant: Grant) {
+        if let Some(stale) = &mut self.stale {
+            return stale.push(grant);
+        }
         for holding in grant.containers {
             self.cpu.iter_mut().for_each(|manager| manager.release(&holding.cpus));
             self.memory.iter_mut().zip(&holding.memory).for_each(|(manager, block)| manager.release(block));

@@ -45,6 +45,7 @@ impl Parts<'_> {
             cpu: self.cpu_manager(policy)?,
             memory: self.memory_manager()?,
             devices: devices(self.hardware),
+            stale: None,
             late_cpus: self.system.deployment.distribution.has(Flaw::LateCpuAllocation),
             version: self.version(),
         })

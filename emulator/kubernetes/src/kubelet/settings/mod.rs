@@ -103,11 +103,12 @@ impl KubeletSetup {
     fn reserved(&self, capacity: &Resources, reserved_cpus: &CpuSet) -> Result<Resources, String> {
         let config = &self.config;
         let mut reserved = Resources::default();
-        for (name, text) in config.kube_reserved.iter().chain(&config.system_reserved) {
-            if !RESERVABLE.contains(&name.as_str()) {
-                return Err(format!("cannot reserve {name:?} resource"));
+        for (flag, amounts) in [("kube-reserved", &config.kube_reserved), ("system-reserved", &config.system_reserved)]
+        {
+            for (name, text) in amounts {
+                let amount = reservation(name, text).map_err(|why| format!("--{flag} value failed to parse: {why}"))?;
+                reserved.set(name, reserved.get(name).saturating_add(amount));
             }
-            reserved.set(name, reserved.get(name).saturating_add(amount(name, text)?));
         }
         if !reserved_cpus.is_empty() {
             reserved.cpu = reserved_cpus.len() as i64 * 1000;
@@ -157,6 +158,13 @@ impl KubeletSetup {
 
 fn show(bytes: i64) -> Quantity {
     Quantity::new(bytes, QuantityFormat::BinarySi)
+}
+
+fn reservation(name: &str, text: &str) -> Result<i64, String> {
+    if !RESERVABLE.contains(&name) {
+        return Err(format!("cannot reserve {name:?} resource"));
+    }
+    amount(name, text)
 }
 
 fn amount(name: &str, text: &str) -> Result<i64, String> {

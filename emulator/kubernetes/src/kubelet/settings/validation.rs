@@ -164,7 +164,9 @@ pub(super) fn check_eviction(config: &KubeletConfiguration, further: &Further) -
     let is_off = |text: &str| text == "0%" || text == "100%";
     let mut soft = further.eviction_soft.iter().filter(|(_, text)| !is_off(text));
     match soft.find(|(signal, _)| !further.eviction_soft_grace_period.contains_key(*signal)) {
-        Some((signal, _)) => Err(format!("grace period must be specified for the soft eviction threshold {signal}")),
+        Some((signal, _)) => Err(format!(
+            "failed to create kubelet: grace period must be specified for the soft eviction threshold {signal}"
+        )),
         None => Ok(()),
     }
 }

@@ -17,7 +17,7 @@ use crate::backend::real::Server;
 
 /// After this, a new cluster is the quicker way.
 const PATIENCE: Duration = Duration::from_secs(180);
-const BETWEEN_ROUNDS: Duration = Duration::from_secs(2);
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
 /// The node lifecycle controller looks every five seconds, and then writes an event for each node that has gone.
 const AT_REST_AFTER: Duration = Duration::from_secs(6);
 const WRITES_AT_ONCE: usize = 16;
@@ -36,7 +36,7 @@ const OBSTACLES: [(&str, &str); 5] = [
 pub(super) async fn strip(server: &Server, unwanted: fn(&Id) -> bool) -> Result<Inventory, BoxError> {
     converge(server, |found| {
         let extra = found.iter().filter(|(id, _)| unwanted(id));
-        extra.map(|(id, object)| Difference::Extra(id.clone(), object.clone())).collect()
+        extra.map(|(id, object)| surplus(id, object, found)).collect()
     })
     .await
 }
@@ -91,6 +91,8 @@ async fn converge(server: &Server, compare: impl Fn(&Inventory) -> Vec<Differenc
 enum Difference {
     /// With the object that was found.
     Extra(Id, Value),
+    /// A namespace that is being deleted, and has nothing left in it.
+    Emptied(Id, Value),
     /// With the object to create.
     Missing(Id, Value),
     /// With the object to put in its place.
@@ -100,16 +102,24 @@ enum Difference {
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Extra(id, _) => write!(f, "{id} is still there"),
+            Self::Extra(id, _) | Self::Emptied(id, _) => write!(f, "{id} is still there"),
             Self::Missing(id, _) => write!(f, "{id} is missing"),
             Self::Changed(id, _) => write!(f, "{id} is not as it was"),
         }
     }
 }
 
+fn surplus(id: &Id, object: &Value, found: &Inventory) -> Difference {
+    let is_terminating = id.plural == "namespaces" && object["status"]["phase"] == "Terminating";
+    if is_terminating && found.keys().all(|other| other.namespace != id.name) {
+        return Difference::Emptied(id.clone(), object.clone());
+    }
+    Difference::Extra(id.clone(), object.clone())
+}
+
 fn differences(before: &Inventory, found: &Inventory) -> Vec<Difference> {
     let extra = found.iter().filter(|(id, _)| !before.contains_key(id));
-    let mut all: Vec<_> = extra.map(|(id, object)| Difference::Extra(id.clone(), object.clone())).collect();
+    let mut all: Vec<_> = extra.map(|(id, object)| surplus(id, object, found)).collect();
     for (id, earlier) in before {
         let mut wanted = content(id, earlier);
         match found.get(id) {
@@ -138,6 +148,13 @@ async fn correct(server: &Server, difference: &Difference) -> Result<Value, BoxE
     match difference {
         Difference::Missing(id, object) => server.call(Method::POST, &id.collection(), object).await,
         Difference::Changed(id, object) => server.call(Method::PUT, &id.path(), object).await,
+        // The namespace controller would first look for every kind in it, which takes most of a clean-up's time.
+        Difference::Emptied(id, namespace) => {
+            let mut namespace = namespace.clone();
+            namespace["spec"]["finalizers"] = json!([]);
+            namespace["metadata"]["finalizers"] = json!([]);
+            server.call(Method::PUT, &format!("{}/finalize", id.path()), &namespace).await
+        }
         Difference::Extra(id, object) => {
             if let Some(patch) = release(id, object) {
                 server.call(Method::PATCH, &id.path(), &patch).await?;

@@ -1,25 +1,19 @@
-//! The race of concurrent pods, which `nodes/concurrent-numa` reproduces.
+//! The cases that chance does not draw, above all the race of concurrent pods that `nodes/concurrent-numa` reproduces.
 //!
 //! Kubelet 1.17 picks a pod's NUMA node at admission, and takes its CPUs only when it starts. Two pods that are admitted
 //! together are then promised the same CPUs, and one of them spills into the other node.
 
 use anyhow::{Result, ensure};
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
-use super::case::{Case, Devices, Hardware, Outcome, Placement, State, Step};
+use super::case::{Case, Devices, Hardware, MINOR, Outcome, Placement, State, Step};
 use super::generate::{LASTING, base_settings, pod_of};
 
 const NIC: &str = "example.com/nic";
 
-/// The cases for a kubelet of this version. Only the first two have pods that come together.
-pub fn cases(minor: u32) -> Vec<Case> {
-    let pod = |name: &str, cpus: u32, nics: u32| {
-        let mut limits = json!({"cpu": cpus.to_string(), "memory": "256Mi"});
-        if nics > 0 {
-            limits[NIC] = nics.to_string().into();
-        }
-        pod_of(name, json!({"containers": [{"name": "main", "image": LASTING, "resources": {"limits": limits}}]}))
-    };
+/// The race, for a kubelet of this version. Only the first two cases have pods that come together.
+pub fn races(minor: u32) -> Vec<Case> {
     let together = vec![Step::Create(vec![pod("a", 2, 0), pod("b", 2, 0)]), Step::Create(vec![pod("c", 3, 0)])];
     let with_devices = vec![Step::Create(vec![pod("a", 2, 1), pod("b", 2, 1)])];
     let in_turn = [pod("a", 2, 0), pod("b", 3, 0), pod("c", 2, 0)].map(|pod| Step::Create(vec![pod])).into();
@@ -32,6 +26,37 @@ pub fn cases(minor: u32) -> Vec<Case> {
         steps,
     };
     [("together", together), ("with-devices", with_devices), ("in-turn", in_turn)].map(case).into()
+}
+
+/// After a reboot the first pod is refused at its second container, and the next pod finds the first one's CPUs taken.
+pub fn refused_halfway() -> Case {
+    let first = pod_of("a", json!({"containers": [container("first", 2, 0), container("second", 1, 1)]}));
+    let steps = vec![
+        Step::Create(vec![first]),
+        Step::Create(vec![pod("b", 2, 0)]),
+        Step::Reboot,
+        Step::Create(vec![pod("c", 3, 0)]),
+    ];
+    Case {
+        name: "refused-halfway".into(),
+        minor: MINOR,
+        on_openshift: false,
+        hardware: hardware(),
+        settings: settings(),
+        steps,
+    }
+}
+
+fn pod(name: &str, cpus: u32, nics: u32) -> Pod {
+    pod_of(name, json!({"containers": [container("main", cpus, nics)]}))
+}
+
+fn container(name: &str, cpus: u32, nics: u32) -> Value {
+    let mut limits = json!({"cpu": cpus.to_string(), "memory": "256Mi"});
+    if nics > 0 {
+        limits[NIC] = nics.to_string().into();
+    }
+    json!({"name": name, "image": LASTING, "resources": {"limits": limits}})
 }
 
 fn hardware() -> Hardware {
@@ -48,7 +73,7 @@ fn settings() -> Value {
 }
 
 /// A pod must spill just where pods came together to an old kubelet.
-pub fn check(played: &[(&Case, &Outcome)]) -> Result<()> {
+pub fn check_races(played: &[(&Case, &Outcome)]) -> Result<()> {
     for (case, outcome) in played {
         let Outcome::Ran { after_steps, .. } = outcome else {
             anyhow::bail!("in {}, the kubelet did not start", case.name)
