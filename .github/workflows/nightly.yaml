@@ -46,6 +46,24 @@ jobs:
         run: cargo xtask backends headlines
         shell: bash -el {0}
 
+  kubelet:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          environment-name: kubelet
+          create-args: >-
+            --override-channels --channel conda-forge
+            kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-node=1.34.3 etcd bubblewrap
+      # The real kubelet is kept in user namespaces, which Ubuntu restricts.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Compare with the real kubelet, on other cases each night
+        run: cargo xtask kubelet --cases 500 --jobs 40 --seed "${GITHUB_RUN_NUMBER}000"
+        shell: bash -el {0}
+
   kind:
     needs: build
     runs-on: ubuntu-24.04
@@ -69,7 +87,7 @@ jobs:
           SHARD: ${{ matrix.shard }}/4
         run: |
           chmod +x kubestage
-          ./kubestage run --backend kind --image "$IMAGE" --shard "$SHARD" --jobs 2 --timeout 20m --strict --out reports
+          ./kubestage run --backend kind --image "$IMAGE" --shard "$SHARD" --jobs 4 --timeout 20m --strict --out reports
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

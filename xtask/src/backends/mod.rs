@@ -1,6 +1,7 @@
 //! `cargo xtask backends`: runs bundled scenarios on each real backend at once, and checks that nothing is left.
 
 mod kubeconfig;
+mod reuse;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -26,12 +27,13 @@ enum Check {
     Container,
     Kubeconfig,
     Kind,
+    KindReuse,
 }
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Which checks to make
-    #[arg(default_values = ["binaries", "headlines", "container", "kubeconfig", "kind"])]
+    #[arg(default_values = ["binaries", "headlines", "container", "kubeconfig", "kind", "kind-reuse"])]
     checks: Vec<Check>,
 }
 
@@ -45,6 +47,7 @@ pub fn run(args: &Args) -> Result<()> {
             Check::Container => container(&rig),
             Check::Kubeconfig => kubeconfig::check(&rig),
             Check::Kind => kind(&rig),
+            Check::KindReuse => reuse::check(&rig),
         };
         done.with_context(|| format!("the {check:?} backend"))
     };
