@@ -6,6 +6,7 @@ mod container;
 mod existing;
 mod feed;
 mod fence;
+mod first_node;
 mod health;
 mod kind;
 mod ledger;
@@ -85,7 +86,14 @@ pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<Co
     }
     let address = options.webhook_address.or(webhook_address);
     let webhooks = webhooks::Webhooks::open(&server, &journal, &wiring, address, routes_by_endpoints).await?;
-    let gateway = Arc::new(Gateway { server, fence, residents, webhooks, ledger: ledger::Ledger::default() });
+    let gateway = Arc::new(Gateway {
+        server,
+        fence,
+        residents,
+        webhooks,
+        ledger: Default::default(),
+        first_node: Default::default(),
+    });
 
     let (sender, keeper) = (gateway.clone(), gateway.clone());
     let service = HttpService::new(tower::service_fn(move |request| sender.clone().send(request)));
@@ -113,6 +121,7 @@ struct Gateway {
     residents: Option<Arc<Residents>>,
     webhooks: webhooks::Webhooks,
     ledger: ledger::Ledger,
+    first_node: first_node::FirstNode,
 }
 
 /// A request that changes something.
@@ -180,6 +189,9 @@ impl Gateway {
         if parts.method == Method::GET {
             return self.server.send(Request::from_parts(parts, bytes)).await;
         }
+        if parts.method == Method::POST && Target::of(parts.uri.path()).is("", "nodes") {
+            self.first_node.await_turn().await;
+        }
         // A write goes through to its end even if its sender is stopped, so that what it creates is on record.
         tokio::spawn(async move { self.write(Request::from_parts(parts, bytes)).await }).await?
     }
@@ -207,6 +219,7 @@ impl Gateway {
         if response.status() != http::StatusCode::CREATED || !write.target.subresource.is_empty() {
             return Ok(response);
         }
+        self.first_node.note_creation();
         let (parts, body) = response.into_parts();
         let body = body.collect().await?.to_bytes();
         self.ledger.note(&serde_json::from_slice(&body).unwrap_or_default());

@@ -49,6 +49,9 @@ nodes:
             leader-elect: "false"
 "#;
 
+/// Clusters boot one at a time. Together they starve each other, and kubeadm gives up on them.
+static BOOTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 /// Where kind puts its volume provisioner.
 const STORAGE_NAMESPACE: &str = "local-path-storage";
 
@@ -135,6 +138,7 @@ impl Handle {
         let mut create = tokio::process::Command::from(self.command("create"));
         create.arg("--config").arg(config).kill_on_drop(true);
         create.args(image.iter().flat_map(|image| ["--image", image]));
+        let _turn = BOOTING.lock().await;
         let output = create.output().await?;
         if !output.status.success() {
             return Err(programs::last_words("kind create cluster", &output.stderr).into());

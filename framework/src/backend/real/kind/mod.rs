@@ -22,9 +22,6 @@ use crate::{
     job::Interrupt,
 };
 
-/// Clusters boot one at a time. Together they starve each other, and kubeadm gives up on them.
-static BOOTING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
-
 /// How a run reaches the cluster that it may use.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Loan {
@@ -64,10 +61,7 @@ impl Slot {
         }
         let cluster = match used {
             Some(cluster) => cluster,
-            None => {
-                let _turn = BOOTING.lock();
-                until_interrupted(Cluster::create(options.image.as_deref()))?
-            }
+            None => until_interrupted(Cluster::create(options.image.as_deref()))?,
         };
         options.loan = Some(cluster.loan());
         self.cluster = Some(cluster);
