@@ -1,6 +1,7 @@
 name: reuse
 cluster: {kubernetes: "1.34", topology: none}
 cleanUp: false
+waive: [never-existed]
 variants:
   leaves-a-mess:
     steps:

@@ -2,7 +2,10 @@
 apiVersion: v1
 kind: List
 items:
-  - {apiVersion: v1, kind: Node, metadata: {name: kind-control-plane}}
+  - apiVersion: v1
+    kind: Node
+    metadata: {name: kind-control-plane}
+    status: {addresses: [{type: InternalIP, address: 127.0.0.1}]}
   - apiVersion: storage.k8s.io/v1
     kind: StorageClass
     metadata: {name: standard, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}

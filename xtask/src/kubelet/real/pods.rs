@@ -104,6 +104,12 @@ fn state_of(pod: &Pod, node: &Node<'_>, cpus: &CpuState) -> Result<Option<PodSta
     let name = pod.name_any();
     if has_ended(pod) {
         let status = pod.status.clone().unwrap_or_default();
+        // A preempted pod may show as failed for a moment, before the kubelet has judged it by its exit codes.
+        let mut ends =
+            status.container_statuses.iter().flatten().filter_map(|it| it.state.as_ref()?.terminated.as_ref());
+        if status.reason.as_deref() == Some("Preempting") && !ends.any(|end| end.exit_code != 0) {
+            return Ok(None);
+        }
         let state = match status.phase.as_deref() {
             Some("Succeeded") => State::Succeeded,
             _ => {
