@@ -29,6 +29,7 @@ variants:
     steps:
       - include: steps/gate-shows.yaml
       - patch: {resource: scheduler/cluster, with: {spec: {policy: {name: ""}}}}
+      - settle: {}
       - sleep: 15m
       - upgrade: $(next)
       - include: steps/is-refused.yaml
