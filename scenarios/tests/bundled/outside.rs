@@ -64,7 +64,7 @@ fn a_failure_shows_the_programs_output_and_leaves_none_of_its_children() {
 #[test]
 fn a_run_that_is_out_of_real_time_tells_the_step_that_it_was_in() {
     let folder = tempfile::tempdir().unwrap();
-    let scenario = "cluster: {topology: none}\n\
+    let scenario = "cluster: {kubernetes: '1.34', topology: none}\n\
                     clock: real\n\
                     components: [{name: idle, command: [sleep, '600']}]\n\
                     steps:\n- expect: {resource: cm/none, within: 1h}";

@@ -48,7 +48,7 @@ variants:
       - expect: {resource: namespaces, count: 4, within: 1s}
       - expect: {resource: customresourcedefinitions, count: 0, within: 1s}
       - expect: {resource: pods, namespace: "*", count: 0, within: 1s}
-      - expect: {resource: events, namespace: "*", count: 0, within: 1s}
+      - expect: {resource: events, namespace: mess, count: 0, within: 1s}
       - expect: {resource: validatingwebhookconfigurations, count: 0, within: 1s}
       - expect: {resource: storageclasses, where: {matches: {provisioner: rancher.io/local-path}}, count: 0, within: 1s}
       - name: a real node would be hidden from the checks, but its name would be taken

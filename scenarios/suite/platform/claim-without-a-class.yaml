@@ -1,6 +1,6 @@
-name: workloads/claim-without-a-class
+name: platform/claim-without-a-class
 description: Where no StorageClass is the default, a claim without a class binds to a volume without one.
-tags: [workloads]
+tags: [platform]
 needs: [no-other-nodes]
 cluster: {topology: none}
 steps:
