@@ -64,12 +64,33 @@ impl Fence {
         Ok(())
     }
 
+    /// Where a patch removes a whole node selector, it is made to name each label, so that ours can be kept.
+    pub(super) async fn spell_out_removal(
+        &self,
+        server: &Server,
+        path: &str,
+        write: &mut Write,
+    ) -> Result<(), BoxError> {
+        let spec = pod_spec(&write.target).filter(|_| !write.whole && !self.real_nodes.is_empty());
+        let Some(pointer) = spec.map(|spec| format!("{spec}/nodeSelector")) else { return Ok(()) };
+        if let Some(selector @ Value::Null) = write.body.pointer_mut(&pointer) {
+            let stored = server.get(path).await?;
+            let labels = stored.pointer(&pointer).and_then(Value::as_object).into_iter().flatten();
+            *selector = labels.map(|(label, _)| (label.clone(), Value::Null)).collect();
+        }
+        Ok(())
+    }
+
     /// Ties the pods that a write asks for to emulated nodes. Says whether it changed the write.
     pub(super) fn confine(&self, write: &mut Write) -> bool {
-        let spec = pod_spec(&write.target).filter(|_| write.whole && !self.real_nodes.is_empty());
+        let spec = pod_spec(&write.target).filter(|_| !self.real_nodes.is_empty());
         let Some(Value::Object(spec)) = spec.and_then(|spec| write.body.pointer_mut(spec)) else { return false };
         // A pod that names its node needs no scheduler, and a static pod's mirror must equal its file.
         if spec.contains_key("nodeName") {
+            return false;
+        }
+        // A patch that does not mention the selector leaves it as it is.
+        if !write.whole && !spec.contains_key("nodeSelector") {
             return false;
         }
         let selector = spec.entry("nodeSelector").or_insert(Value::Null);
@@ -128,6 +149,20 @@ mod tests {
         assert!(!allowed(Method::POST, &in_default("pods/p/binding"), json!({"target": {"name": "real"}})));
         assert!(allowed(Method::PUT, &in_default("configmaps/ours"), json!({})));
         assert!(allowed(Method::PATCH, "/api/v1/nodes/worker-0", json!({})));
+    }
+
+    #[test]
+    fn a_patch_cannot_take_pods_off_the_emulated_nodes() {
+        let patched = |spec: Value| {
+            let body = json!({"spec": {"template": {"spec": spec}}});
+            let mut patch =
+                Write { whole: false, ..write(Method::PATCH, "/apis/apps/v1/namespaces/n/deployments/d", body) };
+            fence().confine(&mut patch);
+            patch.body["spec"]["template"]["spec"].take()
+        };
+        let removal = json!({"nodeSelector": {"a": null, EMULATED: null}});
+        assert_eq!(patched(removal), json!({"nodeSelector": {"a": null, EMULATED: "true"}}));
+        assert_eq!(patched(json!({"hostPID": true})), json!({"hostPID": true}));
     }
 
     #[test]

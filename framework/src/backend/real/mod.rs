@@ -210,6 +210,7 @@ impl Gateway {
         if let Err(cause) = admitted {
             return failure(403, "Forbidden", &cause);
         }
+        self.fence.spell_out_removal(&self.server, request.uri().path(), &mut write).await?;
         let restrained = self.residents.as_ref().is_some_and(|residents| restraints::apply(&mut write, residents));
         if restrained | self.fence.confine(&mut write) | self.webhooks.redirect(&mut write) {
             *request.body_mut() = write.body.to_string().into();
