@@ -21,6 +21,10 @@ impl Fence {
         Ok(Self { real_nodes, hidden_namespaces: Vec::new() })
     }
 
+    pub(super) fn has_real_nodes(&self) -> bool {
+        !self.real_nodes.is_empty()
+    }
+
     /// Leaves these out of lists of namespaces, so that nothing which serves every namespace puts its objects there.
     pub(super) fn hide_namespaces(&mut self, names: Vec<String>) {
         self.hidden_namespaces = names;

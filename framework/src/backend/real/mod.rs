@@ -196,6 +196,28 @@ impl Gateway {
         tokio::spawn(async move { self.write(Request::from_parts(parts, bytes)).await }).await?
     }
 
+    /// Adds to a JSON patch of a workload whatever keeps its pods on the emulated nodes. Says whether it added anything.
+    async fn extend_json_patch(&self, path: &str, write: &mut Write) -> Result<bool, BoxError> {
+        let is_fenced = self.residents.is_some() || self.fence.has_real_nodes();
+        if !is_fenced || !write.body.is_array() || fence::pod_spec(&write.target).is_none() {
+            return Ok(false);
+        }
+        // The server refuses a patch that cannot be read or applied, in its own words.
+        let Ok(mut patch) = serde_json::from_value::<json_patch::Patch>(write.body.clone()) else { return Ok(false) };
+        let mut patched = self.server.get(path).await?;
+        if json_patch::patch(&mut patched, &patch).is_err() {
+            return Ok(false);
+        }
+        let mut whole = Write { method: Method::PUT, target: Target::of(path), body: patched.clone(), whole: true };
+        self.fence.confine(&mut whole);
+        if let Some(residents) = &self.residents {
+            restraints::apply(&mut whole, residents);
+        }
+        patch.0.extend(json_patch::diff(&patched, &whole.body).0);
+        write.body = serde_json::to_value(patch)?;
+        Ok(patched != whole.body)
+    }
+
     async fn write(&self, mut request: Request<Bytes>) -> Result<Response<Body>, BoxError> {
         let _under_way = self.ledger.begin();
         let format = request.headers().get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
@@ -212,7 +234,8 @@ impl Gateway {
         }
         self.fence.spell_out_removal(&self.server, request.uri().path(), &mut write).await?;
         let restrained = self.residents.as_ref().is_some_and(|residents| restraints::apply(&mut write, residents));
-        if restrained | self.fence.confine(&mut write) | self.webhooks.redirect(&mut write) {
+        let extended = self.extend_json_patch(request.uri().path(), &mut write).await?;
+        if restrained | extended | self.fence.confine(&mut write) | self.webhooks.redirect(&mut write) {
             *request.body_mut() = write.body.to_string().into();
         }
         let _turn = self.webhooks.before(&write).await?;
