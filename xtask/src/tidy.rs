@@ -34,7 +34,10 @@ const ALLOWED: [(&str, &[&str]); 12] = [
     ),
     ("kubestage-node-tuning", &["kubestage-openshift"]),
     ("kubestage-scenarios", &["kubestage", "kubestage-node-tuning", "kubestage-openshift"]),
-    ("xtask", &["kubestage-sim", "kubestage-apiserver", "kubestage-dump", "kubestage-openshift"]),
+    (
+        "xtask",
+        &["kubestage-sim", "kubestage-apiserver", "kubestage-dump", "kubestage-node-types", "kubestage-openshift"],
+    ),
 ];
 /// Only a program may choose k8s-openapi's version, as a second choice anywhere breaks a user's build.
 const PROGRAMS: [&str; 3] = ["kubestage-node-tuning", "kubestage-scenarios", "xtask"];
