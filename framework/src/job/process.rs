@@ -1,6 +1,7 @@
 //! Starts this program again for a job, and sees that it ends.
 
 use std::{
+    borrow::Cow,
     fs::{self, File},
     io,
     os::unix::process::CommandExt,
@@ -18,7 +19,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::{Interrupt, Job, Outcome, replay};
 use crate::{
-    backend::Slot,
+    backend::{BackendKind, Slot},
     journal::seconds,
     outcome::{Cause, Failure, Verdict},
     redact::{Redactor, Secrets},
@@ -96,15 +97,18 @@ fn execute_in(slot: &mut Slot, job: &Job) -> Outcome {
     outcome
 }
 
-/// The job, with a cluster from `slot` if its backend has its clusters there.
-fn with_cluster(slot: &mut Slot, job: &Job) -> Result<Job, Box<Failure>> {
+/// The job, with a cluster from `slot` if it runs on kind.
+fn with_cluster<'a>(slot: &mut Slot, job: &'a Job) -> Result<Cow<'a, Job>, Box<Failure>> {
+    if job.settings.backend.kind != BackendKind::Kind {
+        return Ok(Cow::Borrowed(job));
+    }
     let mut job = job.clone();
     match slot.lend(&mut job.settings.backend) {
         Ok(note) => job.report.notes.extend(note),
         Err(_) if Interrupt::happened() => return Err(Failure::new(Cause::Interrupt, "the run was interrupted")),
         Err(error) => return Err(Failure::new(Cause::Backend, error)),
     }
-    Ok(job)
+    Ok(Cow::Owned(job))
 }
 
 fn once(job: &Job) -> Result<Outcome, Box<Failure>> {

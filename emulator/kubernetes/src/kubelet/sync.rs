@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::node::v1::RuntimeClass;
+use kubestage_node_types::CpuSet;
 use tokio::time::Instant;
 
 use super::environment::Unmet;
@@ -67,18 +68,20 @@ impl Kubelet {
             self.advance(key, new);
         }
 
-        let mut workers = self.workers.lock();
-        workers.extend(worker.map(|worker| (key.clone(), worker)));
-        if pool != self.shared_cpus() {
-            workers.iter().for_each(|(key, worker)| self.publish(key, worker));
-        }
+        self.workers.lock().extend(worker.map(|worker| (key.clone(), worker)));
+        self.publish_all_if_changed(pool);
         self.reports.add(key.clone());
     }
 
     pub(super) fn remove_stale_state(&self) {
         let pool = self.shared_cpus();
         self.state.lock().managers.remove_stale_state();
-        if pool != self.shared_cpus() {
+        self.publish_all_if_changed(pool);
+    }
+
+    /// Every container without CPUs of its own runs on the shared ones, so a change of those changes every pod.
+    fn publish_all_if_changed(&self, earlier_pool: Option<CpuSet>) {
+        if earlier_pool != self.shared_cpus() {
             self.workers.lock().iter().for_each(|(key, worker)| self.publish(key, worker));
         }
     }

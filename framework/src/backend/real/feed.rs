@@ -8,13 +8,13 @@ use futures::{
 };
 use kube::{
     Api,
-    api::{ApiResource, DynamicObject},
+    api::{ApiResource, DynamicObject, GroupVersionKind},
     runtime::watcher::{self, Event, watcher},
 };
 use serde_json::Value;
 use tower::BoxError;
 
-use super::{Residents, Server, fence::Fence, items, restraints, text};
+use super::{Residents, Server, fence::Fence, items, objects, restraints, text};
 use crate::{
     journal::{GroupResource, Journal, Verb},
     watched::Watched,
@@ -48,16 +48,10 @@ impl Feed {
     ) -> Result<Self, BoxError> {
         let (server, journal, fence) = (server.clone(), journal.clone(), fence.clone());
         let mut feed = Self { server, journal, fence, residents, events: SelectAll::new(), kinds: BTreeMap::new() };
-        let groups = feed.server.get("/apis").await?;
-        let versions = items(&groups["groups"]).map(|group| text(group, "/preferredVersion/groupVersion"));
-        // Both groups of events are one resource.
-        for api_version in versions.chain(["v1"]).filter(|it| !it.starts_with("events.k8s.io/")) {
-            let root = if api_version == "v1" { "api" } else { "apis" };
+        for api_version in objects::api_versions(&feed.server).await? {
             // An aggregated API that is down must not keep the others from being watched.
-            let list = feed.server.get(&format!("/{root}/{api_version}")).await.unwrap_or_default();
-            let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-            for resource in items(&list["resources"]).filter(|it| items(&it["verbs"]).any(|verb| verb == "watch")) {
-                feed.watch(group, version, text(resource, "/kind"), text(resource, "/name"));
+            for resource in objects::stored_kinds(&feed.server, &api_version).await.unwrap_or_default() {
+                feed.watch(resource);
             }
         }
         let listed = async {
@@ -81,14 +75,13 @@ impl Feed {
         }
     }
 
-    fn watch(&mut self, group: &str, version: &str, kind: &str, plural: &str) {
-        let id = GroupResource::new(group, plural);
+    fn watch(&mut self, resource: ApiResource) {
+        let id = GroupResource::new(&resource.group, &resource.plural);
         if self.kinds.contains_key(&id) {
             return;
         }
-        let resource =
-            ApiResource::from_gvk_with_plural(&kube::api::GroupVersionKind::gvk(group, version, kind), plural);
-        let config = watcher::Config { field_selector: self.fence.selector(group, plural), ..Default::default() };
+        let field_selector = self.fence.selector(&resource.group, &resource.plural);
+        let config = watcher::Config { field_selector, ..Default::default() };
         let (api, its_id) = (Api::<DynamicObject>::all_with(self.server.0.clone(), &resource), id.clone());
         // A new CRD is served within moments, and its first objects may not last long. So there is no growing backoff.
         let events = watcher(api, config).then(move |event| {
@@ -138,7 +131,8 @@ impl Feed {
         if let Some(version) = versions.max_by_key(|version| version["storage"] == true).filter(|_| established) {
             let [group, kind, plural] =
                 ["/spec/group", "/spec/names/kind", "/spec/names/plural"].map(|at| text(definition, at));
-            self.watch(group, text(version, "/name"), kind, plural);
+            let kind = GroupVersionKind::gvk(group, text(version, "/name"), kind);
+            self.watch(ApiResource::from_gvk_with_plural(&kind, plural));
         }
     }
 }

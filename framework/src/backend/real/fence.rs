@@ -21,6 +21,11 @@ impl Fence {
         Ok(Self { real_nodes, hidden_namespaces: Vec::new() })
     }
 
+    #[cfg(test)]
+    pub(super) fn around(real_node: &str) -> Self {
+        Self { real_nodes: vec![real_node.into()], ..Self::default() }
+    }
+
     pub(super) fn has_real_nodes(&self) -> bool {
         !self.real_nodes.is_empty()
     }
@@ -68,23 +73,6 @@ impl Fence {
         Ok(())
     }
 
-    /// Where a patch removes a whole node selector, it is made to name each label, so that ours can be kept.
-    pub(super) async fn spell_out_removal(
-        &self,
-        server: &Server,
-        path: &str,
-        write: &mut Write,
-    ) -> Result<(), BoxError> {
-        let spec = pod_spec(&write.target).filter(|_| !write.whole && !self.real_nodes.is_empty());
-        let Some(pointer) = spec.map(|spec| format!("{spec}/nodeSelector")) else { return Ok(()) };
-        if let Some(selector @ Value::Null) = write.body.pointer_mut(&pointer) {
-            let stored = server.get(path).await?;
-            let labels = stored.pointer(&pointer).and_then(Value::as_object).into_iter().flatten();
-            *selector = labels.map(|(label, _)| (label.clone(), Value::Null)).collect();
-        }
-        Ok(())
-    }
-
     /// Ties the pods that a write asks for to emulated nodes. Says whether it changed the write.
     pub(super) fn confine(&self, write: &mut Write) -> bool {
         let spec = pod_spec(&write.target).filter(|_| !self.real_nodes.is_empty());
@@ -127,7 +115,7 @@ mod tests {
     use super::*;
 
     fn fence() -> Fence {
-        Fence { real_nodes: vec!["real".into()], ..Fence::default() }
+        Fence::around("real")
     }
 
     fn write(method: Method, path: &str, body: Value) -> Write {

@@ -3,14 +3,17 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use http::Method;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use tower::BoxError;
 
-use super::{Residents, Server, items, text};
+use super::{
+    Residents, Server, items,
+    objects::{self, Id},
+    text,
+};
 use crate::journal::{Entry, Journal, OWN_GROUP, Verb};
 
 /// Less than a worker is given to stop.
@@ -120,16 +123,8 @@ impl Ours {
 /// A failure shows in the next round.
 async fn remove(server: &Server, entry: &Entry) {
     let object = entry.value();
-    let (metadata, api_version) = (&object["metadata"], text(&object, "/apiVersion"));
-    let root = if api_version.contains('/') { "apis" } else { "api" };
-    let scope = if entry.namespace.is_empty() { String::new() } else { format!("/namespaces/{}", entry.namespace) };
-    let path = format!("/{root}/{api_version}{scope}/{}/{}", entry.resource.plural, entry.name);
-    // The operators and kubelets that would let go of it have stopped. A CRD's finalizer is the server's own.
-    if metadata["finalizers"].is_array() && entry.kind != "CustomResourceDefinition" {
-        let patch = json!({"metadata": {"uid": metadata["uid"], "finalizers": null}});
-        let _ = server.call(Method::PATCH, &path, &patch).await;
+    let id = Id::new(text(&object, "/apiVersion"), &entry.resource.plural, &object);
+    if let Err(error) = objects::remove(server, &id, &object).await {
+        tracing::debug!(%id, %error, "a removal failed");
     }
-    let options =
-        json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background", "preconditions": {"uid": metadata["uid"]}});
-    let _ = server.call(Method::DELETE, &path, &options).await;
 }

@@ -10,6 +10,8 @@ mod first_node;
 mod health;
 mod kind;
 mod ledger;
+mod objects;
+mod patches;
 mod programs;
 mod residents;
 mod restraints;
@@ -125,6 +127,7 @@ struct Gateway {
 }
 
 /// A request that changes something.
+#[derive(Clone)]
 struct Write {
     method: Method,
     target: Target,
@@ -135,7 +138,7 @@ struct Write {
 }
 
 /// What a path names. The parts that it lacks are empty.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Target {
     group: String,
     plural: String,
@@ -196,26 +199,11 @@ impl Gateway {
         tokio::spawn(async move { self.write(Request::from_parts(parts, bytes)).await }).await?
     }
 
-    /// Adds to a JSON patch of a workload whatever keeps its pods on the emulated nodes. Says whether it added anything.
-    async fn extend_json_patch(&self, path: &str, write: &mut Write) -> Result<bool, BoxError> {
-        let is_fenced = self.residents.is_some() || self.fence.has_real_nodes();
-        if !is_fenced || !write.body.is_array() || fence::pod_spec(&write.target).is_none() {
-            return Ok(false);
-        }
-        // The server refuses a patch that cannot be read or applied, in its own words.
-        let Ok(mut patch) = serde_json::from_value::<json_patch::Patch>(write.body.clone()) else { return Ok(false) };
-        let mut patched = self.server.get(path).await?;
-        if json_patch::patch(&mut patched, &patch).is_err() {
-            return Ok(false);
-        }
-        let mut whole = Write { method: Method::PUT, target: Target::of(path), body: patched.clone(), whole: true };
-        self.fence.confine(&mut whole);
-        if let Some(residents) = &self.residents {
-            restraints::apply(&mut whole, residents);
-        }
-        patch.0.extend(json_patch::diff(&patched, &whole.body).0);
-        write.body = serde_json::to_value(patch)?;
-        Ok(patched != whole.body)
+    /// Changes a write so that what it makes keeps to the emulated nodes and to the run. Says whether it changed it.
+    fn confine(&self, write: &mut Write) -> bool {
+        let restrained = self.residents.as_ref().is_some_and(|residents| restraints::apply(write, residents));
+        let fenced = self.fence.confine(write);
+        restrained || fenced
     }
 
     async fn write(&self, mut request: Request<Bytes>) -> Result<Response<Body>, BoxError> {
@@ -232,10 +220,15 @@ impl Gateway {
         if let Err(cause) = admitted {
             return failure(403, "Forbidden", &cause);
         }
-        self.fence.spell_out_removal(&self.server, request.uri().path(), &mut write).await?;
-        let restrained = self.residents.as_ref().is_some_and(|residents| restraints::apply(&mut write, residents));
-        let extended = self.extend_json_patch(request.uri().path(), &mut write).await?;
-        if restrained | extended | self.fence.confine(&mut write) | self.webhooks.redirect(&mut write) {
+        let is_shared = self.residents.is_some() || self.fence.has_real_nodes();
+        let confined = if is_shared && patches::can_remove_unnamed(&write) {
+            let stored = self.server.get(request.uri().path()).await?;
+            patches::extend(&mut write, &stored, |write| _ = self.confine(write))
+        } else {
+            self.confine(&mut write)
+        };
+        let redirected = self.webhooks.redirect(&mut write);
+        if confined || redirected {
             *request.body_mut() = write.body.to_string().into();
         }
         let _turn = self.webhooks.before(&write).await?;

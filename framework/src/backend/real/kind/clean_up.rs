@@ -12,8 +12,11 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tower::BoxError;
 
-use super::inventory::{self, Id, Inventory, content};
-use crate::backend::real::Server;
+use super::inventory::{self, Inventory, content};
+use crate::backend::real::{
+    Server,
+    objects::{self, Id},
+};
 
 /// After this, a new cluster is the quicker way.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -22,14 +25,14 @@ const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
 const AT_REST_AFTER: Duration = Duration::from_secs(6);
 const WRITES_AT_ONCE: usize = 16;
 
-const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 /// What a run may have left that refuses writes or breaks lists, now that nothing answers for it.
 const OBSTACLES: [(&str, &str); 5] = [
     (ADMISSION, "mutatingwebhookconfigurations"),
     (ADMISSION, "validatingwebhookconfigurations"),
     (ADMISSION, "validatingadmissionpolicybindings"),
-    ("/apis/apiregistration.k8s.io/v1", "apiservices"),
-    ("/apis/apiextensions.k8s.io/v1", "customresourcedefinitions"),
+    ("apiregistration.k8s.io/v1", "apiservices"),
+    ("apiextensions.k8s.io/v1", "customresourcedefinitions"),
 ];
 
 /// Deletes the objects that are `unwanted`, and gives what is left.
@@ -48,8 +51,8 @@ pub(super) async fn restore(server: &Server, before: &Inventory) -> Result<(), B
 }
 
 async fn remove_obstacles(server: &Server, before: &Inventory) -> Result<(), BoxError> {
-    for (root, plural) in OBSTACLES {
-        let found = inventory::list(server, root, plural).await?;
+    for (api_version, plural) in OBSTACLES {
+        let found = inventory::list(server, api_version, plural).await?;
         let extra = found.into_iter().filter(|(id, _)| !before.contains_key(id));
         correct_all(server, &extra.map(|(id, object)| Difference::Extra(id, object)).collect::<Vec<_>>()).await;
     }
@@ -144,35 +147,26 @@ async fn correct_all(server: &Server, differences: &[Difference]) {
     futures::stream::iter(differences).for_each_concurrent(WRITES_AT_ONCE, correct_one).await;
 }
 
-async fn correct(server: &Server, difference: &Difference) -> Result<Value, BoxError> {
+async fn correct(server: &Server, difference: &Difference) -> Result<(), BoxError> {
     match difference {
-        Difference::Missing(id, object) => server.call(Method::POST, &id.collection(), object).await,
-        Difference::Changed(id, object) => server.call(Method::PUT, &id.path(), object).await,
+        Difference::Missing(id, object) => server.call(Method::POST, &id.collection(), object).await.map(drop),
+        Difference::Changed(id, object) => server.call(Method::PUT, &id.path(), object).await.map(drop),
         // The namespace controller would first look for every kind in it, which takes most of a clean-up's time.
         Difference::Emptied(id, namespace) => {
             let mut namespace = namespace.clone();
             namespace["spec"]["finalizers"] = json!([]);
             namespace["metadata"]["finalizers"] = json!([]);
-            server.call(Method::PUT, &format!("{}/finalize", id.path()), &namespace).await
+            server.call(Method::PUT, &format!("{}/finalize", id.path()), &namespace).await.map(drop)
         }
         Difference::Extra(id, object) => {
-            if let Some(patch) = release(id, object) {
+            // The server could not delete a CRD's objects through a webhook that has ended with its run.
+            if id.is_definition() && object["spec"]["conversion"]["strategy"] == "Webhook" {
+                let patch = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
                 server.call(Method::PATCH, &id.path(), &patch).await?;
             }
-            let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
-            server.call(Method::DELETE, &id.path(), &options).await
+            objects::remove(server, id, object).await
         }
     }
-}
-
-/// The patch that frees an object from the operators, kubelets and webhooks that ended with their run.
-fn release(id: &Id, object: &Value) -> Option<Value> {
-    if id.plural == "customresourcedefinitions" {
-        // Its finalizer must stay: without it, its objects would stay in etcd, and come back with the next such CRD.
-        let converts = object["spec"]["conversion"]["strategy"] == "Webhook";
-        return converts.then(|| json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}));
-    }
-    object["metadata"]["finalizers"].is_array().then(|| json!({"metadata": {"finalizers": null}}))
 }
 
 #[cfg(test)]
@@ -181,7 +175,7 @@ mod tests {
 
     fn inventory(objects: &[(&str, &str, Value)]) -> Inventory {
         let id = |plural: &str, name: &str| Id {
-            root: "/api/v1".into(),
+            api_version: "v1".into(),
             plural: plural.into(),
             namespace: "default".into(),
             name: name.into(),

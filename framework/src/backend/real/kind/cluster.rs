@@ -16,11 +16,8 @@ use kubestage_apiserver::https;
 use tempfile::TempDir;
 use tower::BoxError;
 
-use super::{
-    Loan, clean_up,
-    inventory::{Id, Inventory},
-};
-use crate::backend::real::{Server, binaries, existing, programs};
+use super::{Loan, clean_up, inventory::Inventory};
+use crate::backend::real::{Server, binaries, existing, objects::Id, programs};
 
 /// No network plugin or kube-proxy, since nothing runs there. No leader election, since a busy machine would lose it.
 const CONFIG: &str = r#"kind: Cluster

@@ -17,10 +17,7 @@ use tower::BoxError;
 use self::cluster::Cluster;
 pub(super) use self::cluster::find;
 use super::{Owner, Reached, existing};
-use crate::{
-    backend::{BackendKind, BackendOptions},
-    job::Interrupt,
-};
+use crate::{backend::BackendOptions, job::Interrupt};
 
 /// How a run reaches the cluster that it may use.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,11 +43,8 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    /// Puts a clean cluster into `options`, if they ask for kind. Gives a note if the last one had to be replaced.
+    /// Puts a clean cluster into `options`. Gives a note if the last one had to be replaced.
     pub(crate) fn lend(&mut self, options: &mut BackendOptions) -> Result<Option<String>, BoxError> {
-        if options.kind != BackendKind::Kind {
-            return Ok(None);
-        }
         let mut note = None;
         let mut used = self.cluster.take().filter(|_| !options.fresh_cluster);
         if let Some(cluster) = &used

@@ -1,0 +1,95 @@
+//! Finds the kinds that a real API server has, and names and removes objects of any kind.
+
+use std::fmt;
+
+use http::Method;
+use kube::api::{ApiResource, GroupVersionKind};
+use serde_json::{Value, json};
+use tower::BoxError;
+
+use super::{Server, items, text};
+
+/// The preferred version of each group, such as `apps/v1`.
+pub(super) async fn api_versions(server: &Server) -> Result<Vec<String>, BoxError> {
+    let groups = server.get("/apis").await?;
+    let preferred = items(&groups["groups"]).map(|group| text(group, "/preferredVersion/groupVersion"));
+    // Both groups of events are one resource.
+    let distinct = preferred.filter(|api_version| !api_version.starts_with("events.k8s.io/"));
+    Ok(distinct.chain(["v1"]).map(str::to_owned).collect())
+}
+
+/// The kinds whose objects the server stores. Those are the ones that can be watched.
+pub(super) async fn stored_kinds(server: &Server, api_version: &str) -> Result<Vec<ApiResource>, BoxError> {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let discovery = server.get(&root(api_version)).await?;
+    let stored = items(&discovery["resources"]).filter(|it| items(&it["verbs"]).any(|verb| verb == "watch"));
+    let resource = |entry: &Value| {
+        let kind = GroupVersionKind::gvk(group, version, text(entry, "/kind"));
+        ApiResource::from_gvk_with_plural(&kind, text(entry, "/name"))
+    };
+    Ok(stored.map(resource).collect())
+}
+
+/// The start of the paths of an API version, such as `/apis/apps/v1`.
+pub(super) fn root(api_version: &str) -> String {
+    if api_version.contains('/') { format!("/apis/{api_version}") } else { format!("/api/{api_version}") }
+}
+
+/// Which object it is. One that is deleted and made again is the same.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Id {
+    pub(super) api_version: String,
+    pub(super) plural: String,
+    pub(super) namespace: String,
+    pub(super) name: String,
+}
+
+impl Id {
+    pub(super) fn new(api_version: &str, plural: &str, object: &Value) -> Self {
+        Self {
+            api_version: api_version.to_owned(),
+            plural: plural.to_owned(),
+            namespace: text(object, "/metadata/namespace").to_owned(),
+            name: text(object, "/metadata/name").to_owned(),
+        }
+    }
+
+    /// The path at which it is created.
+    pub(super) fn collection(&self) -> String {
+        let Self { api_version, plural, namespace, .. } = self;
+        let root = root(api_version);
+        if namespace.is_empty() {
+            format!("{root}/{plural}")
+        } else {
+            format!("{root}/namespaces/{namespace}/{plural}")
+        }
+    }
+
+    pub(super) fn path(&self) -> String {
+        let name = percent_encoding::utf8_percent_encode(&self.name, percent_encoding::NON_ALPHANUMERIC);
+        format!("{}/{name}", self.collection())
+    }
+
+    pub(super) fn is_definition(&self) -> bool {
+        self.plural == "customresourcedefinitions"
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.plural, self.name)?;
+        if self.namespace.is_empty() { Ok(()) } else { write!(f, " in {}", self.namespace) }
+    }
+}
+
+/// Deletes this very object at once. The operators and kubelets that would let go of it have ended with their run.
+pub(super) async fn remove(server: &Server, id: &Id, object: &Value) -> Result<(), BoxError> {
+    let uid = &object["metadata"]["uid"];
+    // A CRD's finalizer is the server's own. Without it, its objects would stay in etcd, and come back with the next such CRD.
+    if object["metadata"]["finalizers"].is_array() && !id.is_definition() {
+        let patch = json!({"metadata": {"uid": uid, "finalizers": null}});
+        server.call(Method::PATCH, &id.path(), &patch).await?;
+    }
+    let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background", "preconditions": {"uid": uid}});
+    server.call(Method::DELETE, &id.path(), &options).await.map(drop)
+}
