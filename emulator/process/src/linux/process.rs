@@ -97,6 +97,14 @@ impl Reports {
     }
 }
 
+impl Drop for Reports {
+    /// Tells the keeper to end. To close the socket is not enough: while another thread starts a program, its child has a
+    /// copy of every descriptor. The keeper would sleep on until that child's `exec`, and virtual time would jump meanwhile.
+    fn drop(&mut self) {
+        let _ = rustix::net::shutdown(&*self.socket, rustix::net::Shutdown::Both);
+    }
+}
+
 impl Drop for Process {
     fn drop(&mut self) {
         self.handle.supervisor.touch();
@@ -117,5 +125,26 @@ impl Handle {
         let interface = self.interface.clone().ok_or_else(|| Error::start("the process has no sandbox"))?;
         let isolation = Isolation::new(&interface, Place::Beside { pid: self.pid });
         self.supervisor.start(&self.name, command, Some((isolation, interface))).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_keeper_sees_the_end_of_its_socket_while_a_copy_of_it_is_open() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        let _entered = runtime.enter();
+        let (ours, mut keepers) = std::os::unix::net::UnixStream::pair().unwrap();
+        ours.set_nonblocking(true).unwrap();
+        keepers.set_nonblocking(true).unwrap();
+        let _copy = ours.try_clone().unwrap();
+
+        drop(Reports { socket: Arc::new(UnixStream::from_std(ours).unwrap()), received: Vec::new() });
+
+        assert_eq!(keepers.read(&mut [0]).unwrap(), 0);
     }
 }

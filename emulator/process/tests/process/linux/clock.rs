@@ -127,11 +127,14 @@ fn nothing_outlives_its_handle_on_either_clock() {
         };
         assert!(std::fs::exists(&daemon).unwrap());
         drop(process);
-        // On virtual time, this ends only when the keeper has done its work. On real time, `finish` waits for that.
-        sleep(Duration::from_millis(1)).await;
         daemon
     };
-    on_virtual_time(async |supervisor| assert!(!std::fs::exists(escape(supervisor).await).unwrap()));
+    on_virtual_time(async |supervisor| {
+        let daemon = escape(supervisor).await;
+        // A keeper that works for long lets time creep on, as any busy program does. A minute passes only once it is done.
+        sleep(Duration::from_secs(60)).await;
+        assert!(!std::fs::exists(daemon).unwrap());
+    });
 
     let supervisor = Supervisor::on_real_time();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
