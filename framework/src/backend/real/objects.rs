@@ -88,7 +88,10 @@ pub(super) async fn remove(server: &Server, id: &Id, object: &Value) -> Result<(
     // A CRD's finalizer is the server's own. Without it, its objects would stay in etcd, and come back with the next such CRD.
     if object["metadata"]["finalizers"].is_array() && !id.is_definition() {
         let patch = json!({"metadata": {"uid": uid, "finalizers": null}});
-        server.call(Method::PATCH, &id.path(), &patch).await?;
+        // If a webhook refuses this, the object can still be marked for deletion. The caller looks again for what is left.
+        if let Err(error) = server.call(Method::PATCH, &id.path(), &patch).await {
+            tracing::debug!(%id, %error, "the finalizers could not be removed");
+        }
     }
     let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background", "preconditions": {"uid": uid}});
     server.call(Method::DELETE, &id.path(), &options).await.map(drop)
