@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
 use crate::control_plane::output;
@@ -114,6 +114,10 @@ fn unpack(folder: &Path) -> Result<Vec<String>> {
     let unpacked = |name: &str| -> Result<String> {
         let name = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
         output(Command::new("tar").current_dir(folder).arg("-xzf").arg(format!("package/{name}.crate")))?;
+        for file in ["README.md", "LICENSE"] {
+            let packed = fs::read(folder.join(&name).join(file)).with_context(|| format!("{name} has no {file}"))?;
+            ensure!(packed == fs::read(workspace::root().join(file))?, "{name} has another {file} than the workspace");
+        }
         Ok(folder.join(name).display().to_string())
     };
     let mut arguments = vec![format!("--path={}", unpacked(PROGRAM)?), "--locked".into()];
