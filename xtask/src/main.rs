@@ -7,6 +7,7 @@ mod clients;
 mod codegen;
 mod conformance;
 mod control_plane;
+mod dist;
 mod e2e;
 mod kubelet;
 mod mutants;
@@ -36,6 +37,8 @@ enum Task {
     Mutants(mutants::Args),
     /// Install the program from git and from packages, and use it outside the checkout.
     Package(package::Args),
+    /// Make the files of a release, and run the headlines from each.
+    Dist(dist::Args),
     /// Measure a release build.
     Bench(bench::Args),
     /// Test report.html in the chromium on PATH.
@@ -73,6 +76,7 @@ fn main() -> anyhow::Result<()> {
         Task::Soak(args) => soak::run(&args),
         Task::Mutants(args) => mutants::run(&args),
         Task::Package(args) => package::run(&args),
+        Task::Dist(args) => dist::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Browser => browser::run(),
         Task::Codegen(args) => codegen::run(&args),

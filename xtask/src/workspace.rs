@@ -36,12 +36,21 @@ pub fn build(program: &str) -> Result<PathBuf> {
 }
 
 pub fn build_with(program: &str, options: &[&str]) -> Result<PathBuf> {
+    build_from("--workspace", program, options)
+}
+
+/// Builds the `kubestage` program as `cargo install` does: optimised, and without the features that only xtask turns on.
+pub fn build_as_installed() -> Result<PathBuf> {
+    build_from("--package=kubestage-scenarios", "kubestage", &["--release", "--locked"])
+}
+
+fn build_from(packages: &str, program: &str, options: &[&str]) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
     }
     let mut command = cargo();
-    command.args(["build", "--workspace", "--message-format=json-render-diagnostics", "--bin", program]).args(options);
+    command.args(["build", packages, "--message-format=json-render-diagnostics", "--bin", program]).args(options);
     let output = command.stderr(Stdio::inherit()).output().context("cannot start cargo")?;
     ensure!(output.status.success(), "{program} did not build");
     let mut messages = output.stdout.split(|byte| *byte == b'\n');
