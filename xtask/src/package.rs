@@ -84,9 +84,7 @@ fn check_lowest() -> Result<()> {
     let members = Regex::new(r"(?m)^members = .*$")?;
     // The profiles name packages that only the tests and the programs have.
     let not_for_users = Regex::new(r"(?ms)^\[dev-dependencies\].*?\n\n|^\[profile.*")?;
-    let mut list = Command::new("git");
-    list.current_dir(workspace::root()).args(["ls-files", "Cargo.toml", "emulator", "framework"]);
-    for file in output(&mut list)?.lines() {
+    for file in &workspace::tracked_files(&["Cargo.toml", "emulator", "framework"])? {
         let (from, to) = (workspace::root().join(file), copy.path().join(file));
         fs::create_dir_all(to.parent().unwrap_or(copy.path()))?;
         if file.ends_with("Cargo.toml") {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -84,7 +83,7 @@ pub fn run() -> Result<()> {
     let mut problems: Vec<String> =
         serde_json::from_str::<Metadata>(&metadata)?.packages.iter().flat_map(dependency_problems).collect();
     problems.extend(crates_built_twice()?);
-    for file in output(Command::new("git").current_dir(workspace::root()).args(["ls-files", "*.rs", "*.md"]))?.lines() {
+    for file in &workspace::tracked_files(&["*.rs", "*.md"])? {
         let text = fs::read_to_string(workspace::root().join(file))?;
         let found = if file.ends_with(".rs") { source_problems(file, &text) } else { broken_links(file, &text) };
         problems.extend(found.into_iter().map(|problem| format!("{file}: {problem}")));

@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use crate::control_plane::output;
+
 /// The runs that have the tag `headline`.
 pub const HEADLINES: [&str; 4] = [
     "day0/profile-on-sno/4.16",
@@ -16,6 +18,12 @@ pub const HEADLINES: [&str; 4] = [
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
+}
+
+/// The files that git tracks and that match one of `patterns`, as paths from the root.
+pub fn tracked_files(patterns: &[&str]) -> Result<Vec<String>> {
+    let listed = output(Command::new("git").current_dir(root()).arg("ls-files").args(patterns))?;
+    Ok(listed.lines().map(str::to_owned).collect())
 }
 
 /// cargo, in the workspace.

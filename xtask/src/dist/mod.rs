@@ -67,9 +67,7 @@ pub fn run(args: &Args) -> Result<()> {
 fn gather(program: &Path, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder.join("docs"))?;
     fs::copy(program, folder.join("kubestage"))?;
-    let mut list = Command::new("git");
-    list.current_dir(workspace::root()).args(["ls-files", "LICENSE", "README.md", "docs"]);
-    for file in output(&mut list)?.lines() {
+    for file in &workspace::tracked_files(&["LICENSE", "README.md", "docs"])? {
         fs::copy(workspace::root().join(file), folder.join(file))?;
     }
     Ok(())
