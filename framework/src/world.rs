@@ -32,6 +32,8 @@ pub(crate) struct WorldSpec {
     pub(crate) mocks: scenario::Mocks,
     /// Whether to keep the journal, which grows with every write.
     pub(crate) record: bool,
+    /// See [`Wiring::sends_every_renewal`].
+    pub(crate) sends_every_renewal: bool,
     /// See [`Wiring::scratch`].
     pub(crate) scratch: std::path::PathBuf,
 }
@@ -61,7 +63,7 @@ pub(crate) struct World {
 impl World {
     /// Starts the control plane and the fakes. Every machine is off until the cluster is installed.
     pub(crate) async fn start(spec: WorldSpec, clock: Clock) -> Result<Self, Box<Failure>> {
-        let WorldSpec { backend, mut cluster, seed, mocks, record, scratch } = spec;
+        let WorldSpec { backend, mut cluster, seed, mocks, record, sends_every_renewal, scratch } = spec;
         let (network, journal, stalls) = (Network::new(), Journal::new(clock.clone()), WebhookStalls::new(&clock));
         let machines = Arc::new(OnceLock::new());
         let wiring = Wiring {
@@ -69,6 +71,7 @@ impl World {
             seed,
             network: network.clone(),
             journal: record.then(|| journal.clone()),
+            sends_every_renewal,
             machines: Arc::downgrade(&machines),
             stalls: stalls.clone(),
             scratch,

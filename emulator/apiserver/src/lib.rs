@@ -39,6 +39,7 @@ mod json;
 mod jsonpath;
 mod kinds;
 mod names;
+mod node_leases;
 mod openapi;
 mod ownership;
 mod patch;

@@ -14,6 +14,7 @@ use tower::BoxError;
 
 use crate::auth::Credentials;
 use crate::auth::signing::SigningKey;
+use crate::node_leases::NodeLeases;
 use crate::registry::{Registry, Resource};
 use crate::store::{ChangeKind, Store, Stored, key};
 use crate::webhook::WebhookCall;
@@ -130,6 +131,13 @@ impl Builder {
         self
     }
 
+    /// Lets the emulated kubelets leave out the renewals of their Leases that no client could see. It is off by default.
+    #[doc(hidden)]
+    pub fn standing_renewals(mut self, on: bool) -> Self {
+        self.0.node_leases = if on { NodeLeases::accepting() } else { NodeLeases::default() };
+        self
+    }
+
     /// Called for every stored change in order, from the initial objects on. It must not call the server.
     pub fn on_write(mut self, observer: impl Fn(&Write) + Send + Sync + 'static) -> Self {
         self.0.on_write = Box::new(observer);
@@ -159,6 +167,7 @@ impl ApiServer {
             pod_logs: Box::new(|_| None),
             node_journals: Box::new(|_| None),
             on_write: Box::new(|_| {}),
+            node_leases: NodeLeases::default(),
             store: Mutex::default(),
             registry: RwLock::default(),
             controllers: ReentrantMutex::default(),
@@ -203,6 +212,7 @@ pub(crate) struct Server {
     pub(crate) pod_logs: LogSource,
     pub(crate) node_journals: JournalSource,
     on_write: Observer,
+    pub(crate) node_leases: NodeLeases,
     pub(crate) store: Mutex<Store>,
     pub(crate) registry: RwLock<Registry>,
     /// Held while the server reacts to a write with writes of its own.
@@ -287,6 +297,7 @@ impl Server {
             object: &object.json,
         });
         drop(store);
+        self.node_leases.after_write(resource);
         (resource.rules.after_write)(self, resource, change, &object);
         if author.user != Author::SERVER.user {
             aggregation::after_write(self, &resource.collection, &object);

@@ -14,6 +14,7 @@ use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
+use crate::kubelet::StandingRenewals;
 use crate::machinery::{Api, EventQueue, Informer, Informers, Object, Recorder, Selectors, View, Views};
 use crate::pki::Authority;
 use crate::restore::Restored;
@@ -58,6 +59,7 @@ pub struct Shared {
     pub images: BTreeMap<String, Arc<ImageBehaviour>>,
     /// Only in a run that has executables.
     pub runtime: Option<Arc<Runtime>>,
+    pub(crate) standing_renewals: StandingRenewals,
     restored: Arc<Restored>,
     distribution: Mutex<Arc<dyn Distribution>>,
     software: Mutex<Vec<Arc<dyn Software>>>,
@@ -106,6 +108,7 @@ impl Context {
             token_files,
             restored,
             distribution: Mutex::new(distribution),
+            standing_renewals: StandingRenewals::default(),
             software: Mutex::default(),
             users: Mutex::default(),
             clock,

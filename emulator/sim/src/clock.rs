@@ -111,6 +111,14 @@ impl Clock {
         }
     }
 
+    /// The present, as the cluster's timers count it.
+    pub(crate) fn instant(&self) -> Instant {
+        match &self.0.source {
+            Source::Runtime { start, .. } => *start + self.elapsed(),
+            Source::Wall { .. } => Instant::now(),
+        }
+    }
+
     /// The cluster's date and time.
     pub fn now(&self) -> Timestamp {
         self.0.epoch + self.elapsed()

@@ -13,6 +13,8 @@ pub mod linked;
 mod network;
 pub mod outside;
 mod quantity;
+#[doc(hidden)]
+pub mod renewal;
 mod seed;
 mod simulation;
 mod span;

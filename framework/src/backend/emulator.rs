@@ -11,9 +11,10 @@ use super::{ControlPlane, Wiring};
 use crate::journal::{Change, GroupResource, Subject, Verb};
 
 pub(super) fn start(wiring: Wiring) -> ControlPlane {
-    let Wiring { clock, seed, network, journal, machines, stalls, supervisor, .. } = wiring;
+    let Wiring { clock, seed, network, journal, sends_every_renewal, machines, stalls, supervisor, .. } = wiring;
     let mut builder =
         ApiServer::builder().clock(clock.clone()).seed(seed).service_account_admission(true).policy_type_checking(true);
+    builder = builder.standing_renewals(!sends_every_renewal);
     builder = builder.webhook_dialer(move |call: WebhookCall| {
         let (network, stalls, supervisor) = (network.clone(), stalls.clone(), supervisor.clone());
         let mode = clock.mode();

@@ -137,6 +137,8 @@ pub(crate) struct Wiring {
     pub(crate) network: Network,
     /// Takes every change of every object, if the run keeps a journal.
     pub(crate) journal: Option<Journal>,
+    /// Whether kubelets send even the renewals of their Leases that no client or fault could see.
+    pub(crate) sends_every_renewal: bool,
     /// Set once the fakes have started.
     pub(crate) machines: Weak<OnceLock<Machines>>,
     pub(crate) stalls: WebhookStalls,

@@ -69,6 +69,15 @@ impl Test {
         self.conditions.iter().map(|(name, _)| name.as_str())
     }
 
+    /// The text that `matches` plainly asks for in a field at the top of the object.
+    pub(crate) fn required_text(&self, field: &str) -> Option<&str> {
+        let Some(Pattern::Map(fields)) = &self.matches else { return None };
+        match &fields.iter().find(|(key, _)| key == field)?.1 {
+            Pattern::Scalar(Value::String(text), _) if !is_deferred(text) => Some(text),
+            _ => None,
+        }
+    }
+
     /// Whether it asks for nothing but an object's name.
     pub(crate) fn is_only_a_name(&self) -> bool {
         let is_of_the_name =

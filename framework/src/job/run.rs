@@ -198,10 +198,6 @@ impl Run<'_> {
 
     /// Plays the steps, lets them run their course, and reads what that has cost.
     async fn plan(&mut self, runner: &mut Runner<'_>, world: &World, programs: &[Program]) -> runner::Result {
-        // Only a trace would show them, and in a long rollout they are most of the writes.
-        if self.job.out.is_none() {
-            world.journal.leave_out_node_leases();
-        }
         let period = Period::beginning(world);
         let played = async {
             runner.play().await?;

@@ -139,9 +139,15 @@ fn load(stage: &Stage, job: &Job, scratch: &Path) -> Result<(Scenario, WorldSpec
     for used in &scenario.components {
         cluster.components.extend(used.resolve(&stage.components)?);
     }
-    let (backend, seed) = (job.settings.backend.clone(), Seed::new(job.report.seed));
-    let spec =
-        WorldSpec { backend, cluster, seed, mocks: scenario.mocks.clone(), record: true, scratch: scratch.into() };
+    let spec = WorldSpec {
+        backend: job.settings.backend.clone(),
+        cluster,
+        seed: Seed::new(job.report.seed),
+        mocks: scenario.mocks.clone(),
+        record: true,
+        sends_every_renewal: scenario.looks_at_node_leases(),
+        scratch: scratch.into(),
+    };
     Ok((scenario, spec))
 }
 

@@ -35,7 +35,7 @@ pub(super) async fn hot_loop(world: &World) -> Box<Failure> {
     let mut recent: HashMap<_, VecDeque<Duration>> = HashMap::new();
     let mut position = journal.end();
     loop {
-        let Some(entry) = journal.wait(None, position.index, position.time + FAR).await else { continue };
+        let Some(entry) = journal.wait(None, position.index, world.clock.elapsed() + FAR).await else { continue };
         position = Position::after(&entry);
         if !world.is_under_test(&entry) {
             continue;

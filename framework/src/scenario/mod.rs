@@ -9,6 +9,7 @@ mod expand;
 mod export;
 mod fault;
 mod install_config;
+mod node_leases;
 mod shapes;
 mod site;
 mod software;

@@ -57,6 +57,12 @@ fn is_exempt(call: &Call, operation: Operation) -> bool {
     matches!(operation, Operation::Delete(_)) && !call.subresource.is_empty()
 }
 
+/// Whether a webhook or a policy has a rule for the resource of `call`.
+pub(crate) fn may_be_reviewed(call: &Call) -> bool {
+    let has_webhooks = |collection| !webhooks::configured(call, collection).is_empty();
+    has_webhooks(webhooks::MUTATING) || has_webhooks(webhooks::VALIDATING) || !policies::configured(call).is_empty()
+}
+
 pub(crate) async fn mutate(call: Call<'_>, operation: Operation<'_>, object: &mut Object, old: &Object) -> Result<()> {
     if is_exempt(&call, operation) {
         return Ok(());

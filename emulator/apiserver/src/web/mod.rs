@@ -138,7 +138,11 @@ async fn route(
     if is_connection {
         return rest::connect(call, target.proxied_path()).boxed().await;
     }
+    server.node_leases.before(&call, target.verb);
     let response = rest::serve(call, target.verb, Payload { content_type, bytes: &bytes }).await?;
+    if let Some(offer) = parts.extensions.get() {
+        server.node_leases.offer(&call, offer);
+    }
     let is_stream = target.verb == "watch" || target.subresource == "log";
     if !is_stream || response.status() != 200 || !websocket::is_requested(&parts.headers) {
         return Ok(response);

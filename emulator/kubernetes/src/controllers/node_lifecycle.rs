@@ -7,12 +7,14 @@ use std::time::Duration;
 use futures::FutureExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
+use kubestage_sim::renewal::StandingRenewal;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::Controller;
 use crate::context::Context;
+use crate::kubelet::StandingRenewals;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, ErrorExt, Feed, Header, Key, Resource, Sink};
 use crate::pod::{self, LEASE_NAMESPACE, NodeExt, PodExt, ZONE_LABEL};
@@ -31,6 +33,7 @@ const TROUBLES: [(&str, &str, &str); 6] = [
 
 struct Monitor {
     leases: Arc<Feed>,
+    standing: StandingRenewals,
     started: Instant,
     state: Mutex<State>,
 }
@@ -93,6 +96,7 @@ impl Sink for Monitor {
         if lease.metadata.namespace == LEASE_NAMESPACE
             && let Some(heard) = self.state.lock().heard.get_mut(&*lease.metadata.name)
             && heard.1 != lease.revision()
+            && !self.was_written_late(lease)
         {
             *heard = (Instant::now(), lease.revision());
         }
@@ -104,7 +108,10 @@ impl Sink for Monitor {
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "node-controller");
     let leases = controller.context.informers().feed(Resource::of::<Lease>());
-    let monitor = Arc::new(Monitor { leases: leases.clone(), started: Instant::now(), state: Mutex::default() });
+    let standing = context.standing_renewals.clone();
+    standing.report_ends_to(controller.queue.clone());
+    let state = Mutex::default();
+    let monitor = Arc::new(Monitor { leases: leases.clone(), standing, started: Instant::now(), state });
     leases.attach(monitor.clone());
     let (this, queue, machines) = (monitor.clone(), controller.queue.clone(), context.machines.clone());
     controller.context.informer::<Node>().on_change(move |old, new| {
@@ -144,14 +151,31 @@ impl Monitor {
         self.started + MONITOR_PERIOD.mul_f64(passes)
     }
 
+    /// Whether this is the last of the renewals that were left unsent. It counts from when it was due.
+    fn was_written_late(&self, lease: &Header<'_>) -> bool {
+        let last = self.standing.latest(&lease.metadata.name).and_then(|renewal| renewal.last_renewal());
+        last.is_some_and(|last| last.revision == Some(lease.revision()))
+    }
+
+    /// Since when nothing has been heard of a node. It is not silent while its renewal stands.
+    fn silent_since(&self, node: &str) -> Option<Instant> {
+        let standing = self.standing.latest(node);
+        if standing.as_ref().is_some_and(StandingRenewal::is_standing) {
+            return None;
+        }
+        let unseen = standing.and_then(|renewal| renewal.last_renewal()).map(|last| last.at);
+        let seen = self.state.lock().heard.get(node).map(|(heard, _)| *heard);
+        // Silence counts only while the API server can be heard.
+        let listening = self.leases.live_since().unwrap_or_else(Instant::now);
+        [Some(listening), seen, unseen].into_iter().flatten().max()
+    }
+
     async fn sync(&self, controller: &Controller, key: Key) -> ApiResult {
         let Some(node) = controller.cache::<Node>().await.get(&key) else { return Ok(()) };
-        if node.status_of("Ready") != "Unknown" {
-            let grace = controller.context.distribution().node_grace();
-            // Silence counts only while the API server can be heard.
-            let listening = self.leases.live_since().unwrap_or_else(Instant::now);
-            let heard = self.state.lock().heard.get(key.name()).map_or(listening, |(heard, _)| listening.max(*heard));
-            let due = self.pass_after(heard + grace);
+        if node.status_of("Ready") != "Unknown"
+            && let Some(silent_since) = self.silent_since(key.name())
+        {
+            let due = self.pass_after(silent_since + controller.context.distribution().node_grace());
             if due <= Instant::now() {
                 return declare_unknown(controller, &node).await;
             }

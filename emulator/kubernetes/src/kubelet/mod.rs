@@ -9,6 +9,7 @@ mod containers;
 mod environment;
 mod eviction;
 mod images;
+mod lease;
 mod limits;
 mod node;
 mod numa;
@@ -36,6 +37,7 @@ use tokio::time::Instant;
 
 use self::adoption::FirstStart;
 pub(crate) use self::environment::{TOKEN_VOLUME, expand};
+pub(crate) use self::lease::StandingRenewals;
 use self::numa::Managers;
 use self::settings::Settings;
 pub(crate) use self::settings::{Further, Gate};

@@ -1,13 +1,9 @@
-//! The kubelet's own Node: registration, status and lease.
+//! The kubelet's own Node: registration and status.
 
-use std::time::Duration;
-
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::{
     Node, NodeAddress, NodeCondition, NodeSpec, NodeStatus, NodeSystemInfo, ObjectReference, Taint,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as Text;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kubestage_sim::{Quantity, QuantityFormat};
 use serde_json::json;
 
@@ -15,12 +11,9 @@ use super::{API_RETRY, Kubelet};
 use crate::Role;
 use crate::host::System;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{Api, ApiResult, ErrorExt, Key};
+use crate::machinery::{ApiResult, ErrorExt};
+use crate::pod::NodeExt;
 use crate::pod::resources::{ResourceList, Resources};
-use crate::pod::{LEASE_NAMESPACE, NodeExt};
-
-const LEASE_SECONDS: i32 = 40;
-const RENEW_EVERY: Duration = Duration::from_secs(10);
 
 /// Each size of hugepages that the kernel has is listed, even with none.
 fn resource_list(resources: &Resources, system: &System) -> ResourceList {
@@ -66,37 +59,6 @@ impl Kubelet {
         if !machine.is_as_found() {
             self.node_event("Normal", "Starting", "Starting kubelet.".to_owned());
         }
-    }
-
-    pub(super) async fn keep_lease(&self) {
-        let (api, key) = (self.api.unsynced(), Key::new(LEASE_NAMESPACE, &self.machine.name));
-        loop {
-            // A failed renewal is followed by another long before the lease runs out.
-            drop(self.renew_lease(&api, &key).await);
-            self.context.clock.sleep(RENEW_EVERY).await;
-        }
-    }
-
-    async fn renew_lease(&self, api: &Api, key: &Key) -> ApiResult {
-        let Some(node) = self.nodes.named(&self.machine.name) else { return Ok(()) };
-        let now = MicroTime(self.context.clock.now());
-        match api.patch::<Lease>(key, &json!({"spec": {"renewTime": now}})).await {
-            Err(error) if error.is_not_found() => {}
-            renewed => return renewed.map(drop),
-        }
-        let mut lease = Lease {
-            metadata: meta::named(key.namespace(), key.name()),
-            spec: Some(LeaseSpec {
-                holder_identity: Some(self.machine.name.clone()),
-                lease_duration_seconds: Some(LEASE_SECONDS),
-                renew_time: Some(now),
-                ..LeaseSpec::default()
-            }),
-        };
-        let mut owner = meta::controller_reference(&*node);
-        (owner.controller, owner.block_owner_deletion) = (None, None);
-        lease.metadata.owner_references = Some(vec![owner]);
-        api.create(&lease).await.map(drop)
     }
 
     pub(super) async fn keep_node_status(&self) {

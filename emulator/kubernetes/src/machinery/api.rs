@@ -7,6 +7,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::Method;
 use http_body_util::BodyExt;
+use k8s_openapi::api::coordination::v1::Lease;
+use kubestage_sim::renewal::StandingRenewal;
 use kubestage_sim::{Connection, Identity, Transport};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -264,6 +266,12 @@ impl Api {
         self.write(Method::PATCH, resource, path, MERGE_PATCH, encode(patch))
     }
 
+    /// Sends a JSON merge patch that renews a Lease, with the offer that it stand for the next ones.
+    pub(crate) fn renew_lease(&self, key: &Key, patch: &Value, offer: &StandingRenewal) -> Pending<'_> {
+        let path = format!("{}?fieldManager={}", Resource::of::<Lease>().object(key, ""), self.manager);
+        self.exchange(head(Method::PATCH, path, MERGE_PATCH).extension(offer.clone()), encode(patch))
+    }
+
     /// Sends a strategic merge patch to the status of a built-in kind, where conditions merge by type.
     pub fn merge_status<K: Object>(&self, key: &Key, patch: &Value) -> Pending<'_> {
         let resource = Resource::of::<K>();
@@ -316,7 +324,10 @@ impl Api {
     }
 
     fn send(&self, method: Method, path: String, format: &str, body: Vec<u8>) -> Pending<'_> {
-        let request = http::Request::builder().method(method).uri(path).header(http::header::CONTENT_TYPE, format);
+        self.exchange(head(method, path, format), body)
+    }
+
+    fn exchange(&self, request: http::request::Builder, body: Vec<u8>) -> Pending<'_> {
         Box::pin(async move {
             let request = request.body(body.into()).map_err(kube::Error::HttpError)?;
             let (answer, crashed) = self.line.with(|connection| (connection.send(request), connection.crashed()));
@@ -335,6 +346,10 @@ impl Api {
             Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
         })
     }
+}
+
+fn head(method: Method, path: String, format: &str) -> http::request::Builder {
+    http::Request::builder().method(method).uri(path).header(http::header::CONTENT_TYPE, format)
 }
 
 fn encode(object: &impl Serialize) -> Vec<u8> {

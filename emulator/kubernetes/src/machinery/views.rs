@@ -8,6 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
+use kubestage_sim::renewal::SHARED_INFORMERS;
 use kubestage_sim::{Identity, Transport};
 use parking_lot::Mutex;
 
@@ -53,7 +54,7 @@ impl View {
 
 impl Views {
     pub fn new(transport: &Transport, tasks: &Tasks, apart: BTreeSet<String>) -> Self {
-        let reader = Api::new(transport, Identity::admin("system:kubestage:informers"), "informers", None);
+        let reader = Api::new(transport, Identity::admin(SHARED_INFORMERS), "informers", None);
         Self {
             shared: Informers::new(reader, Selectors::new(), tasks.clone()),
             transport: transport.clone(),

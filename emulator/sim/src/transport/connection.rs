@@ -16,6 +16,7 @@ use tower::{BoxError, ServiceBuilder, ServiceExt, retry::RetryLayer};
 use super::{ApiService, Effect, Identity, RequestKind, Transport, Verb, refused, reset, watch::WatchControl};
 use crate::{
     Body, HttpService, linked,
+    renewal::StandingRenewal,
     wire::{Entrance, kubeconfig},
 };
 
@@ -34,12 +35,15 @@ pub(super) struct Link {
     revoked: CancellationToken,
     crashed: CancellationToken,
     watches: Mutex<Vec<Weak<WatchControl>>>,
+    /// The last that its client has offered.
+    renewal: Mutex<Option<StandingRenewal>>,
 }
 
 impl Connection {
     pub(super) fn open(transport: Transport, identity: Identity) -> Self {
         let (revoked, crashed) = (CancellationToken::new(), CancellationToken::new());
-        let link = Arc::new(Link { identity, transport, revoked, crashed, watches: Mutex::default() });
+        let (watches, renewal) = (Mutex::default(), Mutex::default());
+        let link = Arc::new(Link { identity, transport, revoked, crashed, watches, renewal });
         let id = {
             let mut state = link.transport.0.state.lock();
             state.next_link += 1;
@@ -108,7 +112,14 @@ impl Link {
         self.watches.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    pub(super) fn break_watches(&self) {
+    pub(super) fn end_renewal(&self) {
+        let renewal = self.renewal.lock().take();
+        renewal.iter().for_each(StandingRenewal::end);
+    }
+
+    /// Ends all that goes on without a further request.
+    pub(super) fn interrupt(&self) {
+        self.end_renewal();
         for watch in self.watches() {
             watch.disturb(&Effect::DropWatch);
         }
@@ -121,7 +132,7 @@ impl Link {
 
     fn revoke(&self) {
         self.revoked.cancel();
-        self.break_watches();
+        self.interrupt();
     }
 
     pub(super) async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
@@ -147,9 +158,10 @@ impl Link {
         let (method, uri) = (request.method().clone(), request.uri().clone());
         let (sender, receiver) = oneshot::channel();
         let link = self.clone();
+        let is_renewal = request.extensions().get::<StandingRenewal>().is_some();
         let node = self.identity.node.as_deref().unwrap_or_default();
         let delivery = async move { _ = sender.send(link.deliver(request).await) };
-        gate.admit([&self.identity.user, node, method.as_str(), uri.path()], delivery.boxed());
+        gate.admit([&self.identity.user, node, method.as_str(), uri.path()], is_renewal, delivery.boxed());
         receiver.await.map_err(|_| reset())?
     }
 
@@ -159,6 +171,12 @@ impl Link {
         }
         let kind = RequestKind::of(&self.identity.actor, request.method(), request.uri());
         let effect = self.transport.judge(&self.identity, &kind);
+        if let Some(offer) = request.extensions().get::<StandingRenewal>() {
+            *self.renewal.lock() = Some(offer.clone());
+            if effect.is_some() || self.transport.0.state.lock().faults.may_hit_leases() {
+                self.end_renewal();
+            }
+        }
         match effect {
             Some(Effect::CrashBefore) => {
                 self.crash();

@@ -69,6 +69,11 @@ impl Fault {
             && self.verb.is_none_or(|verb| verb == request.verb)
             && self.resource.as_ref().is_none_or(|resource| *resource == request.resource)
     }
+
+    /// Whether it may hit the renewal of a Lease, or the watch of whoever waits for that.
+    pub(super) fn may_hit_leases(&self) -> bool {
+        self.resource.as_ref().is_none_or(|resource| resource == "leases")
+    }
 }
 
 /// Tells whether an injected fault has struck.
@@ -108,6 +113,10 @@ impl Armed {
             _ => {}
         }
         self.0.push(Entry { fault, since: Instant::now(), handle });
+    }
+
+    pub(super) fn may_hit_leases(&self) -> bool {
+        self.0.iter().any(|entry| entry.fault.may_hit_leases())
     }
 
     /// The effect on this request, if any. Every fault counts the request; the oldest that is due strikes.

@@ -34,11 +34,13 @@ impl Gate {
     }
 
     /// Starts `delivery` after a latency drawn from the request's `parts` and from how often it was made before.
-    pub(super) fn admit(self: &Arc<Self>, parts: [&str; 4], delivery: Delivery) {
+    ///
+    /// A renewal always takes as long as the first, so that it makes no difference how many were left unsent.
+    pub(super) fn admit(self: &Arc<Self>, parts: [&str; 4], is_renewal: bool, delivery: Delivery) {
         let request = parts.into_iter().fold(self.seed, Seed::derive);
         let mut state = self.state.lock();
         let occurrence = state.occurrences.entry(request.value()).or_default();
-        *occurrence += 1;
+        *occurrence += u64::from(!is_renewal);
         let rank = request.derive(occurrence.to_le_bytes()).value();
         let due = Instant::now() + Duration::from_millis(1 + rank % MAX_LATENCY_MS);
         let batch = state.waiting.entry(due).or_default();

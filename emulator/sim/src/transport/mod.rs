@@ -63,6 +63,9 @@ impl Transport {
     /// Puts a fault in force from now on.
     pub fn inject(&self, fault: Fault) -> FaultHandle {
         let handle = FaultHandle::default();
+        if fault.may_hit_leases() {
+            self.links().iter().for_each(|link| link.end_renewal());
+        }
         for link in self.links().iter().filter(|link| !link.identity.spared) {
             for watch in link.watches().iter().filter(|watch| fault.aims_at(&link.identity, &watch.request)) {
                 if watch.disturb(&fault.effect) {
@@ -89,7 +92,7 @@ impl Transport {
         self.links()
             .iter()
             .filter(|link| link.identity.node.as_deref() == Some(node))
-            .for_each(|link| link.break_watches());
+            .for_each(|link| link.interrupt());
     }
 
     /// Takes the API server away from all but the [spared](Identity::spared), or brings it back.
@@ -99,7 +102,7 @@ impl Transport {
     pub fn set_away(&self, is_away: bool) {
         self.0.state.lock().is_away = is_away;
         if is_away {
-            self.links().iter().filter(|link| !link.identity.spared).for_each(|link| link.break_watches());
+            self.links().iter().filter(|link| !link.identity.spared).for_each(|link| link.interrupt());
         }
     }
 

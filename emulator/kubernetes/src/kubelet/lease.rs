@@ -1,0 +1,118 @@
+//! The kubelet's heartbeat: it renews its node's Lease, as `component-helpers/apimachinery/lease/controller.go` does.
+//!
+//! Each renewal offers to stand for the next ones. [`kubestage_sim::renewal`] says when the server takes that up.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kubestage_sim::renewal::StandingRenewal;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::Kubelet;
+use crate::machinery::{Api, ApiResult, ErrorExt, Key, Queue, meta};
+use crate::pod::LEASE_NAMESPACE;
+
+const LEASE_SECONDS: i32 = 40;
+const RENEW_EVERY: Duration = Duration::from_secs(10);
+
+/// What the node lifecycle controller must know of the renewals that it does not see.
+#[derive(Clone, Default)]
+pub(crate) struct StandingRenewals(Arc<Mutex<Registry>>);
+
+#[derive(Default)]
+struct Registry {
+    /// The latest of each node, which may have ended.
+    by_node: HashMap<String, StandingRenewal>,
+    listener: Option<Queue<Key>>,
+}
+
+impl StandingRenewals {
+    pub(crate) fn latest(&self, node: &str) -> Option<StandingRenewal> {
+        self.0.lock().by_node.get(node).cloned()
+    }
+
+    /// Puts a node into `queue` whenever its renewal has ceased to stand.
+    pub(crate) fn report_ends_to(&self, queue: Queue<Key>) {
+        self.0.lock().listener = Some(queue);
+    }
+
+    fn publish(&self, node: &str, renewal: &StandingRenewal) {
+        self.0.lock().by_node.insert(node.to_owned(), renewal.clone());
+    }
+
+    fn report_end(&self, node: &str) {
+        if let Some(queue) = &self.0.lock().listener {
+            queue.add(Key::cluster(node));
+        }
+    }
+}
+
+/// Ends its renewal when dropped, even one that is still on its way. That is how a kubelet loses its power.
+struct Offer<'a> {
+    kubelet: &'a Kubelet,
+    renewal: StandingRenewal,
+}
+
+impl Drop for Offer<'_> {
+    fn drop(&mut self) {
+        self.renewal.end();
+        if self.renewal.last_renewal().is_some() {
+            self.kubelet.context.standing_renewals.report_end(&self.kubelet.machine.name);
+        }
+    }
+}
+
+impl Kubelet {
+    pub(super) async fn keep_lease(&self) {
+        let api = self.api.unsynced();
+        loop {
+            let renewed_at = self.renew_and_rest(&api).await;
+            tokio::time::sleep_until(renewed_at + RENEW_EVERY).await;
+        }
+    }
+
+    /// Renews the Lease, and waits for as long as that renewal stands. It gives the time of the last one.
+    async fn renew_and_rest(&self, api: &Api) -> Instant {
+        let offer = Offer { kubelet: self, renewal: StandingRenewal::new(&self.context.clock, RENEW_EVERY) };
+        // A failed renewal is followed by another long before the lease runs out.
+        drop(self.renew_lease(api, &offer.renewal).await);
+        if offer.renewal.is_standing() {
+            self.context.standing_renewals.publish(&self.machine.name, &offer.renewal);
+            let node = Key::cluster(&self.machine.name);
+            tokio::select! {
+                biased;
+                () = offer.renewal.ended() => {}
+                () = self.nodes.wait_for(&node, |node| node.is_none().then_some(())) => offer.renewal.end(),
+            }
+        }
+        offer.renewal.last_renewal().map_or_else(Instant::now, |last| last.at)
+    }
+
+    async fn renew_lease(&self, api: &Api, offer: &StandingRenewal) -> ApiResult {
+        let Some(node) = self.nodes.named(&self.machine.name) else { return Ok(()) };
+        let key = Key::new(LEASE_NAMESPACE, &self.machine.name);
+        let now = MicroTime(self.context.clock.now());
+        match api.renew_lease(&key, &json!({"spec": {"renewTime": now}}), offer).await {
+            Err(error) if error.is_not_found() => {}
+            renewed => return renewed.map(drop),
+        }
+        let mut lease = Lease {
+            metadata: meta::named(key.namespace(), key.name()),
+            spec: Some(LeaseSpec {
+                holder_identity: Some(self.machine.name.clone()),
+                lease_duration_seconds: Some(LEASE_SECONDS),
+                renew_time: Some(now),
+                ..LeaseSpec::default()
+            }),
+        };
+        let mut owner = meta::controller_reference(&*node);
+        (owner.controller, owner.block_owner_deletion) = (None, None);
+        lease.metadata.owner_references = Some(vec![owner]);
+        api.create(&lease).await.map(drop)
+    }
+}
