@@ -10,7 +10,7 @@ use std::{
 use bytes::Bytes;
 use kubestage_sim::Clock;
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tokio::sync::Notify;
 
@@ -137,7 +137,12 @@ pub(crate) struct TraceLine<'a> {
 
 impl Entry {
     pub(crate) fn value(&self) -> Value {
-        serde_json::from_slice(&self.object.json()).unwrap_or_default()
+        self.read().unwrap_or_default()
+    }
+
+    /// The object with a Rust type. It is read from text, for which the fakes have the code of Kubernetes' types already.
+    pub(crate) fn read<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(str::from_utf8(&self.object.json()).ok()?).ok()
     }
 
     /// Whether it is one of the run's writes to the API, and neither a change of a read-only kind nor a dump's object.

@@ -19,7 +19,7 @@ use crate::rest::Call;
 use crate::server::{Author, Server};
 use crate::store::{ChangeKind, Stored};
 
-const LEASES: &str = "leases.coordination.k8s.io";
+pub(crate) const LEASES: &str = "leases.coordination.k8s.io";
 const NAMESPACE: &str = "kube-node-lease";
 
 /// The renewals that stand, by the name of their Lease. It is `None` while every renewal must be sent.

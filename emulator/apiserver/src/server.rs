@@ -14,7 +14,7 @@ use tower::BoxError;
 
 use crate::auth::Credentials;
 use crate::auth::signing::SigningKey;
-use crate::node_leases::NodeLeases;
+use crate::node_leases::{LEASES, NodeLeases};
 use crate::registry::{Registry, Resource};
 use crate::store::{ChangeKind, Store, Stored, key};
 use crate::webhook::WebhookCall;
@@ -298,6 +298,9 @@ impl Server {
         });
         drop(store);
         self.node_leases.after_write(resource);
+        if change != ChangeKind::Modified || resource.collection != LEASES {
+            self.clock.note_write();
+        }
         (resource.rules.after_write)(self, resource, change, &object);
         if author.user != Author::SERVER.user {
             aggregation::after_write(self, &resource.collection, &object);

@@ -15,6 +15,8 @@ use std::{
 use jiff::Timestamp;
 use tokio::{runtime::Handle, time::Instant};
 
+use crate::activity::Activity;
+
 /// How many times faster the rest of a [`Wait`] goes in real time.
 const SPEED_UP: u32 = 100;
 /// The real time between two steps of a paced clock.
@@ -67,6 +69,7 @@ pub struct Clock(Arc<Inner>);
 struct Inner {
     epoch: Timestamp,
     source: Source,
+    activity: Activity,
 }
 
 #[derive(Debug)]
@@ -78,7 +81,8 @@ enum Source {
 impl Clock {
     /// The wall clock.
     pub fn real() -> Self {
-        Self(Arc::new(Inner { epoch: Timestamp::now(), source: Source::Wall { start: std::time::Instant::now() } }))
+        let source = Source::Wall { start: std::time::Instant::now() };
+        Self(Arc::new(Inner { epoch: Timestamp::now(), source, activity: Activity::default() }))
     }
 
     /// The clock of the current tokio runtime, which should be paused, reading `epoch` now.
@@ -88,7 +92,11 @@ impl Clock {
     /// Outside a tokio runtime.
     pub fn simulated(epoch: Timestamp) -> Self {
         let source = Source::Runtime { handle: Handle::current(), start: Instant::now(), paced: false.into() };
-        Self(Arc::new(Inner { epoch, source }))
+        Self(Arc::new(Inner { epoch, source, activity: Activity::default() }))
+    }
+
+    pub(crate) fn activity(&self) -> &Activity {
+        &self.0.activity
     }
 
     /// The present mode.

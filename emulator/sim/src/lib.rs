@@ -3,6 +3,7 @@
 //! A [`Simulation`] runs a future on a paused clock. Inside it, a [`Transport`] hands out `kube::Client`s whose requests
 //! reach the API server in an order that the [`Seed`] decides, and a [`Network`] routes calls between emulated addresses.
 
+mod activity;
 mod clock;
 #[doc(hidden)]
 pub mod cron;

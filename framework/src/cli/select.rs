@@ -55,7 +55,7 @@ impl Selection {
             }
             None => (vec![PathBuf::new()], Files::Bundled(stage.bundle.clone())),
         };
-        let Found { mut scenarios, mut mistakes, empty } = discover(&paths, &files);
+        let Found { mut scenarios, mut mistakes, empty } = self.discover(&paths, &files);
         mistakes.extend(files.tolerated());
         let found = scenarios.len();
         scenarios.retain(|scenario| self.includes(scenario));
@@ -90,6 +90,17 @@ impl Selection {
         Ok(scenarios)
     }
 
+    /// To compile a whole suite takes as long as a run. Files on the disk are all compiled even so, for their mistakes.
+    fn discover(&self, paths: &[PathBuf], files: &Files) -> Found {
+        if matches!(files, Files::Bundled(_)) && !self.filter.is_empty() {
+            let found = discover(paths, files, &|name| self.filter.iter().any(|text| self.names(text, name)));
+            if found.scenarios.iter().any(|scenario| self.includes(scenario)) {
+                return found;
+            }
+        }
+        discover(paths, files, &|_| true)
+    }
+
     /// As [`load`](Self::load), and with every program and archive fit to run.
     pub(crate) fn load_to_run(
         &self,
@@ -107,18 +118,18 @@ impl Selection {
     /// Says of each path, filter and tag that has added nothing to `selected`.
     fn idle_arguments(&self, empty: &[PathBuf], selected: &[Scenario]) -> Vec<String> {
         let paths = empty.iter().map(|path| format!("there is no scenario in {}", path.display()));
-        let filters = self.filter.iter().filter(|text| !selected.iter().any(|scenario| self.names(text, scenario)));
+        let filters = self.filter.iter().filter(|text| !selected.iter().any(|run| self.names(text, &run.name)));
         let filters = filters.map(|text| format!("`--filter {text}` selects no scenario"));
         let tags = self.tag.iter().filter(|tag| !selected.iter().any(|scenario| scenario.tags.contains(tag)));
         paths.chain(filters).chain(tags.map(|tag| format!("`--tag {tag}` selects no scenario"))).collect()
     }
 
-    fn names(&self, text: &str, scenario: &Scenario) -> bool {
-        if self.exact { scenario.name == text } else { scenario.name.contains(text) }
+    fn names(&self, text: &str, name: &str) -> bool {
+        if self.exact { name == text } else { name.contains(text) }
     }
 
     fn includes(&self, scenario: &Scenario) -> bool {
-        (self.filter.is_empty() || self.filter.iter().any(|text| self.names(text, scenario)))
+        (self.filter.is_empty() || self.filter.iter().any(|text| self.names(text, &scenario.name)))
             && (self.tag.is_empty() || self.tag.iter().any(|tag| scenario.tags.contains(tag)))
     }
 }

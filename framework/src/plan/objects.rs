@@ -16,7 +16,7 @@ pub(super) fn core(plural: &str) -> GroupResource {
 }
 
 pub(super) fn parse<T: DeserializeOwned + Default>(entry: &Entry) -> T {
-    serde_json::from_slice(&entry.object.json()).unwrap_or_default()
+    entry.read().unwrap_or_default()
 }
 
 /// A pod or a node.

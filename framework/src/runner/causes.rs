@@ -34,7 +34,7 @@ pub(crate) fn reboots(journal: &Journal) -> Vec<Reboot> {
     let mut counts: BTreeMap<String, u32> = BTreeMap::new();
     let mut found = Vec::new();
     for entry in journal.entries(Some(&GroupResource::own("hosts"))) {
-        let host: Host = serde_json::from_slice(&entry.object.json()).unwrap_or_default();
+        let host: Host = entry.read().unwrap_or_default();
         if host.reboots > counts.insert(entry.name.clone(), host.reboots).unwrap_or(0) {
             let cause = host.reboot_cause.unwrap_or_default();
             found.push(Reboot { node: entry.name.clone(), time: seconds(entry.time), cause });

@@ -108,8 +108,7 @@ pub(crate) fn add_surroundings(failure: &mut Failure, world: &World, first_step:
     // Without machines the platform's own pods are always pending.
     let has_machines = !world.cluster.machines().names().is_empty();
     let telling = pods.iter().filter(|pod| has_machines || !pod.namespace.starts_with("openshift-"));
-    let unready =
-        telling.filter_map(|pod| Some((pod.key(), unreadiness(&serde_json::from_slice(&pod.object.json()).ok()?)?)));
+    let unready = telling.filter_map(|pod| Some((pod.key(), unreadiness(&pod.read()?)?)));
     let unready: BTreeMap<ObjectKey, String> = unready.collect();
     let line = |((namespace, name), cause): (&ObjectKey, &String)| format!("{namespace}/{name}: {cause}");
     failure.unready_pods = unready.iter().take(SHOWN).map(line).collect();
@@ -117,7 +116,7 @@ pub(crate) fn add_surroundings(failure: &mut Failure, world: &World, first_step:
     let events = world.journal.current(&GroupResource::new("", "events"));
     let mut events: Vec<_> = events.filter(|entry| seconds(entry.time) >= first_step).collect();
     events.sort_by_key(|entry| entry.index);
-    let events = events.iter().filter_map(|entry| serde_json::from_slice::<Event>(&entry.object.json()).ok());
+    let events = events.iter().filter_map(|entry| entry.read::<Event>());
     // A pod that is ready by now, or gone, has got over its warnings.
     let still_matters = |Event { involved_object: about, .. }: &Event| {
         let key = (about.namespace.clone().unwrap_or_default(), about.name.clone().unwrap_or_default());

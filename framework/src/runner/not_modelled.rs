@@ -108,7 +108,7 @@ fn units(scenario: &Scenario, world: &World) -> BTreeSet<String> {
     // The clean-up may have taken a unit off its hosts again, so the last state is not enough.
     let mut started = BTreeSet::new();
     for host in world.journal.entries(Some(&GroupResource::own("hosts"))) {
-        let host: Units = serde_json::from_slice(&host.object.json()).unwrap_or_default();
+        let host: Units = host.read().unwrap_or_default();
         started.extend(host.unmodelled_units);
     }
     names.retain(|name| started.contains(name));

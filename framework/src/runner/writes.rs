@@ -179,7 +179,7 @@ impl Runner<'_> {
         for target in found {
             for attempt in 0.. {
                 let current = self.send(&Write::to(&resource, &target, Method::GET, JSON, Value::Null)).await?;
-                let node: Node = serde_json::from_value(current.body).unwrap_or_default();
+                let node: Node = serde_json::from_str(&current.body.to_string()).unwrap_or_default();
                 let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
                 let changed = changes.iter().try_for_each(|change| change.apply_to(&mut taints));
                 changed

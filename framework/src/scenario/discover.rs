@@ -21,7 +21,11 @@ pub(crate) struct Found {
     pub(crate) empty: Vec<PathBuf>,
 }
 
-pub(crate) fn discover(paths: &[PathBuf], files: &Files) -> Found {
+/// Whether the run of this name is wanted.
+type Wanted<'a> = &'a dyn Fn(&str) -> bool;
+
+/// A scenario is left out, with its mistakes, if it is plain from its names that none of its runs is `wanted`.
+pub(crate) fn discover(paths: &[PathBuf], files: &Files, wanted: Wanted) -> Found {
     let mut found = Found::default();
     // Paths may overlap. This has each file that was read, and whether it held anything.
     let mut read_before: BTreeMap<PathBuf, bool> = BTreeMap::new();
@@ -31,7 +35,8 @@ pub(crate) fn discover(paths: &[PathBuf], files: &Files) -> Found {
         let mut holds_something = candidates.is_err();
         for file in candidates.map_err(|error| found.mistakes.push(error)).unwrap_or_default() {
             let identity = file.canonicalize().unwrap_or_else(|_| file.clone());
-            holds_something |= *read_before.entry(identity).or_insert_with(|| found.add(read(&file, named, files)));
+            holds_something |=
+                *read_before.entry(identity).or_insert_with(|| found.add(read(&file, named, files, wanted)));
         }
         if !holds_something {
             found.empty.push(path.clone());
@@ -54,22 +59,38 @@ impl Found {
 }
 
 /// The runs of one file. One that was only found in a folder may be something else.
-fn read(path: &Path, named: bool, files: &Files) -> Result<Vec<Scenario>, Diagnostic> {
+fn read(path: &Path, named: bool, files: &Files, wanted: Wanted) -> Result<Vec<Scenario>, Diagnostic> {
     if !named && Tool::owning(path, files).is_some() {
         return Ok(Vec::new());
     }
-    compile(&files.read(path)?, named, files, None)
+    let mut runs = Vec::new();
+    for document in scenarios_in(&files.read(path)?, named)?.iter().filter(|it| may_have_run(it, wanted)) {
+        runs.extend(Scenario::compile_all(document, files, None)?);
+    }
+    Ok(runs)
+}
+
+fn may_have_run(document: &Node, wanted: Wanted) -> bool {
+    let Some(name) = document.get("name").and_then(Node::text).filter(|name| !name.contains('$')) else { return true };
+    match document.get("variants").filter(|variants| !variants.pairs().is_empty()) {
+        Some(variants) => variants.entries().any(|(variant, _)| wanted(&format!("{name}/{variant}"))),
+        None => wanted(name),
+    }
 }
 
 /// The run of a file that has this name.
 pub(crate) fn read_run(source: &Arc<Source>, name: &str, files: &Files) -> Result<Option<Scenario>, Diagnostic> {
-    Ok(compile(source, true, files, Some(name))?.into_iter().find(|scenario| scenario.name == name))
+    let mut runs = Vec::new();
+    for document in scenarios_in(source, true)? {
+        runs.extend(Scenario::compile_all(&document, files, Some(name))?);
+    }
+    Ok(runs.into_iter().find(|scenario| scenario.name == name))
 }
 
-fn compile(source: &Arc<Source>, named: bool, files: &Files, only: Option<&str>) -> Result<Vec<Scenario>, Diagnostic> {
+fn scenarios_in(source: &Arc<Source>, named: bool) -> Result<Vec<Node>, Diagnostic> {
     let documents = parse(source)?;
     let is_json = has_extension(&source.path, &["json"]);
-    let (scenarios, others): (Vec<&Node>, Vec<&Node>) = documents.iter().partition(|it| is_scenario(it, is_json));
+    let (scenarios, others): (Vec<Node>, Vec<Node>) = documents.into_iter().partition(|it| is_scenario(it, is_json));
     match (scenarios.is_empty(), others.first()) {
         (true, Some(other)) if named => {
             let help = "a scenario is a map with `steps`; `kubestage new` writes one";
@@ -81,11 +102,7 @@ fn compile(source: &Arc<Source>, named: bool, files: &Files, only: Option<&str>)
         }
         _ => {}
     }
-    let mut runs = Vec::new();
-    for document in scenarios {
-        runs.extend(Scenario::compile_all(document, files, only)?);
-    }
-    Ok(runs)
+    Ok(scenarios)
 }
 
 fn is_scenario(document: &Node, is_json: bool) -> bool {

@@ -145,8 +145,8 @@ fn key(object: &DynamicObject) -> (String, String) {
 }
 
 fn typed<K: Object>(object: &DynamicObject, trim: fn(&mut K)) -> Option<Arc<K>> {
-    let mut typed = serde_json::to_value(object)
-        .and_then(serde_json::from_value::<K>)
+    let mut typed = serde_json::to_string(object)
+        .and_then(|json| serde_json::from_str::<K>(&json))
         .inspect_err(|error| tracing::warn!("ignoring {} {:?}: {error}", K::kind(&()), key(object).0))
         .ok()?;
     trim(&mut typed);

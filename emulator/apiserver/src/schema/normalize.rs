@@ -86,7 +86,7 @@ impl Walk {
         outcome?;
         for property in &definition.properties {
             let default = property.default.as_ref().filter(|_| self.defaults);
-            if (property.encoding.always || default.is_some()) && json::member(map, &property.name).is_none() {
+            if (property.encoding.always || default.is_some()) && !map.contains_key(&property.name) {
                 let mut value = default.cloned().unwrap_or_default();
                 if !property.encoding.pointer {
                     self.value(&property.shape, &mut value, path, definition.name)?;
@@ -108,11 +108,7 @@ impl Walk {
             (Scalar::Int32 | Scalar::IntOrString, Value::Number(number)) if fits_32_bits(number) => {}
             (Scalar::Int64, Value::Number(number)) if number.is_i64() => {}
             (Scalar::Bytes, Value::String(text)) => *text = json::encode_base64(json::decode_base64(text)?),
-            (Scalar::Time | Scalar::MicroTime, Value::String(text)) => {
-                if let Some(canonical) = time(text, scalar)? {
-                    *value = canonical;
-                }
-            }
+            (Scalar::Time | Scalar::MicroTime, Value::String(text)) => *value = time(text, scalar)?,
             (Scalar::Quantity | Scalar::ResourceQuantity, _) => {
                 let round = scalar == Scalar::ResourceQuantity && self.defaults;
                 *value = match &*value {
@@ -159,8 +155,8 @@ fn is_empty(shape: &Shape, value: &Value) -> bool {
     }
 }
 
-/// The canonical form of a time, unless it has that already.
-fn time(text: &str, scalar: Scalar) -> Result<Option<Value>, String> {
+/// The canonical form of a time.
+fn time(text: &str, scalar: Scalar) -> Result<Value, String> {
     let micro = scalar == Scalar::MicroTime;
     let fraction = text.split_once('.').map(|(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
     let well_formed = text.as_bytes().get(10) == Some(&b'T') && (!micro || fraction == Some(6));
@@ -173,17 +169,10 @@ fn time(text: &str, scalar: Scalar) -> Result<Option<Value>, String> {
         };
         return Err(format!("parsing time {text:?} as {layout:?}: cannot parse {rest:?} as {expected:?}"));
     };
-    // Of the valid times with this layout, only a leap second is written otherwise.
-    let is_canonical = text.len() == if micro { 27 } else { 20 }
-        && matches!(
-            text.as_bytes(),
-            [_, _, _, _, b'-', _, _, b'-', _, _, _, _, _, b':', _, _, b':', b'0'..=b'5', .., b'Z']
-        );
     Ok(match (text.starts_with("0001-01-01T00:00:00"), micro) {
-        (true, _) => Some(Value::Null),
-        _ if is_canonical => None,
-        (false, true) => Some(format!("{time:.6}").into()),
-        (false, false) => Some(json::timestamp(time).into()),
+        (true, _) => Value::Null,
+        (false, true) => format!("{time:.6}").into(),
+        (false, false) => json::timestamp(time).into(),
     })
 }
 

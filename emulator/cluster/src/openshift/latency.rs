@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Pod, Toleration};
 use kubestage_kubernetes::machinery::Key;
+use kubestage_kubernetes::machinery::typed;
 use kubestage_openshift::config::NodeConfig;
 use kubestage_openshift::names;
 use serde_json::Value;
@@ -73,7 +74,7 @@ pub(super) async fn run(context: Context) {
 
 /// The API server has added its own defaults by now. A pod that asks for exactly those cannot be told apart.
 async fn shorten_tolerations(context: Context, request: Value) -> Result<Value, BoxError> {
-    let found: Pod = serde_json::from_value(request["object"].clone())?;
+    let found: Pod = typed(&request["object"])?;
     let mut pod = found.clone();
     let is_default = |toleration: &&mut Toleration| {
         let key = toleration.key.as_deref().and_then(|key| key.strip_prefix("node.kubernetes.io/"));

@@ -9,6 +9,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Pod;
+use kubestage_kubernetes::machinery::typed;
 use kubestage_kubernetes::machinery::{ApiResult, Backoff};
 use kubestage_sim::{Body, HttpService, Identity};
 use serde_json::{Value, json};
@@ -82,8 +83,7 @@ impl Plugin {
                 "sideEffects": "None",
             }],
         });
-        let configuration: MutatingWebhookConfiguration =
-            serde_json::from_value(configuration).map_err(kube::Error::SerdeError)?;
+        let configuration: MutatingWebhookConfiguration = typed(&configuration).map_err(kube::Error::SerdeError)?;
         context.api(identity(), "kube-apiserver").unsynced().ensure(&configuration).await
     }
 }

@@ -7,11 +7,11 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::runtime::RawExtension;
 use kubestage_sim::Seed;
-use serde::Deserialize;
 use serde_json::json;
 
 use super::Controller;
 use crate::machinery::meta::{self, Meta};
+use crate::machinery::typed;
 use crate::machinery::{ApiResult, Deletion, Key, Object, Optional};
 
 /// On the pods of both kinds, and on a DaemonSet's revisions.
@@ -33,7 +33,7 @@ pub(super) fn revision_name(name: &str, hash: &str) -> String {
 }
 
 pub(super) fn template_of(revision: &ControllerRevision) -> Option<PodTemplateSpec> {
-    PodTemplateSpec::deserialize(&revision.data.given()?.0["spec"]["template"]).ok()
+    typed(&revision.data.given()?.0["spec"]["template"]).ok()
 }
 
 impl Controller {

@@ -142,6 +142,19 @@ impl Prober {
             if present != Some(passed) && in_a_row.1 >= needed {
                 return passed;
             }
+            if passed && present == Some(true) {
+                self.while_it_must_pass(probe).await;
+            }
+        }
+    }
+
+    /// No linked program notices a TCP probe, which passes for as long as it listens. So those runs can be left out.
+    async fn while_it_must_pass(&self, probe: &Probe) {
+        let Some(socket) = &probe.tcp_socket else { return };
+        let address = format!("{}:{}", self.address, self.port(&socket.port));
+        let mut listeners = self.context.network.changes();
+        while self.context.network.serves(&address) {
+            drop(listeners.changed().await);
         }
     }
 

@@ -9,6 +9,7 @@ use super::{Kubelet, Work};
 use crate::ManifestFile;
 use crate::host::File;
 use crate::machinery::meta::{self, Meta};
+use crate::machinery::typed;
 use crate::machinery::{ApiResult, Deletion, Key};
 use crate::pod::MIRROR_ANNOTATION;
 
@@ -38,7 +39,7 @@ impl Kubelet {
     /// Its UID is a hash of the file, so any change to that makes a new pod.
     fn static_pod(&self, path: &str, file: &File) -> Result<Pod, crate::BoxError> {
         let object = ManifestFile::new(path, file.text()).objects()?.into_iter().next().ok_or("the file is empty")?;
-        let mut pod: Pod = serde_json::from_value(object)?;
+        let mut pod: Pod = typed(&object)?;
         let spec =
             pod.spec.as_mut().filter(|spec| !spec.containers.is_empty()).ok_or("spec.containers: Required value")?;
         let name = pod.metadata.name.as_ref().ok_or("metadata.name: Required value")?;

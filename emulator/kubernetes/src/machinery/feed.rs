@@ -131,6 +131,8 @@ pub(super) trait Surroundings: Send + Sync {
 
 const UNREACHABLE: Backoff = Backoff::new(Duration::from_millis(800), Duration::from_secs(30));
 const MISSING: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(600));
+/// To open the watches of two hundred kinds again each half hour would be most of the cost of an idle cluster.
+const WATCH_SECONDS: u32 = 30 * 24 * 3600;
 /// Longer than a watch is likely to be held back. A fake that went on without its write would repeat it.
 const PATIENCE: Duration = Duration::from_secs(3600);
 
@@ -223,7 +225,8 @@ impl Feed {
     }
 
     async fn watch(&self, api: &Api, surroundings: &dyn Surroundings) -> ApiResult {
-        let path = self.path(Some(format!("watch=true&resourceVersion={}", self.revision())));
+        let path =
+            self.path(Some(format!("watch=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}", self.revision())));
         let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
         let (client, opened) = (api.client(), Instant::now());
         let mut lines = pin!(client.request_stream(request).await?);

@@ -1,7 +1,8 @@
 //! Typed caches, with change handlers and indexes. [`views`](super::views) says which fakes share them.
 
-use std::any::{Any, TypeId};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::any::TypeId;
+use std::collections::{BTreeMap, BTreeSet};
+use std::marker::PhantomData;
 use std::sync::{Arc, Weak};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::cache::{Cache, Item, Reader};
 use super::feed::Surroundings;
 use super::{Api, Feed, Header, Key, Object, Resource, Selectors, Sink, labels};
 use crate::context::Tasks;
@@ -31,7 +33,7 @@ struct Registry {
     tasks: Tasks,
     closed: CancellationToken,
     feeds: Mutex<BTreeMap<Resource, Arc<Feed>>>,
-    typed: Mutex<BTreeMap<TypeId, Box<dyn Any + Send>>>,
+    typed: Mutex<BTreeMap<TypeId, Arc<Cache>>>,
     retry: Arc<Notify>,
     watching_crds: std::sync::Once,
 }
@@ -66,13 +68,17 @@ impl Informers {
 
     pub fn get<K: Object>(&self) -> Informer<K> {
         self.note(&K::plural(&()));
-        let mut typed = self.registry.typed.lock();
-        let entry = typed.entry(TypeId::of::<K>()).or_insert_with(|| {
-            let informer = Informer::<K>::new();
-            self.feed(Resource::of::<K>()).attach(informer.0.clone());
-            Box::new(informer)
+        Informer(self.cache(TypeId::of::<K>(), Resource::of::<K>, reader::<K>), PhantomData)
+    }
+
+    fn cache(&self, of_type: TypeId, resource: fn() -> Resource, reader: fn() -> Reader) -> Arc<Cache> {
+        let mut caches = self.registry.typed.lock();
+        let cache = caches.entry(of_type).or_insert_with(|| {
+            let cache = Arc::new(Cache::new(reader()));
+            self.feed(resource()).attach(cache.clone());
+            cache
         });
-        entry.downcast_ref::<Informer<K>>().expect("informers are stored under their own type").clone()
+        cache.clone()
     }
 
     /// The untyped feed of a kind, for caches of metadata.
@@ -152,53 +158,36 @@ impl<F: Fn() + Send + Sync> Sink for AnyChange<F> {
     }
 }
 
-type Handler<K> = Arc<dyn Fn(Option<&Arc<K>>, Option<&Arc<K>>) + Send + Sync>;
-
 /// The cached objects of one kind. A kind that is not served yet counts as empty.
-pub struct Informer<K>(Arc<Cache<K>>);
+pub struct Informer<K>(Arc<Cache>, PhantomData<fn() -> K>);
 
 impl<K> Clone for Informer<K> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self(self.0.clone(), PhantomData)
     }
 }
 
-struct Cache<K> {
-    state: Mutex<State<K>>,
-    /// True once the first list is in. Also marked changed at each change.
-    synced: watch::Sender<bool>,
-}
+const OWN_TYPE: &str = "a cache holds only what its own reader has parsed";
 
-struct State<K> {
-    /// Only for look-ups, which are far quicker than in a tree. `order` is for walking.
-    objects: HashMap<Key, Arc<K>>,
-    order: BTreeSet<Key>,
-    handlers: Arc<Vec<Handler<K>>>,
-    indexes: Vec<Buckets<K>>,
-    subscribers: HashMap<Key, watch::Sender<()>>,
-}
-
-struct Buckets<K> {
-    name: &'static str,
-    values: fn(&K) -> Vec<String>,
-    keys: HashMap<String, BTreeSet<Key>>,
-}
-
-impl<K> Buckets<K> {
-    fn update(&mut self, key: &Key, old: Option<&K>, new: Option<&K>) {
-        let (old, new) = (old.map(self.values).unwrap_or_default(), new.map(self.values).unwrap_or_default());
-        if old == new {
-            return;
-        }
-        for value in old {
-            if self.keys.get_mut(&value).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
-                self.keys.remove(&value);
-            }
-        }
-        for value in new {
-            self.keys.entry(value).or_default().insert(key.clone());
-        }
+fn reader<K: Object>() -> Reader {
+    Reader {
+        kind: K::kind(&()).into_owned(),
+        // A copy has no spare capacity in its lists, which saves a third of a pod.
+        parse: |json| Ok(Arc::new(serde_json::from_str::<K>(json)?.clone())),
+        metadata: |item| borrowed::<K>(item).meta(),
     }
+}
+
+fn borrowed<K: Object>(item: &Item) -> &K {
+    item.downcast_ref().expect(OWN_TYPE)
+}
+
+fn shared<K: Object>(item: Item) -> Arc<K> {
+    item.downcast().expect(OWN_TYPE)
+}
+
+fn all_shared<K: Object>(items: Vec<Item>) -> Vec<Arc<K>> {
+    items.into_iter().map(shared).collect()
 }
 
 /// Finds the objects of an informer by a value derived from each.
@@ -213,33 +202,20 @@ impl<K> Clone for Index<K> {
     }
 }
 
-impl<K> Index<K> {
+impl<K: Object> Index<K> {
     /// In key order.
     pub fn get(&self, value: &str) -> Vec<Arc<K>> {
-        let state = self.informer.0.state.lock();
-        let keys = state.indexes[self.position].keys.get(value);
-        keys.into_iter().flatten().filter_map(|key| state.objects.get(key).cloned()).collect()
+        all_shared(self.informer.0.indexed(self.position, value))
     }
 
     pub fn count(&self, value: &str) -> usize {
-        self.informer.0.state.lock().indexes[self.position].keys.get(value).map_or(0, BTreeSet::len)
+        self.informer.0.count_indexed(self.position, value)
     }
 }
 
 impl<K: Object> Informer<K> {
-    fn new() -> Self {
-        let state = State {
-            objects: HashMap::new(),
-            order: BTreeSet::new(),
-            handlers: Arc::default(),
-            indexes: Vec::new(),
-            subscribers: HashMap::new(),
-        };
-        Self(Arc::new(Cache { state: Mutex::new(state), synced: watch::Sender::new(false) }))
-    }
-
     pub fn get(&self, key: &Key) -> Option<Arc<K>> {
-        self.0.state.lock().objects.get(key).cloned()
+        self.0.get(key).map(shared)
     }
 
     /// The cluster-scoped object of this name.
@@ -249,18 +225,15 @@ impl<K: Object> Informer<K> {
 
     /// In key order.
     pub fn list(&self) -> Vec<Arc<K>> {
-        let state = self.0.state.lock();
-        state.order.iter().map(|key| state.objects[key].clone()).collect()
+        all_shared(self.0.list())
     }
 
     pub fn count(&self) -> usize {
-        self.0.state.lock().objects.len()
+        self.0.count()
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
-        let state = self.0.state.lock();
-        let from = state.order.range(Key::new(namespace, "")..);
-        from.take_while(|key| key.namespace() == namespace).map(|key| state.objects[key].clone()).collect()
+        all_shared(self.0.in_namespace(namespace))
     }
 
     /// The objects of `namespace` (empty for a cluster-scoped kind) that `selector` matches, found through an index.
@@ -280,13 +253,7 @@ impl<K: Object> Informer<K> {
 
     /// The index called `name`, which is built from `values` the first time it is asked for.
     pub fn index(&self, name: &'static str, values: fn(&K) -> Vec<String>) -> Index<K> {
-        let mut state = self.0.state.lock();
-        let position = state.indexes.iter().position(|index| index.name == name).unwrap_or_else(|| {
-            let mut buckets = Buckets { name, values, keys: HashMap::new() };
-            state.objects.iter().for_each(|(key, object)| buckets.update(key, None, Some(object)));
-            state.indexes.push(buckets);
-            state.indexes.len() - 1
-        });
+        let position = self.0.index(name, Box::new(move |item| values(borrowed(item))));
         Index { informer: self.clone(), position }
     }
 
@@ -300,17 +267,14 @@ impl<K: Object> Informer<K> {
     /// Calls `handler` with the old and the new object at each change, and at once for those already cached.
     /// An object that was replaced by another of the same name is deleted, then added. Handlers stay for good.
     pub fn on_change(&self, handler: impl Fn(Option<&Arc<K>>, Option<&Arc<K>>) + Send + Sync + 'static) {
-        self.add_handler(Arc::new(handler));
+        self.0.add_handler(Arc::new(move |old, new| {
+            handler(old.cloned().map(shared).as_ref(), new.cloned().map(shared).as_ref());
+        }));
     }
 
     /// Calls `handler` at each change with the newest state of the object, which may be deleted.
     pub fn on_event(&self, handler: impl Fn(&Arc<K>) + Send + Sync + 'static) {
         self.on_change(move |old, new| new.or(old).into_iter().for_each(&handler));
-    }
-
-    fn add_handler(&self, handler: Handler<K>) {
-        Arc::make_mut(&mut self.0.state.lock().handlers).push(handler.clone());
-        self.list().iter().for_each(|object| handler(None, Some(object)));
     }
 
     pub fn is_synced(&self) -> bool {
@@ -329,7 +293,7 @@ impl<K: Object> Informer<K> {
 
     /// A receiver that is marked changed when the object at `key` is added, changed or deleted.
     pub fn changes_of(&self, key: &Key) -> watch::Receiver<()> {
-        self.0.state.lock().subscribers.entry(key.clone()).or_insert_with(|| watch::Sender::new(())).subscribe()
+        self.0.changes_of(key)
     }
 
     /// Waits until `test` gives something for the object at `key`, or for its absence.
@@ -342,68 +306,5 @@ impl<K: Object> Informer<K> {
             }
             drop(changes.changed().await);
         }
-    }
-}
-
-impl<K: Object> Cache<K> {
-    fn set(&self, key: Key, new: Option<Arc<K>>) {
-        let (old, handlers) = {
-            let mut state = self.state.lock();
-            let old = match &new {
-                Some(new) => state.objects.insert(key.clone(), new.clone()),
-                None => state.objects.remove(&key),
-            };
-            match (&old, &new) {
-                (None, Some(_)) => drop(state.order.insert(key.clone())),
-                (Some(_), None) => drop(state.order.remove(&key)),
-                _ => {}
-            }
-            state.indexes.iter_mut().for_each(|index| index.update(&key, old.as_deref(), new.as_deref()));
-            if state.subscribers.get(&key).is_some_and(|subscribers| subscribers.send(()).is_err()) {
-                state.subscribers.remove(&key);
-            }
-            (old, state.handlers.clone())
-        };
-        if old.is_some() || new.is_some() {
-            handlers.iter().for_each(|handler| handler(old.as_ref(), new.as_ref()));
-            self.synced.send_modify(|_| {});
-        }
-    }
-}
-
-impl<K: Object> Sink for Cache<K> {
-    fn replace(&self, objects: &[Header<'_>]) {
-        let present: BTreeSet<Key> = objects.iter().map(Header::key).collect();
-        let gone: Vec<Key> = self.state.lock().order.iter().filter(|key| !present.contains(key)).cloned().collect();
-        gone.into_iter().for_each(|key| self.set(key, None));
-        objects.iter().for_each(|object| self.apply(object));
-        self.synced.send_replace(true);
-    }
-
-    fn apply(&self, object: &Header<'_>) {
-        let key = object.key();
-        let cached = self.state.lock().objects.get(&key).cloned();
-        if let Some(cached) = cached.as_deref().map(K::meta) {
-            if cached.resource_version.as_deref() == Some(object.metadata.resource_version) {
-                return;
-            }
-            if cached.uid.as_deref() != Some(object.metadata.uid) {
-                self.set(key.clone(), None);
-            }
-        }
-        match serde_json::from_str::<K>(&object.without_managed_fields()) {
-            // A copy has no spare capacity in its lists, which saves a third of a pod.
-            Ok(parsed) => self.set(key, Some(Arc::new(parsed.clone()))),
-            Err(error) => tracing::warn!(kind = %K::kind(&()), %key, %error, "the fakes cannot read this object"),
-        }
-    }
-
-    fn delete(&self, object: &Header<'_>) {
-        self.set(object.key(), None);
-    }
-
-    fn close(&self) {
-        let handlers = std::mem::take(&mut self.state.lock().handlers);
-        drop(handlers);
     }
 }

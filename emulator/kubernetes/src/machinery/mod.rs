@@ -1,6 +1,7 @@
 //! What every fake is built from: an API client, informers, work queues and event recorders.
 
 mod api;
+mod cache;
 mod events;
 mod feed;
 mod informer;
@@ -12,6 +13,7 @@ mod optional;
 mod passes;
 mod queue;
 pub mod rollout;
+mod typed;
 mod views;
 
 pub use api::{Api, ApiResult, Deletion, ErrorExt, Object, Resource};
@@ -23,4 +25,5 @@ pub use mapper::Mapper;
 pub use optional::Optional;
 pub use passes::Passes;
 pub use queue::{Backoff, Queue};
+pub use typed::typed;
 pub use views::{Selectors, View, Views};

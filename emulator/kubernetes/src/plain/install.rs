@@ -11,7 +11,6 @@ use http::header::CONTENT_TYPE;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{Node, PodSpec, ServiceAccount};
 use kubestage_sim::{Identity, Wait};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -20,6 +19,7 @@ use crate::context::Context;
 use crate::diagnosis::{explain, of_nodes_and_pods};
 use crate::host::Machine;
 use crate::machinery::meta::Meta;
+use crate::machinery::typed;
 use crate::machinery::{Api, ApiResult, ErrorExt, Key, Mapper, Object, rollout};
 use crate::pod::NodeExt;
 use crate::{BoxError, ManifestFile, Role};
@@ -156,7 +156,7 @@ impl Installer {
 
     async fn await_workloads(&self, manifests: &[Manifest<'_>]) {
         for Manifest { object, .. } in manifests.iter().filter(|manifest| manifest.object["apiVersion"] == "apps/v1") {
-            let pod = PodSpec::deserialize(&object["spec"]["template"]["spec"]);
+            let pod = typed::<PodSpec>(&object["spec"]["template"]["spec"]);
             if self.context.machines.all().is_empty() && !pod.is_ok_and(|pod| standalone::takes(&self.context, &pod)) {
                 continue;
             }

@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kubestage_sim::Seed;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Remarks, scrubbed};
 use crate::host::uuid;
+use crate::machinery::typed;
 use crate::machinery::{Key, Object};
 use crate::pod::NodeExt;
 
@@ -59,7 +59,7 @@ impl Objects {
         let mut objects = Self::default();
         for mut object in all {
             scrubbed::mend_times(&mut object);
-            match ObjectMeta::deserialize(&object["metadata"]) {
+            match typed::<ObjectMeta>(&object["metadata"]) {
                 Ok(_) => objects.add(object),
                 Err(_) => leave_out(&object, remarks),
             }
@@ -89,13 +89,13 @@ impl Objects {
     }
 
     pub fn get<K: Object>(&self, key: &Key) -> Option<K> {
-        K::deserialize(self.0.get(&GroupKind::of::<K>())?.get(key)?).ok()
+        typed::<K>(self.0.get(&GroupKind::of::<K>())?.get(key)?).ok()
     }
 
     /// In order of namespace and name.
     pub fn list<K: Object>(&self) -> Vec<K> {
         let objects = self.0.get(&GroupKind::of::<K>()).into_iter().flat_map(BTreeMap::values);
-        objects.filter_map(|object| K::deserialize(object).ok()).collect()
+        objects.filter_map(|object| typed::<K>(object).ok()).collect()
     }
 
     pub fn raw_mut<K: Object>(&mut self) -> &mut BTreeMap<Key, Value> {
@@ -117,7 +117,7 @@ impl Objects {
 
     /// Takes out the objects of a kind that do not fit its Rust type, each with a warning.
     pub fn keep_readable<K: Object>(&mut self, remarks: &mut Remarks) {
-        let fits = |object: &Value| K::deserialize(object).is_ok();
+        let fits = |object: &Value| typed::<K>(object).is_ok();
         let unreadable = self.raw_mut::<K>().extract_if(.., |_, object| {
             if fits(object) {
                 return false;

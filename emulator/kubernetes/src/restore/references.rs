@@ -11,12 +11,12 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Found, Objects, Remarks};
 use crate::controllers::tokens::{ACCOUNT_NAME, ACCOUNT_UID};
 use crate::machinery::meta::Meta;
+use crate::machinery::typed;
 use crate::machinery::{Key, Object};
 use crate::pod::{self, BIND_COMPLETED, PodExt};
 
@@ -82,7 +82,7 @@ fn needs_of(objects: &Objects, pods: &[Pod], found: &BTreeMap<String, Found>) ->
     for (kind, workloads) in objects.by_kind() {
         let Some((_, pointer)) = TEMPLATES.iter().find(|(group, _)| *group == kind.group) else { continue };
         for (key, workload) in workloads {
-            let spec = workload.pointer(pointer).and_then(|spec| PodSpec::deserialize(spec).ok());
+            let spec = workload.pointer(pointer).and_then(|spec| typed::<PodSpec>(spec).ok());
             spec.iter().for_each(|spec| needs.add(key.namespace(), spec));
         }
     }

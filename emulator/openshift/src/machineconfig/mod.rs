@@ -153,9 +153,13 @@ pub struct MachineConfigPoolStatus {
 
 /// Whether a selector takes a set of labels. In this API an absent, empty or malformed selector takes nothing.
 pub fn selects(selector: Option<&LabelSelector>, labels: &Labels) -> bool {
-    selector
-        .and_then(|selector| Selector::try_from(selector.clone()).ok())
-        .is_some_and(|selector| !selector.selects_all() && selector.matches(labels))
+    let Some(selector) = selector else { return false };
+    // Every pass of the node controller asks this of each pool and node, and most pools only name labels.
+    if selector.match_expressions.is_none() {
+        let Some(required) = &selector.match_labels else { return false };
+        return !required.is_empty() && required.iter().all(|(key, value)| labels.get(key) == Some(value));
+    }
+    Selector::try_from(selector.clone()).is_ok_and(|selector| !selector.selects_all() && selector.matches(labels))
 }
 
 /// A selector that asks for all of these labels.

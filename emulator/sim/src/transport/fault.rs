@@ -119,6 +119,10 @@ impl Armed {
         self.0.iter().any(|entry| entry.fault.may_hit_leases())
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The effect on this request, if any. Every fault counts the request; the oldest that is due strikes.
     pub(super) fn strike(&mut self, client: &Identity, request: &RequestKind) -> Option<Effect> {
         self.0.retain(|Entry { fault, since, .. }| {

@@ -31,6 +31,7 @@ pub struct Transport(Arc<Shared>);
 
 struct Shared {
     service: HttpService,
+    clock: Clock,
     /// Absent in real time, where the network has latency of its own.
     gate: Option<Arc<gate::Gate>>,
     state: Mutex<State>,
@@ -52,7 +53,13 @@ impl Transport {
     /// A transport to `service`, which must be authenticated as a user who may impersonate others.
     pub fn new(service: HttpService, clock: &Clock, seed: Seed) -> Self {
         let gate = (clock.mode() != TimeMode::Real).then(|| gate::Gate::new(seed));
-        Self(Arc::new(Shared { service, gate, state: Mutex::default(), entrance: Mutex::default() }))
+        Self(Arc::new(Shared {
+            service,
+            clock: clock.clone(),
+            gate,
+            state: Mutex::default(),
+            entrance: Mutex::default(),
+        }))
     }
 
     /// Opens a connection as `identity`. Call it inside the runtime that will use it.
@@ -63,6 +70,7 @@ impl Transport {
     /// Puts a fault in force from now on.
     pub fn inject(&self, fault: Fault) -> FaultHandle {
         let handle = FaultHandle::default();
+        self.0.clock.note_fault();
         if fault.may_hit_leases() {
             self.links().iter().for_each(|link| link.end_renewal());
         }
@@ -100,6 +108,7 @@ impl Transport {
     /// That is no fault but the state of a cluster, so [`heal`](Self::heal) leaves it as it is.
     #[doc(hidden)]
     pub fn set_away(&self, is_away: bool) {
+        self.0.clock.note_fault();
         self.0.state.lock().is_away = is_away;
         if is_away {
             self.links().iter().filter(|link| !link.identity.spared).for_each(|link| link.interrupt());
@@ -132,6 +141,10 @@ impl Transport {
         }
         if identity.spared {
             return None;
+        }
+        // Nothing is quiet under a fault: it may wait for a later request, or hold back what a watch has to tell.
+        if state.is_away || !state.faults.is_empty() {
+            self.0.clock.note_fault();
         }
         if state.is_away { Some(Effect::Outage) } else { state.faults.strike(identity, request) }
     }

@@ -49,7 +49,7 @@ pub(super) fn default_tuned(release: Release) -> Tuned {
             ],
         },
     });
-    serde_json::from_value(tuned).expect("the default Tuned is well formed")
+    serde_json::from_str(&tuned.to_string()).expect("the default Tuned is well formed")
 }
 
 impl Operator {
@@ -106,7 +106,7 @@ impl Operator {
                 "template": {"metadata": {"labels": labels, "annotations": management}, "spec": pod},
             },
         });
-        let wanted: DaemonSet = serde_json::from_value(wanted).expect("the DaemonSet is well formed");
+        let wanted: DaemonSet = serde_json::from_str(&wanted.to_string()).expect("the DaemonSet is well formed");
         let copy_spec = |found: &mut DaemonSet, wanted: DaemonSet| {
             // The server adds defaults, so only the fields that are set here can be compared.
             if !includes(&json!(found.spec), &json!(wanted.spec)) {

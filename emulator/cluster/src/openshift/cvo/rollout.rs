@@ -17,7 +17,7 @@ use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ComponentOver
 use kubestage_openshift::names;
 use kubestage_sim::Wait;
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::Cvo;
 use super::apply::{self, Applied};
@@ -262,6 +262,8 @@ impl Rollout<'_> {
         let mut settings = Passes::new(Duration::ZERO, inputs);
         let mut overrides = self.overrides().await;
         let mut failures = 0;
+        // A problem becomes overdue by the mere passing of time.
+        let mut is_at_rest = false;
         loop {
             let is_failing = self.cvo.state.lock().progress.verdict != Verdict::Fine;
             let pause = if is_failing { Backoff::new(*interval / 8, *interval).after(failures) } else { *interval };
@@ -272,7 +274,12 @@ impl Rollout<'_> {
                     settings.next().await;
                 }
             };
-            drop(timeout(pause, settings_change).await);
+            tokio::select! {
+                biased;
+                () = settings_change => {}
+                () = context.clock.next_round(pause), if is_at_rest => {}
+                () = context.clock.sleep(pause), if !is_at_rest => {}
+            }
 
             overrides = self.overrides().await;
             let selected = self.select(installed).await;
@@ -285,6 +292,7 @@ impl Rollout<'_> {
             for part in &mut parts {
                 outcomes.push(self.sync(part, &overrides, true).await);
             }
+            is_at_rest = outcomes.iter().all(|outcome| outcome.problems.is_empty());
             self.show(outcomes.iter(), true);
         }
     }

@@ -75,8 +75,18 @@ impl Cvo {
             let offer = last.as_ref().map(|last| last.offer.clone()).unwrap_or_default();
             let updates = self.weigh_risks(offer, retrieved).await;
             self.set(|state| &mut state.updates, Some(updates));
-            drop(timeout(self.interval, self.when(|version| (query_of(version) != query).then_some(()))).await);
+            tokio::select! {
+                biased;
+                () = self.when(|version| (query_of(version) != query).then_some(())) => {}
+                () = self.next_fetch(&query) => {}
+            }
         }
+    }
+
+    /// An update service may change its answer at any time, but the built-in graph does not.
+    async fn next_fetch(&self, query: &Query) {
+        let clock = &self.context.clock;
+        if query.upstream.is_empty() { clock.next_round(self.interval).await } else { clock.sleep(self.interval).await }
     }
 
     async fn weigh_risks(&self, offer: Offer, retrieved: Condition) -> Updates {

@@ -41,7 +41,7 @@ impl Cvo {
                 _ = gates.changed() => {}
                 _ = acks.changed() => {}
                 () = self.recompute_upgradeable.notified() => {}
-                () = self.context.clock.sleep(self.pause()) => {}
+                () = self.context.clock.next_round(self.pause()) => {}
             }
         }
     }

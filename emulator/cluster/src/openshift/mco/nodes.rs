@@ -38,13 +38,16 @@ pub(super) async fn run(operand: &Operand) {
         let topology =
             infrastructures.named(names::CLUSTER).and_then(|it| Some(it.status.as_ref()?.control_plane_topology));
         let topology = json!(topology.unwrap_or_default());
+        let topology = topology.as_str().unwrap_or_default();
         let mut result = Ok(());
         for node in nodes.list() {
-            let stamp = [(names::CONTROL_PLANE_TOPOLOGY, topology.as_str().unwrap_or_default())];
             if node.label(names::MASTER_ROLE).is_some() {
                 result = result.and(keep_master(operand, &node, schedulable).await);
             }
-            result = result.and(annotate(operand, node.name_str(), &stamp).await);
+            if node.annotation(names::CONTROL_PLANE_TOPOLOGY) != Some(topology) {
+                let stamp = [(names::CONTROL_PLANE_TOPOLOGY, topology)];
+                result = result.and(annotate(operand, node.name_str(), &stamp).await);
+            }
         }
 
         let all_pools = pools.list();
@@ -129,7 +132,7 @@ async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<No
     };
     let mut waiting: Vec<_> = members.iter().filter(|node| is_waiting(node)).collect();
     let zone = |node: &Node| node.label("topology.kubernetes.io/zone").map(str::to_owned);
-    waiting.sort_by_key(|node| (zone(node).is_none(), zone(node), node.created()));
+    waiting.sort_by_cached_key(|node| (zone(node).is_none(), zone(node), node.created()));
 
     if !waiting.is_empty() && capacity == 0 {
         operand.log("No nodes available for updates");

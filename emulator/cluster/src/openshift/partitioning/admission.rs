@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 use kube::ResourceExt;
+use kubestage_kubernetes::machinery::typed;
 use kubestage_kubernetes::machinery::{Key, Passes};
 use kubestage_kubernetes::pod::resources::{Qos, Resources};
 use kubestage_kubernetes::pod::{self, MIRROR_ANNOTATION, PodExt};
@@ -78,7 +79,7 @@ fn is_partitioned(context: &Context) -> bool {
 }
 
 async fn answer(context: Context, request: Value) -> Result<Value, BoxError> {
-    let found: Pod = serde_json::from_value(request["object"].clone())?;
+    let found: Pod = typed(&request["object"])?;
     let key = Key::cluster(request["namespace"].as_str().unwrap_or_default());
     // The namespace may be moments old, so the cache stands in only while the server is away or slow.
     let api = context.api(identity(), "kube-apiserver");

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use crate::controllers::resource_claims::ResourceClaim;
 use crate::controllers::volumes::class_name;
 use crate::machinery::meta;
+use crate::machinery::typed;
 use crate::pod::resources::ResourceList;
 use crate::pod::{self, Part, PodExt};
 
@@ -172,7 +173,7 @@ impl Usage {
     /// A request with alternatives is charged, in each class, for the largest of them.
     pub fn add_resource_claim(&mut self, claim: &ResourceClaim) {
         self.add_count(RESOURCE_CLAIMS, 1);
-        let requests = Vec::<DeviceRequest>::deserialize(&claim.spec["devices"]["requests"]).unwrap_or_default();
+        let requests = typed::<Vec<DeviceRequest>>(&claim.spec["devices"]["requests"]).unwrap_or_default();
         for request in requests {
             let mut largest = Self::default();
             for choice in request.exactly.into_iter().chain(request.first_available) {
