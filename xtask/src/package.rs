@@ -145,10 +145,8 @@ fn install_and_use(source: &[String]) -> Result<()> {
     let kubestage =
         |arguments: &[&str]| output(Command::new(home.path().join("bin/kubestage")).current_dir(&home).args(arguments));
     kubestage(&["new", "first"])?;
-    for arguments in [&["run", "first.yaml", "--strict"][..], &["run", "--strict", "--tag=headline"]] {
-        let printed = kubestage(arguments)?;
-        ensure!(printed.contains("PASS"), "kubestage {arguments:?} ran nothing");
-        println!("kubestage {}: {}", arguments.join(" "), printed.lines().last().unwrap_or_default());
-    }
+    ensure!(kubestage(&["run", "first.yaml", "--strict"])?.contains("1 passed"), "the first scenario did not run");
+    workspace::expect_headlines_to_pass(&kubestage(&["run", "--strict", "--tag=headline"])?)?;
+    println!("the installed program passes its first scenario and the headlines");
     Ok(())
 }

@@ -34,7 +34,7 @@ struct Run {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let program = workspace::build_with("kubestage", &["--release", "--no-default-features"])?;
+    let program = workspace::build_as_installed("kubestage")?;
     if args.replays > 0 {
         replay(&program, args.replays)?;
     }

@@ -16,6 +16,13 @@ pub const HEADLINES: [&str; 4] = [
     "upgrade/scheduler-policy/fixed",
 ];
 
+/// Checks what a run of the headline scenarios printed.
+pub fn expect_headlines_to_pass(printed: &str) -> Result<()> {
+    let summary = format!("{} passed, 0 failed", HEADLINES.len());
+    ensure!(printed.contains(&summary), "expected `{summary}` in:\n{printed}");
+    Ok(())
+}
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
 }
@@ -40,25 +47,21 @@ pub fn cargo() -> Command {
 
 /// Builds one of the workspace's programs, and says where it is.
 pub fn build(program: &str) -> Result<PathBuf> {
-    build_with(program, &[])
+    build_with(program, &["--workspace"])
 }
 
-pub fn build_with(program: &str, options: &[&str]) -> Result<PathBuf> {
-    build_from("--workspace", program, options)
+/// Builds a program as `cargo install` does: optimised, and without the features that only xtask turns on.
+pub fn build_as_installed(program: &str) -> Result<PathBuf> {
+    build_with(program, &["--package=kubestage-scenarios", "--package=kubestage-node-tuning", "--release", "--locked"])
 }
 
-/// Builds the `kubestage` program as `cargo install` does: optimised, and without the features that only xtask turns on.
-pub fn build_as_installed() -> Result<PathBuf> {
-    build_from("--package=kubestage-scenarios", "kubestage", &["--release", "--locked"])
-}
-
-fn build_from(packages: &str, program: &str, options: &[&str]) -> Result<PathBuf> {
+fn build_with(program: &str, options: &[&str]) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
     }
     let mut command = cargo();
-    command.args(["build", packages, "--message-format=json-render-diagnostics", "--bin", program]).args(options);
+    command.args(["build", "--message-format=json-render-diagnostics", "--bin", program]).args(options);
     let output = command.stderr(Stdio::inherit()).output().context("cannot start cargo")?;
     ensure!(output.status.success(), "{program} did not build");
     let mut messages = output.stdout.split(|byte| *byte == b'\n');

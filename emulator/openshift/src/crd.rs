@@ -1,5 +1,7 @@
 //! The CustomResourceDefinitions of these APIs.
 
+use std::sync::LazyLock;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
@@ -63,6 +65,12 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 
 /// The CRDs that the node tuning operator installs.
 pub fn node_tuning_crds() -> Vec<CustomResourceDefinition> {
+    // A run asks several times, and a suite for each of its runs.
+    static MADE: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(make_node_tuning_crds);
+    MADE.clone()
+}
+
+fn make_node_tuning_crds() -> Vec<CustomResourceDefinition> {
     let crds = [
         performance::latest::PerformanceProfile::crd(),
         optional_spec(tuned::Profile::crd()),

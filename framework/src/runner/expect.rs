@@ -103,7 +103,9 @@ impl Runner<'_> {
         let mut index = self.world.journal.get(&install, &key).map_or(0, |entry| entry.index);
         let has_failed = |entry: &Entry| entry.value()["phase"] == "Failed";
         let deadline = self.world.clock.elapsed() + FAR;
-        while let Some(entry) = self.world.journal.wait(Some(&install), index, deadline).await.filter(|it| !has_failed(it)) {
+        while let Some(entry) =
+            self.world.journal.wait(Some(&install), index, deadline).await.filter(|it| !has_failed(it))
+        {
             index = entry.index + 1;
         }
         let patience = if is_of_install { LAST_LOOK } else { self.timing.dwell(DEFAULT_WITHIN.into()) };

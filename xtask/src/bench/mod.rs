@@ -1,9 +1,11 @@
 //! Measures a release build, and prints the tables of docs/performance.md.
 
 mod api;
+mod build;
 mod load;
 mod plan;
 mod programs;
+mod rollout;
 mod scale;
 mod scenarios;
 mod start;
@@ -37,27 +39,34 @@ enum Section {
     Start,
     /// The headline scenarios, the suite, and the explorer.
     Scenarios,
+    /// A rollout to 10, 100 and 1,000 workers, and a month in which nothing happens.
+    Rollout,
     /// Executables as pods.
     Programs,
     /// A plan on a dump, and on one of ten times its size.
     Plan,
     /// 50 and 500 watchers, which wrk holds open.
     Watchers,
-    /// Up to 5,000 nodes and 150,000 pods. It takes minutes, and 4 GiB.
+    /// Up to 5,000 nodes and 150,000 pods. It takes minutes, and 5 GiB.
     Scale,
+    /// `cargo install` and `cargo xtask e2e`, from nothing. It takes twenty minutes of CPU.
+    Build,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let kubestage = workspace::build_with("kubestage", &["--release", "--no-default-features"])?;
+    // Only `build` can do without, and cargo does nothing the second time.
+    let kubestage = || workspace::build_as_installed("kubestage");
     for section in if args.sections.is_empty() { Section::value_variants() } else { &args.sections } {
         match section {
-            Section::Api => api::run(&kubestage),
-            Section::Start => start::run(&kubestage),
-            Section::Scenarios => scenarios::run(&kubestage),
-            Section::Programs => programs::run(&kubestage, args.with.as_deref()),
-            Section::Plan => plan::run(&kubestage, args.dump.as_deref()),
-            Section::Watchers => watchers::run(&kubestage),
-            Section::Scale => scale::run(&kubestage),
+            Section::Api => api::run(&kubestage()?),
+            Section::Start => start::run(&kubestage()?),
+            Section::Scenarios => scenarios::run(&kubestage()?),
+            Section::Programs => programs::run(&kubestage()?, args.with.as_deref()),
+            Section::Plan => plan::run(&kubestage()?, args.dump.as_deref()),
+            Section::Watchers => watchers::run(&kubestage()?),
+            Section::Scale => scale::run(&kubestage()?),
+            Section::Rollout => rollout::run(&kubestage()?),
+            Section::Build => build::run(),
         }?;
         println!();
     }

@@ -27,7 +27,7 @@ pub fn run(kubestage: &Path, with: Option<&Path>) -> Result<()> {
     let with = match with {
         Some(path) => path.display().to_string(),
         None => {
-            let program = workspace::build_with("node-tuning", &["--release", "--no-default-features"])?;
+            let program = workspace::build_as_installed("node-tuning")?;
             write("with.json", json!({"images": {"node-tuning": {"program": program}}}))?
         }
     };

@@ -1,8 +1,6 @@
 //! How the time and memory of a whole run grow with nodes, pods and cluster time.
 
-use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -69,9 +67,6 @@ fn scenario(Load { workers, pods, idle_hours }: Load) -> serde_json::Value {
 }
 
 fn measure(kubestage: &Path, load: Load) -> Result<Cost> {
-    let folder = tempfile::tempdir()?;
-    let file = folder.path().join("scale.yaml");
-    fs::write(&file, scenario(load).to_string())?;
-    let cost = usage::of_run(Command::new(kubestage).arg("run").arg(&file).arg("--timeout=20m"));
+    let cost = usage::of_scenario(kubestage, &scenario(load), 1);
     cost.with_context(|| format!("the run with {} workers and {} pods failed", load.workers, load.pods))
 }

@@ -26,7 +26,11 @@ pub fn run(kubestage: &Path) -> Result<()> {
     for name in HEADLINES {
         println!("| `{name}` | {:.2} s |", median(&["run", "--exact", "--filter", name])?);
     }
-    println!("| The whole suite | {:.1} s |", median(&["run"])?);
+    let listed = output(Command::new(kubestage).arg("list"))?;
+    let suite_runs = listed.lines().filter(|line| line.contains('/')).count();
+    let suite = median(&["run"])?;
+    let per_hundred = 100.0 * suite / suite_runs as f64;
+    println!("| The whole suite, {suite_runs} runs | {suite:.1} s, or {per_hundred:.1} s for each 100 |");
 
     let (findings, runs) = (tempfile::tempdir()?, EXPLORED_RUNS.to_string());
     let out = findings.path().to_string_lossy();

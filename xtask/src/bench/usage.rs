@@ -1,7 +1,7 @@
 //! What a running process has used, as Linux reports it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -35,6 +35,27 @@ pub fn of_run(command: &mut Command) -> Result<Cost> {
         peak_bytes = peak_bytes.max(peak(child.id()));
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Runs a scenario so many times, and gives the cost of the run whose time is the median.
+pub fn of_scenario(kubestage: &Path, scenario: &serde_json::Value, repeats: usize) -> Result<Cost> {
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("bench.yaml");
+    fs::write(&file, scenario.to_string())?;
+    let mut command = Command::new(kubestage);
+    command.arg("run").arg(&file).arg("--timeout=20m");
+    let mut costs = (0..repeats).map(|_| of_run(&mut command)).collect::<Result<Vec<_>>>()?;
+    costs.sort_by_key(|cost| cost.time);
+    Ok(costs.swap_remove(repeats / 2))
+}
+
+/// The processor time of all the processes that this one has waited for, and of theirs.
+pub fn processor_time_of_children() -> Result<Duration> {
+    let stat = fs::read_to_string("/proc/self/stat")?;
+    // `cutime` and `cstime` are fields 16 and 17. The second is the program's name, which may have spaces.
+    let fields = stat.rsplit_once(')').map_or("", |(_, rest)| rest).split_whitespace();
+    let ticks: u64 = fields.skip(13).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
+    Ok(Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64))
 }
 
 /// The bytes that a process has resident.

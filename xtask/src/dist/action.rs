@@ -18,7 +18,7 @@ pub(super) fn check(releases: &Path) -> Result<()> {
     let runner = Runner { folder: tempfile::tempdir()? };
     output(&mut runner.install(releases))?;
     output(&mut runner.run("", "--strict\n--tag=headline\n")?)?;
-    super::expect_headlines_to_pass(&fs::read_to_string(runner.path("summary"))?)?;
+    crate::workspace::expect_headlines_to_pass(&fs::read_to_string(runner.path("summary"))?)?;
     println!("ok: the Action installs the archive, and the headlines pass from it");
 
     fs::write(runner.path("a $(scenario).yaml"), FAILING)?;

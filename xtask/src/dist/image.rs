@@ -37,7 +37,7 @@ pub(super) fn check(saved: &Path) -> Result<()> {
         docker.args(["run", "--rm", "--network=none"]).args(options);
         output(docker.args([TAG, "run", "--strict", "--tag=headline"]).args(arguments))
     };
-    super::expect_headlines_to_pass(&run(&[], &[])?)?;
+    crate::workspace::expect_headlines_to_pass(&run(&[], &[])?)?;
     run(&[&user, &volume], &["--out=reports"])?;
     ensure!(fs::exists(work.path().join("reports/report.html"))?, "the image wrote no report to its volume");
     println!("ok: the headlines pass in the image {TAG}");

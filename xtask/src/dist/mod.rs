@@ -11,7 +11,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::control_plane::output;
 use crate::workspace;
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let program = workspace::build_as_installed()?;
+    let program = workspace::build_as_installed("kubestage")?;
     glibc::check(&program)?;
 
     let releases = workspace::root().join("target/dist");
@@ -78,11 +78,4 @@ fn write_checksum(file: &Path) -> Result<()> {
     let mut checksum = Command::new("sha256sum");
     checksum.current_dir(file.parent().unwrap_or(file)).args(file.file_name());
     Ok(fs::write(file.with_added_extension("sha256"), output(&mut checksum)?)?)
-}
-
-/// Checks what a run of the headline scenarios printed.
-fn expect_headlines_to_pass(printed: &str) -> Result<()> {
-    let summary = format!("{} passed, 0 failed", workspace::HEADLINES.len());
-    ensure!(printed.contains(&summary), "expected `{summary}` in:\n{printed}");
-    Ok(())
 }

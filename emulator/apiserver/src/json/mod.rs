@@ -132,12 +132,17 @@ fn steps(mut path: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// As `get`. A test for equality passes over most keys by their length alone, where a search must read each.
+pub(crate) fn member<'a>(map: &'a Map, key: &str) -> Option<&'a Value> {
+    if map.len() > 24 { map.get(key) } else { map.iter().find_map(|(each, value)| (each == key).then_some(value)) }
+}
+
 impl Json for Value {
     fn at(&self, path: &str) -> &Value {
         let mut value = self;
         for step in steps(path) {
             let Value::Object(map) = value else { return &NULL };
-            value = map.get(step).unwrap_or(&NULL);
+            value = member(map, step).unwrap_or(&NULL);
         }
         value
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::set::{FieldSet, field_step, spell};
-use crate::json::{Json, Map};
+use crate::json::{self, Json, Map};
 use crate::schema::{Identity, List, Scalar, Shape};
 
 /// The step that names a list item. Keys that the item leaves out take their defaults.
@@ -72,7 +72,7 @@ impl Difference {
     fn fields(&mut self, shape: &Shape, old: Option<&Map>, new: Option<&Map>) {
         let mut kept = 0;
         for (key, item) in new.into_iter().flatten() {
-            let before = old.and_then(|old| old.get(key));
+            let before = old.and_then(|old| json::member(old, key));
             kept += usize::from(before.is_some());
             if before != Some(item) {
                 self.graft(|| field_step(key), compare(shape.member_or_any(key), before, Some(item)));

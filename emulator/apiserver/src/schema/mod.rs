@@ -97,6 +97,10 @@ static ANY: Shape = Shape::Any;
 
 impl Struct {
     pub(crate) fn property(&self, name: &str) -> Option<&Property> {
+        // For the sizes that structs have, a scan is quicker: it passes over most names by their length.
+        if self.properties.len() <= 64 {
+            return self.properties.iter().find(|property| property.name == name);
+        }
         let index = self.properties.binary_search_by(|property| property.name.as_str().cmp(name)).ok()?;
         Some(&self.properties[index])
     }

@@ -86,7 +86,7 @@ impl Walk {
         outcome?;
         for property in &definition.properties {
             let default = property.default.as_ref().filter(|_| self.defaults);
-            if (property.encoding.always || default.is_some()) && !map.contains_key(&property.name) {
+            if (property.encoding.always || default.is_some()) && json::member(map, &property.name).is_none() {
                 let mut value = default.cloned().unwrap_or_default();
                 if !property.encoding.pointer {
                     self.value(&property.shape, &mut value, path, definition.name)?;

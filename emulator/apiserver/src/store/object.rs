@@ -186,7 +186,9 @@ impl Stored {
     /// The object without its `managedFields`.
     pub(crate) fn value(&self) -> Value {
         let bytes = [&self.json[..self.layout.version.end], &self.json[self.layout.metadata_end..]].concat();
-        serde_json::from_slice(&bytes).expect("stored objects are JSON")
+        // One check of the whole is quicker than the parser's own of each string.
+        let text = str::from_utf8(&bytes).expect("stored objects are text");
+        serde_json::from_str(text).expect("stored objects are JSON")
     }
 
     pub(crate) fn object(&self) -> Object {

@@ -50,7 +50,11 @@ impl<'a> Header<'a> {
             #[serde(borrow, default)]
             metadata: Metadata<'a>,
         }
-        Ok(Self { json, metadata: serde_json::from_str::<Outline>(json)?.metadata })
+        let metadata = match from_leading_metadata(json) {
+            Some(rest) => Metadata::deserialize(&mut serde_json::Deserializer::from_str(rest))?,
+            None => serde_json::from_str::<Outline>(json)?.metadata,
+        };
+        Ok(Self { json, metadata })
     }
 
     pub fn key(&self) -> Key {
@@ -84,6 +88,12 @@ impl<'a> Header<'a> {
         let start = fields.as_ptr().addr() - self.json.as_ptr().addr();
         [&self.json[..start], "null", &self.json[start + fields.len()..]].concat().into()
     }
+}
+
+/// An object from the value of its `metadata` on, unless something nested comes first. The rest then needs no scan.
+fn from_leading_metadata(json: &str) -> Option<&str> {
+    let start = 1 + json.get(1..)?.find(['{', '['])?;
+    json[..start].ends_with(r#","metadata":"#).then(|| &json[start..])
 }
 
 /// The value at `key` in a map of strings. Most maps do not mention the key, and need not be parsed.
@@ -316,6 +326,18 @@ mod tests {
     fn an_event_splits_the_same_in_any_form() {
         for line in [r#"{"type":"ADDED","object":{"a":"}"}}"#, r#"{ "object": {"a":"}"}, "type": "ADDED" }"#] {
             assert_eq!(split_event(line).unwrap(), ("ADDED", r#"{"a":"}"}"#));
+        }
+    }
+
+    #[test]
+    fn the_objects_own_metadata_is_found_wherever_it_stands() {
+        for json in [
+            r#"{"kind":"A","metadata":{"name":"own"},"spec":{"a":1,"metadata":{"name":"other"}}}"#,
+            r#"{"kind":"A","spec":{"a":1,"metadata":{"name":"other"}},"metadata":{"name":"own"}}"#,
+            r#"{"kind":"A","note":",\"metadata\":{\"name\":\"other\"}","metadata":{"name":"own"}}"#,
+            r#"{ "metadata": {"name": "own"} }"#,
+        ] {
+            assert_eq!(Header::parse(json).unwrap().metadata.name, "own", "{json}");
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
 };
 
 use futures::FutureExt;
@@ -25,7 +25,8 @@ use crate::{
 pub struct Connection {
     id: u64,
     link: Arc<Link>,
-    client: kube::Client,
+    /// Made when first asked for, as it is large and most fakes send their requests without one.
+    client: OnceLock<kube::Client>,
     runtime: Handle,
 }
 
@@ -51,20 +52,25 @@ impl Connection {
             state.links.insert(id, Arc::downgrade(&link));
             id
         };
-        let sender = link.clone();
+        Self { id, link, client: OnceLock::new(), runtime: Handle::current() }
+    }
+
+    /// The client. Like any built from a kubeconfig, it retries 429, 503 and 504.
+    pub fn client(&self) -> kube::Client {
+        self.client.get_or_init(|| self.make_client()).clone()
+    }
+
+    fn make_client(&self) -> kube::Client {
+        // The client's task belongs to the connection's runtime, whoever asks first.
+        let _inside = self.runtime.enter();
+        let sender = self.link.clone();
         let service = ServiceBuilder::new()
             // Clients that are built from a kubeconfig have this layer too.
             .layer(RetryLayer::new(RetryPolicy::server_retry()))
             .service_fn(move |request: Request<kube::client::Body>| {
                 sender.clone().send(request.map(Body::new)).boxed()
             });
-        let client = kube::Client::new(service, link.identity.namespace.clone());
-        Self { id, link, client, runtime: Handle::current() }
-    }
-
-    /// The client. Like any built from a kubeconfig, it retries 429, 503 and 504.
-    pub fn client(&self) -> kube::Client {
-        self.client.clone()
+        kube::Client::new(service, self.link.identity.namespace.clone())
     }
 
     /// The same connection as a tower service, for a client of any other make or version.

@@ -40,6 +40,11 @@ pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 
+/// Any connection. The work is done on these, in futures that are boxed too, so that the program has one copy of the code
+/// of hyper and rustls, and not one for each type of stream in each crate.
+type AnyStream = Box<dyn Stream>;
+type Pending<T> = BoxFuture<'static, Result<T, BoxError>>;
+
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback can do without")]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
@@ -64,14 +69,28 @@ impl Acceptor {
 
     /// Shakes hands, and then does as [`serve`].
     pub async fn serve(self, stream: impl Stream, service: HttpService) -> Result<(), BoxError> {
-        let mut stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.0.accept(stream)).await??;
-        stream.get_mut().1.set_buffer_limit(Some(SEND_BUFFER));
-        serve(stream, service).await
+        self.serve_any(Box::new(stream), service).await
+    }
+
+    fn serve_any(self, stream: AnyStream, service: HttpService) -> Pending<()> {
+        Box::pin(async move {
+            let mut stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.0.accept(stream)).await??;
+            stream.get_mut().1.set_buffer_limit(Some(SEND_BUFFER));
+            serve(stream, service).await
+        })
     }
 }
 
 /// Answers the requests of one connection. Over HTTP/1.1, an error of `service` closes the connection.
 pub async fn serve(stream: impl Stream, service: HttpService) -> Result<(), BoxError> {
+    serve_any(Box::new(stream), service).await
+}
+
+fn serve_any(stream: AnyStream, service: HttpService) -> Pending<()> {
+    Box::pin(answer_all(stream, service))
+}
+
+async fn answer_all(stream: AnyStream, service: HttpService) -> Result<(), BoxError> {
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http2().timer(TokioTimer::new()).max_concurrent_streams(1000);
     let upgrade = Arc::default();
@@ -83,6 +102,14 @@ pub async fn serve(stream: impl Stream, service: HttpService) -> Result<(), BoxE
 
 /// Sends one request over a new connection. For an `https` URI it verifies the host by the request's [`Trust`].
 pub async fn send(stream: impl Stream, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    send_any(Box::new(stream), request).await
+}
+
+fn send_any(stream: AnyStream, request: Request<Body>) -> Pending<Response<Body>> {
+    Box::pin(secure_and_exchange(stream, request))
+}
+
+async fn secure_and_exchange(stream: AnyStream, request: Request<Body>) -> Result<Response<Body>, BoxError> {
     if request.uri().scheme() != Some(&Scheme::HTTPS) {
         return exchange(stream, request).await;
     }
@@ -90,10 +117,11 @@ pub async fn send(stream: impl Stream, request: Request<Body>) -> Result<Respons
     let name = ServerName::try_from(host.to_owned())?;
     let trust = request.extensions().get::<Trust>().unwrap_or(&Trust::Anyone);
     let connector = TlsConnector::from(Arc::new(trust.client_config()?));
-    exchange(connector.connect(name, stream).await.map_err(trust::explain)?, request).await
+    let secured = connector.connect(name, stream).await.map_err(trust::explain)?;
+    exchange(Box::new(secured), request).await
 }
 
-async fn exchange(stream: impl Stream, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
+async fn exchange(stream: AnyStream, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
     if request.version() == Version::HTTP_2 {
         let (mut sender, connection) = conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
         tokio::spawn(connection);
