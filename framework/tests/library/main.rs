@@ -2,6 +2,7 @@
 
 mod background;
 mod controls;
+mod leases;
 mod ordinary;
 
 use std::time::Duration;

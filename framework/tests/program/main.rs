@@ -3,6 +3,7 @@
 mod dumps;
 mod exploring;
 mod failures;
+mod idle;
 mod inputs;
 mod kubernetes;
 mod kustomize;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         dumps::tests,
         exploring::tests,
         failures::tests,
+        idle::tests,
         inputs::tests,
         kubernetes::tests,
         kustomize::tests,
