@@ -1,6 +1,6 @@
 //! Runs one pod of a DaemonSet on each node that it fits, and updates them in turn.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -33,11 +33,38 @@ pub(super) fn start(context: &Context) {
     let sets = controller.context.informer::<DaemonSet>();
     let nodes = controller.context.informer::<Node>();
     controller.context.informer::<Node>().on_change(move |old, new| {
-        if old.zip(new).is_none_or(|(old, new)| (old.label_map(), old.taints()) != (new.label_map(), new.taints())) {
-            sets.list().iter().for_each(|set| queue.add_after(set.key(), gather(nodes.count())));
+        let update = old.zip(new);
+        if update.is_some_and(|(old, new)| (old.label_map(), old.taints()) == (new.label_map(), new.taints())) {
+            return;
+        }
+        for set in sets.list().iter().filter(|set| update.is_none_or(|(old, new)| fits_otherwise(set, old, new))) {
+            queue.add_after(set.key(), gather(nodes.count()));
         }
     });
     controller.run(|controller, key| sync(controller, key).boxed());
+}
+
+/// Whether a daemon's pod may stay on a node, and whether a new one may go there.
+#[derive(PartialEq)]
+struct Fit {
+    may_stay: bool,
+    open: bool,
+}
+
+impl Fit {
+    fn of(model: &Pod, node: &Node) -> Self {
+        let bars = |effects| placement::untolerated(model.pod_spec(), node, effects).next().is_some();
+        let named = model.node_name().is_none_or(|name| name == node.name_str());
+        let may_stay = named && placement::wants(model.pod_spec(), node) && !bars(&["NoExecute"]);
+        Self { may_stay, open: may_stay && !bars(&["NoSchedule"]) }
+    }
+}
+
+/// Like `updateNode` of `pkg/controller/daemon`, it spares a DaemonSet the many changes of nodes that mean nothing to it.
+fn fits_otherwise(set: &DaemonSet, old: &Node, new: &Node) -> bool {
+    let Some(spec) = set.spec.given() else { return false };
+    let model = model_pod(&Parent::of(set), set, spec, "");
+    Fit::of(&model, old) != Fit::of(&model, new)
 }
 
 /// A node that should run the daemon, with the pods that it has.
@@ -70,21 +97,13 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let parent = Parent::of(&*set);
     let model = model_pod(&parent, &set, spec, &hash);
 
-    let mut by_node = BTreeMap::<&str, Vec<&Arc<Pod>>>::new();
+    let mut by_node = HashMap::<&str, Vec<&Arc<Pod>>>::with_capacity(pods.len());
     pods.iter().for_each(|pod| by_node.entry(target(pod).unwrap_or_default()).or_default().push(pod));
     let (nodes, now) = (controller.cache::<Node>().await.list(), controller.now());
     let (mut posts, mut plan, mut misscheduled) = (Vec::new(), Plan::default(), 0);
     for node in &nodes {
-        let bars = |effects| placement::untolerated(model.pod_spec(), node, effects).next().is_some();
-        let named = model.node_name().is_none_or(|name| name == node.name_str());
-        let may_stay = named && placement::wants(model.pod_spec(), node) && !bars(&["NoExecute"]);
-        let mut post = Post {
-            node: node.name_str(),
-            open: may_stay && !bars(&["NoSchedule"]),
-            current: None,
-            outdated: None,
-            occupied: false,
-        };
+        let Fit { may_stay, open } = Fit::of(&model, node);
+        let mut post = Post { node: node.name_str(), open, current: None, outdated: None, occupied: false };
         let mut present = by_node.remove(post.node).unwrap_or_default();
         present.sort_by_key(|pod| (pod.node_name().is_none(), pod.created()));
         misscheduled += i32::from(!post.open && !present.is_empty());
@@ -101,8 +120,10 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         posts.extend(post.open.then_some(post));
     }
     // Pods that were meant for a node that has gone. Those bound to it are the pod collector's.
-    plan.delete
-        .extend(by_node.into_values().flatten().filter(|pod| pod.node_name().is_none() && !pod.is_deleting()).cloned());
+    let is_stranded = |pod: &&Arc<Pod>| {
+        pod.node_name().is_none() && !pod.is_deleting() && by_node.contains_key(target(pod).unwrap_or_default())
+    };
+    plan.delete.extend(pods.iter().filter(is_stranded).cloned());
 
     let min_ready = spec.min_ready_seconds.unwrap_or_default();
     plan.update(spec, &posts, |pod| pod.is_available(min_ready, now));

@@ -63,7 +63,7 @@ impl Controller {
         let mut changing = orphans(&children).get(workload.namespace_str());
         changing.retain(|orphan| selected(orphan) && !orphan.is_deleting());
         let mut family = owned();
-        changing.extend(family.iter().filter(|child| !selected(child)).cloned());
+        changing.extend(family.extract_if(.., |child| !selected(child)));
         // The cache may not know yet that the workload is being deleted, and has just orphaned these.
         if !changing.is_empty() && !workload.is_deleting() {
             let live = self.api.get::<W>(&workload.key()).await?;
@@ -79,8 +79,8 @@ impl Controller {
                 self.api.patch::<C>(&child.key(), &patch).await?;
             }
             family = owned();
+            family.retain(|child| selected(child));
         }
-        family.retain(|child| selected(child));
         Ok(family)
     }
 }

@@ -121,6 +121,9 @@ impl Controller {
 
     /// Queues `key` again for when the next of `pods` has been ready for `min_ready` seconds.
     pub(super) fn await_availability(&self, key: &Key, pods: &[Arc<Pod>], min_ready: i32) {
+        if min_ready <= 0 {
+            return;
+        }
         let now = self.now();
         let waits =
             pods.iter().filter_map(|pod| pod.available_in(min_ready, now)).filter(|wait| *wait > Duration::ZERO);

@@ -36,8 +36,11 @@ pub(super) async fn sync(
         status.latest_available_revision = revision;
     }
 
-    let is_master = |node: &Arc<Node>| node.label(names::MASTER_ROLE).is_some() && node.label(Machine::LABEL).is_some();
-    let masters = operand.context.informer::<Node>().list().into_iter().filter(is_master).map(|node| {
+    let masters = operand.context.informer::<Node>().index("emulated masters", |node| {
+        let is_master = node.label(names::MASTER_ROLE).is_some() && node.label(Machine::LABEL).is_some();
+        is_master.then(String::new).into_iter().collect()
+    });
+    let masters = masters.get("").into_iter().map(|node| {
         let known = status.node_statuses.iter().find(|known| known.node_name == node.name_str());
         known.cloned().unwrap_or_else(|| NodeStatus { node_name: node.name_str().into(), ..NodeStatus::default() })
     });

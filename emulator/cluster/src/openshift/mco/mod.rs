@@ -15,6 +15,7 @@ mod gates;
 mod generated;
 mod generators;
 mod ignition;
+mod member;
 mod merge;
 mod nodes;
 mod operator;

@@ -13,7 +13,8 @@ use kubestage_openshift::machineconfig::{MachineConfigPool, MachineConfigPoolSta
 use kubestage_openshift::{Condition, Conditions, names};
 use serde_json::{Value, json};
 
-use super::{DELAY, OPERATOR, State, annotate};
+use super::member::{Member, UPDATE_TAINT};
+use super::{DELAY, OPERATOR, annotate};
 use crate::openshift::operand::Operand;
 use crate::release::Fact;
 use crate::{Quirk, Release};
@@ -21,7 +22,6 @@ use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::machinery::{ApiResult, Passes};
 use kubestage_kubernetes::pod::NodeExt;
 
-const UPDATE_TAINT: (&str, &str) = ("UpdateInProgress", "PreferNoSchedule");
 const MASTER_TAINT: (&str, &str) = (names::MASTER_ROLE, "NoSchedule");
 const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
@@ -32,6 +32,7 @@ pub(super) async fn run(operand: &Operand) {
     let mut passes =
         Passes::new(DELAY, [nodes.changes(), pools.changes(), schedulers.changes(), infrastructures.changes()]);
     let mut homeless = BTreeSet::new();
+    let mut all = Vec::new();
     loop {
         passes.next().await;
         let schedulable = schedulers.named(names::CLUSTER).map(|scheduler| scheduler.spec.masters_schedulable);
@@ -40,24 +41,27 @@ pub(super) async fn run(operand: &Operand) {
         let topology = json!(topology.unwrap_or_default());
         let topology = topology.as_str().unwrap_or_default();
         let mut result = Ok(());
-        for node in nodes.list() {
-            if node.label(names::MASTER_ROLE).is_some() {
-                result = result.and(keep_master(operand, &node, schedulable).await);
+        all = Member::all(&nodes, &all);
+        for member in &all {
+            if member.is_master {
+                result = result.and(keep_master(operand, &member.node, schedulable).await);
             }
-            if node.annotation(names::CONTROL_PLANE_TOPOLOGY) != Some(topology) {
+            if member.topology.as_deref() != Some(topology) {
                 let stamp = [(names::CONTROL_PLANE_TOPOLOGY, topology)];
-                result = result.and(annotate(operand, node.name_str(), &stamp).await);
+                result = result.and(annotate(operand, member.key.name(), &stamp).await);
             }
         }
 
         let all_pools = pools.list();
-        let mut members: BTreeMap<&str, Vec<Arc<Node>>> = BTreeMap::new();
-        for node in nodes.list() {
+        let mut members: BTreeMap<&str, Vec<Arc<Member>>> = BTreeMap::new();
+        all = Member::all(&nodes, &all);
+        for member in &all {
+            let node = &member.node;
             match MachineConfigPool::of_node(all_pools.iter().map(Arc::as_ref), node.label_map()) {
                 Ok(own) => own
                     .first()
                     .into_iter()
-                    .for_each(|pool| members.entry(pool.name_str()).or_default().push(node.clone())),
+                    .for_each(|pool| members.entry(pool.name_str()).or_default().push(member.clone())),
                 Err(error) if homeless.insert(node.key()) => {
                     operand.log(format!("node {} {error}, cannot proceed with this Node", node.name_str()));
                 }
@@ -95,7 +99,7 @@ fn taint_patch(node: &Node, (key, effect): (&str, &str), wanted: bool) -> Option
     Some(json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "spec": {"taints": taints}}))
 }
 
-async fn sync(operand: &Operand, pool: &MachineConfigPool, members: Vec<Arc<Node>>) -> ApiResult {
+async fn sync(operand: &Operand, pool: &MachineConfigPool, members: Vec<Arc<Member>>) -> ApiResult {
     let target = pool.spec.configuration.name.as_str();
     let conditions = pool.status.as_ref().map(|status| &status.conditions);
     if target.is_empty() && !conditions.is_some_and(|conditions| conditions.is_true("RenderDegraded")) {
@@ -106,11 +110,11 @@ async fn sync(operand: &Operand, pool: &MachineConfigPool, members: Vec<Arc<Node
         result = roll_out(operand, pool, &members).await;
     }
     let nodes = operand.context.informer::<Node>();
-    let members: Vec<_> = members.iter().filter_map(|node| nodes.get(&node.key())).collect();
+    let members: Vec<_> = members.iter().filter_map(|member| member.latest(&nodes)).collect();
     let status = status(pool, &members, &operand.release, operand.context.clock.now());
     let updated = MachineConfigPool { status: Some(status), ..pool.clone() };
     if updated.status != pool.status {
-        for node in members.iter().filter(|node| is_degraded(node)) {
+        for node in degraded_nodes(&members) {
             let reason = node.annotation(names::DAEMON_REASON).unwrap_or_default();
             operand.log(format!("Degraded Machine: {} and Degraded Reason: {reason}", node.name_str()));
         }
@@ -119,10 +123,10 @@ async fn sync(operand: &Operand, pool: &MachineConfigPool, members: Vec<Arc<Node
     result
 }
 
-async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<Node>]) -> ApiResult {
+async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<Member>]) -> ApiResult {
     let target = pool.spec.configuration.name.as_str();
     // A node that has not said what it runs is still joining, and its daemon is about to write these annotations.
-    let is_waiting = |node: &Node| desired(node).is_some_and(|desired| desired != target);
+    let is_waiting = |member: &Member| member.desired().is_some_and(|desired| desired != target);
     let capacity = match capacity(pool, members) {
         Ok(capacity) => capacity,
         Err(error) => {
@@ -130,43 +134,44 @@ async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<No
             return Ok(());
         }
     };
-    let mut waiting: Vec<_> = members.iter().filter(|node| is_waiting(node)).collect();
-    let zone = |node: &Node| node.label("topology.kubernetes.io/zone").map(str::to_owned);
-    waiting.sort_by_cached_key(|node| (zone(node).is_none(), zone(node), node.created()));
+    let mut waiting: Vec<_> = members.iter().filter(|member| is_waiting(member)).collect();
+    waiting.sort_by_cached_key(|member| (member.zone.is_none(), member.zone.clone(), member.node.created()));
 
     if !waiting.is_empty() && capacity == 0 {
         operand.log("No nodes available for updates");
     }
     if !operand.release.has(Quirk::UpdatesCordonedNodes) {
-        waiting.retain(|node| is_ready(node));
+        waiting.retain(|member| member.is_ready);
     }
     // Rebooting the operator's node first would move the operator twice.
     let has_a_choice = pool.name_str() == "master" && capacity > 0 && waiting.len() > 1;
     if has_a_choice
         && operand.release.is(Fact::UPDATES_OPERATORS_NODE_LAST)
-        && let Some(at) = waiting.iter().position(|node| hosts_operator(operand, node))
+        && let Some(at) = waiting.iter().position(|member| hosts_operator(operand, &member.node))
     {
-        let message = format!("Deferring update of machine config operator node {}", waiting.remove(at).name_str());
+        let message = format!("Deferring update of machine config operator node {}", waiting.remove(at).key);
         operand.events.normal(pool, "DeferringOperatorNodeUpdate", message);
     }
     waiting.truncate(capacity);
-    for node in &waiting {
-        annotate(operand, node.name_str(), &[(names::DESIRED_CONFIG, target)]).await?;
+    for member in &waiting {
+        annotate(operand, member.key.name(), &[(names::DESIRED_CONFIG, target)]).await?;
     }
     announce(operand, pool, &waiting);
 
     // Evicted pods should rather not land on a node that will be drained next.
     let nodes = operand.context.informer::<Node>();
-    for node in members.iter().filter_map(|node| nodes.get(&node.key())) {
-        if let Some(patch) = taint_patch(&node, UPDATE_TAINT, is_waiting(&node)) {
-            operand.api.patch::<Node>(&node.key(), &patch).await?;
+    for member in members.iter().filter_map(|member| member.latest(&nodes)) {
+        if member.has_update_taint != is_waiting(&member)
+            && let Some(patch) = taint_patch(&member.node, UPDATE_TAINT, is_waiting(&member))
+        {
+            operand.api.patch::<Node>(&member.key, &patch).await?;
         }
     }
     Ok(())
 }
 
 /// One event tells of all the nodes that were given the pool's target together.
-fn announce(operand: &Operand, pool: &MachineConfigPool, targeted: &[&Arc<Node>]) {
+fn announce(operand: &Operand, pool: &MachineConfigPool, targeted: &[&Arc<Member>]) {
     let kind = if operand.release.is(Fact::HAS_COLON_BEFORE_TARGET) {
         "MachineConfig:"
     } else if operand.release.is(Fact::NAMES_KIND_OF_TARGET) {
@@ -177,7 +182,7 @@ fn announce(operand: &Operand, pool: &MachineConfigPool, targeted: &[&Arc<Node>]
     let target = &pool.spec.configuration.name;
     let message = match targeted {
         [] => return,
-        [node] => format!("Targeted node {} to {kind} {target}", node.name_str()),
+        [member] => format!("Targeted node {} to {kind} {target}", member.key),
         nodes => format!("Set target for {} nodes to {kind} {target}", nodes.len()),
     };
     operand.log(format!("Pool {}: {message}", pool.name_str()));
@@ -198,7 +203,7 @@ fn hosts_operator(operand: &Operand, node: &Node) -> bool {
 struct NotAPercentage(String);
 
 /// How many more nodes may be told to update.
-fn capacity(pool: &MachineConfigPool, members: &[Arc<Node>]) -> Result<usize, NotAPercentage> {
+fn capacity(pool: &MachineConfigPool, members: &[Arc<Member>]) -> Result<usize, NotAPercentage> {
     let asked = match &pool.spec.max_unavailable {
         Some(IntOrString::Int(count)) => i64::from(*count),
         Some(IntOrString::String(share)) => {
@@ -211,26 +216,26 @@ fn capacity(pool: &MachineConfigPool, members: &[Arc<Node>]) -> Result<usize, No
     // Zero means one, but a negative number leaves no room.
     let allowed = usize::try_from(asked).map_or(0, |count| count.max(1));
     let target = Some(pool.spec.configuration.name.as_str());
-    let used = members.iter().filter(|node| is_unavailable(node) || (is_failing(node) && desired(node) == target));
+    let used = members.iter().filter(|it| it.is_unavailable() || (it.is_failing() && it.desired() == target));
     Ok(allowed.saturating_sub(used.count()))
 }
 
 fn status(
     pool: &MachineConfigPool,
-    members: &[Arc<Node>],
+    members: &[Arc<Member>],
     release: &Release,
     now: Timestamp,
 ) -> MachineConfigPoolStatus {
     let target = pool.spec.configuration.name.as_str();
-    let count = |test: &dyn Fn(&Node) -> bool| members.iter().filter(|node| test(node)).count() as i32;
-    let is_updated = |node: &Node| is_done(node) && desired(node) == Some(target);
+    let count = |test: &dyn Fn(&Member) -> bool| members.iter().filter(|member| test(member)).count() as i32;
+    let is_updated = |member: &Member| member.is_done() && member.desired() == Some(target);
     let mut status = MachineConfigPoolStatus {
         observed_generation: pool.metadata.generation.unwrap_or_default(),
         machine_count: members.len() as i32,
         updated_machine_count: count(&is_updated),
-        ready_machine_count: count(&|node| is_updated(node) && is_ready(node)),
-        unavailable_machine_count: count(&is_unavailable),
-        degraded_machine_count: count(&is_degraded),
+        ready_machine_count: count(&|member| is_updated(member) && member.is_ready),
+        unavailable_machine_count: count(&Member::is_unavailable),
+        degraded_machine_count: count(&Member::is_degraded),
         ..pool.status.clone().unwrap_or_default()
     };
 
@@ -249,7 +254,7 @@ fn status(
 
     let mut node_degraded = Condition::new("NodeDegraded", status.degraded_machine_count > 0);
     if status.degraded_machine_count > 0 {
-        let reports = members.iter().filter(|node| is_degraded(node)).map(|node| {
+        let reports = degraded_nodes(members).map(|node| {
             let reason = node.annotation(names::DAEMON_REASON).unwrap_or_default();
             format!("Node {} is reporting: {reason:?}", node.name_str())
         });
@@ -267,35 +272,8 @@ fn status(
     status
 }
 
-fn desired(node: &Node) -> Option<&str> {
-    node.annotation(names::DESIRED_CONFIG)
-}
-
-fn is_at_desired(node: &Node) -> bool {
-    desired(node).is_some() && node.annotation(names::CURRENT_CONFIG) == desired(node)
-}
-
-fn is_done(node: &Node) -> bool {
-    is_at_desired(node) && State::of(node) == Some(State::Done)
-}
-
-fn is_degraded(node: &Node) -> bool {
-    matches!(State::of(node), Some(State::Degraded | State::Unreconcilable))
-}
-
-/// It gave up on an update, and still runs what it ran.
-fn is_failing(node: &Node) -> bool {
-    is_degraded(node) && !is_at_desired(node)
-}
-
-fn is_unavailable(node: &Node) -> bool {
-    !is_ready(node) || !(is_done(node) || is_failing(node))
-}
-
-fn is_ready(node: &Node) -> bool {
-    node.status_of("Ready") == "True"
-        && ["DiskPressure", "NetworkUnavailable"].iter().all(|kind| matches!(node.status_of(kind), "" | "False"))
-        && !node.is_cordoned()
+fn degraded_nodes(members: &[Arc<Member>]) -> impl Iterator<Item = &Node> {
+    members.iter().filter(|member| member.is_degraded()).map(|member| &*member.node)
 }
 
 #[cfg(test)]
@@ -303,12 +281,14 @@ mod tests {
     use super::*;
 
     /// A ready node from `current>desired:state`.
-    fn node(text: &str) -> Arc<Node> {
+    fn node(text: &str) -> Arc<Member> {
         let parts: Vec<_> = text.split(['>', ':']).collect();
         let annotations =
             json!({names::CURRENT_CONFIG: parts[0], names::DESIRED_CONFIG: parts[1], names::DAEMON_STATE: parts[2]});
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
-        Arc::new(serde_json::from_value(json!({"metadata": {"annotations": annotations}, "status": status})).unwrap())
+        Member::new(
+            serde_json::from_value(json!({"metadata": {"annotations": annotations}, "status": status})).unwrap(),
+        )
     }
 
     fn room(max_unavailable: Value, nodes: &[&str]) -> usize {
