@@ -85,15 +85,21 @@ fn runs_that_panic_hang_or_die_fail_alone() {
 }
 
 fn a_timeout_keeps_its_step_its_last_sight_and_its_trace() {
+    // Idle time costs nothing, so something has to keep happening.
+    let pod = "{restartPolicy: Never, containers: [{name: main, image: tick}]}";
+    let every_minute = format!(
+        "{{schedule: '* * * * *', jobTemplate: {{spec: {{template: {{spec: {pod}}}}}}}, concurrencyPolicy: Replace}}"
+    );
     // One run is only long, and the other is stuck in a component.
     for (component, within) in [("logs-an-error", "400000m"), ("blocks-on-a-map", "1h")] {
         let folder = scenario(&format!(
             "cluster: {{topology: sno}}\ncomponents: [{component}]\nsteps:\n\
+             - apply: {{apiVersion: batch/v1, kind: CronJob, metadata: {{name: tick}}, spec: {every_minute}}}\n\
              - apply: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: block}}, data: {{k: v}}}}\n\
              - expect: {{resource: cm/block, matches: {{data: {{k: w}}}}, within: {within}}}"
         ));
         let ran = folder.run("run s.yaml --timeout 5s --out out").exits(1).says("did not end within 5s of real time");
-        ran.says("--> s.yaml:5").says("data.k is \"v\", not \"w\"");
+        ran.says("--> s.yaml:6").says("data.k is \"v\", not \"w\"");
         assert!(folder.read("out/s/trace.jsonl").contains(r#""name":"block""#));
     }
 }
