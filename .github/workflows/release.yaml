@@ -16,10 +16,10 @@ jobs:
         # A program needs the glibc that it was linked with, at most. `dist` checks that RHEL 9's is enough.
         runner: [ubuntu-22.04, ubuntu-22.04-arm]
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: rustup toolchain install 1.95 --profile minimal --component llvm-tools && rustup default 1.95
       - name: Check that the tag names the workspace's version
         if: github.ref_type == 'tag'
         run: grep --fixed-strings --line-regexp "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml

@@ -47,20 +47,21 @@ pub fn cargo() -> Command {
 
 /// Builds one of the workspace's programs, and says where it is.
 pub fn build(program: &str) -> Result<PathBuf> {
-    build_with(program, &["--workspace"])
+    build_with(cargo(), program, &["--workspace"])
 }
 
 /// Builds a program as `cargo install` does: optimised, and without the features that only xtask turns on.
 pub fn build_as_installed(program: &str) -> Result<PathBuf> {
-    build_with(program, &["--package=kubestage-scenarios", "--package=kubestage-node-tuning", "--release", "--locked"])
+    let options = ["--package=kubestage-scenarios", "--package=kubestage-node-tuning", "--release", "--locked"];
+    build_with(cargo(), program, &options)
 }
 
-fn build_with(program: &str, options: &[&str]) -> Result<PathBuf> {
+/// Builds a program with `command`, which is [`cargo`], and with these options of `cargo build`.
+pub fn build_with(mut command: Command, program: &str, options: &[&str]) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
     }
-    let mut command = cargo();
     command.args(["build", "--message-format=json-render-diagnostics", "--bin", program]).args(options);
     let output = command.stderr(Stdio::inherit()).output().context("cannot start cargo")?;
     ensure!(output.status.success(), "{program} did not build");

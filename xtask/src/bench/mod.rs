@@ -23,6 +23,9 @@ use crate::workspace;
 pub struct Args {
     /// What to measure. By default, everything.
     sections: Vec<Section>,
+    /// The `kubestage` to measure, such as that of a release. By default, one that is built as `cargo install` does.
+    #[arg(long, value_name = "FILE")]
+    program: Option<PathBuf>,
     /// For `programs`: a file for `kubestage run --with` that replaces node-tuning, such as with another operator.
     #[arg(long, value_name = "FILE")]
     with: Option<PathBuf>,
@@ -47,7 +50,7 @@ enum Section {
     Plan,
     /// 50 and 500 watchers, which wrk holds open.
     Watchers,
-    /// Up to 5,000 nodes and 150,000 pods. It takes minutes, and 5 GiB.
+    /// Up to 5,000 nodes and 150,000 pods. It takes minutes, and 7 GiB.
     Scale,
     /// `cargo install` and `cargo xtask e2e`, from nothing. It takes twenty minutes of CPU.
     Build,
@@ -55,7 +58,10 @@ enum Section {
 
 pub fn run(args: &Args) -> Result<()> {
     // Only `build` can do without, and cargo does nothing the second time.
-    let kubestage = || workspace::build_as_installed("kubestage");
+    let kubestage = || match &args.program {
+        Some(program) => Ok(std::path::absolute(program)?),
+        None => workspace::build_as_installed("kubestage"),
+    };
     for section in if args.sections.is_empty() { Section::value_variants() } else { &args.sections } {
         match section {
             Section::Api => api::run(&kubestage()?),

@@ -6,6 +6,7 @@
 mod action;
 mod glibc;
 mod image;
+mod optimized;
 
 use std::fs;
 use std::path::Path;
@@ -27,7 +28,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let program = workspace::build_as_installed("kubestage")?;
+    let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+    let program = optimized::build(&target)?;
     glibc::check(&program)?;
 
     let releases = workspace::root().join("target/dist");
@@ -37,7 +39,6 @@ pub fn run(args: &Args) -> Result<()> {
     }
     fs::create_dir_all(&release)?;
 
-    let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
     let name = format!("kubestage-{target}");
     let staging = tempfile::tempdir()?;
     let contents = staging.path().join(&name);
