@@ -2,7 +2,7 @@
 ARG BASE=debian:bookworm-slim
 FROM $BASE
 COPY kubestage /usr/local/bin/kubestage
-COPY LICENSE /usr/share/doc/kubestage/LICENSE
+COPY LICENSE THIRD-PARTY-LICENSES /usr/share/doc/kubestage/
 USER 65532
 WORKDIR /work
 ENTRYPOINT ["/usr/local/bin/kubestage"]

@@ -6,6 +6,7 @@
 mod action;
 mod glibc;
 mod image;
+mod notices;
 mod optimized;
 
 use std::fs;
@@ -29,6 +30,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+    let notices = notices::text(&target)?;
     let program = optimized::build(&target)?;
     glibc::check(&program)?;
 
@@ -43,6 +45,7 @@ pub fn run(args: &Args) -> Result<()> {
     let staging = tempfile::tempdir()?;
     let contents = staging.path().join(&name);
     gather(&program, &contents)?;
+    fs::write(contents.join("THIRD-PARTY-LICENSES"), notices)?;
     let archive = release.join(format!("{name}.tar.gz"));
     let mut tar = Command::new("tar");
     tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(&archive).arg(&name);
