@@ -18,7 +18,7 @@ use crate::Release;
 use crate::openshift::Context;
 use crate::release::Fact;
 use kubestage_kubernetes::machinery::rollout::{daemon_set_is_updated, deployment_is_up};
-use kubestage_kubernetes::machinery::{ErrorExt, Key};
+use kubestage_kubernetes::machinery::{ErrorExt, Key, Optional};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// About as long as the real operator repeats a request.
@@ -174,7 +174,8 @@ fn stuck(deployment: &Deployment) -> Option<Failure> {
     let name = format!("{}/{}", key.namespace(), key.name());
     let conditions = deployment.status.as_ref()?.conditions.as_ref()?;
     let cause_of = |type_: &str, status: &str| {
-        let condition = conditions.iter().find(|it| it.type_ == type_ && it.status == status)?;
+        let is = |field: Option<&String>, wanted: &str| field.is_some_and(|text| text == wanted);
+        let condition = conditions.iter().find(|it| is(it.type_.given(), type_) && is(it.status.given(), status))?;
         Some((condition.reason.as_deref().unwrap_or_default(), condition.message.as_deref().unwrap_or_default()))
     };
     let cannot_roll_out = |message| Failure {
