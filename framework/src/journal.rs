@@ -279,8 +279,10 @@ impl Journal {
         {
             return;
         }
-        let (index, time) = (state.all.len(), self.0.clock.elapsed());
-        let (subresource, author) = (state.shared(subresource), state.shared(author));
+        let index = state.all.len();
+        let time = self.0.clock.elapsed();
+        let subresource = state.shared(subresource);
+        let author = state.shared(author);
         let object = state.packer.store(&subject.resource, object);
         let history = state.by_resource.entry(subject.resource.clone()).or_default();
         let own = history.by_object.entry(subject.key()).or_default();

@@ -88,7 +88,8 @@ pub(crate) struct Mocks(BTreeMap<String, (Arc<MockServer>, Listener)>);
 
 impl Mocks {
     pub(crate) fn start(declared: &scenario::Mocks, network: &Network, probes: &Probes) -> Result<Self, String> {
-        let (mut servers, calls) = (BTreeMap::new(), Arc::new(AtomicUsize::new(0)));
+        let mut servers = BTreeMap::new();
+        let calls = Arc::new(AtomicUsize::new(0));
         for name in declared.keys() {
             let server = Arc::new(outside::block_on(MockServer::builder().disable_request_recording().start()));
             let front = Front { name: host(name), url: server.uri(), probes: probes.clone(), calls: calls.clone() };

@@ -80,7 +80,9 @@ impl Operator {
 
     /// The version that `release` has.
     fn version_in(&self, release: &Release) -> Result<&Self, BoxError> {
-        let (mut chosen, mut images, mut previous) = (self, vec![self.own_image()], None::<Release>);
+        let mut chosen = self;
+        let mut images = vec![self.own_image()];
+        let mut previous = None::<Release>;
         for (first, version) in &self.versions {
             let first = Release::first_of(first)?;
             if let Some(previous) = previous.filter(|previous| previous.is_at_least(&first)) {
@@ -113,7 +115,8 @@ impl Operator {
 
     fn default_deployment(&self) -> Result<ManifestFile, BoxError> {
         let name = &self.name;
-        let (metadata, labels) = (json!({"name": name, "namespace": name}), json!({"app": name}));
+        let metadata = json!({"name": name, "namespace": name});
+        let labels = json!({"app": name});
         let items = json!([
             {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}},
             {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},

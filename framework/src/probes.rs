@@ -39,7 +39,8 @@ impl Probes {
         cluster.on_install_change(move |state| {
             probes.record(Verb::Update, "install", ("", "cluster"), &BTreeMap::new(), state)
         });
-        let (probes, machines) = (self.clone(), cluster.machines().clone());
+        let probes = self.clone();
+        let machines = cluster.machines().clone();
         let disks: Mutex<HashMap<String, Disk>> = Mutex::default();
         let on_change = move |change: &HostChange| match change {
             HostChange::Host { node } => match machines.host(node) {
@@ -132,7 +133,8 @@ pub(crate) fn pod_log(machines: &Machines, namespace: &str, name: &str) -> Vec<L
 }
 
 pub(crate) fn logs(cluster: &Cluster) -> Logs {
-    let (machines, install) = (cluster.machines().clone(), cluster.install_log());
+    let machines = cluster.machines().clone();
+    let install = cluster.install_log();
     let joined = |lines: Vec<LogLine>| lines.iter().flat_map(|line| [&line.text, "\n"]).collect();
     Arc::new(move |entry: &Entry| match entry.resource.plural.as_str() {
         "install" => install(),

@@ -152,7 +152,8 @@ impl Serve {
 
     /// Serves until the process is asked to stop.
     async fn offer(&self, server: &ApiServer) -> Done {
-        let (token, port) = (https::new_secret(), self.port.unwrap_or(0));
+        let token = https::new_secret();
+        let port = self.port.unwrap_or(0);
         let front = outside::block_on(Front::bind(server.guarded_service(&token), port));
         let front = front.map_err(|error| broke(format_args!("cannot listen on 127.0.0.1:{port}: {error}")))?;
         kubeconfig::write(&self.kubeconfig, &front.url(), front.ca_pem(), &token)

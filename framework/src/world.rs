@@ -64,7 +64,9 @@ impl World {
     /// Starts the control plane and the fakes. Every machine is off until the cluster is installed.
     pub(crate) async fn start(spec: WorldSpec, clock: Clock) -> Result<Self, Box<Failure>> {
         let WorldSpec { backend, mut cluster, seed, mocks, record, sends_every_renewal, scratch } = spec;
-        let (network, journal, stalls) = (Network::new(), Journal::new(clock.clone()), WebhookStalls::new(&clock));
+        let network = Network::new();
+        let journal = Journal::new(clock.clone());
+        let stalls = WebhookStalls::new(&clock);
         let machines = Arc::new(OnceLock::new());
         let wiring = Wiring {
             clock: clock.clone(),

@@ -87,8 +87,11 @@ impl ControlPlane {
     pub fn start_with(flags: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let file = |name: &str| folder.path().join(name);
-        let (port, client, peer) = (free_port()?, free_port()?, free_port()?);
-        let (client, peer) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
+        let port = free_port()?;
+        let client = free_port()?;
+        let peer = free_port()?;
+        let client = format!("http://127.0.0.1:{client}");
+        let peer = format!("http://127.0.0.1:{peer}");
         let mut secret = [0; 16];
         ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut secret).ok().context("no entropy")?;
         let token = format!("{:032x}", u128::from_le_bytes(secret));

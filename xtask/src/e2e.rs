@@ -18,7 +18,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let program = workspace::build("kubestage")?;
-    let (suite, here) = (workspace::root().join("scenarios/suite"), std::env::current_dir()?);
+    let suite = workspace::root().join("scenarios/suite");
+    let here = std::env::current_dir()?;
     let mut command = Command::new(&program);
     command.arg("run").args(&args.arguments);
     if !args.arguments.iter().any(|argument| argument == "--strict") {

@@ -179,8 +179,8 @@ impl Rig {
 
     /// The program, with a kubeconfig for one of its service accounts.
     fn command(&self, subcommand: &str, account: &str) -> Result<Command> {
-        let (mut kubeconfig, path) =
-            (serde_json::from_slice::<Value>(&fs::read(self.plane.kubeconfig())?)?, self.path(account));
+        let mut kubeconfig = serde_json::from_slice::<Value>(&fs::read(self.plane.kubeconfig())?)?;
+        let path = self.path(account);
         kubeconfig["users"][0]["user"] = json!({"token": self.kubectl(&["create", "token", account])?.trim()});
         fs::write(&path, kubeconfig.to_string())?;
         let mut command = Command::new(&self.program);

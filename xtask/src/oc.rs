@@ -55,7 +55,8 @@ fn profile_rolls_out(program: &Path) -> Result<()> {
         Served::start(program, &["--topology=standard", "--release=4.15.2", "--component=node-tuning", "--speed=200"])?;
     let manifest =
         |name: &str| workspace::root().join("scenarios/suite/tuning/manifests").join(name).display().to_string();
-    let (pools, nodes) = (cluster.watch("mcp")?, cluster.watch("nodes")?);
+    let pools = cluster.watch("mcp")?;
+    let nodes = cluster.watch("nodes")?;
     cluster.oc(&["apply", "-f", &manifest("cnf-pool.yaml")])?;
     cluster.oc(&["label", "node", "worker-0", "node-role.kubernetes.io/worker-cnf="])?;
     cluster.oc(&["apply", "-f", &manifest("cnf-profile.yaml")])?;

@@ -85,7 +85,8 @@ fn check_lowest() -> Result<()> {
     // The profiles name packages that only the tests and the programs have.
     let not_for_users = Regex::new(r"(?ms)^\[dev-dependencies\].*?\n\n|^\[profile.*")?;
     for file in &workspace::tracked_files(&["Cargo.toml", "emulator", "framework"])? {
-        let (from, to) = (workspace::root().join(file), copy.path().join(file));
+        let from = workspace::root().join(file);
+        let to = copy.path().join(file);
         fs::create_dir_all(to.parent().unwrap_or(copy.path()))?;
         if file.ends_with("Cargo.toml") {
             let manifest = fs::read_to_string(from)?;

@@ -17,7 +17,8 @@ pub struct Served {
 impl Served {
     pub fn start(program: &Path, options: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let (kubeconfig, log) = (folder.path().join("kubeconfig"), folder.path().join("serve.log"));
+        let kubeconfig = folder.path().join("kubeconfig");
+        let log = folder.path().join("serve.log");
         let server = Background::start(
             Command::new(program).args(["serve", "--kubeconfig"]).arg(&kubeconfig).args(options),
             &log,

@@ -84,7 +84,8 @@ fn digests(program: &Path, seed: u32) -> Result<BTreeMap<String, Digest>> {
     output(Command::new(program).args(["run", "--seed", &seed.to_string(), "--out"]).arg(out.path()))?;
     let report: Report = serde_json::from_slice(&fs::read(out.path().join("report.json"))?)?;
     let digest = |Run { name, .. }| {
-        let (mut whole, mut order) = (DefaultHasher::new(), DefaultHasher::new());
+        let mut whole = DefaultHasher::new();
+        let mut order = DefaultHasher::new();
         for line in fs::read_to_string(out.path().join(&name).join("trace.jsonl"))?.lines() {
             let Write { author, kind } = serde_json::from_str(line)?;
             whole.write(line.as_bytes());

@@ -136,18 +136,19 @@ impl Server {
             }
             let subresource = if value["status"] == old["status"] { "" } else { "status" };
             if !subresource.is_empty() {
-                let (kind, time) = (resource.storage_kind(), self.now());
-                let (api_version, shape, ignored) = (&*kind.api_version, kind.shape(), &["metadata", "spec"][..]);
+                let kind = resource.storage_kind();
+                let time = self.now();
+                let api_version = &*kind.api_version;
+                let shape = kind.shape();
+                let ignored = &["metadata", "spec"][..];
                 Manager { name: "kube-apiserver", api_version, subresource, shape, ignored, time: &time }.update(
                     &old,
                     &value,
                     &mut managed,
                 );
             }
-            let (author, next) = (
-                Author { subresource, ..Author::SERVER },
-                Stored::encode(&Object { value, managed }, current.schema_id),
-            );
+            let author = Author { subresource, ..Author::SERVER };
+            let next = Stored::encode(&Object { value, managed }, current.schema_id);
             if let Some(stored) = self.commit(resource, author, ChangeKind::Modified, &next, current.resource_version) {
                 return Some(stored);
             }

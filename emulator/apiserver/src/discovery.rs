@@ -146,7 +146,8 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
                 return Ok(page_not_found());
             };
             let mut document = api_group(&group);
-            (document["kind"], document["apiVersion"]) = ("APIGroup".into(), "v1".into());
+            document["kind"] = "APIGroup".into();
+            document["apiVersion"] = "v1".into();
             document
         }
         ["api", _] | ["apis", _, _] => {
@@ -230,7 +231,8 @@ fn api_resources(resource: &Resource) -> Vec<Value> {
             "verbs": verbs,
         });
         if kind.api_version != resource.kind.api_version {
-            (entry["group"], entry["version"]) = (kind.group.as_str().into(), kind.version.as_str().into());
+            entry["group"] = kind.group.as_str().into();
+            entry["version"] = kind.version.as_str().into();
         }
         entry
     };

@@ -40,7 +40,8 @@ impl JsonPath {
                 steps.push(Step::Descendants);
                 text = &text[1..];
             } else {
-                let (rest, mut escaped) = (text.strip_prefix('.')?, false);
+                let rest = text.strip_prefix('.')?;
+                let mut escaped = false;
                 let end = rest.find(|c| !std::mem::replace(&mut escaped, c == '\\') && (c == '.' || c == '['));
                 let name;
                 (name, text) = rest.split_at(end.unwrap_or(rest.len()));

@@ -223,7 +223,8 @@ pub(crate) fn parse_fields(text: &str) -> Result<Vec<FieldTerm>, String> {
 }
 
 fn unescape(text: &str) -> Result<String, String> {
-    let (mut value, mut chars) = (String::new(), text.chars());
+    let mut value = String::new();
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         value.push(match c {
             '\\' => match chars.next() {

@@ -192,7 +192,8 @@ impl ApiServer {
     fn service(&self, credentials: Credentials) -> HttpService {
         let server = self.0.clone();
         HttpService::new(tower::service_fn(move |request: Request<Body>| {
-            let (server, credentials) = (server.clone(), credentials.clone());
+            let server = server.clone();
+            let credentials = credentials.clone();
             async move { Ok(web::handle(&server, &credentials, request).await) }
         }))
     }

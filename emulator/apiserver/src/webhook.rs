@@ -48,7 +48,8 @@ pub(crate) async fn call(server: &Server, config: &Value, seconds: u64, review: 
             format!("https://{}.{}.svc:{}/{path}", service.text("name"), service.text("namespace"), service.int("port"))
         }
     };
-    let (url, timeout) = (format!("{base}?timeout={seconds}s"), Duration::from_secs(seconds));
+    let url = format!("{base}?timeout={seconds}s");
+    let timeout = Duration::from_secs(seconds);
     let exchange = async {
         let call = WebhookCall {
             url: url.parse().map_err(|error: http::uri::InvalidUri| error.to_string())?,
@@ -77,7 +78,9 @@ pub(crate) async fn call(server: &Server, config: &Value, seconds: u64, review: 
 
 /// Picks a ready endpoint of a Service.
 fn resolve(server: &Server, reference: &Value) -> Result<SocketAddr, String> {
-    let (namespace, name, number) = (reference.text("namespace"), reference.text("name"), reference.int("port"));
+    let namespace = reference.text("namespace");
+    let name = reference.text("name");
+    let number = reference.int("port");
     let service = server.get("services", namespace, name).ok_or_else(|| format!("service {name:?} not found"))?.value();
     if service.text("spec.type") == "ExternalName" {
         return Err("unsupported service type \"ExternalName\"".to_owned());

@@ -119,7 +119,8 @@ impl Cluster {
         let progress = Progress::default();
         let start_platform = |context: &Context| -> Box<dyn Platform> {
             components.iter().for_each(|component| context.add_software(Arc::new(Linked(component.clone()))));
-            let (release, progress) = (release.clone(), progress.clone());
+            let release = release.clone();
+            let progress = progress.clone();
             if release.is_openshift() {
                 let origin = snapshot.as_ref().and_then(|snapshot| snapshot.openshift.clone());
                 let setup = openshift::Setup { release, components, site, origin, real_controllers, is_shared };

@@ -193,7 +193,8 @@ impl FromStr for CpuSet {
                 digits.parse().ok().filter(|cpu| *cpu <= Self::MAX_CPU).ok_or(CpuSetError::TooLarge(digits.into()))
             };
             let (start, end) = element.split_once('-').unwrap_or((element, element));
-            let (start, end) = (number(start)?, number(end)?);
+            let start = number(start)?;
+            let end = number(end)?;
             if start > end {
                 return Err(CpuSetError::Reversed(element.into()));
             }

@@ -63,7 +63,8 @@ impl Network {
 
     /// Serves `address`, on the current runtime. It is `host:port`, or a bare host for every port.
     pub fn listen(&self, address: impl Into<String>, service: HttpService) -> Listener {
-        let (address, closed) = (address.into(), Arc::new(CancellationToken::new()));
+        let address = address.into();
+        let closed = Arc::new(CancellationToken::new());
         let binding = Binding { service, runtime: Handle::current(), closed: closed.clone() };
         self.bindings.lock().insert(address.clone(), binding);
         self.changes.send_replace(());

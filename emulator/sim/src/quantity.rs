@@ -130,7 +130,9 @@ fn split_digits(text: &str) -> (&str, &str) {
 /// `digits * 10^exponent * 2^shift` rounded up, or `None` if that overflows.
 fn magnitude(digits: impl DoubleEndedIterator<Item = u8>, exponent: i64, shift: u32) -> Option<i128> {
     // Long multiplication from the lowest digit keeps a long fraction exact.
-    let (mut total, mut carry, mut inexact) = (0_i128, 0_i128, false);
+    let mut total = 0_i128;
+    let mut carry = 0_i128;
+    let mut inexact = false;
     let mut digits = digits.rev();
     for place in exponent.. {
         match digits.next() {
@@ -176,16 +178,20 @@ impl fmt::Display for Quantity {
             return f.write_str("0");
         }
         if self.format == QuantityFormat::BinarySi && self.is_whole() && (self.nanos / NANOS_PER_UNIT).abs() >= 1024 {
-            let (mut amount, mut index) = (self.nanos / NANOS_PER_UNIT, 0);
+            let mut amount = self.nanos / NANOS_PER_UNIT;
+            let mut index = 0;
             while amount % 1024 == 0 && index + 1 < BINARY_SUFFIXES.len() {
-                (amount, index) = (amount / 1024, index + 1);
+                amount = amount / 1024;
+                index = index + 1;
             }
             return write!(f, "{amount}{}", BINARY_SUFFIXES[index]);
         }
         let scientific = self.format == QuantityFormat::DecimalExponent;
-        let (mut amount, mut index) = (self.nanos, 0);
+        let mut amount = self.nanos;
+        let mut index = 0;
         while amount % 1000 == 0 && (scientific || index + 1 < DECIMAL_SUFFIXES.len()) {
-            (amount, index) = (amount / 1000, index + 1);
+            amount = amount / 1000;
+            index = index + 1;
         }
         match index as i32 * 3 - 9 {
             0 => write!(f, "{amount}"),

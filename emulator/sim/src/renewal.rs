@@ -53,7 +53,8 @@ pub struct LastRenewal {
 impl StandingRenewal {
     /// The offer for a renewal that is sent now, by a kubelet that waits for `pause` after each answer.
     pub fn new(clock: &crate::Clock, pause: Duration) -> Self {
-        let (state, ended) = (Mutex::new(State::Offered), CancellationToken::new());
+        let state = Mutex::new(State::Offered);
+        let ended = CancellationToken::new();
         Self(Arc::new(Inner { clock: clock.clone(), sent_at: clock.instant(), pause, state, ended }))
     }
 

@@ -38,7 +38,8 @@ pub async fn run(client: Client) {
 }
 
 async fn reconcile(greeting: Arc<Greeting>, client: Arc<Client>) -> Result<Action, kube::Error> {
-    let (name, namespace) = (greeting.name_any(), greeting.namespace().unwrap_or_default());
+    let name = greeting.name_any();
+    let namespace = greeting.namespace().unwrap_or_default();
     let owner_references = greeting.controller_owner_ref(&()).map(|owner| vec![owner]);
     let card = ConfigMap {
         metadata: ObjectMeta { name: Some(name.clone()), owner_references, ..ObjectMeta::default() },

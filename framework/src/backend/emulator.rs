@@ -16,7 +16,9 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
         ApiServer::builder().clock(clock.clone()).seed(seed).service_account_admission(true).policy_type_checking(true);
     builder = builder.standing_renewals(!sends_every_renewal);
     builder = builder.webhook_dialer(move |call: WebhookCall| {
-        let (network, stalls, supervisor) = (network.clone(), stalls.clone(), supervisor.clone());
+        let network = network.clone();
+        let stalls = stalls.clone();
+        let supervisor = supervisor.clone();
         let mode = clock.mode();
         async move {
             let review = call.request().into_body().collect().await?.to_bytes();

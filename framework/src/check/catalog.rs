@@ -329,8 +329,10 @@ impl Catalog {
     }
 
     pub(crate) fn of_manifest(&self, manifest: &Manifest) -> Result<Arc<Resource>, Diagnostic> {
-        let (api_version, kind) = (manifest.field("/apiVersion"), manifest.kind());
-        let (group, version) = (manifest.group(), manifest.version());
+        let api_version = manifest.field("/apiVersion");
+        let kind = manifest.kind();
+        let group = manifest.group();
+        let version = manifest.version();
         let served = || self.served();
         let found = served().find(|resource| resource.kind == kind && resource.id.group == group);
         if let Some(found) = found.filter(|found| found.versions.iter().any(|its| its == version)) {

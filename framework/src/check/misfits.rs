@@ -70,7 +70,8 @@ impl Field<'_> {
     }
 
     fn wrong_value(&self, value: &Value) -> Option<Diagnostic> {
-        let (path, kind) = (&self.path, self.kind);
+        let path = &self.path;
+        let kind = self.kind;
         if value.is_null() || value.as_str().is_some_and(is_deferred) {
             return None;
         }

@@ -83,7 +83,9 @@ impl Selection {
     pub(crate) fn named(node: &Node, resource: &str, namespace: Option<&str>) -> Self {
         // A reference to a saved field may hold a slash of its own, but only after the first.
         let (kind, name) = resource.split_once('/').map_or((resource, None), |(kind, name)| (kind, Some(name)));
-        let (kind, name, namespace) = (kind.trim().to_owned(), name.map(str::to_owned), namespace.map(str::to_owned));
+        let kind = kind.trim().to_owned();
+        let name = name.map(str::to_owned);
+        let namespace = namespace.map(str::to_owned);
         Self { node: node.clone(), kind, name, namespace, selector: None, filter: None }
     }
 

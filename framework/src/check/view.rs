@@ -221,7 +221,8 @@ impl View {
     }
 
     fn apply(&mut self, entry: &Arc<Entry>) -> Result<(), Diagnostic> {
-        let (selection, writes) = (&self.check.selection, self.resource.is_writes());
+        let selection = &self.check.selection;
+        let writes = self.resource.is_writes();
         if (writes && !entry.is_write()) || !selection.covers(&self.resource, entry) {
             return Ok(());
         }

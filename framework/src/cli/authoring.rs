@@ -32,7 +32,8 @@ impl New {
         if !has_extension(&self.file, &["yaml", "yml"]) {
             self.file.as_mut_os_string().push(".yaml");
         }
-        let (file, name) = (self.file.display(), self.file.file_stem().unwrap_or_default().to_string_lossy());
+        let file = self.file.display();
+        let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
         let starter = match &self.kubernetes {
             Some(release) => include_str!("starter-kubernetes.yaml").replacen("VERSION", release.version(), 1),
             None => include_str!("starter.yaml").to_owned(),

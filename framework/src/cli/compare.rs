@@ -20,7 +20,8 @@ pub(super) struct Compare {
 
 impl Compare {
     pub(super) fn run(&self, stage: &Stage) -> Done {
-        let (backend, name) = (&self.run.backend, self.run.backend.kind.to_string());
+        let backend = &self.run.backend;
+        let name = self.run.backend.kind.to_string();
         if backend.kind == BackendKind::Emulator {
             return Err(refuse(&Diagnostic::new("`compare` needs a real backend to compare the emulator with")));
         }
@@ -39,7 +40,8 @@ impl Compare {
         for (emulated, real) in &differing {
             say(format_args!("\nDIFFER  {}\n\n{}", emulated.name, side_by_side(emulated, real)));
         }
-        let (agreeing, differing) = (judged.len() - differing.len(), differing.len());
+        let agreeing = judged.len() - differing.len();
+        let differing = differing.len();
         say(format_args!("\nemulator and {name}: {agreeing} agree, {differing} differ, {} skipped", skipped.len()));
         // Two runs that fail at the same step agree. One that could not be judged is reported as `run` would.
         let exits = [&real, &emulated].map(|outcomes| Summary::of(outcomes).exit());
@@ -92,8 +94,8 @@ mod tests {
 
     #[test]
     fn failures_agree_only_at_the_same_step_and_a_difference_shows_each_step() {
-        let (early, late) =
-            (report("kind", Verdict::Failed, &[false]), report("emulator", Verdict::Failed, &[true, false]));
+        let early = report("kind", Verdict::Failed, &[false]);
+        let late = report("emulator", Verdict::Failed, &[true, false]);
         assert!(agree(&late, &late) && !agree(&late, &early));
         let expected = "  emulator  kind        step\n  ok        FAILED      a.yaml:1  expect\n  \
                         FAILED    -           a.yaml:2  expect\n  FAIL      FAIL        verdict\n";

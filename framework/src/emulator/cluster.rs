@@ -80,7 +80,8 @@ impl EmulatedCluster {
 
     /// Takes a machine away for good, without a drain, and deletes its Node.
     pub async fn leave(&self, node: &str) -> Result<(), BoxError> {
-        let (shared, node) = (self.share(), node.to_owned());
+        let shared = self.share();
+        let node = node.to_owned();
         self.shared.runtime.spawn(async move { shared.world.cluster.leave(&node).await }).await?
     }
 

@@ -119,10 +119,11 @@ impl Explore {
     }
 
     fn explore(&self, mut trials: Trials<'_>) -> Result<Explored, Refusal> {
-        let (scenario, started) = (trials.scenario, Instant::now());
+        let scenario = trials.scenario;
+        let started = Instant::now();
         let seed = self.seed.or(scenario.seed).unwrap_or(0);
-        let (mut explored, mut groups) =
-            (Explored { name: scenario.name.clone(), ..Explored::default() }, Groups::new());
+        let mut explored = Explored { name: scenario.name.clone(), ..Explored::default() };
+        let mut groups = Groups::new();
         let clean: Vec<Plan> =
             (0..CLEAN_RUNS).map(|offset| Plan { seed: seed.wrapping_add(offset), faults: Vec::new() }).collect();
         let mut outcomes = self.execute(&trials, &clean);
@@ -244,7 +245,8 @@ fn tally(
                 let group = groups.entry(alarm.class.clone()).or_insert_with(|| (0, plan.clone(), alarm.clone()));
                 group.0 += 1;
                 if plan.faults.len() < group.1.faults.len() && trials.fails_again(plan, &alarm) {
-                    (group.1, group.2) = (plan.clone(), alarm);
+                    group.1 = plan.clone();
+                    group.2 = alarm;
                 }
             }
             Judgement::Void(Verdict::Interrupted, _) => continue,

@@ -46,7 +46,8 @@ pub(super) fn plans(
     let mut rng = Seed::new(seed).rng("plans");
     let mut aims = Aimer { scenario, clean, rng: rng.fork(), aims: Vec::new() }.all();
     let allowed = |fault: &FaultSpec| {
-        let (types, components) = (&scenario.explore.faults, &scenario.explore.components);
+        let types = &scenario.explore.faults;
+        let components = &scenario.explore.components;
         types.as_ref().is_none_or(|types| types.contains(&fault.kind))
             && components
                 .as_ref()
@@ -66,7 +67,8 @@ pub(super) fn plans(
     }
     let is_under_test = |aim: &Aim| scenario.actors().any(|actor| aim[0].component.as_deref() == Some(actor));
     let (tested, others): (Vec<Aim>, Vec<Aim>) = aims.iter().cloned().partition(is_under_test);
-    let (mut tested, mut others) = (in_turns(tested, &mut rng), in_turns(others, &mut rng));
+    let mut tested = in_turns(tested, &mut rng);
+    let mut others = in_turns(others, &mut rng);
     let plan = |index: usize| {
         // The software under test gets most of the runs.
         let single = match index % 8 {
@@ -140,7 +142,8 @@ impl Aimer<'_> {
             self.clean.requests.iter().filter(|(kind, _)| !HEARTBEATS.contains(&kind.resource.as_str()))
         {
             for nth in self.rng.choose_multiple(1..=*count, MAX_AIMS) {
-                let (component, resource) = (Some(kind.actor.clone()), Some(kind.resource.clone()));
+                let component = Some(kind.actor.clone());
+                let resource = Some(kind.resource.clone());
                 let fault = |its| FaultSpec {
                     component: component.clone(),
                     resource: resource.clone(),
@@ -191,7 +194,8 @@ impl Aimer<'_> {
                     self.aims.push(vec![FaultSpec { lasts: Some(hold), ..fault(its, just_before) }]);
                 }
                 // Time travel: a restart against a server that has not yet seen the change.
-                let (later, by) = (at(time + 2000), Some(Duration::from_millis(2001).into()));
+                let later = at(time + 2000);
+                let by = Some(Duration::from_millis(2001).into());
                 if self.can_crash(actor) {
                     let crash = FaultSpec { resource: None, ..fault(FaultType::Crash, at(time + 2001)) };
                     let lag = FaultSpec { lasts: Some(HOLDS[1]), ..fault(FaultType::DelayWatch, later) };

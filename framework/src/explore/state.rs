@@ -48,7 +48,8 @@ pub(super) struct Difference {
 
 impl State {
     pub(super) fn of(journal: &Journal) -> Self {
-        let (mut subjects, mut reboots) = (BTreeMap::<Subject, Found>::new(), BTreeMap::new());
+        let mut subjects = BTreeMap::<Subject, Found>::new();
+        let mut reboots = BTreeMap::new();
         let resources = journal.resources().into_iter().filter(|resource| !is_ignored_resource(resource));
         for entry in resources.flat_map(|resource| journal.current(&resource)) {
             let object = entry.value();
@@ -80,7 +81,8 @@ fn summarize(entry: &Entry, object: &Value) -> Option<(Subject, Vec<(Path, Value
         return None;
     }
     let prefix = object["metadata"]["generateName"].as_str();
-    let (resource, namespace) = (entry.resource.to_string(), entry.namespace.clone());
+    let resource = entry.resource.to_string();
+    let namespace = entry.namespace.clone();
     let subject =
         Subject { resource, namespace, name: prefix.unwrap_or(&entry.name).to_owned(), generated: prefix.is_some() };
     let ignored = IgnoredPaths::of(&entry.resource);
@@ -167,14 +169,17 @@ fn compare(clean: &State, other: &State) -> Vec<Mismatch> {
     fn by_key<K: Ord, V>(pairs: &[(K, V)]) -> BTreeMap<&K, &V> {
         pairs.iter().map(|(key, value)| (key, value)).collect()
     }
-    let (these, those, none) = (by_key(&clean.subjects), by_key(&other.subjects), Found::default());
+    let these = by_key(&clean.subjects);
+    let those = by_key(&other.subjects);
+    let none = Found::default();
     let mut mismatches = Vec::new();
     for subject in these.keys().chain(those.keys()).collect::<BTreeSet<_>>() {
         let [this, that] = [&these, &those].map(|subjects| *subjects.get(subject).unwrap_or(&&none));
         if this.count != that.count {
             mismatches.push(((*subject).clone(), None, this.count.into(), that.count.into()));
         } else if this.leaves != that.leaves {
-            let (wanted, got) = (by_key(&this.leaves), by_key(&that.leaves));
+            let wanted = by_key(&this.leaves);
+            let got = by_key(&that.leaves);
             for path in wanted.keys().chain(got.keys()).filter(|path| wanted.get(*path) != got.get(*path)) {
                 let [wanted, got] =
                     [&wanted, &got].map(|leaves| leaves.get(path).copied().cloned().unwrap_or_default());

@@ -132,7 +132,8 @@ impl std::error::Error for Diagnostic {}
 
 /// The candidate that `word` is most likely a slip for.
 pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let (distance, small) = (strsim::osa_distance, word.to_lowercase());
+    let distance = strsim::osa_distance;
+    let small = word.to_lowercase();
     let scored = candidates.into_iter().map(|it| (distance(&small, &it.to_lowercase()), distance(word, it), it));
     scored.min().filter(|(typos, ..)| *typos <= word.len().div_ceil(3).min(3)).map(|(.., candidate)| candidate)
 }

@@ -119,7 +119,8 @@ fn walk(folder: &Path, visited: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>
 }
 
 fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    let (limit, mut bytes) = (MAX_FILE_MIB << 20, Vec::new());
+    let limit = MAX_FILE_MIB << 20;
+    let mut bytes = Vec::new();
     fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
         return Err(io::Error::other(format!("it is larger than the limit of {MAX_FILE_MIB} MiB")));

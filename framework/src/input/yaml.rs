@@ -18,7 +18,9 @@ pub(crate) fn parse(source: &Arc<Source>) -> Result<Vec<Node>, Diagnostic> {
     let mut options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false, emit_comments: false };
     options.alias_limits.max_total_replayed_events = MAX_NODES;
     let budget = options.budget.get_or_insert_default();
-    (budget.max_nodes, budget.max_depth, budget.max_documents) = (MAX_NODES, MAX_DEPTH, MAX_NODES);
+    budget.max_nodes = MAX_NODES;
+    budget.max_depth = MAX_DEPTH;
+    budget.max_documents = MAX_NODES;
     budget.enforce_alias_anchor_ratio = false;
     let documents: Vec<Spanned<Raw>> =
         serde_saphyr::from_str_multiple_with_options(&source.text, options).map_err(|error| explain(source, &error))?;

@@ -24,7 +24,8 @@ impl Interrupt {
 
     fn catch_only(kinds: &[SignalKind]) -> &'static CancellationToken {
         SIGNALLED.get_or_init(|| {
-            let (token, _inside) = (CancellationToken::new(), outside::handle().enter());
+            let token = CancellationToken::new();
+            let _inside = outside::handle().enter();
             for mut signals in kinds.iter().copied().flat_map(signal) {
                 let token = token.clone();
                 tokio::spawn(async move {

@@ -144,7 +144,8 @@ fn overdue(timeout: Duration) -> Box<Failure> {
 
 /// A run takes its stop for an interrupt, and still tells how far it came.
 fn stopped(mut outcome: Outcome, timeout: Duration) -> Outcome {
-    let (report, Failure { cause, summary, .. }) = (&mut outcome.report, *overdue(timeout));
+    let report = &mut outcome.report;
+    let Failure { cause, summary, .. } = *overdue(timeout);
     let site = report.steps.last().filter(|step| !step.passed).map(|step| step.site.clone());
     let surroundings = report.failure.take().unwrap_or_default();
     report.fail(Failure { cause, summary, site, ..surroundings });
@@ -165,10 +166,12 @@ fn spawn(job: &Job, folder: &Path) -> io::Result<Child> {
 
 /// Waits for the worker, and stops it at an interrupt or the timeout. Says whether it was the timeout.
 fn supervise(mut child: Child, timeout: Option<Duration>) -> io::Result<(ExitStatus, bool)> {
-    let (pid, started) = (Pid::from_child(&child), Instant::now());
+    let pid = Pid::from_child(&child);
+    let started = Instant::now();
     let (end, ended) = mpsc::channel();
     std::thread::Builder::new().spawn(move || end.send(child.wait()))?;
-    let (mut told_to_stop, mut timed_out) = (None::<Instant>, false);
+    let mut told_to_stop = None::<Instant>;
+    let mut timed_out = false;
     loop {
         if let Ok(status) = ended.recv_timeout(POLL) {
             let _ = kill_process_group(pid, Signal::KILL);

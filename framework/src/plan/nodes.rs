@@ -94,7 +94,8 @@ fn follow_nodes(world: &World, period: Period, costs: &mut BTreeMap<String, Node
             cost.end = Some(period.offset(entry.time));
             // That was a part of the install.
             if !is_counted {
-                (cost.start, cost.end) = (None, None);
+                cost.start = None;
+                cost.end = None;
             }
         }
         previous.insert(entry.name.clone(), node);

@@ -270,7 +270,8 @@ impl Known {
         let mut line = Cow::Borrowed(line);
         for (key, value) in self.short.iter().filter(|(key, value)| key != value) {
             if line.contains(key.as_str()) && line.contains(value.as_str()) {
-                let (key, value) = (regex::escape(key), regex::escape(value));
+                let key = regex::escape(key);
+                let value = regex::escape(value);
                 let pattern =
                     format!(r#"(\b{key}["']?\]?(?:\s*(?::|==?)\s*| is (?:\S+, not )?)["']?){value}($|[^\w=])"#);
                 if let Ok(pattern) = Regex::new(&pattern) {

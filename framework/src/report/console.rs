@@ -69,13 +69,15 @@ impl Console {
             Verdict::Skipped | Verdict::Interrupted => AnsiColor::Yellow,
             _ => AnsiColor::Red,
         };
-        let (style, width) = (colour.on_default().bold(), self.name_width);
+        let style = colour.on_default().bold();
+        let width = self.name_width;
         let mut text = format!("{style}{:<7}{style:#} {:<width$}", report.verdict.label(), printable(&report.name));
         if let Some(reason) = &report.skip_reason {
             let _ = write!(text, "  {reason}");
         } else {
             let seed = if self.show_seeds { format!("  seed {:<3}", report.seed) } else { String::new() };
-            let (cluster, real) = (clock(report.cluster_seconds), report.real_seconds);
+            let cluster = clock(report.cluster_seconds);
+            let real = report.real_seconds;
             let _ = write!(text, "{seed}  cluster {cluster:>8}  real {real:>5.2}s  {DIM}{}{DIM:#}", report.release);
             text += match report.clock {
                 _ if report.replayable => "",

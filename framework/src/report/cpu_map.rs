@@ -66,7 +66,8 @@ impl CpuMap {
             .as_str()
             .and_then(|text| serde_saphyr::from_str(text).ok())
             .unwrap_or_default();
-        let (reserved, isolated) = (cpus(&kubelet["reservedSystemCPUs"]), cpus(&host["isolatedCpus"]));
+        let reserved = cpus(&kubelet["reservedSystemCPUs"]);
+        let isolated = cpus(&host["isolatedCpus"]);
         let cpu = |id| {
             let owner = owners.get(&(node.to_owned(), id)).cloned();
             let state = match owner {

@@ -46,7 +46,8 @@ fn case(run: &RunReport, name_seed: bool) -> TestCase {
     let mut case = TestCase::new(name, status);
     case.set_classname(class(&run.file)).set_time(Duration::from_secs_f64(run.real_seconds));
     case.extra.insert("file".into(), run.file.as_str().into());
-    let (seed, release) = (run.seed.to_string(), run.release.to_string());
+    let seed = run.seed.to_string();
+    let release = run.release.to_string();
     case.add_properties([("seed", seed.as_str()), ("backend", &run.backend), ("release", &release)]);
     let warnings = run.warnings.iter().map(|warning| format!("{warning}\n"));
     let not_modelled = run.not_modelled.lines().into_iter().map(|line| format!("not modelled: {line}\n"));

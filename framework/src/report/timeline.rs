@@ -88,7 +88,8 @@ struct Drawing {
 
 impl Timeline {
     pub(crate) fn draw(journal: &Journal, steps: &[StepReport], redactor: &Redactor) -> Self {
-        let (start, end) = (steps.first().map_or(0.0, |step| step.start), seconds(journal.end().time));
+        let start = steps.first().map_or(0.0, |step| step.start);
+        let end = seconds(journal.end().time);
         let mut timeline =
             Self { start, end, lanes: Vec::new(), omitted: 0, cpu_maps: CpuMap::all(journal, MAX_LANES_IN_GROUP) };
         timeline.lanes.extend(steps.iter().zip(1..).map(|(step, number)| step_lane(step, number, redactor)));
@@ -97,7 +98,8 @@ impl Timeline {
         for entry in journal.entries(None) {
             let before = previous.insert((entry.resource.clone(), entry.key()), entry.clone());
             let Some((group, name)) = lane_of(&entry) else { continue };
-            let (lanes, early) = (drawings.entry(group).or_default(), seconds(entry.time) < start);
+            let lanes = drawings.entry(group).or_default();
+            let early = seconds(entry.time) < start;
             if group == Group::Writers && early {
                 continue;
             }
@@ -126,7 +128,8 @@ fn step_lane(step: &StepReport, number: usize, redactor: &Redactor) -> Lane {
     let tone = if step.passed { Tone::Good } else { Tone::Bad };
     let excerpt = redactor.text(&step.site.excerpt);
     let source = excerpt.lines().map(|line| (line.to_owned(), None, None));
-    let (title, author) = (format!("{}:{}", step.site.file, step.site.line), String::new());
+    let title = format!("{}:{}", step.site.file, step.site.line);
+    let author = String::new();
     Lane {
         group: Group::Steps,
         name: format!("{number}. {}", redactor.text(&step.title)),
@@ -153,7 +156,8 @@ fn lane_of(entry: &Entry) -> Option<(Group, String)> {
 }
 
 fn mark(entry: &Entry, before: &Value, after: &Value) -> Option<Mark> {
-    let (old, new) = (leaves(before), leaves(after));
+    let old = leaves(before);
+    let new = leaves(after);
     let telling = |path: &&Path| {
         old.get(path) != new.get(path) && !path.fields().next_back().is_some_and(|last| NOISE.contains(&last))
     };
@@ -168,7 +172,8 @@ fn mark(entry: &Entry, before: &Value, after: &Value) -> Option<Mark> {
         Verb::Update => "changed",
         Verb::Delete => "deleted",
     };
-    let (time, title) = (seconds(entry.time), format!("{} {verb}", entry.title()));
+    let time = seconds(entry.time);
+    let title = format!("{} {verb}", entry.title());
     (!diff.is_empty()).then(|| Mark { time, title, author: entry.author.to_string(), diff })
 }
 

@@ -62,8 +62,8 @@ impl Runner<'_> {
             for Created { entry, .. } in batch {
                 self.await_deletion(entry, deadline).await.map_err(|stuck| {
                     let mut failure = Failure::new(Cause::CleanUp, format!("the clean-up is stuck on {}", stuck.text));
-                    (failure.expected, failure.last_seen) =
-                        (Some(format!("gone within {DEFAULT_WITHIN}")), vec![stuck]);
+                    failure.expected = Some(format!("gone within {DEFAULT_WITHIN}"));
+                    failure.last_seen = vec![stuck];
                     failure
                 })?;
             }
@@ -77,7 +77,8 @@ impl Runner<'_> {
             "apiVersion": "v1", "kind": "DeleteOptions", "gracePeriodSeconds": 0, "propagationPolicy": "Background",
             "preconditions": {"uid": entry.value()["metadata"]["uid"]},
         });
-        let (title, path) = (entry.title(), resource.path(&resource.versions[0], &entry.namespace, &entry.name));
+        let title = entry.title();
+        let path = resource.path(&resource.versions[0], &entry.namespace, &entry.name);
         let write = Write {
             resource: resource.clone(),
             title,
@@ -102,7 +103,8 @@ impl Runner<'_> {
         seen: &Arc<Entry>,
         deadline: Duration,
     ) -> std::result::Result<Position, Sighting> {
-        let (journal, key) = (&self.world.journal, seen.key());
+        let journal = &self.world.journal;
+        let key = seen.key();
         let deletion = |entry: &Entry| entry.verb == Verb::Delete && entry.index >= seen.index;
         let gone = journal.wait_for_object(&seen.resource, &key, deletion, deadline).await;
         gone.map(|gone| Position::after(&gone)).ok_or_else(|| {

@@ -20,7 +20,8 @@ pub(super) fn lines(old: &Value, new: &Value) -> Vec<String> {
     for key in keys.into_iter().filter(|key| *key != "config" && old[key] != new[key]) {
         lines.extend(setting(key, &old[key], &new[key]));
     }
-    let (before, after) = (parts(old), parts(new));
+    let before = parts(old);
+    let after = parts(new);
     let mut added_or_removed = Vec::new();
     for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         match (before.get(name), after.get(name)) {

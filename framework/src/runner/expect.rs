@@ -98,7 +98,8 @@ impl Runner<'_> {
         if !self.scenario.installs() || (!is_of_install && self.scenario.steps.iter().any(is_about_failure)) {
             return std::future::pending().await;
         }
-        let (install, key) = (GroupResource::own("install"), (String::new(), "cluster".to_owned()));
+        let install = GroupResource::own("install");
+        let key = (String::new(), "cluster".to_owned());
         // Each entry is parsed once. `wait_for_object` would parse them all again at every write to the cluster.
         let mut index = self.world.journal.get(&install, &key).map_or(0, |entry| entry.index);
         let has_failed = |entry: &Entry| entry.value()["phase"] == "Failed";

@@ -42,7 +42,8 @@ fn diagnosed(entry: &Entry, detail: &str) -> Sighting {
 
 /// The failure of a check, with the objects that stand in its way.
 pub(super) fn unmet(view: &View, summary: String) -> Box<Failure> {
-    let (mut failure, selected) = (Failure::new(Cause::Step, summary), view.tally.selected());
+    let mut failure = Failure::new(Cause::Step, summary);
+    let selected = view.tally.selected();
     failure.expected = Some(view.check.describe(&view.resource));
     let miscounted = view.check.count.map_or(selected == 0, |count| !count.contains(selected));
     let describe = |(index, (it, reason)): (usize, (&Seen, &str))| match index < SHOWN {
@@ -156,7 +157,8 @@ fn last(lines: Vec<String>) -> Vec<String> {
 
 fn warning_event(event: Event) -> Option<String> {
     event.type_.filter(|its| its == "Warning")?;
-    let (object, count) = (event.involved_object, event.count.filter(|count| *count > 1));
+    let object = event.involved_object;
+    let count = event.count.filter(|count| *count > 1);
     let count = count.map(|count| format!(" (x{count})")).unwrap_or_default();
     Some(format!("{}/{}: {}: {}{count}", object.kind?, object.name?, event.reason?, event.message?))
 }

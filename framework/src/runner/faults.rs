@@ -34,10 +34,13 @@ pub(crate) struct Injected {
 impl Injected {
     /// The `resource` of `spec` must be a plural name.
     pub(crate) fn start(world: &World, spec: FaultSpec) -> Self {
-        let (transport, machines) = (world.transport.clone(), world.cluster.machines().clone());
+        let transport = world.transport.clone();
+        let machines = world.cluster.machines().clone();
         let stagehand = Stagehand { transport, machines, journal: world.journal.clone(), stalls: world.stalls.clone() };
         let struck = Arc::new(OnceLock::new());
-        let (kind, after, started) = (spec.kind, spec.after, struck.clone());
+        let kind = spec.kind;
+        let after = spec.after;
+        let started = struck.clone();
         let start = move || {
             let (hit, rest) = stagehand.start(spec);
             let _ = started.set(hit);
@@ -111,7 +114,8 @@ impl Runner<'_> {
 impl Stagehand {
     /// Starts a fault. Gives whether it has struck, and what ends it.
     fn start(self, spec: FaultSpec) -> (Box<dyn Fn() -> bool + Send + Sync>, BoxFuture<'static, ()>) {
-        let (lasts, node) = (spec.lasts.map(Duration::from), spec.node.clone().unwrap_or_default());
+        let lasts = spec.lasts.map(Duration::from);
+        let node = spec.node.clone().unwrap_or_default();
         let times = spec.times.map(u64::from).or(lasts.is_none().then_some(1));
         let known = |struck: bool| Box::new(move || struck) as Box<dyn Fn() -> bool + Send + Sync>;
         let nothing = Box::pin(std::future::ready(()));
@@ -123,7 +127,8 @@ impl Stagehand {
                 return (known(self.machines.reboot_because(&node, "a `reboot` fault struck").is_ok()), nothing);
             }
             FaultType::PowerLoss | FaultType::Partition => {
-                let (machines, power) = (self.machines, spec.kind == FaultType::PowerLoss);
+                let machines = self.machines;
+                let power = spec.kind == FaultType::PowerLoss;
                 let struck = if power { machines.power_off(&node) } else { machines.set_connected(&node, false) };
                 let recovery = async move {
                     let Some(lasts) = lasts else { return };
@@ -133,7 +138,8 @@ impl Stagehand {
                 return (known(struck.is_ok()), Box::pin(recovery));
             }
             FaultType::WebhookTimeout => {
-                let (stalls, before) = (self.stalls.clone(), self.stalls.hits());
+                let stalls = self.stalls.clone();
+                let before = self.stalls.hits();
                 self.stalls.stall(times, lasts, spec.spare_steps);
                 return (Box::new(move || stalls.hits() > before), nothing);
             }
@@ -153,7 +159,10 @@ impl Stagehand {
             FaultType::Outage | FaultType::DropWatch | FaultType::DelayWatch | FaultType::ExpireWatch => None,
             _ => Some(spec.verb.unwrap_or(Verb::Write)),
         };
-        (fault.actor, fault.resource, fault.times, fault.lasts) = (spec.component, spec.resource, times, lasts);
+        fault.actor = spec.component;
+        fault.resource = spec.resource;
+        fault.times = times;
+        fault.lasts = lasts;
         fault.skip = spec.nth.map_or(0, |nth| nth.get() - 1);
         let handle: FaultHandle = self.transport.inject(fault);
         (Box::new(move || handle.hits() > 0), nothing)

@@ -58,7 +58,9 @@ impl<'a> Guard<'a> {
 
     fn judge(&mut self) -> Result {
         let Some(view) = &mut self.view else { return Ok(()) };
-        let (tally, count, forbids) = (view.tally, view.check.count, self.invariant.forbids);
+        let tally = view.tally;
+        let count = view.check.count;
+        let forbids = self.invariant.forbids;
         let deleted = view.deleted.take();
         self.unjudged = self.unjudged.take().or_else(|| deleted.as_ref().and_then(excuse));
         let must_stay = view.check.selection.name.is_some() && !count.is_some_and(|count| count.contains(0));

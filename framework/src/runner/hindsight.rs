@@ -186,7 +186,8 @@ impl Runner<'_> {
         let (empty_alls, unseen): (Vec<_>, Vec<_>) =
             view.doubts(absence_is_meant).into_iter().partition(|(kind, _)| *kind == WarningKind::EmptyAll);
         if !unseen.is_empty() || !view.ever_in_scope {
-            let (check, resource) = (view.check.clone(), view.resource.clone());
+            let check = view.check.clone();
+            let resource = view.resource.clone();
             hindsight.unseen.push(Unseen {
                 step: step.clone(),
                 check,

@@ -60,7 +60,8 @@ struct Streak {
 impl Runner<'_> {
     /// Watches whatever a component is still rewriting, until it stops or has gone on for too long.
     pub(super) async fn look_for_slow_loop(&mut self, first_step: Position) {
-        let (scenario, clock) = (self.scenario, &self.world.clock);
+        let scenario = self.scenario;
+        let clock = &self.world.clock;
         if scenario.actors().next().is_none() || scenario.waives(WarningKind::SlowLoop, &scenario.root) {
             return;
         }

@@ -176,7 +176,8 @@ impl<'a> Runner<'a> {
             if !written.action.is_passive() {
                 self.review_before_action().await?;
             }
-            let (start, site) = (seconds(self.world.clock.elapsed()), written.node.place.site());
+            let start = seconds(self.world.clock.elapsed());
+            let site = written.node.place.site();
             let title = written.title.clone();
             self.progress.begin(StepReport { title, site: site.clone(), start, end: start, passed: false });
             self.play_step(written).await.map_err(|mut failure| {
@@ -309,7 +310,8 @@ pub(crate) fn catalog_of(world: &World) -> Catalog {
 
 /// Waits for the CRD of a selection's kind, which during an install comes later than the first steps.
 async fn await_kind(world: &World, selection: &Selection, deadline: Duration) -> Result<Arc<Resource>> {
-    let (mut catalog, mut index) = (Catalog::awaiting(world.later_crds.clone()), 0);
+    let mut catalog = Catalog::awaiting(world.later_crds.clone());
+    let mut index = 0;
     loop {
         learn_definitions(&mut catalog, &mut index, world);
         let is_known = catalog.has_heard_of(&selection.kind) && catalog.of_selection(selection).is_ok();

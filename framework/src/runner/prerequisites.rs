@@ -63,7 +63,8 @@ impl Runner<'_> {
 
     /// Waits for the namespace of a Project that has just been written.
     pub(super) async fn await_namespace(&self, name: &str) {
-        let (journal, key) = (&self.world.journal, (String::new(), name.to_owned()));
+        let journal = &self.world.journal;
+        let key = (String::new(), name.to_owned());
         if journal.get(&namespaces(), &key).is_none() {
             let start = journal.end();
             let is_new = |entry: &Entry| entry.verb == Verb::Create && entry.index >= start.index;

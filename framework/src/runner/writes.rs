@@ -123,7 +123,8 @@ impl Runner<'_> {
 
     /// The objects that a selection has now. None is a failure.
     fn targets(&mut self, selection: &Selection) -> Result<(Arc<Resource>, Vec<Arc<Entry>>)> {
-        let (resource, journal) = (self.resource_of(selection)?, &self.world.journal);
+        let resource = self.resource_of(selection)?;
+        let journal = &self.world.journal;
         let check = Arc::new(Check { selection: selection.clone(), test: None, count: None });
         let view = self.view(check, resource.clone(), Purpose::AsItStands, journal.end())?;
         if !view.holds() {
@@ -134,7 +135,8 @@ impl Runner<'_> {
 
     /// The request that applies or creates a manifest.
     fn sending(&mut self, manifest: &Manifest, namespace: Option<&str>, method: Method) -> Result<Write> {
-        let (resource, name) = (self.resource_of_manifest(manifest)?, manifest.field("/metadata/name"));
+        let resource = self.resource_of_manifest(manifest)?;
+        let name = manifest.field("/metadata/name");
         let namespace = Some(manifest.field("/metadata/namespace")).filter(|its| !its.is_empty()).or(namespace);
         let (content_type, path_name) =
             if method == Method::PATCH { ("application/apply-patch+yaml", name) } else { (JSON, "") };
@@ -165,7 +167,8 @@ impl Runner<'_> {
                 if let Some(Value::String(name)) = body["metadata"].get_mut("name") {
                     *name += &format!("-{index}");
                 }
-                let (resource, path) = (write.resource.clone(), write.path.clone());
+                let resource = write.resource.clone();
+                let path = write.path.clone();
                 let title = format!("copy {index} of {}", write.title);
                 Write { resource, title, method: Method::POST, path, content_type: JSON, body }
             }));
@@ -294,11 +297,14 @@ impl Runner<'_> {
 
     /// Moves the cursor past an accepted write, so that the next check starts from its result.
     async fn follow(&mut self, write: &Write, answer: &Answer) {
-        let (journal, id, metadata) = (&self.world.journal, &write.resource.stored_as(), &answer.body["metadata"]);
+        let journal = &self.world.journal;
+        let id = &write.resource.stored_as();
+        let metadata = &answer.body["metadata"];
         let version = metadata["resourceVersion"].as_str().and_then(|version| version.parse::<u64>().ok());
         let Some(version) = version.filter(|_| write.method != Method::DELETE) else { return };
         let text = |key: &str| metadata[key].as_str().unwrap_or_default().to_owned();
-        let (key, is_it) = ((text("namespace"), text("name")), |entry: &Entry| entry.version >= version);
+        let key = (text("namespace"), text("name"));
+        let is_it = |entry: &Entry| entry.version >= version;
         let deadline = journal.end().time + LAG;
         let Some(written) = journal.wait_for_object(id, &key, is_it, deadline).await else { return };
         self.advance_to(Position::after(&written));

@@ -168,7 +168,8 @@ impl Action {
         } else if let Some(span) = spec.sleep {
             Self::Sleep(span.into())
         } else if let Some(settle) = spec.settle {
-            let (quiet, within) = (settle.quiet.unwrap_or(DEFAULT_QUIET), settle.within.unwrap_or(DEFAULT_SETTLE));
+            let quiet = settle.quiet.unwrap_or(DEFAULT_QUIET);
+            let within = settle.within.unwrap_or(DEFAULT_SETTLE);
             Self::Settle { quiet: quiet.into(), within: within.into() }
         } else if let Some(upgrade) = spec.upgrade {
             let (to, force) = match upgrade {
@@ -199,7 +200,8 @@ impl Action {
         } else if let Some(text) = spec.script {
             Self::Script { text, within: spec.within.unwrap_or(DEFAULT_SCRIPT).into() }
         } else if let Some(check) = spec.expect {
-            let (within, hold) = (check.within.unwrap_or(DEFAULT_WITHIN).into(), check.hold.map(Into::into));
+            let within = check.within.unwrap_or(DEFAULT_WITHIN).into();
+            let hold = check.hold.map(Into::into);
             Self::Expect { check: Check::compile(body)?.into(), within, hold, save: spec.save }
         } else {
             assert!(spec.install.is_some());

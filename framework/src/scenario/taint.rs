@@ -49,7 +49,9 @@ impl Taint {
         let before = taints.len();
         taints.retain(|its| its.key != self.key || self.effect.as_ref().is_some_and(|effect| *effect != its.effect));
         if !self.remove {
-            let (key, value, effect) = (self.key.clone(), self.value.clone(), self.effect.clone().unwrap_or_default());
+            let key = self.key.clone();
+            let value = self.value.clone();
+            let effect = self.effect.clone().unwrap_or_default();
             taints.push(core::Taint { key, value, effect, ..Default::default() });
         } else if taints.len() == before {
             return Err(format!("it has no taint `{}` to remove", self.key));

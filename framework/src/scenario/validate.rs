@@ -263,7 +263,8 @@ impl Known<'_> {
             Action::Expect { check, .. } => self.check(check),
             Action::Fault(fault) => self.fault(fault, node.near("fault")),
             Action::Mock(replaced) => {
-                let (node, declared) = (node.near("mock"), self.scenario.mocks.keys().map(String::as_str));
+                let node = node.near("mock");
+                let declared = self.scenario.mocks.keys().map(String::as_str);
                 match replaced.keys().find(|name| !declared.clone().any(|its| mocks::host(its) == mocks::host(name))) {
                     Some(name) => {
                         Err(node.key_error(name, format!("`{name}` is not under `mocks`")).suggest(name, declared))

@@ -152,7 +152,8 @@ impl Scope {
     }
 
     fn substitute_text(&self, node: &Node, text: &str, pass: &mut Pass) -> Result<Node, Diagnostic> {
-        let (mut result, mut done) = (String::new(), 0);
+        let mut result = String::new();
+        let mut done = 0;
         for reference in REFERENCE.captures_iter(text) {
             let whole = reference.get_match();
             result.push_str(&text[done..whole.start()]);

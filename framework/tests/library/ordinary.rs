@@ -30,7 +30,9 @@ fn a_controller_that_shuts_down_on_a_signal_runs_and_is_told_why_it_gets_none() 
         assert!(is_ready(&pod));
         let name = pod.metadata.name.unwrap();
         let said = Arc::new(parking_lot::Mutex::new(String::new()));
-        let (machines, last_line, logger) = (cluster.machines().clone(), said.clone(), name.clone());
+        let machines = cluster.machines().clone();
+        let last_line = said.clone();
+        let logger = name.clone();
         let _following = cluster.machines().on_change(move |_| {
             let lines = machines.log("mine", &logger, "mine", false).unwrap_or_default();
             lines.last().into_iter().for_each(|line| last_line.lock().clone_from(&line.text));

@@ -34,7 +34,8 @@ fn hides(text: &str, values: &[&str]) {
     let folder = scenario(text);
     let output =
         |flag: &str| folder.run(&format!("run s.yaml --out out {flag}")).exits(1).text + &all_text(&folder.path("out"));
-    let (hidden, shown) = (output(""), output("--show-secrets"));
+    let hidden = output("");
+    let shown = output("--show-secrets");
     for value in values {
         let leak = hidden.lines().find(|line| line.contains(value));
         assert!(leak.is_none(), "{value} is in {:.2000}", leak.unwrap());

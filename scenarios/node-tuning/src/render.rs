@@ -71,7 +71,8 @@ pub struct Error {
 
 impl Error {
     fn at(index: usize, inputs: &[Value], cause: impl std::fmt::Display) -> Self {
-        let (kind, name) = (inputs[index]["kind"].as_str().unwrap_or_default(), &inputs[index]["metadata"]["name"]);
+        let kind = inputs[index]["kind"].as_str().unwrap_or_default();
+        let name = &inputs[index]["metadata"]["name"];
         let object = if name.is_null() { kind.to_owned() } else { format!("{kind} {name}") };
         Self { input: Some(index), message: format!("{object}: {cause}") }
     }
@@ -260,7 +261,8 @@ fn files(
 
 /// The inputs of one kind, with their positions. Of two with one name the first counts, as it does for the installer.
 fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(inputs: &[Value]) -> Result<Vec<(usize, K)>, Error> {
-    let (kind, api_version) = (K::kind(&()), K::api_version(&()));
+    let kind = K::kind(&());
+    let api_version = K::api_version(&());
     let mut seen = BTreeSet::new();
     let mut objects = Vec::new();
     for (index, input) in inputs.iter().enumerate().filter(|(_, input)| input["kind"] == *kind) {

@@ -129,7 +129,8 @@ fn container(rig: &Rig) -> Result<()> {
     image()?;
     let containers =
         || output(Command::new("docker").args(["ps", "--all", "--quiet", "--filter=label=io.kubestage.program"]));
-    let (before, options) = (containers()?, ["run", "--backend=container", "--image", IMAGE, SCENARIO]);
+    let before = containers()?;
+    let options = ["run", "--backend=container", "--image", IMAGE, SCENARIO];
     rig.expect(&options, 0, "1 passed")?;
     ensure!(containers()? == before, "a run left containers behind");
 

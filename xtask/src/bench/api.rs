@@ -30,7 +30,8 @@ pub fn run(kubestage: &Path) -> Result<()> {
     let ours = {
         warm(kubestage)?;
         let folder = tempfile::tempdir()?;
-        let (kubeconfig, started) = (folder.path().join("kubeconfig"), Instant::now());
+        let kubeconfig = folder.path().join("kubeconfig");
+        let started = Instant::now();
         let mut serve = Command::new(kubestage);
         let server = Background::start(
             serve.args(["serve", "--api-only", "--kubeconfig"]).arg(&kubeconfig),
@@ -64,7 +65,8 @@ fn warm(program: &Path) -> Result<()> {
 fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Result<Figures> {
     std::thread::sleep(SETTLE);
     let idle_bytes = processes.iter().map(|process| usage::resident(process.0.id())).sum();
-    let (maps, pad) = (ConfigMaps::of(kubeconfig)?, "x".repeat(OBJECT_BYTES));
+    let maps = ConfigMaps::of(kubeconfig)?;
+    let pad = "x".repeat(OBJECT_BYTES);
     maps.fill()?;
     // `n` counts the requests, so that every write changes something.
     let writes = |method: &str, content_type: &str, path: &str, body: &str| {

@@ -17,7 +17,8 @@ pub fn run() -> Result<()> {
     let copy = tempfile::tempdir()?;
     let copy = copy.path();
     for file in workspace::tracked_files(&[])? {
-        let (from, to) = (workspace::root().join(&file), copy.join(&file));
+        let from = workspace::root().join(&file);
+        let to = copy.join(&file);
         fs::create_dir_all(to.parent().unwrap_or(copy))?;
         fs::copy(from, to)?;
     }
@@ -62,7 +63,8 @@ impl Times {
 }
 
 fn measure(command: &mut Command) -> Result<Times> {
-    let (before, started) = (usage::processor_time_of_children()?, Instant::now());
+    let before = usage::processor_time_of_children()?;
+    let started = Instant::now();
     workspace::succeed(command)?;
     Ok(Times { processor: usage::processor_time_of_children()? - before, real: started.elapsed() })
 }

@@ -34,7 +34,8 @@ impl ConfigMaps {
 
     /// Creates `m0`, `m1` and so on, one after another.
     pub fn fill(&self) -> Result<()> {
-        let (file, data) = (self.folder.path().join("maps.json"), json!({"pad": "x".repeat(OBJECT_BYTES)}));
+        let file = self.folder.path().join("maps.json");
+        let data = json!({"pad": "x".repeat(OBJECT_BYTES)});
         let map =
             |n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}, "data": data});
         fs::write(&file, (0..OBJECTS).map(|n| format!("{}\n", map(n))).collect::<String>())?;
@@ -45,7 +46,8 @@ impl ConfigMaps {
 
     /// wrk, with a Lua script, aimed at the collection.
     pub fn wrk(&self, connections: usize, seconds: u32, script: &str) -> Result<Command> {
-        let (file, mut wrk) = (self.folder.path().join("script.lua"), Command::new("wrk"));
+        let file = self.folder.path().join("script.lua");
+        let mut wrk = Command::new("wrk");
         fs::write(&file, script)?;
         wrk.args(["-t1", "--timeout=1m", &format!("-c{connections}"), &format!("-d{seconds}s"), "-s"]).arg(file);
         wrk.args(["-H", &format!("Authorization: Bearer {}", self.token), &self.url]);

@@ -31,7 +31,8 @@ pub fn run(kubestage: &Path) -> Result<()> {
     println!("| Ten times the | Workers | Pods | Idle hours | Seconds | Peak MiB | Time ratio | Memory ratio |");
     println!("|---|---|---|---|---|---|---|---|");
     for (name, small, large) in PAIRS {
-        let (before, after) = (measure(kubestage, small)?, measure(kubestage, large)?);
+        let before = measure(kubestage, small)?;
+        let after = measure(kubestage, large)?;
         println!("| {name} | {} | | |", cells(small, &before));
         println!("| | {} | {} |", cells(large, &after), after.ratios(&before));
     }

@@ -32,7 +32,8 @@ pub fn run(kubestage: &Path) -> Result<()> {
     let per_hundred = 100.0 * suite / suite_runs as f64;
     println!("| The whole suite, {suite_runs} runs | {suite:.1} s, or {per_hundred:.1} s for each 100 |");
 
-    let (findings, runs) = (tempfile::tempdir()?, EXPLORED_RUNS.to_string());
+    let findings = tempfile::tempdir()?;
+    let runs = EXPLORED_RUNS.to_string();
     let out = findings.path().to_string_lossy();
     let explored = time(&["explore", "--exact", "--filter", HEADLINES[0], "--runs", &runs, "--out", &out])?;
     println!("| `explore` on the first | {:.1} runs a second |", f64::from(EXPLORED_RUNS) / explored.as_secs_f64());

@@ -25,7 +25,8 @@ pub fn run(kubestage: &Path) -> Result<()> {
 /// The server's CPU seconds and peak MiB for sending every new object to every watcher.
 fn measure(kubestage: &Path, watchers: usize) -> Result<(f64, f64)> {
     let served = Served::start(kubestage, &["--api-only"])?;
-    let (maps, pid) = (ConfigMaps::of(&served.kubeconfig())?, served.pid());
+    let maps = ConfigMaps::of(&served.kubeconfig())?;
+    let pid = served.pid();
     let mut wrk = maps.wrk(watchers, 10, WATCH)?;
     let watching = std::thread::spawn(move || output(&mut wrk));
     std::thread::sleep(HEAD_START);

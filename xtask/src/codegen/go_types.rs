@@ -53,7 +53,9 @@ fn section(elf: &[u8], wanted: &str) -> Option<(usize, Range<usize>)> {
     (1..number(elf, 0x3c, 2)?).find_map(|index| {
         let at = header(index)?;
         let name = elf.get(names + number(elf, at, 4)?..)?.split(|byte| *byte == 0).next()?;
-        let (address, start, size) = (number(elf, at + 16, 8)?, number(elf, at + 24, 8)?, number(elf, at + 32, 8)?);
+        let address = number(elf, at + 16, 8)?;
+        let start = number(elf, at + 24, 8)?;
+        let size = number(elf, at + 32, 8)?;
         (name == wanted.as_bytes()).then_some((address, start..start + size))
     })
 }
@@ -79,7 +81,8 @@ impl GoTypes {
 
     /// A string with a varint length, and where it ends.
     fn string(&self, at: usize) -> Option<(&str, usize)> {
-        let (low, high) = (number(&self.data, at, 1)?, number(&self.data, at + 1, 1)?);
+        let low = number(&self.data, at, 1)?;
+        let high = number(&self.data, at + 1, 1)?;
         let (length, start) = if low < 0x80 { (low, at + 1) } else { (low & 0x7f | high << 7, at + 2) };
         Some((str::from_utf8(self.data.get(start..start + length)?).ok()?, start + length))
     }

@@ -46,7 +46,8 @@ pub fn run(args: &Args) -> Result<()> {
             items(&group["versions"]).iter().map(|version| format!("/apis/{}", text(&version["groupVersion"]))),
         );
     }
-    let (mut resources, mut schemas) = (Vec::new(), BTreeMap::new());
+    let mut resources = Vec::new();
+    let mut schemas = BTreeMap::new();
     for path in &paths {
         let list = get(path)?;
         let document = get(&format!("/openapi/v3{path}"))?;
@@ -86,7 +87,8 @@ pub fn run(args: &Args) -> Result<()> {
         ("resources.jsonl", resources),
         ("objects.jsonl", objects),
     ] {
-        let (file, contents) = (folder.join(name), lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+        let file = folder.join(name);
+        let contents = lines.iter().map(|line| format!("{line}\n")).collect::<String>();
         if args.check {
             ensure!(fs::read_to_string(&file)? == contents, "{name} is out of date: run `cargo xtask codegen`");
         } else {

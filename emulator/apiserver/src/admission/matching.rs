@@ -47,7 +47,8 @@ impl Attributes<'_> {
 
     /// Whether the `namespaceSelector` and `objectSelector` of `config` select the write.
     pub(super) fn is_selected(&self, config: &Value) -> bool {
-        let (call, objects) = (&self.call, [&self.object.value, &self.old.value]);
+        let call = &self.call;
+        let objects = [&self.object.value, &self.old.value];
         let [namespaces, labels] =
             ["namespaceSelector", "objectSelector"].map(|key| LabelSelector::from_json(&config[key]));
         let in_namespace = match call.namespace {
@@ -69,7 +70,8 @@ impl Attributes<'_> {
 
     /// The `request` of an AdmissionReview, with the objects in the version of `resource`.
     pub(super) async fn request(&self, resource: &Resource) -> Result<Value> {
-        let (call, kind) = (&self.call, self.kind_in(resource));
+        let call = &self.call;
+        let kind = self.kind_in(resource);
         let gvk = |kind: &Kind| json!({"group": kind.group, "version": kind.version, "kind": kind.name});
         let gvr = |of: &Resource| json!({"group": of.kind.group, "version": of.kind.version, "resource": of.plural});
         let [mut object, mut old] = [self.object, self.old].map(Object::to_json);
@@ -89,7 +91,8 @@ impl Attributes<'_> {
             "operation": self.operation.name(), "userInfo": call.user.to_json(), "dryRun": call.dry_run,
             "options": options,
         });
-        (request["object"], request["oldObject"]) = (object, old);
+        request["object"] = object;
+        request["oldObject"] = old;
         let namespace = if call.resource.collection == "namespaces" { call.name } else { call.namespace };
         for (key, value) in [
             ("name", if call.in_bulk { "" } else { call.name }),

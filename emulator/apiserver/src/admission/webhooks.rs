@@ -70,9 +70,11 @@ pub(super) async fn mutate(
         Operation::Delete(_) => Some(call.read().await?),
         _ => None,
     };
-    let (old, hooks) = (doomed.as_ref().unwrap_or(old), hooks(configurations));
+    let old = doomed.as_ref().unwrap_or(old);
+    let hooks = hooks(configurations);
     // For each hook that was called, how many changes had been made when it returned.
-    let (mut seen, mut changes) = (vec![None; hooks.len()], 0);
+    let mut seen = vec![None; hooks.len()];
+    let mut changes = 0;
     for again in [false, true] {
         if again && changes > 0 {
             plugins::mutate(&call, operation, &mut object.value, &old.value)?;
@@ -107,7 +109,8 @@ impl Hook {
 
     /// `None` if the hook does not apply, or failed and may be ignored.
     async fn review(&self, attributes: Attributes<'_>, mutating: bool) -> Result<Option<Answer>> {
-        let (call, ignore_failure) = (attributes.call, self.spec["failurePolicy"] == "Ignore");
+        let call = attributes.call;
+        let ignore_failure = self.spec["failurePolicy"] == "Ignore";
         let resource = attributes.matching_version(self.spec.list("rules"), self.spec.text("matchPolicy"));
         let Some(resource) = resource.filter(|_| attributes.is_selected(&self.spec)) else { return Ok(None) };
         let mut request = attributes.request(&resource).await?;
@@ -156,7 +159,8 @@ impl Hook {
     }
 
     async fn patched(&self, attributes: Attributes<'_>, answer: Answer) -> Result<Option<Object>> {
-        let (call, Answer { resource, object: mut value, response }) = (attributes.call, answer);
+        let call = attributes.call;
+        let Answer { resource, object: mut value, response } = answer;
         if response.text("patch").is_empty() {
             return Ok(None);
         }
@@ -188,7 +192,8 @@ fn verified(review: &Value, mut answer: Value, mutating: bool) -> Result<Value, 
     if review["apiVersion"] != "admission.k8s.io/v1" {
         return Ok(response);
     }
-    let (uid, patches) = (review.text("request.uid"), !response.text("patch").is_empty());
+    let uid = review.text("request.uid");
+    let patches = !response.text("patch").is_empty();
     if response["uid"] != uid {
         return Err(format!("expected response.uid={uid:?}, got {:?}", response.text("uid")));
     } else if answer["apiVersion"] != review["apiVersion"] || answer["kind"] != review["kind"] {

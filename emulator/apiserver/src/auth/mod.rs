@@ -177,7 +177,8 @@ fn impersonated(headers: &HeaderMap) -> Result<Option<User>> {
 
 fn check_impersonation(wanted: &User, headers: &HeaderMap, authorize: impl Fn(&Target) -> Result<()>) -> Result<()> {
     let may = |target: Target| authorize(&Target { verb: "impersonate", ..target });
-    let (core, authentication) = (Target::default(), Target { group: "authentication.k8s.io", ..Target::default() });
+    let core = Target::default();
+    let authentication = Target { group: "authentication.k8s.io", ..Target::default() };
     may(match split_service_account(&wanted.name) {
         Some((namespace, name)) => Target { resource: "serviceaccounts", namespace, name, ..core },
         None => Target { resource: "users", name: &wanted.name, ..core },

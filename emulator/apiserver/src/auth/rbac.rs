@@ -106,7 +106,9 @@ impl Grant<'_> {
     }
 
     fn describe(&self) -> String {
-        let (name, namespace, subject) = (self.binding.name(), self.binding.namespace(), self.subject);
+        let name = self.binding.name();
+        let namespace = self.binding.namespace();
+        let subject = self.subject;
         let binding = match namespace {
             "" => format!("ClusterRoleBinding {name:?}"),
             _ => format!("RoleBinding \"{name}/{namespace}\""),
@@ -129,7 +131,8 @@ fn visit_grants<T>(
     namespace: &str,
     mut visit: impl FnMut(Grant) -> ControlFlow<T>,
 ) -> Option<T> {
-    let (store, account) = (server.store.lock(), split_service_account(&user.name));
+    let store = server.store.lock();
+    let account = split_service_account(&user.name);
     let local = (!namespace.is_empty()).then(|| store.all("rolebindings.rbac.authorization.k8s.io", namespace));
     for binding in store.all("clusterrolebindings.rbac.authorization.k8s.io", "").chain(local.into_iter().flatten()) {
         let Binding { subjects, role_ref } = binding.typed();
@@ -183,8 +186,8 @@ pub(crate) fn decide(server: &Server, user: &User, target: &Target) -> Decision 
 
 /// The status of a SelfSubjectRulesReview.
 pub(crate) fn rules_review(server: &Server, user: &User, namespace: &str) -> Value {
-    let (mut status, mut missing) =
-        (json!({"resourceRules": [], "nonResourceRules": [], "incomplete": false}), Vec::new());
+    let mut status = json!({"resourceRules": [], "nonResourceRules": [], "incomplete": false});
+    let mut missing = Vec::new();
     visit_grants(server, user, namespace, |grant| {
         missing.extend(grant.missing_role());
         for rule in grant.role.map(Stored::value).unwrap_or_default().list("rules") {
@@ -198,7 +201,9 @@ pub(crate) fn rules_review(server: &Server, user: &User, namespace: &str) -> Val
 
 /// Nobody may hand out, through a role or a binding, more than they hold.
 pub(crate) fn check_escalation(call: &Call, object: &Value, old: Option<&Value>) -> Result<()> {
-    let (server, user, namespace) = (call.server, call.user, call.namespace);
+    let server = call.server;
+    let user = call.user;
+    let namespace = call.namespace;
     let content = ["rules", "subjects", "roleRef", "aggregationRule"];
     if user.is_admin() || old.is_some_and(|old| content.iter().all(|field| old[field] == object[field])) {
         return Ok(());

@@ -112,7 +112,9 @@ pub(crate) fn definition_written(server: &Server, _: &Resource, _: ChangeKind, w
 
 /// Sets the accepted names and the conditions in the status of `out`.
 fn accept_names(server: &Server, definition: &Value, out: &mut Value) {
-    let (registry, now, wanted) = (server.registry.read(), server.now(), definition.at("spec.names"));
+    let registry = server.registry.read();
+    let now = server.now();
+    let wanted = definition.at("spec.names");
     let neighbours = registry
         .custom
         .iter()
@@ -172,9 +174,11 @@ pub(crate) fn serve_read_only(server: &Server, mut definition: Value) {
 }
 
 fn serve(server: &Server, definition: &Value, verbs: &[&str]) {
-    let (name, names, group) =
-        (definition.name(), definition.at("status.acceptedNames"), definition.text("spec.group"));
-    let (uid, generation) = (definition.text("metadata.uid"), definition.int("metadata.generation"));
+    let name = definition.name();
+    let names = definition.at("status.acceptedNames");
+    let group = definition.text("spec.group");
+    let uid = definition.text("metadata.uid");
+    let generation = definition.int("metadata.generation");
     let mut registry = server.registry.write();
     let served = registry.custom.get(name).and_then(|versions| versions.first()?.definition.as_ref());
     if served.is_some_and(|served| served.uid == uid && served.generation == generation && served.names == *names) {
@@ -252,7 +256,8 @@ fn deprecation(definition: &Value, version: &Value) -> Option<String> {
     let describe = |name| format!("{}/{name} {}", definition.text("spec.group"), definition.text("spec.names.kind"));
     let current =
         definition.list("spec.versions").iter().filter(|other| other.flag("served") && !other.flag("deprecated"));
-    let (rank, name) = (crate::discovery::version_rank, version.text("name"));
+    let rank = crate::discovery::version_rank;
+    let name = version.text("name");
     let best =
         current.map(|other| other.text("name")).min_by_key(|name| rank(name)).filter(|best| rank(best) < rank(name));
     Some(format!(

@@ -238,7 +238,8 @@ fn scale(subresources: &Field) {
 
 fn column(column: &Field) {
     column.get("name").require();
-    let (of_type, types) = (column.get("type"), "must be one of boolean,date,integer,number,string");
+    let of_type = column.get("type");
+    let types = "must be one of boolean,date,integer,number,string";
     if of_type.is_empty() {
         of_type.required(types);
     } else if !["boolean", "date", "integer", "number", "string"].contains(&of_type.str()) {

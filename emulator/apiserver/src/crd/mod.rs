@@ -67,7 +67,8 @@ impl Version {
     pub(crate) fn schema(&self) -> &Schema {
         self.schema.get_or_init(|| {
             let mut schema: Schema = serde_json::from_slice(&self.source).unwrap_or_default();
-            (schema.is_resource, schema.r#type) = (true, "object".to_owned());
+            schema.is_resource = true;
+            schema.r#type = "object".to_owned();
             schema
         })
     }
@@ -209,7 +210,8 @@ impl Definition {
             "request": {"uid": server.new_uid(), "desiredAPIVersion": target.api_version, "objects": objects},
         });
         let answer = webhook::call(server, &self.webhook["clientConfig"], 30, &review).await?;
-        let (response, uid) = (answer.get("response").ok_or("no response provided")?, review.text("request.uid"));
+        let response = answer.get("response").ok_or("no response provided")?;
+        let uid = review.text("request.uid");
         if response["uid"] != uid && version != Some("v1beta1") {
             return Err(format!("expected response.uid={uid:?}, got {:?}", response.text("uid")));
         }

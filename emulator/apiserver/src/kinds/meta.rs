@@ -99,7 +99,8 @@ pub(crate) fn annotations(annotations: &Field) {
 fn owners(owners: &Field) {
     let mut controller = None;
     for owner in owners.value.list("") {
-        let (reference, api_version) = (owners.with(owner), owner.text("apiVersion"));
+        let reference = owners.with(owner);
+        let api_version = owner.text("apiVersion");
         if api_version.is_empty() || api_version.ends_with('/') || api_version.matches('/').count() > 1 {
             reference.get("apiVersion").invalid("version must not be empty");
         }

@@ -165,7 +165,8 @@ pub(super) fn job(_: &Call, job: &mut Value, old: Option<&Value>) -> Result<()> 
     if old.is_some() || job.flag("spec.manualSelector") {
         return Ok(());
     }
-    let (name, uid) = (job.name().to_owned(), job.text("metadata.uid").to_owned());
+    let name = job.name().to_owned();
+    let uid = job.text("metadata.uid").to_owned();
     // The defaults leave a job sharing one map of labels with its template.
     let shares_labels =
         job.has("metadata.labels") && job.at("metadata.labels") == job.at("spec.template.metadata.labels");

@@ -77,7 +77,8 @@ pub(super) fn prepare(call: &Call, service: &mut Value, old: Option<&Value>) -> 
     }
     let spec = &mut service["spec"];
     let refuse = |error| call.resource.kind.subject(call.name).invalid(&[error]);
-    let (mut ips, mut ports) = (BTreeSet::new(), BTreeSet::new());
+    let mut ips = BTreeSet::new();
+    let mut ports = BTreeSet::new();
     for claims in claims_of_others(&call.server.store.lock(), &crate::store::key(call.namespace, call.name)) {
         ips.extend(claims.ip.map(Ipv4Addr::to_bits));
         ports.extend(&claims.ports);
@@ -132,8 +133,8 @@ fn carry_over(spec: &mut Value, old: &Value) {
     }
     let taken: Vec<_> = spec.list("ports").iter().map(|port| port["nodePort"].clone()).collect();
     let old_ports: Vec<_> = old.list("ports").iter().map(|port| port["nodePort"].clone()).collect();
-    let (keeps, unchanged) =
-        (has_node_ports(spec), taken.iter().all(|port| port.is_null() || old_ports.contains(port)));
+    let keeps = has_node_ports(spec);
+    let unchanged = taken.iter().all(|port| port.is_null() || old_ports.contains(port));
     for port in spec.list_mut("ports").iter_mut().filter(|_| has_node_ports(old)) {
         let former =
             old.list("ports").iter().find(|each| each["name"] == *port.at("name")).map(|each| &each["nodePort"]);

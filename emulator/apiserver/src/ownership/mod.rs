@@ -192,7 +192,8 @@ impl Manager<'_> {
     fn client_side_fields(&self, live: &Value) -> Option<FieldSet> {
         let last =
             json::parse(live.annotation(LAST_APPLIED).filter(|_| self.name == "kubectl")?.as_bytes()).ok()?.value;
-        let (mut fields, drift) = (walk::claimed(self.shape, &last), self.difference(&last, live));
+        let mut fields = walk::claimed(self.shape, &last);
+        let drift = self.difference(&last, live);
         fields.subtract(&drift.changed);
         fields.subtract(&drift.removed);
         Some(fields)
@@ -286,7 +287,8 @@ fn tidy(entries: &mut Vec<Entry>) {
 
 /// The owners of the field at `path`, as owners of a Scale's `spec.replicas`.
 pub(crate) fn to_scale(entries: &[Entry], path: &str) -> Vec<Entry> {
-    let (replicas, fields) = (FieldSet::of_path(path), Fields::new(FieldSet::of_path("spec.replicas")));
+    let replicas = FieldSet::of_path(path);
+    let fields = Fields::new(FieldSet::of_path("spec.replicas"));
     let owners = entries.iter().filter(|entry| entry.fields.set.includes(&replicas));
     owners
         .map(|entry| Entry { api_version: "autoscaling/v1".to_owned(), fields: fields.clone(), ..entry.clone() })
@@ -298,7 +300,8 @@ pub(crate) fn from_scale(entries: &mut Vec<Entry>, scale: &[Entry], path: &str, 
     let replicas = FieldSet::of_path(path);
     release(entries, &replicas);
     for owner in scale.iter().filter(|entry| entry.fields.set.includes(&FieldSet::of_path("spec.replicas"))) {
-        let (api_version, fields) = (api_version.to_owned(), Fields::new(replicas.clone()));
+        let api_version = api_version.to_owned();
+        let fields = Fields::new(replicas.clone());
         let owner = Entry { api_version, fields, time: None, ..owner.clone() };
         match entries.iter_mut().find(|entry| entry.same_manager(&owner)) {
             Some(entry) => {

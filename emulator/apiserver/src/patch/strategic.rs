@@ -137,7 +137,8 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
         return Ok(());
     }
 
-    let (before, patched) = (identities(items)?, patch.iter().copied().map(identity).collect::<Result<Vec<_>>>()?);
+    let before = identities(items)?;
+    let patched = patch.iter().copied().map(identity).collect::<Result<Vec<_>>>()?;
     let mut present = before.clone();
     for (item, id) in patch.iter().zip(&patched) {
         match (present.iter().position(|each| each == id), shape.as_list()) {
@@ -168,7 +169,8 @@ fn reorder(items: impl Iterator<Item = (Value, Value)>, wanted: &[Value], before
     let place = |list: &[Value], id: &Value| list.iter().position(|each| each == id);
     let (mut named, others): (Vec<_>, Vec<_>) = items.partition(|(id, _)| wanted.contains(id));
     named.sort_by_cached_key(|(id, _)| place(wanted, id));
-    let (mut ordered, mut others) = (Vec::new(), others.into_iter().peekable());
+    let mut ordered = Vec::new();
+    let mut others = others.into_iter().peekable();
     for (id, item) in named {
         let was = place(before, &id);
         while let Some((_, other)) = others.next_if(|(other, _)| place(before, other) < was) {

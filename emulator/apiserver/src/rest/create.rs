@@ -25,7 +25,8 @@ pub(super) fn clear_system_fields(value: &mut Value) {
 }
 
 pub(super) async fn create(call: Call<'_>, mut object: Object) -> Result<Arc<Stored>> {
-    let (none, sent_name) = (Object::default(), object.value.name().to_owned());
+    let none = Object::default();
+    let sent_name = object.value.name().to_owned();
     admission::mutate(Call { name: &sent_name, ..call }, Operation::Create, &mut object, &none).await?;
     call.drop_repeated_owners(&mut object.value, true);
     if object.value.name().is_empty() && object.value.has("metadata.generateName") {

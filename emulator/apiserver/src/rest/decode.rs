@@ -113,7 +113,8 @@ impl Call<'_> {
     pub(super) fn decode(&self, payload: Payload) -> Result<Sent> {
         let kind = self.kind();
         let unrecognized = |cause: &str| {
-            let (name, summary) = (&kind.name, summary(payload.bytes));
+            let name = &kind.name;
+            let summary = summary(payload.bytes);
             ApiError::bad_request(format_args!(
                 "the object provided is unrecognized (must be of type {name}): {cause} ({summary})"
             ))

@@ -47,7 +47,8 @@ async fn delete_collection(call: Call<'_>, options: &Value) -> Result<Response<B
 
 /// The options come from the body if there is one, and otherwise from the query.
 fn read_options(call: &Call, payload: Payload) -> Result<Value> {
-    let (shape, query) = (builtin::meta("DeleteOptions"), call.query);
+    let shape = builtin::meta("DeleteOptions");
+    let query = call.query;
     let mut options = json!({});
     if payload.bytes.is_empty() {
         query.all("dryRun").for_each(|value| options.push("dryRun", value));

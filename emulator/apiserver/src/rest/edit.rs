@@ -62,14 +62,16 @@ impl<'a> Edit<'a> {
 
 impl Call<'_> {
     fn field_manager<'a>(&'a self, time: &'a str) -> Manager<'a> {
-        let (kind, rules) = (self.kind(), &self.resource.rules);
+        let kind = self.kind();
+        let rules = &self.resource.rules;
         let ignored = match self.subresource {
             "" if self.resource.subresource("status").is_some() => &["status"][..],
             "" | "scale" => &[],
             "status" | "approval" => rules.status_ignores,
             _ => &["status"],
         };
-        let (api_version, shape) = (&*kind.api_version, kind.shape());
+        let api_version = &*kind.api_version;
+        let shape = kind.shape();
         Manager { name: self.manager, api_version, subresource: self.subresource, shape, ignored, time }
     }
 

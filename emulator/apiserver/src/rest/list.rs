@@ -51,7 +51,8 @@ pub(super) async fn list(call: Call<'_>) -> Result<Response<Body>> {
 }
 
 pub(super) async fn page(call: &Call<'_>) -> Result<Page> {
-    let (query, filter) = (call.query, filter(call)?);
+    let query = call.query;
+    let filter = filter(call)?;
     check_options(query, false)?;
     let asked = version_of(query)
         .map_err(|error| ApiError::bad_request(format_args!("invalid resource version: {}", error.message)))?;
@@ -162,9 +163,11 @@ pub(super) fn filter(call: &Call) -> Result<Filter> {
 }
 
 pub(super) fn check_options(query: &Query, watch: bool) -> Result<()> {
-    let (version, matching) = (query.get("resourceVersion"), query.get("resourceVersionMatch"));
+    let version = query.get("resourceVersion");
+    let matching = query.get("resourceVersionMatch");
     let streams = query.find("sendInitialEvents").is_some();
-    let (options, report) = (json!({"resourceVersionMatch": matching}), Report::default());
+    let options = json!({"resourceVersionMatch": matching});
+    let report = Report::default();
     let options = report.root(&options);
     let field = options.get("resourceVersionMatch");
     if watch && streams && matching != "NotOlderThan" {

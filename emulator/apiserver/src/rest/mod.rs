@@ -148,7 +148,8 @@ impl<'a> Call<'a> {
         if self.query.is_empty() && apply != Some(true) {
             return Ok(());
         }
-        let (options, report) = (self.options(kind), Report::default());
+        let options = self.options(kind);
+        let report = Report::default();
         let options = report.root(&options);
         let manager = options.get("fieldManager");
         if apply == Some(true) && manager.is_empty() {

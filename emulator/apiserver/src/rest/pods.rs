@@ -19,7 +19,8 @@ const BUDGETS: &str = "poddisruptionbudgets.policy";
 
 /// Decodes the body of a request that stores no object of its own kind, and has it admitted.
 pub(super) async fn admitted(call: Call<'_>, payload: Payload<'_>) -> Result<Value> {
-    let (mut object, none) = (Object::new(call.decode(payload)?.value), Object::default());
+    let mut object = Object::new(call.decode(payload)?.value);
+    let none = Object::default();
     admission::mutate(call, Operation::Create, &mut object, &none).await?;
     admission::validate(call, Operation::Create, &object, &none).await?;
     Ok(object.value)
@@ -57,7 +58,8 @@ pub(super) async fn bind(call: Call<'_>, payload: Payload<'_>) -> Result<Respons
 }
 
 fn assign(call: &Call, pod: &mut Value, binding: &Value) -> Result<()> {
-    let (name, subject) = (call.name, Subject::new("", "pods/binding", call.name));
+    let name = call.name;
+    let subject = Subject::new("", "pods/binding", call.name);
     let differs = |path| binding.has(path) && binding.at(path) != pod.at(path);
     if differs("metadata.uid") {
         return Err(call.uid_conflict(binding.text("metadata.uid"), pod.text("metadata.uid")));
@@ -131,7 +133,8 @@ fn spend_budget(call: &Call, pod: &Value) -> Result<bool> {
     };
     let mut budget = current.object();
     let value = &mut budget.value;
-    let (healthy, desired) = (value.int("status.currentHealthy"), value.int("status.desiredHealthy"));
+    let healthy = value.int("status.currentHealthy");
+    let desired = value.int("status.desiredHealthy");
     if pod.condition("Ready")["status"] != "True"
         && (value.text("spec.unhealthyPodEvictionPolicy") == "AlwaysAllow" || (healthy >= desired && desired > 0))
     {
@@ -162,6 +165,7 @@ fn spend_budget(call: &Call, pod: &Value) -> Result<bool> {
         });
         set_condition(value, condition, &now);
     }
-    let (author, spent) = (Author { subresource: "status", ..Author::SERVER }, Stored::encode(&budget, 0));
+    let author = Author { subresource: "status", ..Author::SERVER };
+    let spent = Stored::encode(&budget, 0);
     Ok(call.server.commit(stored_as(BUDGETS), author, ChangeKind::Modified, &spent, current.resource_version).is_some())
 }

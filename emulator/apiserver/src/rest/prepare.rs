@@ -24,7 +24,8 @@ impl Call<'_> {
         if value.list("metadata.ownerReferences").len() < 2 {
             return;
         }
-        let (mut seen, mut repeated) = (BTreeSet::new(), Vec::new());
+        let mut seen = BTreeSet::new();
+        let mut repeated = Vec::new();
         value.retain("metadata.ownerReferences", |owner| {
             let is_new = seen.insert(owner.to_string());
             repeated.extend((!is_new).then(|| owner.text("uid").to_owned()));
@@ -42,7 +43,8 @@ impl Call<'_> {
     }
 
     pub(super) fn prepare_create(&self, value: &mut Value) -> Result<()> {
-        let (kind, rules) = (&self.resource.kind, &self.resource.rules);
+        let kind = &self.resource.kind;
+        let rules = &self.resource.rules;
         value.set("metadata.uid", self.server.new_uid());
         value.set("metadata.creationTimestamp", self.server.now());
         if self.resource.subresource("status").is_some() && !rules.created_with_status {

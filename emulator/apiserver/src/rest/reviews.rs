@@ -26,7 +26,8 @@ pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
             "" => return Err(ApiError::bad_request("no namespace on request")),
             namespace => {
                 let status = rbac::rules_review(call.server, call.user, namespace);
-                (review["metadata"], review["spec"]) = (json!({}), json!({}));
+                review["metadata"] = json!({});
+                review["spec"] = json!({});
                 status
             }
         },
@@ -80,10 +81,13 @@ fn review_token(call: &Call, spec: &Value) -> Result<Value> {
 }
 
 fn review_access(call: &Call, review: &Value) -> Result<Value> {
-    let (kind, report) = (call.kind(), Report::default());
+    let kind = call.kind();
+    let report = Report::default();
     let root = report.root(review);
-    let (spec, own) = (root.get("spec"), kind.name == "SelfSubjectAccessReview");
-    let (resource, other) = (spec.get("resourceAttributes"), spec.get("nonResourceAttributes"));
+    let spec = root.get("spec");
+    let own = kind.name == "SelfSubjectAccessReview";
+    let resource = spec.get("resourceAttributes");
+    let other = spec.get("nonResourceAttributes");
     match (resource.is_set(), other.is_set()) {
         (true, true) => other.invalid("cannot be specified in combination with resourceAttributes"),
         (false, false) => {

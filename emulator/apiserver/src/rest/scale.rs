@@ -21,7 +21,8 @@ fn paths<'a>(call: &Call<'a>) -> [&'a str; 3] {
 
 /// The Scale of `parent`. For a response, which has a `code`, the wanted replicas must be there.
 pub(super) fn of(call: &Call, parent: &Object, code: u16) -> Result<Object> {
-    let (value, [wanted, actual, selector]) = (&parent.value, paths(call));
+    let value = &parent.value;
+    let [wanted, actual, selector] = paths(call);
     if code != 0 && !value.has(wanted) {
         return Err(ApiError::internal(format_args!("the spec replicas field \".{wanted}\" does not exist")));
     }
@@ -55,7 +56,8 @@ pub(super) fn applied_to(call: &Call, scale: &Object, parent: &Object) -> Result
         report.root(&scale.value).get("spec.replicas").non_negative();
         call.kind().subject(call.name).check(&report.errors.take())?;
     }
-    let (mut parent, [wanted, ..]) = (parent.clone(), paths(call));
+    let mut parent = parent.clone();
+    let [wanted, ..] = paths(call);
     parent.value.set(wanted, scale.value.int("spec.replicas"));
     if scale.value.has("metadata.resourceVersion") {
         parent.value.copy_from(&scale.value, "metadata.resourceVersion");

@@ -43,7 +43,8 @@ async fn create_instead(call: Call<'_>, edit: &Edit<'_>) -> Result<Arc<Stored>> 
         return Err(call.subject().not_found());
     }
     let mut object = edit.produce(&call, None)?;
-    let (group, resource) = (&*call.resource.kind.group, &*call.resource.plural);
+    let group = &*call.resource.kind.group;
+    let resource = &*call.resource.plural;
     let target =
         Target { verb: "create", group, resource, namespace: call.namespace, name: call.name, ..Target::default() };
     auth::authorize(call.server, call.user, &target)?;

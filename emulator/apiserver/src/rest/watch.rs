@@ -40,10 +40,12 @@ struct Watch {
 }
 
 pub(super) async fn watch(call: Call<'_>) -> Result<Response<Body>> {
-    let (query, filter) = (call.query, list::filter(&call)?);
+    let query = call.query;
+    let filter = list::filter(&call)?;
     list::check_options(query, true)?;
-    let (from, bookmarks, streams) =
-        (list::version_of(query)?, query.flag("allowWatchBookmarks"), query.switch("sendInitialEvents"));
+    let from = list::version_of(query)?;
+    let bookmarks = query.flag("allowWatchBookmarks");
+    let streams = query.switch("sendInitialEvents");
     let seconds =
         query.int("timeoutSeconds")?.and_then(|seconds| u32::try_from(seconds).ok()).filter(|seconds| *seconds > 0);
     let lifetime = seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs(seconds.into()));

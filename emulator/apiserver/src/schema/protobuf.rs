@@ -146,7 +146,8 @@ fn decode_value(shape: &Shape, wire: Wire, depth: usize) -> Result<Value> {
         Scalar::Bytes => json::encode_base64(wire.bytes()?).into(),
         Scalar::Time | Scalar::MicroTime | Scalar::Json if wire.bytes()?.is_empty() => Value::Null,
         Scalar::Time | Scalar::MicroTime => {
-            let (seconds, nanos) = (message()?.number(1)? as i64, message()?.number(2)? % 1_000_000_000);
+            let seconds = message()?.number(1)? as i64;
+            let nanos = message()?.number(2)? % 1_000_000_000;
             format!("{:.6}", jiff::Timestamp::new(seconds, nanos as i32).map_err(|error| error.to_string())?).into()
         }
         Scalar::Quantity | Scalar::ResourceQuantity => message()?.text(1)?.into(),

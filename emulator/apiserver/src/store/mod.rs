@@ -118,7 +118,8 @@ impl Collection {
     /// The objects of a namespace whose keys sort after `after`.
     fn range<'a>(&'a self, namespace: &str, after: &str) -> impl Iterator<Item = &'a Arc<Stored>> + use<'a> {
         // `0` is the character after `/`.
-        let (first, end) = ([namespace, "/"].concat(), [namespace, "0"].concat());
+        let first = [namespace, "/"].concat();
+        let end = [namespace, "0"].concat();
         let bounds = match namespace {
             "" => (Bound::Excluded(after), Bound::Unbounded),
             _ => (Bound::Excluded(after.clamp(first.as_str(), end.as_str())), Bound::Included(end.as_str())),

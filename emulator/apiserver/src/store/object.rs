@@ -83,7 +83,8 @@ fn write_entry(out: &mut Vec<u8>, member: &Member) -> Range<usize> {
 impl Stored {
     /// Serializes an object without its resource version.
     pub(crate) fn encode(object: &Object, schema_id: u64) -> Self {
-        let (value, mut layout) = (&object.value, Layout::default());
+        let value = &object.value;
+        let mut layout = Layout::default();
         let mut out = Vec::with_capacity(2048);
         out.extend_from_slice(br#"{"kind":"#);
         json::write(&mut out, &value["kind"]);

@@ -119,7 +119,9 @@ fn age(time: &Value, now: Timestamp) -> String {
 
 /// Two or three significant figures, as kubectl shows an age.
 fn duration(seconds: i64) -> String {
-    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86400);
+    let minutes = seconds / 60;
+    let hours = seconds / 3600;
+    let days = seconds / 86400;
     let pair = |big: i64, big_unit, small: i64, small_unit| match small {
         0 => format!("{big}{big_unit}"),
         _ => format!("{big}{big_unit}{small}{small_unit}"),

@@ -39,7 +39,8 @@ pub(super) fn ready(pod: &Value, _: Timestamp) -> Value {
 
 /// Why a container is not running.
 fn trouble(status: &Value) -> Option<String> {
-    let (waiting, ended) = (status.at("state.waiting"), status.at("state.terminated"));
+    let waiting = status.at("state.waiting");
+    let ended = status.at("state.terminated");
     match (waiting["reason"].as_str().or(ended["reason"].as_str()), ended.int("signal")) {
         (Some(reason), _) => Some(reason.to_owned()),
         _ if ended.is_null() => None,
@@ -62,7 +63,8 @@ fn is_initializing(pod: &Value) -> bool {
 }
 
 pub(super) fn status(pod: &Value, _: Timestamp) -> Value {
-    let (phase, statuses) = (pod.text("status.phase"), pod.list("status.containerStatuses"));
+    let phase = pod.text("status.phase");
+    let statuses = pod.list("status.containerStatuses");
     if pod.is_terminating() && pod.text("status.reason") == "NodeLost" {
         return "Unknown".into();
     } else if pod.is_terminating() && !["Succeeded", "Failed"].contains(&phase) {

@@ -56,7 +56,8 @@ pub(crate) async fn handle(server: &Arc<Server>, credentials: &Credentials, requ
 }
 
 async fn read_body(body: &mut Body) -> Result<Bytes> {
-    let (mut chunks, mut length) = (Vec::new(), 0);
+    let mut chunks = Vec::new();
+    let mut length = 0;
     while let Some(frame) = body.frame().await {
         let Ok(chunk) = frame.map_err(ApiError::bad_request)?.into_data() else { continue };
         length += chunk.len();
@@ -75,7 +76,8 @@ async fn route(
     body: &mut Body,
     warnings: &Mutex<Vec<String>>,
 ) -> Result<Response<Body>> {
-    let (path, query) = (target::decode_path(parts.uri.path()), Query::parse(parts.uri.query().unwrap_or_default()));
+    let path = target::decode_path(parts.uri.path());
+    let query = Query::parse(parts.uri.query().unwrap_or_default());
     let (target, extra_segments) = Target::parse(&parts.method, &path, &query);
     let user = auth::identify(server, credentials, &parts.headers, &target)?;
     if !user.is_admin() {

@@ -72,7 +72,8 @@ async fn a_service_account_token_can_be_verified_with_the_published_key() {
 async fn a_service_account_token_has_its_own_rights_until_the_account_goes() {
     const ACCOUNTS: &str = "/api/v1/namespaces/default/serviceaccounts";
     let server = ApiServer::builder().build();
-    let (admin, guarded) = (Client(server.admin_service()), server.guarded_service("secret"));
+    let admin = Client(server.admin_service());
+    let guarded = server.guarded_service("secret");
     admin.create(ACCOUNTS, &json!({"metadata": {"name": "robot"}})).await;
     let issued = admin.create(&format!("{ACCOUNTS}/robot/token"), &json!({"spec": {}})).await;
     let bearer = format!("Bearer {}", issued["status"]["token"].as_str().unwrap());

@@ -20,7 +20,8 @@ async fn a_watcher_that_stops_reading_is_dropped_and_the_others_miss_nothing() {
     client.create(MAPS, &config_map("b", json!({}))).await;
     let page = client.get(&format!("{MAPS}?limit=1")).await.1;
     let path = format!("{MAPS}?watch=true&resourceVersion={}", version(&page));
-    let (mut stalled, mut attentive) = (client.watch(&path).await, client.watch(&path).await);
+    let mut stalled = client.watch(&path).await;
+    let mut attentive = client.watch(&path).await;
     churn(&client, async || assert_eq!(attentive.next().await.unwrap()["type"], "MODIFIED")).await;
     assert_eq!(stalled.next().await, None);
 

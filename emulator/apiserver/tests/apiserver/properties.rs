@@ -26,7 +26,9 @@ async fn concurrent_writers_lose_no_update() {
     let client = Client::of_new_server();
     client.create(MAPS, &config_map("a", json!({"count": "0"}))).await;
     let writers = (0..8).map(|writer| {
-        let (client, path, mut rng) = (client.clone(), format!("{MAPS}/a"), fastrand::Rng::with_seed(writer));
+        let client = client.clone();
+        let path = format!("{MAPS}/a");
+        let mut rng = fastrand::Rng::with_seed(writer);
         tokio::spawn(async move {
             for round in 0..25 {
                 let key = json!({format!("{writer}-{round}"): ""});
@@ -58,7 +60,8 @@ async fn concurrent_writers_lose_no_update() {
 async fn concurrent_services_get_one_node_port_once() {
     let client = Client::of_new_server();
     let attempts = (0..16).map(|_| {
-        let (client, spec) = (client.clone(), json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": 30001}]}));
+        let client = client.clone();
+        let spec = json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": 30001}]});
         let service = json!({"metadata": {"generateName": "a"}, "spec": spec});
         tokio::spawn(async move { client.call("POST", "/api/v1/namespaces/default/services", JSON, &service).await.0 })
     });
@@ -74,7 +77,8 @@ fn changes() -> impl Strategy<Value = Vec<(u8, Option<u8>)>> {
 
 async fn make(client: &Client, changes: &[(u8, Option<u8>)]) {
     for (name, label) in changes {
-        let (path, mut map) = (format!("{MAPS}/m{name}?fieldManager=test"), config_map(&format!("m{name}"), json!({})));
+        let path = format!("{MAPS}/m{name}?fieldManager=test");
+        let mut map = config_map(&format!("m{name}"), json!({}));
         map["metadata"]["labels"] = json!({"k": label.map(|label| label.to_string())});
         match label {
             Some(_) => client.call("PATCH", &path, APPLY, &map).await,
@@ -111,7 +115,8 @@ proptest! {
             let collection = format!("{MAPS}?labelSelector={}", if selects { "k!%3D0" } else { "" });
             make(&client, &before).await;
             let mut page = client.get(&format!("{collection}&limit={limit}")).await.1;
-            let (start, mut cache) = (version(&page).to_owned(), by_name(page["items"].as_array().unwrap()));
+            let start = version(&page).to_owned();
+            let mut cache = by_name(page["items"].as_array().unwrap());
             make(&client, &during).await;
             while let Some(token) = page["metadata"]["continue"].as_str() {
                 page = client.get(&format!("{collection}&limit={limit}&continue={token}")).await.1;

@@ -14,7 +14,8 @@ const SERVICES: &str = "/api/v1/namespaces/default/services";
 
 async fn writes_under(seed: u64) -> Vec<(u64, ChangeKind, bytes::Bytes)> {
     let writes = Arc::new(Mutex::new(Vec::new()));
-    let (log, clock) = (writes.clone(), Clock::simulated(jiff::Timestamp::UNIX_EPOCH));
+    let log = writes.clone();
+    let clock = Clock::simulated(jiff::Timestamp::UNIX_EPOCH);
     let builder = ApiServer::builder().clock(clock).seed(Seed::new(seed));
     let server = builder
         .on_write(move |write| log.lock().push((write.resource_version, write.change, write.object.clone())))

@@ -103,9 +103,10 @@ fn demand(field: &mut JSONSchemaProps, rule: &str, message: &str) {
 
 /// A ClusterVersion that adds `capability` to no baseline must add `needed` too, or have it already.
 fn demand_capability(version: &mut JSONSchemaProps, capability: &str, needed: &str) {
-    let (choice, shown) = ("self.spec.capabilities", "self.status.capabilities");
-    let (baseline, added) =
-        (format!("{choice}.baselineCapabilitySet"), format!("{choice}.additionalEnabledCapabilities"));
+    let choice = "self.spec.capabilities";
+    let shown = "self.status.capabilities";
+    let baseline = format!("{choice}.baselineCapabilitySet");
+    let added = format!("{choice}.additionalEnabledCapabilities");
     let enabled = format!("{shown}.enabledCapabilities");
     let is_added = format!(
         "has({choice}) && has({baseline}) && {baseline} == 'None' && has({added}) && '{capability}' in {added}"

@@ -57,7 +57,8 @@ impl LatencyProfile {
 }
 
 pub(super) async fn run(context: Context) {
-    let (settings, key) = (context.informer::<NodeConfig>(), Key::cluster(names::CLUSTER));
+    let settings = context.informer::<NodeConfig>();
+    let key = Key::cluster(names::CLUSTER);
     // The first is the install's, which may be any.
     let mut profile = settings.wait_for(&key, |found| Some(LatencyProfile::of(&*found?))).await;
     let mut has_plugin = false;

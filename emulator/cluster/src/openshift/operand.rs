@@ -116,7 +116,8 @@ impl Workload {
         let mut wanted = self.manifest("DaemonSet", &by.release, "system-node-critical");
         wanted["spec"]["updateStrategy"] = json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}});
         let pod = &mut wanted["spec"]["template"]["spec"];
-        (pod["hostNetwork"], pod["tolerations"]) = (json!(true), json!([{"operator": "Exists"}]));
+        pod["hostNetwork"] = json!(true);
+        pod["tolerations"] = json!([{"operator": "Exists"}]);
         self.put(by, Resource::of::<DaemonSet>(), found.is_some(), wanted).await
     }
 

@@ -45,7 +45,8 @@ impl Plugin {
     where
         F: Future<Output = Result<Value, BoxError>> + Send + 'static,
     {
-        let (own, webhook) = (context.clone(), self.webhook);
+        let own = context.clone();
+        let webhook = self.webhook;
         let review = move |Json(review): Json<Value>| async move {
             let request = &review["request"];
             let failed =

@@ -56,7 +56,8 @@ pub(super) fn start(context: &Context) {
 
 /// Makes and deletes namespaces as the objects of `plural` come and go.
 fn follow(context: &Context, mirror: &Arc<Mirror>, plural: &'static str) -> Arc<Enqueuer> {
-    let (made, deleted) = (Queue::new(), Queue::new());
+    let made = Queue::new();
+    let deleted = Queue::new();
     let sink = Arc::new(Enqueuer::new(made.clone(), Some(deleted.clone())));
     context.informers().feed(resource(plural)).attach(sink.clone());
     let mirror = mirror.clone();

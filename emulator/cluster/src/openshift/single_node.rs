@@ -13,7 +13,8 @@ use crate::{Power, Role};
 
 /// Starts to follow `master`. Through its first boot, the installer's temporary API server stands in.
 pub(super) fn follow(context: &Context, master: &Arc<Machine>) {
-    let (own, mut changes) = (context.clone(), master.power_changes());
+    let own = context.clone();
+    let mut changes = master.power_changes();
     context.spawn("single node", async move {
         while changes.wait_for(|power| *power == Power::Running).await.is_ok() {
             let Ok(next) = changes.wait_for(|power| *power != Power::Running).await.map(|power| *power) else { return };

@@ -77,7 +77,9 @@ impl Launch {
     /// Runs `program` to its end.
     pub(crate) async fn run(self, program: Program) -> Ending {
         let connection = self.context.transport.connect(self.identity());
-        let (crashed, log, tasks) = (connection.crashed(), self.log.clone(), self.context.tasks.clone());
+        let crashed = connection.crashed();
+        let log = self.log.clone();
+        let tasks = self.context.tasks.clone();
         let source = format!("container {} of pod {}", self.spec.name, self.pod.key());
         let span = super::tracing::span(&log, &source);
         let client = connection.client();
@@ -209,14 +211,18 @@ impl Container {
         B: axum::body::HttpBody<Data = Bytes> + Send + 'static,
         B::Error: Into<BoxError>,
     {
-        let (machine, span) = (self.machine().clone(), tracing::Span::current());
+        let machine = self.machine().clone();
+        let span = tracing::Span::current();
         let address = format!("{}:{port}", self.pod_ip());
-        let (tasks, source) = (self.context().tasks.clone(), format!("a handler of pod {}", self.0.launch.pod.key()));
+        let tasks = self.context().tasks.clone();
+        let source = format!("a handler of pod {}", self.0.launch.pod.key());
         let unreachable = format!("dial tcp {address}: connect: no route to host");
         let served = tower::service_fn(move |request: Request<Body>| {
             let is_local = request.extensions().get::<FromOwnNode>().is_some();
             let reachable = if is_local || machine.is_connected() { Ok(()) } else { Err(unreachable.clone()) };
-            let (answer, tasks, source) = (service.clone().oneshot(request), tasks.clone(), source.clone());
+            let answer = service.clone().oneshot(request);
+            let tasks = tasks.clone();
+            let source = source.clone();
             let answer = AssertUnwindSafe(answer).catch_unwind().instrument(span.clone());
             async move {
                 reachable?;

@@ -105,7 +105,8 @@ async fn discover(api: &Api) -> ApiResult<Vec<Arc<Kind>>> {
         let request = http::Request::get(root).header(http::header::ACCEPT, aggregated).body(Vec::new());
         let groups: Groups = api.client().request(request.map_err(kube::Error::HttpError)?).await?;
         for Group { metadata, versions } in groups.items {
-            let (group, first) = (metadata.name.unwrap_or_default(), kinds.len());
+            let group = metadata.name.unwrap_or_default();
+            let first = kinds.len();
             for Version { version, resources } in versions {
                 for Served { resource: plural, response_kind, scope, verbs } in resources {
                     let usable = ["delete", "list", "watch"].iter().all(|verb| verbs.iter().any(|has| has == verb));

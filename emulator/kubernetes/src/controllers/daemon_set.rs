@@ -99,8 +99,11 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
 
     let mut by_node = HashMap::<&str, Vec<&Arc<Pod>>>::with_capacity(pods.len());
     pods.iter().for_each(|pod| by_node.entry(target(pod).unwrap_or_default()).or_default().push(pod));
-    let (nodes, now) = (controller.cache::<Node>().await.list(), controller.now());
-    let (mut posts, mut plan, mut misscheduled) = (Vec::new(), Plan::default(), 0);
+    let nodes = controller.cache::<Node>().await.list();
+    let now = controller.now();
+    let mut posts = Vec::new();
+    let mut plan = Plan::default();
+    let mut misscheduled = 0;
     for node in &nodes {
         let Fit { may_stay, open } = Fit::of(&model, node);
         let mut post = Post { node: node.name_str(), open, current: None, outdated: None, occupied: false };
@@ -204,7 +207,8 @@ fn model_pod(parent: &Parent, set: &DaemonSet, spec: &DaemonSetSpec, hash: &str)
         .map(|name| (name, "NoSchedule"));
     let tolerations = spec.tolerations.get_or_insert_default();
     for (name, effect) in evicting.into_iter().chain(barring) {
-        let (key, effect) = (Some(format!("node.kubernetes.io/{name}")), Some(effect.to_owned()));
+        let key = Some(format!("node.kubernetes.io/{name}"));
+        let effect = Some(effect.to_owned());
         tolerations.retain(|own| (&own.key, &own.effect) != (&key, &effect));
         tolerations.push(Toleration { key, effect, operator: Some("Exists".to_owned()), ..Toleration::default() });
     }

@@ -21,7 +21,8 @@ const EVICTION_SECONDS: i64 = 120;
 
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "disruption-controller");
-    let (budgets, queue) = (controller.follow::<PodDisruptionBudget>(), controller.queue.clone());
+    let budgets = controller.follow::<PodDisruptionBudget>();
+    let queue = controller.queue.clone();
     controller.pods.on_change(move |old, new| {
         for budget in new.or(old).map(|pod| budgets.in_namespace(pod.namespace_str())).unwrap_or_default() {
             let selector = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref());
@@ -41,8 +42,9 @@ pub(super) fn start(context: &Context) {
 #[allow(clippy::useless_conversion, reason = "which fields are optional depends on the version of k8s-openapi")]
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(budget) = controller.cache::<PodDisruptionBudget>().await.get(&key) else { return Ok(()) };
-    let (spec, old, now) =
-        (budget.spec.clone().unwrap_or_default(), budget.status.clone().unwrap_or_default(), controller.now());
+    let spec = budget.spec.clone().unwrap_or_default();
+    let old = budget.status.clone().unwrap_or_default();
+    let now = controller.now();
     let pods =
         spec.selector.as_ref().map(|selector| controller.pods.select(key.namespace(), selector)).unwrap_or_default();
     let mut evicted = old.disrupted_pods.clone().unwrap_or_default();
@@ -108,11 +110,9 @@ async fn expectation(
 
 /// The replicas of the workloads that `pods` belong to.
 async fn total_scale(controller: &Controller, pods: &[Arc<Pod>]) -> Result<i32, String> {
-    let (sets, stateful, deployments) = (
-        controller.cache::<ReplicaSet>().await,
-        controller.cache::<StatefulSet>().await,
-        controller.cache::<Deployment>().await,
-    );
+    let sets = controller.cache::<ReplicaSet>().await;
+    let stateful = controller.cache::<StatefulSet>().await;
+    let deployments = controller.cache::<Deployment>().await;
     let replicated = controller.cache::<ReplicationController>().await;
     let mut scales = BTreeMap::new();
     for (pod, owner) in pods.iter().filter_map(|pod| Some((pod, meta::controller(&pod.metadata)?))) {

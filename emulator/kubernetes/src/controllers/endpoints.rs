@@ -27,7 +27,8 @@ const CAPACITY: usize = 1000;
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "endpoint-controller");
     let services = controller.follow::<Service>();
-    let (queue, pods) = (controller.queue.clone(), controller.pods.clone());
+    let queue = controller.queue.clone();
+    let pods = controller.pods.clone();
     controller.pods.on_change(move |old, new| {
         let Some(pod) = new.or(old) else { return };
         let visible = |pod: &Arc<Pod>| {
@@ -98,8 +99,8 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some((spec, wanted)) = service.spec.as_ref().zip(selector(&service)).filter(|_| !service.is_deleting()) else {
         return Ok(());
     };
-    let (wanted, mut groups) =
-        (LabelSelector { match_labels: Some(wanted.clone()), match_expressions: None }, Groups::new());
+    let wanted = LabelSelector { match_labels: Some(wanted.clone()), match_expressions: None };
+    let mut groups = Groups::new();
     for pod in controller.pods.select(key.namespace(), &wanted).into_iter().filter(|pod| address(pod).is_some()) {
         let ports: Vec<_> = spec.ports.iter().flatten().filter_map(|port| resolve(port, &pod)).collect();
         if !ports.is_empty() || spec.ports.as_ref().is_none_or(Vec::is_empty) {

@@ -181,7 +181,8 @@ pub(super) fn start(context: &Context, catalog: &Catalog) {
 
 impl Collector {
     async fn monitor_kinds(self: &Arc<Self>) {
-        let (mut changes, mut monitored) = (self.catalog.0.clone(), BTreeSet::new());
+        let mut changes = self.catalog.0.clone();
+        let mut monitored = BTreeSet::new();
         while changes.changed().await.is_ok() {
             for kind in self.catalog.kinds() {
                 if kind.resource.plural != "events" && monitored.insert(kind.resource.clone()) {
@@ -220,7 +221,8 @@ impl Collector {
 
     /// Deletes an object that has no solid owner left, or else drops its references to the others.
     async fn collect(&self, uid: &Uid, vertex: &Vertex) -> ApiResult {
-        let (mut solid, mut awaited) = (Vec::new(), false);
+        let mut solid = Vec::new();
+        let mut awaited = false;
         for owner in &vertex.owners {
             match self.standing(uid, vertex, owner).await? {
                 None => return Ok(()),

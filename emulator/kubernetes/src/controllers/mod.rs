@@ -119,7 +119,8 @@ impl Controller {
 
     /// Queues each object of kind `K` whenever it changes.
     fn follow<K: Object>(&self) -> Informer<K> {
-        let (informer, queue) = (self.context.informer::<K>(), self.queue.clone());
+        let informer = self.context.informer::<K>();
+        let queue = self.queue.clone();
         informer.on_event(move |object| queue.add(Key::of(object.meta())));
         informer
     }

@@ -90,7 +90,8 @@ impl Sweeper {
         kinds.retain(|kind| kind.namespaced);
         let left = futures::future::try_join_all(kinds.iter().map(|kind| empty(controller, kind, key.name()))).await?;
 
-        let (mut content, mut held) = (Vec::new(), BTreeMap::<_, usize>::new());
+        let mut content = Vec::new();
+        let mut held = BTreeMap::<_, usize>::new();
         for (kind, objects) in kinds.iter().zip(left).filter(|(_, objects)| !objects.is_empty()) {
             content.push(format!(
                 "{}.{} has {} resource instances",

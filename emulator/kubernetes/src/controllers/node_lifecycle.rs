@@ -113,7 +113,9 @@ pub(super) fn start(context: &Context) {
     let state = Mutex::default();
     let monitor = Arc::new(Monitor { leases: leases.clone(), standing, started: Instant::now(), state });
     leases.attach(monitor.clone());
-    let (this, queue, machines) = (monitor.clone(), controller.queue.clone(), context.machines.clone());
+    let this = monitor.clone();
+    let queue = controller.queue.clone();
+    let machines = context.machines.clone();
     controller.context.informer::<Node>().on_change(move |old, new| {
         let Some(name) = new.or(old).map(|node| node.name_str()).filter(|name| machines.get(name).is_some()) else {
             return;
@@ -231,7 +233,8 @@ impl Monitor {
 
     /// Whether an unready node has a NoExecute taint or its turn for one has come. If that is yet to come, it is queued.
     fn may_evict(&self, controller: &Controller, node: &Node) -> bool {
-        let (state, now) = (&mut *self.state.lock(), Instant::now());
+        let state = &mut *self.state.lock();
+        let now = Instant::now();
         if state.all_down() {
             return false;
         }

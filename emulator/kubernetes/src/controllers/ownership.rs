@@ -24,10 +24,13 @@ fn orphans<C: Object>(children: &Informer<C>) -> Index<C> {
 impl Controller {
     /// Queues each `W` when it changes, when one of its children does, or when there is an orphan for it to adopt.
     pub(super) fn follow_family<W: Workload, C: Object>(&self) {
-        let (workloads, queue, children) =
-            (self.context.informer::<W>(), self.queue.clone(), self.context.informer::<C>());
-        let (siblings, kind) = (children.by_controller(), W::kind(&()));
-        let (own_queue, family) = (queue.clone(), siblings.clone());
+        let workloads = self.context.informer::<W>();
+        let queue = self.queue.clone();
+        let children = self.context.informer::<C>();
+        let siblings = children.by_controller();
+        let kind = W::kind(&());
+        let own_queue = queue.clone();
+        let family = siblings.clone();
         workloads.on_change(move |old, new| {
             let Some(workload) = new else { return };
             // Its own status write would otherwise start the next sync at once, for as long as its pods keep changing.

@@ -23,7 +23,8 @@ fn is_out_of_service(node: &Node) -> bool {
 pub(super) fn start(context: &Context) {
     // The queue holds nodes, and the pods that have none.
     let controller = Controller::new(context, "pod-garbage-collector");
-    let (queue, nodes) = (controller.queue.clone(), controller.context.informer::<Node>());
+    let queue = controller.queue.clone();
+    let nodes = controller.context.informer::<Node>();
     nodes.on_change(move |old, new| match (old, new) {
         (Some(gone), None) => queue.add_after(gone.key(), QUARANTINE),
         (_, Some(node)) if is_out_of_service(node) => queue.add(node.key()),

@@ -25,7 +25,9 @@ pub(super) fn start(context: &Context) {
     }
     let controller = Controller::new(context, "stand-in-controller");
     let deleted: Arc<Mutex<BTreeSet<Key>>> = Arc::default();
-    let (restored, queue, given_up) = (context.restored().clone(), controller.queue.clone(), deleted.clone());
+    let restored = context.restored().clone();
+    let queue = controller.queue.clone();
+    let given_up = deleted.clone();
     controller.pods.on_change(move |old, new| {
         let Some(gone) = old.filter(|old| new.is_none() && restored.kept_pods.contains_key(&old.key())) else { return };
         if gone.condition("DisruptionTarget").is_some() {

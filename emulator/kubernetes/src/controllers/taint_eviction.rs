@@ -22,9 +22,10 @@ fn evicting(node: &Node) -> impl Iterator<Item = &Taint> {
 }
 
 pub(super) fn start(context: &Context) {
-    let (controller, countdowns) =
-        (Controller::new(context, "taint-eviction-controller"), Arc::<Countdowns>::default());
-    let (queue, pods) = (controller.queue.clone(), pod::by_node(&controller.pods));
+    let controller = Controller::new(context, "taint-eviction-controller");
+    let countdowns = Arc::<Countdowns>::default();
+    let queue = controller.queue.clone();
+    let pods = pod::by_node(&controller.pods);
     controller.context.informer::<Node>().on_change(move |old, new| {
         if let Some(node) = new.filter(|new| !old.into_iter().flat_map(|old| evicting(old)).eq(evicting(new))) {
             pods.get(node.name_str()).iter().for_each(|pod| queue.add(pod.key()));

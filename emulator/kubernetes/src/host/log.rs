@@ -49,7 +49,8 @@ impl Log {
     pub fn write(&self, text: &str) {
         let Some(hub) = self.0.hub.upgrade() else { return };
         {
-            let (mut state, time) = (self.0.state.lock(), hub.clock.now());
+            let mut state = self.0.state.lock();
+            let time = hub.clock.now();
             if state.closed {
                 return;
             }

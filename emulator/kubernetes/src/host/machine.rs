@@ -240,8 +240,9 @@ impl Machine {
         if self.power() == Power::Running {
             self.log("systemd", "System is rebooting.");
         }
-        let (machine, clock, mut rng) =
-            (self.clone(), hub.clock.clone(), hub.seed.rng(format!("boot {} {}", self.name, self.boots())));
+        let machine = self.clone();
+        let clock = hub.clock.clone();
+        let mut rng = hub.seed.rng(format!("boot {} {}", self.name, self.boots()));
         let booting = hub.tasks.spawn("boot", async move {
             // No two machines are ready at the same instant.
             clock.work(machine.hardware.boot.duration().mul_f64(1.0 + rng.f64() / 20.0)).await;
@@ -319,7 +320,8 @@ impl Machine {
 
     pub fn describe(&self) -> HostState {
         let state = self.state.lock();
-        let (system, layout) = (&state.system, state.system.layout(&self.hardware));
+        let system = &state.system;
+        let layout = state.system.layout(&self.hardware);
         let by_size = |count: &dyn Fn(usize) -> i64| {
             system.hugepage_sizes().map(|(size, name, _)| (name.to_owned(), count(size))).collect()
         };

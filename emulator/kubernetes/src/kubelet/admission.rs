@@ -101,8 +101,9 @@ impl Kubelet {
     /// What is lacking for `request`, which is already booked, and the refusal that an ordinary pod gets for that.
     fn lack_of_room(&self, request: &Resources) -> Option<(Lack, Verdict)> {
         let state = self.state.lock();
-        let (mut used, mut allocatable, mut request) =
-            (state.requested.clone(), self.settings.allocatable.clone(), request.clone());
+        let mut used = state.requested.clone();
+        let mut allocatable = self.settings.allocatable.clone();
+        let mut request = request.clone();
         used.subtract(&request);
         // Extended resources may have been put on the Node by hand. One that it does not list is not checked.
         let extended: Vec<_> =
@@ -156,7 +157,8 @@ impl Kubelet {
     }
 
     fn check_placement(&self, worker: &Worker) -> Verdict {
-        let (spec, node) = (worker.pod.pod_spec(), self.nodes.named(&self.machine.name));
+        let spec = worker.pod.pod_spec();
+        let node = self.nodes.named(&self.machine.name);
         let failed = |name: &str, why: &str| refuse(name, format!("Predicate {name} failed: {why}"));
         if node.as_ref().is_some_and(|node| !placement::wants(spec, node)) {
             return failed("NodeAffinity", "node(s) didn't match Pod's node affinity/selector");

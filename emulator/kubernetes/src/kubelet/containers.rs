@@ -50,7 +50,8 @@ impl Kubelet {
 
     /// Notes exits and acts on probes. It says whether a container has ended.
     pub(super) fn observe_containers(&self, worker: &mut Worker) -> bool {
-        let (pod, mut ended) = (worker.pod.clone(), false);
+        let pod = worker.pod.clone();
+        let mut ended = false;
         let is_wanted = worker.kill_at.is_none();
         let always_restarts = pod.pod_spec().restart_policy.as_deref().is_none_or(|policy| policy == "Always");
         for (member, slot) in members(&pod).zip(&mut worker.slots) {
@@ -99,7 +100,8 @@ impl Kubelet {
 
     /// Init containers run one by one, and each sidecar must have started before the next. It says whether any started.
     pub(super) fn start_containers(&self, worker: &mut Worker) -> bool {
-        let (pod, mut any) = (worker.pod.clone(), false);
+        let pod = worker.pod.clone();
+        let mut any = false;
         for member in members(&pod) {
             worker.initialized |= member.part == Part::App;
             any |= self.step(worker, member);
@@ -162,7 +164,8 @@ impl Kubelet {
     }
 
     fn back_off(&self, member: Member<'_>, since: Instant, delay: Duration) -> Stage {
-        let (name, pod) = (&member.spec.name, member.pod);
+        let name = &member.spec.name;
+        let pod = member.pod;
         let pod = format!("{}_{}({})", pod.name_str(), pod.namespace_str(), pod.uid_str());
         let event = format!("Back-off restarting failed container {name} in pod {pod}");
         self.container_event(member, "Warning", "BackOff", event);
@@ -172,7 +175,8 @@ impl Kubelet {
 
     /// Asks containers to stop: sidecars last and in reverse, and all of them by the end of the grace period.
     pub(super) fn stop_containers(&self, worker: &mut Worker) {
-        let (pod, now) = (worker.pod.clone(), Instant::now());
+        let pod = worker.pod.clone();
+        let now = Instant::now();
         let hurried = worker.withdrawn && !worker.is_static
             || worker.failure.as_ref().is_some_and(|failure| failure.reason == "Evicted");
         let grace = if hurried { SHORTEST_GRACE } else { grace_period(&pod) };

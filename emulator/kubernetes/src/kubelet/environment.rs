@@ -35,7 +35,8 @@ enum Source<'a> {
 
 /// Replaces each `$(NAME)` that `variables` has. `$$` stands for `$`.
 pub(crate) fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
-    let (mut expanded, mut rest) = (String::new(), text);
+    let mut expanded = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
         let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(')'));
         let (value, remainder) = match reference.and_then(|(name, remainder)| Some((variables.get(name)?, remainder))) {
@@ -97,8 +98,8 @@ impl Kubelet {
             })?;
             let mounts = container.into_iter().flat_map(|container| container.volume_mounts.iter().flatten());
             for mount in mounts.filter(|mount| mount.name == volume.name) {
-                let (directory, part) =
-                    (mount.mount_path.trim_end_matches('/'), mount.sub_path.as_deref().unwrap_or_default());
+                let directory = mount.mount_path.trim_end_matches('/');
+                let part = mount.sub_path.as_deref().unwrap_or_default();
                 mounted.extend(files.iter().filter_map(|(path, contents)| {
                     let rest = if part.is_empty() { &format!("/{path}") } else { path.strip_prefix(part)? };
                     (rest.is_empty() || rest.starts_with('/')).then(|| (format!("{directory}{rest}"), contents.clone()))

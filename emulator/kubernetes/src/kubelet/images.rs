@@ -17,7 +17,8 @@ const ERROR_SHOWN: Duration = Duration::from_secs(5);
 impl Kubelet {
     /// Whether the container's wait is over and its image is on the disk.
     pub(super) fn obtain_image(&self, slot: &mut Slot, member: Member<'_>) -> bool {
-        let (image, now) = (member.spec.image.as_deref().unwrap_or_default(), Instant::now());
+        let image = member.spec.image.as_deref().unwrap_or_default();
+        let now = Instant::now();
         let behaviour = self.context.behaviour(image);
         let error = behaviour.and_then(|behaviour| behaviour.pull_error.as_ref());
         let event = |kind, reason, message| self.container_event(member, kind, reason, message);
@@ -37,17 +38,16 @@ impl Kubelet {
                 (Stage::Waiting { reason: "ErrImagePull", message: error.clone(), until }, until)
             }
             Stage::Waiting { reason: "ErrImagePull", .. } if error.is_some() => {
-                let (message, until) = (
-                    format!("Back-off pulling image \"{image}\""),
-                    now + BACKOFF.after(slot.failed_pulls) - ERROR_SHOWN,
-                );
+                let message = format!("Back-off pulling image \"{image}\"");
+                let until = now + BACKOFF.after(slot.failed_pulls) - ERROR_SHOWN;
                 slot.failed_pulls += 1;
                 event("Normal", "BackOff", message.clone());
                 event("Warning", "Failed", "Error: ImagePullBackOff".to_owned());
                 (Stage::Waiting { reason: "ImagePullBackOff", message, until }, until)
             }
             _ => {
-                let (mut images, policy) = (self.images.lock(), member.spec.image_pull_policy.as_deref());
+                let mut images = self.images.lock();
+                let policy = member.spec.image_pull_policy.as_deref();
                 let present = images.get(image).is_some_and(|since| *since <= now);
                 // Every image that the scenario says nothing of counts as loaded beforehand for a pod that never pulls.
                 if policy != Some("Always") && present || policy == Some("Never") && error.is_none() {

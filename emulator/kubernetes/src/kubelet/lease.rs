@@ -111,7 +111,8 @@ impl Kubelet {
             }),
         };
         let mut owner = meta::controller_reference(&*node);
-        (owner.controller, owner.block_owner_deletion) = (None, None);
+        owner.controller = None;
+        owner.block_owner_deletion = None;
         lease.metadata.owner_references = Some(vec![owner]);
         api.create(&lease).await.map(drop)
     }

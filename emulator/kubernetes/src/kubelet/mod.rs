@@ -162,7 +162,8 @@ async fn connect(cluster: &Context, machine: &Machine, running: &Running) -> Con
 }
 
 async fn supervise(context: Context, machine: Arc<Machine>, running: Running) {
-    let (mut power, images) = (machine.power_changes(), Images::default());
+    let mut power = machine.power_changes();
+    let images = Images::default();
     let first_start = Arc::default();
     while power.wait_for(|power| *power == Power::Running).await.is_ok() {
         let life = async {
@@ -194,7 +195,8 @@ impl Kubelet {
         images: &Images,
         first_start: &Arc<Mutex<FirstStart>>,
     ) -> Arc<Self> {
-        let (system, mut disk) = (machine.system(), machine.disk_changes());
+        let system = machine.system();
+        let mut disk = machine.disk_changes();
         let (settings, mut managers) = loop {
             let outcome =
                 KubeletSetup::read(machine, &system).and_then(|setup| setup.apply(&machine.hardware, &system));

@@ -82,7 +82,8 @@ impl Kubelet {
     }
 
     async fn post_status(&self, node: &Node) -> ApiResult {
-        let (old, mut new) = (node.status.clone().unwrap_or_default(), self.node_status(Some(node)));
+        let old = node.status.clone().unwrap_or_default();
+        let mut new = self.node_status(Some(node));
         let differs = |condition: &&NodeCondition| {
             node.condition(&condition.type_)
                 .is_none_or(|old| (&old.status, &old.message) != (&condition.status, &condition.message))

@@ -72,7 +72,8 @@ impl Kubelet {
 
     pub(super) fn publish(&self, key: &Key, worker: &Worker) {
         let resources = worker.holds.as_ref().and_then(|(_, grant)| {
-            let (managers, layout) = (&self.state.lock().managers, self.system.layout(&self.machine.hardware));
+            let managers = &self.state.lock().managers;
+            let layout = self.system.layout(&self.machine.hardware);
             let all = members(&worker.pod).zip(&worker.slots).zip(&grant.containers);
             let lasting = all.filter(|((member, _), _)| member.part != Part::Init);
             let mut containers: Vec<_> = lasting

@@ -133,7 +133,8 @@ impl Kubelet {
         let pod_ip = worker.address.unwrap_or(self.machine.address);
         let env = self.environment(pod, spec, &pod_ip.to_string());
         let env = env.map_err(|unmet| ("CreateContainerConfigError", unmet))?;
-        let (image, id) = (spec.image.clone().unwrap_or_default(), self.container_id());
+        let image = spec.image.clone().unwrap_or_default();
+        let id = self.container_id();
         self.create_cgroup(worker, member, &id)?;
         let colon = if self.version().is(Fact::CreatedEventHasColon) { ":" } else { "" };
         self.container_event(member, "Normal", "Created", format!("Created container{colon} {}", spec.name));
@@ -156,10 +157,12 @@ impl Kubelet {
 
     /// A process that runs for ever, and whose probes go as `script` says.
     pub(super) fn plan(&self, member: Member<'_>, script: &ImageBehaviour, id: String, image: String) -> Process {
-        let (Member { pod, spec, .. }, since, clock) = (member, Instant::now(), &self.context.clock);
+        let Member { pod, spec, .. } = member;
+        let since = Instant::now();
+        let clock = &self.context.clock;
         let work = |span: Option<kubestage_sim::Span>| span.map(|span| clock.work_time(span.into()));
-        let (healthy_from, unhealthy_from) =
-            (work(script.ready_after).unwrap_or_default(), work(script.unhealthy_after));
+        let healthy_from = work(script.ready_after).unwrap_or_default();
+        let unhealthy_from = work(script.unhealthy_after);
         let [startup, readiness, liveness] = [&spec.startup_probe, &spec.readiness_probe, &spec.liveness_probe]
             .map(|probe| probe.as_ref().map(Timetable::of));
         let passes = |probe: &Option<Timetable>| {
@@ -203,7 +206,8 @@ impl Kubelet {
         earlier_starts: i32,
     ) {
         script.log.iter().for_each(|line| process.log.write(line));
-        let (clock, limit) = (&self.context.clock, Resources::limits(member.spec).memory);
+        let clock = &self.context.clock;
+        let limit = Resources::limits(member.spec).memory;
         let soon = process.since + clock.work_time(BRIEFLY);
         if limit > 0 && process.memory > limit {
             process.exit = Some(Exit { at: soon, how: Ending { reason: Some("OOMKilled"), ..Ending::with_code(137) } });
@@ -228,7 +232,9 @@ impl Kubelet {
             process.exit = end.map(|(run, code)| Exit::new(process.since + run, code));
             return;
         }
-        let (context, machine, log) = (self.context.clone(), self.machine.clone(), process.log.clone());
+        let context = self.context.clone();
+        let machine = self.machine.clone();
+        let log = process.log.clone();
         let calls = async move {
             for call in &script.calls {
                 let request = call.request().ok()?;
@@ -266,7 +272,10 @@ impl Kubelet {
 
     /// A way for a task to change its process later, if that still runs.
     pub(super) fn updater(&self, member: Member<'_>, id: &str) -> impl Fn(&dyn Fn(&mut Process)) + Send + Sync + use<> {
-        let (kubelet, key, index, id) = (self.this.clone(), member.pod.key(), member.index, id.to_owned());
+        let kubelet = self.this.clone();
+        let key = member.pod.key();
+        let index = member.index;
+        let id = id.to_owned();
         move |change| {
             let Some(kubelet) = kubelet.upgrade() else { return };
             if let Some(slot) = kubelet.workers.lock().get_mut(&key).and_then(|worker| worker.slots.get_mut(index))

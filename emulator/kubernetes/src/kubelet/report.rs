@@ -63,7 +63,8 @@ impl Kubelet {
         if worker.found == Some(Found::Stuck) || (worker.found == Some(Found::Ready) && pod.is_ready()) {
             return None;
         }
-        let (none, now) = (PodStatus::default(), self.context.clock.now());
+        let none = PodStatus::default();
+        let now = self.context.clock.now();
         let old = pod.status.as_ref().unwrap_or(&none);
         let mut changes = Map::new();
         let mut set = |name: &str, old: Option<&str>, new: Option<&str>| {
@@ -72,10 +73,8 @@ impl Kubelet {
             }
         };
         let failure = worker.failure.as_ref().filter(|_| worker.finished);
-        let (host_ip, pod_ip) = (
-            self.machine.reported_address(),
-            worker.address.filter(|_| shows_sandbox(worker)).map(|address| address.to_string()),
-        );
+        let host_ip = self.machine.reported_address();
+        let pod_ip = worker.address.filter(|_| shows_sandbox(worker)).map(|address| address.to_string());
         let on_host = (pod.pod_spec().host_network == Some(true)).then(|| host_ip.clone());
         let pod_ip = on_host.or(pod_ip);
         set("phase", old.phase.as_deref(), Some(worker.phase()).filter(|_| worker.is_static || !pod.has_ended()));

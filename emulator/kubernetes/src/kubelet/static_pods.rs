@@ -56,7 +56,9 @@ impl Kubelet {
             ("kubernetes.io/config.hash".to_owned(), hash.clone()),
             ("kubernetes.io/config.source".to_owned(), "file".to_owned()),
         ]);
-        (pod.metadata.uid, pod.metadata.resource_version, pod.status) = (Some(hash), None, None);
+        pod.metadata.uid = Some(hash);
+        pod.metadata.resource_version = None;
+        pod.status = None;
         self.system.deployment.distribution.adjust_static_pod(&self.machine, &mut pod)?;
         Ok(pod)
     }

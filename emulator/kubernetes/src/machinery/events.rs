@@ -90,7 +90,8 @@ impl EventQueue {
     }
 
     pub fn recorder(&self, api: &Api, component: &str, host: Option<&str>) -> Recorder {
-        let (component, host) = (component.to_owned(), host.map(str::to_owned));
+        let component = component.to_owned();
+        let host = host.map(str::to_owned);
         Recorder(Arc::new(Source {
             id: self.0.recorders.fetch_add(1, Ordering::Relaxed),
             queue: self.clone(),
@@ -127,7 +128,9 @@ impl Recorder {
         let backlog = &self.0.queue.0;
         let mut waiting = backlog.waiting.lock();
         if waiting.len() < if kind == "Warning" { WARNING_BACKLOG } else { BACKLOG } {
-            let (source, reason, at) = (self.clone(), reason.to_owned(), backlog.clock.now());
+            let source = self.clone();
+            let reason = reason.to_owned();
+            let at = backlog.clock.now();
             waiting.push_back(Occurrence { source, object, kind, reason, message, at, action });
             backlog.wake.notify_one();
         }
@@ -295,7 +298,8 @@ impl Writer {
 
 async fn follow_series(source: Recorder, series: Arc<Mutex<Series>>) {
     let Source { api, queue, .. } = &*source.0;
-    let (key, mut flushed) = (series.lock().key.clone(), 0);
+    let key = series.lock().key.clone();
+    let mut flushed = 0;
     loop {
         let now = queue.0.clock.now();
         let (count, last, due) = {
@@ -307,7 +311,8 @@ async fn follow_series(source: Recorder, series: Arc<Mutex<Series>>) {
         };
         let quiet_in = meta::remaining(now, last, SERIES_QUIET.as_secs().cast_signed());
         if count > flushed && (due || quiet_in.is_none()) {
-            (flushed, series.lock().written) = (count, now);
+            flushed = count;
+            series.lock().written = now;
             let patch = json!({"series": {"count": count, "lastObservedTime": MicroTime(last)}});
             drop(api.patch::<SeriesEvent>(&key, &patch).await);
         }

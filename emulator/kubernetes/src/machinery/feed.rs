@@ -238,7 +238,8 @@ impl Feed {
         let path =
             self.path(Some(format!("watch=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}", self.revision())));
         let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
-        let (client, opened) = (api.client(), Instant::now());
+        let client = api.client();
+        let opened = Instant::now();
         let mut lines = pin!(client.request_stream(request).await?);
         self.reached(surroundings);
         let mut line = String::new();

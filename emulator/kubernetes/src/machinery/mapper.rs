@@ -29,7 +29,8 @@ impl Mapper {
     }
 
     pub fn locate(&self, object: &Value) -> Result<(Resource, Key), String> {
-        let (api_version, kind) = (text(object, "/apiVersion"), text(object, "/kind"));
+        let api_version = text(object, "/apiVersion");
+        let kind = text(object, "/kind");
         let mut kinds = self.0.get(api_version).into_iter().flatten();
         let found = kinds.find(|found| found.kind == kind && !found.name.contains('/'));
         let found = found.ok_or_else(|| format!("no matches for kind {kind:?} in version {api_version:?}"))?;
@@ -39,7 +40,9 @@ impl Mapper {
             "" => "default",
             namespace => namespace,
         };
-        let (group, version, plural) = (group.to_owned().into(), version.to_owned().into(), found.name.clone().into());
+        let group = group.to_owned().into();
+        let version = version.to_owned().into();
+        let plural = found.name.clone().into();
         Ok((Resource { group, version, plural }, Key::new(namespace, text(object, "/metadata/name"))))
     }
 }

@@ -192,7 +192,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn duplicates_collapse_and_the_earliest_delay_holds() {
-        let (queue, start) = (Queue::new(), Instant::now());
+        let queue = Queue::new();
+        let start = Instant::now();
         queue.add_after("late", 9 * SECOND);
         queue.add_after("late", 2 * SECOND);
         queue.add_after("late", 5 * SECOND);
@@ -206,7 +207,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_failing_key_backs_off_up_to_the_limit() {
-        let (queue, start) = (Queue::with_backoff(Backoff::new(SECOND, 4 * SECOND)), Instant::now());
+        let queue = Queue::with_backoff(Backoff::new(SECOND, 4 * SECOND));
+        let start = Instant::now();
         let tries = Mutex::new(Vec::new());
         queue.add(());
         let run = queue.run(1, |()| async {
@@ -219,7 +221,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_key_added_while_it_runs_waits_for_that_run() {
-        let (queue, start) = (Queue::new(), Instant::now());
+        let queue = Queue::new();
+        let start = Instant::now();
         let starts = Mutex::new(Vec::new());
         queue.add(());
         queue.add_after((), SECOND);

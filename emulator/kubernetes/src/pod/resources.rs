@@ -48,7 +48,8 @@ impl Resources {
 
     /// The most that the containers need at any one time, given what `each` needs.
     pub fn peak(spec: &PodSpec, each: impl Fn(&Container) -> Self) -> Self {
-        let (mut lasting, mut peak) = (Self::default(), Self::default());
+        let mut lasting = Self::default();
+        let mut peak = Self::default();
         for (part, container) in super::containers(spec) {
             let mut needs = each(container);
             needs.combine(&lasting, i64::saturating_add);
@@ -150,7 +151,8 @@ impl Qos {
             Some(resources) => vec![Some(resources)],
             None => super::containers(spec).map(|(_, container)| container.resources.as_ref()).collect(),
         };
-        let (mut any, mut exact) = (false, true);
+        let mut any = false;
+        let mut exact = true;
         for resources in all {
             let limits = Resources::of(resources.and_then(|resources| resources.limits.as_ref()));
             let mut requests = limits.clone();

@@ -60,7 +60,8 @@ fn repulsion(pod: &Pod) -> Terms<'_> {
 
 /// Whether a term of `owner` speaks of `other`.
 fn covers(cache: &Cache, term: &PodAffinityTerm, owner: &Pod, other: &Pod) -> bool {
-    let (namespace, listed) = (other.namespace_str(), term.namespaces.as_deref().unwrap_or_default());
+    let namespace = other.namespace_str();
+    let listed = term.namespaces.as_deref().unwrap_or_default();
     let in_scope = listed.iter().any(|name| name == namespace)
         || match &term.namespace_selector {
             Some(selector) => labels::matches(selector, cache.namespaces.get(namespace).unwrap_or(&Labels::new())),
@@ -85,7 +86,8 @@ pub(super) struct Rules<'a> {
 
 impl<'a> Rules<'a> {
     pub fn new(cache: &Cache, pod: &'a Pod) -> Self {
-        let (wanted_terms, avoided_terms) = (attraction(pod).required, repulsion(pod).required);
+        let wanted_terms = attraction(pod).required;
+        let avoided_terms = repulsion(pod).required;
         let (mut wanted, mut avoided, mut unwelcome) = <(Domains, Domains, Domains)>::default();
         let satisfies_all = |other| wanted_terms.iter().all(|term| covers(cache, term, pod, other));
         if !wanted_terms.is_empty() || !avoided_terms.is_empty() {

@@ -118,7 +118,8 @@ impl Cache {
     /// Every node once, beginning after the one called `name`.
     pub fn sites_after<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Site<'a>> {
         use std::ops::Bound::{Excluded, Included, Unbounded};
-        let (later, earlier) = ((Excluded(name), Unbounded), (Unbounded, Included(name)));
+        let later = (Excluded(name), Unbounded);
+        let earlier = (Unbounded, Included(name));
         let rooms = self.rooms.range::<str, _>(later).chain(self.rooms.range::<str, _>(earlier));
         rooms.filter_map(|(_, room)| room.site())
     }

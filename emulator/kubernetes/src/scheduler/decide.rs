@@ -38,7 +38,9 @@ impl Planner {
     }
 
     pub fn decide(&mut self, candidate: &Candidate) -> Decision {
-        let (cache, version, pod) = (&self.cache, candidate.version, &candidate.tenant.pod);
+        let cache = &self.cache;
+        let version = candidate.version;
+        let pod = &candidate.tenant.pod;
         let nodes = cache.node_count();
         if nodes == 0 {
             return Decision::Refuse { message: "no nodes available to schedule pods".to_owned(), preemption: None };
@@ -78,7 +80,8 @@ impl Planner {
             Some(names) => names.iter().filter_map(|name| cache.site(name)).collect(),
             None => cache.sites().collect(),
         };
-        let (mut histogram, mut curable) = (Histogram::default(), Vec::new());
+        let mut histogram = Histogram::default();
+        let mut curable = Vec::new();
         histogram.add(Reason::NotNamed, nodes - judged.len());
         for site in judged {
             let reasons = filters.check(site);
@@ -111,7 +114,9 @@ impl Planner {
         if tenants.any(|other| other.pod.is_deleting() && other.pod.priority() < pod.priority()) {
             return Err("not eligible due to a terminating pod on the nominated node.".to_owned());
         }
-        let (nodes, mut histogram, mut options) = (self.cache.node_count(), Histogram::default(), Vec::new());
+        let nodes = self.cache.node_count();
+        let mut histogram = Histogram::default();
+        let mut options = Vec::new();
         histogram.add(Reason::PreemptionUseless, nodes - curable.len());
         for node in curable {
             match self.victims(candidate, &node) {
@@ -135,7 +140,8 @@ impl Planner {
 
     /// Takes every pod of lower priority off the node, then puts back as many as can stay, the most important first.
     fn victims(&mut self, candidate: &Candidate, node: &str) -> Result<Vec<Arc<Pod>>, Vec<Reason>> {
-        let (cache, priority) = (&mut self.cache, candidate.tenant.pod.priority());
+        let cache = &mut self.cache;
+        let priority = candidate.tenant.pod.priority();
         let site = cache.site(node).filter(|_| cache.lowest_priority() < Some(priority));
         let tenants = site.into_iter().flat_map(|site| site.room.tenants.values());
         let mut lesser: Vec<_> = tenants.filter(|tenant| tenant.pod.priority() < priority).cloned().collect();
@@ -146,7 +152,8 @@ impl Planner {
         let check =
             |cache: &Cache| cache.site(node).map(|site| Filters::new(cache, candidate).check(site)).unwrap_or_default();
         lesser.iter().for_each(|tenant| drop(cache.remove(&tenant.pod.key())));
-        let (reasons, mut victims) = (check(cache), Vec::new());
+        let reasons = check(cache);
+        let mut victims = Vec::new();
         for tenant in lesser {
             cache.place(tenant.clone(), node);
             if reasons.is_empty() && !check(cache).is_empty() {

@@ -89,7 +89,8 @@ impl<'a> Filters<'a> {
     }
 
     fn resources(&self, site: Site<'_>) -> Vec<Reason> {
-        let (mut used, mut pods) = (Cow::Borrowed(&site.room.used), site.room.tenants.len());
+        let mut used = Cow::Borrowed(&site.room.used);
+        let mut pods = site.room.tenants.len();
         for rival in self.rivals(site) {
             used.to_mut().add(&rival.request);
             pods += 1;

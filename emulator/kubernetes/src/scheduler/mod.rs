@@ -147,7 +147,8 @@ impl Scheduler {
         let slots = Arc::new(Semaphore::new(WRITES_IN_FLIGHT));
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let Some(pod) = self.pods.get(&self.next().await) else { continue };
-            let (decision, this) = (self.attempt(&pod), self.clone());
+            let decision = self.attempt(&pod);
+            let this = self.clone();
             self.context.spawn("scheduler", async move {
                 match decision {
                     Decision::Bind(node) => this.bind(&pod, &node).await,

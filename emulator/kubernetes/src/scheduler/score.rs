@@ -24,7 +24,8 @@ pub(super) fn best<'a>(
     if let [only] = sites {
         return Some(only.node);
     }
-    let (pod, spec) = (&*candidate.tenant.pod, candidate.tenant.pod.pod_spec());
+    let pod = &*candidate.tenant.pod;
+    let spec = candidate.tenant.pod.pod_spec();
     let mut totals: Vec<i64> = sites.iter().map(|site| room_left(candidate, *site)).collect();
     let mut add = |weight: i64, raw: &dyn Fn(Site<'_>) -> Option<f64>, scale: fn(f64, f64, f64) -> f64| {
         let raw: Vec<_> = sites.iter().map(|site| raw(*site)).collect();
@@ -84,9 +85,11 @@ fn crowding(pods: i64, domains: usize, max_skew: i32) -> f64 {
 
 /// Favours the node that stays emptiest, and the one whose CPU and memory fill evenly.
 fn room_left(candidate: &Candidate, Site { room, .. }: Site<'_>) -> i64 {
-    let (request, pods) = (&candidate.tenant.request, room.tenants.len() as i64 + 1);
+    let request = &candidate.tenant.request;
+    let pods = room.tenants.len() as i64 + 1;
     let share = |used: i64, all: i64| if all > 0 { (used as f64 / all as f64).min(1.0) } else { 1.0 };
-    let (cpu, memory) = (room.used.cpu.saturating_add(request.cpu), room.used.memory.saturating_add(request.memory));
+    let cpu = room.used.cpu.saturating_add(request.cpu);
+    let memory = room.used.memory.saturating_add(request.memory);
     let fullness = share(cpu.max(pods * NOMINAL_CPU), room.allocatable.cpu)
         + share(memory.max(pods * NOMINAL_MEMORY), room.allocatable.memory);
     let imbalance = (share(cpu, room.allocatable.cpu) - share(memory, room.allocatable.memory)).abs();

@@ -210,7 +210,9 @@ impl MachineConfigPool {
         if labels.get("kubernetes.io/os").is_some_and(|os| os == "windows") {
             return Ok(Vec::new());
         }
-        let (mut master, mut worker, mut custom) = (None, None, Vec::new());
+        let mut master = None;
+        let mut worker = None;
+        let mut custom = Vec::new();
         for pool in pools.into_iter().filter(|pool| pool.selects_node(labels)) {
             match pool.metadata.name.as_deref() {
                 Some("master") => master = Some(pool),

@@ -42,8 +42,10 @@ pub(super) struct Link {
 
 impl Connection {
     pub(super) fn open(transport: Transport, identity: Identity) -> Self {
-        let (revoked, crashed) = (CancellationToken::new(), CancellationToken::new());
-        let (watches, renewal) = (Mutex::default(), Mutex::default());
+        let revoked = CancellationToken::new();
+        let crashed = CancellationToken::new();
+        let watches = Mutex::default();
+        let renewal = Mutex::default();
         let link = Arc::new(Link { identity, transport, revoked, crashed, watches, renewal });
         let id = {
             let mut state = link.transport.0.state.lock();
@@ -161,7 +163,8 @@ impl Link {
             headers.append("impersonate-group", HeaderValue::from_str(group)?);
         }
         let Some(gate) = &self.transport.0.gate else { return self.deliver(request).await };
-        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let method = request.method().clone();
+        let uri = request.uri().clone();
         let (sender, receiver) = oneshot::channel();
         let link = self.clone();
         let is_renewal = request.extensions().get::<StandingRenewal>().is_some();

@@ -63,8 +63,8 @@ fn the_seed_and_not_the_sender_orders_concurrent_requests() {
 #[test]
 fn the_gate_does_not_cap_requests_a_second() {
     simulate(0, async |transport, arrivals, clock| {
-        let (connection, names) =
-            (transport.connect(Identity::admin("a")), (0..5000).map(|it| it.to_string()).collect::<Vec<_>>());
+        let connection = transport.connect(Identity::admin("a"));
+        let names = (0..5000).map(|it| it.to_string()).collect::<Vec<_>>();
         join_all(names.iter().map(|name| post(&connection, name))).await;
         assert_eq!(arrivals.lock().len(), 5000);
         assert!(clock.elapsed() <= Duration::from_millis(10));
@@ -75,10 +75,11 @@ fn the_gate_does_not_cap_requests_a_second() {
 fn a_crash_comes_before_or_after_the_nth_write() {
     for (effect, arrived) in [(Effect::CrashBefore, 1), (Effect::CrashAfter, 2)] {
         simulate(0, async |transport, arrivals, _| {
-            let (victim, bystander) =
-                (transport.connect(Identity::admin("victim")), transport.connect(Identity::admin("other")));
+            let victim = transport.connect(Identity::admin("victim"));
+            let bystander = transport.connect(Identity::admin("other"));
             let mut fault = Fault::new(effect);
-            (fault.actor, fault.skip) = (Some("victim".into()), 1);
+            fault.actor = Some("victim".into());
+            fault.skip = 1;
             transport.inject(fault);
             assert_eq!(
                 [post(&victim, "a").await, post(&victim, "b").await, post(&victim, "c").await],
@@ -95,7 +96,8 @@ fn a_crash_comes_before_or_after_the_nth_write() {
 fn a_lost_answer_takes_effect_and_an_error_does_not() {
     for (effect, status, arrived) in [(Effect::LoseAnswer, None, 2), (Effect::Status(409), Some(409), 1)] {
         simulate(0, async |transport, arrivals, _| {
-            let (connection, mut fault) = (transport.connect(Identity::admin("a")), Fault::new(effect));
+            let connection = transport.connect(Identity::admin("a"));
+            let mut fault = Fault::new(effect);
             fault.times = Some(1);
             let handle = transport.inject(fault);
             assert_eq!([post(&connection, "a").await, post(&connection, "b").await], [status, Some(200)]);

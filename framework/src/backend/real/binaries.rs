@@ -90,7 +90,8 @@ async fn start_in(folder: PathBuf) -> Result<Reached, BoxError> {
     let config = setup.config(port).await?;
     let processes = Processes { running: Mutex::default(), folder: folder.clone() };
     for program in programs::NAMES {
-        let (mut command, output) = (Command::new(find(program)?), File::create(processes.log(program))?);
+        let mut command = Command::new(find(program)?);
+        let output = File::create(processes.log(program))?;
         command.args(setup.arguments(program, ETCD, "127.0.0.1")).current_dir(&folder).stdin(Stdio::null());
         // They talk only to each other and to this process.
         PROXY_VARIABLES.iter().for_each(|variable| _ = command.env_remove(variable));

@@ -35,7 +35,8 @@ impl Drop for Containers {
 }
 
 pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError> {
-    let (setup, mut containers) = (Setup::new(PORT)?, Containers(Vec::new()));
+    let setup = Setup::new(PORT)?;
+    let mut containers = Containers(Vec::new());
     let run = https::new_secret();
     for program in programs::NAMES {
         let image = options.image.as_deref().unwrap_or(if program == "etcd" { ETCD_IMAGE } else { IMAGE });

@@ -13,7 +13,8 @@ pub(super) async fn open(options: &BackendOptions) -> Result<Reached, BoxError> 
     let path = options.kubeconfig.as_deref().ok_or("the `kubeconfig` backend needs --kubeconfig")?;
     let config = read(path, options.context.clone()).await?;
     let server = Server::new(config.clone())?;
-    let (groups, nodes) = (server.get("/apis").await?, server.get("/api/v1/nodes").await?);
+    let groups = server.get("/apis").await?;
+    let nodes = server.get("/api/v1/nodes").await?;
     if items(&nodes["items"]).any(|node| !node["metadata"]["labels"][EMULATED].is_null()) {
         return Err(
             format!("the cluster has nodes labelled {EMULATED}, from a run that is under way or was killed").into()
@@ -29,8 +30,8 @@ pub(super) async fn open(options: &BackendOptions) -> Result<Reached, BoxError> 
 
 pub(super) async fn read(path: &Path, context: Option<String>) -> Result<kube::Config, BoxError> {
     let unusable = |error| format!("cannot use {}: {error}", path.display());
-    let (file, options) =
-        (Kubeconfig::read_from(path).map_err(unusable)?, KubeConfigOptions { context, ..Default::default() });
+    let file = Kubeconfig::read_from(path).map_err(unusable)?;
+    let options = KubeConfigOptions { context, ..Default::default() };
     Ok(kube::Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?)
 }
 

@@ -46,7 +46,9 @@ impl Feed {
         fence: &Fence,
         residents: Option<Arc<Residents>>,
     ) -> Result<Self, BoxError> {
-        let (server, journal, fence) = (server.clone(), journal.clone(), fence.clone());
+        let server = server.clone();
+        let journal = journal.clone();
+        let fence = fence.clone();
         let mut feed = Self { server, journal, fence, residents, events: SelectAll::new(), kinds: BTreeMap::new() };
         for api_version in objects::api_versions(&feed.server).await? {
             // An aggregated API that is down must not keep the others from being watched.
@@ -82,7 +84,8 @@ impl Feed {
         }
         let field_selector = self.fence.selector(&resource.group, &resource.plural);
         let config = watcher::Config { field_selector, ..Default::default() };
-        let (api, its_id) = (Api::<DynamicObject>::all_with(self.server.0.clone(), &resource), id.clone());
+        let api = Api::<DynamicObject>::all_with(self.server.0.clone(), &resource);
+        let its_id = id.clone();
         // A new CRD is served within moments, and its first objects may not last long. So there is no growing backoff.
         let events = watcher(api, config).then(move |event| {
             let id = its_id.clone();

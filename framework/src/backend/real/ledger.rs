@@ -47,8 +47,9 @@ impl Ledger {
         let deadline = Instant::now() + PATIENCE;
         self.writes.close();
         let _ = tokio::time::timeout(PATIENCE / 2, self.writes.wait()).await;
-        let (mut ours, mut index, mut quiet_rounds) =
-            (Ours { uids: self.created.lock().clone(), ..Ours::default() }, 0, 0);
+        let mut ours = Ours { uids: self.created.lock().clone(), ..Ours::default() };
+        let mut index = 0;
+        let mut quiet_rounds = 0;
         while quiet_rounds < 2 {
             sleep(ROUND).await;
             while let Some(entry) = journal.next(None, index) {

@@ -77,7 +77,8 @@ pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<Co
         _ => return Err(NO_CONTAINERS.into()),
     };
     let Reached { config, webhook_address, routes_by_endpoints, owner } = reached;
-    let (server, journal) = (Server::new(config)?, wiring.journal.clone().ok_or("a real backend needs a journal")?);
+    let server = Server::new(config)?;
+    let journal = wiring.journal.clone().ok_or("a real backend needs a journal")?;
     let fence = fence::Fence::survey(&server).await?;
     let residents = owner.is_none().then(|| Arc::new(Residents::new(&journal, options.allow_daemon_sets)));
     let feed = feed::Feed::start(&server, &journal, &fence, residents.clone()).await?;
@@ -97,7 +98,8 @@ pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<Co
         first_node: Default::default(),
     });
 
-    let (sender, keeper) = (gateway.clone(), gateway.clone());
+    let sender = gateway.clone();
+    let keeper = gateway.clone();
     let service = HttpService::new(tower::service_fn(move |request| sender.clone().send(request)));
     let tasks = [tokio::spawn(feed.run()), tokio::spawn(async move { keeper.webhooks.keep_in_step().await })];
     let attachment = Attachment { _tasks: tasks.map(AbortOnDropHandle::new).into(), gateway, journal, owner };
@@ -259,7 +261,9 @@ struct Server(kube::Client);
 impl Server {
     fn new(mut config: kube::Config) -> Result<Self, BoxError> {
         // The transport does the retrying, and a refused eviction must reach its sender.
-        (config.default_retry, config.disable_compression, config.read_timeout) = (false, true, None);
+        config.default_retry = false;
+        config.disable_compression = true;
+        config.read_timeout = None;
         // As in kubectl, a proxy from the environment is never for this machine itself.
         if existing::is_loopback(config.cluster_url.host().unwrap_or_default()) {
             config.proxy_url = None;

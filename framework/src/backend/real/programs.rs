@@ -26,7 +26,8 @@ pub(super) struct Setup {
 
 impl Setup {
     pub(super) fn new(port: u16) -> Result<Self, BoxError> {
-        let (serving, signing) = (Certificate::generate(&["127.0.0.1"])?, Certificate::generate(&["kubestage"])?);
+        let serving = Certificate::generate(&["127.0.0.1"])?;
+        let signing = Certificate::generate(&["kubestage"])?;
         Ok(Self { port, token: https::new_secret(), serving, signing })
     }
 
@@ -105,7 +106,8 @@ pub(super) async fn await_path<F: Future<Output = Option<String>>>(
     path: &str,
     ended: impl Fn() -> F,
 ) -> Result<(), BoxError> {
-    let (server, deadline) = (Server::new(config.clone())?, Instant::now() + PATIENCE);
+    let server = Server::new(config.clone())?;
+    let deadline = Instant::now() + PATIENCE;
     loop {
         let cause = match server.get(path).await {
             Ok(found) if !found.is_null() => return Ok(()),

@@ -68,7 +68,8 @@ impl Residents {
 
     /// Takes stock, once the journal has what the cluster holds. The error says why a run cannot be kept from it.
     pub(super) async fn survey(&self, server: &Server) -> Result<(), BoxError> {
-        let (nodes, pods) = (server.get("/api/v1/nodes").await?, server.get("/api/v1/pods").await?);
+        let nodes = server.get("/api/v1/nodes").await?;
+        let pods = server.get("/api/v1/pods").await?;
         let resources = self.journal.resources().into_iter();
         let entries = resources.flat_map(|resource| self.journal.latest(&resource, usize::MAX));
         let entries: Vec<_> = entries.filter(|entry| entry.verb != Verb::Delete).collect();
@@ -98,7 +99,8 @@ impl Residents {
             }
         }
         for pod in items(&pods["items"]) {
-            let (namespace, name) = (text(pod, "/metadata/namespace"), text(pod, "/metadata/name"));
+            let namespace = text(pod, "/metadata/namespace");
+            let name = text(pod, "/metadata/name");
             state.namespaces.insert(namespace.to_owned(), Some(format!("Pod/{name} in {namespace}")));
             state.real_pods.insert((namespace.to_owned(), name.to_owned()));
         }

@@ -69,7 +69,8 @@ impl Webhooks {
             let prefix = format!("{}/{secret}/", bound.url());
             front = Some((bound, prefix));
         }
-        let (server, journal) = (server.clone(), journal.clone());
+        let server = server.clone();
+        let journal = journal.clone();
         Ok(Self { server, journal, front, routes_by_endpoints, namespaces: Default::default(), turn: Mutex::default() })
     }
 
@@ -80,7 +81,8 @@ impl Webhooks {
         for config in client_configs(&mut write.body).filter(|_| has_webhooks) {
             if let Some(url) = self.url_form(config) {
                 self.namespaces.lock().extend(config["service"]["namespace"].as_str().map(str::to_owned));
-                (*config, changed) = (url, true);
+                *config = url;
+                changed = true;
             }
         }
         changed
@@ -110,7 +112,8 @@ impl Webhooks {
 
     /// Gives a webhook its Service back once that has no endpoints.
     pub(super) async fn keep_in_step(&self) {
-        let (mut index, mut due) = (0, false);
+        let mut index = 0;
+        let mut due = false;
         loop {
             while let Some(entry) = self.journal.next(None, index) {
                 index = entry.index + 1;
@@ -149,14 +152,16 @@ impl Webhooks {
     }
 
     async fn is_served(&self, service: &Value, coming: Coming<'_>) -> Result<bool, BoxError> {
-        let (namespace, name) = (text(service, "/namespace"), text(service, "/name"));
+        let namespace = text(service, "/namespace");
+        let name = text(service, "/name");
         let get = async |rest: String| self.server.get(&format!("/api/v1/namespaces/{namespace}/{rest}")).await;
         if matches!(coming, Coming::Anything)
             || items(&get(format!("endpoints/{name}")).await?["subsets"]).any(|it| it["addresses"].is_array())
         {
             return Ok(true);
         }
-        let (service, pods) = (get(format!("services/{name}")).await?, get("pods".into()).await?);
+        let service = get(format!("services/{name}")).await?;
+        let pods = get("pods".into()).await?;
         let selector = service["spec"]["selector"].as_object();
         let selected = |pod: &Value| {
             selector.is_some_and(|all| all.iter().all(|(key, value)| pod["metadata"]["labels"][key] == *value))
@@ -251,7 +256,8 @@ impl Relay {
             let mut entries = self.journal.current(&GroupResource::new("", plural));
             entries.find(|entry| entry.namespace == namespace && entry.name == name).map(|entry| entry.value())
         };
-        let (service, endpoints) = (current("services")?, current("endpoints")?);
+        let service = current("services")?;
+        let endpoints = current("endpoints")?;
         let port_name = &items(&service["spec"]["ports"]).find(|served| served["port"] == port)?["name"];
         items(&endpoints["subsets"]).find_map(|subset| {
             let target = items(&subset["ports"]).find(|target| target["name"] == *port_name)?;

@@ -161,7 +161,8 @@ impl Build {
     }
 
     fn add_resources(&mut self, layer: &Layer<'_>, entry: &Node, outer: &[PathBuf]) -> Result<(), Diagnostic> {
-        let (path, files) = (layer.path(entry), layer.files);
+        let path = layer.path(entry);
+        let files = layer.files;
         let mut added = Self::default();
         match kustomization(&path, files) {
             Some(file) => {

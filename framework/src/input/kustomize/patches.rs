@@ -46,7 +46,8 @@ impl Target {
         let mut selects = fits(&self.group, manifest.group())?;
         selects &= fits(&self.version, manifest.version())?;
         selects &= fits(&self.kind, resource.kind())?;
-        let (mut has_name, mut has_namespace) = (false, false);
+        let mut has_name = false;
+        let mut has_namespace = false;
         for its in resource.names() {
             has_name |= fits(&self.name, &its.name)?;
             has_namespace |= fits(&self.namespace, if its.namespace.is_empty() { "default" } else { &its.namespace })?;
@@ -119,7 +120,8 @@ fn names(patch: &Value, resource: &Resource) -> bool {
 }
 
 fn change(resource: &mut Resource, patch: &Value, options: Options) -> Result<(), Diagnostic> {
-    let (before, kind) = (resource.name(), resource.kind().to_owned());
+    let before = resource.name();
+    let kind = resource.kind().to_owned();
     let mut patch = patch.clone();
     if patch.is_object() {
         // What it says of itself only finds its target.

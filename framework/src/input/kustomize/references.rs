@@ -68,7 +68,8 @@ pub(super) fn update(build: &mut Build) {
     let renamed = renamed.map(|it| Renamed { kind: it.kind().to_owned(), now: it.name(), former: it.former.clone() });
     let renamed: Vec<Renamed> = renamed.collect();
     for resource in &mut build.resources {
-        let (kind, namespace) = (resource.kind().to_owned(), resource.name().namespace);
+        let kind = resource.kind().to_owned();
+        let namespace = resource.name().namespace;
         let mut fields: Vec<(&str, String)> = Vec::new();
         if let Some(spec) = pod_spec(&kind) {
             fields.extend(IN_PODS.map(|(named, path)| (named, format!("{spec}/{path}"))));

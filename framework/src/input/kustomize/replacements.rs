@@ -120,7 +120,8 @@ impl Options {
                 _ => new.clone(),
             };
         }
-        let (old, new) = (text_of(old), text_of(new));
+        let old = text_of(old);
+        let new = text_of(new);
         let mut parts: Vec<&str> = old.split(&self.delimiter).collect();
         match usize::try_from(self.index) {
             Err(_) => parts.insert(0, &new),

@@ -44,7 +44,9 @@ fn count(groups: &[NodeGroup], role: Role) -> u64 {
 /// The scenario's groups, with the architecture of the `described` ones where they name none.
 fn reconcile(own: &[NodeGroup], described: &[NodeGroup], written: &Node) -> Result<Vec<NodeGroup>, Diagnostic> {
     for role in [Role::Master, Role::Worker] {
-        let (here, there, role) = (count(own, role), count(described, role), role.name());
+        let here = count(own, role);
+        let there = count(described, role);
+        let role = role.name();
         if here != there {
             return Err(
                 written.error(format!("the number of {role}s is {here} here, and {there} in the install config"))

@@ -69,7 +69,8 @@ pub fn all() -> Vec<Operator> {
 }
 
 async fn run(client: Client, reconcile: Reconcile, buggy: bool, sweeps: bool) -> Result<(), kubestage::BoxError> {
-    let (widgets, records) = (Api::namespaced(client.clone(), "default"), Api::namespaced(client, "default"));
+    let widgets = Api::namespaced(client.clone(), "default");
+    let records = Api::namespaced(client, "default");
     let (cached_records, writer) = reflector::store();
     tokio::spawn(
         watcher(records.clone(), watcher::Config::default()).default_backoff().reflect(writer).for_each(|_| async {}),
@@ -123,7 +124,8 @@ impl Context {
     }
 
     async fn apply(&self, record: &ConfigMap) -> Outcome {
-        let (name, mut record) = (record.name_any(), record.clone());
+        let name = record.name_any();
+        let mut record = record.clone();
         // A write that was held up must not undo a later one.
         if !self.buggy {
             let Some(found) = self.records.get_opt(&name).await? else {

@@ -5,7 +5,8 @@ const DECIMAL: [&str; 7] = ["", "k", "M", "G", "T", "P", "E"];
 
 /// The sum in canonical form, in the notation of the first amount that is not zero.
 pub(super) fn sum(amounts: &[&str]) -> Result<String, String> {
-    let (mut total, mut binary) = (0u128, false);
+    let mut total = 0u128;
+    let mut binary = false;
     for amount in amounts {
         let bytes = bytes(amount).ok_or_else(|| format!("{amount:?} is not an amount of memory"))?;
         if total == 0 {

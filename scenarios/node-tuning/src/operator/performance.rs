@@ -176,8 +176,10 @@ impl Operator {
     }
 
     fn generate(&self, profile: &PerformanceProfile, pool: &MachineConfigPool) -> Result<Objects, generate::Error> {
-        let (runtime_configs, machine_configs) = (self.runtime_configs.list(), self.machine_configs.list());
-        let (feature_gate, infrastructure) = (self.feature_gates.get(CLUSTER), self.infrastructures.get(CLUSTER));
+        let runtime_configs = self.runtime_configs.list();
+        let machine_configs = self.machine_configs.list();
+        let feature_gate = self.feature_gates.get(CLUSTER);
+        let infrastructure = self.infrastructures.get(CLUSTER);
         let surroundings = Surroundings {
             release: self.release,
             pool,

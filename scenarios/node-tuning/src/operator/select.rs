@@ -83,7 +83,8 @@ mod tests {
         let tuneds: [Tuned; 1] =
             [serde_json::from_value(json!({"metadata": {}, "spec": {"recommend": recommend}})).unwrap()];
         let [_, worker] = MachineConfigPool::built_in();
-        let (labels, pod) = ([("disk".into(), "ssd".into())].into(), [("app".into(), "db".into())].into());
+        let labels = [("disk".into(), "ssd".into())].into();
+        let pod = [("app".into(), "db".into())].into();
         let node = Candidate { labels: &labels, pod_labels: &[&pod], pools: &[&worker] };
         let entries = ranked(&tuneds);
         choices(&entries, &node).next().map(|choice| (choice.entry.profile.clone(), choice.config_labels.is_some()))

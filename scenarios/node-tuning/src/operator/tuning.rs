@@ -65,7 +65,8 @@ impl Operator {
             }
             Some(ManagementState::Managed | ManagementState::Force) | None => {
                 let keep_state = |found: &mut Tuned, wanted: Tuned| {
-                    (found.spec.profile, found.spec.recommend) = (wanted.spec.profile, wanted.spec.recommend);
+                    found.spec.profile = wanted.spec.profile;
+                    found.spec.recommend = wanted.spec.recommend;
                 };
                 pass.note(self.writer.ensure(Some(&*default), default_tuned(self.release), keep_state).await);
                 pass.note(self.ensure_daemon_set(&default).await);
@@ -87,7 +88,9 @@ impl Operator {
         let texts = select::profiles(&tuneds);
         let is_frozen = self.check_tuneds(&tuneds, &texts, pass).await;
 
-        let (nodes, pods, pools) = (self.nodes.list(), self.pods.list(), self.pools.list());
+        let nodes = self.nodes.list();
+        let pods = self.pods.list();
+        let pools = self.pools.list();
         let mut pod_labels: BTreeMap<&str, Vec<&Labels>> = BTreeMap::new();
         for pod in &pods {
             let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
@@ -104,7 +107,8 @@ impl Operator {
             let mut choices = select::choices(&entries, &candidate);
             let Some(choice) = choices.next() else { continue };
             if let Some(tie) = choices.next().filter(|next| next.entry.priority == choice.entry.priority) {
-                let (first, second) = (&choice.entry.profile, &tie.entry.profile);
+                let first = &choice.entry.profile;
+                let second = &tie.entry.profile;
                 pass.warnings.insert(format!("profiles {first} and {second} have the same priority; using {first}"));
             }
 

@@ -26,7 +26,8 @@ impl Assets {
         for folder in &self.asset_input_dir {
             find_files(folder, &mut paths).with_context(|| format!("reading {}", folder.display()))?;
         }
-        let (mut sources, mut inputs) = (Vec::new(), Vec::new());
+        let mut sources = Vec::new();
+        let mut inputs = Vec::new();
         for path in &paths {
             match read_objects(path) {
                 Ok(objects) => inputs.extend(objects),

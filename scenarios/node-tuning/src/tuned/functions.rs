@@ -48,7 +48,8 @@ fn first_match(args: &[&str], subject: &str) -> Result<String, String> {
 
 /// TuneD's lists are looser than the kernel's: they take spaces, `0x` masks, and `^` or `!` to leave CPUs out.
 fn cpulist(args: &[&str]) -> Result<CpuSet, String> {
-    let (mut included, mut excluded) = (CpuSet::new(), CpuSet::new());
+    let mut included = CpuSet::new();
+    let mut excluded = CpuSet::new();
     for group in args.iter().flat_map(|arg| arg.trim_matches(['"', '\'', ' ']).split(",,")) {
         // A mask has commas of its own, so it runs to the end of its group.
         let (list, mask) = group.split_once("0x").unwrap_or((group, ""));

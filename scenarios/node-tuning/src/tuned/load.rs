@@ -108,7 +108,8 @@ impl<'a> Loader<'a> {
 
     fn merge(&mut self, section: String, mut options: Options) {
         let mut flag = |key| options.shift_remove(key).map(|value| matches!(value.as_str(), "true" | "True" | "1"));
-        let (replace, enabled) = (flag("replace"), flag("enabled"));
+        let replace = flag("replace");
+        let enabled = flag("enabled");
         let plugin = options.shift_remove("type").unwrap_or_else(|| section.clone());
         let unit = self.units.entry(section).or_default();
         if replace == Some(true) {

@@ -89,7 +89,9 @@ async fn judge(release: Release, client: Client, request: &AdmissionRequest<Dyna
         [one] => one.clone(),
         several => format!("[{}]", several.join(", ")),
     };
-    let (name, group, kind) = (profile.name_any(), "performance.openshift.io", "PerformanceProfile");
+    let name = profile.name_any();
+    let group = "performance.openshift.io";
+    let kind = "PerformanceProfile";
     let message = format!("{kind}.{group} {name:?} is invalid: {problems}");
     let details = StatusDetails {
         name,

@@ -75,7 +75,8 @@ fn kernel_args(pool: &str, online_cpus: &str, inputs: &[(&str, &[u8])]) -> Optio
 
 /// An object cut down as the recorded ones are.
 fn facts(file: &str, object: &Value) -> Value {
-    let (metadata, spec) = (&object["metadata"], &object["spec"]);
+    let metadata = &object["metadata"];
+    let spec = &object["spec"];
     let or = |value: &Value, empty: Value| if value.is_null() { empty } else { value.clone() };
     let common = json!({
         "outputFile": file, "apiVersion": object["apiVersion"], "kind": object["kind"], "name": metadata["name"],

@@ -28,7 +28,8 @@ impl Hooks {
         let by_path = Arc::<Mutex<BTreeMap<String, Hook>>>::default();
         let hooks = by_path.clone();
         let service = tower::service_fn(move |request: Request<Body>| {
-            let (hooks, path) = (hooks.clone(), request.uri().path().to_owned());
+            let hooks = hooks.clone();
+            let path = request.uri().path().to_owned();
             async move {
                 let review: Value =
                     serde_json::from_slice(&axum::body::to_bytes(request.into_body(), usize::MAX).await?)?;
@@ -65,8 +66,8 @@ fn answer(script: &Value, review: &Value) -> Value {
         });
     }
     if let Some(patch) = script.get("patch") {
-        (response["patchType"], response["patch"]) =
-            ("JSONPatch".into(), BASE64_STANDARD.encode(patch.to_string()).into());
+        response["patchType"] = "JSONPatch".into();
+        response["patch"] = BASE64_STANDARD.encode(patch.to_string()).into();
     }
     for (key, value) in script["response"].as_object().into_iter().flatten() {
         response[key] = value.clone();

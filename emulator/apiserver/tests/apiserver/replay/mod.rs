@@ -69,7 +69,8 @@ struct Run<'a> {
 /// Returns what is wrong with each step that fails.
 pub async fn play(server: &Server, hooks: &Hooks, case: &mut Value, mode: Mode) -> Vec<String> {
     let id = format!("x{}", &new_secret()[..10]);
-    let (ca, hook) = (BASE64_STANDARD.encode(hooks.front.ca_pem()), format!("{}/{id}", hooks.front.url()));
+    let ca = BASE64_STANDARD.encode(hooks.front.ca_pem());
+    let hook = format!("{}/{id}", hooks.front.url());
     let built_in = [("ca", ca), ("hook", hook), ("ns", format!("ns-{id}")), ("id", id.clone())];
     let variables = built_in.iter().map(|(name, value)| ((*name).to_owned(), value.as_str().into()));
     let variables = variables.chain([("own_token".to_owned(), server.token.as_str().into())]).collect();
@@ -275,7 +276,8 @@ impl Run<'_> {
             let path = format!("/{}/{name}", plain(&self.variables["id"]));
             return json!({"@code": 200, "body": {"calls": self.hooks.by_path.lock().entry(path).or_default().calls}});
         }
-        let (mut reply, watch) = (json!({"@code": 200}), step["watch"].as_str());
+        let mut reply = json!({"@code": 200});
+        let watch = step["watch"].as_str();
         if let Some(path) = step["path"].as_str() {
             let (parts, body) = self.send(step).await.into_parts();
             let header =
@@ -290,8 +292,8 @@ impl Run<'_> {
                 // What follows a 101 is no longer HTTP.
                 let body = if parts.status == 101 { Body::empty() } else { body };
                 let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-                (reply["@text"], reply["body"]) =
-                    (String::from_utf8_lossy(&bytes).into(), serde_json::from_slice(&bytes).unwrap_or_default());
+                reply["@text"] = String::from_utf8_lossy(&bytes).into();
+                reply["body"] = serde_json::from_slice(&bytes).unwrap_or_default();
                 if parts.status == 201 && !path.contains("dryRun") && select(&reply, "body.metadata.uid") != ABSENT {
                     let name = if step["method"] == "POST" {
                         format!("/{}", plain(&reply["body"]["metadata"]["name"]))

@@ -115,7 +115,8 @@ pub(super) fn check(context: &Context, object: &Value, release: &Release) -> Opt
 pub(super) fn check_start(context: &Context, component: &str, object: &Value, release: &Release) -> Option<Trouble> {
     let is_up = match payload::kind(object) {
         "ClusterOperator" => {
-            let (gate, name) = (Gate::of(context, object), payload::name(object).to_owned());
+            let gate = Gate::of(context, object);
+            let name = payload::name(object).to_owned();
             let state = gate.state(release)?;
             if state == OperatorState::NoVersions {
                 return Some(Trouble::Operator { name, state });

@@ -77,7 +77,8 @@ impl<'a> Checks<'a> {
             ("EtcdRecentBackup", only_if(Fact::ASKS_FOR_ETCD_BACKUP, Self::etcd_backup)),
             ("ClusterVersionRecommendedUpdate", only_if(Fact::WARNS_OF_UNRECOMMENDED_UPDATES, Self::recommended)),
         ];
-        let (mut lines, mut is_blocked) = (Vec::new(), false);
+        let mut lines = Vec::new();
+        let mut is_blocked = false;
         for (name, objection) in all {
             let Some(Objection { reason, message, blocks }) = objection else { continue };
             lines.push(format!("Precondition {name:?} failed because of {reason:?}: {message}"));
@@ -180,7 +181,8 @@ impl<'a> Checks<'a> {
         }
         let conditional = risks::shown_in(status).into_iter().find(|update| update.release.version == wanted);
         if let Some(advice) = conditional.as_ref().and_then(|update| update.conditions.find(RECOMMENDED)) {
-            let (reason, why) = (&advice.reason, &advice.message);
+            let reason = &advice.reason;
+            let why = &advice.message;
             let subject = format!("Update from {current} to {target} is");
             return match advice.status {
                 ConditionStatus::True => None,

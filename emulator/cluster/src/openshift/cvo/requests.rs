@@ -190,7 +190,8 @@ impl Cvo {
         let payload = describe(update);
         let mut failures = 0;
         loop {
-            let (version, running) = (self.version().await, self.context.release());
+            let version = self.version().await;
+            let running = self.context.release();
             // Nothing would take the backup that a dump's etcd operator takes when it is asked to.
             let etcd =
                 self.context.informer::<ClusterOperator>().named("etcd").filter(|_| self.context.baseline().is_none());

@@ -107,7 +107,9 @@ impl Cvo {
     pub(super) async fn advice_on(&self, update: &ConditionalUpdate) -> Condition {
         let release = self.context.release();
         let has_exposure_reasons = release.is(Fact::HAS_EXPOSURE_REASONS);
-        let (mut reasons, mut messages, mut is_exposed) = (Vec::new(), Vec::new(), false);
+        let mut reasons = Vec::new();
+        let mut messages = Vec::new();
+        let mut is_exposed = false;
         for risk @ Risk { name, message, url, .. } in &update.risks {
             match self.is_exposed_to(risk).await {
                 Ok(false) => {}

@@ -184,10 +184,12 @@ impl Rollout<'_> {
     pub(super) async fn apply_all(&self, part: &mut Part, show: &impl Fn(&str, Outcome)) {
         let context = &self.cvo.context;
         let overrides = self.overrides().await;
-        let (mut failures, mut applied) = (0, 0);
+        let mut failures = 0;
+        let mut applied = 0;
         while let Some(mut outcome) = self.apply(part, &overrides, false).await {
             if outcome.done > applied {
-                (failures, applied) = (0, outcome.done);
+                failures = 0;
+                applied = outcome.done;
             }
             // An install has no deadline, and what an object needs may be yet to come.
             outcome.problems.iter_mut().for_each(|problem| problem.is_overdue = false);

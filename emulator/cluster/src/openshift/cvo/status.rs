@@ -129,7 +129,8 @@ impl State {
         let newest = &mut history[0];
         newest.version.clone_from(&desired.version);
         if accepted {
-            (newest.verified, newest.accepted_risks) = (self.target.verified, self.target.accepted_risks.clone());
+            newest.verified = self.target.verified;
+            newest.accepted_risks = self.target.accepted_risks.clone();
             if self.progress.complete {
                 newest.state = UpdateState::Completed;
                 newest.completion_time.get_or_insert(meta::time(now));
@@ -158,7 +159,8 @@ impl State {
     /// `Failing` and `Progressing`, on the way to the release `name`.
     fn progress_conditions(&self, name: &str) -> [Condition; 2] {
         let Progress { done, total, verdict, complete } = &self.progress;
-        let (failing, progressing) = (Condition::new("Failing", false), Condition::new("Progressing", !complete));
+        let failing = Condition::new("Failing", false);
+        let progressing = Condition::new("Progressing", !complete);
         let mut working = format!("Working towards {name}");
         if *total > 0 {
             working += &format!(": {done} of {total} done ({}% complete)", done * 100 / total);

@@ -115,7 +115,8 @@ pub(super) fn overrides(spec: &ClusterVersionSpec, release: &Release) -> Option<
 fn acks(context: &Context, version: &ClusterVersion, release: &Release) -> Option<Condition> {
     let current = status::last_completed(version).filter(|_| release.is(Fact::HAS_ADMIN_ACKS))?;
     let maps = context.informer::<ConfigMap>();
-    let (gates, acks) = (maps.get(&admin_acks::gates_key()), maps.get(&admin_acks::acks_key()));
+    let gates = maps.get(&admin_acks::gates_key());
+    let acks = maps.get(&admin_acks::acks_key());
     admin_acks::check(gates.as_deref(), acks.as_deref(), current)
 }
 

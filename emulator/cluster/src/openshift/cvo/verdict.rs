@@ -51,7 +51,8 @@ struct Group<'a> {
 /// With `is_idle` there is no update to wait for, so every trouble is a failure.
 pub(super) fn judge<'a>(problems: impl Iterator<Item = &'a Problem>, is_idle: bool, release: &Release) -> Verdict {
     let mut by_state: BTreeMap<OperatorState, BTreeMap<&str, bool>> = BTreeMap::new();
-    let (mut failures, mut awaited) = (Vec::new(), BTreeSet::new());
+    let mut failures = Vec::new();
+    let mut awaited = BTreeSet::new();
     for Problem { trouble, is_overdue } in problems {
         match trouble {
             Trouble::Operator { name, state } => drop(by_state.entry(*state).or_default().insert(name, *is_overdue)),
@@ -97,7 +98,8 @@ impl Group<'_> {
     }
 
     fn failure(&self, release: &Release) -> Failure {
-        let (names, is_one) = (self.names(|_, _| true), self.operators.len() == 1);
+        let names = self.names(|_, _| true);
+        let is_one = self.operators.len() == 1;
         let (plural, is, does) = if is_one { ("", "is", "does") } else { ("s", "are", "do") };
         let (suffix, predicate) = match self.state {
             OperatorState::Degraded => ("Degraded", format!("{is} degraded")),
@@ -120,7 +122,8 @@ impl Group<'_> {
 
     fn in_an_update(&self, release: &Release) -> Verdict {
         let failure = self.failure(release);
-        let (all, overdue) = (self.names(|_, _| true), self.names(|_, is_overdue| is_overdue));
+        let all = self.names(|_, _| true);
+        let overdue = self.names(|_, is_overdue| is_overdue);
         let waiting = |text, is_slow| Verdict::Waiting { reason: failure.reason.clone(), text, is_slow };
         match self.state {
             OperatorState::Updating if overdue.is_empty() => waiting(format!("waiting on {all}"), false),

@@ -98,7 +98,8 @@ impl Installer {
         let mut first_pass = Pass::new(&api, progress, &files);
         first_pass.sweep().await;
         start_stock_fakes(context, self.is_shared);
-        let (delay, cluster) = (context.clock.work(CVO_START), context.clone());
+        let delay = context.clock.work(CVO_START);
+        let cluster = context.clone();
         context.spawn("cvo", async move {
             delay.await;
             cvo::run(cluster).await;
@@ -140,7 +141,8 @@ impl Installer {
     async fn render(&self, in_place: bool) -> Result<Vec<File>, BoxError> {
         let mut files = objects_of(&self.day0)?;
         platform::add_to(&mut files, &Shape::of(&self.context), self.context.site());
-        let (release, default_hardware) = (self.context.release(), Hardware::default());
+        let release = self.context.release();
+        let default_hardware = Hardware::default();
         let master = self.machines(Role::Master).next().filter(|_| in_place);
         let hardware = master.map_or(&default_hardware, |master| &master.hardware);
         for component in self.context.components() {
@@ -171,7 +173,8 @@ impl Installer {
 
     /// Brings up, in the background, a machine that has its config from the bootstrap.
     fn boot(&self, machine: &Arc<Machine>) {
-        let (context, machine) = (self.context.clone(), machine.clone());
+        let context = self.context.clone();
+        let machine = machine.clone();
         self.context.spawn("first boot", async move { first_boot(&context, &machine).await });
     }
 
@@ -197,7 +200,8 @@ impl Installer {
     }
 
     async fn await_operators(&self) -> Result<(), BoxError> {
-        let (versions, key) = (self.context.informer::<ClusterVersion>(), Key::new("", names::VERSION));
+        let versions = self.context.informer::<ClusterVersion>();
+        let key = Key::new("", names::VERSION);
         let available = |version: &Arc<ClusterVersion>| {
             version.status.as_ref().is_some_and(|it| it.conditions.is_true("Available"))
         };
@@ -245,7 +249,9 @@ pub(super) fn start_stock_fakes(context: &Context, is_shared: bool) {
 
 /// Brings a machine up in the background, on the config that the cluster serves it.
 pub(super) fn boot_from_cluster(context: &Context, progress: &Progress, machine: &Arc<Machine>) {
-    let (own, progress, machine) = (context.clone(), progress.clone(), machine.clone());
+    let own = context.clone();
+    let progress = progress.clone();
+    let machine = machine.clone();
     context.spawn("first boot", async move {
         if let Err(error) = mco::provision(&own, &machine, None).await {
             machine.log(FIRST_BOOT_UNIT, &format!("got no config: {error}"));

@@ -46,7 +46,8 @@ pub(super) fn namespaces(site: &Site) -> impl Iterator<Item = File> {
 
 /// The settings that no fake acts on, with the defaults of openshift/installer, `pkg/types/defaults`.
 pub(super) fn objects() -> impl Iterator<Item = File> {
-    let (config, operator) = ("config.openshift.io", "operator.openshift.io");
+    let config = "config.openshift.io";
+    let operator = "operator.openshift.io";
     let managed = json!({"managementState": "Managed"});
     let pods = json!([{"cidr": "10.128.0.0/14", "hostPrefix": 23}]);
     let services = json!(["172.30.0.0/16"]);

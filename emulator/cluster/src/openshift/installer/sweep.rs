@@ -55,7 +55,8 @@ impl<'a> Pass<'a> {
     }
 
     pub async fn sweep(&mut self) {
-        let (mut failed, mut errors) = (Vec::new(), Vec::new());
+        let mut failed = Vec::new();
+        let mut errors = Vec::new();
         for file in self.pending.clone() {
             if let Err(error) = self.create(file).await {
                 failed.push(file);
@@ -66,7 +67,8 @@ impl<'a> Pass<'a> {
         if !errors.is_empty() {
             self.progress.log(format!("[#{}] failed to create some manifests:\n{}", self.sweeps, errors.join("\n")));
         }
-        (self.pending, self.errors) = (failed, errors);
+        self.pending = failed;
+        self.errors = errors;
     }
 
     async fn create(&mut self, File { name, object }: &File) -> Result<(), String> {

@@ -87,7 +87,8 @@ async fn sync(operand: &Operand, passes: &mut Passes) -> ApiResult {
     if found.spec.management_state == Some(ManagementState::Unmanaged) {
         return Ok(());
     }
-    let (mut status, now) = (found.status.clone().unwrap_or_default(), operand.context.clock.now());
+    let mut status = found.status.clone().unwrap_or_default();
+    let now = operand.context.clock.now();
     let overrides = Condition::new("UnsupportedConfigOverridesUpgradeable", true);
     status.conditions.set(overrides.reason("NoUnsupportedConfigOverrides"), now);
     target::sync(operand, &found.spec, &mut status.conditions).await?;

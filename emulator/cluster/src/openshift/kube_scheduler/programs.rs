@@ -18,8 +18,8 @@ const START_UP: Duration = Duration::from_secs(15);
 
 /// Copies a revision's ConfigMaps to the disk, then hands its pod to the kubelet.
 pub(super) async fn install(operand: Operand) -> Result<(), BoxError> {
-    let (revision, machine) =
-        (operand.container.args().first().ok_or("no revision given")?, operand.container.machine());
+    let revision = operand.container.args().first().ok_or("no revision given")?;
+    let machine = operand.container.machine();
     operand.context.clock.work(INSTALL).await;
     operand.context.informer::<ConfigMap>().synced().await;
     let files = |name: &str| target::data(&operand, &format!("{name}-{revision}")).unwrap_or_default();

@@ -109,7 +109,8 @@ fn conditions(operand: &Operand, nodes: &[NodeStatus], latest: i32) -> [Conditio
     if !counts.contains_key(&latest) {
         parts.push(format!("0 nodes have achieved new revision {latest}"));
     }
-    let (summary, active) = (parts.join("; "), nodes.iter().filter(|node| node.current_revision != 0).count());
+    let summary = parts.join("; ");
+    let active = nodes.iter().filter(|node| node.current_revision != 0).count();
     let moving = nodes.iter().any(|node| node.current_revision != latest);
 
     let mut crashes = Vec::new();
@@ -118,7 +119,9 @@ fn conditions(operand: &Operand, nodes: &[NodeStatus], latest: i32) -> [Conditio
         for container in containers.filter(|container| !container.ready) {
             let states = [&container.state, &container.last_state];
             if let Some(exit) = states.into_iter().flatten().find_map(|state| state.terminated.as_ref()) {
-                let (pod, name, code) = (pod.name_str(), &container.name, exit.exit_code);
+                let pod = pod.name_str();
+                let name = &container.name;
+                let code = exit.exit_code;
                 crashes.push(format!("pod/{pod} container {name:?} is not ready: it exited with code {code}"));
             }
         }

@@ -50,7 +50,8 @@ pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions
     let data = [("pod.yaml", &template), ("forceRedeploymentReason", &spec.force_redeployment_reason)];
     let pod_changed = put(operand, POD, Some(data.map(|(key, value)| (key.to_owned(), value.clone())).into())).await?;
 
-    let (degraded, now) = (Condition::new("TargetConfigControllerDegraded", source.is_err()), context.clock.now());
+    let degraded = Condition::new("TargetConfigControllerDegraded", source.is_err());
+    let now = context.clock.now();
     if let Err(error) = source {
         conditions.set(degraded.reason("SynchronizationError").message(format!("\"configmap\": {error}")), now);
         return Ok(());
@@ -115,7 +116,8 @@ fn pod(release: &Release, with_policy: bool) -> Value {
     }
     let container = |name: &str| json!({"name": name, "image": SCHEDULER.image(release), "resources": {"requests": {"memory": "50Mi"}}});
     let mut main = container(super::NAME);
-    (main["args"], main["readinessProbe"]) = (json!(args), json!({"tcpSocket": {"port": HEALTH_PORT}}));
+    main["args"] = json!(args);
+    main["readinessProbe"] = json!({"tcpSocket": {"port": HEALTH_PORT}});
     json!({
         "apiVersion": "v1",
         "kind": "Pod",

@@ -65,7 +65,8 @@ impl Plan {
 
 /// Follows `calculatePostConfigChangeNodeDisruptionAction` in `pkg/daemon/update.go` of openshift/machine-config-operator.
 pub(super) fn plan(old: &Parsed, new: &Parsed, policies: &Policies) -> Plan {
-    let (before, after) = (&old.config.spec, &new.config.spec);
+    let before = &old.config.spec;
+    let after = &new.config.spec;
     let changes_os = before.os_image_url != after.os_image_url
         || kernel_type(before) != kernel_type(after)
         || before.extensions != after.extensions;
@@ -111,7 +112,8 @@ fn are_registries_safe(old: &Parsed, new: &Parsed) -> bool {
 
 /// What in the change from `old` to `new` needs a reboot, a phrase for each thing.
 pub(super) fn reboot_causes(old: &Parsed, new: &Parsed, policies: &Policies) -> Vec<String> {
-    let (before, after) = (&old.config.spec, &new.config.spec);
+    let before = &old.config.spec;
+    let after = &new.config.spec;
     let mut causes = list_changes("kernel arguments", &before.kernel_arguments, &after.kernel_arguments);
     if before.os_image_url != after.os_image_url {
         causes.push(format!("OS image changed to {}", after.os_image_url));
@@ -163,7 +165,9 @@ fn list_changes(what: &str, before: &[String], after: &[String]) -> Vec<String> 
 
 /// Phrases for the names that came, changed and went.
 fn map_changes<T: PartialEq>(what: &str, before: &BTreeMap<&str, T>, after: &BTreeMap<&str, T>) -> Vec<String> {
-    let (mut added, mut changed, mut removed) = (Vec::new(), Vec::new(), Vec::new());
+    let mut added = Vec::new();
+    let mut changed = Vec::new();
+    let mut removed = Vec::new();
     for name in before.keys().chain(after.keys()).copied().collect::<BTreeSet<_>>() {
         match (before.get(name), after.get(name)) {
             (None, _) => added.push(name),
@@ -182,7 +186,8 @@ fn phrases<'a>(what: &str, groups: impl IntoIterator<Item = (&'a str, Vec<&'a st
 
 /// The first way in which a machine differs from the config that it should run.
 pub(super) fn drift(machine: &Machine, config: &Parsed) -> Option<String> {
-    let (spec, booted) = (&config.config.spec, &machine.system().deployment);
+    let spec = &config.config.spec;
+    let booted = &machine.system().deployment;
     if booted.os_image != spec.os_image_url {
         return Some(format!("expected target osImageURL {:?}, have {:?}", spec.os_image_url, booted.os_image));
     }

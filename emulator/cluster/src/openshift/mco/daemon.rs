@@ -65,8 +65,10 @@ fn degraded(reason: String) -> Failure {
 
 pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
     let machine = operand.container.machine().clone();
-    let (nodes, key) = (operand.context.informer::<Node>(), Key::cluster(&machine.name));
-    let (mut node_changes, mut disk_changes) = (nodes.changes_of(&key), machine.disk_changes());
+    let nodes = operand.context.informer::<Node>();
+    let key = Key::cluster(&machine.name);
+    let mut node_changes = nodes.changes_of(&key);
+    let mut disk_changes = machine.disk_changes();
     operand.context.informer::<MachineConfig>().synced().await;
     let mut daemon = Daemon { operand, machine, key, current: None, monitoring: false, is_reported: false };
     let mut failures = 0;
@@ -163,7 +165,8 @@ impl Daemon {
     }
 
     async fn update(&mut self, node: &Node, old: &Parsed, new: Parsed, forced: bool) -> Result<(), Failure> {
-        let (from, to) = (old.name(), new.name().to_owned());
+        let from = old.name();
+        let to = new.name().to_owned();
         self.is_reported = false;
         if std::mem::take(&mut self.monitoring) {
             self.event(node, "ConfigDriftMonitorStopped", "Config Drift Monitor stopped".into());
@@ -326,7 +329,8 @@ impl Daemon {
     /// Asks the drain controller. Gives `None` after `patience`, and false if the node's target changes first.
     async fn ask(&self, request: &str, patience: Duration) -> Result<Option<bool>, Failure> {
         self.annotate(&[(names::DESIRED_DRAIN, request)]).await?;
-        let (started, target) = (Instant::now(), request.split_once('-').map(|(_, target)| target));
+        let started = Instant::now();
+        let target = request.split_once('-').map(|(_, target)| target);
         let nodes = self.operand.context.informer::<Node>();
         let answer = nodes.wait_for(&self.key, |node| {
             let node = node?;

@@ -32,7 +32,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub(super) struct NotReady;
 
 pub(super) fn defaults(release: &Release) -> Policies {
-    let (nothing, reload) = ([Action::plain(ActionType::None)], [Action::reload(CRIO)]);
+    let nothing = [Action::plain(ActionType::None)];
+    let reload = [Action::reload(CRIO)];
     let mut files = Vec::new();
     let mut add =
         |path: &str, actions: &[Action]| files.push(FilePolicy { path: path.to_owned(), actions: actions.into() });
@@ -121,7 +122,8 @@ pub(super) async fn in_force(operand: &Operand) -> Result<Policies, NotReady> {
     if !operand.release.is(Fact::HAS_DISRUPTION_POLICIES) {
         return Ok(defaults(&operand.release));
     }
-    let (settings, key) = (operand.context.informer::<MachineConfiguration>(), Key::cluster(names::CLUSTER));
+    let settings = operand.context.informer::<MachineConfiguration>();
+    let key = Key::cluster(names::CLUSTER);
     let current = settings.wait_for(&key, |found| {
         let found = found?;
         let status = found.status.as_ref().filter(|it| Some(it.observed_generation) == found.metadata.generation)?;

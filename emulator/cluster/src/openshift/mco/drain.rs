@@ -28,7 +28,9 @@ pub(super) async fn run(operand: &Operand) {
     let nodes = operand.context.informer::<Node>();
     let asking =
         nodes.index("open drain request", |node| open_request(node).map(|_| String::new()).into_iter().collect());
-    let (mut changes, mut busy, mut tasks) = (nodes.changes(), BTreeSet::new(), FuturesUnordered::new());
+    let mut changes = nodes.changes();
+    let mut busy = BTreeSet::new();
+    let mut tasks = FuturesUnordered::new();
     loop {
         for node in asking.get("") {
             if busy.insert(node.key()) {
@@ -45,7 +47,9 @@ pub(super) async fn run(operand: &Operand) {
 
 /// Keeps at one request until it is done or withdrawn.
 async fn serve(operand: &Operand, node: Arc<Node>) -> Key {
-    let (key, name, request) = (node.key(), node.name_str(), open_request(&node).unwrap_or_default());
+    let key = node.key();
+    let name = node.name_str();
+    let request = open_request(&node).unwrap_or_default();
     let attempts = async {
         let started = Instant::now();
         sleep(DELAY).await;
@@ -105,7 +109,8 @@ fn evictable(operand: &Operand, node: &str) -> Vec<Arc<Pod>> {
 
 /// Asks until a disruption budget gives way, then waits until the pod is gone.
 async fn evict(operand: &Operand, pod: &Pod) {
-    let (namespace, name) = (pod.namespace_str(), pod.name_str());
+    let namespace = pod.namespace_str();
+    let name = pod.name_str();
     operand.log(format!("evicting pod {namespace}/{name}"));
     while let Err(error) = request_eviction(operand, pod).await {
         operand.log(format!("error when evicting pods/{name:?} -n {namespace:?} (will retry after 5s): {error}"));
@@ -116,7 +121,8 @@ async fn evict(operand: &Operand, pod: &Pod) {
 }
 
 async fn request_eviction(operand: &Operand, pod: &Pod) -> Result<(), crate::BoxError> {
-    let (namespace, name) = (pod.namespace_str(), pod.name_str());
+    let namespace = pod.namespace_str();
+    let name = pod.name_str();
     let eviction = json!({
         "apiVersion": "policy/v1",
         "kind": "Eviction",

@@ -50,7 +50,8 @@ pub(super) enum Progress {
 }
 
 pub(super) async fn run<G: Generator>(operand: &Operand, shared: &Shared, done: &watch::Sender<bool>) {
-    let (sources, pools) = (operand.context.informer::<G>(), operand.context.informer::<MachineConfigPool>());
+    let sources = operand.context.informer::<G>();
+    let pools = operand.context.informer::<MachineConfigPool>();
     let configs = operand.context.informer::<MachineConfig>();
     let inputs = [sources.changes(), pools.changes(), configs.changes(), shared.stock_done.subscribe()];
     let mut passes = Passes::new(Duration::ZERO, inputs);

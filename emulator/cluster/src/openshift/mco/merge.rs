@@ -139,7 +139,8 @@ fn validate(
     release: &Release,
     other_builders: &BTreeSet<String>,
 ) -> Result<Option<Value>, Error> {
-    let (spec, own) = (&source.spec, build(release));
+    let spec = &source.spec;
+    let own = build(release);
     let is_foreign = |by: &&str| !by.is_empty() && *by != own && !other_builders.contains(*by);
     if let Some(by) = source.annotation(names::GENERATED_BY_CONTROLLER).filter(is_foreign) {
         return Err(Error::Outdated { config: source.name_any(), by: by.to_owned(), own });

@@ -27,8 +27,10 @@ const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
 pub(super) async fn run(operand: &Operand) {
     let context = &operand.context;
-    let (nodes, pools) = (context.informer::<Node>(), context.informer::<MachineConfigPool>());
-    let (schedulers, infrastructures) = (context.informer::<Scheduler>(), context.informer::<Infrastructure>());
+    let nodes = context.informer::<Node>();
+    let pools = context.informer::<MachineConfigPool>();
+    let schedulers = context.informer::<Scheduler>();
+    let infrastructures = context.informer::<Infrastructure>();
     let mut passes =
         Passes::new(DELAY, [nodes.changes(), pools.changes(), schedulers.changes(), infrastructures.changes()]);
     let mut homeless = BTreeSet::new();
@@ -240,8 +242,8 @@ fn status(
     };
 
     let all_updated = !target.is_empty() && status.ready_machine_count == status.machine_count;
-    let (mut updated, mut updating) =
-        (Condition::new("Updated", all_updated), Condition::new("Updating", !all_updated && !pool.spec.paused));
+    let mut updated = Condition::new("Updated", all_updated);
+    let mut updating = Condition::new("Updating", !all_updated && !pool.spec.paused);
     let kind = if release.is(Fact::NAMES_KIND_OF_TARGET) { "MachineConfig " } else { "" };
     if all_updated {
         updated.message = format!("All nodes are updated with {kind}{target}");

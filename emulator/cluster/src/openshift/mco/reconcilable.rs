@@ -56,7 +56,8 @@ pub(super) fn check_extensions(extensions: &[String], release: &Release) -> Resu
 
 /// Checks that a node that runs `old` can be moved to `new`.
 pub(super) fn check(old: &MachineConfigSpec, new: &MachineConfigSpec, release: &Release) -> Result<(), Refusal> {
-    let (before, after) = (old.ignition()?, new.ignition()?);
+    let before = old.ignition()?;
+    let after = new.ignition()?;
     check_passwd(&before.passwd, &after.passwd, release).map_err(|refusal| {
         if release.is(Fact::CONTROLLER_REFUSES_CHANGES) { Refusal::Passwd(refusal.into()) } else { refusal }
     })?;
@@ -104,7 +105,8 @@ fn check_core(core: &User, release: &Release) -> Result<(), Refusal> {
 
 fn check_storage(before: &Config, after: &Config) -> Result<(), Refusal> {
     for name in ["disks", "filesystems", "raid", "directories", "links"] {
-        let (old, new) = (section(&before.storage.other, name), section(&after.storage.other, name));
+        let old = section(&before.storage.other, name);
+        let new = section(&after.storage.other, name);
         let removes_every_link = name == "links" && new.is_none();
         if old != new && !removes_every_link {
             return Err(Refusal::Section(name));

@@ -59,7 +59,8 @@ impl Merges {
 
 pub(super) async fn run(operand: &Operand, shared: &Shared) {
     let context = &operand.context;
-    let (pools, configs) = (context.informer::<MachineConfigPool>(), context.informer::<MachineConfig>());
+    let pools = context.informer::<MachineConfigPool>();
+    let configs = context.informer::<MachineConfig>();
     let inputs = [
         pools.changes(),
         configs.changes(),
@@ -176,13 +177,15 @@ fn check_change(
 
 async fn retarget(operand: &Operand, pool: &MachineConfigPool, rendered: Rendered) -> ApiResult {
     let Rendered { mut config, configuration } = rendered;
-    let (name, configs) = (&configuration.name, operand.context.informer::<MachineConfig>());
+    let name = &configuration.name;
+    let configs = operand.context.informer::<MachineConfig>();
     let is_new = configs.named(name).is_none();
     config.metadata.owner_references = Some(vec![meta::controller_reference(pool)]);
     put(operand, config).await?;
     if is_new {
         if let Some(config) = configs.named(name).filter(|it| it.annotation(merge::OS_IMAGE_OVERRIDDEN).is_some()) {
-            let (was, is) = (merge::os_image(&operand.release), &config.spec.os_image_url);
+            let was = merge::os_image(&operand.release);
+            let is = &config.spec.os_image_url;
             let message = format!("OSImageURL was overridden via machineconfig in {name} (was: {was} is: {is})");
             operand.events.normal(&*config, "OSImageURLOverridden", message);
         }

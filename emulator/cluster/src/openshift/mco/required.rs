@@ -81,7 +81,8 @@ impl Wait {
 pub(super) fn obstacle(operand: &Operand, pools: &[Arc<MachineConfigPool>]) -> Option<Obstacle> {
     let word = if operand.release.is(Fact::WAITS_FOR_EACH_MASTER) { "MachineConfigPool" } else { "pool" };
     if let Some(pool) = pools.iter().find(|pool| is(pool, "Degraded")) {
-        let (name, counts) = (pool.name_str(), counts(pool));
+        let name = pool.name_str();
+        let counts = counts(pool);
         let cause = format!("error {word} {name} is not ready, retrying. Status: (pool degraded: true {counts})");
         return Some(Obstacle::Pending(cause));
     }
@@ -113,7 +114,8 @@ fn paused(operand: &Operand, pool: &str) -> String {
 
 /// Why the last config that all the pool's nodes ran is not of this release, if it is not.
 fn lag(operand: &Operand, pool: &MachineConfigPool) -> Option<String> {
-    let (pool_name, release) = (pool.name_str(), operand.release.version());
+    let pool_name = pool.name_str();
+    let release = operand.release.version();
     let name = pool.status.as_ref().map_or("", |status| &status.configuration.name);
     if name.is_empty() {
         return Some(format!("configuration status for pool {pool_name} is empty"));

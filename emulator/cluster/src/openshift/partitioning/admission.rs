@@ -55,7 +55,8 @@ impl Refusal {
 
 /// Waits until the cluster is partitioned, and serves the webhook from then on.
 pub(in crate::openshift) async fn run(context: Context) {
-    let (infrastructures, nodes) = (context.informer::<Infrastructure>(), context.informer::<Node>());
+    let infrastructures = context.informer::<Infrastructure>();
+    let nodes = context.informer::<Node>();
     let mut passes = Passes::new(Duration::ZERO, [infrastructures.changes(), nodes.changes()]);
     while !is_partitioned(&context) {
         passes.next().await;

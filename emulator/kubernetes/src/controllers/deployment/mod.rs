@@ -37,7 +37,8 @@ pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "deployment-controller");
     controller.follow_family::<Deployment, ReplicaSet>();
     // Under Recreate, the new pods wait for the last old one to be gone.
-    let (queue, sets) = (controller.queue.clone(), controller.context.informer::<ReplicaSet>());
+    let queue = controller.queue.clone();
+    let sets = controller.context.informer::<ReplicaSet>();
     controller.pods.on_change(move |old, new| {
         let Some(pod) = old.filter(|_| new.is_none_or(|new| new.has_ended())) else { return };
         let set =
@@ -232,10 +233,12 @@ impl Rollout<'_> {
     }
 
     async fn create(&self, replicas: i32) -> ApiResult<Option<Arc<ReplicaSet>>> {
-        let (controller, deployment) = (self.controller, self.deployment);
+        let controller = self.controller;
+        let deployment = self.deployment;
         let collisions = deployment.status.as_ref().and_then(|status| status.collision_count);
         let hash = history::hash(&self.spec.template, collisions);
-        let (mut template, mut selector) = (self.spec.template.clone(), self.spec.selector.clone());
+        let mut template = self.spec.template.clone();
+        let mut selector = self.spec.selector.clone();
         let labels = template.metadata.get_or_insert_default().labels.get_or_insert_default();
         labels.insert(HASH_LABEL.to_owned(), hash.clone());
         selector.match_labels.get_or_insert_default().insert(HASH_LABEL.to_owned(), hash.clone());

@@ -53,13 +53,15 @@ impl Limits {
         if allowance > 0 {
             for (size, old) in sizes.iter_mut().zip(old) {
                 let cut = (old.wanted - old.available).clamp(0, allowance);
-                (*size, allowance) = (*size - cut, allowance - cut);
+                *size = *size - cut;
+                allowance = allowance - cut;
             }
             let available = old.iter().chain([&new]).map(|size| size.available.min(size.wanted)).sum::<i32>();
             let mut spare = (available - floor).max(0);
             for size in &mut sizes {
                 let cut = spare.min(*size);
-                (*size, spare) = (*size - cut, spare - cut);
+                *size = *size - cut;
+                spare = spare - cut;
             }
         }
         (new.wanted, sizes)
@@ -97,10 +99,12 @@ mod tests {
         #[test]
         fn a_rolling_update_ends_and_stays_inside_both_limits(replicas in 1..20i32, surge in 0..4i32, unavailable in 0..4i32) {
             let limits = Limits { replicas, recreate: false, surge, unavailable: unavailable.max(i32::from(surge == 0)).min(replicas) };
-            let (mut new, mut old) = (Size::default(), Size { wanted: replicas, present: 0, available: replicas });
+            let mut new = Size::default();
+            let mut old = Size { wanted: replicas, present: 0, available: replicas };
             for step in 0..6 * replicas + 6 {
                 let (grown, shrunk) = limits.roll(new, &[old]);
-                (new.wanted, old) = (grown, Size { wanted: shrunk[0], present: 0, available: shrunk[0] });
+                new.wanted = grown;
+                old = Size { wanted: shrunk[0], present: 0, available: shrunk[0] };
                 prop_assert!(new.wanted + old.wanted <= replicas + surge);
                 prop_assert!(new.available + old.available >= replicas - limits.unavailable);
                 new.available = (new.available + step % 2).min(new.wanted);

@@ -78,7 +78,8 @@ impl Rollout<'_> {
 
     fn progress(&self, old: &DeploymentStatus, new: &DeploymentStatus, created: bool) -> Option<DeploymentCondition> {
         let deadline = self.spec.progress_deadline_seconds.filter(|seconds| *seconds < i32::MAX)?;
-        let (earlier, now) = (self.earlier("Progressing"), self.controller.now());
+        let earlier = self.earlier("Progressing");
+        let now = self.controller.now();
         let reason = earlier.and_then(|condition| condition.reason.as_deref()).unwrap_or_default();
         let subject = match &self.new {
             Some(set) => format!("ReplicaSet \"{}\"", set.name_str()),

@@ -57,7 +57,8 @@ pub(super) fn start(context: &Context) {
             queue.add(pod.key());
         }
     });
-    let (queue, pods) = (strays.queue.clone(), strays.pods.by_controller());
+    let queue = strays.queue.clone();
+    let pods = strays.pods.by_controller();
     strays.context.informer::<Job>().on_change(move |old, new| {
         if let Some(job) = old.filter(|_| new.is_none_or(|job| job.is_deleting())) {
             pods.get(job.uid_str()).iter().for_each(|pod| queue.add(pod.key()));
@@ -166,7 +167,8 @@ impl Run<'_> {
     }
 
     fn note_suspension(&mut self) {
-        let (suspended, now) = (self.spec.suspend == Some(true), meta::time(self.controller.now()));
+        let suspended = self.spec.suspend == Some(true);
+        let now = meta::time(self.controller.now());
         if suspended != condition(&self.status, "Suspended").is_some() {
             let (status, event, message) =
                 if suspended { ("True", "Suspended", "Job suspended") } else { ("False", "Resumed", "Job resumed") };
@@ -185,7 +187,8 @@ impl Run<'_> {
         if target(&self.status).is_some() {
             return;
         }
-        let (spec, limit) = (self.spec, self.spec.backoff_limit.unwrap_or(6));
+        let spec = self.spec;
+        let limit = self.spec.backoff_limit.unwrap_or(6);
         let statuses = pods.iter().filter(|pod| !pod.has_ended()).filter_map(|pod| pod.status.as_ref());
         let containers = statuses
             .flat_map(|status| [&status.init_container_statuses, &status.container_statuses])
@@ -236,7 +239,9 @@ impl Run<'_> {
     }
 
     async fn manage(&self, tally: &Tally, pods: &[Arc<Pod>], backoff: Option<Duration>) -> ApiResult {
-        let (controller, spec, parent) = (self.controller, self.spec, Parent::of(self.job));
+        let controller = self.controller;
+        let spec = self.spec;
+        let parent = Parent::of(self.job);
         let mut active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).cloned().collect();
         let wanted = match spec.completions {
             _ if target(&self.status).is_some() || spec.suspend == Some(true) => 0,
@@ -280,7 +285,8 @@ impl Run<'_> {
     }
 
     fn finish(&mut self, target: JobCondition) {
-        let (reason, message) = (target.reason.unwrap_or_default(), target.message.unwrap_or_default());
+        let reason = target.reason.unwrap_or_default();
+        let message = target.message.unwrap_or_default();
         if target.type_ == "FailureTarget" {
             self.set_condition("Failed", "True", &reason, &message);
             self.controller.recorder.warning(self.job, &reason, message);

@@ -68,12 +68,13 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let members = Members { controller, set: &set, spec, parent: Parent::of(&*set), current, update };
     let outcome = members.advance(&pods).await;
 
-    let (pods, now) = (controller.pods.by_controller().get(set.uid_str()), controller.now());
+    let pods = controller.pods.by_controller().get(set.uid_str());
+    let now = controller.now();
     let at = |revision: &str| {
         count(pods.iter().filter(|pod| !pod.is_deleting() && pod.label(REVISION_LABEL) == Some(revision)))
     };
-    let (ready, min_ready) =
-        (count(pods.iter().filter(|pod| pod.is_ready())), spec.min_ready_seconds.unwrap_or_default());
+    let ready = count(pods.iter().filter(|pod| pod.is_ready()));
+    let min_ready = spec.min_ready_seconds.unwrap_or_default();
     let complete = [count(&pods), ready, at(&members.update)] == [spec.replicas.unwrap_or(1); 3];
     let current = if complete { &members.update } else { &members.current };
     let status = StatefulSetStatus {
@@ -98,7 +99,9 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
 impl Members<'_> {
     /// Creates what is missing, then removes what is surplus, then replaces one outdated pod.
     async fn advance(&self, pods: &[Arc<Pod>]) -> ApiResult {
-        let (controller, spec, now) = (self.controller, self.spec, self.controller.now());
+        let controller = self.controller;
+        let spec = self.spec;
+        let now = self.controller.now();
         let ordinal =
             |pod: &Pod| pod.name_str().strip_prefix(self.set.name_str())?.strip_prefix('-')?.parse::<i32>().ok();
         let pods: BTreeMap<_, _> = pods.iter().filter_map(|pod| Some((ordinal(pod)?, pod))).collect();
@@ -153,13 +156,12 @@ impl Members<'_> {
     }
 
     async fn create(&self, ordinal: i32, revision: &str) -> ApiResult {
-        let (controller, set) = (self.controller, self.set);
+        let controller = self.controller;
+        let set = self.set;
         let stored = controller.cache::<ControllerRevision>().await.get(&Key::new(set.namespace_str(), revision));
         let template = stored.filter(|_| revision != self.update).and_then(|stored| history::template_of(&stored));
-        let (mut pod, name) = (
-            self.parent.pod(template.as_ref().unwrap_or(&self.spec.template)),
-            format!("{}-{ordinal}", set.name_str()),
-        );
+        let mut pod = self.parent.pod(template.as_ref().unwrap_or(&self.spec.template));
+        let name = format!("{}-{ordinal}", set.name_str());
         pod.metadata.labels.get_or_insert_default().extend([
             (REVISION_LABEL.to_owned(), revision.to_owned()),
             ("statefulset.kubernetes.io/pod-name".to_owned(), name.clone()),

@@ -181,7 +181,8 @@ proptest! {
             nodes - 1
         );
         let fresh = || kubelet(minor, &hardware, policy, &format!("topologyManagerScope: {scope}, {PINNED_MEMORY}"));
-        let (mut managers, mut grants) = (fresh(), Vec::<Grant>::new());
+        let mut managers = fresh();
+        let mut grants = Vec::<Grant>::new();
         let layout = fresh().cpu.unwrap().layout;
         for (words, leaving) in steps {
             if leaving < grants.len() {
@@ -191,7 +192,8 @@ proptest! {
             (0..grant.containers.len()).for_each(|container| _ = managers.take_cpus(&mut grant, container));
             grants.push(grant);
 
-            let (mut taken, mut nics) = (CpuSet::new(), BTreeSet::new());
+            let mut taken = CpuSet::new();
+            let mut nics = BTreeSet::new();
             for holding in grants.iter().flat_map(|grant| &grant.containers) {
                 prop_assert!(!holding.cpus.contains(0));
                 prop_assert!(holding.cpus.is_disjoint(&managers.cpu.as_ref().unwrap().shared()));
@@ -201,15 +203,19 @@ proptest! {
             }
             // Only an init container, which has ended by then, may share with later containers of its own pod.
             for grant in &grants {
-                let (before, nics_before) = (taken.clone(), nics.clone());
-                let (mut lasting, mut lasting_nics) = (CpuSet::new(), BTreeSet::new());
+                let before = taken.clone();
+                let nics_before = nics.clone();
+                let mut lasting = CpuSet::new();
+                let mut lasting_nics = BTreeSet::new();
                 for holding in &grant.containers {
                     let own_nics = holding.devices.get("a.io/nic").cloned().unwrap_or_default();
                     prop_assert!(holding.cpus.is_disjoint(&before.union(&lasting)));
                     prop_assert!(own_nics.is_disjoint(&(&nics_before | &lasting_nics)));
-                    (taken, nics) = (taken.union(&holding.cpus), &nics | &own_nics);
+                    taken = taken.union(&holding.cpus);
+                    nics = &nics | &own_nics;
                     if !holding.lends {
-                        (lasting, lasting_nics) = (lasting.union(&holding.cpus), &lasting_nics | &own_nics);
+                        lasting = lasting.union(&holding.cpus);
+                        lasting_nics = &lasting_nics | &own_nics;
                     }
                 }
             }

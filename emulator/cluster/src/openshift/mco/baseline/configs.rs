@@ -57,7 +57,9 @@ impl Configs {
         add_pools(objects, remarks);
         let templates = add_templates(objects, release);
         let mut completion = Completion { configs, release, templates, lacking: BTreeSet::new(), remarks };
-        let (all, pools, nodes) = (objects.list::<MachineConfig>(), objects.list(), objects.list::<Node>());
+        let all = objects.list::<MachineConfig>();
+        let pools = objects.list();
+        let nodes = objects.list::<Node>();
         for pool in &pools {
             let is_member = |node: &&Node| {
                 let own = MachineConfigPool::of_node(&pools, node.label_map()).unwrap_or_default();

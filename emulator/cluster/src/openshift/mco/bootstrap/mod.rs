@@ -71,7 +71,8 @@ pub(crate) fn bootstrap(manifests: &[Manifest<'_>], release: &Release) -> Result
 
     let mut rendered = BTreeMap::new();
     for pool in &pools {
-        let (name, sources) = (pool.name_str(), merge::sources(pool, &configs, release));
+        let name = pool.name_str();
+        let sources = merge::sources(pool, &configs, release);
         if sources.is_empty() {
             return Err(format!("couldn't find any MachineConfigs for pool: {name}").into());
         }
@@ -131,7 +132,8 @@ pub(crate) async fn provision(
     machine.replace(&DiskImage::default(), disk::image(&parsed.ignition)?);
     machine.stage(disk::deployment(&config.spec, release.distribution()));
 
-    let (name, uncordoned) = (config.name_any(), format!("uncordon-{}", config.name_str()));
+    let name = config.name_any();
+    let uncordoned = format!("uncordon-{}", config.name_str());
     let annotations = json!({
         names::CURRENT_CONFIG: name,
         names::DESIRED_CONFIG: name,
@@ -187,7 +189,8 @@ fn generate<G: Generator>(
 }
 
 fn read<K: Object>(manifests: &[Manifest<'_>]) -> Result<Vec<K>, BoxError> {
-    let (kind, api_version) = (K::kind(&()), K::api_version(&()));
+    let kind = K::kind(&());
+    let api_version = K::api_version(&());
     let own = manifests.iter().filter(|(_, object)| object["kind"] == *kind && object["apiVersion"] == *api_version);
     own.map(|(file, object)| {
         from_manifest(object).map_err(|error| format!("error parsing {file:?}: {kind}: {error}").into())
@@ -234,7 +237,8 @@ mod tests {
 
     #[test]
     fn a_copy_that_is_the_only_pool_of_its_name_needs_the_stock_labels() {
-        let (mut copy, kubelet) = (json!(MachineConfigPool::built_in()[0]), kubelet_config());
+        let mut copy = json!(MachineConfigPool::built_in()[0]);
+        let kubelet = kubelet_config();
         copy["metadata"]["labels"].take();
         let is_ignored =
             |file, release: &Release| master(&[("a.yaml", &kubelet), (file, &copy)], release) == master(&[], release);

@@ -56,7 +56,8 @@ impl<'a> Place<'a> {
 
 pub(super) fn check(config: &Value) -> Checked {
     let top = Place { value: config, at: "$".into() };
-    let (storage, units) = (top.field("storage"), top.field("systemd").field("units").entries());
+    let storage = top.field("storage");
+    let units = top.field("systemd").field("units").entries();
     units.iter().try_for_each(check_unit)?;
     check_paths(&storage, &units)?;
     for file in storage.field("files").entries() {
@@ -101,7 +102,8 @@ fn check_paths(storage: &Place<'_>, units: &[Place<'_>]) -> Checked {
     let mut seen = Vec::new();
     for (list, kind) in PATH_LISTS.into_iter().zip(["directory", "file", "link"]) {
         for entry in storage.field(list).entries() {
-            let (path, mode) = (entry.field("path"), entry.field("mode"));
+            let path = entry.field("path");
+            let mode = entry.field("mode");
             check_path(&path)?;
             let is_a_unit = unit_files.iter().any(|file| file == path.text());
             path.refuse_if(is_a_unit, "path conflicts with systemd unit or dropin")?;
@@ -137,7 +139,8 @@ fn check_path(path: &Place<'_>) -> Checked {
 }
 
 fn check_resource(resource: &Place<'_>) -> Checked {
-    let (source, compression) = (resource.field("source"), resource.field("compression"));
+    let source = resource.field("source");
+    let compression = resource.field("compression");
     compression.refuse_if(!["", "gzip"].contains(&compression.text()), "invalid compression method")?;
     let has_a_scheme = source.text().split_once(':').is_some_and(|(scheme, _)| is_among(scheme, URL_SCHEMES));
     source.refuse_if(!source.text().is_empty() && !has_a_scheme, "invalid url scheme")?;
@@ -197,7 +200,8 @@ fn check_disk(disk: &Place<'_>) -> Checked {
 
 fn check_filesystem(filesystem: &Place<'_>) -> Checked {
     check_path(&filesystem.field("device"))?;
-    let (format, label) = (filesystem.field("format"), filesystem.field("label"));
+    let format = filesystem.field("format");
+    let label = filesystem.field("label");
     if format.text().is_empty() {
         let mut fields = filesystem.value.as_object().into_iter().flatten();
         let has_more = fields.any(|(name, value)| name != "device" && *value != "" && *value != false);

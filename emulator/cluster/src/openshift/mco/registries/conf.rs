@@ -54,7 +54,8 @@ pub(in crate::openshift::mco) struct Unreadable(#[from] toml::de::Error);
 pub(in crate::openshift::mco) fn is_safe_change(old: &str, new: &str) -> Result<bool, Unreadable> {
     let (old, new): (Conf, Conf) = (toml::from_str(old)?, toml::from_str(new)?);
     let searches_the_same_first = new.unqualified_search_registries.starts_with(&old.unqualified_search_registries);
-    let (old, new) = (old.by_scope(), new.by_scope());
+    let old = old.by_scope();
+    let new = new.by_scope();
     let removes_none = old.keys().all(|scope| new.contains_key(scope));
     let each_is_safe = new.iter().all(|(scope, registry)| match old.get(scope) {
         Some(before) => registry.safely_replaces(before),

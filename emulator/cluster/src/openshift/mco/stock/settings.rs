@@ -38,7 +38,8 @@ pub(in crate::openshift::mco) struct NodeSettings {
 
 impl NodeSettings {
     pub fn new(nodes: &NodeConfigSpec, features: &FeatureGateSpec, release: &Release) -> Self {
-        let (mut feature_gates, defaults) = (gates(features, release), gates(&FeatureGateSpec::default(), release));
+        let mut feature_gates = gates(features, release);
+        let defaults = gates(&FeatureGateSpec::default(), release);
         feature_gates.retain(|name, is_on| defaults.get(name) != Some(is_on));
         Self { cgroup_mode: nodes.cgroup_mode, latency_profile: nodes.worker_latency_profile.clone(), feature_gates }
     }
