@@ -38,17 +38,18 @@ const ALLOWED: [(&str, &[&str]); 12] = [
         &["kubestage-sim", "kubestage-apiserver", "kubestage-dump", "kubestage-node-types", "kubestage-openshift"],
     ),
 ];
-/// Only a program may choose k8s-openapi's version, as a second choice anywhere breaks a user's build.
+/// Only a program may choose k8s-openapi's version, as a second choice anywhere breaks a user's
+/// build.
 const PROGRAMS: [&str; 3] = ["kubestage-node-tuning", "kubestage-scenarios", "xtask"];
 /// The folders of the crates that may have unsafe code.
 const UNSAFE: [&str; 2] = ["emulator/sim/", "emulator/process/"];
-/// Where the fakes are that get a `Release`. They ask it about named facts, and do not read its numbers. Those of
-/// Kubernetes need no such rule: they get a `Version`, whose numbers are private.
+/// Where the fakes are that get a `Release`. They ask it about named facts, and do not read its
+/// numbers. Those of Kubernetes need no such rule: they get a `Version`, whose numbers are private.
 const FAKES: &str = "emulator/cluster/src/";
 /// The fakes of Kubernetes, which may not know OpenShift even by a label or a path.
 const KUBERNETES: &str = "emulator/kubernetes/src/";
-/// The exceptions, to which versions are data: the tables, channels, capability sets, the update graph and
-/// the skew of kubelets.
+/// The exceptions, to which versions are data: the tables, channels, capability sets, the update
+/// graph and the skew of kubelets.
 const READ_VERSIONS: [&str; 5] = [
     "release/",
     "openshift/cvo/capabilities.rs",
@@ -104,7 +105,9 @@ fn dependency_problems(Package { name, dependencies }: &Package) -> Vec<String> 
                 .features
                 .iter()
                 .any(|feature| feature.starts_with("v1_") || ["latest", "earliest"].contains(&&**feature));
-        if dependency.path.is_some() && !allowed.contains(&&*dependency.name) {
+        // The direct tests of a fake need an API server to talk to.
+        let serves_tests = dependency.kind.as_deref() == Some("dev") && dependency.name == "kubestage-apiserver";
+        if dependency.path.is_some() && !serves_tests && !allowed.contains(&&*dependency.name) {
             Some(format!("{name} may not depend on {}", dependency.name))
         } else {
             (chooses_version && !PROGRAMS.contains(&&**name))
@@ -114,7 +117,8 @@ fn dependency_problems(Package { name, dependencies }: &Package) -> Vec<String> 
     dependencies.iter().filter_map(problem).collect()
 }
 
-/// A crate that has more features in the tests than in the programs is built twice, and so is all that depends on it.
+/// A crate that has more features in the tests than in the programs is built twice, and so is all
+/// that depends on it.
 fn crates_built_twice() -> Result<Vec<String>> {
     let with_features = |edges: &str| -> Result<BTreeSet<String>> {
         let mut tree = workspace::cargo();

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::iter::Peekable;
 
+use kubestage_sim::labels::Operator;
 use serde_json::Value;
 
 use crate::field::FieldError;
@@ -16,18 +17,8 @@ pub struct LabelSelector(Vec<Requirement>);
 #[derive(Clone, Debug)]
 struct Requirement {
     key: String,
-    test: Test,
-}
-
-#[derive(Clone, Debug)]
-enum Test {
-    Equals(String),
-    In(Vec<String>),
-    NotIn(Vec<String>),
-    Exists,
-    Missing,
-    Greater(i64),
-    Less(i64),
+    operator: Operator,
+    values: Vec<String>,
 }
 
 impl LabelSelector {
@@ -54,18 +45,20 @@ impl LabelSelector {
     /// From the `matchLabels` and `matchExpressions` of a valid object. Null selects everything.
     pub(crate) fn from_json(selector: &Value) -> Self {
         let labels = selector.entries("matchLabels");
-        let labels =
-            labels.map(|(key, value)| Requirement { key: key.clone(), test: Test::Equals(value.text("").into()) });
+        let labels = labels.map(|(key, value)| Requirement {
+            key: key.clone(),
+            operator: Operator::Equals,
+            values: vec![value.text("").into()],
+        });
         let expressions = selector.list("matchExpressions").iter().map(|expression| {
             let mut values: Vec<_> = expression.texts("values").map(str::to_owned).collect();
             values.sort();
-            let test = match expression.text("operator") {
-                "NotIn" => Test::NotIn(values),
-                "Exists" => Test::Exists,
-                "DoesNotExist" => Test::Missing,
-                _ => Test::In(values),
+            let operator = match Operator::named(expression.text("operator")) {
+                // Validation refuses these in an object.
+                None | Some(Operator::Gt | Operator::Lt) => Operator::In,
+                Some(operator) => operator,
             };
-            Requirement { key: expression.text("key").to_owned(), test }
+            Requirement { key: expression.text("key").to_owned(), operator, values }
         });
         let mut requirements: Vec<_> = labels.chain(expressions).collect();
         requirements.sort_by(|a, b| a.key.cmp(&b.key));
@@ -78,20 +71,7 @@ impl LabelSelector {
 
     /// Whether it selects the labels that `label` looks up.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.0.iter().all(|Requirement { key, test }| {
-            let value = label(key);
-            let among = |values: &[String]| values.iter().any(|each| Some(each.as_str()) == value);
-            let number = || value.and_then(|value| value.parse::<i64>().ok());
-            match test {
-                Test::Equals(wanted) => value == Some(wanted),
-                Test::In(values) => among(values),
-                Test::NotIn(values) => !among(values),
-                Test::Exists => value.is_some(),
-                Test::Missing => value.is_none(),
-                Test::Greater(bound) => number().is_some_and(|number| number > *bound),
-                Test::Less(bound) => number().is_some_and(|number| number < *bound),
-            }
-        })
+        self.0.iter().all(|Requirement { key, operator, values }| operator.matches(label(key), values))
     }
 
     /// Whether the labels of `object` match.
@@ -102,16 +82,17 @@ impl LabelSelector {
 
 impl fmt::Display for LabelSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Requirement { key, test }) in self.0.iter().enumerate() {
+        for (index, Requirement { key, operator, values }) in self.0.iter().enumerate() {
             f.write_str(if index == 0 { "" } else { "," })?;
-            match test {
-                Test::Equals(value) => write!(f, "{key}={value}"),
-                Test::In(values) => write!(f, "{key} in ({})", values.join(",")),
-                Test::NotIn(values) => write!(f, "{key} notin ({})", values.join(",")),
-                Test::Exists => write!(f, "{key}"),
-                Test::Missing => write!(f, "!{key}"),
-                Test::Greater(bound) => write!(f, "{key}>{bound}"),
-                Test::Less(bound) => write!(f, "{key}<{bound}"),
+            let values = values.join(",");
+            match operator {
+                Operator::Equals => write!(f, "{key}={values}"),
+                Operator::In => write!(f, "{key} in ({values})"),
+                Operator::NotIn => write!(f, "{key} notin ({values})"),
+                Operator::Exists => write!(f, "{key}"),
+                Operator::DoesNotExist => write!(f, "!{key}"),
+                Operator::Gt => write!(f, "{key}>{values}"),
+                Operator::Lt => write!(f, "{key}<{values}"),
             }?;
         }
         Ok(())
@@ -147,9 +128,9 @@ fn requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Resu
     if let problems @ [_, ..] = &names::qualified_name(key)[..] {
         return Err(FieldError::invalid("", key, problems.join("; ")).to_string());
     }
-    let requirement = |test| Ok(Requirement { key: key.to_owned(), test });
+    let requirement = |operator, values| Ok(Requirement { key: key.to_owned(), operator, values });
     let Some(operator) = tokens.next_if(|token| !negated && *token != ",") else {
-        return requirement(if negated { Test::Missing } else { Test::Exists });
+        return requirement(if negated { Operator::DoesNotExist } else { Operator::Exists }, Vec::new());
     };
     let values = match operator {
         "in" | "notin" => value_list(tokens)?,
@@ -166,16 +147,19 @@ fn requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Resu
             );
         }
     }
-    let bound = || {
-        let detail = "for 'Gt', 'Lt' operators, the value must be an integer";
-        values[0].parse().map_err(|_| FieldError::invalid("values[0]", &*values[0], detail).to_string())
+    let bound = || match values[0].parse::<i64>() {
+        Ok(bound) => Ok(vec![bound.to_string()]),
+        Err(_) => {
+            let detail = "for 'Gt', 'Lt' operators, the value must be an integer";
+            Err(FieldError::invalid("values[0]", &*values[0], detail).to_string())
+        }
     };
-    requirement(match operator {
-        ">" => Test::Greater(bound()?),
-        "<" => Test::Less(bound()?),
-        "notin" | "!=" => Test::NotIn(values),
-        _ => Test::In(values),
-    })
+    match operator {
+        ">" => requirement(Operator::Gt, bound()?),
+        "<" => requirement(Operator::Lt, bound()?),
+        "notin" | "!=" => requirement(Operator::NotIn, values),
+        _ => requirement(Operator::In, values),
+    }
 }
 
 /// `(a, b)`, where a gap stands for the empty value.

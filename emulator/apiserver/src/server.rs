@@ -95,15 +95,16 @@ impl Builder {
         self
     }
 
-    /// Turns on the ServiceAccount admission plugin: a pod's account must exist, and the pod gets its token's volume.
-    /// It is off by default, as in envtest, because it takes a controller to give each namespace its `default` account.
+    /// Turns on the ServiceAccount admission plugin: a pod's account must exist, and the pod gets
+    /// its token's volume. It is off by default, as in envtest, because it takes a controller to
+    /// give each namespace its `default` account.
     pub fn service_account_admission(mut self, on: bool) -> Self {
         self.0.admits_service_accounts = on;
         self
     }
 
-    /// Fills in the `status.typeChecking` of each ValidatingAdmissionPolicy. It is off by default, as in envtest,
-    /// because on a real cluster that is the work of kube-controller-manager.
+    /// Fills in the `status.typeChecking` of each ValidatingAdmissionPolicy. It is off by default,
+    /// as in envtest, because on a real cluster that is the work of kube-controller-manager.
     pub fn policy_type_checking(mut self, on: bool) -> Self {
         self.0.checks_policy_types = on;
         self
@@ -124,21 +125,24 @@ impl Builder {
         self
     }
 
-    /// Where `oc adm node-logs` reads from. `None` means that the node of this name has no journal to show.
+    /// Where `oc adm node-logs` reads from. `None` means that the node of this name has no journal
+    /// to show.
     #[doc(hidden)]
     pub fn node_journals(mut self, source: impl Fn(&str) -> Option<Vec<JournalLine>> + Send + Sync + 'static) -> Self {
         self.0.node_journals = Box::new(source);
         self
     }
 
-    /// Lets the emulated kubelets leave out the renewals of their Leases that no client could see. It is off by default.
+    /// Lets the emulated kubelets leave out the renewals of their Leases that no client could see.
+    /// It is off by default.
     #[doc(hidden)]
     pub fn standing_renewals(mut self, on: bool) -> Self {
         self.0.node_leases = if on { NodeLeases::accepting() } else { NodeLeases::default() };
         self
     }
 
-    /// Called for every stored change in order, from the initial objects on. It must not call the server.
+    /// Called for every stored change in order, from the initial objects on. It must not call the
+    /// server.
     pub fn on_write(mut self, observer: impl Fn(&Write) + Send + Sync + 'static) -> Self {
         self.0.on_write = Box::new(observer);
         self
@@ -177,7 +181,8 @@ impl ApiServer {
         })
     }
 
-    /// The API for callers in this process, who are all administrators. They may impersonate others.
+    /// The API for callers in this process, who are all administrators. They may impersonate
+    /// others.
     pub fn admin_service(&self) -> HttpService {
         self.service(Credentials::Admin)
     }
@@ -243,8 +248,7 @@ impl Server {
 
     pub(crate) fn new_uid(&self) -> String {
         let random = self.rng.lock().u128(..);
-        let hex = format!("{:032x}", random & !(0xf << 76 | 0x3 << 62) | 0x4 << 76 | 0x2 << 62);
-        [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+        uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid().to_string()
     }
 
     /// `prefix` and five random characters, which cannot spell a word.

@@ -1,7 +1,8 @@
 //! What makes a kubestage run repeatable: virtual time, seeded entropy and an in-process transport.
 //!
-//! A [`Simulation`] runs a future on a paused clock. Inside it, a [`Transport`] hands out `kube::Client`s whose requests
-//! reach the API server in an order that the [`Seed`] decides, and a [`Network`] routes calls between emulated addresses.
+//! A [`Simulation`] runs a future on a paused clock. Inside it, a [`Transport`] hands out
+//! `kube::Client`s whose requests reach the API server in an order that the [`Seed`] decides, and a
+//! [`Network`] routes calls between emulated addresses.
 
 mod activity;
 mod clock;
@@ -10,12 +11,16 @@ pub mod cron;
 #[cfg(all(feature = "interpose", target_os = "linux", target_env = "gnu"))]
 mod interpose;
 #[doc(hidden)]
+pub mod labels;
+#[doc(hidden)]
 pub mod linked;
 mod network;
 pub mod outside;
 mod quantity;
 #[doc(hidden)]
 pub mod renewal;
+#[doc(hidden)]
+pub mod resource;
 mod seed;
 mod simulation;
 mod span;

@@ -52,7 +52,8 @@ pub struct BootDisk<'a> {
     pub disabled_units: &'a BTreeSet<String>,
 }
 
-/// A machine. It starts switched off, with an empty disk and the stock image of the cluster's release.
+/// A machine. It starts switched off, with an empty disk and the stock image of the cluster's
+/// release.
 pub struct Machine {
     pub name: String,
     pub role: Role,
@@ -81,7 +82,8 @@ struct State {
     system: Arc<System>,
     sysctls: BTreeMap<String, String>,
     boots: u32,
-    /// What has stopped it since it last finished booting. A boot can be cut short, so there may be several.
+    /// What has stopped it since it last finished booting. A boot can be cut short, so there may be
+    /// several.
     interruptions: Vec<String>,
     reboot_cause: Option<String>,
     booting: Option<TaskGuard>,
@@ -233,7 +235,8 @@ impl Machine {
         self.power_off();
     }
 
-    /// Stops everything that runs on it, and starts to boot. `cause` shows once that boot has finished.
+    /// Stops everything that runs on it, and starts to boot. `cause` shows once that boot has
+    /// finished.
     pub fn reboot(self: &Arc<Self>, cause: &str) {
         let Some(hub) = self.hub.upgrade().filter(|_| !self.state.lock().has_left) else { return };
         self.state.lock().interruptions.push(cause.lines().collect::<Vec<_>>().join(" "));
@@ -415,7 +418,11 @@ fn under<'a>(files: &'a BTreeMap<String, File>, directory: &'a str) -> impl Iter
     files.range(from..).take_while(move |(path, _)| is_under(path, directory))
 }
 
+/// A version 4 UUID, drawn from `rng`.
 pub fn uuid(rng: &mut fastrand::Rng) -> String {
-    let hex = format!("{:032x}", rng.u128(..));
-    format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+    // These two bits could be random too. They stay zero so that a stored seed replays with the
+    // same IDs.
+    const FIXED: u128 = 0b11 << 60;
+    let random = rng.u128(..) & !FIXED;
+    uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid().to_string()
 }

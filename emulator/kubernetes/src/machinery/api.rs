@@ -1,6 +1,6 @@
-//! A fake's API client. Typed methods are thin covers over one untyped request path, which keeps builds quick.
+//! A fake's API client. Typed methods are thin covers over one untyped request path, which keeps
+//! builds quick.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -9,6 +9,7 @@ use http::Method;
 use http_body_util::BodyExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use kubestage_sim::renewal::StandingRenewal;
+use kubestage_sim::resource::Resource;
 use kubestage_sim::{Connection, Identity, Transport};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -27,38 +28,14 @@ pub trait Object:
 
 impl<K: kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Object for K {}
 
-/// Where the objects of one kind live in the API.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Resource {
-    pub group: Cow<'static, str>,
-    pub version: Cow<'static, str>,
-    pub plural: Cow<'static, str>,
-}
-
-impl Resource {
-    pub fn of<K: Object>() -> Self {
-        Self { group: K::group(&()), version: K::version(&()), plural: K::plural(&()) }
-    }
-
-    /// The path of the collection in `namespace`, or across the cluster if that is empty.
-    pub fn collection(&self, namespace: &str) -> String {
-        let Self { group, version, plural } = self;
-        let root = if group.is_empty() { "/api" } else { "/apis/" };
-        match namespace {
-            "" => format!("{root}{group}/{version}/{plural}"),
-            _ => format!("{root}{group}/{version}/namespaces/{namespace}/{plural}"),
-        }
-    }
-
-    fn object(&self, key: &Key, subresource: &str) -> String {
-        let name = percent_encoding::utf8_percent_encode(key.name(), UNSAFE_IN_PATH);
-        let separator = if subresource.is_empty() { "" } else { "/" };
-        format!("{}/{name}{separator}{subresource}", self.collection(key.namespace()))
+/// The path of an object, or of one of its subresources.
+fn object_path(resource: &Resource, key: &Key, subresource: &str) -> String {
+    let object = resource.object(key.namespace(), key.name());
+    match subresource {
+        "" => object,
+        _ => format!("{object}/{subresource}"),
     }
 }
-
-const UNSAFE_IN_PATH: &percent_encoding::AsciiSet =
-    &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 /// The options of a delete.
 #[derive(Clone, Debug, Default)]
@@ -97,7 +74,8 @@ impl Written {
         serde_json::from_str(&self.0).map_err(kube::Error::SerdeError)
     }
 
-    /// Metadata comes before anything else that holds a resource version, so the first one is the object's.
+    /// Metadata comes before anything else that holds a resource version, so the first one is the
+    /// object's.
     pub fn revision(&self) -> Option<u64> {
         self.0.split_once(r#""resourceVersion":""#)?.1.split_once('"')?.0.parse().ok()
     }
@@ -123,7 +101,8 @@ pub trait ErrorExt {
         self.code() == Some(409)
     }
 
-    /// A name that is taken. A create can meet other conflicts too, and then nothing has been created.
+    /// A name that is taken. A create can meet other conflicts too, and then nothing has been
+    /// created.
     fn is_already_exists(&self) -> bool {
         self.is_conflict() && self.message().contains("already exists")
     }
@@ -158,8 +137,8 @@ type Pending<'a> = BoxFuture<'a, ApiResult<Written>>;
 
 /// A client under one identity.
 ///
-/// A write returns once the fake's informer of its kind, if one runs, has seen it. So a fake never acts on a cache
-/// that lacks its own earlier writes, and needs no expectations.
+/// A write returns once the fake's informer of its kind, if one runs, has seen it. So a fake never
+/// acts on a cache that lacks its own earlier writes, and needs no expectations.
 #[derive(Clone)]
 pub struct Api {
     line: Arc<Line>,
@@ -167,7 +146,8 @@ pub struct Api {
     informers: Option<Informers>,
 }
 
-/// A connection that is opened again when a fault has crashed it, as a supervised process would be started again.
+/// A connection that is opened again when a fault has crashed it, as a supervised process would be
+/// started again.
 struct Line {
     transport: Transport,
     identity: Identity,
@@ -206,14 +186,14 @@ impl Api {
     }
 
     pub async fn get_raw(&self, resource: &Resource, key: &Key) -> ApiResult<Option<Written>> {
-        match self.read(resource.object(key, "")).await {
+        match self.read(object_path(resource, key, "")).await {
             Err(error) if error.is_not_found() => Ok(None),
             other => other.map(Some),
         }
     }
 
     pub async fn get_subresource(&self, resource: &Resource, key: &Key, subresource: &str) -> ApiResult<Written> {
-        self.read(resource.object(key, subresource)).await
+        self.read(object_path(resource, key, subresource)).await
     }
 
     pub async fn read(&self, path: String) -> ApiResult<Written> {
@@ -247,7 +227,7 @@ impl Api {
 
     pub fn update_subresource<K: Object>(&self, object: &K, subresource: &str) -> Pending<'_> {
         let resource = Resource::of::<K>();
-        let path = resource.object(&Key::of(object.meta()), subresource);
+        let path = object_path(&resource, &Key::of(object.meta()), subresource);
         self.write(Method::PUT, resource, path, JSON, encode(object))
     }
 
@@ -262,26 +242,28 @@ impl Api {
     }
 
     pub fn patch_raw(&self, resource: Resource, key: &Key, subresource: &str, patch: &Value) -> Pending<'_> {
-        let path = resource.object(key, subresource);
+        let path = object_path(&resource, key, subresource);
         self.write(Method::PATCH, resource, path, MERGE_PATCH, encode(patch))
     }
 
-    /// Sends a JSON merge patch that renews a Lease, with the offer that it stand for the next ones.
+    /// Sends a JSON merge patch that renews a Lease, with the offer that it stand for the next
+    /// ones.
     pub(crate) fn renew_lease(&self, key: &Key, patch: &Value, offer: &StandingRenewal) -> Pending<'_> {
-        let path = format!("{}?fieldManager={}", Resource::of::<Lease>().object(key, ""), self.manager);
+        let path = format!("{}?fieldManager={}", object_path(&Resource::of::<Lease>(), key, ""), self.manager);
         self.exchange(head(Method::PATCH, path, MERGE_PATCH).extension(offer.clone()), encode(patch))
     }
 
-    /// Sends a strategic merge patch to the status of a built-in kind, where conditions merge by type.
+    /// Sends a strategic merge patch to the status of a built-in kind, where conditions merge by
+    /// type.
     pub fn merge_status<K: Object>(&self, key: &Key, patch: &Value) -> Pending<'_> {
         let resource = Resource::of::<K>();
-        let path = resource.object(key, "status");
+        let path = object_path(&resource, key, "status");
         self.write(Method::PATCH, resource, path, STRATEGIC_PATCH, encode(patch))
     }
 
     /// Posts to a subresource, such as a pod's `binding` or `eviction`.
     pub fn post<K: Object>(&self, key: &Key, subresource: &str, body: &Value) -> Pending<'_> {
-        self.send(Method::POST, Resource::of::<K>().object(key, subresource), JSON, encode(body))
+        self.send(Method::POST, object_path(&Resource::of::<K>(), key, subresource), JSON, encode(body))
     }
 
     /// Deletes an object. It is no error if it is gone, or no longer meets the preconditions.
@@ -290,7 +272,7 @@ impl Api {
     }
 
     pub fn delete_raw(&self, resource: Resource, key: &Key, options: Deletion) -> BoxFuture<'_, ApiResult> {
-        let path = resource.object(key, "");
+        let path = object_path(&resource, key, "");
         let deleted = self.write(Method::DELETE, resource, path, JSON, encode(&options.body()));
         deleted
             .map(|result| match result {
@@ -315,7 +297,8 @@ impl Api {
         })
     }
 
-    /// Waits until the informer of `resource` has seen `revision`, which a write that was [unsynced](Self::unsynced) made.
+    /// Waits until the informer of `resource` has seen `revision`, which a write that was
+    /// [unsynced](Self::unsynced) made.
     pub async fn await_cached(&self, resource: &Resource, revision: Option<u64>) {
         let feed = self.informers.as_ref().and_then(|informers| informers.running(resource));
         if let Some((feed, revision)) = feed.zip(revision) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement, ObjectMeta};
+use kubestage_sim::labels::Operator;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -27,24 +28,11 @@ pub fn matches(selector: &LabelSelector, labels: &Labels) -> bool {
 
 /// Judges one requirement of a label or node selector.
 pub fn satisfies(value: Option<&str>, operator: &str, values: Option<&[String]>) -> bool {
-    let values = values.unwrap_or_default();
-    let listed = || value.is_some_and(|value| values.iter().any(|listed| listed == value));
-    let order = || match values {
-        [bound] => Some(value?.parse::<i64>().ok()?.cmp(&bound.parse().ok()?)),
-        _ => None,
-    };
-    match operator {
-        "In" => listed(),
-        "NotIn" => !listed(),
-        "Exists" => value.is_some(),
-        "DoesNotExist" => value.is_none(),
-        "Gt" => order().is_some_and(|order| order.is_gt()),
-        "Lt" => order().is_some_and(|order| order.is_lt()),
-        _ => false,
-    }
+    Operator::named(operator).is_some_and(|operator| operator.matches(value, values.unwrap_or_default()))
 }
 
-/// Reads a selector as a Scale's status has it, such as `app=web,tier in (a,b),!old`. It checks nothing.
+/// Reads a selector as a Scale's status has it, such as `app=web,tier in (a,b),!old`. It checks
+/// nothing.
 pub fn parse_selector(text: &str) -> LabelSelector {
     let mut is_in_list = false;
     let terms = text.split(|c| {

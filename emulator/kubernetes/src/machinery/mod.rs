@@ -16,11 +16,12 @@ pub mod rollout;
 mod typed;
 mod views;
 
-pub use api::{Api, ApiResult, Deletion, ErrorExt, Object, Resource};
+pub use api::{Api, ApiResult, Deletion, ErrorExt, Object};
 pub use events::{EventQueue, Recorder};
 pub use feed::{Feed, Header, Sink};
 pub use informer::{Index, Informer, Informers};
 pub use key::Key;
+pub use kubestage_sim::resource::Resource;
 pub use mapper::Mapper;
 pub use optional::Optional;
 pub use passes::Passes;
