@@ -8,7 +8,7 @@ use kubestage_sim::{Clock, Network, Seed, Transport};
 use parking_lot::Mutex;
 
 use kubestage_kubernetes::context::{Context, Parts};
-use kubestage_kubernetes::{Kubernetes, Runtime};
+use kubestage_kubernetes::{Kubernetes, Programs, Runtime};
 
 use crate::component::{Linked, owner};
 use crate::openshift::{self, OpenShift};
@@ -35,19 +35,22 @@ pub struct ClusterConfig {
     pub components: Vec<Arc<dyn Component>>,
     /// What the user gives the installer.
     pub day0: Vec<ManifestFile>,
-    /// Whether the API server comes with a real controller manager and scheduler, which then replace their fakes.
+    /// Whether the API server comes with a real controller manager and scheduler, which then
+    /// replace their fakes.
     pub real_controllers: bool,
     /// Whether other people use the cluster too. Then it gets no default StorageClass.
     pub is_shared: bool,
     /// What lets it run the images that are executables, and the components' render commands.
     pub processes: Option<Processes>,
-    /// The fakes that list and watch by themselves, by the names that faults aim at. The others share their watches,
-    /// which saves memory, and which only a fault on `informers`, or on everyone, can hit.
+    /// The fakes that list and watch by themselves, by the names that faults aim at. The others
+    /// share their watches, which saves memory, and which only a fault on `informers`, or on
+    /// everyone, can hit.
     pub own_watches: BTreeSet<String>,
     /// What is known beforehand of the objects that the user will bring after the install.
     #[doc(hidden)]
     pub site: Site,
-    /// What the API server's store has been filled with, in the place of an install. `release` and `nodes` are its own.
+    /// What the API server's store has been filled with, in the place of an install. `release` and
+    /// `nodes` are its own.
     #[doc(hidden)]
     pub snapshot: Option<Arc<Snapshot>>,
 }
@@ -66,7 +69,8 @@ impl Cluster {
     /// The components that every OpenShift cluster has.
     pub const BUILT_IN_COMPONENTS: &[&str] = openshift::BUILT_IN_COMPONENTS;
 
-    /// Starts the fakes, with every machine off. Call it inside the runtime that they are to run on.
+    /// Starts the fakes, with every machine off. Call it inside the runtime that they are to run
+    /// on.
     pub fn start(
         config: ClusterConfig,
         clock: Clock,
@@ -103,33 +107,32 @@ impl Cluster {
         let token_files = if release.is_openshift() { OpenShift::token_files(seed) } else { BTreeMap::new() };
         let distribution = release.distribution();
         let restored = snapshot.as_ref().map(|snapshot| snapshot.kubernetes.clone()).unwrap_or_default();
-        let parts = Parts {
-            clock,
-            seed,
-            transport,
-            network,
-            distribution,
-            images,
-            runtime,
-            token_files,
-            own_watches,
-            restored,
-        };
+        let parts = Parts { clock, seed, transport, network, distribution, images, token_files, own_watches, restored };
 
+        let programs = Programs::new(runtime);
         let progress = Progress::default();
         let start_platform = |context: &Context| -> Box<dyn Platform> {
-            components.iter().for_each(|component| context.add_software(Arc::new(Linked(component.clone()))));
+            components.iter().for_each(|component| programs.add_software(Arc::new(Linked(component.clone()))));
+            let programs = programs.clone();
             let release = release.clone();
             let progress = progress.clone();
             if release.is_openshift() {
                 let origin = snapshot.as_ref().and_then(|snapshot| snapshot.openshift.clone());
-                let setup = openshift::Setup { release, components, site, origin, real_controllers, is_shared };
+                let setup =
+                    openshift::Setup { release, components, programs, site, origin, real_controllers, is_shared };
                 Box::new(OpenShift::start(context, setup, progress))
             } else {
-                Box::new(PlainKubernetes { context: context.clone(), release, components, progress, is_shared })
+                Box::new(PlainKubernetes {
+                    context: context.clone(),
+                    programs,
+                    release,
+                    components,
+                    progress,
+                    is_shared,
+                })
             }
         };
-        let (kubernetes, platform) = Kubernetes::start(parts, real_controllers, start_platform);
+        let (kubernetes, platform) = Kubernetes::start(parts, programs.clone(), real_controllers, start_platform);
         for group in &nodes {
             kubernetes.add_machines(group)?;
         }
@@ -166,7 +169,8 @@ impl Cluster {
         }
     }
 
-    /// Adds machines, and gives their names. It returns at once, while they boot and register their Nodes.
+    /// Adds machines, and gives their names. It returns at once, while they boot and register their
+    /// Nodes.
     pub fn join(&self, group: &NodeGroup) -> Result<Vec<String>, SpecError> {
         self.release.can_run(group)?;
         self.install();
@@ -175,7 +179,8 @@ impl Cluster {
         Ok(machines.iter().map(|machine| machine.name.clone()).collect())
     }
 
-    /// Takes a machine away for good, without a drain, and deletes its Node. The install must have ended.
+    /// Takes a machine away for good, without a drain, and deletes its Node. The install must have
+    /// ended.
     pub async fn leave(&self, node: &str) -> Result<(), BoxError> {
         if tokio::task::unconstrained(self.progress.ended()).now_or_never().is_none() {
             return Err(format!("{node} cannot leave while the installer waits for it").into());
@@ -195,13 +200,14 @@ impl Cluster {
         }
     }
 
-    /// Each fake so far, with the plural name of each resource that it watches. For a fault to hit one of these
-    /// watches alone, the fake must be among [`ClusterConfig::own_watches`].
+    /// Each fake so far, with the plural name of each resource that it watches. For a fault to hit
+    /// one of these watches alone, the fake must be among [`ClusterConfig::own_watches`].
     pub fn watches(&self) -> BTreeSet<(String, String)> {
         self.context().views.watches()
     }
 
-    /// Whether one of the fakes acts as this user, such as `system:kube-scheduler`, and no linked program does.
+    /// Whether one of the fakes acts as this user, such as `system:kube-scheduler`, and no linked
+    /// program does.
     pub fn has_fake(&self, user: &str) -> bool {
         self.context().has_fake(user)
     }
@@ -214,17 +220,17 @@ impl Cluster {
 
     /// The images that are executables.
     pub fn executables(&self) -> Vec<ExecutableImage> {
-        self.context().runtime.as_ref().map(|runtime| runtime.describe_executables()).unwrap_or_default()
+        self.kubernetes.programs().runtime().map(|runtime| runtime.describe_executables()).unwrap_or_default()
     }
 
     /// The way to the API server for processes, if the cluster was set up to run any.
     pub fn gateway(&self) -> Option<&Gateway> {
-        self.context().runtime.as_ref().map(|runtime| &runtime.gateway)
+        self.kubernetes.programs().runtime().map(|runtime| &runtime.gateway)
     }
 
     /// Waits until this machine has refused an executable its isolation, and says what it refused.
     pub async fn isolation_refused(&self) -> String {
-        if let Some(runtime) = &self.context().runtime
+        if let Some(runtime) = self.kubernetes.programs().runtime()
             && let Ok(why) = runtime.refusal.subscribe().wait_for(Option::is_some).await
         {
             return why.clone().unwrap_or_default();

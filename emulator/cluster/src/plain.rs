@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use kubestage_kubernetes::Programs;
 use kubestage_kubernetes::context::Context;
 use kubestage_kubernetes::host::Machine;
 use kubestage_kubernetes::plain::{self, Installer};
@@ -18,6 +19,7 @@ const TAKE_OVER: std::time::Duration = std::time::Duration::from_secs(5);
 #[derive(Clone)]
 pub(crate) struct PlainKubernetes {
     pub context: Context,
+    pub programs: Programs,
     pub release: Release,
     pub components: Vec<Arc<dyn Component>>,
     pub progress: Progress,
@@ -26,7 +28,7 @@ pub(crate) struct PlainKubernetes {
 
 impl Platform for PlainKubernetes {
     fn install(&self, mut manifests: Vec<ManifestFile>) -> BoxFuture<'static, Result<(), BoxError>> {
-        let Self { context, release, components, progress, is_shared } = self.clone();
+        let Self { context, programs, release, components, progress, is_shared } = self.clone();
         let machines = context.machines.all();
         async move {
             progress.enter(InstallPhase::Installing);
@@ -36,13 +38,15 @@ impl Platform for PlainKubernetes {
             let lines = progress.clone();
             let log = Box::new(move |line| lines.log(line));
             if context.restored().origins.is_empty() {
-                Installer { context, machines, manifests, is_shared, log }.run().await?;
+                Installer { context, programs, machines, manifests, is_shared, log }.run().await?;
             } else {
                 machines.iter().for_each(|machine| resume(&context, machine));
                 context.clock.sleep(TAKE_OVER).await;
                 if !manifests.is_empty() {
                     // The dump has its own storage classes, so ours must not be the default.
-                    Installer { context, machines: Vec::new(), manifests, is_shared: true, log }.run().await?;
+                    Installer { context, programs, machines: Vec::new(), manifests, is_shared: true, log }
+                        .run()
+                        .await?;
                 }
             }
             progress.update(|state| state.bootstrap_complete = true);

@@ -1,25 +1,24 @@
 //! What the fakes of one cluster share.
 
-use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
-use std::panic::AssertUnwindSafe;
+
 use std::sync::Arc;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
+
 use kubestage_sim::{Clock, Identity, Network, Seed, Transport};
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
-use tokio::task::AbortHandle;
-use tokio_util::sync::CancellationToken;
 
-use crate::kubelet::StandingRenewals;
-use crate::machinery::{Api, EventQueue, Informer, Informers, Object, Recorder, Selectors, View, Views};
+use tokio::task::AbortHandle;
+
+use crate::machinery::{
+    Api, EventQueue, Informer, Informers, Object, Recorder, Selectors, StandingRenewals, View, Views,
+};
 use crate::pki::Authority;
 use crate::restore::Restored;
-use crate::runtime::Runtime;
-use crate::{Distribution, ImageBehaviour, Machines, Software};
+use crate::tasks::Tasks;
+use crate::{Distribution, ImageBehaviour, Machines};
 
 /// What a [`Context`] is made from.
 pub struct Parts {
@@ -29,8 +28,8 @@ pub struct Parts {
     pub network: Network,
     pub distribution: Arc<dyn Distribution>,
     pub images: BTreeMap<String, ImageBehaviour>,
-    pub runtime: Option<Arc<Runtime>>,
-    /// What a service account's volume holds beside the token, the namespace and the API server's authority.
+    /// What a service account's volume holds beside the token, the namespace and the API server's
+    /// authority.
     pub token_files: BTreeMap<String, String>,
     /// The fakes that do not share their informers.
     pub own_watches: BTreeSet<String>,
@@ -57,12 +56,9 @@ pub struct Shared {
     pub root_authority: Authority,
     pub token_files: BTreeMap<String, String>,
     pub images: BTreeMap<String, Arc<ImageBehaviour>>,
-    /// Only in a run that has executables.
-    pub runtime: Option<Arc<Runtime>>,
     pub(crate) standing_renewals: StandingRenewals,
     restored: Arc<Restored>,
     distribution: Mutex<Arc<dyn Distribution>>,
-    software: Mutex<Vec<Arc<dyn Software>>>,
     events: EventQueue,
     users: Mutex<BTreeMap<String, User>>,
 }
@@ -84,20 +80,10 @@ impl Deref for Context {
 }
 
 impl Context {
-    /// Starts nothing but the event writer, and has no machines yet. Call it inside the cluster's runtime.
+    /// Starts nothing but the event writer, and has no machines yet. Call it inside the cluster's
+    /// runtime.
     pub(crate) fn new(parts: Parts) -> Self {
-        let Parts {
-            clock,
-            seed,
-            transport,
-            network,
-            distribution,
-            images,
-            runtime,
-            token_files,
-            own_watches,
-            restored,
-        } = parts;
+        let Parts { clock, seed, transport, network, distribution, images, token_files, own_watches, restored } = parts;
         let tasks = Tasks::new();
         let shared = Arc::new(Shared {
             machines: Machines::new(clock.clone(), seed, transport.clone(), tasks.clone()),
@@ -109,24 +95,24 @@ impl Context {
             restored,
             distribution: Mutex::new(distribution),
             standing_renewals: StandingRenewals::default(),
-            software: Mutex::default(),
             users: Mutex::default(),
             clock,
             seed,
             transport,
             network,
-            runtime,
             tasks,
         });
         Self { view: shared.views.shared(), shared }
     }
 
-    /// The context for one start of `fake`. A fake reads only through this, or faults on its watches would miss it.
+    /// The context for one start of `fake`. A fake reads only through this, or faults on its
+    /// watches would miss it.
     pub fn of_fake(&self, fake: &Identity) -> Self {
         self.of_fake_selecting(fake, Selectors::new())
     }
 
-    /// As [`of_fake`](Self::of_fake), for a fake that needs only what `selectors` select. Shared informers hold more.
+    /// As [`of_fake`](Self::of_fake), for a fake that needs only what `selectors` select. Shared
+    /// informers hold more.
     pub fn of_fake_selecting(&self, fake: &Identity, selectors: Selectors) -> Self {
         self.users.lock().entry(fake.name().to_owned()).or_insert(User::Fake);
         Self { shared: self.shared.clone(), view: self.views.open(fake, selectors) }
@@ -142,7 +128,8 @@ impl Context {
         self.users.lock().get(user) == Some(&User::Fake)
     }
 
-    /// The context for what must not fall behind with the fake that makes use of it, such as the network.
+    /// The context for what must not fall behind with the fake that makes use of it, such as the
+    /// network.
     pub fn shared_view(&self) -> Self {
         Self { shared: self.shared.clone(), view: self.views.shared() }
     }
@@ -164,17 +151,10 @@ impl Context {
         *self.distribution.lock() = distribution;
     }
 
-    /// What is known of the dump that the cluster has started from. It is empty for any other cluster.
+    /// What is known of the dump that the cluster has started from. It is empty for any other
+    /// cluster.
     pub fn restored(&self) -> &Arc<Restored> {
         &self.shared.restored
-    }
-
-    pub fn software(&self) -> Vec<Arc<dyn Software>> {
-        self.software.lock().clone()
-    }
-
-    pub fn add_software(&self, software: Arc<dyn Software>) {
-        self.software.lock().push(software);
     }
 
     /// What the scenario says of this very image, or else of every tag of it.
@@ -198,77 +178,17 @@ impl Context {
 
     /// Runs `task` until it ends or the cluster shuts down. A panic is recorded under `name`.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
-        // A fake's own informers stop with the last clone of its view, and its task may hold nothing but a queue.
+        // A fake's own informers stop with the last clone of its view, and its task may hold
+        // nothing but a queue.
         let view = self.view.clone();
         self.tasks.spawn(name, task.map(move |()| drop(view)))
     }
 
     /// Stops every fake and container, and lets go of all that they hold.
     pub(crate) fn shut_down(&self) {
-        self.tasks.stop.cancel();
+        self.tasks.stop();
         self.views.close();
         self.events.clear();
         self.machines.close();
-        let software = std::mem::take(&mut *self.software.lock());
-        drop(software);
-    }
-}
-
-/// A panic in a component's program or in a fake.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Panic {
-    /// The container or the fake that panicked.
-    pub source: String,
-    /// What it said.
-    pub message: String,
-}
-
-/// The tasks of one cluster.
-#[derive(Clone)]
-pub struct Tasks {
-    runtime: Handle,
-    stop: CancellationToken,
-    panics: Arc<Mutex<Vec<Panic>>>,
-}
-
-impl Tasks {
-    fn new() -> Self {
-        Self { runtime: Handle::current(), stop: CancellationToken::new(), panics: Arc::default() }
-    }
-
-    pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
-        self.spawn_boxed(name, task.boxed())
-    }
-
-    fn spawn_boxed(&self, name: &'static str, task: BoxFuture<'static, ()>) -> AbortHandle {
-        let tasks = self.clone();
-        let supervised = async move {
-            if let Some(Err(panic)) = tasks.stop.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await {
-                tasks.record_panic(name.to_owned(), &*panic);
-            }
-        };
-        self.runtime.spawn(supervised).abort_handle()
-    }
-
-    /// Records a caught panic, and returns its message.
-    pub fn record_panic(&self, source: String, panic: &(dyn Any + Send)) -> String {
-        let text = panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-        let message = text.unwrap_or("a panic without a message").to_owned();
-        self.panics.lock().push(Panic { source, message: message.clone() });
-        message
-    }
-
-    pub fn panics(&self) -> Vec<Panic> {
-        self.panics.lock().clone()
-    }
-}
-
-/// Aborts a task when dropped.
-pub struct TaskGuard(pub AbortHandle);
-
-impl Drop for TaskGuard {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }

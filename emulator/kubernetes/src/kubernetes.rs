@@ -9,32 +9,44 @@ use crate::context::{Context, Parts};
 use crate::host::Machine;
 use crate::kubelet::Kubelets;
 use crate::machinery::{Deletion, ErrorExt, Key};
-use crate::{BoxError, NodeGroup, SpecError, controllers, scheduler};
+use crate::{BoxError, NodeGroup, Programs, SpecError, controllers, scheduler};
 
 /// The running fakes. Dropping it stops them, and every container.
 #[doc(hidden)]
 pub struct Kubernetes {
     context: Context,
+    programs: Programs,
     kubelets: Kubelets,
 }
 
 impl Kubernetes {
     /// Starts the fakes, with no machines. Call it inside the runtime that they are to run on.
     ///
-    /// With `real_controllers`, the API server comes with a real controller manager and scheduler, which replace their
-    /// fakes. `platform` is called before the kubelets start, to add fakes of its own.
-    pub fn start<T>(parts: Parts, real_controllers: bool, platform: impl FnOnce(&Context) -> T) -> (Self, T) {
+    /// With `real_controllers`, the API server comes with a real controller manager and scheduler,
+    /// which replace their fakes. `platform` is called before the kubelets start, to add fakes of
+    /// its own.
+    pub fn start<T>(
+        parts: Parts,
+        programs: Programs,
+        real_controllers: bool,
+        platform: impl FnOnce(&Context) -> T,
+    ) -> (Self, T) {
         let context = Context::new(parts);
         if !real_controllers {
             controllers::start(&context);
             scheduler::start(&context);
         }
         let platform = platform(&context);
-        (Self { kubelets: Kubelets::new(&context), context }, platform)
+        let kubelets = Kubelets::new(&context, &programs);
+        (Self { context, programs, kubelets }, platform)
     }
 
     pub fn context(&self) -> &Context {
         &self.context
+    }
+
+    pub fn programs(&self) -> &Programs {
+        &self.programs
     }
 
     /// Adds machines that are switched off. Each starts a kubelet whenever it has booted.
@@ -51,7 +63,8 @@ impl Kubernetes {
         machine
     }
 
-    /// Takes a machine away without a drain, and deletes its Node, as a cloud does with an instance that has ended.
+    /// Takes a machine away without a drain, and deletes its Node, as a cloud does with an instance
+    /// that has ended.
     pub async fn remove_machine(&self, name: &str) -> Result<(), BoxError> {
         self.context.machines.remove(name)?;
         let api = self.context.api(Identity::admin("system:kubestage:machines").spared(), "kubestage").unsynced();
@@ -63,5 +76,6 @@ impl Kubernetes {
 impl Drop for Kubernetes {
     fn drop(&mut self) {
         self.context.shut_down();
+        self.programs.clear();
     }
 }

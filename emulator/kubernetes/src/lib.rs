@@ -1,11 +1,14 @@
-//! Fakes of Kubernetes: its controllers, scheduler, kubelet and container runtime, and the machines under them.
+//! Fakes of Kubernetes: its controllers, scheduler, kubelet and container runtime, and the machines
+//! under them.
 //!
-//! Each fake is an ordinary client of an API server that somebody else brings. [`Kubernetes::start`] starts them all, with
-//! every machine off. What happens next is for a *platform* to decide: how the machines boot, what is installed, and how
-//! software is added. A platform describes its build of Kubernetes as a [`Distribution`]. The simplest one is in [`plain`].
+//! Each fake is an ordinary client of an API server that somebody else brings.
+//! [`Kubernetes::start`] starts them all, with every machine off. What happens next is for a
+//! *platform* to decide: how the machines boot, what is installed, and how software is added. A
+//! platform describes its build of Kubernetes as a [`Distribution`]. The simplest one is in
+//! [`plain`].
 //!
-//! Use this crate through `kubestage` or `kubestage-cluster`. What these pages do not show is there for the platforms
-//! to build their own fakes from, and may change in any release.
+//! Use this crate through `kubestage` or `kubestage-cluster`. What these pages do not show is there
+//! for the platforms to build their own fakes from, and may change in any release.
 
 mod container;
 #[doc(hidden)]
@@ -14,7 +17,7 @@ mod controllers;
 #[doc(hidden)]
 pub mod diagnosis;
 #[doc(hidden)]
-pub mod distribution;
+pub mod harness;
 #[doc(hidden)]
 pub mod host;
 mod kubelet;
@@ -28,32 +31,42 @@ pub mod pki;
 pub mod plain;
 #[doc(hidden)]
 pub mod pod;
+mod programs;
 #[doc(hidden)]
 pub mod restore;
+mod routing;
 mod runtime;
 mod scheduler;
 mod spec;
+mod tasks;
 #[doc(hidden)]
 pub mod version;
+mod well_known;
 
+#[doc(hidden)]
+pub use container::Software;
 pub use container::{Container, ContainerLogs, Host, Program};
-pub use context::Panic;
+#[doc(hidden)]
+pub use controllers::Publication;
+#[doc(hidden)]
+pub use host::distribution;
+#[doc(hidden)]
+pub use host::distribution::Distribution;
 pub use host::{
     AssignedDevice, CgroupMode, Change, ContainerResources, FileState, HostState, LogLine, Machines, NumaNodeState,
     PodResources, Power, ProgramHealth, Subscription, UnknownMachine,
 };
+#[doc(hidden)]
+pub use kubernetes::Kubernetes;
 pub use manifest::ManifestFile;
+#[doc(hidden)]
+pub use programs::Programs;
 pub use runtime::{Caller, ExecutableImage, Gateway, Processes, RenderCommand};
+#[doc(hidden)]
+pub use runtime::{RenderInput, Runtime};
 pub use spec::{
     Architecture, ByteSize, Call, CpuVendor, Device, Hardware, ImageBehaviour, KubeletSettings, NodeGroup, NodeTaint,
     Role, SpecError, Topology,
 };
+pub use tasks::Panic;
 pub use tower::BoxError;
-#[doc(hidden)]
-pub use {
-    container::Software,
-    controllers::Publication,
-    distribution::Distribution,
-    kubernetes::Kubernetes,
-    runtime::{RenderInput, Runtime},
-};

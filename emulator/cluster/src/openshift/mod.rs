@@ -1,7 +1,8 @@
 //! OpenShift as a [`Platform`]: its installer, and fakes of the operators that every cluster has.
 //!
-//! The [`installer`] renders manifests and boots the machines on configs from the [`mco`]. The [`cvo`] then applies each
-//! component's manifests, and keeps them applied. The operators themselves run as pods, whose programs are [`operand`]s.
+//! The [`installer`] renders manifests and boots the machines on configs from the [`mco`]. The
+//! [`cvo`] then applies each component's manifests, and keeps them applied. The operators
+//! themselves run as pods, whose programs are [`operand`]s.
 
 mod context;
 mod cvo;
@@ -36,6 +37,7 @@ pub(crate) use distribution::Build;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use installer::Installer;
+use kubestage_kubernetes::Programs;
 use kubestage_kubernetes::host::Machine;
 use kubestage_sim::Seed;
 pub use node_update::NodeUpdate;
@@ -53,6 +55,7 @@ pub(crate) const BUILT_IN_COMPONENTS: &[&str] = &["kube-scheduler", "machine-con
 pub(crate) struct Setup {
     pub release: Release,
     pub components: Vec<Arc<dyn Component>>,
+    pub programs: Programs,
     pub site: Site,
     /// Only for a cluster that starts from a dump.
     pub origin: Option<Arc<Origin>>,
@@ -63,6 +66,7 @@ pub(crate) struct Setup {
 pub(crate) struct OpenShift {
     is_shared: bool,
     context: Context,
+    programs: Programs,
     progress: Progress,
 }
 
@@ -74,19 +78,19 @@ impl OpenShift {
 
     /// Starts what needs no machine, and adds its own components to the user's.
     pub fn start(kubernetes: &kubestage_kubernetes::context::Context, setup: Setup, progress: Progress) -> Self {
-        let Setup { release, components, site, origin, real_controllers, is_shared } = setup;
+        let Setup { release, components, programs, site, origin, real_controllers, is_shared } = setup;
         // Its fake would replace a dump's static pods with its own.
         let has_scheduler_operator = origin.is_none();
         let context = Context::new(kubernetes, release, components, site, origin);
         let scheduler = has_scheduler_operator.then(|| kube_scheduler::component(&context));
         for component in [Arc::new(multus::Multus), mco::component(&context)].into_iter().chain(scheduler) {
-            context.add_software(Arc::new(Linked(component.clone())));
+            programs.add_software(Arc::new(Linked(component.clone())));
             context.add_component(component);
         }
         service_ca::start(&context, real_controllers);
         context.spawn("latency profile", latency::run(context.clone()));
         context.spawn("workload partitioning", partitioning::admission::run(context.clone()));
-        Self { is_shared, context, progress }
+        Self { is_shared, context, programs, progress }
     }
 }
 
@@ -97,6 +101,7 @@ impl Platform for OpenShift {
         }
         let installer = Installer {
             context: self.context.of_fake(&installer::identity()),
+            programs: self.programs.clone(),
             machines: self.context.machines.all(),
             progress: self.progress.clone(),
             day0,

@@ -37,11 +37,13 @@ pub(crate) struct Launch {
     pub stop: Stop,
 }
 
-/// An extension of a request: it comes from the container's own kubelet, which no partition cuts off.
+/// An extension of a request: it comes from the container's own kubelet, which no partition cuts
+/// off.
 #[derive(Clone, Copy)]
 pub(crate) struct FromOwnNode;
 
-/// A running container. When it ends, its client, listeners, log and host handle all stop working, in every clone.
+/// A running container. When it ends, its client, listeners, log and host handle all stop working,
+/// in every clone.
 #[derive(Clone)]
 pub struct Container(Arc<Inner>);
 
@@ -124,7 +126,8 @@ impl Container {
         self.0.service.clone()
     }
 
-    /// The same access as the text of a kubeconfig, whose server is a port on this machine's loopback.
+    /// The same access as the text of a kubeconfig, whose server is a port on this machine's
+    /// loopback.
     pub fn kubeconfig(&self) -> std::io::Result<String> {
         self.context().note_program(&self.0.launch.identity());
         match &*self.0.held.lock() {
@@ -190,8 +193,8 @@ impl Container {
 
     /// Resolves when the kubelet asks the container to stop, as SIGTERM does.
     ///
-    /// A program that has called this gets its pod's grace period in which to return. Any other is simply dropped, unless
-    /// it [gets the real signal](Program::like_a_process).
+    /// A program that has called this gets its pod's grace period in which to return. Any other is
+    /// simply dropped, unless it [gets the real signal](Program::like_a_process).
     pub fn terminated(&self) -> impl Future<Output = ()> + Send + use<> {
         self.0.launch.stop.heed();
         self.0.launch.stop.signalled()
@@ -202,7 +205,8 @@ impl Container {
         self.0.launch.log.write(line.as_ref());
     }
 
-    /// Serves `port` of the pod's address until the container ends. Requests come as plain HTTP, with no TLS.
+    /// Serves `port` of the pod's address until the container ends. Requests come as plain HTTP,
+    /// with no TLS.
     pub fn listen<S, B>(&self, port: u16, service: S)
     where
         S: tower::Service<Request<Body>, Response = Response<B>> + Clone + Send + Sync + 'static,
@@ -238,12 +242,13 @@ impl Container {
         }
     }
 
-    /// Sends a request to a mock, a pod, or a Service named `NAME.NAMESPACE.svc`. Nothing real is dialled.
+    /// Sends a request to a mock, a pod, or a Service named `NAME.NAMESPACE.svc`. Nothing real is
+    /// dialled.
     pub async fn call(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         if !self.is_running() {
             std::future::pending::<()>().await;
         }
-        crate::host::call(self.context(), self.machine(), request).await
+        crate::routing::call(self.context(), self.machine(), request).await
     }
 
     pub(super) fn log_handle(&self) -> Log {

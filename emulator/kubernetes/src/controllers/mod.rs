@@ -25,7 +25,9 @@ mod resource_claims;
 mod stand_in;
 mod stateful_set;
 mod taint_eviction;
-pub(crate) mod tokens;
+#[cfg(test)]
+mod tests;
+mod tokens;
 mod unmodelled;
 mod volumes;
 
@@ -75,7 +77,8 @@ pub(crate) fn start(context: &Context) {
     volumes::start(context);
 }
 
-/// What each controller has: an identity of its own, its view of the API, and a queue of the objects to look at.
+/// What each controller has: an identity of its own, its view of the API, and a queue of the
+/// objects to look at.
 #[derive(Clone)]
 struct Controller {
     name: &'static str,
@@ -162,8 +165,8 @@ impl Controller {
     }
 }
 
-/// How long to gather changes before a sync that reads `size` objects. Without this, a sync for each change would make
-/// a large workload cost the square of its size.
+/// How long to gather changes before a sync that reads `size` objects. Without this, a sync for
+/// each change would make a large workload cost the square of its size.
 fn gather(size: usize) -> Duration {
     Duration::from_millis(50 + size as u64 / 10)
 }

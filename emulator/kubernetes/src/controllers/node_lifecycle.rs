@@ -1,4 +1,5 @@
-//! Notices nodes that go silent, and taints nodes by their conditions. It leaves alone a node that is not emulated.
+//! Notices nodes that go silent, and taints nodes by their conditions. It leaves alone a node that
+//! is not emulated.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,10 +15,11 @@ use tokio::time::Instant;
 
 use super::Controller;
 use crate::context::Context;
-use crate::kubelet::StandingRenewals;
+
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, ErrorExt, Feed, Header, Key, Resource, Sink};
-use crate::pod::{self, LEASE_NAMESPACE, NodeExt, PodExt, ZONE_LABEL};
+use crate::machinery::{ApiResult, ErrorExt, Feed, Header, Key, Resource, Sink, StandingRenewals};
+use crate::pod::{self, NodeExt, PodExt, ZONE_LABEL};
+use crate::well_known::LEASE_NAMESPACE;
 
 const MONITOR_PERIOD: Duration = Duration::from_secs(5);
 const PREFIX: &str = "node.kubernetes.io/";
@@ -153,7 +155,8 @@ impl Monitor {
         self.started + MONITOR_PERIOD.mul_f64(passes)
     }
 
-    /// Whether this is the last of the renewals that were left unsent. It counts from when it was due.
+    /// Whether this is the last of the renewals that were left unsent. It counts from when it was
+    /// due.
     fn was_written_late(&self, lease: &Header<'_>) -> bool {
         let last = self.standing.latest(&lease.metadata.name).and_then(|renewal| renewal.last_renewal());
         last.is_some_and(|last| last.revision == Some(lease.revision()))
@@ -231,7 +234,8 @@ impl Monitor {
         taints
     }
 
-    /// Whether an unready node has a NoExecute taint or its turn for one has come. If that is yet to come, it is queued.
+    /// Whether an unready node has a NoExecute taint or its turn for one has come. If that is yet
+    /// to come, it is queued.
     fn may_evict(&self, controller: &Controller, node: &Node) -> bool {
         let state = &mut *self.state.lock();
         let now = Instant::now();

@@ -1,10 +1,13 @@
-//! Fills in the Secrets of type `kubernetes.io/service-account-token`, and deletes those whose account has gone.
+//! Fills in the Secrets of type `kubernetes.io/service-account-token`, and deletes those whose
+//! account has gone.
 //!
-//! It follows Kubernetes' `pkg/controller/serviceaccount/tokens_controller.go`. The real controller signs with the API
-//! server's key. This one asks the server for a token that is bound to the Secret and lasts over a century, which works for
-//! just as long: until the Secret or the account is deleted.
+//! It follows Kubernetes' `pkg/controller/serviceaccount/tokens_controller.go`. The real controller
+//! signs with the API server's key. This one asks the server for a token that is bound to the
+//! Secret and lasts over a century, which works for just as long: until the Secret or the account
+//! is deleted.
 //!
-//! Few Secrets are tokens, so none is cached. An annotation in the metadata tells which to read from the server.
+//! Few Secrets are tokens, so none is cached. An annotation in the metadata tells which to read
+//! from the server.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,16 +23,16 @@ use super::Controller;
 use crate::context::Context;
 use crate::machinery::meta::Meta;
 use crate::machinery::{ApiResult, Deletion, Header, Key, Queue, Resource, Sink};
+use crate::well_known::{ACCOUNT_NAME, ACCOUNT_UID};
 
 const TYPE: &str = "kubernetes.io/service-account-token";
-pub(crate) const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
-pub(crate) const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
 /// The most that a TokenRequest may ask for.
 const LIFETIME_SECONDS: i64 = 1 << 32;
 
 /// Finds the Secrets that name an account.
 struct Tokens {
-    /// The account of each such Secret. An entry outlasts its Secret until the account has forgotten it too.
+    /// The account of each such Secret. An entry outlasts its Secret until the account has
+    /// forgotten it too.
     accounts: Mutex<BTreeMap<Key, Key>>,
     queue: Queue<Key>,
 }

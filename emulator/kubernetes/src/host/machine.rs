@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use super::machines::Hub;
 use super::past::Past;
 use super::{Change, Deployment, FileState, HostState, Log, NumaNodeState, Power, System, sysctl};
-use crate::context::TaskGuard;
+use crate::tasks::TaskGuard;
 use crate::{ByteSize, Distribution, Hardware, NodeGroup, Role};
 
 pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";

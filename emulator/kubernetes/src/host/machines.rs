@@ -8,9 +8,9 @@ use kubestage_sim::{Clock, Seed, Transport};
 use parking_lot::{Mutex, RwLock};
 
 use super::{HostState, Log, LogLine, Machine, PodResources, ProgramHealth};
-use crate::context::{Panic, Tasks};
 use crate::machinery::Key;
 use crate::spec::Namer;
+use crate::tasks::{Panic, Tasks};
 use crate::{Distribution, NodeGroup, Role, SpecError};
 
 /// What pods that run beside a cluster without nodes have as their node's name.
@@ -226,7 +226,8 @@ impl Machines {
         pods.get(&Key::new(namespace, name)).into_iter().flat_map(|pod| &pod.logs).map(|log| log.name.clone()).collect()
     }
 
-    /// The log of a container's latest start, or of the `previous` one; nothing if there was no such start.
+    /// The log of a container's latest start, or of the `previous` one; nothing if there was no
+    /// such start.
     pub fn log(&self, namespace: &str, name: &str, container: &str, previous: bool) -> Option<Vec<LogLine>> {
         let pods = self.0.pods.lock();
         let log = pods.get(&Key::new(namespace, name))?.logs.iter().find(|log| log.name == container)?;
@@ -247,7 +248,8 @@ impl Machines {
         self.0.tasks.panics()
     }
 
-    /// Calls `callback` right after each change, before anything else can happen. It may read these machines.
+    /// Calls `callback` right after each change, before anything else can happen. It may read these
+    /// machines.
     pub fn on_change(&self, callback: impl Fn(&Change) + Send + Sync + 'static) -> Subscription {
         let callback: Arc<Callback> = Arc::new(callback);
         self.0.callbacks.lock().push(Arc::downgrade(&callback));

@@ -1,9 +1,33 @@
 //! A machine that comes from a dump, and so has run before the cluster starts.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use k8s_openapi::api::core::v1::{NodeStatus, Pod};
+
 use super::{Machine, Power, System};
-use crate::restore::Origin;
+
+/// A machine as the dump found it.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub status: NodeStatus,
+    pub power: Power,
+    /// Made from their mirrors.
+    pub static_pods: Vec<Arc<Pod>>,
+    /// The pods that its kubelet takes over without starting them anew, by UID.
+    pub pods: BTreeMap<String, Found>,
+}
+
+/// How the dump found a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Found {
+    Ready,
+    /// Its containers have only just started, and get ready.
+    Starting,
+    /// It has a trouble whose cause is not known. It stays as it is until it is replaced, or its
+    /// node reboots.
+    Stuck,
+}
 
 pub(super) struct Past {
     origin: Arc<Origin>,
@@ -12,7 +36,8 @@ pub(super) struct Past {
 }
 
 impl Past {
-    /// A unit that fails on that very disk is misjudged, and does not count as failed while it fails in the same way.
+    /// A unit that fails on that very disk is misjudged, and does not count as failed while it
+    /// fails in the same way.
     pub fn excuse_failures(&self, system: &mut System) {
         let first = self.first_system.get_or_init(|| system.clone());
         system.failed_units.retain(|unit, cause| first.failed_units.get(unit) != Some(cause));
@@ -20,7 +45,8 @@ impl Past {
 }
 
 impl Machine {
-    /// Puts it in the state in which the dump found it, with the disk that it has now. That is its first boot.
+    /// Puts it in the state in which the dump found it, with the disk that it has now. That is its
+    /// first boot.
     pub fn resume(self: &Arc<Self>, origin: Arc<Origin>) {
         let boot_id = origin.status.node_info.as_ref().map(|info| info.boot_id.clone()).unwrap_or_default();
         let power = origin.power;
@@ -40,7 +66,8 @@ impl Machine {
         self.past.get().is_some() && self.boots() == 1
     }
 
-    /// Whether it comes from a dump, and still has the operating system and the kernel that it had then.
+    /// Whether it comes from a dump, and still has the operating system and the kernel that it had
+    /// then.
     pub fn runs_its_first_system(&self) -> bool {
         let now = &self.system().deployment;
         let first = self.past.get().and_then(|past| past.first_system.get()).map(|system| &system.deployment);

@@ -1,8 +1,10 @@
-//! A kubelet on a machine of a dump: it takes over the pods that run there, and keeps what the real one reported.
+//! A kubelet on a machine of a dump: it takes over the pods that run there, and keeps what the real
+//! one reported.
 //!
-//! The emulated machine is not exactly the real one, so its kubelet would come to other figures for the same node. Those
-//! differences must not look like the effect of a change. So the kubelet remembers what it came to at its first start,
-//! and for as long as it comes to the same, it reports what the dump has.
+//! The emulated machine is not exactly the real one, so its kubelet would come to other figures for
+//! the same node. Those differences must not look like the effect of a change. So the kubelet
+//! remembers what it came to at its first start, and for as long as it comes to the same, it
+//! reports what the dump has.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,12 +21,12 @@ use super::worker::{Sandbox, Stage, Worker};
 use crate::ImageBehaviour;
 use crate::context::Context;
 use crate::distribution::KubeletSetup;
+use crate::host::Found;
 use crate::host::{Machine, System};
 use crate::machinery::Key;
 use crate::machinery::meta::Meta;
 use crate::pod::resources::Resources;
 use crate::pod::{Part, PodExt};
-use crate::restore::Found;
 
 /// What the first kubelet of a machine came to. It outlasts a boot.
 #[derive(Default)]
@@ -73,7 +75,8 @@ impl FirstStart {
         Ok((settings, managers))
     }
 
-    /// Adds the static pods of the dump to those `from_files`. A file counts only once it has changed.
+    /// Adds the static pods of the dump to those `from_files`. A file counts only once it has
+    /// changed.
     pub fn add_static_pods(&mut self, machine: &Machine, from_files: &mut BTreeMap<Key, Arc<Pod>>) {
         let Some(origin) = machine.origin() else { return };
         let uids = || from_files.iter().map(|(key, pod)| (key.clone(), pod.uid_str().to_owned())).collect();
@@ -96,7 +99,8 @@ pub(super) async fn await_caches(context: &Context) {
 }
 
 impl Kubelet {
-    /// Takes over the containers that `reported` shows, if the dump found that pod on this boot. Says whether it did.
+    /// Takes over the containers that `reported` shows, if the dump found that pod on this boot.
+    /// Says whether it did.
     pub(super) fn adopt(&self, worker: &mut Worker, reported: Option<&Pod>) -> bool {
         let origin = self.machine.origin().filter(|_| self.machine.is_as_found());
         let Some((origin, reported)) = origin.zip(reported) else { return false };
@@ -109,7 +113,8 @@ impl Kubelet {
         if members(&pod).filter_map(behaviour).any(|behaviour| behaviour.is_executable()) {
             return false;
         }
-        // Nothing would work without the platform's own fakes, so those run even where the real program fails.
+        // Nothing would work without the platform's own fakes, so those run even where the real
+        // program fails.
         let has_a_fake = members(&pod).any(|member| self.is_aliased(member.spec));
         if *found == Found::Stuck && has_a_fake {
             return false;

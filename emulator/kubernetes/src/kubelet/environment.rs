@@ -13,7 +13,8 @@ use super::Kubelet;
 use crate::machinery::meta::Meta;
 use crate::machinery::{Key, Object};
 use crate::pod::resources::Resources;
-use crate::pod::{self, PodExt};
+use crate::pod::{self, PodExt, expand};
+use crate::well_known::TOKEN_VOLUME;
 
 /// Why something that a pod refers to cannot be had.
 pub(super) enum Unmet {
@@ -22,31 +23,12 @@ pub(super) enum Unmet {
     Because(String),
 }
 
-/// How the names of the volumes that ServiceAccount admission adds begin.
-pub(crate) const TOKEN_VOLUME: &str = "kube-api-access-";
-
 type Files = BTreeMap<String, Bytes>;
 
 #[derive(Clone, Copy)]
 enum Source<'a> {
     ConfigMap(&'a str),
     Secret(&'a str),
-}
-
-/// Replaces each `$(NAME)` that `variables` has. `$$` stands for `$`.
-pub(crate) fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
-    let mut expanded = String::new();
-    let mut rest = text;
-    while let Some((before, after)) = rest.split_once('$') {
-        let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(')'));
-        let (value, remainder) = match reference.and_then(|(name, remainder)| Some((variables.get(name)?, remainder))) {
-            Some((value, remainder)) => (value.as_str(), remainder),
-            None => ("$", after.strip_prefix('$').unwrap_or(after)),
-        };
-        expanded.extend([before, value]);
-        rest = remainder;
-    }
-    expanded + rest
 }
 
 impl Kubelet {
@@ -114,7 +96,8 @@ impl Kubelet {
         if !volume.name.starts_with(TOKEN_VOLUME) {
             return self.volume(pod, volume);
         }
-        // An executable reaches even a real API server through the gateway, so it must trust the emulator's authority.
+        // An executable reaches even a real API server through the gateway, so it must trust the
+        // emulator's authority.
         let mut files = Files::new();
         files.insert("ca.crt".into(), self.context.root_authority.pem().to_owned().into());
         files.extend(self.context.token_files.iter().map(|(name, text)| (name.clone(), text.clone().into())));
@@ -241,7 +224,8 @@ impl Kubelet {
         Some(value.to_owned())
     }
 
-    /// A request or a limit in units of its divisor, rounded up. A missing limit is the node's allocatable.
+    /// A request or a limit in units of its divisor, rounded up. A missing limit is the node's
+    /// allocatable.
     fn resource_field(&self, pod: &Pod, own: Option<&Container>, field: &ResourceFieldSelector) -> Option<String> {
         let mut containers = pod::containers(pod.pod_spec()).map(|(_, container)| container);
         let container = containers.find(|container| Some(&container.name) == field.container_name.as_ref()).or(own)?;
@@ -263,14 +247,5 @@ impl Kubelet {
             divisor.map_or(1, Quantity::value)
         };
         Some(amount.unsigned_abs().div_ceil(divisor.unsigned_abs()).to_string())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn unknown_and_escaped_references_stay_as_text() {
-        let variables = [("A".to_owned(), "$(A)x".to_owned())].into();
-        assert_eq!(super::expand("$(A) $(B) $$(A) $ $(A", &variables), "$(A)x $(B) $(A) $ $(A");
     }
 }

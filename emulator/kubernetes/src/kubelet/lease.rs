@@ -1,58 +1,27 @@
-//! The kubelet's heartbeat: it renews its node's Lease, as `component-helpers/apimachinery/lease/controller.go` does.
+//! The kubelet's heartbeat: it renews its node's Lease, as
+//! `component-helpers/apimachinery/lease/controller.go` does.
 //!
-//! Each renewal offers to stand for the next ones. [`kubestage_sim::renewal`] says when the server takes that up.
+//! Each renewal offers to stand for the next ones. [`kubestage_sim::renewal`] says when the server
+//! takes that up.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kubestage_sim::renewal::StandingRenewal;
-use parking_lot::Mutex;
+
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::Kubelet;
-use crate::machinery::{Api, ApiResult, ErrorExt, Key, Queue, meta};
-use crate::pod::LEASE_NAMESPACE;
+use crate::machinery::{Api, ApiResult, ErrorExt, Key, meta};
+use crate::well_known::LEASE_NAMESPACE;
 
 const LEASE_SECONDS: i32 = 40;
 const RENEW_EVERY: Duration = Duration::from_secs(10);
 
-/// What the node lifecycle controller must know of the renewals that it does not see.
-#[derive(Clone, Default)]
-pub(crate) struct StandingRenewals(Arc<Mutex<Registry>>);
-
-#[derive(Default)]
-struct Registry {
-    /// The latest of each node, which may have ended.
-    by_node: HashMap<String, StandingRenewal>,
-    listener: Option<Queue<Key>>,
-}
-
-impl StandingRenewals {
-    pub(crate) fn latest(&self, node: &str) -> Option<StandingRenewal> {
-        self.0.lock().by_node.get(node).cloned()
-    }
-
-    /// Puts a node into `queue` whenever its renewal has ceased to stand.
-    pub(crate) fn report_ends_to(&self, queue: Queue<Key>) {
-        self.0.lock().listener = Some(queue);
-    }
-
-    fn publish(&self, node: &str, renewal: &StandingRenewal) {
-        self.0.lock().by_node.insert(node.to_owned(), renewal.clone());
-    }
-
-    fn report_end(&self, node: &str) {
-        if let Some(queue) = &self.0.lock().listener {
-            queue.add(Key::cluster(node));
-        }
-    }
-}
-
-/// Ends its renewal when dropped, even one that is still on its way. That is how a kubelet loses its power.
+/// Ends its renewal when dropped, even one that is still on its way. That is how a kubelet loses
+/// its power.
 struct Offer<'a> {
     kubelet: &'a Kubelet,
     renewal: StandingRenewal,
@@ -76,7 +45,8 @@ impl Kubelet {
         }
     }
 
-    /// Renews the Lease, and waits for as long as that renewal stands. It gives the time of the last one.
+    /// Renews the Lease, and waits for as long as that renewal stands. It gives the time of the
+    /// last one.
     async fn renew_and_rest(&self, api: &Api) -> Instant {
         let offer = Offer { kubelet: self, renewal: StandingRenewal::new(&self.context.clock, RENEW_EVERY) };
         // A failed renewal is followed by another long before the lease runs out.

@@ -1,7 +1,8 @@
 //! The kubelet and the container runtime of each emulated machine.
 //!
-//! One kubelet lives from a boot to the next loss of power. [`sync`] moves each pod on when something about it changes
-//! or one of its timers is due, and [`report`] brings the API into line with that. Nothing polls.
+//! One kubelet lives from a boot to the next loss of power. [`sync`] moves each pod on when
+//! something about it changes or one of its timers is due, and [`report`] brings the API into line
+//! with that. Nothing polls.
 
 mod admission;
 mod adoption;
@@ -23,6 +24,8 @@ mod report;
 mod settings;
 mod static_pods;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -36,11 +39,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use self::adoption::FirstStart;
-pub(crate) use self::environment::{TOKEN_VOLUME, expand};
-pub(crate) use self::lease::StandingRenewals;
 use self::numa::Managers;
 use self::settings::Settings;
-pub(crate) use self::settings::{Further, Gate};
 use self::worker::Worker;
 use crate::Power;
 use crate::context::Context;
@@ -50,6 +50,7 @@ use crate::machinery::meta::Meta;
 use crate::machinery::{Api, Backoff, Informer, Key, Queue, Recorder, Resource};
 use crate::pod::resources::Resources;
 use crate::pod::{self, PodExt};
+use crate::programs::Programs;
 use crate::version::Version;
 
 /// How often the real kubelet asks the runtime whether the network is ready.
@@ -61,6 +62,7 @@ const REPORTS_IN_FLIGHT: usize = 8;
 struct Kubelet {
     this: Weak<Kubelet>,
     context: Context,
+    programs: Programs,
     machine: Arc<Machine>,
     system: Arc<System>,
     settings: Settings,
@@ -111,21 +113,23 @@ struct State {
 type Running = Arc<Mutex<HashMap<String, Weak<Kubelet>>>>;
 
 /// The kubelets of a cluster.
+#[derive(Clone)]
 pub(crate) struct Kubelets {
     context: Context,
+    programs: Programs,
     running: Running,
 }
 
 impl Kubelets {
-    pub fn new(context: &Context) -> Self {
+    pub fn new(context: &Context, programs: &Programs) -> Self {
         let running = Running::default();
         wake_on_changes(context, &running);
-        Self { context: context.clone(), running }
+        Self { context: context.clone(), programs: programs.clone(), running }
     }
 
     /// Runs a kubelet on `machine` whenever that machine is up.
     pub fn add(&self, machine: &Arc<Machine>) {
-        self.context.spawn("kubelet", supervise(self.context.clone(), machine.clone(), self.running.clone()));
+        self.context.spawn("kubelet", supervise(self.clone(), machine.clone()));
     }
 }
 
@@ -155,13 +159,15 @@ async fn connect(cluster: &Context, machine: &Machine, running: &Running) -> Con
     let context = cluster.of_fake_selecting(&Identity::node(&machine.name), selectors.into());
     if !context.shares_informers() {
         wake_on_changes(&context, running);
-        // Static pods take their restart counts from their mirrors, but must start without the API server too.
+        // Static pods take their restart counts from their mirrors, but must start without the API
+        // server too.
         drop(tokio::time::timeout(FIRST_LIST, context.informer::<Pod>().synced()).await);
     }
     context
 }
 
-async fn supervise(context: Context, machine: Arc<Machine>, running: Running) {
+async fn supervise(kubelets: Kubelets, machine: Arc<Machine>) {
+    let Kubelets { context, programs, running } = kubelets;
     let mut power = machine.power_changes();
     let images = Images::default();
     let first_start = Arc::default();
@@ -174,7 +180,7 @@ async fn supervise(context: Context, machine: Arc<Machine>, running: Running) {
             if machine.is_as_found() {
                 adoption::await_caches(&context).await;
             }
-            let kubelet = Kubelet::configured(&context, &machine, &images, &first_start).await;
+            let kubelet = Kubelet::configured(&context, &programs, &machine, &images, &first_start).await;
             running.lock().insert(machine.name.clone(), Arc::downgrade(&kubelet));
             // Boxed, so that a machine that is off holds no room for it.
             Box::pin(kubelet.run()).await;
@@ -191,6 +197,7 @@ impl Kubelet {
     /// Waits until the disk holds a configuration that the kubelet accepts.
     async fn configured(
         context: &Context,
+        programs: &Programs,
         machine: &Arc<Machine>,
         images: &Images,
         first_start: &Arc<Mutex<FirstStart>>,
@@ -227,6 +234,7 @@ impl Kubelet {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             context: context.clone(),
+            programs: programs.clone(),
             machine: machine.clone(),
             system,
             settings,

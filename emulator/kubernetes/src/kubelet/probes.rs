@@ -1,7 +1,8 @@
 //! Probes and lifecycle hooks of containers that have a program, linked or executable.
 //!
-//! It follows `pkg/kubelet/prober/worker.go` and `pkg/kubelet/lifecycle/handlers.go`. A linked program has no files
-//! to execute, so for it an `exec` probe passes and an `exec` hook does nothing.
+//! It follows `pkg/kubelet/prober/worker.go` and `pkg/kubelet/lifecycle/handlers.go`. A linked
+//! program has no files to execute, so for it an `exec` probe passes and an `exec` hook does
+//! nothing.
 
 use std::net::Ipv4Addr;
 use std::sync::{Arc, OnceLock};
@@ -17,9 +18,10 @@ use super::process::Process;
 use crate::container::Stop;
 use crate::context::Context;
 use crate::machinery::Recorder;
-use crate::runtime::Exec;
+use crate::runtime::{Exec, Runtime};
 
-/// The answer of gRPC's health service for `SERVING`: a frame's header, and field 1 with the value 1.
+/// The answer of gRPC's health service for `SERVING`: a frame's header, and field 1 with the
+/// value 1.
 const SERVING: &[u8] = &[0, 0, 0, 0, 2, 8, 1];
 
 /// A probe's timetable, from the start of its container.
@@ -61,6 +63,8 @@ pub(super) type Update = Box<dyn Fn(&dyn Fn(&mut Process)) + Send + Sync>;
 /// Probes one start of a container, and runs its hooks.
 pub(super) struct Prober {
     pub context: Context,
+    /// Set only in a run that has executables.
+    pub runtime: Option<Arc<Runtime>>,
     pub recorder: Recorder,
     pub pod: Arc<Pod>,
     pub spec: Container,
@@ -73,7 +77,8 @@ pub(super) struct Prober {
 }
 
 impl Prober {
-    /// Probes until the container is asked to stop. Then it runs the `preStop` hook, and sends the signal.
+    /// Probes until the container is asked to stop. Then it runs the `preStop` hook, and sends the
+    /// signal.
     pub async fn run(self) {
         tokio::select! {
             biased;
@@ -125,7 +130,8 @@ impl Prober {
         (self.update)(&|process| process.condemn(cause.clone()));
     }
 
-    /// Runs a probe on its timetable until it has come, often enough in a row, to a result other than `present`.
+    /// Runs a probe on its timetable until it has come, often enough in a row, to a result other
+    /// than `present`.
     async fn next_verdict(&self, probe: &Probe, kind: &str, present: Option<bool>) -> bool {
         let timetable = Timetable::of(probe);
         let mut in_a_row = (false, 0);
@@ -148,7 +154,8 @@ impl Prober {
         }
     }
 
-    /// No linked program notices a TCP probe, which passes for as long as it listens. So those runs can be left out.
+    /// No linked program notices a TCP probe, which passes for as long as it listens. So those runs
+    /// can be left out.
     async fn while_it_must_pass(&self, probe: &Probe) {
         let Some(socket) = &probe.tcp_socket else { return };
         let address = format!("{}:{}", self.address, self.port(&socket.port));
@@ -236,7 +243,8 @@ impl Prober {
         wire::send(self.connect(host, port).await?, request).await.map_err(|error| error.to_string())
     }
 
-    /// Connects to an executable. The kubelet shares its loopback only with a pod on the host's network.
+    /// Connects to an executable. The kubelet shares its loopback only with a pod on the host's
+    /// network.
     async fn connect(&self, host: Option<&str>, port: u16) -> Result<kubestage_process::Stream, String> {
         let host = match host.unwrap_or_default() {
             "localhost" => Ipv4Addr::LOCALHOST,
@@ -244,7 +252,7 @@ impl Prober {
         };
         let on_host = self.pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true));
         let refused = || format!("dial tcp {host}:{port}: connect: connection refused");
-        let runtime = self.context.runtime.as_ref().filter(|_| on_host || !host.is_loopback()).ok_or_else(refused)?;
+        let runtime = self.runtime.as_ref().filter(|_| on_host || !host.is_loopback()).ok_or_else(refused)?;
         runtime.connect_from(self.address, host, port).await.map_err(|_| refused())
     }
 

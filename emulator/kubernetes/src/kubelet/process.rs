@@ -14,11 +14,12 @@ use super::worker::{Stage, Worker};
 use super::{Kubelet, Work};
 use crate::ImageBehaviour;
 use crate::container::{Ending, Stop};
-use crate::context::TaskGuard;
-use crate::host::{self, Log};
+use crate::host::Log;
 use crate::machinery::meta::{self, Meta};
 use crate::pod::resources::Resources;
 use crate::pod::{Part, PodExt};
+use crate::routing;
+use crate::tasks::TaskGuard;
 use crate::version::Fact;
 
 /// How long a container runs if nothing says, and it is not meant to last.
@@ -239,7 +240,7 @@ impl Kubelet {
             for call in &script.calls {
                 let request = call.request().ok()?;
                 let what = format!("{} {}", request.method(), call.url);
-                let status = host::call(&context, &machine, request).await.map(|response| response.status());
+                let status = routing::call(&context, &machine, request).await.map(|response| response.status());
                 log.write(&format!(
                     "{what}: {}",
                     status.as_ref().map_or_else(ToString::to_string, ToString::to_string)

@@ -8,13 +8,14 @@ use k8s_openapi::api::core::v1::Container;
 
 use super::Kubelet;
 use super::containers::Member;
-use super::environment::expand;
+
 use super::probes::Prober;
 use super::process::Process;
 use crate::container::{Launch, Stop};
-use crate::context::TaskGuard;
 use crate::machinery::meta::Meta;
+use crate::pod::expand;
 use crate::runtime::{Executable, HostFiles, Projector, Runtime, Start};
+use crate::tasks::TaskGuard;
 use crate::{ImageBehaviour, Program};
 
 /// What runs in a container.
@@ -28,11 +29,11 @@ impl Kubelet {
     pub(super) fn main_of(&self, image: &str) -> Option<Main> {
         match self.context.behaviour(image) {
             Some(behaviour) if behaviour.is_executable() => {
-                let runtime = self.context.runtime.as_ref()?;
+                let runtime = self.programs.runtime()?;
                 Some(Main::Executable(runtime.clone(), runtime.executable(image)?.clone()))
             }
             Some(script) if **script != (ImageBehaviour { pull: script.pull, ..ImageBehaviour::default() }) => None,
-            _ => self.context.software().iter().find_map(|component| {
+            _ => self.programs.software().iter().find_map(|component| {
                 Some(Main::Linked { program: component.program(image)?, component: component.name().to_owned() })
             }),
         }
@@ -103,6 +104,7 @@ impl Kubelet {
         let spec = &probed;
         let prober = Prober {
             context: self.context.clone(),
+            runtime: self.programs.runtime().cloned(),
             recorder: self.recorder.clone(),
             pod: pod.clone(),
             spec: spec.clone(),

@@ -9,10 +9,10 @@ use serde_json::{Map, Value, json};
 
 use super::Kubelet;
 use super::worker::{Sandbox, Slot, Stage, Worker};
+use crate::host::Found;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Deletion, ErrorExt, Key};
 use crate::pod::{MIRROR_ANNOTATION, Part, PodExt};
-use crate::restore::Found;
 use crate::version::Fact;
 
 /// Why a condition is false: its reason and message.

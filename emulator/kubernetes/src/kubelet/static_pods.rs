@@ -12,6 +12,7 @@ use crate::machinery::meta::{self, Meta};
 use crate::machinery::typed;
 use crate::machinery::{ApiResult, Deletion, Key};
 use crate::pod::MIRROR_ANNOTATION;
+use crate::well_known::CONFIG_SOURCE;
 
 const DIRECTORY: &str = "/etc/kubernetes/manifests";
 
@@ -54,7 +55,7 @@ impl Kubelet {
         pod.metadata.namespace.get_or_insert_with(|| "default".to_owned());
         pod.metadata.annotations.get_or_insert_default().extend([
             ("kubernetes.io/config.hash".to_owned(), hash.clone()),
-            ("kubernetes.io/config.source".to_owned(), "file".to_owned()),
+            (CONFIG_SOURCE.to_owned(), "file".to_owned()),
         ]);
         pod.metadata.uid = Some(hash);
         pod.metadata.resource_version = None;
@@ -63,8 +64,8 @@ impl Kubelet {
         Ok(pod)
     }
 
-    /// Makes the API's pod at `key` the mirror of `pod`, or removes a mirror that stands for nothing.
-    /// It says whether the right mirror is there.
+    /// Makes the API's pod at `key` the mirror of `pod`, or removes a mirror that stands for
+    /// nothing. It says whether the right mirror is there.
     pub(super) async fn keep_mirror(&self, key: &Key, pod: Option<Arc<Pod>>, in_api: Option<&Pod>) -> ApiResult<bool> {
         if let Some(mirror) = in_api {
             let Some(hash) = mirror.annotation(MIRROR_ANNOTATION) else { return Ok(false) };

@@ -12,10 +12,10 @@ use tokio::time::Instant;
 use super::environment::Unmet;
 use super::worker::{Sandbox, Worker};
 use super::{Kubelet, Work};
+use crate::host::Found;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{Backoff, Key};
 use crate::pod::{MIRROR_ANNOTATION, PodExt};
-use crate::restore::Found;
 use crate::version::Fact;
 
 const MOUNT_RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(122));
@@ -23,7 +23,8 @@ const MOUNT_RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::
 pub(super) const CACHE_WAIT: Duration = Duration::from_millis(100);
 /// Each node has this many addresses of 10.128.0.0/9.
 const ADDRESSES: u32 = 512;
-/// So many nodes' worth at the start of that range are left to the pods of a dump, whose networks often start there.
+/// So many nodes' worth at the start of that range are left to the pods of a dump, whose networks
+/// often start there.
 const REAL_BLOCKS: u32 = 1024;
 
 impl Kubelet {
@@ -79,7 +80,8 @@ impl Kubelet {
         self.publish_all_if_changed(pool);
     }
 
-    /// Every container without CPUs of its own runs on the shared ones, so a change of those changes every pod.
+    /// Every container without CPUs of its own runs on the shared ones, so a change of those
+    /// changes every pod.
     fn publish_all_if_changed(&self, earlier_pool: Option<CpuSet>) {
         if earlier_pool != self.shared_cpus() {
             self.workers.lock().iter().for_each(|(key, worker)| self.publish(key, worker));

@@ -9,10 +9,10 @@ use tokio::time::Instant;
 
 use super::numa::Grant;
 use super::process::Process;
+use crate::host::Found;
 use crate::machinery::meta;
 use crate::pod::resources::Resources;
 use crate::pod::{self, Part, PodExt};
-use crate::restore::Found;
 
 pub(super) struct Worker {
     /// As last seen in the API, or in its file.
@@ -100,7 +100,8 @@ impl Slot {
         }
     }
 
-    /// Takes over from the status that an earlier boot left. Whatever ran then has died with the machine.
+    /// Takes over from the status that an earlier boot left. Whatever ran then has died with the
+    /// machine.
     fn resume(&mut self, status: &ContainerStatus, now: Timestamp) {
         let state = status.state.clone().unwrap_or_default();
         self.last = status.last_state.as_ref().and_then(|last| last.terminated.clone()).map(Box::new);

@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use super::{Api, ErrorExt, Key, Object, meta};
-use crate::context::Tasks;
+use crate::tasks::Tasks;
 
 /// Events beyond this many unsent ones are dropped, as a real broadcaster drops them.
 const BACKLOG: usize = 1000;
@@ -216,7 +216,8 @@ struct Writer {
 }
 
 impl Writer {
-    /// An event is named after its object and its time in nanoseconds, which must differ from every other's.
+    /// An event is named after its object and its time in nanoseconds, which must differ from every
+    /// other's.
     fn name(&mut self, occurrence: &Occurrence) -> Key {
         self.last_stamp = occurrence.at.as_nanosecond().max(self.last_stamp + 1);
         let ObjectReference { name, namespace, .. } = &occurrence.object;
@@ -257,8 +258,8 @@ impl Writer {
         drop(api.create(&event).await);
     }
 
-    /// Sameness leaves out the message but takes in the object's resource version. The first repeat is written;
-    /// later ones stay in memory until the series goes quiet or has run for long.
+    /// Sameness leaves out the message but takes in the object's resource version. The first repeat
+    /// is written; later ones stay in memory until the series goes quiet or has run for long.
     async fn write_series(&mut self, occurrence: Occurrence) {
         let key = self.name(&occurrence);
         let Occurrence { source, object, kind, reason, mut message, at, action } = occurrence;

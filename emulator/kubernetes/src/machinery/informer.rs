@@ -1,4 +1,5 @@
-//! Typed caches, with change handlers and indexes. [`views`](super::views) says which fakes share them.
+//! Typed caches, with change handlers and indexes. [`views`](super::views) says which fakes share
+//! them.
 
 use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::cache::{Cache, Item, Reader};
 use super::feed::Surroundings;
 use super::{Api, Feed, Header, Key, Object, Resource, Selectors, Sink, labels};
-use crate::context::Tasks;
+use crate::tasks::Tasks;
 
 /// The plural names of the kinds that a fake has asked for.
 pub(super) type KindsRead = Arc<Mutex<BTreeSet<String>>>;
@@ -101,7 +102,8 @@ impl Informers {
         self.registry.retry.notify_waiters();
     }
 
-    /// Ends every watch and drops every cache. Handlers hold their fakes and fakes hold informers, so this frees them.
+    /// Ends every watch and drops every cache. Handlers hold their fakes and fakes hold informers,
+    /// so this frees them.
     pub(super) fn close(&self) {
         self.registry.closed.cancel();
         let feeds = std::mem::take(&mut *self.registry.feeds.lock());
@@ -236,7 +238,8 @@ impl<K: Object> Informer<K> {
         all_shared(self.0.in_namespace(namespace))
     }
 
-    /// The objects of `namespace` (empty for a cluster-scoped kind) that `selector` matches, found through an index.
+    /// The objects of `namespace` (empty for a cluster-scoped kind) that `selector` matches, found
+    /// through an index.
     pub fn select(&self, namespace: &str, selector: &LabelSelector) -> Vec<Arc<K>> {
         let index = self.index("labels", |object| {
             let namespace = object.meta().namespace.as_deref().unwrap_or_default();
@@ -264,8 +267,9 @@ impl<K: Object> Informer<K> {
         })
     }
 
-    /// Calls `handler` with the old and the new object at each change, and at once for those already cached.
-    /// An object that was replaced by another of the same name is deleted, then added. Handlers stay for good.
+    /// Calls `handler` with the old and the new object at each change, and at once for those
+    /// already cached. An object that was replaced by another of the same name is deleted, then
+    /// added. Handlers stay for good.
     pub fn on_change(&self, handler: impl Fn(Option<&Arc<K>>, Option<&Arc<K>>) + Send + Sync + 'static) {
         self.0.add_handler(Arc::new(move |old, new| {
             handler(old.cloned().map(shared).as_ref(), new.cloned().map(shared).as_ref());
@@ -286,7 +290,8 @@ impl<K: Object> Informer<K> {
         drop(self.0.synced.subscribe().wait_for(|synced| *synced).await);
     }
 
-    /// A receiver that is marked changed at each change of any object. For waits that end, unlike handlers.
+    /// A receiver that is marked changed at each change of any object. For waits that end, unlike
+    /// handlers.
     pub fn changes(&self) -> watch::Receiver<bool> {
         self.0.synced.subscribe()
     }

@@ -2,6 +2,7 @@
 
 mod api;
 mod cache;
+pub mod conditions;
 mod events;
 mod feed;
 mod informer;
@@ -12,6 +13,7 @@ pub mod meta;
 mod optional;
 mod passes;
 mod queue;
+mod renewals;
 pub mod rollout;
 mod typed;
 mod views;
@@ -26,5 +28,6 @@ pub use mapper::Mapper;
 pub use optional::Optional;
 pub use passes::Passes;
 pub use queue::{Backoff, Queue};
+pub(crate) use renewals::StandingRenewals;
 pub use typed::typed;
 pub use views::{Selectors, View, Views};

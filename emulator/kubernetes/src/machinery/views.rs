@@ -1,9 +1,10 @@
 //! Decides which informers each fake reads from.
 //!
-//! On a real cluster every program has watches of its own, so one can fall behind while the others do not. To give each
-//! fake its own would multiply the memory and the parsing, for copies that are all alike until a fault strikes one. So
-//! the fakes share one set, and only those that a run's faults are aimed at get another. Those list and watch through
-//! the transport under their own identity, where every fault meets them as it meets the software under test.
+//! On a real cluster every program has watches of its own, so one can fall behind while the others
+//! do not. To give each fake its own would multiply the memory and the parsing, for copies that are
+//! all alike until a fault strikes one. So the fakes share one set, and only those that a run's
+//! faults are aimed at get another. Those list and watch through the transport under their own
+//! identity, where every fault meets them as it meets the software under test.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::informer::KindsRead;
 use super::{Api, Informers, Resource};
-use crate::context::Tasks;
+use crate::tasks::Tasks;
 
 /// The field selector of each kind that a fake watches only a part of, encoded for a query.
 pub type Selectors = BTreeMap<Resource, String>;
@@ -31,7 +32,8 @@ pub struct Views {
     read: Mutex<BTreeMap<Vec<String>, KindsRead>>,
 }
 
-/// The informers that one fake reads from. If they are its own, they stop when the last clone is dropped.
+/// The informers that one fake reads from. If they are its own, they stop when the last clone is
+/// dropped.
 #[derive(Clone)]
 pub struct View {
     pub informers: Informers,
@@ -70,7 +72,8 @@ impl Views {
         View { informers: self.shared.clone(), own: None }
     }
 
-    /// The view for one start of a fake. One of its own starts empty, so a restarted fake lists again.
+    /// The view for one start of a fake. One of its own starts empty, so a restarted fake lists
+    /// again.
     pub fn open(&self, fake: &Identity, selectors: Selectors) -> View {
         let names: Vec<String> = fake.fault_names().map(str::to_owned).collect();
         let is_apart = names.iter().any(|name| self.apart.contains(name));

@@ -1,7 +1,8 @@
-//! Sets up a plain cluster as its administrator would: boots the machines, waits for the nodes, and applies manifests.
+//! Sets up a plain cluster as its administrator would: boots the machines, waits for the nodes, and
+//! applies manifests.
 //!
-//! Manifests are applied as by `kubectl apply`, again and again until all are in. So their order does not matter, and
-//! an object may wait for its CRD or for its webhook's pod.
+//! Manifests are applied as by `kubectl apply`, again and again until all are in. So their order
+//! does not matter, and an object may wait for its CRD or for its webhook's pod.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,9 +23,10 @@ use crate::machinery::meta::Meta;
 use crate::machinery::typed;
 use crate::machinery::{Api, ApiResult, ErrorExt, Key, Mapper, Object, rollout};
 use crate::pod::NodeExt;
-use crate::{BoxError, ManifestFile, Role};
+use crate::{BoxError, ManifestFile, Programs, Role};
 
-/// How long nodes may take after their boot, and how long manifests may go on failing, and how long pods are waited for.
+/// How long nodes may take after their boot, and how long manifests may go on failing, and how long
+/// pods are waited for.
 const PATIENCE: Duration = Duration::from_secs(600);
 /// The pause after a sweep that left something to do.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -33,10 +35,12 @@ const NOT_READY: &str = "node.kubernetes.io/not-ready";
 /// One install.
 pub struct Installer {
     pub context: Context,
+    pub programs: Programs,
     /// All switched off.
     pub machines: Vec<Arc<Machine>>,
     pub manifests: Vec<ManifestFile>,
-    /// Whether others use the cluster too. Their claims must not fall to a default StorageClass of ours.
+    /// Whether others use the cluster too. Their claims must not fall to a default StorageClass of
+    /// ours.
     pub is_shared: bool,
     pub log: Box<dyn Fn(String) + Send + Sync>,
 }
@@ -157,7 +161,9 @@ impl Installer {
     async fn await_workloads(&self, manifests: &[Manifest<'_>]) {
         for Manifest { object, .. } in manifests.iter().filter(|manifest| manifest.object["apiVersion"] == "apps/v1") {
             let pod = typed::<PodSpec>(&object["spec"]["template"]["spec"]);
-            if self.context.machines.all().is_empty() && !pod.is_ok_and(|pod| standalone::takes(&self.context, &pod)) {
+            if self.context.machines.all().is_empty()
+                && !pod.is_ok_and(|pod| standalone::takes(&self.context, &self.programs, &pod))
+            {
                 continue;
             }
             let text = |field: &str| object["metadata"][field].as_str();

@@ -1,5 +1,6 @@
 //! Questions about pods and nodes that the scheduler, the kubelet and the controllers all ask.
 
+mod expansion;
 pub mod placement;
 pub mod resources;
 
@@ -12,14 +13,12 @@ use k8s_openapi::api::core::v1::{
 };
 use serde_json::{Value, json};
 
+pub(crate) use self::expansion::expand;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{Index, Informer};
 
 /// Marks the API's copy of a static pod.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
-/// Marks a claim that has its volume.
-pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
-pub const LEASE_NAMESPACE: &str = "kube-node-lease";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 pub trait PodExt {
@@ -142,7 +141,8 @@ pub fn by_node(pods: &Informer<Pod>) -> Index<Pod> {
     pods.index("node", |pod| pod.node_name().map(str::to_owned).into_iter().collect())
 }
 
-/// A strategic merge patch that sets one condition of this very pod. `why` is its reason and message.
+/// A strategic merge patch that sets one condition of this very pod. `why` is its reason and
+/// message.
 pub fn condition_patch(pod: &Pod, kind: &str, status: &str, why: (&str, &str), now: Timestamp) -> Value {
     json!({"metadata": {"uid": pod.uid_str()}, "status": {"conditions": [condition_entry(pod, kind, status, why, now)]}})
 }

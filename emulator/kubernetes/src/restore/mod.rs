@@ -1,8 +1,9 @@
 //! Makes a cluster that can run out of the objects of a dump.
 //!
-//! A dump is a part of a cluster. Played as it is, the fakes would take what it lacks for gone: they would collect pods
-//! whose owners it left out, and start none whose Secrets it left out. So [`complete`] fills the gaps before anything
-//! runs, and says what it has assumed. What no object can express goes into a [`Restored`], which the fakes ask.
+//! A dump is a part of a cluster. Played as it is, the fakes would take what it lacks for gone:
+//! they would collect pods whose owners it left out, and start none whose Secrets it left out. So
+//! [`complete`] fills the gaps before anything runs, and says what it has assumed. What no object
+//! can express goes into a [`Restored`], which the fakes ask.
 //!
 //! | Module | Sees to |
 //! |---|---|
@@ -29,8 +30,8 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{
-    ConfigMap, Container, Namespace, Node, NodeStatus, PersistentVolume, PersistentVolumeClaim, Pod,
-    ReplicationController, Secret, Service,
+    ConfigMap, Container, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ReplicationController, Secret,
+    Service,
 };
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -40,14 +41,15 @@ pub use objects::{GroupKind, Objects};
 pub use references::STAND_IN;
 pub use remarks::{Remarks, listed};
 
-use crate::host::Power;
+pub use crate::host::{Found, Origin};
 use crate::machinery::Key;
 use crate::{Distribution, NodeGroup};
 
 /// A trouble that has lasted for longer does not pass by itself.
 const PASSES_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 
-/// Whether a trouble that began at `since` may be no more than a start, in a dump that was made at `taken_at`.
+/// Whether a trouble that began at `since` may be no more than a start, in a dump that was made at
+/// `taken_at`.
 pub fn is_recent(since: &Time, taken_at: Timestamp) -> bool {
     taken_at.duration_since(since.0) <= PASSES_WITHIN
 }
@@ -61,7 +63,8 @@ pub struct Restored {
     pub origins: BTreeMap<String, Arc<Origin>>,
     /// The UIDs of the owners that the dump lacks. They count as there.
     pub absent_owners: BTreeSet<String>,
-    /// How many pods each controller has, by its UID. A budget goes by this where the controller cannot be asked.
+    /// How many pods each controller has, by its UID. A budget goes by this where the controller
+    /// cannot be asked.
     pub scales: BTreeMap<String, i32>,
     /// By the UID of a DaemonSet or a StatefulSet.
     pub revisions: BTreeMap<String, Revision>,
@@ -69,27 +72,6 @@ pub struct Restored {
     pub kept_pods: BTreeMap<Key, KeptPod>,
     /// The containers in which a platform runs its own fakes.
     pub aliases: Vec<Alias>,
-}
-
-/// A machine as the dump found it.
-#[derive(Clone, Debug)]
-pub struct Origin {
-    pub status: NodeStatus,
-    pub power: Power,
-    /// Made from their mirrors.
-    pub static_pods: Vec<Arc<Pod>>,
-    /// The pods that its kubelet takes over without starting them anew, by UID.
-    pub pods: BTreeMap<String, Found>,
-}
-
-/// How the dump found a pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Found {
-    Ready,
-    /// Its containers have only just started, and get ready.
-    Starting,
-    /// It has a trouble whose cause is not known. It stays as it is until it is replaced, or its node reboots.
-    Stuck,
 }
 
 /// The name that a real controller gave to the template of a workload.
@@ -125,7 +107,8 @@ impl Restored {
     }
 }
 
-/// Brings old versions of kinds up to date, and takes out the objects that the fakes could not read.
+/// Brings old versions of kinds up to date, and takes out the objects that the fakes could not
+/// read.
 pub fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
     for budget in objects.raw_mut::<PodDisruptionBudget>().values_mut().filter(|it| it["apiVersion"] != "policy/v1") {
         budget["apiVersion"] = "policy/v1".into();
@@ -161,7 +144,8 @@ pub fn add_missing_nodes(objects: &mut Objects, distribution: &dyn Distribution,
     machines::add_missing(objects, distribution, remarks);
 }
 
-/// Fills the gaps of objects that are [`tidy`], and have their nodes. `taken_at` is when the dump was made.
+/// Fills the gaps of objects that are [`tidy`], and have their nodes. `taken_at` is when the dump
+/// was made.
 pub fn complete(
     objects: &mut Objects,
     processors: &BTreeMap<String, Processors>,

@@ -1,8 +1,8 @@
 //! Adds a stand-in for each object that pods need and the dump lacks.
 //!
-//! Without them a pod could not come back after a drain or a reboot. A stand-in has the keys that pods name, with empty
-//! values, and an annotation that says what it is. What only pods that never started ask for may really be missing, and
-//! gets none.
+//! Without them a pod could not come back after a drain or a reboot. A stand-in has the keys that
+//! pods name, with empty values, and an annotation that says what it is. What only pods that never
+//! started ask for may really be missing, and gets none.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,11 +14,12 @@ use k8s_openapi::api::scheduling::v1::PriorityClass;
 use serde_json::{Value, json};
 
 use super::{Found, Objects, Remarks};
-use crate::controllers::tokens::{ACCOUNT_NAME, ACCOUNT_UID};
+
 use crate::machinery::meta::Meta;
 use crate::machinery::typed;
 use crate::machinery::{Key, Object};
-use crate::pod::{self, BIND_COMPLETED, PodExt};
+use crate::pod::{self, PodExt};
+use crate::well_known::{ACCOUNT_NAME, ACCOUNT_UID, BIND_COMPLETED};
 
 /// The annotation of a stand-in.
 pub const STAND_IN: &str = "kubestage.io/stand-in";
@@ -183,7 +184,8 @@ impl Adder<'_> {
         *self.added.entry(K::kind(&()).into_owned()).or_default() += 1;
     }
 
-    /// The token controller deletes a token whose account is gone, or has another UID than the token names.
+    /// The token controller deletes a token whose account is gone, or has another UID than the
+    /// token names.
     fn add_accounts_of_tokens(&mut self) {
         for secret in self.objects.list::<Secret>() {
             let Some(name) = secret.annotation(ACCOUNT_NAME) else { continue };
@@ -192,7 +194,8 @@ impl Adder<'_> {
         }
     }
 
-    /// A claim for each that a pod on a node has, and a volume for each bound claim. Any node can reach such a volume.
+    /// A claim for each that a pod on a node has, and a volume for each bound claim. Any node can
+    /// reach such a volume.
     fn add_storage(&mut self, pods: &[Pod]) {
         for pod in pods.iter().filter(|pod| pod.node_name().is_some() && !pod.has_ended()) {
             for name in pod::claim_names(pod) {

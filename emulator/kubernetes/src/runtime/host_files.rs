@@ -1,7 +1,8 @@
 //! An emulated machine's disk, `/proc/sys` and `/sys`, as a real folder that executables can mount.
 //!
-//! The machine stays the truth. What changes on it is written to the folder, and what a program writes to the folder
-//! is read back into the machine, where checks see it and the next boot finds it. A folder serves for one boot.
+//! The machine stays the truth. What changes on it is written to the folder, and what a program
+//! writes to the folder is read back into the machine, where checks see it and the next boot finds
+//! it. A folder serves for one boot.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -13,8 +14,9 @@ use kubestage_process::{Folder, Mount, Watcher};
 use parking_lot::Mutex;
 
 use super::{API_ADDRESS, Runtime, Scratch};
-use crate::context::{Context, TaskGuard};
+use crate::context::Context;
 use crate::host::{File, Machine, kernel, sysctl};
+use crate::tasks::TaskGuard;
 
 const KUBECONFIGS: [&str; 2] = ["/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubeconfig"];
 /// A machine's disk is in memory, so a larger file stays in the folder only.
@@ -51,7 +53,8 @@ pub(super) fn kernel_mounts(host: &Folder, writable: bool) -> io::Result<Vec<Mou
 }
 
 impl Runtime {
-    /// Lays out the files of a machine that has booted, and keeps them in step for as long as the value lives.
+    /// Lays out the files of a machine that has booted, and keeps them in step for as long as the
+    /// value lives.
     pub(crate) fn host_files(
         self: &Arc<Self>,
         context: &Context,

@@ -1,7 +1,8 @@
-//! What an executable can connect to besides the API server and other executables: Services, linked programs and mocks.
+//! What an executable can connect to besides the API server and other executables: Services, linked
+//! programs and mocks.
 //!
-//! The runtime listens at the address of each, on the executables' network. As with kube-proxy, a Service that has no
-//! ready endpoint refuses the connection, because nothing listens for it.
+//! The runtime listens at the address of each, on the executables' network. As with kube-proxy, a
+//! Service that has no ready endpoint refuses the connection, because nothing listens for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
@@ -15,10 +16,11 @@ use tokio::task::JoinSet;
 
 use super::{API_ADDRESS, Runtime};
 use crate::BoxError;
-use crate::context::{Context, TaskGuard};
-use crate::host::endpoint;
+use crate::context::Context;
 use crate::machinery::Key;
 use crate::machinery::meta::Meta;
+use crate::routing::endpoint;
+use crate::tasks::TaskGuard;
 
 /// Mocks get addresses from here on, in the range that RFC 2544 sets aside for tests.
 const FIRST_MOCK: Ipv4Addr = Ipv4Addr::new(198, 19, 255, 1);
@@ -29,7 +31,8 @@ const LATENCY: Duration = Duration::from_millis(1);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Destination {
     Service(Key, u16),
-    /// An address on the emulator's own network. If an executable shares the host, the port is on its interface.
+    /// An address on the emulator's own network. If an executable shares the host, the port is on
+    /// its interface.
     Emulated {
         address: String,
         shared: bool,
@@ -73,7 +76,8 @@ pub(super) async fn serve(runtime: Arc<Runtime>, context: Context, fabric: Fabri
                 let cluster = context.clone();
                 let shared_interface = fabric.find(*address.ip());
                 let task = accept_all(listener, move |stream, peer| {
-                    // The listener is in this interface's namespace, which must outlive its executables.
+                    // The listener is in this interface's namespace, which must outlive its
+                    // executables.
                     let _ = &shared_interface;
                     runtime.clone().carry(cluster.clone(), destination.clone(), stream, peer)
                 });

@@ -1,7 +1,8 @@
 //! A container's volumes, as folders on this machine.
 //!
-//! Files that come from the API are written as the kubelet's `pkg/volume/util/atomic_writer.go` writes them: into a
-//! new folder, to which the link `..data` is then switched. Programs that reload a certificate watch for just that.
+//! Files that come from the API are written as the kubelet's `pkg/volume/util/atomic_writer.go`
+//! writes them: into a new folder, to which the link `..data` is then switched. Programs that
+//! reload a certificate watch for just that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -22,16 +23,17 @@ use crate::container::Launch;
 use crate::machinery::Optional;
 use crate::machinery::meta::Meta;
 use crate::machinery::{Api, Key};
-use crate::pod::PodExt;
+use crate::pod::{PodExt, expand};
+use crate::well_known::{CONFIG_SOURCE, TOKEN_VOLUME};
 
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-const STATIC_POD_ANNOTATION: &str = "kubernetes.io/config.source";
 const TOKEN_RETRY: Duration = Duration::from_secs(2);
 const DEFAULT_TOKEN_SECONDS: i64 = 3600;
 
 /// The files of a volume, by their paths in it.
 pub(crate) type Projection = BTreeMap<String, Bytes>;
-/// Gives what a ConfigMap, Secret, downward API or projected volume should hold now, but for tokens.
+/// Gives what a ConfigMap, Secret, downward API or projected volume should hold now, but for
+/// tokens.
 pub(crate) type Projector = Box<dyn Fn(&Volume) -> Option<Projection> + Send + Sync>;
 
 /// The volumes of one start of a container that come from the API.
@@ -72,7 +74,7 @@ fn mounted(launch: &Launch) -> impl Iterator<Item = (&VolumeMount, &Volume)> {
 pub(super) async fn ensure_token(launch: &mut Launch) {
     let has_token = launch.spec.volume_mounts.iter().flatten().any(|mount| mount.mount_path == TOKEN_PATH);
     let wanted = launch.pod.pod_spec().automount_service_account_token;
-    if has_token || wanted == Some(false) || launch.pod.annotation(STATIC_POD_ANNOTATION).is_some() {
+    if has_token || wanted == Some(false) || launch.pod.annotation(CONFIG_SOURCE).is_some() {
         return;
     }
     let accounts = launch.context.informer::<ServiceAccount>();
@@ -81,7 +83,7 @@ pub(super) async fn ensure_token(launch: &mut Launch) {
     if account.is_none_or(|account| wanted.or(account.automount_service_account_token) == Some(false)) {
         return;
     }
-    let name = format!("{}token", crate::kubelet::TOKEN_VOLUME);
+    let name = format!("{TOKEN_VOLUME}token");
     let token = ServiceAccountTokenProjection { path: "token".into(), ..Default::default() };
     let source = VolumeProjection { service_account_token: Some(token), ..Default::default() };
     let projected = Some(ProjectedVolumeSource { sources: Some(vec![source]), ..Default::default() });
@@ -160,19 +162,21 @@ impl Projected {
     pub fn mounts(&self, runtime: &Runtime, launch: &Launch, host: &HostFiles) -> io::Result<Vec<Mount>> {
         let mut mounts = Vec::new();
         for (mount, volume) in mounted(launch) {
-            let expanded = mount.sub_path_expr.as_ref().map(|text| crate::kubelet::expand(text, &launch.env));
+            let expanded = mount.sub_path_expr.as_ref().map(|text| expand(text, &launch.env));
             let part = expanded.or(mount.sub_path.clone()).unwrap_or_default();
             let is_projected = file_mode(volume).is_some();
             let source = if is_projected {
                 locate(self.folder(), &format!("volumes/{}/{part}", volume.name), false)
             } else if let Some(host_path) = &volume.host_path {
-                // An emulated disk has few of a real one's files, so those that a pod insists on are made up.
+                // An emulated disk has few of a real one's files, so those that a pod insists on
+                // are made up.
                 let is_file =
                     !matches!(host_path.type_.as_deref(), None | Some("" | "Directory" | "DirectoryOrCreate"));
                 let path = if part.is_empty() { host_path.path.clone() } else { format!("{}/{part}", host_path.path) };
                 locate(host.folder(), &path, is_file)
             } else {
-                // Any other volume starts empty. A claim's lasts for the run, and the others for the pod's life.
+                // Any other volume starts empty. A claim's lasts for the run, and the others for
+                // the pod's life.
                 let name = match &volume.persistent_volume_claim {
                     Some(claim) => format!("claims/{}/{}", launch.pod.namespace_str(), claim.claim_name),
                     None => format!("pods/{}/{}", launch.pod.uid_str(), volume.name),

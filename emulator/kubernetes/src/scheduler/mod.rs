@@ -8,6 +8,8 @@ mod decide;
 mod filter;
 mod score;
 mod spread;
+#[cfg(test)]
+mod tests;
 mod volumes;
 mod waiting;
 mod wording;

@@ -5,7 +5,8 @@ use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolum
 use crate::context::Context;
 use crate::machinery::Key;
 use crate::machinery::meta::{self, Meta};
-use crate::pod::{self, BIND_COMPLETED, PodExt};
+use crate::pod::{self, PodExt};
+use crate::well_known::BIND_COMPLETED;
 
 /// The node affinities of its volumes, or why it cannot run anywhere yet.
 pub(super) fn reach(context: &Context, pod: &Pod) -> Result<Vec<NodeSelector>, String> {

@@ -8,8 +8,7 @@ use kubestage_sim::{Quantity, QuantityFormat, Span};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{CpuVendor, SpecError, is_qualified_name, require};
-use crate::host::Layout;
+use super::{CpuVendor, Layout, SpecError, is_qualified_name, require};
 
 pub(crate) const MAX_CPUS: u32 = 8192;
 /// The topology manager walks every subset of the NUMA nodes.
@@ -20,8 +19,8 @@ const PLUGIN_DELAY: Span = Span::from_secs(4);
 
 /// A machine's processors, memory and devices.
 ///
-/// CPUs are numbered as Linux numbers them on x86: the first thread of every core, then the second. Cores and memory
-/// are shared out evenly, in order, among sockets and NUMA nodes.
+/// CPUs are numbered as Linux numbers them on x86: the first thread of every core, then the second.
+/// Cores and memory are shared out evenly, in order, among sockets and NUMA nodes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]

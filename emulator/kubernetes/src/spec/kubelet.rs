@@ -7,8 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{SpecError, require};
-use crate::kubelet::{Further, Gate};
+use super::{Further, Gate, SpecError, require};
 
 /// The fields of a KubeletConfiguration that the fake kubelet acts on.
 const MODELLED: [&str; 16] = [
@@ -56,7 +55,8 @@ impl KubeletSettings {
         document
     }
 
-    /// Checks names and types. Whether the values suit a machine is for its kubelet to say, when it starts.
+    /// Checks names and types. Whether the values suit a machine is for its kubelet to say, when it
+    /// starts.
     pub(super) fn validate(&self) -> Result<(), SpecError> {
         for field in self.0.keys().map(String::as_str) {
             require(MODELLED.contains(&field) || HEADER.contains(&field), "kubelet", || {

@@ -3,6 +3,8 @@
 mod hardware;
 mod image;
 mod kubelet;
+mod kubelet_fields;
+mod layout;
 mod nodes;
 mod processor;
 
@@ -11,6 +13,8 @@ pub(crate) use hardware::{MAX_CPUS, MAX_NUMA_NODES};
 pub(crate) use image::repository;
 pub use image::{Call, ImageBehaviour};
 pub use kubelet::KubeletSettings;
+pub(crate) use kubelet_fields::{Further, Gate};
+pub use layout::{Cpu, Layout};
 pub(crate) use nodes::Namer;
 pub use nodes::{NodeGroup, NodeTaint, Role, Topology};
 pub use processor::CpuVendor;

@@ -1,4 +1,5 @@
-//! The installer: offline renders, bootstrap on a machine of its own or in place, then the wait for the operators.
+//! The installer: offline renders, bootstrap on a machine of its own or in place, then the wait for
+//! the operators.
 
 mod diagnosis;
 mod platform;
@@ -21,10 +22,10 @@ use crate::openshift::Context;
 use crate::openshift::{cvo, mco, olm, projects, single_node};
 use crate::progress::Progress;
 use crate::{BoxError, Day0, Hardware, InstallPhase, ManifestFile, Role};
-use kubestage_kubernetes::RenderInput;
 use kubestage_kubernetes::diagnosis::FIRST_BOOT_UNIT;
 use kubestage_kubernetes::host::Machine;
 use kubestage_kubernetes::machinery::{Api, Key, meta};
+use kubestage_kubernetes::{Programs, RenderInput};
 
 pub(super) use diagnosis::{explain, troubles};
 pub(super) use platform::{Shape, stock_objects};
@@ -65,6 +66,7 @@ pub(crate) fn identity() -> Identity {
 
 pub(crate) struct Installer {
     pub context: Context,
+    pub programs: Programs,
     /// Those that the cluster starts with.
     pub machines: Vec<Arc<Machine>>,
     pub progress: Progress,
@@ -89,7 +91,8 @@ impl Installer {
             state.bootstrap_configs = configs.describe();
         });
         context.clock.work(TEMPORARY_CONTROL_PLANE).await;
-        // Without masters, the workers take their place as the machines that the operators start on.
+        // Without masters, the workers take their place as the machines that the operators start
+        // on.
         let first = if self.machines(Role::Master).next().is_some() { Role::Master } else { Role::Worker };
         for machine in self.machines(first) {
             mco::provision(context, machine, Some(&configs)).await?;
@@ -113,12 +116,14 @@ impl Installer {
             }
         }
         self.announce(&api, "bootstrap-success", "Required control plane pods have been created").await;
-        // The second pass starts from all the files again, so it brings back what was deleted meanwhile.
+        // The second pass starts from all the files again, so it brings back what was deleted
+        // meanwhile.
         let mut second_pass = Pass::new(&api, progress, &files);
         if timeout(self.patience(MANIFESTS_TIMEOUT), second_pass.finish()).await.is_err() {
             return Err(diagnosis::explain("timed out creating manifests", &second_pass.errors).into());
         }
-        // Only now, or the default could get in ahead of the settings that the masters' config was rendered from.
+        // Only now, or the default could get in ahead of the settings that the masters' config was
+        // rendered from.
         if let Err(error) = api.ensure(&NodeConfig::new(names::CLUSTER, Default::default())).await {
             progress.log(format!("Failed to create the default node settings: {error}"));
         }
@@ -126,7 +131,8 @@ impl Installer {
         progress.log("bootkube.service complete");
         progress.update(|state| (state.phase, state.bootstrap_complete) = (InstallPhase::Installing, true));
 
-        // In place, the only machine has been running the bootstrap, so no pod could start until now.
+        // In place, the only machine has been running the bootstrap, so no pod could start until
+        // now.
         if in_place {
             self.machines(first).for_each(|machine| single_node::follow(context, machine));
             self.machines(first).for_each(|machine| self.boot(machine));
@@ -152,7 +158,7 @@ impl Installer {
                 files.iter().filter(|file| !is_crd(file)).map(|file| ManifestFile::of(&file.name, &file.object));
             let given = given.collect::<Result<Vec<_>, _>>()?;
             let day0 = Day0::new(&given, &release, in_place, hardware);
-            let rendered = match (component.render_command(&day0), &self.context.runtime) {
+            let rendered = match (component.render_command(&day0), self.programs.runtime()) {
                 (Some(command), Some(runtime)) if runtime.can_run(&command) => {
                     let input = RenderInput { files: &given, hardware, distribution: release.distribution() };
                     runtime.render(&self.context, &command, &input).await
@@ -271,7 +277,8 @@ fn is_ready(node: &Node) -> bool {
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
-/// Waits until no pool has been updating for a while, as one does when an install leaves a reboot to come.
+/// Waits until no pool has been updating for a while, as one does when an install leaves a reboot
+/// to come.
 pub(crate) async fn settle(context: &Context) -> Result<(), String> {
     if context.machines.all().is_empty() {
         return Ok(());

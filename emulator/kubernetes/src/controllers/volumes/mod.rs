@@ -1,7 +1,8 @@
 //! Binds claims to the PersistentVolumes that exist, and holds both while they are in use.
 //!
 //! A claim that no volume fits is left to a [provisioner](provisioning). It follows Kubernetes'
-//! `pkg/controller/volume/persistentvolume/pv_controller.go`, but binds at once where a class says to wait for a pod.
+//! `pkg/controller/volume/persistentvolume/pv_controller.go`, but binds at once where a class says
+//! to wait for a pod.
 
 mod ephemeral;
 mod provisioning;
@@ -16,7 +17,8 @@ use crate::context::Context;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Key, Object, labels};
 use crate::pod::resources::Resources;
-use crate::pod::{self, BIND_COMPLETED, PodExt};
+use crate::pod::{self, PodExt};
+use crate::well_known::BIND_COMPLETED;
 
 /// The only provisioner that is modelled. Plain Kubernetes runs it.
 pub(crate) const PROVISIONER: &str = "storage.kubestage.io";

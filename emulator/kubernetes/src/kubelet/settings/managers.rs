@@ -1,14 +1,14 @@
-//! Makes the topology, CPU, memory and device managers that a configuration asks for, if they suit the machine.
+//! Makes the topology, CPU, memory and device managers that a configuration asks for, if they suit
+//! the machine.
 //!
-//! It follows `NewContainerManager` in `pkg/kubelet/cm/container_manager_linux.go` of kubernetes/kubernetes, and the
-//! constructors that it calls.
+//! It follows `NewContainerManager` in `pkg/kubelet/cm/container_manager_linux.go` of
+//! kubernetes/kubernetes, and the constructors that it calls.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kubestage_node_types::CpuSet;
 use serde::Deserialize;
 
-use super::further::{Further, Gate};
 use super::options::{self, Accepted};
 use super::show;
 use crate::Hardware;
@@ -16,6 +16,7 @@ use crate::distribution::{Flaw, KubeletSetup};
 use crate::host::{HUGEPAGE_SIZES, System};
 use crate::kubelet::numa::{Amounts, CpuManager, DeviceManager, MEMORY_KINDS, Managers, Mask, MemoryManager, Policy};
 use crate::pod::resources::Resources;
+use crate::spec::{Further, Gate};
 use crate::version::Version;
 
 /// All that the managers are made from.
@@ -55,7 +56,8 @@ impl Parts<'_> {
         self.system.deployment.distribution.kubernetes()
     }
 
-    /// Checks the topology manager's options, and gives each NUMA node's socket if they prefer the closest nodes.
+    /// Checks the topology manager's options, and gives each NUMA node's socket if they prefer the
+    /// closest nodes.
     fn sockets_to_prefer(&self) -> Result<BTreeMap<u32, u32>, String> {
         let options = options::of_topology_manager(&self.further.topology_manager_policy_options, self.version())?;
         if self.hardware.numa_nodes > options.max_numa_nodes {

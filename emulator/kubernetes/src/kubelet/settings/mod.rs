@@ -1,10 +1,10 @@
-//! What the kubelet makes of its configuration and its machine at the start: capacity, allocatable and the managers.
+//! What the kubelet makes of its configuration and its machine at the start: capacity, allocatable
+//! and the managers.
 //!
-//! A configuration that the real kubelet refuses is refused here too, with its words: first by [`validation`], then for
-//! what does not suit the machine. Allocatable follows `pkg/kubelet/cm/node_container_manager_linux.go` of
-//! kubernetes/kubernetes.
+//! A configuration that the real kubelet refuses is refused here too, with its words: first by
+//! [`validation`], then for what does not suit the machine. Allocatable follows
+//! `pkg/kubelet/cm/node_container_manager_linux.go` of kubernetes/kubernetes.
 
-mod further;
 mod managers;
 mod options;
 mod validation;
@@ -15,13 +15,13 @@ use kubestage_node_types::CpuSet;
 use kubestage_node_types::kubelet::KubeletConfiguration;
 use kubestage_sim::{Quantity, QuantityFormat};
 
-pub(crate) use self::further::{Further, Gate};
 use self::managers::Parts;
 use super::numa::Managers;
 use crate::Hardware;
 use crate::distribution::KubeletSetup;
 use crate::host::{Machine, System};
 use crate::pod::resources::Resources;
+use crate::spec::{Further, Gate};
 use crate::version::Fact;
 
 const STORAGE: &str = "ephemeral-storage";

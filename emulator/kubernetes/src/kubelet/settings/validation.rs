@@ -1,14 +1,15 @@
 //! The mistakes in a configuration that stop the kubelet on any machine.
 //!
-//! [`validate`] follows `pkg/kubelet/apis/config/validation` of kubernetes/kubernetes, for the fields that sites set.
-//! The other checks are made later in the real kubelet's start. All are worded as in 1.34.
+//! [`validate`] follows `pkg/kubelet/apis/config/validation` of kubernetes/kubernetes, for the
+//! fields that sites set. The other checks are made later in the real kubelet's start. All are
+//! worded as in 1.34.
 
 use std::collections::BTreeSet;
 
 use kubestage_node_types::kubelet::KubeletConfiguration;
 
-use super::further::Further;
 use crate::pod::resources::Resources;
+use crate::spec::Further;
 
 /// Each field that may not be negative, with its flag.
 const COUNTS: [(&str, &str); 9] = [
@@ -171,7 +172,8 @@ pub(super) fn check_eviction(config: &KubeletConfiguration, further: &Further) -
     }
 }
 
-/// A pod may be allowed only parameters of its own namespaces. Follows `pkg/kubelet/sysctl/allowlist.go`.
+/// A pod may be allowed only parameters of its own namespaces. Follows
+/// `pkg/kubelet/sysctl/allowlist.go`.
 pub(super) fn check_sysctls(further: &Further) -> Result<(), String> {
     for pattern in &further.allowed_unsafe_sysctls {
         let name = pattern.trim_end_matches('*').replace('/', ".");

@@ -1,6 +1,7 @@
 //! The fields of the kubelet's configuration that only the kubelet reads, with their defaults.
 //!
-//! The defaults are those of `pkg/kubelet/apis/config/v1beta1/defaults.go` in kubernetes/kubernetes.
+//! The defaults are those of `pkg/kubelet/apis/config/v1beta1/defaults.go` in
+//! kubernetes/kubernetes.
 
 use std::collections::BTreeMap;
 

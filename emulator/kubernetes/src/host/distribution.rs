@@ -1,6 +1,7 @@
 //! What a platform tells the fakes about its build of Kubernetes and about its operating system.
 //!
-//! The control plane has one [`Distribution`] at a time, and so has each machine. They differ during an upgrade.
+//! The control plane has one [`Distribution`] at a time, and so has each machine. They differ
+//! during an upgrade.
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -36,18 +37,22 @@ pub trait Distribution: Debug + Send + Sync {
     /// The keys of the `NoSchedule` taints that a master registers with.
     fn master_taints(&self) -> Vec<&'static str>;
 
-    /// Adds what the kubelet's unit passes on its command line, which overrides the configuration file.
+    /// Adds what the kubelet's unit passes on its command line, which overrides the configuration
+    /// file.
     fn apply_kubelet_flags(&self, _machine: &Machine, _setup: &mut KubeletSetup) {}
 
-    /// Starts the systemd units. If [`KUBELET_UNIT`] is among those that fail, no kubelet runs until the next boot.
+    /// Starts the systemd units. If [`KUBELET_UNIT`] is among those that fail, no kubelet runs
+    /// until the next boot.
     fn start_units(&self, _system: &mut System, _disk: BootDisk<'_>) {}
 
-    /// Whether its kernel, or the real-time build of that, lacks a parameter that other kernels have.
+    /// Whether its kernel, or the real-time build of that, lacks a parameter that other kernels
+    /// have.
     fn lacks_sysctl(&self, _name: &str, _is_realtime: bool) -> bool {
         false
     }
 
-    /// Changes a static pod as its kubelet does on reading the file. The error is why it does not run the pod.
+    /// Changes a static pod as its kubelet does on reading the file. The error is why it does not
+    /// run the pod.
     fn adjust_static_pod(&self, _machine: &Machine, _pod: &mut Pod) -> Result<(), String> {
         Ok(())
     }
@@ -72,7 +77,8 @@ pub struct Pinning {
 /// A bug that the fakes can show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
-    /// The kubelet decides a pod's NUMA nodes at admission, but takes its CPUs only when a container starts.
+    /// The kubelet decides a pod's NUMA nodes at admission, but takes its CPUs only when a
+    /// container starts.
     LateCpuAllocation,
     /// The container runtime makes cgroups beneath that of PID 1.
     RuntimeNestsCgroups,
@@ -98,7 +104,8 @@ pub struct Os {
     pub kubelet_config: &'static str,
     /// Unless that configuration says otherwise.
     pub max_pods: i32,
-    /// Where a pod of the network must put its configuration after each boot. Without it, the image brings a network.
+    /// Where a pod of the network must put its configuration after each boot. Without it, the image
+    /// brings a network.
     pub cni_directory: Option<&'static str>,
 }
 
@@ -106,7 +113,8 @@ pub struct Os {
 #[derive(Default)]
 pub struct KubeletSetup {
     pub config: KubeletConfiguration,
-    /// With it, the reserved CPUs are kept for the platform's own pods, which ask for this resource in place of `cpu`.
+    /// With it, the reserved CPUs are kept for the platform's own pods, which ask for this resource
+    /// in place of `cpu`.
     pub management_resource: Option<&'static str>,
     /// Whether the CPU manager may align by cache, though that option is not past alpha.
     pub allows_alignment_by_cache: bool,

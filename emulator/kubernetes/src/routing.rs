@@ -5,8 +5,8 @@ use k8s_openapi::api::core::v1::{Endpoints, Service};
 use kubestage_sim::{Body, NetworkError};
 use tower::BoxError;
 
-use super::Machine;
 use crate::context::Context;
+use crate::host::Machine;
 use crate::machinery::Key;
 
 pub(crate) async fn call(

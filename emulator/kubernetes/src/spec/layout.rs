@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubestage_node_types::CpuSet;
 
-use crate::Hardware;
+use super::Hardware;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Cpu {
     pub core: u32,
     pub socket: u32,
@@ -15,6 +16,7 @@ pub struct Cpu {
 
 /// A machine's CPUs by number.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Layout(pub BTreeMap<u32, Cpu>);
 
 impl Layout {
