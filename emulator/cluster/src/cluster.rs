@@ -1,4 +1,9 @@
 //! A whole emulated cluster: the fakes, wired to one API server.
+//!
+//! [`Cluster::start`] checks a [`ClusterConfig`], starts the fakes of Kubernetes with every machine
+//! off, and picks the platform of the release. Nothing boots until the install is started, so a
+//! caller can set up its watches and faults first. The cluster does not own the API server, and
+//! reaches it through a [`Transport`] like any other client.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,7 +24,7 @@ use crate::{
     BoxError, Component, ExecutableImage, Gateway, ImageBehaviour, InstallPhase, InstallState, Machines, ManifestFile,
     NodeGroup, Processes, Release, Site, SpecError,
 };
-use crate::{NodeUpdate, Snapshot};
+use crate::{NodeUpdate, Snapshot, distribution};
 
 /// What a [`Cluster`] is made of.
 #[derive(Clone, Default)]
@@ -42,15 +47,15 @@ pub struct ClusterConfig {
     pub is_shared: bool,
     /// What lets it run the images that are executables, and the components' render commands.
     pub processes: Option<Processes>,
-    /// The fakes that list and watch by themselves, by the names that faults aim at. The others
-    /// share their watches, which saves memory, and which only a fault on `informers`, or on
-    /// everyone, can hit.
+    /// The fakes that list and watch by themselves, by the names that faults use for them. The
+    /// other fakes share their watches to save memory, and only a fault on `informers`, or on every
+    /// client, hits a shared watch.
     pub own_watches: BTreeSet<String>,
     /// What is known beforehand of the objects that the user will bring after the install.
     #[doc(hidden)]
     pub site: Site,
-    /// What the API server's store has been filled with, in the place of an install. `release` and
-    /// `nodes` are its own.
+    /// The dump that the API server's store was filled from, for a cluster that is not installed.
+    /// `release` and `nodes` must be those of the dump.
     #[doc(hidden)]
     pub snapshot: Option<Arc<Snapshot>>,
 }
@@ -61,7 +66,8 @@ pub struct Cluster {
     platform: Box<dyn Platform>,
     release: Release,
     progress: Progress,
-    /// Until the install starts.
+    /// The user's manifests for the installer. Starting the install takes them, so it starts only
+    /// once.
     day0: Mutex<Option<Vec<ManifestFile>>>,
 }
 
@@ -105,7 +111,7 @@ impl Cluster {
         let runtime = runtime.transpose()?.map(Arc::new);
         let has_programs = runtime.is_some() || !components.is_empty();
         let token_files = if release.is_openshift() { OpenShift::token_files(seed) } else { BTreeMap::new() };
-        let distribution = release.distribution();
+        let distribution = distribution::of(&release);
         let restored = snapshot.as_ref().map(|snapshot| snapshot.kubernetes.clone()).unwrap_or_default();
         let parts = Parts { clock, seed, transport, network, distribution, images, token_files, own_watches, restored };
 
@@ -165,7 +171,7 @@ impl Cluster {
         self.install();
         match self.progress.ended().await {
             InstallState { phase: InstallPhase::Failed, message, .. } => Err(message),
-            _ => self.platform.settle().await,
+            _ => self.platform.settle().await.map_err(|error| error.to_string()),
         }
     }
 
@@ -223,7 +229,8 @@ impl Cluster {
         self.kubernetes.programs().runtime().map(|runtime| runtime.describe_executables()).unwrap_or_default()
     }
 
-    /// The way to the API server for processes, if the cluster was set up to run any.
+    /// The gateway through which processes reach the API server, if the cluster was set up to run
+    /// any.
     pub fn gateway(&self) -> Option<&Gateway> {
         self.kubernetes.programs().runtime().map(|runtime| &runtime.gateway)
     }

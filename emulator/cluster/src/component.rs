@@ -1,4 +1,8 @@
-//! The software that runs on an emulated cluster: its manifests, its Day-0 render and its programs.
+//! The interface of the software that runs on an emulated cluster.
+//!
+//! A [`Component`] supplies manifests that install it, the programs of its images, and optionally a
+//! Day-0 render, which adds files to OpenShift's installer before there is an API server. The
+//! user's operator is a component, and so are the fakes of OpenShift that have pods.
 
 use std::sync::Arc;
 
@@ -40,10 +44,12 @@ pub trait Component: Send + Sync + 'static {
     /// What scenarios and faults call it.
     fn name(&self) -> &str;
 
-    /// What installs it on `release`, which may be [plain Kubernetes](Release::is_openshift), in the order to apply it in.
+    /// What installs it on `release`, which may be [plain Kubernetes](Release::is_openshift), in
+    /// the order to apply it in.
     fn manifests(&self, release: &Release) -> Result<Vec<ManifestFile>, BoxError>;
 
-    /// The files that it adds to the installer's manifests before there is an API server. Only OpenShift asks.
+    /// The files that it adds to the installer's manifests before there is an API server. Only
+    /// OpenShift asks.
     fn render(&self, day0: &Day0<'_>) -> Result<Vec<ManifestFile>, BoxError> {
         let _ = day0;
         Ok(Vec::new())
@@ -98,10 +104,12 @@ impl Software for Linked {
     }
 }
 
-/// The component whose program an image replaces, or whose manifests name it. Failing that, the image's own last name.
+/// The name under which the program of `image` acts: that of the component which has a program for
+/// the image, or else whose manifests name it. An image of no component gives its own short name.
 pub(crate) fn owner(image: &str, components: &[Arc<dyn Component>], release: &Release) -> String {
     let naming = |image: &str| {
         components.iter().find(|component| {
+            // A manifest that cannot be read names no image here. The install reports it.
             let files = component.manifests(release).unwrap_or_default();
             files.iter().flat_map(|file| file.objects().unwrap_or_default()).any(|object| names_image(&object, image))
         })
@@ -115,7 +123,8 @@ pub(crate) fn owner(image: &str, components: &[Arc<dyn Component>], release: &Re
     }
 }
 
-/// Whether `image` is that of a container in `value`, or a variable's value, which is how operators learn their operands'.
+/// Whether `value` names `image` anywhere, as a container's image or as the value of an environment
+/// variable. Operators learn the images of their operands from such variables.
 fn names_image(value: &Value, image: &str) -> bool {
     let is_it = |key: &str| value[key].as_str().is_some_and(|text| ImageBehaviour::covers(image, text));
     match value {

@@ -1,10 +1,17 @@
 //! Emulated clusters: plain Kubernetes, or OpenShift on top of it.
 //!
-//! A [`Cluster`] starts the fakes of `kubestage-kubernetes`, and hands them to the platform of its [`Release`]. That
-//! platform boots the machines, installs its own operators if it has any, and adds the user's [`Component`]s.
+//! A [`Cluster`] starts the fakes of `kubestage-kubernetes`, and hands them to the platform of its
+//! [`Release`]. That platform boots the machines, installs its own operators if it has any, and
+//! adds the user's [`Component`]s.
+//!
+//! The two platforms are the modules `plain` and `openshift`, behind the trait in `platform`. Both
+//! report their install through `progress`, and ask `release` how one version differs from another.
+//! `snapshot` prepares a cluster that starts from a dump instead of an install.
 
 mod cluster;
 mod component;
+mod distribution;
+mod node_update;
 mod openshift;
 mod plain;
 mod platform;
@@ -29,7 +36,7 @@ pub use {
     kubestage_kubernetes::host::Cpu,
     kubestage_kubernetes::machinery::labels::matches as selector_matches,
     kubestage_kubernetes::restore::{Processors, listed},
-    openshift::NodeUpdate,
+    node_update::NodeUpdate,
     site::Site,
     snapshot::Snapshot,
 };

@@ -1,4 +1,8 @@
-//! Plain Kubernetes as a [`Platform`]: a component is its manifests, applied once.
+//! Plain Kubernetes as a [`Platform`].
+//!
+//! The install boots the machines, and applies the user's and the components' manifests once.
+//! Nothing repairs or updates them afterwards. On a cluster from a dump the machines resume
+//! instead, and only the manifests are applied.
 
 use std::sync::Arc;
 
@@ -55,7 +59,7 @@ impl Platform for PlainKubernetes {
         .boxed()
     }
 
-    fn settle(&self) -> BoxFuture<'_, Result<(), String>> {
+    fn settle(&self) -> BoxFuture<'_, Result<(), BoxError>> {
         std::future::ready(Ok(())).boxed()
     }
 

@@ -1,4 +1,7 @@
-//! How far the install is, and its log.
+//! The state of the install, and its log.
+//!
+//! The platform's installer writes both through [`Progress`]. The cluster waits on the state to
+//! know when it is ready, and observers pass each change on, so that scenarios can check it.
 
 use std::sync::Arc;
 
@@ -39,7 +42,8 @@ pub struct InstallState {
     /// Why it failed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// The configs that were rendered offline, one for each pool. The cluster never gets them, and must render the same.
+    /// The configs that were rendered offline, one for each pool. The cluster never gets them, and
+    /// must render the same.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bootstrap_configs: Vec<BootstrapConfig>,
 }
@@ -59,6 +63,7 @@ pub struct BootstrapConfig {
 
 type Observer = Box<dyn Fn(&InstallState) + Send + Sync>;
 
+/// A shared handle on the install's state and log.
 #[derive(Clone, Default)]
 pub(crate) struct Progress(Arc<Inner>);
 
@@ -84,6 +89,7 @@ impl Progress {
                 self.enter(InstallPhase::Complete);
             }
             Err(error) => {
+                tracing::debug!(%error, "the install failed");
                 self.log(format!("Error: {error}"));
                 self.update(|state| {
                     state.phase = InstallPhase::Failed;
@@ -94,6 +100,7 @@ impl Progress {
     }
 
     pub fn enter(&self, phase: InstallPhase) {
+        tracing::debug!(?phase, "the install enters a phase");
         self.update(|state| state.phase = phase);
     }
 
@@ -107,7 +114,7 @@ impl Progress {
         let mut changes = self.0.state.subscribe();
         let ended =
             changes.wait_for(|state| matches!(state.phase, InstallPhase::Complete | InstallPhase::Failed)).await;
-        ended.map(|state| state.clone()).unwrap_or_default()
+        ended.expect("`self` holds the sender").clone()
     }
 
     pub fn log(&self, line: impl AsRef<str>) {

@@ -1,7 +1,8 @@
 //! Takes the objects out of YAML and JSON files, and keeps the newest version of each.
 //!
-//! A must-gather has many objects twice, singly and in a list, and from moments that are minutes apart. Whatever has no
-//! `apiVersion`, `kind` and name is passed over in silence, as a dump is full of other tools' output.
+//! A must-gather has many objects twice, singly and in a list, and from moments that are minutes
+//! apart. Whatever has no `apiVersion`, `kind` and name is passed over in silence, as a dump is
+//! full of other tools' output.
 
 use std::collections::BTreeMap;
 
@@ -13,11 +14,13 @@ use crate::Error;
 const MAX_DEPTH: usize = 100;
 /// What aliases may repeat in one file. kubectl writes none.
 const MAX_REPEATED: usize = 250_000;
-/// The objects that a cluster has from its install to its end: group, kind and name.
+/// The objects that a cluster keeps from its install to its end, by group, kind and name. Two UIDs
+/// for one of them show that a dump mixes two clusters.
 const LIFELONG: [(&str, &str, &str); 2] =
     [("", "Namespace", "kube-system"), ("config.openshift.io", "ClusterVersion", "version")];
 
-/// Why a file is neither YAML nor JSON. It names the line and not the text there, which may be a secret.
+/// Why a file is neither YAML nor JSON. It names the line and not the text there, which may be a
+/// secret.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SyntaxError {
     #[error("invalid YAML at line {0}")]
@@ -47,7 +50,7 @@ pub(crate) struct Found {
 
 impl Found {
     pub fn add_file(&mut self, name: &str, bytes: &[u8]) -> Result<(), SyntaxError> {
-        // This follows a byte order mark, such as PowerShell writes before UTF-16.
+        // The decoder obeys a byte order mark, so it also reads the UTF-16 that PowerShell writes.
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         for document in parse(name, &text)? {
             self.add(name, document);
@@ -91,7 +94,9 @@ impl Found {
     pub fn finish(self) -> Result<Vec<Value>, Error> {
         for files in self.lifelong.into_values() {
             let mut files = files.into_values();
-            if let (Some(one), Some(other)) = (files.next(), files.next()) {
+            if let Some(one) = files.next()
+                && let Some(other) = files.next()
+            {
                 return Err(Error::TwoClusters(one, other));
             }
         }
@@ -122,12 +127,14 @@ fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }
 
+/// The object's resource version. One that has none counts as the oldest.
 fn version(object: &Value) -> u64 {
     text(object, "/metadata/resourceVersion").parse().unwrap_or_default()
 }
 
 fn parse(name: &str, text: &str) -> Result<Vec<Value>, SyntaxError> {
-    // JSON is YAML too, but its own parser is many times faster, and takes one document after another.
+    // JSON is YAML too, but its own parser is many times faster, and takes one document after
+    // another.
     let as_json = serde_json::Deserializer::from_str(text).into_iter().collect();
     match as_json {
         Ok(documents) => return Ok(documents),

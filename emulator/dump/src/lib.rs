@@ -1,9 +1,12 @@
-//! Reads a dump of a cluster: a must-gather, the folder of `oc adm inspect`, or the output of `kubectl get -o yaml`.
+//! Reads a dump of a cluster: a must-gather, the folder of `oc adm inspect`, or the output of
+//! `kubectl get -o yaml`.
 //!
-//! These lay their files out in many ways, so no layout is assumed. `source` goes through a folder or an archive, and
-//! hands over each file that may hold objects. `documents` takes the objects out of it, and `sysinfo` a machine's CPUs.
+//! These lay their files out in many ways, so no layout is assumed. `source` goes through a folder
+//! or an archive, and hands over each file that may hold objects. `documents` takes the objects out
+//! of it, and `sysinfo` a machine's CPUs.
 //!
-//! A dump is untrusted. Nothing is unpacked to the disk, no link is followed, and all that is read has a [limit](limits).
+//! A dump is untrusted. Nothing is unpacked to the disk, no link is followed, and all that is read
+//! has a [limit](limits).
 //!
 //! Use this crate through `kubestage`. It may change in any release.
 
@@ -27,7 +30,8 @@ pub use sysinfo::{Cpu, SystemInfo};
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Contents {
-    /// Each object once, in its newest version, without `managedFields`. All have an `apiVersion`, a `kind` and a name.
+    /// Each object once, in its newest version, without `managedFields`. All have an `apiVersion`,
+    /// a `kind` and a name.
     pub objects: Vec<Value>,
     /// By the name of the node.
     pub machines: BTreeMap<String, SystemInfo>,
@@ -53,7 +57,8 @@ pub enum Error {
         /// In bytes.
         limit: u64,
     },
-    /// No file in it has an object. The text is the warning of a file that could not be read, if there is one.
+    /// No file in it has an object. The text is the warning of a file that could not be read, if
+    /// there is one.
     #[error("it holds no Kubernetes objects{}", .0.as_ref().map(|why| format!(" ({why})")).unwrap_or_default())]
     NoObjects(Option<String>),
     /// It has manifests as people write them.
@@ -69,14 +74,7 @@ pub fn read(path: &Path) -> Result<Contents, Error> {
     let mut contents = Contents::default();
     let mut found = Found::default();
     source::read(path, &mut |Member { name, bytes }| {
-        let outcome = match (bytes, source::node_of_sysinfo(&name)) {
-            (Err(error), _) => Err(error.to_string()),
-            (Ok(bytes), Some(node)) => sysinfo::read(&bytes)
-                .map(|info| drop(contents.machines.insert(node.to_owned(), info)))
-                .map_err(|error| error.to_string()),
-            (Ok(bytes), None) => found.add_file(&name, &bytes).map_err(|error| error.to_string()),
-        };
-        if let Err(cause) = outcome {
+        if let Err(cause) = read_member(&name, bytes, &mut found, &mut contents.machines) {
             contents.warnings.push(format!("cannot read {name}: {cause}"));
         }
     })?;
@@ -91,7 +89,24 @@ pub fn read(path: &Path) -> Result<Contents, Error> {
     Ok(contents)
 }
 
-// These are here, and not left to the caller, as generic code is compiled with the settings of the crate that uses it.
+/// Adds the objects or the machine of one file.
+fn read_member(
+    name: &str,
+    bytes: io::Result<Vec<u8>>,
+    found: &mut Found,
+    machines: &mut BTreeMap<String, SystemInfo>,
+) -> Result<(), Box<dyn std::error::Error>> {
+    let bytes = bytes?;
+    match source::node_of_sysinfo(name) {
+        Some(node) => {
+            machines.insert(node.to_owned(), sysinfo::read(&bytes)?);
+        }
+        None => found.add_file(name, &bytes)?,
+    }
+    Ok(())
+}
+// Generic code is compiled with the optimization level of the crate that calls it. These wrappers
+// give serde this crate's level.
 impl Contents {
     /// Writes what [`from_json`](Self::from_json) reads.
     pub fn write_json(&self, out: &mut dyn io::Write) -> io::Result<()> {

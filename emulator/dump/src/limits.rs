@@ -1,4 +1,7 @@
-//! How much of a dump is read, in bytes. Real sites bring a few GiB, of which all but a few hundred MiB are logs.
+//! How much of a dump is read, in bytes.
+//!
+//! A dump is untrusted, and an archive can unpack to any size. Real sites bring a few GiB, of which
+//! all but a few hundred MiB are logs.
 
 /// What a compressed tar may unpack to. It has no index, so its logs are unpacked too, and dropped.
 pub const UNPACKED: u64 = 256 << 30;

@@ -1,7 +1,8 @@
 //! Goes through the files of a folder, a tar or a zip, and reads those that may hold objects.
 //!
-//! Files are chosen by name, so a log is never opened. An archive is known by its first bytes, as downloads often lose
-//! their endings. A member's name is only ever shown, and never used as a path.
+//! Files are chosen by name, so a log is never opened. An archive is known by its first bytes, as
+//! downloads often lose their endings. A member's name is only ever shown, and never used as a
+//! path.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -17,9 +18,11 @@ use crate::{Error, limits};
 const GZIP: &[u8] = b"\x1f\x8b";
 const XZ: &[u8] = b"\xfd7zXZ\0";
 const ZIP: &[u8] = b"PK\x03\x04";
-/// A tar is made of blocks of this size, and its first has this mark at this place.
+/// A tar is made of blocks of this size.
 const TAR_BLOCK: u64 = 512;
-const TAR_MARK: (usize, &[u8]) = (257, b"ustar");
+/// The first block of a tar has this magic number at this offset.
+const TAR_MAGIC: &[u8] = b"ustar";
+const TAR_MAGIC_OFFSET: usize = 257;
 /// Four times what `xz -9` needs.
 const XZ_MEMORY_KIB: u32 = 256 << 10;
 
@@ -42,7 +45,8 @@ fn is_wanted(name: &str) -> bool {
     !file.starts_with("._") && (may_hold_objects || node_of_sysinfo(name).is_some())
 }
 
-/// Calls `take` with each file that is wanted. A file that `path` itself names is wanted whatever its name is.
+/// Calls `take` with each file that is wanted. A file that `path` itself names is wanted whatever
+/// its name is.
 pub(crate) fn read(path: &Path, take: &mut dyn FnMut(Member)) -> Result<(), Error> {
     let mut walk = Walk { take, bytes_read: 0 };
     if path.is_dir() {
@@ -100,8 +104,7 @@ impl Walk<'_> {
     fn stream(&mut self, name: &str, stream: &mut dyn Read) -> Result<(), Error> {
         let mut start = Vec::new();
         stream.take(TAR_BLOCK).read_to_end(&mut start).map_err(Error::Damaged)?;
-        let (place, mark) = TAR_MARK;
-        let is_tar = start.get(place..).is_some_and(|rest| rest.starts_with(mark));
+        let is_tar = start.get(TAR_MAGIC_OFFSET..).is_some_and(|rest| rest.starts_with(TAR_MAGIC));
         let mut whole = Cursor::new(start).chain(stream).take(limits::UNPACKED);
         if !is_tar {
             let bytes = read_up_to_limit(&mut whole).map_err(|error| match error.kind() {
@@ -132,7 +135,8 @@ impl Walk<'_> {
                 bytes => self.hand_over(name, bytes)?,
             }
         }
-        // A whole tar ends with two empty blocks, of which one has been read. The checksum of gzip or xz comes after them.
+        // A whole tar ends with two empty blocks, of which one has been read. The checksum of gzip
+        // or xz comes after them.
         let rest = io::copy(archive.into_inner(), &mut io::sink()).map_err(Error::Damaged)?;
         if rest < TAR_BLOCK { Err(cut_short("before its end mark")) } else { Ok(()) }
     }

@@ -1,6 +1,11 @@
-//! Reads a machine's CPUs out of `sysinfo.tgz`, the copy of parts of `/sys` and `/proc` that a must-gather has of each node.
+//! Reads a machine's CPUs out of `sysinfo.tgz`, the copy of parts of `/sys` and `/proc` that a
+//! must-gather has of each node.
 //!
-//! `cmd/gather-sysinfo` of openshift/cluster-node-tuning-operator writes it. A CPU that is offline has no topology there.
+//! It takes each CPU's core, socket and NUMA node, and the vendor. A CPU that is offline has no
+//! topology there, and is left out.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/cmd/gather-sysinfo/gather-sysinfo.go` writes
+//! the archive.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -38,7 +43,7 @@ pub struct Cpu {
     pub numa_node: u32,
 }
 
-/// The files that tell of the CPUs.
+/// What a file of the archive says about the CPUs.
 enum Fact {
     Core { cpu: u32 },
     Socket { cpu: u32 },

@@ -1,4 +1,9 @@
 //! Sets of CPU numbers, in the kernel's list and mask notations.
+//!
+//! A [`CpuSet`] is a bitmap. It reads and prints lists such as `0-3,8`, and masks such as
+//! `ff,00000001`. See cpuset(7).
+//!
+//! Upstream: `k8s.io/utils/cpuset/cpuset.go`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -71,7 +76,8 @@ impl CpuSet {
         Ok(set)
     }
 
-    /// The mask as the kernel prints it: groups of eight hexadecimal digits, highest first, joined by commas.
+    /// The mask as the kernel prints it: groups of eight hexadecimal digits, highest first, joined
+    /// by commas.
     pub fn to_mask(&self) -> String {
         let groups: Vec<_> = (0..self.words.len().max(1)).rev().map(|i| format!("{:08x}", self.word(i))).collect();
         groups.join(",")

@@ -1,4 +1,10 @@
 //! The kubelet's configuration file.
+//!
+//! [`KubeletConfiguration`] has fields for the settings of CPUs, memory, topology and reservations,
+//! which the fake kubelet acts on. All other settings are kept as they are, so a file survives a
+//! round trip.
+//!
+//! Upstream: `k8s.io/kubelet/config/v1beta1/types.go`.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,10 @@
 //! The status condition that all of these APIs share.
+//!
+//! Upstream has a separate type for each API, with nearly the same fields. Here one [`Condition`]
+//! serves them all, and [`Conditions`] looks one up in a list or sets it.
+//!
+//! Upstream: `openshift/api/config/v1/types_cluster_operator.go`
+//! (`ClusterOperatorStatusCondition`).
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -74,14 +80,24 @@ pub trait Conditions {
     /// Drops the condition of a type.
     fn unset(&mut self, type_: &str);
 
+    /// The condition of a type, if its status is `True`.
+    fn find_true(&self, type_: &str) -> Option<&Condition> {
+        self.find(type_).filter(|condition| condition.status == ConditionStatus::True)
+    }
+
+    /// The condition of a type, if its status is `False`.
+    fn find_false(&self, type_: &str) -> Option<&Condition> {
+        self.find(type_).filter(|condition| condition.status == ConditionStatus::False)
+    }
+
     /// Whether the condition is present and `True`.
     fn is_true(&self, type_: &str) -> bool {
-        self.find(type_).is_some_and(|condition| condition.status == ConditionStatus::True)
+        self.find_true(type_).is_some()
     }
 
     /// Whether the condition is present and `False`.
     fn is_false(&self, type_: &str) -> bool {
-        self.find(type_).is_some_and(|condition| condition.status == ConditionStatus::False)
+        self.find_false(type_).is_some()
     }
 }
 

@@ -1,4 +1,9 @@
 //! `MachineConfigNode` of `machineconfiguration.openshift.io/v1`: how far one node's update is.
+//!
+//! Each node has one of its own name. Its status has a condition for each step of an update, such
+//! as the drain and the reboot.
+//!
+//! Upstream: `openshift/api/machineconfiguration/v1/types_machineconfignode.go`.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

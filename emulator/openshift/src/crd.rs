@@ -1,19 +1,24 @@
 //! The CustomResourceDefinitions of these APIs.
+//!
+//! Each is derived from its Rust type, and then adjusted where a real manifest needs more or less
+//! than that type says. The fields in [`unmodelled`] and the kinds in [`outlines`] are added last.
+//!
+//! Differences: these are not upstream's CRDs, so they have only part of its validation and
+//! defaults.
 
 use std::sync::LazyLock;
 
+use crate::schema::schemas;
+use crate::{
+    config, config_node, disruption, machineconfig, mirrors, operator, outlines, performance, tuned, unmodelled,
+};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
 use kube::CustomResourceExt;
-use schemars::{Schema, SchemaGenerator, json_schema};
 
-use crate::{
-    config, config_node, disruption, machineconfig, mirrors, operator, outlines, performance, tuned, unmodelled,
-};
-
-/// The kinds that have Rust types, and Projects, by group. It is written out, as every run asks and the CRDs take long
-/// to make.
+/// The kinds that have Rust types, and Projects, by group. The list is written out because every
+/// run needs it, and making the CRDs takes long.
 const MODELLED: [(&str, &[&str]); 6] = [
     (
         "config.openshift.io",
@@ -65,7 +70,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 
 /// The CRDs that the node tuning operator installs.
 pub fn node_tuning_crds() -> Vec<CustomResourceDefinition> {
-    // A run asks several times, and a suite for each of its runs.
+    // Make them once. A run asks for them several times, and a suite again for each of its runs.
     static MADE: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(make_node_tuning_crds);
     MADE.clone()
 }
@@ -96,7 +101,8 @@ fn optional_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition 
     crd
 }
 
-/// Refuses unknown fields at the top of `spec`, though the Rust type could keep them, so that a misspelt one is found.
+/// Refuses unknown fields at the top of `spec`, though the Rust type could keep them, so that a
+/// misspelt one is found.
 fn closed_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     for spec in schemas(&mut crd).filter_map(|schema| schema.properties.as_mut()?.get_mut("spec")) {
         spec.x_kubernetes_preserve_unknown_fields = None;
@@ -105,7 +111,8 @@ fn closed_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     crd
 }
 
-/// An optional enum is derived with `null` among its choices, which kubectl's own validation refuses.
+/// An optional enum is derived with `null` among its choices, which kubectl's own validation
+/// refuses.
 fn without_null_choices(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     fn visit(schema: &mut JSONSchemaProps) {
         if let Some(choices) = &mut schema.enum_ {
@@ -119,13 +126,4 @@ fn without_null_choices(mut crd: CustomResourceDefinition) -> CustomResourceDefi
     }
     schemas(&mut crd).for_each(visit);
     crd
-}
-
-pub(crate) fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
-    crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
-}
-
-/// The schema of an embedded document, which its consumer validates.
-pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

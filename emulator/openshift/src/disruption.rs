@@ -1,6 +1,9 @@
 //! `MachineConfiguration` of `operator.openshift.io/v1`, which holds the node disruption policies.
 //!
-//! A policy says what a change of one file or unit needs in place of a reboot.
+//! A policy says what a change of one file or unit needs in place of a reboot. The user's policies
+//! are in the spec, and those in force are in the status.
+//!
+//! Upstream: `openshift/api/operator/v1/types_machineconfiguration.go`.
 
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema};
@@ -39,7 +42,7 @@ pub struct MachineConfigurationStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct PolicyStatus {
     /// The user's, laid over the defaults.
-    #[schemars(schema_with = "crate::crd::any_object")]
+    #[schemars(schema_with = "crate::schema::any_object")]
     pub cluster_policies: Policies,
 }
 
@@ -114,7 +117,8 @@ pub enum ActionType {
     Restart,
     DaemonReload,
     None,
-    // Only the default for `registries.conf` has it: reload CRI-O, after a drain if the change is not a safe one.
+    // Only the default for `registries.conf` has it: reload CRI-O, after a drain if the change is
+    // not a safe one.
     #[schemars(skip)]
     Special,
 }

@@ -1,4 +1,12 @@
 //! The parts of an Ignition config that the Machine Config Operator acts on.
+//!
+//! Ignition is the format in which a MachineConfig describes files, systemd units and users.
+//! [`Config::parse`] reads version 2.2 or 3 into the shape of version 3, and keeps the sections
+//! that it has no fields for.
+//!
+//! Upstream: `coreos/ignition/v2/config/v3_5/types/schema.go`.
+//!
+//! Differences: a file's contents can be read only from a data URL.
 
 use std::io::Read;
 
@@ -11,6 +19,22 @@ use crate::manifest::from_embedded;
 use crate::{ManifestError, Other, is_default};
 
 const VERSIONS: [&str; 7] = ["2.2.0", "3.0.0", "3.1.0", "3.2.0", "3.3.0", "3.4.0", "3.5.0"];
+/// The suffixes of systemd's units.
+#[doc(hidden)]
+pub const UNIT_TYPES: [&str; 12] = [
+    "service",
+    "socket",
+    "device",
+    "mount",
+    "automount",
+    "swap",
+    "target",
+    "path",
+    "timer",
+    "snapshot",
+    "slice",
+    "scope",
+];
 /// Bounds what a compressed file may grow to.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -240,21 +264,7 @@ impl Config {
             file.bytes()?;
         }
         for (index, unit) in self.systemd.units.iter().enumerate() {
-            const TYPES: [&str; 12] = [
-                "service",
-                "socket",
-                "device",
-                "mount",
-                "automount",
-                "swap",
-                "target",
-                "path",
-                "timer",
-                "snapshot",
-                "slice",
-                "scope",
-            ];
-            let problem = if !unit.name.rsplit_once('.').is_some_and(|(_, suffix)| TYPES.contains(&suffix)) {
+            let problem = if !unit.name.rsplit_once('.').is_some_and(|(_, suffix)| UNIT_TYPES.contains(&suffix)) {
                 "invalid systemd unit extension"
             } else if unit.dropins.iter().any(|dropin| !dropin.name.ends_with(".conf")) {
                 "invalid systemd drop-in extension"

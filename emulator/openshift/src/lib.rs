@@ -1,7 +1,13 @@
 //! Rust types and CRDs of the OpenShift APIs that kubestage emulates.
 //!
-//! A type names the fields that kubestage reads or writes. Where real manifests carry more, the rest is kept in a
-//! field called `other`, and the CRD does not prune it. Nothing here talks to a cluster.
+//! A type names the fields that kubestage reads or writes. Where real manifests carry more, the
+//! rest is kept in a field called `other`, and the CRD does not prune it. Nothing here talks to a
+//! cluster.
+//!
+//! [`config`] has the cluster's settings and what the Cluster Version Operator (CVO) works with.
+//! [`machineconfig`], [`ignition`] and [`mirrors`] are for the Machine Config Operator (MCO), and
+//! [`performance`] and [`tuned`] for the node tuning operator. [`crds`] makes the CRDs from the
+//! types, so the doc comment of a type or a field is also its description in the API.
 
 // clippy takes the keys of two printer columns for one attribute that is repeated.
 #![allow(clippy::duplicated_attributes)]
@@ -22,6 +28,7 @@ pub mod operator;
 #[doc(hidden)]
 pub mod outlines;
 pub mod performance;
+mod schema;
 pub mod tuned;
 #[doc(hidden)]
 pub mod unmodelled;

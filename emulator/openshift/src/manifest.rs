@@ -1,4 +1,8 @@
-//! Reading objects that no API server has checked or defaulted.
+//! Reads objects that no API server has checked or defaulted.
+//!
+//! The installer's renders get their objects from files, and an Ignition config is embedded without
+//! a schema. People write `null` and leave `spec` out in those, which Go's decoder accepts and
+//! serde would not.
 
 use kubestage_node_types::{ManifestError, read_as_go_does};
 use serde::de::DeserializeOwned;
@@ -15,7 +19,8 @@ const STRING_MAPS: [&str; 7] = [
     "machineConfigPoolSelector",
 ];
 
-/// Reads an object from a file as OpenShift's offline tools do: `null` is the zero value, and `spec` may be left out.
+/// Reads an object from a file as OpenShift's offline tools do: `null` is the zero value, and
+/// `spec` may be left out.
 pub fn from_manifest<T: DeserializeOwned>(manifest: &Value) -> Result<T, ManifestError> {
     let mut manifest = manifest.clone();
     if manifest.is_object() && manifest["spec"].is_null() {

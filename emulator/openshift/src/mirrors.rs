@@ -1,5 +1,12 @@
-//! The kinds that name mirrors of image registries: `ImageDigestMirrorSet` and `ImageTagMirrorSet` of
-//! `config.openshift.io/v1`, and their forerunner, `ImageContentSourcePolicy` of `operator.openshift.io/v1alpha1`.
+//! The kinds that name mirrors of image registries.
+//!
+//! They are `ImageDigestMirrorSet` and `ImageTagMirrorSet` of `config.openshift.io/v1`, and their
+//! forerunner, `ImageContentSourcePolicy` of `operator.openshift.io/v1alpha1`. The Machine Config
+//! Operator turns them into `registries.conf`.
+//!
+//! Upstream: `openshift/api/config/v1/types_image_digest_mirror_set.go`,
+//! `types_image_tag_mirror_set.go`,
+//! `openshift/api/operator/v1alpha1/types_image_content_source_policy.go`.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

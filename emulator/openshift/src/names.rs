@@ -1,4 +1,10 @@
 //! Well-known names: namespaces, labels, annotations, paths and kernel arguments.
+//!
+//! The fakes and the node tuning operator share them. Most are the annotations through which the
+//! Machine Config Operator's controller and daemons talk to each other.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/daemon/constants/constants.go`,
+//! `openshift/machine-config-operator/pkg/controller/common/constants.go`.
 
 /// The name of each cluster-wide configuration object.
 pub const CLUSTER: &str = "cluster";
@@ -28,7 +34,8 @@ pub const REQUIRED_FOR_UPGRADE: &str = "operator.machineconfiguration.openshift.
 pub const GENERATED_BY_CONTROLLER: &str = "machineconfiguration.openshift.io/generated-by-controller-version";
 /// Rendered MachineConfig annotation: the release that rendered it.
 pub const RELEASE_IMAGE_VERSION: &str = "machineconfiguration.openshift.io/release-image-version";
-/// KubeletConfig annotation: what follows `99-<pool>-generated-kubelet` in its MachineConfig's name.
+/// KubeletConfig annotation: what follows `99-<pool>-generated-kubelet` in its MachineConfig's
+/// name.
 pub const MC_NAME_SUFFIX: &str = "machineconfiguration.openshift.io/mc-name-suffix";
 
 /// Node annotation: the rendered config that the node runs.
@@ -52,7 +59,8 @@ pub const TUNED_BOOTCMDLINE: &str = "tuned.openshift.io/bootcmdline";
 
 /// The kubelet's configuration on a node.
 pub const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
-/// The file that carries `systemReserved` to the kubelet, as `SYSTEM_RESERVED_MEMORY`, `_CPU` and `_ES`.
+/// The file that carries `systemReserved` to the kubelet, as `SYSTEM_RESERVED_MEMORY`, `_CPU` and
+/// `_ES`.
 pub const NODE_SIZING_ENV: &str = "/etc/node-sizing-enabled.env";
 
 /// The kernel arguments that select cgroup v1.

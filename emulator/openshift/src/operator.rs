@@ -1,4 +1,9 @@
 //! `operator.openshift.io/v1`: the working state of the platform's operators.
+//!
+//! Only [`KubeScheduler`] is here. Its status records which revision of the scheduler's static pod
+//! each master runs.
+//!
+//! Upstream: `openshift/api/operator/v1/types_scheduler.go`, `types.go`.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

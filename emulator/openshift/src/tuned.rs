@@ -1,4 +1,9 @@
 //! `tuned.openshift.io/v1`: TuneD profiles, and which node gets which.
+//!
+//! Users write a [`Tuned`], with the texts of profiles and rules that recommend them. The node
+//! tuning operator derives a [`Profile`] for each node, in which that node's agent reports.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/pkg/apis/tuned/v1/tuned_types.go`.
 
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -48,7 +53,8 @@ pub struct Recommend {
     /// Takes the nodes that satisfy any of these.
     #[serde(rename = "match", default, skip_serializing_if = "is_default")]
     pub match_: Vec<Match>,
-    /// Takes the nodes of the pool that selects these labels, and gives that pool the profile's kernel arguments.
+    /// Takes the nodes of the pool that selects these labels, and gives that pool the profile's
+    /// kernel arguments.
     #[serde(skip_serializing_if = "is_default")]
     pub machine_config_labels: Option<Labels>,
     /// Settings of the node agent.
@@ -75,10 +81,11 @@ pub struct Match {
 
 /// A CRD's schema cannot be recursive, so the server does not check nested matches.
 fn nested_matches_schema(generator: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "array", "items": crate::crd::any_object(generator)})
+    json_schema!({"type": "array", "items": crate::schema::any_object(generator)})
 }
 
-/// A malformed nested match becomes one that no node satisfies; an error would make the whole list of Tuneds unreadable.
+/// A malformed nested match becomes one that no node satisfies; an error would make the whole list
+/// of Tuneds unreadable.
 fn nested_matches<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Match>, D::Error> {
     let items = Vec::<serde_json::Value>::deserialize(deserializer)?;
     Ok(items.iter().map(|item| crate::manifest::from_embedded(item).unwrap_or_default()).collect())

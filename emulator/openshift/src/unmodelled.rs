@@ -1,13 +1,15 @@
 //! The fields of modelled kinds that are stored, and that no fake acts on.
 //!
-//! A real manifest may set any field that OpenShift has, so the CRDs must take them all. One that is listed here needs no
-//! place in the Rust type: [`declare`] adds it to the CRD, with any value allowed. A run lists those that its objects set.
+//! A real manifest may set any field that OpenShift has, so the CRDs must take them all. One that
+//! is listed here needs no place in the Rust type: [`declare`] adds it to the CRD, with any value
+//! allowed. A run lists those that its objects set.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
 
-/// By the name of the CRD. A path has a dot between its field names, and goes through lists.
+/// The paths of the fields, by the name of their CRD. A path has a dot between its field names, and
+/// passes through lists.
 const FIELDS: &[(&str, &[&str])] = &[
     // config.openshift.io
     ("clusteroperators.config.openshift.io", &["status.extension"]),
@@ -118,7 +120,7 @@ pub fn fields(crd_name: &str) -> &'static [&'static str] {
 /// Adds to the schemas of `crd` those of its [`fields`] that they lack.
 pub(crate) fn declare(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let paths = fields(crd.metadata.name.as_deref().unwrap_or_default());
-    for schema in crate::crd::schemas(&mut crd) {
+    for schema in crate::schema::schemas(&mut crd) {
         paths.iter().for_each(|path| declare_path(schema, path));
     }
     crd

@@ -1,4 +1,8 @@
-//! What OpenShift's fakes share, beside all that those of Kubernetes do.
+//! The state that OpenShift's fakes share.
+//!
+//! It wraps the context of the Kubernetes fakes, and adds what only OpenShift has: the release that
+//! the control plane runs, the components of the payload, the service CA's key, and what was learnt
+//! from a dump. Clones share that state.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -8,14 +12,15 @@ use kubestage_kubernetes::pki::Authority;
 use kubestage_sim::Identity;
 use parking_lot::Mutex;
 
+use super::Origin;
 use super::distribution::Build;
 use super::latency::LatencyProfile;
 use super::mco::Baseline;
 use super::service_ca;
-use super::{NodeUpdate, Origin};
-use crate::{Component, Release, Site};
+use crate::{Component, NodeUpdate, Release, Site};
 
-/// The surroundings of one fake. It dereferences to those that it would have on any platform.
+/// One fake's handle on the cluster. It dereferences to the context that the fake would have on any
+/// platform.
 #[derive(Clone)]
 pub(crate) struct Context {
     kubernetes: Kubernetes,
@@ -75,7 +80,7 @@ impl Context {
         self.update_distribution();
     }
 
-    /// The one that the control plane goes by.
+    /// The worker latency profile that the control plane uses.
     pub fn latency_profile(&self) -> LatencyProfile {
         *self.shared.latency_profile.lock()
     }
@@ -98,6 +103,8 @@ impl Context {
         self.shared.components.lock().push(component);
     }
 
+    /// Drops the components. They hold contexts themselves, so the shared state would otherwise
+    /// never be freed.
     pub fn forget_components(&self) {
         let components = std::mem::take(&mut *self.shared.components.lock());
         drop(components);
@@ -107,12 +114,13 @@ impl Context {
         &self.shared.site
     }
 
-    /// Only of a cluster that has started from a dump.
+    /// What the MCO has learnt from the dump, if the cluster started from one.
     pub fn baseline(&self) -> Option<&Baseline> {
         self.shared.baseline.as_ref()
     }
 
-    /// A daemon that starts the same update again, after a failure or a restart, does not add to the list.
+    /// Records that a daemon has begun to update its node. A retry of the same update is not
+    /// recorded again.
     pub fn note_update(&self, update: NodeUpdate) {
         let mut updates = self.shared.node_updates.lock();
         if updates.iter().rfind(|earlier| earlier.node == update.node) != Some(&update) {

@@ -1,8 +1,14 @@
-//! What an OpenShift release looks like to the fakes of Kubernetes: its build of Kubernetes, and CoreOS.
+//! What an OpenShift release looks like to the fakes of Kubernetes.
 //!
-//! The kubelet's flags, labels and taints follow its unit in openshift/machine-config-operator,
-//! `templates/master/01-master-kubelet` and `templates/worker/01-worker-kubelet`.
+//! Those fakes know nothing of OpenShift, and ask a [`Distribution`] instead. [`Build`] answers
+//! with the release's version of Kubernetes, its bugs, its operating system (Red Hat CoreOS), and
+//! the flags, labels and taints of its kubelet.
+//!
+//! Upstream: the kubelet's unit in
+//! `openshift/machine-config-operator/templates/master/01-master-kubelet` and
+//! `openshift/machine-config-operator/templates/worker/01-worker-kubelet`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
@@ -19,7 +25,8 @@ use crate::{CgroupMode, Quirk, Release, Role};
 
 /// Where the network's pod puts its configuration. It is emptied at each boot.
 pub(super) const CNI_DIRECTORY: &str = "/etc/kubernetes/cni/net.d";
-/// The parameters of RHEL 8's kernel that RHEL 9's has dropped, or moved to debugfs with Linux 5.13.
+/// The parameters of RHEL 8's kernel that RHEL 9's has dropped, or moved to debugfs with Linux
+/// 5.13.
 const GONE_IN_RHEL_9: &[&str] = &[
     "kernel.sched_latency_ns",
     "kernel.sched_migration_cost_ns",
@@ -29,7 +36,7 @@ const GONE_IN_RHEL_9: &[&str] = &[
     "kernel.sched_wakeup_granularity_ns",
     "vm.block_dump",
 ];
-/// What RHEL 9's real-time kernel is built without. Source: OCPBUGS-23167.
+/// The parameters that RHEL 9's real-time kernel is built without. Source: OCPBUGS-23167.
 const NOT_IN_REAL_TIME: &[&str] = &["kernel.numa_balancing", "net.core.busy_poll", "net.core.busy_read"];
 
 /// The software of one release, and the profile that it is run with.
@@ -40,8 +47,9 @@ pub(crate) struct Build {
 }
 
 impl Build {
-    pub fn of(release: Release) -> Self {
-        Self { release, latency_profile: LatencyProfile::Default }
+    /// The distribution of `release`, under the default latency profile.
+    pub fn of(release: &Release) -> Arc<dyn Distribution> {
+        Arc::new(Self { release: release.clone(), latency_profile: LatencyProfile::Default })
     }
 }
 
@@ -110,7 +118,7 @@ impl Distribution for Build {
     }
 
     fn adjust_static_pod(&self, machine: &Machine, pod: &mut Pod) -> Result<(), String> {
-        partitioning::node::adjust_static_pod(machine, pod, &self.release)
+        partitioning::node::adjust_static_pod(machine, pod, &self.release).map_err(|error| error.to_string())
     }
 
     fn pinning(&self, machine: &Machine, pod: &Pod, container: &str) -> Pinning {

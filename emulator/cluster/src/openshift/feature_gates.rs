@@ -1,8 +1,13 @@
-//! Says in the FeatureGate's status which gates are on. Operators built on library-go wait for their release's entry.
+//! Reports in the FeatureGate's status which gates are on.
 //!
-//! It follows `pkg/operator/featuregates/featuregate_controller.go` of openshift/cluster-config-operator. The installer
-//! renders the first entry, the CVO adds one as the first step of each update, and in between a controller follows the
-//! spec. The gates change nothing else in the emulator.
+//! The status has an entry for each release, and operators built on library-go wait for the entry
+//! of their own. The installer renders the first entry, the Cluster Version Operator adds one as
+//! the first step of each update, and in between [`Reporter`] follows changes of the spec.
+//!
+//! Upstream:
+//! `openshift/cluster-config-operator/pkg/operator/featuregates/featuregate_controller.go`.
+//!
+//! Differences: the gates select manifests, and change nothing else in the emulator.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -31,7 +36,7 @@ impl Reporter {
         Self { api: context.api(identity, NAME), context }
     }
 
-    /// Reports at each change of the FeatureGate, for good.
+    /// Reports at each change of the FeatureGate, and never returns.
     pub async fn run(&self) {
         let mut passes = Passes::new(Duration::ZERO, [self.context.informer::<FeatureGate>().changes()]);
         loop {
@@ -40,7 +45,8 @@ impl Reporter {
         }
     }
 
-    /// Puts the running release's entry first. Those of the releases before it stay, for the operators still on them.
+    /// Puts the running release's entry first. Those of the releases before it stay, for the
+    /// operators still on them.
     pub async fn report(&self) -> ApiResult {
         let Some(found) = self.context.informer::<FeatureGate>().named(names::CLUSTER) else { return Ok(()) };
         let Some(current) = features(&self.context.release(), &found.spec) else { return Ok(()) };
@@ -53,13 +59,15 @@ impl Reporter {
         entries.retain(|entry| history.iter().any(|earlier| earlier.version == entry.version));
         entries.insert(0, current);
         if wanted != *found {
+            tracing::debug!(feature_set = found.spec.feature_set, release = %self.context.release(), "reporting the feature gates");
             self.api.update_status(&wanted).await?;
         }
         Ok(())
     }
 }
 
-/// What `spec` turns on and off in `release`. `None` if the release reports no gates, or knows no such feature set.
+/// What `spec` turns on and off in `release`. `None` if the release reports no gates, or knows no
+/// such feature set.
 pub(crate) fn features(release: &Release, spec: &FeatureGateSpec) -> Option<ReleaseFeatures> {
     if !release.is(Fact::REPORTS_FEATURE_GATES) {
         return None;

@@ -1,7 +1,12 @@
 //! The kinds that a release serves, and the rules that its schemas add.
 //!
-//! [`kubestage_openshift::crds`] has every kind of any release, each in its most lenient form. The installer creates
-//! those of its release, and an update's payload brings what has [`changed`] since.
+//! [`kubestage_openshift::crds`] has every kind of any release, each in its most lenient form. This
+//! module leaves out the kinds that a release lacks, and tightens the schemas as that release does.
+//! The installer creates the result, and an update's payload brings what has [`changed`] since.
+//!
+//! Upstream: the validation markers in `openshift/api/config/v1/types_feature.go`,
+//! `types_cluster_version.go`, `types_image.go`, `types_node.go`,
+//! `openshift/api/machineconfiguration/v1/types.go`.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON, JSONSchemaProps, ValidationRule,
@@ -65,7 +70,7 @@ const RULES: &[Rule] = &[
     Rule {
         crd: "featuregates.config.openshift.io",
         path: &["spec"],
-        when: Fact::FEATURE_SETS_ARE_FOR_GOOD,
+        when: Fact::FEATURE_SETS_ARE_PERMANENT,
         tighten: |spec| {
             demand(spec, "!has(oldSelf.featureSet) || has(self.featureSet)", ".spec.featureSet cannot be removed")
         },
@@ -73,7 +78,7 @@ const RULES: &[Rule] = &[
     Rule {
         crd: "featuregates.config.openshift.io",
         path: &["spec", "featureSet"],
-        when: Fact::FEATURE_SETS_ARE_FOR_GOOD,
+        when: Fact::FEATURE_SETS_ARE_PERMANENT,
         tighten: |field| {
             field.enum_ = Some(choices(["CustomNoUpgrade", "DevPreviewNoUpgrade", "TechPreviewNoUpgrade", ""]));
             for set in ["CustomNoUpgrade", "DevPreviewNoUpgrade", "TechPreviewNoUpgrade"] {
@@ -101,7 +106,8 @@ fn demand(field: &mut JSONSchemaProps, rule: &str, message: &str) {
     field.x_kubernetes_validations.get_or_insert_default().push(rule);
 }
 
-/// A ClusterVersion that adds `capability` to no baseline must add `needed` too, or have it already.
+/// Adds the rule that a ClusterVersion which adds `capability` to the baseline `None` must add
+/// `needed` too, or have it already.
 fn demand_capability(version: &mut JSONSchemaProps, capability: &str, needed: &str) {
     let choice = "self.spec.capabilities";
     let shown = "self.status.capabilities";

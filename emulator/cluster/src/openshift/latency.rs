@@ -1,8 +1,15 @@
-//! What `workerLatencyProfile` of `nodes.config/cluster` does to the control plane.
+//! Applies `workerLatencyProfile` of `nodes.config/cluster` to the control plane.
 //!
-//! A slower profile gives a silent node longer before it counts as lost, and then evicts its pods sooner. It follows
-//! `pkg/operator/configobservation/node` of openshift/cluster-kube-controller-manager-operator and of
-//! openshift/cluster-kube-apiserver-operator. Those restart their operands for it, and here it holds at once.
+//! A slower profile gives a silent node longer before it counts as lost, and then evicts its pods
+//! sooner. The first effect goes through the distribution, and the second through an admission
+//! plugin that shortens the default tolerations.
+//!
+//! Upstream: `pkg/operator/configobservation/node` of
+//! openshift/cluster-kube-controller-manager-operator and of
+//! openshift/cluster-kube-apiserver-operator.
+//!
+//! Differences: those operators restart their operands with new flags. Here a profile takes effect
+//! at once.
 
 use std::time::Duration;
 
@@ -19,7 +26,7 @@ use crate::BoxError;
 
 /// How long the API server lets a pod stay on a lost node, unless the pod says otherwise.
 const DEFAULT_TOLERATION: i64 = 300;
-/// The same under both slower profiles.
+/// The toleration under both slower profiles.
 const SHORT_TOLERATION: i64 = 60;
 const TOLERATIONS: Plugin =
     Plugin { name: "default-tolerations", webhook: "defaulttolerationseconds.config.openshift.io", condition: "true" };
@@ -41,7 +48,7 @@ impl LatencyProfile {
         }
     }
 
-    /// How long a node may be silent, if that is not as the release has it.
+    /// How long a node may be silent, if the profile changes the release's default.
     pub fn node_grace(self) -> Option<Duration> {
         match self {
             Self::Default => None,
@@ -59,12 +66,14 @@ impl LatencyProfile {
 pub(super) async fn run(context: Context) {
     let settings = context.informer::<NodeConfig>();
     let key = Key::cluster(names::CLUSTER);
-    // The first is the install's, which may be any.
+    // An install may start with any profile.
     let mut profile = settings.wait_for(&key, |found| Some(LatencyProfile::of(&*found?))).await;
     let mut has_plugin = false;
     loop {
         context.set_latency_profile(profile);
-        if profile != LatencyProfile::Default && !std::mem::replace(&mut has_plugin, true) {
+        tracing::debug!(?profile, "applied the worker latency profile");
+        if profile != LatencyProfile::Default && !has_plugin {
+            has_plugin = true;
             let own = context.clone();
             context.spawn("default tolerations", async move { TOLERATIONS.serve(&own, shorten_tolerations).await });
         }
@@ -73,7 +82,8 @@ pub(super) async fn run(context: Context) {
     }
 }
 
-/// The API server has added its own defaults by now. A pod that asks for exactly those cannot be told apart.
+/// Shortens the tolerations that the API server has added by default. A pod that asks for exactly
+/// those values cannot be told apart, and is changed too.
 async fn shorten_tolerations(context: Context, request: Value) -> Result<Value, BoxError> {
     let found: Pod = typed(&request["object"])?;
     let mut pod = found.clone();

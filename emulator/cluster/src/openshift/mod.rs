@@ -1,8 +1,14 @@
 //! OpenShift as a [`Platform`]: its installer, and fakes of the operators that every cluster has.
 //!
-//! The [`installer`] renders manifests and boots the machines on configs from the [`mco`]. The
-//! [`cvo`] then applies each component's manifests, and keeps them applied. The operators
-//! themselves run as pods, whose programs are [`operand`]s.
+//! The [`installer`] renders manifests, and boots the machines on configs from the Machine Config
+//! Operator (MCO, in [`mco`]). The Cluster Version Operator (CVO, in [`cvo`]) then applies each
+//! component's manifests, and keeps them applied. A cluster from a dump starts through [`restore`]
+//! instead.
+//!
+//! The MCO, [`kube_scheduler`] and [`multus`] run in pods ([`operand`]), so they stop when their
+//! pods do. The other fakes, such as the [`service_ca`] and the Operator Lifecycle Manager (OLM, in
+//! [`olm`]), are plain tasks. [`distribution`] tells the fakes of Kubernetes how OpenShift's nodes
+//! differ.
 
 mod context;
 mod cvo;
@@ -15,7 +21,6 @@ mod latency;
 mod mco;
 mod multus;
 mod node_sizing;
-mod node_update;
 mod olm;
 mod operand;
 mod partitioning;
@@ -40,13 +45,12 @@ use installer::Installer;
 use kubestage_kubernetes::Programs;
 use kubestage_kubernetes::host::Machine;
 use kubestage_sim::Seed;
-pub use node_update::NodeUpdate;
 pub(crate) use restore::Origin;
 
 use crate::component::Linked;
 use crate::platform::Platform;
 use crate::progress::Progress;
-use crate::{BoxError, Component, ManifestFile, Release, Site};
+use crate::{BoxError, Component, ManifestFile, NodeUpdate, Release, Site};
 
 /// The components that every OpenShift cluster has.
 pub(crate) const BUILT_IN_COMPONENTS: &[&str] = &["kube-scheduler", "machine-config", "multus"];
@@ -71,7 +75,7 @@ pub(crate) struct OpenShift {
 }
 
 impl OpenShift {
-    /// What it adds to the volume of every service account.
+    /// The files that OpenShift adds to the token volume of every service account.
     pub fn token_files(seed: Seed) -> BTreeMap<String, String> {
         [("service-ca.crt".to_owned(), service_ca::authority(seed).pem().to_owned())].into()
     }
@@ -79,7 +83,7 @@ impl OpenShift {
     /// Starts what needs no machine, and adds its own components to the user's.
     pub fn start(kubernetes: &kubestage_kubernetes::context::Context, setup: Setup, progress: Progress) -> Self {
         let Setup { release, components, programs, site, origin, real_controllers, is_shared } = setup;
-        // Its fake would replace a dump's static pods with its own.
+        // The scheduler operator's fake would replace a dump's static pods with its own.
         let has_scheduler_operator = origin.is_none();
         let context = Context::new(kubernetes, release, components, site, origin);
         let scheduler = has_scheduler_operator.then(|| kube_scheduler::component(&context));
@@ -110,8 +114,9 @@ impl Platform for OpenShift {
         async move { installer.install().await }.boxed()
     }
 
-    fn settle(&self) -> BoxFuture<'_, Result<(), String>> {
-        // A rollout that a dump was taken in is for the scenario to see.
+    fn settle(&self) -> BoxFuture<'_, Result<(), BoxError>> {
+        // If a dump was taken during a rollout, the scenario should see that rollout, so do not
+        // wait for it.
         if self.context.baseline().is_some() {
             return std::future::ready(Ok(())).boxed();
         }
@@ -128,7 +133,7 @@ impl Platform for OpenShift {
 }
 
 impl Drop for OpenShift {
-    /// Its own components hold the context that holds them.
+    /// Breaks the reference cycle between the context and OpenShift's own components.
     fn drop(&mut self) {
         self.context.forget_components();
     }

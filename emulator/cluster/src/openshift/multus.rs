@@ -1,4 +1,12 @@
-//! The cluster's network, reduced to what a node's readiness depends on: a pod that writes the CNI configuration.
+//! The cluster's network, reduced to what a node's readiness depends on.
+//!
+//! A kubelet reports its node as ready only once there is a CNI configuration, and that file is
+//! lost at each boot. The DaemonSet `multus` writes it again, so whatever keeps that pod from
+//! starting keeps the node from becoming ready.
+//!
+//! Upstream: the Multus DaemonSet of openshift/cluster-network-operator.
+//!
+//! Differences: there is no network operator, and the pod sets up no networks.
 
 use kubestage_kubernetes::host::Machine;
 use kubestage_kubernetes::machinery::Key;
@@ -17,7 +25,7 @@ fn configuration_path() -> String {
     format!("{CNI_DIRECTORY}/00-multus.conf")
 }
 
-/// Does what its pod has done on a machine that is running already.
+/// Writes the file that the pod would have written, for a dump's machine that is already running.
 pub(super) fn write_configuration(machine: &Machine) {
     machine.write_file(&configuration_path(), 0o644, CONFIGURATION);
 }

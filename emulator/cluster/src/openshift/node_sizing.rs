@@ -1,8 +1,12 @@
-//! What a node holds back for its operating system.
+//! What a node reserves for its operating system.
 //!
-//! The amounts are not in `kubelet.conf`. A MachineConfig writes them to a file, or says there that they are to be
-//! worked out from the size of the machine, and at each boot a script turns that into a flag of the kubelet. It follows
-//! `templates/common/_base/files/kubelet-auto-sizing.yaml` of openshift/machine-config-operator.
+//! The amounts are not in `kubelet.conf`. A MachineConfig writes them to a file, or says there that
+//! they are to be worked out from the size of the machine. At each boot a script turns that file
+//! into the kubelet's flag `--system-reserved`, and [`reserved`] computes the same without running
+//! it.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/templates/common/_base/files/kubelet-auto-sizing.yaml`.
 
 use kubestage_kubernetes::host::Machine;
 use kubestage_openshift::Labels;
@@ -57,7 +61,8 @@ pub(super) fn reserved(machine: &Machine, release: &Release) -> Labels {
     reserved
 }
 
-/// In GiB, as `total` is.
+/// The memory to reserve on a machine that has `total`, both in GiB. Each step is a width in GiB
+/// and a percentage.
 fn memory(total: i64, release: &Release) -> i64 {
     let hundredths = if !release.is(Fact::SIZES_WORKERS_AUTOMATICALLY) {
         in_steps(total, &[(4, 25), (4, 20), (8, 10), (112, 6), (i64::MAX, 2)])

@@ -1,8 +1,13 @@
-//! The one part of the Operator Lifecycle Manager that a site's files need: a Subscription brings its operator's kinds.
+//! The one part of the Operator Lifecycle Manager (OLM) that a site's files need: a Subscription
+//! brings its operator's kinds.
 //!
-//! The real one (`pkg/controller/operators/catalog` of operator-framework/operator-lifecycle-manager) reads a bundle from
-//! a catalog, and installs its CRDs and its Deployments. This one installs outlines of the CRDs and nothing else. It needs
-//! no catalog and no machine, and writes no status. As there, the CRDs stay when the Subscription goes.
+//! For each Subscription it creates [outlines] of the package's CRDs, so that objects of those
+//! kinds can be applied. As with the real OLM, the CRDs stay when the Subscription is deleted.
+//!
+//! Upstream: `pkg/controller/operators/catalog` of operator-framework/operator-lifecycle-manager.
+//!
+//! Differences: the real OLM reads a bundle from a catalog, and installs its Deployments too. This
+//! one needs no catalog and no machine, and writes no status.
 
 use std::sync::Arc;
 
@@ -24,7 +29,7 @@ struct Subscription {
 
 #[derive(Deserialize)]
 struct SubscriptionSpec {
-    /// Of the package.
+    /// The name of the package.
     name: String,
 }
 
@@ -32,7 +37,7 @@ fn subscriptions() -> Resource {
     Resource { group: "operators.coreos.com".into(), version: "v1alpha1".into(), plural: "subscriptions".into() }
 }
 
-/// Starts it. Any Subscription also brings `other_crds`, of which no outline says whose they are.
+/// Starts the fake. Every Subscription also brings `other_crds`, whose packages are not known.
 pub(super) fn start(context: &Context, other_crds: Vec<CustomResourceDefinition>) {
     let identity = Identity::admin(format!("system:serviceaccount:openshift-operator-lifecycle-manager:{NAME}"));
     let context = context.of_fake(&identity);
@@ -44,9 +49,10 @@ pub(super) fn start(context: &Context, other_crds: Vec<CustomResourceDefinition>
 
 async fn sync(api: &Api, key: Key, other_crds: &[CustomResourceDefinition]) -> ApiResult {
     let Some(found) = api.get_raw(&subscriptions(), &key).await? else { return Ok(()) };
-    // The outline lets through a package name that is no text. Trying again would not help.
+    // The outline's schema accepts a package name that is not a string. A retry would not help.
     let Ok(Subscription { spec }) = found.parse() else { return Ok(()) };
     let known = outlines::of_package(&spec.name).unwrap_or_default();
+    tracing::debug!(subscription = %key, package = spec.name, known = known.len(), other = other_crds.len(), "installing the CRDs of a Subscription");
     for crd in known.iter().chain(other_crds) {
         api.ensure(crd).await?;
     }

@@ -1,4 +1,9 @@
-//! The platform's own operators and their operands, as pods whose programs are fakes.
+//! Runs the fakes of OpenShift's own operators as the programs of pods.
+//!
+//! A [`Workload`] describes one such program, and makes its Deployment or DaemonSet. When a kubelet
+//! starts its container, the fake gets an [`Operand`]: a client under the workload's service
+//! account, and the release that the image's tag names. So a fake stops with its pod, and behaves
+//! like the old release until an update replaces that pod.
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::Pod;
@@ -39,8 +44,13 @@ pub(crate) struct Operand {
     component: &'static str,
 }
 
+/// An image's tag that names no release.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is not a release")]
+struct UnknownRelease(String);
 impl Context {
-    /// The release of a version. The cluster's own has the quirks that the scenario chose.
+    /// The release of a version. For the cluster's own version, it has the quirks that the scenario
+    /// chose.
     pub fn release_named(&self, version: &str) -> Option<Release> {
         Some(self.release()).filter(|release| release.version() == version).or_else(|| Release::nearest(version).ok())
     }
@@ -51,7 +61,8 @@ impl Workload {
         format!("{REGISTRY}/{}:{release}", self.name)
     }
 
-    /// Runs `main` if `image` is this workload's. Its events name `source`.
+    /// A program that runs `main`, if `image` is this workload's. Its events give `source` as their
+    /// reporter.
     pub fn program<F>(
         self,
         context: &Context,
@@ -70,11 +81,17 @@ impl Workload {
         }))
     }
 
-    fn start(self, cluster: &Context, container: Container, version: &str, source: &str) -> Result<Operand, String> {
+    fn start(
+        self,
+        cluster: &Context,
+        container: Container,
+        version: &str,
+        source: &str,
+    ) -> Result<Operand, UnknownRelease> {
         let account = Identity::admin(format!("system:serviceaccount:{}:{}", self.namespace, self.name));
         let identity = account.acting_for(self.component).also_known_as(self.name).on_node(container.node_name());
         let context = cluster.of_fake(&identity);
-        let release = context.release_named(version).ok_or_else(|| format!("{version} is not a release"))?;
+        let release = context.release_named(version).ok_or_else(|| UnknownRelease(version.to_owned()))?;
         let api = context.api(identity, self.name);
         let events = context.recorder(&api, source, Some(container.node_name()));
         container.log(format!("Version: {release}"));
@@ -85,7 +102,8 @@ impl Workload {
         pod.label(APP) == Some(self.name)
     }
 
-    /// The manifests of a component whose operator this is.
+    /// The Namespace, Deployment and ClusterOperator of a component that has this workload as its
+    /// operator.
     pub fn operator(&self, context: &Context, release: &Release) -> Value {
         let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
         let metadata =
@@ -127,7 +145,9 @@ impl Workload {
         Some(by.context.restored().image_of(own).to_owned())
     }
 
+    /// Creates or patches the workload. Returns false, since it has yet to roll out.
     async fn put(&self, by: &Operand, resource: Resource, exists: bool, wanted: Value) -> ApiResult<bool> {
+        tracing::debug!(workload = self.name, release = %by.release, exists, "deploying an operand");
         if exists {
             by.api.patch_raw(resource, &self.key(), "", &wanted).await?;
         } else {
@@ -145,7 +165,8 @@ impl Workload {
         // These programs hold no leases, so an old one must end before a new one starts.
         deployment["spec"]["strategy"] = json!({"type": "Recreate"});
         if context.baseline().is_some() {
-            // An apply cannot take the settings of the real rolling update away. With these, it comes to nearly the same.
+            // A server-side apply cannot remove the dump's `rollingUpdate`, which `Recreate`
+            // forbids. Without a surge, a rolling update has nearly the same effect.
             deployment["spec"]["strategy"] =
                 json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
         }
@@ -186,7 +207,8 @@ impl Operand {
         self.container.log(line);
     }
 
-    /// Writes the component's ClusterOperator, with this release as its version if it has `arrived` there.
+    /// Writes the component's ClusterOperator, with this release as its version if it has `arrived`
+    /// there.
     pub async fn report(&self, conditions: [Condition; 4], arrived: bool) -> ApiResult {
         let Some(found) = self.context.informer::<ClusterOperator>().named(self.component) else {
             return self.api.ensure(&ClusterOperator::new(self.component, ClusterOperatorSpec {})).await;
@@ -197,6 +219,10 @@ impl Operand {
         if arrived {
             status.set_version("operator", self.release.version());
         }
-        if updated == *found { Ok(()) } else { self.api.update_status(&updated).await.map(drop) }
+        if updated != *found {
+            tracing::debug!(operator = self.component, release = %self.release, arrived, "reporting a ClusterOperator's status");
+            self.api.update_status(&updated).await?;
+        }
+        Ok(())
     }
 }

@@ -1,7 +1,8 @@
 //! Stands in for an admission plugin of OpenShift's API server that changes new pods.
 //!
-//! Our API server knows nothing of OpenShift, and may be a real one, so such a plugin is a webhook here. It is registered
-//! only once a cluster needs it, and no other cluster ever calls it.
+//! Our API server knows nothing of OpenShift, and may be a real one, so such a plugin is a mutating
+//! webhook here. It is registered only once a cluster needs it, so other clusters do not pay for
+//! the call.
 
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(
 pub(super) struct Plugin {
     /// One word, which names its configuration and its host.
     pub name: &'static str,
-    /// As the API server's messages have it.
+    /// The webhook's name, which appears in the API server's messages.
     pub webhook: &'static str,
     /// A CEL expression that selects the pods which it gets to see.
     pub condition: &'static str,
@@ -66,14 +67,15 @@ impl Plugin {
         std::future::pending().await
     }
 
-    /// Every backend's API server reaches the names that end so.
+    /// The webhook's host. Every backend's API server can reach names that end in `.mock`.
     fn host(&self) -> String {
         format!("{}.openshift.mock", self.name)
     }
 
     async fn register(&self, context: &Context) -> ApiResult {
         let configuration = json!({
-            // Webhooks are called in the order of their configurations' names, and a plugin comes before them all.
+            // Webhooks are called in the order of their configurations' names, and a plugin comes
+            // before them all.
             "metadata": {"name": format!("0-{}", self.name)},
             "webhooks": [{
                 "name": self.webhook,

@@ -1,8 +1,12 @@
 //! Projects: every Namespace has one, and a new Project or ProjectRequest makes a Namespace.
 //!
-//! On OpenShift a Project is no object of its own. Its API server (`pkg/project/apiserver/registry` of
-//! openshift/openshift-apiserver) reads and writes the Namespace. Here the two are kept alike, a moment apart: the
-//! Namespace leads, except that deleting a Project deletes it. A request makes no role bindings, and stays stored.
+//! A Namespace's labels and annotations are copied to its Project a moment after they change.
+//! Deleting a Project deletes its Namespace.
+//!
+//! Upstream: `pkg/project/apiserver/registry` of openshift/openshift-apiserver.
+//!
+//! Differences: there a Project is only a view of the Namespace, and here it is a second object. A
+//! ProjectRequest makes no role bindings, and stays stored.
 
 use std::sync::Arc;
 
@@ -84,16 +88,18 @@ impl Mirror {
             "status": {"phase": namespace.status.as_ref().and_then(|status| status.phase.as_ref())},
         });
         match self.api.get_raw(&resource("projects"), &key).await? {
-            // Its deletion is what has started that of the namespace.
+            // The Project was deleted, and that started the deletion of the namespace.
             None if namespace.metadata.deletion_timestamp.is_some() => Ok(()),
             None => {
-                // It must be noted at once, and not only when a watch that is late has caught up.
+                // Note the Project at once. If it is deleted before a late watch has shown it, the
+                // deletion must still be seen.
                 self.api.unsynced().create_raw(resource("projects"), "", project.to_string().into()).await?;
                 projects.note(key);
                 Ok(())
             }
             Some(found) => {
-                // A merge patch removes a key only if it has the key, as null.
+                // Set each key that the namespace has lost to null, which is how a merge patch
+                // removes it.
                 let found: Stored = found.parse()?;
                 for (field, map) in [("labels", found.metadata.labels), ("annotations", found.metadata.annotations)] {
                     for key in map.unwrap_or_default().keys() {
@@ -112,7 +118,8 @@ impl Mirror {
         }
         let Some(found) = self.api.get_raw(&resource(plural), &key).await? else { return Ok(()) };
         let Stored { metadata, display_name, description } = found.parse()?;
-        // One that has a copy of this label is left from a namespace that has just gone.
+        // Only a copy of a namespace has this label, so this Project is left over from one that has
+        // just been deleted.
         if metadata.labels.as_ref().is_some_and(|labels| labels.contains_key("kubernetes.io/metadata.name")) {
             return Ok(());
         }
@@ -125,6 +132,7 @@ impl Mirror {
             annotations: Some(annotations),
             ..Default::default()
         };
+        tracing::debug!(namespace = key.name(), from = plural, "creating the namespace of a project");
         self.api.ensure(&Namespace { metadata, ..Default::default() }).await
     }
 
@@ -139,6 +147,7 @@ impl Mirror {
         if crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()) {
             return Ok(());
         }
+        tracing::debug!(namespace = key.name(), from = plural, "deleting the namespace of a deleted project");
         self.api.delete::<Namespace>(&key, Deletion::of(&*namespace)).await
     }
 }

@@ -1,4 +1,10 @@
-//! Builds a ClusterOperator's conditions from those of its operator's controllers, as library-go does.
+//! Builds a ClusterOperator's conditions from those of its operator's controllers.
+//!
+//! Each controller has conditions such as `StaticPodsDegraded`. All that end in the same word are
+//! joined into one, which is bad if any of them is. A `Degraded` condition counts only after two
+//! minutes, which library-go calls inertia.
+//!
+//! Upstream: `openshift/library-go/pkg/operator/status/condition.go`, `inertia.go`.
 
 use std::time::Duration;
 
@@ -10,26 +16,28 @@ use kubestage_kubernetes::machinery::meta;
 /// How long a controller must be degraded before its operator is.
 const INERTIA_SECONDS: i64 = 120;
 
-/// The four conditions, and how long until a young failure would show in them.
+/// The four conditions of the ClusterOperator, and how long it is until a recent failure will show
+/// in them.
 pub(super) fn cluster_operator(all: &[Condition], now: Timestamp) -> ([Condition; 4], Option<Duration>) {
-    let unripe = |condition: &Condition| {
+    let inertia_left = |condition: &Condition| {
         let failing = condition.type_.ends_with("Degraded") && condition.status != ConditionStatus::False;
         meta::remaining(now, condition.last_transition_time.as_ref().filter(|_| failing)?.0, INERTIA_SECONDS)
     };
     let conditions = [("Degraded", false), ("Progressing", false), ("Available", true), ("Upgradeable", true)]
-        .map(|(type_, good)| union(type_, good, all, |condition| unripe(condition).is_none()));
-    (conditions, all.iter().filter_map(unripe).min())
+        .map(|(type_, good)| union(type_, good, all, |condition| inertia_left(condition).is_none()));
+    (conditions, all.iter().filter_map(inertia_left).min())
 }
 
-/// Joins the conditions whose type ends in `type_`. One that is bad counts only if it is `ripe`.
-fn union(type_: &str, good: bool, all: &[Condition], ripe: impl Fn(&Condition) -> bool) -> Condition {
+/// Joins the conditions whose type ends in `type_`. `good` is their healthy status, and a bad one
+/// shows only once it `has_lasted`.
+fn union(type_: &str, good: bool, all: &[Condition], has_lasted: impl Fn(&Condition) -> bool) -> Condition {
     let mut own: Vec<_> = all.iter().filter(|condition| condition.type_.ends_with(type_)).collect();
     own.sort_by_key(|condition| &condition.type_);
     if own.is_empty() {
         return Condition::new(type_, ConditionStatus::Unknown).reason("NoData");
     }
     let bad: Vec<_> = own.iter().copied().filter(|condition| condition.status != good.into()).collect();
-    if !bad.iter().any(|condition| ripe(condition)) {
+    if !bad.iter().any(|condition| has_lasted(condition)) {
         let message =
             Some(messages(&own)).filter(|message| !message.is_empty()).unwrap_or_else(|| "All is well".into());
         return Condition::new(type_, good).reason("AsExpected").message(message);

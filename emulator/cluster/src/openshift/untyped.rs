@@ -1,4 +1,7 @@
-//! Follows a kind that has no Rust type, and so no informer.
+//! Watches a kind that has no Rust type, and so no informer.
+//!
+//! An [`Enqueuer`] is attached to the kind's feed and queues the key of each object that changes.
+//! It keeps no objects, only their keys, so the controller reads each object from the API server.
 
 use std::collections::BTreeSet;
 
@@ -7,10 +10,11 @@ use parking_lot::Mutex;
 
 /// Queues the key of each object that something happens to.
 pub(super) struct Enqueuer {
-    /// Those that come or change.
+    /// Gets the keys of the objects that are created or changed.
     changed: Queue<Key>,
     deleted: Option<Queue<Key>>,
-    /// What it has seen to exist. If a new list lacks one of these, the watch has missed its deletion.
+    /// What it has seen to exist. If a new list lacks one of these, the watch has missed its
+    /// deletion.
     known: Mutex<BTreeSet<Key>>,
 }
 

@@ -1,6 +1,9 @@
-//! The parts of OpenShift that an install may leave out, and the release in which each became optional.
+//! The capabilities: parts of OpenShift that an install may leave out.
 //!
-//! The source is `ClusterVersionCapabilitySets` in openshift/api's `config/v1/types_cluster_version.go`.
+//! The table gives the minor release in which each became optional. Before that, a release always
+//! has the part.
+//!
+//! Upstream: `openshift/api/config/v1/types_cluster_version.go` (`ClusterVersionCapabilitySets`).
 
 use super::Release;
 

@@ -1,8 +1,12 @@
 //! The feature gates that each release has, and how mature each is there.
 //!
-//! The list has to be whole, because an operator built on library-go panics when it asks about a gate that the cluster
-//! does not name. The source is the newest state of each release branch of openshift/api: `config/v1/types_feature.go`
-//! for 4.14, and `payload-manifests/featuregates` since.
+//! The list has to be complete, because an operator built on library-go panics when it asks about a
+//! gate that the cluster does not name.
+//!
+//! Upstream: `openshift/api/config/v1/types_feature.go` for 4.14, and
+//! `openshift/api/payload-manifests/featuregates` since then.
+//!
+//! Differences: every patch release has the gates of the newest state of its release branch.
 
 use super::Release;
 
@@ -36,7 +40,8 @@ impl Release {
     }
 }
 
-/// Each gate has a mark for each minor: `+` on by default, `t` tech preview, `d` dev preview, `-` off, `.` absent.
+/// Each gate has one mark for each minor from [`FIRST_MINOR`] on: `+` on by default, `t` tech
+/// preview, `d` dev preview, `-` off, `.` absent.
 const GATES: &[(&str, &str)] = &[
     ("....ttttt", "AWSClusterHostedDNS"),
     ("......ttt", "AWSClusterHostedDNSInstall"),

@@ -1,7 +1,11 @@
 //! Releases of OpenShift and of plain Kubernetes, and how they differ.
 //!
-//! No fake compares version numbers. It asks a [`Release`] whether a [`Fact`] is true of it, or whether it has a [`Quirk`],
-//! which is such a fact that is a bug and can be switched.
+//! No fake compares version numbers. It asks a [`Release`] whether a [`Fact`] is true of it, or
+//! whether it has a [`Quirk`], which is a known bug that a scenario can switch on or off.
+//!
+//! [`table`] lists OpenShift's releases, and [`plain`] those of Kubernetes. A version without a row
+//! of its own takes the nearest earlier row of its minor. [`capabilities`] and [`feature_gates`]
+//! are further tables by minor, and [`nearest`] matches the version of a real cluster.
 
 mod capabilities;
 mod facts;
@@ -11,17 +15,15 @@ mod plain;
 mod quirk;
 mod table;
 
-use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
 pub(crate) use facts::Fact;
 pub(crate) use feature_gates::Maturity;
 pub use quirk::Quirk;
 use table::{DEFAULT_VERSION, FIXED_BY, ROWS, Row};
 
-use kubestage_kubernetes::{Distribution, version};
-
-use crate::openshift::Build;
 use crate::{NodeGroup, SpecError};
+use kubestage_kubernetes::version;
 
 const IMAGE: &str = "kubestage.invalid/release";
 
@@ -35,7 +37,7 @@ pub enum ReleaseError {
     /// The table has no such minor.
     #[error("release {0} is not known; the releases go from 4.4 to 4.22")]
     UnknownMinor(String),
-    /// Nightlies and release candidates have no neighbours to stand in for them.
+    /// A nightly or a release candidate must have a row of its own, and this one has none.
     #[error("pre-release {0} is not known; it must match a row of `kubestage releases` exactly")]
     UnknownPreRelease(String),
     /// The text is no version of Kubernetes that is modelled.
@@ -46,7 +48,8 @@ pub enum ReleaseError {
     UnknownQuirk(String),
 }
 
-/// A release of OpenShift, or of [plain Kubernetes](Release::plain): its version, its Kubernetes version and its quirks.
+/// A release of OpenShift, or of [plain Kubernetes](Release::plain): its version, its Kubernetes
+/// version and its quirks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Release {
     is_openshift: bool,
@@ -97,11 +100,6 @@ impl Release {
         Ok(())
     }
 
-    /// What the fakes of Kubernetes need to know of it.
-    pub(crate) fn distribution(&self) -> Arc<dyn Distribution> {
-        if self.is_openshift { Arc::new(Build::of(self.clone())) } else { Arc::new(self.plain_build()) }
-    }
-
     /// The version that the cluster reports, such as `4.15.7`.
     pub fn version(&self) -> &str {
         &self.version
@@ -124,13 +122,15 @@ impl Release {
         self.minor
     }
 
-    /// The release at which something starts. A bare minor stands for its first release here, and not for its newest row.
+    /// The release at which something starts. A bare minor stands for its first release here, and
+    /// not for its newest row.
     pub fn first_of(text: &str) -> Result<Self, ReleaseError> {
         let is_bare_minor = Version::parse(text).is_some_and(|version| version.patch.is_none());
         if is_bare_minor { format!("{text}.0").parse() } else { text.parse() }
     }
 
-    /// Whether it is `first` or a later release of the same platform. A pre-release counts as its release.
+    /// Whether it is `first` or a later release of the same platform. A pre-release counts as its
+    /// release.
     pub fn is_at_least(&self, first: &Self) -> bool {
         self.is_openshift == first.is_openshift && (self.minor, self.patch) >= (first.minor, first.patch)
     }
@@ -187,7 +187,8 @@ impl Default for Release {
 impl FromStr for Release {
     type Err = ReleaseError;
 
-    /// A bare minor takes its newest row, a z-stream the nearest earlier one, and a pre-release only its own.
+    /// A bare minor takes its newest row, a z-stream the nearest earlier one, and a pre-release
+    /// only its own.
     fn from_str(text: &str) -> Result<Self, ReleaseError> {
         let wanted = Version::parse(text).ok_or_else(|| ReleaseError::Malformed(text.to_owned()))?;
         let stands_for = |row: &&Row| {

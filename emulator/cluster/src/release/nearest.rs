@@ -1,7 +1,8 @@
-//! The release that stands for what a real cluster says that it runs.
+//! Finds the release that stands for the version of a real cluster.
 //!
-//! A scenario must name a release exactly, as a slip there would test the wrong thing. A dump cannot choose, so each of
-//! these takes the nearest row of its table.
+//! A scenario must name a known release, because a typo there would test the wrong thing. A dump's
+//! version is a given, so it takes the nearest row of the release table, even if it is a nightly or
+//! newer than the table.
 
 use super::{Release, ReleaseError};
 
@@ -12,8 +13,8 @@ fn numbers(version: &str) -> Option<(u32, u32, u32)> {
 }
 
 impl Release {
-    /// A release of OpenShift that has this very version. A nightly behaves as the release that it leads to, and one that
-    /// is newer than the table as its last row.
+    /// A release of OpenShift that reports exactly this version. A nightly behaves as the release
+    /// that it leads to, and a version that is newer than the table as its last row.
     pub(crate) fn nearest(version: &str) -> Result<Self, ReleaseError> {
         if let Ok(known) = version.parse() {
             return Ok(known);

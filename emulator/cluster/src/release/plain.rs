@@ -1,4 +1,7 @@
 //! The versions of plain Kubernetes: every minor that the fake kubelet and scheduler model.
+//!
+//! Any patch of those minors is accepted. Such a release has only the quirks that are flaws of
+//! Kubernetes itself.
 
 use kubestage_kubernetes::distribution::Flaw;
 use kubestage_kubernetes::plain::Plain;
@@ -47,7 +50,8 @@ impl Release {
         VERSIONS.into_iter().filter_map(|version| Self::plain(version).ok())
     }
 
-    pub(super) fn plain_build(&self) -> Plain {
+    /// What the fakes of Kubernetes need to know of this plain release.
+    pub(crate) fn plain_build(&self) -> Plain {
         let flaws = Flaw::ALL.into_iter().filter(|flaw| self.has(Quirk::of(*flaw)));
         Plain::new(self.upstream(), flaws.collect())
     }

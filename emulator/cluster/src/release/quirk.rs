@@ -1,4 +1,8 @@
-//! Upstream's bugs, as data. Each quirk switches one mechanism.
+//! Upstream's bugs, as data.
+//!
+//! Each quirk switches one mechanism in a fake or in the bundled operator, and names the public
+//! report that shows it. The release table says which releases have it, and a scenario can override
+//! that. The macro keeps a quirk's name, description and report in one place.
 
 use std::{fmt, str::FromStr};
 
@@ -39,35 +43,41 @@ macro_rules! quirks {
 }
 
 quirks! {
-    /// The PerformanceProfile webhook has `failurePolicy: Fail`, so no profile can be created before the operator's pod
-    /// is ready.
+    /// The PerformanceProfile webhook has `failurePolicy: Fail`, so no profile can be created
+    /// before the operator's pod is ready.
     WebhookFailsClosed = "webhook-fails-closed",
         "https://github.com/openshift/cluster-node-tuning-operator/pull/933", inferred: false;
-    /// The installer renders a profile's objects with an owner reference to a UID that the profile never gets.
+    /// The installer renders a profile's objects with an owner reference to a UID that the profile
+    /// never gets.
     InventedOwnerUid = "invented-owner-uid",
         "https://github.com/openshift/cluster-node-tuning-operator/pull/907", inferred: false;
-    /// The bootstrap render takes a user's copy of a built-in pool as it stands: without the labels that the cluster adds,
-    /// and before 4.22 as a second pool, unless its file has the name of the installer's own.
+    /// The bootstrap render takes a user's copy of a built-in pool as it stands: without the labels
+    /// that the cluster adds, and before 4.22 as a second pool, unless its file has the name of the
+    /// installer's own.
     DuplicatePoolRender = "duplicate-pool-render",
         "https://issues.redhat.com/browse/OCPBUGS-18640", inferred: false;
-    /// The render controller does not wait for KubeletConfigs and ContainerRuntimeConfigs, so a change that has one of
-    /// those and a MachineConfig can reach the nodes in two halves, with a reboot for each.
+    /// The render controller does not wait for KubeletConfigs and ContainerRuntimeConfigs, so a
+    /// change that has one of those and a MachineConfig can reach the nodes in two halves, with a
+    /// reboot for each.
     RenderDoesNotWait = "render-does-not-wait",
         "https://issues.redhat.com/browse/OCPBUGS-42636", inferred: false;
     /// Bootstrap-in-place does not render the kernel arguments of Tuned profiles.
     NoBootcmdRender = "no-bootcmd-render",
         "https://github.com/openshift/installer/pull/8099", inferred: false;
-    /// A performance profile's Tuned sets sysctls that the real-time kernel lacks, so the node's Profile is degraded.
+    /// A performance profile's Tuned sets sysctls that the real-time kernel lacks, so the node's
+    /// Profile is degraded.
     RealtimeSysctls = "realtime-sysctls",
         "https://issues.redhat.com/browse/OCPBUGS-23167", inferred: false;
-    /// The kubelet decides a pod's NUMA nodes at admission, but takes its CPUs only when a container starts.
+    /// The kubelet decides a pod's NUMA nodes at admission, but takes its CPUs only when a
+    /// container starts.
     LateCpuAllocation = "late-cpu-allocation",
         "https://bugzilla.redhat.com/show_bug.cgi?id=1834979", inferred: false;
     /// The container runtime makes cgroups beneath that of PID 1, and not at the root.
     RuntimeNestsCgroups = "runtime-nests-cgroups",
         "https://github.com/opencontainers/runc/pull/3811", inferred: true;
-    /// The scheduler records events through the core API, which counts every repeat at once. No release has this: a
-    /// scheduler falls back to that API only if it cannot discover events.k8s.io when it starts.
+    /// The scheduler records events through the core API, which counts every repeat at once. No
+    /// release has this: a scheduler falls back to that API only if it cannot discover
+    /// events.k8s.io when it starts.
     LegacyEventRecorder = "legacy-event-recorder",
         "https://bugs.launchpad.net/starlingx/+bug/1968183", inferred: true;
     /// The kube-scheduler operator never reports a scheduler policy as blocking an upgrade.
@@ -76,13 +86,16 @@ quirks! {
     /// The kube-scheduler operator never removes its PolicyUpgradeable condition.
     PolicyGateSticks = "policy-gate-sticks",
         "https://bugzilla.redhat.com/show_bug.cgi?id=2037665#c9", inferred: false;
-    /// The kube-scheduler operator keeps PolicyUpgradeable only through the sync that changed the pod's ConfigMap.
+    /// The kube-scheduler operator keeps PolicyUpgradeable only through the sync that changed the
+    /// pod's ConfigMap.
     PolicyGateFlickers = "policy-gate-flickers",
         "https://bugzilla.redhat.com/show_bug.cgi?id=2037665#c12", inferred: false;
-    /// The node controller also updates a node that is cordoned or not ready, and the update ends by lifting the cordon.
+    /// The node controller also updates a node that is cordoned or not ready, and the update ends
+    /// by lifting the cordon.
     UpdatesCordonedNodes = "updates-cordoned-nodes",
         "https://issues.redhat.com/browse/OCPBUGS-33397", inferred: false;
-    /// The node controller does not give the role `control-plane` to a master that lacks it, as those from before 4.12 do.
+    /// The node controller does not give the role `control-plane` to a master that lacks it, as
+    /// those from before 4.12 do.
     NoControlPlaneLabel = "no-control-plane-label",
         "https://issues.redhat.com/browse/OCPBUGS-58180", inferred: false;
 }

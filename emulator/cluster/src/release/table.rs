@@ -1,4 +1,7 @@
 //! The release table: each OpenShift release with its Kubernetes version and its quirks.
+//!
+//! Every minor has a row for its first release. A further row exists only where a patch release or
+//! a nightly matters to a reproduced bug.
 
 use super::Fact;
 use super::Quirk::{self, *};
@@ -17,9 +20,11 @@ const fn row(version: &'static str, kubernetes: (u32, u32), quirks: &'static [Qu
 /// The newest release whose Kubernetes is the one that the API server speaks.
 pub(super) const DEFAULT_VERSION: &str = "4.21";
 
+/// The bugs of installing with a performance profile, which several releases share.
 const DAY0: &[Quirk] = &[RealtimeSysctls, WebhookFailsClosed, InventedOwnerUid, DuplicatePoolRender, NoBootcmdRender];
 
-/// Quirks that every release has until a fact is true of it. Their fixes came in z-streams that have no row.
+/// Quirks that every release has until a fact is true of it. Their fixes came in z-streams that
+/// have no row.
 pub(super) const FIXED_BY: &[(Quirk, Fact)] = &[
     (RenderDoesNotWait, Fact::RENDER_WAITS_FOR_GENERATORS),
     (UpdatesCordonedNodes, Fact::SPARES_CORDONED_NODES),

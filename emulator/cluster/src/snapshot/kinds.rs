@@ -1,23 +1,17 @@
-//! Sees to it that each object of a dump has a kind that the API server serves.
+//! Makes sure that the API server serves the kind of each object in a dump.
 //!
-//! A dump often has custom objects without their CRDs, and those of aggregated APIs have none. Each such kind gets a CRD
-//! that takes any field.
+//! A dump often has custom objects without their CRDs, and objects of aggregated APIs never have
+//! one. Each such kind gets a CRD that accepts any field. Objects of built-in kinds that Kubernetes
+//! no longer has are dropped.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::openshift::restore::defined_by;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kubestage_kubernetes::restore::{GroupKind, Objects, Remarks};
 use kubestage_openshift::outlines;
-use serde_json::Value;
-
 pub(super) fn is_definition(kind: &GroupKind) -> bool {
     kind.group == "apiextensions.k8s.io" && kind.kind == "CustomResourceDefinition"
-}
-
-/// The kind that a CRD defines.
-pub(crate) fn defined_by(definition: &Value) -> GroupKind {
-    let text = |pointer| definition.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    GroupKind::new(text("/spec/group"), text("/spec/names/kind"))
 }
 
 pub(super) fn define_all(objects: &mut Objects, built_in: &[(&str, &str)], remarks: &mut Remarks) {

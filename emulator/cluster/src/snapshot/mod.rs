@@ -1,8 +1,9 @@
 //! A real cluster's objects as the state that an emulated one starts from.
 //!
-//! [`Snapshot::new`] finds the platform and the release, and lets Kubernetes' and then OpenShift's `restore` module fill
-//! in what the dump lacks. The result is a whole set of objects for the API server's store, and all that the fakes need
-//! to go on from there. Nothing in it changes afterwards, so many clusters can start from one.
+//! [`Snapshot::new`] finds the platform and the release, and lets Kubernetes' and then OpenShift's
+//! `restore` module fill in what the dump lacks. The result is a whole set of objects for the API
+//! server's store, and all that the fakes need to go on from there. Nothing in it changes
+//! afterwards, so many clusters can start from one.
 
 mod kinds;
 mod release;
@@ -15,9 +16,7 @@ use k8s_openapi::api::core::v1::Node;
 use kubestage_kubernetes::restore::{self, Objects, Processors, Remarks, Restored};
 use serde_json::Value;
 
-pub(crate) use kinds::defined_by;
-
-use crate::{NodeGroup, Release, ReleaseError, Role, openshift};
+use crate::{NodeGroup, Release, ReleaseError, Role, distribution, openshift};
 
 /// The starting state of a cluster.
 #[derive(Debug)]
@@ -32,7 +31,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// `processors` is by the name of the node. `built_in` has the group and the name of each of the API server's kinds.
+    /// Completes a dump's `objects`. `processors` has each machine's CPU layout, by the name of its
+    /// node. `built_in` has the group and the name of each of the API server's own kinds.
     pub fn new(
         objects: Vec<Value>,
         processors: &BTreeMap<String, Processors>,
@@ -67,7 +67,8 @@ impl Snapshot {
         })
     }
 
-    /// The release that it runs. In the middle of an update, that is the one of its Machine Config Operator.
+    /// The release that it runs. In the middle of an update, that is the one of its Machine Config
+    /// Operator.
     pub fn release(&self) -> &Release {
         &self.release
     }
@@ -98,15 +99,16 @@ impl Snapshot {
         &self.remarks.assumptions
     }
 
-    /// What the dump says, and is not taken over or does not agree with the fakes.
+    /// Where the dump's contents were not taken over, or disagree with the fakes.
     pub fn warnings(&self) -> &[String] {
         &self.remarks.warnings
     }
 }
 
-/// Adds the nodes that pods name. OpenShift's operators also need masters, and any cluster a worker.
+/// Adds the nodes that pods name. OpenShift's operators also need masters, and any cluster a
+/// worker.
 fn add_nodes(objects: &mut Objects, release: &Release, remarks: &mut Remarks) {
-    let distribution = release.distribution();
+    let distribution = distribution::of(release);
     restore::add_missing_nodes(objects, &*distribution, remarks);
     let roles: Vec<Role> = objects.list::<Node>().iter().map(restore::role_of).collect();
     let lacks_masters = !roles.contains(&Role::Master) && (release.is_openshift() || roles.is_empty());

@@ -1,4 +1,8 @@
-//! Finds out which platform a dump is of, and which release.
+//! Finds out which platform a dump is from, and which release.
+//!
+//! A dump is OpenShift's if it has that platform's own API groups, labels or annotations. The
+//! release comes from OpenShift's own objects if they name one, and otherwise from the version of a
+//! kubelet.
 
 use k8s_openapi::api::core::v1::Node;
 use kubestage_kubernetes::machinery::meta::Meta;
@@ -6,7 +10,8 @@ use kubestage_kubernetes::restore::{self, Objects, Remarks};
 
 use crate::{Release, ReleaseError, Role, openshift};
 
-/// Only OpenShift itself has these. Operators bring other groups of that name to plain clusters too.
+/// Only OpenShift itself has these groups. Operators bring other `openshift.io` groups to plain
+/// clusters too.
 const OWN_GROUPS: [&str; 2] = ["config.openshift.io", "machineconfiguration.openshift.io"];
 /// Labels and annotations that it puts on nodes, namespaces and pods.
 const OWN_MARKS: [&str; 3] = ["node.openshift.io/os_id", "openshift.io/sa.scc.mcs", "openshift.io/scc"];
@@ -42,7 +47,8 @@ pub(super) fn find(objects: &Objects, is_openshift: bool, remarks: &mut Remarks)
     Ok(release)
 }
 
-/// That of a master if there is one, as workers may lag.
+/// The version of the newest master's kubelet, or else of a worker's. Workers may lag behind the
+/// control plane.
 fn kubelet_version(objects: &Objects) -> Option<String> {
     let mut nodes = objects.list::<Node>();
     nodes.sort_by_key(|node| (restore::role_of(node) != Role::Master, std::cmp::Reverse(node.created())));

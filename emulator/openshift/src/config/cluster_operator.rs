@@ -1,4 +1,9 @@
 //! `ClusterOperator`: an operator's health and version.
+//!
+//! Each of OpenShift's operators writes the status of its own. The Cluster Version Operator reads
+//! them to know when an update may go on.
+//!
+//! Upstream: `openshift/api/config/v1/types_cluster_operator.go`.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -1,4 +1,9 @@
 //! `ClusterVersion`: the release that the cluster runs, and its updates.
+//!
+//! There is one, named `version`. An administrator asks for an update in its spec, and the Cluster
+//! Version Operator reports the progress and the history in its status.
+//!
+//! Upstream: `openshift/api/config/v1/types_cluster_version.go`.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
@@ -100,7 +105,8 @@ pub struct ClusterVersionStatus {
     pub observed_generation: i64,
     /// A digest of the release's manifests.
     pub version_hash: String,
-    /// `Available`, `Failing`, `Progressing` and `RetrievedUpdates`; `Upgradeable` and `Invalid` only when bad.
+    /// `Available`, `Failing`, `Progressing` and `RetrievedUpdates`; `Upgradeable` and `Invalid`
+    /// only when bad.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     /// Where the update graph leads from here.

@@ -1,4 +1,9 @@
 //! `FeatureGate`: the optional features that are asked for, and those in force.
+//!
+//! There is one, named `cluster`. Its spec picks a feature set, and its status lists the resulting
+//! gates for each release.
+//!
+//! Upstream: `openshift/api/config/v1/types_feature.go`.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -1,4 +1,9 @@
 //! `Image`: which registries the nodes may pull from, and how.
+//!
+//! There is one, named `cluster`. The Machine Config Operator turns its `registrySources` into
+//! files on the nodes. The Rust type is [`ImageConfig`].
+//!
+//! Upstream: `openshift/api/config/v1/types_image.go`.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -1,4 +1,9 @@
 //! `Infrastructure`: the platform and the shape of the cluster.
+//!
+//! There is one, named `cluster`, whose status the installer writes. Operators read it to learn
+//! whether the cluster is a single node, and whether workloads are partitioned.
+//!
+//! Upstream: `openshift/api/config/v1/types_infrastructure.go`.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -1,4 +1,9 @@
-//! `config.openshift.io/v1`: cluster-wide settings, and the cluster's version. Each kind has a file.
+//! `config.openshift.io/v1`: cluster-wide settings, and the cluster's version.
+//!
+//! Each kind has a file, and all are re-exported here. The mirror sets of this group are in
+//! [`mirrors`](crate::mirrors).
+//!
+//! Upstream: `openshift/api/config/v1`.
 
 mod cluster_operator;
 mod cluster_version;

@@ -1,4 +1,9 @@
-//! `Node`: settings for all nodes.
+//! `Node` of `config.openshift.io`: settings for all nodes.
+//!
+//! There is one, named `cluster`. It chooses the cgroup version and the worker latency profile. The
+//! Rust type is [`NodeConfig`], to tell it from Kubernetes' own Node.
+//!
+//! Upstream: `openshift/api/config/v1/types_node.go`.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

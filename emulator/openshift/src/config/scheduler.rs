@@ -1,4 +1,9 @@
 //! `Scheduler`: settings of the default scheduler.
+//!
+//! There is one, named `cluster`. The kube-scheduler operator reads its policy and profile, and the
+//! Machine Config Operator reads whether masters run workloads.
+//!
+//! Upstream: `openshift/api/config/v1/types_scheduling.go`.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -1,6 +1,7 @@
 //! Completes the CRDs of this group where the Rust types say less than upstream's schemas do.
 //!
-//! Several fields live in a type's `other`, since a new field would break code that builds the type by a literal.
+//! Several fields live in a type's `other`, since a new field would break code that builds the type
+//! by a literal.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray, ValidationRule,
@@ -29,7 +30,7 @@ const CAPABILITIES: &[&str] = &[
 ];
 
 pub(crate) fn cluster_version(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
-    for top in crate::crd::schemas(&mut crd) {
+    for top in crate::schema::schemas(&mut crd) {
         let spec = field(top, "spec");
         spec.x_kubernetes_preserve_unknown_fields = None;
         *field(spec, "capabilities") = object([
@@ -65,7 +66,7 @@ pub(crate) fn cluster_version(mut crd: CustomResourceDefinition) -> CustomResour
 }
 
 pub(crate) fn node(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
-    for top in crate::crd::schemas(&mut crd) {
+    for top in crate::schema::schemas(&mut crd) {
         let spec = field(top, "spec");
         spec.x_kubernetes_preserve_unknown_fields = None;
         field(spec, "workerLatencyProfile").enum_ =

@@ -1,4 +1,11 @@
 //! `machineconfiguration.openshift.io/v1`: what the Machine Config Operator puts on nodes.
+//!
+//! A [`MachineConfig`] is a piece of a node's configuration, and a [`MachineConfigPool`] selects
+//! both the pieces and the nodes that get them. A [`KubeletConfig`] or a [`ContainerRuntimeConfig`]
+//! is turned into a MachineConfig for each pool that it selects.
+//!
+//! Upstream: `openshift/api/machineconfiguration/v1/types.go`, and
+//! `openshift/machine-config-operator/pkg/helpers/helpers.go` for the pools of a node.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -151,10 +158,12 @@ pub struct MachineConfigPoolStatus {
     pub conditions: Vec<Condition>,
 }
 
-/// Whether a selector takes a set of labels. In this API an absent, empty or malformed selector takes nothing.
+/// Whether a selector takes a set of labels. In this API an absent, empty or malformed selector
+/// takes nothing.
 pub fn selects(selector: Option<&LabelSelector>, labels: &Labels) -> bool {
     let Some(selector) = selector else { return false };
-    // Every pass of the node controller asks this of each pool and node, and most pools only name labels.
+    // Every pass of the node controller asks this of each pool and node, and most pools only name
+    // labels.
     if selector.match_expressions.is_none() {
         let Some(required) = &selector.match_labels else { return false };
         return !required.is_empty() && required.iter().all(|(key, value)| labels.get(key) == Some(value));
@@ -202,7 +211,8 @@ impl MachineConfigPool {
         selects(self.spec.machine_config_selector.as_ref(), labels)
     }
 
-    /// The pools of a node with these labels, the one that manages it first: master, then custom, then worker.
+    /// The pools of a node with these labels, the one that manages it first: master, then custom,
+    /// then worker.
     pub fn of_node<'a>(
         pools: impl IntoIterator<Item = &'a Self>,
         labels: &Labels,
@@ -240,7 +250,7 @@ pub struct KubeletConfigSpec {
     pub machine_config_pool_selector: Option<LabelSelector>,
     /// A fragment of a KubeletConfiguration.
     #[serde(skip_serializing_if = "is_default")]
-    #[schemars(schema_with = "crate::crd::any_object")]
+    #[schemars(schema_with = "crate::schema::any_object")]
     pub kubelet_config: Option<Value>,
     /// The kubelet's verbosity, from 1 to 10.
     #[serde(skip_serializing_if = "is_default")]

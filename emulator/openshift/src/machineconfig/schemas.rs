@@ -1,4 +1,7 @@
 //! The schemas of fields whose Rust types say less than the CRDs must.
+//!
+//! Such a field is plain JSON in Rust, or lives in a type's `other`. The functions and the unused
+//! structs here exist only to give schemars its schema.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};

@@ -1,8 +1,9 @@
 //! Kinds that real sites have objects of, and that no fake acts on.
 //!
-//! Such a kind has no Rust type, only an outline: its names, and the names of its fields down to two levels below `spec`.
-//! That is enough to store its objects and to refuse a misspelt field. Values are not checked, and all that is deeper is
-//! kept as it is. `stock.yaml` has the kinds of OpenShift itself, and `operators.yaml` those that a Subscription brings.
+//! Such a kind has no Rust type, only an outline: its names, and the names of its fields down to
+//! two levels below `spec`. That is enough to store its objects and to refuse a misspelt field.
+//! Values are not checked, and all that is deeper is kept as it is. `stock.yaml` has the kinds of
+//! OpenShift itself, and `operators.yaml` those that a Subscription brings.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -34,7 +35,8 @@ static OPERATORS: LazyLock<BTreeMap<String, Groups>> =
 struct Outline {
     /// Whether a fake acts on the kind after all, by its metadata alone.
     modelled: bool,
-    /// The stored one first. The same object is served in each. By default, `v1`.
+    /// The versions, with the stored one first. The same object is served in each. By default there
+    /// is only `v1`.
     versions: Vec<String>,
     /// By default, `Namespaced`.
     scope: Option<String>,
@@ -45,7 +47,7 @@ struct Outline {
     beside_spec: Vec<String>,
     /// The fields of `spec`. Without this key, it may have any.
     spec: Option<Vec<String>>,
-    /// Those that it must have.
+    /// The fields that `spec` must have.
     required: Vec<String>,
     /// The fields inside a field of `spec`, or with `[]` after its name, inside each of its items.
     inside: BTreeMap<String, Vec<String>>,
@@ -91,7 +93,8 @@ impl Outline {
         let plural = self.plural.clone().unwrap_or_else(|| format!("{singular}s"));
         let names = if self.versions.is_empty() { &["v1".to_owned()][..] } else { &self.versions };
         let status = CustomResourceSubresourceStatus(serde_json::json!({}));
-        // A fake's copy of an object is made whole, with its status.
+        // A fake writes a modelled kind's objects whole, with their status, so that kind gets no
+        // status subresource.
         let subresources = (!self.modelled).then_some(CustomResourceSubresources { status: Some(status), scale: None });
         let versions = names.iter().enumerate().map(|(index, name)| CustomResourceDefinitionVersion {
             name: name.clone(),
@@ -153,7 +156,8 @@ impl Outline {
     }
 }
 
-/// Real manifests leave many a value empty, which is `null`.
+/// A schema that takes any value. That includes `null`, because real manifests leave many values
+/// empty.
 fn anything() -> JSONSchemaProps {
     JSONSchemaProps { x_kubernetes_preserve_unknown_fields: Some(true), nullable: Some(true), ..Default::default() }
 }

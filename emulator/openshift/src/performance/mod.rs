@@ -1,9 +1,13 @@
 //! `performance.openshift.io/v2`: the PerformanceProfile.
 //!
-//! Cpusets, page sizes and policies are plain strings here, as in the real schema: the webhook judges them, and a
-//! profile that got past it must still be readable.
+//! Cpusets, page sizes and policies are plain strings here, as in the real schema. The webhook
+//! checks them, and a profile that got past it must still be readable.
 //!
-//! [`PerformanceProfile`] has the fields of OpenShift 4.15. [`latest::PerformanceProfile`] adds those that came later.
+//! [`PerformanceProfile`] has the fields of OpenShift 4.15. [`latest::PerformanceProfile`] adds
+//! those that came later.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/pkg/apis/performanceprofile/v2/performanceprofile_types.go`.
 
 pub mod latest;
 
@@ -27,7 +31,8 @@ pub struct PerformanceProfileSpec {
     pub hugepages: Option<HugePages>,
     /// The one node label that picks the pool.
     pub node_selector: Labels,
-    /// The label of the generated MachineConfig. The default is the role in the node selector's key.
+    /// The label of the generated MachineConfig. The default is the role in the node selector's
+    /// key.
     #[serde(skip_serializing_if = "is_default")]
     pub machine_config_label: Option<Labels>,
     /// The pool selector of the generated KubeletConfig. The default is the pool's labels.

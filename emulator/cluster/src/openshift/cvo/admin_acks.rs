@@ -1,7 +1,10 @@
-//! Admin acks: questions that the administrator must answer before the cluster leaves its minor.
+//! Admin acks: questions that the administrator must answer before the cluster moves to the next
+//! minor release.
 //!
-//! Each key of the ConfigMap `admin-gates` is a gate, and the same key in `admin-acks` opens it. A release brings its gates
-//! in its payload, and operators may add more. It follows `pkg/cvo/upgradeable.go` of openshift/cluster-version-operator.
+//! Each key of the ConfigMap `admin-gates` is a gate, and the same key with the value `true` in
+//! `admin-acks` opens it. A release brings its gates in its payload, and operators may add more.
+//!
+//! Upstream: `openshift/cluster-version-operator/pkg/risk/adminack/adminack.go`.
 
 use std::collections::BTreeMap;
 
@@ -36,6 +39,7 @@ pub(super) fn manifests(release: &Release) -> Result<Vec<ManifestFile>, BoxError
     let mut gates_map =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": GATES, "namespace": gates.namespace()}});
     for (_, name, kubernetes) in Fact::ADMIN_GATES.into_iter().filter(|(fact, ..)| release.is(*fact)) {
+        // A gate's name ends with the release that it guards, such as `...-removals-in-4.19`.
         let next = name.rsplit('-').next().unwrap_or_default();
         gates_map["data"][name] = json!(format!(
             "Kubernetes {kubernetes} and therefore OpenShift {next} remove several APIs which require admin consideration."
@@ -54,7 +58,8 @@ pub(super) fn manifests(release: &Release) -> Result<Vec<ManifestFile>, BoxError
     Ok(vec![ManifestFile::of("0000_00_cluster-version-operator_admin-acks.yaml", &list)?])
 }
 
-/// Says which gates are still closed. Only those of the minor of `current` count.
+/// The condition that names the gates which are still closed, if any are. Only gates for the minor
+/// release of the version `current` count.
 pub(super) fn check(gates: Option<&ConfigMap>, acks: Option<&ConfigMap>, current: &str) -> Option<Condition> {
     let block = |reason: &str, message: String| {
         Some(Condition::new("UpgradeableAdminAckRequired", false).reason(reason).message(message))

@@ -1,11 +1,15 @@
-//! Puts one of a payload's objects into the cluster, or takes it out.
+//! Creates, updates or deletes one object of a payload.
 //!
-//! The real operator decodes a manifest into a Go type, merges that into what exists, and writes the result
-//! (`lib/resourcebuilder`). So it drops unknown fields in silence, and OpenShift's own manifests have some. Here an object
-//! is applied server-side, which needs no code for each kind. If that finds the manifest too untidy, the object is
-//! created or patched instead, and the server drops what it does not know.
+//! The object is applied server-side, which needs no code for each kind. A server-side apply
+//! refuses unknown fields, and OpenShift's own manifests have some. In that case the object is
+//! created or patched instead, and the server drops what it does not know. Later passes only read
+//! the object, and apply it again if its resource version has changed.
 //!
-//! An object that has been applied is afterwards only read, and applied again if its resource version has changed.
+//! Upstream:
+//! `openshift/cluster-version-operator/lib/resourcebuilder/resourcebuilder.go`, `openshift/cluster-version-operator/lib/resourcedelete/helper.go`.
+//!
+//! Differences: the real operator decodes a manifest into a Go type, merges that into the existing
+//! object, and updates it.
 
 use http::Method;
 use serde::Deserialize;
@@ -31,12 +35,12 @@ pub(super) enum Error {
     Request(#[from] kube::Error),
 }
 
-/// How a manifest was last left.
+/// The state in which the last pass left a manifest's object.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Applied {
     /// The object was as it should be at this resource version.
     At(Option<u64>),
-    /// It is to be deleted, and something holds it.
+    /// The object is being deleted, and is not gone yet.
     Deleting,
     Deleted,
 }
@@ -51,7 +55,8 @@ pub(super) fn is_deletion(object: &Value) -> bool {
     !object["metadata"]["annotations"][DELETE].is_null()
 }
 
-/// Applies `object`, or repairs it if it has been applied `before`. `is_repaired` says that it will be kept as it is.
+/// Applies `object`. `before` is the result of the last pass, if there was one, and `is_repaired`
+/// says whether later passes will undo other clients' changes.
 pub(super) async fn apply(
     api: &Api,
     mapper: &mut Mapper,
@@ -66,38 +71,41 @@ pub(super) async fn apply(
         mapper.refresh(api, object).await;
     }
     let (resource, key) = mapper.locate(object).map_err(Error::UnknownKind)?;
-    let place = Place { api, resource, key };
+    let address = Address { api, resource, key };
     let annotations = &object["metadata"]["annotations"];
     match &annotations[DELETE] {
         Value::Null => {}
-        mark if mark == "true" => return Ok(place.delete().await?),
+        mark if mark == "true" => return Ok(address.delete().await?),
         mark => return Err(Error::InvalidDeletion(mark.clone())),
     }
     let is_create_only = kind(object) == "ClusterOperator" || annotations[CREATE_ONLY] == "true";
     if let Some(before) = before
-        && let Some(found) = api.get_raw(&place.resource, &place.key).await?
+        && let Some(found) = api.get_raw(&address.resource, &address.key).await?
         && (is_create_only || before == Applied::At(found.revision()))
     {
         return Ok(before);
     }
+    tracing::debug!(kind = kind(object), key = ?address.key, is_repair = before.is_some(), "applying a manifest");
     let wanted = wanted(object, is_repaired);
     if is_create_only {
-        return Ok(Applied::At(place.create_if_absent(&wanted).await?));
+        return Ok(Applied::At(address.create_if_absent(&wanted).await?));
     }
-    let mut revision = place.put(&wanted).await?;
+    let mut revision = address.put(&wanted).await?;
     if before.is_some() && matches!(kind(object), "Deployment" | "DaemonSet") {
         // An apply leaves what others have added, such as a variable or a container.
         let pod = &wanted["spec"]["template"]["spec"];
         let patch = json!([{"op": "replace", "path": "/spec/template/spec", "value": pod}]);
-        revision = place.patch("application/json-patch+json", "", &patch).await?;
+        revision = address.patch("application/json-patch+json", "", &patch).await?;
     }
     Ok(Applied::At(revision))
 }
 
-/// The manifest without what is for others to write.
+/// The manifest without the fields that other controllers write.
 fn wanted(object: &Value, is_repaired: bool) -> Value {
     fn remove(value: Option<&mut Value>, field: &str) {
-        value.and_then(Value::as_object_mut).map(|fields| fields.remove(field));
+        if let Some(Value::Object(fields)) = value {
+            fields.remove(field);
+        }
     }
     let mut wanted = object.clone();
     // A ClusterOperator's status in a payload is what to wait for, and its operator's to write.
@@ -111,6 +119,7 @@ fn wanted(object: &Value, is_repaired: bool) -> Value {
         let webhooks = wanted.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();
         webhooks.for_each(|webhook| remove(webhook.get_mut("clientConfig"), "caBundle"));
     }
+    // Name the default, so that a repair also undoes a change of scale.
     if is_repaired
         && kind(object) == "Deployment"
         && let Some(spec) = wanted.get_mut("spec").and_then(Value::as_object_mut)
@@ -120,17 +129,17 @@ fn wanted(object: &Value, is_repaired: bool) -> Value {
     wanted
 }
 
-/// Where an object lives. Its writes give the resource version that they leave.
-struct Place<'a> {
+/// The address of an object. Its write methods return the resource version that they leave.
+struct Address<'a> {
     api: &'a Api,
     resource: Resource,
     key: Key,
 }
 
-impl Place<'_> {
+impl Address<'_> {
     async fn put(&self, object: &Value) -> ApiResult<Option<u64>> {
         match self.patch("application/apply-patch+yaml", "&force=true", object).await {
-            Err(error) if is_untidy(&error) => match self.create_if_absent(object).await? {
+            Err(error) if is_refused_by_schema(&error) => match self.create_if_absent(object).await? {
                 None => Ok(self.api.patch_raw(self.resource.clone(), &self.key, "", object).await?.revision()),
                 created => Ok(created),
             },
@@ -138,7 +147,7 @@ impl Place<'_> {
         }
     }
 
-    /// `None` if the object exists.
+    /// Returns `None` if the object already exists.
     async fn create_if_absent(&self, object: &Value) -> ApiResult<Option<u64>> {
         match self.api.create_raw(self.resource.clone(), self.key.namespace(), object.to_string().into()).await {
             Err(error) if error.is_already_exists() => Ok(None),
@@ -163,7 +172,8 @@ impl Place<'_> {
     }
 }
 
-/// Whether an apply was refused for an unknown field, a repeated list entry or the like. The server gives no reason code.
-fn is_untidy(error: &kube::Error) -> bool {
+/// Whether a server-side apply was refused for an unknown field, a repeated list entry or the like.
+/// Kubernetes gives this error no reason code, so a client can recognize it only by its message.
+fn is_refused_by_schema(error: &kube::Error) -> bool {
     error.message().starts_with("failed to create typed patch object")
 }

@@ -1,7 +1,10 @@
-//! Which optional parts of a release the cluster has.
+//! Decides which capabilities, the optional parts of a release, the cluster has.
 //!
-//! What is installed is never taken away. So a capability that the spec no longer asks for stays enabled, implicitly, and
-//! so does a part that an update makes optional. It follows `lib/capability` of openshift/cluster-version-operator.
+//! The ClusterVersion's spec names a baseline set and additional capabilities. Installed software
+//! is never removed, so a capability that the spec no longer asks for stays enabled implicitly. So
+//! does a part that an update makes optional.
+//!
+//! Upstream: `openshift/cluster-version-operator/lib/capability/capability.go`.
 
 use std::collections::BTreeSet;
 
@@ -37,7 +40,8 @@ pub(super) struct Capabilities {
 }
 
 impl Capabilities {
-    /// `installed` are those that the cluster has the software of. `None` in a release from before there were any.
+    /// The capabilities of a cluster that already has the software of `installed`. Returns `None`
+    /// for a release from before there were capabilities.
     pub fn of(release: &Release, spec: &ClusterVersionSpec, installed: &BTreeSet<String>) -> Option<Self> {
         let choice = spec.other.get(FIELD).and_then(|field| Choice::deserialize(field).ok()).unwrap_or_default();
         let baseline = match choice.baseline_capability_set.as_str() {

@@ -1,24 +1,59 @@
-//! An update graph in the Cincinnati format, and where it leads from a release.
+//! An update graph in the format of Cincinnati, OpenShift's update service.
 //!
-//! It follows `pkg/cincinnati/cincinnati.go` of openshift/cluster-version-operator.
+//! The nodes of a graph are releases, and its edges are the updates between them. A conditional
+//! edge also carries risks. [`Graph::offer`] lists the edges that leave one release.
+//!
+//! Upstream: `openshift/cluster-version-operator/pkg/cincinnati/cincinnati.go`.
+//!
+//! Differences: without `spec.upstream` the graph is made from the release table, and offers the
+//! next minor release without a change of channel.
 
 use kubestage_openshift::config::ReleaseRef;
 use semver::Version;
 use serde::Deserialize;
 
 use super::risks::{ConditionalUpdate, Risk};
-use crate::Release;
+use crate::{BoxError, Release};
 
-/// Why there are no updates to show.
-#[derive(Debug)]
-pub(super) struct Error {
-    pub reason: &'static str,
-    pub message: String,
+/// Why a graph could not be fetched or used.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("The update channel has not been configured.")]
+    NoChannel,
+    #[error("failed to parse upstream URL: {0}")]
+    InvalidUri(http::Error),
+    #[error("Get {service:?}: {cause}")]
+    Unreachable { service: String, cause: String },
+    #[error("unexpected HTTP status: {0}")]
+    Status(http::StatusCode),
+    #[error("{0}")]
+    Body(BoxError),
+    #[error("{0}")]
+    Json(serde_json::Error),
+    #[error("an edge leads to the missing node {0}")]
+    MissingNode(usize),
+    #[error("no node for conditional update {0}")]
+    MissingConditionalNode(String),
+    #[error("currently reconciling cluster version {version} not found in the {channel:?} channel")]
+    VersionNotFound { version: String, channel: String },
 }
 
 impl Error {
-    pub fn new(reason: &'static str, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string() }
+    /// The reason of the condition `RetrievedUpdates`.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::NoChannel => "NoChannel",
+            Self::InvalidUri(_) => "InvalidURI",
+            Self::Unreachable { .. } => "RemoteFailed",
+            Self::Status(_) | Self::Body(_) => "ResponseFailed",
+            Self::Json(_) | Self::MissingNode(_) | Self::MissingConditionalNode(_) => "ResponseInvalid",
+            Self::VersionNotFound { .. } => "VersionNotFound",
+        }
+    }
+
+    /// Whether the service is at fault, and not the cluster's settings.
+    pub fn is_outage(&self) -> bool {
+        !matches!(self, Self::NoChannel | Self::InvalidUri(_) | Self::VersionNotFound { .. })
     }
 }
 
@@ -53,10 +88,10 @@ struct VersionEdge {
     to: String,
 }
 
-/// What a graph says to a cluster on one release.
+/// The updates that a graph offers to a cluster on one release.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Offer {
-    /// That release.
+    /// The graph's own entry for the cluster's release.
     pub current: ReleaseRef,
     pub plain: Vec<ReleaseRef>,
     pub conditional: Vec<ConditionalUpdate>,
@@ -73,7 +108,8 @@ impl Node {
 }
 
 impl Graph {
-    /// The release table as a graph. A channel like `stable-4.9` holds that minor and its neighbours, without nightlies.
+    /// The release table as a graph. A channel like `stable-4.9` holds that minor and its
+    /// neighbours, without nightlies.
     pub fn built_in(channel: &str, current: &Release) -> Self {
         let Some((risk @ ("stable" | "fast" | "eus" | "candidate"), minor)) = channel.split_once("-4.") else {
             return Self::default();
@@ -96,31 +132,29 @@ impl Graph {
         Self { nodes: releases.iter().map(node).collect(), edges, conditional_edges: Vec::new() }
     }
 
-    /// The graph as a release reads it that knows no conditional edges.
+    /// The graph as it is read by a release from before conditional edges.
     pub fn without_conditional_edges(self) -> Self {
         Self { conditional_edges: Vec::new(), ..self }
     }
 
     pub fn offer(&self, version: &str, channel: &str) -> Result<Offer, Error> {
         let Some(here) = self.position_of(version) else {
-            let message =
-                format!("currently reconciling cluster version {version} not found in the {channel:?} channel");
-            return Err(Error::new("VersionNotFound", message));
+            return Err(Error::VersionNotFound { version: version.to_owned(), channel: channel.to_owned() });
         };
         let mut plain = Vec::new();
         for (_, to) in self.edges.iter().filter(|(from, _)| *from == here) {
-            let missing = || Error::new("ResponseInvalid", format!("an edge leads to the missing node {to}"));
-            plain.push(self.nodes.get(*to).ok_or_else(missing)?.reference());
+            plain.push(self.nodes.get(*to).ok_or(Error::MissingNode(*to))?.reference());
         }
         let mut conditional = Vec::new();
         for ConditionalEdges { edges, risks } in &self.conditional_edges {
             for VersionEdge { to, .. } in edges.iter().filter(|edge| edge.from == version) {
-                let missing = || Error::new("ResponseInvalid", format!("no node for conditional update {to}"));
-                let node = &self.nodes[self.position_of(to).ok_or_else(missing)?];
+                let position = self.position_of(to).ok_or_else(|| Error::MissingConditionalNode(to.clone()))?;
+                let node = &self.nodes[position];
                 conditional.push(ConditionalUpdate::new(node.reference(), risks));
             }
         }
-        // A conditional edge overrides a plain one, even if it is then dropped as unusable or as one of two.
+        // A conditional edge overrides a plain one, even if it is then dropped for being unusable
+        // or a duplicate.
         plain.retain(|update| conditional.iter().all(|other| other.release.image != update.image));
         conditional.retain(ConditionalUpdate::is_usable);
         let images: Vec<_> = conditional.iter().map(|update| update.release.image.clone()).collect();
@@ -145,7 +179,7 @@ mod tests {
 
     fn offered(version: &str, channel: &str) -> Result<String, &'static str> {
         let graph = Graph::built_in(channel, &version.parse().unwrap());
-        let mut updates = graph.offer(version, channel).map_err(|error| error.reason)?.plain;
+        let mut updates = graph.offer(version, channel).map_err(|error| error.reason())?.plain;
         updates.sort_by_key(newest_first);
         Ok(updates.into_iter().map(|update| update.version).collect::<Vec<_>>().join(" "))
     }

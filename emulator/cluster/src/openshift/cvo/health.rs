@@ -1,8 +1,15 @@
-//! What keeps one of a payload's objects from counting as done.
+//! Finds what keeps one of a payload's objects from counting as done.
 //!
-//! A ClusterOperator is the gate of its run level. A Deployment is not waited for, and only fails once it has given up.
-//! It follows `pkg/cvo/internal/operatorstatus.go`, `lib/resourcebuilder/apps.go` and `pkg/payload/task.go` of
-//! openshift/cluster-version-operator.
+//! A ClusterOperator holds its run level until it is available, is not degraded, and reports the
+//! versions in its manifest. An update does not wait for a Deployment, and fails on one only when
+//! its rollout has given up. Each finding is a [`Trouble`], which [`verdict`](super::verdict) turns
+//! into conditions.
+//!
+//! Upstream: `openshift/cluster-version-operator/pkg/cvo/internal/operatorstatus.go`,
+//! `openshift/cluster-version-operator/lib/resourcebuilder/apps.go`,
+//! `openshift/cluster-version-operator/pkg/payload/task.go`.
+//!
+//! Differences: an install also waits for the pods of Deployments and DaemonSets.
 
 use std::time::Duration;
 
@@ -30,8 +37,9 @@ pub(super) enum Trouble {
         name: String,
         state: OperatorState,
     },
-    /// An object could not be applied. Until that has lasted, it is told as waiting on `what`. If the API server has not
-    /// even answered, there is no `failure`: on a single node the real operator would be down with it.
+    /// An object could not be applied. At first this is reported as waiting on `what`, and later as
+    /// `failure`. There is no `failure` if the API server did not answer at all, because on a
+    /// single node the real operator would be down too.
     Unapplied {
         what: String,
         failure: Option<Failure>,
@@ -50,7 +58,8 @@ pub(super) enum OperatorState {
 }
 
 impl Trouble {
-    /// How long it may last before it is told in other words.
+    /// How long the trouble may last before it is reported as overdue. `None` if its report never
+    /// changes.
     pub fn patience(&self, release: &Release) -> Option<Duration> {
         match self {
             Self::Operator { state: OperatorState::Degraded, .. } => Some(40 * MINUTE),
@@ -73,7 +82,8 @@ impl Trouble {
     }
 }
 
-/// The reason and the summary of an error.
+/// The reason and the summary that the conditions give for an error. `None` if the API server did
+/// not answer.
 fn classify(error: &apply::Error) -> Option<(&'static str, &'static str)> {
     let code = match error {
         apply::Error::UnknownKind(_) => {
@@ -108,10 +118,10 @@ pub(super) fn check(context: &Context, object: &Value, release: &Release) -> Opt
     }
 }
 
-/// Judges an object in an install, where a degraded operator holds nothing.
+/// Judges an object in an install, which a degraded operator does not hold up.
 ///
-/// Unlike a real install this one waits for pods, and for an operator that is still on its way to its version. A
-/// scenario's first step counts on the software being up.
+/// Unlike a real install, this one waits for pods, and for an operator that is still progressing to
+/// its version. A scenario's first step relies on the software being up.
 pub(super) fn check_start(context: &Context, component: &str, object: &Value, release: &Release) -> Option<Trouble> {
     let is_up = match payload::kind(object) {
         "ClusterOperator" => {
@@ -152,7 +162,8 @@ impl Gate {
         Self { wanted: ClusterOperatorStatus { versions, ..Default::default() }, actual }
     }
 
-    /// `None` if the gate is open. A condition that is absent or unknown counts as bad, and `Progressing` plays no part.
+    /// `None` if the gate is open. A condition that is absent or unknown counts as bad, and
+    /// `Progressing` plays no part.
     fn state(&self, release: &Release) -> Option<OperatorState> {
         if self.wanted.versions.is_empty() && release.is(Fact::NEEDS_OPERATOR_VERSIONS) {
             Some(OperatorState::NoVersions)
@@ -170,6 +181,7 @@ impl Gate {
     }
 }
 
+/// The failure of a Deployment whose rollout has given up.
 fn stuck(deployment: &Deployment) -> Option<Failure> {
     let key = Key::of(&deployment.metadata);
     let name = format!("{}/{}", key.namespace(), key.name());

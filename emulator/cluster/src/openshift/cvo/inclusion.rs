@@ -1,8 +1,13 @@
-//! Which of a payload's manifests are meant for this cluster, going by their annotations.
+//! Decides from a manifest's annotations whether it is meant for this cluster.
 //!
-//! It follows `Manifest.Include` in library-go's `pkg/manifest/manifest.go`, and is more lenient in two ways. A manifest
-//! that names no cluster profile at all is included, since only OpenShift's own operators name them. And a capability
-//! that a later release made optional counts as enabled, so that an operator's manifests can be tried on older releases.
+//! A manifest can ask for a cluster profile, a feature set, feature gates and capabilities. It is
+//! applied only if the cluster has all that it asks for.
+//!
+//! Upstream: `openshift/library-go/pkg/manifest/manifest.go`.
+//!
+//! Differences: a manifest that names no cluster profile is included, since only OpenShift's own
+//! operators name them. A capability that only a later release made optional counts as enabled, so
+//! that an operator's manifests can be tried on older releases.
 
 use std::collections::BTreeSet;
 
@@ -50,12 +55,14 @@ impl Inclusion {
         let Some(annotations) = object["metadata"]["annotations"].as_object() else { return true };
         let value = |key: &str| annotations.get(key).and_then(Value::as_str);
         let list = |key, separator| value(key).unwrap_or_default().split(separator).filter(|it| !it.is_empty());
-        (!names_profiles(object) || value(PROFILE) == Some("true"))
-            && (value(FEATURE_SETS).is_none() || list(FEATURE_SETS, ',').any(|set| set == self.feature_set))
-            && list(FEATURE_GATES, ',').all(|requirement| self.meets(requirement.trim()))
+        let fits_profile = !names_profiles(object) || value(PROFILE) == Some("true");
+        let fits_feature_set =
+            value(FEATURE_SETS).is_none() || list(FEATURE_SETS, ',').any(|set| set == self.feature_set);
+        fits_profile && fits_feature_set && list(FEATURE_GATES, ',').all(|requirement| self.meets(requirement.trim()))
     }
 
-    /// A gate that must be on or, after a `-`, off. Older manifests name a feature set in the same annotation.
+    /// A requirement names a gate that must be on or, after a `-`, off. Older manifests name a
+    /// feature set in the same annotation.
     fn meets(&self, requirement: &str) -> bool {
         match requirement.strip_prefix('-') {
             Some(gate) => !self.enabled_gates.contains(gate),
@@ -69,7 +76,7 @@ impl Inclusion {
     }
 }
 
-/// Only manifests that were written for a release's payload do.
+/// Whether the manifest names cluster profiles, as only those written for a release's payload do.
 pub(super) fn names_profiles(object: &Value) -> bool {
     let annotations = object["metadata"]["annotations"].as_object();
     annotations.is_some_and(|all| all.keys().any(|key| key.starts_with(PROFILE_PREFIX)))

@@ -1,14 +1,20 @@
-//! The Cluster Version Operator: installs a release's payload, moves the cluster to other releases, and reports on both
-//! in the ClusterVersion.
+//! The Cluster Version Operator (CVO): installs a release, moves the cluster to other releases, and
+//! reports on both in the ClusterVersion.
 //!
-//! Its tasks each fill in their part of a [`State`], from which one writer builds the status.
+//! A release's payload is the manifests of all its components. The operator runs as several
+//! concurrent tasks. Each fills in its part of a [`State`], from which a single writer builds the
+//! status.
 //!
-//! | Task | With |
+//! | Task | Uses |
 //! |---|---|
 //! | [`requests`] accepts or refuses `spec.desiredUpdate` | [`preconditions`] |
-//! | [`rollout`] applies the accepted release, and keeps it applied | [`payload`], [`apply`], [`health`], [`verdict`] |
-//! | [`upgradeable`] gathers the reasons to stay on this minor | [`admin_acks`] |
-//! | [`updates`] lists where the cluster could go | [`graph`], [`risks`] |
+//! | [`rollout`] applies the accepted release, and keeps it applied | [`payload`], [`sync`], [`verdict`] |
+//! | [`upgradeable`] gathers the reasons to stay on this minor release | [`admin_acks`] |
+//! | [`updates`] lists the releases that the cluster could move to | [`graph`], [`risks`] |
+//!
+//! Upstream: `openshift/cluster-version-operator/pkg/cvo/cvo.go`.
+//!
+//! Differences: the operator has no pod, and every release counts as signed.
 
 mod admin_acks;
 mod apply;
@@ -22,6 +28,7 @@ mod requests;
 mod risks;
 mod rollout;
 mod status;
+mod sync;
 mod take_over;
 mod updates;
 mod upgradeable;
@@ -65,7 +72,7 @@ impl Target {
         Self { image: release.image(), release, verified: false, accepted_risks: String::new() }
     }
 
-    fn found(found: &restore::Target) -> Self {
+    fn restored(found: &restore::Target) -> Self {
         let restore::Target { release, image, verified, accepted_risks, .. } = found;
         Self {
             release: release.clone(),
@@ -87,24 +94,25 @@ struct Cvo {
     /// Stands for the config operator, which a release brings up before any other.
     feature_gates: feature_gates::Reporter,
     podless: [Podless; 2],
-    /// How often it looks again at what does not wake it.
+    /// How often the operator polls for changes that no watch tells it about.
     interval: Duration,
     /// How often it applies the payload again while no update runs.
     reconcile_interval: Duration,
     /// The release that has passed its preconditions.
     accepted: watch::Sender<Target>,
-    /// Has `Upgradeable` recomputed ahead of its time.
+    /// Asks for `Upgradeable` to be recomputed before its interval has passed.
     recompute_upgradeable: Notify,
     state: Mutex<State>,
     state_changes: watch::Sender<bool>,
 }
 
-/// Installs the cluster's release, and then runs for good.
+/// Installs the cluster's release, and then runs until the cluster stops.
 pub(crate) async fn run(context: Context) {
     run_from(context, None).await;
 }
 
-/// The same on a cluster from a dump. It sends to `has_taken_over` once all is there that the dump lacked.
+/// Like [`run`], on a cluster from a dump. It sends to `has_taken_over` once it has created what
+/// the dump lacked.
 pub(crate) async fn take_over(context: Context, has_taken_over: oneshot::Sender<()>) {
     run_from(context, Some(has_taken_over)).await;
 }
@@ -114,10 +122,11 @@ async fn run_from(context: Context, has_taken_over: Option<oneshot::Sender<()>>)
     let context = context.of_fake(&identity);
     let api = context.api(identity, NAME);
     let release = context.release();
+    // The real operator picks a random interval between two and four minutes when it starts.
     let drawn = Duration::from_secs(context.seed.rng(NAME).u64(120..240));
     let interval = if release.is(Fact::DRAWS_SYNC_INTERVAL) { drawn } else { Duration::from_secs(120) };
     let found = context.baseline().map(|baseline| &baseline.origin.target);
-    let target = found.map_or_else(|| Target::of(release), Target::found);
+    let target = found.map_or_else(|| Target::of(release), Target::restored);
     let mut state = State::new(target.clone(), architecture(&context));
     state.progress.complete = found.is_some_and(|found| found.is_reached);
     let cvo = Cvo {
@@ -145,7 +154,7 @@ async fn run_from(context: Context, has_taken_over: Option<oneshot::Sender<()>>)
     );
 }
 
-/// That of the payload, which is that of the control plane.
+/// The payload's architecture, which is that of the masters.
 fn architecture(context: &Context) -> Architecture {
     let machines = context.machines.all();
     let master = machines.iter().find(|machine| machine.role == crate::Role::Master);
@@ -168,7 +177,7 @@ impl Cvo {
         }
     }
 
-    /// Waits until `test` gives something for the ClusterVersion.
+    /// Waits until `test` returns `Some` for the ClusterVersion.
     async fn when<T>(&self, test: impl Fn(&Arc<ClusterVersion>) -> Option<T>) -> T {
         let versions = self.context.informer::<ClusterVersion>();
         versions.wait_for(&Key::cluster(names::VERSION), |version| test(&version?)).await
@@ -178,10 +187,12 @@ impl Cvo {
         self.when(|version| Some(version.clone())).await
     }
 
+    /// Waits until the history has a completed release.
     async fn installed(&self) {
         self.when(|version| status::last_completed(version).map(drop)).await;
     }
 
+    /// Writes the ClusterVersion's status whenever it differs from the state.
     async fn report(&self) {
         let inputs = [self.context.informer::<ClusterVersion>().changes(), self.state_changes.subscribe()];
         let mut passes = Passes::new(Duration::from_millis(500), inputs);

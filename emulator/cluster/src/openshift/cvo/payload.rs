@@ -1,7 +1,14 @@
-//! A release's payload: the manifests of every component, and those of them that are meant for this cluster.
+//! A release's payload: the manifests of every component, grouped into the parts that the operator
+//! applies.
 //!
-//! An operator's repository holds its manifests with placeholders for versions. They are filled in here, as
-//! `oc adm release new` fills them in when it builds a release.
+//! A file's name gives its run level, which orders an update. An operator's repository holds its
+//! manifests with placeholders for versions. They are filled in here, as `oc adm release new` does
+//! when it builds a release.
+//!
+//! Upstream: `openshift/cluster-version-operator/pkg/payload/payload.go`, `task_graph.go`.
+//!
+//! Differences: the payload holds only the cluster's components, and is asked from them instead of
+//! being read from an image.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,12 +18,13 @@ use tokio::time::Instant;
 
 use super::apply::Applied;
 use super::inclusion::{self, Inclusion};
-use super::take_over::BYSTANDERS;
+use super::take_over::STAND_INS;
 use super::{Cvo, admin_acks};
 use crate::{BoxError, ManifestFile, Release};
 use kubestage_kubernetes::machinery::Mapper;
 
-/// Lies among an operator's manifests and looks like one, but only tells the release's build which images it needs.
+/// A file that lies among an operator's manifests, but only tells the release's build which images
+/// the operator needs.
 const IMAGE_REFERENCES: &str = "image-references";
 const RELEASE_PLACEHOLDER: &str = "0.0.1-snapshot";
 const KUBERNETES_PLACEHOLDER: &str = "0.0.1-snapshot-kubernetes";
@@ -36,8 +44,9 @@ struct Entry {
 pub(super) struct Part {
     pub level: u8,
     pub component: String,
-    /// Whether changes to its objects are undone. An operator that is not OpenShift's own gets to its clusters by other
-    /// means than a payload, so here too its objects are left to the scenario.
+    /// Whether other clients' changes to its objects are undone. That holds only for OpenShift's
+    /// own operators. On a real cluster no other operator is in the payload, so a scenario is free
+    /// to change their objects.
     pub is_repaired: bool,
     pub manifests: Vec<Manifest>,
     pub mapper: Mapper,
@@ -73,14 +82,13 @@ impl Cvo {
         let mut entries = Vec::new();
         for (component, files) in all {
             for file in files.into_iter().filter(|file| file.name != IMAGE_REFERENCES) {
-                let level = file.name.strip_prefix("0000_").and_then(|rest| rest.split_once('_')?.0.parse().ok());
-                let level = level.unwrap_or(DEFAULT_LEVEL);
+                let level = run_level(&file.name).unwrap_or(DEFAULT_LEVEL);
                 let objects = with_versions(file, release).objects()?;
                 entries.extend(objects.into_iter().map(|object| Entry { level, component: component.clone(), object }));
             }
         }
-        for object in self.bystanders(release, entries.iter().map(|entry| &entry.object)) {
-            entries.push(Entry { level: DEFAULT_LEVEL, component: BYSTANDERS.to_owned(), object });
+        for object in self.stand_ins(release, entries.iter().map(|entry| &entry.object)) {
+            entries.push(Entry { level: DEFAULT_LEVEL, component: STAND_INS.to_owned(), object });
         }
         let is_there = |entry: &Entry| self.leaves_to_the_dump(&entry.component, &entry.object, release);
         for entry in entries.iter_mut().filter(|entry| is_there(entry) || self.is_replaced_by_the_user(&entry.object)) {
@@ -98,6 +106,13 @@ impl Cvo {
     }
 }
 
+/// The 80 of `0000_80_machine-config_00_namespace.yaml`.
+fn run_level(file_name: &str) -> Option<u8> {
+    let (level, _) = file_name.strip_prefix("0000_")?.split_once('_')?;
+    level.parse().ok()
+}
+
+/// Fills in the placeholders for the versions of the release and of its Kubernetes.
 fn with_versions(file: ManifestFile, release: &Release) -> ManifestFile {
     let kubernetes = release.kubernetes_version();
     let text = file.text.replace(KUBERNETES_PLACEHOLDER, kubernetes.trim_start_matches('v'));
@@ -105,7 +120,8 @@ fn with_versions(file: ManifestFile, release: &Release) -> ManifestFile {
 }
 
 impl Payload {
-    /// What the cluster gets, in order of run level. Without `has_levels`, each component is one part.
+    /// The parts that the cluster gets, in order of run level. Without `has_levels`, each component
+    /// is one part.
     pub fn parts(&self, inclusion: &Inclusion, has_levels: bool) -> Vec<Part> {
         let mut parts: BTreeMap<(u8, &str), Part> = BTreeMap::new();
         for Entry { level, component, object } in self.0.iter().filter(|entry| inclusion.includes(&entry.object)) {
@@ -134,7 +150,8 @@ impl Payload {
             || objects.any(|object| kind(object) == "ClusterOperator" || inclusion::names_profiles(object))
     }
 
-    /// The capabilities that this release asks for those of its objects which the cluster has already.
+    /// The capabilities that this release requires for objects which the cluster already has. They
+    /// must stay enabled.
     pub fn capabilities_of(&self, installed: &BTreeSet<Id>, inclusion: &Inclusion) -> Vec<String> {
         let objects = self.0.iter().map(|entry| &entry.object);
         let kept =
@@ -143,6 +160,7 @@ impl Payload {
     }
 }
 
+/// Whether the ClusterVersion's `spec.overrides` tells the operator to leave `object` alone.
 pub(super) fn is_unmanaged(object: &Value, overrides: &[ComponentOverride]) -> bool {
     overrides.iter().filter(|it| it.unmanaged && it.kind == kind(object)).any(|it| {
         (it.group.as_str(), it.name.as_str()) == (group(object), name(object))

@@ -1,7 +1,11 @@
-//! The checks that a requested release must pass. The release that runs decides which there are.
+//! The checks that a requested release must pass before an update starts.
 //!
-//! They judge by the ClusterVersion's stored status, which lags behind the operators. They follow
-//! `pkg/payload/precondition` of openshift/cluster-version-operator.
+//! The running release decides which checks there are. A check can block the update or only warn,
+//! and `force` turns a block into a warning. The checks read the ClusterVersion's stored status,
+//! which lags behind the operators.
+//!
+//! Upstream:
+//! `openshift/cluster-version-operator/pkg/payload/precondition/precondition.go`, `openshift/cluster-version-operator/pkg/payload/precondition/clusterversion/rollback.go`, `gianthop.go`, `upgradeable.go`, `recommendedupdate.go`.
 
 use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ClusterVersionSpec, ClusterVersionStatus};
 use kubestage_openshift::{ConditionStatus, Conditions};
@@ -13,7 +17,7 @@ use super::upgradeable::{self, UPGRADEABLE};
 use crate::Release;
 use crate::release::Fact;
 
-/// What the checks come to. The texts list every objection.
+/// The result of all the checks. Each text lists every objection.
 pub(super) enum Outcome {
     Passed,
     /// The update goes ahead, since the objections only warn, or it is forced.
@@ -42,13 +46,14 @@ pub(super) struct Checks<'a> {
     etcd: Option<&'a ClusterOperator>,
     /// The release that the cluster works towards.
     current: Version,
-    /// The newest that it has reached.
+    /// The newest release that the cluster has fully applied.
     completed: Version,
     target: Version,
 }
 
 impl<'a> Checks<'a> {
-    /// `None` if the cluster has no version to compare `target` with. That must not block the update which would mend it.
+    /// Returns `None` if the cluster has no version to compare `target` with. The caller then skips
+    /// the checks, so as not to block an update that would repair the version.
     pub fn new(
         running: &'a Release,
         version: &'a ClusterVersion,
@@ -120,7 +125,8 @@ impl<'a> Checks<'a> {
         }
     }
 
-    /// Upstream also refuses another major, but the release table has none.
+    /// Refuses to skip a minor release. Upstream also refuses another major version, but the
+    /// release table has none.
     fn giant_hop(&self) -> Option<Objection> {
         let Self { current, target, .. } = self;
         if target.minor <= current.minor + 1 {
@@ -136,7 +142,7 @@ impl<'a> Checks<'a> {
 
     fn upgradeable(&self) -> Option<Objection> {
         let Self { running, current, completed, target, status, .. } = self;
-        let shown = status.conditions.find(UPGRADEABLE).filter(|it| it.status == ConditionStatus::False)?;
+        let shown = status.conditions.find_false(UPGRADEABLE)?;
         let from = if running.is(Fact::COMPARES_WITH_DESIRED_RELEASE) { current } else { completed };
         if target.minor > from.minor {
             return block(&shown.reason, &shown.message);
@@ -163,7 +169,8 @@ impl<'a> Checks<'a> {
         None
     }
 
-    /// The emulator has no etcd operator, which would take the backup by itself. A scenario may bring one.
+    /// Demands a recent backup before a minor update. The emulator has no etcd operator, so this
+    /// applies only if a scenario brings a ClusterOperator `etcd`.
     fn etcd_backup(&self) -> Option<Objection> {
         let etcd = self.etcd.filter(|_| self.target.minor > self.completed.minor)?;
         match etcd.status.as_ref().and_then(|status| status.conditions.find("RecentBackup")) {

@@ -1,7 +1,11 @@
-//! Takes up `spec.desiredUpdate`: finds the release, and checks the preconditions until they pass.
+//! Accepts or refuses the update that `spec.desiredUpdate` asks for.
 //!
-//! It follows `lib/validation/validation.go`, and `syncPayload` in `pkg/cvo/sync_worker.go`, of
-//! openshift/cluster-version-operator.
+//! The task validates the request, takes the time of a download, finds the release in the image,
+//! and runs the preconditions until they pass. It then hands the release to
+//! [`rollout`](super::rollout). A change of the request cancels whichever step is under way.
+//!
+//! Upstream: `openshift/cluster-version-operator/lib/validation/validation.go`,
+//! `openshift/cluster-version-operator/pkg/cvo/sync_worker.go`.
 
 use std::time::Duration;
 
@@ -39,7 +43,7 @@ pub(super) enum Step {
 }
 
 impl Pending {
-    /// How its events and `ReleaseAccepted` tell of it.
+    /// The message of its events, and of the condition `ReleaseAccepted`.
     pub fn message(&self) -> String {
         let payload = describe(&self.update);
         match &self.refusal {
@@ -129,11 +133,17 @@ impl Cvo {
         self.installed().await;
         loop {
             let request = Request::of(&*self.version().await);
-            self.update(|state| (state.pending, state.invalid) = (None, None));
+            self.update(|state| {
+                state.pending = None;
+                state.invalid = None;
+            });
             let serve = async {
                 match &request {
                     Request::None => {}
-                    Request::Invalid(why) => self.update(|state| state.invalid = Some(why.clone())),
+                    Request::Invalid(why) => {
+                        tracing::debug!(?why, "spec.desiredUpdate is invalid");
+                        self.update(|state| state.invalid = Some(why.clone()));
+                    }
                     Request::Update { update, force } => self.admit(update.clone(), *force).await,
                 }
                 std::future::pending().await
@@ -174,6 +184,7 @@ impl Cvo {
         update.version = release.version().into();
 
         let accepted_risks = self.pass_preconditions(&update, &release, force).await;
+        tracing::debug!(%release, force, accepted_risks, "accepted an update");
         let target = Target { release, image: update.image, verified: true, accepted_risks };
         self.update(|state| {
             state.target = target.clone();
@@ -185,14 +196,16 @@ impl Cvo {
         self.accepted.send_replace(target);
     }
 
-    /// A refused update is tried again and again, so removing the cause starts it. Gives the risks that were accepted.
+    /// Runs the preconditions until they pass, so that removing the cause of a refusal starts the
+    /// update. Returns the risks that were accepted.
     async fn pass_preconditions(&self, update: &ReleaseRef, target: &Release, force: bool) -> String {
         let payload = describe(update);
         let mut failures = 0;
         loop {
             let version = self.version().await;
             let running = self.context.release();
-            // Nothing would take the backup that a dump's etcd operator takes when it is asked to.
+            // A dump's etcd operator does not run here, so it would never take the backup that the
+            // check waits for.
             let etcd =
                 self.context.informer::<ClusterOperator>().named("etcd").filter(|_| self.context.baseline().is_none());
             let checks = Checks::new(&running, &version, etcd.as_deref(), target);
@@ -225,7 +238,8 @@ impl Cvo {
         }
     }
 
-    /// Shows a refusal. It gets an event unless it is shown already.
+    /// Shows a refusal in the status, and records an event unless the same refusal is already
+    /// shown.
     fn refuse(&self, version: &ClusterVersion, update: &ReleaseRef, refusal: Refusal) {
         let reason = match refusal.step {
             Step::Retrieve => "RetrievePayloadFailed",
@@ -235,6 +249,7 @@ impl Cvo {
         };
         let pending = Pending { update: update.clone(), refusal: Some(refusal) };
         if self.state.lock().pending.as_ref() != Some(&pending) {
+            tracing::debug!(version = update.version, reason, message = pending.message(), "refused an update");
             self.events.warning(version, reason, pending.message());
             self.update(|state| state.pending = Some(pending));
         }
@@ -245,7 +260,8 @@ impl Cvo {
     }
 }
 
-/// The release in the image of `update`. A graph from elsewhere names images that are not ours, but it says what they are.
+/// The release in the image of `update`. An image from a mocked graph is not in the release table,
+/// so its version is looked up in the status, or else taken from the request.
 fn release_in(update: &ReleaseRef, version: &ClusterVersion) -> Option<Release> {
     let listed = version.status.as_ref().and_then(|status| {
         let conditional = risks::shown_in(status).into_iter().map(|update| update.release);

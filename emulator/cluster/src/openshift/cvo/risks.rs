@@ -1,7 +1,14 @@
-//! Conditional updates: each has risks, and is recommended only to a cluster that is exposed to none.
+//! Conditional updates: each has risks, and is recommended only to a cluster that is exposed to
+//! none.
 //!
-//! A risk's rules say who is exposed. No Prometheus runs here, so a scenario answers PromQL with a mock called `prometheus`.
-//! It follows `pkg/cvo/availableupdates.go` and `pkg/clusterconditions` of openshift/cluster-version-operator.
+//! A risk has rules that say which clusters are exposed: all of them, or those where a PromQL query
+//! gives 1.
+//!
+//! Upstream: `openshift/cluster-version-operator/pkg/cvo/availableupdates.go`,
+//! `openshift/cluster-version-operator/pkg/clusterconditions/clusterconditions.go`, `openshift/cluster-version-operator/pkg/clusterconditions/promql/promql.go`.
+//!
+//! Differences: no Prometheus runs here, so a scenario answers queries with a mock called
+//! `prometheus`. Results are not cached.
 
 use kubestage_openshift::config::{ClusterVersionStatus, ReleaseRef};
 use kubestage_openshift::{Condition, ConditionStatus};
@@ -72,7 +79,7 @@ struct Sample {
 #[derive(Debug, thiserror::Error)]
 enum EvaluationError {
     #[error("executing PromQL query: {0}")]
-    Request(String),
+    Request(super::graph::Error),
     #[error("invalid PromQL result length must be one, but is {0}")]
     Length(usize),
     #[error("invalid PromQL result (must be 0 or 1): {0}")]
@@ -80,7 +87,7 @@ enum EvaluationError {
 }
 
 impl ConditionalUpdate {
-    /// It keeps only the rules that can be evaluated.
+    /// Keeps only the rules that this operator can evaluate.
     pub fn new(release: ReleaseRef, risks: &[Risk]) -> Self {
         let mut risks = risks.to_vec();
         for risk in &mut risks {
@@ -98,12 +105,13 @@ impl ConditionalUpdate {
     }
 }
 
+/// The conditional updates that the status lists.
 pub(super) fn shown_in(status: &ClusterVersionStatus) -> Vec<ConditionalUpdate> {
     status.other.get(FIELD).and_then(|field| Vec::deserialize(field).ok()).unwrap_or_default()
 }
 
 impl Cvo {
-    /// The update's condition `Recommended`.
+    /// Evaluates the update's risks, and returns its condition `Recommended`.
     pub(super) async fn advice_on(&self, update: &ConditionalUpdate) -> Condition {
         let release = self.context.release();
         let has_exposure_reasons = release.is(Fact::HAS_EXPOSURE_REASONS);
@@ -162,6 +170,7 @@ impl Cvo {
     }
 
     async fn evaluate(&self, query: &str) -> Result<bool, EvaluationError> {
+        // A constant such as `vector(1)` needs no Prometheus.
         let argument = query.trim().strip_prefix("vector(").and_then(|rest| rest.strip_suffix(')'));
         let value = match argument.filter(|text| text.parse::<f64>().is_ok()) {
             Some(constant) => constant.to_owned(),
@@ -177,7 +186,7 @@ impl Cvo {
     async fn ask_prometheus(&self, query: &str) -> Result<String, EvaluationError> {
         let url = format!("{PROMETHEUS}/api/v1/query?query={}", utf8_percent_encode(query, NON_ALPHANUMERIC));
         let answer = self.get_json::<Answer>(&url, PROMETHEUS).await;
-        match &answer.map_err(|error| EvaluationError::Request(error.message))?.data.result[..] {
+        match &answer.map_err(EvaluationError::Request)?.data.result[..] {
             [Sample { value: (_, number) }] => Ok(number.clone()),
             samples => Err(EvaluationError::Length(samples.len())),
         }

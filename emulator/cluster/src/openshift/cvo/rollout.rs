@@ -1,12 +1,15 @@
 //! Applies the accepted release, and then keeps it applied.
 //!
+//! The work has three modes, which differ in their order and in when they end. Each leaves the
+//! objects of one part to [`sync`](super::sync).
+//!
 //! | Mode | Order | Ends when |
 //! |---|---|---|
 //! | Install | All components at once | Each has started |
 //! | Update | Run level by run level. Each pass starts at the first, so an operator that fails again stops the rest. | A pass finds no trouble |
-//! | Reconcile | Every few minutes, all of it | Another release is accepted |
+//! | Reconcile | All components, every few minutes | Another release is accepted |
 //!
-//! It follows `pkg/cvo/sync_worker.go` of openshift/cluster-version-operator.
+//! Upstream: `openshift/cluster-version-operator/pkg/cvo/sync_worker.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -15,17 +18,17 @@ use futures::future::join_all;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ComponentOverride, FeatureGate, FeatureGateSpec};
 use kubestage_openshift::names;
-use kubestage_sim::Wait;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Cvo;
-use super::apply::{self, Applied};
+use super::apply;
 use super::capabilities::Capabilities;
 use super::health::{self, OperatorState, Trouble};
 use super::inclusion::Inclusion;
-use super::payload::{self, Id, Manifest, Part, Payload};
+use super::payload::{Id, Manifest, Part, Payload};
 use super::status::Progress;
+use super::sync::Outcome;
 use super::verdict::{self, Failure, Problem, Verdict};
 use crate::Release;
 use crate::release::Fact;
@@ -33,7 +36,7 @@ use kubestage_kubernetes::machinery::{Backoff, Key, Passes};
 use tokio::sync::oneshot;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
-/// The first thing that an update replaces is this operator itself.
+/// How long an update takes to replace this operator itself, which is its first step.
 const RESTART: Duration = Duration::from_secs(30);
 
 /// What earlier releases have put on the cluster.
@@ -41,21 +44,6 @@ const RESTART: Duration = Duration::from_secs(30);
 pub(super) struct Installed {
     objects: BTreeSet<Id>,
     pub capabilities: BTreeSet<String>,
-}
-
-/// How far one part has come.
-#[derive(Default)]
-pub(super) struct Outcome {
-    done: usize,
-    problems: Vec<Problem>,
-    /// When the first of the problems will be overdue.
-    changes_in: Option<Duration>,
-}
-
-impl Outcome {
-    fn is_unapplied(&self) -> bool {
-        self.problems.iter().any(|problem| matches!(problem.trouble, Trouble::Unapplied { .. }))
-    }
 }
 
 /// How the work on a release begins.
@@ -102,6 +90,7 @@ impl Rollout<'_> {
             Ok(payload) => payload,
             Err(error) => {
                 let message = format!("the payload is invalid: {error}");
+                tracing::debug!(%release, %error, "the payload is invalid");
                 let failure = Failure { reason: "UpdatePayloadIntegrity".into(), summary: message.clone(), message };
                 cvo.update(|state| state.progress.verdict = Verdict::Failed(failure));
                 return std::future::pending().await;
@@ -112,6 +101,7 @@ impl Rollout<'_> {
             self.restart().await;
         } else {
             // The installer may not have come to it yet.
+            // Which manifests are included depends on the feature set.
             cvo.context.informer::<FeatureGate>().wait_for(&Key::cluster(names::CLUSTER), |gate| gate).await;
         }
         let needed = payload.capabilities_of(&installed.objects, &Inclusion::new(release, None, &self.features()));
@@ -119,6 +109,7 @@ impl Rollout<'_> {
         let inclusion = self.select(installed).await;
         let mut parts = payload.parts(&inclusion, is_update);
         installed.objects.extend(ids(&parts));
+        tracing::debug!(%release, is_update, parts = parts.len(), "applying the payload");
         cvo.update(|state| state.progress.total = parts.iter().map(|part| part.manifests.len()).sum());
         let mut verdict = Verdict::Fine;
         match start {
@@ -126,6 +117,7 @@ impl Rollout<'_> {
             Start::Update => self.update(&mut parts).await,
             Start::Reached(applied) => parts = carry_over(&applied, parts),
         }
+        tracing::debug!(%release, "the release is applied");
         cvo.update(|state| state.progress = Progress { complete: true, verdict, ..Progress::default() });
         self.reconcile(&payload, inclusion, parts, installed).await;
     }
@@ -145,7 +137,8 @@ impl Rollout<'_> {
         }
     }
 
-    /// Decides what of the payload is for this cluster now, and shows the capabilities that it thereby has.
+    /// Decides which of the payload's manifests are for this cluster, and shows the resulting
+    /// capabilities in the status.
     pub(super) async fn select(&self, installed: &mut Installed) -> Inclusion {
         let Self { cvo, release } = self;
         let version = cvo.version().await;
@@ -161,7 +154,8 @@ impl Rollout<'_> {
         gate.map(|gate| gate.spec.clone()).unwrap_or_default()
     }
 
-    /// Gives what is to be said of the operators that end it degraded.
+    /// Installs all parts at once. Returns the verdict on the operators that are degraded at the
+    /// end.
     async fn install(&self, parts: &mut [Part]) -> Verdict {
         let outcomes = Mutex::new(BTreeMap::new());
         let show = |component: &str, outcome: Outcome| {
@@ -199,6 +193,7 @@ impl Rollout<'_> {
         }
     }
 
+    /// Applies `part`, and waits until its operators and workloads have started.
     pub(super) async fn install_part(&self, part: &mut Part, show: &impl Fn(&str, Outcome)) {
         self.apply_all(part, show).await;
         let context = &self.cvo.context;
@@ -212,6 +207,7 @@ impl Rollout<'_> {
             loop {
                 passes.next().await;
                 let Some(trouble) = trouble() else { break };
+                tracing::debug!(component = part.component, ?trouble, "the install waits");
                 let problems = vec![Problem { trouble, is_overdue: false }];
                 show(&part.component, Outcome { done, problems, changes_in: None });
             }
@@ -219,6 +215,7 @@ impl Rollout<'_> {
         show(&part.component, Outcome { done: part.manifests.len(), ..Outcome::default() });
     }
 
+    /// Makes passes over the run levels until one pass finds no trouble.
     async fn update(&self, parts: &mut [Part]) {
         let mut passes = self.passes();
         let mut last_repair = Instant::now();
@@ -232,7 +229,7 @@ impl Rollout<'_> {
             let mut outcomes: Vec<Outcome> = Vec::new();
             for level in parts.chunk_by_mut(|a, b| a.level == b.level) {
                 for part in level.iter() {
-                    if self.cvo.update_bystanders(part, self.release).await.is_err() {
+                    if self.cvo.update_stand_ins(part, self.release).await.is_err() {
                         passes.again_within(RETRY.after(0));
                     }
                 }
@@ -244,6 +241,7 @@ impl Rollout<'_> {
             if outcomes.iter().all(|outcome| outcome.problems.is_empty()) {
                 return;
             }
+            tracing::debug!(release = %self.release, problems = ?outcomes.iter().flat_map(|outcome| &outcome.problems).collect::<Vec<_>>(), "the update waits");
             self.show(outcomes.iter(), false);
             outcomes.iter().filter_map(|outcome| outcome.changes_in).for_each(|time| passes.again_within(time));
             passes.again_within(self.cvo.reconcile_interval.saturating_sub(last_repair.elapsed()));
@@ -251,7 +249,9 @@ impl Rollout<'_> {
         }
     }
 
-    /// Never returns. An operator's change does not wake it, but a change of what is for it to manage does.
+    /// Applies the payload again at intervals, and never returns. A change of the overrides,
+    /// capabilities or feature gates starts a pass at once, but a change of a ClusterOperator does
+    /// not.
     async fn reconcile(
         &self,
         payload: &Payload,
@@ -264,7 +264,8 @@ impl Rollout<'_> {
         let mut settings = Passes::new(Duration::ZERO, inputs);
         let mut overrides = self.overrides().await;
         let mut failures = 0;
-        // A problem becomes overdue by the mere passing of time.
+        // Only without problems may the loop sleep through idle time, because a problem becomes
+        // overdue as time passes.
         let mut is_at_rest = false;
         loop {
             let is_failing = self.cvo.state.lock().progress.verdict != Verdict::Fine;
@@ -299,96 +300,11 @@ impl Rollout<'_> {
         }
     }
 
-    /// Applies what is new in a part, and judges its health. With `repairs`, it also undoes what others have changed.
-    async fn sync(&self, part: &mut Part, overrides: &[ComponentOverride], repairs: bool) -> Outcome {
-        match self.apply(part, overrides, repairs).await {
-            Some(stopped) => stopped,
-            None => self.check(part, overrides),
-        }
-    }
-
-    /// Stops at the first object that cannot be applied, and then says how far it has come.
-    async fn apply(&self, part: &mut Part, overrides: &[ComponentOverride], repairs: bool) -> Option<Outcome> {
-        let Self { cvo, release } = self;
-        let Part { component, is_repaired, manifests, mapper, .. } = part;
-        cvo.podless.iter().filter(|operator| operator.name() == component).for_each(|operator| operator.start(release));
-        for (done, manifest) in manifests.iter_mut().enumerate() {
-            let is_due = match manifest.applied {
-                None => true,
-                Some(Applied::Deleting) => repairs,
-                Some(_) => *is_repaired && (repairs || manifest.unapplied_since.is_some()),
-            };
-            if !is_due || payload::is_unmanaged(&manifest.object, overrides) {
-                continue;
-            }
-            match apply::apply(&cvo.api, mapper, &manifest.object, manifest.applied, *is_repaired).await {
-                Ok(applied) => {
-                    self.note_deletion(&manifest.object, applied);
-                    manifest.applied = Some(applied);
-                    manifest.unapplied_since = None;
-                }
-                Err(error) => {
-                    let mut outcome = Outcome { done, ..Outcome::default() };
-                    let trouble = Trouble::unapplied(component, &manifest.object, &error);
-                    self.add(&mut outcome, trouble, &mut manifest.unapplied_since);
-                    return Some(outcome);
-                }
-            }
-        }
-        None
-    }
-
-    fn note_deletion(&self, object: &serde_json::Value, applied: Applied) {
-        match applied {
-            Applied::At(_) => {}
-            Applied::Deleting => drop(self.cvo.state.lock().deleting.insert(payload::title(object))),
-            Applied::Deleted => drop(self.cvo.state.lock().deleting.remove(&payload::title(object))),
-        }
-    }
-
-    fn check(&self, part: &mut Part, overrides: &[ComponentOverride]) -> Outcome {
-        let mut outcome = Outcome::default();
-        for Manifest { object, unhealthy_since, .. } in &mut part.manifests {
-            let is_checked = self.is_checked(object, overrides);
-            let Some(trouble) = is_checked.then(|| health::check(&self.cvo.context, object, self.release)).flatten()
-            else {
-                *unhealthy_since = None;
-                outcome.done += 1;
-                continue;
-            };
-            // The real operator stops there, and does not come to the ClusterOperator that follows.
-            let is_last = matches!(trouble, Trouble::Workload(_));
-            self.add(&mut outcome, trouble, unhealthy_since);
-            if is_last {
-                break;
-            }
-        }
-        outcome
-    }
-
-    /// Without machines no pod runs, so there is nothing to judge.
-    fn is_checked(&self, object: &serde_json::Value, overrides: &[ComponentOverride]) -> bool {
-        matches!(payload::kind(object), "ClusterOperator" | "Deployment" | "DaemonSet")
-            && !apply::is_deletion(object)
-            && !payload::is_unmanaged(object, overrides)
-            && !self.cvo.context.machines.all().is_empty()
-    }
-
-    fn add(&self, outcome: &mut Outcome, trouble: Trouble, since: &mut Option<Instant>) {
-        let age = since.get_or_insert_with(Instant::now).elapsed();
-        let clock = &self.cvo.context.clock;
-        let patience = trouble.patience(self.release).map(|patience| clock.time_for(Wait::Deadline, patience));
-        let time_left = patience.map(|patience| patience.saturating_sub(age));
-        let is_overdue = time_left == Some(Duration::ZERO);
-        outcome.changes_in = outcome.changes_in.into_iter().chain(time_left.filter(|_| !is_overdue)).min();
-        outcome.problems.push(Problem { trouble, is_overdue });
-    }
-
     fn show<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome> + Clone, is_idle: bool) {
         let verdict = verdict::judge(outcomes.clone().flat_map(|outcome| &outcome.problems), is_idle, self.release);
         self.cvo.set(|state| &mut state.progress.verdict, verdict);
         if !is_idle {
-            // A pass that stops earlier than the one before takes nothing back.
+            // The count never goes down, even if this pass stopped earlier than the last one.
             let done = outcomes.map(|outcome| outcome.done).sum::<usize>().max(self.cvo.state.lock().progress.done);
             self.cvo.set(|state| &mut state.progress.done, done);
         }
@@ -416,7 +332,7 @@ fn ids(parts: &[Part]) -> impl Iterator<Item = Id> {
     objects.filter(|object| !apply::is_deletion(object)).map(Id::of)
 }
 
-/// `new`, in which the manifests that `old` has too are as far as they are there.
+/// Returns `new`, with each manifest marked as applied if the same manifest is so in `old`.
 fn carry_over(old: &[Part], mut new: Vec<Part>) -> Vec<Part> {
     for manifest in new.iter_mut().flat_map(|part| &mut part.manifests) {
         let same = old.iter().flat_map(|part| &part.manifests).find(|other| other.object == manifest.object);

@@ -1,6 +1,11 @@
-//! What the operator knows, and the ClusterVersion status that says so.
+//! The operator's [`State`], and the ClusterVersion status that is built from it.
 //!
-//! It follows `pkg/cvo/status.go` of openshift/cluster-version-operator.
+//! The status is a function of the state and of the stored status, which supplies the history and
+//! the conditions' transition times. Up to 4.10 a requested release appears in `status.desired` and
+//! in the history before it is accepted. Later releases report it in the condition
+//! `ReleaseAccepted`.
+//!
+//! Upstream: `openshift/cluster-version-operator/pkg/cvo/status.go`, `status_history.go`.
 
 use std::collections::BTreeSet;
 
@@ -37,13 +42,13 @@ pub(super) struct State {
     pub pending: Option<Pending>,
     /// When the preconditions last began to refuse a request.
     pub refused_at: Option<Instant>,
-    /// Why `spec.desiredUpdate` names nothing.
+    /// What is wrong with `spec.desiredUpdate`, if anything.
     pub invalid: Option<Invalid>,
     pub upgradeable: Vec<Condition>,
     /// The objects that the payload deletes, and that are not gone yet.
     pub deleting: BTreeSet<String>,
     pub capabilities: Option<Capabilities>,
-    /// `None` before the first try.
+    /// `None` until the update service has been asked.
     pub updates: Option<Updates>,
 }
 
@@ -72,7 +77,8 @@ impl State {
         }
     }
 
-    /// `running` is the release that the operator itself is from.
+    /// The status that `version` should have. `running` is the release that the operator itself is
+    /// from.
     pub fn status(&self, version: &ClusterVersion, running: &Release, now: Timestamp) -> ClusterVersionStatus {
         let mut status = version.status.clone().unwrap_or_default();
         let reports_acceptance = running.is(Fact::REPORTS_RELEASE_ACCEPTED);
@@ -81,7 +87,7 @@ impl State {
         status.desired = pending.map_or_else(|| self.target.reference(), |pending| pending.update.clone());
         status.version_hash =
             self.target.release.image().rsplit(':').next().unwrap_or_default().chars().take(12).collect();
-        self.record(&mut status, pending.is_none(), now);
+        self.record_history(&mut status, pending.is_none(), now);
         status.history.truncate(if running.is(Fact::HAS_LONG_HISTORY) { 100 } else { 50 });
         self.show_updates(&mut status);
         if let Some(capabilities) = &self.capabilities {
@@ -108,8 +114,9 @@ impl State {
         status
     }
 
-    /// Keeps the newest entry of the history on the desired release, which is the target if it was `accepted`.
-    fn record(&self, status: &mut ClusterVersionStatus, accepted: bool, now: Timestamp) {
+    /// Makes the newest entry of the history describe `status.desired`. `accepted` says whether
+    /// that is the target, and not a pending request.
+    fn record_history(&self, status: &mut ClusterVersionStatus, accepted: bool, now: Timestamp) {
         let ClusterVersionStatus { history, desired, .. } = status;
         if history.first().is_none_or(|newest| newest.image != desired.image) {
             if let Some(abandoned) = history.first_mut() {
@@ -148,7 +155,8 @@ impl State {
         if !conditional.is_empty() {
             status.other.insert(risks::FIELD.to_owned(), json!(conditional));
         }
-        // By version, since a graph from elsewhere has other images than the one that the cluster was installed from.
+        // Compare versions, because a mocked graph names other images than the one that the cluster
+        // was installed from.
         let is_desired = |release: &&ReleaseRef| release.version == status.desired.version;
         if let Some(ReleaseRef { url, channels, .. }) = std::iter::once(current).chain(available).find(is_desired) {
             status.desired.url.clone_from(url);
@@ -212,7 +220,8 @@ impl State {
     }
 }
 
-/// `Failing` and `Progressing`, in a release that has no `ReleaseAccepted` to tell of a request.
+/// `Failing` and `Progressing` for a pending request, in a release that has no condition
+/// `ReleaseAccepted`.
 fn pending_conditions(name: &str, pending: &Pending) -> [Condition; 2] {
     let Some(Refusal { step, cause }) = &pending.refusal else {
         let message = format!("Working towards {name}: downloading update");

@@ -1,12 +1,12 @@
-//! The operator on a cluster that comes from a dump.
+//! Starts the operator on a cluster that comes from a dump.
 //!
-//! It installs nothing that is there. What the dump lacks of the platform's own operators it creates, and then it applies
-//! the user's components. After that it works as on any cluster: it goes on with the update that was under way, or
-//! keeps the release applied.
+//! The operator installs nothing that the dump has. It creates what the platform's own operators
+//! lack, and then applies the user's components. After that it continues the update that was under
+//! way, or keeps the release applied.
 //!
-//! Most of a dump's ClusterOperators have no fake. They are in the payload all the same, so that an update waits for one
-//! that is degraded. Each reports a new version as soon as it is asked to, and keeps its conditions unless it is taken to
-//! be recovering.
+//! Most of a dump's ClusterOperators have no fake. They are put into the payload as stand-ins, so
+//! that an update waits for one that is degraded. A stand-in reports a new version as soon as it is
+//! asked to, and keeps its conditions unless the dump suggests that it was recovering.
 
 use std::time::Duration;
 
@@ -25,11 +25,11 @@ use crate::Release;
 
 /// A component whose pods are not up by then is left to the scenario's checks.
 const PATIENCE: Duration = Duration::from_secs(600);
-/// Stands in the payload for the component of a ClusterOperator that has no fake.
-pub(super) const BYSTANDERS: &str = "operators of the dump";
+/// The component under which the payload lists the stand-ins.
+pub(super) const STAND_INS: &str = "operators of the dump";
 
 impl Rollout<'_> {
-    /// Gives the parts of the payload, as far as they have been applied.
+    /// Applies what the dump lacks, and returns the payload's parts with their progress.
     pub(super) async fn take_over(&self, installed: &mut Installed) -> Vec<Part> {
         let Self { cvo, release } = self;
         // An invalid payload is reported by the rollout that follows.
@@ -40,7 +40,7 @@ impl Rollout<'_> {
 
         let parts = payload.parts(&self.select(installed).await, false);
         let (mut own, mut users): (Vec<Part>, Vec<Part>) =
-            parts.into_iter().partition(|it| cvo.is_platforms(&it.component));
+            parts.into_iter().partition(|it| cvo.is_part_of_platform(&it.component));
         join_all(own.iter_mut().map(|part| self.apply_all(part, &|_, _| {}))).await;
         if let Some(baseline) = cvo.context.baseline() {
             baseline.learnt().await;
@@ -52,21 +52,24 @@ impl Rollout<'_> {
 
 impl Cvo {
     /// Whether a component is one that every cluster has, and not the user's.
-    fn is_platforms(&self, component: &str) -> bool {
-        [super::NAME, BYSTANDERS].contains(&component)
+    fn is_part_of_platform(&self, component: &str) -> bool {
+        [super::NAME, STAND_INS].contains(&component)
             || crate::openshift::BUILT_IN_COMPONENTS.contains(&component)
             || self.podless.iter().any(|operator| operator.name() == component)
     }
 
-    /// Whether the dump's own `object` stays, if it has one. Its CRDs stay even through an update, as they are the real
-    /// ones. A user's component brings its own, as it does when it is installed.
+    /// Whether the dump's version of `object`, if it has one, is kept instead of the payload's. The
+    /// dump's CRDs are kept even through an update, because they are the real ones. A user's
+    /// component always brings its own objects.
     pub(super) fn leaves_to_the_dump(&self, component: &str, object: &Value, release: &Release) -> bool {
-        let Some(baseline) = self.context.baseline().filter(|_| self.is_platforms(component)) else { return false };
+        let Some(baseline) = self.context.baseline().filter(|_| self.is_part_of_platform(component)) else {
+            return false;
+        };
         baseline.is_first_release(release) || baseline.origin.definitions.contains(payload::name(object))
     }
 
     /// The manifests of the dump's ClusterOperators that are not among `others`.
-    pub(super) fn bystanders<'a>(&self, release: &Release, others: impl Iterator<Item = &'a Value>) -> Vec<Value> {
+    pub(super) fn stand_ins<'a>(&self, release: &Release, others: impl Iterator<Item = &'a Value>) -> Vec<Value> {
         let Some(baseline) = self.context.baseline() else { return Vec::new() };
         let taken: Vec<&str> = others.filter(|it| payload::kind(it) == "ClusterOperator").map(payload::name).collect();
         let manifest = |name: &String| {
@@ -77,10 +80,10 @@ impl Cvo {
         baseline.origin.operators.all.iter().filter(|name| !taken.contains(&name.as_str())).map(manifest).collect()
     }
 
-    /// Has the operators of `part` report `release`, if they have no fake to do so.
-    pub(super) async fn update_bystanders(&self, part: &Part, release: &Release) -> ApiResult {
+    /// Makes the ClusterOperators of `part` report `release`, if they are stand-ins.
+    pub(super) async fn update_stand_ins(&self, part: &Part, release: &Release) -> ApiResult {
         let operators = self.context.informer::<ClusterOperator>();
-        let manifests = part.manifests.iter().filter(|_| part.component == BYSTANDERS);
+        let manifests = part.manifests.iter().filter(|_| part.component == STAND_INS);
         for found in manifests.filter_map(|manifest| operators.named(payload::name(&manifest.object))) {
             let mut updated = ClusterOperator::clone(&found);
             let status = updated.status.get_or_insert_default();
@@ -91,6 +94,7 @@ impl Cvo {
                 }
             }
             if updated != *found {
+                tracing::debug!(operator = found.name_str(), %release, "a stand-in reports the new version");
                 self.api.update_status(&updated).await?;
             }
         }

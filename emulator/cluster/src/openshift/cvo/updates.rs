@@ -1,6 +1,10 @@
-//! Asks the update service for its graph, at intervals and whenever the question changes.
+//! Asks the update service which releases the cluster could move to.
 //!
-//! It follows `pkg/cvo/availableupdates.go` of openshift/cluster-version-operator.
+//! The task asks at intervals, and at once when the service, the channel or the cluster's version
+//! changes. It evaluates the risks of conditional updates after each answer. Newer releases keep
+//! the last answer for a day while the service fails.
+//!
+//! Upstream: `openshift/cluster-version-operator/pkg/cvo/availableupdates.go`.
 
 use std::time::Duration;
 
@@ -20,7 +24,7 @@ use crate::release::Fact;
 
 const RETRIEVED: &str = "RetrievedUpdates";
 const PATIENCE: Duration = Duration::from_secs(60);
-/// How long an answer outlives its service.
+/// How long the last answer is shown while the service fails.
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 
 /// What the ClusterVersion shows of the graph. The lists have the newest release first.
@@ -28,7 +32,7 @@ const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 pub(super) struct Updates {
     pub retrieved: Condition,
     pub current: ReleaseRef,
-    /// With the conditional ones that are recommended.
+    /// The plain updates, and the conditional ones that are recommended.
     pub available: Vec<ReleaseRef>,
     pub conditional: Vec<ConditionalUpdate>,
 }
@@ -65,11 +69,15 @@ impl Cvo {
                     last = Some(Answer { query: query.clone(), offer, received: Instant::now() });
                     Condition::new(RETRIEVED, true)
                 }
-                Err(Error { reason, message }) => {
-                    let is_outage = matches!(reason, "RemoteFailed" | "ResponseFailed" | "ResponseInvalid");
-                    let is_kept = is_outage && self.context.release().is(Fact::KEEPS_UPDATES_THROUGH_OUTAGES);
+                Err(error) => {
+                    tracing::debug!(upstream = query.upstream, channel = query.channel, %error, "could not retrieve updates");
+                    let is_kept = error.is_outage() && self.context.release().is(Fact::KEEPS_UPDATES_THROUGH_OUTAGES);
                     last = last.filter(|last| is_kept && last.query == query && last.received.elapsed() < KEPT_FOR);
-                    Condition::new(RETRIEVED, false).reason(reason).message(message)
+                    let message = match error {
+                        Error::NoChannel => error.to_string(),
+                        _ => format!("Unable to retrieve available updates: {error}"),
+                    };
+                    Condition::new(RETRIEVED, false).reason(error.reason()).message(message)
                 }
             };
             let offer = last.as_ref().map(|last| last.offer.clone()).unwrap_or_default();
@@ -83,7 +91,8 @@ impl Cvo {
         }
     }
 
-    /// An update service may change its answer at any time, but the built-in graph does not.
+    /// Waits for the next fetch. The built-in graph never changes, so polling it may sleep through
+    /// idle time.
     async fn next_fetch(&self, query: &Query) {
         let clock = &self.context.clock;
         if query.upstream.is_empty() { clock.next_round(self.interval).await } else { clock.sleep(self.interval).await }
@@ -94,7 +103,7 @@ impl Cvo {
         let shown = self.version().await.status.as_ref().map(risks::shown_in).unwrap_or_default();
         for update in &mut conditional {
             let advice = self.advice_on(update).await;
-            // The condition that is shown knows when it last changed.
+            // Start from the shown condition, to keep its transition time.
             let before = shown.iter().find(|other| other.release.image == update.release.image);
             update.conditions = before.map(|before| before.conditions.clone()).unwrap_or_default();
             update.conditions.set(advice, self.context.clock.now());
@@ -109,12 +118,9 @@ impl Cvo {
 
     async fn ask(&self, query: &Query) -> Result<Offer, Error> {
         if query.channel.is_empty() {
-            return Err(Error::new("NoChannel", "The update channel has not been configured."));
+            return Err(Error::NoChannel);
         }
-        let offer = self.graph(query).await.and_then(|graph| graph.offer(&query.version, &query.channel));
-        offer.map_err(|error| {
-            Error::new(error.reason, format!("Unable to retrieve available updates: {}", error.message))
-        })
+        self.graph(query).await?.offer(&query.version, &query.channel)
     }
 
     async fn graph(&self, query: &Query) -> Result<Graph, Error> {
@@ -132,19 +138,20 @@ impl Cvo {
         Ok(if release.is(Fact::HAS_CONDITIONAL_UPDATES) { graph } else { graph.without_conditional_edges() })
     }
 
-    /// Errors name `service`, which is `url` without what changes.
+    /// Fetches `url` as JSON. Errors name `service` instead, which has no query and so stays the
+    /// same from try to try.
     pub(super) async fn get_json<T: DeserializeOwned>(&self, url: &str, service: &str) -> Result<T, Error> {
         let request = Request::get(url).header(header::ACCEPT, "application/json").body(Body::empty());
-        let request =
-            request.map_err(|error| Error::new("InvalidURI", format!("failed to parse upstream URL: {error}")))?;
+        let request = request.map_err(Error::InvalidUri)?;
 
-        let failed = |cause: &dyn std::fmt::Display| Error::new("RemoteFailed", format!("Get {service:?}: {cause}"));
+        let unreachable = |cause: String| Error::Unreachable { service: service.to_owned(), cause };
         let answer = timeout(PATIENCE, self.context.network.call(request)).await;
-        let response = answer.map_err(|_| failed(&"context deadline exceeded"))?.map_err(|error| failed(&error))?;
+        let answer = answer.map_err(|_| unreachable("context deadline exceeded".into()))?;
+        let response = answer.map_err(|error| unreachable(error.to_string()))?;
         if response.status() != StatusCode::OK {
-            return Err(Error::new("ResponseFailed", format!("unexpected HTTP status: {}", response.status())));
+            return Err(Error::Status(response.status()));
         }
-        let body = response.into_body().collect().await.map_err(|error| Error::new("ResponseFailed", error))?;
-        serde_json::from_slice(&body.to_bytes()).map_err(|error| Error::new("ResponseInvalid", error))
+        let body = response.into_body().collect().await.map_err(|error| Error::Body(error.into()))?;
+        serde_json::from_slice(&body.to_bytes()).map_err(Error::Json)
     }
 }

@@ -1,7 +1,13 @@
-//! Gathers the reasons not to move to another minor release.
+//! Gathers the reasons not to move to another minor release, for the condition `Upgradeable`.
 //!
-//! The result lags. Operators' changes wake nothing here, so a brief `Upgradeable=False` is usually missed, and a lasting
-//! one is late. It follows `pkg/cvo/upgradeable.go` of openshift/cluster-version-operator.
+//! The reasons are overrides, closed admin gates, operators that object, unfinished deletions, and
+//! an update in progress. The task polls the ClusterOperators and does not watch them. So it
+//! usually misses a brief `Upgradeable=False`, and reports a lasting one late.
+//!
+//! Upstream: `openshift/cluster-version-operator/pkg/risk/upgradeable/upgradeable.go`,
+//! `openshift/cluster-version-operator/pkg/risk/overrides/overrides.go`,
+//! `openshift/cluster-version-operator/pkg/risk/deletion/deletion.go`,
+//! `openshift/cluster-version-operator/pkg/risk/updating/updating.go`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +15,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ClusterVersionSpec};
-use kubestage_openshift::{Condition, ConditionStatus, Conditions, names};
+use kubestage_openshift::{Condition, Conditions, names};
 use kubestage_sim::Wait;
 
 use super::{Cvo, admin_acks, status};
@@ -21,7 +27,8 @@ use kubestage_kubernetes::machinery::meta::Meta;
 
 pub(super) const UPGRADEABLE: &str = "Upgradeable";
 const DELETES_IN_PROGRESS: &str = "ResourceDeletesInProgress";
-/// For a while after a refusal it looks more often, since the administrator is likely to be removing the cause.
+/// For this long after a refusal the task polls more often, since the administrator is likely to be
+/// removing the cause.
 const HURRY_LASTS: Duration = Duration::from_secs(120);
 const HURRIED_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -35,7 +42,11 @@ impl Cvo {
         loop {
             let version = self.version().await;
             let deleting = self.state.lock().deleting.clone();
-            self.set(|state| &mut state.upgradeable, conditions(&self.context, &version, &deleting));
+            let blocks = conditions(&self.context, &version, &deleting);
+            if let Some(block) = blocks.find(UPGRADEABLE) {
+                tracing::debug!(reason = block.reason, "minor updates are blocked");
+            }
+            self.set(|state| &mut state.upgradeable, blocks);
             tokio::select! {
                 biased;
                 _ = gates.changed() => {}
@@ -54,7 +65,8 @@ impl Cvo {
     }
 }
 
-/// Waits until the ClusterVersion no longer shows a block that an operator has lifted, as it can just after an install.
+/// Waits until the ClusterVersion no longer shows a block that has been lifted. Such a stale block
+/// is common just after an install.
 pub(crate) async fn caught_up(context: &Context) {
     let is_current = |version: &Arc<ClusterVersion>| {
         let shown = version.status.as_ref().and_then(|status| status.conditions.find(UPGRADEABLE));
@@ -69,7 +81,7 @@ pub(super) fn is_own(condition: &Condition) -> bool {
     condition.type_.starts_with(UPGRADEABLE)
 }
 
-/// The `Upgradeable*` conditions. They exist only to say no.
+/// The `Upgradeable*` conditions. There are none unless something blocks an update.
 fn conditions(context: &Context, version: &ClusterVersion, deleting: &BTreeSet<String>) -> Vec<Condition> {
     let release = context.release();
     let checks = [
@@ -123,8 +135,7 @@ fn acks(context: &Context, version: &ClusterVersion, release: &Release) -> Optio
 fn cluster_operators(operators: &[Arc<ClusterOperator>], release: &Release) -> Option<Condition> {
     let must_stay = must_stay(release);
     let blocks = operators.iter().filter_map(|operator| {
-        let block =
-            operator.status.as_ref()?.conditions.find(UPGRADEABLE).filter(|it| it.status == ConditionStatus::False)?;
+        let block = operator.status.as_ref()?.conditions.find_false(UPGRADEABLE)?;
         Some((format!("Cluster operator {} {must_stay}", operator.name_str()), block))
     });
     let condition = Condition::new("UpgradeableClusterOperators", false);

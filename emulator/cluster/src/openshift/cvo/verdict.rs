@@ -1,8 +1,10 @@
 //! Sums up a payload's troubles for the conditions `Failing` and `Progressing`.
 //!
-//! Operators in the same state are told together. In an update some states are only waited on, but any mix of states is a
-//! failure. It follows `summarizeTaskGraphErrors` in `pkg/cvo/sync_worker.go`, and `pkg/cvo/status.go`, of
-//! openshift/cluster-version-operator.
+//! Operators in the same state are reported together. An update only waits for operators that are
+//! updating or have recently become degraded, but any mix of states is a failure.
+//!
+//! Upstream: `openshift/cluster-version-operator/pkg/cvo/sync_worker.go`
+//! (`summarizeTaskGraphErrors`), `status.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,14 +33,15 @@ pub(super) struct Problem {
 pub(super) enum Verdict {
     #[default]
     Fine,
-    /// `text` is such as "waiting on dns". It `is_slow` if that takes longer than it should.
+    /// `text` reads like "waiting on dns". `is_slow` says that the wait is longer than expected.
     Waiting {
         reason: String,
         text: String,
         is_slow: bool,
     },
     Failed(Failure),
-    /// Several troubles of different kinds. It holds those that are worse than an operator which is still updating.
+    /// Troubles of several kinds. During an update the failure leaves out operators that are merely
+    /// updating.
     Mixed(Failure),
 }
 
@@ -55,10 +58,14 @@ pub(super) fn judge<'a>(problems: impl Iterator<Item = &'a Problem>, is_idle: bo
     let mut awaited = BTreeSet::new();
     for Problem { trouble, is_overdue } in problems {
         match trouble {
-            Trouble::Operator { name, state } => drop(by_state.entry(*state).or_default().insert(name, *is_overdue)),
+            Trouble::Operator { name, state } => {
+                by_state.entry(*state).or_default().insert(name, *is_overdue);
+            }
             Trouble::Unapplied { failure: Some(failure), .. } if *is_overdue => failures.push(failure.clone()),
             Trouble::Workload(failure) => failures.push(failure.clone()),
-            Trouble::Unapplied { what, .. } | Trouble::Starting(what) => drop(awaited.insert(what.as_str())),
+            Trouble::Unapplied { what, .. } | Trouble::Starting(what) => {
+                awaited.insert(what.as_str());
+            }
         }
     }
     let groups: Vec<_> = by_state.into_iter().map(|(state, operators)| Group { state, operators }).collect();

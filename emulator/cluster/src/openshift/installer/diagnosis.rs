@@ -1,8 +1,8 @@
 //! Says why an install is stuck.
 //!
-//! A real installer reports only what it was waiting for, and leaves the cause to be dug out of the cluster. This does
-//! that digging, from the bottom up: pools, nodes, the platform's pods, and last the operators, whose trouble is usually
-//! only an effect of the others'.
+//! A real installer reports only what it was waiting for, and leaves the user to find the cause.
+//! This module lists the likely causes from the bottom up: pools, nodes, the platform's pods, and
+//! last the operators, whose trouble is usually an effect of the rest.
 
 use std::sync::Arc;
 
@@ -32,8 +32,8 @@ pub(in crate::openshift) fn troubles<'a>(
 
 fn of_pool(pool: &MachineConfigPool) -> Vec<String> {
     let Some(status) = &pool.status else { return Vec::new() };
-    let raised = ["RenderDegraded", "NodeDegraded"].into_iter().filter(|kind| status.conditions.is_true(kind));
-    let conditions = raised.filter_map(|kind| status.conditions.find(kind));
+    let conditions =
+        ["RenderDegraded", "NodeDegraded"].into_iter().filter_map(|kind| status.conditions.find_true(kind));
     conditions.map(|condition| format!("pool {} is degraded: {}", pool.name_str(), condition.message)).collect()
 }
 

@@ -1,5 +1,17 @@
-//! The installer: offline renders, bootstrap on a machine of its own or in place, then the wait for
-//! the operators.
+//! OpenShift's installer, from the manifests folder to a cluster whose operators are available.
+//!
+//! It adds the platform's manifests ([`platform`], [`stock`]) to the user's, runs each component's
+//! offline render, and has the Machine Config Operator (MCO) render the masters' first config. It
+//! then creates the manifests ([`sweep`]) and starts the Cluster Version Operator (CVO). Three
+//! masters boot during the sweeps, but a single master boots only after them, because it is itself
+//! the bootstrap machine ("bootstrap in place"). Workers get their config from the cluster. On a
+//! timeout, [`diagnosis`] says what is stuck.
+//!
+//! Upstream:
+//! `openshift/installer/data/data/bootstrap/files/usr/local/bin/bootkube.sh.template`, `openshift/cluster-bootstrap/pkg/start/start.go`.
+//!
+//! Differences: the API server is up from the start, and stays up through a single node's first
+//! boot. The reboot within a first boot takes time, but is not counted.
 
 mod diagnosis;
 mod platform;
@@ -19,30 +31,32 @@ use sweep::Pass;
 use tokio::time::timeout;
 
 use crate::openshift::Context;
-use crate::openshift::{cvo, mco, olm, projects, single_node};
+use crate::openshift::{Build, cvo, mco, olm, projects, single_node};
 use crate::progress::Progress;
 use crate::{BoxError, Day0, Hardware, InstallPhase, ManifestFile, Role};
 use kubestage_kubernetes::diagnosis::FIRST_BOOT_UNIT;
 use kubestage_kubernetes::host::Machine;
 use kubestage_kubernetes::machinery::{Api, Key, meta};
+use kubestage_kubernetes::pod::NodeExt;
 use kubestage_kubernetes::{Programs, RenderInput};
 
 pub(super) use diagnosis::{explain, troubles};
 pub(super) use platform::{Shape, stock_objects};
 
 const MINUTE: Duration = Duration::from_secs(60);
-// Physical work.
+// How long each piece of work takes.
 const RENDERS: Duration = MINUTE;
 const TEMPORARY_CONTROL_PLANE: Duration = MINUTE.saturating_mul(2);
 const CVO_START: Duration = Duration::from_secs(20);
 /// Writing the disk, and the first boot that applies the OS image and the kernel arguments.
 const FIRST_BOOT: Duration = MINUTE.saturating_mul(4);
-// The installer's patience.
+// How long the installer waits before it gives up.
 const CONTROL_PLANE_TIMEOUT: Duration = MINUTE.saturating_mul(20);
 const MANIFESTS_TIMEOUT: Duration = MINUTE.saturating_mul(60);
 const OPERATORS_TIMEOUT: Duration = MINUTE.saturating_mul(60);
 const SETTLE_TIMEOUT: Duration = MINUTE.saturating_mul(240);
-/// Longer than the two delays between the edit of a MachineConfig and its pool's status.
+/// How long the pools must be quiet to count as settled. It is longer than the render and node
+/// controllers' delays together.
 const SETTLED_AFTER: Duration = Duration::from_secs(12);
 
 /// One object in the manifests folder, under the name of its file.
@@ -67,7 +81,7 @@ pub(crate) fn identity() -> Identity {
 pub(crate) struct Installer {
     pub context: Context,
     pub programs: Programs,
-    /// Those that the cluster starts with.
+    /// The machines that the cluster starts with.
     pub machines: Vec<Arc<Machine>>,
     pub progress: Progress,
     pub day0: Vec<ManifestFile>,
@@ -76,6 +90,8 @@ pub(crate) struct Installer {
 }
 
 impl Installer {
+    /// Runs the whole install, and returns when every node is ready and the ClusterVersion is
+    /// available.
     pub async fn install(&self) -> Result<(), BoxError> {
         let Self { context, progress, .. } = self;
         let in_place = self.machines(Role::Master).count() == 1;
@@ -98,38 +114,11 @@ impl Installer {
             mco::provision(context, machine, Some(&configs)).await?;
         }
         let api = context.api(identity(), "cluster-bootstrap").unsynced();
-        let mut first_pass = Pass::new(&api, progress, &files);
-        first_pass.sweep().await;
-        start_stock_fakes(context, self.is_shared);
-        let delay = context.clock.work(CVO_START);
-        let cluster = context.clone();
-        context.spawn("cvo", async move {
-            delay.await;
-            cvo::run(cluster).await;
+        self.bootstrap(&api, &files, first, in_place).await?;
+        progress.update(|state| {
+            state.phase = InstallPhase::Installing;
+            state.bootstrap_complete = true;
         });
-        if !in_place {
-            self.machines(first).for_each(|machine| self.boot(machine));
-            if !self.await_control_plane(&mut first_pass).await {
-                let mut causes = first_pass.errors;
-                causes.extend(diagnosis::troubles(context, self.machines(first)));
-                return Err(diagnosis::explain("timed out waiting for two control plane nodes", &causes).into());
-            }
-        }
-        self.announce(&api, "bootstrap-success", "Required control plane pods have been created").await;
-        // The second pass starts from all the files again, so it brings back what was deleted
-        // meanwhile.
-        let mut second_pass = Pass::new(&api, progress, &files);
-        if timeout(self.patience(MANIFESTS_TIMEOUT), second_pass.finish()).await.is_err() {
-            return Err(diagnosis::explain("timed out creating manifests", &second_pass.errors).into());
-        }
-        // Only now, or the default could get in ahead of the settings that the masters' config was
-        // rendered from.
-        if let Err(error) = api.ensure(&NodeConfig::new(names::CLUSTER, Default::default())).await {
-            progress.log(format!("Failed to create the default node settings: {error}"));
-        }
-        self.announce(&api, "bootstrap-finished", "Bootstrap control plane has been torn down").await;
-        progress.log("bootkube.service complete");
-        progress.update(|state| (state.phase, state.bootstrap_complete) = (InstallPhase::Installing, true));
 
         // In place, the only machine has been running the bootstrap, so no pod could start until
         // now.
@@ -143,7 +132,51 @@ impl Installer {
         self.await_operators().await
     }
 
-    /// The manifests folder after every offline render, in the order in which it is read.
+    /// Creates the manifests and starts the CVO. Unless the bootstrap is in place, the machines of
+    /// the role `first` boot meanwhile.
+    async fn bootstrap(&self, api: &Api, files: &[File], first: Role, in_place: bool) -> Result<(), BoxError> {
+        let Self { context, progress, .. } = self;
+        let mut first_pass = Pass::new(api, progress, files);
+        first_pass.sweep().await;
+        start_stock_fakes(context, self.is_shared);
+        self.start_cvo();
+        if !in_place {
+            self.machines(first).for_each(|machine| self.boot(machine));
+            if !self.await_control_plane(&mut first_pass).await {
+                let mut causes = first_pass.errors;
+                causes.extend(diagnosis::troubles(context, self.machines(first)));
+                return Err(diagnosis::explain("timed out waiting for two control plane nodes", &causes).into());
+            }
+        }
+        self.announce(api, "bootstrap-success", "Required control plane pods have been created").await;
+        // The second pass starts from all the files again, so it brings back what was deleted
+        // meanwhile.
+        let mut second_pass = Pass::new(api, progress, files);
+        if timeout(self.patience(MANIFESTS_TIMEOUT), second_pass.finish()).await.is_err() {
+            return Err(diagnosis::explain("timed out creating manifests", &second_pass.errors).into());
+        }
+        // Create the default node settings last. Earlier, they could take the place of the user's,
+        // from which the masters' config was rendered.
+        if let Err(error) = api.ensure(&NodeConfig::new(names::CLUSTER, Default::default())).await {
+            progress.log(format!("Failed to create the default node settings: {error}"));
+        }
+        self.announce(api, "bootstrap-finished", "Bootstrap control plane has been torn down").await;
+        progress.log("bootkube.service complete");
+        Ok(())
+    }
+
+    fn start_cvo(&self) {
+        let delay = self.context.clock.work(CVO_START);
+        let context = self.context.clone();
+        self.context.spawn("cvo", async move {
+            delay.await;
+            cvo::run(context).await;
+        });
+    }
+
+    /// Runs each component's offline render.
+    ///
+    /// Returns the manifests folder with their output, in the order of the files' names.
     async fn render(&self, in_place: bool) -> Result<Vec<File>, BoxError> {
         let mut files = objects_of(&self.day0)?;
         platform::add_to(&mut files, &Shape::of(&self.context), self.context.site());
@@ -160,7 +193,7 @@ impl Installer {
             let day0 = Day0::new(&given, &release, in_place, hardware);
             let rendered = match (component.render_command(&day0), self.programs.runtime()) {
                 (Some(command), Some(runtime)) if runtime.can_run(&command) => {
-                    let input = RenderInput { files: &given, hardware, distribution: release.distribution() };
+                    let input = RenderInput { files: &given, hardware, distribution: Build::of(&release) };
                     runtime.render(&self.context, &command, &input).await
                 }
                 _ => component.render(&day0),
@@ -201,6 +234,7 @@ impl Installer {
     async fn await_ready(&self, machines: &[&Arc<Machine>]) {
         let nodes = self.context.informer::<Node>();
         for machine in machines {
+            tracing::debug!(node = machine.name, "the install waits for a node to be ready");
             nodes.wait_for(&Key::new("", &machine.name), |node| node.filter(|node| is_ready(node))).await;
         }
     }
@@ -227,6 +261,7 @@ impl Installer {
         Err(diagnosis::explain(&summary, &diagnosis::troubles(&self.context, machines)).into())
     }
 
+    /// Records one of the events by which the bootstrap reports its progress.
     async fn announce(&self, api: &Api, name: &str, message: &str) {
         let event = Event {
             metadata: meta::named("kube-system", name),
@@ -244,10 +279,11 @@ impl Installer {
     }
 }
 
-/// They start once their kinds are served. Until then, each new CRD would make them ask again.
+/// Starts the fakes of the Operator Lifecycle Manager (OLM) and of Projects. Call it once their
+/// kinds are served, or each new CRD would make them repeat their discovery.
 pub(super) fn start_stock_fakes(context: &Context, is_shared: bool) {
     olm::start(context, context.site().operator_crds.clone());
-    // Where other people have namespaces too, none may be deleted for the sake of a Project.
+    // On a shared cluster, deleting a Project must not delete somebody else's namespace.
     if !is_shared && !context.site().later_crds.contains(projects::CRD) {
         projects::start(context);
     }
@@ -269,17 +305,17 @@ pub(super) fn boot_from_cluster(context: &Context, progress: &Progress, machine:
 
 async fn first_boot(context: &Context, machine: &Arc<Machine>) {
     context.clock.work(FIRST_BOOT).await;
+    tracing::debug!(node = machine.name, "powering on after the first boot");
     machine.power_on();
 }
 
 fn is_ready(node: &Node) -> bool {
-    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    node.status_of("Ready") == "True"
 }
 
-/// Waits until no pool has been updating for a while, as one does when an install leaves a reboot
-/// to come.
-pub(crate) async fn settle(context: &Context) -> Result<(), String> {
+/// Waits until no pool has been updating for a while. An install can end with a reboot still to
+/// come.
+pub(crate) async fn settle(context: &Context) -> Result<(), BoxError> {
     if context.machines.all().is_empty() {
         return Ok(());
     }
@@ -297,6 +333,6 @@ pub(crate) async fn settle(context: &Context) -> Result<(), String> {
     let timed_out = timeout(context.clock.time_for(Wait::Deadline, SETTLE_TIMEOUT), settled).await;
     timed_out.map_err(|_| {
         let summary = format!("pool {} is still updating", updating().unwrap_or_default());
-        diagnosis::explain(&summary, &diagnosis::troubles(context, &context.machines.all()))
+        diagnosis::explain(&summary, &diagnosis::troubles(context, &context.machines.all())).into()
     })
 }

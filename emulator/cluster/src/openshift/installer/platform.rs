@@ -1,4 +1,13 @@
-//! The manifests that the installer writes itself, before any render.
+//! The manifests that the installer writes itself, before any component renders.
+//!
+//! They are the release's CRDs, the stock namespaces and objects, and the cluster's settings:
+//! Infrastructure, Scheduler, Image, FeatureGate and ClusterVersion. The settings depend on the
+//! [`Shape`] of the cluster, and the user's files override them.
+//!
+//! Upstream: `openshift/installer/pkg/asset/manifests/infrastructure.go`, and the other assets in
+//! that folder.
+//!
+//! Differences: the platform is always `None`.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
 use kube::ResourceExt;
@@ -42,7 +51,8 @@ pub(in crate::openshift) fn stock_objects(shape: &Shape) -> impl Iterator<Item =
 
 /// Adds the platform's CRDs and objects to the user's `files`.
 ///
-/// A user's CRD stands in place of the platform's. A user's file for any other object is laid over the default.
+/// A user's CRD stands in place of the platform's. A user's file for any other object is laid over
+/// the default.
 pub(super) fn add_to(files: &mut Vec<File>, shape: &Shape, site: &Site) {
     let mut unserved = Vec::new();
     for crd in kinds::crds(&shape.release) {
@@ -51,7 +61,9 @@ pub(super) fn add_to(files: &mut Vec<File>, shape: &Shape, site: &Site) {
         let is_outline = crd.annotations().contains_key(outlines::ANNOTATION);
         if files.iter().any(|file| is_same(&file.object, &object)) {
             continue;
-        } else if is_outline && site.later_crds.contains(&name) {
+        }
+        if is_outline && site.later_crds.contains(&name) {
+            // The user brings the real CRD after the install, and our outline would be in its way.
             unserved.push(crd.spec);
         } else {
             // The fakes wait for their kinds, so those come first.
@@ -89,8 +101,8 @@ fn is_of(object: &Value, crd: &CustomResourceDefinitionSpec) -> bool {
     group == Some(&crd.group) && object["kind"] == *crd.names.kind
 }
 
-/// Fills in the FeatureGate's status, which the components' renders may read. A malformed one is left for the server
-/// to refuse.
+/// Fills in the FeatureGate's status, which the components' renders may read. A malformed one is
+/// left for the server to refuse.
 fn render_feature_gates(manifest: &mut Value, release: &Release) {
     let Ok(gate) = from_manifest::<FeatureGate>(manifest) else { return };
     if let Some(features) = feature_gates::features(release, &gate.spec) {

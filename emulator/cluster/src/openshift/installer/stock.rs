@@ -1,7 +1,7 @@
-//! The namespaces and the objects that OpenShift's own operators would make, had they fakes.
+//! The namespaces and objects that OpenShift's own operators would create, if they had fakes.
 //!
-//! A site's files put objects into these namespaces, and change these objects. Each namespace costs every run a few
-//! writes, so only those are here that users are known to touch.
+//! A site's files put objects into these namespaces, and change these objects. Each namespace costs
+//! every run a few writes, so the list has only those that users are known to touch.
 
 use kubestage_openshift::{names, outlines};
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::File;
 use crate::Site;
 
-/// The installer's own manifests need it.
+/// The installer's own manifests need this namespace, so a site cannot postpone it.
 const CONFIG_NAMESPACE: &str = "openshift-config";
 const INGRESS_NAMESPACE: &str = "openshift-ingress-operator";
 const NAMESPACES: [&str; 20] = [
@@ -44,7 +44,8 @@ pub(super) fn namespaces(site: &Site) -> impl Iterator<Item = File> {
     })
 }
 
-/// The settings that no fake acts on, with the defaults of openshift/installer, `pkg/types/defaults`.
+/// The settings that no fake acts on, with the defaults of openshift/installer,
+/// `pkg/types/defaults`.
 pub(super) fn objects() -> impl Iterator<Item = File> {
     let config = "config.openshift.io";
     let operator = "operator.openshift.io";
@@ -78,7 +79,7 @@ fn setting(group: &str, kind: &str, spec: Value) -> File {
     File { name: format!("0000_05_{}.{group}.yaml", kind.to_lowercase()), object }
 }
 
-/// Takes from an object the mark that it is as every cluster has it.
+/// Removes the annotation which says that an object still has its stock contents.
 pub(super) fn unmark(object: &mut Value) {
     if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
         annotations.remove(outlines::STOCK_OBJECT);

@@ -1,15 +1,34 @@
-//! cluster-bootstrap: sweeps the manifests, creating what is absent, until none is left. It never updates.
+//! Creates the installer's manifests in the API server, as cluster-bootstrap does.
+//!
+//! A sweep tries each pending file once, and creates its object if that is absent. It never updates
+//! an object, except to give it the status in its file. A [`Pass`] repeats sweeps until no file
+//! fails, so the order of the files does not have to satisfy their dependencies.
+//!
+//! Upstream: `openshift/library-go/pkg/assets/create/creater.go`.
+//!
+//! Differences: a new CRD is used only after the pause between two sweeps, so an object never slips
+//! in between a CRD and its webhook.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::File;
+use crate::BoxError;
 use crate::progress::Progress;
 use kubestage_kubernetes::machinery::{Api, ErrorExt, Mapper};
 
 /// The pause after a sweep with errors.
 const PAUSE: Duration = Duration::from_secs(3);
+
+/// Why a file's object could not be created.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("unable to get REST mapping for {file:?}: {cause}")]
+    UnknownKind { file: String, cause: BoxError },
+    #[error("failed to {verb} {object}: {}", .cause.message())]
+    Request { verb: &'static str, object: String, cause: Box<kube::Error> },
+}
 
 /// One pass over the manifests.
 pub(super) struct Pass<'a> {
@@ -18,7 +37,7 @@ pub(super) struct Pass<'a> {
     mapper: Mapper,
     pending: Vec<&'a File>,
     sweeps: u32,
-    /// Of the last sweep, a line for each file.
+    /// The errors of the last sweep, one for each file that failed.
     pub errors: Vec<String>,
 }
 
@@ -59,6 +78,7 @@ impl<'a> Pass<'a> {
         let mut errors = Vec::new();
         for file in self.pending.clone() {
             if let Err(error) = self.create(file).await {
+                tracing::debug!(file = file.name, %error, "could not create a manifest");
                 failed.push(file);
                 errors.push(format!("{:?}: {error}", file.name));
             }
@@ -71,12 +91,13 @@ impl<'a> Pass<'a> {
         self.errors = errors;
     }
 
-    async fn create(&mut self, File { name, object }: &File) -> Result<(), String> {
+    async fn create(&mut self, File { name, object }: &File) -> Result<(), Error> {
         if !self.mapper.has_asked_about(object) {
             self.mapper.refresh(self.api, object).await;
         }
         let located = self.mapper.locate(object);
-        let (resource, key) = located.map_err(|cause| format!("unable to get REST mapping for {name:?}: {cause}"))?;
+        let (resource, key) =
+            located.map_err(|cause| Error::UnknownKind { file: name.clone(), cause: cause.into() })?;
         let title = format!(
             "{}.{}.{}/{} -n {}",
             resource.plural,
@@ -85,7 +106,7 @@ impl<'a> Pass<'a> {
             key.name(),
             key.namespace()
         );
-        let failed = |verb: &str, error: kube::Error| format!("failed to {verb} {title}: {}", error.message());
+        let failed = |verb, cause| Error::Request { verb, object: title.clone(), cause: Box::new(cause) };
         let stored = match self.api.get_raw(&resource, &key).await.map_err(|error| failed("get", error))? {
             Some(existing) => {
                 self.progress.log(format!("Skipped {name:?} {title} as it already exists"));

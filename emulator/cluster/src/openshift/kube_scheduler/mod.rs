@@ -1,7 +1,16 @@
-//! The kube-scheduler operator: turns the cluster's Scheduler settings into revisions of a static pod on each master.
+//! The kube-scheduler operator: turns the cluster's Scheduler settings into a static pod on each
+//! master.
 //!
-//! The pods are what an administrator sees and what an upgrade waits for. The scheduling itself is done by the
-//! fake scheduler, whether or not they run.
+//! Each pass has three steps. [`target`] writes the wanted configuration into ConfigMaps,
+//! [`revisions`] copies a change into a numbered revision and installs it on one master at a time,
+//! and the resulting conditions go into the ClusterOperator. [`programs`] has what runs in the
+//! pods.
+//!
+//! Upstream: `openshift/cluster-kube-scheduler-operator/pkg/operator/starter.go`,
+//! `openshift/library-go/pkg/operator/staticpod/controllers.go`.
+//!
+//! Differences: the pods are only what an administrator sees and an upgrade waits for. The fake
+//! scheduler does the scheduling whether or not they run. There are no guard pods.
 
 mod programs;
 mod revisions;
@@ -92,14 +101,15 @@ async fn sync(operand: &Operand, passes: &mut Passes) -> ApiResult {
     let overrides = Condition::new("UnsupportedConfigOverridesUpgradeable", true);
     status.conditions.set(overrides.reason("NoUnsupportedConfigOverrides"), now);
     target::sync(operand, &found.spec, &mut status.conditions).await?;
-    // What the first step found is written even if a later one fails, since it may not find it again.
+    // Write the status even if the rollout fails, because the next pass may not find the same
+    // conditions again.
     let rollout = revisions::sync(operand, &found, &mut status).await;
     if found.status.as_ref() != Some(&status) {
         operand.api.update_status(&KubeScheduler { status: Some(status.clone()), ..(*found).clone() }).await?;
     }
 
-    let (conditions, ripens_in) = union::cluster_operator(&status.conditions, now);
-    if let Some(wait) = ripens_in {
+    let (conditions, changes_in) = union::cluster_operator(&status.conditions, now);
+    if let Some(wait) = changes_in {
         passes.again_within(wait);
     }
     operand.report(conditions, rollout?).await

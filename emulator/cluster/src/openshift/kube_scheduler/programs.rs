@@ -1,4 +1,10 @@
-//! What runs on the masters: the installer of a revision, and the scheduler's own start-up.
+//! The programs that run on the masters: the installer of a revision, and the scheduler's start-up.
+//!
+//! The installer writes a revision's files and its static pod to the disk. The scheduler's
+//! container exits if its version cannot read that configuration, and otherwise only answers its
+//! readiness probe.
+//!
+//! Upstream: `openshift/library-go/pkg/operator/staticpod/installerpod/cmd.go`.
 
 use std::time::Duration;
 
@@ -34,7 +40,8 @@ pub(super) async fn install(operand: Operand) -> Result<(), BoxError> {
     Ok(())
 }
 
-/// Reads its configuration as the real program would. The pod's other containers have none, and only wait.
+/// Reads its configuration as the real program would. The pod's other containers have none, and
+/// only wait.
 pub(super) async fn schedule(operand: Operand) -> Result<(), BoxError> {
     if let Some(path) = operand.container.args().iter().find_map(|arg| arg.strip_prefix("--config=")) {
         let file =

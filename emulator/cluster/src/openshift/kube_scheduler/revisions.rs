@@ -1,4 +1,12 @@
-//! Makes a revision of each change, and installs it on one master at a time.
+//! Makes a revision of each change to the scheduler's ConfigMaps, and installs it on one master at
+//! a time.
+//!
+//! A revision is a copy of each tracked ConfigMap, with a number after its name. An installer pod
+//! brings it to a master, which has reached the revision once its static pod is ready with that
+//! number. The progress is kept in the KubeScheduler's status.
+//!
+//! Upstream:
+//! `openshift/library-go/pkg/operator/revisioncontroller/revision_controller.go`, `openshift/library-go/pkg/operator/staticpod/controller/installer/installer_controller.go`, `openshift/library-go/pkg/operator/staticpod/controller/staticpodstate/staticpodstate_controller.go`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,6 +30,12 @@ pub(super) async fn sync(
     owner: &KubeScheduler,
     status: &mut KubeSchedulerStatus,
 ) -> ApiResult<bool> {
+    make_revision(operand, owner, status).await?;
+    roll_out(operand, status).await
+}
+
+/// Makes a new revision if a tracked ConfigMap differs from its copy in the latest one.
+async fn make_revision(operand: &Operand, owner: &KubeScheduler, status: &mut KubeSchedulerStatus) -> ApiResult {
     let copy = |name: &str, revision: i32| format!("{name}-{revision}");
     let differs = |name: &&&str| {
         target::data(operand, name) != target::data(operand, &copy(name, status.latest_available_revision))
@@ -32,10 +46,15 @@ pub(super) async fn sync(
             target::put(operand, &copy(name, revision), target::data(operand, name)).await?;
         }
         let message = format!("new revision {revision} triggered by \"configmap/{changed} has changed\"");
+        tracing::debug!(revision, config_map = changed, "made a revision of the scheduler");
         operand.events.normal(owner, "RevisionTriggered", message);
         status.latest_available_revision = revision;
     }
+    Ok(())
+}
 
+/// Moves the next master to the latest revision, and returns whether all have reached it.
+async fn roll_out(operand: &Operand, status: &mut KubeSchedulerStatus) -> ApiResult<bool> {
     let masters = operand.context.informer::<Node>().index("emulated masters", |node| {
         let is_master = node.label(names::MASTER_ROLE).is_some() && node.label(Machine::LABEL).is_some();
         is_master.then(String::new).into_iter().collect()
@@ -46,7 +65,8 @@ pub(super) async fn sync(
     });
     let masters = masters.collect();
     let before = std::mem::replace(&mut status.node_statuses, masters);
-    // The real CRD takes no revision in a new entry, so that waits for the next pass.
+    // The real CRD refuses a new entry that already has a revision, so a new master waits for the
+    // next pass.
     let is_recorded = |node: &NodeStatus| before.iter().any(|known| known.node_name == node.node_name);
 
     let latest = status.latest_available_revision;
@@ -55,7 +75,9 @@ pub(super) async fn sync(
             node.current_revision = std::mem::take(&mut node.target_revision);
         }
     }
-    // A master that never becomes ready holds up the others, which is what keeps them running.
+    // Prefer the master that is being updated, then one that is not ready, then the oldest
+    // revision. A master that never becomes ready thus holds up the others, which keeps their
+    // schedulers running.
     let behind = status.node_statuses.iter_mut().filter(|node| node.current_revision != latest);
     let next = behind
         .min_by_key(|node| (node.target_revision == 0, ready_revision(operand, node).is_some(), node.current_revision));
@@ -81,12 +103,13 @@ fn ready_revision(operand: &Operand, node: &NodeStatus) -> Option<i32> {
 async fn run_installer(operand: &Operand, node: &str, revision: i32) -> ApiResult {
     let key = Key::new(NAMESPACE, &format!("installer-{revision}-{node}"));
     if let Some(pod) = operand.context.informer::<Pod>().get(&key) {
-        // A reboot cut it short. The next pass starts another.
+        // A reboot ended the installer. Delete it, so that the next pass starts another.
         if pod.phase() == "Failed" {
             operand.api.delete::<Pod>(&key, Deletion::of(&*pod)).await?;
         }
         return Ok(());
     }
+    tracing::debug!(node, revision, "starting the installer of a revision");
     let pod = json!({
         "apiVersion": "v1",
         "kind": "Pod",

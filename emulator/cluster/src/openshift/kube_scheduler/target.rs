@@ -1,4 +1,12 @@
-//! The target config controller: keeps the ConfigMaps that the next revision is copied from, and the policy gate.
+//! The target config controller: keeps the ConfigMaps from which the next revision is copied.
+//!
+//! They hold the scheduler's configuration, its policy if it has one, and the template of its
+//! static pod. The controller also blocks the update to 4.10 while a policy is set, since that
+//! release removed policies. Three quirks reproduce the builds of 4.9 in which that gate was
+//! missing or faulty.
+//!
+//! Upstream:
+//! `openshift/cluster-kube-scheduler-operator/pkg/operator/targetconfigcontroller/targetconfigcontroller.go`.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kubestage_openshift::config::Scheduler;
@@ -23,6 +31,16 @@ pub(super) const REVISION: &str = "REVISION";
 
 const GATE: &str = "PolicyUpgradeable";
 
+/// Why the scheduler's policy cannot be used.
+#[derive(Debug, thiserror::Error)]
+enum PolicyError {
+    #[error("scheduler Policy config has been removed upstream; clear spec.policy.name of the Scheduler")]
+    Removed,
+    #[error("configmaps {0:?} not found")]
+    NotFound(String),
+}
+
+/// Writes the ConfigMaps, and sets this controller's `conditions`.
 pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions: &mut Vec<Condition>) -> ApiResult {
     let Operand { context, release, .. } = operand;
     let settings = context.informer::<Scheduler>().named(names::CLUSTER).map(|it| it.spec.clone()).unwrap_or_default();
@@ -31,15 +49,14 @@ pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions
 
     let source = match &policy {
         None => Ok(None),
-        Some(_) if kubernetes.is(Fact::HasNoSchedulerPolicies) => {
-            Err("scheduler Policy config has been removed upstream; clear spec.policy.name of the Scheduler".to_owned())
-        }
+        Some(_) if kubernetes.is(Fact::HasNoSchedulerPolicies) => Err(PolicyError::Removed),
         Some(name) => match context.informer::<ConfigMap>().get(&Key::new("openshift-config", name)) {
             Some(source) => Ok(Some(source.data.clone().unwrap_or_default())),
-            None => Err(format!("configmaps {name:?} not found")),
+            None => Err(PolicyError::NotFound(name.clone())),
         },
     };
-    // An error skips only this step. The pod below still moves to the new image, and meets the old config.
+    // An error skips only this step. The pod below still moves to the new image, which then reads
+    // the old configuration.
     if let Ok(source) = &source {
         let profile = if source.is_some() { "" } else { &settings.profile };
         put(operand, CONFIG, Some([("config.yaml".into(), configuration(kubernetes, profile).to_string())].into()))
@@ -53,6 +70,7 @@ pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions
     let degraded = Condition::new("TargetConfigControllerDegraded", source.is_err());
     let now = context.clock.now();
     if let Err(error) = source {
+        tracing::debug!(%error, "the scheduler's configuration is degraded");
         conditions.set(degraded.reason("SynchronizationError").message(format!("\"configmap\": {error}")), now);
         return Ok(());
     }
@@ -61,6 +79,7 @@ pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions
     let has_gate = release.is(release::Fact::GATES_ON_SCHEDULER_POLICY) && !release.has(Quirk::NoPolicyGate);
     let needs_change = release.has(Quirk::PolicyGateSticks) || release.has(Quirk::PolicyGateFlickers);
     if has_gate && policy.is_some() && (pod_changed || !needs_change) {
+        tracing::debug!(?policy, "a scheduler policy blocks the next minor update");
         let message = "deprecated scheduler.policy field is set, and it is to be removed in the next release";
         conditions.set(Condition::new(GATE, false).reason("PolicyFieldSpecified").message(message), now);
     } else if !release.has(Quirk::PolicyGateSticks) {

@@ -1,16 +1,29 @@
-//! What it takes to move a node from one rendered config to another.
+//! Works out what it takes to move a node from one rendered config to another.
+//!
+//! [`plan`] compares the two configs and asks the [disruption policies](super::disruption) about
+//! each changed file and unit. Any change that no policy covers needs a drain and a reboot. The
+//! module also words the differences for users, and finds where a machine has drifted from its
+//! config.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/daemon/update.go`
+//! (`calculatePostConfigChangeNodeDisruptionAction`), `on_disk_validation.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kubestage_kubernetes::host::{File, Machine};
 use kubestage_openshift::disruption::{Action, ActionType, Policies};
-use kubestage_openshift::ignition::{Config, Unit};
+use kubestage_openshift::ignition::{self, Config, Unit};
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigSpec};
 
-use super::disruption::{self, REGISTRIES};
-use super::registries;
+use super::disruption;
+use super::registries::{self, REGISTRIES_CONF};
 
-/// A rendered config, read.
+/// A rendered config whose Ignition config cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("parsing Ignition config failed: {0}")]
+pub(super) struct Unreadable(#[from] ignition::Error);
+
+/// A rendered config, with its Ignition config parsed.
 pub(super) struct Parsed {
     pub config: MachineConfig,
     pub ignition: Config,
@@ -19,9 +32,9 @@ pub(super) struct Parsed {
 }
 
 impl Parsed {
-    pub fn new(config: MachineConfig) -> Result<Self, String> {
-        let read = config.spec.ignition().and_then(|ignition| Ok((super::disk::image(&ignition)?.files, ignition)));
-        let (files, ignition) = read.map_err(|error| format!("parsing Ignition config failed: {error}"))?;
+    pub fn new(config: MachineConfig) -> Result<Self, Unreadable> {
+        let ignition = config.spec.ignition()?;
+        let files = super::disk::image(&ignition)?.files;
         Ok(Self { config, ignition, files })
     }
 
@@ -29,7 +42,7 @@ impl Parsed {
         self.config.metadata.name.as_deref().unwrap_or_default()
     }
 
-    /// Without its units and their drop-ins.
+    /// Its plain files, without the units and their drop-ins.
     fn files_by_path(&self) -> BTreeMap<&str, Option<&File>> {
         self.ignition.storage.files.iter().map(|file| (file.path.as_str(), self.files.get(&file.path))).collect()
     }
@@ -41,7 +54,7 @@ impl Parsed {
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Plan {
-    /// What makes the change take effect, in order. A reboot stands alone.
+    /// What makes the change take effect, in order. If a reboot is needed, it is the only action.
     pub actions: Vec<Action>,
     pub drain: bool,
     /// Whether packages must be fetched, which takes a while.
@@ -63,7 +76,7 @@ impl Plan {
     }
 }
 
-/// Follows `calculatePostConfigChangeNodeDisruptionAction` in `pkg/daemon/update.go` of openshift/machine-config-operator.
+/// How a node gets from `old` to `new`.
 pub(super) fn plan(old: &Parsed, new: &Parsed, policies: &Policies) -> Plan {
     let before = &old.config.spec;
     let after = &new.config.spec;
@@ -73,6 +86,7 @@ pub(super) fn plan(old: &Parsed, new: &Parsed, policies: &Policies) -> Plan {
     let of_files = changed(&old.files_by_path(), &new.files_by_path()).map(|path| disruption::for_file(policies, path));
     let of_units = changed(&old.units_by_name(), &new.units_by_name()).map(|name| disruption::for_unit(policies, name));
     let of_keys = policies.sshkey.iter().filter(|_| old.ignition.passwd != new.ignition.passwd);
+    // `None` if some change has no policy.
     let needed: Option<Vec<&[Action]>> =
         of_files.chain(of_units).chain(of_keys.map(|it| Some(&it.actions[..]))).collect();
 
@@ -89,7 +103,7 @@ pub(super) fn plan(old: &Parsed, new: &Parsed, policies: &Policies) -> Plan {
     plan
 }
 
-/// An empty one is the default.
+/// The kernel type, where an empty one means `default`.
 fn kernel_type(spec: &MachineConfigSpec) -> &str {
     if spec.kernel_type.is_empty() { "default" } else { &spec.kernel_type }
 }
@@ -106,7 +120,9 @@ fn changed<'a, T: PartialEq>(
 
 /// Whether running pods can still pull their images after the change of `registries.conf`.
 fn are_registries_safe(old: &Parsed, new: &Parsed) -> bool {
-    let [before, after] = [old, new].map(|config| config.files.get(REGISTRIES).map(File::text).unwrap_or_default());
+    let [before, after] =
+        [old, new].map(|config| config.files.get(REGISTRIES_CONF).map(File::text).unwrap_or_default());
+    // A file that cannot be parsed may hold anything, so the node is drained.
     registries::is_safe_change(&before, &after).unwrap_or(false)
 }
 
@@ -143,7 +159,7 @@ pub(super) fn reboot_causes(old: &Parsed, new: &Parsed, policies: &Policies) -> 
 
 /// All that differs from `old` to `new`, in the same phrases.
 pub(super) fn differences(old: &Parsed, new: &Parsed) -> Vec<String> {
-    // What no policy spares needs a reboot.
+    // Without policies, every difference counts as a cause of a reboot.
     reboot_causes(old, new, &Policies::default())
 }
 
@@ -263,7 +279,7 @@ mod tests {
             "kernelType": "realtime",
             "osImageURL": "os:2",
             "config": {
-                "storage": {"files": [{"path": "/etc/motd", "mode": 256}, {"path": "/etc/same"}, {"path": REGISTRIES}]},
+                "storage": {"files": [{"path": "/etc/motd", "mode": 256}, {"path": "/etc/same"}, {"path": REGISTRIES_CONF}]},
                 "systemd": {"units": [{"name": "new.service", "contents": "[Unit]"}]},
             },
         });

@@ -1,8 +1,9 @@
 //! Reports the steps of a node's update in its MachineConfigNode.
 //!
-//! The daemon and the drain controller both write it. A step is `Unknown` while it runs and `True` when it is done, and all
-//! are `False` again once the node is `Updated`. Follows `pkg/upgrademonitor/upgrade_monitor.go` of
-//! openshift/machine-config-operator.
+//! The daemon and the drain controller both write this object. A step's condition is `Unknown`
+//! while it runs and `True` when it is done, and all are `False` again once the node is `Updated`.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/upgrademonitor/upgrade_monitor.go`.
 
 use k8s_openapi::api::core::v1::Node;
 use kube::Resource;
@@ -43,9 +44,9 @@ pub(super) enum Stage<'a> {
     /// It runs the new config, and waits to be uncordoned.
     Resumed,
     Uncordoned,
-    /// On this config.
+    /// The node is done, and runs the config of this name.
     Updated(&'a str),
-    /// With the reason.
+    /// The daemon has failed for this reason.
     Degraded(&'a str),
 }
 
@@ -71,7 +72,7 @@ impl Stage<'_> {
     }
 }
 
-/// Reports a stage on the way. An update goes on without the report, as the real one does.
+/// Reports a stage, and only logs a failure. As upstream, an update does not depend on its report.
 pub(super) async fn note(operand: &Operand, node: &Node, stage: Stage<'_>) {
     if let Err(error) = report(operand, node, stage).await {
         operand.log(format!("Error making MCN for {}: {}", node.name_str(), error.message()));
@@ -96,7 +97,7 @@ pub(super) async fn report(operand: &Operand, node: &Node, stage: Stage<'_>) -> 
     if updated == found { Ok(()) } else { operand.api.update_status(&updated).await.map(drop) }
 }
 
-/// The node's object, made or pointed at `desired` if need be.
+/// The node's MachineConfigNode, which is first created or pointed at `desired` if necessary.
 async fn with_spec(operand: &Operand, node: &Node, desired: &str) -> ApiResult<MachineConfigNode> {
     // A rendered config is called `rendered-POOL-HASH`.
     let pool = desired.trim_start_matches("rendered-").rsplit_once('-').map_or("not-yet-set", |(pool, _)| pool);

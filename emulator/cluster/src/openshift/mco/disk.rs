@@ -1,4 +1,10 @@
-//! What a MachineConfig comes to on a machine: files and units on its disk, and the system that it boots next.
+//! What a MachineConfig means on a machine: files and units on its disk, and the system that it
+//! boots next.
+//!
+//! Hosts know nothing of Ignition. The daemon and the first boot use this module to translate a
+//! config into a host's own types.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/daemon/file_writers.go`.
 
 use std::sync::Arc;
 

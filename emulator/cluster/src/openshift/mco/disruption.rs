@@ -1,9 +1,12 @@
-//! Node disruption policies: which changes of files and units a node takes without a reboot, and how.
+//! Node disruption policies: which changes of files and units a node takes without a reboot, and
+//! how.
 //!
-//! The operator lays the user's policies over the defaults, into the status of `MachineConfiguration/cluster`, and a
-//! daemon reads only that. Releases from before the policies have a fixed list, which is written as policies here too.
-//! Follows `pkg/apihelpers/apihelpers.go` and `syncMachineConfiguration` in `pkg/operator/sync.go` of
-//! openshift/machine-config-operator.
+//! The operator merges the user's policies with the defaults into the status of
+//! `MachineConfiguration/cluster`, and a daemon reads only that status. Releases from before the
+//! policies have a fixed list, which is expressed as policies here too.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/apihelpers/apihelpers.go`,
+//! `openshift/machine-config-operator/pkg/operator/sync.go` (`syncMachineConfiguration`).
 
 use std::path::Path;
 use std::time::Duration;
@@ -17,12 +20,13 @@ use kubestage_openshift::names;
 use serde_json::json;
 use tokio::time::timeout;
 
+use super::registries::REGISTRIES_CONF;
 use crate::Release;
 use crate::openshift::operand::Operand;
 use crate::release::Fact;
 
 pub(super) const CRIO: &str = "crio.service";
-pub(super) const REGISTRIES: &str = "/etc/containers/registries.conf";
+
 const USER_CA_BUNDLE: &str = "/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt";
 /// How long a daemon waits for the status to catch up with the spec.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -40,7 +44,7 @@ pub(super) fn defaults(release: &Release) -> Policies {
     add("/var/lib/kubelet/config.json", &nothing);
     add("/etc/machine-config-daemon/no-reboot/containers-gpg.pub", &reload);
     add("/etc/containers/policy.json", &reload);
-    add(REGISTRIES, &[Action::plain(ActionType::Special)]);
+    add(REGISTRIES_CONF, &[Action::plain(ActionType::Special)]);
     if release.is(Fact::SPARES_SIGSTORE_AND_NMSTATE) {
         add("/etc/containers/registries.d", &reload);
         add("/etc/nmstate/openshift", &nothing);
@@ -84,7 +88,7 @@ pub(super) fn for_unit<'a>(policies: &'a Policies, name: &str) -> Option<&'a [Ac
     policies.units.iter().find(|policy| policy.name == name).map(|policy| policy.actions.as_slice())
 }
 
-/// The operator's part: it keeps the object, and its status, in place.
+/// Keeps `MachineConfiguration/cluster` and its status in place. The operator runs this.
 pub(super) async fn publish(operand: &Operand) {
     if !operand.release.is(Fact::HAS_DISRUPTION_POLICIES) {
         return;
@@ -109,15 +113,18 @@ async fn sync(operand: &Operand) -> ApiResult {
     };
     if found.status.as_ref() != Some(&status) {
         let mut patch = json!({"status": status});
-        // An empty list is left out of the status, and would then keep its old entries.
+        // An empty list is not serialized, and a merge patch would then keep the old entries.
+        // Indexing makes it an explicit null.
         let policies = &mut patch["status"]["nodeDisruptionPolicyStatus"]["clusterPolicies"];
         policies["units"] = policies["units"].take();
+        tracing::debug!(generation = status.observed_generation, "publishing the node disruption policies");
         operand.api.patch_status::<MachineConfiguration>(&Key::cluster(names::CLUSTER), &patch).await?;
     }
     Ok(())
 }
 
-/// A daemon's part: the policies for an update that starts now.
+/// The policies for an update that starts now. A daemon calls this, and waits until the status has
+/// caught up with the spec.
 pub(super) async fn in_force(operand: &Operand) -> Result<Policies, NotReady> {
     if !operand.release.is(Fact::HAS_DISRUPTION_POLICIES) {
         return Ok(defaults(&operand.release));

@@ -1,4 +1,11 @@
 //! The drain controller: cordons, drains and uncordons nodes when their daemons ask.
+//!
+//! A daemon writes its request into the Node's annotation `desiredDrain`, and the controller copies
+//! it to `lastAppliedDrain` when it is done. Nodes are served concurrently. Pods leave by eviction,
+//! so a PodDisruptionBudget can hold a drain for as long as the request stands.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/drain/drain_controller.go`, `k8s.io/kubectl/pkg/drain/drain.go`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,11 +22,22 @@ use super::config_node::{self, Stage};
 use super::{DELAY, annotate};
 use crate::openshift::operand::Operand;
 use kubestage_kubernetes::machinery::meta::{self, Meta};
-use kubestage_kubernetes::machinery::{ErrorExt, Key};
+use kubestage_kubernetes::machinery::{ApiResult, ErrorExt, Key};
 
+/// How long one attempt waits for the pods to go.
 const ATTEMPT: Duration = Duration::from_secs(90);
 const MINUTE: Duration = Duration::from_secs(60);
 
+/// Why an attempt failed.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("{0}")]
+    Api(#[from] kube::Error),
+    #[error("error when evicting pods {}: global timeout reached: 1m30s", .0.join(", "))]
+    PodsRemain(Vec<String>),
+}
+
+/// The node's request, unless it has been carried out.
 fn open_request(node: &Node) -> Option<&str> {
     node.annotation(DESIRED_DRAIN).filter(|request| node.annotation(LAST_APPLIED_DRAIN) != Some(request))
 }
@@ -45,16 +63,17 @@ pub(super) async fn run(operand: &Operand) {
     }
 }
 
-/// Keeps at one request until it is done or withdrawn.
+/// Works on one node's request until it is done or withdrawn, and returns the node's key.
 async fn serve(operand: &Operand, node: Arc<Node>) -> Key {
     let key = node.key();
     let name = node.name_str();
-    let request = open_request(&node).unwrap_or_default();
+    let Some(request) = open_request(&node) else { return key };
     let attempts = async {
         let started = Instant::now();
         sleep(DELAY).await;
         while let Err(error) = attempt(operand, &node, request).await {
             let pause = if started.elapsed() < 10 * MINUTE { MINUTE } else { 5 * MINUTE };
+            tracing::debug!(node = name, request, %error, ?pause, "the drain controller will try again");
             operand.log(format!("node {name}: Drain failed. Waiting {pause:?} then retrying. Error: {error}"));
             sleep(pause).await;
         }
@@ -69,12 +88,12 @@ async fn serve(operand: &Operand, node: Arc<Node>) -> Key {
     key
 }
 
-async fn attempt(operand: &Operand, asking: &Node, request: &str) -> Result<(), String> {
+async fn attempt(operand: &Operand, asking: &Node, request: &str) -> Result<(), Error> {
     let node = asking.name_str();
     let drain = request.starts_with("drain-");
     operand.log(format!("node {node}: {}", if drain { "cordoning" } else { "uncordoning" }));
     let patch = json!({"spec": {"unschedulable": drain.then_some(true)}});
-    operand.api.patch::<Node>(&Key::cluster(node), &patch).await.map_err(|error| error.to_string())?;
+    operand.api.patch::<Node>(&Key::cluster(node), &patch).await?;
     if drain {
         config_node::note(operand, asking, Stage::Draining).await;
         let emptied = async {
@@ -83,14 +102,14 @@ async fn attempt(operand: &Operand, asking: &Node, request: &str) -> Result<(), 
                 futures::future::join_all(pods.iter().map(|pod| evict(operand, pod))).await;
             }
         };
-        timeout(ATTEMPT, emptied).await.map_err(|_| {
-            let left: Vec<_> = evictable(operand, node).iter().map(|pod| pod.key().to_string()).collect();
-            format!("error when evicting pods {}: global timeout reached: 1m30s", left.join(", "))
-        })?;
+        if timeout(ATTEMPT, emptied).await.is_err() {
+            return Err(Error::PodsRemain(evictable(operand, node).iter().map(|pod| pod.key().to_string()).collect()));
+        }
     }
     config_node::note(operand, asking, if drain { Stage::Drained } else { Stage::Uncordoned }).await;
     operand.log(format!("node {node}: operation successful; applying completion annotation"));
-    annotate(operand, node, &[(LAST_APPLIED_DRAIN, request)]).await.map_err(|error| error.to_string())
+    tracing::debug!(node, request, "{}", if drain { "drained the node" } else { "uncordoned the node" });
+    Ok(annotate(operand, node, &[(LAST_APPLIED_DRAIN, request)]).await?)
 }
 
 /// All of a node's pods but those that would come straight back: DaemonSets' and static ones.
@@ -107,12 +126,14 @@ fn evictable(operand: &Operand, node: &str) -> Vec<Arc<Pod>> {
     pods
 }
 
-/// Asks until a disruption budget gives way, then waits until the pod is gone.
+/// Requests the pod's eviction until it is granted, and then waits until the pod is gone.
 async fn evict(operand: &Operand, pod: &Pod) {
     let namespace = pod.namespace_str();
     let name = pod.name_str();
     operand.log(format!("evicting pod {namespace}/{name}"));
     while let Err(error) = request_eviction(operand, pod).await {
+        let error = error.message();
+        tracing::debug!(pod = %pod.key(), %error, "an eviction was refused");
         operand.log(format!("error when evicting pods/{name:?} -n {namespace:?} (will retry after 5s): {error}"));
         sleep(DELAY).await;
     }
@@ -120,7 +141,7 @@ async fn evict(operand: &Operand, pod: &Pod) {
     pods.wait_for(&pod.key(), |now| now.is_none_or(|now| now.uid_str() != pod.uid_str()).then_some(())).await;
 }
 
-async fn request_eviction(operand: &Operand, pod: &Pod) -> Result<(), crate::BoxError> {
+async fn request_eviction(operand: &Operand, pod: &Pod) -> ApiResult {
     let namespace = pod.namespace_str();
     let name = pod.name_str();
     let eviction = json!({
@@ -130,7 +151,7 @@ async fn request_eviction(operand: &Operand, pod: &Pod) -> Result<(), crate::Box
         "deleteOptions": {"preconditions": {"uid": pod.uid_str()}},
     });
     match operand.api.post::<Pod>(&pod.key(), "eviction", &eviction).await {
-        Err(error) if !error.is_not_found() => Err(error.message().into()),
+        Err(error) if !error.is_not_found() => Err(error),
         _ => Ok(()),
     }
 }

@@ -1,7 +1,15 @@
-//! How the operator keeps a cluster on its minor: by its `Upgradeable` condition, and by adding admin gates.
+//! How the operator keeps a cluster on its minor release: by its `Upgradeable` condition, and by
+//! adding admin gates.
 //!
-//! It follows `syncUpgradeableStatus` in `pkg/operator/status.go`, and the files `admin_ack.go`, of
-//! openshift/machine-config-operator.
+//! The condition is false while a pool is degraded, and in some releases for further causes. An
+//! admin gate is an entry in the Cluster Version Operator's ConfigMap `admin-gates`, which the
+//! administrator must acknowledge. The operator adds each gate while its cause lasts.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/operator/status.go` (`syncUpgradeableStatus`),
+//! and the files `admin_ack` of the release branches.
+//!
+//! Differences: it does not block on a ClusterImagePolicy named `openshift` (4.20), or on old boot
+//! images (4.22).
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +32,8 @@ use kubestage_kubernetes::machinery::{ApiResult, Key, Passes, Resource};
 
 const BOOT_IMAGE_POLL: Duration = Duration::from_secs(60);
 
-/// What [`upgradeable`] reads beside the pools. Nodes change often, so they are watched only where they count.
+/// What [`upgradeable`] reads beside the pools. Nodes change often, so they are watched only where
+/// they count.
 pub(super) fn inputs(operand: &Operand) -> Vec<watch::Receiver<bool>> {
     let Operand { context, release, .. } = operand;
     let mut inputs = vec![context.informer::<NodeConfig>().changes()];
@@ -75,7 +84,8 @@ fn rhel_nodes(operand: &Operand) -> Option<String> {
     ))
 }
 
-/// A reason and a message that block nothing. The gate on kubelets is the kube-apiserver operator's.
+/// A reason and a message about old kubelets. They block nothing, since that is the kube-apiserver
+/// operator's job.
 fn kubelet_skew(operand: &Operand) -> Option<(&'static str, String)> {
     if !operand.release.is(Fact::REMARKS_ON_KUBELET_SKEW) {
         return None;
@@ -102,7 +112,8 @@ fn kubelet_skew(operand: &Operand) -> Option<(&'static str, String)> {
 #[derive(Clone, Copy)]
 enum Cause {
     ArmNodes,
-    /// The cluster is on one of these platforms, and has not said whether its boot images are to be updated.
+    /// The cluster is on one of these platforms, and has not said whether its boot images are to be
+    /// updated.
     BootImagesOf([&'static str; 2]),
     DigestMirrors,
 }
@@ -166,6 +177,7 @@ async fn sync_admin_gates(operand: &Operand, gates: &[&AdminGate], passes: &mut 
         let is_listed = found.data.as_ref().is_some_and(|data| data.contains_key(gate.name));
         let applies = gate.cause.applies(operand, passes).await?;
         if applies != is_listed {
+            tracing::debug!(gate = gate.name, applies, "changing an admin gate");
             changes.insert(gate.name.to_owned(), if applies { gate.message.into() } else { Value::Null });
         }
     }
@@ -213,7 +225,8 @@ impl Cause {
     }
 }
 
-/// No Rust type has this field, since nothing else acts on it. So it is polled, and not watched.
+/// Whether the user has configured `managedBootImages`. Our Rust type lacks the field, since
+/// nothing else acts on it, so it is polled and not watched.
 async fn has_chosen_boot_images(operand: &Operand) -> ApiResult<bool> {
     let resource = Resource {
         group: "operator.openshift.io".into(),

@@ -1,7 +1,17 @@
-//! The controller that turns KubeletConfigs and ContainerRuntimeConfigs into `99-<pool>-generated-*` MachineConfigs.
+//! The controller that turns KubeletConfigs and ContainerRuntimeConfigs into
+//! `99-<pool>-generated-*` MachineConfigs.
 //!
-//! Each ends in the condition `Success` or `Failure`. It follows `pkg/controller/kubelet-config` and
-//! `pkg/controller/container-runtime-config` of openshift/machine-config-operator.
+//! It makes one MachineConfig for each pool that an object selects, and ends with the condition
+//! `Success` or `Failure` on the object. Several objects for one pool are told apart by a numeric
+//! suffix, which is kept in an annotation. A finalizer deletes the MachineConfigs with their
+//! object. [`generated`](super::generated) supplies the files.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_controller.go`, `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`.
+//!
+//! Differences: an object follows new pools and the latency profile at once, where a real one may
+//! wait for its own next change. Before it reports that no pool matches, the controller asks the
+//! API server.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,6 +35,7 @@ use kubestage_kubernetes::machinery::meta::{self, Meta};
 use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key, Passes, Resource};
 
 const MAX_SUFFIX: u32 = 9;
+/// How many conditions an object's status keeps.
 const HISTORY: usize = 3;
 
 /// Why an object ends in `Failure`.
@@ -40,7 +51,8 @@ enum Failure<E> {
     TooMany(&'static str),
 }
 
-/// How far the objects that select a pool are, worst first.
+/// How far the controller has come with the objects that select a pool. The variants are ordered
+/// worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Progress {
     /// One has a change that the controller has yet to handle.
@@ -76,7 +88,7 @@ pub(super) async fn run<G: Generator>(operand: &Operand, shared: &Shared, done: 
             };
             result = result.and(synced);
         }
-        // What an older controller made for a pool that is no longer selected.
+        // Delete what an older controller made for a pool that is no longer selected.
         if result.is_ok() && sources.list().iter().any(|source| progress_of(&**source) == Progress::Done) {
             let ending = format!("-generated-{}", G::WORD);
             result = delete_outdated(operand, |name| name.starts_with("99-") && name.contains(&ending)).await;
@@ -101,7 +113,8 @@ fn progress_of<G: Generator>(source: &G) -> Progress {
     }
 }
 
-/// Each finalizer of the controller's is the name of a MachineConfig to delete.
+/// Deletes the MachineConfigs of an object that is being deleted. Each of the controller's
+/// finalizers is the name of one.
 async fn finalize<G: Generator>(operand: &Operand, source: &G) -> ApiResult {
     let (own, others): (Vec<_>, Vec<_>) = source.finalizers().iter().partition(|name| name.starts_with("99-"));
     for name in &own {
@@ -116,13 +129,15 @@ async fn finalize<G: Generator>(operand: &Operand, source: &G) -> ApiResult {
 async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>, settings: &NodeSettings) -> ApiResult {
     let mut pools = operand.context.informer::<MachineConfigPool>().list();
     pools.retain(|pool| selects(source.pool_selector(), pool.labels()));
-    // A refusal lets the first render go ahead without this source, so it must not rest on a cache that is behind.
+    // A refusal lets the first render go ahead without this source, so it must not rest on a cache
+    // that is behind.
     if pools.is_empty() && server_has_a_pool_for(operand, &**source).await? {
         return Ok(());
     }
     let Plan { files, suffix } = match plan(operand, &**source, &pools, settings) {
         Ok(plan) => plan,
         Err(error) => {
+            tracing::debug!(kind = %G::kind(&()), name = source.name_str(), %error, "refused to generate a MachineConfig");
             let failure = Condition::new("Failure", operand.release.is(Fact::FAILURE_CONDITIONS_ARE_TRUE));
             return report(operand, &**source, failure.message(format!("Error: {error}"))).await;
         }
@@ -144,7 +159,7 @@ async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>, settings: &NodeS
     report(operand, &source, Condition::new("Success", true).message("Success")).await
 }
 
-/// What an object comes to.
+/// The files and the name suffix of an object's MachineConfigs.
 struct Plan {
     /// For each of its pools.
     files: Vec<Vec<File>>,
@@ -172,7 +187,8 @@ async fn server_has_a_pool_for<G: Generator>(operand: &Operand, source: &G) -> A
     Ok(pools.iter().any(|pool| selects(source.pool_selector(), pool.labels())))
 }
 
-/// The first for a pool has no suffix, and each further one the highest so far plus one. Once given, a suffix stays.
+/// The suffix of the names of the object's MachineConfigs. The first object for a pool has none,
+/// and each later one gets the highest so far plus one. Once given, a suffix stays.
 fn suffix<G: Generator>(
     operand: &Operand,
     source: &G,
@@ -183,7 +199,7 @@ fn suffix<G: Generator>(
         other.uid_str() != source.uid_str() && pools.iter().any(|pool| selects(other.pool_selector(), pool.labels()))
     });
     if let Some(given) = source.annotation(MC_NAME_SUFFIX) {
-        // Two that fought over one MachineConfig would reboot its pool for ever.
+        // Two objects that fought over one MachineConfig would reboot its pool for ever.
         let older = |other: &&Arc<G>| (other.created(), other.name_str()) < (source.created(), source.name_str());
         return match rivals.iter().filter(older).find(|other| other.annotation(MC_NAME_SUFFIX) == Some(given)) {
             Some(other) => Err(Failure::SuffixTaken { other: other.name_any(), suffix: given.to_owned() }),
@@ -203,8 +219,11 @@ async fn patch<G: Generator>(operand: &Operand, source: &G, mut metadata: Value)
     operand.api.patch::<G>(&source.key(), &json!({"metadata": metadata})).await?.parse()
 }
 
+/// Appends `condition` to the object's status, or refreshes the last condition if that has the same
+/// message.
 async fn report<G: Generator>(operand: &Operand, source: &G, mut condition: Condition) -> ApiResult {
-    let (mut source, generation) = (source.clone(), source.meta().generation.unwrap_or_default());
+    let generation = source.meta().generation.unwrap_or_default();
+    let mut source = source.clone();
     let status = source.status_mut();
     let repeated = status.conditions.last().is_some_and(|last| last.message == condition.message);
     if repeated && status.observed_generation == generation {
@@ -212,7 +231,9 @@ async fn report<G: Generator>(operand: &Operand, source: &G, mut condition: Cond
     }
     let message = condition.message.clone();
     condition.last_transition_time = Some(meta::time(operand.context.clock.now()));
-    status.conditions.truncate(status.conditions.len() - usize::from(repeated));
+    if repeated {
+        status.conditions.pop();
+    }
     status.conditions.push(condition);
     status.conditions.drain(..status.conditions.len().saturating_sub(HISTORY));
     status.observed_generation = generation;

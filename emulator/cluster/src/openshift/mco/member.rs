@@ -1,7 +1,10 @@
-//! A node, as the node controller reads it.
+//! A node, as the node controller sees it.
 //!
-//! Each pass asks the same few questions of every node, and a rollout has several passes for each node. So the answers
-//! are worked out once for each version of a node, and not dug out of its annotations again and again.
+//! Each pass asks the same few questions of every node, and a rollout has several passes for each
+//! node. A [`Member`] works out the answers once for each version of a Node, so that large clusters
+//! stay fast.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/controller/common/layered_node_state.go`.
 
 use std::sync::Arc;
 
@@ -13,6 +16,7 @@ use kubestage_openshift::names;
 
 use super::State;
 
+/// The key and the effect of the taint on nodes that wait for an update.
 pub(super) const UPDATE_TAINT: (&str, &str) = ("UpdateInProgress", "PreferNoSchedule");
 
 pub(super) struct Member {
@@ -22,7 +26,7 @@ pub(super) struct Member {
     pub is_ready: bool,
     pub has_update_taint: bool,
     pub zone: Option<String>,
-    /// That of the control plane, as the node has been told it.
+    /// The control plane's topology, as the node's annotation gives it.
     pub topology: Option<String>,
     desired: Option<String>,
     is_at_desired: bool,
@@ -49,7 +53,8 @@ impl Member {
         })
     }
 
-    /// Every node, in order. What is `known` from an earlier call is not worked out again.
+    /// Every node, in order. The members in `known`, from an earlier call, are reused if their Node
+    /// is unchanged.
     pub fn all(nodes: &Informer<Node>, known: &[Arc<Self>]) -> Vec<Arc<Self>> {
         let member = |(place, node): (usize, Arc<Node>)| match known.get(place) {
             Some(known) => known.updated_to(node),
@@ -79,11 +84,12 @@ impl Member {
         matches!(self.state, Some(State::Degraded | State::Unreconcilable))
     }
 
-    /// It gave up on an update, and still runs what it ran.
+    /// Whether the daemon has given up on an update, so that the node still runs its old config.
     pub fn is_failing(&self) -> bool {
         self.is_degraded() && !self.is_at_desired
     }
 
+    /// Whether the node counts against its pool's `maxUnavailable`.
     pub fn is_unavailable(&self) -> bool {
         !self.is_ready || !(self.is_done() || self.is_failing())
     }

@@ -1,7 +1,13 @@
-//! Merges a pool's MachineConfigs into its rendered config. The bootstrap machine and the cluster both come here.
+//! Merges a pool's MachineConfigs into its rendered config.
 //!
-//! It follows `generateRenderedMachineConfig` in `pkg/controller/render` and `MergeMachineConfigs` in
-//! `pkg/controller/common` of openshift/machine-config-operator.
+//! The sources are validated one by one, and merged in the order of their names. The result is
+//! named after a hash of its content. The offline render and the render controller share this code,
+//! so they agree on the name whenever they have the same sources.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/render/render_controller.go` (`generateRenderedMachineConfig`), `hash.go`, `openshift/machine-config-operator/pkg/controller/common/helpers.go` (`MergeMachineConfigs`).
+//!
+//! Differences: the hash is not upstream's, and an Ignition error also names its MachineConfig.
 
 use std::collections::BTreeSet;
 
@@ -65,7 +71,8 @@ pub(super) fn render(pool: &str, sources: &[&MachineConfig], release: &Release) 
     Ok(name(pool, merge(sources, release, &BTreeSet::new())?, sources, release))
 }
 
-/// The name depends on the merged spec alone, so undoing a change brings the old name back.
+/// Names a merged spec. The name depends on the spec alone, so undoing a change brings the old name
+/// back.
 pub(super) fn name(pool: &str, spec: MachineConfigSpec, sources: &[&MachineConfig], release: &Release) -> Rendered {
     let mut content = json!(spec);
     content.sort_all_objects();
@@ -91,7 +98,8 @@ pub(super) fn os_image(release: &Release) -> String {
     format!("{OS_IMAGE}:{release}")
 }
 
-/// It takes configs that one of `other_builders` has generated, beside those of its own release.
+/// Merges `sources` in order. A generated source must come from the controller of `release`, or
+/// from one of `other_builders`.
 pub(super) fn merge(
     sources: &[&MachineConfig],
     release: &Release,
@@ -150,7 +158,8 @@ fn validate(
         "64k-pages" if release.is(Fact::HAS_64K_KERNEL) => {}
         other => return Err(Error::KernelType(other.to_owned())),
     }
-    // Upstream looks at the extensions only in this case. The daemon finds the rest.
+    // Upstream checks the extensions only of a MachineConfig that has an Ignition config. The
+    // daemon checks the rest.
     let Some(document) = &spec.config else { return Ok(None) };
     let config = ignition::read(document, release);
     let config = config.map_err(|cause| Error::Ignition { config: source.name_any(), cause })?;

@@ -1,7 +1,23 @@
-//! The Machine Config Operator: renders each pool's MachineConfigs into one, and rolls that out node by node.
+//! The Machine Config Operator (MCO): renders each pool's MachineConfigs into one, and rolls that
+//! out node by node.
 //!
-//! It is three programs, each of which runs only while its pod does: the operator, the controller and, on every node,
-//! the daemon.
+//! It is three programs, each of which runs only while its pod does. They talk to each other only
+//! through the API, mostly by annotations on the Nodes.
+//!
+//! | Program | Job |
+//! |---|---|
+//! | [`operator`] | Deploys the other two, and reports in the ClusterOperator |
+//! | The controller | [`stock`] and [`generators`] make MachineConfigs, [`render`] merges them, [`nodes`] picks the nodes to update, and [`drain`] empties those |
+//! | [`daemon`] | Runs on every node, writes the config to its disk, and reboots it |
+//!
+//! [`bootstrap()`] renders the first configs before there is a cluster, and [`baseline`] continues
+//! from those of a dump.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/cmd/machine-config-controller/start.go`, `openshift/machine-config-operator/pkg/operator/operator.go`.
+//!
+//! Differences: there is no ControllerConfig, on-cluster layering or boot image management. Events
+//! on pools and nodes are in the namespace `default` on every release.
 
 mod baseline;
 mod bootstrap;
@@ -58,7 +74,7 @@ pub(crate) fn component(context: &Context) -> Arc<dyn Component> {
     Arc::new(MachineConfigOperator { context: context.clone(), installed: context.release() })
 }
 
-/// Its three programs, as a dump has them.
+/// The workloads of its three programs, whose images a dump must have replaced with the fakes'.
 pub(super) fn faked(release: &Release) -> [Faked; 3] {
     [OPERATOR, CONTROLLER, DAEMON].map(|it| Faked { workload: it.key(), container: it.name, image: it.image(release) })
 }
@@ -96,7 +112,8 @@ impl Component for MachineConfigOperator {
 /// What the controller's tasks tell each other. A task is done once its first pass is over.
 #[derive(Default)]
 struct Shared {
-    /// Those that the stock configs were made from. `stock_done` is sent again whenever they change.
+    /// The settings that the stock configs were made from. `stock_done` is sent again whenever they
+    /// change.
     settings: Mutex<stock::NodeSettings>,
     stock_done: watch::Sender<bool>,
     kubelet_configs_done: watch::Sender<bool>,
@@ -104,7 +121,7 @@ struct Shared {
 }
 
 async fn controller(operand: Operand) -> Result<(), BoxError> {
-    // A drain that had yet to see the pods would find nothing to evict.
+    // Wait for the pods, or an early drain would find nothing to evict.
     operand.context.informer::<Pod>().synced().await;
     let shared = Shared::default();
     tokio::join!(
@@ -168,6 +185,7 @@ async fn put(operand: &Operand, wanted: MachineConfig) -> ApiResult {
         },
     };
     let Some(found) = found else {
+        tracing::debug!(config = key.name(), "creating a MachineConfig");
         return operand.api.create(&wanted).await.map(drop);
     };
     let mut updated = MachineConfig { spec: wanted.spec, ..(*found).clone() };
@@ -180,24 +198,30 @@ async fn put(operand: &Operand, wanted: MachineConfig) -> ApiResult {
             found.get_or_insert_default().insert(key, value);
         }
     }
-    if updated == *found { Ok(()) } else { operand.api.update(&updated).await.map(drop) }
+    if updated != *found {
+        tracing::debug!(config = key.name(), "updating a generated MachineConfig");
+        operand.api.update(&updated).await?;
+    }
+    Ok(())
 }
 
-/// Deletes those of the configs with such a name that another release's controller generated. No pool could merge them.
-async fn delete_outdated(operand: &Operand, has_such_a_name: impl Fn(&str) -> bool) -> ApiResult {
+/// Deletes the configs that another release's controller generated, among those whose name
+/// `matches`. No pool could merge them.
+async fn delete_outdated(operand: &Operand, matches: impl Fn(&str) -> bool) -> ApiResult {
     let own = build(&operand.release);
     for config in operand.context.informer::<MachineConfig>().list() {
         let is_of_the_dump = |by| operand.context.baseline().is_some_and(|baseline| baseline.knows_builder(by));
         let is_outdated =
             config.annotation(names::GENERATED_BY_CONTROLLER).is_some_and(|by| by != own && !is_of_the_dump(by));
-        if is_outdated && has_such_a_name(config.name_str()) {
+        if is_outdated && matches(config.name_str()) {
+            tracing::debug!(config = config.name_str(), "deleting a MachineConfig of an older controller");
             operand.api.delete::<MachineConfig>(&config.key(), Deletion::default()).await?;
         }
     }
     Ok(())
 }
 
-/// Thirty-two hexadecimal digits that stand for some bytes.
+/// A hash of `bytes`, as 32 hexadecimal digits.
 fn digest(bytes: &[u8]) -> String {
     ring::digest::digest(&ring::digest::SHA256, bytes).as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

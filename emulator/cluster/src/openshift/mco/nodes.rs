@@ -1,6 +1,13 @@
-//! The node controller: hands each pool's target to its nodes, a few at a time, and reports the pool's status.
+//! The node controller: hands each pool's target to its nodes, a few at a time, and reports the
+//! pool's status.
 //!
-//! It also keeps the masters' labels and taints. It follows `pkg/controller/node` of openshift/machine-config-operator.
+//! It starts a node's update by setting the annotation `desiredConfig`, which the node's daemon
+//! watches. A pool may have only `maxUnavailable` nodes unavailable, whether they are updating,
+//! cordoned or not ready. The controller also keeps the masters' labels and taints, and tells every
+//! node the control plane's topology.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/node/node_controller.go`, `status.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -33,7 +40,7 @@ pub(super) async fn run(operand: &Operand) {
     let infrastructures = context.informer::<Infrastructure>();
     let mut passes =
         Passes::new(DELAY, [nodes.changes(), pools.changes(), schedulers.changes(), infrastructures.changes()]);
-    let mut homeless = BTreeSet::new();
+    let mut without_pool = BTreeSet::new();
     let mut all = Vec::new();
     loop {
         passes.next().await;
@@ -60,14 +67,17 @@ pub(super) async fn run(operand: &Operand) {
         for member in &all {
             let node = &member.node;
             match MachineConfigPool::of_node(all_pools.iter().map(Arc::as_ref), node.label_map()) {
-                Ok(own) => own
-                    .first()
-                    .into_iter()
-                    .for_each(|pool| members.entry(pool.name_str()).or_default().push(member.clone())),
-                Err(error) if homeless.insert(node.key()) => {
-                    operand.log(format!("node {} {error}, cannot proceed with this Node", node.name_str()));
+                Ok(own) => {
+                    if let Some(pool) = own.first() {
+                        members.entry(pool.name_str()).or_default().push(member.clone());
+                    }
                 }
-                Err(_) => {}
+                Err(error) => {
+                    let is_news = without_pool.insert(node.key());
+                    if is_news {
+                        operand.log(format!("node {} {error}, cannot proceed with this Node", node.name_str()));
+                    }
+                }
             }
         }
         for pool in &all_pools {
@@ -77,7 +87,8 @@ pub(super) async fn run(operand: &Operand) {
     }
 }
 
-/// `schedulable` is `None` while the cluster has no scheduler settings.
+/// Keeps a master's taint and role labels as the scheduler settings ask. `schedulable` is `None`
+/// while the cluster has no such settings.
 async fn keep_master(operand: &Operand, master: &Node, schedulable: Option<bool>) -> ApiResult {
     let mut patch = schedulable.and_then(|schedulable| taint_patch(master, MASTER_TAINT, !schedulable));
     if let Some(schedulable) = schedulable.filter(|wanted| master.label(names::WORKER_ROLE).is_some() != *wanted) {
@@ -101,6 +112,7 @@ fn taint_patch(node: &Node, (key, effect): (&str, &str), wanted: bool) -> Option
     Some(json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "spec": {"taints": taints}}))
 }
 
+/// Rolls out one pool's target, and updates the pool's status.
 async fn sync(operand: &Operand, pool: &MachineConfigPool, members: Vec<Arc<Member>>) -> ApiResult {
     let target = pool.spec.configuration.name.as_str();
     let conditions = pool.status.as_ref().map(|status| &status.conditions);
@@ -125,9 +137,12 @@ async fn sync(operand: &Operand, pool: &MachineConfigPool, members: Vec<Arc<Memb
     result
 }
 
+/// Gives the pool's target to as many waiting nodes as there is room for, zone by zone and oldest
+/// first.
 async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<Member>]) -> ApiResult {
     let target = pool.spec.configuration.name.as_str();
-    // A node that has not said what it runs is still joining, and its daemon is about to write these annotations.
+    // A node that has not said what it runs is still joining, and its daemon is about to write
+    // these annotations.
     let is_waiting = |member: &Member| member.desired().is_some_and(|desired| desired != target);
     let capacity = match capacity(pool, members) {
         Ok(capacity) => capacity,
@@ -140,6 +155,7 @@ async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<Me
     waiting.sort_by_cached_key(|member| (member.zone.is_none(), member.zone.clone(), member.node.created()));
 
     if !waiting.is_empty() && capacity == 0 {
+        tracing::debug!(pool = pool.name_str(), waiting = waiting.len(), unavailable = ?members.iter().filter(|it| it.is_unavailable()).map(|it| it.key.name()).collect::<Vec<_>>(), "nodes wait, as the pool has no room");
         operand.log("No nodes available for updates");
     }
     if !operand.release.has(Quirk::UpdatesCordonedNodes) {
@@ -151,16 +167,24 @@ async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<Me
         && operand.release.is(Fact::UPDATES_OPERATORS_NODE_LAST)
         && let Some(at) = waiting.iter().position(|member| hosts_operator(operand, &member.node))
     {
-        let message = format!("Deferring update of machine config operator node {}", waiting.remove(at).key);
+        let deferred = waiting.remove(at);
+        let message = format!("Deferring update of machine config operator node {}", deferred.key);
         operand.events.normal(pool, "DeferringOperatorNodeUpdate", message);
     }
     waiting.truncate(capacity);
     for member in &waiting {
+        tracing::debug!(
+            pool = pool.name_str(),
+            node = member.key.name(),
+            config = target,
+            capacity,
+            "chose a node to update"
+        );
         annotate(operand, member.key.name(), &[(names::DESIRED_CONFIG, target)]).await?;
     }
     announce(operand, pool, &waiting);
 
-    // Evicted pods should rather not land on a node that will be drained next.
+    // Taint the nodes that still wait, so that evicted pods avoid a node that will be drained next.
     let nodes = operand.context.informer::<Node>();
     for member in members.iter().filter_map(|member| member.latest(&nodes)) {
         if member.has_update_taint != is_waiting(&member)
@@ -172,7 +196,7 @@ async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<Me
     Ok(())
 }
 
-/// One event tells of all the nodes that were given the pool's target together.
+/// Records one event for all the nodes that were given the pool's target together.
 fn announce(operand: &Operand, pool: &MachineConfigPool, targeted: &[&Arc<Member>]) {
     let kind = if operand.release.is(Fact::HAS_COLON_BEFORE_TARGET) {
         "MachineConfig:"

@@ -1,8 +1,15 @@
-//! The operator: keeps the built-in pools, the daemon and the controller in place, and reports in its ClusterOperator.
+//! The operator itself: keeps the built-in pools, the daemon and the controller in place, and
+//! reports in its ClusterOperator.
 //!
-//! [`required`] says what it waits for, and [`gates`] when it blocks an update. It follows `pkg/operator/status.go` of
-//! openshift/machine-config-operator.
+//! It reports a new version only when [`required`] finds the pools ready, so an update of the
+//! cluster waits for the masters. [`gates`] decides whether it blocks the next update.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/operator/sync.go`, `status.go`.
+//!
+//! Differences: at the install, the daemons start only once the built-in pools have been rendered.
+//! The real operator starts them first, so a master can be `Degraded` until the first render.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
@@ -41,7 +48,14 @@ pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
 }
 
 async fn sync(operand: &Operand, wait: &mut Wait, passes: &mut Passes) -> ApiResult {
-    let Operand { context, api, release, .. } = operand;
+    ensure_built_in_pools(operand).await?;
+    let pools = operand.context.informer::<MachineConfigPool>().list();
+    let running = deploy_operands(operand, &pools).await?;
+    report(operand, &pools, running, wait, passes).await
+}
+
+async fn ensure_built_in_pools(operand: &Operand) -> ApiResult {
+    let Operand { context, api, .. } = operand;
     let pools = context.informer::<MachineConfigPool>();
     for built_in in MachineConfigPool::built_in() {
         match pools.get(&built_in.key()) {
@@ -54,41 +68,62 @@ async fn sync(operand: &Operand, wait: &mut Wait, passes: &mut Passes) -> ApiRes
             }
         }
     }
-    let pools = pools.list();
-    // The controller gives a pool its status with the first render, and may be stopped between two pools.
+    Ok(())
+}
+
+/// Deploys the controller and the daemons, and returns whether both run this release.
+async fn deploy_operands(operand: &Operand, pools: &[Arc<MachineConfigPool>]) -> ApiResult<bool> {
+    // The controller gives a pool its status with the first render, and may be stopped between two
+    // pools.
     let has_been_rendered = |name: &&str| pools.iter().any(|pool| pool.name_str() == *name && pool.status.is_some());
-    let running = if !stock::ROLES.iter().all(has_been_rendered) {
+    if !stock::ROLES.iter().all(has_been_rendered) {
         // Before its pool's first render, a daemon could only complain that its config is missing.
         CONTROLLER.run_on_a_master(operand).await?;
-        false
-    } else {
-        // New daemons go first, as they must understand what a new controller renders.
-        DAEMON.run_everywhere(operand).await? && CONTROLLER.run_on_a_master(operand).await?
-    };
+        return Ok(false);
+    }
+    // New daemons go first, as they must understand what a new controller renders.
+    Ok(DAEMON.run_everywhere(operand).await? && CONTROLLER.run_on_a_master(operand).await?)
+}
 
+/// Writes the ClusterOperator's status. `running` says whether the controller and the daemons run
+/// this release.
+async fn report(
+    operand: &Operand,
+    pools: &[Arc<MachineConfigPool>],
+    running: bool,
+    wait: &mut Wait,
+    passes: &mut Passes,
+) -> ApiResult {
+    let Operand { context, release, .. } = operand;
     let found = context.informer::<ClusterOperator>().named(NAME);
     let status = found.as_ref().and_then(|operator| operator.status.as_ref());
     let reported = status.and_then(|status| status.version("operator"));
-    let obstacle = required::obstacle(operand, &pools);
+    let obstacle = required::obstacle(operand, pools);
     let arrived = reported == Some(release.version()) || (running && obstacle.is_none());
 
-    let available = match if arrived { Some(release.version()) } else { reported } {
+    let deployed = if arrived { Some(release.version()) } else { reported };
+    let available = match deployed {
         Some(version) => {
             Condition::new("Available", true).reason("AsExpected").message(format!("Cluster has deployed {version}"))
         }
         None => Condition::new("Available", false).message(format!("Cluster not available for {release}")),
     };
     let shown = status.and_then(|status| status.conditions.find("Degraded"));
-    let degraded = match wait.judge(operand, &pools, obstacle, passes) {
+    let degraded = match wait.judge(operand, pools, obstacle, passes) {
         Outcome::Ready => Condition::new("Degraded", false),
-        // Only a sync that ends clears a failure, even one from before the operator last started.
+        // A failure stays shown until a wait succeeds, even if it is from before the operator last
+        // started.
         Outcome::Waiting => shown.cloned().unwrap_or_else(|| Condition::new("Degraded", false)),
         Outcome::Failed(cause) if arrived => failure(format!("Failed to resync {release} because: {cause}")),
         Outcome::Failed(cause) => failure(format!("Unable to apply {release}: {cause}")),
     };
     let is_degraded = degraded.status == ConditionStatus::True;
-    if let Some(found) = found.as_ref().filter(|_| is_degraded && shown.is_none_or(|it| it.message != degraded.message))
+    let is_news = shown.is_none_or(|shown| shown.message != degraded.message);
+    if is_degraded
+        && is_news
+        && let Some(found) = &found
     {
+        tracing::debug!(cause = degraded.message, "the machine-config operator is degraded");
         operand.events.warning(&**found, &format!("OperatorDegraded: {}", degraded.reason), &degraded.message);
     }
     let progressing = Condition::new("Progressing", !arrived).message(match (arrived, is_degraded) {
@@ -97,7 +132,7 @@ async fn sync(operand: &Operand, wait: &mut Wait, passes: &mut Passes) -> ApiRes
         (false, false) => format!("Working towards {release}"),
         (false, true) => format!("Unable to apply {release}"),
     });
-    operand.report([available, progressing, degraded, gates::upgradeable(operand, &pools)], arrived).await
+    operand.report([available, progressing, degraded, gates::upgradeable(operand, pools)], arrived).await
 }
 
 fn failure(message: String) -> Condition {

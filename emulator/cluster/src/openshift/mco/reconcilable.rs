@@ -1,7 +1,10 @@
-//! Which changes a running node can take, and which only a new install could make.
+//! Decides which changes a running node can take, and which only a new install could make.
 //!
-//! The daemon asks before it updates its node. Newer releases' render controller asks too, so that such a change never
-//! reaches a node. Follows `pkg/controller/common/reconcile.go` of openshift/machine-config-operator.
+//! Disks, file systems, FIPS mode and users other than `core` are set up at the first boot, and
+//! cannot change afterwards. The daemon checks this before it updates its node. In newer releases
+//! the render controller checks it too, so that such a change never reaches a node.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/controller/common/reconcile.go`.
 
 use kubestage_openshift::Other;
 use kubestage_openshift::ignition::{Config, Passwd, User};
@@ -11,7 +14,8 @@ use serde_json::Value;
 use crate::Release;
 use crate::release::Fact;
 
-const FORCE_FILE: &str = "/run/machine-config-daemon-force";
+/// While this file exists, the daemon skips its validation and updates with a reboot.
+pub(super) const FORCE_FILE: &str = "/run/machine-config-daemon-force";
 const USER_SECTION: &str = "ignition passwd user section contains unsupported changes";
 
 /// Why a running node cannot take a change.

@@ -1,7 +1,14 @@
 //! The render controller: keeps each pool's target at the merge of its MachineConfigs.
 //!
-//! A pool whose merge fails, or would be a change that no running node can take, keeps its target and is
-//! `RenderDegraded`. It follows `pkg/controller/render/render_controller.go` of openshift/machine-config-operator.
+//! It creates the rendered MachineConfig, and names it in the pool's `spec.configuration`, from
+//! where the node controller takes it. If the merge fails, or is a change that no running node can
+//! take, the pool keeps its target and becomes `RenderDegraded`. A pool is not rendered while its
+//! KubeletConfigs and ContainerRuntimeConfigs are still being handled.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/controller/render/render_controller.go`.
+//!
+//! Differences: with the quirk `render-does-not-wait`, a pool's first render still waits. A real
+//! install can lose that race.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -36,9 +43,10 @@ enum Error {
     InvalidTogether { new: String, cause: ignition::Error },
 }
 
-/// The last merge of each pool, with the resource versions of its sources.
+/// A cache of the last merge of each pool, with the resource versions of its sources.
 ///
-/// Every step of a rollout changes the pool's status and so starts a pass, and real configs are long to merge.
+/// Every step of a rollout changes the pool's status and so starts a pass, and real configs take
+/// long to merge.
 #[derive(Default)]
 struct Merges(BTreeMap<String, (Vec<Option<String>>, Rendered)>);
 
@@ -66,7 +74,8 @@ pub(super) async fn run(operand: &Operand, shared: &Shared) {
         configs.changes(),
         context.informer::<KubeletConfig>().changes(),
         context.informer::<ContainerRuntimeConfig>().changes(),
-        // Half of the generated configs would make a target that nodes start to move to.
+        // Wait for every generator. A target from half of the generated configs would start a
+        // needless rollout.
         shared.stock_done.subscribe(),
         shared.kubelet_configs_done.subscribe(),
         shared.runtime_configs_done.subscribe(),
@@ -77,9 +86,14 @@ pub(super) async fn run(operand: &Operand, shared: &Shared) {
         passes.next().await;
         let mut result = Ok(());
         for pool in pools.list().iter().filter(|pool| !pool.is_deleting()) {
-            if !is_held(operand, pool) {
-                result = result.and(sync(operand, pool, &configs.list(), &mut merges).await);
+            if is_held(operand, pool) {
+                tracing::debug!(
+                    pool = pool.name_str(),
+                    "the render waits for a KubeletConfig or a ContainerRuntimeConfig"
+                );
+                continue;
             }
+            result = result.and(sync(operand, pool, &configs.list(), &mut merges).await);
         }
         if let Some(baseline) = context.baseline().filter(|_| result.is_ok()) {
             baseline.finish_learning();
@@ -88,7 +102,8 @@ pub(super) async fn run(operand: &Operand, shared: &Shared) {
     }
 }
 
-/// Whether the pool must wait for a KubeletConfig or a ContainerRuntimeConfig. Nothing in its status says so.
+/// Whether the pool must wait for a KubeletConfig or a ContainerRuntimeConfig. Nothing in its
+/// status says so.
 fn is_held(operand: &Operand, pool: &MachineConfigPool) -> bool {
     let progress = [
         generators::progress::<KubeletConfig>(operand, pool),
@@ -97,7 +112,8 @@ fn is_held(operand: &Operand, pool: &MachineConfigPool) -> bool {
     if !operand.release.has(Quirk::RenderDoesNotWait) {
         return progress != [Progress::Done; 2];
     }
-    // Upstream does not wait here either, and an install that loses this race fails.
+    // Even with the quirk, the first render waits. Upstream's does not, and an install that loses
+    // the race fails.
     pool.spec.configuration.name.is_empty() && progress.contains(&Progress::Pending)
 }
 
@@ -118,6 +134,7 @@ async fn sync(
             Condition::new("RenderDegraded", false)
         }
         Err(error) => {
+            tracing::debug!(pool = pool.name_str(), %error, "the render failed");
             let is_wrapped =
                 operand.release.is(Fact::CONTROLLER_REFUSES_CHANGES) && !matches!(error, Error::NoSources(_));
             let step = if is_wrapped { "could not generate rendered MachineConfig: " } else { "" };
@@ -152,6 +169,7 @@ fn render(
     Ok(rendered)
 }
 
+/// Checks that nodes which run `current` can take `new`.
 fn check_change(
     current: &MachineConfig,
     new: &MachineConfig,
@@ -164,7 +182,8 @@ fn check_change(
         let checked = new.spec.config.iter().try_for_each(ignition::check_merged);
         return checked.map_err(|cause| Error::InvalidTogether { new: new.name_any(), cause });
     };
-    // The first source that would be refused for the same reason by itself gets the blame, rightly or not.
+    // The first source that would be refused for the same reason by itself gets the blame, rightly
+    // or not.
     let is_culprit =
         |source: &&&MachineConfig| source.spec.config.is_some() && refusal_of(source).as_ref() == Some(&refusal);
     let culprit = sources.iter().find(is_culprit).filter(|_| release.is(Fact::NAMES_THE_REFUSED_CONFIG));
@@ -175,6 +194,7 @@ fn check_change(
     })
 }
 
+/// Stores the rendered config, and makes it the pool's target.
 async fn retarget(operand: &Operand, pool: &MachineConfigPool, rendered: Rendered) -> ApiResult {
     let Rendered { mut config, configuration } = rendered;
     let name = &configuration.name;
@@ -193,6 +213,13 @@ async fn retarget(operand: &Operand, pool: &MachineConfigPool, rendered: Rendere
         operand.events.normal(pool, "RenderedConfigGenerated", message);
     }
     if pool.spec.configuration != configuration {
+        tracing::debug!(
+            pool = pool.name_str(),
+            config = name,
+            previous = pool.spec.configuration.name,
+            sources = configuration.source.len(),
+            "rendered a target"
+        );
         operand.log(format!("Pool {}: now targeting: {name}", pool.name_str()));
         let patch = serde_json::json!({"spec": {"configuration": configuration}});
         operand.api.patch::<MachineConfigPool>(&pool.key(), &patch).await?;

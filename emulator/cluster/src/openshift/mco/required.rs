@@ -1,9 +1,12 @@
-//! The operator's last sync step: it waits until no pool is degraded, and the masters run a config of its release.
+//! The operator's last sync step: it waits until no pool is degraded, and the masters run a config
+//! of its release.
 //!
-//! An update of the cluster ends only when this wait does. The ClusterOperator turns `Degraded` only once the wait has
-//! timed out, so a short degradation never shows there. Workers that are paused or still updating hold nothing.
+//! An update of the cluster ends only when this wait does. The ClusterOperator turns `Degraded`
+//! only once the wait has timed out, so a short degradation never shows there. Workers that are
+//! paused or still updating do not hold it up.
 //!
-//! It follows `syncRequiredMachineConfigPools` in `pkg/operator/sync.go` of openshift/machine-config-operator.
+//! Upstream: `openshift/machine-config-operator/pkg/operator/sync.go`
+//! (`syncRequiredMachineConfigPools`).
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,9 +24,9 @@ const PATIENCE: Duration = Duration::from_secs(10 * 60);
 
 /// Why the wait has not ended.
 pub(super) enum Obstacle {
-    /// It may pass by itself.
+    /// The obstacle may go away by itself.
     Pending(String),
-    /// It cannot, so there is no use in waiting.
+    /// The obstacle needs the administrator, so waiting is of no use.
     Final(String),
 }
 
@@ -42,6 +45,8 @@ pub(super) struct Wait {
 }
 
 impl Wait {
+    /// Decides whether the wait goes on, and schedules a pass for the moment at which it would time
+    /// out.
     pub fn judge(
         &mut self,
         operand: &Operand,
@@ -60,6 +65,7 @@ impl Wait {
                 return Outcome::Ready;
             }
         };
+        tracing::debug!(cause, "the machine-config operator waits for its pools");
         let (rounds, timeout) = if operand.release.is(Fact::WAITS_FOR_EACH_MASTER) {
             let statuses = pools.iter().filter(|pool| is_required(pool)).filter_map(|pool| pool.status.as_ref());
             (statuses.map(|status| status.machine_count.unsigned_abs()).sum(), "context deadline exceeded")

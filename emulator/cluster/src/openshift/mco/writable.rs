@@ -1,7 +1,12 @@
-//! Why a config that has rendered well may still not go onto a machine.
+//! Finds why a config that rendered without error may still fail on a machine.
 //!
-//! The real daemon finds these only as it writes, after the drain. It then puts the old files back, and the node is
-//! `Degraded`. Follows `updateFiles` and `applyOSChanges` in `pkg/daemon/update.go` of openshift/machine-config-operator.
+//! A file may be on a read-only file system, a unit to enable may not exist, or the kernel or an
+//! extension may be unavailable. The real daemon finds these only as it writes, after the drain. It
+//! then puts the old files back, and the node is `Degraded`. Checking beforehand gives the same
+//! result without a rollback.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/daemon/update.go` (`updateFiles`,
+//! `applyOSChanges`).
 
 use std::path::Path;
 
@@ -13,7 +18,7 @@ use crate::openshift::units::stock::is_stock;
 use crate::release::Fact;
 use crate::{Architecture, Release};
 
-/// All else of CoreOS is read-only. Most of these are links into `/var`.
+/// The folders of CoreOS that can be written to. Most are links into `/var`.
 const WRITABLE: [&str; 12] =
     ["/boot", "/dev", "/etc", "/home", "/media", "/mnt", "/opt", "/root", "/run", "/srv", "/tmp", "/var"];
 /// The one part of `/usr` that is such a link.
@@ -36,8 +41,9 @@ pub(super) fn check_update(machine: &Machine, old: &Parsed, new: &Parsed, releas
     check_files(new)?;
     if !release.is(Fact::SKIPS_MISSING_UNITS) {
         let mut enabled = new.ignition.systemd.units.iter().filter(|unit| unit.enabled == Some(true));
-        // One that came with the install has only a preset, but the daemon enables every unit of a config anew.
-        // On a real machine there may be more units than are known here.
+        // The daemon enables every unit of a config again, even one that the first boot enabled by
+        // a mere preset. A dump's machine may have units that are unknown here, so a unit that it
+        // already had counts as present.
         let is_proven = |name: &str| machine.origin().is_some() && old.ignition.unit(name) == new.ignition.unit(name);
         if let Some(missing) = enabled.find(|unit| !has_unit(machine, old, new, &unit.name) && !is_proven(&unit.name)) {
             return Err(Error::NoSuchUnit(missing.name.clone()));
@@ -46,7 +52,8 @@ pub(super) fn check_update(machine: &Machine, old: &Parsed, new: &Parsed, releas
     check_system(machine, new, release)
 }
 
-/// The same for a first boot. Ignition enables a unit by a preset, for which the unit need not exist.
+/// Like [`check_update`], for a first boot. Ignition enables a unit by a preset, for which the unit
+/// need not exist.
 pub(super) fn check_first_boot(machine: &Machine, config: &Parsed, release: &Release) -> Result<(), Error> {
     check_files(config)?;
     check_system(machine, config, release)
@@ -65,7 +72,8 @@ fn check_system(machine: &Machine, config: &Parsed, release: &Release) -> Result
     Ok(check_extensions(&spec.extensions, release)?)
 }
 
-/// Whether `machine` has the unit, or the template that it is an instance of, once it has gone from `old` to `new`.
+/// Whether `machine` has the unit, or the template that it is an instance of, once it has gone from
+/// `old` to `new`.
 pub(super) fn has_unit(machine: &Machine, old: &Parsed, new: &Parsed, name: &str) -> bool {
     let has_file = |name: &str| {
         let path = format!("{UNIT_DIRECTORY}/{name}");
@@ -73,7 +81,8 @@ pub(super) fn has_unit(machine: &Machine, old: &Parsed, new: &Parsed, name: &str
     };
     let instance = name.split_once('@').and_then(|(stem, rest)| Some((stem, rest.rsplit_once('.')?.1)));
     let template = instance.map(|(stem, suffix)| format!("{stem}@.{suffix}"));
-    // An extension's unit has its name. The daemon installs a new extension only after it has enabled the units.
+    // An extension's unit has its name. The daemon installs a new extension only after it has
+    // enabled the units.
     let from_extension = old.config.spec.extensions.iter().any(|extension| name.starts_with(extension.as_str()));
     is_stock(name) || has_file(name) || template.is_some_and(|template| has_file(&template)) || from_extension
 }

@@ -1,7 +1,13 @@
 //! Rewrites the pods that ask for workload partitioning, as they are created.
 //!
-//! It follows `openshift-kube-apiserver/admission/autoscaling/managementcpusoverride` of openshift/kubernetes. The
-//! [`Plugin`] is registered once the cluster is partitioned.
+//! A pod's namespace must allow its type of workload. The pod's CPU requests then move to that
+//! workload's resource, unless this would change its QoS class. In that case the pod stays as it
+//! is, with a warning in an annotation.
+//!
+//! Upstream:
+//! `openshift/kubernetes/openshift-kube-apiserver/admission/autoscaling/managementcpusoverride/admission.go`.
+//!
+//! Differences: it is a webhook ([`Plugin`]), which is registered once the cluster is partitioned.
 
 use std::time::Duration;
 
@@ -29,7 +35,8 @@ const WEBHOOK: Plugin = Plugin {
         object.metadata.annotations.exists(key, key.contains('.workload.openshift.io/'))",
 };
 
-/// Well within the time that the API server gives a webhook.
+/// How long to wait for the pod's namespace. It is well within the time that the API server gives a
+/// webhook.
 const READ_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Why a pod is not created.
@@ -45,6 +52,18 @@ enum Refusal {
     OtherEffect,
 }
 
+/// Why a pod is admitted without being rewritten.
+#[derive(Debug, thiserror::Error)]
+enum Skip {
+    #[error("the {0} namespace is not annotated with {ALLOWED} to allow workload partitioning")]
+    PlainNamespace(String),
+    #[error("it has guaranteed QoS class")]
+    Guaranteed,
+    #[error("pod container has both CPU limit and request")]
+    CpuLimit,
+    #[error("it will change the pod QoS class from {from} to {to}")]
+    QosChange { from: &'static str, to: &'static str },
+}
 impl Refusal {
     fn status(&self) -> Value {
         let (code, reason) =
@@ -64,7 +83,8 @@ pub(in crate::openshift) async fn run(context: Context) {
     WEBHOOK.serve(&context, answer).await
 }
 
-/// Before Infrastructure had a field for it, a single node was partitioned by its files alone.
+/// Whether the Infrastructure says so, or a single node offers the resource. Older releases had
+/// only the second way.
 fn is_partitioned(context: &Context) -> bool {
     let infrastructure = context.informer::<Infrastructure>().named(names::CLUSTER);
     let Some(status) = infrastructure.as_ref().and_then(|infrastructure| infrastructure.status.as_ref()) else {
@@ -82,7 +102,8 @@ fn is_partitioned(context: &Context) -> bool {
 async fn answer(context: Context, request: Value) -> Result<Value, BoxError> {
     let found: Pod = typed(&request["object"])?;
     let key = Key::cluster(request["namespace"].as_str().unwrap_or_default());
-    // The namespace may be moments old, so the cache stands in only while the server is away or slow.
+    // The namespace may be too new for the cache, so use the cache only if the server is down or
+    // slow.
     let api = context.api(identity(), "kube-apiserver");
     let namespace = match tokio::time::timeout(READ_PATIENCE, api.get::<Namespace>(&key)).await {
         Ok(Ok(namespace)) => namespace.unwrap_or_default(),
@@ -90,13 +111,14 @@ async fn answer(context: Context, request: Value) -> Result<Value, BoxError> {
     };
     let mut pod = found.clone();
     if let Err(refusal) = admit(&mut pod, &namespace, is_partitioned(&context), &context.release()) {
+        tracing::debug!(namespace = key.name(), pod = found.name_any(), %refusal, "workload partitioning refused a pod");
         return Ok(json!({"allowed": false, "status": refusal.status()}));
     }
     plugin::patched(&found, &pod)
 }
 
 fn admit(pod: &mut Pod, namespace: &Namespace, is_partitioned: bool, release: &Release) -> Result<(), Refusal> {
-    // Its kubelet has seen to it.
+    // The kubelet has already rewritten a static pod.
     if pod.annotations().contains_key(MIRROR_ANNOTATION) {
         return Ok(());
     }
@@ -112,7 +134,7 @@ fn admit(pod: &mut Pod, namespace: &Namespace, is_partitioned: bool, release: &R
     match namespace.annotations().get(ALLOWED) {
         Some(types) if types.split(',').any(|allowed| allowed == workload) => {}
         None if release.is(Fact::PARTITIONING_SKIPS_PLAIN_NAMESPACES) => {
-            skip(pod, &format!("the {name} namespace is not annotated with {ALLOWED} to allow workload partitioning"));
+            skip(pod, &Skip::PlainNamespace(name));
             return Ok(());
         }
         _ => return Err(Refusal::NotAllowed { namespace: name, workload }),
@@ -130,25 +152,26 @@ fn admit(pod: &mut Pod, namespace: &Namespace, is_partitioned: bool, release: &R
     Ok(())
 }
 
-/// The error is why the pod must stay as it is.
-fn rewritten(pod: &Pod, workload: &str, with_limits: bool) -> Result<Pod, String> {
+/// The pod with its CPU requests moved to the resource of `workload`.
+fn rewritten(pod: &Pod, workload: &str, with_limits: bool) -> Result<Pod, Skip> {
     let class = Qos::of(pod.pod_spec());
     if class == Qos::Guaranteed {
-        return Err("it has guaranteed QoS class".into());
+        return Err(Skip::Guaranteed);
     }
     if !with_limits && pod::containers(pod.pod_spec()).any(|(_, container)| Resources::limits(container).cpu > 0) {
-        return Err("pod container has both CPU limit and request".into());
+        return Err(Skip::CpuLimit);
     }
     let mut pod = pod.clone();
     move_cpus(&mut pod, workload, with_limits);
     let new_class = Qos::of(pod.pod_spec());
     if new_class != class {
-        return Err(format!("it will change the pod QoS class from {} to {}", class.name(), new_class.name()));
+        return Err(Skip::QosChange { from: class.name(), to: new_class.name() });
     }
     pod.annotations_mut().insert(format!("{TARGET}{workload}"), json!({"effect": EFFECT}).to_string());
     Ok(pod)
 }
 
-fn skip(pod: &mut Pod, why: &str) {
+fn skip(pod: &mut Pod, why: &Skip) {
+    tracing::debug!(pod = pod.name_any(), %why, "workload partitioning left a pod as it is");
     pod.annotations_mut().insert(WARNING.into(), format!("skip pod CPUs requests modifications because {why}"));
 }

@@ -1,9 +1,10 @@
 //! Workload partitioning, which keeps the platform's own pods on the reserved CPUs.
 //!
-//! A pod asks for it with the annotation `target.workload.openshift.io/management`. Three parts then work together:
+//! A pod asks for it with the annotation `target.workload.openshift.io/management`. Three parts
+//! then work together:
 //!
-//! - [`admission`] turns the pod's requests for CPUs into requests for `management.workload.openshift.io/cores`, and
-//!   notes each container's weight in an annotation.
+//! - [`admission`] turns the pod's requests for CPUs into requests for
+//!   `management.workload.openshift.io/cores`, and notes each container's weight in an annotation.
 //! - The kubelet offers that resource, and does the same to static pods.
 //! - CRI-O reads the annotations, and puts the containers on the CPUs of its own configuration.
 //!
@@ -21,9 +22,10 @@ use kubestage_sim::{Quantity, QuantityFormat};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// Before the type of workload that a pod asks to be.
+/// The prefix of the annotation by which a pod asks to be a type of workload. The type follows it.
 const TARGET: &str = "target.workload.openshift.io/";
-/// Before the name of a container.
+/// The prefix of the annotation that holds a container's [`Weight`]. The container's name follows
+/// it.
 const WEIGHT: &str = "resources.workload.openshift.io/";
 /// Says why a pod was left as it was.
 const WARNING: &str = "workload.openshift.io/warning";
@@ -31,7 +33,7 @@ const WARNING: &str = "workload.openshift.io/warning";
 const MANAGEMENT_CORES: &str = "management.workload.openshift.io/cores";
 /// On a namespace, the types of workload that its pods may be.
 const ALLOWED: &str = "workload.openshift.io/allowed";
-/// The only way in which a pod may ask.
+/// The only effect that a pod's annotation may ask for.
 const EFFECT: &str = "PreferredDuringScheduling";
 
 /// The annotations of one of the platform's own namespaces.
@@ -67,7 +69,8 @@ fn strip_annotations(pod: &mut Pod) {
     }
 }
 
-/// Moves what the containers ask of `cpu` to the resource of `workload`. A limit moves only `with_limits`.
+/// Moves what the containers ask of `cpu` to the resource of `workload`. A limit moves only
+/// `with_limits`.
 fn move_cpus(pod: &mut Pod, workload: &str, with_limits: bool) {
     let is_best_effort = Qos::of(pod.pod_spec()) == Qos::BestEffort;
     let Some(spec) = &mut pod.spec else { return };
@@ -90,7 +93,7 @@ fn move_cpus_of(container: &mut Container, workload: &str, with_limits: bool) ->
     let resources = container.resources.as_mut()?;
     let requests = resources.requests.as_mut()?;
     requests.remove("cpu")?;
-    // Such a resource comes only in whole units, so one stands for a thousandth of a CPU.
+    // An extended resource comes only in whole units, so one unit stands for a thousandth of a CPU.
     let name = format!("{workload}.workload.openshift.io/cores");
     let amount = Text(Quantity::new(request, QuantityFormat::DecimalSi).to_string());
     requests.insert(name.clone(), amount.clone());

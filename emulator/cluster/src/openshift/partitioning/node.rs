@@ -1,6 +1,10 @@
-//! Workload partitioning on a node.
+//! Workload partitioning on a node: the parts of the kubelet and of CRI-O.
 //!
-//! The kubelet's part follows `pkg/kubelet/managed/managed.go` of openshift/kubernetes. CRI-O's is the table
+//! If a file on the disk turns it on, the kubelet offers the management resource and rewrites
+//! static pods as admission rewrites others. CRI-O puts an annotated pod's containers on the CPUs
+//! that its own configuration gives to the workload.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/managed/managed.go` in OpenShift's fork, and the table
 //! `crio.runtime.workloads` of crio.conf(5).
 
 use k8s_openapi::api::core::v1::Pod;
@@ -24,12 +28,21 @@ pub(in crate::openshift) fn resource(machine: &Machine) -> Option<&'static str> 
     machine.file(KUBELET_SWITCH).map(|_| MANAGEMENT_CORES)
 }
 
-/// The error is why the kubelet does not run the pod.
+/// Why the kubelet does not run a static pod that asks for partitioning.
+#[derive(Debug, thiserror::Error)]
+#[error("managed container {container} does not have {resource} requests")]
+pub(in crate::openshift) struct MissingRequest {
+    container: String,
+    resource: &'static str,
+}
+
+/// Moves a static pod's CPU requests to its workload's resource, if the pod asks for that and the
+/// kubelet takes part.
 pub(in crate::openshift) fn adjust_static_pod(
     machine: &Machine,
     pod: &mut Pod,
     release: &Release,
-) -> Result<(), String> {
+) -> Result<(), MissingRequest> {
     let Some((workload, _)) = targets(pod).pop().filter(|_| resource(machine).is_some()) else { return Ok(()) };
     if Qos::of(pod.pod_spec()) == Qos::Guaranteed {
         strip_annotations(pod);
@@ -39,16 +52,17 @@ pub(in crate::openshift) fn adjust_static_pod(
     }
     for (_, container) in pod::containers(pod.pod_spec()) {
         let requests = container.resources.as_ref().and_then(|resources| resources.requests.as_ref());
-        if let Some(name) =
-            ["cpu", "memory"].into_iter().find(|name| requests.is_none_or(|its| !its.contains_key(*name)))
-        {
-            return Err(format!("managed container {} does not have {name} requests", container.name));
+        for resource in ["cpu", "memory"] {
+            if requests.is_none_or(|requests| !requests.contains_key(resource)) {
+                return Err(MissingRequest { container: container.name.clone(), resource });
+            }
         }
     }
     move_cpus(pod, &workload, release.is(Fact::PARTITIONS_CPU_LIMITS));
     Ok(())
 }
 
+/// The CPUs and the weight that CRI-O gives to a container of a workload.
 pub(in crate::openshift) fn pinning(machine: &Machine, pod: &Pod, container: &str) -> Pinning {
     let Some(workload) = pod.annotations().keys().find_map(|key| key.strip_prefix(TARGET)) else {
         return Pinning::default();
@@ -64,7 +78,8 @@ pub(in crate::openshift) fn pinning(machine: &Machine, pod: &Pod, container: &st
     Pinning { cpus: (!cpus.is_empty()).then_some(cpus), cpu_shares: weight.cpushares, cpu_limit: weight.cpulimit }
 }
 
-/// The CPUs that one of CRI-O's files gives to a workload, if it has that workload. None at all means any.
+/// The CPUs that one of CRI-O's files gives to a workload, if the file has that workload. An empty
+/// set means any CPU.
 fn cpuset(text: &str, workload: &str) -> Option<CpuSet> {
     let config: toml::Table = toml::from_str(text).ok()?;
     let own = config.get("crio")?.get("runtime")?.get("workloads")?.get(workload)?;

@@ -1,9 +1,12 @@
-//! The ClusterOperators `config-operator` and `kube-apiserver`, reduced to what an update depends on.
+//! The ClusterOperators `config-operator` and `kube-apiserver`, reduced to what an update depends
+//! on.
 //!
-//! What these operators really run, the emulator has without them, so they have no pods. Each reports its version some time
-//! after the CVO has come to its run level, and says whether the cluster may leave its minor.
+//! The emulator has an API server and its settings without these operators, so they have no pods.
+//! Each reports its version some time after the Cluster Version Operator (CVO) has reached its run
+//! level. Each also says whether the cluster may leave its minor release: a feature set forbids
+//! that, and so do kubelets that lag too far ([`skew`]).
 //!
-//! The gate on feature sets follows `pkg/operator/featureupgradablecontroller` of openshift/cluster-config-operator.
+//! Upstream: `pkg/operator/featureupgradablecontroller` of openshift/cluster-config-operator.
 
 mod skew;
 
@@ -111,11 +114,12 @@ impl Podless {
             Some(_) => self.context.clock.work_time(self.kind.update_time()),
             None => Duration::ZERO,
         };
+        tracing::debug!(operator = self.name(), %release, ?time, "an operator without pods starts its rollout");
         *rollout = Some(Rollout { release: release.clone(), ends: Instant::now() + time });
         self.wake.send_replace(true);
     }
 
-    /// Keeps its ClusterOperator's status, for good.
+    /// Keeps its ClusterOperator's status, and never returns.
     pub async fn run(&self) {
         if self.kind == Kind::ApiServer {
             self.wake_at_new_kubelets();
@@ -126,7 +130,8 @@ impl Podless {
         loop {
             passes.next().await;
             let rollout = self.rollout.lock().clone();
-            let (Some(rollout), Some(found)) = (rollout, operators.named(self.name())) else { continue };
+            let Some(rollout) = rollout else { continue };
+            let Some(found) = operators.named(self.name()) else { continue };
             let time_left = rollout.ends.saturating_duration_since(Instant::now());
             if !time_left.is_zero() {
                 passes.again_within(time_left);
@@ -173,7 +178,8 @@ impl Podless {
         if updated == *found { Ok(()) } else { self.api.update_status(&updated).await.map(drop) }
     }
 
-    /// Whether `own` takes the place of `found`. A dump's real operator knew of troubles that the fake cannot see.
+    /// Whether the fake's condition replaces the one that is shown. In a dump it mostly does not,
+    /// because the real operator knew of troubles that the fake cannot see.
     fn replaces(&self, own: &Condition, found: Option<&Condition>) -> bool {
         let Some((baseline, found)) = self.context.baseline().zip(found) else { return true };
         let is_modelled = ["FeatureGates", "KubeletMinorVersion"].iter().any(|cause| found.reason.starts_with(cause));

@@ -1,9 +1,12 @@
-//! Whether the kubelets are close enough to the API server for the cluster to move to the next minor.
+//! Decides whether the kubelets are close enough to the API server for the cluster to move to the
+//! next minor release.
 //!
-//! An even minor of OpenShift supports kubelets that lag by two minors, and an odd one by one. So with paused workers a
-//! cluster can go from one even minor to the next, which is an EUS update, and no further.
+//! An even minor of OpenShift supports kubelets that lag by two minors, and an odd one by one. So
+//! with paused workers a cluster can go from one even minor to the next, and no further. That is
+//! called an Extended Update Support (EUS) update.
 //!
-//! It follows `pkg/operator/kubeletversionskewcontroller` of openshift/cluster-kube-apiserver-operator.
+//! Upstream: `pkg/operator/kubeletversionskewcontroller` of
+//! openshift/cluster-kube-apiserver-operator.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,7 +21,8 @@ use kubestage_kubernetes::machinery::meta::Meta;
 
 const TYPE: &str = "KubeletMinorVersionUpgradeable";
 
-/// How a kubelet stands to the API server. The first that any node has decides.
+/// How a kubelet's version relates to the API server's. The variants are ordered worst first, and
+/// the worst node decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Skew {
     Unsupported,

@@ -1,8 +1,9 @@
-//! OpenShift from a dump, in the place of the installer.
+//! Starts OpenShift from a dump, in place of the installer.
 //!
-//! Before the cluster starts, [`complete`] and [`adjust`] add what OpenShift's fakes need and the dump lacks. [`resume`]
-//! then gives each machine the disk of its rendered config, and starts the fakes on what is there. The Machine Config
-//! Operator's fakes run in the dump's own pods, so that nothing has to be replaced for them.
+//! Before the cluster starts, [`tidy`], [`complete`] and [`adjust`] repair the dump's objects and
+//! add what OpenShift's fakes need. [`resume`] then gives each machine the disk of its rendered
+//! config, and starts the fakes on what is there. The fakes of the Machine Config Operator run in
+//! the dump's own pods, so those pods need not be replaced.
 
 mod operators;
 mod pods;
@@ -15,11 +16,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kubestage_kubernetes::restore::{Objects, Remarks, Restored};
+use kubestage_kubernetes::restore::{GroupKind, Objects, Remarks, Restored};
 use kubestage_openshift::config::{
     ClusterOperator, ClusterVersion, FeatureGate, Infrastructure, NodeConfig, Scheduler,
 };
 use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool};
+use serde_json::Value;
 use tokio::time::timeout;
 
 pub(super) use pods::Faked;
@@ -29,7 +31,8 @@ use super::{Context, cvo, installer, mco, single_node};
 use crate::progress::Progress;
 use crate::{BoxError, InstallPhase, Release, ReleaseError, Role};
 
-/// Longer than it takes to move an operator off a node that is down, and to start the user's components.
+/// How long the fakes may take to start. It allows for moving an operator off a node that is down,
+/// and for starting the user's components.
 const TAKE_OVER: Duration = Duration::from_secs(30 * 60);
 
 /// What OpenShift's fakes must know of a dump, beside its objects.
@@ -39,15 +42,22 @@ pub(crate) struct Origin {
     pub release: Release,
     pub target: Target,
     pub operators: operators::Operators,
-    /// The names of its own CRDs.
+    /// The names of the CRDs that the dump itself has.
     pub definitions: BTreeSet<String>,
     pub configs: mco::Configs,
 }
 
-/// Takes out the objects that the fakes could not read.
+/// The kind that a CRD defines.
+pub(crate) fn defined_by(definition: &Value) -> GroupKind {
+    let text = |pointer| definition.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    GroupKind::new(text("/spec/group"), text("/spec/names/kind"))
+}
+
+/// Fills in required fields that a dump may lack, and takes out the objects that the fakes still
+/// could not read.
 pub(crate) fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
     mco::fill_redacted(objects, remarks);
-    // Ours would be defaulted by their CRDs.
+    // Restored objects do not pass through their CRD's defaults, and our type needs a spec.
     for operator in objects.raw_mut::<ClusterOperator>().values_mut().filter(|it| it["spec"].is_null()) {
         operator["spec"] = serde_json::json!({});
     }
@@ -87,7 +97,8 @@ pub(crate) fn adjust(objects: &mut Objects, restored: &mut Restored, release: &R
     pods::lift_pod_security(objects, remarks);
 }
 
-/// Brings the machines and the fakes to where the dump was, and waits until they have taken it over.
+/// Brings the machines and the fakes to where the dump was, and waits until they have taken it
+/// over.
 pub(super) async fn resume(context: Context, progress: Progress) -> Result<(), BoxError> {
     progress.enter(InstallPhase::Installing);
     let nodes = context.informer::<Node>();

@@ -1,7 +1,9 @@
-//! Decides how the ClusterOperators of a dump go on. Most have no fake, so nothing would ever change their conditions.
+//! Decides what becomes of the troubles that a dump's ClusterOperators show.
 //!
-//! While a release is being applied, operators are often unavailable or degraded for some minutes. Such a one recovers.
-//! Any other trouble stays, and so holds up an update as it would on the real cluster.
+//! Most of these operators have no fake, so nothing would ever change their conditions. While a
+//! release is being applied, operators are often unavailable or degraded for some minutes, so one
+//! whose trouble is that recent is taken to recover. Any other trouble stays, and holds up an
+//! update as it would on the real cluster.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +15,7 @@ use kubestage_openshift::{Condition, ConditionStatus};
 
 use super::Target;
 
-/// By name.
+/// The names of a dump's ClusterOperators, and of those among them that will recover.
 #[derive(Debug, Default)]
 pub(crate) struct Operators {
     pub all: Vec<String>,

@@ -1,4 +1,8 @@
-//! What OpenShift does for a dump's pods, beyond what Kubernetes does.
+//! Adjusts a dump's pods for what OpenShift does beyond Kubernetes.
+//!
+//! The platform's pods that have fakes get those as their programs. Guard pods come back after a
+//! drain, serving certificates are left to the service CA, and Pod Security is lifted where the
+//! real cluster relies on security context constraints.
 
 use std::collections::BTreeSet;
 
@@ -23,8 +27,8 @@ pub(in crate::openshift) struct Faked {
     pub image: String,
 }
 
-/// Lets the fakes run in the dump's pods of the programs that they stand for. Where the dump lacks such a workload, the
-/// CVO or the operator creates it.
+/// Lets the fakes run in the dump's pods of the programs that they stand for. Where the dump lacks
+/// such a workload, the CVO or the operator creates it.
 pub(super) fn alias_operators(objects: &Objects, restored: &mut Restored, release: &Release) {
     let pods = objects.list::<Pod>();
     for Faked { workload, container, image } in mco::faked(release).into_iter().chain([multus::faked()]) {
@@ -43,20 +47,24 @@ pub(super) fn alias_operators(objects: &Objects, restored: &mut Restored, releas
     }
 }
 
-/// From 4.10, the operators of etcd and of the control plane keep a guard pod on each master that is not cordoned, under
-/// a budget. The pods have no owner. Follows `pkg/operator/staticpod/controller/guard` of openshift/library-go.
+/// Makes guard pods come back when their master is uncordoned.
+///
+/// From 4.10, the operators of etcd and of the control plane keep a guard pod on each master that
+/// is not cordoned, under a disruption budget. The pods have no owner that would recreate them. See
+/// `openshift/library-go/pkg/operator/staticpod/controller/guard/guard_controller.go`.
 pub(super) fn keep_guards(objects: &Objects, restored: &mut Restored, remarks: &mut Remarks) {
     let mut masters = objects.list::<Node>();
     masters.retain(|node| role_of(node) == Role::Master);
     let mut namespaces = BTreeSet::new();
     for guard in objects.list::<Pod>().into_iter().filter(is_guard) {
-        let stem = guard.node_name().and_then(|node| guard.name_str().strip_suffix(node));
-        // That of a master which is being drained is not in the dump, so it is made from another's.
-        for (stem, master) in masters.iter().filter_map(|master| Some((stem?, master.name_str()))) {
-            let mut pod = guard.clone();
-            pod.metadata.name = Some(format!("{stem}{master}"));
-            pod.spec.get_or_insert_default().node_name = Some(master.to_owned());
-            restored.kept_pods.entry(pod.key()).or_insert(KeptPod { pod, is_pinned: true });
+        // A master that is being drained has no guard pod in the dump, so make one from this pod.
+        if let Some(stem) = guard.node_name().and_then(|node| guard.name_str().strip_suffix(node)) {
+            for master in masters.iter().map(Meta::name_str) {
+                let mut pod = guard.clone();
+                pod.metadata.name = Some(format!("{stem}{master}"));
+                pod.spec.get_or_insert_default().node_name = Some(master.to_owned());
+                restored.kept_pods.entry(pod.key()).or_insert(KeptPod { pod, is_pinned: true });
+            }
         }
         namespaces.insert(guard.namespace_str().to_owned());
         restored.kept_pods.insert(guard.key(), KeptPod { pod: guard, is_pinned: true });
@@ -68,7 +76,8 @@ fn is_guard(pod: &Pod) -> bool {
     pod.namespace_str().starts_with("openshift-") && pod.label("app") == Some("guard")
 }
 
-/// Takes back the stand-ins of the Secrets that the service CA makes. It would not fill a Secret that is not its own.
+/// Removes the stand-ins for Secrets that the service CA makes, because it does not fill a Secret
+/// that is not its own.
 pub(super) fn leave_certificates_to_the_service_ca(objects: &mut Objects) {
     for service in objects.list::<Service>() {
         let annotations = service.metadata.annotations.iter().flatten();
@@ -81,8 +90,10 @@ pub(super) fn leave_certificates_to_the_service_ca(objects: &mut Objects) {
     }
 }
 
-/// A pod's security context constraint fills in what Pod Security demands, and there are no constraints here. So a
-/// template that is fine on the real cluster would be refused.
+/// Stops enforcing Pod Security where pods rely on a security context constraint.
+///
+/// On OpenShift the constraint fills in the fields that Pod Security demands. There are no
+/// constraints here, so a template that is fine on the real cluster would be refused.
 pub(super) fn lift_pod_security(objects: &mut Objects, remarks: &mut Remarks) {
     let pods = objects.list::<Pod>();
     let constrained = pods.iter().filter(|pod| pod.annotation("openshift.io/scc").is_some());

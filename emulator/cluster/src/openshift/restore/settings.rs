@@ -1,4 +1,7 @@
 //! Gives a dump those of the installer's CRDs, namespaces and settings that it lacks.
+//!
+//! They are the objects of a stock install, changed to agree with the dump's nodes. A setting that
+//! a fake acts on is also listed among the assumptions.
 
 use std::collections::BTreeSet;
 
@@ -12,12 +15,12 @@ use kubestage_openshift::names;
 use kubestage_sim::Seed;
 use serde_json::json;
 
+use super::defined_by;
 use crate::openshift::installer::{self, Shape};
-use crate::snapshot::defined_by;
 use crate::{Release, Role};
 
-/// The settings that a fake acts on, so that the user must know if they are not the cluster's own.
-const TELLING: [&str; 5] = ["ClusterVersion", "FeatureGate", "Image", "Infrastructure", "Scheduler"];
+/// The settings that a fake acts on. The user is told when one of these has to be assumed.
+const ACTED_ON: [&str; 5] = ["ClusterVersion", "FeatureGate", "Image", "Infrastructure", "Scheduler"];
 
 pub(super) fn add_missing(objects: &mut Objects, release: &Release, remarks: &mut Remarks) {
     let nodes = objects.list::<Node>();
@@ -35,7 +38,7 @@ pub(super) fn add_missing(objects: &mut Objects, release: &Release, remarks: &mu
                 object["spec"] = json!({"finalizers": ["kubernetes"]});
                 object["status"] = json!({"phase": "Active"});
             }
-            // The operator would bring the masters into line with these.
+            // Match the masters' labels, or the node controller would relabel them.
             "Scheduler" => {
                 let are_workers = masters.iter().any(|master| master.label(names::WORKER_ROLE).is_some());
                 object["spec"]["mastersSchedulable"] = are_workers.into();
@@ -49,7 +52,7 @@ pub(super) fn add_missing(objects: &mut Objects, release: &Release, remarks: &mu
         }
         let key = Key::cluster(object["metadata"]["name"].as_str().unwrap_or_default());
         let settings = objects.of_kind_mut(GroupKind::new("config.openshift.io", &kind));
-        if TELLING.contains(&kind.as_str()) && !settings.contains_key(&key) {
+        if ACTED_ON.contains(&kind.as_str()) && !settings.contains_key(&key) {
             assumed.push(kind);
         }
         objects.add(object);

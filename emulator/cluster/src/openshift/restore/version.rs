@@ -1,4 +1,8 @@
-//! Reads out of a dump which release runs, and which one the cluster is on its way to.
+//! Finds in a dump which release runs, and which one the cluster is moving to.
+//!
+//! The two differ in the middle of an update. The target is the newest entry of the
+//! ClusterVersion's history. The running release is that of the Machine Config Operator, which is
+//! looked for in several places because a dump may be partial.
 
 use kubestage_kubernetes::machinery::Key;
 use kubestage_kubernetes::machinery::meta::Meta;
@@ -20,7 +24,8 @@ pub(crate) struct Target {
     pub is_reached: bool,
 }
 
-/// Gives a ClusterVersion the fields that say nothing here and must be there, as a trimmed dump may lack them.
+/// Gives a ClusterVersion the required fields that a trimmed dump may lack. Their values do not
+/// matter to the fakes.
 pub(super) fn fill_required(version: &mut Value) {
     let fill = |part: &mut Value, defaults: Value| {
         let (Some(fields), Value::Object(defaults)) = (part.as_object_mut(), defaults) else { return };
@@ -46,6 +51,7 @@ pub(crate) fn version(objects: &Objects) -> Option<String> {
     let newest = status.history.first().map_or(&status.desired.version, |entry| &entry.version);
     let completed = status.history.iter().find(|entry| entry.state == UpdateState::Completed);
     let rendered = rendered_by(objects);
+    // In order of trust. The newest release runs already if it has rendered the masters' target.
     let candidates = [
         rendered.clone().filter(|rendered| rendered == newest),
         completed.map(|entry| entry.version.clone()),
@@ -69,7 +75,8 @@ fn reported_by_operators(objects: &Objects) -> Option<String> {
     operators.iter().find_map(|operator| operator.status.as_ref()?.version("operator").map(str::to_owned))
 }
 
-/// A ClusterVersion without a history gets one, in which `running` has been installed.
+/// The release that the cluster has reached or is moving to. A ClusterVersion without a history
+/// gets one in which `running` is installed.
 pub(super) fn target(objects: &mut Objects, running: &Release) -> Result<Target, ReleaseError> {
     let mut history = status(objects).unwrap_or_default().history;
     // An update that an old release has refused has an entry too, but no version yet.

@@ -1,10 +1,15 @@
-//! Writes an authority's certificate into the objects that ask for it, and again whenever it is changed or removed.
+//! Writes a certificate authority's bundle into the objects that ask for it, and again whenever it
+//! is changed or removed.
 //!
-//! It follows `pkg/controller/cabundleinjector`. CRDs are large and few of them ask, so nothing is cached: each change is
-//! judged by its metadata as it goes by, and only an object that asks is parsed.
+//! CRDs are large and few of them ask, so nothing is cached: each change is judged by its metadata
+//! as it goes by, and only an object that asks is parsed. The bundle of trusted authorities is
+//! injected here too, though on OpenShift that is the network operator's work.
 //!
-//! The bundle of trusted authorities is injected here too, though on OpenShift that is the network operator's work
-//! (`pkg/controller/configmap_ca_injector`). No public server can be reached, so it holds only the cluster's root.
+//! Upstream:
+//! `openshift/service-ca-operator/pkg/controller/cabundleinjector/configmap.go`, `admissionwebhook.go`, `apiservice.go`, `crd.go`.
+//!
+//! Differences: a webhook with a URL keeps its own bundle. No public server can be reached, so the
+//! trusted bundle holds only the cluster's root.
 
 use std::sync::Arc;
 
@@ -21,13 +26,13 @@ use kubestage_kubernetes::machinery::{Api, ApiResult, Header, Key, Queue, Resour
 pub(super) const INJECT: &str = "service.beta.openshift.io/inject-cabundle";
 const INJECT_ALPHA: &str = "service.alpha.openshift.io/inject-cabundle";
 pub(super) const SERVICE_KEY: &str = "service-ca.crt";
-/// A label, unlike the others.
+/// This one is a label, while the other two are annotations.
 const INJECT_TRUSTED: &str = "config.openshift.io/inject-trusted-cabundle";
 const TRUSTED_KEY: &str = "ca-bundle.crt";
 
 /// Where a kind holds its bundle.
 #[derive(Clone, Copy)]
-enum Place {
+enum BundleField {
     /// As the only entry of a ConfigMap.
     Data,
     /// In each webhook of a configuration.
@@ -49,22 +54,23 @@ struct Injector {
     context: Context,
     api: Api,
     resource: Resource,
-    place: Place,
+    field: BundleField,
     queue: Queue<Key>,
 }
 
 pub(super) fn start(context: &Context, relayed_webhooks: bool) {
-    let mut kinds = vec![(Resource::of::<ConfigMap>(), Place::Data), (Resource::of::<APIService>(), Place::Spec)];
+    let mut kinds =
+        vec![(Resource::of::<ConfigMap>(), BundleField::Data), (Resource::of::<APIService>(), BundleField::Spec)];
     if !relayed_webhooks {
-        kinds.push((Resource::of::<MutatingWebhookConfiguration>(), Place::Webhooks));
-        kinds.push((Resource::of::<ValidatingWebhookConfiguration>(), Place::Webhooks));
-        kinds.push((Resource::of::<CustomResourceDefinition>(), Place::Conversion));
+        kinds.push((Resource::of::<MutatingWebhookConfiguration>(), BundleField::Webhooks));
+        kinds.push((Resource::of::<ValidatingWebhookConfiguration>(), BundleField::Webhooks));
+        kinds.push((Resource::of::<CustomResourceDefinition>(), BundleField::Conversion));
     }
     let api = super::api(context);
-    for (resource, place) in kinds {
+    for (resource, field) in kinds {
         let feed = context.informers().feed(resource.clone());
         let injector =
-            Arc::new(Injector { context: context.clone(), api: api.clone(), resource, place, queue: Queue::new() });
+            Arc::new(Injector { context: context.clone(), api: api.clone(), resource, field, queue: Queue::new() });
         feed.attach(injector.clone());
         context.spawn(super::NAME, async move { injector.queue.run(super::WORKERS, |key| injector.sync(key)).await });
     }
@@ -88,6 +94,7 @@ impl Injector {
     async fn sync(&self, key: Key) -> ApiResult {
         let Some(found) = self.api.get_raw(&self.resource, &key).await? else { return Ok(()) };
         let Some(patch) = self.patch_for(&found.header()?) else { return Ok(()) };
+        tracing::debug!(resource = %self.resource.plural, object = %key, "injecting a CA bundle");
         self.api.patch_raw(self.resource.clone(), &key, "", &patch).await.map(drop)
     }
 
@@ -99,11 +106,13 @@ impl Injector {
         };
         let found: Value = serde_json::from_str(&object.without_managed_fields()).ok()?;
         let encoded = || json!(ByteString(pem.into()));
-        let mut patch = match self.place {
-            Place::Data => data_patch(&found, key, pem),
-            Place::Webhooks => webhooks_patch(&found, &encoded()),
-            Place::Conversion => conversion_patch(&found, &encoded()),
-            Place::Spec => (found["spec"]["caBundle"] != encoded()).then(|| json!({"spec": {"caBundle": encoded()}})),
+        let mut patch = match self.field {
+            BundleField::Data => data_patch(&found, key, pem),
+            BundleField::Webhooks => webhooks_patch(&found, &encoded()),
+            BundleField::Conversion => conversion_patch(&found, &encoded()),
+            BundleField::Spec => {
+                (found["spec"]["caBundle"] != encoded()).then(|| json!({"spec": {"caBundle": encoded()}}))
+            }
         }?;
         // A patch replaces whole lists, so it must not overwrite a later change.
         patch["metadata"] = json!({"resourceVersion": object.metadata.resource_version});
@@ -112,12 +121,12 @@ impl Injector {
 
     fn asked_for(&self, object: &Header<'_>) -> Option<Bundle> {
         let is_true = |key| object.annotation(key).is_some_and(|value| value.eq_ignore_ascii_case("true"));
-        let knows_alpha = matches!(self.place, Place::Data | Place::Spec);
+        let knows_alpha = matches!(self.field, BundleField::Data | BundleField::Spec);
         if is_true(INJECT) || (knows_alpha && is_true(INJECT_ALPHA)) {
             return Some(Bundle::Service);
         }
         let wants_trusted =
-            matches!(self.place, Place::Data) && object.label(INJECT_TRUSTED).as_deref() == Some("true");
+            matches!(self.field, BundleField::Data) && object.label(INJECT_TRUSTED).as_deref() == Some("true");
         wants_trusted.then_some(Bundle::Trusted)
     }
 }
@@ -132,8 +141,8 @@ fn data_patch(config_map: &Value, key: &str, pem: &str) -> Option<Value> {
     Some(json!({"data": data}))
 }
 
-/// The real injector also overwrites the bundle of a webhook that has a URL. Here such a webhook keeps its own, because
-/// that is how the API server is led to a program that runs beside the cluster.
+/// Whether a webhook calls a Service. One with a URL keeps its own bundle, because that is how the
+/// API server reaches a program which runs beside the cluster.
 fn calls_service(webhook: &Value) -> bool {
     webhook["clientConfig"]["service"].is_object()
 }

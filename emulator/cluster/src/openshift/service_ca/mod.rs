@@ -1,7 +1,13 @@
-//! OpenShift's service CA: certificates for Services that ask for one, and its bundle for the objects that must trust them.
+//! OpenShift's service CA: a certificate authority for the Services inside the cluster.
 //!
-//! It follows `pkg/controller` of openshift/service-ca-operator. Unlike the real one it is not a pod, so it works on a
-//! cluster without machines too, and from the moment that the API server is up. It never rotates its authority.
+//! [`serving`] issues a certificate to each Service that asks for one, and [`bundles`] gives the
+//! authority's own certificate to the objects that must trust those. Every namespace also gets it
+//! in a ConfigMap.
+//!
+//! Upstream: `openshift/service-ca-operator/pkg/controller/starter.go`.
+//!
+//! Differences: it is not a pod, so it works from the moment that the API server is up, even
+//! without machines. It never rotates its authority.
 
 mod bundles;
 mod serving;
@@ -18,13 +24,15 @@ const WORKERS: usize = 5;
 
 /// Starts its controllers.
 ///
-/// With `relayed_webhooks` it leaves webhooks alone. A real API server calls them through a relay that has an authority
-/// of its own, and would no longer trust that relay if its bundle were replaced.
+/// With `relayed_webhooks` it leaves webhooks alone. A real API server calls them through a relay
+/// that has an authority of its own, and would no longer trust that relay if its bundle were
+/// replaced.
 pub(crate) fn start(context: &Context, relayed_webhooks: bool) {
     let own = context.of_fake(&identity());
     serving::start(&own);
     bundles::start(&own, relayed_webhooks);
-    // OpenShift publishes this one empty, for injection. Filled at once, it costs each namespace one write and not two.
+    // OpenShift publishes this ConfigMap empty, and then injects the bundle. Filling it at once
+    // saves a write for each namespace.
     let in_every_namespace = Publication {
         publisher: "service-ca-cert-publisher",
         name: "openshift-service-ca.crt",

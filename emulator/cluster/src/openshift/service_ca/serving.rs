@@ -1,7 +1,13 @@
 //! Keeps a TLS Secret for each Service that names one in an annotation.
 //!
-//! It follows the two controllers in `pkg/controller/servingcert/controller`. A certificate depends only on its names and
-//! on how often its Secret has been deleted, so a sync makes it again and compares, and never has to parse one.
+//! A certificate depends only on its host names and on how often its Secret has been deleted. So a
+//! sync issues it again and compares, and never has to parse one. A Secret that belongs to
+//! something else is left alone, and the error goes into the Service's annotations.
+//!
+//! Upstream:
+//! `openshift/service-ca-operator/pkg/controller/servingcert/controller/secret_creating_controller.go`, `secret_updating_controller.go`.
+//!
+//! Differences: keys are Ed25519, and derive from the run's seed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -98,6 +104,7 @@ impl Signer {
             }
             // The write brings the Service back into the queue, for the next attempt.
             Err(error) if error.is_lasting() => {
+                tracing::debug!(service = %key, %error, failures, "could not issue a serving certificate");
                 let message = error.to_string();
                 let count = (failures + 1).to_string();
                 self.annotate(&service, &[(ERROR, Some(&message)), (ERROR_COUNT, Some(&count))]).await
@@ -111,6 +118,7 @@ impl Signer {
         let Some(found) = self.context.informer::<Secret>().get(&key) else {
             let mut secret = new_secret(service, name);
             self.fill(&mut secret, service);
+            tracing::debug!(service = %service.key(), secret = name, "issuing a serving certificate");
             self.api.create(&secret).await?;
             return Ok(());
         };
@@ -120,6 +128,7 @@ impl Signer {
         let mut wanted = Secret::clone(&found);
         self.fill(&mut wanted, service);
         if wanted != *found {
+            tracing::debug!(service = %service.key(), secret = name, "restoring a serving certificate");
             self.api.update(&wanted).await?;
         }
         Ok(())
@@ -130,7 +139,8 @@ impl Signer {
         let authority = self.context.service_authority();
         let renewals = self.renewals.lock().get(&secret.key()).copied().unwrap_or(0);
         let issued = authority.renew(&host_names(service), renewals);
-        // The authority's certificate follows the server's, and some clients use the file as their bundle.
+        // The authority's certificate follows the server's, and some clients use the file as their
+        // bundle.
         let chain = issued.certificate + authority.pem();
         let data = [("tls.crt", chain), ("tls.key", issued.key)];
         secret.data = Some(data.map(|(key, pem)| (key.to_owned(), ByteString(pem.into_bytes()))).into());

@@ -1,12 +1,15 @@
-//! What systemd makes of a host's units at a boot. No program runs.
+//! Works out what systemd would make of a host's units at a boot, without running any program.
 //!
-//! A unit is known by what it runs. The [`scripts`] of a performance profile have their effect. `false` fails, and so
-//! does a local script that is missing or not executable. Any other program is taken to succeed and to change nothing,
-//! and its unit is listed as not modelled.
+//! A unit is judged by its commands. The [`scripts`] of a performance profile have their effect.
+//! `false` fails, and so does a local script that is missing or not executable. Any other program
+//! is taken to succeed and to change nothing, and its unit is listed as not modelled. The kubelet
+//! starts unless its unit, or one that it requires, is masked or fails.
 //!
-//! The kubelet starts unless its unit, or one that it requires, is masked or fails. Its stock unit requires
-//! `crio.service` and `kubelet-dependencies.target`: see `templates/worker/01-worker-kubelet` in
-//! openshift/machine-config-operator.
+//! [`syntax`] parses a unit's text, [`unit`](mod@unit) loads it with its drop-ins, and [`stock`]
+//! knows which units CoreOS has.
+//!
+//! Upstream: the kubelet's stock unit, with its requirements, is in
+//! `openshift/machine-config-operator/templates/worker/01-worker-kubelet`.
 
 mod scripts;
 pub(super) mod stock;
@@ -28,17 +31,59 @@ const CRIO_UNIT: &str = "crio.service";
 const KUBELET_UNITS: [&str; 3] = [CRIO_UNIT, KUBELET_UNIT, "kubelet-auto-node-size.service"];
 const KUBELET_REQUIRES: [&str; 2] = [CRIO_UNIT, "kubelet-dependencies.target"];
 
-/// Programs that start no other. Any other in the kubelet's unit may be a wrapper around the kubelet.
+/// Programs that start no other program. Any other command in the kubelet's unit may be a wrapper
+/// around the kubelet.
 const IDLE_PROGRAMS: [&str; 3] = ["echo", "sleep", "true"];
 /// Only a MachineConfig puts programs here.
 const LOCAL_FOLDERS: [&str; 2] = ["/usr/local/bin/", "/usr/local/sbin/"];
-/// What the Machine Config Operator's templates put there on real hosts, and an emulated disk lacks.
-const STOCK_SCRIPTS: &str = "\
-    aws-kubelet-nodename aws-kubelet-providerid configure-ip-forwarding.sh configure-ovs.sh dynamic-system-reserved-calc.sh \
-    ipsec-connect-wait.sh kubenswrapper mco-hostname mtu-migration.sh nm-clean-initrd-state.sh nmstate-configuration.sh \
-    openstack-afterburn-hostname openstack-kubelet-nodename recover-kubeconfig.sh resolv-prepender.sh update-dns-server \
-    vsphere-hostname.sh wait-for-br-ex-up.sh wait-for-primary-ip.sh";
+/// The scripts that the Machine Config Operator's templates put into those folders on real hosts.
+/// An emulated disk lacks them.
+const STOCK_SCRIPTS: &[&str] = &[
+    "aws-kubelet-nodename",
+    "aws-kubelet-providerid",
+    "configure-ip-forwarding.sh",
+    "configure-ovs.sh",
+    "dynamic-system-reserved-calc.sh",
+    "ipsec-connect-wait.sh",
+    "kubenswrapper",
+    "mco-hostname",
+    "mtu-migration.sh",
+    "nm-clean-initrd-state.sh",
+    "nmstate-configuration.sh",
+    "openstack-afterburn-hostname",
+    "openstack-kubelet-nodename",
+    "recover-kubeconfig.sh",
+    "resolv-prepender.sh",
+    "update-dns-server",
+    "vsphere-hostname.sh",
+    "wait-for-br-ex-up.sh",
+    "wait-for-primary-ip.sh",
+];
 
+/// Why a unit does not start.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("Unit {0} is masked.")]
+    Masked(String),
+    #[error("Unit {0} not found.")]
+    NotFound(String),
+    #[error("Dependency failed: {0}")]
+    Dependency(String),
+    #[error("Failed to execute {0}: Permission denied")]
+    NotExecutable(String),
+    #[error("Failed to execute {0}: No such file or directory")]
+    NoProgram(String),
+    #[error("it exited with status {0}")]
+    Exit(String),
+    #[error("Service has no ExecStart= setting. Refusing.")]
+    NoCommand,
+    #[error("Service has more than one ExecStart= setting, which is only allowed for Type=oneshot services. Refusing.")]
+    SeveralCommands,
+    #[error("it runs {0} in place of its daemon")]
+    NoDaemon(String),
+    #[error(transparent)]
+    Script(#[from] scripts::Error),
+}
 /// Starts the enabled units and the kubelet's. A failed unit does not stop the boot.
 pub(super) fn start(system: &mut System, disk: BootDisk<'_>) {
     let mut boot = Boot { system, disk, tried: BTreeSet::new() };
@@ -73,30 +118,31 @@ struct Boot<'a> {
 impl Boot<'_> {
     /// Returns whether the unit has started.
     fn start(&mut self, name: &str) -> bool {
-        if self.tried.insert(name.to_owned())
-            && let Err(cause) = self.attempt(name)
-        {
-            self.system.failed_units.insert(name.to_owned(), cause);
+        let is_first_try = self.tried.insert(name.to_owned());
+        if is_first_try && let Err(cause) = self.attempt(name) {
+            tracing::debug!(unit = name, %cause, "a systemd unit failed");
+            self.system.failed_units.insert(name.to_owned(), cause.to_string());
         }
         !self.system.failed_units.contains_key(name)
     }
 
-    fn attempt(&mut self, name: &str) -> Result<(), String> {
+    fn attempt(&mut self, name: &str) -> Result<(), Failure> {
         let unit = Unit::load(name, self.disk);
         if unit.is_masked {
-            return Err(format!("Unit {name} is masked."));
+            return Err(Failure::Masked(name.to_owned()));
         }
         for required in self.requirements(name, &unit) {
             let other = Unit::load(&required, self.disk);
             // Mounts, devices and slices come into being without a file.
             if required.ends_with(".service") && !other.has_file && !stock::is_stock(&required) {
-                return Err(format!("Unit {required} not found."));
+                return Err(Failure::NotFound(required));
             }
             if other.is_masked {
-                return Err(format!("Unit {required} is masked."));
+                return Err(Failure::Masked(required));
             }
-            if !self.start(&required) && waits_for(name, &unit, &required, &other) {
-                return Err(format!("Dependency failed: {required}"));
+            let has_started = self.start(&required);
+            if !has_started && waits_for(name, &unit, &required, &other) {
+                return Err(Failure::Dependency(required));
             }
         }
         let commands = unit.commands("ExecStart");
@@ -105,7 +151,8 @@ impl Boot<'_> {
         }
         for command in unit.commands("ExecStartPre").iter().chain(&commands) {
             let outcome = self.run(&unit, command);
-            // Conditions are not evaluated, and one that does not hold would have spared the unit its failure.
+            // Conditions are not evaluated, so a unit that has any might have been skipped, and
+            // does not count as failed.
             if !command.may_fail && !unit.is_conditional() {
                 outcome?;
             }
@@ -124,22 +171,25 @@ impl Boot<'_> {
         required
     }
 
-    fn run(&mut self, unit: &Unit, command: &Command<'_>) -> Result<(), String> {
+    fn run(&mut self, unit: &Unit, command: &Command<'_>) -> Result<(), Failure> {
         let program = command.program();
         let is_local = LOCAL_FOLDERS.iter().any(|folder| program.starts_with(folder)) && !program.contains(['%', '$']);
         match self.file(program) {
             Some(file) if file.mode & 0o111 == 0 => {
-                return Err(format!("Failed to execute {program}: Permission denied"));
+                return Err(Failure::NotExecutable(program.to_owned()));
             }
-            None if is_local && !STOCK_SCRIPTS.split_whitespace().any(|known| known == file_name(program)) => {
-                return Err(format!("Failed to execute {program}: No such file or directory"));
+            None if is_local && !STOCK_SCRIPTS.contains(&file_name(program)) => {
+                return Err(Failure::NoProgram(program.to_owned()));
             }
             _ => {}
         }
         match command.payload() {
-            [program] if file_name(program) == "false" => Err("it exited with status 1".to_owned()),
-            ["exit", status] if *status != "0" => Err(format!("it exited with status {status}")),
-            _ => self.script(command).map_or(Ok(()), |script| script.run(self.system, unit)),
+            [program] if file_name(program) == "false" => Err(Failure::Exit("1".to_owned())),
+            ["exit", status] if *status != "0" => Err(Failure::Exit((*status).to_owned())),
+            _ => match self.script(command) {
+                Some(script) => Ok(script.run(self.system, unit)?),
+                None => Ok(()),
+            },
         }
     }
 
@@ -158,24 +208,23 @@ impl Boot<'_> {
     }
 }
 
-/// Checks that the unit of the kubelet or of CRI-O still has one command, and that this can lead to the daemon.
-fn check_daemon(unit: &Unit, commands: &[Command<'_>]) -> Result<(), String> {
+/// Checks that the unit of the kubelet or of CRI-O still has one command, and that this can lead to
+/// the daemon.
+fn check_daemon(unit: &Unit, commands: &[Command<'_>]) -> Result<(), Failure> {
     let keeps_stock_command = !unit.has_file && !unit.resets("ExecStart");
     match (commands, keeps_stock_command) {
         ([], true) => Ok(()),
-        ([], false) => Err("Service has no ExecStart= setting. Refusing.".to_owned()),
+        ([], false) => Err(Failure::NoCommand),
         ([command], false) if IDLE_PROGRAMS.contains(&file_name(command.program())) => {
-            Err(format!("it runs {} in place of its daemon", command.program()))
+            Err(Failure::NoDaemon(command.program().to_owned()))
         }
         ([_], false) => Ok(()),
-        _ => Err(
-            "Service has more than one ExecStart= setting, which is only allowed for Type=oneshot services. Refusing."
-                .to_owned(),
-        ),
+        _ => Err(Failure::SeveralCommands),
     }
 }
 
-/// A required unit's failure stops only a unit that is ordered after it. A target is, by default.
+/// Whether `unit` is ordered after the unit that it requires, since only then does that one's
+/// failure stop it. A target is ordered so by default.
 fn waits_for(name: &str, unit: &Unit, required: &str, other: &Unit) -> bool {
     let is_stock_order = name.ends_with(".target") || name == KUBELET_UNIT && KUBELET_REQUIRES.contains(&required);
     is_stock_order

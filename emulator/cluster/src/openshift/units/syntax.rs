@@ -1,7 +1,9 @@
-//! Reads the text of a systemd unit as Ignition does when it validates a config.
+//! Parses the text of a systemd unit as Ignition does when it validates a config.
 //!
-//! Ignition uses `unit/deserialize.go` of coreos/go-systemd, which is looser than systemd: it skips whatever comes before
-//! the first section, and knows no section or key by name. The errors are worded as there.
+//! Ignition's parser is looser than systemd's: it skips whatever comes before the first section,
+//! and knows no section or key by name. The errors have its wording.
+//!
+//! Upstream: `coreos/go-systemd/v22/unit/deserialize.go`.
 
 /// The longest line that systemd reads.
 const LINE_MAX: usize = 2048;
@@ -72,7 +74,8 @@ fn take_continued(rest: &mut &str) -> String {
     }
 }
 
-/// The name may run over several lines, so a missing bracket often shows as garbage after a later one.
+/// A section's name may run over several lines, so a missing bracket often shows as garbage after a
+/// later one.
 fn take_section<'a>(rest: &mut &'a str) -> Result<&'a str, SyntaxError> {
     let (section, after) = rest[1..].split_once(']').ok_or(SyntaxError::UnclosedSection)?;
     *rest = after;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubestage_kubernetes::host::{BootDisk, Deployment, File, System, UNIT_DIRECTORY};
 
+use crate::openshift::Build;
 use crate::{Hardware, Release};
 
 const SCRIPTS: [(&str, u32, &str); 6] = [
@@ -15,7 +16,8 @@ const SCRIPTS: [(&str, u32, &str); 6] = [
     ("/usr/local/bin/plain.sh", 0o644, "exit 0"),
 ];
 
-/// `units` are paths under systemd's folder, with their texts. Those with an `[Install]` are enabled.
+/// `units` are paths under systemd's folder, with their texts. Those with an `[Install]` are
+/// enabled.
 fn boot(arguments: &str, units: &[(&str, &str)]) -> System {
     let mut hardware = Hardware::default();
     hardware.cpus = 8;
@@ -26,7 +28,7 @@ fn boot(arguments: &str, units: &[(&str, &str)]) -> System {
     files.extend(units.iter().map(|(name, text)| (format!("{UNIT_DIRECTORY}/{name}"), file(0o644, text))));
     let enabled = units.iter().filter(|(_, text)| text.contains("[Install]")).map(|(name, _)| (*name).to_owned());
     let disk = BootDisk { files: &files, enabled_units: &enabled.collect(), disabled_units: &BTreeSet::new() };
-    let deployment = Deployment::stock(Release::default().distribution()).with_arguments(&[arguments]);
+    let deployment = Deployment::stock(Build::of(&Release::default())).with_arguments(&[arguments]);
     let mut system = System::start(&hardware, deployment, String::new());
     super::start(&mut system, disk);
     system

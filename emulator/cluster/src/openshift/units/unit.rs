@@ -1,4 +1,7 @@
-//! A unit as systemd loads it from a disk: its file or its template's, and its drop-ins. See systemd.unit(5).
+//! A unit as systemd loads it from a disk.
+//!
+//! Its settings are those of its own file, or else of its template's, followed by those of its
+//! drop-ins in the order of their names. See systemd.unit(5) and systemd.service(5).
 
 use kubestage_kubernetes::host::{BootDisk, UNIT_DIRECTORY};
 
@@ -16,6 +19,14 @@ pub(super) struct Unit {
     settings: Vec<Setting>,
 }
 
+/// Why a unit's `Environment=` gives a script no usable value.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum VariableError {
+    #[error("{0} is not set")]
+    Unset(String),
+    #[error("{name}={value} is not valid")]
+    Invalid { name: String, value: String },
+}
 /// One `ExecStart=` or the like.
 pub(super) struct Command<'a> {
     /// Written with a leading `-`.
@@ -33,6 +44,8 @@ impl Unit {
         let folder = format!("{UNIT_DIRECTORY}/{name}.d/");
         let in_folder = disk.files.range(folder.clone()..).take_while(|(path, _)| path.starts_with(&folder));
         let dropins = in_folder.filter(|(path, _)| path.ends_with(".conf")).map(|(_, file)| file);
+        // The render controller refuses a unit that cannot be parsed. If one reaches a disk anyway,
+        // it has no settings.
         let texts = file.into_iter().chain(dropins).map(|file| file.text());
         Self {
             has_file: file.is_some(),
@@ -52,7 +65,8 @@ impl Unit {
         values.rsplit(|value| value.is_empty()).next().unwrap_or_default().to_vec()
     }
 
-    /// Whether a drop-in has dropped the values that the operating system's own file gives to a key of `[Service]`.
+    /// Whether a drop-in has dropped the values that the operating system's own file gives to a key
+    /// of `[Service]`.
     pub fn resets(&self, key: &'static str) -> bool {
         self.assignments("Service", key).any(str::is_empty)
     }
@@ -77,11 +91,11 @@ impl Unit {
     }
 
     /// The last value that its `Environment=` lines give to `name`.
-    pub fn variable<T: std::str::FromStr>(&self, name: &str) -> Result<T, String> {
+    pub fn variable<T: std::str::FromStr>(&self, name: &str) -> Result<T, VariableError> {
         let assignments = self.service("Environment").into_iter().flat_map(words);
         let mut values = assignments.filter_map(|word| word.strip_prefix(name)?.strip_prefix('='));
-        let value = values.next_back().ok_or_else(|| format!("{name} is not set"))?;
-        unquoted(value).parse().map_err(|_| format!("{name}={value} is not valid"))
+        let value = values.next_back().ok_or_else(|| VariableError::Unset(name.to_owned()))?;
+        unquoted(value).parse().map_err(|_| VariableError::Invalid { name: name.to_owned(), value: value.to_owned() })
     }
 }
 
@@ -110,7 +124,8 @@ fn unquoted(word: &str) -> &str {
     word.trim_matches(['"', '\''])
 }
 
-/// A quoted part is split too, which tells what `sh -c "..."` runs.
+/// The words of a line. A quoted part is split too, so that the command inside `sh -c "..."` can be
+/// recognized.
 fn words(line: &str) -> impl DoubleEndedIterator<Item = &str> {
     line.split_whitespace().map(unquoted)
 }

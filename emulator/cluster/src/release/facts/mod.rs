@@ -1,11 +1,13 @@
-//! What differs between OpenShift releases and is no bug, as named facts.
+//! What differs between OpenShift releases and is not a bug, as named facts.
 //!
-//! A fact is a constant that says of which releases it is true, and where upstream shows that. The constants are in one
-//! file for each part of the cluster. A fake asks with [`Release::is`]. What comes with a release's Kubernetes is in
-//! [`kubestage_kubernetes::version`].
+//! A fact is a constant that says of which releases it is true, and where upstream shows that. "The
+//! source is the same" refers to the fact before it. The constants are in one file for each part of
+//! the cluster, and a fake asks about one with [`Release::is`]. What comes with a release's
+//! Kubernetes is in [`kubestage_kubernetes::version`].
 //!
-//! Upstream often takes a change back to older minors, where a later z-stream has it and `4.N.0` does not. The branches
-//! give the date of such a backport, and not its z-stream. So the first patch is an estimate from that date.
+//! Upstream often backports a change to older minor releases, where a later patch release has it
+//! and `4.N.0` does not. The branches give the date of such a backport but not its version, so the
+//! first patch is an estimate from that date.
 
 mod daemon;
 mod hosts;

@@ -1,7 +1,9 @@
 //! Completes a dump's pools and MachineConfigs, and checks our merge against the real one.
 //!
-//! Each pool names its rendered config and the sources of that. Our merge of those sources must have the same content,
-//! or else the fake has a bug, or the dump has been edited. Either way the user is warned, and the real one counts.
+//! Each pool names its rendered config and that config's sources. Our merge of those sources should
+//! have the same content. If it does not, the fake has a bug or the dump has been edited: the user
+//! gets a warning, and the real config is used. Pools and configs that the dump refers to but lacks
+//! are made up, and listed among the assumptions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +24,8 @@ use crate::openshift::mco::changes::{self, Parsed};
 use crate::openshift::mco::generated::Generator;
 use crate::openshift::mco::{State, merge, stock};
 
-/// Makes a rendered config that the dump lacks differ from its pool's target, as the real one did in some way.
+/// The path of a file that is added to a made-up rendered config. The real config differed from its
+/// pool's target in some unknown way, and this file stands for that difference.
 const UNKNOWN_CHANGES: &str = "/etc/changes-that-the-dump-lacks";
 
 /// What the real controller had made by the time of the dump.
@@ -31,17 +34,19 @@ pub(crate) struct Configs {
     pub(super) pools: BTreeMap<String, Start>,
     /// The sources that the real controller has merged, and ours would refuse.
     pub(super) unreadable: BTreeMap<String, MachineConfigSpec>,
-    /// The versions of the controller that the configs are marked with.
+    /// The controller versions that the dump's configs are annotated with.
     pub(super) builders: BTreeSet<String>,
-    /// The UIDs of the KubeletConfigs and ContainerRuntimeConfigs that it had handled.
+    /// The UIDs of the KubeletConfigs and ContainerRuntimeConfigs that the real controller had
+    /// handled.
     pub(super) handled: BTreeSet<String>,
 }
 
-/// Of one pool.
+/// The configs of one pool at the time of the dump.
 #[derive(Debug)]
 pub(super) struct Start {
-    /// Our merge of the sources of its target.
+    /// Our merge of the sources of the pool's target.
     pub merged: MachineConfigSpec,
+    /// The target, as the real controller rendered it.
     pub rendered: MachineConfig,
 }
 
@@ -108,7 +113,7 @@ fn add_pools(objects: &mut Objects, remarks: &mut Remarks) {
     remarks.assume("pools that the dump lacks update one node at a time", names);
 }
 
-/// Adds those of our templates that the dump has no real one of, and gives their names.
+/// Adds those of our stock templates that the dump has no real version of, and returns their names.
 fn add_templates(objects: &mut Objects, release: &Release) -> BTreeSet<String> {
     let mut templates: Vec<MachineConfig> =
         stock::ROLES.iter().flat_map(|role| stock::templates(role, release)).collect();
@@ -117,10 +122,11 @@ fn add_templates(objects: &mut Objects, release: &Release) -> BTreeSet<String> {
     templates.iter().map(ResourceExt::name_any).collect()
 }
 
+/// The work of completing the pools, one after another.
 struct Completion<'a> {
     configs: Configs,
     release: &'a Release,
-    /// The names of those that are ours.
+    /// The names of the templates that were added to the dump.
     templates: BTreeSet<String>,
     /// The names of the configs that pools and nodes name, and the dump lacks.
     lacking: BTreeSet<String>,
@@ -128,6 +134,7 @@ struct Completion<'a> {
 }
 
 impl Completion<'_> {
+    /// Finds or makes the pool's target, and every other rendered config that its `nodes` name.
     fn complete_pool(
         &mut self,
         objects: &mut Objects,
@@ -163,18 +170,29 @@ impl Completion<'_> {
         rendered.annotations_mut().entry(names::RELEASE_IMAGE_VERSION.to_owned()).or_insert(release);
         self.lacking.extend(missing);
 
+        self.add_earlier_targets(objects, pool, nodes, &rendered.spec);
+        point_at(objects, pool, nodes, &target);
+        self.configs.pools.insert(pool.name_any(), Start { merged, rendered });
+    }
+
+    /// Makes up the rendered configs that the pool's status or its nodes name, and that the dump
+    /// lacks.
+    fn add_earlier_targets(
+        &mut self,
+        objects: &mut Objects,
+        pool: &MachineConfigPool,
+        nodes: &[&Node],
+        target: &MachineConfigSpec,
+    ) {
         let annotated = [names::CURRENT_CONFIG, names::DESIRED_CONFIG];
         let in_use = nodes.iter().flat_map(|node| annotated.map(|key| node.annotation(key))).flatten();
         let reached = pool.status.as_ref().map(|status| status.configuration.name.as_str());
         for name in in_use.chain(reached).filter(|name| !name.is_empty()) {
             if !objects.has::<MachineConfig>(&Key::cluster(name)) {
-                self.add_rendered(objects, name, with_unknown_changes(&rendered.spec, name));
+                self.add_rendered(objects, name, with_unknown_changes(target, name));
             }
         }
-        point_at(objects, pool, nodes, &target);
-        self.configs.pools.insert(pool.name_any(), Start { merged, rendered });
     }
-
     /// Our merge of those `sources` that we can read, and whether that is all of them.
     fn merge(&mut self, pool: &MachineConfigPool, sources: Vec<&MachineConfig>) -> Option<(MachineConfigSpec, bool)> {
         let has_failed = pool.status.as_ref().is_some_and(|status| status.conditions.is_true("RenderDegraded"));
@@ -182,7 +200,7 @@ impl Completion<'_> {
         for source in &sources {
             match merge::merge(&[source], self.release, &self.configs.builders) {
                 Ok(_) => readable.push(*source),
-                // It has been spoilt since the last render, and must go on failing.
+                // The source became invalid after the last render, so the pool must stay degraded.
                 Err(_) if has_failed => {}
                 Err(error) => {
                     self.configs.unreadable.insert(source.name_any(), source.spec.clone());
@@ -197,6 +215,7 @@ impl Completion<'_> {
         Some((merged, readable.len() == sources.len()))
     }
 
+    /// Warns if our merge of `sources` differs from the `real` rendered config.
     fn compare(&mut self, pool: &MachineConfigPool, sources: &[&MachineConfig], real: &MachineConfig) {
         let Ok(merged) = merge::merge(sources, self.release, &self.configs.builders) else { return };
         let mut ours = MachineConfig::new(real.name_str(), merged);
@@ -206,7 +225,7 @@ impl Completion<'_> {
         }
         let differences = match (Parsed::new(real.clone()), Parsed::new(ours)) {
             (Ok(real), Ok(ours)) => changes::differences(&real, &ours),
-            (Err(error), _) | (_, Err(error)) => vec![error],
+            (Err(error), _) | (_, Err(error)) => vec![error.to_string()],
         };
         if !differences.is_empty() {
             let pool = pool.name_str();
@@ -227,12 +246,15 @@ impl Completion<'_> {
 }
 
 fn with_unknown_changes(spec: &MachineConfigSpec, name: &str) -> MachineConfigSpec {
+    // Even a target that cannot be read gets the file, since all that matters is that the two
+    // differ.
     let mut ignition = spec.ignition().unwrap_or_default();
     ignition.storage.files.push(File::new(UNKNOWN_CHANGES, 0o644, name));
     MachineConfigSpec { config: Some(ignition.to_value()), ..spec.clone() }
 }
 
-/// Gives a pool without a target, and each node that does not say what it runs, the config `target`.
+/// Gives a pool without a target, and each node that does not say what it runs, the config
+/// `target`.
 fn point_at(objects: &mut Objects, pool: &MachineConfigPool, nodes: &[&Node], target: &str) {
     let raw = objects.raw_mut::<MachineConfigPool>().get_mut(&pool.key());
     if let Some(raw) = raw.filter(|_| pool.spec.configuration.name.is_empty()) {

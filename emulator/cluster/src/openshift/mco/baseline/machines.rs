@@ -1,4 +1,9 @@
-//! Gives each machine of a dump the disk of its rendered config, and the state in which its daemon left it.
+//! Gives each machine of a dump the disk of its rendered config, and the state in which its daemon
+//! left it.
+//!
+//! A dump has no disks, so they are rebuilt from the configs that each Node's annotations name. A
+//! machine that was rebooting for an update finishes that reboot. If the real daemon was degraded,
+//! its reason is written to the disk, and the fake daemon goes on reporting it.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -14,21 +19,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::openshift::mco::changes::{self, Parsed};
 use crate::openshift::mco::{State, daemon, disk, disruption};
-use crate::openshift::{Context, NodeUpdate, multus};
-use crate::{BoxError, Power};
+use crate::openshift::{Build, Context, multus};
+use crate::{BoxError, NodeUpdate, Power};
 
 /// Holds a [`FoundFailure`].
 pub(in crate::openshift::mco) const FOUND_FAILURE: &str = "/etc/machine-config-daemon/kubestage-failure.json";
-/// The fake finds this again by itself, if it still holds.
+/// Part of the real daemon's reason for a stuck drain. That failure is not recorded, because the
+/// fake runs into it again if its cause remains.
 const STUCK_DRAIN: &str = "failed to drain";
-/// The daemon checks the disk before each update, so no new config gets a node past this.
+/// Parts of the real daemon's reasons for drift. The daemon checks the disk before each update, so
+/// a new config does not cure these.
 const DRIFT: [&str; 3] = ["on-disk state", "content mismatch", "mode mismatch"];
 
-/// Why the real daemon was degraded. A dump has not the disk that made it so.
+/// Why the real daemon was degraded. The cause was on the node's disk, which a dump does not have.
 #[derive(Serialize, Deserialize)]
 pub(in crate::openshift::mco) struct FoundFailure {
     pub reason: String,
-    /// The config that the daemon failed to reach, if another may succeed.
+    /// The config that the daemon failed to reach. `None` if no other config would cure the
+    /// failure.
     pub on_the_way_to: Option<String>,
 }
 
@@ -71,7 +79,7 @@ pub(in crate::openshift) async fn resume_machines(
         match (&update, &current) {
             (Some((_, new)), _) if has_rebooted_into(&node, new.name()) => write(context, machine, None, new)?,
             (_, Some(current)) => write(context, machine, None, current)?,
-            // No pool manages it.
+            // No pool manages this node.
             _ => {}
         }
         machine.resume(origin.clone());
@@ -87,7 +95,8 @@ pub(in crate::openshift) async fn resume_machines(
     Ok(())
 }
 
-/// Whether a node that is updating has its reboot behind it. It is then still starting, or has asked to be uncordoned.
+/// Whether a node that is updating has already rebooted. If so, it is still starting, or has asked
+/// to be uncordoned.
 fn has_rebooted_into(node: &Node, config: &str) -> bool {
     let is_drained = node.annotation(names::LAST_APPLIED_DRAIN) == Some(&format!("drain-{config}"));
     let asks_for_uncordon = node.annotation(names::DESIRED_DRAIN) == Some(&format!("uncordon-{config}"));
@@ -99,7 +108,7 @@ fn write(context: &Context, machine: &Machine, old: Option<&Parsed>, new: &Parse
     machine.replace(&old, disk::image(&new.ignition)?);
     let version = new.config.annotation(names::RELEASE_IMAGE_VERSION).unwrap_or_default();
     let release = context.release_named(version).unwrap_or_else(|| context.release());
-    machine.stage(disk::deployment(&new.config.spec, release.distribution()));
+    machine.stage(disk::deployment(&new.config.spec, Build::of(&release)));
     daemon::write_ssh_keys(machine, new);
     daemon::write_current_config(machine, new);
     Ok(())

@@ -1,13 +1,15 @@
-//! Lets the controller go on from the configs that a real one has made.
+//! Lets the controller continue from the configs that a real one made, in a cluster from a dump.
 //!
-//! Our templates are not upstream's, and our merge need not give the same bytes. Left alone, the fake would replace all
-//! that it generates, and so reboot every node. So it only ever applies its *changes*. For each generated or rendered
-//! config it knows two things of the dump: what the real controller made, and what it would have made itself of the same
-//! input. When it now comes to something else, it makes the difference between its own two results to the real one.
-//! [`rebase`] does that.
+//! Our templates are not upstream's, and our merge need not give the same bytes. Left alone, the
+//! fake would replace all that it generates, and so reboot every node. So it applies only its
+//! *changes*. For each generated or rendered config it remembers what the real controller made, and
+//! what it would have made itself from the same input. When its own result later changes,
+//! [`rebase`] applies that change to the real config.
 //!
-//! [`Configs`] has the rendered ones, from before the cluster starts. The generated ones are learnt at the controller's
-//! first pass, which ends before anything may change their input.
+//! [`Configs`] records the rendered configs before the cluster starts. The generated ones are
+//! learnt in the controller's first pass, which ends before anything may change their input.
+//! [`machines`] rebuilds the nodes' disks, and [`redacted`] fills in contents that were removed
+//! from the dump.
 
 mod configs;
 mod machines;
@@ -34,7 +36,7 @@ use super::merge::{self, Rendered};
 use crate::Release;
 use crate::openshift::Origin;
 
-/// Of one cluster. It outlasts the controller's pods.
+/// What one cluster's controller knows of the dump. It outlasts the controller's pods.
 pub(crate) struct Baseline {
     pub origin: Arc<Origin>,
     generated: Mutex<BTreeMap<String, Generated>>,
@@ -48,7 +50,7 @@ struct Generated {
     theirs: Option<MachineConfigSpec>,
 }
 
-/// What to do about a config that the controller has come to.
+/// What to do about a config that the controller has generated.
 pub(super) enum Action {
     Leave,
     Write(Box<MachineConfig>),
@@ -74,18 +76,20 @@ impl Baseline {
         release.version() == self.origin.release.version()
     }
 
-    /// Whether a config with this mark of its controller's version came with the dump.
+    /// Whether the dump has configs from this version of the controller.
     pub(super) fn knows_builder(&self, version: &str) -> bool {
         self.origin.configs.builders.contains(version)
     }
 
-    /// `found` is the config of that name in the cluster, and `release` that of the controller.
+    /// Decides what to write instead of `wanted`. `found` is the config of that name in the
+    /// cluster, and `release` is the controller's.
     pub(super) fn decide(&self, mut wanted: MachineConfig, found: Option<&MachineConfig>, release: &Release) -> Action {
         let is_rendered = wanted.annotation(names::RELEASE_IMAGE_VERSION).is_some();
         let is_first_release = self.is_first_release(release);
         let mut generated = self.generated.lock();
         if !is_rendered && !*self.is_learnt.borrow() {
-            // The real controller may not have come to a new KubeletConfig yet.
+            // The real controller may not have handled a new KubeletConfig yet. Its config then
+            // counts as a change.
             let source = meta::controller(&wanted.metadata);
             let is_pending = found.is_none() && source.is_some_and(|it| !self.origin.configs.handled.contains(&it.uid));
             if !is_pending {
@@ -101,7 +105,8 @@ impl Baseline {
             _ => {}
         }
         if !is_rendered && !is_first_release {
-            // Real templates name their release's operating system, which would keep the nodes on it.
+            // Real templates name their release's operating system, which would keep the nodes on
+            // it.
             wanted.spec.os_image_url.clear();
             wanted.spec.base_os_extensions_container_image.clear();
         }
@@ -109,7 +114,8 @@ impl Baseline {
         if is_unchanged && is_first_release { Action::Leave } else { Action::Write(Box::new(wanted)) }
     }
 
-    /// As [`merge::render`]. A pool that the dump lacks starts from the workers'.
+    /// Like [`merge::render`], but relative to the dump's rendered config. A pool that the dump
+    /// lacks starts from that of the workers.
     pub(super) fn render(
         &self,
         pool: &str,

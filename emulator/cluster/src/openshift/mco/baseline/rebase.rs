@@ -1,6 +1,7 @@
-//! A three-way merge of MachineConfigs: what changed from `before` to `after` is done to `real`.
+//! A three-way merge of MachineConfigs: the change from `before` to `after` is applied to `real`.
 //!
-//! Files, units and users are the smallest parts. One that has not changed stays as `real` has it, or stays absent.
+//! Files, units and users are the smallest parts that it compares. A part that has not changed
+//! stays as `real` has it, or stays absent.
 
 use kubestage_openshift::machineconfig::MachineConfigSpec;
 use serde_json::Value;
@@ -23,10 +24,12 @@ pub(super) fn rebase(
     }
 }
 
+/// Merges a value that has no parts.
 fn whole<T: Clone + PartialEq>([before, after, real]: [&T; 3]) -> T {
     if before == after { real.clone() } else { after.clone() }
 }
 
+/// Merges a list of kernel arguments or extensions.
 fn words([before, after, real]: [&Vec<String>; 3]) -> Vec<String> {
     if before == after || before == real {
         return whole([before, after, real]);
@@ -36,7 +39,7 @@ fn words([before, after, real]: [&Vec<String>; 3]) -> Vec<String> {
     kept.chain(added).cloned().collect()
 }
 
-/// A part of an Ignition config. Null stands for one that is absent.
+/// Merges a part of an Ignition config. Null stands for an absent part.
 fn part(all @ [before, after, real]: [&Value; 3]) -> Value {
     if before == after {
         return real.clone();
@@ -58,6 +61,7 @@ fn identity(entry: &Value) -> Option<&str> {
     entry.get("path").or(entry.get("name"))?.as_str()
 }
 
+/// Merges a list whose entries have paths or names, in the order of `real`.
 fn entries(lists @ [_, after, real]: [&[Value]; 3]) -> Value {
     let is_in_real = |entry: &&Value| real.iter().any(|other| identity(other) == identity(entry));
     let names = real.iter().chain(after.iter().filter(|entry| !is_in_real(entry))).map(identity);

@@ -1,8 +1,10 @@
-//! Gives contents to the files and units whose own have been taken out of a dump.
+//! Gives contents to the files and units whose contents were removed from a dump.
 //!
-//! Newer must-gathers replace each with a note of its length (`devex/cmd/mco-sanitize` of
-//! openshift/machine-config-operator), and people blank others by hand. The filler depends only on what stands in the
-//! place, so a file is still the same in its source and in the rendered config.
+//! Newer must-gathers replace the contents with a note of their length, and people blank others by
+//! hand. The filler depends only on that placeholder, so a file is still the same in its source and
+//! in the rendered config.
+//!
+//! Upstream: `openshift/machine-config-operator/devex/cmd/mco-sanitize` writes the placeholders.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +21,8 @@ pub(in crate::openshift) fn fill_redacted(objects: &mut Objects, remarks: &mut R
     for (key, config) in objects.raw_mut::<MachineConfig>() {
         let mut count = 0;
         for file in entries(config, "/spec/config/storage/files").filter(|file| is_redacted(file)) {
-            // As JSON it is also a kubelet's configuration, which changes no default.
+            // The filler is JSON, so that a redacted `kubelet.conf` still parses, and changes no
+            // default.
             let filler = File::new("", 0, json!({"redacted": mark(&file["contents"])}).to_string());
             file["contents"] = json!(filler.contents);
             count += 1;
@@ -48,7 +51,7 @@ fn is_redacted(file: &Value) -> bool {
     file["contents"].get("_REDACTED").is_some() || (!is_remote && is_unreadable())
 }
 
-/// Says how many it has filled, which is one or none.
+/// Returns how many units it filled, which is one or none.
 fn fill_unit(unit: &mut Value, settings: &str) -> usize {
     let Some(contents) = unit.get_mut("contents").filter(|contents| contents.is_object()) else { return 0 };
     *contents = format!("# redacted {}\n{settings}", mark(contents)).into();

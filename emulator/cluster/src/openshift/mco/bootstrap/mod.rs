@@ -1,7 +1,15 @@
-//! A machine's first config: rendered offline for the first masters, and served by the cluster to all that follow.
+//! A machine's first config: rendered offline for the first masters, and served by the cluster to
+//! all later machines.
 //!
-//! The offline render follows `pkg/controller/bootstrap/bootstrap.go` of openshift/machine-config-operator. It reads files,
+//! The offline render generates and merges the same configs as the controller, but from the
+//! installer's files. The cluster must later render a config of the same name, or the masters'
+//! daemons cannot find theirs and degrade. The two can disagree because the render reads files
 //! where the cluster reads objects, so whatever is in two files counts twice.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/bootstrap/bootstrap.go`, `openshift/machine-config-operator/pkg/server/cluster_server.go`.
+//!
+//! Differences: a file's source must be a data URL, where a real first boot would fetch any other.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,17 +26,18 @@ use super::changes::Parsed;
 use super::generated::Generator;
 use super::stock::{NodeSettings, ROLES};
 use super::{State, daemon, disk, merge, registries, stock};
-use crate::openshift::Context;
+use crate::openshift::{Build, Context};
 use crate::release::Fact;
 use crate::{BootstrapConfig, BoxError, Quirk, Release};
 use kubestage_kubernetes::host::{DiskImage, Machine};
 use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::machinery::{Key, Object};
 
-/// An object of the installer's manifests, after the name of its file.
+/// The name of one of the installer's files, and an object in it.
 type Manifest<'a> = (&'a str, &'a Value);
 
-/// The rendered config of each pool. It stays on the bootstrap machine: the cluster must render the same by itself.
+/// The rendered config of each pool. It stays on the bootstrap machine: the cluster must render the
+/// same by itself.
 pub(crate) struct Bootstrap(BTreeMap<String, MachineConfig>);
 
 impl Bootstrap {
@@ -78,6 +87,7 @@ pub(crate) fn bootstrap(manifests: &[Manifest<'_>], release: &Release) -> Result
         }
         let config = merge::render(name, &sources, release)
             .map_err(|error| format!("Failed to render configuration for pool {name}: {error}"))?;
+        tracing::debug!(pool = name, config = config.config.name_str(), sources = sources.len(), "rendered offline");
         rendered.insert(pool.name_any(), config.config);
     }
     Ok(Bootstrap(rendered))
@@ -85,8 +95,9 @@ pub(crate) fn bootstrap(manifests: &[Manifest<'_>], release: &Release) -> Result
 
 /// The user's pools and the built-in ones, in the order of their files.
 ///
-/// The installer puts them all into one folder. So a user's file replaces that of a built-in pool if it has its name, and
-/// under any other name a copy of that pool is one more pool.
+/// The installer puts them all into one folder. So a user's file replaces that of a built-in pool
+/// if it has the same name. Under any other file name, a copy of a built-in pool counts as one more
+/// pool.
 fn pools(manifests: &[Manifest<'_>], release: &Release) -> Result<Vec<MachineConfigPool>, BoxError> {
     let mut pools = Vec::new();
     for manifest in manifests {
@@ -113,7 +124,8 @@ fn pools(manifests: &[Manifest<'_>], release: &Release) -> Result<Vec<MachineCon
     Ok(pools.into_iter().map(|(_, pool)| pool).collect())
 }
 
-/// Writes a machine's first config to its disk. Without `bootstrap` it waits until the cluster can serve one.
+/// Writes a machine's first config to its disk. Without `bootstrap` it waits until the cluster can
+/// serve one.
 pub(crate) async fn provision(
     context: &Context,
     machine: &Arc<Machine>,
@@ -129,8 +141,15 @@ pub(crate) async fn provision(
     let parsed = Parsed::new(config.clone())?;
     let fits = super::writable::check_first_boot(machine, &parsed, &release);
     fits.map_err(|error| format!("{} cannot boot into {}: {error}", machine.name, parsed.name()))?;
+    tracing::debug!(
+        node = machine.name,
+        pool,
+        config = parsed.name(),
+        offline = bootstrap.is_some(),
+        "provisioning a machine"
+    );
     machine.replace(&DiskImage::default(), disk::image(&parsed.ignition)?);
-    machine.stage(disk::deployment(&config.spec, release.distribution()));
+    machine.stage(disk::deployment(&config.spec, Build::of(&release)));
 
     let name = config.name_any();
     let uncordoned = format!("uncordon-{}", config.name_str());
@@ -148,7 +167,8 @@ pub(crate) async fn provision(
     Ok(())
 }
 
-/// The config server hands out a new target only once some node has proved it.
+/// The config that the machine config server gives a new machine. It serves a pool's new target
+/// only once some node runs it.
 async fn serve(context: &Context, pool: &str) -> MachineConfig {
     let pick = |pool: Option<Arc<MachineConfigPool>>| {
         let (pool, status) = pool.as_ref().and_then(|pool| Some((pool, pool.status.as_ref()?)))?;
@@ -159,7 +179,8 @@ async fn serve(context: &Context, pool: &str) -> MachineConfig {
     (*context.informer::<MachineConfig>().wait_for(&Key::cluster(&name), |config| config).await).clone()
 }
 
-/// Offline there are no suffixes, so a pool can take only one object of a kind.
+/// The MachineConfigs for the manifests of the kind `G`. The offline render gives out no name
+/// suffixes, so a pool can take only one object of a kind.
 fn generate<G: Generator>(
     manifests: &[Manifest<'_>],
     pools: &[MachineConfigPool],

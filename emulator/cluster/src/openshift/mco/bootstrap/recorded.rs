@@ -1,4 +1,7 @@
-//! Plays the cases that were recorded from the real bootstrap render. `cases/README.md` describes them.
+//! Compares our bootstrap render with cases that were recorded from the real one.
+//!
+//! `cases/README.md` describes the cases. Each is compared by what it changes in the masters'
+//! rendered config, so that the differences between our stock configs and upstream's do not count.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -85,7 +88,7 @@ fn flatten(path: &str, value: Value, flat: &mut Flat) {
     }
 }
 
-/// What is gone is null.
+/// The values that differ between `before` and `after`. A value that was removed is null.
 fn changes(before: &Flat, after: &Flat) -> Flat {
     let paths: BTreeSet<_> =
         before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path)).collect();

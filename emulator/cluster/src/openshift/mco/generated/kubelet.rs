@@ -1,7 +1,10 @@
-//! A KubeletConfig's files: always a whole `kubelet.conf`, and at need the kubelet's log level and its reservations.
+//! Validates a KubeletConfig, and generates its files.
 //!
-//! It follows `validateUserKubeletConfig` and `generateKubeletIgnFiles` in `pkg/controller/kubelet-config/helpers.go` of
-//! openshift/machine-config-operator.
+//! The main file is always a whole `kubelet.conf`: the pool's stock one, with the user's settings
+//! laid over it. A log level and the system's reservations go into files of their own.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/kubelet-config/helpers.go` (`validateUserKubeletConfig`, `generateKubeletIgnFiles`).
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kubestage_openshift::ManifestError;
@@ -17,6 +20,7 @@ use crate::openshift::mco::stock::{NodeSettings, file, kubelet_conf};
 use crate::openshift::node_sizing;
 use crate::release::Fact;
 
+/// The fields that the cluster manages, and that a user may not set.
 const OWNED_FIELDS: [&str; 5] = ["cgroupDriver", "clusterDNS", "clusterDomain", "featureGates", "staticPodPath"];
 const SWAP_FIELDS: [&str; 2] = ["failSwapOn", "memorySwap/swapBehavior"];
 const LOG_LEVEL_DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/20-logging.conf";
@@ -96,7 +100,8 @@ impl Generator for KubeletConfig {
         }
         let own = own.to_value();
         lay_over(&mut whole, &own);
-        // This is the one field whose zero upstream looks for in the text.
+        // Upstream looks for this one field in the user's text, so only here does `false` replace a
+        // stock value.
         if self.spec.kubelet_config.as_ref().is_some_and(|text| text["protectKernelDefaults"] == false) {
             remove(&mut whole, "protectKernelDefaults");
         }
@@ -113,7 +118,8 @@ fn own_settings(config: &KubeletConfig, release: &Release) -> Result<KubeletConf
     Ok(KubeletConfiguration::parse(&document)?)
 }
 
-/// Upstream merges Go structs, in which a zero cannot be told from a field that is not set. So no zero replaces a value.
+/// Upstream merges Go structs, in which a zero cannot be told from a field that is not set. So no
+/// zero replaces a value.
 fn lay_over(whole: &mut Value, own: &Value) {
     let (Value::Object(fields), Value::Object(own_fields)) = (&mut *whole, own) else {
         if !is_zero(own) {
@@ -126,8 +132,8 @@ fn lay_over(whole: &mut Value, own: &Value) {
     }
 }
 
-/// The stock file holds the system's daemons to their reservation. That ends where CPUs are reserved by number, or where
-/// the user lists what to enforce and leaves it out.
+/// The stock file enforces the system's reservation on its cgroup. This undoes that if CPUs are
+/// reserved by number, or if the user lists what to enforce and leaves the system out.
 fn reconcile_enforcement(whole: &mut Value, own: &Value) -> Result<(), Error> {
     const CGROUP: &str = "systemReservedCgroup";
     const ENFORCED: &str = "enforceNodeAllocatable";

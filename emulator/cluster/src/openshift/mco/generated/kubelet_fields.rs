@@ -1,8 +1,12 @@
-//! Reads a KubeletConfig's `kubeletConfig` as the controller's Go type does.
+//! Decodes a KubeletConfig's `kubeletConfig` as the controller's Go type does.
 //!
-//! The API server stores any document there. The decoder then drops a field that it does not know, ignores the case of a
-//! name, and refuses a value of the wrong type. The fields are those of `KubeletConfiguration` in `config/v1beta1` of
-//! kubernetes/kubelet 1.35. What lies within a nested object is not checked.
+//! The API server stores any document there. The decoder then drops a field that it does not know,
+//! ignores the case of a name, and refuses a value of the wrong type.
+//!
+//! Upstream: `k8s.io/kubelet/config/v1beta1/types.go` (`KubeletConfiguration`), as of Kubernetes
+//! 1.35.
+//!
+//! Differences: the contents of a nested object are not checked.
 
 use std::sync::LazyLock;
 
@@ -24,66 +28,176 @@ enum Type {
 }
 
 /// Fields whose zero means that they are not set.
-const PLAIN: &[(Type, &str)] = &[
+const PLAIN: &[(Type, &[&str])] = &[
     (
         Type::Bool,
-        "enableContentionProfiling kernelMemcgNotification protectKernelDefaults rotateCertificates runOnce \
-         serverTLSBootstrap",
+        &[
+            "enableContentionProfiling",
+            "kernelMemcgNotification",
+            "protectKernelDefaults",
+            "rotateCertificates",
+            "runOnce",
+            "serverTLSBootstrap",
+        ],
     ),
     (
         Type::Integer,
-        "eventBurst evictionMaxPodGracePeriod kubeAPIBurst maxOpenFiles maxPods nodeLeaseDurationSeconds podsPerCore port \
-         readOnlyPort registryBurst",
+        &[
+            "eventBurst",
+            "evictionMaxPodGracePeriod",
+            "kubeAPIBurst",
+            "maxOpenFiles",
+            "maxPods",
+            "nodeLeaseDurationSeconds",
+            "podsPerCore",
+            "port",
+            "readOnlyPort",
+            "registryBurst",
+        ],
     ),
     (
         Type::Text,
-        "address cgroupDriver cgroupRoot clusterDomain configMapAndSecretChangeDetectionStrategy containerLogMaxSize \
-         containerRuntimeEndpoint contentType cpuManagerPolicy hairpinMode healthzBindAddress \
-         imagePullCredentialsVerificationPolicy imageServiceEndpoint kubeReservedCgroup kubeletCgroups memoryManagerPolicy \
-         podCIDR podLogsDir providerID reservedSystemCPUs showHiddenMetricsForVersion staticPodPath staticPodURL \
-         systemCgroups systemReservedCgroup tlsCertFile tlsMinVersion tlsPrivateKeyFile topologyManagerPolicy \
-         topologyManagerScope volumePluginDir",
+        &[
+            "address",
+            "cgroupDriver",
+            "cgroupRoot",
+            "clusterDomain",
+            "configMapAndSecretChangeDetectionStrategy",
+            "containerLogMaxSize",
+            "containerRuntimeEndpoint",
+            "contentType",
+            "cpuManagerPolicy",
+            "hairpinMode",
+            "healthzBindAddress",
+            "imagePullCredentialsVerificationPolicy",
+            "imageServiceEndpoint",
+            "kubeReservedCgroup",
+            "kubeletCgroups",
+            "memoryManagerPolicy",
+            "podCIDR",
+            "podLogsDir",
+            "providerID",
+            "reservedSystemCPUs",
+            "showHiddenMetricsForVersion",
+            "staticPodPath",
+            "staticPodURL",
+            "systemCgroups",
+            "systemReservedCgroup",
+            "tlsCertFile",
+            "tlsMinVersion",
+            "tlsPrivateKeyFile",
+            "topologyManagerPolicy",
+            "topologyManagerScope",
+            "volumePluginDir",
+        ],
     ),
     (
         Type::Duration,
-        "cpuManagerReconcilePeriod evictionPressureTransitionPeriod fileCheckFrequency httpCheckFrequency imageMaximumGCAge \
-         imageMinimumGCAge nodeStatusReportFrequency nodeStatusUpdateFrequency runtimeRequestTimeout shutdownGracePeriod \
-         shutdownGracePeriodCriticalPods streamingConnectionIdleTimeout syncFrequency volumeStatsAggPeriod",
+        &[
+            "cpuManagerReconcilePeriod",
+            "evictionPressureTransitionPeriod",
+            "fileCheckFrequency",
+            "httpCheckFrequency",
+            "imageMaximumGCAge",
+            "imageMinimumGCAge",
+            "nodeStatusReportFrequency",
+            "nodeStatusUpdateFrequency",
+            "runtimeRequestTimeout",
+            "shutdownGracePeriod",
+            "shutdownGracePeriodCriticalPods",
+            "streamingConnectionIdleTimeout",
+            "syncFrequency",
+            "volumeStatsAggPeriod",
+        ],
     ),
     (
         Type::Texts,
-        "allowedUnsafeSysctls clusterDNS enforceNodeAllocatable preloadedImagesVerificationAllowlist tlsCipherSuites",
+        &[
+            "allowedUnsafeSysctls",
+            "clusterDNS",
+            "enforceNodeAllocatable",
+            "preloadedImagesVerificationAllowlist",
+            "tlsCipherSuites",
+        ],
     ),
     (
         Type::TextMap,
-        "cpuManagerPolicyOptions evictionHard evictionMinimumReclaim evictionSoft evictionSoftGracePeriod kubeReserved \
-         qosReserved systemReserved topologyManagerPolicyOptions",
+        &[
+            "cpuManagerPolicyOptions",
+            "evictionHard",
+            "evictionMinimumReclaim",
+            "evictionSoft",
+            "evictionSoftGracePeriod",
+            "kubeReserved",
+            "qosReserved",
+            "systemReserved",
+            "topologyManagerPolicyOptions",
+        ],
     ),
     (
         Type::Other,
-        "authentication authorization crashLoopBackOff featureGates logging memorySwap registerWithTaints reservedMemory \
-         shutdownGracePeriodByPodPriority staticPodURLHeader",
+        &[
+            "authentication",
+            "authorization",
+            "crashLoopBackOff",
+            "featureGates",
+            "logging",
+            "memorySwap",
+            "registerWithTaints",
+            "reservedMemory",
+            "shutdownGracePeriodByPodPriority",
+            "staticPodURLHeader",
+        ],
     ),
 ];
 
 /// Fields that are pointers in Go, and so can be set to zero.
-const POINTERS: &[(Type, &str)] = &[
+const POINTERS: &[(Type, &[&str])] = &[
     (
         Type::Bool,
-        "cgroupsPerQOS cpuCFSQuota enableControllerAttachDetach enableDebugFlagsHandler enableDebuggingHandlers \
-         enableProfilingHandler enableServer enableSystemLogHandler enableSystemLogQuery failCgroupV1 failSwapOn \
-         localStorageCapacityIsolation makeIPTablesUtilChains mergeDefaultEvictionSettings registerNode seccompDefault \
-         serializeImagePulls singleProcessOOMKill",
+        &[
+            "cgroupsPerQOS",
+            "cpuCFSQuota",
+            "enableControllerAttachDetach",
+            "enableDebugFlagsHandler",
+            "enableDebuggingHandlers",
+            "enableProfilingHandler",
+            "enableServer",
+            "enableSystemLogHandler",
+            "enableSystemLogQuery",
+            "failCgroupV1",
+            "failSwapOn",
+            "localStorageCapacityIsolation",
+            "makeIPTablesUtilChains",
+            "mergeDefaultEvictionSettings",
+            "registerNode",
+            "seccompDefault",
+            "serializeImagePulls",
+            "singleProcessOOMKill",
+        ],
     ),
     (
         Type::Integer,
-        "containerLogMaxFiles containerLogMaxWorkers eventRecordQPS healthzPort imageGCHighThresholdPercent \
-         imageGCLowThresholdPercent iptablesDropBit iptablesMasqueradeBit kubeAPIQPS maxParallelImagePulls \
-         nodeStatusMaxImages oomScoreAdj podPidsLimit registryPullQPS",
+        &[
+            "containerLogMaxFiles",
+            "containerLogMaxWorkers",
+            "eventRecordQPS",
+            "healthzPort",
+            "imageGCHighThresholdPercent",
+            "imageGCLowThresholdPercent",
+            "iptablesDropBit",
+            "iptablesMasqueradeBit",
+            "kubeAPIQPS",
+            "maxParallelImagePulls",
+            "nodeStatusMaxImages",
+            "oomScoreAdj",
+            "podPidsLimit",
+            "registryPullQPS",
+        ],
     ),
-    (Type::Text, "resolvConf"),
-    (Type::Duration, "containerLogMonitorInterval cpuCFSQuotaPeriod"),
-    (Type::Other, "memoryThrottlingFactor tracing userNamespaces"),
+    (Type::Text, &["resolvConf"]),
+    (Type::Duration, &["containerLogMonitorInterval", "cpuCFSQuotaPeriod"]),
+    (Type::Other, &["memoryThrottlingFactor", "tracing", "userNamespaces"]),
 ];
 
 /// A value that its field cannot hold.
@@ -120,8 +234,8 @@ pub(super) fn is_zero(value: &Value) -> bool {
     }
 }
 
-fn find(table: &[(Type, &'static str)], written: &str) -> Option<(&'static str, Type)> {
-    let mut fields = table.iter().flat_map(|(type_, names)| names.split_whitespace().map(|name| (name, *type_)));
+fn find(table: &[(Type, &'static [&'static str])], written: &str) -> Option<(&'static str, Type)> {
+    let mut fields = table.iter().flat_map(|(type_, names)| names.iter().map(|name| (*name, *type_)));
     fields.find(|(name, _)| name.eq_ignore_ascii_case(written))
 }
 
@@ -143,7 +257,7 @@ fn convert(type_: Type, value: &Value, release: &Release) -> Option<Value> {
     }
 }
 
-/// Go writes whole seconds back as `5m0s` or `1h0m30s`.
+/// A duration as Go writes it back, such as `5m0s` or `1h0m30s`. `None` if Go could not parse it.
 fn duration(written: &str) -> Option<String> {
     static SYNTAX: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[+-]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)([nuµm]?s|m|h))+)$").expect("the pattern is valid")

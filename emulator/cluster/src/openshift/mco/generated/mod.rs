@@ -1,5 +1,8 @@
-//! The files that a KubeletConfig or a ContainerRuntimeConfig stands for. Nothing here talks to a cluster: the bootstrap
-//! and the [controller](super::generators) both come here.
+//! The files that a KubeletConfig or a ContainerRuntimeConfig stands for.
+//!
+//! [`kubelet`] and [`runtime`] each implement [`Generator`] for their kind. Nothing here talks to a
+//! cluster, so that the offline render and the [controller](super::generators) can share it and get
+//! the same bytes.
 
 mod kubelet;
 mod kubelet_fields;
@@ -17,9 +20,9 @@ use kubestage_kubernetes::machinery::Object;
 
 /// An object that the controller turns into one MachineConfig for each pool that it selects.
 pub(super) trait Generator: Object + Clone {
-    /// What its MachineConfigs' names end in.
+    /// The last word in the names of its MachineConfigs.
     const WORD: &str;
-    /// What the bootstrap calls one of these, and several.
+    /// The singular and the plural by which the offline render's errors name the kind.
     const NOUNS: (&str, &str);
 
     /// Why one is refused.
@@ -31,7 +34,7 @@ pub(super) trait Generator: Object + Clone {
 
     fn status_mut(&mut self) -> &mut GeneratorStatus;
 
-    /// What can be checked before a pool is known.
+    /// Checks what does not depend on a pool.
     fn validate(&self, release: &Release) -> Result<(), Self::Error>;
 
     /// The files for the nodes of `pool`, if it is valid.

@@ -1,7 +1,10 @@
-//! A ContainerRuntimeConfig's files: one drop-in for each setting of CRI-O, and `storage.conf` for the overlay's size.
+//! Validates a ContainerRuntimeConfig, and generates its files.
 //!
-//! It follows `validateUserContainerRuntimeConfig` and `createCRIODropinFiles` in
-//! `pkg/controller/container-runtime-config/helpers.go` of openshift/machine-config-operator.
+//! Each setting of CRI-O gets a drop-in of its own, and the overlay's size goes into
+//! `storage.conf`.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/helpers.go` (`validateUserContainerRuntimeConfig`, `createCRIODropinFiles`).
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kubestage_openshift::ignition::File;
@@ -88,7 +91,7 @@ impl Generator for ContainerRuntimeConfig {
     }
 }
 
-/// Zero is what Go writes for a size that is not set.
+/// The size in `field`. Zero counts as not set, since Go writes it for an unset size.
 fn size(config: &ContainerRuntimeConfig, field: &'static str) -> Result<Option<Quantity>, Error> {
     let text = match config.spec.container_runtime_config.other.get(field) {
         None | Some(Value::Null) => return Ok(None),

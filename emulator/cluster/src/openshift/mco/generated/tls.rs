@@ -1,4 +1,10 @@
-//! What a TLS security profile means for the kubelet. It follows `TLSProfiles` in `config/v1` of openshift/api.
+//! What a TLS security profile means for the kubelet.
+//!
+//! A profile gives a minimum version of TLS and a list of ciphers. Profiles use OpenSSL's names for
+//! the ciphers and the kubelet uses IANA's, so ciphers that Go lacks are dropped in the
+//! translation.
+//!
+//! Upstream: `openshift/api/config/v1/types_tlssecurityprofile.go`.
 
 use serde_json::Value;
 

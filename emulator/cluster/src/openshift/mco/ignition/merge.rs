@@ -1,6 +1,10 @@
-//! Ignition's merge: the later config wins field by field, and list entries with the same path or name are one entry.
+//! Merges Ignition configs.
 //!
-//! It follows `config/merge` of coreos/ignition, and what `MergeMachineConfigs` does around it.
+//! The later config wins field by field, and list entries with the same path or name are merged
+//! into one. So a file inherits what a later config does not say about it, such as its mode.
+//!
+//! Upstream: `coreos/ignition/v2/config/merge/merge.go`,
+//! `openshift/machine-config-operator/pkg/controller/common/helpers.go` (`MergeMachineConfigs`).
 
 use serde_json::{Value, json};
 
@@ -28,7 +32,8 @@ pub(in crate::openshift::mco) fn merge(configs: impl IntoIterator<Item = Value>,
     schema::known_part(&merged, u8::MAX)
 }
 
-/// A later link takes the place of a file at its path, and so on.
+/// Drops the files, directories and links whose path the later config uses for another of those
+/// three.
 fn drop_replaced_paths(earlier: &mut Value, later: &Value) {
     for list in PATH_LISTS {
         let Some(Value::Array(entries)) = earlier.pointer_mut(&format!("/storage/{list}")) else { continue };
@@ -38,7 +43,8 @@ fn drop_replaced_paths(earlier: &mut Value, later: &Value) {
     }
 }
 
-/// Or else plain contents would count as compressed, if those that they replace were.
+/// Clears the compression of the files that the later config repeats. Otherwise plain contents
+/// would inherit it from the contents that they replace.
 fn forget_compression(earlier: &mut Value, later: &Value) {
     for file in items_mut(earlier, FILES) {
         let comes_again = items(&later["storage"]["files"]).iter().any(|other| other["path"] == file["path"]);

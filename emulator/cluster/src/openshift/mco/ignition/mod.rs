@@ -1,8 +1,12 @@
 //! Reads, checks and merges Ignition configs as a release's render controller does.
 //!
-//! [`read`] leaves a document with only what its version of the specification knows, in the shape of version 3. So two
-//! spellings of one config merge into the same bytes. It follows `ParseAndConvertConfig` and `ValidateIgnition` in
-//! `pkg/controller/common/helpers.go` of openshift/machine-config-operator, and `config` of coreos/ignition.
+//! Ignition is the format in which a MachineConfig describes files, units and users. [`read`] keeps
+//! only the fields that the config's version knows ([`schema`]), converts version 2 to version 3,
+//! and [validates](validate) the result. So two spellings of one config [`merge()`] into the same
+//! bytes.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/controller/common/helpers.go`
+//! (`ParseAndConvertConfig`, `ValidateIgnition`).
 
 mod merge;
 mod schema;
@@ -15,11 +19,12 @@ use serde_json::{Value, json};
 use crate::Release;
 use crate::release::Fact;
 
-/// Upstream names only the last as supported.
+/// The accepted versions of specification 2. Upstream's error message names only the last.
 const VERSIONS_2: [&str; 3] = ["2.0.0", "2.1.0", "2.2.0"];
 /// The first minor of version 3 in which a mode may have the setuid, setgid and sticky bits.
 const FIRST_WITH_SPECIAL_BITS: u8 = 4;
 const PERMISSIONS: u64 = 0o777;
+const INCONVERTIBLE: &str = "failed to convert Ignition config spec v2 to v3";
 
 /// Why a config is refused.
 #[derive(Debug, thiserror::Error)]
@@ -32,8 +37,12 @@ pub(super) enum Error {
     Unreadable(#[from] types::Error),
     #[error("parsing Ignition spec v2 failed with error: config is not valid\nReport: no filesystem specified")]
     NoFilesystem,
-    #[error("failed to convert Ignition config spec v2 to v3: {0}")]
-    Inconvertible(String),
+    #[error(
+        "{INCONVERTIBLE}: unable to convert Ignition spec v2 config to v3: config includes deprecated networkd section - use Files instead"
+    )]
+    Networkd,
+    #[error("{INCONVERTIBLE}: unexpected user with name: {0}. Only core user is supported")]
+    OtherUser(String),
     #[error("invalid mode 0{mode:o} for {path}, cannot exceed 0777")]
     Mode { path: String, mode: u64 },
 }
@@ -61,13 +70,15 @@ pub(super) fn read(document: &Value, release: &Release) -> Result<Value, Error> 
         let minor = minor.ok_or_else(|| version_error(version, release))?;
         config = schema::known_part(&config, minor);
         validate::check(&config).map_err(Error::Invalid)?;
-        // An older version never honoured these bits, so the translation to a newer one clears them.
+        // An older version never honoured these bits, so the translation to a newer one clears
+        // them.
         if minor < FIRST_WITH_SPECIAL_BITS && newest >= FIRST_WITH_SPECIAL_BITS {
             clear_special_bits(&mut config);
         }
     }
     match Config::parse(&config) {
-        // The controller neither fetches a file nor unpacks it, so those faults are the daemon's to find.
+        // The controller neither fetches a file nor unpacks it, so those faults are the daemon's to
+        // find.
         Ok(_) | Err(types::Error::File { .. }) => {}
         Err(wrong_type) => return Err(wrong_type.into()),
     }
@@ -101,18 +112,18 @@ fn version_error(version: &str, release: &Release) -> Error {
     Error::Version { problem: if is_a_version { "unknown" } else { "invalid" }, supported: format!("2.2{newer}") }
 }
 
-/// Version 2 lets a file or a unit come twice, and the last one counts.
+/// Converts a config of version 2 to version 3. Version 2 allows a file or a unit twice, and the
+/// last one counts.
 fn from_version_2(document: &Value) -> Result<Value, Error> {
     if !items(&document["networkd"]["units"]).is_empty() {
-        let cause = "unable to convert Ignition spec v2 config to v3: config includes deprecated networkd section";
-        return Err(Error::Inconvertible(format!("{cause} - use Files instead")));
+        return Err(Error::Networkd);
     }
     if items(&document["storage"]["files"]).iter().any(|file| file["filesystem"].as_str().is_none_or(str::is_empty)) {
         return Err(Error::NoFilesystem);
     }
     if let Some(user) = items(&document["passwd"]["users"]).iter().find(|user| user["name"] != "core") {
         let name = user["name"].as_str().unwrap_or_default();
-        return Err(Error::Inconvertible(format!("unexpected user with name: {name}. Only core user is supported")));
+        return Err(Error::OtherUser(name.to_owned()));
     }
     let mut document = document.clone();
     if let Some(version) = document.pointer_mut("/ignition/version") {
@@ -150,7 +161,7 @@ fn clear_special_bits(config: &mut Value) {
     }
 }
 
-/// This catches a mode that was meant to be octal, such as `644`.
+/// Refuses modes above 0777, which catches a mode like `644` that was meant to be octal.
 fn check_modes(config: &Value) -> Result<(), Error> {
     for file in items(&config["storage"]["files"]) {
         if let Some(mode) = file["mode"].as_u64().filter(|mode| *mode > PERMISSIONS) {
@@ -168,7 +179,8 @@ fn items_mut<'a>(config: &'a mut Value, pointer: &str) -> impl Iterator<Item = &
     config.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
-/// What tells an entry of the list `name` from the others. The entries of some lists may repeat, and have none.
+/// What tells an entry of the list `name` from the others. The entries of some lists may repeat,
+/// and have none.
 fn identity<'a>(name: &str, entry: &'a Value) -> Option<&'a Value> {
     match name {
         "append" | "options" | "mountOptions" | "openOptions" => None,

@@ -1,57 +1,107 @@
-//! The fields of Ignition's version 3, and the minor that brought each.
+//! The fields of Ignition's version 3, and the minor version that added each.
 //!
-//! Ignition decodes with Go's JSON package. So the case of a key does not matter, and one that the config's version does
-//! not know is dropped, with a warning that the render controller never shows.
+//! Ignition decodes with Go's JSON package, so the case of a key does not matter. A key that the
+//! config's version does not know is dropped, with a warning that the render controller never
+//! shows.
+//!
+//! Upstream: `coreos/ignition/v2/config/v3_5/types/schema.go`, and the same file of each earlier
+//! version.
 
 use serde_json::{Map, Value};
 
-const RESOURCE: &str = "source compression verification httpHeaders:1";
+const RESOURCE: &[&str] = &["source", "compression", "verification", "httpHeaders"];
 
-/// The fields of the object, or of each entry of the list, under a key. A number after a field is its first minor.
-fn fields_under(key: &str) -> &'static str {
+/// The fields of the object under `key`, or of each entry if that is a list. The empty key is the
+/// top of the config.
+fn fields_under(key: &str) -> &'static [&'static str] {
     match key {
-        "" => "ignition passwd storage systemd kernelArguments:3",
-        "kernelArguments" => "shouldExist shouldNotExist",
+        "" => &["ignition", "passwd", "storage", "systemd", "kernelArguments"],
+        "kernelArguments" => &["shouldExist", "shouldNotExist"],
 
-        "ignition" => "version config security timeouts proxy:1",
-        "config" => "merge replace",
-        "security" => "tls",
-        "tls" => "certificateAuthorities",
-        "timeouts" => "httpResponseHeaders httpTotal",
-        "proxy" => "httpProxy httpsProxy noProxy",
+        "ignition" => &["version", "config", "security", "timeouts", "proxy"],
+        "config" => &["merge", "replace"],
+        "security" => &["tls"],
+        "tls" => &["certificateAuthorities"],
+        "timeouts" => &["httpResponseHeaders", "httpTotal"],
+        "proxy" => &["httpProxy", "httpsProxy", "noProxy"],
         "merge" | "replace" | "certificateAuthorities" | "contents" | "append" | "keyFile" => RESOURCE,
-        "verification" => "hash",
-        "httpHeaders" => "name value",
+        "verification" => &["hash"],
+        "httpHeaders" => &["name", "value"],
 
-        "passwd" => "users groups",
-        "users" => {
-            "name passwordHash sshAuthorizedKeys uid gecos homeDir noCreateHome primaryGroup groups noUserGroup \
-             noLogInit shell system shouldExist:2"
-        }
-        "groups" => "name gid passwordHash system shouldExist:2",
+        "passwd" => &["users", "groups"],
+        "users" => &[
+            "name",
+            "passwordHash",
+            "sshAuthorizedKeys",
+            "uid",
+            "gecos",
+            "homeDir",
+            "noCreateHome",
+            "primaryGroup",
+            "groups",
+            "noUserGroup",
+            "noLogInit",
+            "shell",
+            "system",
+            "shouldExist",
+        ],
+        "groups" => &["name", "gid", "passwordHash", "system", "shouldExist"],
 
-        "storage" => "files directories links disks filesystems raid luks:2",
-        "files" => "path overwrite user group mode contents append",
-        "directories" => "path overwrite user group mode",
-        "links" => "path overwrite user group target hard",
-        "user" | "group" => "id name",
-        "disks" => "device wipeTable partitions",
-        "partitions" => "label number sizeMiB startMiB typeGuid guid wipePartitionEntry shouldExist resize:2",
-        "filesystems" => "device format path label uuid options wipeFilesystem mountOptions:1",
-        "raid" => "name level devices spares options",
-        "luks" => "name device label uuid options wipeVolume keyFile clevis discard:4 openOptions:4 cex:5",
-        "clevis" => "tang tpm2 threshold custom",
-        "tang" => "url thumbprint advertisement:4",
-        "custom" => "pin config needsNetwork",
-        "cex" => "enabled",
+        "storage" => &["files", "directories", "links", "disks", "filesystems", "raid", "luks"],
+        "files" => &["path", "overwrite", "user", "group", "mode", "contents", "append"],
+        "directories" => &["path", "overwrite", "user", "group", "mode"],
+        "links" => &["path", "overwrite", "user", "group", "target", "hard"],
+        "user" | "group" => &["id", "name"],
+        "disks" => &["device", "wipeTable", "partitions"],
+        "partitions" => &[
+            "label",
+            "number",
+            "sizeMiB",
+            "startMiB",
+            "typeGuid",
+            "guid",
+            "wipePartitionEntry",
+            "shouldExist",
+            "resize",
+        ],
+        "filesystems" => &["device", "format", "path", "label", "uuid", "options", "wipeFilesystem", "mountOptions"],
+        "raid" => &["name", "level", "devices", "spares", "options"],
+        "luks" => &[
+            "name",
+            "device",
+            "label",
+            "uuid",
+            "options",
+            "wipeVolume",
+            "keyFile",
+            "clevis",
+            "discard",
+            "openOptions",
+            "cex",
+        ],
+        "clevis" => &["tang", "tpm2", "threshold", "custom"],
+        "tang" => &["url", "thumbprint", "advertisement"],
+        "custom" => &["pin", "config", "needsNetwork"],
+        "cex" => &["enabled"],
 
-        "systemd" => "units",
-        "units" => "name enabled mask contents dropins",
-        "dropins" => "name contents",
-        _ => "",
+        "systemd" => &["units"],
+        "units" => &["name", "enabled", "mask", "contents", "dropins"],
+        "dropins" => &["name", "contents"],
+        _ => &[],
     }
 }
 
+/// The minor version that added `field` under the key `parent`.
+fn first_minor(parent: &str, field: &str) -> u8 {
+    match (parent, field) {
+        (_, "httpHeaders") | ("ignition", "proxy") | ("filesystems", "mountOptions") => 1,
+        ("users" | "groups", "shouldExist") | ("storage", "luks") | ("partitions", "resize") => 2,
+        ("", "kernelArguments") => 3,
+        ("luks", "discard" | "openOptions") | ("tang", "advertisement") => 4,
+        ("luks", "cex") => 5,
+        _ => 0,
+    }
+}
 /// The document without what version 3.`minor` does not know, and without nulls and empty sections.
 pub(super) fn known_part(document: &Value, minor: u8) -> Value {
     known_under("", document, minor)
@@ -76,10 +126,8 @@ fn known_under(key: &str, value: &Value, minor: u8) -> Value {
 }
 
 fn field_name(parent: &str, written: &str, minor: u8) -> Option<&'static str> {
-    let fields = fields_under(parent).split_whitespace();
-    let mut fields = fields.map(|field| field.split_once(':').unwrap_or((field, "0")));
-    let (name, first) = fields.find(|(name, _)| name.eq_ignore_ascii_case(written))?;
-    first.parse().is_ok_and(|first: u8| first <= minor).then_some(name)
+    let name = *fields_under(parent).iter().find(|name| name.eq_ignore_ascii_case(written))?;
+    (first_minor(parent, name) <= minor).then_some(name)
 }
 
 fn is_empty(value: &Value) -> bool {

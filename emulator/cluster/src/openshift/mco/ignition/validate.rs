@@ -1,18 +1,22 @@
-//! Ignition's own checks of a config, with its wording. They follow `config/v3_5/types` of coreos/ignition.
+//! Ignition's own checks of a config, with its wording.
 //!
-//! RAID and LUKS are checked only for repeated entries.
+//! The checks walk the JSON document and stop at the first problem, which they report with its
+//! path, such as `$.storage.files.0.path`.
+//!
+//! Upstream: `coreos/ignition/v2/config/v3_5/types/config.go`, `storage.go`, `file.go`, `unit.go`.
+//!
+//! Differences: RAID and LUKS are checked only for repeated entries.
 
 use std::ops::Range;
 
-use kubestage_openshift::ignition::File;
+use kubestage_openshift::ignition::{File, UNIT_TYPES};
 use serde_json::Value;
 
 use super::{PATH_LISTS, identity, items};
 use crate::openshift::units::syntax;
 
-const UNIT_TYPES: &str = "service socket device mount automount swap target path timer snapshot slice scope";
-const URL_SCHEMES: &str = "data http https tftp gs s3 arn";
-/// Each with the length of its longest label.
+const URL_SCHEMES: [&str; 7] = ["data", "http", "https", "tftp", "gs", "s3", "arn"];
+/// Each format, with the length of the longest label that it allows.
 const FILESYSTEM_FORMATS: [(&str, usize); 6] =
     [("ext4", 16), ("btrfs", 256), ("xfs", 12), ("swap", 15), ("vfat", 11), ("none", usize::MAX)];
 /// What a data URL must have as a percent escape, beside all that is not printable ASCII.
@@ -29,13 +33,13 @@ pub(in crate::openshift::mco) struct Problem {
 
 type Checked = Result<(), Problem>;
 
-/// A value, and the way to it from the top of the config.
-struct Place<'a> {
+/// A value, and its path from the top of the config.
+struct Field<'a> {
     value: &'a Value,
     at: String,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Field<'a> {
     fn field(&self, name: &str) -> Self {
         Self { value: &self.value[name], at: format!("{}.{name}", self.at) }
     }
@@ -55,7 +59,7 @@ impl<'a> Place<'a> {
 }
 
 pub(super) fn check(config: &Value) -> Checked {
-    let top = Place { value: config, at: "$".into() };
+    let top = Field { value: config, at: "$".into() };
     let storage = top.field("storage");
     let units = top.field("systemd").field("units").entries();
     units.iter().try_for_each(check_unit)?;
@@ -77,9 +81,9 @@ pub(super) fn check(config: &Value) -> Checked {
     check_repeats("", &top)
 }
 
-fn check_unit(unit: &Place<'_>) -> Checked {
+fn check_unit(unit: &Field<'_>) -> Checked {
     let name = unit.field("name");
-    let has_a_type = name.text().rsplit_once('.').is_some_and(|(_, suffix)| is_among(suffix, UNIT_TYPES));
+    let has_a_type = name.text().rsplit_once('.').is_some_and(|(_, suffix)| UNIT_TYPES.contains(&suffix));
     name.refuse_if(!has_a_type, "invalid systemd unit extension")?;
     check_unit_text(&unit.field("contents"))?;
     for dropin in unit.field("dropins").entries() {
@@ -90,13 +94,13 @@ fn check_unit(unit: &Place<'_>) -> Checked {
     Ok(())
 }
 
-fn check_unit_text(contents: &Place<'_>) -> Checked {
+fn check_unit_text(contents: &Field<'_>) -> Checked {
     let problem = |error| Problem { at: contents.at.clone(), cause: format!("invalid unit content: {error}") };
     syntax::parse(contents.text()).map(drop).map_err(problem)
 }
 
-/// What files, directories and links have in common.
-fn check_paths(storage: &Place<'_>, units: &[Place<'_>]) -> Checked {
+/// Checks what files, directories and links have in common.
+fn check_paths(storage: &Field<'_>, units: &[Field<'_>]) -> Checked {
     let unit_files: Vec<String> = units.iter().flat_map(|unit| files_of(unit.value)).collect();
     let links = storage.field("links").entries();
     let mut seen = Vec::new();
@@ -112,7 +116,7 @@ fn check_paths(storage: &Place<'_>, units: &[Place<'_>]) -> Checked {
                 let has_both = !owner.value["id"].is_null() && !owner.field("name").text().is_empty();
                 owner.refuse_if(has_both, "cannot set both id and name")?;
             }
-            let leads_here = |link: &Place<'_>| path.text().starts_with(&format!("{}/", link.field("path").text()));
+            let leads_here = |link: &Field<'_>| path.text().starts_with(&format!("{}/", link.field("path").text()));
             entry.refuse_if(links.iter().any(leads_here), &format!("{kind} path includes link in config"))?;
             entry.refuse_if(seen.contains(&path.text()), DUPLICATE)?;
             seen.push(path.text());
@@ -130,7 +134,7 @@ fn files_of(unit: &Value) -> Vec<String> {
     dropins.chain(has_text(&unit).then(|| path.clone())).collect()
 }
 
-fn check_path(path: &Place<'_>) -> Checked {
+fn check_path(path: &Field<'_>) -> Checked {
     let text = path.text();
     path.refuse_if(text.is_empty(), "path not specified")?;
     path.refuse_if(!text.starts_with('/'), "path not absolute")?;
@@ -138,11 +142,11 @@ fn check_path(path: &Place<'_>) -> Checked {
     path.refuse_if(is_untidy, "path is not fully simplified")
 }
 
-fn check_resource(resource: &Place<'_>) -> Checked {
+fn check_resource(resource: &Field<'_>) -> Checked {
     let source = resource.field("source");
     let compression = resource.field("compression");
     compression.refuse_if(!["", "gzip"].contains(&compression.text()), "invalid compression method")?;
-    let has_a_scheme = source.text().split_once(':').is_some_and(|(scheme, _)| is_among(scheme, URL_SCHEMES));
+    let has_a_scheme = source.text().split_once(':').is_some_and(|(scheme, _)| URL_SCHEMES.contains(&scheme));
     source.refuse_if(!source.text().is_empty() && !has_a_scheme, "invalid url scheme")?;
     if source.text().starts_with("data:") {
         check_data_url(&source)?;
@@ -161,7 +165,7 @@ fn check_resource(resource: &Place<'_>) -> Checked {
     }
 }
 
-fn check_data_url(source: &Place<'_>) -> Checked {
+fn check_data_url(source: &Field<'_>) -> Checked {
     source.refuse_if(source.text().contains(|it: char| it.is_ascii_control()), "unable to parse url")?;
     let Some((_, data)) = source.text().split_once(',') else { return source.refuse_if(true, "incomplete media type") };
     if let Some(character) = data.chars().find(|it| !it.is_ascii() || ESCAPED_IN_DATA.contains(*it)) {
@@ -179,7 +183,7 @@ fn check_data_url(source: &Place<'_>) -> Checked {
     source.refuse_if(file.bytes().is_err(), "illegal base64 data")
 }
 
-fn check_disk(disk: &Place<'_>) -> Checked {
+fn check_disk(disk: &Field<'_>) -> Checked {
     let device = disk.field("device");
     device.refuse_if(device.text().is_empty(), "disk device is required")?;
     check_path(&device)?;
@@ -198,7 +202,7 @@ fn check_disk(disk: &Place<'_>) -> Checked {
     Ok(())
 }
 
-fn check_filesystem(filesystem: &Place<'_>) -> Checked {
+fn check_filesystem(filesystem: &Field<'_>) -> Checked {
     check_path(&filesystem.field("device"))?;
     let format = filesystem.field("format");
     let label = filesystem.field("label");
@@ -217,7 +221,7 @@ fn check_filesystem(filesystem: &Place<'_>) -> Checked {
 }
 
 /// No list under `place`, which is the field `name`, may have an entry twice.
-fn check_repeats(name: &str, place: &Place<'_>) -> Checked {
+fn check_repeats(name: &str, place: &Field<'_>) -> Checked {
     let mut seen = Vec::new();
     for entry in place.entries() {
         let own = identity(name, entry.value);
@@ -227,8 +231,4 @@ fn check_repeats(name: &str, place: &Place<'_>) -> Checked {
     }
     let mut fields = place.value.as_object().into_iter().flat_map(|fields| fields.keys());
     fields.try_for_each(|field| check_repeats(field, &place.field(field)))
-}
-
-fn is_among(word: &str, words: &str) -> bool {
-    words.split(' ').any(|known| known == word)
 }

@@ -1,7 +1,10 @@
 //! The file `registries.conf`, and which changes to it a node can take without a drain.
 //!
-//! The format is version 2 of containers-registries.conf(5). The rule follows `isSafeContainerRegistryConfChanges` in
-//! `pkg/daemon/drain.go` of openshift/machine-config-operator.
+//! The format is version 2 of containers-registries.conf(5). A change is safe if every running
+//! container would still get the same image, as when a mirror for digests is added.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/daemon/drain.go`
+//! (`isSafeContainerRegistryConfChanges`).
 
 use std::collections::BTreeMap;
 
@@ -48,11 +51,13 @@ pub(super) struct Mirror {
 #[error("failed decoding TOML content from file {}: {}", super::REGISTRIES_CONF, .0.message())]
 pub(in crate::openshift::mco) struct Unreadable(#[from] toml::de::Error);
 
-/// Whether every running container would still get the same image under `new`, so that its node needs no drain.
+/// Whether every running container would still get the same image under `new`, so that its node
+/// needs no drain.
 ///
 /// A file that is absent counts as an empty text.
 pub(in crate::openshift::mco) fn is_safe_change(old: &str, new: &str) -> Result<bool, Unreadable> {
-    let (old, new): (Conf, Conf) = (toml::from_str(old)?, toml::from_str(new)?);
+    let old: Conf = toml::from_str(old)?;
+    let new: Conf = toml::from_str(new)?;
     let searches_the_same_first = new.unqualified_search_registries.starts_with(&old.unqualified_search_registries);
     let old = old.by_scope();
     let new = new.by_scope();

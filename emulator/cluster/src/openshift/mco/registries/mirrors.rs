@@ -1,6 +1,11 @@
-//! Turns mirror sets, and lists of insecure and blocked registries, into the entries of `registries.conf`.
+//! Turns mirror sets, and lists of insecure and blocked registries, into the entries of
+//! `registries.conf`.
 //!
-//! It follows `EditRegistriesConfig` in `pkg/registries` of openshift/runtime-utils.
+//! All the sets for one source become a single entry, with their mirrors in one list. An entry that
+//! lies within another's scope inherits that entry's settings and mirrors.
+//!
+//! Upstream: `openshift/runtime-utils/pkg/registries/registries.go` (`EditRegistriesConfig`),
+//! `topo.go`.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -17,7 +22,7 @@ pub(super) fn is_within(inner: &str, outer: &str) -> bool {
     }
 }
 
-/// The entries, first those with mirrors, by source.
+/// The entries of `registries.conf`. Those with mirrors come first, in the order of their sources.
 pub(super) fn registries(
     digests: &[Mirrors],
     tags: &[Mirrors],
@@ -28,8 +33,9 @@ pub(super) fn registries(
     for (sets, pulls) in [(digests, DIGEST_ONLY), (tags, TAG_ONLY)] {
         for (source, sets) in by_source(sets) {
             let registry = entry(&mut registries, source);
-            let is_shunned = |set: &&Mirrors| set.mirror_source_policy == Some(MirrorSourcePolicy::NeverContactSource);
-            registry.blocked |= sets.iter().any(is_shunned);
+            let avoids_source =
+                |set: &&Mirrors| set.mirror_source_policy == Some(MirrorSourcePolicy::NeverContactSource);
+            registry.blocked |= sets.iter().any(avoids_source);
             let mirror =
                 |location: &str| Mirror { location: location.into(), insecure: false, pull_from_mirror: pulls.into() };
             registry.mirrors.extend(joined(source, &sets).into_iter().map(mirror));
@@ -54,7 +60,8 @@ pub(super) fn registries(
     Ok(registries)
 }
 
-/// Only the most specific entry counts for an image, so one that lies within a mirrored source needs its mirrors too.
+/// Only the most specific entry counts for an image, so one that lies within a mirrored source
+/// needs its mirrors too.
 fn inherit_mirrors(registry: &mut Registry, mirrored: &[Registry]) -> Result<(), Error> {
     let Some(outer) = mirrored.iter().find(|outer| is_within(registry.scope(), outer.scope())) else { return Ok(()) };
     let Some(rest) = registry.scope().strip_prefix(outer.scope()) else {
@@ -65,6 +72,7 @@ fn inherit_mirrors(registry: &mut Registry, mirrored: &[Registry]) -> Result<(),
     Ok(())
 }
 
+/// The entry for `scope`, which is added if there is none.
 fn entry<'a>(registries: &'a mut Vec<Registry>, scope: &str) -> &'a mut Registry {
     let index = registries.iter().position(|registry| registry.scope() == scope).unwrap_or(registries.len());
     if index == registries.len() {
@@ -74,7 +82,7 @@ fn entry<'a>(registries: &'a mut Vec<Registry>, scope: &str) -> &'a mut Registry
     &mut registries[index]
 }
 
-/// Leaves out the sets that name no mirror but their source.
+/// Groups the sets by their source, and leaves out those that name no mirror but the source itself.
 fn by_source(sets: &[Mirrors]) -> BTreeMap<&str, Vec<&Mirrors>> {
     let mut grouped: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for set in sets.iter().filter(|set| set.mirrors.iter().any(|mirror| *mirror != set.source)) {
@@ -83,7 +91,8 @@ fn by_source(sets: &[Mirrors]) -> BTreeMap<&str, Vec<&Mirrors>> {
     grouped
 }
 
-/// One list that keeps the order of each set as far as it can. Names decide the rest, and where sets disagree.
+/// Joins the sets' mirrors into one list, by a topological sort that keeps the order within each
+/// set. Where that leaves a choice, or the sets disagree, the names decide.
 fn joined<'a>(source: &'a str, sets: &[&'a Mirrors]) -> Vec<&'a str> {
     // For each place that is not in the list yet, those that must come before it.
     let mut waiting: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
@@ -100,6 +109,7 @@ fn joined<'a>(source: &'a str, sets: &[&'a Mirrors]) -> Vec<&'a str> {
     let mut ready = VecDeque::new();
     loop {
         ready.extend(waiting.extract_if(.., |_, earlier| earlier.is_empty()).map(|(place, _)| place));
+        // If nothing is ready, the sets contradict each other, and the first name breaks the cycle.
         let Some(next) = ready.pop_front().or_else(|| Some(waiting.pop_first()?.0)) else { break };
         for earlier in waiting.values_mut() {
             earlier.remove(next);

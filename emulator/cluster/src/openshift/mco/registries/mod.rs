@@ -1,9 +1,14 @@
-//! The files that mirror sets and `image.config/cluster` stand for: `registries.conf`, `policy.json` and the list of
-//! search registries.
+//! The files that mirror sets and `image.config/cluster` stand for: `registries.conf`,
+//! `policy.json` and the list of search registries.
 //!
-//! Each replaces the stock file, and is written only if a setting asks for it. So a user's own `registries.conf` holds
-//! until there is a mirror set. It follows `registriesConfigIgnition` and its helpers in
-//! `pkg/controller/container-runtime-config` of openshift/machine-config-operator.
+//! Each file replaces the stock one, and is written only if a setting asks for it. So a user's own
+//! `registries.conf` holds until there is a mirror set. [`conf`] has the file's format, and
+//! [`mirrors`] builds its entries.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go` (`registriesConfigIgnition`), `helpers.go`.
+//!
+//! Differences: these are only files, and change no image pull.
 
 mod conf;
 mod mirrors;
@@ -48,7 +53,7 @@ pub(super) enum Error {
     )]
     TwoPolicies(String),
     #[error("{IN_CONF}: cannot set mirrorSourcePolicy: NeverContactSource if the source {0:?} is one of the mirrors")]
-    ShunsItsMirror(String),
+    SourceAmongMirrors(String),
     #[error("{IN_CONF}: internal error: mirrorsAdjustedForNestedScope for a wildcard scope {0:?}")]
     WithinWildcard(String),
     #[error("{IN_CONF}: {0}")]
@@ -120,17 +125,17 @@ impl Settings {
                 return Err(Error::Scope(list, scope.clone()));
             }
         }
-        let mut shunned = BTreeMap::new();
+        let mut never_contacts = BTreeMap::new();
         for set in self.digests.iter().chain(&self.tags) {
             if release.is(Fact::CHECKS_MIRROR_NAMES) {
                 check_names(set)?;
             }
-            let is_shunned = set.mirror_source_policy == Some(MirrorSourcePolicy::NeverContactSource);
-            if *shunned.entry(&set.source).or_insert(is_shunned) != is_shunned {
+            let avoids_source = set.mirror_source_policy == Some(MirrorSourcePolicy::NeverContactSource);
+            if *never_contacts.entry(&set.source).or_insert(avoids_source) != avoids_source {
                 return Err(Error::TwoPolicies(set.source.clone()));
             }
-            if is_shunned && set.mirrors.contains(&set.source) {
-                return Err(Error::ShunsItsMirror(set.source.clone()));
+            if avoids_source && set.mirrors.contains(&set.source) {
+                return Err(Error::SourceAmongMirrors(set.source.clone()));
             }
         }
         Ok(())
@@ -156,6 +161,7 @@ impl Settings {
             policy["default"] = requirement(REJECT);
         }
         policy["transports"]["docker"] = json!(scopes);
+        // The transport `atomic` takes no scope deeper than host/namespace/name.
         scopes.retain(|scope, _| scope.matches('/').count() < 3);
         policy["transports"]["atomic"] = json!(scopes);
         policy.sort_all_objects();
@@ -189,7 +195,8 @@ fn is_scope(scope: &str) -> bool {
     }
 }
 
-/// The API server has checked these for a mirror set, but not for the older kind, and not at Day 0.
+/// Checks the names of a source and its mirrors. The API server does that for a mirror set, but not
+/// for an ImageContentSourcePolicy, and not before the install.
 fn check_names(set: &Mirrors) -> Result<(), Error> {
     static PATTERNS: LazyLock<[Regex; 2]> =
         LazyLock::new(|| [SOURCE_PATTERN, MIRROR_PATTERN].map(|text| Regex::new(text).expect("the pattern is valid")));
@@ -239,7 +246,7 @@ mod tests {
         ends(json!({"allowedRegistries": ["a*"]}), json!([]), r#"allowed registries "a*""#);
         ends(json!({}), json!([{"source": "a/b:tag"}]), r#"invalid format for source "a/b:tag""#);
         ends(json!({}), json!([{"source": "a", "mirrors": ["https://b"]}]), r#"for mirror "https://b""#);
-        let shunned = json!([{"source": "a", "mirrors": ["a"], "mirrorSourcePolicy": "NeverContactSource"}]);
-        ends(json!({}), shunned, "is one of the mirrors");
+        let never_contacts = json!([{"source": "a", "mirrors": ["a"], "mirrorSourcePolicy": "NeverContactSource"}]);
+        ends(json!({}), never_contacts, "is one of the mirrors");
     }
 }

@@ -1,8 +1,13 @@
 //! Keeps the stock configs, and those that the cluster's settings stand for, in place.
 //!
-//! It does the work of upstream's template controller, and of the parts of its kubelet and container runtime controllers
-//! that read `nodes.config`, the FeatureGate, `image.config` and the mirror sets. None of those kinds has a condition for
-//! it, so a setting that is refused shows only in the log, and the configs stay as they were.
+//! The settings are `nodes.config`, the FeatureGate, `image.config` and the mirror sets. None of
+//! those kinds has a condition for this controller, so a refused setting shows only in the log, and
+//! the configs stay as they were.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/template/template_controller.go`, `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_nodes.go`, `kubelet_config_features.go`, `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`.
+//!
+//! Differences: one task does the work of all those controllers.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,12 +32,12 @@ struct Controller<'a> {
     shared: &'a Shared,
     /// `nodes.config/cluster` at the last pass.
     seen: Option<NodeConfigSpec>,
-    /// Its last spec that was not prohibited. Deleting the object changes nothing.
+    /// The last spec of that object which was not prohibited. Deleting the object changes nothing.
     accepted: Option<NodeConfigSpec>,
-    /// The custom pools that existed when the controller started, or when the settings last changed. A newer one gets no
-    /// `kubelet.conf` of its own until then.
+    /// The custom pools that existed when the controller started, or when the settings last
+    /// changed. A newer one gets no `kubelet.conf` of its own until then.
     custom_pools: BTreeSet<String>,
-    /// What has been complained of, so that it is said once.
+    /// The problems that have been reported, so that each is reported once.
     complaints: BTreeSet<String>,
 }
 
@@ -51,8 +56,14 @@ pub(in crate::openshift::mco) async fn run(operand: &Operand, shared: &Shared) {
     }
     context.informer::<MachineConfigPool>().synced().await;
     let mut passes = Passes::new(Duration::ZERO, inputs);
-    let (custom_pools, complaints) = Default::default();
-    let mut controller = Controller { operand, shared, seen: None, accepted: None, custom_pools, complaints };
+    let mut controller = Controller {
+        operand,
+        shared,
+        seen: None,
+        accepted: None,
+        custom_pools: BTreeSet::new(),
+        complaints: BTreeSet::new(),
+    };
     loop {
         passes.next().await;
         passes.finish(controller.sync().await);
@@ -63,7 +74,7 @@ impl Controller<'_> {
     async fn sync(&mut self) -> ApiResult {
         let operand = self.operand;
         let is_starting = !*self.shared.stock_done.borrow();
-        // A dump has those that its real controller made, and that its users have kept.
+        // A dump already has the holdovers that its real controller made and its users kept.
         let is_as_dumped = operand.context.baseline().is_some_and(|it| it.is_first_release(&operand.release));
         if is_starting && !is_as_dumped {
             holdovers::sync(operand).await?;
@@ -83,7 +94,7 @@ impl Controller<'_> {
             self.sync_kubelet(&pool, &settings).await?;
         }
         if is_starting {
-            // What is left of pools that are gone.
+            // Delete the configs of custom pools that no longer exist.
             let is_of_custom_pool = |name: &str| {
                 let rest = name.strip_prefix("97-").or(name.strip_prefix("98-"));
                 rest.and_then(|rest| rest.strip_suffix("-generated-kubelet")).is_some_and(|pool| !ROLES.contains(&pool))
@@ -124,7 +135,8 @@ impl Controller<'_> {
         }
         let found = all.named(names::CLUSTER);
         if let Some(found) = &found {
-            // Writing the mode down keeps the cluster on v1 when the next release changes the default.
+            // Writing the mode down keeps the cluster on v1 when the next release changes the
+            // default.
             if found.spec.cgroup_mode == CgroupMode::Unset && release.is(Fact::PINS_CGROUP_V1) {
                 api.patch::<NodeConfig>(&found.key(), &json!({"spec": {"cgroupMode": CgroupMode::V1}})).await?;
             }
@@ -136,11 +148,12 @@ impl Controller<'_> {
         Ok(NodeSettings::new(&self.accepted.clone().unwrap_or_default(), &features, release))
     }
 
-    /// A prohibited change is only skipped. It takes effect with the next change, or when the controller starts again.
+    /// A prohibited change is only skipped. It takes effect with the next change, or when the
+    /// controller starts again.
     fn accept(&mut self, found: &NodeConfig) {
         match &self.seen {
             Some(seen) if *seen == found.spec => {}
-            Some(seen) if settings::leaps(seen, &found.spec) => {
+            Some(seen) if settings::skips_medium_profile(seen, &found.spec) => {
                 let message = format!(
                     "Skipping the Update Node event, name: cluster, transition not allowed from old WorkerLatencyProfile: \
                      {:?} to new WorkerLatencyProfile: {:?}",
@@ -179,6 +192,7 @@ impl Controller<'_> {
 
     fn complain(&mut self, complaint: String) {
         if !self.complaints.contains(&complaint) {
+            tracing::debug!(complaint, "refused a cluster setting");
             self.operand.log(&complaint);
             self.complaints.insert(complaint);
         }

@@ -1,8 +1,12 @@
-//! Configs that keep a default which the next minor changes.
+//! Holdovers: MachineConfigs that keep a default which the next minor release changes.
 //!
-//! A release makes them for its built-in pools. They name no controller, so they outlast an update, and the cluster stays
-//! as it was while a new install gets the new default. They follow `kubelet_config_autosizing.go` and
-//! `container_runtime_config_controller.go` under `pkg/controller` of openshift/machine-config-operator.
+//! A release makes them for its built-in pools. They are not annotated with a controller's version,
+//! so they outlast an update. An updated cluster thus stays as it was, while a new install gets the
+//! new default.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`, and `kubelet_config_autosizing`
+//! in the kubelet controller of the release branches.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kubestage_openshift::Labels;
@@ -23,7 +27,8 @@ struct Holdover {
     /// What comes before the role in its name, and what after.
     name: (&'static str, &'static str),
     file: fn() -> File,
-    /// The ConfigMap which notes that it has been made. While that exists, a user may delete the config for good.
+    /// The ConfigMap which records that the config has been made. While it exists, a config that
+    /// the user deletes is not made again.
     note: Option<&'static str>,
 }
 
@@ -64,12 +69,13 @@ impl Holdover {
     }
 }
 
-/// Those that `release` makes for a built-in pool.
+/// The holdovers that `release` makes for a built-in pool.
 pub(in crate::openshift::mco) fn holdovers(role: &str, release: &Release) -> Vec<MachineConfig> {
     HOLDOVERS.iter().filter(|it| release.is(it.made_by)).map(|it| it.config(role, release)).collect()
 }
 
-/// What the controller does about them when it starts.
+/// Creates this release's holdovers, and deletes the one that it ends. The controller calls it when
+/// it starts.
 pub(super) async fn sync(operand: &Operand) -> ApiResult {
     let Operand { api, release, .. } = operand;
     for holdover in HOLDOVERS.iter().filter(|it| release.is(it.made_by)) {

@@ -1,7 +1,13 @@
 //! The stock `kubelet.conf`, which a KubeletConfig is laid over.
 //!
-//! It has the settings of `templates/worker/01-worker-kubelet/_base/files/kubelet.yaml` in
-//! openshift/machine-config-operator that users ask about. Masters have the same.
+//! The file depends on the release, the feature gates and the worker latency profile. Masters and
+//! workers start from the same template.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/templates/worker/01-worker-kubelet/_base/files/kubelet.yaml`.
+//!
+//! Differences: it has only the settings that users ask about, and lists only the feature gates
+//! that differ from the default set.
 
 use kubestage_openshift::ignition::File;
 use kubestage_openshift::names::KUBELET_CONF;
@@ -51,7 +57,8 @@ pub(super) fn template(release: &Release) -> Value {
     configuration
 }
 
-/// The template with the cluster's settings. The latency profile reaches only the pool `worker`, and no custom one.
+/// The template with the cluster's settings. The latency profile reaches only the pool `worker`,
+/// and no custom one.
 pub(in crate::openshift::mco) fn for_pool(pool: &str, settings: &NodeSettings, release: &Release) -> Value {
     let mut configuration = template(release);
     if !settings.feature_gates.is_empty() {
@@ -66,6 +73,10 @@ pub(in crate::openshift::mco) fn for_pool(pool: &str, settings: &NodeSettings, r
 pub(in crate::openshift::mco) fn file(mut configuration: Value, release: &Release) -> File {
     // The same settings must give the same bytes, from a file or from the API.
     configuration.sort_all_objects();
-    let yaml = release.is(Fact::WRITES_KUBELET_CONF_AS_YAML).then(|| serde_saphyr::to_string(&configuration).ok());
-    super::file(KUBELET_CONF, yaml.flatten().unwrap_or_else(|| format!("{configuration:#}\n")))
+    let text = if release.is(Fact::WRITES_KUBELET_CONF_AS_YAML) {
+        serde_saphyr::to_string(&configuration).expect("a JSON value can be written as YAML")
+    } else {
+        format!("{configuration:#}\n")
+    };
+    super::file(KUBELET_CONF, text)
 }

@@ -1,7 +1,13 @@
-//! The pools and MachineConfigs that every cluster has, and the [controller] that keeps the latter in place.
+//! The stock MachineConfigs, which every cluster has.
 //!
-//! Each release has its own. They stand for `templates` of openshift/machine-config-operator, and hold only the files
-//! that users replace or that hosts read.
+//! This module has the templates of each release, [`settings`] the configs that carry cluster-wide
+//! settings, and [`holdovers()`] those that keep an old default. The [`controller`] keeps them all
+//! in place.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/controller/template/render.go`, and the folder
+//! `templates` that it renders.
+//!
+//! Differences: the configs hold only the files that users replace or that hosts read.
 
 mod controller;
 mod holdovers;
@@ -23,7 +29,8 @@ use crate::release::Fact;
 
 pub(super) const ROLES: [&str; 2] = ["master", "worker"];
 
-/// A user's pool with the labels and selectors of the built-in pool of its name, which the operator insists on.
+/// A user's pool with the labels and selectors of the built-in pool of its name, which the operator
+/// insists on.
 pub(super) fn overlay(pool: &MachineConfigPool, built_in: MachineConfigPool) -> MachineConfigPool {
     let mut pool = pool.clone();
     pool.labels_mut().extend(built_in.metadata.labels.into_iter().flatten());
@@ -47,13 +54,15 @@ pub(super) fn file(path: &str, contents: impl AsRef<[u8]>) -> File {
     File::new(path, 0o644, contents)
 }
 
-/// The file that sets one `key` of CRI-O, for a `field` of a ContainerRuntimeConfig. The `value` is TOML.
+/// The file that sets one `key` of CRI-O, for a `field` of a ContainerRuntimeConfig. The `value` is
+/// TOML.
 pub(super) fn crio_drop_in(field: &str, key: &str, value: &str) -> File {
     let text = format!("[crio]\n  [crio.runtime]\n    {key} = {value}\n");
     file(&format!("/etc/crio/crio.conf.d/01-ctrcfg-{field}"), text)
 }
 
-/// `storage.conf`, with a limit on the size of each container's own layer. An empty one is none.
+/// `storage.conf`, with a limit on the size of each container's own layer. An empty `size` sets no
+/// limit.
 pub(super) fn storage_conf(size: &str) -> File {
     let text = format!("[storage]\n  driver = \"overlay\"\n  [storage.options]\n    size = {size:?}\n");
     file("/etc/containers/storage.conf", text)

@@ -1,7 +1,11 @@
-//! The cluster's settings that reach every kubelet, and the configs `97-` and `98-<pool>-generated-kubelet` that carry them.
+//! The cluster's settings that reach every kubelet, and the configs that carry them.
 //!
-//! It follows `kubelet_config_nodes.go` and `kubelet_config_features.go` in `pkg/controller/kubelet-config` of
-//! openshift/machine-config-operator.
+//! `97-<pool>-generated-kubelet` carries the cgroup mode and the latency profile of
+//! `nodes.config/cluster`. `98-<pool>-generated-kubelet` carries the feature gates. Each has a
+//! whole `kubelet.conf`.
+//!
+//! Upstream:
+//! `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_nodes.go`, `kubelet_config_features.go`.
 
 use std::collections::BTreeMap;
 
@@ -64,7 +68,8 @@ impl NodeSettings {
         Ok(config)
     }
 
-    /// Whether there is a [`node_config`](Self::node_config). Older releases make none until something is set.
+    /// Whether there is a [`node_config`](Self::node_config). Older releases make none until
+    /// something is set.
     pub fn needs_node_config(&self, release: &Release) -> bool {
         let is_set = self.cgroup_mode != CgroupMode::Unset || !self.latency_profile.is_empty();
         is_set || release.is(Fact::PINS_CGROUP_V1) || release.is(Fact::DEFAULTS_TO_CGROUP_V2)
@@ -97,7 +102,7 @@ impl NodeSettings {
 }
 
 /// Whether a change of the latency profile leaps over the medium one, which is not allowed.
-pub(super) fn leaps(old: &NodeConfigSpec, new: &NodeConfigSpec) -> bool {
+pub(super) fn skips_medium_profile(old: &NodeConfigSpec, new: &NodeConfigSpec) -> bool {
     let mut ends = [old.worker_latency_profile.as_str(), new.worker_latency_profile.as_str()];
     ends.sort_unstable();
     matches!(ends, ["" | DEFAULT_LATENCY, HIGH_LATENCY])

@@ -1,8 +1,12 @@
-//! What a machine-config daemon sets out to do to its node, kept for whoever wants to tell what a change has cost.
+//! A record of what a machine-config daemon has set out to do to its node.
+//!
+//! The daemons add one for each update that they begin. A plan reads them to say which drains and
+//! reboots a change costs, and why.
 
 use kubestage_kubernetes::host::Machine;
 
-/// One move of a node from a rendered config to another. It may never end.
+/// One move of a node from a rendered config to another. It is recorded when it begins, and may
+/// never finish.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NodeUpdate {

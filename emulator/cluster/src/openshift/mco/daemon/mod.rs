@@ -1,45 +1,55 @@
-//! The daemon: moves its own node to the config that the controller names, and watches the disk for drift.
+//! The machine config daemon: moves its own node to the config that the controller names, and
+//! watches the disk for drift.
 //!
-//! It can be stopped at any await, so all that it must remember is in the Node's annotations or on the disk.
+//! Each sync checks the disk against the current config, and then either starts an [`update`] or
+//! marks the node as done. The daemon does not drain its node itself, but asks the drain controller
+//! through an annotation. It can be stopped at any await, so all that it must remember is in the
+//! Node's annotations or on the disk.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/daemon/daemon.go`, `config_drift_monitor.go`,
+//! `writer.go`.
+//!
+//! Differences: before it reports a rendered config as missing, it asks the API server. The real
+//! daemon trusts its cache.
 
+mod update;
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
-use kubestage_openshift::disruption::{Action, ActionType};
 use kubestage_openshift::machineconfig::MachineConfig;
 use kubestage_openshift::{Labels, names};
 use kubestage_sim::Wait;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::baseline::{FOUND_FAILURE, FoundFailure};
-use super::changes::{self, Parsed, Plan};
+use super::changes::{self, Parsed};
 use super::config_node::{self, Stage};
-use super::{State, annotate, disruption, reconcilable, writable};
+use super::reconcilable::FORCE_FILE;
+use super::{State, annotate};
 use crate::BoxError;
-use crate::openshift::NodeUpdate;
 use crate::openshift::operand::Operand;
-use crate::release::Fact;
 use kubestage_kubernetes::host::Machine;
 use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::machinery::{Backoff, Key};
 
 /// What the config server left for the first boot. The daemon is in bootstrap mode while it exists.
 pub(super) const INITIAL_ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";
-/// The config on the disk. Where the Node's annotation disagrees, this is right.
+/// The file that records which config is on the disk. It wins over the Node's annotation if the two
+/// disagree.
 const CURRENT_CONFIG: &str = "/etc/machine-config-daemon/currentconfig";
-/// Skips validation once, and forces a reboot.
-const FORCE: &str = "/run/machine-config-daemon-force";
 const SSH_KEYS: &str = "/home/core/.ssh/authorized_keys.d/ignition";
 
 const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
+/// How often the real daemon looks for the drain controller's answer.
 const POLL: Duration = Duration::from_secs(10);
-const STAGING: Duration = Duration::from_secs(20);
-const OS_DOWNLOAD: Duration = Duration::from_secs(90);
+const UNCORDON_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// How many characters of a failure's reason go into the Node's annotation.
 const MAX_REASON: usize = 2000;
 
+/// Why a sync failed.
 enum Failure {
-    /// To be shown on the Node.
+    /// A state and a reason to show on the Node.
     Node(State, String),
     /// The cache has no MachineConfig of this name.
     MissingConfig(String),
@@ -52,15 +62,17 @@ impl From<kube::Error> for Failure {
     }
 }
 
-/// Why an update cannot be carried out.
-struct Obstacle {
-    reason: String,
-    /// The reason of the warning that tells of it.
-    event: Option<&'static str>,
+/// How a request to the drain controller ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Done,
+    /// The node was given another target first.
+    Retargeted,
+    TimedOut,
 }
 
-fn degraded(reason: String) -> Failure {
-    Failure::Node(State::Degraded, reason)
+fn degraded(reason: impl ToString) -> Failure {
+    Failure::Node(State::Degraded, reason.to_string())
 }
 
 pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
@@ -99,7 +111,7 @@ struct Daemon {
     key: Key,
     /// What [`CURRENT_CONFIG`] holds, once read.
     current: Option<Arc<Parsed>>,
-    /// Whether the disk has been found right, so that a difference now is drift.
+    /// Whether the disk has passed validation, so that any later difference counts as drift.
     monitoring: bool,
     /// Whether its MachineConfigNode says that it is updated.
     is_reported: bool,
@@ -111,7 +123,7 @@ impl Daemon {
         let node = self.node().await;
         let current = self.current(&node)?;
         let desired = node.annotation(names::DESIRED_CONFIG).unwrap_or(current.name());
-        let forced = self.machine.file(FORCE).is_some();
+        let forced = self.machine.file(FORCE_FILE).is_some();
         if let Some(reason) = self.found_failure(desired, forced) {
             return Err(degraded(reason));
         }
@@ -134,7 +146,8 @@ impl Daemon {
         self.finish(&node, current.name()).await
     }
 
-    /// Why the real daemon of a dump was degraded, until something is done that could have cured that.
+    /// Why the real daemon of a dump was degraded. The failure lasts until the update is forced, or
+    /// the node gets another target that could cure it.
     fn found_failure(&self, desired: &str, forced: bool) -> Option<String> {
         let failure: FoundFailure = serde_json::from_slice(&self.machine.file(FOUND_FAILURE)?.contents).ok()?;
         if forced || failure.on_the_way_to.is_some_and(|config| config != desired) {
@@ -144,7 +157,8 @@ impl Daemon {
         Some(failure.reason)
     }
 
-    /// The machine was served a config by name. Only if the cluster has rendered the same one can the daemon go on.
+    /// Takes over the annotations of the first boot. The machine was served a config by name, and
+    /// the daemon can go on only if the cluster has rendered a config of the same name.
     async fn leave_bootstrap(&mut self) -> Result<(), Failure> {
         let Some(file) = self.machine.file(INITIAL_ANNOTATIONS) else { return Ok(()) };
         let initial: Labels = serde_json::from_slice(&file.contents)
@@ -164,127 +178,8 @@ impl Daemon {
         Ok(())
     }
 
-    async fn update(&mut self, node: &Node, old: &Parsed, new: Parsed, forced: bool) -> Result<(), Failure> {
-        let from = old.name();
-        let to = new.name().to_owned();
-        self.is_reported = false;
-        if std::mem::take(&mut self.monitoring) {
-            self.event(node, "ConfigDriftMonitorStopped", "Config Drift Monitor stopped".into());
-        }
-        let working =
-            [(names::CURRENT_CONFIG, from), (names::DAEMON_STATE, State::Working.name()), (names::DAEMON_REASON, "")];
-        if State::of(node) == Some(State::Done) {
-            self.annotate(&working).await?;
-        }
-        reconcilable::check(&old.config.spec, &new.config.spec, &self.operand.release).map_err(|why| {
-            let reason = format!("can't reconcile config {from} with {to}: {why}");
-            if node.annotation(names::DAEMON_REASON) != Some(&reason) {
-                self.operand.events.warning(node, "FailedToReconcile", &reason);
-            }
-            Failure::Node(State::Unreconcilable, reason)
-        })?;
-        let policies = disruption::in_force(&self.operand).await.map_err(|error| degraded(error.to_string()))?;
-        let mut plan = changes::plan(old, &new, &policies);
-        if forced {
-            plan = plan.with_reboot();
-        }
-        let mut causes =
-            if plan.reboots() { changes::reboot_causes(old, &new, &policies) } else { changes::differences(old, &new) };
-        causes.extend(forced.then(|| format!("forced by {FORCE}")));
-        let drains = plan.drain && !is_single_node(node);
-        self.operand.context.note_update(NodeUpdate::new(&self.machine, &to, drains, plan.reboots(), causes.clone()));
-        // A drain that ran out of time stays Degraded while it is tried again.
-        let request = format!("drain-{to}");
-        let obstacle = self.obstacle(old, &new, &plan);
-        let is_known = obstacle.as_ref().is_some_and(|it| node.annotation(names::DAEMON_REASON) == Some(&it.reason));
-        if node.annotation(names::DESIRED_DRAIN) != Some(&request) && !is_known {
-            self.operand.log(format!("Starting update from {from} to {to}"));
-            self.annotate(&working).await?;
-            config_node::note(&self.operand, node, Stage::Prepared).await;
-        }
-        if plan.drain && !self.drain(node, &request).await? {
-            return Ok(());
-        }
-        if let Some(Obstacle { reason, event }) = obstacle {
-            event.filter(|_| !is_known).into_iter().for_each(|event| self.operand.events.warning(node, event, &reason));
-            return Err(degraded(reason));
-        }
-
-        config_node::note(&self.operand, node, Stage::Applying).await;
-        if plan.reboots() {
-            self.event(node, "OSUpdateStarted", "Changing kernel arguments, files or the OS image".into());
-            self.operand.context.clock.work(if plan.changes_os { STAGING + OS_DOWNLOAD } else { STAGING }).await;
-            self.event(node, "OSUpdateStaged", "Changes to OS staged".into());
-            self.annotate(&[(names::POST_CONFIG_ACTION, "Rebooting")]).await?;
-            config_node::note(&self.operand, node, Stage::Rebooting).await;
-            self.event(node, "Reboot", format!("Node will reboot into config {to}"));
-            self.write(old, new)?;
-            self.machine.log("machine-config-daemon", &format!("initiating reboot: Node will reboot into config {to}"));
-            self.machine.reboot(&reboot_message(from, &to, &causes));
-            return std::future::pending().await;
-        }
-        self.write(old, new)?;
-        self.announce(node, &plan.actions);
-        config_node::note(&self.operand, node, Stage::Reloaded).await;
-        Ok(())
-    }
-
-    /// What would fail as the config is written or its actions are taken. The real daemon then undoes what it wrote.
-    fn obstacle(&self, old: &Parsed, new: &Parsed, plan: &Plan) -> Option<Obstacle> {
-        if let Err(error) = writable::check_update(&self.machine, old, new, &self.operand.release) {
-            return Some(Obstacle { reason: error.to_string(), event: None });
-        }
-        let is_missing = |unit: &&str| !writable::has_unit(&self.machine, old, new, unit);
-        let (action, unit) =
-            plan.actions.iter().find_map(|action| Some((action, action.unit().filter(is_missing)?)))?;
-        let (event, what) = match action.type_ {
-            ActionType::Reload => ("FailedServiceReload", format!("reloading {unit} configuration")),
-            _ => ("FailedServiceRestart", format!("restarting {unit} service")),
-        };
-        let reason = format!("could not apply update: {what} failed. Error: Unit {unit} not found.");
-        Some(Obstacle { reason, event: Some(event) })
-    }
-
-    /// Tells of the actions that stand in for a reboot. No unit is really reloaded or started again.
-    fn announce(&self, node: &Node, actions: &[Action]) {
-        let say = |reason, more: &str| self.event(node, reason, format!("Config changes do not require reboot.{more}"));
-        if !self.operand.release.is(Fact::HAS_DISRUPTION_POLICIES) {
-            let has = |type_| actions.iter().any(|action| action.type_ == type_);
-            let crio = match (has(ActionType::Restart), has(ActionType::None)) {
-                (true, _) => " Service crio was restarted.",
-                (_, true) => "",
-                _ => " Service crio was reloaded.",
-            };
-            return say("SkipReboot", crio);
-        }
-        for action in actions {
-            let unit = action.unit().unwrap_or(disruption::CRIO);
-            match action.type_ {
-                ActionType::Reboot | ActionType::Drain => {}
-                ActionType::None => say("SkipReboot", ""),
-                ActionType::Restart => say("ServiceRestart", &format!(" Service {unit} was restarted.")),
-                ActionType::Reload | ActionType::Special => {
-                    say("ServiceReload", &format!(" Service {unit} was reloaded."))
-                }
-                ActionType::DaemonReload => say("ServiceReload", " Service daemon-reload was reloaded."),
-            }
-        }
-    }
-
-    /// Returns false if the node was given another target meanwhile.
-    async fn drain(&self, node: &Node, request: &str) -> Result<bool, Failure> {
-        if is_single_node(node) {
-            self.event(node, "Drain", "Drain not required, skipping".into());
-            return Ok(true);
-        }
-        if node.annotation(names::DESIRED_DRAIN) != Some(request) {
-            self.event(node, "Cordon", "Cordoned node to apply update".into());
-            self.event(node, "Drain", "Draining node to update config.".into());
-        }
-        self.ask(request, 60 * 6 * POLL).await?.ok_or_else(|| self.too_slow(node, "FailedToDrain", "drain", "1 hour"))
-    }
-
-    /// The disk holds the desired config and the machine runs it. Only after the uncordon is the node done.
+    /// Marks the node as done, once the disk holds the config `name` and the machine runs it. The
+    /// node is uncordoned first.
     async fn finish(&mut self, node: &Node, name: &str) -> Result<(), Failure> {
         let was_updating = node.annotation(names::CURRENT_CONFIG) != Some(name);
         if was_updating {
@@ -297,22 +192,27 @@ impl Daemon {
             asked.starts_with("drain-") || node.annotation(names::LAST_APPLIED_DRAIN).unwrap_or_default() != asked;
         // Every update ends with an uncordon, also one that needed no drain.
         if is_open || (was_updating && asked != request) {
-            let answer = self.ask(&request, 10 * 6 * POLL).await?;
-            if !answer.ok_or_else(|| self.too_slow(node, "FailedToUncordon", "uncordon", "10 minutes"))? {
-                return Ok(());
+            match self.ask(&request, UNCORDON_TIMEOUT).await? {
+                Answer::Done => {}
+                Answer::Retargeted => return Ok(()),
+                Answer::TimedOut => return Err(self.too_slow(node, "FailedToUncordon", "uncordon", "10 minutes")),
             }
             self.event(node, "Uncordon", format!("Update completed for config {name} and node has been uncordoned"));
         }
         let mut done = vec![(names::CURRENT_CONFIG, name), (names::DAEMON_STATE, State::Done.name())];
         done.extend([(names::DAEMON_REASON, ""), (names::POST_CONFIG_ACTION, "")]);
-        // A Node that was deleted and registered anew has lost this one.
-        done.extend(node.annotation(names::DESIRED_CONFIG).is_none().then_some((names::DESIRED_CONFIG, name)));
+        // A Node that was deleted and registered again has no desired config.
+        if node.annotation(names::DESIRED_CONFIG).is_none() {
+            done.push((names::DESIRED_CONFIG, name));
+        }
         self.annotate(&done).await?;
         if was_updating {
+            tracing::debug!(node = self.machine.name, config = name, "the node is done");
             self.operand.log(format!("Completing update to target MachineConfig: {name}"));
             self.event(node, "NodeDone", format!("Setting node {}, currentConfig {name} to Done", self.machine.name));
         }
-        if !std::mem::replace(&mut self.monitoring, true) {
+        if !self.monitoring {
+            self.monitoring = true;
             self.event(
                 node,
                 "ConfigDriftMonitorStarted",
@@ -326,21 +226,25 @@ impl Daemon {
         Ok(())
     }
 
-    /// Asks the drain controller. Gives `None` after `patience`, and false if the node's target changes first.
-    async fn ask(&self, request: &str, patience: Duration) -> Result<Option<bool>, Failure> {
+    /// Sends `request`, which is `drain-CONFIG` or `uncordon-CONFIG`, to the drain controller, and
+    /// waits for the answer.
+    async fn ask(&self, request: &str, patience: Duration) -> Result<Answer, Failure> {
+        tracing::debug!(node = self.machine.name, request, "waiting for the drain controller");
         self.annotate(&[(names::DESIRED_DRAIN, request)]).await?;
         let started = Instant::now();
         let target = request.split_once('-').map(|(_, target)| target);
         let nodes = self.operand.context.informer::<Node>();
         let answer = nodes.wait_for(&self.key, |node| {
             let node = node?;
-            let done = node.annotation(names::LAST_APPLIED_DRAIN) == Some(request);
-            (done || node.annotation(names::DESIRED_CONFIG) != target).then_some(done)
+            if node.annotation(names::LAST_APPLIED_DRAIN) == Some(request) {
+                return Some(Answer::Done);
+            }
+            (node.annotation(names::DESIRED_CONFIG) != target).then_some(Answer::Retargeted)
         });
         let clock = &self.operand.context.clock;
-        let answer = timeout(clock.time_for(Wait::Deadline, patience), answer).await.ok();
-        // The real daemon polls, so it hears the answer only at its next look. Nothing has to happen meanwhile, so in
-        // real time that shrinks as work does.
+        let answer = timeout(clock.time_for(Wait::Deadline, patience), answer).await.unwrap_or(Answer::TimedOut);
+        // The real daemon polls, so it sees the answer only at its next poll. The delay counts as
+        // work, which a run in real time shortens.
         let next_look = POLL - Duration::from_secs(started.elapsed().as_secs() % POLL.as_secs());
         clock.work(next_look).await;
         Ok(answer)
@@ -355,22 +259,6 @@ impl Daemon {
         degraded(reason)
     }
 
-    /// Changes the disk in one step, so that being stopped cannot leave it between two configs.
-    fn write(&mut self, old: &Parsed, new: Parsed) -> Result<(), Failure> {
-        let image = |parsed: &Parsed| super::disk::image(&parsed.ignition).map_err(|error| degraded(error.to_string()));
-        self.machine.replace(&image(old)?, image(&new)?);
-        write_ssh_keys(&self.machine, &new);
-        let booted = self.machine.system().deployment.distribution.clone();
-        let version =
-            new.config.annotation(names::RELEASE_IMAGE_VERSION).filter(|version| *version != booted.release());
-        let release = version.and_then(|version| self.operand.context.release_named(version));
-        let distribution = release.map_or(booted, |release| release.distribution());
-        self.machine.stage(super::disk::deployment(&new.config.spec, distribution));
-        self.machine.remove_file(FORCE);
-        self.record(new);
-        Ok(())
-    }
-
     fn record(&mut self, config: Parsed) {
         write_current_config(&self.machine, &config);
         self.current = Some(Arc::new(config));
@@ -381,10 +269,11 @@ impl Daemon {
             return Ok(current.clone());
         }
         let parsed = match self.machine.file(CURRENT_CONFIG) {
-            Some(file) => serde_json::from_slice(&file.contents)
-                .map_err(|error| format!("failed to read {CURRENT_CONFIG}: {error}"))
-                .and_then(Parsed::new)
-                .map_err(degraded)?,
+            Some(file) => {
+                let config = serde_json::from_slice(&file.contents)
+                    .map_err(|error| degraded(format!("failed to read {CURRENT_CONFIG}: {error}")))?;
+                Parsed::new(config).map_err(degraded)?
+            }
             None => self.fetch(node.annotation(names::CURRENT_CONFIG).unwrap_or_default())?,
         };
         Ok(self.current.insert(Arc::new(parsed)).clone())
@@ -408,7 +297,8 @@ impl Daemon {
         }
     }
 
-    /// The real daemon trusts its cache. This one asks the server first, so that a late watch degrades no pool.
+    /// The real daemon trusts its cache. This one asks the server first, so that a late watch
+    /// degrades no pool.
     async fn report_missing(&self, name: &str) -> Result<(), kube::Error> {
         if !name.is_empty() && self.operand.api.get::<MachineConfig>(&Key::cluster(name)).await?.is_some() {
             return Ok(());
@@ -417,6 +307,7 @@ impl Daemon {
     }
 
     async fn mark(&self, state: State, reason: &str) -> Result<(), kube::Error> {
+        tracing::debug!(node = self.machine.name, state = state.name(), reason, "the daemon has failed");
         self.operand.log(format!("Marking {} due to: {reason}", state.name()));
         let reason: String = reason.chars().take(MAX_REASON).collect();
         let node = self.node().await;
@@ -437,11 +328,6 @@ impl Daemon {
     fn event(&self, node: &Node, reason: &str, message: String) {
         self.operand.events.normal(node, reason, message);
     }
-}
-
-/// With a single master, no node is ever drained.
-fn is_single_node(node: &Node) -> bool {
-    node.annotation(names::CONTROL_PLANE_TOPOLOGY) == Some("SingleReplica")
 }
 
 pub(super) fn reboot_message(from: &str, to: &str, causes: &[String]) -> String {
