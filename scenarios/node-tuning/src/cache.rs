@@ -1,4 +1,8 @@
-//! Watch-fed copies of the cluster's objects, which tell their readers when something that matters has changed.
+//! Copies of the cluster's objects that watches keep up to date.
+//!
+//! A [`Cache`] holds the objects of one kind, trimmed to the fields that its readers use. It
+//! signals a shared channel only when a trimmed object changes, so a node's heartbeat, for example,
+//! starts no pass.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,7 +29,7 @@ impl<K> Object for K where
 {
 }
 
-/// By name, then namespace.
+/// Objects by their name and then their namespace.
 type Objects<K> = BTreeMap<(String, String), Arc<K>>;
 
 /// Which objects of a kind to watch.
@@ -54,8 +58,8 @@ pub(crate) struct Cache<K> {
 impl<K: Object> Cache<K> {
     /// A cache, and the endless future that feeds it.
     ///
-    /// `trim` clears the fields that nobody reads, so that changes to them wake nobody. A kind that the cluster does not
-    /// have counts as empty.
+    /// `trim` clears the fields that nobody reads, so that changes to them wake nobody. A kind that
+    /// the cluster does not have counts as empty.
     pub fn new(
         client: &Client,
         scope: Scope,
@@ -77,11 +81,17 @@ impl<K: Object> Cache<K> {
                     listed.extend(typed(&object, trim).map(|found| (key(&object), found)));
                     false
                 }
-                Event::InitDone => objects.replace(std::mem::take(&mut listed)) != *objects,
-                Event::Apply(object) => typed(&object, trim).is_some_and(|new| {
-                    let old = objects.get_or_insert_default().insert(key(&object), new.clone());
-                    old.is_none_or(|old| differs(old, &new))
-                }),
+                Event::InitDone => {
+                    let before = objects.replace(std::mem::take(&mut listed));
+                    before != *objects
+                }
+                Event::Apply(object) => match typed(&object, trim) {
+                    Some(new) => {
+                        let old = objects.get_or_insert_default().insert(key(&object), new.clone());
+                        old.is_none_or(|old| differs(old, &new))
+                    }
+                    None => false,
+                },
                 Event::Delete(object) => objects.get_or_insert_default().remove(&key(&object)).is_some(),
             };
             if changed {
@@ -107,7 +117,8 @@ impl<K: Object> Cache<K> {
     }
 }
 
-/// The watch itself is untyped: one copy of its code serves all kinds, and one unreadable object cannot stall it.
+/// Runs the watch. It is untyped, so that one copy of its code serves all kinds, and an unreadable
+/// object cannot stall it.
 fn follow(
     client: Client,
     resource: ApiResource,
@@ -153,6 +164,7 @@ fn typed<K: Object>(object: &DynamicObject, trim: fn(&mut K)) -> Option<Arc<K>> 
     Some(Arc::new(typed))
 }
 
+/// Whether the objects differ in more than their resource version.
 fn differs<K: Object>(old: Arc<K>, new: &K) -> bool {
     let mut old = Arc::unwrap_or_clone(old);
     old.meta_mut().resource_version.clone_from(&new.meta().resource_version);

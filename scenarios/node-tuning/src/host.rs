@@ -1,4 +1,8 @@
 //! The agent's view of its machine.
+//!
+//! All that the agent reads or changes goes through the trait [`Host`], so that the same code can
+//! tune an emulated machine. [`LinuxHost`] is a real one, whose file system is mounted at some
+//! folder.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind, Write};
@@ -66,7 +70,8 @@ impl LinuxHost {
         Self { may_exec, ..self }
     }
 
-    /// Paths come from profiles, which must not climb out of the root.
+    /// Where `path` is under the root. Paths come from users' profiles, so one that would leave the
+    /// root is refused.
     fn resolve(&self, path: &str) -> io::Result<PathBuf> {
         let relative = Path::new(path.trim_start_matches('/'));
         if relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
@@ -82,7 +87,8 @@ impl LinuxHost {
     }
 }
 
-/// As in sysctl(8): where dots separate, a slash stands for a dot inside a name, as in `net.ipv4.conf.eth0/7.rp_filter`.
+/// The file of a sysctl. As in sysctl(8), a slash in a dotted key stands for a dot inside a name,
+/// as in `net.ipv4.conf.eth0/7.rp_filter`.
 fn sysctl_path(key: &str) -> String {
     if key.chars().find(|c| matches!(c, '.' | '/')) == Some('/') {
         return format!("/proc/sys/{key}");

@@ -1,4 +1,9 @@
 //! The manifests that install the operator.
+//!
+//! Most are the files in the crate's folder `manifests`, with the image and the version filled in.
+//! The CRDs are made from the Rust types, and then cut down to the fields of the release.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/manifests`, whose object names these keep.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
@@ -19,9 +24,11 @@ pub struct Manifest {
     pub text: String,
 }
 
-/// The namespace, CRDs, RBAC, Service, webhook configuration, Deployment and ClusterOperator, in that order.
+/// The namespace, CRDs, RBAC, Service, webhook configuration, Deployment and ClusterOperator, in
+/// that order.
 ///
-/// The operator creates the agent's DaemonSet, from the same image. The PerformanceProfile has the release's fields.
+/// The operator creates the agent's DaemonSet, from the same image. The PerformanceProfile has the
+/// release's fields.
 pub fn install(image: &str, release_version: &str) -> Vec<Manifest> {
     const FILES: [(&str, &str); 6] = [
         ("10-namespace.yaml", include_str!("../manifests/10-namespace.yaml")),

@@ -1,4 +1,16 @@
-//! Day-0 rendering: what the operator would create, worked out from an installer's manifests.
+//! Day-0 rendering: the objects that the operator would create, worked out from an installer's
+//! manifests.
+//!
+//! At an install there is no cluster yet, so this module reads the pools and the settings from the
+//! manifests, and runs the operator's own generators on them. The nodes then boot tuned, instead of
+//! rebooting for the profile later. [`render_bootcmd_mc`] adds the kernel arguments, for which it
+//! needs a machine like the pool's.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/cmd/render/render.go`, `openshift/cluster-node-tuning-operator/pkg/tuned/cmd/render/render.go`.
+//!
+//! Differences: `workloadHints.mixedCpus` is honoured, and the kernel arguments come only from
+//! entries whose `machineConfigLabels` the pool selects.
 
 use std::collections::BTreeSet;
 
@@ -13,8 +25,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::generate::{self, Objects, Surroundings};
-use crate::operator::select;
+use crate::generate::{self, ClusterState, Objects};
+use crate::recommend;
 use crate::release::{Fact, Release};
 use crate::{Host, tuned};
 
@@ -27,7 +39,8 @@ pub enum OwnerRef {
     /// By a label with the profile's name.
     #[default]
     LabelName,
-    /// By an owner reference. The profile needs the UID that it has in the cluster, or the objects are collected.
+    /// By an owner reference. The profile needs the UID that it has in the cluster, or the objects
+    /// are collected.
     K8s,
     /// Not at all.
     None,
@@ -82,7 +95,20 @@ impl Error {
     }
 }
 
-/// Turns each PerformanceProfile among `inputs` into `<profile>_<kind>.yaml` files. Other kinds may be mixed in.
+/// Why one profile cannot be rendered.
+#[derive(Debug, thiserror::Error)]
+enum ProfileError {
+    #[error("no MCP found that matches performance profile node selector {0:?}")]
+    NoPool(String),
+    #[error("more than one MCP found that matches performance profile node selector {0:?}")]
+    SeveralPools(String),
+    #[error("--owner-ref k8s needs metadata.uid")]
+    NoUid,
+    #[error(transparent)]
+    Generate(#[from] generate::Error),
+}
+/// Turns each PerformanceProfile among `inputs` into `<profile>_<kind>.yaml` files. Other kinds may
+/// be mixed in.
 ///
 /// The objects are those of 4.15. [`render_for`] takes a release.
 pub fn render(inputs: &[Value], owner_ref: OwnerRef) -> Result<Vec<Output>, Error> {
@@ -109,7 +135,8 @@ pub(crate) fn render_as(release: Release, inputs: &[Value], owner_ref: OwnerRef)
     Ok(outputs)
 }
 
-/// Works out `50-nto-<pool>` for a pool whose nodes are like `host`, so that they boot with their kernel arguments.
+/// Works out `50-nto-<pool>` for a pool whose nodes are like `host`, so that they boot with their
+/// kernel arguments.
 ///
 /// There is no output if no Tuned or PerformanceProfile gives the pool any. The host is only read.
 pub fn render_bootcmd_mc(
@@ -135,12 +162,13 @@ pub fn render_bootcmd_mc(
     }
     tuneds.sort_by_key(ResourceExt::name_any);
 
-    // Any other entry would yield a MachineConfig that the operator deletes, and the install would never settle.
-    let choice = select::ranked(&tuneds).into_iter().find_map(|entry| {
+    // Take only an entry that selects this pool. The operator would delete the MachineConfig of any
+    // other, and the install would never settle.
+    let choice = recommend::ranked(&tuneds).into_iter().find_map(|entry| {
         Some((entry, entry.machine_config_labels.as_ref().filter(|labels| pool.selects_config(labels))?))
     });
     let Some((entry, labels)) = choice else { return Ok(Vec::new()) };
-    let evaluation = tuned::evaluate(&entry.profile, &select::profiles(&tuneds), host, release)
+    let evaluation = tuned::evaluate(&entry.profile, &recommend::profiles(&tuneds), host, release)
         .map_err(|error| Error::general(format!("TuneD profile {:?}: {error}", entry.profile)))?;
     if evaluation.kernel_args.is_empty() {
         return Ok(Vec::new());
@@ -165,7 +193,8 @@ impl Cluster {
         for mut built_in in MachineConfigPool::built_in() {
             built_in.labels_mut().retain(|key, _| key.starts_with(names::POOL_LABEL_PREFIX));
             match pools.iter_mut().find(|pool| pool.metadata.name == built_in.metadata.name) {
-                // In the cluster it will have this label, and a KubeletConfig needs one to select it by.
+                // In the cluster it will have this label, and a KubeletConfig needs one to select
+                // it by.
                 Some(pool) if pool.labels().is_empty() => pool.metadata.labels = built_in.metadata.labels,
                 Some(_) => {}
                 None => pools.push(built_in),
@@ -175,8 +204,12 @@ impl Cluster {
         let infrastructure = singleton::<Infrastructure>(inputs)?;
         let mut profiles = read_profiles(inputs)?;
         for (index, profile) in &mut profiles {
-            profile.spec.hardware_tuning.take_if(|_| !release.is(Fact::HAS_HARDWARE_TUNING));
-            profile.spec.kernel_page_size.take_if(|_| !release.is(Fact::HAS_KERNEL_PAGE_SIZE));
+            if !release.is(Fact::HAS_HARDWARE_TUNING) {
+                profile.spec.hardware_tuning = None;
+            }
+            if !release.is(Fact::HAS_KERNEL_PAGE_SIZE) {
+                profile.spec.kernel_page_size = None;
+            }
             for field in unknown_fields(&inputs[*index]["spec"], &json!(profile.spec), "spec") {
                 tracing::warn!("PerformanceProfile {:?}: ignoring the unknown field {field}", profile.name_any());
             }
@@ -192,22 +225,22 @@ impl Cluster {
         })
     }
 
-    fn objects(&self, profile: &PerformanceProfile) -> Result<Objects, String> {
+    fn objects(&self, profile: &PerformanceProfile) -> Result<Objects, ProfileError> {
         let selector = &profile.spec.node_selector;
         let matching: Vec<_> = self.pools.iter().filter(|pool| pool.selects_node(selector)).collect();
-        let [pool] = matching[..] else {
-            let count = if matching.is_empty() { "no" } else { "more than one" };
-            let selector = generate::show(selector);
-            return Err(format!("{count} MCP found that matches performance profile node selector {selector:?}"));
+        let pool = match matching[..] {
+            [pool] => pool,
+            [] => return Err(ProfileError::NoPool(generate::show(selector))),
+            _ => return Err(ProfileError::SeveralPools(generate::show(selector))),
         };
-        let surroundings = Surroundings {
+        let cluster = ClusterState {
             release: self.release,
             pool,
             runtime_configs: self.runtime_configs.iter().map(|(_, config)| config).collect(),
             feature_gate: self.feature_gate.as_ref(),
             partitioned: self.partitioned,
         };
-        generate::objects(profile, &surroundings).map_err(|error| error.to_string())
+        Ok(generate::objects(profile, &cluster)?)
     }
 }
 
@@ -216,7 +249,7 @@ fn files(
     objects: Objects,
     owner_ref: OwnerRef,
     release: Release,
-) -> Result<Vec<Output>, String> {
+) -> Result<Vec<Output>, ProfileError> {
     let name = profile.name_any();
     let Objects { mut machine_config, mut tuned, mut kubelet_config, mut runtime_class } = objects;
     let mut node =
@@ -232,16 +265,17 @@ fn files(
     for metadata in all {
         match owner_ref {
             OwnerRef::LabelName => {
-                drop(metadata.labels.get_or_insert_default().insert(WEAK_OWNER.into(), name.clone()))
+                metadata.labels.get_or_insert_default().insert(WEAK_OWNER.into(), name.clone());
             }
             OwnerRef::K8s => {
                 let owner = profile.owner_ref(&()).filter(|owner| !owner.uid.is_empty());
-                metadata.owner_references = Some(vec![owner.ok_or("--owner-ref k8s needs metadata.uid")?]);
+                metadata.owner_references = Some(vec![owner.ok_or(ProfileError::NoUid)?]);
             }
             OwnerRef::None => {}
         }
     }
-    // As in OpenShift's renderer, labels that the profile spells out are the MachineConfig's, weak owner included.
+    // If the profile names its MachineConfig's label, OpenShift's renderer recommends by all of
+    // that config's labels, the weak owner included.
     if profile.spec.machine_config_label.is_some() {
         tuned.spec.recommend[0].machine_config_labels = machine_config.metadata.labels.clone();
     }
@@ -259,7 +293,8 @@ fn files(
     Ok(outputs)
 }
 
-/// The inputs of one kind, with their positions. Of two with one name the first counts, as it does for the installer.
+/// The inputs of one kind, with their positions. Of two with one name the first counts, as it does
+/// for the installer.
 fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(inputs: &[Value]) -> Result<Vec<(usize, K)>, Error> {
     let kind = K::kind(&());
     let api_version = K::api_version(&());
@@ -290,7 +325,8 @@ fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(inputs: &[Value]) -> R
 }
 
 fn read_profiles(inputs: &[Value]) -> Result<Vec<(usize, PerformanceProfile)>, Error> {
-    // The older type reads the common fields in place, so that its errors can name the one at fault.
+    // Parse with the older type first. The newer one flattens the common fields, so its errors
+    // cannot name the field at fault.
     let positions = read::<performance::PerformanceProfile>(inputs)?.into_iter().map(|(index, _)| index);
     let read_whole = |index| from_manifest(&inputs[index]).map_err(|error| Error::at(index, inputs, error));
     positions.map(|index| Ok((index, read_whole(index)?))).collect()

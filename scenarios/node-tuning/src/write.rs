@@ -1,4 +1,8 @@
-//! Writes to the API server, and the retrying of work that failed.
+//! Writes to the API server, and retries work that failed.
+//!
+//! [`Writer`] logs each write and names it in its error. Its updates start from cached objects, so
+//! a conflict is routine and only means that the cache was behind. [`Pace`] decides when a loop
+//! makes its next pass.
 
 use std::time::Duration;
 
@@ -11,7 +15,8 @@ use tokio::sync::watch;
 use crate::cache::Object;
 
 const MANAGER: &str = "node-tuning";
-/// Lets a burst of changes, and the echo of one's own writes, reach the caches before the next pass.
+/// Lets a burst of changes, and the echo of one's own writes, reach the caches before the next
+/// pass.
 pub(crate) const SETTLE: Duration = Duration::from_millis(100);
 
 /// A write failed. Retrying makes sense.
@@ -35,7 +40,8 @@ impl Error {
 
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
-/// Updates carry the cached object's resource version, so they fail rather than undo someone else's change.
+/// Updates carry the cached object's resource version, so they fail rather than undo someone else's
+/// change.
 #[derive(Clone)]
 pub(crate) struct Writer(pub Client);
 
@@ -70,8 +76,8 @@ impl Writer {
         }
     }
 
-    /// Creates `wanted`, or brings `existing` into line with it. Labels and annotations are merged, and `copy_spec`
-    /// does the rest. An object that exists gains no owner.
+    /// Creates `wanted`, or brings `existing` into line with it. Labels and annotations are merged,
+    /// and `copy_spec` does the rest. An object that exists gains no owner.
     pub async fn ensure<K: Object>(
         &self,
         existing: Option<&K>,
@@ -127,7 +133,8 @@ impl Pace {
         Self { changes: changes.subscribe(), backoff: Self::FIRST }
     }
 
-    /// Waits until the next pass is due: at the next change, or after a failure also when its backoff ends.
+    /// Waits until the next pass is due: at the next change, or after a failure also when its
+    /// backoff ends.
     pub async fn after(&mut self, pass: Result<(), Error>) {
         match pass {
             Ok(()) => {

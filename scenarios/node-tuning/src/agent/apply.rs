@@ -1,4 +1,15 @@
-//! Carries a profile out on the host.
+//! Applies a TuneD profile to the host, and saves it for the next boot.
+//!
+//! The profile is evaluated, and its sysctls and sysfs values are written. The value that each had
+//! before any profile is kept under `/run`, so that a setting is restored when it leaves the
+//! profile. A sysctl that the machine's own `sysctl.d` files set wins over the profile, unless the
+//! spec says otherwise.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/pkg/tuned/controller.go`,
+//! `redhat-performance/tuned/tuned/plugins/plugin_sysctl.py`.
+//!
+//! Differences: TuneD is not installed. The agent evaluates the profile itself, and applies only
+//! the plugins `bootloader`, `sysctl` and `sysfs`.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -10,22 +21,25 @@ use super::{Config, sysfs};
 use crate::{Host, tuned};
 
 const PROFILES: &str = "/var/lib/ocp-tuned/profiles";
+/// The spec to apply at the next boot.
 const SAVED: &str = "/var/lib/ocp-tuned/profile.json";
 /// The `default` Tuned reads this to find a cloud provider's profile.
 const PROVIDER: &str = "/var/lib/ocp-tuned/provider";
 const IMAGE_ENV: &str = "/var/lib/ocp-tuned/image.env";
 /// The spec that has been applied since the boot.
 const IN_FORCE: &str = "/run/ocp-tuned/profile.json";
-/// The sysctls' values from before any profile. A reboot clears them and this file alike.
+/// The sysctls' values from before any profile. A reboot resets the sysctls and removes this file.
 const ORIGINALS: &str = "/run/ocp-tuned/original-sysctls.json";
 
+/// The result of applying a profile.
 #[derive(Debug, Default)]
 pub(super) struct Outcome {
     /// `None` if the profile cannot be evaluated. The previous settings then stay.
     pub kernel_args: Option<Vec<String>>,
     pub errors: Vec<String>,
-    /// Sysctls on which the machine's own files won.
+    /// The sysctls for which the machine's own files overrode the profile.
     pub overridden: Vec<String>,
+    /// The sections that no plugin applies, and the sysfs files that the machine lacks.
     pub unsupported: Vec<String>,
 }
 
@@ -70,6 +84,11 @@ pub(super) fn saved(host: &dyn Host) -> io::Result<Option<ProfileSpec>> {
     }
 }
 
+/// The values that were recorded in the file at `path`. There are none before the first profile of
+/// a boot.
+pub(super) fn read_originals(host: &dyn Host, path: &str) -> BTreeMap<String, String> {
+    host.read_file(path).ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+}
 /// Keeps the profiles where people look for them, and the whole spec for the next boot.
 fn save(host: &dyn Host, spec: &ProfileSpec, image: Option<&str>) -> io::Result<()> {
     host.write_file(PROVIDER, &spec.config.provider_name)?;
@@ -79,7 +98,7 @@ fn save(host: &dyn Host, spec: &ProfileSpec, image: Option<&str>) -> io::Result<
     }
     for old in host.list_dir(PROFILES).unwrap_or_default() {
         if !spec.profile.iter().any(|profile| profile.name == old) {
-            // The folder outlives its file, which may thus be gone already.
+            // The folder stays when its file is removed, so the file may be gone already.
             let _ = host.remove_file(&format!("{PROFILES}/{old}/tuned.conf"));
         }
     }
@@ -91,14 +110,16 @@ fn save(host: &dyn Host, spec: &ProfileSpec, image: Option<&str>) -> io::Result<
 }
 
 fn set_sysctls(host: &dyn Host, spec: &ProfileSpec, wanted: IndexMap<String, String>, outcome: &mut Outcome) {
-    let mut originals: BTreeMap<String, String> =
-        host.read_file(ORIGINALS).ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    let mut originals = read_originals(host, ORIGINALS);
     let reapply = spec.config.tuned_config.reapply_sysctl != Some(false);
     let machine = if reapply { machine_sysctls(host) } else { BTreeMap::new() };
 
+    // Restore the sysctls that have left the profile.
     let mut writes: Vec<_> = originals.extract_if(.., |key, _| !wanted.contains_key(key)).collect();
     for (key, value) in wanted {
-        if let (false, Ok(current)) = (originals.contains_key(&key), host.sysctl(&key)) {
+        if !originals.contains_key(&key)
+            && let Ok(current) = host.sysctl(&key)
+        {
             originals.insert(key.clone(), current);
         }
         let mut value = bounded(&value, originals.get(&key));
@@ -122,7 +143,8 @@ fn set_sysctls(host: &dyn Host, spec: &ProfileSpec, wanted: IndexMap<String, Str
     }
 }
 
-/// `>N` only raises a parameter, and `<N` only lowers it.
+/// The value to write, where `>N` only raises a parameter from its `original` value, and `<N` only
+/// lowers it.
 fn bounded(value: &str, original: Option<&String>) -> String {
     let Some(Ok(limit)) = value.strip_prefix(['>', '<']).map(|limit| limit.trim().parse::<i128>()) else {
         return value.to_owned();
@@ -131,7 +153,8 @@ fn bounded(value: &str, original: Option<&String>) -> String {
     if value.starts_with('>') { limit.max(original) } else { limit.min(original) }.to_string()
 }
 
-/// The kernel prints a list with tabs, however it was written.
+/// Compares two values by their words, because the kernel prints a list with tabs however it was
+/// written.
 fn same(a: &str, b: &str) -> bool {
     a.split_whitespace().eq(b.split_whitespace())
 }

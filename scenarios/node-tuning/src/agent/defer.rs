@@ -1,8 +1,10 @@
-//! Holds a change of profile until the node's next reboot, where its Tuned asks for that.
+//! Holds a change of profile until the node's next reboot, if its Tuned asks for that.
 //!
-//! The operator copies the Tuned's annotation to the Profile. The agent always saves the newest spec on the disk, and
-//! keeps the one in force under `/run`. A reboot empties `/run`, and so puts the saved spec in force. The rules are those
-//! of `pkg/tuned/controller.go` in OpenShift's operator.
+//! The operator copies the Tuned's annotation to the Profile. The agent always saves the newest
+//! spec on the disk, and keeps the one in force under `/run`. A reboot empties `/run`, and so puts
+//! the saved spec in force.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/pkg/tuned/controller.go`.
 
 use kube::ResourceExt;
 use kubestage_openshift::tuned::{Profile, ProfileSpec};
@@ -19,7 +21,7 @@ pub(crate) const HELD: &str = "Deferred";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Deferral {
     Always,
-    /// Those to the text of the profile in force, but not a switch to another.
+    /// Changes to the text of the profile in force, but not a switch to another profile.
     Update,
 }
 
@@ -38,7 +40,8 @@ impl Deferral {
     }
 }
 
-/// The spec that stays in force, if that of `profile` must wait. A node that has never been tuned waits for nothing.
+/// The spec that stays in force, if that of `profile` must wait for a reboot. Nothing is deferred
+/// on a node that has never been tuned.
 pub(super) fn held_back(host: &dyn Host, profile: &Profile) -> Option<ProfileSpec> {
     let deferral = Deferral::of(profile)?;
     let in_force = apply::in_force(host)?;

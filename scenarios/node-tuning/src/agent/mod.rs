@@ -1,8 +1,12 @@
 //! The node agent: applies its node's Profile, and reports the result and the kernel arguments.
 //!
-//! It speaks the protocol of OpenShift's own agent, so it works under either operator. The result goes into the
-//! Profile's status. The kernel arguments reboot a whole pool, and so go into an annotation on the Node, which only that
-//! node's kubelet may write.
+//! It speaks the protocol of OpenShift's own agent, so it works under either operator. The result
+//! goes into the Profile's status. The kernel arguments reboot a whole pool, so they go into an
+//! annotation on the Node, which only that node's kubelet may write.
+//!
+//! `apply` and `sysfs` change the host, and `defer` decides whether a change waits for a reboot.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/pkg/tuned/controller.go`, `status.go`.
 
 mod apply;
 pub(crate) mod defer;
@@ -106,8 +110,10 @@ struct Agent {
     applied: Option<Applied>,
 }
 
+/// The Profile that was last applied, and how far its result has been reported.
 struct Applied {
-    /// A Profile that was made anew may mean a Node that was, too.
+    /// The Profile's UID. If the Profile was recreated, the Node may have been too, and needs its
+    /// annotation again.
     uid: Option<String>,
     spec: ProfileSpec,
     deferral: Option<Deferral>,
@@ -143,7 +149,8 @@ impl Agent {
         self.applied.take_if(|applied| !applied.is_for(profile));
         let applied = self.applied.get_or_insert_with(|| Applied::new(profile, &*self.host, &self.config));
 
-        // The annotation goes first: the operator takes the status as its word that the annotation is current.
+        // Annotate the Node first. The operator takes the status as proof that the annotation is
+        // current.
         if let Some(args) = applied.outcome.kernel_args.as_ref().filter(|_| !applied.annotated) {
             let metadata = ObjectMeta { name: Some(self.config.node_name.clone()), ..ObjectMeta::default() };
             let patch = json!({"metadata": {"annotations": {names::TUNED_BOOTCMDLINE: args.join(" ")}}});
@@ -165,7 +172,8 @@ impl Agent {
         for condition in conditions {
             status.conditions.set(condition, jiff::Timestamp::now());
         }
-        // OpenShift's CRD has no observedGeneration and drops it, which is no reason to write it again.
+        // OpenShift's own CRD drops `observedGeneration`, so remember what was written instead of
+        // writing it again and again.
         let generation = profile.metadata.generation.unwrap_or_default();
         let is_stamped = status.observed_generation == generation || applied.reported == Some(generation);
         if is_stamped && updated == *profile {

@@ -1,25 +1,28 @@
 //! TuneD's `sysfs` plugin, through which `hardwareTuning` limits the CPUs' frequencies.
 //!
-//! A key is a file under `/sys`. It gets its old value back when it leaves the profile. Wildcards are not expanded.
-
-use std::collections::BTreeMap;
+//! A key is the path of a file under `/sys`. The file gets its old value back when its key leaves
+//! the profile.
+//!
+//! Upstream: `redhat-performance/tuned/tuned/plugins/plugin_sysfs.py`.
+//!
+//! Differences: wildcards are not expanded.
 
 use indexmap::IndexMap;
 
-use super::apply::Outcome;
+use super::apply::{Outcome, read_originals};
 use crate::Host;
 
-/// The files' values from before any profile. A reboot clears them and this file alike.
+/// The files' values from before any profile. A reboot resets the files and removes this one.
 const ORIGINALS: &str = "/run/ocp-tuned/original-sysfs.json";
 
 pub(super) fn apply(host: &dyn Host, wanted: IndexMap<String, String>, outcome: &mut Outcome) {
-    let mut originals: BTreeMap<String, String> =
-        host.read_file(ORIGINALS).ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    let mut originals = read_originals(host, ORIGINALS);
     let mut writes: Vec<_> = originals.extract_if(.., |path, _| !wanted.contains_key(path)).collect();
     for (path, value) in wanted {
         let is_in_sysfs = path.starts_with("/sys/") && !path.contains("/../");
         // As in TuneD, a file that the machine lacks is no error.
-        let Some(current) = is_in_sysfs.then(|| host.read_file(&path).ok()).flatten() else {
+        let current = if is_in_sysfs { host.read_file(&path).ok() } else { None };
+        let Some(current) = current else {
             outcome.unsupported.push(format!("sysfs {path}"));
             continue;
         };

@@ -1,12 +1,19 @@
-//! CRI-O's settings for a profile: where the infrastructure containers run, and the handler `high-performance`.
+//! CRI-O's settings for a profile.
+//!
+//! They keep the pods' infrastructure containers on the reserved CPUs, and define the runtime
+//! handler `high-performance`. That handler lets a pod's annotations turn off load balancing, CPU
+//! quotas and interrupts on its CPUs.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/assets/performanceprofile/configs/99-runtimes.conf`.
 
 use serde_json::json;
 
-use super::{Error, HANDLER, Plan, Surroundings, setting};
+use super::{ClusterState, Error, HANDLER, Plan, setting};
 use crate::release::Fact;
 
 /// The text of `99-runtimes.conf`.
-pub(super) fn runtimes(plan: &Plan, surroundings: &Surroundings) -> Result<String, Error> {
+pub(super) fn runtimes(plan: &Plan, cluster: &ClusterState) -> Result<String, Error> {
     let release = plan.release;
     let mut lines =
         vec!["[crio.runtime]".to_owned(), format!("infra_ctr_cpuset = \"{}\"", plan.profile.spec.cpu.reserved)];
@@ -24,7 +31,7 @@ pub(super) fn runtimes(plan: &Plan, surroundings: &Surroundings) -> Result<Strin
     if release.is(Fact::INHERITS_RUNTIME) {
         lines.push("inherit_default_runtime = true".into());
     } else {
-        let runtime = surroundings.runtime()?;
+        let runtime = cluster.runtime()?;
         lines.push(format!("runtime_path = \"/usr/bin/{runtime}\""));
         lines.push("runtime_type = \"oci\"".into());
         lines.push(format!("runtime_root = \"/run/{runtime}\""));

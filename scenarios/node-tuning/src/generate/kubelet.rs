@@ -1,4 +1,11 @@
 //! The KubeletConfig `performance-<profile>`.
+//!
+//! It turns on the static CPU manager, reserves the profile's CPUs and some memory, and sets the
+//! topology policy. The user can give further settings in an annotation, which the generated ones
+//! are added to.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile/components/kubeletconfig/kubeletconfig.go`.
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
@@ -7,15 +14,11 @@ use kubestage_openshift::kubelet::{KubeletConfiguration, MemoryReservation};
 use kubestage_openshift::machineconfig::{KubeletConfig, KubeletConfigSpec, MachineConfigPool, match_labels};
 use serde_json::json;
 
-use super::{Error, Plan, memory, setting};
+use super::{Error, FRAGMENT, Plan, memory, setting};
 use crate::release::Fact;
-
-/// The annotation with a fragment of a KubeletConfiguration to start from.
-const FRAGMENT: &str = "kubeletconfig.experimental";
-
 pub(super) fn generate(plan: &Plan, pool: &MachineConfigPool) -> Result<KubeletConfig, Error> {
     let spec = &plan.profile.spec;
-    let mut kubelet = fragment(plan).map_err(|cause| Error::Field(FRAGMENT, cause))?;
+    let mut kubelet = fragment(plan)?;
     kubelet.other.insert("apiVersion".into(), "kubelet.config.k8s.io/v1beta1".into());
     kubelet.other.insert("kind".into(), "KubeletConfiguration".into());
     // The kubelet's default, which OpenShift's own operator also spells out.
@@ -26,6 +29,7 @@ pub(super) fn generate(plan: &Plan, pool: &MachineConfigPool) -> Result<KubeletC
     kubelet.other.entry("logging").or_insert(logging);
 
     let dra = setting(plan.profile, "dra-resource-management").filter(|_| plan.release.is(Fact::YIELDS_TO_DRA));
+    // These are the spellings of true that Go's `strconv.ParseBool` accepts.
     if matches!(dra, Some("1" | "t" | "T" | "true" | "True" | "TRUE")) {
         turn_managers_off(plan, &mut kubelet)?;
     } else {
@@ -41,7 +45,8 @@ pub(super) fn generate(plan: &Plan, pool: &MachineConfigPool) -> Result<KubeletC
     Ok(KubeletConfig::new(&plan.names.performance, config))
 }
 
-/// A DRA driver hands out the CPUs and the memory, and the kubelet must not do so too.
+/// Turns the CPU, memory and topology managers off, because a Dynamic Resource Allocation (DRA)
+/// driver does their work.
 fn turn_managers_off(plan: &Plan, kubelet: &mut KubeletConfiguration) -> Result<(), Error> {
     if plan.shared.is_some() {
         return Err(Error::SharedCpusUnderDra);
@@ -76,9 +81,9 @@ fn set_managers_up(plan: &Plan, kubelet: &mut KubeletConfiguration) -> Result<()
     if matches!(policy, "restricted" | "single-numa-node") {
         kubelet.memory_manager_policy = Some("Static".into());
         if kubelet.reserved_memory.is_empty() {
-            // The static memory manager refuses to start unless these add up. Node 0 is the one every machine has.
-            let total = memory::sum(&reservations.each_ref().map(String::as_str))
-                .map_err(|cause| Error::Field(FRAGMENT, cause))?;
+            // The static memory manager starts only if `reservedMemory` equals the sum of the
+            // reservations. Every machine has NUMA node 0.
+            let total = memory::sum(&reservations.each_ref().map(String::as_str))?;
             let limits = [("memory".to_owned(), Quantity(total))].into();
             kubelet.reserved_memory.push(MemoryReservation { numa_node: 0, limits });
         }
@@ -89,10 +94,10 @@ fn set_managers_up(plan: &Plan, kubelet: &mut KubeletConfiguration) -> Result<()
     Ok(())
 }
 
-fn fragment(plan: &Plan) -> Result<KubeletConfiguration, String> {
+fn fragment(plan: &Plan) -> Result<KubeletConfiguration, Error> {
     let Some(text) = plan.profile.annotations().get(FRAGMENT) else { return Ok(KubeletConfiguration::default()) };
-    let document = serde_json::from_str(text).map_err(|error| format!("the annotation is not JSON: {error}"))?;
-    KubeletConfiguration::parse(&document).map_err(|error| error.to_string())
+    let document = serde_json::from_str(text).map_err(Error::FragmentNotJson)?;
+    KubeletConfiguration::parse(&document).map_err(Error::FragmentShape)
 }
 
 /// Fills in a missing key, and returns the value in force.

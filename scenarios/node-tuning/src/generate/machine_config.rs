@@ -1,11 +1,22 @@
-//! The MachineConfig `50-performance-<profile>`: scripts, units and CRI-O settings. Kernel arguments come from TuneD.
+//! The MachineConfig `50-performance-<profile>`: the kernel type, and the scripts, units and CRI-O
+//! settings of a profile.
+//!
+//! The units do at boot what kernel arguments cannot, such as placing huge pages on one NUMA node
+//! or switching CPUs off. The kernel arguments are not here, because they come from the TuneD
+//! profile.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile/components/machineconfig/machineconfig.go`.
+//!
+//! Differences: the scripts and units have upstream's names and variables, but their texts are our
+//! own.
 
 use kubestage_openshift::ignition::{Config, File, Unit};
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigSpec};
 use kubestage_openshift::{Labels, names};
 use serde_json::json;
 
-use super::{Error, IGNITION_VERSION, Plan, Surroundings, crio, has_flag, setting, wants_real_time_kernel};
+use super::{ClusterState, Error, IGNITION_VERSION, Plan, crio, has_flag, setting, wants_real_time_kernel};
 use crate::release::Fact;
 
 /// The kubelet pins management pods when this file exists.
@@ -27,12 +38,18 @@ macro_rules! asset {
 const PAGE_SIZES: [(&str, u32); 6] =
     [("64k", 64), ("2M", 2 << 10), ("32M", 32 << 10), ("512M", 512 << 10), ("1G", 1 << 20), ("16G", 16 << 20)];
 
-/// Receive packet steering, which moves the work on packets to the reserved CPUs.
+/// Receive packet steering (RPS), which moves the work on network packets to the reserved CPUs.
 struct Steering {
     /// `net.core.rps_default_mask` gives every new device the mask.
     by_sysctl: bool,
-    /// A udev rule by the name of its file, and the mask that it gives to the devices that it picks.
-    rule: Option<(&'static str, &'static str, String)>,
+    rule: Option<UdevRule>,
+}
+
+/// A udev rule that gives an RPS mask to the devices that it matches.
+struct UdevRule {
+    file_name: &'static str,
+    text: &'static str,
+    mask: String,
 }
 
 impl Steering {
@@ -45,22 +62,27 @@ impl Steering {
             _ => plan.real_time,
         };
         let by_sysctl = release.is(Fact::STEERS_BY_SYSCTL);
+        let on_reserved_cpus =
+            |text| UdevRule { file_name: "99-netdev-rps.rules", text, mask: plan.reserved.to_mask() };
         let rule = match (by_sysctl, has_flag(plan.profile, "enable-physical-dev-rps")) {
             (true, true) => None,
-            (true, false) => Some(("99-netdev-physical-rps.rules", asset!("99-netdev-physical-rps.rules"), "0".into())),
-            (false, true) => Some(("99-netdev-rps.rules", asset!("rps-on-all-devices.rules"), plan.reserved.to_mask())),
-            (false, false) => {
-                Some(("99-netdev-rps.rules", asset!("rps-on-virtual-devices.rules"), plan.reserved.to_mask()))
-            }
+            // The sysctl reaches every device, so take the mask off the physical ones again.
+            (true, false) => Some(UdevRule {
+                file_name: "99-netdev-physical-rps.rules",
+                text: asset!("99-netdev-physical-rps.rules"),
+                mask: "0".into(),
+            }),
+            (false, true) => Some(on_reserved_cpus(asset!("rps-on-all-devices.rules"))),
+            (false, false) => Some(on_reserved_cpus(asset!("rps-on-virtual-devices.rules"))),
         };
         is_wanted.then_some(Self { by_sysctl, rule })
     }
 }
 
-pub(super) fn generate(plan: &Plan, surroundings: &Surroundings) -> Result<MachineConfig, Error> {
+pub(super) fn generate(plan: &Plan, cluster: &ClusterState) -> Result<MachineConfig, Error> {
     let steering = Steering::of(plan);
     let mut config = Config::new(IGNITION_VERSION);
-    config.storage.files = files(plan, surroundings, steering.as_ref())?;
+    config.storage.files = files(plan, cluster, steering.as_ref())?;
     config.systemd.units = units(plan, steering.as_ref())?;
 
     let page_size = plan.profile.spec.kernel_page_size.as_deref();
@@ -79,7 +101,8 @@ pub(super) fn generate(plan: &Plan, surroundings: &Surroundings) -> Result<Machi
     Ok(machine_config)
 }
 
-/// `01-<pool>-cpu-partitioning`, which keeps workload partitioning on for nodes that have no profile.
+/// `01-<pool>-cpu-partitioning`, which keeps workload partitioning on for nodes that have no
+/// profile.
 pub(crate) fn default_partitioning(pool: &str) -> MachineConfig {
     let mut config = Config::new(IGNITION_VERSION);
     config.storage.files = vec![kubelet_pinning(""), crio_pinning("01-workload-pinning-default.conf", "")];
@@ -89,22 +112,22 @@ pub(crate) fn default_partitioning(pool: &str) -> MachineConfig {
     machine_config
 }
 
-fn files(plan: &Plan, surroundings: &Surroundings, steering: Option<&Steering>) -> Result<Vec<File>, Error> {
+fn files(plan: &Plan, cluster: &ClusterState, steering: Option<&Steering>) -> Result<Vec<File>, Error> {
     let reserved = &plan.profile.spec.cpu.reserved;
     let mut files = vec![script!("hugepages-allocation.sh")];
     if steering.is_some() {
         files.push(script!("set-rps-mask.sh"));
     }
     files.extend([script!("set-cpus-offline.sh"), script!("clear-irqbalance-banned-cpus.sh")]);
-    files.push(text("/etc/crio/crio.conf.d/99-runtimes.conf", crio::runtimes(plan, surroundings)?));
+    files.push(text("/etc/crio/crio.conf.d/99-runtimes.conf", crio::runtimes(plan, cluster)?));
     if steering.is_some_and(|steering| steering.by_sysctl) {
         let setting = format!("net.core.rps_default_mask = {}\n", plan.reserved.to_mask());
         files.push(text("/etc/sysctl.d/99-default-rps-mask.conf", setting));
     }
-    if let Some((name, rule, _)) = steering.and_then(|steering| steering.rule.as_ref()) {
-        files.push(text(&format!("/etc/udev/rules.d/{name}"), rule));
+    if let Some(rule) = steering.and_then(|steering| steering.rule.as_ref()) {
+        files.push(text(&format!("/etc/udev/rules.d/{}", rule.file_name), rule.text));
     }
-    if surroundings.partitioned {
+    if cluster.partitioned {
         files.extend([crio_pinning("99-workload-pinning.conf", reserved), kubelet_pinning(reserved)]);
     }
     if plan.release.is(Fact::CONFIGURES_CPUSETS) {
@@ -139,8 +162,8 @@ fn ovs_slice() -> Vec<File> {
 
 fn units(plan: &Plan, steering: Option<&Steering>) -> Result<Vec<Unit>, Error> {
     let mut units = Vec::new();
-    if let Some((_, _, mask)) = steering.and_then(|steering| steering.rule.as_ref()) {
-        let contents = asset!("update-rps@.service").replace("@MASK@", mask);
+    if let Some(rule) = steering.and_then(|steering| steering.rule.as_ref()) {
+        let contents = asset!("update-rps@.service").replace("@MASK@", &rule.mask);
         units.push(Unit { enabled: None, ..Unit::enabled("update-rps@.service", contents) });
     }
     // Kernel arguments cannot place pages on a NUMA node.
@@ -191,12 +214,11 @@ fn units(plan: &Plan, steering: Option<&Steering>) -> Result<Vec<Unit>, Error> {
 }
 
 fn kilobytes(plan: &Plan, size: &str) -> Result<u32, Error> {
-    let refuse = |why| Error::Field("spec.hugepages.pages", format!("{size:?} is {why}"));
     if !plan.release.is(Fact::HAS_KERNEL_PAGE_SIZE) && !["1G", "2M"].contains(&size) {
-        return Err(refuse("neither 1G nor 2M"));
+        return Err(Error::PageSizeNotX86(size.to_owned()));
     }
     let known = PAGE_SIZES.iter().find(|(name, _)| *name == size);
-    known.map(|(_, kilobytes)| *kilobytes).ok_or_else(|| refuse("no size of huge pages"))
+    known.map(|(_, kilobytes)| *kilobytes).ok_or_else(|| Error::UnknownPageSize(size.to_owned()))
 }
 
 /// A unit that runs one of the scripts at each boot.

@@ -1,7 +1,12 @@
-//! The objects that a PerformanceProfile stands for.
+//! Generates the objects that a PerformanceProfile stands for.
 //!
-//! The operator and `render` both come here. They must: a node installed from rendered files joins the cluster only if
-//! the operator arrives at the same bytes.
+//! They are a MachineConfig ([`machine_config`], [`crio`]), a KubeletConfig ([`kubelet`]), a Tuned
+//! ([`tuned`]) and a RuntimeClass. Nothing here talks to a cluster. The operator and `render` share
+//! this code, because a node that was installed from rendered files joins the cluster only if the
+//! operator generates the same bytes.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile/components/manifestset/manifestset.go`.
 
 mod crio;
 mod kubelet;
@@ -20,7 +25,7 @@ use kubestage_openshift::machineconfig::{
 use kubestage_openshift::performance::WorkloadHints;
 use kubestage_openshift::performance::latest::{HardwareTuning, PerformanceProfile};
 use kubestage_openshift::tuned::Tuned;
-use kubestage_openshift::{CpuSet, Labels, ignition, names};
+use kubestage_openshift::{CpuSet, CpuSetError, Labels, ManifestError, ignition, names};
 
 use crate::release::{Fact, Release};
 pub(crate) use machine_config::default_partitioning;
@@ -28,14 +33,33 @@ pub(crate) use machine_config::default_partitioning;
 /// Marks a `50-nto-<pool>` MachineConfig as this operator's.
 pub(crate) const GENERATED_BY: &str = "tuned.openshift.io/generated-by-controller-version";
 
+/// The profile's annotation with a fragment of a KubeletConfiguration to start from.
+const FRAGMENT: &str = "kubeletconfig.experimental";
 const HANDLER: &str = "high-performance";
 const IGNITION_VERSION: &str = "3.2.0";
 
-/// Why a profile yields no objects. Retrying helps only after the profile or the cluster has changed.
+/// Why a profile yields no objects. Retrying helps only after the profile or the cluster has
+/// changed.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("{0}: {1}")]
-    Field(&'static str, String),
+    Cpus(&'static str, CpuSetError),
+    #[error("spec.nodeSelector: the key is not domain/role, so spec.machineConfigLabel must be set")]
+    NoRole,
+    #[error("spec.hugepages.pages: {0:?} is neither 1G nor 2M")]
+    PageSizeNotX86(String),
+    #[error("spec.hugepages.pages: {0:?} is no size of huge pages")]
+    UnknownPageSize(String),
+    #[error("spec.additionalKernelArgs: TuneD would read a leading # as a comment")]
+    CommentInKernelArgs,
+    #[error("spec.hardwareTuning: both frequencies must be set")]
+    MissingFrequency,
+    #[error("{FRAGMENT}: the annotation is not JSON: {0}")]
+    FragmentNotJson(serde_json::Error),
+    #[error("{FRAGMENT}: {0}")]
+    FragmentShape(ManifestError),
+    #[error("{FRAGMENT}: {0}")]
+    FragmentMemory(#[from] memory::NotAnAmount),
     #[error("more than one ContainerRuntimeConfig picks a runtime for pool {0}")]
     SeveralRuntimes(String),
     #[error("hugepages are configured but defaultHugepagesSize is not set")]
@@ -45,7 +69,7 @@ pub(crate) enum Error {
 }
 
 /// What the objects depend on besides the profile.
-pub(crate) struct Surroundings<'a> {
+pub(crate) struct ClusterState<'a> {
     pub release: Release,
     pub pool: &'a MachineConfigPool,
     pub runtime_configs: Vec<&'a ContainerRuntimeConfig>,
@@ -65,7 +89,7 @@ pub(crate) struct Objects {
 pub(crate) struct Names {
     pub machine_config: String,
     pub tuned: String,
-    /// Of the KubeletConfig and the RuntimeClass.
+    /// The name of both the KubeletConfig and the RuntimeClass.
     pub performance: String,
 }
 
@@ -80,12 +104,12 @@ impl Names {
     }
 }
 
-pub(crate) fn objects(profile: &PerformanceProfile, surroundings: &Surroundings) -> Result<Objects, Error> {
-    let plan = Plan::new(profile, surroundings)?;
+pub(crate) fn objects(profile: &PerformanceProfile, cluster: &ClusterState) -> Result<Objects, Error> {
+    let plan = Plan::new(profile, cluster)?;
     Ok(Objects {
-        machine_config: machine_config::generate(&plan, surroundings)?,
+        machine_config: machine_config::generate(&plan, cluster)?,
         tuned: tuned::generate(&plan)?,
-        kubelet_config: kubelet::generate(&plan, surroundings.pool)?,
+        kubelet_config: kubelet::generate(&plan, cluster.pool)?,
         runtime_class: RuntimeClass {
             metadata: ObjectMeta { name: Some(plan.names.performance.clone()), ..ObjectMeta::default() },
             handler: HANDLER.into(),
@@ -116,17 +140,16 @@ struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    fn new(profile: &'a PerformanceProfile, surroundings: &Surroundings) -> Result<Self, Error> {
-        let parse =
-            |field, text: &String| text.parse::<CpuSet>().map_err(|error| Error::Field(field, error.to_string()));
+    fn new(profile: &'a PerformanceProfile, cluster: &ClusterState) -> Result<Self, Error> {
+        let parse = |field, text: &String| text.parse::<CpuSet>().map_err(|error| Error::Cpus(field, error));
         let cpu = &profile.spec.cpu;
         let isolated = parse("spec.cpu.isolated", &cpu.isolated)?;
-        let release = surroundings.release;
+        let release = cluster.release;
         if release.is(Fact::NEEDS_DEFAULT_PAGE_SIZE) && lacks_default_page_size(profile) {
             return Err(Error::NoDefaultPageSize);
         }
         let hints = profile.spec.workload_hints.clone().unwrap_or_default();
-        let mixed = hints.mixed_cpus == Some(true) && surroundings.feature_gate.is_some_and(allows_mixed_cpus);
+        let mixed = hints.mixed_cpus == Some(true) && cluster.feature_gate.is_some_and(allows_mixed_cpus);
         Ok(Self {
             profile,
             release,
@@ -182,9 +205,7 @@ pub(crate) fn machine_config_labels(profile: &PerformanceProfile) -> Result<Labe
     if let Some(labels) = &profile.spec.machine_config_label {
         return Ok(labels.clone());
     }
-    let role = role(&profile.spec.node_selector).ok_or_else(|| {
-        Error::Field("spec.nodeSelector", "the key is not domain/role, so spec.machineConfigLabel must be set".into())
-    })?;
+    let role = role(&profile.spec.node_selector).ok_or(Error::NoRole)?;
     Ok(Labels::from([(names::MACHINE_CONFIG_ROLE.into(), role.into())]))
 }
 
@@ -195,7 +216,8 @@ pub(crate) fn show(labels: &Labels) -> String {
 
 /// Whether management pods are pinned to the reserved CPUs.
 ///
-/// Before Infrastructure had a field for it, single-node clusters asked by writing the kubelet's file themselves.
+/// Before Infrastructure had a field for it, single-node clusters asked by writing the kubelet's
+/// file themselves.
 pub(crate) fn is_partitioned<'a>(
     release: Release,
     infrastructure: Option<&Infrastructure>,
@@ -237,8 +259,8 @@ fn allows_mixed_cpus(gate: &FeatureGate) -> bool {
         || in_force.map(|feature| &feature.name).chain(asked_for).any(|name| name == FEATURE)
 }
 
-impl Surroundings<'_> {
-    /// `runc` or `crun`.
+impl ClusterState<'_> {
+    /// The pool's container runtime, which is `runc` unless a ContainerRuntimeConfig picks `crun`.
     fn runtime(&self) -> Result<&'static str, Error> {
         let choices: Vec<_> = (self.runtime_configs.iter())
             .filter(|config| selects(config.spec.machine_config_pool_selector.as_ref(), self.pool.labels()))

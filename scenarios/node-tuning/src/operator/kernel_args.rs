@@ -1,6 +1,14 @@
 //! Turns the kernel arguments that a pool's nodes agree on into the MachineConfig `50-nto-<pool>`.
 //!
-//! Each write here reboots a pool, so nothing is written from a report that may be out of date.
+//! Each agent evaluates its profile on its own machine, and puts the arguments into an annotation
+//! on its Node. Nodes of different sizes can arrive at different arguments, and the MachineConfig
+//! is then left as it is. Each write here reboots a pool, so nothing is written from a report that
+//! may be out of date.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/pkg/operator/controller.go`, `mc.go`.
+//!
+//! Differences: the MachineConfig waits until the cluster has rendered the config that the pool's
+//! nodes were installed with, and is put back at once if it is deleted.
 
 use std::sync::Arc;
 
@@ -18,12 +26,12 @@ use crate::generate::{self, GENERATED_BY};
 use crate::tuned::split_kernel_args;
 use crate::write::Error;
 
-/// A node, and how its Profile stands.
+/// A node, and the state of its Profile.
 pub(super) struct Member<'a> {
     pub node: &'a Node,
     /// The pool that manages it.
     pub pool: Option<&'a MachineConfigPool>,
-    /// Set if its profile was chosen by way of its pool.
+    /// The `machineConfigLabels` of its rule, if the rule took the node by way of its pool.
     pub config_labels: Option<&'a Labels>,
     /// Whether the agent applied the present Profile; `None` if it has not said yet.
     pub applied: Option<bool>,
@@ -36,7 +44,8 @@ impl Member<'_> {
 }
 
 impl Operator {
-    /// Adds to `tally` the nodes whose arguments cannot be written.
+    /// Writes each pool's MachineConfig, and counts in `tally` the nodes whose arguments cannot be
+    /// written.
     pub(super) async fn sync_kernel_args(
         &self,
         members: &[Member<'_>],
@@ -52,7 +61,8 @@ impl Operator {
             });
             let Some((labels, cmdline)) = source else { continue };
 
-            // One MachineConfig would reach all these pools, whose hardware may differ; nor could it have one name.
+            // One MachineConfig would reach all these pools, whose hardware may differ, and it
+            // could not be named after one of them.
             if pools.iter().filter(|other| other.selects_config(labels)).count() > 1 {
                 tally.across_pools += own.iter().filter(|member| member.config_labels == Some(labels)).count();
                 let labels = generate::show(labels);
@@ -80,7 +90,8 @@ impl Operator {
         pools: &[Arc<MachineConfigPool>],
         pass: &mut Pass,
     ) {
-        // During an install the pools come later than the MachineConfig that was rendered offline for the masters.
+        // During an install the pools come later than the MachineConfig that was rendered offline
+        // for the masters.
         if !pools.iter().any(|pool| pool.name_any() == "master") {
             return;
         }
@@ -94,12 +105,15 @@ impl Operator {
         }
     }
 
-    /// During an install, masters run a config that was rendered offline, and the cluster must render the same one. A
-    /// further MachineConfig at that point would keep it from ever doing so.
+    /// Whether the cluster has yet to render the config that the pool's nodes run.
+    ///
+    /// During an install, masters run a config that was rendered offline, and the cluster must
+    /// render the same one. A further MachineConfig at that point would keep it from ever doing so.
     fn awaits_first_render(&self, pool: &MachineConfigPool, members: &[&Member]) -> bool {
         members.iter().any(|member| match member.node.annotations().get(names::CURRENT_CONFIG) {
             Some(config) => self.machine_configs.get(config).is_none(),
-            // That the pool has a target does not show that it is the one which this master runs.
+            // This master has not said yet which config it runs, and the pool's target may be
+            // another.
             None => pool.name_any() == "master",
         })
     }
@@ -116,7 +130,8 @@ impl Operator {
         let found = self.machine_configs.get(&wanted.name_any());
         let found_args = found.as_ref().map_or(&[][..], |found| &found.spec.kernel_arguments);
         if found_args != wanted.spec.kernel_arguments {
-            // Watches of two kinds are not in step: a Profile's news can overtake the annotation that came before it.
+            // Read the Nodes from the server. The watches are not in step, so a Profile's status
+            // can arrive before the annotation that was written first.
             let nodes = Api::<Node>::all(self.writer.0.clone()).list_metadata(&ListParams::default()).await;
             let nodes = nodes.map_err(|error| Error::new("listing nodes".into(), error))?;
             let mut own =

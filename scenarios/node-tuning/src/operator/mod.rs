@@ -1,10 +1,18 @@
-//! The operator: one controller for PerformanceProfiles, and one loop for Tuneds, Profiles and the agent.
+//! The operator: one controller for PerformanceProfiles, and one loop for Tuneds, Profiles and the
+//! agent.
+//!
+//! `performance` turns each PerformanceProfile into its objects, among them a Tuned. `tuning` gives
+//! each node a Profile from the Tuneds, and has `operand` keep the agent running and `kernel_args`
+//! write what the agents report. Both read the same caches, and any change in a cache wakes both.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/cmd/cluster-node-tuning-operator/main.go`.
+//!
+//! Differences: it records no events, serves no metrics, and its logs have their own wording.
 
 mod kernel_args;
 mod operand;
 mod performance;
 mod performance_status;
-pub(crate) mod select;
 mod tuning;
 mod validity;
 
@@ -35,7 +43,8 @@ const DAEMON_SET: &str = "tuned";
 #[group(id = "operator")]
 #[non_exhaustive]
 pub struct Config {
-    /// The release of OpenShift to follow, and to report once the agent has rolled out. Without one, it follows 4.15.
+    /// The release of OpenShift to follow, and to report once the agent has rolled out. Without
+    /// one, it follows 4.15.
     #[arg(long, env = "RELEASE_VERSION", default_value = env!("CARGO_PKG_VERSION"))]
     pub release_version: String,
     /// The agent's image.
@@ -50,7 +59,8 @@ impl Config {
     }
 }
 
-/// Runs the controllers until the future is dropped. Only one copy should run in a cluster at a time.
+/// Runs the controllers until the future is dropped. Only one copy should run in a cluster at a
+/// time.
 pub async fn run(client: Client, config: Config) {
     run_as(Release::of(&config.release_version), client, config).await;
 }
@@ -135,7 +145,8 @@ impl Operator {
         (operator, feeds.tasks)
     }
 
-    /// Until every list has arrived, an object that seems to be missing may not be.
+    /// Whether every cache has its first list. Until then, an object that seems to be missing may
+    /// exist.
     fn is_ready(&self) -> bool {
         self.cluster_operators.is_ready()
             && self.daemon_sets.is_ready()

@@ -1,4 +1,15 @@
-//! What the operator always keeps in place: the Tuned `default`, the agent's DaemonSet, and the ClusterOperator.
+//! What the operator always keeps in place: the Tuned `default`, the agent's DaemonSet, and the
+//! ClusterOperator.
+//!
+//! The ClusterOperator's conditions come from the DaemonSet's rollout and from a [`Tally`] of the
+//! Profiles. A degraded Profile does not degrade the operator, but nodes that disagree on their
+//! kernel arguments do.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/pkg/operator/status.go`,
+//! `openshift/cluster-node-tuning-operator/pkg/manifests/manifests.go`.
+//!
+//! Differences: in an update it reports its new version once every agent has it. OpenShift's does
+//! so as soon as it is `Available`.
 
 use k8s_openapi::api::apps::v1::DaemonSet;
 use kube::Resource;
@@ -15,11 +26,12 @@ use crate::write::Error;
 
 pub(super) const DEFAULT_TUNED: &str = "default";
 const KUBELET_HOME: &str = "/var/lib/kubelet";
-/// The agent's name among the ClusterOperator's versions, and the name that it had in older releases.
+/// The agent's name among the ClusterOperator's versions, and the name that it had in older
+/// releases.
 const OPERAND: &str = "ocp-tuned";
 const OLD_OPERAND: &str = "openshift-tuned";
 
-/// How the nodes' Profiles stand.
+/// How many of the nodes' Profiles are in each state.
 #[derive(Default)]
 pub(super) struct Tally {
     pub total: usize,
@@ -116,7 +128,8 @@ impl Operator {
         self.writer.ensure(self.daemon_sets.get(DAEMON_SET).as_deref(), wanted, copy_spec).await
     }
 
-    /// Reports in the ClusterOperator. Without a tally, the Tuned `default` has told the operator to stand back.
+    /// Reports in the ClusterOperator. There is no tally while the Tuned `default` is `Unmanaged`
+    /// or `Removed`.
     pub(super) async fn report(&self, tally: Option<&Tally>) -> Result<(), Error> {
         let Some(found) = self.cluster_operators.get(CLUSTER_OPERATOR) else {
             return self.writer.create(&ClusterOperator::new(CLUSTER_OPERATOR, ClusterOperatorSpec {})).await;
@@ -125,7 +138,8 @@ impl Operator {
         let (available, rolled_out) = self.rollout();
         let mut updated = (*found).clone();
         let status = updated.status.get_or_insert_default();
-        // Replacing the only agent of a single node is part of an upgrade, and no outage.
+        // During an update, a single node has no agent while its only one is replaced. That does
+        // not count as an outage.
         let running = status.version(OPERAND).or(status.version(OLD_OPERAND));
         let available = available || running.is_some_and(|running| running != version);
         if rolled_out || tally.is_none() {
@@ -182,7 +196,8 @@ fn conditions(release: Release, tally: &Tally, available: bool, rolled_out: bool
     let available = if !available {
         condition("Available", false, "TunedUnavailable", "DaemonSet \"tuned\" has no available pod".into())
     } else if *degraded > 0 {
-        // One administrator's typo in a profile must not hold up the cluster's upgrades, so it degrades nothing.
+        // One administrator's typo in a profile must not hold up the cluster's upgrades, so it
+        // degrades nothing.
         condition("Available", true, "ProfileDegraded", format!("{degraded}/{total} Profiles failed to be applied"))
     } else if *pending > 0 && waits_quietly {
         condition("Available", true, "ProfileProgressing", waiting.clone())
@@ -213,6 +228,7 @@ fn conditions(release: Release, tally: &Tally, available: bool, rolled_out: bool
     [available, progressing, degraded]
 }
 
+/// Whether `whole` has every field of `part`, with the same value.
 fn includes(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(key, value)| includes(&whole[key], value)),

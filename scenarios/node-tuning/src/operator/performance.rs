@@ -1,4 +1,14 @@
 //! The PerformanceProfile controller.
+//!
+//! It finds the one pool that a profile is for, generates the profile's objects, and creates or
+//! repairs them. A finalizer lets it delete them with the profile. In 4.14 and 4.15 it first moves
+//! the cluster to cgroup v1. From 4.22 it writes the Tuned first, and the other objects once the
+//! nodes have evaluated that.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile_controller.go`, `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile/components/handler/handler.go`.
+//!
+//! Differences: `ignore-cgroups-version` does not skip the check of the pool's labels.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +26,8 @@ use serde_json::json;
 
 use super::performance_status::Degraded;
 use super::{CLUSTER_OPERATOR, Operator, tuning};
-use crate::generate::{self, Names, Objects, Surroundings};
+use crate::cache::{Cache, Object};
+use crate::generate::{self, ClusterState, Names, Objects};
 use crate::release::Fact;
 use crate::write::{Error, SETTLE};
 
@@ -30,7 +41,8 @@ enum Progress {
 }
 
 pub(super) async fn run(operator: Arc<Operator>) {
-    // A cluster has a handful of profiles, and a pass that changes nothing costs no request. So any change wakes all.
+    // Any change reconciles every profile. A cluster has only a few, and a pass that changes
+    // nothing costs no request.
     let changes = futures::stream::unfold(operator.changes.subscribe(), |mut changes| async {
         changes.changed().await.ok().map(|()| ((), changes))
     });
@@ -62,13 +74,17 @@ impl Operator {
         }
 
         let mut finalizers = profile.finalizers().to_vec();
-        let held = finalizers.iter().any(|finalizer| finalizer == FINALIZER);
+        let has_finalizer = finalizers.iter().any(|finalizer| finalizer == FINALIZER);
         if profile.metadata.deletion_timestamp.is_some() {
-            if held && self.delete_objects(profile).await? {
+            if !has_finalizer {
+                return Ok(Action::await_change());
+            }
+            let are_gone = self.delete_objects(profile).await?;
+            if are_gone {
                 finalizers.retain(|finalizer| finalizer != FINALIZER);
                 self.set_finalizers(profile, finalizers).await?;
             }
-        } else if held {
+        } else if has_finalizer {
             self.apply_and_report(profile).await?;
         } else {
             finalizers.push(FINALIZER.into());
@@ -82,23 +98,24 @@ impl Operator {
         self.writer.patch(profile, json!({"metadata": metadata})).await
     }
 
-    /// Returns whether all are gone. They go by name, because those rendered at Day 0 have no owner.
+    /// Deletes the profile's objects, and returns whether all were gone already. They are found by
+    /// name, because those that the installer rendered have no owner.
     async fn delete_objects(&self, profile: &PerformanceProfile) -> Result<bool, Error> {
         let names = Names::of(profile);
-        let mut gone = true;
-        macro_rules! delete {
-            ($cache:ident, $name:ident) => {
-                if let Some(object) = self.$cache.get(&names.$name) {
-                    gone = false;
-                    self.writer.delete(&*object).await?;
-                }
-            };
-        }
-        delete!(tuneds, tuned);
-        delete!(kubelet_configs, performance);
-        delete!(runtime_classes, performance);
-        delete!(machine_configs, machine_config);
-        Ok(gone)
+        let were_gone = [
+            self.delete_named(&self.tuneds, &names.tuned).await?,
+            self.delete_named(&self.kubelet_configs, &names.performance).await?,
+            self.delete_named(&self.runtime_classes, &names.performance).await?,
+            self.delete_named(&self.machine_configs, &names.machine_config).await?,
+        ];
+        Ok(were_gone.into_iter().all(|was_gone| was_gone))
+    }
+
+    /// Deletes an object, and returns whether it was gone already.
+    async fn delete_named<K: Object>(&self, cache: &Cache<K>, name: &str) -> Result<bool, Error> {
+        let Some(object) = cache.get(name) else { return Ok(true) };
+        self.writer.delete(&*object).await?;
+        Ok(false)
     }
 
     async fn apply_and_report(&self, profile: &PerformanceProfile) -> Result<(), Error> {
@@ -165,7 +182,8 @@ impl Operator {
         self.writer.ensure(found.as_deref(), wanted, |found, _| found.spec.cgroup_mode = CgroupMode::V1).await
     }
 
-    /// Looks at the pool's target, not at what its nodes run, so that a paused pool gets both changes in one reboot.
+    /// Checks that the pool's target has cgroup v1. It does not wait for the nodes, so that a
+    /// paused pool gets this change and the profile in one reboot.
     fn check_cgroup_v1(&self, pool: &MachineConfigPool) -> Result<(), Degraded> {
         let target = self.machine_configs.get(&pool.spec.configuration.name);
         let args = target.as_ref().map_or(&[][..], |target| &target.spec.kernel_arguments);
@@ -180,7 +198,7 @@ impl Operator {
         let machine_configs = self.machine_configs.list();
         let feature_gate = self.feature_gates.get(CLUSTER);
         let infrastructure = self.infrastructures.get(CLUSTER);
-        let surroundings = Surroundings {
+        let cluster = ClusterState {
             release: self.release,
             pool,
             runtime_configs: runtime_configs.iter().map(Arc::as_ref).collect(),
@@ -191,7 +209,7 @@ impl Operator {
                 machine_configs.iter().map(Arc::as_ref),
             ),
         };
-        generate::objects(profile, &surroundings)
+        generate::objects(profile, &cluster)
     }
 
     /// Whether writing the objects would give their pool a new config.
@@ -224,27 +242,44 @@ impl Operator {
         pool: &MachineConfigPool,
         objects: Objects,
     ) -> Result<Progress, Error> {
-        macro_rules! ensure {
-            ($cache:ident, $object:ident, $($field:ident),+) => {
-                let mut wanted = objects.$object;
-                wanted.owner_references_mut().extend(profile.controller_owner_ref(&()));
-                wanted.owner_references_mut().iter_mut().for_each(|owner| owner.block_owner_deletion = Some(true));
-                let found = self.$cache.get(&wanted.name_any());
-                self.writer.ensure(found.as_deref(), wanted, |found, wanted| { $(found.$field = wanted.$field;)+ }).await?;
-            };
-        }
-        if self.release.is(Fact::AWAITS_KERNEL_ARGUMENTS)
+        let waits_for_agents = self.release.is(Fact::AWAITS_KERNEL_ARGUMENTS)
             && self.changes_pool(&objects)
-            && !self.agents_have_seen(&objects.tuned, pool)
-        {
-            // The rest then reaches the pool together with the kernel arguments, in one reboot.
-            ensure!(tuneds, tuned, spec);
+            && !self.agents_have_seen(&objects.tuned, pool);
+        let Objects { machine_config, tuned, kubelet_config, runtime_class } = objects;
+        if waits_for_agents {
+            // The other objects then reach the pool together with the kernel arguments, in one
+            // reboot.
+            self.ensure_owned(profile, &self.tuneds, tuned, |found, wanted| found.spec = wanted.spec).await?;
             return Ok(Progress::AwaitsAgents);
         }
-        ensure!(machine_configs, machine_config, spec);
-        ensure!(tuneds, tuned, spec);
-        ensure!(kubelet_configs, kubelet_config, spec);
-        ensure!(runtime_classes, runtime_class, handler, scheduling, overhead);
+        self.ensure_owned(profile, &self.machine_configs, machine_config, |found, wanted| found.spec = wanted.spec)
+            .await?;
+        self.ensure_owned(profile, &self.tuneds, tuned, |found, wanted| found.spec = wanted.spec).await?;
+        self.ensure_owned(profile, &self.kubelet_configs, kubelet_config, |found, wanted| found.spec = wanted.spec)
+            .await?;
+        self.ensure_owned(profile, &self.runtime_classes, runtime_class, |found, wanted| {
+            found.handler = wanted.handler;
+            found.scheduling = wanted.scheduling;
+            found.overhead = wanted.overhead;
+        })
+        .await?;
         Ok(Progress::InPlace)
+    }
+
+    /// Creates `wanted` with `profile` as its owner, or repairs the object of its name with
+    /// `copy_spec`.
+    async fn ensure_owned<K: Object>(
+        &self,
+        profile: &PerformanceProfile,
+        cache: &Cache<K>,
+        mut wanted: K,
+        copy_spec: fn(&mut K, K),
+    ) -> Result<(), Error> {
+        wanted.owner_references_mut().extend(profile.controller_owner_ref(&()));
+        for owner in wanted.owner_references_mut() {
+            owner.block_owner_deletion = Some(true);
+        }
+        let found = cache.get(&wanted.name_any());
+        self.writer.ensure(found.as_deref(), wanted, copy_spec).await
     }
 }

@@ -1,4 +1,14 @@
 //! The status of a PerformanceProfile.
+//!
+//! A profile is `Available` once its objects are in place, whether or not they have rolled out. It
+//! is `Degraded` if they cannot be made, or if the KubeletConfig, the pool or a node's agent
+//! reports a failure.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile/status/status.go`.
+//!
+//! Differences: a KubeletConfig's last condition counts. OpenShift's operator takes the first of
+//! those within one second, and can stay `Degraded` after a quick correction.
 
 use kube::ResourceExt;
 use kubestage_openshift::config::CgroupMode;
@@ -29,7 +39,8 @@ impl Degraded {
 }
 
 impl Operator {
-    /// Looks for failures downstream of the generated objects. A rollout that is merely slow is not one.
+    /// Looks for failures downstream of the generated objects. A rollout that is merely slow is not
+    /// one.
     pub(super) fn check_rollout(&self, profile: &PerformanceProfile, pool: &MachineConfigPool) -> Result<(), Degraded> {
         let kubelet_config = self.kubelet_configs.get(&Names::of(profile).performance);
         let newest = kubelet_config.as_ref().and_then(|config| config.status.as_ref()?.conditions.last());
@@ -39,8 +50,7 @@ impl Operator {
 
         let mut lines = Vec::new();
         let conditions = pool.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
-        let failures = ["NodeDegraded", "RenderDegraded"].into_iter().filter(|type_| conditions.is_true(type_));
-        for failure in failures.filter_map(|type_| conditions.find(type_)) {
+        for failure in ["NodeDegraded", "RenderDegraded"].into_iter().filter_map(|type_| conditions.find_true(type_)) {
             lines.extend(describe(&format!("Machine config pool {}", pool.name_any()), failure));
         }
         Degraded::unless_empty("MCPDegraded", lines)?;
@@ -50,9 +60,10 @@ impl Operator {
             let selected = generate::selects_node(profile, &node);
             let tuning = self.profiles.get(&node.name_any()).filter(|_| selected);
             let Some(status) = tuning.as_ref().and_then(|tuning| tuning.status.as_ref()) else { continue };
-            if status.conditions.is_true("Degraded") && status.conditions.is_false("Applied") {
-                let subject = format!("Tuned {}", node.name_any());
-                lines.extend(status.conditions.find("Degraded").into_iter().flat_map(|why| describe(&subject, why)));
+            if let Some(why) = status.conditions.find_true("Degraded")
+                && status.conditions.is_false("Applied")
+            {
+                lines.extend(describe(&format!("Tuned {}", node.name_any()), why));
             }
         }
         Degraded::unless_empty("TunedProfileDegraded", lines)

@@ -1,4 +1,10 @@
-//! Gives each node a Profile. One pass covers the whole cluster, and writes only what differs.
+//! The loop that gives each node a Profile.
+//!
+//! A Profile names the TuneD profile that is recommended for its node, and carries the texts of all
+//! profiles. One pass covers the whole cluster and writes only what differs. It also keeps the
+//! agent running, writes the pools' kernel arguments, and reports in the ClusterOperator.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/pkg/operator/controller.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,9 +18,9 @@ use kubestage_openshift::{Conditions, Labels, names};
 
 use super::kernel_args::Member;
 use super::operand::{DEFAULT_TUNED, Tally, default_tuned};
-use super::select::{self, Candidate};
 use super::{DAEMON_SET, Operator};
 use crate::agent::defer::{self, DEFERRED, Deferral};
+use crate::recommend::{self, Candidate};
 use crate::release::Fact;
 use crate::write::{Error, Pace};
 
@@ -43,6 +49,8 @@ pub(super) struct Pass {
 }
 
 impl Pass {
+    /// Remembers the pass's first failure, but prefers any other to a conflict, which is routine
+    /// and is not logged.
     pub fn note(&mut self, result: Result<(), Error>) {
         if let Err(error) = result
             && self.failure.as_ref().is_none_or(Error::is_stale)
@@ -80,12 +88,12 @@ impl Operator {
     /// Returns `None` while the pods that a rule asks about are still being listed.
     async fn sync_nodes(&self, owner: &Tuned, pass: &mut Pass) -> Option<Tally> {
         let tuneds = self.tuneds.list();
-        let entries = select::ranked(&tuneds);
-        if entries.iter().any(|entry| select::uses_pod_labels(&entry.match_)) && !self.pods.is_ready() {
+        let entries = recommend::ranked(&tuneds);
+        if entries.iter().any(|entry| recommend::uses_pod_labels(&entry.match_)) && !self.pods.is_ready() {
             self.pods_wanted.notify_one();
             return None;
         }
-        let texts = select::profiles(&tuneds);
+        let texts = recommend::profiles(&tuneds);
         let is_frozen = self.check_tuneds(&tuneds, &texts, pass).await;
 
         let nodes = self.nodes.list();
@@ -104,7 +112,7 @@ impl Operator {
             let pools = MachineConfigPool::of_node(pools.iter().map(Arc::as_ref), node.labels()).unwrap_or_default();
             let pod_labels = pod_labels.get(name.as_str()).map_or(&[][..], Vec::as_slice);
             let candidate = Candidate { labels: node.labels(), pod_labels, pools: &pools };
-            let mut choices = select::choices(&entries, &candidate);
+            let mut choices = recommend::choices(&entries, &candidate);
             let Some(choice) = choices.next() else { continue };
             if let Some(tie) = choices.next().filter(|next| next.entry.priority == choice.entry.priority) {
                 let first = &choice.entry.profile;
@@ -113,7 +121,7 @@ impl Operator {
             }
 
             let mut wanted = profile_for(node, choice.entry, &texts, owner);
-            let deferral = select::origin(choice.entry, &tuneds).and_then(Deferral::of);
+            let deferral = recommend::origin(choice.entry, &tuneds).and_then(Deferral::of);
             if let Some(deferral) = deferral.filter(|_| self.release.is(Fact::DEFERS_UPDATES)) {
                 wanted.annotations_mut().insert(DEFERRED.into(), deferral.name().into());
             }
@@ -141,7 +149,8 @@ impl Operator {
         Some(tally)
     }
 
-    /// The kernel arguments that a Tuned still asks for stay, because taking them away would reboot their pool.
+    /// Removes the agents and the Profiles. Kernel arguments that a Tuned still asks for stay,
+    /// because removing them would reboot their pool.
     async fn withdraw(&self, pass: &mut Pass) {
         if let Some(daemon_set) = self.daemon_sets.get(DAEMON_SET) {
             pass.note(self.writer.delete(&*daemon_set).await);
@@ -150,7 +159,7 @@ impl Operator {
             pass.note(self.writer.delete(&*profile).await);
         }
         let tuneds = self.tuneds.list();
-        self.prune_kernel_args(&select::ranked(&tuneds), &self.pools.list(), pass).await;
+        self.prune_kernel_args(&recommend::ranked(&tuneds), &self.pools.list(), pass).await;
     }
 }
 
@@ -180,7 +189,8 @@ fn update_profile(found: &mut Profile, wanted: Profile) {
     found.spec = wanted.spec;
 }
 
-/// The agent's conditions, if they are about the Profile as it is now. Some agents do not say which generation they saw.
+/// The agent's conditions, if they are about the Profile as it is now. Some agents do not say which
+/// generation they saw.
 pub(super) fn current_report(profile: &Profile) -> Option<&Vec<kubestage_openshift::Condition>> {
     let status = profile.status.as_ref()?;
     let seen = status.observed_generation == 0 || Some(status.observed_generation) == profile.metadata.generation;

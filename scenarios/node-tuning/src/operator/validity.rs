@@ -1,16 +1,23 @@
-//! Says in each Tuned's status whether it is `Valid`, as `pkg/operator/validator.go` does in newer releases.
+//! Checks the Tuneds against each other, and says in each one's status whether it is `Valid`.
+//!
+//! Two Tuneds may give different texts to one profile name. Older releases then use the first text.
+//! Newer ones mark both Tuneds as invalid, and change no Profile until the conflict is resolved.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/pkg/operator/validator.go`.
 
 use std::sync::Arc;
 
 use kubestage_openshift::tuned::{Tuned, TunedProfile};
 use kubestage_openshift::{Condition, Conditions};
 
+use super::Operator;
 use super::tuning::Pass;
-use super::{Operator, select};
+use crate::recommend;
 use crate::release::Fact;
 
 impl Operator {
-    /// Returns whether the Profiles must stay as they are. `texts` has the first definition of each name.
+    /// Returns whether the Profiles must stay as they are. `texts` has the first definition of each
+    /// name.
     pub(super) async fn check_tuneds(&self, tuneds: &[Arc<Tuned>], texts: &[TunedProfile], pass: &mut Pass) -> bool {
         let definitions = tuneds.iter().flat_map(|tuned| &tuned.spec.profile);
         let disputed: Vec<_> = definitions.filter(|its| !texts.contains(its)).map(|its| &its.name).collect();
@@ -39,8 +46,8 @@ fn validity(tuned: &Tuned, disputed: &[&String]) -> Condition {
         return invalid
             .message(format!("Duplicate TuneD profile {:?} with conflicting content detected.", profile.name));
     }
-    // Such a rule still takes effect.
-    if tuned.spec.recommend.iter().any(|entry| select::uses_pod_labels(&entry.match_)) {
+    // Matching on pod labels is only deprecated, so the rule still takes effect.
+    if tuned.spec.recommend.iter().any(|entry| recommend::uses_pod_labels(&entry.match_)) {
         return invalid.message("Deprecated pod label matching detected.");
     }
     Condition::new("Valid", true).reason("AsExpected")

@@ -1,4 +1,8 @@
-//! Reads an installer's manifests, and writes the rendered ones.
+//! Reads an installer's manifests from folders, and writes the rendered ones.
+//!
+//! It accepts files as people save them: YAML or JSON, with several documents or lists, in UTF-8 or
+//! UTF-16. An error names the file at fault, and nothing is written unless the whole render
+//! succeeds.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,6 +38,7 @@ impl Assets {
                 Err(error) if is_manifest(path) => return Err(error.context(path.display().to_string())),
                 Err(_) => tracing::warn!("skipping {}, which is not a manifest", path.display()),
             }
+            // Remember which file each object came from.
             sources.resize(inputs.len(), path);
         }
 
@@ -55,7 +60,8 @@ impl Assets {
     }
 }
 
-/// In order of name. Hidden entries are editors' and volumes' bookkeeping, and links to folders could loop.
+/// Collects the files under `path` in order of name. It skips hidden entries, which editors and
+/// mounted volumes leave, and links to folders, which could loop.
 fn find_files(path: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
     if fs::metadata(path)?.is_file() {
         found.push(path.to_owned());

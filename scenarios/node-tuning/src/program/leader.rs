@@ -1,9 +1,15 @@
-//! Leader election on a Lease, by the rules that client-go follows.
+//! Leader election on a Lease.
 //!
-//! The holder renews the Lease with one update in each retry period. Any other copy reads it as often, and takes it
-//! once it is free or has not changed for its whole duration. Each copy measures that on its own clock, so the clocks
-//! need not agree. Every write carries a resource version, so of two that try at once only one wins. A holder that
-//! cannot renew stops work before its Lease runs out.
+//! The holder renews the Lease with one update in each retry period. Any other copy reads it as
+//! often, and takes it once it is free or has not changed for its whole duration. Each copy
+//! measures that on its own clock, so the clocks need not agree. Every write carries a resource
+//! version, so of two copies that try at once only one wins. A holder that cannot renew stops work
+//! before its Lease runs out.
+//!
+//! Upstream: `k8s.io/client-go/tools/leaderelection/leaderelection.go`, with the timings of
+//! `openshift/library-go/pkg/config/leaderelection/leaderelection.go`.
+//!
+//! Differences: the holder's name is its pod's, so a restarted container leads again at once.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
@@ -21,7 +27,8 @@ const LEASE: &str = "node-tuning-operator-lock";
 /// How long to wait for a request that the program can do without.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Waits for the Lease, works while it is held, and gives it up on `stop` so that a successor need not wait.
+/// Waits for the Lease, works while it is held, and gives it up on `stop` so that a successor need
+/// not wait.
 ///
 /// Losing the Lease is an error, which ends the program.
 pub(super) async fn while_leading(
@@ -87,11 +94,11 @@ struct Candidate {
     leases: Api<Lease>,
     identity: String,
     timings: Timings,
-    seen: Option<Sighting>,
+    seen: Option<Observed>,
 }
 
-/// The Lease as it was last read or written, and since when its spec has been so.
-struct Sighting {
+/// The Lease as it was last read or written, and since when its spec has been unchanged.
+struct Observed {
     lease: Lease,
     since: Instant,
 }
@@ -130,7 +137,8 @@ impl Candidate {
         }
     }
 
-    /// A request that hangs must leave time for another.
+    /// One try to take or renew the Lease. It has a timeout, so that a request which hangs leaves
+    /// time for another.
     async fn attempt(&mut self) -> Attempt {
         let answer = timeout(self.timings.retry_period, self.take_or_renew()).await;
         answer.context("no answer").flatten().unwrap_or_else(|error| {
@@ -154,7 +162,7 @@ impl Candidate {
         };
         let unchanged = self.seen.take().filter(|seen| seen.lease.spec == lease.spec);
         let since = unchanged.map_or_else(Instant::now, |seen| seen.since);
-        self.seen = Some(Sighting { lease: lease.clone(), since });
+        self.seen = Some(Observed { lease: lease.clone(), since });
         match holder(&lease) {
             Some(other) if *other != self.identity && since.elapsed() < duration(&lease) => {
                 Ok(Attempt::HeldBy(other.clone()))
@@ -184,11 +192,12 @@ impl Candidate {
         } else {
             self.leases.create(&params, &lease).await?
         };
-        self.seen = Some(Sighting { lease, since });
+        self.seen = Some(Observed { lease, since });
         Ok(Attempt::Held(since))
     }
 
-    /// A renewal that the stop has cut off may still arrive, between the read and the write of a release.
+    /// Frees the Lease. It retries on a conflict, because a renewal that was cancelled may still
+    /// reach the server between the read and the write.
     async fn release(&self) -> kube::Result<()> {
         loop {
             match self.try_release().await {

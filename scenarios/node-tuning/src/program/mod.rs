@@ -1,7 +1,11 @@
 //! The `node-tuning` program: its command line, leader election and health port.
 //!
-//! The program reaches the world through a [`System`]. [`main`] runs it on a Linux process, with real sockets and
-//! signals. [`run`] runs the same code on a `System` of the caller's, so that another program can link it in.
+//! The program reaches the world through a [`System`]. [`main`] runs it as a Linux process, with
+//! real sockets and signals. [`run`] runs the same code on a `System` of the caller's, so that
+//! another program can link it in.
+//!
+//! `cli` parses the command line, `serve` runs the operator and the agent, and `files` serves the
+//! commands that work on folders.
 
 mod cli;
 mod files;
@@ -33,13 +37,16 @@ const SAFE_ENV: &str = "CLUSTER_NODE_TUNED_BOOTSTRAP_SAFE_ENV";
 
 /// What the program needs from the place where it runs.
 pub trait System: Send + Sync + 'static {
-    /// A client with the credentials of a kubeconfig file, or else with those of the pod's service account.
+    /// A client with the credentials of a kubeconfig file, or else with those of the pod's service
+    /// account.
     fn client(&self, kubeconfig: Option<&Path>) -> impl Future<Output = Result<Client, BoxError>> + Send;
 
-    /// Serves `router` until the program ends. `certificates` is a folder with `tls.crt` and `tls.key`, and asks for TLS.
+    /// Serves `router` until the program ends. `certificates` is a folder with `tls.crt` and
+    /// `tls.key`, and asks for TLS.
     fn listen(&self, address: SocketAddr, router: Router, certificates: Option<&Path>) -> Result<(), BoxError>;
 
-    /// Fails while a listener could not answer with the certificate in this folder, which may yet be issued.
+    /// Fails while a listener could not answer with the certificate in this folder, which may yet
+    /// be issued.
     fn check_certificate(&self, certificates: &Path) -> Result<(), BoxError>;
 
     /// The machine whose file system is mounted at `root`.
@@ -70,7 +77,8 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Runs the operator or the agent on `system`. `args` lacks the program's name, and `env` is its whole environment.
+/// Runs the operator or the agent on `system`. `args` lacks the program's name, and `env` is its
+/// whole environment.
 pub async fn run(system: impl System, args: &[String], env: &BTreeMap<String, String>) -> Result<(), BoxError> {
     match cli::parse::<Cli>(args, env)?.command {
         Command::OnSystem(command) => on_system(Arc::new(system), command).await.map_err(with_causes),
@@ -78,7 +86,8 @@ pub async fn run(system: impl System, args: &[String], env: &BTreeMap<String, St
     }
 }
 
-/// What the `render` command makes of `inputs` on `host`. `flags` are the command's, without those that name folders.
+/// What the `render` command makes of `inputs` on `host`. `flags` are the command's, without those
+/// that name folders.
 pub fn render(flags: &[String], inputs: &[Value], host: &dyn Host) -> Result<Vec<Output>, BoxError> {
     Ok(cli::parse::<RenderFlags>(flags, &BTreeMap::new())?.render(inputs, host)?)
 }

@@ -1,6 +1,7 @@
 //! A Linux process as a [`System`]: credentials from files, sockets, TLS and signals.
 //!
-//! Each connection is a tracked task. On SIGTERM the listeners close, and the calls that are under way may end.
+//! Each connection is a tracked task. On SIGTERM the listeners close, and the calls that are under
+//! way may end.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -88,16 +89,17 @@ impl Process {
         while let Some(accepted) = self.stop.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((socket, _)) => {
-                    self.connections.spawn(self.clone().greet(socket, router.clone(), certificates.clone()));
+                    self.connections.spawn(self.clone().serve_connection(socket, router.clone(), certificates.clone()));
                 }
-                // Most likely out of file descriptors, which passes.
+                // The process is most likely out of file descriptors, so wait for some to be freed.
                 Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
             }
         }
     }
 
-    async fn greet(self, socket: TcpStream, router: Router, certificates: Option<PathBuf>) {
-        // Nagle's algorithm would hold the end of an answer back until the caller's delayed acknowledgement.
+    async fn serve_connection(self, socket: TcpStream, router: Router, certificates: Option<PathBuf>) {
+        // Nagle's algorithm would hold the end of an answer back until the caller's delayed
+        // acknowledgement.
         let _ = socket.set_nodelay(true);
         let Some(folder) = certificates else { return self.answer(socket, router).await };
         let handshake = async { anyhow::Ok(tokio::time::timeout(PATIENCE, tls(&folder)?.accept(socket)).await??) };
@@ -140,7 +142,8 @@ fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     TcpListener::from_std(listener)
 }
 
-/// Read for each connection, so that a certificate that comes late or is renewed needs no restart.
+/// Loads the certificate. It is called for each connection, so that a certificate which comes late
+/// or is renewed needs no restart.
 fn tls(folder: &Path) -> Result<TlsAcceptor> {
     let certificate = folder.join("tls.crt");
     let chain = CertificateDer::pem_file_iter(&certificate)

@@ -1,4 +1,8 @@
-//! The two long-running commands: each opens its ports, and then works until it is asked to stop.
+//! The two long-running commands, `operator` and `agent`.
+//!
+//! Each opens its ports, and then works until it is asked to stop. The operator's ports open before
+//! the leader election, so a copy that waits for the Lease still answers its probes and webhook
+//! calls.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -15,7 +19,7 @@ use super::cli::{AgentFlags, OperatorFlags};
 use super::leader;
 use crate::{agent, operator, webhook};
 
-/// A copy that waits for the Lease answers its probes and webhook calls all the same.
+/// Serves the webhook and the health port, and runs the controllers.
 pub(super) async fn operator(system: Arc<impl System>, flags: OperatorFlags) -> Result<()> {
     let client = system.client(flags.common.kubeconfig.as_deref()).await.map_err(Error::from_boxed)?;
     let release = flags.switches.release(&flags.config.release_version);

@@ -1,4 +1,12 @@
-//! Expands `${variable}` and `${f:function:argument}`, innermost first.
+//! Expands `${variable}` and `${f:function:argument}` in a profile's values.
+//!
+//! References nest, and the innermost is expanded first. An unknown variable stays as it is
+//! written, and `\${` is a literal `${`.
+//!
+//! Upstream: `redhat-performance/tuned/tuned/profiles/variables.py`,
+//! `redhat-performance/tuned/tuned/profiles/functions/functions.py`.
+//!
+//! Differences: an undefined variable in a kernel argument or a sysctl is an error.
 
 use std::collections::BTreeMap;
 
@@ -6,9 +14,25 @@ use super::ini::{self, Options};
 use super::{Error, functions};
 use crate::Host;
 
-/// Variables that double each other would otherwise fill the memory.
+/// The longest expansion. Without a limit, variables that double each other would fill the memory.
 const MAX_LENGTH: usize = 1 << 20;
 
+/// Why one value of a profile cannot be evaluated.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ValueError {
+    #[error("{path}: {cause}")]
+    Include { path: String, cause: std::io::Error },
+    #[error("{path}, line {line}: {cause}")]
+    IncludeSyntax { path: String, line: usize, cause: ini::Problem },
+    #[error("${{{0}}} is not defined")]
+    Undefined(String),
+    #[error("the value expands to more than 1 MiB")]
+    TooLong,
+    #[error("{name}: {cause}")]
+    Function { name: String, cause: functions::Error },
+    #[error(transparent)]
+    Pattern(functions::Error),
+}
 pub(super) struct Variables<'a> {
     host: &'a dyn Host,
     values: BTreeMap<String, String>,
@@ -27,9 +51,16 @@ impl<'a> Variables<'a> {
                 continue;
             }
             let error = |cause| Error::Value { section: "variables".into(), key: name.clone(), cause };
-            let text = self.host.read_file(value).map_err(|cause| error(format!("{value}: {cause}")))?;
-            let sections = ini::parse(&format!("[variables]\n{text}"))
-                .map_err(|(line, cause)| error(format!("{value}, line {}: {cause}", line - 1)))?;
+            let text = self
+                .host
+                .read_file(value)
+                .map_err(|cause| error(ValueError::Include { path: value.clone(), cause }))?;
+            // The file has no section header. The one that is added here shifts its line numbers by
+            // one.
+            let sections =
+                ini::parse(&format!("[variables]\n{text}")).map_err(|ini::SyntaxError { line, cause }| {
+                    error(ValueError::IncludeSyntax { path: value.clone(), line: line - 1, cause })
+                })?;
             for (name, value) in sections.values().flatten() {
                 self.values.insert(name.clone(), self.expand("variables", name, value)?);
             }
@@ -37,7 +68,8 @@ impl<'a> Variables<'a> {
         Ok(())
     }
 
-    /// Expands a value. An unknown variable stays as written, which profiles use to see whether it is set.
+    /// Expands a value. An unknown variable stays as written, which profiles use to see whether it
+    /// is set.
     pub fn expand(&self, section: &str, key: &str, text: &str) -> Result<String, Error> {
         self.substitute(text).map_err(|cause| Error::Value { section: section.into(), key: key.into(), cause })
     }
@@ -47,14 +79,14 @@ impl<'a> Variables<'a> {
         let value = self.expand(section, key, text)?;
         match value.split_once("${") {
             Some((_, rest)) if !text.contains("\\${") => {
-                let cause = format!("${{{}}} is not defined", rest.split('}').next().unwrap_or(rest));
+                let cause = ValueError::Undefined(rest.split('}').next().unwrap_or(rest).to_owned());
                 Err(Error::Value { section: section.into(), key: key.into(), cause })
             }
             _ => Ok(value),
         }
     }
 
-    fn substitute(&self, text: &str) -> Result<String, String> {
+    fn substitute(&self, text: &str) -> Result<String, ValueError> {
         let mut output = String::new();
         // Where in the output each unclosed `${` is, or `None` for an escaped one.
         let mut open: Vec<Option<usize>> = Vec::new();
@@ -77,20 +109,21 @@ impl<'a> Variables<'a> {
                 output.push(next);
             }
             if output.len() > MAX_LENGTH {
-                return Err("the value expands to more than 1 MiB".into());
+                return Err(ValueError::TooLong);
             }
             rest = &rest[taken..];
         }
         Ok(output)
     }
 
-    fn value_of(&self, reference: &str) -> Result<String, String> {
+    fn value_of(&self, reference: &str) -> Result<String, ValueError> {
         let Some(call) = reference.strip_prefix("f:") else {
             return Ok(self.values.get(reference).cloned().unwrap_or_else(|| format!("${{{reference}}}")));
         };
         // `\:` is a colon inside an argument.
         let parts: Vec<_> = call.replace("\\:", "\0").split(':').map(|part| part.replace('\0', ":")).collect();
         let args: Vec<_> = parts[1..].iter().map(String::as_str).collect();
-        functions::call(&parts[0], &args, self.host).map_err(|cause| format!("{}: {cause}", parts[0]))
+        functions::call(&parts[0], &args, self.host)
+            .map_err(|cause| ValueError::Function { name: parts[0].clone(), cause })
     }
 }

@@ -1,12 +1,37 @@
-//! The functions that a profile can call.
+//! The functions that a profile can call, as in `${f:cpulist_invert:2-3}`.
+//!
+//! Most convert lists of CPUs, or choose a value by the machine's kernel or processor. They learn
+//! about the machine only through the [`Host`].
+//!
+//! Upstream: one file for each function in `redhat-performance/tuned/tuned/profiles/functions`.
+//!
+//! Differences: only the functions in [`call`] exist, and regular expressions are those of Rust's
+//! `regex`, not of Python.
 
-use kubestage_openshift::CpuSet;
+use kubestage_openshift::{CpuSet, CpuSetError};
 
 use super::processor;
 use crate::Host;
 
-pub(super) fn call(name: &str, args: &[&str], host: &dyn Host) -> Result<String, String> {
-    let online = || host.online_cpus().map_err(|error| error.to_string());
+/// Why a function gives no value.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("there is no such function with {0} arguments")]
+    Unknown(usize),
+    #[error("{claim:?} does not hold: {left:?} is not {right:?}")]
+    NotEqual { claim: String, left: String, right: String },
+    #[error("{0:?} does not hold")]
+    Equal(String),
+    #[error("{0:?} is not a supported regular expression")]
+    Pattern(String),
+    #[error(transparent)]
+    Cpus(#[from] CpuSetError),
+    #[error(transparent)]
+    Host(#[from] std::io::Error),
+}
+
+pub(super) fn call(name: &str, args: &[&str], host: &dyn Host) -> Result<String, Error> {
+    let online = || host.online_cpus();
     let pick = |condition: bool, yes: &str, no: &str| Ok(if condition { yes } else { no }.to_owned());
     match (name, args) {
         ("cpulist_unpack", _) => Ok(cpulist(args)?.to_unpacked()),
@@ -15,9 +40,11 @@ pub(super) fn call(name: &str, args: &[&str], host: &dyn Host) -> Result<String,
         ("cpulist_online", _) => Ok(online()?.intersection(&cpulist(args)?).to_unpacked()),
         ("cpulist2hex", _) => Ok(cpulist(args)?.to_mask()),
         ("cpulist2hex_invert", _) => Ok(online()?.difference(&cpulist(args)?).to_mask()),
-        ("hex2cpulist", [mask]) => Ok(CpuSet::from_mask(mask).map_err(|error| error.to_string())?.to_unpacked()),
-        ("assertion", [claim, a, b]) if a != b => Err(format!("{claim:?} does not hold: {a:?} is not {b:?}")),
-        ("assertion_non_equal", [claim, a, b]) if a == b => Err(format!("{claim:?} does not hold")),
+        ("hex2cpulist", [mask]) => Ok(CpuSet::from_mask(mask)?.to_unpacked()),
+        ("assertion", &[claim, left, right]) if left != right => {
+            Err(Error::NotEqual { claim: claim.into(), left: left.into(), right: right.into() })
+        }
+        ("assertion_non_equal", &[claim, left, right]) if left == right => Err(Error::Equal(claim.into())),
         ("assertion" | "assertion_non_equal", [_, _, _]) => Ok(String::new()),
         ("regex_search_ternary", [subject, pattern, yes, no]) => pick(search(pattern, subject)?, yes, no),
         ("virt_check", [guest, metal]) => pick(is_virtual(host), guest, metal),
@@ -25,18 +52,19 @@ pub(super) fn call(name: &str, args: &[&str], host: &dyn Host) -> Result<String,
         ("cpuinfo_check", [_, _, ..]) => first_match(args, &processor::cpuinfo(host)),
         ("intel_recommended_pstate", []) => Ok(processor::recommended_pstate(host).to_owned()),
         ("strip", _) => Ok(args.concat().trim().to_owned()),
-        ("exec", [program, args @ ..]) => exec(program, args, host).map_err(|error| error.to_string()),
-        _ => Err(format!("there is no such function with {} arguments", args.len())),
+        ("exec", [program, args @ ..]) => Ok(exec(program, args, host)?),
+        _ => Err(Error::Unknown(args.len())),
     }
 }
 
-pub(super) fn search(pattern: &str, subject: &str) -> Result<bool, String> {
-    let regex = regex::Regex::new(pattern).map_err(|_| format!("{pattern:?} is not a supported regular expression"))?;
+pub(super) fn search(pattern: &str, subject: &str) -> Result<bool, Error> {
+    let regex = regex::Regex::new(pattern).map_err(|_| Error::Pattern(pattern.to_owned()))?;
     Ok(regex.is_match(subject))
 }
 
-/// `args` are pairs of a pattern and its answer, and perhaps a last answer for a subject that matches none.
-fn first_match(args: &[&str], subject: &str) -> Result<String, String> {
+/// `args` are pairs of a pattern and its answer, and perhaps a last answer for a subject that
+/// matches none.
+fn first_match(args: &[&str], subject: &str) -> Result<String, Error> {
     let (pairs, fallback) = args.as_chunks();
     for [pattern, answer] in pairs {
         if search(&format!("(?m){pattern}"), subject)? {
@@ -46,20 +74,21 @@ fn first_match(args: &[&str], subject: &str) -> Result<String, String> {
     Ok(fallback.concat())
 }
 
-/// TuneD's lists are looser than the kernel's: they take spaces, `0x` masks, and `^` or `!` to leave CPUs out.
-fn cpulist(args: &[&str]) -> Result<CpuSet, String> {
+/// TuneD's lists are looser than the kernel's: they take spaces, `0x` masks, and `^` or `!` to
+/// leave CPUs out.
+fn cpulist(args: &[&str]) -> Result<CpuSet, Error> {
     let mut included = CpuSet::new();
     let mut excluded = CpuSet::new();
     for group in args.iter().flat_map(|arg| arg.trim_matches(['"', '\'', ' ']).split(",,")) {
         // A mask has commas of its own, so it runs to the end of its group.
         let (list, mask) = group.split_once("0x").unwrap_or((group, ""));
-        included = included.union(&CpuSet::from_mask(mask).map_err(|error| error.to_string())?);
+        included = included.union(&CpuSet::from_mask(mask)?);
         for element in list.split(',').map(str::trim) {
             let (target, range) = match element.strip_prefix(['^', '!']) {
                 Some(range) => (&mut excluded, range),
                 None => (&mut included, element),
             };
-            *target = target.union(&range.parse::<CpuSet>().map_err(|error| error.to_string())?);
+            *target = target.union(&range.parse()?);
         }
     }
     Ok(included.difference(&excluded))
@@ -69,7 +98,8 @@ fn is_virtual(host: &dyn Host) -> bool {
     processor::cpuinfo(host).split_whitespace().any(|flag| flag == "hypervisor")
 }
 
-/// `uname` and `cat` must describe the machine, not the container that the agent runs in.
+/// Runs a program. `uname` and `cat` are answered from the host, because they must describe the
+/// machine and not the agent's container.
 fn exec(program: &str, args: &[&str], host: &dyn Host) -> std::io::Result<String> {
     let output = match (program.rsplit('/').next(), args) {
         (Some("uname"), ["-r"]) => host.kernel_release(),

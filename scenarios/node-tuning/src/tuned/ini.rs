@@ -1,13 +1,33 @@
-//! The INI dialect of `tuned.conf`.
+//! Parses the INI dialect of `tuned.conf`.
+//!
+//! A file is `[section]` headers and `key=value` lines. A line that is indented further than its
+//! key continues the value. Order is kept, because it decides the order of the kernel arguments.
 
 use indexmap::IndexMap;
 
 pub(super) type Options = IndexMap<String, String>;
 
-/// Reads sections in order. A section or key that is repeated keeps its first position and its last value.
-///
-/// An error is a line number and a cause.
-pub(super) fn parse(text: &str) -> Result<IndexMap<String, Options>, (usize, &'static str)> {
+/// A line that cannot be parsed.
+#[derive(Debug)]
+pub(super) struct SyntaxError {
+    pub line: usize,
+    pub cause: Problem,
+}
+
+/// What is wrong with a line.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error("the section's name has no closing ]")]
+    UnclosedSection,
+    #[error("a key comes before the first [section]")]
+    NoSection,
+    #[error("expected key=value")]
+    NoValue,
+}
+
+/// Reads sections in order. A section or key that is repeated keeps its first position and its last
+/// value.
+pub(super) fn parse(text: &str) -> Result<IndexMap<String, Options>, SyntaxError> {
     let mut sections: IndexMap<String, Options> = IndexMap::new();
     let mut section: Option<usize> = None;
     // The position and indentation of the last key, which a line indented further continues.
@@ -18,6 +38,7 @@ pub(super) fn parse(text: &str) -> Result<IndexMap<String, Options>, (usize, &'s
         if line.is_empty() || line.starts_with(';') {
             continue;
         }
+        let error = |cause| SyntaxError { line: number, cause };
         let indent = raw.len() - raw.trim_start().len();
         if let (Some(section), Some((key, key_indent))) = (section, open)
             && indent > key_indent
@@ -26,16 +47,16 @@ pub(super) fn parse(text: &str) -> Result<IndexMap<String, Options>, (usize, &'s
             value.push('\n');
             value.push_str(line);
         } else if let Some(header) = line.strip_prefix('[') {
-            let (name, _) = header.rsplit_once(']').ok_or((number, "the section's name has no closing ]"))?;
+            let (name, _) = header.rsplit_once(']').ok_or(error(Problem::UnclosedSection))?;
             let entry = sections.entry(name.to_owned());
             section = Some(entry.index());
             entry.or_default();
             open = None;
         } else {
-            let options: &mut Options =
-                &mut sections[section.ok_or((number, "a key comes before the first [section]"))?];
-            let (key, value) = line.split_once('=').ok_or((number, "expected key=value"))?;
-            open = Some((options.insert_full(key.trim().to_owned(), value.trim().to_owned()).0, indent));
+            let options: &mut Options = &mut sections[section.ok_or(error(Problem::NoSection))?];
+            let (key, value) = line.split_once('=').ok_or(error(Problem::NoValue))?;
+            let (position, _) = options.insert_full(key.trim().to_owned(), value.trim().to_owned());
+            open = Some((position, indent));
         }
     }
     Ok(sections)

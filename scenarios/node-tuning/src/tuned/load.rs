@@ -1,4 +1,12 @@
-//! Follows a profile's includes, and merges what it finds.
+//! Follows a profile's includes, and merges the sections that it finds.
+//!
+//! Parents are loaded first, and a profile's own keys then override theirs. A section can also
+//! `replace` its parent's, or `drop` single keys. A custom profile hides the built-in one of its
+//! name, and can include it.
+//!
+//! Upstream: `redhat-performance/tuned/tuned/profiles/loader.py`, `merger.py`, `unit.py`.
+//!
+//! Differences: only the profiles in [`BUILT_IN`] are built in.
 
 use indexmap::IndexMap;
 use kubestage_openshift::tuned::TunedProfile;
@@ -22,7 +30,8 @@ const BUILT_IN: [(&str, &str); 8] = [
     ("virtual-guest", include_str!("../../assets/profiles/virtual-guest.conf")),
 ];
 
-/// What stood in the place of a built-in profile before TuneD 2.21.
+/// `network-latency` as it was before TuneD 2.21, written as a profile that overrides the built-in
+/// one.
 const OLD_NETWORK_LATENCY: (&str, &str) =
     ("network-latency", "[main]\ninclude=network-latency\n[bootloader]\ncmdline_network_latency=skew_tick=1\n");
 
@@ -62,7 +71,8 @@ struct File<'a> {
 }
 
 struct Loader<'a> {
-    /// Custom profiles first. Each loads once, so one that includes its own name reaches the built-in profile.
+    /// Custom profiles first. Each loads once, so one that includes its own name reaches the
+    /// built-in profile.
     files: Vec<File<'a>>,
     host: &'a dyn Host,
     units: IndexMap<String, Unit>,
@@ -93,8 +103,11 @@ impl<'a> Loader<'a> {
             return if known || optional { Ok(()) } else { Err(Error::NotFound(name.into())) };
         };
         file.loaded = true;
-        let mut sections =
-            ini::parse(file.text).map_err(|(line, cause)| Error::Syntax { profile: name.into(), line, cause })?;
+        let mut sections = ini::parse(file.text).map_err(|ini::SyntaxError { line, cause }| Error::Syntax {
+            profile: name.into(),
+            line,
+            cause,
+        })?;
 
         if let Some(include) = sections.shift_remove("main").as_ref().and_then(|main| main.get("include")) {
             let parents = Variables::new(self.host).expand("main", "include", include)?;

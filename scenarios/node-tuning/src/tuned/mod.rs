@@ -1,4 +1,13 @@
-//! Evaluates TuneD profiles: from their text to kernel arguments and sysctls. Nothing here changes the machine.
+//! Evaluates TuneD profiles, from their text to kernel arguments, sysctls and sysfs values.
+//!
+//! [`load`] merges a profile with its parents, which [`ini`] parses. [`expand`] then replaces the
+//! variables in each value, and calls the [`functions`]. Evaluation only reads the machine, so the
+//! agent and the offline render both use it.
+//!
+//! Upstream: `redhat-performance/tuned/tuned/plugins/plugin_bootloader.py`, `plugin_sysctl.py`,
+//! `plugin_sysfs.py`.
+//!
+//! Differences: the sections of all other plugins are only listed as unsupported.
 
 mod expand;
 mod functions;
@@ -11,21 +20,21 @@ use kubestage_openshift::tuned::TunedProfile;
 
 use crate::Host;
 use crate::release::{Fact, Release};
-use expand::Variables;
+use expand::{ValueError, Variables};
 use load::Unit;
 pub(crate) use load::texts_in_use;
 
 /// Why a profile cannot be evaluated.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("there is no profile named {0:?}")]
     NotFound(String),
     #[error("profile {profile:?}, line {line}: {cause}")]
-    Syntax { profile: String, line: usize, cause: &'static str },
+    Syntax { profile: String, line: usize, cause: ini::Problem },
     #[error("profile {0:?} is nested too deeply in includes")]
     TooDeep(String),
     #[error("[{section}] {key}: {cause}")]
-    Value { section: String, key: String, cause: String },
+    Value { section: String, key: String, cause: ValueError },
 }
 
 /// What a profile asks of a machine.
@@ -41,7 +50,8 @@ pub(crate) struct Evaluation {
     pub unsupported: Vec<String>,
 }
 
-/// Evaluates the profiles in `names`, which spaces separate. `custom` profiles shadow the built-in ones.
+/// Evaluates the profiles in `names`, which spaces separate. `custom` profiles shadow the built-in
+/// ones.
 pub(crate) fn evaluate(
     names: &str,
     custom: &[TunedProfile],
@@ -77,7 +87,8 @@ pub(crate) fn evaluate(
     Ok(evaluation)
 }
 
-/// Splits a command line into arguments. Double quotes keep spaces together, as they do for the kernel.
+/// Splits a command line into arguments. Double quotes keep spaces together, as they do for the
+/// kernel.
 pub(crate) fn split_kernel_args(line: &str) -> Vec<String> {
     let mut quoted = false;
     let words = line.split(|c: char| {
@@ -87,10 +98,11 @@ pub(crate) fn split_kernel_args(line: &str) -> Vec<String> {
     words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 
+/// Whether a section is enabled, and its `uname_regex` and `cpuinfo_regex` match the machine.
 fn is_active(name: &str, unit: &Unit, variables: &Variables, host: &dyn Host) -> Result<bool, Error> {
     let matches = |key: &str, pattern: &Option<String>, subject: &dyn Fn() -> String| match pattern {
         Some(pattern) => functions::search(&variables.expand(name, key, pattern)?, &subject())
-            .map_err(|cause| Error::Value { section: name.into(), key: key.into(), cause }),
+            .map_err(|cause| Error::Value { section: name.into(), key: key.into(), cause: ValueError::Pattern(cause) }),
         None => Ok(true),
     };
     let uname = || format!("Linux {} {}", host.kernel_release().unwrap_or_default(), processor::architecture(host));
@@ -99,12 +111,14 @@ fn is_active(name: &str, unit: &Unit, variables: &Variables, host: &dyn Host) ->
         && matches("cpuinfo_regex", &unit.cpuinfo_regex, &|| processor::cpuinfo(host))?)
 }
 
-/// Joins the `cmdline*` keys. As in TuneD, `-` removes words as they were written, before variables are expanded.
+/// Joins the `cmdline*` keys. As in TuneD, `-` removes words as they were written, before variables
+/// are expanded.
 fn kernel_args(name: &str, unit: &Unit, variables: &Variables) -> Result<Vec<String>, Error> {
     let mut words: Vec<&str> = Vec::new();
     for value in unit.options.iter().filter(|(key, _)| key.starts_with("cmdline")).map(|(_, value)| unquote(value)) {
         match value.as_bytes() {
             [b'-', ..] => words.retain(|word| !value[1..].split_whitespace().any(|removed| removed == *word)),
+            // A backslash lets a value start with `+`, `-` or another backslash.
             [b'+', ..] | [b'\\', b'\\' | b'+' | b'-', ..] => words.extend(value[1..].split_whitespace()),
             _ => words.extend(value.split_whitespace()),
         }

@@ -1,6 +1,12 @@
 //! What a profile can ask about the machine's processors.
 //!
-//! `lscpu` is not run, as the agent's image need not have it. Its lines are made from the same source, `/proc/cpuinfo`.
+//! `lscpu` is not run, as the agent's image need not have it. Its lines are made from the same
+//! source, `/proc/cpuinfo`.
+//!
+//! Upstream:
+//! `redhat-performance/tuned/tuned/profiles/functions/function_lscpu_check.py`, `function_intel_recommended_pstate.py`.
+//!
+//! Differences: the lines of `lscpu` on caches and NUMA nodes are missing.
 
 use crate::Host;
 
@@ -17,10 +23,12 @@ const LSCPU_LINES: [(&str, &str); 7] = [
     ("Flags", "Features"),
 ];
 
-/// The generations on which `intel_pstate` causes jitter, by the name of their performance counters.
+/// The generations on which `intel_pstate` causes jitter, by the name of their performance
+/// counters.
 const BEFORE_ICE_LAKE: [&str; 5] = ["sandybridge", "ivybridge", "haswell", "broadwell", "skylake"];
 
-/// What `uname -m` prints. Red Hat's kernels have it in their release; any other runs this very program.
+/// What `uname -m` prints. Red Hat's kernels have it in their release. For any other kernel, it is
+/// this program's own architecture.
 pub(super) fn architecture(host: &dyn Host) -> &'static str {
     let kernel = host.kernel_release().unwrap_or_default();
     ARCHITECTURES.into_iter().find(|name| kernel.contains(name)).unwrap_or(std::env::consts::ARCH)
@@ -41,6 +49,7 @@ pub(super) fn lscpu(host: &dyn Host) -> String {
         lines.push(("CPU(s)", online.len().to_string()));
         lines.push(("On-line CPU(s) list", online.to_string()));
     }
+    // 0x41 is Arm's number as an implementer.
     if value_of("CPU implementer").as_deref() == Some("0x41") {
         lines.push(("Vendor ID", "ARM".to_owned()));
     }
@@ -48,7 +57,8 @@ pub(super) fn lscpu(host: &dyn Host) -> String {
     lines.iter().map(|(label, value)| format!("{:<24} {value}\n", format!("{label}:"))).collect()
 }
 
-/// As in TuneD's `function_intel_recommended_pstate.py`, a processor that does not name its generation counts as old.
+/// The mode for `intel_pstate`. As in TuneD, a processor that does not name its generation counts
+/// as old.
 pub(super) fn recommended_pstate(host: &dyn Host) -> &'static str {
     let generation = host.read_file("/sys/devices/cpu/caps/pmu_name").unwrap_or_default();
     let generation = generation.trim();

@@ -1,6 +1,10 @@
-//! The webhook's rules about processors and their pages. The messages are those of OpenShift's webhook.
+//! The webhook's rules about processors and their page sizes.
 //!
-//! The first selected node stands for all, as they must be alike. Without a node, what any architecture has is allowed.
+//! The selected nodes must be alike, so the first one stands for all. Without a node, whatever some
+//! architecture supports is allowed. The messages are those of OpenShift's webhook.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/pkg/apis/performanceprofile/v2/performanceprofile_validation.go`.
 
 use k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
 use kubestage_openshift::performance::latest::{HardwareTuning, PerformanceProfile};
@@ -63,7 +67,8 @@ fn machine_id(node: &Node) -> &str {
 }
 
 impl Causes {
-    /// One set of kernel arguments must suit every node.
+    /// Checks that the nodes have the same architecture and number of CPUs, since one set of kernel
+    /// arguments must suit them all.
     pub(super) fn nodes_alike(&mut self, profile: &PerformanceProfile, nodes: &[Node]) {
         let Some(first) = nodes.first() else { return };
         let mut problems = Vec::new();
@@ -93,7 +98,7 @@ impl Causes {
     }
 
     pub(super) fn frequencies(&mut self, limits: &HardwareTuning) {
-        let (Some(isolated), Some(reserved)) = (limits.isolated_cpu_freq, limits.reserved_cpu_freq) else {
+        let Some((isolated, reserved)) = limits.isolated_cpu_freq.zip(limits.reserved_cpu_freq) else {
             let given = serde_json::json!(limits);
             let why = "both isolated and reserved cpu frequency must be declared";
             return self.invalid("hardwareTuning", &format_args!("{given}"), why);

@@ -1,7 +1,13 @@
 //! The validating webhook for PerformanceProfiles.
 //!
-//! It follows `pkg/apis/performanceprofile/v2/performanceprofile_validation.go`: all faults are gathered, in the same
-//! order and under the same fields. The rules that depend on the nodes' hardware are in `hardware`.
+//! It gathers all of a profile's faults into one answer, in the same order and under the same
+//! fields as OpenShift's webhook. The rules that depend on the nodes' hardware are in `hardware`.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/pkg/apis/performanceprofile/v2/performanceprofile_validation.go`.
+//!
+//! Differences: most messages have their own wording. A cpuset that does not parse is denied, where
+//! OpenShift's webhook panics. An update that leaves the spec unchanged is always allowed.
 
 mod hardware;
 
@@ -32,7 +38,8 @@ pub const PORT: u16 = 4343;
 
 const TOPOLOGY_POLICIES: [&str; 4] = ["none", "best-effort", "restricted", "single-numa-node"];
 
-/// The webhook as a plain HTTP service, with the rules of 4.15. It lists the other profiles through `client`.
+/// The webhook as a plain HTTP service, with the rules of 4.15. It lists the other profiles through
+/// `client`.
 pub fn router(client: Client) -> Router {
     router_as(Release::default(), client)
 }
@@ -64,7 +71,8 @@ async fn review(
 
 async fn judge(release: Release, client: Client, request: &AdmissionRequest<DynamicObject>) -> Result<(), Box<Status>> {
     let Some(object) = &request.object else { return Ok(()) };
-    // A bad profile can get in while the webhook is down. Its finalizer must still be able to come and go.
+    // An invalid profile can get in while the webhook is down. Allow changes to its metadata, so
+    // that it can lose its finalizer.
     if request.old_object.as_ref().is_some_and(|old| old.data["spec"] == object.data["spec"]) {
         return Ok(());
     }
@@ -113,7 +121,7 @@ pub fn validate(
     faults(Release::default(), &profile.clone().into(), &existing, &[])
 }
 
-/// `nodes` are those that the profile selects.
+/// Everything that is wrong with `profile`. `nodes` are those that it selects.
 fn faults(
     release: Release,
     profile: &PerformanceProfile,
@@ -159,6 +167,7 @@ fn faults(
     causes.0
 }
 
+/// The faults found so far. Each method checks one part of the spec.
 #[derive(Default)]
 struct Causes(Vec<StatusCause>);
 

@@ -1,8 +1,11 @@
 //! The kernel arguments of a profile, as `cmdline_*` keys of TuneD's `[bootloader]`.
 //!
-//! TuneD joins the keys in the order in which a parent or the profile itself first names them. Older releases write all
-//! of them into one profile, for Intel. Newer ones keep there what every processor gets, and take the rest from a parent
-//! for each [`Vendor`].
+//! TuneD joins the keys in the order in which a parent or the profile itself first names them.
+//! Older releases write all of them into one profile, for Intel. Newer ones keep there what every
+//! processor gets, and take the rest from a parent profile for each [`Vendor`].
+//!
+//! Upstream: the templates in
+//! `openshift/cluster-node-tuning-operator/assets/performanceprofile/tuned`.
 
 use kubestage_openshift::performance::HugePages;
 
@@ -13,8 +16,8 @@ use crate::release::Fact;
 const INTEL_IOMMU: &str = "intel_iommu=on iommu=pt";
 const INTEL_C_STATES: &str = "processor.max_cstate=1 intel_idle.max_cstate=0";
 
-/// Intel's profile names these keys first. The arguments then keep the order of older releases, and an update that
-/// changes none of them costs no reboot.
+/// Intel's profile names these keys first. The arguments then keep the order of older releases, and
+/// an update that changes none of them costs no reboot.
 const INTEL_ORDER: [&str; 12] = [
     "cpu_part",
     "iommu_intel",
@@ -73,7 +76,7 @@ pub(super) fn write(conf: &mut Conf, plan: &Plan) -> Result<(), Error> {
     let spec = &plan.profile.spec;
     let additional = spec.additional_kernel_args.join(" ");
     if additional.split_whitespace().any(|word| word.starts_with('#')) {
-        return Err(Error::Field("spec.additionalKernelArgs", "TuneD would read a leading # as a comment".into()));
+        return Err(Error::CommentInKernelArgs);
     }
     let partitioning = "nohz=on rcu_nocbs=${isolated_cores} tuned.non_isolcpus=${not_isolated_cpumask} \
         systemd.cpu_affinity=${not_isolated_cores_expanded}";
@@ -160,7 +163,8 @@ fn hugepage_args(hugepages: &HugePages) -> String {
     let spread = hugepages.pages.iter().filter(|page| page.node.is_none());
     args.extend(spread.map(|page| format!("hugepagesz={} hugepages={}", page.size, page.count)));
 
-    // The kernel creates a pool only for sizes that its arguments name, and the per-node units need the pool.
+    // The kernel creates a pool only for sizes that its arguments name, and the per-node units need
+    // the pool.
     let small: Vec<_> = hugepages.pages.iter().filter(|page| page.size == "2M").collect();
     if default_size == Some("1G") && !small.is_empty() && small.iter().all(|page| page.node.is_some()) {
         args.push("hugepagesz=2M hugepages=0".into());

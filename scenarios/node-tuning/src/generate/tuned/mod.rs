@@ -1,6 +1,12 @@
 //! The Tuned `openshift-node-performance-<profile>`.
 //!
-//! Section and key names are those of OpenShift's own operator, because people override them in profiles of their own.
+//! It holds the TuneD profile for low latency, any parent profiles for the real-time kernel and for
+//! each kind of processor, and a rule that recommends it to the profile's pool. [`bootloader`]
+//! writes the kernel arguments. Section and key names are those of OpenShift's own operator,
+//! because people override them in profiles of their own.
+//!
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile/components/tuned/tuned.go`.
 
 mod bootloader;
 
@@ -15,7 +21,7 @@ use bootloader::Vendor;
 
 const PRIORITY: i64 = 20;
 
-/// Comes to `intel-x86`, `amd-x86` or `arm-aarch64` on the node.
+/// A TuneD expression that gives `intel-x86`, `amd-x86` or `arm-aarch64` on the node.
 const VENDOR: &str = concat!(
     r"${f:lscpu_check:Vendor ID\:\s*GenuineIntel:intel:Vendor ID\:\s*AuthenticAMD:amd:Architecture\:\s*aarch64:arm}-",
     r"${f:lscpu_check:Architecture\:\s*x86_64:x86:Architecture\:\s*aarch64:aarch64}",
@@ -27,6 +33,8 @@ pub(super) fn generate(plan: &Plan) -> Result<Tuned, Error> {
     let mut parents = "openshift-node,cpu-partitioning".to_owned();
     let mut profiles = Vec::new();
     if plan.release.has_realtime_profile() {
+        // On the node, this adds the real-time profile as a parent if the kernel's release has `rt`
+        // in it.
         parents.push_str(&format!("${{f:regex_search_ternary:${{f:exec:uname:-r}}:rt:,{}:}}", name_of("rt")));
         profiles.push(TunedProfile { name: name_of("rt"), data: real_time_kernel(plan) });
     }
@@ -64,7 +72,8 @@ impl Conf {
         self
     }
 
-    /// Values come from the profile, where a line break must not be able to start a key or a section.
+    /// Adds a key. Line breaks in the value become spaces, so that a user's value cannot start
+    /// another key or section.
     fn set(&mut self, key: &str, value: &str) -> &mut Self {
         self.0.push_str(&format!("{key}={}\n", value.replace(['\n', '\r'], " ")));
         self
@@ -129,7 +138,7 @@ fn frequencies(conf: &mut Conf, plan: &Plan) -> Result<(), Error> {
     let Some(limits) = plan.frequencies else { return Ok(()) };
     conf.section("sysfs");
     for (cpus, limit) in [(&plan.isolated, limits.isolated_cpu_freq), (&plan.reserved, limits.reserved_cpu_freq)] {
-        let limit = limit.ok_or_else(|| Error::Field("spec.hardwareTuning", "both frequencies must be set".into()))?;
+        let limit = limit.ok_or(Error::MissingFrequency)?;
         for cpu in cpus.iter() {
             conf.set(&format!("/sys/devices/system/cpu/cpufreq/policy{cpu}/scaling_max_freq"), &limit.to_string());
         }

@@ -1,4 +1,10 @@
 //! Picks the TuneD profile for a node from the Tuneds' `recommend` entries.
+//!
+//! The entries of all Tuneds are tried by priority, lowest first. An entry takes a node by the
+//! labels of the node or of its pods, by the node's pool, or always if it has no rule. Only an
+//! entry that takes a node by its pool yields kernel arguments.
+//!
+//! Upstream: `openshift/cluster-node-tuning-operator/pkg/operator/profilecalculator.go`.
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
@@ -8,19 +14,21 @@ use kubestage_openshift::machineconfig::MachineConfigPool;
 use kubestage_openshift::tuned::{Match, MatchType, Recommend, Tuned, TunedProfile};
 
 /// What entries can ask about a node.
-pub(super) struct Candidate<'a> {
+pub(crate) struct Candidate<'a> {
     pub labels: &'a Labels,
     pub pod_labels: &'a [&'a Labels],
     pub pools: &'a [&'a MachineConfigPool],
 }
 
-pub(super) struct Choice<'a> {
+pub(crate) struct Choice<'a> {
     pub entry: &'a Recommend,
-    /// Set if the node was taken by way of its pool, which then gets the profile's kernel arguments.
+    /// Set if the node was taken by way of its pool, which then gets the profile's kernel
+    /// arguments.
     pub config_labels: Option<&'a Labels>,
 }
 
-/// All entries in the order they are tried. Given Tuneds in order of name, ties go by that, then by position.
+/// All entries in the order in which they are tried. Those of equal priority keep the order of
+/// `tuneds`, and their position within one.
 pub(crate) fn ranked<T: Borrow<Tuned>>(tuneds: &[T]) -> Vec<&Recommend> {
     let mut entries: Vec<_> = tuneds.iter().flat_map(|tuned| &tuned.borrow().spec.recommend).collect();
     entries.sort_by_key(|entry| entry.priority);
@@ -28,7 +36,7 @@ pub(crate) fn ranked<T: Borrow<Tuned>>(tuneds: &[T]) -> Vec<&Recommend> {
 }
 
 /// The Tuned that `entry` was taken from.
-pub(super) fn origin<'a, T: Borrow<Tuned>>(entry: &Recommend, tuneds: &'a [T]) -> Option<&'a Tuned> {
+pub(crate) fn origin<'a, T: Borrow<Tuned>>(entry: &Recommend, tuneds: &'a [T]) -> Option<&'a Tuned> {
     tuneds.iter().map(Borrow::borrow).find(|tuned| tuned.spec.recommend.iter().any(|its| std::ptr::eq(its, entry)))
 }
 
@@ -42,7 +50,7 @@ pub(crate) fn profiles<T: Borrow<Tuned>>(tuneds: &[T]) -> Vec<TunedProfile> {
 }
 
 /// The entries that take a node, best first.
-pub(super) fn choices<'a>(entries: &[&'a Recommend], node: &Candidate) -> impl Iterator<Item = Choice<'a>> {
+pub(crate) fn choices<'a>(entries: &[&'a Recommend], node: &Candidate) -> impl Iterator<Item = Choice<'a>> {
     entries.iter().filter_map(|entry| {
         let unconditional = entry.match_.is_empty() && entry.machine_config_labels.is_none();
         if unconditional || any_matches(&entry.match_, node) {
@@ -54,7 +62,7 @@ pub(super) fn choices<'a>(entries: &[&'a Recommend], node: &Candidate) -> impl I
     })
 }
 
-pub(super) fn uses_pod_labels(matches: &[Match]) -> bool {
+pub(crate) fn uses_pod_labels(matches: &[Match]) -> bool {
     matches.iter().any(|rule| rule.type_ == Some(MatchType::Pod) || uses_pod_labels(&rule.match_))
 }
 
@@ -78,7 +86,8 @@ mod tests {
 
     use super::*;
 
-    /// The profile for a worker labelled `disk=ssd` with a pod labelled `app=db`, and whether it came by the pool.
+    /// The profile for a worker labelled `disk=ssd` with a pod labelled `app=db`, and whether it
+    /// came by the pool.
     fn pick(recommend: Value) -> Option<(String, bool)> {
         let tuneds: [Tuned; 1] =
             [serde_json::from_value(json!({"metadata": {}, "spec": {"recommend": recommend}})).unwrap()];
