@@ -9,11 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::FutureExt;
-use kubestage_sim::{Clock, Network, Seed, Transport};
-use parking_lot::Mutex;
-
 use kubestage_kubernetes::context::{Context, Parts};
 use kubestage_kubernetes::{Kubernetes, Programs, Runtime};
+use kubestage_sim::{Clock, Network, Seed, Transport};
+use parking_lot::Mutex;
 
 use crate::component::{Linked, owner};
 use crate::openshift::{self, OpenShift};

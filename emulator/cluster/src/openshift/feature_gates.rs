@@ -12,6 +12,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use kubestage_kubernetes::machinery::{Api, ApiResult, Passes};
 use kubestage_openshift::config::{ClusterVersion, Feature, FeatureGate, FeatureGateSpec, ReleaseFeatures};
 use kubestage_openshift::names;
 use kubestage_sim::Identity;
@@ -19,7 +20,6 @@ use kubestage_sim::Identity;
 use crate::Release;
 use crate::openshift::Context;
 use crate::release::{Fact, Maturity};
-use kubestage_kubernetes::machinery::{Api, ApiResult, Passes};
 
 const NAME: &str = "cluster-config-operator";
 

@@ -37,20 +37,20 @@ mod untyped;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use context::Context;
-pub(crate) use distribution::Build;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use installer::Installer;
 use kubestage_kubernetes::Programs;
 use kubestage_kubernetes::host::Machine;
 use kubestage_sim::Seed;
-pub(crate) use restore::Origin;
 
 use crate::component::Linked;
 use crate::platform::Platform;
 use crate::progress::Progress;
 use crate::{BoxError, Component, ManifestFile, NodeUpdate, Release, Site};
+use context::Context;
+pub(crate) use distribution::Build;
+use installer::Installer;
+pub(crate) use restore::Origin;
 
 /// The components that every OpenShift cluster has.
 pub(crate) const BUILT_IN_COMPONENTS: &[&str] = &["kube-scheduler", "machine-config", "multus"];

@@ -7,6 +7,11 @@
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::PodSpec;
+use kubestage_kubernetes::host::Machine;
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::rollout::{daemon_set_is_updated, deployment_is_up};
+use kubestage_kubernetes::machinery::{Api, ApiResult, Key, Optional, Recorder, Resource};
 use kubestage_openshift::config::{ClusterOperator, ClusterOperatorSpec};
 use kubestage_openshift::{Condition, Conditions, names};
 use kubestage_sim::Identity;
@@ -15,11 +20,6 @@ use serde_json::{Value, json};
 use super::partitioning;
 use crate::openshift::Context;
 use crate::{BoxError, Container, Program, Release, Role};
-use k8s_openapi::api::core::v1::PodSpec;
-use kubestage_kubernetes::host::Machine;
-use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::rollout::{daemon_set_is_updated, deployment_is_up};
-use kubestage_kubernetes::machinery::{Api, ApiResult, Key, Optional, Recorder, Resource};
 
 const REGISTRY: &str = "kubestage.invalid";
 const APP: &str = "k8s-app";

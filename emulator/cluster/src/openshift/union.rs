@@ -9,9 +9,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kubestage_openshift::{Condition, ConditionStatus};
-
 use kubestage_kubernetes::machinery::meta;
+use kubestage_openshift::{Condition, ConditionStatus};
 
 /// How long a controller must be degraded before its operator is.
 const INERTIA_SECONDS: i64 = 120;

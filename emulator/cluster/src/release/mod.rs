@@ -17,13 +17,13 @@ mod table;
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
+use kubestage_kubernetes::version;
+
+use crate::{NodeGroup, SpecError};
 pub(crate) use facts::Fact;
 pub(crate) use feature_gates::Maturity;
 pub use quirk::Quirk;
 use table::{DEFAULT_VERSION, FIXED_BY, ROWS, Row};
-
-use crate::{NodeGroup, SpecError};
-use kubestage_kubernetes::version;
 
 const IMAGE: &str = "kubestage.invalid/release";
 

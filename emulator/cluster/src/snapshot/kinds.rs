@@ -6,10 +6,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::openshift::restore::defined_by;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kubestage_kubernetes::restore::{GroupKind, Objects, Remarks};
 use kubestage_openshift::outlines;
+
+use crate::openshift::restore::defined_by;
+
 pub(super) fn is_definition(kind: &GroupKind) -> bool {
     kind.group == "apiextensions.k8s.io" && kind.kind == "CustomResourceDefinition"
 }

@@ -25,7 +25,7 @@ pub(super) fn sum(amounts: &[&str]) -> Result<String, NotAnAmount> {
     let (base, suffixes) = if binary { (1024, BINARY) } else { (1000, DECIMAL) };
     let mut suffix = "";
     for larger in &suffixes[1..] {
-        if total == 0 || total % base != 0 {
+        if total == 0 || !total.is_multiple_of(base) {
             break;
         }
         total /= base;

@@ -50,7 +50,7 @@ impl<'a> Variables<'a> {
                 self.values.insert(name.clone(), self.expand("variables", name, value)?);
                 continue;
             }
-            let error = |cause| Error::Value { section: "variables".into(), key: name.clone(), cause };
+            let error = |cause| Error::value("variables", name, cause);
             let text = self
                 .host
                 .read_file(value)
@@ -71,7 +71,7 @@ impl<'a> Variables<'a> {
     /// Expands a value. An unknown variable stays as written, which profiles use to see whether it
     /// is set.
     pub fn expand(&self, section: &str, key: &str, text: &str) -> Result<String, Error> {
-        self.substitute(text).map_err(|cause| Error::Value { section: section.into(), key: key.into(), cause })
+        self.substitute(text).map_err(|cause| Error::value(section, key, cause))
     }
 
     /// Expands a value that is bound for the kernel, which must not get a leftover `${name}`.
@@ -80,7 +80,7 @@ impl<'a> Variables<'a> {
         match value.split_once("${") {
             Some((_, rest)) if !text.contains("\\${") => {
                 let cause = ValueError::Undefined(rest.split('}').next().unwrap_or(rest).to_owned());
-                Err(Error::Value { section: section.into(), key: key.into(), cause })
+                Err(Error::value(section, key, cause))
             }
             _ => Ok(value),
         }

@@ -40,7 +40,8 @@ pub(super) fn parse(text: &str) -> Result<IndexMap<String, Options>, SyntaxError
         }
         let error = |cause| SyntaxError { line: number, cause };
         let indent = raw.len() - raw.trim_start().len();
-        if let (Some(section), Some((key, key_indent))) = (section, open)
+        if let Some(section) = section
+            && let Some((key, key_indent)) = open
             && indent > key_indent
         {
             let value: &mut String = &mut sections[section][key];

@@ -34,7 +34,13 @@ pub(crate) enum Error {
     #[error("profile {0:?} is nested too deeply in includes")]
     TooDeep(String),
     #[error("[{section}] {key}: {cause}")]
-    Value { section: String, key: String, cause: ValueError },
+    Value { section: String, key: String, cause: Box<ValueError> },
+}
+
+impl Error {
+    fn value(section: &str, key: &str, cause: ValueError) -> Self {
+        Self::Value { section: section.into(), key: key.into(), cause: Box::new(cause) }
+    }
 }
 
 /// What a profile asks of a machine.
@@ -102,7 +108,7 @@ pub(crate) fn split_kernel_args(line: &str) -> Vec<String> {
 fn is_active(name: &str, unit: &Unit, variables: &Variables, host: &dyn Host) -> Result<bool, Error> {
     let matches = |key: &str, pattern: &Option<String>, subject: &dyn Fn() -> String| match pattern {
         Some(pattern) => functions::search(&variables.expand(name, key, pattern)?, &subject())
-            .map_err(|cause| Error::Value { section: name.into(), key: key.into(), cause: ValueError::Pattern(cause) }),
+            .map_err(|cause| Error::value(name, key, ValueError::Pattern(cause))),
         None => Ok(true),
     };
     let uname = || format!("Linux {} {}", host.kernel_release().unwrap_or_default(), processor::architecture(host));

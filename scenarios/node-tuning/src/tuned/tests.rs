@@ -4,7 +4,7 @@ use super::*;
 use crate::LinuxHost;
 
 /// Evaluates the first of these profiles on a machine with 40 CPUs and a real-time kernel.
-fn run(profiles: &[(&str, &str)]) -> Result<Evaluation, String> {
+fn run(profiles: &[(&str, &str)]) -> Result<Evaluation, Error> {
     let root = tempfile::tempdir().unwrap();
     let host = LinuxHost::new(root.path());
     host.write_file("/sys/devices/system/cpu/online", "0-39\n").unwrap();
@@ -12,7 +12,7 @@ fn run(profiles: &[(&str, &str)]) -> Result<Evaluation, String> {
     host.write_file("/etc/tuned/vars.conf", "# set by hand\ncores=2-3\n").unwrap();
     let custom: Vec<_> =
         profiles.iter().map(|(name, data)| TunedProfile { name: (*name).into(), data: (*data).into() }).collect();
-    evaluate(profiles[0].0, &custom, &host, Release::default()).map_err(|error| error.to_string())
+    evaluate(profiles[0].0, &custom, &host, Release::default())
 }
 
 fn cmdline(profiles: &[(&str, &str)]) -> String {
@@ -20,7 +20,8 @@ fn cmdline(profiles: &[(&str, &str)]) -> String {
 }
 
 fn value(expression: &str) -> String {
-    run(&[("p", &format!("[sysctl]\nk={expression}"))]).map_or_else(|error| error, |found| found.sysctls["k"].clone())
+    run(&[("p", &format!("[sysctl]\nk={expression}"))])
+        .map_or_else(|error| error.to_string(), |found| found.sysctls["k"].clone())
 }
 
 #[test]
@@ -83,7 +84,7 @@ fn sections_can_depend_on_the_kernel() {
 
 #[test]
 fn errors_say_where_and_why() {
-    let error = |text| run(&[("p", text)]).unwrap_err();
+    let error = |text| run(&[("p", text)]).unwrap_err().to_string();
     assert_eq!(error("[main]\ninclude=nope"), r#"there is no profile named "nope""#);
     assert_eq!(error("[main]\n\nwhat"), r#"profile "p", line 3: expected key=value"#);
     assert_eq!(value("${typo}"), "[sysctl] k: ${typo} is not defined");
@@ -95,5 +96,7 @@ fn errors_say_where_and_why() {
 #[test]
 fn runaway_expansion_stops() {
     let doubling: String = (0..40).map(|i| format!("v{}=${{v{i}}}${{v{i}}}\n", i + 1)).collect();
-    assert!(run(&[("p", &format!("[variables]\nv0=x\n{doubling}"))]).unwrap_err().ends_with("more than 1 MiB"));
+    assert!(
+        run(&[("p", &format!("[variables]\nv0=x\n{doubling}"))]).unwrap_err().to_string().ends_with("more than 1 MiB")
+    );
 }

@@ -255,7 +255,9 @@ impl Causes {
                     self.invalid("net.devices", &id, &format!("{field} must be 0x and one to four hexadecimal digits"));
                 }
             }
-            if let (Some(id), None) = (&device.device_id, &device.vendor_id) {
+            if let Some(id) = &device.device_id
+                && device.vendor_id.is_none()
+            {
                 self.invalid("net.devices", id, "a deviceID needs its vendorID");
             }
         }

@@ -9,13 +9,13 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
+use kubestage_kubernetes::machinery::Key;
 use kubestage_openshift::Condition;
 use serde_json::json;
 
 use super::apply::CREATE_ONLY;
 use crate::release::Fact;
 use crate::{BoxError, ManifestFile, Release};
-use kubestage_kubernetes::machinery::Key;
 
 const GATES: &str = "admin-gates";
 const ACKS: &str = "admin-acks";

@@ -12,12 +12,12 @@
 //! object, and updates it.
 
 use http::Method;
+use kubestage_kubernetes::machinery::Mapper;
+use kubestage_kubernetes::machinery::{Api, ApiResult, Deletion, ErrorExt, Key, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::payload::kind;
-use kubestage_kubernetes::machinery::Mapper;
-use kubestage_kubernetes::machinery::{Api, ApiResult, Deletion, ErrorExt, Key, Resource};
 
 /// Marks an object that is created once and then left to its users.
 pub(super) const CREATE_ONLY: &str = "release.openshift.io/create-only";

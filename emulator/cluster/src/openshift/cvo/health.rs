@@ -14,6 +14,8 @@
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use kubestage_kubernetes::machinery::rollout::{daemon_set_is_updated, deployment_is_up};
+use kubestage_kubernetes::machinery::{ErrorExt, Key, Optional};
 use kubestage_openshift::Conditions;
 use kubestage_openshift::config::{ClusterOperator, ClusterOperatorStatus};
 use serde::Deserialize;
@@ -24,8 +26,6 @@ use super::{apply, payload};
 use crate::Release;
 use crate::openshift::Context;
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::rollout::{daemon_set_is_updated, deployment_is_up};
-use kubestage_kubernetes::machinery::{ErrorExt, Key, Optional};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// About as long as the real operator repeats a request.

@@ -37,22 +37,22 @@ mod verdict;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use admin_acks::gates_key as admin_gates_key;
+use kubestage_kubernetes::machinery::{Api, Key, Passes, Recorder};
 use kubestage_openshift::config::{ClusterVersion, ReleaseRef};
 use kubestage_openshift::names;
 use kubestage_sim::{Identity, Wait};
 use parking_lot::Mutex;
-use status::State;
+use tokio::sync::oneshot;
 use tokio::sync::{Notify, watch};
-pub(crate) use upgradeable::caught_up;
 
 use super::restore;
 use crate::openshift::podless::Podless;
 use crate::openshift::{Context, feature_gates};
 use crate::release::Fact;
 use crate::{Architecture, Release};
-use kubestage_kubernetes::machinery::{Api, Key, Passes, Recorder};
-use tokio::sync::oneshot;
+pub(super) use admin_acks::gates_key as admin_gates_key;
+use status::State;
+pub(crate) use upgradeable::caught_up;
 
 const NAME: &str = "cluster-version-operator";
 

@@ -12,6 +12,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kubestage_kubernetes::machinery::Mapper;
 use kubestage_openshift::config::ComponentOverride;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -21,7 +22,6 @@ use super::inclusion::{self, Inclusion};
 use super::take_over::STAND_INS;
 use super::{Cvo, admin_acks};
 use crate::{BoxError, ManifestFile, Release};
-use kubestage_kubernetes::machinery::Mapper;
 
 /// A file that lies among an operator's manifests, but only tells the release's build which images
 /// the operator needs.

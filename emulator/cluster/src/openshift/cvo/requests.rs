@@ -9,6 +9,7 @@
 
 use std::time::Duration;
 
+use kubestage_kubernetes::machinery::Backoff;
 use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ReleaseRef};
 use tokio::time::Instant;
 
@@ -16,7 +17,6 @@ use super::preconditions::{Checks, Outcome};
 use super::{Cvo, Target, risks};
 use crate::Release;
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::Backoff;
 
 const DOWNLOAD: Duration = Duration::from_secs(20);
 

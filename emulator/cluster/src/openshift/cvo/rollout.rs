@@ -16,9 +16,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use kubestage_kubernetes::machinery::{Backoff, Key, Passes};
 use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ComponentOverride, FeatureGate, FeatureGateSpec};
 use kubestage_openshift::names;
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Cvo;
@@ -32,8 +34,6 @@ use super::sync::Outcome;
 use super::verdict::{self, Failure, Problem, Verdict};
 use crate::Release;
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::{Backoff, Key, Passes};
-use tokio::sync::oneshot;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
 /// How long an update takes to replace this operator itself, which is its first step.

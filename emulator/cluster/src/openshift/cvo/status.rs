@@ -10,6 +10,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use kubestage_kubernetes::machinery::meta;
 use kubestage_openshift::config::{ClusterVersion, ClusterVersionStatus, ReleaseRef, UpdateHistory, UpdateState};
 use kubestage_openshift::{Condition, ConditionStatus, Conditions};
 use serde_json::json;
@@ -22,7 +23,6 @@ use super::verdict::{Failure, MULTIPLE_ERRORS, Verdict};
 use super::{Target, risks, upgradeable};
 use crate::release::Fact;
 use crate::{Architecture, Release};
-use kubestage_kubernetes::machinery::meta;
 
 const INVALID: &str = "InvalidClusterVersion";
 

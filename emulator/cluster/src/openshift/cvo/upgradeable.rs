@@ -14,6 +14,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
+use kubestage_kubernetes::machinery::Key;
+use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ClusterVersionSpec};
 use kubestage_openshift::{Condition, Conditions, names};
 use kubestage_sim::Wait;
@@ -22,8 +24,6 @@ use super::{Cvo, admin_acks, status};
 use crate::Release;
 use crate::openshift::Context;
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::Key;
-use kubestage_kubernetes::machinery::meta::Meta;
 
 pub(super) const UPGRADEABLE: &str = "Upgradeable";
 const DELETES_IN_PROGRESS: &str = "ResourceDeletesInProgress";

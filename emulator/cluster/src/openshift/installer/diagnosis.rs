@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 pub(in crate::openshift) use kubestage_kubernetes::diagnosis::explain;
 use kubestage_kubernetes::diagnosis::of_nodes_and_pods;
+use kubestage_kubernetes::host::Machine;
+use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_openshift::config::ClusterOperator;
 use kubestage_openshift::machineconfig::MachineConfigPool;
 use kubestage_openshift::{Condition, Conditions};
 
 use crate::openshift::Context;
-use kubestage_kubernetes::host::Machine;
-use kubestage_kubernetes::machinery::meta::Meta;
 
 /// All that is wrong with the cluster, and with those `machines` that should have joined it by now.
 pub(in crate::openshift) fn troubles<'a>(

@@ -22,26 +22,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Event, Node, ObjectReference};
+use kubestage_kubernetes::diagnosis::FIRST_BOOT_UNIT;
+use kubestage_kubernetes::host::Machine;
+use kubestage_kubernetes::machinery::{Api, Key, meta};
+use kubestage_kubernetes::pod::NodeExt;
+use kubestage_kubernetes::{Programs, RenderInput};
 use kubestage_openshift::config::{ClusterVersion, NodeConfig};
 use kubestage_openshift::machineconfig::MachineConfigPool;
 use kubestage_openshift::{Conditions, names};
 use kubestage_sim::{Identity, Wait};
 use serde_json::Value;
-use sweep::Pass;
 use tokio::time::timeout;
 
 use crate::openshift::Context;
 use crate::openshift::{Build, cvo, mco, olm, projects, single_node};
 use crate::progress::Progress;
 use crate::{BoxError, Day0, Hardware, InstallPhase, ManifestFile, Role};
-use kubestage_kubernetes::diagnosis::FIRST_BOOT_UNIT;
-use kubestage_kubernetes::host::Machine;
-use kubestage_kubernetes::machinery::{Api, Key, meta};
-use kubestage_kubernetes::pod::NodeExt;
-use kubestage_kubernetes::{Programs, RenderInput};
-
 pub(super) use diagnosis::{explain, troubles};
 pub(super) use platform::{Shape, stock_objects};
+use sweep::Pass;
 
 const MINUTE: Duration = Duration::from_secs(60);
 // How long each piece of work takes.

@@ -11,12 +11,12 @@
 
 use std::time::Duration;
 
+use kubestage_kubernetes::machinery::{Api, ErrorExt, Mapper};
 use serde_json::{Value, json};
 
 use super::File;
 use crate::BoxError;
 use crate::progress::Progress;
-use kubestage_kubernetes::machinery::{Api, ErrorExt, Mapper};
 
 /// The pause after a sweep with errors.
 const PAUSE: Duration = Duration::from_secs(3);

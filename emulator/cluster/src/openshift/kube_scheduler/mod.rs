@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
+use kubestage_kubernetes::machinery::{ApiResult, Passes};
 use kubestage_openshift::config::{ClusterOperator, Scheduler};
 use kubestage_openshift::operator::{KubeScheduler, KubeSchedulerSpec, ManagementState};
 use kubestage_openshift::{Condition, Conditions, names};
@@ -28,7 +29,6 @@ use serde_json::json;
 use crate::openshift::operand::{Operand, Workload};
 use crate::openshift::{Context, union};
 use crate::{BoxError, Component, ManifestFile, Program, Release, Role};
-use kubestage_kubernetes::machinery::{ApiResult, Passes};
 
 const NAME: &str = "kube-scheduler";
 const NAMESPACE: &str = "openshift-kube-scheduler";

@@ -9,12 +9,12 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
+use kubestage_kubernetes::version::Fact;
 use serde_json::Value;
 
 use super::target::{self, POD, REVISION, TRACKED};
 use crate::BoxError;
 use crate::openshift::operand::Operand;
-use kubestage_kubernetes::version::Fact;
 
 pub(super) const RESOURCES: &str = "/etc/kubernetes/static-pod-resources";
 pub(super) const HEALTH_PORT: u16 = 10259;

@@ -12,6 +12,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
+use kubestage_kubernetes::host::Machine;
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key, Resource};
+use kubestage_kubernetes::pod::PodExt;
 use kubestage_openshift::operator::{KubeScheduler, KubeSchedulerStatus, NodeStatus};
 use kubestage_openshift::{Condition, Conditions, names};
 use serde_json::json;
@@ -19,10 +23,6 @@ use serde_json::json;
 use super::target::{self, TRACKED};
 use super::{INSTALLER, NAMESPACE, SCHEDULER};
 use crate::openshift::operand::Operand;
-use kubestage_kubernetes::host::Machine;
-use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key, Resource};
-use kubestage_kubernetes::pod::PodExt;
 
 /// Returns whether every master runs the latest revision.
 pub(super) async fn sync(

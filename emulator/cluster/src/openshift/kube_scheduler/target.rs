@@ -9,6 +9,8 @@
 //! `openshift/cluster-kube-scheduler-operator/pkg/operator/targetconfigcontroller/targetconfigcontroller.go`.
 
 use k8s_openapi::api::core::v1::ConfigMap;
+use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key, meta};
+use kubestage_kubernetes::version::{Fact, Version};
 use kubestage_openshift::config::Scheduler;
 use kubestage_openshift::operator::KubeSchedulerSpec;
 use kubestage_openshift::{Condition, Conditions, Labels, names};
@@ -18,8 +20,6 @@ use super::programs::{HEALTH_PORT, RESOURCES};
 use super::{NAMESPACE, SCHEDULER};
 use crate::openshift::operand::Operand;
 use crate::{Quirk, Release, release};
-use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key, meta};
-use kubestage_kubernetes::version::{Fact, Version};
 
 pub(super) const POD: &str = "kube-scheduler-pod";
 const CONFIG: &str = "config";

@@ -14,6 +14,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use k8s_openapi::api::core::v1::{Node, Pod};
+use kubestage_kubernetes::machinery::meta::{self, Meta};
+use kubestage_kubernetes::machinery::{ApiResult, ErrorExt, Key};
 use kubestage_openshift::names::{DESIRED_DRAIN, LAST_APPLIED_DRAIN};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
@@ -21,8 +23,6 @@ use tokio::time::{Instant, sleep, timeout};
 use super::config_node::{self, Stage};
 use super::{DELAY, annotate};
 use crate::openshift::operand::Operand;
-use kubestage_kubernetes::machinery::meta::{self, Meta};
-use kubestage_kubernetes::machinery::{ApiResult, ErrorExt, Key};
 
 /// How long one attempt waits for the pods to go.
 const ATTEMPT: Duration = Duration::from_secs(90);

@@ -15,6 +15,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::{ApiResult, Key, Passes, Resource};
 use kubestage_openshift::config::{CgroupMode, Infrastructure, NodeConfig};
 use kubestage_openshift::machineconfig::MachineConfigPool;
 use kubestage_openshift::mirrors::{ImageContentSourcePolicy, ImageDigestMirrorSet};
@@ -27,8 +29,6 @@ use super::required::is;
 use crate::openshift::operand::Operand;
 use crate::openshift::{cvo, podless};
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::{ApiResult, Key, Passes, Resource};
 
 const BOOT_IMAGE_POLL: Duration = Duration::from_secs(60);
 

@@ -19,6 +19,8 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use kube::core::ObjectList;
+use kubestage_kubernetes::machinery::meta::{self, Meta};
+use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key, Passes, Resource};
 use kubestage_openshift::Condition;
 use kubestage_openshift::ignition::File;
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool, selects};
@@ -31,8 +33,6 @@ use super::stock::{self, NodeSettings};
 use super::{Shared, delete_outdated, put};
 use crate::openshift::operand::Operand;
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::meta::{self, Meta};
-use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key, Passes, Resource};
 
 const MAX_SUFFIX: u32 = 9;
 /// How many conditions an object's status keeps.

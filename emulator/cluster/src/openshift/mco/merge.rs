@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::ResourceExt;
+use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool, MachineConfigSpec, PoolConfiguration};
 use kubestage_openshift::names;
 use serde_json::{Value, json};
@@ -21,7 +22,6 @@ use super::reconcilable::{self, InvalidExtensions};
 use super::{build, digest, ignition};
 use crate::Release;
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::meta::Meta;
 
 const OS_IMAGE: &str = "kubestage.invalid/rhcos";
 const DEFAULT_KERNEL: &str = "default";

@@ -45,10 +45,9 @@ mod writable;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use baseline::{Baseline, Configs};
-pub(super) use baseline::{fill_redacted, resume_machines};
-pub(crate) use bootstrap::{bootstrap, provision};
 use k8s_openapi::api::core::v1::{Node, Pod};
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key};
 use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig};
 use kubestage_openshift::names::{self, MCO_NAMESPACE};
 use parking_lot::Mutex;
@@ -59,8 +58,9 @@ use super::restore::Faked;
 use crate::openshift::operand::{Operand, Workload};
 use crate::openshift::{Context, kinds};
 use crate::{BoxError, Component, ManifestFile, Program, Release};
-use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key};
+pub(crate) use baseline::{Baseline, Configs};
+pub(super) use baseline::{fill_redacted, resume_machines};
+pub(crate) use bootstrap::{bootstrap, provision};
 
 const NAME: &str = "machine-config";
 /// How long the controller lets events gather before it acts.

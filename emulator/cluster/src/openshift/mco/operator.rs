@@ -13,6 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::{ApiResult, Passes};
 use kubestage_openshift::config::ClusterOperator;
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool};
 use kubestage_openshift::{Condition, ConditionStatus, Conditions};
@@ -21,8 +23,6 @@ use super::required::{self, Outcome, Wait};
 use super::{CONTROLLER, DAEMON, NAME, gates, stock};
 use crate::BoxError;
 use crate::openshift::operand::Operand;
-use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::{ApiResult, Passes};
 
 pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
     let context = &operand.context;

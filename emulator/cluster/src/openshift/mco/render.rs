@@ -15,6 +15,8 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
+use kubestage_kubernetes::machinery::meta::{self, Meta};
+use kubestage_kubernetes::machinery::{ApiResult, Passes};
 use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool};
 use kubestage_openshift::{Condition, Conditions};
 
@@ -25,8 +27,6 @@ use super::{DELAY, Shared, ignition, put};
 use crate::openshift::operand::Operand;
 use crate::release::Fact;
 use crate::{Quirk, Release};
-use kubestage_kubernetes::machinery::meta::{self, Meta};
-use kubestage_kubernetes::machinery::{ApiResult, Passes};
 
 /// Why a pool gets no new target.
 #[derive(Debug, thiserror::Error)]

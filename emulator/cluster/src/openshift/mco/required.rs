@@ -11,14 +11,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kubestage_kubernetes::machinery::Passes;
+use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool};
 use kubestage_openshift::{Conditions, names};
 use tokio::time::Instant;
 
 use crate::openshift::operand::Operand;
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::Passes;
-use kubestage_kubernetes::machinery::meta::Meta;
 
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 

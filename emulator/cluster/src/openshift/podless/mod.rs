@@ -14,19 +14,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
+use kubestage_kubernetes::machinery::{Api, ApiResult, Passes};
+use kubestage_openshift::ConditionStatus;
 use kubestage_openshift::config::{ClusterOperator, ClusterOperatorSpec, ClusterOperatorStatus, FeatureGate};
 use kubestage_openshift::{Condition, Conditions, names};
 use kubestage_sim::Identity;
 use parking_lot::Mutex;
-pub(super) use skew::kubelet_version;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::openshift::{Context, union};
 use crate::release::Fact;
 use crate::{BoxError, ManifestFile, Release};
-use kubestage_kubernetes::machinery::{Api, ApiResult, Passes};
-use kubestage_openshift::ConditionStatus;
+pub(super) use skew::kubelet_version;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {

@@ -12,12 +12,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Node;
+use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_openshift::{Condition, ConditionStatus};
 use semver::Version;
 
 use crate::Release;
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::meta::Meta;
 
 const TYPE: &str = "KubeletMinorVersionUpgradeable";
 

@@ -24,12 +24,11 @@ use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, 
 use serde_json::Value;
 use tokio::time::timeout;
 
-pub(super) use pods::Faked;
-pub(crate) use version::{Target, version};
-
 use super::{Context, cvo, installer, mco, single_node};
 use crate::progress::Progress;
 use crate::{BoxError, InstallPhase, Release, ReleaseError, Role};
+pub(super) use pods::Faked;
+pub(crate) use version::{Target, version};
 
 /// How long the fakes may take to start. It allows for moving an operator off a node that is down,
 /// and for starting the user's components.

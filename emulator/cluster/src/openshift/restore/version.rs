@@ -28,7 +28,8 @@ pub(crate) struct Target {
 /// matter to the fakes.
 pub(super) fn fill_required(version: &mut Value) {
     let fill = |part: &mut Value, defaults: Value| {
-        let (Some(fields), Value::Object(defaults)) = (part.as_object_mut(), defaults) else { return };
+        let Value::Object(fields) = part else { return };
+        let Value::Object(defaults) = defaults else { return };
         for (name, value) in defaults {
             fields.entry(name).or_insert(value);
         }

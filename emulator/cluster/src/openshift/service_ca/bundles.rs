@@ -18,10 +18,10 @@ use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, 
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use kubestage_kubernetes::machinery::{Api, ApiResult, Header, Key, Queue, Resource, Sink};
 use serde_json::{Map, Value, json};
 
 use crate::openshift::Context;
-use kubestage_kubernetes::machinery::{Api, ApiResult, Header, Key, Queue, Resource, Sink};
 
 pub(super) const INJECT: &str = "service.beta.openshift.io/inject-cabundle";
 const INJECT_ALPHA: &str = "service.alpha.openshift.io/inject-cabundle";

@@ -12,12 +12,12 @@
 mod bundles;
 mod serving;
 
+use kubestage_kubernetes::Publication;
+use kubestage_kubernetes::machinery::Api;
 use kubestage_kubernetes::pki::Authority;
 use kubestage_sim::{Identity, Seed};
 
 use crate::openshift::Context;
-use kubestage_kubernetes::Publication;
-use kubestage_kubernetes::machinery::Api;
 
 const NAME: &str = "service-ca";
 const WORKERS: usize = 5;

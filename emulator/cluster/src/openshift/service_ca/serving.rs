@@ -15,13 +15,13 @@ use std::sync::Arc;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{Secret, Service};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kubestage_kubernetes::machinery::meta::{self, Meta};
+use kubestage_kubernetes::machinery::{Api, ErrorExt, Key, Queue};
+use kubestage_kubernetes::pki::EXPIRY_YEAR;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use crate::openshift::Context;
-use kubestage_kubernetes::machinery::meta::{self, Meta};
-use kubestage_kubernetes::machinery::{Api, ErrorExt, Key, Queue};
-use kubestage_kubernetes::pki::EXPIRY_YEAR;
 
 /// Every annotation has a name under each of these prefixes. The first is the current one.
 const PREFIXES: [&str; 2] = ["service.beta.openshift.io/", "service.alpha.openshift.io/"];

@@ -26,15 +26,14 @@ use kubestage_openshift::names;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::merge::{self, Rendered};
+use crate::Release;
+use crate::openshift::Origin;
 pub(crate) use configs::Configs;
 pub(in crate::openshift) use machines::resume_machines;
 pub(super) use machines::{FOUND_FAILURE, FoundFailure};
 use rebase::rebase;
 pub(in crate::openshift) use redacted::fill_redacted;
-
-use super::merge::{self, Rendered};
-use crate::Release;
-use crate::openshift::Origin;
 
 /// What one cluster's controller knows of the dump. It outlasts the controller's pods.
 pub(crate) struct Baseline {

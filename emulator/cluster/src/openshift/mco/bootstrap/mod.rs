@@ -15,6 +15,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use kubestage_kubernetes::host::{DiskImage, Machine};
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::{Key, Object};
 use kubestage_openshift::config::{FeatureGate, ImageConfig, NodeConfig};
 use kubestage_openshift::machineconfig::{
     ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool, selects,
@@ -29,9 +32,6 @@ use super::{State, daemon, disk, merge, registries, stock};
 use crate::openshift::{Build, Context};
 use crate::release::Fact;
 use crate::{BootstrapConfig, BoxError, Quirk, Release};
-use kubestage_kubernetes::host::{DiskImage, Machine};
-use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::{Key, Object};
 
 /// The name of one of the installer's files, and an object in it.
 type Manifest<'a> = (&'a str, &'a Value);

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Bootstrap, bootstrap};
+use crate::BoxError;
 
 /// Values by their path.
 type Flat = BTreeMap<String, Value>;
@@ -33,7 +34,9 @@ fn the_render_agrees_with_the_real_one_but_for_the_known_differences() {
         let ours = render(&case.objects).map(|rendered| changes(&stock, &rendered));
         let agrees = match &ours {
             Ok(changes) => case.changes.as_ref() == Some(changes),
-            Err(error) => case.refused.as_ref().is_some_and(|cause| error.replace('\n', " ").contains(cause)),
+            Err(error) => {
+                case.refused.as_ref().is_some_and(|cause| error.to_string().replace('\n', " ").contains(cause))
+            }
         };
         let has_the_same_verdict = ours.is_err() == case.refused.is_some();
         if !has_the_same_verdict || agrees == case.differs.is_some() {
@@ -44,9 +47,9 @@ fn the_render_agrees_with_the_real_one_but_for_the_known_differences() {
 }
 
 /// The masters' rendered spec, with files and units under their names.
-fn render(objects: &[Value]) -> Result<Flat, String> {
+fn render(objects: &[Value]) -> Result<Flat, BoxError> {
     let manifests: Vec<_> = objects.iter().map(|object| ("case.yaml", object)).collect();
-    let Bootstrap(configs) = bootstrap(&manifests, &"4.20".parse().unwrap()).map_err(|error| error.to_string())?;
+    let Bootstrap(configs) = bootstrap(&manifests, &"4.20".parse().unwrap())?;
     let mut spec = json!(configs["master"].spec);
     let config = &mut spec["config"];
     for file in take_list(config, "/storage/files") {

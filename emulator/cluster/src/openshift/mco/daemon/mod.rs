@@ -17,6 +17,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
+use kubestage_kubernetes::host::Machine;
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::{Backoff, Key};
 use kubestage_openshift::machineconfig::MachineConfig;
 use kubestage_openshift::{Labels, names};
 use kubestage_sim::Wait;
@@ -29,9 +32,6 @@ use super::reconcilable::FORCE_FILE;
 use super::{State, annotate};
 use crate::BoxError;
 use crate::openshift::operand::Operand;
-use kubestage_kubernetes::host::Machine;
-use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::{Backoff, Key};
 
 /// What the config server left for the first boot. The daemon is in bootstrap mode while it exists.
 pub(super) const INITIAL_ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";

@@ -121,14 +121,14 @@ fn own_settings(config: &KubeletConfig, release: &Release) -> Result<KubeletConf
 /// Upstream merges Go structs, in which a zero cannot be told from a field that is not set. So no
 /// zero replaces a value.
 fn lay_over(whole: &mut Value, own: &Value) {
-    let (Value::Object(fields), Value::Object(own_fields)) = (&mut *whole, own) else {
-        if !is_zero(own) {
-            whole.clone_from(own);
+    if let Value::Object(fields) = whole
+        && let Value::Object(own_fields) = own
+    {
+        for (name, value) in own_fields {
+            lay_over(fields.entry(name).or_insert_with(|| value.clone()), value);
         }
-        return;
-    };
-    for (name, value) in own_fields {
-        lay_over(fields.entry(name).or_insert_with(|| value.clone()), value);
+    } else if !is_zero(own) {
+        whole.clone_from(own);
     }
 }
 

@@ -10,13 +10,13 @@ mod runtime;
 mod tls;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kubestage_kubernetes::machinery::Object;
 use kubestage_openshift::ignition::File;
 use kubestage_openshift::machineconfig::GeneratorStatus;
-pub(super) use tls::Tls;
 
 use super::stock::NodeSettings;
 use crate::Release;
-use kubestage_kubernetes::machinery::Object;
+pub(super) use tls::Tls;
 
 /// An object that the controller turns into one MachineConfig for each pool that it selects.
 pub(super) trait Generator: Object + Clone {

@@ -13,11 +13,11 @@ mod schema;
 mod validate;
 
 use kubestage_openshift::ignition::{self as types, Config};
-pub(super) use merge::merge;
 use serde_json::{Value, json};
 
 use crate::Release;
 use crate::release::Fact;
+pub(super) use merge::merge;
 
 /// The accepted versions of specification 2. Upstream's error message names only the last.
 const VERSIONS_2: [&str; 3] = ["2.0.0", "2.1.0", "2.2.0"];

@@ -16,21 +16,21 @@ mod mirrors;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use conf::Conf;
-pub(super) use conf::is_safe_change;
 use kubestage_openshift::config::RegistrySources;
 use kubestage_openshift::ignition::File;
 use kubestage_openshift::mirrors::{
     ImageContentSourcePolicy, ImageDigestMirrorSet, ImageTagMirrorSet, MIRROR_PATTERN, MirrorSourcePolicy, Mirrors,
     SOURCE_PATTERN,
 };
-use mirrors::is_within;
 use regex::Regex;
 use serde_json::{Value, json};
 
 use super::stock::file;
 use crate::Release;
 use crate::release::Fact;
+use conf::Conf;
+pub(super) use conf::is_safe_change;
+use mirrors::is_within;
 
 pub(super) const REGISTRIES_CONF: &str = "/etc/containers/registries.conf";
 const POLICY: &str = "/etc/containers/policy.json";

@@ -14,6 +14,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
+use kubestage_kubernetes::machinery::meta::Meta;
+use kubestage_kubernetes::machinery::{ApiResult, Object, Passes};
 use kubestage_openshift::config::{CgroupMode, FeatureGate, ImageConfig, NodeConfig, NodeConfigSpec};
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool};
 use kubestage_openshift::mirrors::{ImageContentSourcePolicy, ImageDigestMirrorSet, ImageTagMirrorSet};
@@ -24,8 +26,6 @@ use super::{NodeSettings, ROLES, holdovers, registries_config, settings, templat
 use crate::openshift::mco::{Shared, delete_outdated, put, registries};
 use crate::openshift::operand::Operand;
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::{ApiResult, Object, Passes};
 
 struct Controller<'a> {
     operand: &'a Operand,

@@ -9,6 +9,8 @@
 //! in the kubelet controller of the release branches.
 
 use k8s_openapi::api::core::v1::ConfigMap;
+use kubestage_kubernetes::machinery::meta;
+use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key};
 use kubestage_openshift::Labels;
 use kubestage_openshift::ignition::File;
 use kubestage_openshift::machineconfig::MachineConfig;
@@ -19,8 +21,6 @@ use crate::Release;
 use crate::openshift::node_sizing;
 use crate::openshift::operand::Operand;
 use crate::release::Fact;
-use kubestage_kubernetes::machinery::meta;
-use kubestage_kubernetes::machinery::{ApiResult, Deletion, Key};
 
 struct Holdover {
     made_by: Fact,

@@ -14,18 +14,18 @@ mod holdovers;
 pub(super) mod kubelet_conf;
 mod settings;
 
-pub(super) use controller::run;
-pub(super) use holdovers::holdovers;
 use kube::ResourceExt;
 use kubestage_openshift::ignition::{Config, File};
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool, MachineConfigSpec};
 use kubestage_openshift::{Labels, names};
-pub(super) use settings::NodeSettings;
 
 use super::{build, ignition, registries};
 use crate::Release;
 use crate::openshift::node_sizing;
 use crate::release::Fact;
+pub(super) use controller::run;
+pub(super) use holdovers::holdovers;
+pub(super) use settings::NodeSettings;
 
 pub(super) const ROLES: [&str; 2] = ["master", "worker"];
 
