@@ -1,19 +1,24 @@
-//! APIServices that point at a Service. Their `Available` condition says why they do not answer.
+//! APIServices that point at a Service, and so at another API server.
 //!
-//! The reasons are the real ones while the Service or its endpoints are missing. No request is ever passed on,
-//! so with those in place the condition says that. Follows `pkg/controllers/status/remote` of kube-aggregator.
+//! After each write that could matter, the server sets their `Available` condition to say why they
+//! do not answer. The reasons are the real ones while the Service or its endpoints are missing.
+//!
+//! Upstream: `k8s.io/kube-aggregator/pkg/controllers/status/remote/remote_available_controller.go`.
+//!
+//! Differences: No request is ever passed on, so such an APIService never becomes available and is
+//! not listed in discovery.
 
 use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 
+use crate::helpers::set_condition;
 use crate::json::Json;
-use crate::kinds::set_condition;
 use crate::registry::stored_as;
-use crate::server::Server;
+use crate::state::Server;
 use crate::store::Stored;
 
-const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
+pub(crate) const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
 const SLICES: &str = "endpointslices.discovery.k8s.io";
 
 /// The Service that an APIService points at, or null.
@@ -27,12 +32,17 @@ impl From<&Value> for Backend {
 
 /// Whether an APIService claims this group and version for another server.
 pub(crate) fn is_remote(server: &Server, group: &str, version: &str) -> bool {
-    server.get(API_SERVICES, "", &format!("{version}.{group}")).is_some_and(|it| !it.typed::<Backend>().0.is_null())
+    let api_service = server.get(API_SERVICES, "", &format!("{version}.{group}"));
+    api_service.is_some_and(|api_service| points_at_service(&api_service))
+}
+
+fn points_at_service(api_service: &Stored) -> bool {
+    !api_service.typed::<Backend>().0.is_null()
 }
 
 /// Brings the conditions up to date after a client's write to `collection`.
 pub(crate) fn after_write(server: &Server, collection: &str, object: &Stored) {
-    if collection == API_SERVICES && !object.typed::<Backend>().0.is_null() {
+    if collection == API_SERVICES && points_at_service(object) {
         server.has_remote_apis.store(true, Ordering::Relaxed);
     }
     if !server.has_remote_apis.load(Ordering::Relaxed) || ![API_SERVICES, "services", SLICES].contains(&collection) {
@@ -41,7 +51,7 @@ pub(crate) fn after_write(server: &Server, collection: &str, object: &Stored) {
     let _turn = server.controllers.lock();
     for api_service in server.all(API_SERVICES, "") {
         let Backend(backend @ Value::Object(_)) = api_service.typed() else { continue };
-        let (reason, message) = obstacle(server, backend);
+        let (reason, message) = why_unavailable(server, backend);
         let condition = json!({"type": "Available", "status": "False", "reason": reason, "message": message});
         server.rewrite(stored_as(API_SERVICES), "", api_service.name(), |api_service| {
             set_condition(api_service, condition.clone(), &server.now());
@@ -49,8 +59,9 @@ pub(crate) fn after_write(server: &Server, collection: &str, object: &Stored) {
     }
 }
 
-/// The reason and the message of the condition.
-fn obstacle(server: &Server, backend: &Value) -> (&'static str, String) {
+/// The reason and the message for the `Available` condition of an APIService that points at
+/// `backend`.
+fn why_unavailable(server: &Server, backend: &Value) -> (&'static str, String) {
     let name = backend.text("name");
     let namespace = backend.text("namespace");
     let place = format!("service/{name} in {namespace:?}");
@@ -78,4 +89,12 @@ fn obstacle(server: &Server, backend: &Value) -> (&'static str, String) {
         }
     }
     ("FailedDiscoveryCheck", "kubestage does not pass requests on to aggregated API servers".to_owned())
+}
+
+/// The status of an APIService that this server answers for itself.
+pub(crate) fn local_service_status(server: &Server) -> Value {
+    json!({"conditions": [{
+        "type": "Available", "status": "True", "reason": "Local",
+        "message": "Local APIServices are always available", "lastTransitionTime": server.now(),
+    }]})
 }

@@ -1,27 +1,56 @@
-//! The objects that a new server holds, and the writes that the server makes on its own account.
-
-use std::sync::Arc;
+//! The objects that a new server holds: the system namespaces, the default roles, flow schemas and
+//! APIServices, and the `kubernetes` Service.
+//!
+//! Most of them come from a table that was generated from a real server. They go straight into the
+//! store, without admission or validation.
+//!
+//! Upstream:
+//! `k8s.io/kubernetes/pkg/controlplane/controller/systemnamespaces/system_namespaces_controller.go`, `k8s.io/kubernetes/pkg/controlplane/controller/kubernetesservice/controller.go`, `k8s.io/kubernetes/pkg/registry/rbac/rest/storage_rbac.go`.
+//!
+//! Differences: They are written once, and are not put back if a client changes them. The server's
+//! identity Lease is never renewed.
 
 use serde_json::{Value, json};
 
+use crate::aggregation::local_service_status;
 use crate::json::Json;
 use crate::kinds::service;
-use crate::ownership::Manager;
-use crate::registry::{Resource, split_api_version, stored_as};
+use crate::registry::{split_api_version, stored_as};
 use crate::schema::builtin::table_lines;
-use crate::server::{Author, Server};
+use crate::state::Server;
 use crate::status::Subject;
-use crate::store::{ChangeKind, Object, Stored};
+use crate::strategy;
 
 pub(crate) fn populate(server: &Server) {
+    add_namespaces(server);
+    add_generated_objects(server);
+    add_kubernetes_service(server);
+    announce(server);
+}
+
+/// Stores an object, with the first generation if its kind counts generations.
+fn insert(server: &Server, collection: &str, mut object: Value) {
+    if strategy::of(stored_as(collection)).has_generation() {
+        object.set("metadata.generation", 1);
+    }
+    server.insert(collection, object);
+}
+
+fn add_namespaces(server: &Server) {
     for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
         let metadata = json!({"name": name, "labels": {"kubernetes.io/metadata.name": name}});
         let namespace =
             json!({"metadata": metadata, "spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}});
-        server.insert("namespaces", namespace);
+        insert(server, "namespaces", namespace);
     }
+}
+
+/// Adds the objects that the generated table has from a real server, such as the default roles. The
+/// table leaves out their status.
+fn add_generated_objects(server: &Server) {
     for (path, object) in table_lines(include_str!("../generated/objects.jsonl")) {
-        let (api_version, plural) = path.trim_start_matches("/apis/").rsplit_once('/').unwrap_or_default();
+        let (api_version, plural) =
+            path.trim_start_matches("/apis/").rsplit_once('/').expect("the generated table is well formed");
         let mut object: Value = serde_json::from_str(object).expect("the generated table is well formed");
         match plural {
             "apiservices" => object.set("status", local_service_status(server)),
@@ -29,9 +58,15 @@ pub(crate) fn populate(server: &Server) {
             "prioritylevelconfigurations" => object.set("status", json!({})),
             _ => {}
         }
-        server.insert(&Subject::new(split_api_version(api_version).0, plural, "").qualified(), object);
+        let (group, _) = split_api_version(api_version);
+        insert(server, &Subject::new(group, plural, "").qualified(), object);
     }
-    server.insert(
+}
+
+/// Adds the Service by which pods reach the API, and the range that its address comes from.
+fn add_kubernetes_service(server: &Server) {
+    insert(
+        server,
         "servicecidrs.networking.k8s.io",
         json!({
             "metadata": {"name": "kubernetes"},
@@ -42,7 +77,8 @@ pub(crate) fn populate(server: &Server) {
             }]},
         }),
     );
-    server.insert(
+    insert(
+        server,
         "services",
         json!({
             "metadata": {
@@ -58,10 +94,10 @@ pub(crate) fn populate(server: &Server) {
             "status": {"loadBalancer": {}},
         }),
     );
-    announce(server);
 }
 
-/// What kube-apiserver says about itself in `kube-system`. Nothing runs in the background, so the Lease is not renewed.
+/// What kube-apiserver says about itself in `kube-system`. Nothing runs in the background, so the
+/// Lease is not renewed.
 fn announce(server: &Server) {
     const NAME: &str = "apiserver-kubestage";
     let now = server.clock.now();
@@ -73,12 +109,12 @@ fn announce(server: &Server) {
             "leaseDurationSeconds": 3600, "renewTime": format!("{now:.6}"),
         },
     });
-    server.insert("leases.coordination.k8s.io", lease);
+    insert(server, "leases.coordination.k8s.io", lease);
     let tracking = json!({
         "metadata": {"name": "kube-apiserver-legacy-service-account-token-tracking", "namespace": "kube-system"},
         "data": {"since": now.strftime("%Y-%m-%d").to_string()},
     });
-    server.insert("configmaps", tracking);
+    insert(server, "configmaps", tracking);
 }
 
 /// The status of a FlowSchema whose priority level exists.
@@ -88,70 +124,4 @@ fn linked_flow_schema_status(server: &Server, schema: &Value) -> Value {
         "type": "Dangling", "status": "False", "reason": "Found", "lastTransitionTime": server.now(),
         "message": format!("This FlowSchema references the PriorityLevelConfiguration object named {level:?} and it exists"),
     }]})
-}
-
-/// The status of an APIService that this server answers for itself.
-pub(crate) fn local_service_status(server: &Server) -> Value {
-    json!({"conditions": [{
-        "type": "Available", "status": "True", "reason": "Local",
-        "message": "Local APIServices are always available", "lastTransitionTime": server.now(),
-    }]})
-}
-
-impl Server {
-    /// Stores a complete, valid object of a built-in kind, unless its name is taken.
-    pub(crate) fn insert(&self, collection: &str, mut value: Value) {
-        let resource = stored_as(collection);
-        resource.kind.label(&mut value);
-        value.set("metadata.uid", self.new_uid());
-        value.set("metadata.creationTimestamp", self.now());
-        if !resource.rules.generation.is_empty() {
-            value.set("metadata.generation", 1);
-        }
-        self.commit(resource, Author::SERVER, ChangeKind::Added, &Stored::encode(&Object::new(value), 0), 0);
-    }
-
-    pub(crate) fn remove(&self, resource: &Resource, namespace: &str, name: &str) {
-        while let Some(current) = self.get(&resource.collection, namespace, name) {
-            self.commit(resource, Author::SERVER, ChangeKind::Deleted, &current, current.resource_version);
-        }
-    }
-
-    /// Edits a stored object directly, and returns it if it exists. The server comes to own what it changes in
-    /// `status`.
-    pub(crate) fn rewrite(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        name: &str,
-        edit: impl Fn(&mut Value),
-    ) -> Option<Arc<Stored>> {
-        loop {
-            let current = self.get(&resource.collection, namespace, name)?;
-            let Object { value: old, mut managed } = current.object();
-            let mut value = old.clone();
-            edit(&mut value);
-            if value == old {
-                return Some(current);
-            }
-            let subresource = if value["status"] == old["status"] { "" } else { "status" };
-            if !subresource.is_empty() {
-                let kind = resource.storage_kind();
-                let time = self.now();
-                let api_version = &*kind.api_version;
-                let shape = kind.shape();
-                let ignored = &["metadata", "spec"][..];
-                Manager { name: "kube-apiserver", api_version, subresource, shape, ignored, time: &time }.update(
-                    &old,
-                    &value,
-                    &mut managed,
-                );
-            }
-            let author = Author { subresource, ..Author::SERVER };
-            let next = Stored::encode(&Object { value, managed }, current.schema_id);
-            if let Some(stored) = self.commit(resource, author, ChangeKind::Modified, &next, current.resource_version) {
-                return Some(stored);
-            }
-        }
-    }
 }

@@ -1,4 +1,7 @@
 //! The built-in kinds and their schemas, for tools that check their input before any server runs.
+//!
+//! The kinds come from the registry's table, and the schemas from the OpenAPI table that
+//! `cargo xtask codegen` writes.
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, OnceLock};
@@ -10,6 +13,7 @@ use crate::schema::Shape;
 use crate::schema::builtin::{find, table_lines};
 
 static OPENAPI: &str = include_str!("../generated/openapi.jsonl");
+/// Each type's line of the table, and its schema once that has been parsed.
 static DEFINITIONS: LazyLock<HashMap<&str, (&str, OnceLock<Value>)>> =
     LazyLock::new(|| table_lines(OPENAPI).map(|(name, line)| (name, (line, OnceLock::new()))).collect());
 
@@ -49,7 +53,8 @@ pub fn builtin_kinds() -> Vec<BuiltinKind> {
 
 /// Whether a field of a built-in type, named as in [`builtin_definitions`], is a pointer in Go.
 ///
-/// Only such a field tells zero from unset. The server leaves any other out when it is zero, false or empty.
+/// Only such a field tells zero from unset. The server leaves any other out when it is zero, false
+/// or empty.
 pub fn builtin_is_pointer(definition: &str, field: &str) -> bool {
     let property = find(definition).and_then(|named| named.definition().property(field));
     property.is_some_and(|property| property.encoding.pointer)

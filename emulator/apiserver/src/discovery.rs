@@ -1,7 +1,14 @@
-//! Everything that is not a resource: discovery in both forms, the version, and the way to health checks, OpenAPI
-//! and the keys of service account tokens.
+//! Answers every path that is not a resource.
+//!
+//! Discovery is built from the registry for each request, in both its older and its aggregated
+//! form. Requests for health checks, OpenAPI and the keys of service account tokens are passed on
+//! to their modules.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/discovery/root.go`, `group.go`, `version.go`,
+//! `k8s.io/apiserver/pkg/endpoints/discovery/aggregated/handler.go`.
+//!
+//! Differences: A request for protobuf is answered with JSON.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -10,15 +17,15 @@ use http::request::Parts;
 use kubestage_sim::Body;
 use serde_json::{Value, json};
 
-use crate::auth::{signing, tokens};
+use crate::auth::tokens;
+use crate::format::{Format, JSON, Media, Offer, response};
 use crate::json::{self, Json};
-use crate::registry::{Kind, Resource};
+use crate::registry::{BUILTIN, Kind, ServedResource, split_api_version};
+use crate::request::{Query, Target, header};
 use crate::schema::Shape;
-use crate::server::Server;
+use crate::state::Server;
 use crate::status::{ApiError, Result};
-use crate::web::format::{Format, JSON, Media, Offer, response};
-use crate::web::{Query, Target, header};
-use crate::{aggregation, health, openapi};
+use crate::{aggregation, health, openapi, signing};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 const DOCUMENTS: Offer = Offer { protobuf: true, table: false, streams: false };
@@ -26,11 +33,12 @@ const KEY_SET: &str = "application/jwk-set+json";
 const TEXT: &str = "text/plain; charset=utf-8";
 
 /// The resources of one API version of a group.
-pub(crate) type GroupVersion = Vec<Arc<Resource>>;
+pub(crate) type GroupVersion = Vec<Arc<ServedResource>>;
 
-/// Only below a built-in group is the answer a Status.
+/// The answer for an unknown path in `group`: a Status below a built-in group, and plain text
+/// elsewhere.
 pub(crate) fn not_found(group: &str) -> Result<Response<Body>> {
-    let is_builtin = crate::registry::BUILTIN.iter().any(|resource| resource.kind.group == group);
+    let is_builtin = BUILTIN.iter().any(|resource| resource.kind.group == group);
     if is_builtin { Err(ApiError::unknown_path()) } else { Ok(page_not_found()) }
 }
 
@@ -43,7 +51,8 @@ pub(crate) fn unavailable() -> Response<Body> {
     response(503, TEXT, "service unavailable\n")
 }
 
-/// The host and port by which the client came. Inside a cluster there is none, and the Service's name will do.
+/// The host and port that the client used. An in-process request has none, so the Service's name
+/// stands in.
 fn own_address(parts: &Parts) -> &str {
     match parts.uri.authority().map_or(header(&parts.headers, http::header::HOST), |authority| authority.as_str()) {
         "" => "kubernetes.default.svc",
@@ -60,37 +69,6 @@ fn offer_only(media: &str, accept: &str) -> Result<()> {
     let error =
         ApiError::new(406, "NotAcceptable", format!("406: Not Acceptable\n\nAvailable representations: {media}"));
     Err(ApiError { details: json!({}), ..error })
-}
-
-/// Sorts as Kubernetes prefers: stable before beta before alpha, newer first, and other names last.
-pub(crate) fn version_rank(version: &str) -> (u8, Reverse<(u64, u64)>, &str) {
-    let parse = || {
-        let rest = version.strip_prefix('v')?;
-        let staged =
-            [(1, "beta"), (2, "alpha")].into_iter().find_map(|(stage, word)| Some((stage, rest.split_once(word)?)));
-        let (stage, (major, minor)) = staged.unwrap_or((0, (rest, "0")));
-        Some((stage, Reverse((major.parse().ok()?, minor.parse().ok()?)), ""))
-    };
-    parse().unwrap_or((3, Reverse((0, 0)), version))
-}
-
-/// Every group with its versions, the preferred one first. The core group is the first group.
-pub(crate) fn groups(server: &Server) -> Vec<Vec<GroupVersion>> {
-    let mut resources: Vec<_> = server.registry.read().all().filter(|each| each.is_discoverable()).cloned().collect();
-    let builtin = resources.partition_point(|resource| resource.definition.is_none());
-    let order = |kind: &Kind| {
-        (
-            kind.group.clone(),
-            {
-                let (stage, number, _) = version_rank(&kind.version);
-                (stage, number)
-            },
-            kind.version.clone(),
-        )
-    };
-    resources[builtin..].sort_by_cached_key(|resource| order(&resource.kind));
-    let groups = resources.chunk_by(|a, b| a.kind.group == b.kind.group);
-    groups.map(|group| group.chunk_by(|a, b| a.kind.version == b.kind.version).map(<[_]>::to_vec).collect()).collect()
 }
 
 pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Query) -> Result<Response<Body>> {
@@ -114,22 +92,9 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
         ["openapi", ..] => {
             return Ok(openapi::serve(server, &segments[1..], &parts.headers).unwrap_or_else(page_not_found));
         }
-        ["version"] => json!({
-            "major": "1", "minor": "34", "emulationMajor": "1", "emulationMinor": "34",
-            "minCompatibilityMajor": "1", "minCompatibilityMinor": "33",
-            "gitVersion": "v1.34.3", "gitCommit": "", "gitTreeState": "", "buildDate": "1970-01-01T00:00:00Z",
-            "goVersion": "", "compiler": "kubestage", "platform": "linux/amd64",
-        }),
+        ["version"] => version(),
         [root @ ("api" | "apis")] if wants_aggregated(accept) => {
-            let groups = groups(server);
-            let items: Value = if root == "api" { &groups[..1] } else { &groups[1..] }
-                .iter()
-                .map(|group| aggregated_group(group))
-                .collect();
-            let list = json!({
-                "kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items,
-            });
-            return Ok(response(200, AGGREGATED, json::to_bytes(&list)));
+            return Ok(response(200, AGGREGATED, json::to_bytes(&aggregated_list(server, root))));
         }
         ["api"] => {
             json!({
@@ -138,32 +103,25 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
             })
         }
         ["apis"] => {
-            let groups: Value = groups(server)[1..].iter().map(|group| api_group(group)).collect();
-            json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
+            let groups = server.registry.read().groups();
+            let named: Value = groups[1..].iter().map(|group| api_group(group)).collect();
+            json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": named})
         }
         ["apis", name] => {
-            let Some(group) = groups(server).into_iter().find(|group| group[0][0].kind.group == name) else {
+            let groups = server.registry.read().groups();
+            let Some(group) = groups.iter().find(|group| group_name(group) == name) else {
                 return Ok(page_not_found());
             };
-            let mut document = api_group(&group);
+            let mut document = api_group(group);
             document["kind"] = "APIGroup".into();
             document["apiVersion"] = "v1".into();
             document
         }
         ["api", _] | ["apis", _, _] => {
             let api_version = segments[1..].join("/");
-            let resources: Vec<_> = server
-                .registry
-                .read()
-                .all()
-                .filter(|each| each.kind.api_version == api_version && each.is_discoverable())
-                .cloned()
-                .collect();
-            if resources.is_empty() {
-                return not_found(crate::registry::split_api_version(&api_version).0);
-            }
-            let resources: Value = resources.iter().flat_map(|resource| api_resources(resource)).collect();
-            let mut list = json!({"kind": "APIResourceList", "groupVersion": api_version, "resources": resources});
+            let Some(mut list) = resource_list(server, &api_version) else {
+                return not_found(split_api_version(&api_version).0);
+            };
             list.set("apiVersion", (segments[0] == "apis").then_some("v1"));
             list
         }
@@ -181,6 +139,38 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
     Ok(format.value(200, &Shape::Any, &document))
 }
 
+fn version() -> Value {
+    json!({
+        "major": "1", "minor": "34", "emulationMajor": "1", "emulationMinor": "34",
+        "minCompatibilityMajor": "1", "minCompatibilityMinor": "33",
+        "gitVersion": "v1.34.3", "gitCommit": "", "gitTreeState": "", "buildDate": "1970-01-01T00:00:00Z",
+        "goVersion": "", "compiler": "kubestage", "platform": "linux/amd64",
+    })
+}
+
+/// The aggregated form of discovery. `/api` has only the core group, and `/apis` has all the
+/// others.
+fn aggregated_list(server: &Server, root: &str) -> Value {
+    let groups = server.registry.read().groups();
+    let listed = if root == "api" { &groups[..1] } else { &groups[1..] };
+    let items: Value = listed.iter().map(|group| aggregated_group(group)).collect();
+    json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items})
+}
+
+/// The APIResourceList of one version of a group, if anything is served in it.
+fn resource_list(server: &Server, api_version: &str) -> Option<Value> {
+    let registry = server.registry.read();
+    let served = registry.all().filter(|each| each.kind.api_version == api_version && each.is_discoverable());
+    let resources: Vec<_> = served.flat_map(|resource| api_resources(resource)).collect();
+    if resources.is_empty() {
+        return None;
+    }
+    Some(json!({"kind": "APIResourceList", "groupVersion": api_version, "resources": resources}))
+}
+
+fn group_name(group: &[GroupVersion]) -> &str {
+    &group[0][0].kind.group
+}
 fn wants_aggregated(accept: &str) -> bool {
     accept.split(',').any(|clause| {
         let parameters: Vec<_> = clause.split(';').map(str::trim).collect();
@@ -202,7 +192,8 @@ fn index(server: &Server) -> BTreeSet<String> {
         "/version",
     ];
     let mut paths: BTreeSet<_> = fixed.into_iter().map(str::to_owned).chain(health::paths()).collect();
-    for version in groups(server).iter().flatten() {
+    let groups = server.registry.read().groups();
+    for version in groups.iter().flatten() {
         let path = format!("/{}", openapi::path_of(&version[0].kind));
         paths.extend(path.rsplit_once('/').map(|(group, _)| group.to_owned()));
         paths.insert(path);
@@ -214,17 +205,19 @@ fn api_group(group: &[GroupVersion]) -> Value {
     let kinds = group.iter().map(|version| &version[0].kind);
     let versions: Value =
         kinds.map(|kind| json!({"groupVersion": kind.api_version, "version": kind.version})).collect();
-    json!({"name": group[0][0].kind.group, "preferredVersion": versions[0], "versions": versions})
+    json!({"name": group_name(group), "preferredVersion": versions[0], "versions": versions})
 }
 
-fn with_aliases(mut entry: Value, resource: &Resource) -> Value {
+fn with_aliases(mut entry: Value, resource: &ServedResource) -> Value {
     for (key, names) in [("shortNames", &resource.short_names), ("categories", &resource.categories)] {
-        entry.set(key, Some(names.clone()).filter(|names| !names.is_empty()));
+        if !names.is_empty() {
+            entry.set(key, names.clone());
+        }
     }
     entry
 }
 
-fn api_resources(resource: &Resource) -> Vec<Value> {
+fn api_resources(resource: &ServedResource) -> Vec<Value> {
     let entry = |name: &str, singular: &str, kind: &Kind, verbs: &[String]| {
         let mut entry = json!({
             "name": name, "singularName": singular, "namespaced": resource.namespaced, "kind": kind.name,
@@ -237,7 +230,7 @@ fn api_resources(resource: &Resource) -> Vec<Value> {
         entry
     };
     let mut main = with_aliases(entry(&resource.plural, &resource.singular, &resource.kind, &resource.verbs), resource);
-    main.set("storageVersionHash", Some(resource.storage_version_hash.as_str()).filter(|hash| !hash.is_empty()));
+    main.set_non_empty("storageVersionHash", &resource.storage_version_hash);
     let subresources = resource
         .subresources
         .iter()
@@ -251,13 +244,14 @@ fn aggregated_group(group: &[GroupVersion]) -> Value {
         json!({"version": resources[0].kind.version, "resources": entries, "freshness": "Current"})
     });
     let mut entry = json!({"metadata": {}, "versions": versions.collect::<Value>()});
-    entry.set("metadata.name", Some(group[0][0].kind.group.as_str()).filter(|name| !name.is_empty()));
+    entry.set_non_empty("metadata.name", group_name(group));
     entry
 }
 
-fn aggregated_resource(resource: &Resource) -> Value {
-    let explicit = resource.definition.is_some();
-    let response_kind = |kind: &Kind| match explicit || kind.api_version != resource.kind.api_version {
+fn aggregated_resource(resource: &ServedResource) -> Value {
+    // A built-in kind leaves out the group and version where they are those of the resource.
+    let is_custom = resource.definition.is_some();
+    let response_kind = |kind: &Kind| match is_custom || kind.api_version != resource.kind.api_version {
         true => json!({"group": kind.group, "version": kind.version, "kind": kind.name}),
         false => json!({"group": "", "version": "", "kind": kind.name}),
     };

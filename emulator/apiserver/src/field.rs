@@ -1,172 +1,22 @@
-//! Field paths, validation errors, and a cursor that ties the two to a value.
+//! The cursor with which validation walks an object.
+//!
+//! A [`Field`] is a value together with its path. Its methods step down into the value, or record
+//! an error against that path in a shared [`Report`]. So validation reads as a list of demands,
+//! such as `spec.get("replicas").non_negative()`, and finds every error in one pass.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/util/validation/field/errors.go`.
 
 use std::cell::RefCell;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use crate::field_error::Step;
+pub(crate) use crate::field_error::{FieldError, Path, Reason, aggregate};
 use crate::golang;
 use crate::json::{Json, NULL};
 use crate::schema::Shape;
 use crate::schema::quote::Quoted;
-
-/// A path into an object. It lives on the stack and is spelled out only for an error.
-#[derive(Clone, Copy)]
-pub(crate) struct Path<'a> {
-    parent: Option<&'a Path<'a>>,
-    step: Step<'a>,
-}
-
-#[derive(Clone, Copy)]
-enum Step<'a> {
-    Child(&'a str),
-    Key(&'a str),
-    Index(usize),
-}
-
-impl<'a> Path<'a> {
-    pub(crate) const ROOT: Path<'static> = Path { parent: None, step: Step::Child("") };
-
-    pub(crate) fn child(&'a self, name: &'a str) -> Self {
-        Self { parent: Some(self), step: Step::Child(name) }
-    }
-
-    pub(crate) fn key(&'a self, key: &'a str) -> Self {
-        Self { parent: Some(self), step: Step::Key(key) }
-    }
-
-    pub(crate) fn index(&'a self, index: usize) -> Self {
-        Self { parent: Some(self), step: Step::Index(index) }
-    }
-
-    pub(crate) fn parent(&self) -> &'a Self {
-        self.parent.unwrap_or(&Path::ROOT)
-    }
-
-    pub(crate) fn is_root(&self) -> bool {
-        self.parent.is_none()
-    }
-
-    /// The shape of what is at this path below `root`, and whether Go keeps it behind a pointer.
-    fn shape_in<'s>(&self, root: &'s Shape) -> Option<(&'s Shape, bool)> {
-        let Some(parent) = self.parent else { return Some((root, false)) };
-        let mut found = parent.shape_in(root)?;
-        match self.step {
-            Step::Index(_) => found = (&found.0.as_list()?.items, false),
-            Step::Key(key) => found = (found.0.member(key)?, false),
-            Step::Child(names) => {
-                for name in names.split('.') {
-                    let property = found.0.as_struct()?.property(name)?;
-                    found = (&property.shape, property.encoding.pointer);
-                }
-            }
-        }
-        Some(found)
-    }
-
-    /// The path without its indexes and keys.
-    pub(crate) fn names(&self) -> String {
-        let parent = self.parent.map(Path::names).unwrap_or_default();
-        match self.step {
-            Step::Child(name) if parent.is_empty() => name.to_owned(),
-            Step::Child(name) => format!("{parent}.{name}"),
-            _ => parent,
-        }
-    }
-}
-
-impl Display for Path<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(parent) = self.parent else { return Ok(()) };
-        match self.step {
-            Step::Child(name) if parent.is_root() => f.write_str(name),
-            Step::Child(name) => write!(f, "{parent}.{name}"),
-            Step::Key(key) => write!(f, "{parent}[{key}]"),
-            Step::Index(index) => write!(f, "{parent}[{index}]"),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
-    Required,
-    Invalid,
-    TypeInvalid,
-    NotSupported,
-    Forbidden,
-    Duplicate,
-    NotFound,
-    TooLong,
-    TooMany,
-    Internal,
-}
-
-impl Reason {
-    fn words(self) -> &'static str {
-        match self {
-            Self::Required => "Required value",
-            Self::Invalid | Self::TypeInvalid => "Invalid value",
-            Self::NotSupported => "Unsupported value",
-            Self::Forbidden => "Forbidden",
-            Self::Duplicate => "Duplicate value",
-            Self::NotFound => "Not found",
-            Self::TooLong => "Too long",
-            Self::TooMany => "Too many",
-            Self::Internal => "Internal error",
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct FieldError {
-    pub(crate) reason: Reason,
-    pub(crate) field: String,
-    pub(crate) message: String,
-}
-
-impl FieldError {
-    pub(crate) fn new(reason: Reason, field: impl Display, value: Option<&Value>, detail: impl Display) -> Self {
-        Self::quoting(reason, field, value.map(golang::show).unwrap_or_default(), detail)
-    }
-
-    /// With the bad value as text, which is empty if the error shows none.
-    fn quoting(reason: Reason, field: impl Display, value: String, detail: impl Display) -> Self {
-        let mut message = reason.words().to_owned();
-        for part in [value, detail.to_string()] {
-            if !part.is_empty() {
-                message = format!("{message}: {part}");
-            }
-        }
-        let field = field.to_string();
-        Self { reason, field: if field.is_empty() { "<nil>".to_owned() } else { field }, message }
-    }
-
-    pub(crate) fn invalid(field: impl Display, value: impl Into<Value>, detail: impl Display) -> Self {
-        Self::new(Reason::Invalid, field, Some(&value.into()), detail)
-    }
-
-    pub(crate) fn to_cause(&self) -> Value {
-        let reason = match self.reason {
-            Reason::Internal => "InternalError".to_owned(),
-            other => format!("FieldValue{other:?}"),
-        };
-        json!({"reason": reason, "message": self.message, "field": self.field})
-    }
-}
-
-impl Display for FieldError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.field, self.message)
-    }
-}
-
-/// Several problems in one line: `a`, or `[a, b]`.
-pub(crate) fn aggregate(problems: impl IntoIterator<Item = impl Display>) -> String {
-    let mut seen = std::collections::BTreeSet::new();
-    let lines = problems.into_iter().map(|problem| problem.to_string());
-    let lines: Vec<_> = lines.filter(|line| seen.insert(line.clone())).collect();
-    if lines.len() == 1 { lines.join("") } else { format!("[{}]", lines.join(", ")) }
-}
 
 /// What validation found.
 #[derive(Default)]
@@ -198,6 +48,24 @@ impl Report {
     }
 }
 
+/// The shape of what is at `path` below `root`, and whether Go keeps it behind a pointer.
+fn shape_at<'s>(root: &'s Shape, path: &Path) -> Option<(&'s Shape, bool)> {
+    let Some((parent, step)) = path.split_last() else { return Some((root, false)) };
+    let (mut shape, _) = shape_at(root, parent)?;
+    match step {
+        Step::Index(_) => Some((&shape.as_list()?.items, false)),
+        Step::Key(key) => Some((shape.member(key)?, false)),
+        Step::Child(names) => {
+            let mut is_pointer = false;
+            for name in names.split('.') {
+                let property = shape.as_struct()?.property(name)?;
+                shape = &property.shape;
+                is_pointer = property.encoding.pointer;
+            }
+            Some((shape, is_pointer))
+        }
+    }
+}
 /// An object with its shape.
 pub(crate) struct Typed<'a> {
     pub(crate) value: &'a Value,
@@ -210,6 +78,7 @@ pub(crate) struct Field<'a> {
     pub(crate) value: &'a Value,
     pub(crate) path: Path<'a>,
     pub(crate) report: &'a Report,
+    /// The whole object, if it is of a built-in kind.
     pub(crate) object: Option<&'a Typed<'a>>,
 }
 
@@ -257,7 +126,7 @@ impl<'a> Field<'a> {
         Self { path: Path::ROOT.child(path), ..*self }
     }
 
-    /// Those of these fields that are set.
+    /// The fields at those of `paths` that are set.
     pub(crate) fn find_all(&'a self, paths: &'a [&'a str]) -> impl Iterator<Item = Self> {
         paths.iter().filter_map(|path| self.find(path))
     }
@@ -317,10 +186,11 @@ impl<'a> Field<'a> {
         self.report.add(FieldError::quoting(reason, self.path, shown.to_owned(), detail));
     }
 
-    /// A part of the object as errors show it. Go has no unset string or number, but for one behind a pointer.
+    /// A part of the object as errors show it. An unset string or number shows as Go's zero value,
+    /// unless it is behind a pointer.
     fn quote(&self, value: &Value) -> String {
         let Some(object) = self.object else { return golang::show(value) };
-        let by_path = self.path.shape_in(object.shape);
+        let by_path = shape_at(object.shape, &self.path);
         let shape = match value {
             Value::Null => by_path.filter(|(_, pointer)| !pointer).map(|(shape, _)| shape),
             Value::Array(_) | Value::Object(_) => {
@@ -331,9 +201,10 @@ impl<'a> Field<'a> {
         shape.map_or_else(|| golang::show(value), |shape| Quoted { shape, value }.to_string())
     }
 
-    /// The lines that differ between `old` and `new`, which are versions of this field, as errors show them.
+    /// The lines that differ between `old` and `new`, which are versions of this field, as errors
+    /// show them.
     pub(crate) fn changes(&self, old: &Value, new: &Value) -> String {
-        let shape = self.object.and_then(|object| self.path.shape_in(object.shape));
+        let shape = self.object.and_then(|object| shape_at(object.shape, &self.path));
         let shape = shape.map_or(&Shape::Any, |(shape, _)| shape);
         Quoted { shape, value: old }.diff(&Quoted { shape, value: new })
     }
@@ -354,7 +225,7 @@ impl<'a> Field<'a> {
         self.error(Reason::Invalid, Some(&value.into()), detail);
     }
 
-    /// Invalid, without showing the value.
+    /// Records that the field is invalid, without showing its value.
     pub(crate) fn refuse(&self, detail: impl Display) {
         self.error(Reason::Invalid, None, detail);
     }
@@ -448,6 +319,7 @@ impl<'a> Field<'a> {
         self.check_text(self.str(), rule);
     }
 
+    /// Applies `rule` unless the field is missing or empty.
     pub(crate) fn check_optional(&self, rule: impl Fn(&str) -> Vec<String>) {
         if !self.is_empty() {
             self.check(rule);

@@ -1,11 +1,13 @@
 //! `/healthz`, `/livez` and `/readyz`, each with a path for every one of its checks.
 //!
-//! The checks have kube-apiserver's names, since probes and scripts ask for them and exclude them by name. All of them
-//! pass: this server has nothing to wait for once it is built. Follows `pkg/server/healthz` of k8s.io/apiserver.
+//! The checks have kube-apiserver's names, since probes and scripts ask for them and exclude them
+//! by name. All of them pass: this server has nothing to wait for once it is built.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/server/healthz/healthz.go`.
 
 use std::collections::BTreeSet;
 
-use crate::web::Query;
+use crate::request::Query;
 
 pub(crate) const ENDPOINTS: [&str; 3] = ["/healthz", "/livez", "/readyz"];
 
@@ -57,7 +59,7 @@ pub(crate) fn paths() -> impl Iterator<Item = String> {
     ENDPOINTS.into_iter().flat_map(move |endpoint| below(endpoint).chain([endpoint.to_owned()]))
 }
 
-/// The text at `path`, if it is one of these.
+/// The text to answer with, if `path` is that of a health endpoint or of one of its checks.
 pub(crate) fn report(path: &str, query: &Query) -> Option<String> {
     let (endpoint, rest) = ENDPOINTS.into_iter().find_map(|each| Some((each, path.strip_prefix(each)?)))?;
     match rest {

@@ -1,18 +1,25 @@
-//! The formats of names, labels and addresses. Each rule returns its complaints, in the API's words.
+//! The formats of names, labels and other short strings.
+//!
+//! Each rule returns its complaints in the API's words. Those quote a regular expression, but the
+//! rules test the bytes directly, which is quicker.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/util/validation/validation.go`,
+//! `k8s.io/apimachinery/pkg/api/validation/path/name.go`.
 
-use std::net::IpAddr;
-
+/// Returns what is wrong with a name, or nothing if it is valid.
 pub(crate) type Rule = fn(&str) -> Vec<String>;
 
 const LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
 const SUBDOMAIN: &str = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*";
 const QUALIFIED: &str = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]";
 
+/// The complaint about a name that does not match its format.
 fn mismatch(rule: &str, regex: &str, examples: &[&str]) -> String {
     let examples: Vec<_> = examples.iter().map(|example| format!("'{example}', ")).collect();
     format!("{rule} (e.g. {}regex used for validation is '{regex}')", examples.join(" or "))
 }
 
+/// The complaint about the length of `text` if it is over `limit`, and then `complaint`.
 fn complaints(text: &str, limit: usize, complaint: Option<String>) -> Vec<String> {
     let too_long = (text.len() > limit).then(|| format!("must be no more than {limit} characters"));
     too_long.into_iter().chain(complaint).collect()
@@ -209,30 +216,4 @@ pub(crate) fn condition_reason(text: &str) -> Vec<String> {
 pub(crate) fn url_path(text: &str) -> Vec<String> {
     let is_valid = is_word(text, |byte| byte.is_ascii_alphanumeric() || b"/-._~%!$&'()*+,;=:".contains(byte), b"");
     unless(is_valid, || r"Invalid path (regex used for validation is '[A-Za-z0-9/\-._~%!$&'()*+,;=:]+')".to_owned())
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Cidr {
-    pub(crate) address: IpAddr,
-    pub(crate) prefix: u32,
-}
-
-impl Cidr {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        let (address, prefix) = text.split_once('/')?;
-        let cidr = Self { address: address.parse().ok()?, prefix: prefix.parse().ok()? };
-        (cidr.prefix <= if cidr.address.is_ipv4() { 32 } else { 128 }).then_some(cidr)
-    }
-
-    /// The first address of the range.
-    pub(crate) fn network(self) -> IpAddr {
-        match self.address {
-            IpAddr::V4(ip) => (ip.to_bits() & !u32::MAX.checked_shr(self.prefix).unwrap_or(0)).to_be_bytes().into(),
-            IpAddr::V6(ip) => (ip.to_bits() & !u128::MAX.checked_shr(self.prefix).unwrap_or(0)).to_be_bytes().into(),
-        }
-    }
-
-    pub(crate) fn contains(self, address: IpAddr) -> bool {
-        Self { address, ..self }.network() == self.network()
-    }
 }

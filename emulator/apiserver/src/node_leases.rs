@@ -1,7 +1,9 @@
-//! The server's side of a [`StandingRenewal`]: it spares a kubelet its renewals for as long as nobody could see them.
+//! The server's side of a [`StandingRenewal`]: it spares a kubelet its renewals for as long as
+//! nobody could see them.
 //!
-//! A request for one Lease has that Lease brought up to date first. A list or a watch does so for all, and from then on
-//! every renewal is sent: the client may come back at any time for the changes since its resource version.
+//! A request for one Lease has that Lease brought up to date first. A list or a watch does so for
+//! all, and from then on every renewal is sent: the client may come back at any time for the
+//! changes since its resource version.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,75 +11,66 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kubestage_sim::renewal::{SHARED_INFORMERS, StandingRenewal};
-use parking_lot::Mutex;
 
 use crate::admission;
+use crate::call::Call;
 use crate::json::{self, Json};
 use crate::ownership::Manager;
-use crate::registry::Resource;
-use crate::rest::Call;
-use crate::server::{Author, Server};
+use crate::registry::ServedResource;
+use crate::state::{Author, Server};
 use crate::store::{ChangeKind, Stored};
 
 pub(crate) const LEASES: &str = "leases.coordination.k8s.io";
 const NAMESPACE: &str = "kube-node-lease";
 
-/// The renewals that stand, by the name of their Lease. It is `None` while every renewal must be sent.
-#[derive(Default)]
-pub(crate) struct NodeLeases(Mutex<Option<BTreeMap<String, StandingRenewal>>>);
-
-impl NodeLeases {
-    pub(crate) fn accepting() -> Self {
-        Self(Mutex::new(Some(BTreeMap::new())))
+/// Ends the renewals whose effect `call` is about to see.
+pub(crate) fn before_request(call: &Call, verb: &str) {
+    let may_see = call.resource.collection == LEASES && ["", NAMESPACE].contains(&call.namespace);
+    if !may_see || verb == "create" || call.user.name == SHARED_INFORMERS {
+        return;
     }
-
-    /// Ends the renewals whose effect `call` is about to see.
-    pub(crate) fn before(&self, call: &Call, verb: &str) {
-        let may_see = call.resource.collection == LEASES && ["", NAMESPACE].contains(&call.namespace);
-        if !may_see || verb == "create" || call.user.name == SHARED_INFORMERS {
-            return;
-        }
-        if call.name.is_empty() || verb == "watch" {
-            let standing = self.0.lock().take();
-            standing.iter().flat_map(BTreeMap::values).for_each(StandingRenewal::end);
-        } else {
-            let standing = self.0.lock().as_mut().and_then(|standing| standing.remove(call.name));
-            standing.iter().for_each(StandingRenewal::end);
-        }
-    }
-
-    /// A new webhook or policy may refuse the next renewal, so each must be sent again to find out.
-    pub(crate) fn after_write(&self, resource: &Resource) {
-        if resource.kind.group == "admissionregistration.k8s.io" {
-            let standing = self.0.lock().as_mut().map(std::mem::take);
-            standing.iter().flat_map(BTreeMap::values).for_each(StandingRenewal::end);
-        }
-    }
-
-    /// Accepts the offer that came with `call`, which has just renewed a Lease.
-    pub(crate) fn offer(&self, call: &Call, offer: &StandingRenewal) {
-        if admission::may_be_reviewed(call) {
-            return;
-        }
-        let mut standing = self.0.lock();
-        let Some(standing) = standing.as_mut() else { return };
-        let Some(lease) = call.server.get(LEASES, call.namespace, call.name) else { return };
-        let accepted = Accepted {
-            resource: call.resource.clone(),
-            user: call.user.name.clone(),
-            manager: call.manager.to_owned(),
-            stored_at: call.server.clock.now(),
-            lease,
-        };
-        let server = Arc::downgrade(call.server);
-        offer.accept(move |later| accepted.repeat(&*server.upgrade()?, later));
-        standing.insert(call.name.to_owned(), offer.clone());
+    // Ending a renewal writes to the store, so each is taken out first and ended without the lock.
+    let renewals = &call.server.standing_renewals;
+    if call.name.is_empty() || verb == "watch" {
+        let standing = renewals.lock().take();
+        standing.iter().flat_map(BTreeMap::values).for_each(StandingRenewal::end);
+    } else {
+        let standing = renewals.lock().as_mut().and_then(|standing| standing.remove(call.name));
+        standing.iter().for_each(StandingRenewal::end);
     }
 }
 
-/// The renewal that stands for those after it.
+/// A new webhook or policy may refuse the next renewal, so each must be sent again to find out.
+pub(crate) fn after_write(server: &Server, resource: &ServedResource) {
+    if resource.kind.group == "admissionregistration.k8s.io" {
+        let standing = server.standing_renewals.lock().as_mut().map(std::mem::take);
+        standing.iter().flat_map(BTreeMap::values).for_each(StandingRenewal::end);
+    }
+}
+
+/// Accepts the offer that came with `call`, which has just renewed a Lease.
+pub(crate) fn accept_offer(call: &Call, offer: &StandingRenewal) {
+    if admission::may_be_reviewed(call) {
+        return;
+    }
+    let mut standing = call.server.standing_renewals.lock();
+    let Some(standing) = standing.as_mut() else { return };
+    let Some(lease) = call.server.get(LEASES, call.namespace, call.name) else { return };
+    let accepted = Accepted {
+        resource: call.resource.clone(),
+        user: call.user.name.clone(),
+        manager: call.manager.to_owned(),
+        stored_at: call.server.clock.now(),
+        lease,
+    };
+    let server = Arc::downgrade(call.server);
+    offer.accept(move |later| accepted.repeat(&*server.upgrade()?, later));
+    standing.insert(call.name.to_owned(), offer.clone());
+}
+
+/// The last renewal that a kubelet sent. The renewals that it leaves out are repeats of this one.
 struct Accepted {
-    resource: Arc<Resource>,
+    resource: Arc<ServedResource>,
     user: String,
     manager: String,
     stored_at: Timestamp,
@@ -85,7 +78,8 @@ struct Accepted {
 }
 
 impl Accepted {
-    /// Stores what the same request would have stored so much `later`, and gives the resource version.
+    /// Stores what the same request would have stored so much `later`, and gives the resource
+    /// version.
     fn repeat(&self, server: &Server, later: Duration) -> Option<u64> {
         let old = self.lease.object();
         let renewed_at: Timestamp = old.value.text("spec.renewTime").parse().ok()?;

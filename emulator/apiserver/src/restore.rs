@@ -1,18 +1,21 @@
-//! Puts objects straight into the store, as a restore of etcd would: with their own UIDs, times and status.
+//! Puts objects straight into the store, as a restore of etcd would: with their own UIDs, times and
+//! status.
 //!
-//! Nothing is admitted or validated, as another server has done that by its own version's rules. An object of a built-in
-//! kind does get today's defaults, so that it equals the templates that it is compared with. Watches see each write.
+//! Nothing is admitted or validated, as another server has done that by its own version's rules. An
+//! object of a built-in kind does get today's defaults, so that it equals the templates that it is
+//! compared with. Watches see each write.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::crd;
 use crate::json::Json;
-use crate::kinds::versions;
-use crate::registry::{BUILTIN, Resource, split_api_version};
-use crate::server::{ApiServer, Author, Server};
-use crate::store::{ChangeKind, Object, Stored};
+use crate::ownership::Object;
+use crate::registry::{BUILTIN, ServedResource, split_api_version};
+use crate::server::ApiServer;
+use crate::state::{Author, Server};
+use crate::store::{ChangeKind, Stored};
+use crate::{crd, strategy, versions};
 
 /// Why an object is not stored.
 #[derive(Debug, thiserror::Error)]
@@ -44,7 +47,7 @@ impl ApiServer {
         let kind = resource.storage_kind();
         if resource.definition.is_none() {
             resource.kind.label(&mut object);
-            resource.kind.normalize(&mut object).map_err(RestoreError::Malformed)?;
+            resource.kind.normalize(&mut object).map_err(|cause| RestoreError::Malformed(cause.to_string()))?;
             versions::convert(&mut object, kind);
         }
         kind.label(&mut object);
@@ -56,8 +59,10 @@ impl ApiServer {
         complete_metadata(server, &resource, &mut object, current.as_deref());
 
         let stored = Stored::encode(&Object::new(object), kind.schema_id);
-        let (change, version) =
-            current.map_or((ChangeKind::Added, 0), |it| (ChangeKind::Modified, it.resource_version));
+        let (change, version) = match current {
+            Some(current) => (ChangeKind::Modified, current.resource_version),
+            None => (ChangeKind::Added, 0),
+        };
         let committed = server.commit(&resource, Author { user, subresource: "" }, change, &stored, version);
         committed.map(drop).ok_or(RestoreError::Collision)
     }
@@ -70,7 +75,8 @@ impl ApiServer {
         }
     }
 
-    /// Serves the kind of a CRD for reading only, and without storing the CRD. Its objects come from [`Self::restore`].
+    /// Serves the kind of a CRD for reading only, and without storing the CRD. Its objects come
+    /// from [`Self::restore`].
     #[doc(hidden)]
     pub fn serve_read_only(&self, definition: Value) {
         crd::serve_read_only(&self.0, definition);
@@ -78,7 +84,7 @@ impl ApiServer {
 }
 
 /// The object's own version if that is served, and else the preferred one of its kind.
-fn resource_of(server: &Server, object: &Value) -> Result<Arc<Resource>, RestoreError> {
+fn resource_of(server: &Server, object: &Value) -> Result<Arc<ServedResource>, RestoreError> {
     let api_version = object.text("apiVersion");
     let kind = object.text("kind");
     let (group, _) = split_api_version(api_version);
@@ -87,7 +93,8 @@ fn resource_of(server: &Server, object: &Value) -> Result<Arc<Resource>, Restore
     registry.by_kind(api_version, kind).or_else(in_any_version).ok_or(RestoreError::UnknownKind)
 }
 
-/// A definition's name is that of its collection in the store, so it must not be that of a built-in one.
+/// A definition's name is that of its collection in the store, so it must not be that of a built-in
+/// one.
 fn prepare_definition(definition: &mut Value) -> Result<(), RestoreError> {
     let name = format!("{}.{}", definition.text("spec.names.plural"), definition.text("spec.group"));
     if definition.name() != name || BUILTIN.iter().any(|resource| resource.collection == name) {
@@ -97,7 +104,8 @@ fn prepare_definition(definition: &mut Value) -> Result<(), RestoreError> {
     Ok(())
 }
 
-fn place(resource: &Resource, object: &mut Value) {
+/// Gives the object a namespace if its kind needs one, and takes it away otherwise.
+fn place(resource: &ServedResource, object: &mut Value) {
     if !resource.namespaced {
         object.unset("metadata.namespace");
     } else if object.namespace().is_empty() {
@@ -105,8 +113,9 @@ fn place(resource: &Resource, object: &mut Value) {
     }
 }
 
-/// Gives an object what a server would have, if it lacks that. One that replaces another counts as the same.
-fn complete_metadata(server: &Server, resource: &Resource, object: &mut Value, current: Option<&Stored>) {
+/// Fills in the metadata that a server would have set. An object that replaces `current` keeps its
+/// UID and creation time.
+fn complete_metadata(server: &Server, resource: &ServedResource, object: &mut Value, current: Option<&Stored>) {
     let current: Value = current.map(Stored::value).unwrap_or_default();
     let mut complete = |path: &str, new: &dyn Fn() -> String| {
         if !object.has(path) {
@@ -115,7 +124,7 @@ fn complete_metadata(server: &Server, resource: &Resource, object: &mut Value, c
     };
     complete("metadata.uid", &|| server.new_uid());
     complete("metadata.creationTimestamp", &|| server.now());
-    if !resource.rules.generation.is_empty() && !object.has("metadata.generation") {
+    if strategy::of(resource).has_generation() && !object.has("metadata.generation") {
         object.set("metadata.generation", 1);
     }
 }

@@ -1,82 +1,21 @@
-//! The server's public face, and the state that requests share.
+//! The server's public face: its builder, and the services that take requests.
+//!
+//! The builder fills in the shared `state`, and `build` adds the objects that every cluster starts
+//! with. Each service hands its requests to `web`.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use http::{Request, Response};
 use kubestage_sim::{Body, Clock, HttpService, Seed};
 use parking_lot::{Mutex, ReentrantMutex, RwLock};
-use serde_json::Value;
 use tower::BoxError;
 
 use crate::auth::Credentials;
-use crate::auth::signing::SigningKey;
-use crate::node_leases::{LEASES, NodeLeases};
-use crate::registry::{Registry, Resource};
-use crate::store::{ChangeKind, Store, Stored, key};
-use crate::webhook::WebhookCall;
-use crate::{aggregation, bootstrap, https, json, web};
-
-type Dialer = Box<dyn Fn(WebhookCall) -> BoxFuture<'static, Result<Response<Body>, BoxError>> + Send + Sync>;
-type LogSource = Box<dyn Fn(&LogQuery) -> Option<String> + Send + Sync>;
-type JournalSource = Box<dyn Fn(&str) -> Option<Vec<JournalLine>> + Send + Sync>;
-type Observer = Box<dyn Fn(&Write) + Send + Sync>;
-
-/// One stored change.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Write<'a> {
-    /// What happened.
-    pub change: ChangeKind,
-    /// The API group that the object is stored in; empty for the core group.
-    pub group: &'a str,
-    /// The API version that the object is stored in.
-    pub version: &'a str,
-    /// The resource, such as `pods`.
-    pub plural: &'a str,
-    /// The kind, such as `Pod`.
-    pub kind: &'a str,
-    /// Empty at the cluster scope.
-    pub namespace: &'a str,
-    /// The object's name.
-    pub name: &'a str,
-    /// The subresource that was written, or empty.
-    pub subresource: &'a str,
-    /// One more than that of the write before.
-    pub resource_version: u64,
-    /// The author, after impersonation.
-    pub user: &'a str,
-    /// The object as JSON. After a deletion, its last state.
-    pub object: &'a Bytes,
-}
-
-/// Whose log a client asks for.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct LogQuery<'a> {
-    /// The pod's namespace.
-    pub namespace: &'a str,
-    /// The pod's name.
-    pub pod: &'a str,
-    /// One of the pod's containers.
-    pub container: &'a str,
-    /// Whether the run before the current one is meant.
-    pub previous: bool,
-}
-
-/// One line of a node's journal.
-#[derive(Debug)]
-pub struct JournalLine {
-    /// When it was written.
-    pub time: jiff::Timestamp,
-    /// Who wrote it, such as `kubelet`.
-    pub unit: String,
-    /// What it says.
-    pub message: String,
-}
+use crate::state::{JournalLine, LogQuery, Server, WebhookCall, Write};
+use crate::{bootstrap, https, reactions, web};
 
 /// Configures an [`ApiServer`].
 #[must_use]
@@ -137,7 +76,7 @@ impl Builder {
     /// It is off by default.
     #[doc(hidden)]
     pub fn standing_renewals(mut self, on: bool) -> Self {
-        self.0.node_leases = if on { NodeLeases::accepting() } else { NodeLeases::default() };
+        self.0.standing_renewals = Mutex::new(on.then(BTreeMap::new));
         self
     }
 
@@ -171,7 +110,9 @@ impl ApiServer {
             pod_logs: Box::new(|_| None),
             node_journals: Box::new(|_| None),
             on_write: Box::new(|_| {}),
-            node_leases: NodeLeases::default(),
+            collides: reactions::collides,
+            after_write: reactions::after_write,
+            standing_renewals: Mutex::default(),
             store: Mutex::default(),
             registry: RwLock::default(),
             controllers: ReentrantMutex::default(),
@@ -206,110 +147,5 @@ impl ApiServer {
     /// Ends every open watch, as a restart would.
     pub fn close_watches(&self) {
         self.0.store.lock().close_watches();
-    }
-}
-
-pub(crate) struct Server {
-    pub(crate) clock: Clock,
-    pub(crate) rng: Mutex<fastrand::Rng>,
-    pub(crate) admits_service_accounts: bool,
-    pub(crate) checks_policy_types: bool,
-    pub(crate) dialer: Dialer,
-    pub(crate) pod_logs: LogSource,
-    pub(crate) node_journals: JournalSource,
-    on_write: Observer,
-    pub(crate) node_leases: NodeLeases,
-    pub(crate) store: Mutex<Store>,
-    pub(crate) registry: RwLock<Registry>,
-    /// Held while the server reacts to a write with writes of its own.
-    pub(crate) controllers: ReentrantMutex<()>,
-    pub(crate) token_key: OnceLock<SigningKey>,
-    /// The token of each guarded service, for TokenReviews.
-    pub(crate) admin_tokens: Mutex<Vec<Arc<str>>>,
-    /// Whether an APIService has ever pointed at a Service.
-    pub(crate) has_remote_apis: AtomicBool,
-}
-
-/// Who makes a write, and through what.
-#[derive(Clone, Copy)]
-pub(crate) struct Author<'a> {
-    pub(crate) user: &'a str,
-    pub(crate) subresource: &'a str,
-}
-
-impl Author<'_> {
-    pub(crate) const SERVER: Author<'static> = Author { user: "system:apiserver", subresource: "" };
-}
-
-impl Server {
-    pub(crate) fn now(&self) -> String {
-        json::timestamp(self.clock.now())
-    }
-
-    pub(crate) fn new_uid(&self) -> String {
-        let random = self.rng.lock().u128(..);
-        uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid().to_string()
-    }
-
-    /// `prefix` and five random characters, which cannot spell a word.
-    pub(crate) fn with_random_suffix(&self, prefix: &str) -> String {
-        const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-        let mut rng = self.rng.lock();
-        let mut name = prefix.to_owned();
-        name.extend((0..5).map(|_| char::from(ALPHABET[rng.usize(..ALPHABET.len())])));
-        name
-    }
-
-    pub(crate) fn get(&self, collection: &str, namespace: &str, name: &str) -> Option<Arc<Stored>> {
-        self.store.lock().get(collection, &key(namespace, name)).cloned()
-    }
-
-    pub(crate) fn all(&self, collection: &str, namespace: &str) -> Vec<Arc<Stored>> {
-        self.store.lock().all(collection, namespace).cloned().collect()
-    }
-
-    pub(crate) fn values(&self, collection: &str, namespace: &str) -> Vec<Value> {
-        self.all(collection, namespace).iter().map(|object| object.value()).collect()
-    }
-
-    /// Stores a change, unless the object is no longer at version `expected` (0 for absent).
-    pub(crate) fn commit(
-        &self,
-        resource: &Resource,
-        author: Author,
-        change: ChangeKind,
-        object: &Stored,
-        expected: u64,
-    ) -> Option<Arc<Stored>> {
-        let mut store = self.store.lock();
-        let current = store.get(&resource.collection, &object.key).map_or(0, |current| current.resource_version);
-        if current != expected || (change != ChangeKind::Deleted && (resource.rules.collides)(&store, object)) {
-            return None;
-        }
-        let object = store.write(&resource.collection, change, object);
-        let kind = resource.storage_kind();
-        (self.on_write)(&Write {
-            change,
-            group: &kind.group,
-            version: &kind.version,
-            plural: &resource.plural,
-            kind: &kind.name,
-            namespace: object.namespace(),
-            name: object.name(),
-            subresource: author.subresource,
-            resource_version: object.resource_version,
-            user: author.user,
-            object: &object.json,
-        });
-        drop(store);
-        self.node_leases.after_write(resource);
-        if change != ChangeKind::Modified || resource.collection != LEASES {
-            self.clock.note_write();
-        }
-        (resource.rules.after_write)(self, resource, change, &object);
-        if author.user != Author::SERVER.user {
-            aggregation::after_write(self, &resource.collection, &object);
-        }
-        Some(object)
     }
 }

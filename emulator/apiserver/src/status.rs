@@ -1,10 +1,15 @@
 //! Errors as the API reports them: `Status` objects.
+//!
+//! Every stage fails with an [`ApiError`], which has the HTTP code, the reason and the message. A
+//! [`Subject`] words the errors that are about one object.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/api/errors/errors.go`.
 
 use std::fmt::Display;
 
 use serde_json::{Value, json};
 
-use crate::field::{FieldError, aggregate};
+use crate::field_error::{FieldError, aggregate};
 use crate::json::Json;
 
 pub(crate) type Result<T, E = ApiError> = std::result::Result<T, E>;
@@ -30,6 +35,7 @@ impl<'a> Subject<'a> {
         Self { group, kind, name }
     }
 
+    /// The name with its group, such as `deployments.apps`.
     pub(crate) fn qualified(self) -> String {
         if self.group.is_empty() { self.kind.to_owned() } else { format!("{}.{}", self.kind, self.group) }
     }
@@ -133,7 +139,7 @@ impl ApiError {
             "kind": "Status", "apiVersion": "v1", "metadata": {},
             "status": "Failure", "message": self.message, "code": self.code,
         });
-        status.set("reason", Some(self.reason.as_str()).filter(|reason| !reason.is_empty()));
+        status.set_non_empty("reason", &self.reason);
         status.set("details", self.details.clone());
         status
     }

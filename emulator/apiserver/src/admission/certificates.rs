@@ -1,17 +1,20 @@
 //! The three admission plugins of certificate signing requests.
 //!
-//! The right to write a request's `approval` or `status` is not enough: a user also needs the verb `approve` or
-//! `sign` on its signer. Follows `plugin/pkg/admission/certificates`.
+//! The right to write a request's `approval` or `status` is not enough: a user also needs the verb
+//! `approve` or `sign` on its signer.
+//!
+//! Upstream:
+//! `k8s.io/kubernetes/plugin/pkg/admission/certificates/approval/admission.go`, `k8s.io/kubernetes/plugin/pkg/admission/certificates/signing/admission.go`, `k8s.io/kubernetes/plugin/pkg/admission/certificates/subjectrestriction/admission.go`.
 
 use serde_json::Value;
 
 use super::plugins::forbidden;
 use crate::auth::rbac;
+use crate::call::Call;
 use crate::json::{self, Json};
 use crate::kinds::certificates::subject_organizations;
-use crate::rest::Call;
+use crate::request::Target;
 use crate::status::Result;
-use crate::web::Target;
 
 const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 
@@ -20,8 +23,10 @@ pub(super) fn restrict_subject(call: &Call, request: &Value) -> Result<()> {
     if request.text("spec.signerName") != CLIENT_SIGNER {
         return Ok(());
     }
-    let pem = json::decode_base64(request.text("spec.request")).unwrap_or_default();
-    if subject_organizations(&pem).unwrap_or_default().iter().any(|group| group == "system:masters") {
+    // A request that cannot be read has no groups. Validation has already refused it.
+    let pem = json::decode_base64(request.text("spec.request")).ok();
+    let groups = pem.and_then(|pem| subject_organizations(&pem));
+    if groups.is_some_and(|groups| groups.iter().any(|group| group == "system:masters")) {
         let cause = format!("use of {CLIENT_SIGNER} signer with system:masters group is not allowed");
         return Err(forbidden(call, request, cause));
     }

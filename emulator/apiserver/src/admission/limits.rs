@@ -1,15 +1,17 @@
 //! LimitRanger: a namespace's defaults and bounds for what one container, pod or claim may ask for.
 //!
-//! Each LimitRange is applied by itself, so the first to give a default wins, and the first to object is the one
-//! reported. Follows `plugin/pkg/admission/limitranger`.
+//! Each LimitRange is applied by itself, so the first to give a default wins, and the first to
+//! object is the one reported.
+//!
+//! Upstream: `k8s.io/kubernetes/plugin/pkg/admission/limitranger/admission.go`.
 
 use serde_json::Value;
 
 use super::plugins::forbidden;
 use super::resources::{Amounts, Side, pod_total};
+use crate::call::Call;
 use crate::field::aggregate;
 use crate::json::{Json, Map};
-use crate::rest::Call;
 use crate::status::Result;
 
 const CONTAINERS: [(&str, &str); 2] = [("spec.containers", "container"), ("spec.initContainers", "init container")];
@@ -19,8 +21,9 @@ pub(super) fn fill_in_defaults(call: &Call, pod: &mut Value) {
         let mut notes = Vec::new();
         for (path, noun) in CONTAINERS {
             for container in pod.list_mut(path) {
-                for (source, word) in [("defaultRequest", "request"), ("default", "limit")] {
-                    let filled = fill_in(container, &format!("{word}s"), defaults(&range, source));
+                for (source, side, word) in [("defaultRequest", "requests", "request"), ("default", "limits", "limit")]
+                {
+                    let filled = fill_in(container, side, defaults(&range, source));
                     if !filled.is_empty() {
                         notes.push(format!("{} {word} for {noun} {}", filled.join(", "), container.text("name")));
                     }
@@ -79,26 +82,38 @@ impl Demand {
     }
 
     fn check(&self, limit: &Value, problems: &mut Vec<String>) {
+        self.check_bounds(limit, problems);
+        self.check_ratios(limit, problems);
+    }
+
+    fn check_bounds(&self, limit: &Value, problems: &mut Vec<String>) {
         let per = limit.text("type");
         let request = ("request", &self.requests);
         let ceiling = ("limit", &self.limits);
-        // The first side must be given. A claim has only a request.
+        // Each bound is checked against both sides, and the first side must be given. A claim has
+        // only a request.
         let upper_sides = if per == "PersistentVolumeClaim" { [request, ceiling] } else { [ceiling, request] };
         for (key, word, sides) in [("min", "minimum", [request, ceiling]), ("max", "maximum", upper_sides)] {
+            let [(required_side, required), _] = sides;
             for (name, bound) in Amounts::read(&limit[key]).0 {
                 let rule = format!("{word} {name} usage per {per} is {bound}");
                 let mut given = sides.iter().filter_map(|(side, amounts)| Some((side, amounts.get(&name)?)));
                 let breach = given.find(|(_, amount)| if key == "min" { *amount < bound } else { *amount > bound });
-                if sides[0].1.get(&name).is_none() {
-                    problems.push(format!("{rule}.  No {} is specified", sides[0].0));
+                if required.get(&name).is_none() {
+                    problems.push(format!("{rule}.  No {required_side} is specified"));
                 } else if let Some((side, amount)) = breach {
                     problems.push(format!("{rule}, but {side} is {amount}"));
                 }
             }
         }
+    }
+
+    fn check_ratios(&self, limit: &Value, problems: &mut Vec<String>) {
+        let per = limit.text("type");
         for (name, most) in Amounts::read(&limit["maxLimitRequestRatio"]).0 {
             let rule = format!("{name} max limit to request ratio per {per} is {most}");
-            let [requested, limited] = [request, ceiling].map(|(_, side)| side.get(&name).unwrap_or_default());
+            let requested = self.requests.get(&name).unwrap_or_default();
+            let limited = self.limits.get(&name).unwrap_or_default();
             let ratio = limited.milli_value() as f64 / requested.milli_value() as f64;
             if requested.is_zero() {
                 problems.push(format!("{rule}, but no request is specified or request is 0"));

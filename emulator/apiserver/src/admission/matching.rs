@@ -1,16 +1,23 @@
 //! Which writes a webhook or a policy applies to, and how it sees them.
+//!
+//! A write must match one of the rules, and the selectors of its namespace and its object. A rule
+//! may match in another version of the resource, and the objects are then converted to that.
+//!
+//! Upstream:
+//! `k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules/rules.go`, `k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/namespace/matcher.go`, `k8s.io/apiserver/pkg/admission/plugin/webhook/request/admissionreview.go`.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::{Attributes, Operation};
+use crate::call::Call;
+use crate::convert;
 use crate::json::Json;
-use crate::registry::{Kind, Resource};
-use crate::rest::{Call, convert};
+use crate::ownership::Object;
+use crate::registry::{Kind, ServedResource};
 use crate::selector::LabelSelector;
 use crate::status::Result;
-use crate::store::Object;
 
 fn names_resource(rule: &Value, call: &Call) -> bool {
     rule.texts("resources").any(|each| {
@@ -19,16 +26,18 @@ fn names_resource(rule: &Value, call: &Call) -> bool {
     })
 }
 
-/// Whether any of the rules could match the call, in whatever version. This is the cheap first test.
+/// Whether any of the rules could match the call, in whatever version. This is the cheap first
+/// test.
 pub(super) fn may_match(rules: &[Value], call: &Call) -> bool {
     rules.iter().any(|rule| names_resource(rule, call))
 }
 
 impl Attributes<'_> {
-    /// The version of the resource in which one of `rules` matches.
-    pub(super) fn matching_version(&self, rules: &[Value], policy: &str) -> Option<Arc<Resource>> {
+    /// The version of the resource in which one of `rules` matches. Unless the match `policy` is
+    /// `Exact`, that may be another version than the request's.
+    pub(super) fn matching_version(&self, rules: &[Value], policy: &str) -> Option<Arc<ServedResource>> {
         let call = &self.call;
-        let matches = |resource: &&Arc<Resource>| {
+        let matches = |resource: &&Arc<ServedResource>| {
             rules.iter().any(|rule| {
                 let has = |list, wanted| rule.lists(list, "*") || rule.lists(list, wanted);
                 has("operations", self.operation.name())
@@ -64,16 +73,17 @@ impl Attributes<'_> {
     }
 
     /// The kind that the object has for a reviewer of `resource`.
-    pub(super) fn kind_in<'a>(&self, resource: &'a Resource) -> &'a Kind {
+    pub(super) fn kind_in<'a>(&self, resource: &'a ServedResource) -> &'a Kind {
         resource.subresource(self.call.subresource).map_or(&resource.kind, |subresource| &subresource.kind)
     }
 
     /// The `request` of an AdmissionReview, with the objects in the version of `resource`.
-    pub(super) async fn request(&self, resource: &Resource) -> Result<Value> {
+    pub(super) async fn request(&self, resource: &ServedResource) -> Result<Value> {
         let call = &self.call;
         let kind = self.kind_in(resource);
         let gvk = |kind: &Kind| json!({"group": kind.group, "version": kind.version, "kind": kind.name});
-        let gvr = |of: &Resource| json!({"group": of.kind.group, "version": of.kind.version, "resource": of.plural});
+        let gvr =
+            |of: &ServedResource| json!({"group": of.kind.group, "version": of.kind.version, "resource": of.plural});
         let [mut object, mut old] = [self.object, self.old].map(Object::to_json);
         if kind.api_version != call.kind().api_version {
             let mut present: Vec<_> = [&mut object, &mut old].into_iter().filter(|object| !object.is_null()).collect();
@@ -100,7 +110,7 @@ impl Attributes<'_> {
             ("subResource", call.subresource),
             ("requestSubResource", call.subresource),
         ] {
-            request.set(key, Some(value).filter(|value| !value.is_empty()));
+            request.set_non_empty(key, value);
         }
         Ok(request)
     }

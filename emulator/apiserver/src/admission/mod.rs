@@ -1,4 +1,13 @@
-//! Admission: the built-in plugins, then policies and webhooks.
+//! Admission: the checks and changes that a write goes through after it is authorized.
+//!
+//! [`mutate`] runs the built-in `plugins` and then the mutating `webhooks`. After the object is
+//! validated, [`validate`] runs the plugins again, then `policies`, validating webhooks and
+//! `quota`. Policies and webhooks share `matching` and `expressions`. The larger plugins have
+//! modules of their own.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubeapiserver/options/plugins.go`.
+//!
+//! Differences: Changes to webhooks and policies take effect at once. There is no NodeRestriction.
 
 mod certificates;
 pub(crate) mod expressions;
@@ -18,9 +27,10 @@ use futures::FutureExt;
 use serde_json::Value;
 
 use crate::auth::rbac;
-use crate::rest::Call;
+use crate::call::Call;
+use crate::helpers::RBAC_GROUP;
+use crate::ownership::Object;
 use crate::status::Result;
-use crate::store::Object;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Operation<'a> {
@@ -63,6 +73,7 @@ pub(crate) fn may_be_reviewed(call: &Call) -> bool {
     has_webhooks(webhooks::MUTATING) || has_webhooks(webhooks::VALIDATING) || !policies::configured(call).is_empty()
 }
 
+/// Runs the mutating plugins and then the mutating webhooks.
 pub(crate) async fn mutate(call: Call<'_>, operation: Operation<'_>, object: &mut Object, old: &Object) -> Result<()> {
     if is_exempt(&call, operation) {
         return Ok(());
@@ -77,12 +88,14 @@ pub(crate) async fn mutate(call: Call<'_>, operation: Operation<'_>, object: &mu
     if hooks.is_empty() { Ok(()) } else { webhooks::mutate(call, operation, object, old, &hooks).boxed().await }
 }
 
+/// Runs the check for RBAC escalation, the validating plugins, policies and webhooks, and last of
+/// all the quota.
 pub(crate) async fn validate(call: Call<'_>, operation: Operation<'_>, object: &Object, old: &Object) -> Result<()> {
     if is_exempt(&call, operation) {
         return Ok(());
     }
     let attributes = Attributes { call, operation, object, old };
-    if call.resource.kind.group == rbac::GROUP && !object.value.is_null() {
+    if call.resource.kind.group == RBAC_GROUP && !object.value.is_null() {
         rbac::check_escalation(&call, &object.value, Some(&old.value).filter(|old| !old.is_null()))?;
     }
     plugins::validate(&attributes)?;

@@ -1,22 +1,31 @@
 //! The admission plugins that kube-apiserver enables by default.
 //!
-//! [`mutate`] runs before the mutating webhooks and [`validate`] before policies and validating webhooks, each in
-//! upstream's order. The small plugins are here too. Follows `plugin/pkg/admission`.
+//! [`mutate`] runs before the mutating webhooks and [`validate`] before policies and validating
+//! webhooks, each in upstream's order. The small plugins are here too.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/admission/plugin/namespace/lifecycle/admission.go`,
+//! `k8s.io/kubernetes/plugin/pkg/admission/priority/admission.go`,
+//! `k8s.io/kubernetes/plugin/pkg/admission/defaulttolerationseconds/admission.go`, `k8s.io/kubernetes/plugin/pkg/admission/storage/persistentvolume/resize/admission.go`.
+
+use std::fmt::Display;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::{Attributes, Operation, certificates, limits, pod_security, runtime_class, service_account};
+use crate::call::Call;
+use crate::helpers::quantity;
 use crate::json::Json;
-use crate::rest::Call;
-use crate::status::{Result, Subject};
+use crate::status::{ApiError, Result, Subject};
+use crate::store::Stored;
 
 const SIGNING_REQUESTS: &str = "certificatesigningrequests.certificates.k8s.io";
 const PRIORITY_CLASSES: &str = "priorityclasses.scheduling.k8s.io";
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
-/// Refuses an object that may not have its name yet.
-pub(super) fn forbidden(call: &Call, object: &Value, cause: impl std::fmt::Display) -> crate::status::ApiError {
+/// A 403 for an object that may not have its name yet.
+pub(super) fn forbidden(call: &Call, object: &Value, cause: impl Display) -> ApiError {
     let name =
         [call.name, object.name(), object.text("metadata.generateName")].into_iter().find(|name| !name.is_empty());
     call.resource.subject(name.unwrap_or("Unknown")).forbidden(cause)
@@ -39,22 +48,13 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value, old:
             runtime_class::admit(call, object)?;
         }
         ("pods", Operation::Update) => {
-            // A client may send again the manifest from which it created the pod.
+            // A client may send the pod's original manifest again, which lacks these fields.
             for path in ["spec.priority", "spec.preemptionPolicy"] {
                 object.set_default(path, old.at(path).clone());
             }
             default_tolerations(object);
         }
-        ("nodes", Operation::Create) => {
-            let taint = json!({"key": NOT_READY, "effect": "NoSchedule"});
-            if !object
-                .list("spec.taints")
-                .iter()
-                .any(|each| each["key"] == taint["key"] && each["effect"] == taint["effect"])
-            {
-                object.push("spec.taints", taint);
-            }
-        }
+        ("nodes", Operation::Create) => taint_as_not_ready(object),
         ("persistentvolumeclaims", Operation::Create) => {
             if object.annotation(CLASS_ANNOTATION).is_none() {
                 let class =
@@ -84,11 +84,13 @@ pub(super) fn validate(attributes: &Attributes) -> Result<()> {
     let object = &attributes.object.value;
     let old = &attributes.old.value;
     let write = (call.resource.collection.as_str(), call.subresource, attributes.operation);
-    if let ("pods", "", Operation::Create)
-    | ("pods", "resize", _)
-    | ("persistentvolumeclaims", "", Operation::Create | Operation::Update) = write
-        && !old.is_terminating()
-    {
+    let has_resources = matches!(
+        write,
+        ("pods", "", Operation::Create)
+            | ("pods", "resize", _)
+            | ("persistentvolumeclaims", "", Operation::Create | Operation::Update)
+    );
+    if has_resources && !old.is_terminating() {
         limits::check_ranges(call, object)?;
     }
     match write {
@@ -106,19 +108,22 @@ pub(super) fn validate(attributes: &Attributes) -> Result<()> {
         (PRIORITY_CLASSES, _, Operation::Delete(_)) if call.name.starts_with("system-") => {
             Err(call.subject().forbidden("this is a system priority class and cannot be deleted"))
         }
-        (PRIORITY_CLASSES, _, operation) if object.flag("globalDefault") => match default_priority(call) {
-            Some(other) if other.name() != call.name || matches!(operation, Operation::Create) => {
-                Err(call.subject().forbidden(format_args!(
-                    "PriorityClass {} is already marked as default. Only one default can exist",
-                    other.name()
-                )))
-            }
-            _ => Ok(()),
-        },
+        (PRIORITY_CLASSES, _, operation) if object.flag("globalDefault") => only_default_priority(call, operation),
         _ => Ok(()),
     }
 }
 
+/// TaintNodesByCondition: nothing is scheduled to a new node until the node controller has seen it
+/// become ready.
+fn taint_as_not_ready(node: &mut Value) {
+    let is_that_taint = |taint: &Value| taint["key"] == NOT_READY && taint["effect"] == "NoSchedule";
+    if !node.list("spec.taints").iter().any(is_that_taint) {
+        node.push("spec.taints", json!({"key": NOT_READY, "effect": "NoSchedule"}));
+    }
+}
+
+/// NamespaceLifecycle: a write needs a namespace that exists, and a new object needs one that is
+/// not being deleted.
 fn namespace_lifecycle(call: &Call, operation: Operation, object: &Value) -> Result<()> {
     if let Operation::Delete(_) = operation {
         let immortal =
@@ -160,12 +165,26 @@ impl From<&Value> for Priority {
     }
 }
 
-fn default_priority(call: &Call) -> Option<std::sync::Arc<crate::store::Stored>> {
+fn only_default_priority(call: &Call, operation: Operation) -> Result<()> {
+    match default_priority(call) {
+        Some(other) if other.name() != call.name || matches!(operation, Operation::Create) => {
+            Err(call.subject().forbidden(format_args!(
+                "PriorityClass {} is already marked as default. Only one default can exist",
+                other.name()
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The default PriorityClass. If there are several, the lowest wins.
+fn default_priority(call: &Call) -> Option<Arc<Stored>> {
     let defaults =
         call.server.all(PRIORITY_CLASSES, "").into_iter().filter(|class| class.typed::<Priority>().is_default);
     defaults.min_by_key(|class| class.typed::<Priority>().value)
 }
 
+/// Priority: gives a pod the priority and the preemption policy of its class.
 fn priority(call: &Call, pod: &mut Value) -> Result<()> {
     let class = match pod.text("spec.priorityClassName") {
         "" => default_priority(call),
@@ -194,6 +213,8 @@ fn priority(call: &Call, pod: &mut Value) -> Result<()> {
     Ok(())
 }
 
+/// DefaultTolerationSeconds: a pod stays for five minutes on a node that is not ready or not
+/// reachable.
 fn default_tolerations(pod: &mut Value) {
     for key in [NOT_READY, "node.kubernetes.io/unreachable"] {
         let covers =
@@ -214,19 +235,22 @@ fn default_class(call: &Call, collection: &str, annotation: &str) -> Option<Stri
     marked.max_by_key(|class| class.text("metadata.creationTimestamp")).map(|class| class.name().to_owned())
 }
 
+/// StorageObjectInUseProtection: adds the finalizer that keeps an object while it is in use.
 fn protect(object: &mut Value, finalizer: &str) {
     if !object.lists("metadata.finalizers", finalizer) {
         object.push("metadata.finalizers", finalizer);
     }
 }
 
-/// The old annotation wins over the field.
+/// The name of a claim's class. The deprecated annotation wins over the field.
 pub(super) fn storage_class(claim: &Value) -> &str {
     claim.annotation(CLASS_ANNOTATION).unwrap_or(claim.text("spec.storageClassName"))
 }
 
+/// PersistentVolumeClaimResize: only a bound claim may grow, and only if its class allows
+/// expansion.
 fn claim_resize(call: &Call, claim: &Value, old: &Value) -> Result<()> {
-    let size = |claim: &Value| crate::kinds::quantity(claim.at("spec.resources.requests.storage"));
+    let size = |claim: &Value| quantity(claim.at("spec.resources.requests.storage"));
     if size(claim) <= size(old) {
         return Ok(());
     }

@@ -1,8 +1,13 @@
 //! ValidatingAdmissionPolicies: CEL checks that run inside the server.
 //!
-//! Each policy that matches a write is run once for each of its bindings that does, and for each object of parameters
-//! that the binding selects. All of them run, for their warnings, and the first denial is the answer. This follows
-//! `apiserver/pkg/admission/plugin/policy/validating`.
+//! Each policy that matches a write is run once for each of its bindings that does, and for each
+//! object of parameters that the binding selects. All of them run, for their warnings, and the
+//! first denial is the answer.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/admission/plugin/policy/validating/dispatcher.go`,
+//! `validator.go`.
+//!
+//! Differences: There is no audit log, so the `Audit` action does nothing.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -10,20 +15,23 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Attributes;
-use super::expressions::{self, Budget, Environment, RunError};
+use super::expressions::{self, Budget, RunError};
 use super::matching::may_match;
 use super::plugins::forbidden;
+use crate::call::Call;
+use crate::cel::environment::Environment;
 use crate::cel::{Expression, REQUEST_LIMIT, Type, Val};
+use crate::convert;
 use crate::json::{Json, NULL};
-use crate::registry::{Resource, split_api_version};
-use crate::rest::{Call, convert};
+use crate::registry::{ServedResource, split_api_version};
 use crate::selector::LabelSelector;
 use crate::status::{ApiError, Result};
 use crate::store::Stored;
 
 pub(super) const POLICIES: &str = "validatingadmissionpolicies.admissionregistration.k8s.io";
 const BINDINGS: &str = "validatingadmissionpolicybindings.admissionregistration.k8s.io";
-/// Their resources are questions, which are never stored. Like policies and bindings, they are exempt.
+/// The groups whose resources are reviews, which are never stored. No policy applies to them, nor
+/// to policies and bindings.
 const REVIEW_GROUPS: [&str; 2] = ["authentication.k8s.io", "authorization.k8s.io"];
 const MAX_MESSAGE: usize = 5 << 10;
 
@@ -33,7 +41,8 @@ struct Policy {
     variables: Vec<(String, Expression)>,
     conditions: Vec<Expression>,
     validations: Vec<Validation>,
-    /// There is no audit log, but one of these that fails denies the request.
+    /// The audit annotations. There is no audit log, but one that fails to evaluate denies the
+    /// request.
     annotations: Vec<Expression>,
 }
 
@@ -48,13 +57,13 @@ impl From<&Value> for Policy {
     fn from(policy: &Value) -> Self {
         let spec = &policy["spec"];
         let mut environment = Environment::new(spec.has("paramKind")).with_variables();
-        let variables = spec.list("variables").iter().filter_map(|variable| {
-            Some((
-                variable.text("name").to_owned(),
-                environment.define(variable.text("name"), variable.text("expression")).ok()?,
-            ))
-        });
-        let variables = variables.collect();
+        let mut variables = Vec::new();
+        for variable in spec.list("variables") {
+            let name = variable.text("name");
+            if let Ok(expression) = environment.define(name, variable.text("expression")) {
+                variables.push((name.to_owned(), expression));
+            }
+        }
         let compile = |holder: &Value, key, wanted: &[Type]| environment.compile(holder[key].as_str()?, wanted).ok();
         let validations = spec.list("validations").iter().filter_map(|validation| {
             let fallback = format!("failed expression: {}", validation.text("expression").trim());
@@ -79,12 +88,13 @@ impl From<&Value> for Policy {
     }
 }
 
+/// A validation that does not hold, or an error that the failure policy does not ignore.
 struct Refusal {
     message: String,
     /// Empty for `Invalid`.
     reason: String,
     /// Whether it denies the request even if the binding only warns or audits.
-    is_binding: bool,
+    always_denies: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -97,6 +107,7 @@ enum ParameterError {
     NotFound,
 }
 
+/// The policies that may apply to a call.
 pub(super) fn configured(call: &Call) -> Vec<Arc<Stored>> {
     let applies = |policy: &&Arc<Stored>| {
         ![POLICIES, BINDINGS].contains(&call.resource.collection.as_str())
@@ -107,54 +118,63 @@ pub(super) fn configured(call: &Call) -> Vec<Arc<Stored>> {
 }
 
 pub(super) async fn validate(attributes: Attributes<'_>, policies: &[Arc<Stored>]) -> Result<()> {
-    let call = &attributes.call;
-    let matches = |config: &Value| {
-        let version = |key| attributes.matching_version(config.list(key), config.text("matchPolicy"));
-        let included = if config.has("resourceRules") { version("resourceRules") } else { Some(call.resource.clone()) };
-        included.filter(|_| attributes.is_selected(config) && version("excludeResourceRules").is_none())
-    };
-    let all_bindings = call.server.values(BINDINGS, "");
-    let mut denial = None;
+    let all_bindings = attributes.call.server.values(BINDINGS, "");
+    let mut first_denial = None;
     for stored in policies {
-        let policy = stored.typed::<Policy>();
         let bindings: Vec<_> =
             all_bindings.iter().filter(|binding| binding.text("spec.policyName") == stored.name()).collect();
-        let Some(resource) = matches(&policy.spec["matchConstraints"]).filter(|_| !bindings.is_empty()) else {
-            continue;
-        };
-        let source = format!("ValidatingAdmissionPolicy '{}'", stored.name());
-        let kind = &policy.spec["paramKind"];
-        let of_parameters = call.server.registry.read().by_kind(kind.text("apiVersion"), kind.text("kind"));
-        if !kind.is_null() && of_parameters.is_none() {
-            let (group, version) = split_api_version(kind.text("apiVersion"));
-            let problem = "failed to configure policy: failed to find resource referenced by paramKind";
-            let refusal =
-                policy.failure(format_args!("{problem}: '{group}/{version}, Kind={}'", kind.text("kind")), true);
-            denial = denial.or(refusal.map(|refusal| deny(&attributes, &source, &refusal)));
+        let denial = run_policy(attributes, stored, &bindings).await?;
+        first_denial = first_denial.or(denial);
+    }
+    first_denial.map_or(Ok(()), Err)
+}
+
+/// The version of the resource in which a policy's `matchConstraints` or a binding's
+/// `matchResources` select the write.
+fn matched_resource(attributes: &Attributes, config: &Value) -> Option<Arc<ServedResource>> {
+    let version = |key| attributes.matching_version(config.list(key), config.text("matchPolicy"));
+    let included =
+        if config.has("resourceRules") { version("resourceRules") } else { Some(attributes.call.resource.clone()) };
+    included.filter(|_| attributes.is_selected(config) && version("excludeResourceRules").is_none())
+}
+
+/// Runs one policy for each of its `bindings`, and returns its first denial.
+async fn run_policy(attributes: Attributes<'_>, stored: &Stored, bindings: &[&Value]) -> Result<Option<ApiError>> {
+    let call = &attributes.call;
+    let policy = stored.typed::<Policy>();
+    if bindings.is_empty() {
+        return Ok(None);
+    }
+    let Some(resource) = matched_resource(&attributes, &policy.spec["matchConstraints"]) else { return Ok(None) };
+    let source = format!("ValidatingAdmissionPolicy '{}'", stored.name());
+    let kind = &policy.spec["paramKind"];
+    let of_parameters = call.server.registry.read().by_kind(kind.text("apiVersion"), kind.text("kind"));
+    if !kind.is_null() && of_parameters.is_none() {
+        let (group, version) = split_api_version(kind.text("apiVersion"));
+        let problem = "failed to configure policy: failed to find resource referenced by paramKind";
+        let refusal = policy.failure(format_args!("{problem}: '{group}/{version}, Kind={}'", kind.text("kind")), true);
+        return Ok(refusal.map(|refusal| deny(&attributes, &source, &refusal)));
+    }
+    let request = attributes.request(&resource).await?;
+    let mut denial = None;
+    for binding in bindings {
+        if matched_resource(&attributes, binding.at("spec.matchResources")).is_none() {
             continue;
         }
-        let request = attributes.request(&resource).await?;
-        for binding in bindings {
-            if matches(binding.at("spec.matchResources")).is_none() {
-                continue;
-            }
-            let refusals = match parameters(call, of_parameters.as_deref(), binding.at("spec.paramRef")).await? {
-                Ok(all) => all.iter().flat_map(|parameters| policy.judge(call, &request, parameters)).collect(),
-                Err(cause) => {
-                    Vec::from_iter(policy.failure(format_args!("failed to configure binding: {cause}"), true))
-                }
-            };
-            let source = format!("{source} with binding '{}'", binding.name());
-            for refusal in refusals {
-                if refusal.is_binding || binding.lists("spec.validationActions", "Deny") {
-                    denial.get_or_insert_with(|| deny(&attributes, &source, &refusal));
-                } else if binding.lists("spec.validationActions", "Warn") {
-                    call.warn(format!("Validation failed for {source}: {}", refusal.message));
-                }
+        let refusals = match parameters(call, of_parameters.as_deref(), binding.at("spec.paramRef")).await? {
+            Ok(all) => all.iter().flat_map(|parameters| policy.judge(call, &request, parameters)).collect(),
+            Err(cause) => Vec::from_iter(policy.failure(format_args!("failed to configure binding: {cause}"), true)),
+        };
+        let source = format!("{source} with binding '{}'", binding.name());
+        for refusal in refusals {
+            if refusal.always_denies || binding.lists("spec.validationActions", "Deny") {
+                denial.get_or_insert_with(|| deny(&attributes, &source, &refusal));
+            } else if binding.lists("spec.validationActions", "Warn") {
+                call.warn(format!("Validation failed for {source}: {}", refusal.message));
             }
         }
     }
-    denial.map_or(Ok(()), Err)
+    Ok(denial)
 }
 
 fn deny(attributes: &Attributes, source: &str, refusal: &Refusal) -> ApiError {
@@ -171,7 +191,7 @@ fn deny(attributes: &Attributes, source: &str, refusal: &Refusal) -> ApiError {
 /// The objects that a binding gives its policy as `params`, in the version that the policy names.
 async fn parameters(
     call: &Call<'_>,
-    resource: Option<&Resource>,
+    resource: Option<&ServedResource>,
     reference: &Value,
 ) -> Result<Result<Vec<Value>, ParameterError>> {
     let Some(resource) = resource.filter(|_| !reference.is_null()) else { return Ok(Ok(vec![Value::Null])) };
@@ -196,12 +216,12 @@ async fn parameters(
 }
 
 impl Policy {
-    /// What comes of an error, by the failure policy.
-    fn failure(&self, cause: impl Display, is_binding: bool) -> Option<Refusal> {
+    /// The refusal that an error leads to, unless the failure policy ignores errors.
+    fn failure(&self, cause: impl Display, always_denies: bool) -> Option<Refusal> {
         (self.spec["failurePolicy"] != "Ignore").then(|| Refusal {
             message: cause.to_string(),
             reason: String::new(),
-            is_binding,
+            always_denies,
         })
     }
 
@@ -213,7 +233,8 @@ impl Policy {
         let namespace =
             call.server.get("namespaces", "", call.namespace).map(|found| found.value()).unwrap_or_default();
         let inputs = |namespace| expressions::inputs(request, parameters, namespace).with_variables(&self.variables);
-        // Match conditions do not get the namespace, and only they and the validations get the authorizer.
+        // Match conditions do not get the namespace, and only they and the validations get the
+        // authorizer.
         if !expressions::conditions_hold(&self.conditions, &inputs(&NULL).with_authorizer(call))? {
             return Ok(Vec::new());
         }
@@ -235,7 +256,7 @@ impl Policy {
                     refusals.push(Refusal {
                         message: message.to_owned(),
                         reason: validation.reason.clone(),
-                        is_binding: false,
+                        always_denies: false,
                     });
                 }
                 Err(cause) => refusals.extend(self.failure(cause, false)),

@@ -1,14 +1,15 @@
-//! Amounts of resources, and what a pod asks for as a whole. Limit ranges and quotas both go by that sum.
+//! Amounts of resources, and what a pod asks for as a whole. Limit ranges and quotas both go by
+//! that sum.
 //!
-//! Follows `resource/helpers.go` of component-helpers.
+//! Upstream: `k8s.io/component-helpers/resource/helpers.go`.
 
 use std::collections::BTreeMap;
 
 use kubestage_sim::Quantity;
 use serde_json::Value;
 
+use crate::helpers::quantity;
 use crate::json::Json;
-use crate::kinds::quantity;
 
 /// Amounts by the name of their resource.
 #[derive(Clone, Default)]
@@ -50,7 +51,8 @@ pub(super) enum Side {
 }
 
 impl Side {
-    /// This side of the `resources` of a container, a container's status, a pod's spec or a claim's spec.
+    /// This side of the `resources` of a container, a container's status, a pod's spec or a claim's
+    /// spec.
     pub(super) fn of(self, holder: &Value) -> Amounts {
         Amounts::read(holder.at(match self {
             Self::Requests => "resources.requests",
@@ -59,10 +61,11 @@ impl Side {
     }
 }
 
-/// The most that a pod needs at any one time, given what each container needs. Overhead is not included.
+/// The most that a pod needs at any one time, given what each container needs. Overhead is not
+/// included.
 ///
-/// Init containers run one after another, each beside the sidecars that started before it. What the pod's spec
-/// says for the whole pod wins over its containers.
+/// Init containers run one after another, each beside the sidecars that started before it. What the
+/// pod's spec says for the whole pod wins over its containers.
 pub(super) fn pod_total(pod: &Value, side: Side, needs: impl Fn(&Value) -> Amounts) -> Amounts {
     let mut running = Amounts::default();
     let mut start_up = Amounts::default();

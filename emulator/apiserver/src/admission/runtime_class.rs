@@ -1,17 +1,20 @@
-//! The RuntimeClass admission plugin: gives a pod the overhead and the scheduling constraints of its class.
+//! The RuntimeClass admission plugin: gives a pod the overhead and the scheduling constraints of
+//! its class.
 //!
-//! Follows `plugin/pkg/admission/runtimeclass`.
+//! A pod is refused if its class does not exist, or if the pod contradicts it.
+//!
+//! Upstream: `k8s.io/kubernetes/plugin/pkg/admission/runtimeclass/admission.go`.
 
 use serde_json::Value;
 
 use super::plugins::forbidden;
 use super::resources::Amounts;
+use crate::call::Call;
 use crate::json::Json;
 use crate::names;
-use crate::rest::Call;
 use crate::status::{ApiError, Result};
 
-/// Null for a pod that names no class.
+/// The pod's RuntimeClass, or null if it names none.
 fn class_of(call: &Call, pod: &Value) -> Result<Value> {
     let Some(name) = pod.at("spec.runtimeClassName").as_str() else { return Ok(Value::Null) };
     // The real plugin asks through a client, which refuses a name that cannot be part of a path.

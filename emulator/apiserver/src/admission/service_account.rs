@@ -1,7 +1,10 @@
-//! The ServiceAccount admission plugin: each pod runs under an account that exists, and gets that account's token.
+//! The ServiceAccount admission plugin: each pod runs under an account that exists, and gets that
+//! account's token.
 //!
-//! It follows `plugin/pkg/admission/serviceaccount/admission.go`. It is off unless the builder turns it on, because it
-//! needs a controller that gives each namespace its `default` account.
+//! It is off unless the builder turns it on, because it needs a controller that gives each
+//! namespace its `default` account.
+//!
+//! Upstream: `k8s.io/kubernetes/plugin/pkg/admission/serviceaccount/admission.go`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +12,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::plugins::forbidden;
+use crate::call::Call;
 use crate::json::Json;
-use crate::rest::Call;
 use crate::status::{ApiError, Result};
 use crate::store::Stored;
 
@@ -19,7 +22,8 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 const ENFORCE_MOUNTABLE: &str = "kubernetes.io/enforce-mountable-secrets";
 const VOLUME_PREFIX: &str = "kube-api-access-";
 const MOUNT_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-/// A little over an hour. The odd number tells the server that this is the token which every pod gets.
+/// A little over an hour. The odd number tells the server that this is the token which every pod
+/// gets.
 const TOKEN_SECONDS: u32 = 3607;
 const RETRIES: u32 = 9;
 const RETRY_PAUSE: Duration = Duration::from_millis(150);
@@ -52,7 +56,7 @@ impl From<&Value> for Account {
     }
 }
 
-/// Whether `pod` needs the default account of a namespace that is so new as not to have it yet.
+/// Whether `pod` needs the default account of a namespace that does not have that account yet.
 pub(super) fn is_early(call: &Call, pod: &Value) -> bool {
     call.server.admits_service_accounts
         && ["", DEFAULT].contains(&pod.text("spec.serviceAccountName"))
@@ -61,7 +65,7 @@ pub(super) fn is_early(call: &Call, pod: &Value) -> bool {
         && call.server.get("namespaces", "", call.namespace).is_some_and(|namespace| !namespace.terminating)
 }
 
-/// Gives the controller a moment to create that account.
+/// Gives the controller a moment to create the default account.
 pub(super) async fn await_default(call: Call<'_>, pod: &Value) {
     for _ in 0..RETRIES {
         if !is_early(&call, pod) {
@@ -76,7 +80,8 @@ pub(super) fn admit(call: &Call, pod: &mut Value) -> Result<()> {
     if !call.server.admits_service_accounts {
         return Ok(());
     }
-    // A kubelet deletes a mirror that differs from its static pod, so one is checked but never changed.
+    // A kubelet deletes a mirror pod that differs from its static pod, so a mirror pod is checked
+    // but never changed.
     if pod.annotation(MIRROR).is_some() {
         return validate(call, pod);
     }
@@ -117,7 +122,7 @@ pub(super) fn validate_ephemeral(call: &Call, pod: &Value) -> Result<()> {
     let stored = account_of(call, pod)?;
     let account = Some(stored.typed::<Account>()).filter(|account| account.limits_secrets);
     let objection = account.and_then(|account| unlisted_in_environment(account, pod, EPHEMERAL));
-    // Unlike the others, the real plugin does not make this one a 403.
+    // The real plugin makes its other refusals a 403, but not this one.
     objection.map_or(Ok(()), |cause| Err(ApiError::unclassified(cause)))
 }
 
@@ -133,7 +138,8 @@ fn account_of(call: &Call, pod: &Value) -> Result<Arc<Stored>> {
     })
 }
 
-/// Mounts the token in each container that has nothing at its path. A pod that was copied keeps the volume that it has.
+/// Mounts the token in each container that has nothing at its path. A pod that was copied keeps the
+/// volume that it has.
 fn mount_token(call: &Call, pod: &mut Value) {
     let mut volumes = pod.list("spec.volumes").iter().map(|volume| volume.text("name"));
     let existing = volumes.find(|name| name.starts_with(VOLUME_PREFIX)).map(str::to_owned);

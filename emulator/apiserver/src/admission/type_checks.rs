@@ -1,9 +1,12 @@
-//! Fills in a policy's `status.typeChecking`: what is wrong with its expressions, given the schemas of the kinds it
-//! matches.
+//! Fills in a policy's `status.typeChecking`: what is wrong with its expressions, given the schemas
+//! of the kinds it matches.
 //!
-//! On a real cluster kube-controller-manager does this, with the API server's own checker. Here the checker is in this
-//! crate, so the server does it, and only if it is told that it has controllers around it. It follows
-//! `apiserver/pkg/admission/plugin/policy/validating/typechecking.go`.
+//! On a real cluster kube-controller-manager does this, with the API server's own checker. Here the
+//! checker is in this crate, so the server does it, and only if it is told that it has controllers
+//! around it.
+//!
+//! Upstream:
+//! `k8s.io/apiserver/pkg/admission/plugin/policy/validating/typechecking.go`, `k8s.io/kubernetes/pkg/controller/validatingadmissionpolicystatus/controller.go`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,22 +14,25 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::expressions::Environment;
 use super::policies::POLICIES;
 use crate::builtin::builtin_definition;
+use crate::cel::environment::Environment;
 use crate::cel::{Declared, Type};
 use crate::json::Json;
-use crate::registry::{Kind, KindSchema, Resource};
+use crate::registry::{Kind, KindSchema, ServedResource};
 use crate::schema::Shape;
 use crate::schema::structural::Schema;
-use crate::server::Server;
+use crate::state::Server;
 use crate::store::{ChangeKind, Stored};
 
 /// The most kinds that are checked.
 const MAX_KINDS: usize = 10;
 
-pub(crate) fn policy_written(server: &Server, resource: &Resource, _: ChangeKind, written: &Arc<Stored>) {
-    let Some(policy) = server.get(POLICIES, "", written.name()).filter(|_| server.checks_policy_types) else { return };
+pub(crate) fn policy_written(server: &Server, resource: &ServedResource, _: ChangeKind, written: &Arc<Stored>) {
+    if !server.checks_policy_types {
+        return;
+    }
+    let Some(policy) = server.get(POLICIES, "", written.name()) else { return };
     let policy = policy.value();
     let generation = policy.int("metadata.generation");
     if policy.int("status.observedGeneration") >= generation {
@@ -47,7 +53,7 @@ fn warnings(server: &Server, spec: &Value) -> Vec<Value> {
         let typed = Environment::typed(type_of(&kind)?, parameters.clone());
         let mut environment = typed.without("authorizer.requestResource").with_variables();
         for variable in spec.list("variables") {
-            // One that is wrong is not reported.
+            // The real checker does not report a variable that fails to compile.
             _ = environment.define(variable.text("name"), variable.text("expression"));
         }
         Some((kind.gvk(), environment))
@@ -68,9 +74,10 @@ fn warnings(server: &Server, spec: &Value) -> Vec<Value> {
     warnings
 }
 
-/// The kinds that the policy names without wildcards, in the order of their groups, versions and names.
+/// The kinds that the policy names without wildcards, in the order of their groups, versions and
+/// names.
 fn matched_kinds(server: &Server, spec: &Value) -> Vec<Arc<Kind>> {
-    let is_named = |resource: &&Arc<Resource>| {
+    let is_named = |resource: &&Arc<ServedResource>| {
         spec.list("matchConstraints.resourceRules").iter().any(|rule| {
             rule.lists("apiGroups", &resource.kind.group)
                 && rule.lists("apiVersions", &resource.kind.version)
@@ -98,8 +105,8 @@ fn type_of(kind: &Kind) -> Option<Type> {
     Some(Declared::of(&Schema::deserialize(published).ok()?, &kind.name)?.of_type)
 }
 
-/// A built-in schema with the definitions that it refers to put in. One that holds itself becomes an object without
-/// fields.
+/// A built-in schema with each reference replaced by its definition. A definition that contains
+/// itself becomes an object without fields there.
 fn without_references(schema: &Value, outer: &[&str]) -> Value {
     if let Some(reference) = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str()) {
         let name = reference.rsplit('/').next().unwrap_or_default();

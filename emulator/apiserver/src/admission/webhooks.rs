@@ -1,19 +1,28 @@
 //! Mutating and validating admission webhooks.
+//!
+//! Each webhook that matches a write gets an AdmissionReview. A mutating one may answer with a JSON
+//! patch, after which the object is normalized again. A call that fails refuses the write, unless
+//! the failure policy says to ignore it.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/admission/plugin/webhook/mutating/dispatcher.go`,
+//! `k8s.io/apiserver/pkg/admission/plugin/webhook/validating/dispatcher.go`.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::expressions::{self, Environment, RunError};
+use super::expressions::{self, RunError};
 use super::matching::may_match;
 use super::{Attributes, Operation, plugins};
+use crate::call::Call;
+use crate::cel::environment::Environment;
 use crate::cel::{Expression, Type};
 use crate::json::{self, Json};
-use crate::registry::Resource;
-use crate::rest::{Call, convert};
+use crate::ownership::Object;
+use crate::registry::ServedResource;
 use crate::status::{ApiError, Result};
-use crate::store::{Object, Stored};
-use crate::{patch, webhook};
+use crate::store::Stored;
+use crate::{convert, patch, webhook};
 
 pub(super) const MUTATING: &str = "mutatingwebhookconfigurations.admissionregistration.k8s.io";
 pub(super) const VALIDATING: &str = "validatingwebhookconfigurations.admissionregistration.k8s.io";
@@ -44,7 +53,8 @@ fn hooks(configurations: &[Arc<Stored>]) -> Vec<&Hook> {
     configurations.iter().flat_map(|configuration| &configuration.typed::<Configuration>().0).collect()
 }
 
-/// The configurations that may apply to a call. None apply to admission's own objects.
+/// The configurations that may apply to a call. None apply to the objects of
+/// `admissionregistration.k8s.io`.
 pub(super) fn configured(call: &Call, collection: &str) -> Vec<Arc<Stored>> {
     let applies = |configuration: &&Arc<Stored>| {
         call.resource.kind.group != "admissionregistration.k8s.io"
@@ -53,11 +63,14 @@ pub(super) fn configured(call: &Call, collection: &str) -> Vec<Arc<Stored>> {
     call.server.store.lock().all(collection, "").filter(applies).cloned().collect()
 }
 
+/// Calls all the validating webhooks at once. The first refusal in their order is the answer.
 pub(super) async fn validate(attributes: Attributes<'_>, configurations: &[Arc<Stored>]) -> Result<()> {
     let reviews: Vec<_> = hooks(configurations).into_iter().map(|hook| hook.review(attributes, false)).collect();
     futures::future::join_all(reviews).await.into_iter().try_for_each(|answer| answer.map(drop))
 }
 
+/// Calls the mutating webhooks in turn. If any changes the object, the built-in plugins run again,
+/// and so do the webhooks that ask for reinvocation.
 pub(super) async fn mutate(
     call: Call<'_>,
     operation: Operation<'_>,
@@ -65,12 +78,12 @@ pub(super) async fn mutate(
     old: &Object,
     configurations: &[Arc<Stored>],
 ) -> Result<()> {
-    // A deletion has not read its object yet.
-    let doomed = match operation {
+    // A deletion has not read its object yet, but the webhooks must see it.
+    let to_delete = match operation {
         Operation::Delete(_) => Some(call.read().await?),
         _ => None,
     };
-    let old = doomed.as_ref().unwrap_or(old);
+    let old = to_delete.as_ref().unwrap_or(old);
     let hooks = hooks(configurations);
     // For each hook that was called, how many changes had been made when it returned.
     let mut seen = vec![None; hooks.len()];
@@ -80,7 +93,9 @@ pub(super) async fn mutate(
             plugins::mutate(&call, operation, &mut object.value, &old.value)?;
         }
         for (hook, seen) in hooks.iter().zip(&mut seen) {
-            if again && !(hook.spec["reinvocationPolicy"] == "IfNeeded" && seen.is_some_and(|seen| seen < changes)) {
+            let wants_reinvocation =
+                hook.spec["reinvocationPolicy"] == "IfNeeded" && seen.is_some_and(|seen| seen < changes);
+            if again && !wants_reinvocation {
                 continue;
             }
             let attributes = Attributes { call, operation, object, old };
@@ -95,9 +110,9 @@ pub(super) async fn mutate(
     Ok(())
 }
 
-/// A webhook's consent, with the object as it was shown.
+/// The response of a webhook that allows the write, with the object as the webhook saw it.
 struct Answer {
-    resource: Arc<Resource>,
+    resource: Arc<ServedResource>,
     object: Value,
     response: Value,
 }
@@ -126,9 +141,9 @@ impl Hook {
         review["request"] = request;
         let seconds = self.spec.int("timeoutSeconds").unsigned_abs();
         let answer = webhook::call(call.server, &self.spec["clientConfig"], seconds, &review).await;
-        let response = answer.map_err(|cause| format!("failed to call webhook: {cause}")).and_then(|answer| {
-            verified(&review, answer, mutating).map_err(|cause| format!("received invalid webhook response: {cause}"))
-        });
+        let response = answer
+            .map_err(HookError::Call)
+            .and_then(|answer| verified(&review, answer, mutating).map_err(HookError::Response));
         let response = match response {
             Ok(response) => response,
             Err(_) if ignore_failure => return Ok(None),
@@ -164,10 +179,8 @@ impl Hook {
         if response.text("patch").is_empty() {
             return Ok(None);
         }
-        let operations = json::decode_base64(response.text("patch"))
-            .and_then(|bytes| json::parse(&bytes))
-            .map_err(ApiError::internal)?
-            .value;
+        let bytes = json::decode_base64(response.text("patch")).map_err(ApiError::internal)?;
+        let operations = json::parse(&bytes).map_err(ApiError::internal)?.value;
         if operations.list("").is_empty() {
             return Ok(None);
         } else if value.is_null() {
@@ -186,26 +199,54 @@ impl Hook {
     }
 }
 
-/// The `response` of an answer that fits the review.
-fn verified(review: &Value, mut answer: Value, mutating: bool) -> Result<Value, String> {
-    let response = answer.unset("response").filter(Value::is_object).ok_or("webhook response was absent")?;
+/// A failure that the webhook's failure policy decides about.
+#[derive(Debug, thiserror::Error)]
+enum HookError {
+    #[error("failed to call webhook: {0}")]
+    Call(webhook::CallError),
+    #[error("received invalid webhook response: {0}")]
+    Response(ResponseError),
+}
+
+/// How an answer fails to fit its review.
+#[derive(Debug, thiserror::Error)]
+enum ResponseError {
+    #[error("webhook response was absent")]
+    Absent,
+    #[error("expected response.uid={expected:?}, got {got:?}")]
+    WrongUid { expected: String, got: String },
+    #[error("expected webhook response of admission.k8s.io/v1, Kind=AdmissionReview, got {api_version}, Kind={kind}")]
+    WrongKind { api_version: String, kind: String },
+    #[error("webhook returned response.patch but not response.patchType")]
+    PatchWithoutType,
+    #[error("webhook returned response.patchType but not response.patch")]
+    TypeWithoutPatch,
+    #[error("validating webhook may not return response.patch")]
+    PatchNotAllowed,
+    #[error("validating webhook may not return response.patchType")]
+    PatchTypeNotAllowed,
+}
+
+/// The `response` of an answer that fits the review. In `v1beta1` any response fits.
+fn verified(review: &Value, mut answer: Value, mutating: bool) -> Result<Value, ResponseError> {
+    let response = answer.unset("response").filter(Value::is_object).ok_or(ResponseError::Absent)?;
     if review["apiVersion"] != "admission.k8s.io/v1" {
         return Ok(response);
     }
     let uid = review.text("request.uid");
-    let patches = !response.text("patch").is_empty();
     if response["uid"] != uid {
-        return Err(format!("expected response.uid={uid:?}, got {:?}", response.text("uid")));
-    } else if answer["apiVersion"] != review["apiVersion"] || answer["kind"] != review["kind"] {
-        let got = format!("{}, Kind={}", answer["apiVersion"].as_str().unwrap_or("/"), answer.text("kind"));
-        return Err(format!("expected webhook response of admission.k8s.io/v1, Kind=AdmissionReview, got {got}"));
+        return Err(ResponseError::WrongUid { expected: uid.to_owned(), got: response.text("uid").to_owned() });
     }
-    Err(match (mutating, patches, response.has("patchType")) {
-        (true, true, false) => "webhook returned response.patch but not response.patchType",
-        (true, false, true) => "webhook returned response.patchType but not response.patch",
-        (false, true, _) => "validating webhook may not return response.patch",
-        (false, _, true) => "validating webhook may not return response.patchType",
-        _ => return Ok(response),
+    if answer["apiVersion"] != review["apiVersion"] || answer["kind"] != review["kind"] {
+        let api_version = answer["apiVersion"].as_str().unwrap_or("/").to_owned();
+        return Err(ResponseError::WrongKind { api_version, kind: answer.text("kind").to_owned() });
     }
-    .to_owned())
+    let has_patch = !response.text("patch").is_empty();
+    match (mutating, has_patch, response.has("patchType")) {
+        (true, true, false) => Err(ResponseError::PatchWithoutType),
+        (true, false, true) => Err(ResponseError::TypeWithoutPatch),
+        (false, true, _) => Err(ResponseError::PatchNotAllowed),
+        (false, _, true) => Err(ResponseError::PatchTypeNotAllowed),
+        _ => Ok(response),
+    }
 }

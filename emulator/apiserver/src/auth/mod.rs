@@ -1,85 +1,40 @@
-//! Who makes a request: bearer tokens and impersonation.
+//! Finds out who makes a request, from bearer tokens and impersonation, and whether they may.
 //!
-//! A caller without a token is anonymous, and may read the server's health and version. Unlike on a real server, no
-//! role can give it more: any user of this machine can reach the port, and a manifest under test must not be able to
-//! open the cluster to them. Follows `pkg/endpoints/filters` of k8s.io/apiserver.
+//! `tokens` verifies the tokens of service accounts, and `rbac` decides by the stored roles. A
+//! caller without a token is anonymous, and may read the server's health and version.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/filters/authentication.go`, `impersonation.go`,
+//! `authorization.go`.
+//!
+//! Differences: No role can give an anonymous caller more. Any user of this machine can reach the
+//! port, and a manifest under test must not be able to open the cluster to them. There are no
+//! client certificates and no Node authorizer.
 
 pub(crate) mod rbac;
-pub(crate) mod signing;
 pub(crate) mod tokens;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use http::HeaderMap;
 use kubestage_sim::wire::websocket;
-use serde_json::{Value, json};
 
 use crate::health;
-use crate::json::Json;
-use crate::server::Server;
+use crate::request::user::{ANONYMOUS, AUTHENTICATED, UNAUTHENTICATED, split_service_account};
+use crate::request::{TOKEN_PROTOCOL, Target, User, header, offered_protocols};
+use crate::signing::ISSUER;
+use crate::state::Server;
 use crate::status::{ApiError, Result, Subject};
-use crate::web::{Target, header, upgrade};
 
-const MASTERS: &str = "system:masters";
-const AUTHENTICATED: &str = "system:authenticated";
-const UNAUTHENTICATED: &str = "system:unauthenticated";
-const ANONYMOUS: &str = "system:anonymous";
-/// A browser cannot set headers on a WebSocket, so it offers its token as a subprotocol that starts like this.
-pub(crate) const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
-
+/// How a service tells who is the administrator.
 #[derive(Clone)]
 pub(crate) enum Credentials {
     /// Every caller is the administrator.
     Admin,
     /// The administrator is whoever bears this token.
     Bearer(Arc<str>),
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct User {
-    pub(crate) name: String,
-    pub(crate) uid: String,
-    pub(crate) groups: Vec<String>,
-    pub(crate) extra: BTreeMap<String, Vec<String>>,
-}
-
-impl User {
-    pub(crate) fn new<'a>(name: &str, groups: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { name: name.to_owned(), groups: groups.into_iter().map(str::to_owned).collect(), ..Self::default() }
-    }
-
-    fn admin() -> Self {
-        Self { uid: "1".to_owned(), ..Self::new("admin", [MASTERS, AUTHENTICATED]) }
-    }
-
-    fn service_account(namespace: &str, name: &str) -> Self {
-        let groups = ["system:serviceaccounts", &format!("system:serviceaccounts:{namespace}"), AUTHENTICATED];
-        Self::new(&format!("system:serviceaccount:{namespace}:{name}"), groups)
-    }
-
-    fn is_in(&self, group: &str) -> bool {
-        self.groups.iter().any(|each| each == group)
-    }
-
-    pub(crate) fn is_admin(&self) -> bool {
-        self.is_in(MASTERS)
-    }
-
-    pub(crate) fn to_json(&self) -> Value {
-        let mut user = json!({"username": self.name, "groups": self.groups});
-        user.set("uid", Some(self.uid.as_str()).filter(|uid| !uid.is_empty()));
-        user.set("extra", (!self.extra.is_empty()).then(|| json!(self.extra)));
-        user
-    }
-}
-
-/// The namespace and name in a service account's user name.
-fn split_service_account(user: &str) -> Option<(&str, &str)> {
-    user.strip_prefix("system:serviceaccount:")?.split_once(':').filter(|(_, name)| !name.contains(':'))
 }
 
 /// Compares in a time that does not depend on where the two differ.
@@ -91,14 +46,18 @@ fn unauthorized() -> ApiError {
     ApiError::new(401, "Unauthorized", "Unauthorized")
 }
 
+/// The token in the `Authorization` header, or among the subprotocols of a WebSocket.
 fn bearer_token(headers: &HeaderMap) -> Result<Option<Cow<'_, str>>> {
     let mut words = header(headers, http::header::AUTHORIZATION).trim().split(' ');
-    if words.next().is_some_and(|scheme| scheme.eq_ignore_ascii_case("bearer"))
-        && let Some(token) = words.next().filter(|token| !token.is_empty())
-    {
+    let scheme = words.next().unwrap_or_default();
+    let token = words.next().unwrap_or_default();
+    if scheme.eq_ignore_ascii_case("bearer") && !token.is_empty() {
         return Ok(Some(token.into()));
     }
-    let offered: Vec<_> = upgrade::offered_protocols(headers).filter(|_| websocket::is_requested(headers)).collect();
+    if !websocket::is_requested(headers) {
+        return Ok(None);
+    }
+    let offered: Vec<_> = offered_protocols(headers).collect();
     let encoded: Vec<_> = offered.iter().filter_map(|protocol| protocol.strip_prefix(TOKEN_PROTOCOL)).collect();
     match encoded[..] {
         [] => Ok(None),
@@ -122,7 +81,8 @@ pub(crate) fn identify(
     if let Credentials::Bearer(admin_token) = credentials {
         let Some(token) = bearer_token(headers)? else { return anonymous(headers, target) };
         if !same_secret(&token, admin_token) {
-            account = Some(tokens::verify(server, &token, &[tokens::ISSUER]).map_err(|_| unauthorized())?.0);
+            let (bearer, _) = tokens::verify(server, &token, &[ISSUER]).map_err(|_| unauthorized())?;
+            account = Some(bearer);
         }
     }
     Ok(match (impersonated(headers)?, account) {
@@ -149,6 +109,7 @@ fn asked_groups(headers: &HeaderMap) -> impl Iterator<Item = &str> {
     headers.get_all("impersonate-group").into_iter().filter_map(|group| str::from_utf8(group.as_bytes()).ok())
 }
 
+/// The user that the `Impersonate-*` headers name, if there are any.
 fn impersonated(headers: &HeaderMap) -> Result<Option<User>> {
     let mut user = User::new(header(headers, "impersonate-user"), asked_groups(headers));
     user.uid = header(headers, "impersonate-uid").to_owned();
@@ -175,6 +136,8 @@ fn impersonated(headers: &HeaderMap) -> Result<Option<User>> {
     Ok(Some(user))
 }
 
+/// The caller needs the verb `impersonate` on the user, and on each group, extra value and UID that
+/// it asks for.
 fn check_impersonation(wanted: &User, headers: &HeaderMap, authorize: impl Fn(&Target) -> Result<()>) -> Result<()> {
     let may = |target: Target| authorize(&Target { verb: "impersonate", ..target });
     let core = Target::default();
@@ -183,11 +146,13 @@ fn check_impersonation(wanted: &User, headers: &HeaderMap, authorize: impl Fn(&T
         Some((namespace, name)) => Target { resource: "serviceaccounts", namespace, name, ..core },
         None => Target { resource: "users", name: &wanted.name, ..core },
     })?;
-    asked_groups(headers).try_for_each(|name| may(Target { resource: "groups", name, ..core }))?;
+    for name in asked_groups(headers) {
+        may(Target { resource: "groups", name, ..core })?;
+    }
     for (subresource, values) in &wanted.extra {
-        values
-            .iter()
-            .try_for_each(|name| may(Target { resource: "userextras", subresource, name, ..authentication }))?;
+        for name in values {
+            may(Target { resource: "userextras", subresource, name, ..authentication })?;
+        }
     }
     if wanted.uid.is_empty() { Ok(()) } else { may(Target { resource: "uids", name: &wanted.uid, ..authentication }) }
 }

@@ -1,20 +1,28 @@
 //! Role-based access control, read straight from the stored roles and bindings.
+//!
+//! Each decision walks the bindings that name the user, until a rule of one of their roles allows
+//! the request. The same walk answers access reviews, and keeps users from granting more than they
+//! hold.
+//!
+//! Upstream: `k8s.io/kubernetes/plugin/pkg/auth/authorizer/rbac/rbac.go`,
+//! `k8s.io/kubernetes/pkg/registry/rbac/validation/rule.go`.
+//!
+//! Differences: There is no cache, so a change to a role takes effect at once.
 
 use std::ops::ControlFlow;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{User, split_service_account};
+use crate::call::Call;
 use crate::field::aggregate;
+use crate::helpers::RBAC_GROUP;
 use crate::json::Json;
-use crate::rest::Call;
-use crate::server::Server;
+use crate::request::user::split_service_account;
+use crate::request::{Target, User};
+use crate::state::Server;
 use crate::status::{Result, Subject};
 use crate::store::{Store, Stored, key};
-use crate::web::Target;
-
-pub(crate) const GROUP: &str = "rbac.authorization.k8s.io";
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -52,6 +60,8 @@ struct Binding {
 
 impl From<&Value> for Binding {
     fn from(binding: &Value) -> Self {
+        // Only a custom kind in the RBAC group can have other types in these fields. It then binds
+        // nobody.
         Self::deserialize(binding).unwrap_or_default()
     }
 }
@@ -95,13 +105,16 @@ struct Grant<'a> {
 }
 
 impl Grant<'_> {
+    fn allows(&self, target: &Target) -> bool {
+        self.rules().iter().any(|rule| rule.allows(target))
+    }
     fn rules(&self) -> &[Rule] {
         self.role.map_or(&[], |role| &role.typed::<Role>().0)
     }
 
     fn missing_role(&self) -> Option<String> {
         let missing =
-            || Subject::new(GROUP, &self.role_ref.kind.to_lowercase(), &self.role_ref.name).not_found().message;
+            || Subject::new(RBAC_GROUP, &self.role_ref.kind.to_lowercase(), &self.role_ref.name).not_found().message;
         self.role.is_none().then(missing)
     }
 
@@ -125,6 +138,8 @@ impl Grant<'_> {
     }
 }
 
+/// Visits the cluster's bindings that name `user`, and then those of `namespace`, until `visit`
+/// breaks.
 fn visit_grants<T>(
     server: &Server,
     user: &User,
@@ -139,15 +154,14 @@ fn visit_grants<T>(
         let names_user = |subject: &&Reference| match subject.kind.as_str() {
             "User" => subject.name == user.name,
             "Group" => user.is_in(&subject.name),
-            _ => account.is_some_and(|(home, name)| {
-                name == subject.name
-                    && home == if subject.namespace.is_empty() { binding.namespace() } else { &subject.namespace }
-            }),
+            _ => {
+                let home = if subject.namespace.is_empty() { binding.namespace() } else { &subject.namespace };
+                account == Some((home, &subject.name))
+            }
         };
-        if let Some(subject) = subjects.iter().find(names_user)
-            && let ControlFlow::Break(found) =
-                visit(Grant { binding, subject, role_ref, role: find_role(&store, role_ref, namespace) })
-        {
+        let Some(subject) = subjects.iter().find(names_user) else { continue };
+        let role = find_role(&store, role_ref, namespace);
+        if let ControlFlow::Break(found) = visit(Grant { binding, subject, role_ref, role }) {
             return Some(found);
         }
     }
@@ -155,7 +169,7 @@ fn visit_grants<T>(
 }
 
 pub(crate) fn allows(server: &Server, user: &User, target: &Target) -> bool {
-    let check = |grant: Grant| match grant.rules().iter().any(|rule| rule.allows(target)) {
+    let check = |grant: Grant| match grant.allows(target) {
         true => ControlFlow::Break(()),
         false => ControlFlow::Continue(()),
     };
@@ -175,7 +189,7 @@ pub(crate) fn decide(server: &Server, user: &User, target: &Target) -> Decision 
     let mut missing = Vec::new();
     let granted = visit_grants(server, user, target.namespace, |grant| {
         missing.extend(grant.missing_role());
-        match grant.rules().iter().any(|rule| rule.allows(target)) {
+        match grant.allows(target) {
             true => ControlFlow::Break(grant.describe()),
             false => ControlFlow::Continue(()),
         }
@@ -208,7 +222,7 @@ pub(crate) fn check_escalation(call: &Call, object: &Value, old: Option<&Value>)
     if user.is_admin() || old.is_some_and(|old| content.iter().all(|field| old[field] == object[field])) {
         return Ok(());
     }
-    let target = Target { group: GROUP, namespace, ..Target::default() };
+    let target = Target { group: RBAC_GROUP, namespace, ..Target::default() };
     let rules = if object.has("roleRef") {
         let role_ref = Binding::from(object).role_ref;
         let resource = &format!("{}s", role_ref.kind.to_lowercase());
@@ -217,13 +231,11 @@ pub(crate) fn check_escalation(call: &Call, object: &Value, old: Option<&Value>)
         }
         let rules = find_role(&server.store.lock(), &role_ref, namespace).map(|role| role.typed::<Role>().0.clone());
         rules.ok_or_else(|| call.resource.subject(&role_ref.name).not_found())?
-    } else if allows(
-        server,
-        user,
-        &Target { verb: "escalate", resource: &call.resource.plural, name: call.name, ..target },
-    ) {
-        return Ok(());
     } else {
+        let escalate = Target { verb: "escalate", resource: &call.resource.plural, name: call.name, ..target };
+        if allows(server, user, &escalate) {
+            return Ok(());
+        }
         Role::from(object).0
     };
     let mut lacking: Vec<_> = rules.iter().flat_map(|rule| not_held(server, user, namespace, rule)).collect();
@@ -237,14 +249,13 @@ pub(crate) fn check_escalation(call: &Call, object: &Value, old: Option<&Value>)
     }
     let everything = Target { verb: "*", group: "*", resource: "*", ..Target::default() };
     if object.has("aggregationRule") && !allows(server, user, &everything) {
-        return Err(call
-            .resource
-            .subject(object.name())
-            .forbidden("must have cluster-admin privileges to use the aggregationRule"));
+        let cause = "must have cluster-admin privileges to use the aggregationRule";
+        return Err(call.resource.subject(object.name()).forbidden(cause));
     }
     Ok(())
 }
 
+/// A list as Go's `%q` prints it.
 fn quoted(list: &[impl AsRef<str>]) -> String {
     format!("[{}]", list.iter().map(|each| format!("{:?}", each.as_ref())).collect::<Vec<_>>().join(" "))
 }
@@ -261,9 +272,10 @@ fn not_held(server: &Server, user: &User, namespace: &str, rule: &Rule) -> Vec<S
         let (resource, subresource) = full.split_once('/').unwrap_or((full, ""));
         let unnamed = rule.resource_names.is_empty().then_some("");
         for name in rule.resource_names.iter().map(String::as_str).chain(unnamed) {
-            if let verbs @ [_, ..] = &denied(Target { group, resource, subresource, name, ..Target::default() })[..] {
+            let verbs = denied(Target { group, resource, subresource, name, ..Target::default() });
+            if !verbs.is_empty() {
                 let names = if name.is_empty() { String::new() } else { format!(", ResourceNames:[{name:?}]") };
-                lines.push(format!("{{APIGroups:[{group:?}], Resources:[{full:?}]{names}, Verbs:{}}}", quoted(verbs)));
+                lines.push(format!("{{APIGroups:[{group:?}], Resources:[{full:?}]{names}, Verbs:{}}}", quoted(&verbs)));
             }
         }
     }

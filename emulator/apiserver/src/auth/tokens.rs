@@ -1,24 +1,28 @@
 //! Bearer tokens: issuing those of service accounts, and finding out whose a token is.
 //!
-//! A service account's token names the account, and perhaps a pod, Secret or node that it is bound to. It stops
-//! working when one of them goes. Follows `pkg/serviceaccount/claims.go`.
+//! A service account's token names the account, and perhaps a pod, Secret or node that it is bound
+//! to. It stops working when one of them goes.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/serviceaccount/claims.go`,
+//! `k8s.io/kubernetes/pkg/registry/core/serviceaccount/storage/token.go`.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::signing::SigningKey;
-use super::{User, same_secret};
+use super::same_secret;
 use crate::json::{self, Json};
 use crate::registry::split_api_version;
-use crate::server::Server;
+use crate::request::User;
+use crate::signing::{ISSUER, SigningKey};
+use crate::state::Server;
 use crate::status::{ApiError, Result, Subject};
 
-/// Also the audience of the API itself.
-pub(crate) const ISSUER: &str = "https://localhost";
+/// The claim that holds Kubernetes' private claims.
 const CLAIMS: &str = "kubernetes.io";
 /// How long a token outlives its expiry, or the deadline of a deletion.
 const LEEWAY_SECONDS: i64 = 60;
-/// What a pod's automatic token asks for. It lasts a year instead, for programs that never read their token again.
+/// The lifetime that a pod's automatic token asks for. Such a token gets a year instead, for
+/// programs that never read their token again.
 const AUTOMATIC_SECONDS: i64 = 3607;
 const YEAR_SECONDS: i64 = 365 * 24 * 3600;
 
@@ -113,7 +117,8 @@ pub(crate) fn verify(server: &Server, token: &str, audiences: &[&str]) -> Result
     let shared: Vec<_> = claims.texts("aud").filter(|each| audiences.contains(each)).map(str::to_owned).collect();
     if shared.is_empty() {
         let as_go = |list: &[&str]| format!("{list:?}").replace("\", \"", "\" \"");
-        return Err(Rejection::Audience { own: as_go(&Vec::from_iter(claims.texts("aud"))), wanted: as_go(audiences) });
+        let own = as_go(&Vec::from_iter(claims.texts("aud")));
+        return Err(Rejection::Audience { own, wanted: as_go(audiences) });
     }
     if server.clock.now().as_second() > claims.int("exp") + LEEWAY_SECONDS {
         return Err(Rejection::Expired);
@@ -122,6 +127,12 @@ pub(crate) fn verify(server: &Server, token: &str, audiences: &[&str]) -> Result
     if !bindings_hold(server, private) {
         return Err(Rejection::Invalidated);
     }
+    Ok((account_user(&claims), shared))
+}
+
+/// The user that a service account's token stands for.
+fn account_user(claims: &Value) -> User {
+    let private = &claims[CLAIMS];
     let mut user = User::service_account(private.text("namespace"), private.text("serviceaccount.name"));
     user.uid = private.text("serviceaccount.uid").to_owned();
     let credential = format!("JTI={}", claims.text("jti"));
@@ -136,10 +147,11 @@ pub(crate) fn verify(server: &Server, token: &str, audiences: &[&str]) -> Result
             user.extra.insert(format!("authentication.kubernetes.io/{key}"), vec![value.to_owned()]);
         }
     }
-    Ok((user, shared))
+    user
 }
 
-/// Whether every object that a token is bound to is still there. A pod's node is named only for information.
+/// Whether every object that a token is bound to is still there. A pod's node is named only for
+/// information.
 fn bindings_hold(server: &Server, private: &Value) -> bool {
     let namespace = private.text("namespace");
     let holds = |claim: &str, collection, namespace| {

@@ -10,16 +10,19 @@
 //! # Ok::<(), kubestage_apiserver::cel::Error>(())
 //! ```
 //!
-//! An expression goes through the steps that it does in cel-go, and fails at each with the same message:
+//! An expression goes through the steps that it does in cel-go, and fails at each with the same
+//! message:
 //!
 //! 1. `syntax` has the `cel` crate parse it, and makes a tree.
 //! 2. `check` gives each node a type, from the `types` of the variables.
 //! 3. `cost` estimates the most that it can cost.
-//! 4. `eval` runs it, straight on the JSON, with the functions in `library`. Maps are visited in a fixed order.
+//! 4. `eval` runs it, straight on the JSON, with the functions in `library`. Maps are visited in a
+//!    fixed order.
 
 mod check;
 mod cost;
 mod devices;
+pub(crate) mod environment;
 mod eval;
 mod library;
 mod paths;
@@ -158,8 +161,8 @@ impl Compiled {
         cost::estimate::estimate(&self.expression.0.tree.root, &self.checked, root)
     }
 
-    /// The expression, ready to run. cel-go converts literals and compiles their patterns at this point, which can
-    /// fail.
+    /// The expression, ready to run. cel-go converts literals and compiles their patterns at this
+    /// point, which can fail.
     pub(crate) fn instantiate(&self) -> Result<Expression, Error> {
         self.try_constants(&self.expression.0.tree.root)?;
         Ok(self.expression.clone())

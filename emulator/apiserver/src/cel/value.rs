@@ -6,7 +6,6 @@ use std::net::IpAddr;
 use std::rc::Rc;
 
 use jiff::SignedDuration;
-
 use serde_json::Value;
 
 use super::Error;
@@ -15,10 +14,10 @@ use super::library::formats::{self, Format};
 use super::library::versions::{self, Version};
 use super::library::{network, quantities};
 use super::types::unescape;
+use crate::golang::net::Cidr;
 use crate::golang::url::Url;
 use crate::golang::{float_text, time};
 use crate::json::{self, Map};
-use crate::names::Cidr;
 use crate::schema::structural::Schema;
 
 #[derive(Clone)]
@@ -76,7 +75,7 @@ impl<'a> Val<'a> {
             Value::String(text) => match schema.map_or("", |schema| &schema.format) {
                 "date-time" => time::parse_rfc3339(text).map(Self::Timestamp),
                 "date" => time::parse_rfc3339(&format!("{text}T00:00:00Z")).map(Self::Timestamp),
-                "duration" => crate::crd::formats::parse_duration(text).map(Self::Duration),
+                "duration" => crate::schema::formats::parse_duration(text).map(Self::Duration),
                 "byte" => Some(Self::from_base64(text)),
                 _ => None,
             }
@@ -95,11 +94,11 @@ impl<'a> Val<'a> {
         }
     }
 
-    /// The schema's format wants the standard alphabet, but rules read the one for URLs. So they fail on a `+` or a
-    /// `/`.
+    /// The schema's format wants the standard alphabet, but rules read the one for URLs. So they
+    /// fail on a `+` or a `/`.
     fn from_base64(text: &str) -> Self {
         let decoded = match text.find(['+', '/']) {
-            Some(at) => Err(format!("illegal base64 data at input byte {at}")),
+            Some(at) => Err(json::Base64Error { position: at }),
             None => json::decode_base64(text),
         };
         let failure = |cause| Error::new(format_args!("Invalid byte formatted string {text}: {cause}"));

@@ -1,4 +1,10 @@
-//! The annotation that a definition in one of Kubernetes' own groups must have, to say who approved its API.
+//! The annotation that a definition in one of Kubernetes' own groups must have, to say who approved
+//! its API.
+//!
+//! Validation refuses a definition without it, and the controller reports it in a condition.
+//!
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/apihelpers/helpers.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/controller/apiapproval/apiapproval_controller.go`.
 
 use std::mem::discriminant;
 
@@ -11,7 +17,8 @@ use crate::json::Json;
 const ANNOTATION: &str = "api-approved.kubernetes.io";
 const SEE: &str = "see https://github.com/kubernetes/enhancements/pull/1111";
 
-/// Each prints as the message of the definition's condition, or of its refusal.
+/// What the annotation says. Each case prints as the message of the definition's condition, or of
+/// its refusal.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Approval<'a> {
     #[error("approved in {0}")]
@@ -54,6 +61,7 @@ impl<'a> Approval<'a> {
 
 pub(super) fn validate(definition: &Field, old: Option<&Value>) {
     let Some(approval) = Approval::of(definition.value) else { return };
+    // An update may leave the annotation as wrong as it was.
     if old.and_then(Approval::of).is_some_and(|before| discriminant(&before) == discriminant(&approval)) {
         return;
     }

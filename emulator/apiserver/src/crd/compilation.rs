@@ -1,8 +1,10 @@
 //! Compiles the rules in a definition's schema, and refuses those that could cost too much.
 //!
-//! A rule's cost is that of one run, times the number of values that it can apply to in one object. There is a budget
-//! for each rule and one for the schema. This follows `pkg/apis/apiextensions/validation` and
-//! `schema/cel/compilation.go`.
+//! A rule's cost is that of one run, times the number of values that it can apply to in one object.
+//! There is a budget for each rule and one for the schema.
+//!
+//! Upstream:
+//! `k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation/validation.go`, `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/compilation.go`.
 
 use std::cmp::Reverse;
 use std::fmt::Display;
@@ -25,6 +27,8 @@ pub(super) fn compile(source: &str, rule: &Rule, declared: &Declared) -> Result<
     Compiled::new(source, &[("self", own), ("oldSelf", old)])
 }
 
+/// Compiles all the rules below `root`. If their total cost is too high, it also blames the four
+/// costliest.
 pub(super) fn check(root: &Field, schema: &Schema, has_errors: &dyn Fn(&Field) -> bool) {
     let mut walk = Walk { costs: Vec::new(), has_errors };
     walk.visit(root, schema, Place { copies: Some(1), uncorrelated: None });
@@ -49,14 +53,16 @@ pub(super) fn check(root: &Field, schema: &Schema, has_errors: &dyn Fn(&Field) -
 struct Place<'a> {
     /// How many values one object can have here, if the schema says.
     copies: Option<u64>,
-    /// The list above whose items cannot be matched with their old selves.
+    /// The nearest list above whose items cannot be matched with those of the old object, which
+    /// rules out `oldSelf`.
     uncorrelated: Option<&'a Path<'a>>,
 }
 
 struct Walk<'a> {
-    /// By the paths of the expressions.
+    /// The cost of each expression, with its path.
     costs: Vec<(String, u64)>,
-    /// Whether a schema or one below it has been refused already, in which case its rules are not compiled.
+    /// Whether a schema or one below it has been refused already, in which case its rules are not
+    /// compiled.
     has_errors: &'a dyn Fn(&Field) -> bool,
 }
 

@@ -1,43 +1,44 @@
 //! The life of a definition: accepting its names, serving it, and removing its objects with it.
 //!
-//! The real server does this in background controllers. Here it happens before the write returns.
+//! Each write to a definition runs [`definition_written`], which takes the next step from what is
+//! stored.
+//!
+//! Upstream:
+//! `k8s.io/apiextensions-apiserver/pkg/controller/status/naming_controller.go`, `k8s.io/apiextensions-apiserver/pkg/controller/establish/establishing_controller.go`, `k8s.io/apiextensions-apiserver/pkg/controller/finalizer/crd_finalizer.go`.
+//!
+//! Differences: The real server does this in background controllers. Here it happens before the
+//! write returns.
 
 use std::sync::Arc;
 
+use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
+use super::DEFINITIONS;
 use super::approval::Approval;
 use super::definition::bundle_problem;
-use super::{DEFINITIONS, Definition, Version, storage_version};
-use crate::json::Json;
-use crate::kinds::{EVERYTHING, PLAIN, Rules, set_condition};
-use crate::registry::{Kind, KindSchema, Resource, Subresource, api_version, stored_as};
-use crate::rest::Call;
-use crate::rest::delete::set_deadline;
-use crate::server::Server;
+use crate::aggregation::{API_SERVICES, local_service_status};
+use crate::call::Call;
+use crate::helpers::{set_condition, set_deadline, storage_version};
+use crate::json::{self, Json};
+use crate::registry::{
+    Definition, Kind, KindSchema, ServedResource, Subresource, api_version, stored_as, version_rank,
+};
+use crate::schema::custom::CustomVersion;
+use crate::state::Server;
 use crate::status::Result;
 use crate::store::{ChangeKind, Stored};
 
 const FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
-const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
-
-const ESTABLISHED: (bool, &str, &str) = (true, "InitialNamesAccepted", "the initial names have been accepted");
 
 const VERBS: [&str; 8] = ["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"];
-const RULES: Rules = Rules {
-    generation: &[EVERYTHING],
-    status_keeps: &[EVERYTHING],
-    update_needs_version: true,
-    prepare: refuse_while_terminating,
-    after_write: object_written,
-    ..PLAIN
-};
 
 pub(crate) fn prepare(_: &Call, definition: &mut Value, _: Option<&Value>) -> Result<()> {
     note_storage_version(definition);
     Ok(())
 }
 
+/// Adds the current storage version to `status.storedVersions`.
 pub(crate) fn note_storage_version(definition: &mut Value) {
     if let Some(version) = storage_version(definition).map(str::to_owned)
         && !definition.lists("status.storedVersions", &version)
@@ -50,6 +51,7 @@ fn condition(of_type: &str, holds: bool, reason: &str, message: &str) -> Value {
     json!({"type": of_type, "status": if holds { "True" } else { "False" }, "reason": reason, "message": message})
 }
 
+/// Marks a definition as terminating, with the finalizer that keeps it until its objects are gone.
 pub(crate) fn begin_deletion(definition: &mut Value, now: &str) {
     definition.set("metadata.deletionTimestamp", now);
     if !definition.lists("metadata.finalizers", FINALIZER) {
@@ -59,28 +61,33 @@ pub(crate) fn begin_deletion(definition: &mut Value, now: &str) {
     set_condition(definition, condition("Terminating", true, "InstanceDeletionPending", message), now);
 }
 
-fn refuse_while_terminating(call: &Call, _: &mut Value, old: Option<&Value>) -> Result<()> {
-    if old.is_some()
-        || call.server.get(DEFINITIONS, "", &call.resource.collection).is_some_and(|stored| !stored.terminating)
-    {
+pub(crate) fn refuse_while_terminating(call: &Call, _: &mut Value, old: Option<&Value>) -> Result<()> {
+    if old.is_some() {
+        return Ok(());
+    }
+    let definition = call.server.get(DEFINITIONS, "", &call.resource.collection);
+    if definition.is_some_and(|definition| !definition.terminating) {
         return Ok(());
     }
     Err(call.subject().forbidden("create not allowed while custom resource definition is terminating"))
 }
 
-fn object_written(server: &Server, resource: &Resource, change: ChangeKind, _: &Arc<Stored>) {
+pub(crate) fn object_written(server: &Server, resource: &ServedResource, change: ChangeKind, _: &Arc<Stored>) {
     if change == ChangeKind::Deleted {
         let _turn = server.controllers.lock();
         finish_deletion(server, &resource.collection);
     }
 }
 
-pub(crate) fn definition_written(server: &Server, _: &Resource, _: ChangeKind, written: &Arc<Stored>) {
+/// Brings a definition's status, and what the server serves, in line with the definition as it is
+/// stored.
+pub(crate) fn definition_written(server: &Server, _: &ServedResource, _: ChangeKind, written: &Arc<Stored>) {
     let _turn = server.controllers.lock();
     let name = written.name();
     let Some(stored) = server.get(DEFINITIONS, "", name) else {
         withdraw(server, name);
-        // Its names are free now for a definition that was waiting for them.
+        // The names of the deleted definition are free for another in its group that was waiting
+        // for them.
         let group = |name: &str| name.split_once('.').map(|(_, group)| group.to_owned());
         for other in server.all(DEFINITIONS, "").iter().filter(|other| group(other.name()) == group(name)) {
             definition_written(server, stored_as(DEFINITIONS), ChangeKind::Modified, other);
@@ -97,7 +104,7 @@ pub(crate) fn definition_written(server: &Server, _: &Resource, _: ChangeKind, w
     }
     accept_names(server, &definition, &mut accepted);
     if accepted["status"] != definition["status"] {
-        // That write comes back here.
+        // That write calls this function again, which then goes on with the new status.
         server.rewrite(stored_as(DEFINITIONS), "", name, |value| value.copy_from(&accepted, "status"));
         return;
     }
@@ -128,41 +135,40 @@ fn accept_names(server: &Server, definition: &Value, out: &mut Value) {
     };
     let is_kind = |name: &str| neighbours.iter().any(|other| other.kind.name == name || other.list_kind == name);
     let mut conflict = None;
-    for (key, reason) in [
-        ("plural", "Plural"),
-        ("singular", "Singular"),
-        ("shortNames", "ShortNames"),
-        ("kind", "Kind"),
-        ("listKind", "ListKind"),
-    ] {
+    let names_to_check: [(&str, &str, &dyn Fn(&str) -> bool); 5] = [
+        ("plural", "PluralConflict", &is_resource),
+        ("singular", "SingularConflict", &is_resource),
+        ("shortNames", "ShortNamesConflict", &is_resource),
+        ("kind", "KindConflict", &is_kind),
+        ("listKind", "ListKindConflict", &is_kind),
+    ];
+    for (key, reason, is_taken) in names_to_check {
+        // `shortNames` is a list, and the others are single names.
         let mut names = wanted.texts(key).chain(wanted[key].as_str());
-        match names.find(|name| if reason.ends_with("Kind") { is_kind(name) } else { is_resource(name) }) {
+        match names.find(|name| is_taken(name)) {
             Some(name) => {
-                conflict = Some(condition(
-                    "NamesAccepted",
-                    false,
-                    &format!("{reason}Conflict"),
-                    &format!("{name:?} is already in use"),
-                ))
+                conflict = Some(condition("NamesAccepted", false, reason, &format!("{name:?} is already in use")))
             }
             None => out["status"]["acceptedNames"].copy_from(wanted, key),
         }
     }
     out["status"]["acceptedNames"].copy_from(wanted, "categories");
-    let (established, reason, message) = match () {
-        () if definition.condition("Established")["status"] == "True" => ESTABLISHED,
-        () if conflict.is_some() => (false, "NotAccepted", "not all names are accepted"),
-        () if bundle_problem(definition).is_some() => {
-            (false, "InvalidCABundle", "The conversion webhook CABundle is invalid")
-        }
-        () => ESTABLISHED,
-    };
-    set_condition(
-        out,
-        conflict.unwrap_or_else(|| condition("NamesAccepted", true, "NoConflicts", "no conflicts found")),
-        &now,
-    );
-    set_condition(out, condition("Established", established, reason, message), &now);
+    let established = established_condition(definition, conflict.is_some());
+    let accepted = conflict.unwrap_or_else(|| condition("NamesAccepted", true, "NoConflicts", "no conflicts found"));
+    set_condition(out, accepted, &now);
+    set_condition(out, established, &now);
+}
+
+/// A definition that is established stays so, whatever goes wrong later.
+fn established_condition(definition: &Value, has_conflict: bool) -> Value {
+    let is_established = definition.condition("Established")["status"] == "True";
+    if !is_established && has_conflict {
+        condition("Established", false, "NotAccepted", "not all names are accepted")
+    } else if !is_established && bundle_problem(definition).is_some() {
+        condition("Established", false, "InvalidCABundle", "The conversion webhook CABundle is invalid")
+    } else {
+        condition("Established", true, "InitialNamesAccepted", "the initial names have been accepted")
+    }
 }
 
 /// Serves a definition that is not stored, and whose objects no client may write.
@@ -173,6 +179,8 @@ pub(crate) fn serve_read_only(server: &Server, mut definition: Value) {
     serve(server, &definition, &["get", "list", "watch"]);
 }
 
+/// Puts the served versions of a definition into the registry, unless they are there already.
+/// Replacing them ends their watches.
 fn serve(server: &Server, definition: &Value, verbs: &[&str]) {
     let name = definition.name();
     let names = definition.at("status.acceptedNames");
@@ -184,15 +192,14 @@ fn serve(server: &Server, definition: &Value, verbs: &[&str]) {
     if served.is_some_and(|served| served.uid == uid && served.generation == generation && served.names == *names) {
         return;
     }
-    let versions = definition.list("spec.versions").iter().map(|version| {
+    let mut versions = Vec::new();
+    for version in definition.list("spec.versions") {
         registry.last_schema_id += 1;
-        let schema = KindSchema::Custom(Box::new(Version::new(version.clone(), deprecation(definition, version))));
-        (
-            version,
-            Kind::new(&api_version(group, version.text("name")), names.text("kind"), schema, registry.last_schema_id),
-        )
-    });
-    let versions: Vec<_> = versions.collect();
+        let schema =
+            KindSchema::Custom(Box::new(CustomVersion::new(version.clone(), deprecation(definition, version))));
+        let api_version = api_version(group, version.text("name"));
+        versions.push((version, Kind::new(&api_version, names.text("kind"), schema, registry.last_schema_id)));
+    }
     let Some((_, storage)) = versions.iter().find(|(version, _)| version.flag("storage")) else { return };
     let webhook = definition.at("spec.conversion.webhook").clone();
     let shared = Arc::new(Definition {
@@ -221,7 +228,7 @@ fn resource(
     kind: &Arc<Kind>,
     shared: &Arc<Definition>,
     verbs: &[&str],
-) -> Resource {
+) -> ServedResource {
     let strings = |list: &[&str]| list.iter().map(|text| (*text).to_owned()).collect();
     let scale = stored_as("deployments.apps").subresource("scale").map(|scale| &scale.kind);
     let subresources = [("status", Some(kind)), ("scale", scale)].into_iter().filter_map(|(name, kind)| {
@@ -229,8 +236,9 @@ fn resource(
         Some(Subresource { name: name.to_owned(), kind: kind?.clone(), verbs: strings(&["get", "patch", "update"]) })
     });
     let names = &shared.names;
-    let stored_as = format!("{}/{}/{}", kind.group, shared.storage.version, kind.name);
-    Resource {
+    let stored_kind = format!("{}/{}/{}", kind.group, shared.storage.version, kind.name);
+    let hash = digest(&SHA256, stored_kind.as_bytes());
+    ServedResource {
         kind: kind.clone(),
         plural: names.text("plural").to_owned(),
         singular: names.text("singular").to_owned(),
@@ -239,16 +247,15 @@ fn resource(
         verbs: strings(verbs),
         short_names: names.texts("shortNames").map(str::to_owned).collect(),
         categories: names.texts("categories").map(str::to_owned).collect(),
-        storage_version_hash: crate::json::encode_base64(
-            &ring::digest::digest(&ring::digest::SHA256, stored_as.as_bytes()).as_ref()[..8],
-        ),
+        storage_version_hash: json::encode_base64(&hash.as_ref()[..8]),
         subresources: subresources.collect(),
         collection: definition.name().to_owned(),
-        rules: RULES,
         definition: Some(shared.clone()),
     }
 }
 
+/// The warning for requests in a deprecated version. The default one recommends the best current
+/// version, if that ranks higher.
 fn deprecation(definition: &Value, version: &Value) -> Option<String> {
     if !version.flag("deprecated") || version.has("deprecationWarning") {
         return version["deprecationWarning"].as_str().map(str::to_owned);
@@ -256,15 +263,14 @@ fn deprecation(definition: &Value, version: &Value) -> Option<String> {
     let describe = |name| format!("{}/{name} {}", definition.text("spec.group"), definition.text("spec.names.kind"));
     let current =
         definition.list("spec.versions").iter().filter(|other| other.flag("served") && !other.flag("deprecated"));
-    let rank = crate::discovery::version_rank;
     let name = version.text("name");
-    let best =
-        current.map(|other| other.text("name")).min_by_key(|name| rank(name)).filter(|best| rank(best) < rank(name));
-    Some(format!(
-        "{} is deprecated{}",
-        describe(name),
-        best.map(|best| format!("; use {}", describe(best))).unwrap_or_default()
-    ))
+    let best = current.map(|other| other.text("name")).min_by_key(|name| version_rank(name));
+    Some(match best {
+        Some(best) if version_rank(best) < version_rank(name) => {
+            format!("{} is deprecated; use {}", describe(name), describe(best))
+        }
+        _ => format!("{} is deprecated", describe(name)),
+    })
 }
 
 fn withdraw(server: &Server, name: &str) {
@@ -273,8 +279,9 @@ fn withdraw(server: &Server, name: &str) {
     sync_api_services(server, withdrawn.iter().flatten());
 }
 
-/// Each served group and version has an APIService.
-fn sync_api_services<'a>(server: &Server, touched: impl Iterator<Item = &'a Arc<Resource>>) {
+/// Adds or removes the APIService of each touched group and version, so that just the served ones
+/// have one.
+fn sync_api_services<'a>(server: &Server, touched: impl Iterator<Item = &'a Arc<ServedResource>>) {
     for Kind { group, version, api_version, .. } in touched.map(|resource| &*resource.kind) {
         let name = format!("{version}.{group}");
         let is_served = server.registry.read().all().any(|resource| resource.kind.api_version == *api_version);
@@ -284,7 +291,7 @@ fn sync_api_services<'a>(server: &Server, touched: impl Iterator<Item = &'a Arc<
             let service = json!({
                 "metadata": {"name": name, "labels": {"kube-aggregator.kubernetes.io/automanaged": "true"}},
                 "spec": {"group": group, "version": version, "groupPriorityMinimum": 1000, "versionPriority": 100},
-                "status": crate::bootstrap::local_service_status(server),
+                "status": local_service_status(server),
             });
             server.insert(API_SERVICES, service);
         }

@@ -1,7 +1,9 @@
-//! Matches the parts of an updated object with those of the old one, as `apiserver/pkg/cel/common/equality.go` does.
+//! Matches the parts of an updated object with those of the old one.
 //!
-//! That gives a rule its `oldSelf`, and it decides ratcheting: a part that has not changed may stay as it is, even if
-//! the schema has since become too strict for it.
+//! That gives a rule its `oldSelf`, and it decides ratcheting: a part that has not changed may stay
+//! as it is, even if the schema has since become too strict for it.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/common/equality.go`.
 
 use serde_json::Value;
 
@@ -30,8 +32,8 @@ impl Pair<'_> {
         Some(Self { schema, new, old: self.old.as_array()?.iter().find(has_same_keys)? })
     }
 
-    /// A list with keys may be in another order. An object with a field that cannot be matched counts as changed, and
-    /// so does a whole resource, because of its metadata.
+    /// A list with keys may be in another order. An object with a field that cannot be matched
+    /// counts as changed, and so does a whole resource, because of its metadata.
     pub(super) fn is_unchanged(self) -> bool {
         match (self.new, self.old) {
             (Value::Object(new), Value::Object(old)) => {

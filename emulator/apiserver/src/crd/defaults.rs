@@ -1,4 +1,8 @@
-//! Checks that the defaults in a schema are valid by that schema, as `pkg/apiserver/schema/defaulting` does.
+//! Checks that the defaults in a schema are valid by that schema.
+//!
+//! Each default goes through what an object would: pruning, the keywords and the CEL rules.
+//!
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting/validation.go`.
 
 use serde_json::{Value, json};
 
@@ -10,7 +14,8 @@ pub(super) fn check(node: &Field, schema: &Schema) {
     visit(node, schema, &[]);
 }
 
-/// `identity` is the path from the nearest resource, if it leads into its `apiVersion`, `kind` or `metadata`.
+/// `identity` is the path from the nearest resource to `node` if that lies in the resource's
+/// `apiVersion`, `kind` or `metadata`, and is empty otherwise.
 fn visit(node: &Field, schema: &Schema, identity: &[&str]) {
     if let Some(default) = node.find("default") {
         if identity.is_empty() {
@@ -34,7 +39,9 @@ fn visit(node: &Field, schema: &Schema, identity: &[&str]) {
         }
     }
     // Kubernetes does not look at the defaults of a map's values.
-    schema.items.iter().for_each(|items| visit(&node.get("items"), items, &[]));
+    if let Some(items) = &schema.items {
+        visit(&node.get("items"), items, &[]);
+    }
     for (key, property) in &schema.properties {
         let is_identity =
             identity.first() == Some(&"metadata") || (schema.is_resource && TYPE_FIELDS.contains(&key.as_str()));
@@ -46,7 +53,8 @@ fn visit(node: &Field, schema: &Schema, identity: &[&str]) {
 /// Tries a default in an object that has nothing else.
 fn check_identity(default: &Field, path: &[&str]) {
     let mut object = json!({"apiVersion": "validation/v1", "kind": "Validation"});
-    *path.iter().fold(&mut object, |holder: &mut Value, key| &mut holder[*key]) = default.value.clone();
+    let place = path.iter().fold(&mut object, |holder: &mut Value, key| &mut holder[*key]);
+    *place = default.value.clone();
     let report = Report::default();
     identities::check_identity(&report.root(&object));
     if report.count() > 0 {

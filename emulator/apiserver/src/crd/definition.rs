@@ -1,7 +1,9 @@
 //! Validation of a CustomResourceDefinition, apart from its schemas.
 //!
-//! It follows `pkg/apis/apiextensions/validation`, which sees a definition in the server's internal form. There, what
-//! all versions agree on is moved up into the spec, and errors name those older fields.
+//! The real server validates a definition in its internal form. There, what all versions agree on
+//! is moved up into the spec, and errors name those older fields.
+//!
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation/validation.go`.
 
 use std::collections::BTreeSet;
 
@@ -9,12 +11,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::field_path::{self, Notation};
-use super::{approval, formats, go_form, schemas};
+use super::{approval, go_form, schemas};
 use crate::field::{Field, Reason};
-use crate::json::Json;
+use crate::json::{self, Json};
 use crate::kinds::certificates;
 use crate::kinds::validate::webhooks;
 use crate::names;
+use crate::schema::formats;
 use crate::schema::structural::Schema;
 
 const CA_BUNDLE: &str = "spec.conversion.webhook.clientConfig.caBundle";
@@ -32,7 +35,7 @@ fn label(field: &Field) {
     joined(field, "", &names::dns_1035_label(field.str()));
 }
 
-/// A label that may not be empty either.
+/// As `label`, but an empty name is refused too.
 fn required_label(field: &Field) {
     let problems = names::dns_1035_label(field.str());
     if !problems.is_empty() {
@@ -59,19 +62,16 @@ pub(crate) fn validate(object: &Field, old: Option<&Value>) {
         self::names(&spec.get("names"));
         shared_parts(&spec);
         conversion(&spec.get("conversion"), spec.value.flag("preserveUnknownFields"));
-        // A new definition may have a placeholder, but is not established until that is replaced.
-        if old.is_some_and(|old| old.condition("Established")["status"] == "True" && bundle_problem(old).is_none())
-            && let Some(problem) = bundle_problem(object.value)
-        {
-            let bundle = spec.get("conversion.webhookClientConfig.caBundle");
-            bundle.invalid_value(object.text(CA_BUNDLE), format_args!("unable to load root certificates: {problem}"));
-        }
+        keeps_usable_bundle(object, old);
         warn_of_formats(object, old);
     }
     if let Some(old) = old {
-        let established = old.condition("Established")["status"] == "True";
-        let fixed = ["spec.scope", "spec.names.kind", "spec.group", "spec.names.plural"];
-        fixed[if established { 0 } else { 2 }..].iter().for_each(|path| object.immutable(path, old));
+        if old.condition("Established")["status"] == "True" {
+            object.immutable("spec.scope", old);
+            object.immutable("spec.names.kind", old);
+        }
+        object.immutable("spec.group", old);
+        object.immutable("spec.names.plural", old);
     }
     stored_versions(object);
     approval::validate(object, old);
@@ -82,6 +82,16 @@ pub(crate) fn validate(object: &Field, old: Option<&Value>) {
     }
 }
 
+/// An established definition may not break its CA bundle. A new one may have a placeholder, but is
+/// not established until that is replaced.
+fn keeps_usable_bundle(object: &Field, old: Option<&Value>) {
+    let was_usable =
+        old.is_some_and(|old| old.condition("Established")["status"] == "True" && bundle_problem(old).is_none());
+    if was_usable && let Some(problem) = bundle_problem(object.value) {
+        let bundle = object.get("spec.conversion.webhookClientConfig.caBundle");
+        bundle.invalid_value(object.text(CA_BUNDLE), format_args!("unable to load root certificates: {problem}"));
+    }
+}
 /// Warns of each string format that the server will ignore, unless the definition had it before.
 fn warn_of_formats(object: &Field, old: Option<&Value>) {
     let unknown = |definition: &Value| {
@@ -166,10 +176,18 @@ fn versions(spec: &Field) {
         required_label(&version.get("name"));
         deprecation_warning(&version);
         let own = |key| version.find(key).filter(|_| !is_shared(all, key));
-        own("schema").inspect(|schema| validate_schema(schema, version.has("subresources.status")));
-        own("subresources").inspect(scale);
-        own("additionalPrinterColumns").inspect(|columns| columns.items().for_each(|each| column(&each)));
-        own("selectableFields").inspect(|fields| selectable(fields, version.value));
+        if let Some(schema) = own("schema") {
+            validate_schema(&schema, version.has("subresources.status"));
+        }
+        if let Some(subresources) = own("subresources") {
+            scale(&subresources);
+        }
+        if let Some(columns) = own("additionalPrinterColumns") {
+            columns.items().for_each(|each| column(&each));
+        }
+        if let Some(fields) = own("selectableFields") {
+            selectable(&fields, version.value);
+        }
     }
     let refuse = |detail| list.error_showing(Reason::Invalid, &go_form::versions(all, is_shared), detail);
     if all.iter().map(|version| version.text("name")).collect::<BTreeSet<_>>().len() < all.len() {
@@ -181,26 +199,35 @@ fn versions(spec: &Field) {
     label(&spec.get("version").with(&list.value[0]["name"]));
 }
 
+/// Validates the parts that all versions agree on, under the names that the internal form has for
+/// them in the spec.
 fn shared_parts(spec: &Field) {
     let all = spec.value.list("versions");
     let Some(first) = all.first() else { return };
     let shared = |key, name| Some(spec.get(name).with(&first[key])).filter(|part| part.is_set() && is_shared(all, key));
     let has_status = all.iter().any(|version| version.has("subresources.status"));
-    shared("schema", "validation").inspect(|schema| validate_schema(schema, has_status));
-    shared("subresources", "subresources").inspect(scale);
-    shared("additionalPrinterColumns", "additionalPrinterColumns")
-        .inspect(|columns| columns.items().for_each(|each| column(&each)));
-    shared("selectableFields", "selectableFields").inspect(|fields| selectable(fields, first));
+    if let Some(schema) = shared("schema", "validation") {
+        validate_schema(&schema, has_status);
+    }
+    if let Some(subresources) = shared("subresources", "subresources") {
+        scale(&subresources);
+    }
+    if let Some(columns) = shared("additionalPrinterColumns", "additionalPrinterColumns") {
+        columns.items().for_each(|each| column(&each));
+    }
+    if let Some(fields) = shared("selectableFields", "selectableFields") {
+        selectable(&fields, first);
+    }
 }
 
 fn validate_schema(holder: &Field, has_status: bool) {
-    holder.find("openAPIV3Schema").inspect(|root| schemas::validate(root, has_status));
+    if let Some(root) = holder.find("openAPIV3Schema") {
+        schemas::validate(&root, has_status);
+    }
 }
 
 fn has_defaults(version: &Value) -> bool {
-    let mut found = false;
-    schemas::visit_all(version.at("schema.openAPIV3Schema"), &mut |schema| found |= schema.has("default"));
-    found
+    schemas::any_node(version.at("schema.openAPIV3Schema"), |node| node.has("default"))
 }
 
 fn deprecation_warning(version: &Field) {
@@ -227,7 +254,10 @@ fn scale(subresources: &Field) {
         ("labelSelectorPath", "either .spec or .status", &[".spec.", ".status."]),
     ] {
         let path = scale.get(key);
-        if (key == "labelSelectorPath" && path.is_empty()) || !path.require() {
+        if path.is_empty() {
+            if key != "labelSelectorPath" {
+                path.required("");
+            }
         } else if !path.str().starts_with('.') {
             path.invalid("must be a simple json path starting with .");
         } else if !roots.iter().any(|root| path.str().starts_with(root)) {
@@ -256,6 +286,7 @@ fn column(column: &Field) {
 }
 
 fn selectable(fields: &Field, version: &Value) {
+    // A schema that cannot be read has errors of its own, and no path leads into it.
     let schema = Schema::deserialize(version.at("schema.openAPIV3Schema")).unwrap_or_default();
     let mut seen = BTreeSet::new();
     for field in fields.items() {
@@ -312,9 +343,10 @@ fn conversion(conversion: &Field, preserves_unknown_fields: bool) {
     }
 }
 
-/// What is wrong with the certificates by which the conversion webhook is trusted, if there are any.
+/// What is wrong with the certificates by which the conversion webhook is trusted, if there are
+/// any.
 pub(super) fn bundle_problem(definition: &Value) -> Option<&'static str> {
-    let bundle = crate::json::decode_base64(definition.text(CA_BUNDLE)).ok().filter(|bundle| !bundle.is_empty())?;
+    let bundle = json::decode_base64(definition.text(CA_BUNDLE)).ok().filter(|bundle| !bundle.is_empty())?;
     match certificates::count_readable(&bundle) {
         None => Some("unable to parse bytes as PEM block"),
         Some(0) => Some("failed to parse certificate: x509: malformed certificate"),

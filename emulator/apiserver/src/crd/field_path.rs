@@ -1,4 +1,9 @@
-//! The simple paths in a definition, such as `.spec.ports['a.b']`: a rule's `fieldPath`, and a selectable field.
+//! The simple paths in a definition, such as `.spec.ports['a.b']`: a rule's `fieldPath`, and a
+//! selectable field.
+//!
+//! A path is followed through the schema, so it is valid only if it ends at a declared field.
+//!
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/validation.go`.
 
 use crate::golang::short_escapes;
 use crate::schema::structural::Schema;

@@ -1,6 +1,10 @@
-//! Checks what identifies the parts of a custom resource: that the items of sets and of keyed lists are unique, and
-//! that an embedded object has a kind and valid metadata. It follows `listtype` and `objectmeta` in
-//! `pkg/apiserver/schema`.
+//! Checks what identifies the parts of a custom resource.
+//!
+//! The items of sets and of keyed lists must be unique, and an embedded object must have a kind and
+//! valid metadata.
+//!
+//! Upstream:
+//! `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype/validation.go`, `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta/validation.go`.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +29,8 @@ fn for_each_child(schema: &Schema, field: &Field, mut visit: impl FnMut(&Schema,
     }
 }
 
-/// If the old object had a duplicate anywhere, the new one may have any.
+/// Refuses repeated items in sets and keyed lists. If the old object had a duplicate anywhere, the
+/// new one may have any.
 pub(super) fn check_unique_items(schema: &Schema, object: &Field, old: Option<&Value>) {
     let duplicates = |value| {
         let report = Report::default();
@@ -47,7 +52,10 @@ fn find_duplicates(schema: &Schema, field: &Field) {
         for item in field.items() {
             let keys = schema.list_keys.iter().filter_map(|key| Some((key.clone(), item.value.get(key)?.clone())));
             let identity = if is_keyed { keys.collect() } else { item.value.clone() };
-            if *times_seen.entry(identity.to_string()).and_modify(|times| *times += 1).or_insert(1) == 2 {
+            let times = times_seen.entry(identity.to_string()).or_insert(0);
+            *times += 1;
+            // Only the first repeat of an item is reported.
+            if *times == 2 {
                 item.with(&identity).duplicate();
             }
         }
@@ -89,7 +97,7 @@ pub(super) fn check_identity(object: &Field) {
         }
     }
     let metadata = object.get("metadata");
-    // A prefix may be `.` or `..`.
+    // A prefix may be `.` or `..`, so it is checked with a letter after it.
     metadata.get("generateName").check_optional(|prefix| names::path_segment(&format!("{prefix}a")));
     metadata.get("name").check_optional(names::path_segment);
     metadata.get("namespace").check_optional(names::dns_label);

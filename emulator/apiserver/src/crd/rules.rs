@@ -1,8 +1,9 @@
 //! Runs the CEL rules of a schema, `x-kubernetes-validations`, on a custom resource.
 //!
-//! A rule that reads `oldSelf` runs only where the old object has a matching part. Any other rule only warns where
-//! nothing has changed. All the rules for an object share one budget. This follows
-//! `pkg/apiserver/schema/cel/validation.go`.
+//! A rule that reads `oldSelf` runs only where the old object has a matching part. Any other rule
+//! only warns where nothing has changed. All the rules for an object share one budget.
+//!
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/validation.go`.
 
 use std::fmt::Display;
 
@@ -19,7 +20,7 @@ const MAX_MESSAGE: usize = 5 << 10;
 const NO_MORE: &str = "no further validation rules will be run";
 
 /// A rule that is ready to run.
-pub(crate) struct Program {
+struct Program {
     rule: Expression,
     message: Option<Expression>,
     reads_old_self: bool,
@@ -33,7 +34,8 @@ struct Stopped;
 enum Before<'a> {
     Nothing,
     Matched(Pair<'a>),
-    /// Nothing that can be matched, as inside a plain list. This is the nearest part above that can.
+    /// Nothing that can be matched, as inside a plain list. This is the nearest part above that
+    /// can.
     Inside(Pair<'a>),
 }
 
@@ -43,7 +45,7 @@ impl<'a> Before<'a> {
     }
 }
 
-/// Gives the failures that were excused because nothing has changed.
+/// Runs all the rules. Returns the failures that were excused because nothing has changed there.
 pub(super) fn validate(schema: &Schema, field: &Field, old: Option<&Value>) -> Vec<String> {
     let mut walk = Walk { budget: REQUEST_LIMIT, excused: Some(Vec::new()) };
     _ = walk.start(schema, field, old);
@@ -60,15 +62,15 @@ pub(super) fn validate_default(schema: &Schema, default: &Field) {
     }
 }
 
-/// The definition has been validated, so every rule compiles.
+/// The compiled rules of a schema, in order. One that does not compile is `None`, which only a
+/// restored definition can have.
 fn programs(schema: &Schema) -> &[Option<Program>] {
-    schema.programs.get_or_init(|| {
+    schema.compiled_rules::<Vec<_>>(|| {
         let declared = Declared::of(schema, TYPE_NAME);
         let program = |rule: &Rule| {
             let compile = |source| compilation::compile(source, rule, declared.as_ref()?).ok()?.instantiate().ok();
             let expression = compile(&rule.rule)?;
-            let message =
-                Some(&rule.message_expression).filter(|source| !source.is_empty()).and_then(|source| compile(source));
+            let message = if rule.message_expression.is_empty() { None } else { compile(&rule.message_expression) };
             Some(Program { reads_old_self: expression.mentions("oldSelf"), rule: expression, message })
         };
         schema.rules.iter().map(program).collect()
@@ -96,7 +98,9 @@ impl Walk {
         }
         if !schema.rules.is_empty() {
             for (rule, program) in schema.rules.iter().zip(programs(schema)) {
-                program.iter().try_for_each(|program| self.check(rule, program, schema, field, before))?;
+                if let Some(program) = program {
+                    self.check(rule, program, schema, field, before)?;
+                }
             }
         }
         if let Some(items) = &schema.items {
@@ -115,8 +119,10 @@ impl Walk {
         Ok(())
     }
 
-    fn pay(&mut self, cost: u64) -> bool {
-        self.budget.checked_sub(cost).inspect(|left| self.budget = *left).is_some()
+    /// Takes `cost` out of the budget, or fails if that is too small.
+    fn pay(&mut self, cost: u64) -> Result<(), Stopped> {
+        self.budget = self.budget.checked_sub(cost).ok_or(Stopped)?;
+        Ok(())
     }
 
     fn check(
@@ -133,17 +139,14 @@ impl Walk {
             _ => None,
         };
         let inputs = |old: Option<_>| {
-            Inputs::new(
-                [("self", Val::from_json(field.value, Some(schema)))]
-                    .into_iter()
-                    .chain(old.map(|old| ("oldSelf", old))),
-            )
+            let own = ("self", Val::from_json(field.value, Some(schema)));
+            Inputs::new([own].into_iter().chain(old.map(|old| ("oldSelf", old))))
         };
-        let run = inputs(if rule.optional_old_self { Some(Val::optional(old.clone())) } else { old.clone() })
-            .run(&program.rule);
+        let old_self = if rule.optional_old_self { Some(Val::optional(old.clone())) } else { old.clone() };
+        let run = inputs(old_self).run(&program.rule);
         let refuse = |detail: &dyn Display| field.invalid_value(&*schema.r#type, detail);
         let described = if rule.message.is_empty() { &rule.rule } else { &rule.message }.trim();
-        if !self.pay(run.cost) {
+        if self.pay(run.cost).is_err() {
             refuse(&format_args!("validation failed due to running out of cost budget, {NO_MORE}"));
             return Err(Stopped);
         }
@@ -153,12 +156,13 @@ impl Walk {
                 // A message never gets `oldSelf` as an optional, whatever its rule does.
                 let message = self.message(rule, program, &inputs(old));
                 let error = failure(rule, schema, field, &message);
-                let is_old_news = matches!(before, Before::Matched(pair) | Before::Inside(pair) if pair.is_unchanged());
+                let is_unchanged =
+                    matches!(before, Before::Matched(pair) | Before::Inside(pair) if pair.is_unchanged());
                 match &mut self.excused {
-                    Some(excused) if is_old_news && !program.reads_old_self => excused.push(error.to_string()),
+                    Some(excused) if is_unchanged && !program.reads_old_self => excused.push(error.to_string()),
                     _ => field.report.add(error),
                 }
-                return if let Message::TooDear(_) = message { Err(Stopped) } else { Ok(()) };
+                return if let Message::OverBudget(_) = message { Err(Stopped) } else { Ok(()) };
             }
             Err(error) if error.is_cost_limit() => {
                 refuse(&format_args!("'{error}': {NO_MORE} due to call cost exceeds limit for rule: {described}"));
@@ -173,13 +177,14 @@ impl Walk {
         Ok(())
     }
 
-    /// What the rule's `messageExpression` gives if that is fit to show, and otherwise its fixed message.
+    /// What the rule's `messageExpression` gives if that is fit to show, and otherwise its fixed
+    /// message.
     fn message<'a>(&mut self, rule: &Rule, program: &'a Program, inputs: &Inputs<'a>) -> Message {
         if let Some(expression) = &program.message {
             let run = inputs.run(expression);
-            if !self.pay(run.cost) {
+            if self.pay(run.cost).is_err() {
                 let problem = "messageExpression evaluation failed due to running out of cost budget";
-                return Message::TooDear(format!("{problem}, {NO_MORE}"));
+                return Message::OverBudget(format!("{problem}, {NO_MORE}"));
             }
             match run.outcome {
                 Ok(Val::String(text))
@@ -189,7 +194,7 @@ impl Walk {
                 }
                 Err(error) if error.is_cost_limit() => {
                     let problem = "call cost exceeds limit for messageExpression";
-                    return Message::TooDear(format!("{NO_MORE} due to {problem}: {:?}", expression.source()));
+                    return Message::OverBudget(format!("{NO_MORE} due to {problem}: {:?}", expression.source()));
                 }
                 _ => {}
             }
@@ -201,21 +206,23 @@ impl Walk {
 
 enum Message {
     Text(String),
-    /// Why there is none.
-    TooDear(String),
+    /// The `messageExpression` cost too much. This holds the complaint about that.
+    OverBudget(String),
 }
 
 /// The error for a rule that does not hold, at the field and for the reason that the rule names.
 fn failure(rule: &Rule, schema: &Schema, field: &Field, message: &Message) -> FieldError {
-    let below = field_path::follow(&rule.field_path, schema, Notation::DotsAndBrackets)
-        .map(|(path, _)| path)
-        .unwrap_or_default();
+    // Validation has checked the path. An empty one blames the field that has the rule.
+    let below = match field_path::follow(&rule.field_path, schema, Notation::DotsAndBrackets) {
+        Ok((path, _)) => path,
+        Err(_) => String::new(),
+    };
     let path = if below.is_empty() { field.path } else { field.path.child(&below) };
     let shown = Value::from(&*schema.r#type);
     match (message, rule.reason.as_str()) {
         (Message::Text(text), "FieldValueForbidden") => FieldError::new(Reason::Forbidden, path, None, text),
         (Message::Text(text), "FieldValueRequired") => FieldError::new(Reason::Required, path, None, text),
         (Message::Text(_), "FieldValueDuplicate") => FieldError::new(Reason::Duplicate, path, Some(&shown), ""),
-        (Message::Text(text) | Message::TooDear(text), _) => FieldError::invalid(path, shown, text),
+        (Message::Text(text) | Message::OverBudget(text), _) => FieldError::invalid(path, shown, text),
     }
 }

@@ -1,7 +1,9 @@
-//! Validation of a definition's schema, as in `pkg/apis/apiextensions/validation`.
+//! Validation of a definition's schema.
 //!
-//! The keywords of each node are checked here. The rest goes in stages, each only if the one before has passed: that
-//! the schema is structural, that its defaults fit it, and that its rules compile.
+//! The keywords of each node are checked here. The rest goes in stages, each only if the one before
+//! has passed: that the schema is structural, that its defaults fit it, and that its rules compile.
+//!
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation/validation.go`.
 
 use std::collections::BTreeSet;
 
@@ -40,8 +42,12 @@ pub(super) fn visit_all(schema: &Value, visit: &mut dyn FnMut(&Value)) {
 }
 
 pub(super) fn for_each_branch(node: &Field, visit: &mut dyn FnMut(&Field)) {
-    node.find("not").inspect(|branch| visit(branch));
-    ["allOf", "oneOf", "anyOf"].into_iter().for_each(|key| node.each(key, &mut *visit));
+    if let Some(branch) = node.find("not") {
+        visit(&branch);
+    }
+    for key in ["allOf", "oneOf", "anyOf"] {
+        node.each(key, &mut *visit);
+    }
 }
 
 pub(super) fn validate(root: &Field, has_status: bool) {
@@ -53,33 +59,45 @@ pub(super) fn validate(root: &Field, has_status: bool) {
     if root.value.flag("nullable") {
         root.get("nullable").forbidden("nullable cannot be true at the root");
     }
-    let mut is_readable = true;
-    let mut has_dialect = false;
-    let mut needs_meaning = false;
-    visit_all(root.value, &mut |node| {
-        has_dialect |= node.has("$schema");
-        is_readable &=
-            !UNSUPPORTED.iter().any(|key| node.has(key)) && !node["items"].is_array() && node[PRESERVE] != false;
-        needs_meaning |= node.has("default") || node.has(RULES);
-    });
+    // `$schema` names a dialect of JSON Schema, which Kubernetes does not support.
+    let has_dialect = any_node(root.value, |node| node.has("$schema"));
     let earlier = report.count();
-    let mut schema = None;
-    if is_readable && !has_dialect {
-        structure::check(root);
-        schema = (needs_meaning && report.count() == earlier).then(|| Schema::deserialize(root.value).ok()).flatten();
-    }
-    if let Some(schema) = &mut schema {
-        schema.is_resource = true;
-        defaults::check(root, schema);
-    }
-    let schema = schema.filter(|_| report.count() == earlier);
+    let schema = if has_dialect { None } else { check_structure_and_defaults(root) };
     visit(root, Place { is_root: true, ..Place::default() });
     if has_dialect && report.count() == at_start {
         root.invalid_value("", "OpenAPIV3Schema 'schema' is not supported");
     }
-    let refused: Vec<_> = report.errors.borrow()[earlier..].iter().map(|error| error.field.clone()).collect();
-    let has_errors = |node: &Field| refused.iter().any(|path| path.starts_with(&format!("{}.", node.path)));
-    schema.inspect(|schema| compilation::check(root, schema, &has_errors));
+    if let Some(schema) = schema {
+        let refused: Vec<_> = report.errors.borrow()[earlier..].iter().map(|error| error.field.clone()).collect();
+        let has_errors = |node: &Field| refused.iter().any(|path| path.starts_with(&format!("{}.", node.path)));
+        compilation::check(root, &schema, &has_errors);
+    }
+}
+
+/// Whether `schema` or any schema inside it passes `test`.
+pub(super) fn any_node(schema: &Value, test: impl Fn(&Value) -> bool) -> bool {
+    let mut found = false;
+    visit_all(schema, &mut |node| found |= test(node));
+    found
+}
+
+/// Returns the schema if it passes both checks and may have rules to compile.
+fn check_structure_and_defaults(root: &Field) -> Option<Schema> {
+    let is_unsupported = |node: &Value| {
+        UNSUPPORTED.iter().any(|key| node.has(key)) || node["items"].is_array() || node[PRESERVE] == false
+    };
+    if any_node(root.value, is_unsupported) {
+        return None;
+    }
+    let earlier = root.report.count();
+    structure::check(root);
+    if root.report.count() > earlier || !any_node(root.value, |node| node.has("default") || node.has(RULES)) {
+        return None;
+    }
+    let mut schema = Schema::deserialize(root.value).ok()?;
+    schema.is_resource = true;
+    defaults::check(root, &schema);
+    (root.report.count() == earlier).then_some(schema)
 }
 
 fn check_root_with_status(root: &Field) {
@@ -101,7 +119,7 @@ struct Place<'a> {
     is_root: bool,
     /// Whether it is inside the `apiVersion`, `kind` or `metadata` of a resource.
     is_in_identity: bool,
-    /// Where it is, in the words of the error, if no default may be set there.
+    /// If no default may be set here, the words in which the error names the place.
     bars_defaults: Option<&'a str>,
 }
 
@@ -122,7 +140,9 @@ fn visit(node: &Field, place: Place) {
         }
     }
     for_each_branch(node, &mut |branch| visit(branch, below));
-    node.find("items").filter(|items| items.value.is_object()).inspect(|items| visit(items, below));
+    if let Some(items) = node.find("items").filter(|items| items.value.is_object()) {
+        visit(&items, below);
+    }
     if node.value[PRESERVE] == false {
         node.get(PRESERVE).invalid("must be true or undefined");
     }
@@ -245,7 +265,7 @@ fn check_list_keys(node: &Field) {
     }
 }
 
-/// All of a rule but its expressions.
+/// Checks all of a rule but its expressions, which `compilation` checks.
 fn check_rule(rule: &Field, node: &Field) {
     let has_break = |text: &str| text.contains(['\n', '\r']);
     let is_blank = |field: &Field| field.is_set() && field.str().trim().is_empty();

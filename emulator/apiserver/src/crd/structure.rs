@@ -1,7 +1,9 @@
-//! Checks that a schema is structural: that it gives every field one type, outside any `allOf`, `anyOf`, `oneOf` or
-//! `not`.
+//! Checks that a schema is structural: that it gives every field one type, outside any `allOf`,
+//! `anyOf`, `oneOf` or `not`.
 //!
-//! Pruning and defaulting count on that. This follows `pkg/apiserver/schema/validation.go` and `complete.go`.
+//! Pruning and defaulting count on that.
+//!
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/validation.go`, `complete.go`.
 
 use serde_json::json;
 
@@ -26,11 +28,13 @@ pub(super) fn check(root: &Field) {
 }
 
 fn visit(node: &Field, level: Level) {
-    node.find("items").inspect(|items| visit(items, Level::Item));
+    if let Some(items) = node.find("items") {
+        visit(&items, Level::Item);
+    }
     node.get("properties").entries().for_each(|(_, property)| visit(&property, Level::Field));
-    node.find("additionalProperties")
-        .filter(|values| values.value.is_object())
-        .inspect(|values| visit(values, Level::Field));
+    if let Some(values) = node.find("additionalProperties").filter(|values| values.value.is_object()) {
+        visit(&values, Level::Field);
+    }
     check_type(node, level);
     if level == Level::Root || node.value.flag(EMBEDDED) {
         check_resource(node, level);
@@ -128,7 +132,9 @@ fn check_branch(branch: &Field, is_exempt: &dyn Fn(&Field) -> bool) {
     }
     check_pattern(branch);
     for_each_branch(branch, &mut |inner| check_branch(inner, is_exempt));
-    branch.find("items").inspect(|items| check_branch(items, is_exempt));
+    if let Some(items) = branch.find("items") {
+        check_branch(&items, is_exempt);
+    }
     for (key, property) in branch.get("properties").entries() {
         check_branch(&property, is_exempt);
         if key == "metadata" {
@@ -137,13 +143,16 @@ fn check_branch(branch: &Field, is_exempt: &dyn Fn(&Field) -> bool) {
     }
 }
 
-/// What a branch restricts must be declared outside it too. Kubernetes checks that only for the branches of the root.
+/// What a branch restricts must be declared outside it too. Kubernetes checks that only for the
+/// branches of the root.
 fn check_declared(declared: &Field, branch: &Field) {
     if !declared.is_set() {
         return declared.required(format_args!("because it is defined in {}", branch.path));
     }
     for_each_branch(branch, &mut |inner| check_declared(declared, inner));
-    branch.find("items").inspect(|items| check_declared(&declared.get("items"), items));
+    if let Some(items) = branch.find("items") {
+        check_declared(&declared.get("items"), &items);
+    }
     for (key, property) in branch.get("properties").entries() {
         check_declared(&declared.get("properties").key(key), &property);
     }

@@ -1,8 +1,11 @@
 //! Checks a custom resource against the keywords of its schema, as kube-openapi's `validate` does.
 //!
-//! An update may keep an invalid value that it does not change. When no branch of an `anyOf` or a `oneOf` fits, the
-//! errors shown are those of the branch that came closest, so each check also gives a score: about how many tests it
-//! went through.
+//! An update may keep an invalid value that it does not change. When no branch of an `anyOf` or a
+//! `oneOf` fits, the errors shown are those of the branch that came closest, so each check also
+//! gives a score: about how many tests it went through.
+//!
+//! Upstream: `k8s.io/kube-openapi/pkg/validation/validate/schema.go`, `schema_props.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/apiserver/validation/ratcheting.go`.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -10,10 +13,10 @@ use std::fmt::Display;
 use serde_json::{Number, Value};
 
 use super::correlation::Pair;
-use super::formats;
 use crate::field::{Field, FieldError, Path, Reason, Report};
 use crate::golang::float_text;
-use crate::json::Map;
+use crate::json::{self, Map};
+use crate::schema::formats;
 use crate::schema::structural::Schema;
 
 type Score = usize;
@@ -28,7 +31,8 @@ pub(super) fn validate(schema: &Schema, field: &Field, pair: Option<Pair>) {
     errors.extend(new.into_iter().filter(|error| seen.insert(error.to_string())));
 }
 
-/// Checks one part on its own: messages then name fields from that part, while paths still start at the root.
+/// Checks one part on its own: messages then name fields from that part, while paths still start at
+/// the root.
 pub(super) fn validate_part(schema: &Schema, part: &Field, pair: Option<Pair>) {
     let report = Report::default();
     validate(schema, &report.root(part.value), pair);
@@ -38,6 +42,7 @@ pub(super) fn validate_part(schema: &Schema, part: &Field, pair: Option<Pair>) {
     }
 }
 
+/// As `check`, but the errors of a part that the update does not change are dropped again.
 fn visit(schema: &Schema, field: &Field, pair: Option<Pair>) -> Score {
     let earlier = field.report.count();
     let score = check(schema, field, pair);
@@ -54,6 +59,8 @@ fn check(schema: &Schema, field: &Field, pair: Option<Pair>) -> Score {
         check_enum(schema, field);
         return fits_type.into();
     }
+    // The scores are kube-openapi's counts of matches. They matter only for the choice of the
+    // closest branch.
     let mut score = 4 + if has_type { 1 + Score::from(fits_type) } else { 0 };
     score += check_combinations(schema, field, pair);
     score += match field.value {
@@ -90,7 +97,7 @@ fn check_type(schema: &Schema, field: &Field) -> bool {
     if wanted.contains(found) || (wanted, found) == ("number", "integer") {
         return true;
     }
-    // With a format, the complaint is about that, and a list passes for a string.
+    // With a known format, the error names the format, and a list passes for a string.
     match found {
         _ if found == "null" || !formats::is_known(&schema.format) => wrong_type(field, wanted, found),
         "string" | "array" if wanted != "number" && !wanted.contains("integer") => return true,
@@ -126,7 +133,8 @@ fn check_string(schema: &Schema, field: &Field, text: &str) -> Score {
     2
 }
 
-/// Beside a whole number, a bound loses its fraction.
+/// If the number is whole, kube-openapi compares it with each bound as an integer, so the bound
+/// loses its fraction.
 fn check_number(schema: &Schema, field: &Field, number: &Number) -> Score {
     let whole = number.as_i64();
     let float = number.as_f64().unwrap_or_default();
@@ -136,7 +144,7 @@ fn check_number(schema: &Schema, field: &Field, number: &Number) -> Score {
         if !is_positive {
             let detail =
                 format_args!("factor MultipleOf declared for {} must be positive: {}", field.path, shown(step));
-            field.invalid_value(crate::json::number(if whole.is_some() { step.trunc() } else { step }), detail);
+            field.invalid_value(json::number(if whole.is_some() { step.trunc() } else { step }), detail);
         } else if !whole.map_or_else(|| is_nearly_whole(float / step), |whole| whole % step as i64 == 0) {
             complain(field, number.clone(), format_args!("should be a multiple of {}", shown(step)));
         }
@@ -166,7 +174,9 @@ fn check_count(field: &Field, count: usize, bounds: (Option<i64>, Option<i64>), 
     if let Some(least) = least.filter(|least| (count as i64) < *least) {
         complain(field, count, format_args!("should have at least {least} {things}"));
     }
-    most.into_iter().for_each(|most| field.at_most_items(most.max(0) as usize));
+    if let Some(most) = most {
+        field.at_most_items(most.max(0) as usize);
+    }
 }
 
 fn check_list(schema: &Schema, field: &Field, length: usize, pair: Option<Pair>) -> Score {

@@ -1,7 +1,11 @@
 //! What Go's standard library accepts, and how it words a refusal.
 //!
-//! Kubernetes hands patterns, URLs, addresses and durations straight to Go, and passes Go's errors on to the client.
-//! Rust's own parsers draw the lines a little differently, so these modules draw them where Go does.
+//! Kubernetes hands patterns, URLs, addresses and durations straight to Go, and passes Go's errors
+//! on to the client. Rust's own parsers draw the lines a little differently, so these modules draw
+//! them where Go does.
+//!
+//! This module prints values as `fmt` does. Each of the others is named after the Go package that
+//! it imitates.
 
 pub(crate) mod net;
 pub(crate) mod regexp;
@@ -23,7 +27,8 @@ pub(crate) fn float_text(number: f64) -> String {
     }
 }
 
-/// A value as a validation error shows it: a string as `%q` does, a number as `%v` does, and anything else as JSON.
+/// A value as a validation error shows it: a string as `%q` does, a number as `%v` does, and
+/// anything else as JSON.
 pub(crate) fn show(value: &Value) -> String {
     match value {
         Value::String(text) => quote(text),

@@ -1,12 +1,10 @@
 //! Addresses as Go's `net` and `net/netip` read them.
 //!
-//! Rust accepts the same IP addresses as `netip`, zones apart, but does not say what is wrong with the others. So Rust
-//! parses, and a refused address is gone over again to find Go's complaint.
+//! Rust accepts the same IP addresses as `netip`, zones apart, but does not say what is wrong with
+//! the others. So Rust parses, and a refused address is gone over again to find Go's complaint.
 
 use std::fmt::{self, Display};
 use std::net::{IpAddr, Ipv4Addr};
-
-use crate::names::Cidr;
 
 pub(crate) struct Address {
     pub(crate) ip: IpAddr,
@@ -104,10 +102,12 @@ fn complain_of_v6(text: &str) -> Complaint<'_> {
             break;
         }
     }
-    match () {
-        () if !rest.is_empty() => ("trailing garbage after address", rest),
-        () if groups < 8 => ("address string too short", ""),
-        () => ("the :: must expand to at least one field of zeros", ""),
+    if !rest.is_empty() {
+        ("trailing garbage after address", rest)
+    } else if groups < 8 {
+        ("address string too short", "")
+    } else {
+        ("the :: must expand to at least one field of zeros", "")
     }
 }
 
@@ -147,10 +147,38 @@ pub(crate) fn parse_prefix(text: &str) -> Result<Cidr, PrefixError> {
     Ok(Cidr { address: address.ip, prefix: length as u32 })
 }
 
-/// A hardware address of 6, 8 or 20 bytes: in pairs of digits between colons or hyphens, or in fours between dots.
+/// A hardware address of 6, 8 or 20 bytes: in pairs of digits between colons or hyphens, or in
+/// fours between dots.
 pub(crate) fn is_mac(text: &str) -> bool {
     [(':', 2), ('-', 2), ('.', 4)].into_iter().any(|(separator, width)| {
         let is_group = |group: &str| group.len() == width && group.bytes().all(|byte| byte.is_ascii_hexdigit());
         text.split(separator).all(is_group) && [12, 16, 40].contains(&(text.split(separator).count() * width))
     })
+}
+
+/// A range of addresses, such as `10.0.0.0/16`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Cidr {
+    pub(crate) address: IpAddr,
+    pub(crate) prefix: u32,
+}
+
+impl Cidr {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let (address, prefix) = text.split_once('/')?;
+        let cidr = Self { address: address.parse().ok()?, prefix: prefix.parse().ok()? };
+        (cidr.prefix <= if cidr.address.is_ipv4() { 32 } else { 128 }).then_some(cidr)
+    }
+
+    /// The first address of the range.
+    pub(crate) fn network(self) -> IpAddr {
+        match self.address {
+            IpAddr::V4(ip) => (ip.to_bits() & !u32::MAX.checked_shr(self.prefix).unwrap_or(0)).to_be_bytes().into(),
+            IpAddr::V6(ip) => (ip.to_bits() & !u128::MAX.checked_shr(self.prefix).unwrap_or(0)).to_be_bytes().into(),
+        }
+    }
+
+    pub(crate) fn contains(self, address: IpAddr) -> bool {
+        Self { address, ..self }.network() == self.network()
+    }
 }

@@ -1,9 +1,9 @@
 //! Regular expressions in Go's syntax (`regexp/syntax`, which is RE2's).
 //!
-//! The `regex` crate matches as Go does, but reads patterns differently: its `\d` and `\b` are Unicode, `--` and `&&`
-//! are operators in a class, and a stray brace is an error. So a pattern is read here, by Go's grammar, and written out
-//! again in a form that leaves nothing to interpretation: every character is escaped, and every flag is applied to the
-//! piece it governs.
+//! The `regex` crate matches as Go does, but reads patterns differently: its `\d` and `\b` are
+//! Unicode, `--` and `&&` are operators in a class, and a stray brace is an error. So a pattern is
+//! read here, by Go's grammar, and written out again in a form that leaves nothing to
+//! interpretation: every character is escaped, and every flag is applied to the piece it governs.
 
 use std::fmt::Write;
 
@@ -63,7 +63,7 @@ struct Group {
     flags: Flags,
     /// How often the innermost part of the last piece is repeated, if there is a piece to repeat.
     last_copies: Option<u32>,
-    /// The same, for the piece of this group that is repeated most.
+    /// The most that the innermost part of any piece in this group is repeated.
     most_copies: u32,
 }
 
@@ -72,7 +72,8 @@ struct Reader<'a> {
     out: String,
     group: Group,
     outer: Vec<Group>,
-    /// The pattern from the start of the repetition operator that was read last, unless something else has followed.
+    /// The pattern from the start of the repetition operator that was read last, unless something
+    /// else has followed.
     last_repeat: Option<&'a str>,
 }
 
@@ -94,8 +95,11 @@ impl<'a> Reader<'a> {
         Some(next)
     }
 
+    /// Reads `prefix` if it comes next, and says whether it did.
     fn skip(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).inspect(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(prefix) else { return false };
+        self.rest = rest;
+        true
     }
 
     /// What has been read since `start` was the rest of the pattern.
@@ -173,7 +177,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Reads a repetition operator, giving the least and the most times. A brace that starts none is a literal.
+    /// Reads a repetition operator, giving the least and the most times. A brace that starts none
+    /// is a literal.
     fn repetition(&mut self) -> Option<(u32, Option<u32>)> {
         for (operator, bounds) in [("*", (0, None)), ("+", (1, None)), ("?", (0, Some(1)))] {
             if self.skip(operator) {
@@ -213,7 +218,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Reads what follows a `(`: nothing special, a name, or flags. Flags may also stand alone, and open no group.
+    /// Reads what follows a `(`: nothing special, a name, or flags. Flags may also stand alone, and
+    /// open no group.
     fn open(&mut self, start: &'a str) -> Result<(), Error> {
         let mut flags = self.group.flags;
         if self.skip("?P<") || self.skip("?<") {
@@ -278,7 +284,11 @@ impl<'a> Reader<'a> {
         let mut code = None;
         while !self.skip("}") {
             let digit = self.next()?.to_digit(16)?;
-            code = Some(Some(code.unwrap_or(0) * 16 + digit).filter(|code| *code <= char::MAX.into())?);
+            let longer = code.unwrap_or(0) * 16 + digit;
+            if longer > char::MAX.into() {
+                return None;
+            }
+            code = Some(longer);
         }
         code
     }
@@ -332,7 +342,7 @@ impl<'a> Reader<'a> {
     fn class(&mut self, start: &'a str) -> Result<String, Error> {
         let negation = if self.skip("^") { "^" } else { "" };
         let mut members = String::new();
-        // A bracket that comes first is a member.
+        // A closing bracket that comes first is a member, and does not end the class.
         while members.is_empty() || !self.skip("]") {
             if let Some(class) = self.posix_class()? {
                 members += &class;

@@ -1,4 +1,6 @@
-//! Durations and times as Go's `time` reads them.
+//! Durations and times as Go's `time` package reads them.
+//!
+//! jiff accepts more forms than Go, so the form is checked here before jiff gets the text.
 
 use std::fmt;
 
@@ -17,7 +19,7 @@ const UNITS: [(&str, i128); 8] = [
     ("h", 3_600_000_000_000),
 ];
 
-/// Such as `1h30m` and `-1.5s`. It must fit in 64 bits of nanoseconds.
+/// Reads a duration such as `1h30m` or `-1.5s`. It must fit in 64 bits of nanoseconds.
 pub(crate) fn parse_duration(text: &str) -> Option<SignedDuration> {
     let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
     if rest == "0" {
@@ -60,7 +62,7 @@ impl fmt::Display for Time {
     }
 }
 
-/// RFC 3339, without the many other forms that jiff reads.
+/// Reads RFC 3339, and none of the many other forms that jiff reads.
 pub(crate) fn parse_rfc3339(text: &str) -> Option<Time> {
     let (civil, rest) = text.split_at_checked(19)?;
     let zone = rest.trim_start_matches(|each: char| each.is_ascii_digit() || each == '.' || each == ',');
@@ -72,7 +74,7 @@ pub(crate) fn parse_rfc3339(text: &str) -> Option<Time> {
     let fraction = &rest[..(rest.len() - zone.len()).min(10)];
     let text = format!("{civil}{fraction}{zone}");
     let offset = Pieces::parse(&text).ok()?.to_numeric_offset()?;
-    // jiff's times end a day before Go's, whose last is often used for "never".
+    // jiff's range ends a day before Go's, and people write the last day of Go's for "never".
     let instant = text.parse().ok().or(civil.starts_with("9999-12-3").then_some(Timestamp::MAX))?;
     Some(Time { instant, offset })
 }

@@ -1,9 +1,23 @@
-//! URLs as Go's `net/url` reads them. Unlike a browser, it repairs nothing, and it is strict only about hosts and
-//! escapes.
+//! URLs as Go's `net/url` reads them. Unlike a browser, it repairs nothing, and it is strict only
+//! about hosts and escapes.
 
-use std::fmt::Write;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use percent_encoding::percent_decode_str;
+/// What Go escapes when it writes a path.
+const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'$')
+    .remove(b'&')
+    .remove(b'+')
+    .remove(b',')
+    .remove(b'/')
+    .remove(b':')
+    .remove(b';')
+    .remove(b'=')
+    .remove(b'@');
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Url {
@@ -76,15 +90,12 @@ impl Url {
 
     /// The path as it was written if that needs no more escapes, and otherwise escaped anew.
     pub(crate) fn escaped_path(&self) -> String {
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~$&+,/:;=@".contains(&byte);
-        if self.path.bytes().all(|byte| is_plain(byte) || b"!'()*[]%".contains(&byte)) {
+        let may_stay = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~$&+,/:;=@!'()*[]%".contains(&byte);
+        if self.path.bytes().all(may_stay) {
             return self.path.clone();
         }
-        let mut escaped = String::new();
-        for byte in percent_decode_str(&self.path) {
-            _ = if is_plain(byte) { write!(escaped, "{}", char::from(byte)) } else { write!(escaped, "%{byte:02X}") };
-        }
-        escaped
+        let decoded: Vec<u8> = percent_decode_str(&self.path).collect();
+        percent_encode(&decoded, ESCAPED_IN_PATH).to_string()
     }
 
     /// The names and values in the query. Those that are not well formed are left out.
@@ -118,7 +129,7 @@ fn read(text: &str, is_request: bool) -> Result<Url, Problem> {
     let mut url = Url { scheme: scheme.to_ascii_lowercase(), query: query.to_owned(), ..Url::default() };
     if !path.starts_with('/') && text != "*" {
         if !scheme.is_empty() {
-            // Such as `mailto:someone`, of which nothing more is checked.
+            // This is an opaque URL such as `mailto:someone`, of which Go checks nothing more.
             return Ok(url);
         } else if is_request {
             return Err(Problem::Relative);
@@ -183,6 +194,7 @@ fn escaped_byte(text: &str) -> Result<u8, Problem> {
     byte.ok_or_else(|| Problem::Escape(text.chars().take(3).collect()))
 }
 
+/// Decodes percent escapes. Unlike the crate that does the work, Go refuses a malformed one.
 fn decode(text: &str) -> Result<String, Problem> {
     text.match_indices('%').try_for_each(|(at, _)| escaped_byte(&text[at..]).map(drop))?;
     Ok(percent_decode_str(text).decode_utf8_lossy().into_owned())

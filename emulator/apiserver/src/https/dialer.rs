@@ -1,4 +1,7 @@
 //! An HTTPS client for loopback addresses.
+//!
+//! It is the server's default way to reach webhooks. It refuses every other address, so that a
+//! manifest under test cannot make the server call out.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -8,9 +11,10 @@ use kubestage_sim::{Body, HttpService};
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt};
 
-use crate::webhook::WebhookCall;
+use crate::state::WebhookCall;
 
-/// Delivers a call to a webhook whose URL is on loopback. Anything else is refused and never dialled.
+/// Delivers a call to a webhook whose URL is on loopback. Anything else is refused and never
+/// dialled.
 pub async fn dial(call: WebhookCall) -> Result<Response<Body>, BoxError> {
     if let Some(endpoint) = call.endpoint {
         return Err(format!(
@@ -21,7 +25,8 @@ pub async fn dial(call: WebhookCall) -> Result<Response<Body>, BoxError> {
     connect(&call.url, &call.ca_bundle)?.oneshot(call.request()).await
 }
 
-/// A client of the loopback server at `url`, which trusts `ca_bundle`. Each request has a connection of its own.
+/// A client of the loopback server at `url`, which trusts `ca_bundle`. Each request has a
+/// connection of its own.
 pub fn connect(url: &Uri, ca_bundle: &[u8]) -> Result<HttpService, BoxError> {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     let ip = if host == "localhost" { Some(Ipv4Addr::LOCALHOST.into()) } else { host.parse().ok() };

@@ -1,4 +1,12 @@
-//! Reading JSON and YAML, and short accessors for objects whose shape a schema has already checked.
+//! Reads JSON and YAML as the real server does, and gives short accessors for the result.
+//!
+//! Objects are `serde_json` values throughout the server, and the [`Json`] trait reads and writes
+//! them by dotted paths. Its accessors never fail, since a schema has already checked the shape.
+//! `syntax` words the errors of JSON, and `yaml` reads YAML.
+//!
+//! Upstream: `sigs.k8s.io/json/json.go`.
+//!
+//! Differences: A body may nest only 100 levels deep.
 
 mod syntax;
 mod yaml;
@@ -10,8 +18,9 @@ use base64::prelude::BASE64_STANDARD;
 use serde::de::{self, DeserializeSeed};
 use serde_json::Value;
 
+use self::syntax::SyntaxError;
 pub(crate) use self::yaml::{parse_yaml, repeated_yaml_keys};
-use crate::field::Path;
+use crate::field_error::Path;
 
 pub(crate) type Map = serde_json::Map<String, Value>;
 
@@ -56,6 +65,7 @@ pub(crate) trait Json {
         self.list(path).iter().filter_map(Value::as_str)
     }
 
+    /// Whether the list at `path` has `item`.
     fn lists(&self, path: &str, item: &str) -> bool {
         self.list(path).iter().any(|each| each == item)
     }
@@ -72,6 +82,10 @@ pub(crate) trait Json {
         }
     }
 
+    /// Sets a string field, or removes it if `text` is empty, as Go's `omitempty` does.
+    fn set_non_empty(&mut self, path: &str, text: &str) {
+        self.set(path, (!text.is_empty()).then_some(text));
+    }
     fn set_default(&mut self, path: &str, value: impl Into<Value>) {
         if !self.has(path) {
             self.set(path, value);
@@ -124,15 +138,21 @@ pub(crate) trait Json {
     }
 }
 
-/// As `split_terminator`, whose set-up costs more than the search in paths this short.
+/// The steps of a dotted path. `split_terminator` would do, but its set-up costs more than the
+/// search in paths this short.
 fn steps(mut path: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
+        if path.is_empty() {
+            return None;
+        }
         let (step, rest) = path.split_at(path.bytes().position(|byte| byte == b'.').unwrap_or(path.len()));
-        (!std::mem::replace(&mut path, rest.get(1..).unwrap_or_default()).is_empty()).then_some(step)
+        path = rest.get(1..).unwrap_or_default();
+        Some(step)
     })
 }
 
-/// As `get`. A test for equality passes over most keys by their length alone, where a search must read each.
+/// As `Map::get`, but quicker for a small map: a test for equality passes over most keys by their
+/// length alone, where a search must read each.
 pub(crate) fn member<'a>(map: &'a Map, key: &str) -> Option<&'a Value> {
     if map.len() > 24 { map.get(key) } else { map.iter().find_map(|(each, value)| (each == key).then_some(value)) }
 }
@@ -172,6 +192,7 @@ pub(crate) struct Parsed {
     pub(crate) duplicates: Vec<Duplicate>,
 }
 
+/// A key that a body has twice.
 pub(crate) enum Duplicate {
     /// By its path.
     JsonField(String),
@@ -179,8 +200,29 @@ pub(crate) enum Duplicate {
     YamlKey { line: usize, key: String },
 }
 
+/// Why JSON or YAML cannot be read. The common cases have Go's words.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ParseError {
+    #[error(transparent)]
+    Syntax(SyntaxError),
+    /// Well-formed JSON that is beyond a limit, such as that on depth.
+    #[error(transparent)]
+    Limit(serde_json::Error),
+    #[error("yaml: line {line}: {problem}")]
+    YamlSyntax { line: usize, problem: String },
+    /// Well-formed YAML that has no JSON form.
+    #[error("yaml: {0}")]
+    YamlValue(Box<serde_saphyr::Error>),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("illegal base64 data at input byte {position}")]
+pub(crate) struct Base64Error {
+    pub(crate) position: usize,
+}
+
 /// Parses JSON nested at most [`MAX_DEPTH`] deep. Whole floats become integers, as Go prints them.
-pub(crate) fn parse(bytes: &[u8]) -> Result<Parsed, String> {
+pub(crate) fn parse(bytes: &[u8]) -> Result<Parsed, ParseError> {
     let mut duplicates = Vec::new();
     let mut reader = serde_json::Deserializer::from_slice(bytes);
     let value = Reader { path: &Path::ROOT, depth: 0, duplicates: &mut duplicates }.deserialize(&mut reader);
@@ -189,24 +231,28 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Parsed, String> {
         Err(error) => error,
     };
     match syntax::check(bytes) {
-        Err(mistake) => Err(mistake.to_string()),
+        Err(mistake) => Err(ParseError::Syntax(mistake)),
         // Go replaces what is not UTF-8.
         Ok(()) if str::from_utf8(bytes).is_err() => parse(String::from_utf8_lossy(bytes).as_bytes()),
-        Ok(()) => Err(error.to_string()),
+        Ok(()) => Err(ParseError::Limit(error)),
     }
 }
 
 /// How Go's decoder says that it got `value` where it wanted `go_type`.
 pub(crate) fn mismatch(value: &Value, go_type: &str) -> String {
-    let found = match value {
+    format!("json: cannot unmarshal {} into Go {go_type}", type_name(value))
+}
+
+/// What Go's decoder calls the type of a JSON value.
+pub(crate) fn type_name(value: &Value) -> &'static str {
+    match value {
         Value::Null => "null",
         Value::Bool(_) => "bool",
         Value::Number(_) => "number",
         Value::String(_) => "string",
         Value::Array(_) => "array",
         Value::Object(_) => "object",
-    };
-    format!("json: cannot unmarshal {found} into Go {go_type}")
+    }
 }
 
 pub(crate) fn to_bytes(value: &Value) -> Vec<u8> {
@@ -224,13 +270,13 @@ pub(crate) fn encode_base64(bytes: impl AsRef<[u8]>) -> String {
 }
 
 /// Decodes as Go does: line breaks are skipped, and unused bits may be set.
-pub(crate) fn decode_base64(text: &str) -> Result<Vec<u8>, String> {
+pub(crate) fn decode_base64(text: &str) -> Result<Vec<u8>, Base64Error> {
     use base64::engine::{GeneralPurpose, general_purpose::PAD};
     const LENIENT: GeneralPurpose =
         GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
     LENIENT.decode(text.replace(['\r', '\n'], "")).map_err(|_| {
         let stray = text.bytes().position(|byte| !byte.is_ascii_alphanumeric() && !b"+/=\r\n".contains(&byte));
-        format!("illegal base64 data at input byte {}", stray.unwrap_or(text.len() / 4 * 4))
+        Base64Error { position: stray.unwrap_or(text.len() / 4 * 4) }
     })
 }
 
@@ -239,6 +285,7 @@ pub(crate) fn timestamp(time: jiff::Timestamp) -> String {
     format!("{time:.0}")
 }
 
+/// Builds a `Value` as serde_json would, and also notes repeated keys and limits the depth.
 struct Reader<'a> {
     path: &'a Path<'a>,
     depth: usize,

@@ -1,11 +1,15 @@
-//! Says what is wrong with JSON in the words of Go's `encoding/json`, which are the ones that people search for.
+//! Says what is wrong with JSON in the words of Go's `encoding/json`, which are the ones that
+//! people search for.
 //!
-//! It runs only on text that has already failed to parse. It walks the text once, with a stack of open brackets.
+//! It runs only on text that has already failed to parse. It walks the text once, with a stack of
+//! open brackets.
+//!
+//! Upstream: `sigs.k8s.io/json/internal/golang/encoding/json/scanner.go`.
 
 use std::fmt;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum SyntaxError {
+pub(crate) enum SyntaxError {
     #[error("invalid character {found} {place}")]
     Unexpected { found: Character, place: String },
     #[error("unexpected end of JSON input")]
@@ -14,7 +18,7 @@ pub(super) enum SyntaxError {
 
 /// A byte, which prints as Go quotes a character.
 #[derive(Debug)]
-pub(super) struct Character(u8);
+pub(crate) struct Character(u8);
 
 impl fmt::Display for Character {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -60,7 +64,11 @@ fn unexpected<T>(found: u8, place: impl Into<String>) -> Result<T> {
 
 impl Rest<'_> {
     fn skip_if(&mut self, fits: impl Fn(&u8) -> bool) -> bool {
-        self.0.first().is_some_and(fits) && self.0.split_off_first().is_some()
+        let is_next = self.0.first().is_some_and(fits);
+        if is_next {
+            self.0 = &self.0[1..];
+        }
+        is_next
     }
 
     fn skip_space(&mut self) {

@@ -1,7 +1,12 @@
 //! Reads YAML as `sigs.k8s.io/yaml` does: by the rules of YAML 1.1, and then as JSON.
 //!
-//! So an unquoted key such as `on` is a boolean, and becomes the string `true`. The text is read twice: once as events,
-//! for syntax errors and repeated keys with their lines, and once for its value.
+//! So an unquoted key such as `on` is a boolean, and becomes the string `true`. The text is read
+//! twice: once as events, for syntax errors and repeated keys with their lines, and once for its
+//! value.
+//!
+//! Upstream: `sigs.k8s.io/yaml/yaml.go`.
+//!
+//! Differences: Rare syntax errors are worded differently.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -12,10 +17,10 @@ use serde::de::{self, MapAccess, SeqAccess};
 use serde_json::Value;
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span};
 
-use super::{Duplicate, Map, Parsed, number, parse, to_bytes};
+use super::{Duplicate, Map, ParseError, Parsed, number, parse, to_bytes};
 
 /// Parses the first document. Of a repeated key, the last value counts.
-pub(crate) fn parse_yaml(bytes: &[u8]) -> Result<Parsed, String> {
+pub(crate) fn parse_yaml(bytes: &[u8]) -> Result<Parsed, ParseError> {
     if let Ok(parsed) = parse(bytes) {
         return Ok(parsed);
     }
@@ -34,7 +39,7 @@ pub(crate) fn parse_yaml(bytes: &[u8]) -> Result<Parsed, String> {
     options.with_snippet = false;
     options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
     let documents: Vec<Node> = serde_saphyr::from_slice_multiple_with_options(text.as_bytes(), options)
-        .map_err(|error| format!("yaml: {error}"))?;
+        .map_err(|error| ParseError::YamlValue(Box::new(error)))?;
     let first = documents.into_iter().next().map_or(Value::Null, |Node(value)| value);
     // Going through JSON gives both formats the same limit on depth.
     Ok(Parsed { value: parse(&to_bytes(&first))?.value, duplicates: survey.repeated })
@@ -43,7 +48,11 @@ pub(crate) fn parse_yaml(bytes: &[u8]) -> Result<Parsed, String> {
 /// An apply patch counts as YAML even if it is JSON, and its repeated keys are reported as such.
 pub(crate) fn repeated_yaml_keys(bytes: &[u8]) -> Vec<Duplicate> {
     let mut survey = Survey::default();
-    survey.read(&String::from_utf8_lossy(bytes)).map(|()| survey.repeated).unwrap_or_default()
+    match survey.read(&String::from_utf8_lossy(bytes)) {
+        Ok(()) => survey.repeated,
+        // Some JSON is not valid YAML. Its repeated keys go unreported.
+        Err(_) => Vec::new(),
+    }
 }
 
 /// A collection whose end has not been read yet. Keys are kept as Go prints them.
@@ -116,7 +125,7 @@ fn boolean(text: &str) -> Option<bool> {
 }
 
 /// The common mistakes have Go's words, and the others the parser's own.
-fn in_go_words(error: &ScanError, text: &str) -> String {
+fn in_go_words(error: &ScanError, text: &str) -> ParseError {
     use ErrorKind::*;
     const IN_MAPPING: &str = "did not find expected ',' or '}'";
     const IN_SEQUENCE: &str = "did not find expected ',' or ']'";
@@ -143,12 +152,13 @@ fn in_go_words(error: &ScanError, text: &str) -> String {
         UnexpectedCharacter { .. } | TabNotAllowed | TabInBlockIndentation => {
             (line, "found character that cannot start any token")
         }
-        _ => return format!("yaml: line {line}: {}", error.info()),
+        _ => return ParseError::YamlSyntax { line, problem: error.info().to_string() },
     };
-    format!("yaml: line {line}: {problem}")
+    ParseError::YamlSyntax { line, problem: problem.to_owned() }
 }
 
-/// A YAML node as JSON. Unlike a `Value`, it reads a key as whatever it looks like before making it a string.
+/// A YAML node as JSON. Unlike a `Value`, it reads a key as whatever it looks like before making it
+/// a string.
 struct Node(Value);
 
 impl<'de> Deserialize<'de> for Node {

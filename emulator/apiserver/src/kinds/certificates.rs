@@ -1,6 +1,13 @@
 //! Reads the certificates, keys and signing requests that objects carry as PEM.
 //!
-//! The errors have Go's words, but for the details of broken DER.
+//! The errors have the words of Go's `crypto/x509` and `crypto/tls`, except for the details of
+//! broken DER.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/certificates/helpers.go`,
+//! `k8s.io/kubernetes/pkg/apis/certificates/validation/validation.go`.
+//!
+//! Differences: The key of a TLS Secret is not parsed, and a rare kind of signature is taken on
+//! trust.
 
 use pem::Pem;
 use ring::signature::{self, UnparsedPublicKey, VerificationAlgorithm};
@@ -47,6 +54,8 @@ pub(crate) enum Problem {
     NoKey(String),
 }
 
+/// The PEM blocks in `text`. Malformed PEM counts as having none, and each caller has its own error
+/// for that.
 fn blocks(text: &[u8]) -> Vec<Pem> {
     pem::parse_many(text).unwrap_or_default()
 }
@@ -58,14 +67,16 @@ fn parse_request(text: &[u8]) -> Result<CertReq, Problem> {
     }
 }
 
-/// The organizations in the subject of a signing request, which become the groups of whoever holds the certificate.
+/// The organizations in the subject of a signing request, which become the groups of whoever holds
+/// the certificate.
 pub(crate) fn subject_organizations(text: &[u8]) -> Option<Vec<String>> {
     let subject = parse_request(text).ok()?.info.subject;
     let organizations = subject.iter().filter(|attribute| attribute.oid == rfc4519::ORGANIZATION_NAME);
     Some(organizations.map(|attribute| String::from_utf8_lossy(attribute.value.value()).into_owned()).collect())
 }
 
-/// A request must be signed with the key that it is for. A signature that ring cannot check is taken on trust.
+/// A request must be signed with the key that it is for. A signature that ring cannot check is
+/// taken on trust.
 pub(crate) fn check_request(text: &[u8]) -> Result<(), Problem> {
     let request = parse_request(text)?;
     let key = request.info.public_key.subject_public_key.raw_bytes();
@@ -115,7 +126,8 @@ fn check_certificate(block: &Pem) -> Result<(), Problem> {
     Certificate::from_der(block.contents()).map(drop).map_err(|_| Problem::Certificate)
 }
 
-/// The two parts of a TLS Secret. The key is not read, so one that is broken or of another certificate passes.
+/// The two parts of a TLS Secret. The key is not read, so one that is broken or of another
+/// certificate passes.
 pub(crate) fn check_key_pair(certificates: &[u8], key: &[u8]) -> Result<(), Problem> {
     let is_key = |block: &Pem| block.tag().ends_with("PRIVATE KEY");
     let tags = |blocks: &[Pem]| blocks.iter().map(Pem::tag).collect::<Vec<_>>().join(" ");

@@ -1,21 +1,25 @@
-//! The fields of features that are off by default in Kubernetes 1.34. The server takes them and drops them, with no word.
+//! The fields of features that are off by default in Kubernetes 1.34.
 //!
-//! After the `dropDisabledFields` functions of `pkg/registry` and `pkg/api/pod/util.go`. In the paths here, `*` stands
-//! for each item of a list or a map.
+//! The server accepts them and drops them without a warning. In the paths here, `*` stands for each
+//! item of a list or a map.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/api/pod/util.go`,
+//! `k8s.io/kubernetes/pkg/registry/resource/resourceclaim/strategy.go`,
+//! `k8s.io/kubernetes/pkg/registry/resource/resourceslice/strategy.go`.
 
 use serde_json::{Value, json};
 
 use super::validate::pod::CONTAINER_LISTS;
 use crate::json::Json;
 
-pub(super) const POD_STATUS: &[&str] = &[
+pub(crate) const POD_STATUS: &[&str] = &[
     "status.extendedResourceClaimStatus",
     "status.containerStatuses.*.allocatedResourcesStatus",
     "status.initContainerStatuses.*.allocatedResourcesStatus",
     "status.ephemeralContainerStatuses.*.allocatedResourcesStatus",
 ];
 
-pub(super) const RESOURCE_CLAIM: &[&str] = &[
+pub(crate) const RESOURCE_CLAIM: &[&str] = &[
     "spec.devices.requests.*.exactly.capacity",
     "spec.devices.requests.*.firstAvailable.*.capacity",
     "status.allocation.allocationTimestamp",
@@ -26,10 +30,10 @@ pub(super) const RESOURCE_CLAIM: &[&str] = &[
     "status.devices.*.shareID",
 ];
 
-pub(super) const RESOURCE_CLAIM_TEMPLATE: &[&str] =
+pub(crate) const RESOURCE_CLAIM_TEMPLATE: &[&str] =
     &["spec.spec.devices.requests.*.exactly.capacity", "spec.spec.devices.requests.*.firstAvailable.*.capacity"];
 
-pub(super) const RESOURCE_SLICE: &[&str] = &[
+pub(crate) const RESOURCE_SLICE: &[&str] = &[
     "spec.perDeviceNodeSelection",
     "spec.sharedCounters",
     "spec.devices.*.allNodes",
@@ -68,7 +72,8 @@ pub(crate) fn drop_from_pod_spec(spec: &mut Value) {
         for container in spec.list_mut(list) {
             container.retain("volumeMounts", |mount| !image_volumes.contains(&mount["name"]));
             drop_field(container, "env.*.valueFrom.fileKeyRef");
-            if container.unset("lifecycle.stopSignal").is_some() && container["lifecycle"] == json!({}) {
+            let had_signal = container.unset("lifecycle.stopSignal").is_some();
+            if had_signal && container["lifecycle"] == json!({}) {
                 container.unset("lifecycle");
             }
             // Only a sidecar may have a restart policy of its own.

@@ -1,11 +1,17 @@
 //! Validation that all kinds share: metadata, labels and label selectors.
+//!
+//! Templates and the objects inside custom resources have metadata too, and use the parts of this
+//! that apply to them.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/api/validation/objectmeta.go`,
+//! `k8s.io/apimachinery/pkg/apis/meta/v1/validation/validation.go`.
 
 use serde_json::Value;
 
 use crate::field::Field;
 use crate::json::Json;
 use crate::names;
-use crate::registry::Resource;
+use crate::registry::ServedResource;
 
 const ANNOTATION_BYTES: usize = 256 << 10;
 pub(super) const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
@@ -26,8 +32,9 @@ const STRICT_FINALIZERS: [&str; 13] = [
     "storage",
 ];
 
-pub(crate) fn validate(meta: &Field, resource: &Resource, old: Option<&Value>) {
-    let rule = resource.rules.name;
+/// Validates the metadata of an object whose names follow `rule`. On an update, `old` is the
+/// metadata before it.
+pub(crate) fn validate(meta: &Field, resource: &ServedResource, rule: names::Rule, old: Option<&Value>) {
     meta.get("generateName").check_optional(names::prefix_of(rule));
     match meta.get("name") {
         name if name.is_empty() => name.required("name or generateName is required"),
@@ -36,22 +43,39 @@ pub(crate) fn validate(meta: &Field, resource: &Resource, old: Option<&Value>) {
     }
     meta.get("generation").non_negative();
     content(meta);
-    let is_core = match resource.kind.group.trim_end_matches(".k8s.io") {
+    finalizer_domains(meta, resource, old);
+    if let Some(old) = old {
+        update(meta, old);
+    }
+}
+
+/// Most built-in kinds refuse a finalizer without a domain, unless it is a standard one. Custom
+/// resources only warn of it.
+fn finalizer_domains(meta: &Field, resource: &ServedResource, old: Option<&Value>) {
+    let is_strict = match resource.kind.group.trim_end_matches(".k8s.io") {
         "" if resource.collection == "events" => false,
         group => STRICT_FINALIZERS.contains(&group),
     };
     let is_new = |finalizer: &str| old.is_none_or(|old| !old.lists("finalizers", finalizer));
     meta.each("finalizers", |finalizer| {
-        if finalizer.str().contains('/') || STANDARD_FINALIZERS.contains(&finalizer.str()) {
-        } else if is_core && resource.definition.is_none() {
+        let name = finalizer.str();
+        if name.contains('/') || STANDARD_FINALIZERS.contains(&name) {
+            return;
+        }
+        if is_strict && resource.definition.is_none() {
             finalizer.invalid("name is neither a standard finalizer name nor is it fully qualified");
-        } else if resource.definition.is_some() && is_new(finalizer.str()) {
-            let path = if finalizer.str().contains('.') { " including a path (/)" } else { "" };
-            let advice = format!("prefer a domain-qualified finalizer name{path} to avoid accidental conflicts with other finalizer writers");
-            meta.get("finalizers").warn(format_args!("{:?}: {advice}", finalizer.str()));
+        } else if resource.definition.is_some() && is_new(name) {
+            let path = if name.contains('.') { " including a path (/)" } else { "" };
+            meta.get("finalizers").warn(format_args!(
+                "{name:?}: prefer a domain-qualified finalizer name{path} to avoid accidental \
+                 conflicts with other finalizer writers"
+            ));
         }
     });
-    let Some(old) = old else { return };
+}
+
+fn update(meta: &Field, old: &Value) {
+    let is_new = |finalizer: &str| !old.lists("finalizers", finalizer);
     let mut added: Vec<_> =
         meta.value.texts("finalizers").filter(|name| is_new(name)).map(|name| format!("{name:?}")).collect();
     if old.has("deletionTimestamp") && !added.is_empty() {

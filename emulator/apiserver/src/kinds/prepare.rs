@@ -1,44 +1,57 @@
 //! What the server sets on an object of a given kind before it is validated.
+//!
+//! Each function is the `prepare` or `prepare_status` of a strategy, and is named after its kind.
+//! Upstream calls these `PrepareForCreate` and `PrepareForUpdate`, in a `strategy` file for each
+//! kind.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/registry/core/pod/strategy.go`,
+//! `k8s.io/kubernetes/pkg/registry/batch/job/strategy.go`,
+//! `k8s.io/kubernetes/pkg/registry/certificates/certificates/strategy.go`.
 
 use serde_json::{Value, json};
 
 use super::validate::device_claims::device_id;
 use super::validate::pod::{APP_ARMOR_PREFIX, CONTAINER_LISTS, app_armor_profile};
-use super::{quantity, set_condition};
+use crate::aggregation::local_service_status;
+use crate::call::Call;
 use crate::field::{FieldError, Reason};
+use crate::helpers::{TEMPLATE_GENERATION, qos_class, set_condition};
 use crate::json::Json;
-use crate::rest::Call;
 use crate::status::{ApiError, Result};
 
-pub(super) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
-
-pub(super) fn pod(call: &Call, pod: &mut Value, old: Option<&Value>) -> Result<()> {
-    let Some(old) = old else {
-        pod["status"] = json!({"phase": "Pending", "qosClass": qos_class(pod)});
-        match_label_keys(pod);
-        app_armor_from_annotations(call, pod);
-        if pod.has("spec.schedulingGates") {
-            let condition = json!({
-                "type": "PodScheduled", "status": "False", "lastProbeTime": null, "reason": "SchedulingGated",
-                "message": "Scheduling is blocked due to non-empty scheduling gates",
-            });
-            set_condition(pod, condition, &call.server.now());
-        }
-        return Ok(());
-    };
-    if call.subresource.is_empty() {
-        return Ok(());
+pub(crate) fn pod(call: &Call, pod: &mut Value, old: Option<&Value>) -> Result<()> {
+    match old {
+        None => new_pod(call, pod),
+        Some(old) if !call.subresource.is_empty() => keep_to_subresource(call.subresource, pod, old),
+        Some(_) => {}
     }
-    // Each subresource changes its own part and nothing else.
+    Ok(())
+}
+
+fn new_pod(call: &Call, pod: &mut Value) {
+    pod["status"] = json!({"phase": "Pending", "qosClass": qos_class(pod)});
+    match_label_keys(pod);
+    app_armor_from_annotations(call, pod);
+    if pod.has("spec.schedulingGates") {
+        let condition = json!({
+            "type": "PodScheduled", "status": "False", "lastProbeTime": null, "reason": "SchedulingGated",
+            "message": "Scheduling is blocked due to non-empty scheduling gates",
+        });
+        set_condition(pod, condition, &call.server.now());
+    }
+}
+
+/// A write to `ephemeralcontainers` or `resize` changes its own part of the pod and nothing else.
+fn keep_to_subresource(subresource: &str, pod: &mut Value, old: &Value) {
     let sent = std::mem::replace(pod, old.clone());
-    if call.subresource == "ephemeralcontainers" {
+    if subresource == "ephemeralcontainers" {
         pod.copy_from(&sent, "spec.ephemeralContainers");
-        return Ok(());
+        return;
     }
     for path in ["spec.containers", "spec.initContainers"] {
         let names = |pod: &Value| pod.list(path).iter().map(|container| container["name"].clone()).collect::<Vec<_>>();
         if names(&sent) != names(old) {
-            // Validation refuses this, and says why.
+            // Keep the changed list, so that validation refuses it and says why.
             pod.copy_from(&sent, path);
         }
         for (container, sent) in pod.list_mut(path).iter_mut().zip(sent.list(path)) {
@@ -46,7 +59,6 @@ pub(super) fn pod(call: &Call, pod: &mut Value, old: Option<&Value>) -> Result<(
             container.copy_from(sent, "resizePolicy");
         }
     }
-    Ok(())
 }
 
 /// Copies the old annotations for AppArmor to the fields that have replaced them.
@@ -76,7 +88,8 @@ fn app_armor_from_annotations(call: &Call, pod: &mut Value) {
     }
 }
 
-/// Turns `matchLabelKeys` and `mismatchLabelKeys` into requirements on the pod's own values of those labels.
+/// Turns `matchLabelKeys` and `mismatchLabelKeys` into requirements on the pod's own values of
+/// those labels.
 fn match_label_keys(pod: &mut Value) {
     if !pod.has("spec.affinity") && !pod.has("spec.topologySpreadConstraints") {
         return;
@@ -103,7 +116,7 @@ fn match_label_keys(pod: &mut Value) {
     }
 }
 
-pub(super) fn pod_status(_: &Call, pod: &mut Value, old: &Value) -> Result<()> {
+pub(crate) fn pod_status(_: &Call, pod: &mut Value, old: &Value) -> Result<()> {
     for path in ["status.qosClass", "status.observedGeneration"] {
         if !pod.has(path) {
             pod.copy_from(old, path);
@@ -119,25 +132,7 @@ pub(super) fn pod_status(_: &Call, pod: &mut Value, old: &Value) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn qos_class(pod: &Value) -> &'static str {
-    // Even an empty `resources` of the pod hides those of its containers.
-    let holders: Vec<_> = match pod.has("spec.resources") {
-        true => vec![&pod["spec"]],
-        false => pod.list("spec.containers").iter().chain(pod.list("spec.initContainers")).collect(),
-    };
-    let amounts = holders.iter().flat_map(|holder| {
-        ["cpu", "memory"].map(|name| ["requests", "limits"].map(|side| quantity(&holder["resources"][side][name])))
-    });
-    match amounts.fold((true, true), |(none, exact), [request, limit]| {
-        (none && request.is_zero() && limit.is_zero(), exact && !limit.is_zero() && request == limit)
-    }) {
-        (true, _) => "BestEffort",
-        (_, true) => "Guaranteed",
-        _ => "Burstable",
-    }
-}
-
-pub(super) fn daemon_set(_: &Call, set: &mut Value, old: Option<&Value>) -> Result<()> {
+pub(crate) fn daemon_set(_: &Call, set: &mut Value, old: Option<&Value>) -> Result<()> {
     let sent = set.annotation(TEMPLATE_GENERATION).unwrap_or("0");
     if sent.parse::<i64>().is_err() {
         let cause = format!("strconv.ParseInt: parsing {sent:?}: invalid syntax");
@@ -156,12 +151,13 @@ pub(super) fn daemon_set(_: &Call, set: &mut Value, old: Option<&Value>) -> Resu
 }
 
 /// Kubernetes keeps the template's generation in the spec, so a write to `status` cannot change it.
-pub(super) fn daemon_set_status(_: &Call, set: &mut Value, old: &Value) -> Result<()> {
+pub(crate) fn daemon_set_status(_: &Call, set: &mut Value, old: &Value) -> Result<()> {
     set["metadata"]["annotations"][TEMPLATE_GENERATION] = old.annotation(TEMPLATE_GENERATION).into();
     Ok(())
 }
 
-pub(super) fn job(_: &Call, job: &mut Value, old: Option<&Value>) -> Result<()> {
+/// Generates a new Job's selector, and the labels of its template that match it.
+pub(crate) fn job(_: &Call, job: &mut Value, old: Option<&Value>) -> Result<()> {
     if old.is_some() || job.flag("spec.manualSelector") {
         return Ok(());
     }
@@ -189,11 +185,11 @@ pub(super) fn job(_: &Call, job: &mut Value, old: Option<&Value>) -> Result<()> 
 }
 
 /// A Job without labels shows those of its template, the generated ones too.
-pub(super) fn job_labels(job: &mut Value) {
+pub(crate) fn job_labels(job: &mut Value) {
     job.set_default("metadata.labels", job.at("spec.template.metadata.labels").clone());
 }
 
-pub(super) fn namespace(call: &Call, namespace: &mut Value, old: Option<&Value>) -> Result<()> {
+pub(crate) fn namespace(call: &Call, namespace: &mut Value, old: Option<&Value>) -> Result<()> {
     match old {
         Some(_) if call.subresource == "finalize" => {}
         Some(old) => namespace.copy_from(old, "spec.finalizers"),
@@ -208,7 +204,8 @@ pub(super) fn namespace(call: &Call, namespace: &mut Value, old: Option<&Value>)
     Ok(())
 }
 
-pub(super) fn service_account(_: &Call, account: &mut Value, _: Option<&Value>) -> Result<()> {
+/// Keeps only the name of each reference to a Secret.
+pub(crate) fn service_account(_: &Call, account: &mut Value, _: Option<&Value>) -> Result<()> {
     for secret in account.list_mut("secrets") {
         *secret = secret
             .entries("")
@@ -219,14 +216,14 @@ pub(super) fn service_account(_: &Call, account: &mut Value, _: Option<&Value>) 
     Ok(())
 }
 
-pub(super) fn volume(call: &Call, volume: &mut Value, old: Option<&Value>) -> Result<()> {
+pub(crate) fn volume(call: &Call, volume: &mut Value, old: Option<&Value>) -> Result<()> {
     if old.is_none() {
         volume["status"] = json!({"phase": "Pending", "lastPhaseTransitionTime": call.server.now()});
     }
     Ok(())
 }
 
-pub(super) fn volume_status(call: &Call, volume: &mut Value, old: &Value) -> Result<()> {
+pub(crate) fn volume_status(call: &Call, volume: &mut Value, old: &Value) -> Result<()> {
     const TIME: &str = "status.lastPhaseTransitionTime";
     if !volume.has(TIME) {
         volume.copy_from(old, TIME);
@@ -237,7 +234,7 @@ pub(super) fn volume_status(call: &Call, volume: &mut Value, old: &Value) -> Res
     Ok(())
 }
 
-pub(super) fn claim(_: &Call, claim: &mut Value, old: Option<&Value>) -> Result<()> {
+pub(crate) fn claim(_: &Call, claim: &mut Value, old: Option<&Value>) -> Result<()> {
     claim.set_default("status.phase", "Pending");
     let had_source = old.is_some_and(|old| old.has("spec.dataSourceRef"));
     // Sources in other namespaces are a feature that is off.
@@ -258,7 +255,7 @@ pub(super) fn claim(_: &Call, claim: &mut Value, old: Option<&Value>) -> Result<
     Ok(())
 }
 
-pub(super) fn limit_range(call: &Call, range: &mut Value, _: Option<&Value>) -> Result<()> {
+pub(crate) fn limit_range(call: &Call, range: &mut Value, _: Option<&Value>) -> Result<()> {
     if range.name().is_empty() {
         range.set("metadata.name", call.server.new_uid());
     }
@@ -266,15 +263,15 @@ pub(super) fn limit_range(call: &Call, range: &mut Value, _: Option<&Value>) -> 
 }
 
 /// A CSIDriver has no generation until its spec first changes.
-pub(super) fn csi_driver(_: &Call, driver: &mut Value, old: Option<&Value>) -> Result<()> {
+pub(crate) fn csi_driver(_: &Call, driver: &mut Value, old: Option<&Value>) -> Result<()> {
     if old.is_none() {
         driver.unset("metadata.generation");
     }
     Ok(())
 }
 
-/// A claim, or a template of one, that asks for admin access.
-pub(super) fn resource_claim(call: &Call, claim: &mut Value, old: Option<&Value>) -> Result<()> {
+/// Checks whether a new claim, or a template of one, may ask for admin access.
+pub(crate) fn resource_claim(call: &Call, claim: &mut Value, old: Option<&Value>) -> Result<()> {
     let mut requests = claim.list("spec.devices.requests").iter().chain(claim.list("spec.spec.devices.requests"));
     match requests.position(|request| request.flag("exactly.adminAccess")) {
         Some(index) if old.is_none() => {
@@ -295,8 +292,8 @@ fn admin_access(call: &Call, claim: &Value, path: &str) -> Result<()> {
     Err(call.resource.kind.subject(claim.name()).invalid(&[FieldError::new(Reason::Forbidden, path, None, detail)]))
 }
 
-/// What a driver said about a device goes when the device is taken from the claim.
-pub(super) fn resource_claim_status(call: &Call, claim: &mut Value, old: &Value) -> Result<()> {
+/// Drops a driver's report on each device that is no longer allocated to the claim.
+pub(crate) fn resource_claim_status(call: &Call, claim: &mut Value, old: &Value) -> Result<()> {
     const RESULTS: &str = "status.allocation.devices.results";
     let is_kept = |former: &&Value| claim.list(RESULTS).iter().any(|result| device_id(result) == device_id(former));
     let released: Vec<_> = old.list(RESULTS).iter().filter(|former| !is_kept(former)).map(device_id).collect();
@@ -308,7 +305,7 @@ pub(super) fn resource_claim_status(call: &Call, claim: &mut Value, old: &Value)
     }
 }
 
-pub(super) fn signing_request(call: &Call, request: &mut Value, old: Option<&Value>) -> Result<()> {
+pub(crate) fn signing_request(call: &Call, request: &mut Value, old: Option<&Value>) -> Result<()> {
     match old {
         None => {
             let user = call.user.to_json();
@@ -323,8 +320,9 @@ pub(super) fn signing_request(call: &Call, request: &mut Value, old: Option<&Val
     Ok(())
 }
 
-/// Only the `approval` subresource changes a verdict. Validation refuses one that is added or removed here.
-pub(super) fn signing_status(call: &Call, request: &mut Value, old: &Value) -> Result<()> {
+/// Only the `approval` subresource changes a verdict. Validation refuses one that is added or
+/// removed here.
+pub(crate) fn signing_status(call: &Call, request: &mut Value, old: &Value) -> Result<()> {
     for verdict in ["Approved", "Denied"] {
         let former = old.condition(verdict);
         let mut current = request.list_mut("status.conditions").iter_mut().filter(|each| each["type"] == verdict);
@@ -347,9 +345,9 @@ fn stamp_conditions(call: &Call, request: &mut Value, old: &Value) {
     }
 }
 
-pub(super) fn api_service(call: &Call, service: &mut Value, old: Option<&Value>) -> Result<()> {
+pub(crate) fn api_service(call: &Call, service: &mut Value, old: Option<&Value>) -> Result<()> {
     if old.is_none() && !service.has("spec.service") {
-        service["status"] = crate::bootstrap::local_service_status(call.server);
+        service["status"] = local_service_status(call.server);
     }
     Ok(())
 }

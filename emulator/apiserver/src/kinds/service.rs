@@ -1,4 +1,13 @@
-//! Services: the addresses and node ports that the server hands out.
+//! Allocates the cluster IPs and node ports of Services.
+//!
+//! There is no separate allocator: what is taken is read from the stored Services. Two requests may
+//! therefore pick the same number, which [`collides`] catches at the commit, and the later one
+//! picks again.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/registry/core/service/storage/alloc.go`, `storage.go`,
+//! `k8s.io/kubernetes/pkg/registry/core/service/strategy.go`.
+//!
+//! Differences: Addresses are IPv4 only, from 10.0.0.0/16.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
@@ -8,12 +17,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::validate;
+use crate::call::Call;
 use crate::field::{FieldError, Report};
+use crate::golang::net::Cidr;
+use crate::helpers::{has_node_ports, is_external, needs_health_check};
 use crate::json::Json;
-use crate::names::Cidr;
-use crate::registry::{Resource, stored_as};
-use crate::rest::Call;
-use crate::server::Server;
+use crate::registry::{ServedResource, stored_as};
+use crate::state::Server;
 use crate::status::{ApiError, Result};
 use crate::store::{ChangeKind, Store, Stored};
 
@@ -26,7 +36,7 @@ const NODE_PORTS: RangeInclusive<u32> = 30000..=32767;
 const DYNAMIC_NODE_PORTS: RangeInclusive<u32> = 30086..=32767;
 const ADDRESSES: &str = "ipaddresses.networking.k8s.io";
 
-/// What one service holds.
+/// The address and the node ports that one Service holds.
 #[derive(Default)]
 struct Claims {
     ip: Option<Ipv4Addr>,
@@ -35,13 +45,13 @@ struct Claims {
 
 impl From<&Value> for Claims {
     fn from(service: &Value) -> Self {
-        let ports = service.list("spec.ports").iter().map(|port| port.int("nodePort"));
-        let holds = has_node_ports(&service["spec"]);
-        let ports = ports
-            .chain([service.int("spec.healthCheckNodePort")])
-            .filter(|port| holds && *port > 0)
-            .map(|port| port as u32);
-        Self { ip: service.text("spec.clusterIP").parse().ok(), ports: ports.collect() }
+        let mut ports = Vec::new();
+        if has_node_ports(&service["spec"]) {
+            let of_ports = service.list("spec.ports").iter().map(|port| port.int("nodePort"));
+            let all = of_ports.chain([service.int("spec.healthCheckNodePort")]);
+            ports.extend(all.filter(|port| *port > 0).map(|port| port as u32));
+        }
+        Self { ip: service.text("spec.clusterIP").parse().ok(), ports }
     }
 }
 
@@ -49,26 +59,14 @@ fn claims_of_others<'a>(store: &'a Store, key: &'a str) -> impl Iterator<Item = 
     store.all("services", "").filter(move |other| *other.key != *key).map(|other| other.typed())
 }
 
-pub(super) fn collides(store: &Store, service: &Stored) -> bool {
+pub(crate) fn collides(store: &Store, service: &Stored) -> bool {
     let own = Claims::from(&service.value());
     claims_of_others(store, &service.key).any(|other| {
         (own.ip.is_some() && own.ip == other.ip) || own.ports.iter().any(|port| other.ports.contains(port))
     })
 }
 
-pub(super) fn has_node_ports(spec: &Value) -> bool {
-    matches!(spec.text("type"), "NodePort" | "LoadBalancer")
-}
-
-pub(super) fn is_external(spec: &Value) -> bool {
-    has_node_ports(spec) || (spec["type"] == "ClusterIP" && spec.has("externalIPs"))
-}
-
-pub(super) fn needs_health_check(spec: &Value) -> bool {
-    spec["type"] == "LoadBalancer" && spec["externalTrafficPolicy"] == "Local"
-}
-
-pub(super) fn prepare(call: &Call, service: &mut Value, old: Option<&Value>) -> Result<()> {
+pub(crate) fn prepare(call: &Call, service: &mut Value, old: Option<&Value>) -> Result<()> {
     if let Some(old) = old {
         carry_over(&mut service["spec"], &old["spec"]);
         if service.text("spec.type") != "LoadBalancer" {
@@ -76,7 +74,6 @@ pub(super) fn prepare(call: &Call, service: &mut Value, old: Option<&Value>) -> 
         }
     }
     let spec = &mut service["spec"];
-    let refuse = |error| call.resource.kind.subject(call.name).invalid(&[error]);
     let mut ips = BTreeSet::new();
     let mut ports = BTreeSet::new();
     for claims in claims_of_others(&call.server.store.lock(), &crate::store::key(call.namespace, call.name)) {
@@ -95,26 +92,34 @@ pub(super) fn prepare(call: &Call, service: &mut Value, old: Option<&Value>) -> 
             && spec["ipFamilyPolicy"] != "SingleStack"
         {
             let detail = "must be 'SingleStack' to release the secondary IP family";
-            return Err(refuse(FieldError::invalid("spec.ipFamilyPolicy", spec["ipFamilyPolicy"].clone(), detail)));
+            return Err(invalid(
+                call,
+                FieldError::invalid("spec.ipFamilyPolicy", spec["ipFamilyPolicy"].clone(), detail),
+            ));
         }
-        choose_families(spec).map_err(refuse)?;
+        choose_families(spec).map_err(|error| invalid(call, error))?;
         // Validation refuses a change of address, with its own words.
         if old.is_none_or(|old| !old.has("spec.clusterIP")) {
-            allocate_ip(call.server, spec, &ips)?.map_err(refuse)?;
+            allocate_ip(call, spec, &ips)?;
         }
     }
     let keeps_health_check = old.is_some_and(|old| needs_health_check(&old["spec"]));
-    allocate_node_ports(call, spec, ports, keeps_health_check)?.map_err(refuse)
+    allocate_node_ports(call, spec, ports, keeps_health_check)
+}
+
+fn invalid(call: &Call, error: FieldError) -> ApiError {
+    call.resource.kind.subject(call.name).invalid(&[error])
 }
 
 /// A Service without addresses may be given a policy for its traffic, but never shows one.
-pub(super) fn hide_traffic_policy(service: &mut Value) {
+pub(crate) fn hide_traffic_policy(service: &mut Value) {
     if service.text("spec.type") == "ExternalName" {
         service.unset("spec.internalTrafficPolicy");
     }
 }
 
-/// Keeps what was allocated when an update leaves it out, and lets go of what a new type cannot have.
+/// Keeps what was allocated when an update leaves it out, and lets go of what a new type cannot
+/// have.
 fn carry_over(spec: &mut Value, old: &Value) {
     if spec["type"] != "ExternalName" {
         if spec.has("clusterIP")
@@ -131,6 +136,11 @@ fn carry_over(spec: &mut Value, old: &Value) {
             spec.set("ipFamilies", old.list("ipFamilies").first().map(|family| json!([family])));
         }
     }
+    carry_over_node_ports(spec, old);
+    drop_obsolete_fields(spec, old);
+}
+
+fn carry_over_node_ports(spec: &mut Value, old: &Value) {
     let taken: Vec<_> = spec.list("ports").iter().map(|port| port["nodePort"].clone()).collect();
     let old_ports: Vec<_> = old.list("ports").iter().map(|port| port["nodePort"].clone()).collect();
     let keeps = has_node_ports(spec);
@@ -147,16 +157,25 @@ fn carry_over(spec: &mut Value, old: &Value) {
     if needs_health_check(spec) {
         spec.set_default("healthCheckNodePort", old["healthCheckNodePort"].clone());
     }
-    let obsolete: [(bool, &[&str]); 4] = [
-        (
-            spec["type"] == "ExternalName",
-            &["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "internalTrafficPolicy"],
-        ),
-        (!needs_health_check(spec), &["healthCheckNodePort"]),
-        (spec["type"] != "LoadBalancer", &["allocateLoadBalancerNodePorts", "loadBalancerClass"]),
-        (!is_external(spec), &["externalTrafficPolicy"]),
-    ];
-    for key in obsolete.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, keys)| keys) {
+}
+
+/// Drops the fields that the new type cannot have. One that the update changes stays, for
+/// validation to refuse.
+fn drop_obsolete_fields(spec: &mut Value, old: &Value) {
+    let mut obsolete = Vec::new();
+    if spec["type"] == "ExternalName" {
+        obsolete.extend(["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "internalTrafficPolicy"]);
+    }
+    if !needs_health_check(spec) {
+        obsolete.push("healthCheckNodePort");
+    }
+    if spec["type"] != "LoadBalancer" {
+        obsolete.extend(["allocateLoadBalancerNodePorts", "loadBalancerClass"]);
+    }
+    if !is_external(spec) {
+        obsolete.push("externalTrafficPolicy");
+    }
+    for key in obsolete {
         if *spec.at(key) == old[key] {
             spec.unset(key);
         }
@@ -198,34 +217,32 @@ fn choose_families(spec: &mut Value) -> Result<(), FieldError> {
     }
 }
 
+/// The first free number in `range` from a random start on, wrapping around.
 fn pick(server: &Server, range: RangeInclusive<u32>, taken: &BTreeSet<u32>, what: &str) -> Result<u32> {
     let start = server.rng.lock().u32(range.clone());
     let free = (start..=*range.end()).chain(*range.start()..start).find(|candidate| !taken.contains(candidate));
     free.ok_or_else(|| ApiError::internal(format_args!("failed to allocate a {what}: range is full")))
 }
 
-fn allocate_ip(server: &Server, spec: &mut Value, taken: &BTreeSet<u32>) -> Result<Result<(), FieldError>> {
+fn allocate_ip(call: &Call, spec: &mut Value, taken: &BTreeSet<u32>) -> Result<()> {
     if !spec.has("clusterIP") && !spec.has("clusterIPs") {
-        let ip = Ipv4Addr::from_bits(pick(server, DYNAMIC_IPS, taken, "serviceIP")?).to_string();
+        let ip = Ipv4Addr::from_bits(pick(call.server, DYNAMIC_IPS, taken, "serviceIP")?).to_string();
         spec.set("clusterIPs", json!([ip]));
         spec.set("clusterIP", ip);
     }
-    let Ok(ip) = spec.text("clusterIP").parse::<Ipv4Addr>() else { return Ok(Ok(())) };
+    let Ok(ip) = spec.text("clusterIP").parse::<Ipv4Addr>() else { return Ok(()) };
     let cause = if !Cidr::parse(CIDR).is_some_and(|range| range.contains(IpAddr::V4(ip))) {
         "the provided network does not match the current range"
     } else if taken.contains(&ip.to_bits()) {
         "provided IP is already allocated"
     } else {
-        return Ok(Ok(()));
+        return Ok(());
     };
-    Ok(Err(FieldError::invalid(
-        "spec.clusterIPs",
-        spec["clusterIPs"].clone(),
-        format_args!("failed to allocate IP {ip}: {cause}"),
-    )))
+    let detail = format!("failed to allocate IP {ip}: {cause}");
+    Err(invalid(call, FieldError::invalid("spec.clusterIPs", spec["clusterIPs"].clone(), detail)))
 }
 
-/// A dry run does not look at the range.
+/// Why a Service cannot have the node port that it asks for. A dry run does not check the range.
 fn refusal_of_node_port(call: &Call, port: i64, taken: &BTreeSet<u32>) -> Option<&'static str> {
     match u32::try_from(port).ok().filter(|port| NODE_PORTS.contains(port)) {
         None if call.dry_run => None,
@@ -234,37 +251,41 @@ fn refusal_of_node_port(call: &Call, port: i64, taken: &BTreeSet<u32>) -> Option
     }
 }
 
-/// A port for health checks that the Service `keeps_health_check` from before is for validation to judge.
+/// Checks the node ports that a Service asks for, and picks the others. With `keeps_health_check`,
+/// the Service already had a port for health checks, and validation judges any change to it.
 fn allocate_node_ports(
     call: &Call,
     spec: &mut Value,
     mut taken: BTreeSet<u32>,
     keeps_health_check: bool,
-) -> Result<Result<(), FieldError>> {
+) -> Result<()> {
     if !has_node_ports(spec) {
-        return Ok(Ok(()));
+        return Ok(());
     }
     let asked: Vec<_> = spec.list("ports").iter().map(|port| port.int("nodePort")).collect();
     for (index, port) in asked.iter().enumerate().filter(|(_, port)| **port != 0) {
         if let Some(refusal) = refusal_of_node_port(call, *port, &taken) {
-            return Ok(Err(FieldError::invalid(format!("spec.ports[{index}].nodePort"), *port, refusal)));
+            return Err(invalid(call, FieldError::invalid(format!("spec.ports[{index}].nodePort"), *port, refusal)));
         }
     }
     taken.extend(asked.iter().map(|port| *port as u32));
     let for_checks = spec.int("healthCheckNodePort");
     let is_new = for_checks != 0 && needs_health_check(spec) && !keeps_health_check;
-    if let Some(refusal) = refusal_of_node_port(call, for_checks, &taken).filter(|_| is_new) {
+    if is_new && let Some(refusal) = refusal_of_node_port(call, for_checks, &taken) {
         return Err(ApiError::internal(format_args!(
             "failed to allocate requested HealthCheck NodePort {for_checks}: {refusal}"
         )));
     }
     taken.insert(for_checks as u32);
-    let mut allocate =
-        || pick(call.server, DYNAMIC_NODE_PORTS, &taken, "nodePort").inspect(|port| taken.extend([*port]));
+    let mut allocate = || -> Result<u32> {
+        let port = pick(call.server, DYNAMIC_NODE_PORTS, &taken, "nodePort")?;
+        taken.insert(port);
+        Ok(port)
+    };
     let wanted = *spec.at("allocateLoadBalancerNodePorts") != false;
     let ports = spec.list_mut("ports");
-    for index in (0..ports.len()).filter(|_| wanted) {
-        if !ports[index].has("nodePort") {
+    for index in 0..ports.len() {
+        if wanted && !ports[index].has("nodePort") {
             // One port over two protocols gets one node port.
             let twin = ports.iter().find(|other| other["port"] == ports[index]["port"] && other.has("nodePort"));
             let port = twin.map_or_else(&mut allocate, |twin| Ok(twin.int("nodePort") as u32))?;
@@ -274,17 +295,14 @@ fn allocate_node_ports(
     if needs_health_check(spec) && !spec.has("healthCheckNodePort") {
         spec.set("healthCheckNodePort", allocate()?);
     }
-    Ok(Ok(()))
+    Ok(())
 }
 
 /// Keeps the IPAddress object that stands for a service's address.
-pub(super) fn record_address(server: &Server, _: &Resource, change: ChangeKind, service: &Arc<Stored>) {
-    let parent = json!({"group": "", "resource": "services", "namespace": service.namespace(), "name": service.name()});
-    let parent = parent
-        .entries("")
-        .filter(|(_, text)| *text != "")
-        .map(|(key, text)| (key.clone(), text.clone()))
-        .collect::<Value>();
+pub(crate) fn record_address(server: &Server, _: &ServedResource, change: ChangeKind, service: &Arc<Stored>) {
+    let mut parent = json!({"resource": "services"});
+    parent.set_non_empty("namespace", service.namespace());
+    parent.set_non_empty("name", service.name());
     match service.typed::<Claims>().ip.map(|ip| ip.to_string()) {
         Some(ip) if change == ChangeKind::Deleted => server.remove(stored_as(ADDRESSES), "", &ip),
         Some(ip) if server.get(ADDRESSES, "", &ip).is_none() => {
@@ -294,6 +312,7 @@ pub(super) fn record_address(server: &Server, _: &Resource, change: ChangeKind, 
             server
                 .insert(ADDRESSES, json!({"metadata": {"name": ip, "labels": labels}, "spec": {"parentRef": parent}}));
         }
+        // The Service has given up its address, as it does when it becomes an ExternalName.
         None if change == ChangeKind::Modified => {
             for address in server.values(ADDRESSES, "").iter().filter(|address| *address.at("spec.parentRef") == parent)
             {

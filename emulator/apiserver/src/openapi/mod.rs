@@ -1,7 +1,13 @@
 //! OpenAPI documents, put together on request from the registry and the schemas.
 //!
-//! `routes` lists what can be done at each path, and `schemas` finds the types that those operations name. Version 2
-//! is one document for everything, in JSON or `protobuf`. Version 3 has one document for each group and version.
+//! `routes` lists what can be done at each path, and `schemas` finds the types that those
+//! operations name. Version 2 is one document for everything, in JSON or `protobuf`. Version 3 has
+//! one document for each group and version.
+//!
+//! Upstream: `k8s.io/kube-openapi/pkg/handler/handler.go`,
+//! `k8s.io/kube-openapi/pkg/handler3/handler.go`.
+//!
+//! Differences: Built-in schemas have no descriptions, and version 3 is served only as JSON.
 
 mod operations;
 mod protobuf;
@@ -21,11 +27,10 @@ use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use self::operations::PathItem;
-use crate::discovery::{self, GroupVersion};
+use crate::format::{JSON, response};
 use crate::json;
-use crate::registry::{Kind, Resource};
-use crate::server::Server;
-use crate::web::format::{JSON, response};
+use crate::registry::{GroupVersion, Kind, ServedResource};
+use crate::state::Server;
 
 const META: &str = "io.k8s.apimachinery.pkg.apis.meta.v1";
 const GVK: &str = "x-kubernetes-group-version-kind";
@@ -45,7 +50,7 @@ impl Section {
         }
     }
 
-    fn resources(&self) -> &[Arc<Resource>] {
+    fn resources(&self) -> &[Arc<ServedResource>] {
         match self {
             Self::Resources(resources) => resources,
             Self::Discovery(_) => &[],
@@ -57,11 +62,12 @@ pub(crate) fn path_of(kind: &Kind) -> String {
     format!("{}/{}", if kind.group.is_empty() { "api" } else { "apis" }, kind.api_version)
 }
 
-/// By their paths below `/openapi/v3/`.
+/// Every section, by its path below `/openapi/v3/`.
 fn sections(server: &Server) -> BTreeMap<String, Section> {
     let mut sections = BTreeMap::new();
     let mut about_server = routes::of_server();
-    for group in discovery::groups(server) {
+    let groups = server.registry.read().groups();
+    for group in groups {
         about_server.extend(routes::of_group(&group[0][0]));
         sections.extend(group.into_iter().map(|version| (path_of(&version[0].kind), Section::Resources(version))));
     }
@@ -71,7 +77,7 @@ fn sections(server: &Server) -> BTreeMap<String, Section> {
     sections
 }
 
-/// `segments` are those after `/openapi`.
+/// Answers a request for a document. `segments` are those of the path after `/openapi`.
 pub(crate) fn serve(server: &Server, segments: &[&str], headers: &HeaderMap) -> Option<Response<Body>> {
     let accept = headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
     let sections = sections(server);
@@ -91,7 +97,8 @@ pub(crate) fn serve(server: &Server, segments: &[&str], headers: &HeaderMap) -> 
     Some(tagged(JSON, json::to_bytes(&document).into(), headers))
 }
 
-/// The documents are large, so a client that polls one names the version that it has, and gets no body while that holds.
+/// The documents are large, so a client that polls one names the version that it has, and gets no
+/// body while that holds.
 fn tagged(content_type: &'static str, document: Bytes, request: &HeaderMap) -> Response<Body> {
     let hash = digest(&SHA256, &document);
     let digits: Vec<_> = hash.as_ref().iter().map(|byte| format!("{byte:02X}")).collect();
@@ -99,7 +106,7 @@ fn tagged(content_type: &'static str, document: Bytes, request: &HeaderMap) -> R
     let is_known = request.get(IF_NONE_MATCH).is_some_and(|known| *known == *tag);
     let mut answer =
         if is_known { response(304, content_type, Bytes::new()) } else { response(200, content_type, document) };
-    answer.headers_mut().extend(tag.parse::<HeaderValue>().map(|tag| (ETAG, tag)));
+    answer.headers_mut().insert(ETAG, HeaderValue::from_str(&tag).expect("hexadecimal digits fit in a header"));
     answer
 }
 

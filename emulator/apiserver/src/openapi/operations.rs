@@ -1,4 +1,9 @@
-//! The operations at a path, in terms that both versions of OpenAPI share. `routes` says which there are.
+//! The operations at a path, in terms that both versions of OpenAPI share. `routes` says which
+//! there are.
+//!
+//! `v2` and `v3` then write them, each in its own form.
+//!
+//! Upstream: `k8s.io/kube-openapi/pkg/builder/openapi.go`.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +30,8 @@ impl Parameter {
         Self { name, place: Place::Query }
     }
 
-    /// Its name and place, and apart from them its type.
+    /// Two objects: one with the parameter's name and place, and one with its type. The versions of
+    /// OpenAPI combine them differently.
     pub(super) fn describe(self) -> (Value, Value) {
         let of_type = match self.name {
             "allowWatchBookmarks" | "follow" | "force" | "insecureSkipTLSVerifyBackend" | "orphanDependents" => {
@@ -64,7 +70,8 @@ pub(super) struct Operation {
 }
 
 impl Operation {
-    /// The fields that both versions write alike. `success` holds what a successful response has beyond a description.
+    /// The fields that both versions write alike. `success` holds what a successful response has
+    /// beyond a description.
     pub(super) fn describe(&self, success: &Value) -> Value {
         let mut operation = json!({"operationId": self.id, "tags": [self.tag]});
         operation["responses"]["401"] = json!({"description": "Unauthorized"});
@@ -90,7 +97,7 @@ impl Operation {
 #[derive(Clone)]
 pub(super) struct PathItem {
     pub(super) path: String,
-    /// Those that all of its operations take. The operations list only the others.
+    /// The parameters that all of its operations take. The operations list only the others.
     pub(super) parameters: BTreeSet<Parameter>,
     pub(super) operations: Vec<Operation>,
 }
@@ -105,6 +112,7 @@ impl PathItem {
         Some(Self { path, parameters, operations })
     }
 
+    /// A path that only answers a GET with one document, as those of discovery do.
     pub(super) fn of_document(path: &str, id: &str, tag: &str, answer: Option<String>, produces: Names) -> Self {
         let consumes = if answer.is_some() { produces } else { &[] };
         let get = Operation {

@@ -1,7 +1,11 @@
-//! Encodes the version 2 document as gnostic's `openapi.v2.Document`, which is how client-go asks for it.
+//! Encodes the version 2 document as gnostic's `openapi.v2.Document`, which is how client-go asks
+//! for it.
 //!
-//! The numbers are those of the fields in `OpenAPIv2.proto`. A map is a list of names and values there, and a choice
-//! is a message of its own around the chosen one. Limits on values, such as `maxLength`, are left out.
+//! The numbers are those of the fields in `OpenAPIv2.proto`. A map is a list of names and values
+//! there, and a choice is a message of its own around the chosen one. Limits on values, such as
+//! `maxLength`, are left out.
+//!
+//! Upstream: `google/gnostic-models/openapiv2/OpenAPIv2.pb.go`.
 
 use serde_json::Value;
 

@@ -1,8 +1,10 @@
 //! Every path of the API with its operations, worked out from the verbs of each resource.
 //!
-//! Generators name their methods after an operation's id, and kubectl looks an operation up by its kind to learn which
-//! parameters and patches it takes. Follows `pkg/endpoints/installer.go` of k8s.io/apiserver, and
-//! `pkg/controller/openapi/builder` of apiextensions-apiserver for custom resources.
+//! Generators name their methods after an operation's id, and kubectl looks an operation up by its
+//! kind to learn which parameters and patches it takes.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/installer.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder/builder.go`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,8 +13,9 @@ use serde_json::{Value, json};
 
 use super::operations::{Names, Operation, Parameter, PathItem};
 use super::{META, path_of, schemas};
-use crate::registry::{Kind, Resource};
-use crate::web::format::{JSON, PROTOBUF, YAML};
+use crate::format::{JSON, PROTOBUF, YAML};
+use crate::registry::{Kind, ServedResource};
+use crate::strategy;
 
 const ANY: Names = &["*/*"];
 const BUILTIN_MEDIA: Names = &[JSON, YAML, PROTOBUF];
@@ -89,8 +92,9 @@ pub(super) fn of_server() -> Vec<PathItem> {
     ]
 }
 
-/// The discovery of the group that `member` is in. That of custom resources is not described.
-pub(super) fn of_group(member: &Resource) -> Option<PathItem> {
+/// The discovery path of the group that `member` is in. The groups of custom resources have none
+/// described.
+pub(super) fn of_group(member: &ServedResource) -> Option<PathItem> {
     let group = &member.kind.group;
     let (name, tag) = group_names(group);
     let id = format!("get{name}APIGroup");
@@ -98,7 +102,7 @@ pub(super) fn of_group(member: &Resource) -> Option<PathItem> {
         .then(|| PathItem::of_document(&format!("/apis/{group}/"), &id, &tag, meta("APIGroup"), BUILTIN_MEDIA))
 }
 
-pub(super) fn of_version(resources: &[Arc<Resource>]) -> Vec<PathItem> {
+pub(super) fn of_version(resources: &[Arc<ServedResource>]) -> Vec<PathItem> {
     let kind = &resources[0].kind;
     let (group, tag) = group_names(&kind.group);
     let prefix = group + &pascal_case(&kind.version);
@@ -130,7 +134,7 @@ pub(super) fn of_version(resources: &[Arc<Resource>]) -> Vec<PathItem> {
 /// A resource, or one of its subresources.
 #[derive(Clone, Copy)]
 struct Route<'a> {
-    resource: &'a Resource,
+    resource: &'a ServedResource,
     /// The group and version, as in ids.
     prefix: &'a str,
     tag: &'a str,
@@ -144,7 +148,7 @@ impl Route<'_> {
         self.resource.definition.is_some()
     }
 
-    /// `between` goes after the version.
+    /// The path of the collection, with `between` after the version.
     fn path(self, between: &str, in_namespace: bool) -> String {
         let namespace = if in_namespace { "/namespaces/{namespace}" } else { "" };
         format!("/{}{between}{namespace}/{}", path_of(&self.resource.kind), self.resource.plural)
@@ -278,7 +282,7 @@ impl Route<'_> {
             },
             "delete" => Operation {
                 body: meta("DeleteOptions"),
-                answer: if self.resource.rules.returns_deleted && !is_custom { schema.clone() } else { meta("Status") },
+                answer: if strategy::of(self.resource).returns_deleted { schema.clone() } else { meta("Status") },
                 codes: &[202],
                 ..base("delete", id("delete"), verb, &[DELETE])
             },

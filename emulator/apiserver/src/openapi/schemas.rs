@@ -1,6 +1,9 @@
-//! The schemas of a document, in the form of version 3: those of its custom resources, and each built-in one in use.
+//! The schemas of a document, in the form of version 3: those of its custom resources, and each
+//! built-in one in use.
 //!
-//! Follows `pkg/controller/openapi/builder` of apiextensions-apiserver.
+//! A custom resource's schema is published with its `apiVersion`, `kind` and `metadata` added.
+//!
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder/builder.go`.
 
 use std::sync::Arc;
 
@@ -10,7 +13,7 @@ use super::operations::PathItem;
 use super::{GVK, META};
 use crate::builtin::builtin_definition;
 use crate::json::{Json, Map};
-use crate::registry::{Kind, Resource};
+use crate::registry::{Kind, ServedResource};
 use crate::schema::Shape;
 
 pub(super) const PREFIX: &str = "#/components/schemas/";
@@ -31,7 +34,7 @@ pub(super) fn name_of(kind: &Kind) -> Option<String> {
     }
 }
 
-pub(super) fn list_name_of(resource: &Resource) -> Option<String> {
+pub(super) fn list_name_of(resource: &ServedResource) -> Option<String> {
     match resource.definition {
         Some(_) => Some(custom_name(&resource.kind, &resource.list_kind)),
         None => Some(name_of(&resource.kind)? + "List"),
@@ -39,7 +42,7 @@ pub(super) fn list_name_of(resource: &Resource) -> Option<String> {
 }
 
 /// The schemas of the custom ones among `resources`, and of their lists.
-pub(super) fn custom(resources: &[Arc<Resource>]) -> Map {
+pub(super) fn custom(resources: &[Arc<ServedResource>]) -> Map {
     resources.iter().filter_map(|resource| publish(resource)).flatten().collect()
 }
 
@@ -61,7 +64,7 @@ fn references(value: &Value, found: &mut Vec<String>) {
     value.list("").iter().chain(value.entries("").map(|(_, child)| child)).for_each(|child| references(child, found));
 }
 
-fn publish(resource: &Resource) -> Option<[(String, Value); 2]> {
+fn publish(resource: &ServedResource) -> Option<[(String, Value); 2]> {
     let kind = &resource.kind;
     let version = kind.custom()?;
     let name = name_of(kind)?;

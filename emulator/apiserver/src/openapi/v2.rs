@@ -1,7 +1,11 @@
 //! Writes the whole API as one Swagger 2.0 document.
 //!
-//! Version 2 cannot say "one of" or "nullable". Where a schema needs them it says less, so that a client which validates
-//! by it never refuses what the server would take. Follows `pkg/controller/openapi/v2` of apiextensions-apiserver.
+//! Version 2 cannot say "one of" or "nullable". Where a schema needs them it says less, so that a
+//! client which validates by it never refuses what the server would take.
+//!
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/controller/openapi/v2/conversion.go`.
+//!
+//! Differences: Shared parameters are repeated in each operation.
 
 use std::collections::BTreeSet;
 
@@ -65,7 +69,7 @@ fn definition(schema: &Value) -> Value {
     if !schema.flag(PRESERVES) {
         return convert(schema);
     }
-    // Of a kind that takes any field, there is nothing to say but that it is an object.
+    // A kind that takes any field is described only as an object.
     let kept = [super::GVK, "x-kubernetes-selectable-fields"];
     let mut vague: Value = kept.into_iter().filter_map(|key| Some((key, schema.get(key)?.clone()))).collect();
     vague["type"] = "object".into();
@@ -87,13 +91,14 @@ fn convert(schema: &Value) -> Value {
         Some((key, value))
     });
     let mut converted: Value = entries.collect();
-    // Such clients take a null for a missing field.
+    // Clients of version 2 take a null for a missing field, so a nullable field cannot be required.
     converted.retain("required", |name| {
         !schema["properties"][name.text("")].flag("nullable") && !schema.flag("additionalProperties.nullable")
     });
     let target = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str());
     converted.set("$ref", target.map(|target| target.replace(schemas::PREFIX, "#/definitions/")));
-    // A quantity, or an integer or string. A custom resource's branches cannot have types.
+    // Only a quantity or an int-or-string gets here, as a custom resource's branches cannot have
+    // types.
     if schema.list("oneOf").iter().any(|branch| branch["type"] == "string") {
         converted.set("type", "string");
     }

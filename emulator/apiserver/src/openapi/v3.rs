@@ -1,4 +1,8 @@
 //! Writes one section of the API as an OpenAPI 3.0 document.
+//!
+//! The document has only the schemas that its own paths lead to.
+//!
+//! Upstream: `k8s.io/kube-openapi/pkg/builder3/openapi.go`.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,9 @@
 //! The entries of `metadata.managedFields`, kept beside an object and not in its JSON tree.
+//!
+//! They are read at every write and are often half of an object, so each set of fields is parsed
+//! once and then shared.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/util/managedfields/internal/managedfields.go`.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -18,7 +23,8 @@ pub(super) struct Fields {
     json: Box<RawValue>,
 }
 
-/// Saves parsing the same sets again at every write. It is only looked up, so its order has no effect.
+/// A cache that saves parsing the same sets again at every write. It is only looked up, so its
+/// order has no effect.
 static PARSED: LazyLock<Mutex<HashMap<Box<str>, Arc<Fields>>>> = LazyLock::new(Mutex::default);
 const PARSED_SETS: usize = 2048;
 const PARSED_SET_BYTES: usize = 16 << 10;
@@ -52,6 +58,7 @@ pub(super) enum Operation {
     Update,
 }
 
+/// The fields that one manager owns.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(super) manager: String,
@@ -62,6 +69,7 @@ pub(crate) struct Entry {
     pub(super) fields: Arc<Fields>,
 }
 
+/// An entry as it is written in `managedFields`.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Encoded<'a> {
@@ -81,7 +89,9 @@ struct Encoded<'a> {
 /// Parses a list of entries, or returns `None` if any is malformed.
 pub(crate) fn parse(json: &[u8]) -> Option<Vec<Entry>> {
     let entries = serde_json::from_slice::<Vec<Encoded>>(json).ok()?.into_iter().map(|entry| {
-        (entry.fields_type == "FieldsV1").then_some(())?;
+        if entry.fields_type != "FieldsV1" {
+            return None;
+        }
         Some(Entry {
             manager: entry.manager.into_owned(),
             operation: entry.operation,
@@ -107,14 +117,20 @@ pub(crate) fn write(entries: &[Entry], out: &mut Vec<u8>) {
     json::write(out, &encoded.collect::<Vec<_>>());
 }
 
+/// The entries as a JSON list, or null if there are none.
 pub(crate) fn to_json(entries: &[Entry]) -> Value {
+    if entries.is_empty() {
+        return Value::Null;
+    }
     let mut bytes = Vec::new();
     write(entries, &mut bytes);
-    serde_json::from_slice(&bytes).ok().filter(|_| !entries.is_empty()).unwrap_or_default()
+    // Only a set that is nested too deeply cannot be read back. The entries are then left out.
+    serde_json::from_slice(&bytes).unwrap_or_default()
 }
 
 impl Entry {
-    /// Whether two entries belong to the same manager. An updater is a different one in each API version.
+    /// Whether two entries belong to the same manager. An updater is a different one in each API
+    /// version.
     pub(super) fn same_manager(&self, other: &Self) -> bool {
         (&self.manager, self.operation, &self.subresource) == (&other.manager, other.operation, &other.subresource)
             && (self.operation == Operation::Apply || self.api_version == other.api_version)

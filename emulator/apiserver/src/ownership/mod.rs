@@ -1,6 +1,19 @@
 //! Field ownership: `managedFields` for every write, and server-side apply.
+//!
+//! An ordinary write takes the fields that it changes from their owners. An apply merges its
+//! configuration into the object, removes what it no longer names, and conflicts where it changes a
+//! field of another manager.
+//!
+//! `object` pairs an object with its owners, each of which is an `entry` with a `set` of fields.
+//! `walk` compares and merges objects.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/util/managedfields/internal/structuredmerge.go`,
+//! `sigs.k8s.io/structured-merge-diff/v6/merge/update.go`.
+//!
+//! Differences: Ownership is not translated between the versions of a custom kind.
 
 pub(crate) mod entry;
+mod object;
 mod set;
 mod walk;
 
@@ -9,13 +22,14 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use self::entry::{Entry, Fields, Operation};
+pub(crate) use self::object::Object;
 use self::set::FieldSet;
 use self::walk::Difference;
 use crate::json::{self, Json};
-use crate::kinds::versions;
+use crate::registry::builtin_kind;
 use crate::schema::Shape;
 use crate::status::{ApiError, Result};
-use crate::store::Object;
+use crate::versions;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_UPDATERS: usize = 10;
@@ -73,8 +87,8 @@ impl Manager<'_> {
         difference
     }
 
-    /// A manager owns fields by the names of its own version. So where a built-in kind has managers in another version,
-    /// the change is worked out in that one too.
+    /// A manager owns fields by the names of its own version. So where a built-in kind has managers
+    /// in another version, the change is worked out in that one too.
     fn differences_in_other_versions(
         &self,
         entries: &[Entry],
@@ -83,8 +97,8 @@ impl Manager<'_> {
     ) -> BTreeMap<String, Difference> {
         let mut differences = BTreeMap::new();
         for entry in entries.iter().filter(|entry| entry.api_version != self.api_version) {
-            let is_built_in = versions::kind(self.api_version, new.text("kind")).is_some();
-            let Some(kind) = versions::kind(&entry.api_version, new.text("kind")).filter(|_| is_built_in) else {
+            let is_built_in = builtin_kind(self.api_version, new.text("kind")).is_some();
+            let Some(kind) = builtin_kind(&entry.api_version, new.text("kind")).filter(|_| is_built_in) else {
                 continue;
             };
             let [old, new] = [old, new].map(|object| {
@@ -118,7 +132,9 @@ impl Manager<'_> {
                     Entry { time: Some(self.time.to_owned()), ..entry }
                 }
                 previous => {
-                    previous.iter().for_each(|entry| changed.add(&entry.fields.set));
+                    if let Some(previous) = previous {
+                        changed.add(&previous.fields.set);
+                    }
                     self.entry(Operation::Update, changed)
                 }
             });
@@ -127,9 +143,8 @@ impl Manager<'_> {
     }
 
     /// Merges an applied configuration into the live object.
-    pub(crate) fn apply(&self, live: &Object, mut applied: Value, force: bool) -> Result<Object> {
+    pub(crate) fn apply(&self, live: &Object, applied: Value, force: bool) -> Result<Object> {
         self.check(&applied)?;
-        let has_last_applied = |object: &Value| object.annotation(LAST_APPLIED).is_some_and(|text| !text.is_empty());
         let mut value = live.value.clone();
         walk::merge(self.shape, &mut value, &applied);
         let mut claimed = walk::claimed(self.shape, &applied);
@@ -138,6 +153,8 @@ impl Manager<'_> {
         let mut own = self.entry(Operation::Apply, claimed);
         let mut entries = live.managed.clone();
         let previous = entries.iter().position(|entry| entry.same_manager(&own)).map(|index| entries.remove(index));
+        // What this manager applied last time and has now left out is removed, unless somebody else
+        // owns it too.
         if let Some(previous) = &previous {
             entries.iter().for_each(|entry| kept.add(&entry.fields.set));
             kept.add(&FieldSet::of_path("metadata"));
@@ -160,12 +177,8 @@ impl Manager<'_> {
         entries.push(own);
         tidy(&mut entries);
 
-        // kubectl can go back to client-side apply only while its annotation stays current.
-        if self.name == "kubectl" && has_last_applied(&value) {
-            if let Some(Value::Object(annotations)) = applied.at_mut("metadata.annotations") {
-                annotations.remove(LAST_APPLIED);
-            }
-            value["metadata"]["annotations"][LAST_APPLIED] = format!("{applied}\n").into();
+        if self.name == "kubectl" {
+            refresh_last_applied(&mut value, applied);
         }
         Ok(Object { value, managed: entries })
     }
@@ -190,8 +203,10 @@ impl Manager<'_> {
 
     /// What kubectl may take over without force: fields that are still as it last applied them.
     fn client_side_fields(&self, live: &Value) -> Option<FieldSet> {
-        let last =
-            json::parse(live.annotation(LAST_APPLIED).filter(|_| self.name == "kubectl")?.as_bytes()).ok()?.value;
+        if self.name != "kubectl" {
+            return None;
+        }
+        let last = json::parse(live.annotation(LAST_APPLIED)?.as_bytes()).ok()?.value;
         let mut fields = walk::claimed(self.shape, &last);
         let drift = self.difference(&last, live);
         fields.subtract(&drift.changed);
@@ -234,6 +249,18 @@ impl Manager<'_> {
     }
 }
 
+/// kubectl can go back to client-side apply only while its annotation stays current.
+fn refresh_last_applied(object: &mut Value, mut applied: Value) {
+    if object.annotation(LAST_APPLIED).is_none_or(str::is_empty) {
+        return;
+    }
+    if let Some(Value::Object(annotations)) = applied.at_mut("metadata.annotations") {
+        annotations.remove(LAST_APPLIED);
+    }
+    object["metadata"]["annotations"][LAST_APPLIED] = format!("{applied}\n").into();
+}
+
+/// A manager as a conflict names it.
 fn describe(entry: &Entry) -> String {
     let mut text = format!("{:?}", entry.manager);
     if !entry.subresource.is_empty() {
@@ -262,18 +289,14 @@ fn release_in(entries: &mut [Entry], api_version: &str, difference: &Difference)
     }
 }
 
-/// Drops empty entries, sorts the rest, and folds the oldest updaters into one if there are too many.
+/// Drops empty entries, sorts the rest, and folds the oldest updaters into one if there are too
+/// many.
 fn tidy(entries: &mut Vec<Entry>) {
     entries.retain(|entry| !entry.fields.set.is_empty());
-    entries.sort_by(|a, b| {
-        (a.operation, &a.time, &a.manager, &a.api_version, &a.subresource).cmp(&(
-            b.operation,
-            &b.time,
-            &b.manager,
-            &b.api_version,
-            &b.subresource,
-        ))
-    });
+    fn sort_key(entry: &Entry) -> impl Ord {
+        (entry.operation, &entry.time, &entry.manager, &entry.api_version, &entry.subresource)
+    }
+    entries.sort_by(|a, b| sort_key(a).cmp(&sort_key(b)));
     let first = entries.partition_point(|entry| entry.operation == Operation::Apply);
     while entries.len() - first > MAX_UPDATERS {
         let oldest = entries.remove(first);

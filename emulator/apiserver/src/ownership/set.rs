@@ -1,4 +1,8 @@
 //! Sets of field paths, in the form that `managedFields` stores them.
+//!
+//! A set is a tree, so its operations recurse over the steps that two sets share.
+//!
+//! Upstream: `sigs.k8s.io/structured-merge-diff/v6/fieldpath/set.go`, `serialize.go`.
 
 use std::collections::BTreeMap;
 
@@ -132,9 +136,11 @@ pub(super) fn field_step(name: &str) -> String {
     ["f:", name].concat()
 }
 
+/// A step as messages show it: `.name`, `[key="value"]` or `[=value]`.
 pub(super) fn spell(step: &str) -> String {
     match step.split_at_checked(2).unwrap_or_default() {
         ("k:", keys) => {
+            // A client may have written this step. If its keys are not JSON, none are shown.
             let keys: Value = serde_json::from_str(keys).unwrap_or_default();
             let keys: Vec<_> = keys.entries("").map(|(key, value)| format!("{key}={value}")).collect();
             format!("[{}]", keys.join(","))

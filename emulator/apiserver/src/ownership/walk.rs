@@ -1,4 +1,9 @@
 //! Walks over objects by their shape: listing, comparing, merging and removing fields.
+//!
+//! The shape says which values have one owner as a whole, and what tells the items of a list apart.
+//!
+//! Upstream: `sigs.k8s.io/structured-merge-diff/v6/typed/tofieldset.go`, `compare.go`, `merge.go`,
+//! `remove.go`, `validate.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -103,6 +108,7 @@ impl Difference {
     }
 }
 
+/// The fields in which `new` differs from `old`. `None` stands for a value that is not there.
 pub(super) fn compare(shape: &Shape, old: Option<&Value>, new: Option<&Value>) -> Difference {
     let mut difference = Difference::default();
     let is_scalar = |value: Option<&Value>| value.is_some_and(|value| !value.is_null() && !value.is_object());
@@ -137,6 +143,7 @@ pub(super) fn merge(shape: &Shape, live: &mut Value, applied: &Value) {
             }
         }
         (Value::Array(items), Value::Array(applied), Some(list)) => merge_items(list, items, applied),
+        // An applied null leaves a struct or a list alone, as other managers may own parts of it.
         (Value::Object(map), Value::Null, _) if !map.is_empty() && !matches!(shape, Shape::Any) => {}
         (Value::Array(items), Value::Null, Some(_)) if !items.is_empty() => {}
         _ => live.clone_from(applied),
@@ -177,7 +184,9 @@ pub(super) fn prune(shape: &Shape, value: &mut Value, last: &FieldSet, kept: &Fi
     let survives = |step: &str, declared: bool, shape: &Shape, item: &mut Value| {
         let Some(last) = last.children.get(step) else { return true };
         let kept = kept.children.get(step).unwrap_or(&nobody);
-        if (last.member || declared) && !(kept.member || declared && !kept.is_empty()) {
+        let was_claimed = last.member || declared;
+        let is_claimed = kept.member || (declared && !kept.is_empty());
+        if was_claimed && !is_claimed {
             return false;
         }
         prune(shape, item, last, kept);

@@ -1,4 +1,9 @@
 //! Strategic merge patches: merge patches that know the keys of lists, with `$` directives.
+//!
+//! A list with a merge key is merged item by item, and any other list is replaced. Directives
+//! delete or replace parts, and set the order of a list.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/util/strategicpatch/patch.go`.
 
 use serde_json::Value;
 
@@ -6,6 +11,7 @@ use crate::json::{Json, Map};
 use crate::schema::Shape;
 use crate::status::{ApiError, Result};
 
+const RETAIN_KEYS: &str = "$retainKeys";
 const DIRECTIVE: &str = "$patch";
 const ORDER: &str = "$setElementOrder/";
 const DELETIONS: &str = "$deleteFromPrimitiveList/";
@@ -27,7 +33,7 @@ fn patch_key(shape: &Shape) -> Option<&str> {
     shape.as_list()?.patch_key.as_deref()
 }
 
-/// A part of the patch that has nothing to merge with.
+/// What a part of the patch becomes where it has nothing to merge with.
 fn without_directives(patch: &Value) -> Value {
     let is_directive = |value: &Value| value.get(DIRECTIVE).is_some();
     match patch {
@@ -36,7 +42,7 @@ fn without_directives(patch: &Value) -> Value {
             let kept = map.iter().filter(|(key, value)| {
                 !(value.is_null()
                     || is_directive(value)
-                    || *key == "$retainKeys"
+                    || *key == RETAIN_KEYS
                     || key.starts_with(ORDER)
                     || key.starts_with(DELETIONS))
             });
@@ -48,15 +54,15 @@ fn without_directives(patch: &Value) -> Value {
 }
 
 /// A value as Go prints it.
-fn go(value: &Value) -> String {
+fn go_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Null => "<nil>".to_owned(),
-        Value::Array(items) => format!("[{}]", items.iter().map(go).collect::<Vec<_>>().join(" ")),
+        Value::Array(items) => format!("[{}]", items.iter().map(go_text).collect::<Vec<_>>().join(" ")),
         Value::Object(map) => {
             format!(
                 "map[{}]",
-                map.iter().map(|(key, value)| format!("{key}:{}", go(value))).collect::<Vec<_>>().join(" ")
+                map.iter().map(|(key, value)| format!("{key}:{}", go_text(value))).collect::<Vec<_>>().join(" ")
             )
         }
         other => other.to_string(),
@@ -64,7 +70,11 @@ fn go(value: &Value) -> String {
 }
 
 fn unknown_directive(patch: &Value) -> ApiError {
-    ApiError::unclassified(format_args!("unknown patch type: {} in map: {}", go(&patch[DIRECTIVE]), go(patch)))
+    ApiError::unclassified(format_args!(
+        "unknown patch type: {} in map: {}",
+        go_text(&patch[DIRECTIVE]),
+        go_text(patch)
+    ))
 }
 
 fn merge_object(shape: &Shape, map: &mut Map, patch: &Map) -> Result<()> {
@@ -76,14 +86,8 @@ fn merge_object(shape: &Shape, map: &mut Map, patch: &Map) -> Result<()> {
         };
         return Ok(());
     }
-    if let Some(retained) = patch.get("$retainKeys") {
-        let is_retained = |key: &str| retained.lists("", key);
-        if !retained.is_array()
-            || patch.iter().any(|(key, value)| !key.starts_with('$') && !value.is_null() && !is_retained(key))
-        {
-            return Err(ApiError::bad_request("invalid patch format of retainKeys"));
-        }
-        map.retain(|key, _| is_retained(key));
+    if let Some(retained) = patch.get(RETAIN_KEYS) {
+        retain_keys(map, patch, retained)?;
     }
     for (key, value) in patch {
         if let Some(field) = key.strip_prefix(ORDER) {
@@ -102,21 +106,39 @@ fn merge_object(shape: &Shape, map: &mut Map, patch: &Map) -> Result<()> {
             }
         } else if value.is_null() {
             map.remove(key);
-        } else if key != "$retainKeys" && !(value.is_array() && patch.contains_key(&format!("{ORDER}{key}"))) {
-            apply(shape.member_or_any(key), map.entry(key).or_insert(Value::Null), value)?;
+        } else if key != RETAIN_KEYS {
+            // A list with an order is merged where that order is read.
+            let has_order = value.is_array() && patch.contains_key(&format!("{ORDER}{key}"));
+            if !has_order {
+                apply(shape.member_or_any(key), map.entry(key).or_insert(Value::Null), value)?;
+            }
         }
     }
     Ok(())
 }
 
+/// Drops the keys that `retained` does not list. The patch itself may set only those.
+fn retain_keys(map: &mut Map, patch: &Map, retained: &Value) -> Result<()> {
+    let is_retained = |key: &str| retained.lists("", key);
+    let sets_another = patch.iter().any(|(key, value)| !key.starts_with('$') && !value.is_null() && !is_retained(key));
+    if !retained.is_array() || sets_another {
+        return Err(ApiError::bad_request("invalid patch format of retainKeys"));
+    }
+    map.retain(|key, _| is_retained(key));
+    Ok(())
+}
+
+/// Merges the items of `patch` into a list by its merge key. `order` is the patch's
+/// `$setElementOrder`.
 fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Option<&[Value]>) -> Result<()> {
     let key = patch_key(shape).unwrap_or_default();
     let identity = |item: &Value| match item.get(key) {
         _ if key.is_empty() => Ok(item.clone()),
         Some(identity) => Ok(identity.clone()),
-        None => {
-            Err(ApiError::unclassified(format_args!("map: {} does not contain declared merge key: {key}", go(item))))
-        }
+        None => Err(ApiError::unclassified(format_args!(
+            "map: {} does not contain declared merge key: {key}",
+            go_text(item)
+        ))),
     };
     let identities = |items: &[Value]| items.iter().map(identity).collect::<Result<Vec<_>>>();
     let (directives, patch): (Vec<&Value>, Vec<&Value>) = patch.iter().partition(|item| item.get(DIRECTIVE).is_some());
@@ -124,8 +146,8 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
     for directive in &directives {
         match directive[DIRECTIVE].as_str() {
             Some("delete") => {
-                let doomed = identity(directive)?;
-                items.retain(|item| item.get(key) != Some(&doomed));
+                let deleted = identity(directive)?;
+                items.retain(|item| item.get(key) != Some(&deleted));
             }
             Some("replace") => replace = true,
             Some("merge") => return Err(ApiError::unclassified("merging lists cannot yet be specified in the patch")),
@@ -151,12 +173,11 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
     }
     let wanted = order.map(identities).transpose()?;
     if let (Some(wanted), Some(order)) = (&wanted, order) {
-        let mut rest = wanted.iter();
-        if !wanted.is_empty() && !patched.iter().all(|id| rest.any(|each| each == id)) {
+        if !wanted.is_empty() && !is_subsequence(&patched, wanted) {
             return Err(ApiError::unclassified(format_args!(
                 "The order in patch list:\n{}\n doesn't match $setElementOrder list:\n{}\n",
-                go(&patch.into_iter().cloned().collect()),
-                go(&order.into()),
+                go_text(&patch.into_iter().cloned().collect()),
+                go_text(&order.into()),
             )));
         }
     }
@@ -164,7 +185,13 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
     Ok(())
 }
 
-/// Items that the patch names take its order. Each of the others stays ahead of those that it was ahead of.
+/// Whether all of `part` is in `whole`, in the same order.
+fn is_subsequence(part: &[Value], whole: &[Value]) -> bool {
+    let mut rest = whole.iter();
+    part.iter().all(|id| rest.any(|each| each == id))
+}
+/// Items that the patch names take its order. Each of the others stays ahead of those that it was
+/// ahead of.
 fn reorder(items: impl Iterator<Item = (Value, Value)>, wanted: &[Value], before: &[Value]) -> Vec<Value> {
     let place = |list: &[Value], id: &Value| list.iter().position(|each| each == id);
     let (mut named, others): (Vec<_>, Vec<_>) = items.partition(|(id, _)| wanted.contains(id));

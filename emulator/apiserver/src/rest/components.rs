@@ -1,7 +1,9 @@
 //! ComponentStatuses, which are made up for each request and never stored.
 //!
-//! A real server probes etcd, the scheduler and the controller manager. This one can vouch only for its store,
-//! which stands in for etcd. Follows `pkg/registry/core/componentstatus`.
+//! A real server probes etcd, the scheduler and the controller manager. This one can vouch only for
+//! its store, which stands in for etcd.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/registry/core/componentstatus/rest.go`.
 
 use std::sync::Arc;
 
@@ -9,9 +11,11 @@ use http::Response;
 use kubestage_sim::Body;
 use serde_json::json;
 
-use super::{Call, Page, list};
+use super::{Page, list};
+use crate::call::Call;
+use crate::ownership::Object;
 use crate::status::{Result, Subject};
-use crate::store::{Object, Stored};
+use crate::store::Stored;
 
 const ETCD: &str = "etcd-0";
 

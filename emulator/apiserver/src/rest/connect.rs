@@ -1,18 +1,24 @@
-//! `exec`, `attach`, `portforward` and `proxy`, up to the moment at which a real server opens a connection.
+//! `exec`, `attach`, `portforward` and `proxy`, up to the moment at which a real server opens a
+//! connection.
 //!
-//! The options are read, admission sees them as a CONNECT, and the target is looked up, each with the real errors.
-//! A request that passes all that is refused by name, unless it is for a node's [`journal`].
-//! Follows the `ResourceLocation` and `*Location` functions under `pkg/registry/core`.
+//! The options are read, admission sees them as a CONNECT, and the target is looked up, each with
+//! the real errors. A request that passes all that is refused by name, unless it is for a node's
+//! [`journal`].
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/registry/core/pod/strategy.go`,
+//! `k8s.io/kubernetes/pkg/registry/core/node/strategy.go`,
+//! `k8s.io/kubernetes/pkg/registry/core/service/storage/storage.go`.
 
 use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::{Call, journal};
+use super::journal;
 use crate::admission::{self, Operation};
+use crate::call::Call;
 use crate::json::Json;
+use crate::ownership::Object;
 use crate::status::{ApiError, Result, Subject};
-use crate::store::Object;
 
 /// `path` is what follows `proxy` in the request's path.
 pub(crate) async fn connect(call: Call<'_>, path: &str) -> Result<http::Response<kubestage_sim::Body>> {
@@ -54,7 +60,7 @@ fn options(call: &Call, path: &str) -> Result<Value> {
     let mut options = json!({});
     call.kind().label(&mut options);
     match call.subresource {
-        "proxy" => options.set("path", Some(path).filter(|path| !path.is_empty())),
+        "proxy" => options.set_non_empty("path", path),
         "portforward" => {
             for port in query.all("ports").flat_map(|list| list.split(',')) {
                 options.push("ports", parse_port(port)?);
@@ -64,7 +70,7 @@ fn options(call: &Call, path: &str) -> Result<Value> {
             for stream in ["stdin", "stdout", "stderr", "tty"].into_iter().filter(|stream| query.flag(stream)) {
                 options.set(stream, true);
             }
-            options.set("container", query.find("container").filter(|name| !name.is_empty()));
+            options.set_non_empty("container", query.get("container"));
         }
     }
     if call.subresource == "exec" {
@@ -82,7 +88,7 @@ fn parse_port(text: &str) -> Result<u16> {
     })
 }
 
-/// The container that is meant. It needs no naming if it is the pod's only one.
+/// The container that a request is for. The request need not name it if the pod has only one.
 pub(super) fn container<'a>(pod: &'a Value, asked: &'a str) -> Result<&'a str> {
     let lists = ["spec.initContainers", "spec.containers", "spec.ephemeralContainers"];
     let all: Vec<_> = lists.iter().flat_map(|path| pod.list(path)).map(|container| container.text("name")).collect();
@@ -98,7 +104,8 @@ pub(super) fn container<'a>(pod: &'a Value, asked: &'a str) -> Result<&'a str> {
 
 /// Fails unless the node exists and has an address.
 pub(super) fn find_kubelet(call: &Call, name: &str) -> Result<()> {
-    // The real server words this with the resource of the request, so it may speak of a pod with the node's name.
+    // The real server words this with the resource of the request, so it may speak of a pod with
+    // the node's name.
     let node = call.server.get("nodes", "", name).ok_or_else(|| call.resource.subject(name).not_found())?;
     match node.value().list("status.addresses") {
         [] => Err(ApiError::unclassified("no preferred addresses found; known addresses: []")),

@@ -1,4 +1,12 @@
-//! Deleting: preconditions, grace periods, finalizers and propagation policies.
+//! Deletes objects, with preconditions, grace periods, finalizers and propagation policies.
+//!
+//! A deletion first marks the object, and removes it only if nothing holds it back. Otherwise the
+//! object goes with the later update that takes away its last finalizer. Dependents are left to the
+//! garbage collector.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/handlers/delete.go`,
+//! `k8s.io/apiserver/pkg/registry/rest/delete.go`,
+//! `k8s.io/apiserver/pkg/registry/generic/registry/store.go`.
 
 use std::sync::Arc;
 
@@ -7,13 +15,17 @@ use jiff::{SignedDuration, Timestamp};
 use kubestage_sim::Body;
 use serde_json::{Value, json};
 
-use super::{Call, Page, Payload, convert, list};
+use super::{Page, Payload, list};
 use crate::admission::{self, Operation};
+use crate::call::Call;
 use crate::field::Report;
+use crate::helpers::set_deadline;
 use crate::json::{self, Json};
+use crate::ownership::Object;
 use crate::schema::{builtin, normalize};
 use crate::status::{self, ApiError, Result, Subject};
-use crate::store::{ChangeKind, Object, Stored};
+use crate::store::{ChangeKind, Stored};
+use crate::{convert, crd, strategy};
 
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
@@ -25,8 +37,9 @@ pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
         return delete_collection(call, &options).await;
     }
     let (stored, gone) = delete(call, &options).await?;
-    if !gone || call.resource.rules.returns_deleted {
-        return call.reply(if !gone && options["orphanDependents"] == false { 202 } else { 200 }, stored).await;
+    if !gone || strategy::of(call.resource).returns_deleted {
+        let code = if !gone && options["orphanDependents"] == false { 202 } else { 200 };
+        return call.reply(code, stored).await;
     }
     let mut status = status::success();
     status["details"] = call.subject().details();
@@ -95,7 +108,7 @@ pub(super) async fn delete(call: Call<'_>, options: &Value) -> Result<(Arc<Store
         let mut new = old.clone();
         let gone = mark(&call, options, &mut new.value);
         if new.value != old.value {
-            let marked = convert::for_storage(&call, &new).await?;
+            let marked = convert::for_storage(call.server, call.resource, &new).await?;
             let Some(marked) = call.commit(ChangeKind::Modified, &marked, current.resource_version) else { continue };
             current = marked;
         }
@@ -133,11 +146,16 @@ fn mark(call: &Call, options: &Value, value: &mut Value) -> bool {
             set_propagation(call, options, value);
             return !value.has("spec.finalizers") && !value.has("metadata.finalizers");
         }
-        crate::crd::DEFINITIONS if !value.is_terminating() => {
-            crate::crd::begin_deletion(value, &json::timestamp(now));
+        crd::DEFINITIONS if !value.is_terminating() => {
+            crd::begin_deletion(value, &json::timestamp(now));
             return false;
         }
-        "pods" if !start_grace(options, value, now) => return false,
+        "pods" => {
+            let is_in_effect = start_grace(options, value, now);
+            if !is_in_effect {
+                return false;
+            }
+        }
         _ => {}
     }
     set_propagation(call, options, value);
@@ -149,30 +167,22 @@ fn mark(call: &Call, options: &Value, value: &mut Value) -> bool {
     !held && !graceful
 }
 
-/// Marks an object as terminating, `grace` seconds after `start`.
-pub(crate) fn set_deadline(value: &mut Value, start: Timestamp, grace: i64) {
-    if !value.is_terminating() && value.has("metadata.generation") {
-        value.set("metadata.generation", value.int("metadata.generation") + 1);
-    }
-    let deadline = json::timestamp(start.saturating_add(SignedDuration::from_secs(grace)).unwrap_or(start));
-    if !value.is_terminating() || *deadline < *value.text("metadata.deletionTimestamp") {
-        value.set("metadata.deletionTimestamp", deadline);
-    }
-    value.set("metadata.deletionGracePeriodSeconds", grace);
-}
-
-/// Starts or shortens a pod's grace period. False means that one is running and this request changes nothing.
+/// Starts or shortens a pod's grace period. False means that one is running and this request
+/// changes nothing.
 fn start_grace(options: &Value, pod: &mut Value, now: Timestamp) -> bool {
     let asked = options["gracePeriodSeconds"].as_i64().map(|grace| if grace < 0 { 1 } else { grace });
     if !pod.is_terminating() {
         let runs = pod.has("spec.nodeName") && !["Succeeded", "Failed"].contains(&pod.text("status.phase"));
-        set_deadline(pod, now, if runs { asked.unwrap_or(pod.int("spec.terminationGracePeriodSeconds")) } else { 0 });
+        let grace = if runs { asked.unwrap_or(pod.int("spec.terminationGracePeriodSeconds")) } else { 0 };
+        set_deadline(pod, now, grace);
         return true;
     }
     let running = pod.int("metadata.deletionGracePeriodSeconds");
     let Some(grace) = asked.filter(|grace| *grace < running) else { return running == 0 };
     let deadline: Timestamp = pod.text("metadata.deletionTimestamp").parse().unwrap_or(now);
     let start = deadline.saturating_sub(SignedDuration::from_secs(running)).unwrap_or(now);
+    // The shorter period counts from the first deletion. If it has already run out, the pod gets at
+    // most one more second.
     match now.duration_since(start).as_secs() > grace {
         true => set_deadline(pod, now, grace.min(1)),
         false => set_deadline(pod, start, grace),
@@ -183,7 +193,7 @@ fn start_grace(options: &Value, pod: &mut Value, now: Timestamp) -> bool {
 /// Leaves the finalizer that tells the garbage collector what to do with dependents.
 fn set_propagation(call: &Call, options: &Value, value: &mut Value) {
     let present = [ORPHAN, FOREGROUND].into_iter().find(|finalizer| value.lists("metadata.finalizers", finalizer));
-    let orphans = call.resource.rules.orphans_by_default;
+    let orphans = strategy::of(call.resource).orphans_by_default;
     let wanted = match (options["orphanDependents"].as_bool(), options.text("propagationPolicy")) {
         _ if call.resource.collection == "events" => return,
         (Some(true), _) | (_, "Orphan") => Some(ORPHAN),
@@ -201,6 +211,8 @@ fn set_propagation(call: &Call, options: &Value, value: &mut Value) {
     };
     if wanted != present {
         value.retain("metadata.finalizers", |finalizer| finalizer.as_str() != present);
-        wanted.into_iter().for_each(|finalizer| value.push("metadata.finalizers", finalizer));
+        if let Some(finalizer) = wanted {
+            value.push("metadata.finalizers", finalizer);
+        }
     }
 }

@@ -1,16 +1,24 @@
-//! The ways to say what an object should become, and who then owns its fields.
+//! The ways to say what an object should become: a replacement, a patch or a server-side apply.
+//!
+//! An [`Edit`] turns the live object into the new one, and records who then owns its fields. It can
+//! do so more than once, since an update starts over after a conflict.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/handlers/update.go`, `patch.go`.
+
+use std::fmt::Display;
 
 use serde_json::Value;
 
-use super::Call;
-use super::decode::{Payload, STRICT, Sent, take_managed, unsupported_media};
+use super::WriteKind;
+use super::decode::{Payload, Sent, take_managed, unsupported_media};
+use crate::call::Call;
 use crate::field::FieldError;
 use crate::json::{self, Duplicate, Json};
-use crate::ownership::Manager;
-use crate::patch;
+use crate::ownership::{Manager, Object};
+use crate::registry::split_api_version;
 use crate::schema::structural::Coercion;
 use crate::status::{ApiError, Result, Subject};
-use crate::store::Object;
+use crate::{patch, strategy};
 
 const JSON_PATCH: &str = "application/json-patch+json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -18,6 +26,7 @@ const APPLY: &str = "application/apply-patch+yaml";
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
 const MAX_OPERATIONS: usize = 10_000;
 
+/// The body of a PUT or of a PATCH.
 pub(super) enum Edit<'a> {
     Replace(Sent),
     Patch(Payload<'a>),
@@ -26,7 +35,7 @@ pub(super) enum Edit<'a> {
 
 impl<'a> Edit<'a> {
     pub(super) fn replace(call: &Call, payload: Payload) -> Result<Self> {
-        call.check_options("UpdateOptions", None)?;
+        call.check_options(WriteKind::Update)?;
         let sent = call.decode(payload)?;
         call.check_name(&sent.value)?;
         Ok(Self::Replace(sent))
@@ -43,8 +52,13 @@ impl<'a> Edit<'a> {
                 None => ApiError { details: serde_json::json!({}), ..bare },
             });
         }
-        call.check_options("PatchOptions", Some(payload.content_type == APPLY))?;
-        Ok(if payload.content_type == APPLY { Self::Apply(payload) } else { Self::Patch(payload) })
+        if payload.content_type == APPLY {
+            call.check_options(WriteKind::Apply)?;
+            Ok(Self::Apply(payload))
+        } else {
+            call.check_options(WriteKind::Patch)?;
+            Ok(Self::Patch(payload))
+        }
     }
 
     /// The object that results from this edit of `live`.
@@ -63,11 +77,10 @@ impl<'a> Edit<'a> {
 impl Call<'_> {
     fn field_manager<'a>(&'a self, time: &'a str) -> Manager<'a> {
         let kind = self.kind();
-        let rules = &self.resource.rules;
         let ignored = match self.subresource {
             "" if self.resource.subresource("status").is_some() => &["status"][..],
             "" | "scale" => &[],
-            "status" | "approval" => rules.status_ignores,
+            "status" | "approval" => strategy::of(self.resource).status_ignores,
             _ => &["status"],
         };
         let api_version = &*kind.api_version;
@@ -90,8 +103,10 @@ impl Call<'_> {
 
 fn patched(call: &Call, live: &Object, payload: Payload) -> Result<Sent> {
     let prefix = if payload.content_type == STRATEGIC { "" } else { "error decoding patch: " };
-    let undecodable = |cause| ApiError::bad_request(format_args!("{prefix}{cause}"));
-    let parsed = json::parse(payload.bytes).map_err(undecodable)?;
+    let undecodable = |cause: String| ApiError::bad_request(format_args!("{prefix}{cause}"));
+    let parsed = json::parse(payload.bytes).map_err(|cause| undecodable(cause.to_string()))?;
+    // Putting `managedFields` back into the tree is costly, so only a patch that names them gets
+    // them.
     let mentions_owners = str::from_utf8(payload.bytes).is_ok_and(|text| text.contains("managedFields"));
     let mut value = if mentions_owners { live.to_json() } else { live.value.clone() };
     match (payload.content_type, &parsed.value) {
@@ -108,16 +123,16 @@ fn patched(call: &Call, live: &Object, payload: Payload) -> Result<Sent> {
         (_, other) => return Err(undecodable(json::mismatch(other, "value of type map[string]interface {}"))),
     }
     let managed = take_managed(&mut value);
-    let invalid = |value: &Value, cause| {
+    let invalid = |value: &Value, cause: &dyn Display| {
         Subject::new("", "", "").invalid(&[FieldError::invalid("patch", value.to_string(), cause)])
     };
-    let unknown = call.kind().normalize(&mut value).map_err(|cause| invalid(&value, cause))?;
-    call.judge_fields(&parsed.duplicates, &unknown, payload.bytes).map_err(|cause| invalid(&value, cause))?;
+    let unknown = call.kind().normalize(&mut value).map_err(|cause| invalid(&value, &cause))?;
+    call.judge_fields(&parsed.duplicates, &unknown, payload.bytes).map_err(|cause| invalid(&value, &cause))?;
     if call.kind().custom().is_none() {
         let differs = |field| value.has(field) && value[field] != live.value[field];
         if differs("kind") || differs("apiVersion") {
             let cause = format!("no kind {} is registered for version {}", value["kind"], value["apiVersion"]);
-            return Err(invalid(&value, cause));
+            return Err(invalid(&value, &cause));
         }
         call.kind().label(&mut value);
     }
@@ -125,18 +140,20 @@ fn patched(call: &Call, live: &Object, payload: Payload) -> Result<Sent> {
     Ok(Sent { value, managed })
 }
 
-fn applied(call: &Call, live: Option<&Object>, payload: Payload) -> Result<Object> {
+/// Reads the body of a server-side apply.
+fn applied_configuration(call: &Call, payload: Payload) -> Result<Value> {
     let kind = call.kind();
-    let refusal =
-        |how, cause| ApiError::bad_request(format_args!("error {how} YAML: error converting YAML to JSON: {cause}"));
-    let mut parsed = json::parse_yaml(payload.bytes).map_err(|cause| refusal("decoding", cause))?;
+    let refusal = |how: &str, cause: &dyn Display| {
+        ApiError::bad_request(format_args!("error {how} YAML: error converting YAML to JSON: {cause}"))
+    };
+    let mut parsed = json::parse_yaml(payload.bytes).map_err(|cause| refusal("decoding", &cause))?;
     if let [Duplicate::JsonField(_), ..] = parsed.duplicates[..] {
         parsed.duplicates = json::repeated_yaml_keys(payload.bytes);
     }
     call.judge_fields(&parsed.duplicates, &[], payload.bytes)
-        .map_err(|cause| refusal("strict decoding", cause.replacen(STRICT, "", 1)))?;
+        .map_err(|strict| refusal("strict decoding", &strict.problems))?;
     let config = parsed.value;
-    let (group, version) = crate::registry::split_api_version(config.text("apiVersion"));
+    let (group, version) = split_api_version(config.text("apiVersion"));
     if config["kind"] != *kind.name || config["apiVersion"] != *kind.api_version {
         return Err(ApiError::bad_request(format_args!(
             "invalid object type: {group}/{version}, Kind={}",
@@ -146,10 +163,17 @@ fn applied(call: &Call, live: Option<&Object>, payload: Payload) -> Result<Objec
     if config.has("metadata.managedFields") {
         return Err(ApiError::bad_request("metadata.managedFields must be nil"));
     }
+    Ok(config)
+}
 
+fn applied(call: &Call, live: Option<&Object>, payload: Payload) -> Result<Object> {
+    let kind = call.kind();
+    let config = applied_configuration(call, payload)?;
     let time = call.server.now();
     let manager = call.field_manager(&time);
     let mut base = live.cloned().unwrap_or_else(|| Object::new(kind.zero().clone()));
+    // An object without owners gets one for all that it has, so that the apply conflicts where it
+    // changes something.
     if live.is_some() && base.managed.is_empty() {
         Manager { name: "before-first-apply", ..manager }.update(kind.zero(), &base.value, &mut base.managed);
     }

@@ -1,18 +1,24 @@
 //! A node's journal, as `oc adm node-logs` asks for it through the node's proxy.
 //!
-//! On a real cluster the kubelet answers, with the output of `journalctl`: see `pkg/kubelet/kubelet_server_journal.go`.
-//! `oc` has its own names for most parameters, and both sets are taken.
+//! On a real cluster the kubelet answers, with the output of `journalctl`. Here the lines come from
+//! the source that the server was given. `oc` has its own names for most parameters, and both sets
+//! are taken.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/kubelet_server_journal.go`.
+//!
+//! Differences: The journal spans all boots, so `boot` is refused. So are most output formats.
 
 use http::Response;
-use jiff::{SignedDuration, Timestamp, civil, tz::TimeZone};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, civil};
 use kubestage_sim::Body;
 use regex::{Regex, RegexBuilder};
 
-use super::Call;
-use crate::server::JournalLine;
+use crate::call::Call;
+use crate::format::response;
+use crate::request::Query;
+use crate::state::JournalLine;
 use crate::status::{ApiError, Result};
-use crate::web::Query;
-use crate::web::format::response;
 
 /// Whether a request to a node's proxy is for its journal. `path` is what follows `proxy`.
 pub(super) fn is_asked_for(call: &Call, path: &str) -> bool {
@@ -20,7 +26,7 @@ pub(super) fn is_asked_for(call: &Call, path: &str) -> bool {
     call.resource.plural == "nodes" && (path == "/logs/journal" || names_units)
 }
 
-/// Nothing if the server has no journal of that node.
+/// Returns `None` if the server has no journal of that node.
 pub(super) fn read(call: &Call) -> Result<Option<Response<Body>>> {
     let Some(mut lines) = (call.server.node_journals)(call.name) else { return Ok(None) };
     let filter = Filter::read(call.query, call.server.clock.now())?;
@@ -35,7 +41,7 @@ pub(super) fn read(call: &Call) -> Result<Option<Response<Body>>> {
 }
 
 struct Filter<'a> {
-    /// Without `.service`. If it is empty, all count.
+    /// The units to show, without `.service`. An empty list shows all.
     units: Vec<&'a str>,
     pattern: Option<Regex>,
     since: Option<Timestamp>,

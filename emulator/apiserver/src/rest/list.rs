@@ -1,6 +1,12 @@
-//! Listing: selectors, resource versions and pages.
+//! Lists objects, with selectors, resource versions and pages.
+//!
+//! A `continue` token holds the version of the first page and the last key sent, so all pages show
+//! the same moment. Watches share the reading of selectors and options.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/handlers/get.go`,
+//! `k8s.io/apiserver/pkg/storage/continue.go`,
+//! `k8s.io/apimachinery/pkg/apis/meta/internalversion/validation/validation.go`.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -10,21 +16,16 @@ use kubestage_sim::Body;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Call, convert};
+use super::Page;
+use crate::call::Call;
 use crate::field::Report;
 use crate::json::{self, Json};
+use crate::registry::ServedResource;
+use crate::request::Query;
 use crate::selector::{FieldTerm, LabelSelector, parse_fields};
 use crate::status::{ApiError, Result, Subject};
-use crate::store::{Expired, Filter, Stored};
-use crate::web::Query;
-
-#[derive(Default)]
-pub(crate) struct Page {
-    pub(crate) items: Vec<Arc<Stored>>,
-    pub(crate) resource_version: u64,
-    pub(crate) token: Option<String>,
-    pub(crate) remaining: Option<usize>,
-}
+use crate::store::{Expired, FieldRequirement, FieldSource, Filter};
+use crate::{convert, strategy};
 
 /// Where the next page starts. Version 0 means the newest.
 #[derive(Default, Serialize, Deserialize)]
@@ -67,7 +68,8 @@ pub(super) async fn page(call: &Call<'_>) -> Result<Page> {
         (token, _) => Token::decode(token)?,
     };
     // Version 0 asks the real server's cache, which does not page.
-    let limit = limit.filter(|_| query.get("resourceVersion") != "0" || !start.after.is_empty());
+    let asks_cache = query.get("resourceVersion") == "0" && start.after.is_empty();
+    let limit = if asks_cache { None } else { limit };
     reached(call, asked).await?;
 
     let mut page = {
@@ -76,7 +78,8 @@ pub(super) async fn page(call: &Call<'_>) -> Result<Page> {
         let matching = store.collection(&call.resource.collection).list(&filter, resource_version, &start.after);
         let mut matching = matching.map_err(|Expired(_)| too_old(&start))?;
         let items: Vec<_> = matching.by_ref().take(limit.unwrap_or(usize::MAX)).cloned().collect();
-        let last = items.last().filter(|_| matching.next().is_some());
+        let has_more = matching.next().is_some();
+        let last = items.last().filter(|_| has_more);
         let token = last.map(|last| Token { rv: resource_version, after: last.key.to_string() }.encode());
         let remaining = (token.is_some() && !filter.is_selective()).then(|| 1 + matching.count());
         Page { items, resource_version, token, remaining }
@@ -107,7 +110,8 @@ pub(super) fn version_of(query: &Query) -> Result<u64> {
     }
 }
 
-/// Gives a version from the future the three seconds that the real server does, and then refuses it.
+/// Waits for a resource version that the store has not reached. As on the real server, it is
+/// refused after three seconds.
 pub(super) async fn reached(call: &Call<'_>, version: u64) -> Result<()> {
     let current = || call.server.store.lock().resource_version;
     if version == 0 || version <= current() {
@@ -130,36 +134,43 @@ pub(super) async fn reached(call: &Call<'_>, version: u64) -> Result<()> {
 pub(super) fn filter(call: &Call) -> Result<Filter> {
     let resource = call.resource;
     let labels = LabelSelector::parse(call.query.get("labelSelector")).map_err(ApiError::bad_request)?;
-    let mut fields = parse_fields(call.query.get("fieldSelector")).map_err(ApiError::bad_request)?;
-    for FieldTerm { field, .. } in &mut fields {
-        let declared = |version: &crate::crd::Version| {
-            version
-                .spec
-                .list("selectableFields")
-                .iter()
-                .any(|each| each.text("jsonPath").strip_prefix('.') == Some(field))
-        };
-        let builtin = resource.rules.fields.iter().map(|entry| entry.split_once(": ").unwrap_or((entry, entry)));
-        if let Some((_, path)) = builtin.clone().find(|(label, _)| label == field) {
-            *field = path.to_owned();
-        } else if field == "metadata.name"
-            || (field == "metadata.namespace" && (resource.namespaced || resource.rules.fields.is_empty()))
-            || resource.kind.custom().is_some_and(declared)
-        {
-            continue;
-        } else if resource.rules.fields.is_empty() && resource.definition.is_none() {
-            let known = r#"only "metadata.name", "metadata.namespace""#;
-            return Err(ApiError::bad_request(format_args!("{field:?} is not a known field selector: {known}")));
-        } else if resource.collection == "jobs.batch" {
-            return Err(ApiError::bad_request(format_args!("field label {field:?} not supported for Job")));
-        } else {
-            return Err(ApiError::bad_request(format_args!("field label not supported: {field}")));
-        }
+    let mut fields = Vec::new();
+    for FieldTerm { field, value, equal } in
+        parse_fields(call.query.get("fieldSelector")).map_err(ApiError::bad_request)?
+    {
+        fields.push(FieldRequirement { source: source_of(resource, field)?, value, equal });
     }
     if !call.name.is_empty() {
-        fields.push(FieldTerm { field: "metadata.name".to_owned(), value: call.name.to_owned(), equal: true });
+        fields.push(FieldRequirement {
+            source: FieldSource::path("metadata.name"),
+            value: call.name.to_owned(),
+            equal: true,
+        });
     }
     Ok(Filter { labels, fields, of_pods: resource.collection == "pods", ..Filter::in_namespace(call.namespace) })
+}
+
+/// Where the field that a selector names is stored. It fails if the resource cannot be selected by
+/// that field.
+fn source_of(resource: &ServedResource, field: String) -> Result<FieldSource> {
+    let selectable = strategy::of(resource).fields;
+    if let Some(known) = selectable.iter().find(|known| known.label == field) {
+        return Ok(known.source.clone());
+    }
+    let declared = resource.kind.custom().map_or(&[][..], |version| version.spec.list("selectableFields"));
+    let is_declared = declared.iter().any(|each| each.text("jsonPath").strip_prefix('.') == Some(&field));
+    let takes_namespace = resource.namespaced || selectable.is_empty();
+    if field == "metadata.name" || (field == "metadata.namespace" && takes_namespace) || is_declared {
+        return Ok(FieldSource::Path(field.into()));
+    }
+    Err(ApiError::bad_request(if selectable.is_empty() && resource.definition.is_none() {
+        let known = r#"only "metadata.name", "metadata.namespace""#;
+        format!("{field:?} is not a known field selector: {known}")
+    } else if resource.collection == "jobs.batch" {
+        format!("field label {field:?} not supported for Job")
+    } else {
+        format!("field label not supported: {field}")
+    }))
 }
 
 pub(super) fn check_options(query: &Query, watch: bool) -> Result<()> {

@@ -1,25 +1,34 @@
 //! A container's log, from the source that the server was given.
 //!
-//! Follows `pkg/registry/core/pod/rest/log.go`, and the kubelet for a container that has no log yet.
+//! The errors for a container that has no log yet are the kubelet's. A client that follows the log
+//! gets new lines by polling that source.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/registry/core/pod/rest/log.go`.
+//!
+//! Differences: `timestamps`, `sinceSeconds` and `sinceTime` have no effect.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{Stream, StreamExt};
 use http::Response;
 use kubestage_sim::Body;
 use serde_json::Value;
 
-use super::{Call, connect};
+use super::connect;
+use crate::call::Call;
 use crate::field::{FieldError, Reason};
+use crate::format::response;
 use crate::json::Json;
-use crate::server::{LogQuery, Server};
+use crate::state::{LogQuery, Server};
 use crate::status::{ApiError, Result, Subject};
-use crate::web::format::response;
 
 /// The source cannot announce new lines, so a follower asks again this often.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
 
-/// The options of a request that change its answer. The source has no times, so those about time are only validated.
+/// The options of a request that change its answer. The source has no times, so those about time
+/// are only validated.
 struct Options {
     tail_lines: Option<usize>,
     limit_bytes: Option<usize>,
@@ -85,8 +94,15 @@ pub(super) fn read(call: Call) -> Result<Response<Body>> {
         return Ok(response(200, "text/plain", shown));
     }
 
-    let state = (call.server.clone(), pod, container, log);
-    let later = futures::stream::unfold(state, async |(server, pod, container, seen)| {
+    let later = follow(call.server.clone(), pod, container, log);
+    let chunks = futures::stream::iter([shown]).chain(later);
+    Ok(response(200, "text/plain", Body::from_stream(chunks.map(Ok::<_, Infallible>))))
+}
+
+/// What the container adds to the log that the client has `seen`. The stream ends when the
+/// container stops or its log starts over.
+fn follow(server: Arc<Server>, pod: Value, container: String, seen: String) -> impl Stream<Item = Vec<u8>> {
+    futures::stream::unfold((server, pod, container, seen), async |(server, pod, container, seen)| {
         loop {
             let running = is_running(&server, &pod, &container);
             let log = fetch(&server, &pod, &container, false)?;
@@ -96,9 +112,7 @@ pub(super) fn read(call: Call) -> Result<Response<Body>> {
                 new => return Some((new.as_bytes().to_vec(), (server, pod, container, log))),
             }
         }
-    });
-    let chunks = futures::StreamExt::chain(futures::stream::iter([shown]), later);
-    Ok(response(200, "text/plain", Body::from_stream(futures::StreamExt::map(chunks, Ok::<_, Infallible>))))
+    })
 }
 
 fn fetch(server: &Server, pod: &Value, container: &str, previous: bool) -> Option<String> {

@@ -1,19 +1,26 @@
-//! Binding a pod to a node, and evicting it within its disruption budget.
+//! Binds a pod to a node, and evicts a pod within its disruption budget.
+//!
+//! Both requests carry an object that is admitted but not stored. A binding then writes the pod's
+//! node. An eviction takes one disruption from the budget, marks the pod and deletes it.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/registry/core/pod/storage/storage.go`, `eviction.go`.
 
 use http::Response;
 use kubestage_sim::Body;
 use serde_json::{Value, json};
 
-use super::{Call, Payload, delete};
+use super::{Payload, delete};
 use crate::admission::{self, Operation};
+use crate::call::Call;
 use crate::field::{Report, aggregate};
+use crate::helpers::set_condition;
 use crate::json::Json;
-use crate::kinds::set_condition;
+use crate::ownership::Object;
 use crate::registry::stored_as;
 use crate::selector::LabelSelector;
-use crate::server::Author;
+use crate::state::Author;
 use crate::status::{self, ApiError, Result, Subject};
-use crate::store::{ChangeKind, Object, Stored};
+use crate::store::{ChangeKind, Stored};
 
 const BUDGETS: &str = "poddisruptionbudgets.policy";
 
@@ -85,29 +92,18 @@ pub(super) async fn evict(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
     if call.name != eviction.name() {
         return Err(ApiError::bad_request("name in URL does not match name in Eviction object"));
     }
-    let options = delete::check_options(eviction["deleteOptions"].clone())?;
+    let mut options = delete::check_options(eviction["deleteOptions"].clone())?;
     let call = Call { dry_run: call.dry_run || options.has("dryRun"), ..call };
     let pod = call.require()?.value();
     if !pod.is_terminating() && !["Succeeded", "Failed", "Pending"].contains(&pod.text("status.phase")) {
+        // Try again whenever another write to the budget comes first.
         while !spend_budget(&call, &pod)? {}
     }
     if !call.dry_run && options.entries("preconditions").all(|(key, wanted)| pod["metadata"][key] == *wanted) {
-        let condition = json!({
-            "type": "DisruptionTarget", "status": "True", "lastProbeTime": null,
-            "reason": "EvictionByEvictionAPI", "message": "Eviction API: evicting",
-        });
-        while let Some(current) = call.current() {
-            let mut pod = current.object();
-            set_condition(&mut pod.value, condition.clone(), &call.server.now());
-            let marked = Stored::encode(&pod, 0);
-            if marked.equals_but_for_version(&current)
-                || call.commit(ChangeKind::Modified, &marked, current.resource_version).is_some()
-            {
-                break;
-            }
-        }
+        mark_as_evicted(&call);
     }
-    let mut options = options;
+    // The mark has given the pod a new version, so a precondition that held before it must not fail
+    // on that.
     if options.at("preconditions.resourceVersion") == pod.at("metadata.resourceVersion") {
         options.unset("preconditions.resourceVersion");
     }
@@ -115,6 +111,24 @@ pub(super) async fn evict(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
     Ok(created(&call))
 }
 
+/// Gives the pod the `DisruptionTarget` condition.
+fn mark_as_evicted(call: &Call) {
+    let condition = json!({
+        "type": "DisruptionTarget", "status": "True", "lastProbeTime": null,
+        "reason": "EvictionByEvictionAPI", "message": "Eviction API: evicting",
+    });
+    while let Some(current) = call.current() {
+        let mut pod = current.object();
+        set_condition(&mut pod.value, condition.clone(), &call.server.now());
+        let marked = Stored::encode(&pod, 0);
+        if marked.equals_but_for_version(&current) {
+            return;
+        }
+        if call.commit(ChangeKind::Modified, &marked, current.resource_version).is_some() {
+            return;
+        }
+    }
+}
 /// Counts the eviction against the pod's budget. False means that the budget changed meanwhile.
 fn spend_budget(call: &Call, pod: &Value) -> Result<bool> {
     let covers = |budget: &Value| {
@@ -135,6 +149,8 @@ fn spend_budget(call: &Call, pod: &Value) -> Result<bool> {
     let value = &mut budget.value;
     let healthy = value.int("status.currentHealthy");
     let desired = value.int("status.desiredHealthy");
+    // The budget does not count a pod that is not ready, so its eviction is free if the policy
+    // allows it.
     if pod.condition("Ready")["status"] != "True"
         && (value.text("spec.unhealthyPodEvictionPolicy") == "AlwaysAllow" || (healthy >= desired && desired > 0))
     {

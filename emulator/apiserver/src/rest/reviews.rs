@@ -1,20 +1,29 @@
 //! Requests that are answered and not stored: token requests, and token and access reviews.
+//!
+//! The body passes admission like any other. The response is the same object, with a status that
+//! `auth` works out.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/registry/authentication/tokenreview/storage.go`,
+//! `k8s.io/kubernetes/pkg/registry/authorization/subjectaccessreview/rest.go`, `k8s.io/kubernetes/pkg/registry/core/serviceaccount/storage/token.go`.
 
 use http::Response;
 use kubestage_sim::Body;
 use serde_json::{Value, json};
 
+use super::Payload;
 use super::decode::Sent;
 use super::pods::admitted;
-use super::{Call, Payload};
-use crate::auth::{User, rbac, tokens};
+use crate::auth::{rbac, tokens};
+use crate::call::Call;
 use crate::field::{FieldError, Report};
 use crate::json::Json;
+use crate::request::{Target, User};
+use crate::signing::ISSUER;
 use crate::status::{ApiError, Result, Subject};
-use crate::web::Target;
 
 pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Response<Body>> {
-    let mut review = call.record(None, Sent { value: admitted(call, payload).await?, managed: None }).to_json();
+    let sent = Sent { value: admitted(call, payload).await?, managed: None };
+    let mut review = call.record(None, sent).to_json();
     review["status"] = match call.kind().name.as_str() {
         "TokenRequest" => request_token(&call, &mut review)?,
         "TokenReview" => review_token(&call, &review["spec"])?,
@@ -39,11 +48,8 @@ pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
 fn request_token(call: &Call, request: &mut Value) -> Result<Value> {
     if !["", call.name].contains(&request.name()) {
         let detail = "must match the service account name if specified";
-        return Err(call.kind().subject(call.name).invalid(&[FieldError::invalid(
-            "metadata.name",
-            request.name(),
-            detail,
-        )]));
+        let error = FieldError::invalid("metadata.name", request.name(), detail);
+        return Err(call.kind().subject(call.name).invalid(&[error]));
     }
     let account = call.require()?.value();
     let asked = request.text("metadata.uid");
@@ -65,7 +71,7 @@ fn request_token(call: &Call, request: &mut Value) -> Result<Value> {
     request.set("metadata.name", call.name);
     request.copy_from(&account, "metadata.uid");
     request.set("metadata.creationTimestamp", call.server.now());
-    request.set_default("spec.audiences", json!([tokens::ISSUER]));
+    request.set_default("spec.audiences", json!([ISSUER]));
     tokens::issue(call.server, &account, &request["spec"])
 }
 
@@ -73,14 +79,14 @@ fn review_token(call: &Call, spec: &Value) -> Result<Value> {
     if !spec.has("token") {
         return Err(ApiError::bad_request("token is required for TokenReview in authentication"));
     }
-    let audiences = if spec.has("audiences") { spec.texts("audiences").collect() } else { vec![tokens::ISSUER] };
+    let audiences = if spec.has("audiences") { spec.texts("audiences").collect() } else { vec![ISSUER] };
     Ok(match tokens::review(call.server, spec.text("token"), &audiences) {
         Ok((user, audiences)) => json!({"authenticated": true, "user": user.to_json(), "audiences": audiences}),
         Err(rejection) => json!({"user": {}, "error": rejection.to_string()}),
     })
 }
 
-fn review_access(call: &Call, review: &Value) -> Result<Value> {
+fn validate_access_review(call: &Call, review: &Value) -> Result<()> {
     let kind = call.kind();
     let report = Report::default();
     let root = report.root(review);
@@ -113,10 +119,17 @@ fn review_access(call: &Call, review: &Value) -> Result<Value> {
             other.invalid("disallowed on this kind of request");
         }
     }
-    Subject::new(&kind.group, "", "").check(&report.errors.take())?;
+    Subject::new(&kind.group, "", "").check(&report.errors.take())
+}
 
-    let named = User::new(spec.text("user"), spec.value.texts("groups"));
-    let target = match resource.is_set() {
+fn review_access(call: &Call, review: &Value) -> Result<Value> {
+    validate_access_review(call, review)?;
+    let spec = &review["spec"];
+    let resource = &spec["resourceAttributes"];
+    let other = &spec["nonResourceAttributes"];
+    let named = User::new(spec.text("user"), spec.texts("groups"));
+    let user = if call.kind().name == "SelfSubjectAccessReview" { call.user } else { &named };
+    let target = match !resource.is_null() {
         true => Target {
             verb: resource.text("verb"),
             group: resource.text("group"),
@@ -128,8 +141,8 @@ fn review_access(call: &Call, review: &Value) -> Result<Value> {
         },
         false => Target { verb: other.text("verb"), path: other.text("path"), ..Target::default() },
     };
-    let decision = rbac::decide(call.server, if own { call.user } else { &named }, &target);
+    let decision = rbac::decide(call.server, user, &target);
     let mut status = json!({"allowed": decision.allowed});
-    status.set("reason", Some(decision.reason).filter(|reason| !reason.is_empty()));
+    status.set_non_empty("reason", &decision.reason);
     Ok(status)
 }

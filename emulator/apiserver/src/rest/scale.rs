@@ -1,14 +1,19 @@
 //! The `scale` subresource: a small view of an object, through which its replicas change.
+//!
+//! An update edits that view, and the new replicas and their owners are then copied to the object.
+//! A custom resource's definition says where its replicas are.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/registry/apps/deployment/storage/storage.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/registry/customresource/etcd.go`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Call;
+use crate::call::Call;
 use crate::field::Report;
 use crate::json::Json;
-use crate::ownership;
+use crate::ownership::{self, Object};
 use crate::selector::LabelSelector;
 use crate::status::{ApiError, Result};
-use crate::store::Object;
 
 /// The paths of the wanted and the actual replicas, and of a selector in text form.
 fn paths<'a>(call: &Call<'a>) -> [&'a str; 3] {
@@ -19,13 +24,23 @@ fn paths<'a>(call: &Call<'a>) -> [&'a str; 3] {
     }
 }
 
-/// The Scale of `parent`. For a response, which has a `code`, the wanted replicas must be there.
-pub(super) fn of(call: &Call, parent: &Object, code: u16) -> Result<Object> {
-    let value = &parent.value;
-    let [wanted, actual, selector] = paths(call);
-    if code != 0 && !value.has(wanted) {
+/// The Scale of `parent` as a response shows it. It fails if the parent has no wanted replicas.
+pub(super) fn for_response(call: &Call, parent: &Object) -> Result<Object> {
+    let [wanted, ..] = paths(call);
+    if !parent.value.has(wanted) {
         return Err(ApiError::internal(format_args!("the spec replicas field \".{wanted}\" does not exist")));
     }
+    Ok(Object::new(scale_of(call, &parent.value)))
+}
+
+/// The Scale of `parent` as an update starts from it, with the owners of its replicas.
+pub(super) fn for_update(call: &Call, parent: &Object) -> Object {
+    let [wanted, ..] = paths(call);
+    Object { value: scale_of(call, &parent.value), managed: ownership::to_scale(&parent.managed, wanted) }
+}
+
+fn scale_of(call: &Call, value: &Value) -> Value {
+    let [wanted, actual, selector] = paths(call);
     let selector = match (call.resource.collection.as_str(), selector) {
         ("replicationcontrollers", _) => {
             LabelSelector::from_json(&json!({"matchLabels": value.at("spec.selector")})).to_string()
@@ -43,13 +58,11 @@ pub(super) fn of(call: &Call, parent: &Object, code: u16) -> Result<Object> {
         scale.copy_from(value, &format!("metadata.{path}"));
     }
     scale.set("spec.replicas", Some(value.int(wanted)).filter(|replicas| *replicas != 0));
-    scale.set("status.selector", Some(selector).filter(|selector| !selector.is_empty()));
-    Ok(Object {
-        value: scale,
-        managed: if code == 0 { ownership::to_scale(&parent.managed, wanted) } else { Vec::new() },
-    })
+    scale.set_non_empty("status.selector", &selector);
+    scale
 }
 
+/// `parent` with the replicas of `scale`, and with their owners.
 pub(super) fn applied_to(call: &Call, scale: &Object, parent: &Object) -> Result<Object> {
     if call.resource.definition.is_none() {
         let report = Report::default();

@@ -1,4 +1,11 @@
-//! Changing an object. No lock is held meanwhile: if another write comes first, the edit is made again.
+//! Changes an object, for a PUT and for every kind of PATCH.
+//!
+//! No lock is held meanwhile, as admission may wait for webhooks. If another write comes first, the
+//! edit is made again on the newer object. An update that changes nothing is not stored, and one
+//! that releases a terminating object deletes it.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/handlers/update.go`,
+//! `k8s.io/apiserver/pkg/registry/generic/registry/store.go`.
 
 use std::sync::Arc;
 
@@ -6,20 +13,22 @@ use futures::FutureExt;
 use serde_json::Value;
 
 use super::edit::Edit;
-use super::{Call, convert, create, scale};
+use super::{create, scale};
 use crate::admission::{self, Operation};
-use crate::auth;
+use crate::call::Call;
 use crate::field::FieldError;
 use crate::json::Json;
-use crate::ownership::entry;
+use crate::ownership::{Object, entry};
+use crate::request::Target;
 use crate::status::{ApiError, Result};
-use crate::store::{ChangeKind, Object, Stored};
-use crate::web::Target;
+use crate::store::{ChangeKind, Stored};
+use crate::{auth, convert, strategy};
 
 /// Returns the object, and whether it was created.
 pub(super) async fn update(call: Call<'_>, edit: &Edit<'_>) -> Result<(Arc<Stored>, bool)> {
     let warned = call.warnings.lock().len();
     loop {
+        // Only the warnings of the last attempt count.
         call.warnings.lock().truncate(warned);
         match call.current() {
             Some(current) => {
@@ -28,6 +37,7 @@ pub(super) async fn update(call: Call<'_>, edit: &Edit<'_>) -> Result<(Arc<Store
                 }
             }
             None => match create_instead(call, edit).boxed().await {
+                // Another request has created the object meanwhile, so update that one.
                 Err(error) if error.reason == "AlreadyExists" && call.current().is_some() => {}
                 created => return Ok((created?, true)),
             },
@@ -35,11 +45,14 @@ pub(super) async fn update(call: Call<'_>, edit: &Edit<'_>) -> Result<(Arc<Store
     }
 }
 
+/// Creates the object that an update does not find. An apply may always do so, and a PUT only for
+/// some kinds.
 async fn create_instead(call: Call<'_>, edit: &Edit<'_>) -> Result<Arc<Stored>> {
     if let Edit::Replace(sent) = edit {
         check_uid(&call, &sent.value, "")?;
     }
-    if !call.subresource.is_empty() || !(matches!(edit, Edit::Apply(_)) || call.resource.rules.create_on_update) {
+    let may_create = matches!(edit, Edit::Apply(_)) || strategy::of(call.resource).create_on_update;
+    if !call.subresource.is_empty() || !may_create {
         return Err(call.subject().not_found());
     }
     let mut object = edit.produce(&call, None)?;
@@ -73,9 +86,10 @@ impl Call<'_> {
     }
 }
 
+/// Makes the edit on `current` and stores the result. `None` means that another write came first.
 async fn attempt(call: Call<'_>, edit: &Edit<'_>, current: Arc<Stored>) -> Result<Option<Arc<Stored>>> {
     let old = convert::view(call.server, call.resource, current.clone()).await?.object();
-    let old_scale = (call.subresource == "scale").then(|| scale::of(&call, &old, 0)).transpose()?;
+    let old_scale = (call.subresource == "scale").then(|| scale::for_update(&call, &old));
     let before = old_scale.as_ref().unwrap_or(&old);
     if let Edit::Replace(sent) = edit {
         check_uid(&call, &sent.value, old.value.text("metadata.uid"))?;
@@ -96,10 +110,11 @@ async fn attempt(call: Call<'_>, edit: &Edit<'_>, current: Arc<Stored>) -> Resul
     call.prepare_update(&mut new.value, &old.value)?;
     admission::validate(call, Operation::Update, new_scale.as_ref().unwrap_or(&new), before).await?;
 
+    // A write that changes nothing keeps the owners' old times, so that it is not stored.
     if entry::equal_but_for_times(&new.managed, &old.managed) && new.value == old.value {
         new.managed = old.managed;
     }
-    let encoded = convert::for_storage(&call, &new).await?;
+    let encoded = convert::for_storage(call.server, call.resource, &new).await?;
     Ok(if is_released(&new) {
         // Watchers see the last stored state go, and the writer sees what it wrote.
         call.commit(ChangeKind::Deleted, &current, current.resource_version)
@@ -113,9 +128,10 @@ async fn attempt(call: Call<'_>, edit: &Edit<'_>, current: Arc<Stored>) -> Resul
 
 fn check_version(call: &Call, value: &mut Value, current: u64) -> Result<()> {
     let text = value.text("metadata.resourceVersion");
-    match if text.is_empty() { Ok(0) } else { text.parse::<u64>() } {
+    let version = if text.is_empty() { Ok(0) } else { text.parse::<u64>() };
+    match version {
         Ok(version) if version == current => {}
-        Ok(0) if call.resource.rules.update_needs_version => {
+        Ok(0) if strategy::of(call.resource).update_needs_version => {
             let problem = FieldError::invalid("metadata.resourceVersion", 0, "must be specified for an update");
             return Err(call.subject().invalid(&[problem]));
         }

@@ -1,4 +1,13 @@
-//! Watching: the current state if wanted, then every change, then a bookmark and the end.
+//! Serves a watch: the current state if it is wanted, then every change, then a bookmark and the
+//! end.
+//!
+//! The state is listed and the watcher is added under one lock, so no change falls between them.
+//! The body pulls events from the watcher's queue as the client reads.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/handlers/watch.go`,
+//! `k8s.io/apiserver/pkg/storage/cacher/cache_watcher.go`.
+//!
+//! Differences: A watch gets one bookmark, two seconds before it ends, and not one a minute.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -10,14 +19,16 @@ use kubestage_sim::Body;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Call, convert, list};
+use super::list;
+use crate::call::Call;
+use crate::convert;
+use crate::format::{self, Format, Media, View};
 use crate::json::{self, Json};
-use crate::registry::Resource;
+use crate::registry::ServedResource;
 use crate::schema::{Shape, protobuf};
-use crate::server::Server;
+use crate::state::Server;
 use crate::status::{ApiError, Result};
 use crate::store::{ChangeKind, Event, Expired, Stored, Watcher};
-use crate::web::format::{self, Format, Media, View};
 
 /// How many events go into one chunk of the body.
 const BATCH: usize = 64;
@@ -25,11 +36,14 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
 /// The last bookmark comes this long before the end.
 const BOOKMARK_LEAD: Duration = Duration::from_secs(2);
 
+/// An open watch. It is the state of the response's body, and leaves the store when that is
+/// dropped.
 struct Watch {
     server: Arc<Server>,
-    resource: Arc<Resource>,
+    resource: Arc<ServedResource>,
     format: Format,
     watcher: Arc<Watcher>,
+    /// The objects of the initial state that are still to be sent.
     initial: std::vec::IntoIter<Arc<Stored>>,
     /// The version of the initial state, while the bookmark that ends it is still to be sent.
     initial_end: Option<u64>,
@@ -49,28 +63,20 @@ pub(super) async fn watch(call: Call<'_>) -> Result<Response<Body>> {
     let seconds =
         query.int("timeoutSeconds")?.and_then(|seconds| u32::try_from(seconds).ok()).filter(|seconds| *seconds > 0);
     let lifetime = seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs(seconds.into()));
-    let content_type = match call.format.media {
-        Media::Json => format::JSON,
-        Media::Protobuf => "application/vnd.kubernetes.protobuf;stream=watch",
-        Media::Yaml => {
-            return Err(ApiError::new(
-                406,
-                "NotAcceptable",
-                "only the following media types are accepted: application/json, application/json;stream=watch, \
-                 application/vnd.kubernetes.protobuf, application/vnd.kubernetes.protobuf;stream=watch",
-            ));
-        }
-    };
+    let content_type = content_type(call.format.media)?;
     let with_state = streams.unwrap_or(from == 0);
     let mut failure = if with_state { list::reached(&call, from).await.err() } else { None };
 
     let mut store = call.server.store.lock();
     let now = store.resource_version;
     let collection = store.collection(&call.resource.collection);
-    let initial: Vec<_> =
-        collection.list(&filter, now, "").ok().filter(|_| with_state).into_iter().flatten().cloned().collect();
+    let mut initial = Vec::new();
+    if with_state && let Ok(objects) = collection.list(&filter, now, "") {
+        initial.extend(objects.cloned());
+    }
     let watcher = Watcher::new(filter);
-    if let Err(Expired(oldest)) = collection.watch(&watcher, if with_state || from == 0 { now } else { from }) {
+    let start = if with_state || from == 0 { now } else { from };
+    if let Err(Expired(oldest)) = collection.watch(&watcher, start) {
         failure = Some(ApiError::new(410, "Expired", format_args!("too old resource version: {from} ({oldest})")));
     }
     drop(store);
@@ -92,6 +98,18 @@ pub(super) async fn watch(call: Call<'_>) -> Result<Response<Body>> {
     Ok(format::response(200, content_type, Body::from_stream(chunks)))
 }
 
+fn content_type(media: Media) -> Result<&'static str> {
+    match media {
+        Media::Json => Ok(format::JSON),
+        Media::Protobuf => Ok("application/vnd.kubernetes.protobuf;stream=watch"),
+        Media::Yaml => Err(ApiError::new(
+            406,
+            "NotAcceptable",
+            "only the following media types are accepted: application/json, application/json;stream=watch, \
+             application/vnd.kubernetes.protobuf, application/vnd.kubernetes.protobuf;stream=watch",
+        )),
+    }
+}
 impl Drop for Watch {
     fn drop(&mut self) {
         self.server.store.lock().collection(&self.resource.collection).unwatch(&self.watcher);
@@ -99,6 +117,7 @@ impl Drop for Watch {
 }
 
 impl Watch {
+    /// The next chunk of the body, or `None` at the end of the watch.
     async fn next(&mut self) -> Option<Bytes> {
         let mut chunk = Vec::new();
         while chunk.is_empty() && !self.ended {
@@ -117,9 +136,11 @@ impl Watch {
                     Ok(Some(events)) => self.failure = self.write_events(&mut chunk, events).await.err(),
                     Ok(None) => self.ended = true,
                     Err(_) => {
-                        // The version is read first: a write after that leaves the queue not empty, or has a later one.
+                        // Read the version before looking at the queue. A write in between then
+                        // shows in the queue, and the bookmark never runs ahead of an event.
                         let version = self.server.store.lock().resource_version;
-                        if self.bookmark_at.take().is_some() && self.watcher.is_current() {
+                        let is_bookmark_due = self.bookmark_at.take().is_some();
+                        if is_bookmark_due && self.watcher.is_current() {
                             self.write_bookmark(&mut chunk, version, false);
                         }
                     }

@@ -1,4 +1,7 @@
-//! The generated table of built-in types. A line is parsed only when its type is first used.
+//! The table of built-in types, which `cargo xtask codegen` generates from kube-apiserver.
+//!
+//! Each line describes the fields of one Go struct. A line is parsed only when its type is first
+//! used, so a server starts quickly.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -7,7 +10,7 @@ use serde::de::IntoDeserializer;
 use serde_json::Value;
 
 use super::{Encoding, Identity, List, Property, Scalar, Shape, Struct, normalize};
-use crate::kinds::defaults;
+use crate::defaults;
 
 /// The lines of a generated table, each `["name",{...}]`, as names and definitions.
 pub(crate) fn table_lines(table: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -23,6 +26,7 @@ pub(crate) static OBJECT_META: LazyLock<Shape> = LazyLock::new(|| meta("ObjectMe
 pub(crate) static JSON_SCHEMA: LazyLock<Shape> =
     LazyLock::new(|| shape("io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.JSONSchemaProps"));
 
+/// A built-in struct: its line of the table, and what has been read from that.
 pub(crate) struct Named {
     pub(crate) name: &'static str,
     line: &'static str,
@@ -105,6 +109,8 @@ impl Entry {
         Property { name: self.name, shape, default: self.default, encoding }
     }
 
+    /// Reads a type of the table: `[]T` is a list, `{}T` a map, and anything else a struct or a
+    /// scalar.
     fn shape(&self, expression: &str) -> Shape {
         let atomic = (!self.map_type.is_empty()).then_some(self.map_type == "atomic");
         if let Some(items) = expression.strip_prefix("[]") {

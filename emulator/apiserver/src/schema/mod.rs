@@ -1,17 +1,40 @@
 //! The shape of a kind: its fields, and how its lists and maps merge.
 //!
-//! Built-in kinds get theirs from the generated table, custom resources from their definition.
+//! A [`Shape`] stands in for the Go type that the real server has. Built-in kinds get theirs from
+//! the generated table in `builtin`, and `normalize`, `protobuf` and `quote` then treat JSON as Go
+//! would treat that type. A custom resource gets its shape from the `structural` schema of its
+//! version in `custom`, whose strings may have `formats`.
 
 pub(crate) mod builtin;
+pub(crate) mod custom;
+pub(crate) mod formats;
 pub(crate) mod normalize;
 pub(crate) mod protobuf;
 pub(crate) mod quote;
 pub(crate) mod structural;
 
+use kubestage_sim::QuantityError;
 use serde_json::Value;
 
 use self::builtin::Named;
+use crate::field_error::FieldError;
+use crate::json::Base64Error;
 
+/// Why a value does not fit its shape, in the words of Go's decoders.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DecodeError {
+    #[error("json: cannot unmarshal {found} into Go {place} of type {wanted}")]
+    WrongType { found: String, place: String, wanted: String },
+    #[error("parsing time {text:?} as {layout:?}: cannot parse {rest:?} as {expected:?}")]
+    Time { text: String, layout: &'static str, rest: String, expected: &'static str },
+    #[error(transparent)]
+    Base64(#[from] Base64Error),
+    #[error(transparent)]
+    Quantity(#[from] QuantityError),
+    /// The `apiVersion`, `kind` or `metadata` of an object inside a custom resource is malformed.
+    #[error("{0}")]
+    Embedded(FieldError),
+}
 pub(crate) enum Shape {
     /// Anything. Objects merge key by key, and lists are atomic.
     Any,
@@ -42,6 +65,7 @@ pub(crate) enum Scalar {
     /// A list of strings that protobuf wraps in a message.
     WrappedStrings,
     SchemaOrArray,
+    // The last three are the unions in a CRD's JSONSchemaProps.
     SchemaOrBool,
     SchemaOrStrings,
 }
@@ -89,7 +113,7 @@ pub(crate) struct List {
 pub(crate) enum Identity {
     Atomic,
     Set,
-    /// Sorted.
+    /// The values of these fields, whose names are sorted.
     Keys(Vec<String>),
 }
 
@@ -97,7 +121,8 @@ static ANY: Shape = Shape::Any;
 
 impl Struct {
     pub(crate) fn property(&self, name: &str) -> Option<&Property> {
-        // For the sizes that structs have, a scan is quicker: it passes over most names by their length.
+        // For the sizes that structs have, a scan is quicker: it passes over most names by their
+        // length.
         if self.properties.len() <= 64 {
             return self.properties.iter().find(|property| property.name == name);
         }
@@ -142,7 +167,8 @@ impl Shape {
         self.member(key).unwrap_or(&ANY)
     }
 
-    /// The shape of `part`, if it lies inside `whole`, which has this shape. A copy of a part is not found.
+    /// The shape of `part`, if it lies inside `whole`, which has this shape. A copy of a part is
+    /// not found.
     pub(crate) fn of_part(&self, whole: &Value, part: &Value) -> Option<&Shape> {
         match whole {
             _ if std::ptr::eq(whole, part) => Some(self),

@@ -1,29 +1,38 @@
-//! Brings JSON into the form that it has after a trip through a Go struct: checked for types, without
-//! unknown or empty fields, with canonical quantities and times, and with defaults.
+//! Brings JSON into the form that it has after a trip through a Go struct: checked for types,
+//! without unknown or empty fields, with canonical quantities and times, and with defaults.
+//!
+//! One walk by the kind's shape does all of that in place.
+//!
+//! Upstream: `sigs.k8s.io/json/internal/golang/encoding/json/decode.go`,
+//! `k8s.io/apimachinery/pkg/api/resource/quantity.go`.
+//!
+//! Differences: An empty list or map is the same as a missing one. The error for a wrong type says
+//! `string` for Go's named string types.
 
 use kubestage_sim::{Quantity, QuantityError};
 use serde_json::Value;
 
 use super::builtin::JSON_SCHEMA;
 use super::{Scalar, Shape, Struct};
-use crate::field::Path;
+use crate::field_error::Path;
 use crate::json::{self, Map};
+use crate::schema::DecodeError;
 
-/// Go tells an empty list or map from a missing one until it stores the object. For these fields the difference
-/// decides whether the object is refused, so it is kept.
+/// Go tells an empty list or map from a missing one until it stores the object. For these fields
+/// the difference decides whether the object is refused, so it is kept.
 const KEPT_WHEN_EMPTY: [(&str, &str); 2] =
     [("io.k8s.api.core.v1.PodSpec", "overhead"), ("io.k8s.api.autoscaling.v2.HPAScalingRules", "policies")];
 
 /// Normalizes `value` and returns the paths of the unknown fields that it dropped.
-pub(crate) fn with_defaults(shape: &Shape, value: &mut Value) -> Result<Vec<String>, String> {
+pub(crate) fn with_defaults(shape: &Shape, value: &mut Value) -> Result<Vec<String>, DecodeError> {
     run(shape, value, true)
 }
 
-pub(crate) fn without_defaults(shape: &Shape, value: &mut Value) -> Result<Vec<String>, String> {
+pub(crate) fn without_defaults(shape: &Shape, value: &mut Value) -> Result<Vec<String>, DecodeError> {
     run(shape, value, false)
 }
 
-fn run(shape: &Shape, value: &mut Value, defaults: bool) -> Result<Vec<String>, String> {
+fn run(shape: &Shape, value: &mut Value, defaults: bool) -> Result<Vec<String>, DecodeError> {
     let mut walk = Walk { defaults, unknown: Vec::new() };
     walk.value(shape, value, &Path::ROOT, "")?;
     Ok(walk.unknown)
@@ -36,7 +45,7 @@ struct Walk {
 
 impl Walk {
     /// `owner` is the struct that holds the value, for errors.
-    fn value(&mut self, shape: &Shape, value: &mut Value, path: &Path, owner: &str) -> Result<(), String> {
+    fn value(&mut self, shape: &Shape, value: &mut Value, path: &Path, owner: &str) -> Result<(), DecodeError> {
         if value.is_null() {
             *value = zero(shape);
         }
@@ -65,7 +74,9 @@ impl Walk {
         }
     }
 
-    fn fields(&mut self, definition: &Struct, map: &mut Map, path: &Path) -> Result<(), String> {
+    /// Normalizes the fields of a struct and drops those that Go would not write. It then adds
+    /// those that Go always writes, and the defaults.
+    fn fields(&mut self, definition: &Struct, map: &mut Map, path: &Path) -> Result<(), DecodeError> {
         let mut outcome = Ok(());
         map.retain(|key, value| {
             // The error of a patch quotes the object, so the rest of it stays.
@@ -97,7 +108,7 @@ impl Walk {
         Ok(())
     }
 
-    fn scalar(&mut self, scalar: Scalar, value: &mut Value, path: &Path, owner: &str) -> Result<(), String> {
+    fn scalar(&mut self, scalar: Scalar, value: &mut Value, path: &Path, owner: &str) -> Result<(), DecodeError> {
         let fits_32_bits = |number: &serde_json::Number| number.as_i64().is_some_and(|n| i32::try_from(n).is_ok());
         match (scalar, &mut *value) {
             (Scalar::Json, _)
@@ -111,17 +122,18 @@ impl Walk {
             (Scalar::Time | Scalar::MicroTime, Value::String(text)) => *value = time(text, scalar)?,
             (Scalar::Quantity | Scalar::ResourceQuantity, _) => {
                 let round = scalar == Scalar::ResourceQuantity && self.defaults;
-                *value = match &*value {
-                    Value::String(text) => quantity(text.trim(), round),
-                    other => quantity(&other.to_string(), round),
-                }?
-                .into();
+                let canonical = match &*value {
+                    Value::String(text) => quantity(text.trim(), round)?,
+                    other => quantity(&other.to_string(), round)?,
+                };
+                *value = canonical.into();
             }
             (Scalar::SchemaOrArray, Value::Array(items)) => {
                 items.iter_mut().try_for_each(|item| self.value(&JSON_SCHEMA, item, path, owner))?;
             }
             (Scalar::SchemaOrArray | Scalar::SchemaOrBool | Scalar::SchemaOrStrings, Value::Object(_)) => {
-                // Go decodes these with a decoder of their own, which does not report unknown fields.
+                // Go decodes these with a decoder of their own, which does not report unknown
+                // fields.
                 let known = self.unknown.len();
                 self.value(&JSON_SCHEMA, value, path, owner)?;
                 self.unknown.truncate(known);
@@ -156,7 +168,7 @@ fn is_empty(shape: &Shape, value: &Value) -> bool {
 }
 
 /// The canonical form of a time.
-fn time(text: &str, scalar: Scalar) -> Result<Value, String> {
+fn time(text: &str, scalar: Scalar) -> Result<Value, DecodeError> {
     let micro = scalar == Scalar::MicroTime;
     let fraction = text.split_once('.').map(|(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
     let well_formed = text.as_bytes().get(10) == Some(&b'T') && (!micro || fraction == Some(6));
@@ -167,7 +179,7 @@ fn time(text: &str, scalar: Scalar) -> Result<Value, String> {
             (true, Some(rest)) => (rest, if micro && fraction != Some(6) { ".000000" } else { "Z07:00" }),
             (true, None) => (text.get(10..).unwrap_or_default(), "T"),
         };
-        return Err(format!("parsing time {text:?} as {layout:?}: cannot parse {rest:?} as {expected:?}"));
+        return Err(DecodeError::Time { text: text.to_owned(), layout, rest: rest.to_owned(), expected });
     };
     Ok(match (text.starts_with("0001-01-01T00:00:00"), micro) {
         (true, _) => Value::Null,
@@ -176,12 +188,12 @@ fn time(text: &str, scalar: Scalar) -> Result<Value, String> {
     })
 }
 
-fn quantity(text: &str, round: bool) -> Result<String, String> {
+/// The canonical form of a quantity. With `round`, it is rounded up to thousandths.
+fn quantity(text: &str, round: bool) -> Result<String, QuantityError> {
     let mut amount = match text.parse::<Quantity>() {
         Ok(amount) => amount,
-        Err(error) => {
-            return huge_quantity(text).filter(|_| error == QuantityError::Numeric).ok_or_else(|| error.to_string());
-        }
+        Err(QuantityError::Numeric) => return huge_quantity(text).ok_or(QuantityError::Numeric),
+        Err(error) => return Err(error),
     };
     let milli = amount.milli_value();
     if round && milli.unsigned_abs() < i64::MAX as u64 && Quantity::from_milli(milli, amount.format()) != amount {
@@ -192,7 +204,8 @@ fn quantity(text: &str, round: bool) -> Result<String, String> {
     Ok(amount.to_string())
 }
 
-/// The canonical form of a quantity that is too large to compute with. Its exponent becomes a multiple of three.
+/// The canonical form of a quantity that is too large to compute with. Its exponent becomes a
+/// multiple of three.
 fn huge_quantity(text: &str) -> Option<String> {
     let Some((number, exponent)) =
         text.split_once(['e', 'E']).filter(|(_, exponent)| !exponent.is_empty() && !keeps_its_spelling(text))
@@ -210,8 +223,8 @@ fn huge_quantity(text: &str) -> Option<String> {
     Some(format!("{sign}{significant}{}e{}", "0".repeat(padding as usize), exponent.checked_sub(padding)?))
 }
 
-/// Kubernetes takes a decimal quantity to be canonical already if its last digit stands for a power of a thousand,
-/// as in `1.250` and `1.5e4`, unless it ends in three zeros.
+/// Kubernetes takes a decimal quantity to be canonical already if its last digit stands for a power
+/// of a thousand, as in `1.250` and `1.5e4`, unless it ends in three zeros.
 fn keeps_its_spelling(text: &str) -> bool {
     let Some((whole, rest)) = text.split_once('.') else { return false };
     let (fraction, suffix) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
@@ -229,6 +242,7 @@ fn keeps_its_spelling(text: &str) -> bool {
     is_thousands && !whole.is_empty() && digits.len() <= 18 && !digits.ends_with("000")
 }
 
+/// What Go calls the type of this shape.
 fn go_name(shape: &Shape) -> String {
     match shape {
         Shape::Named(named, _) => {
@@ -248,19 +262,14 @@ fn go_name(shape: &Shape) -> String {
     }
 }
 
-fn mismatch(wanted: &str, value: &Value, path: &Path, owner: &str) -> String {
+fn mismatch(wanted: &str, value: &Value, path: &Path, owner: &str) -> DecodeError {
     let found = match value {
         Value::Number(number) if wanted.starts_with("int") => format!("number {number}"),
-        Value::Number(_) => "number".to_owned(),
-        Value::Bool(_) => "bool".to_owned(),
-        Value::Array(_) => "array".to_owned(),
-        Value::Object(_) => "object".to_owned(),
-        _ => "string".to_owned(),
+        other => json::type_name(other).to_owned(),
     };
-    match owner.rsplit('.').next().filter(|owner| !owner.is_empty()) {
-        Some(owner) => {
-            format!("json: cannot unmarshal {found} into Go struct field {owner}.{} of type {wanted}", path.names())
-        }
-        None => format!("json: cannot unmarshal {found} into Go value of type {wanted}"),
-    }
+    let place = match owner.rsplit('.').next().filter(|owner| !owner.is_empty()) {
+        Some(owner) => format!("struct field {owner}.{}", path.names()),
+        None => "value".to_owned(),
+    };
+    DecodeError::WrongType { found, place, wanted: wanted.to_owned() }
 }

@@ -1,4 +1,9 @@
-//! Kubernetes' protobuf encoding, translated to and from JSON by the table of built-in types.
+//! Kubernetes' protobuf encoding, translated to and from JSON.
+//!
+//! There is no generated code: the table of built-in types gives each field's number. An object
+//! travels in an envelope that has a magic prefix, its kind and its bytes.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/runtime/serializer/protobuf/protobuf.go`.
 
 use serde_json::{Value, json};
 
@@ -9,7 +14,30 @@ use crate::json::{self, Json, Map};
 const MAGIC: &[u8] = b"k8s\0";
 const MAX_DEPTH: usize = 100;
 
-type Result<T> = std::result::Result<T, String>;
+/// Why a body is not the protobuf of its kind, mostly in the words of Go's generated decoders.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ProtobufError {
+    #[error("provided data does not appear to be a protobuf message, expected prefix [107 56 115 0]")]
+    NoMagic,
+    #[error("unexpected EOF")]
+    Truncated,
+    #[error("proto: integer overflow")]
+    Overflow,
+    #[error("proto: wrong wireType")]
+    WrongWireType,
+    #[error("proto: illegal wireType {0}")]
+    IllegalWireType(u64),
+    #[error("proto: exceeded max depth")]
+    TooDeep,
+    #[error("proto: unsupported field")]
+    UnsupportedField,
+    #[error(transparent)]
+    Time(#[from] jiff::Error),
+    #[error(transparent)]
+    Json(#[from] json::ParseError),
+}
+
+type Result<T> = std::result::Result<T, ProtobufError>;
 
 /// One value on the wire.
 #[derive(Clone, Copy)]
@@ -20,11 +48,11 @@ enum Wire<'a> {
 
 impl<'a> Wire<'a> {
     fn number(self) -> Result<u64> {
-        if let Self::Number(number) = self { Ok(number) } else { Err("proto: wrong wireType".to_owned()) }
+        if let Self::Number(number) = self { Ok(number) } else { Err(ProtobufError::WrongWireType) }
     }
 
     fn bytes(self) -> Result<&'a [u8]> {
-        if let Self::Bytes(bytes) = self { Ok(bytes) } else { Err("proto: wrong wireType".to_owned()) }
+        if let Self::Bytes(bytes) = self { Ok(bytes) } else { Err(ProtobufError::WrongWireType) }
     }
 
     fn text(self) -> Result<String> {
@@ -36,7 +64,7 @@ impl<'a> Wire<'a> {
 struct Message<'a>(Vec<(u32, Wire<'a>)>);
 
 fn take<'a>(input: &mut &'a [u8], length: u64) -> Result<&'a [u8]> {
-    usize::try_from(length).ok().and_then(|length| input.split_off(..length)).ok_or_else(|| "unexpected EOF".to_owned())
+    usize::try_from(length).ok().and_then(|length| input.split_off(..length)).ok_or(ProtobufError::Truncated)
 }
 
 fn read_varint(input: &mut &[u8]) -> Result<u64> {
@@ -48,7 +76,7 @@ fn read_varint(input: &mut &[u8]) -> Result<u64> {
             return Ok(number);
         }
     }
-    Err("proto: integer overflow".to_owned())
+    Err(ProtobufError::Overflow)
 }
 
 impl<'a> Message<'a> {
@@ -57,12 +85,13 @@ impl<'a> Message<'a> {
         let mut fields = Vec::new();
         while !input.is_empty() {
             let tag = read_varint(&mut input)?;
+            // The low three bits of a tag are the wire type, and the rest is the field's number.
             let value = match tag & 7 {
                 0 => Wire::Number(read_varint(&mut input)?),
                 1 => fixed(take(&mut input, 8)?),
                 2 => Wire::Bytes(read_varint(&mut input).and_then(|length| take(&mut input, length))?),
                 5 => fixed(take(&mut input, 4)?),
-                other => return Err(format!("proto: illegal wireType {other}")),
+                other => return Err(ProtobufError::IllegalWireType(other)),
             };
             fields.push(((tag >> 3) as u32, value));
         }
@@ -88,8 +117,7 @@ impl<'a> Message<'a> {
 
 /// Decodes an object in its envelope. The result still needs normalizing.
 pub(crate) fn decode(shape: &Shape, bytes: &[u8]) -> Result<Value> {
-    let missing = "provided data does not appear to be a protobuf message, expected prefix [107 56 115 0]";
-    let envelope = Message::read(bytes.strip_prefix(MAGIC).ok_or(missing)?)?;
+    let envelope = Message::read(bytes.strip_prefix(MAGIC).ok_or(ProtobufError::NoMagic)?)?;
     let type_meta = Message::read(envelope.bytes(1)?)?;
     let mut object = decode_value(shape, Wire::Bytes(envelope.bytes(2)?), 0)?;
     object.set("apiVersion", type_meta.text(1)?);
@@ -97,7 +125,8 @@ pub(crate) fn decode(shape: &Shape, bytes: &[u8]) -> Result<Value> {
     Ok(object)
 }
 
-/// Decodes the fields of `definition` whose numbers start with `prefix`, the way to an inlined struct.
+/// Decodes the fields of `definition` whose numbers start with `prefix`, the way to an inlined
+/// struct.
 fn decode_fields(definition: &Struct, prefix: &[u32], bytes: &[u8], depth: usize, out: &mut Map) -> Result<()> {
     for (number, wire) in Message::read(bytes)?.0 {
         let Some(property) = definition.properties.iter().find(|property| {
@@ -127,14 +156,14 @@ fn decode_fields(definition: &Struct, prefix: &[u32], bytes: &[u8], depth: usize
 
 fn decode_value(shape: &Shape, wire: Wire, depth: usize) -> Result<Value> {
     if depth > MAX_DEPTH {
-        return Err("proto: exceeded max depth".to_owned());
+        return Err(ProtobufError::TooDeep);
     }
     if let Some(definition) = shape.as_struct() {
         let mut map = Map::new();
         decode_fields(definition, &[], wire.bytes()?, depth, &mut map)?;
         return Ok(Value::Object(map));
     }
-    let Shape::Scalar(scalar) = shape else { return Err("proto: unsupported field".to_owned()) };
+    let Shape::Scalar(scalar) = shape else { return Err(ProtobufError::UnsupportedField) };
     let message = || Message::read(wire.bytes()?);
     let schema = |wire| decode_value(&JSON_SCHEMA, wire, depth + 1);
     Ok(match scalar {
@@ -148,7 +177,7 @@ fn decode_value(shape: &Shape, wire: Wire, depth: usize) -> Result<Value> {
         Scalar::Time | Scalar::MicroTime => {
             let seconds = message()?.number(1)? as i64;
             let nanos = message()?.number(2)? % 1_000_000_000;
-            format!("{:.6}", jiff::Timestamp::new(seconds, nanos as i32).map_err(|error| error.to_string())?).into()
+            format!("{:.6}", jiff::Timestamp::new(seconds, nanos as i32)?).into()
         }
         Scalar::Quantity | Scalar::ResourceQuantity => message()?.text(1)?.into(),
         Scalar::IntOrString if message()?.number(1)? == 1 => message()?.text(3)?.into(),
@@ -197,7 +226,8 @@ impl Writer {
         self.bytes(field, inner.0);
     }
 
-    /// Writes a field below inlined structs. Repeating a message merges into it, so each can go alone.
+    /// Writes a field that lies inside inlined structs. Protobuf merges a repeated message, so each
+    /// such field can have a message of its own.
     fn nested(&mut self, numbers: &[u32], shape: &Shape, value: &Value) {
         match numbers {
             [] => {}
@@ -222,7 +252,8 @@ impl Writer {
         }
     }
 
-    /// Go writes fields by their numbers, and writes a plain string, number or boolean even if it is unset.
+    /// Go writes fields by their numbers, and writes a plain string, number or boolean even if it
+    /// is unset.
     fn fields(&mut self, definition: &Struct, value: &Value) {
         let mut properties: Vec<_> = definition.properties.iter().collect();
         properties.sort_unstable_by_key(|property| &property.encoding.protobuf);
@@ -250,6 +281,8 @@ impl Writer {
                 self.varint(u64::from(field) << 3 | 1);
                 self.0.extend(value.as_f64().unwrap_or_default().to_le_bytes());
             }
+            // A normalized object has valid base64 and times. Anything else is written as Go's zero
+            // value.
             Scalar::Bytes => self.bytes(field, json::decode_base64(value.text("")).unwrap_or_default()),
             _ => self.message(field, |message| message.wrapped(scalar, value)),
         }

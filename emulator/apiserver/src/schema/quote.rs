@@ -1,8 +1,10 @@
 //! How validation errors quote a part of a built-in object.
 //!
-//! kube-apiserver marshals its internal Go type (`ErrorBody` in apimachinery's `util/validation/field/errors.go`), so a
-//! struct shows Go's field names, in Go's order and with the empty fields too. The generated table pairs those with the
-//! served fields. It is read only when there is an error to word.
+//! kube-apiserver marshals its internal Go type, so a struct shows Go's field names, in Go's order
+//! and with the empty fields too. The generated table pairs those with the served fields. It is
+//! read only when there is an error to word.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/util/validation/field/errors.go`.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -25,7 +27,8 @@ pub(crate) struct Quoted<'a> {
     pub(crate) value: &'a Value,
 }
 
-/// A field of an internal type: its name, its dotted path in the served type, and how it reads when it is unset.
+/// A field of an internal type: its name, its dotted path in the served type, and how it reads when
+/// it is unset.
 #[derive(Deserialize)]
 struct InternalField(String, String, Value);
 

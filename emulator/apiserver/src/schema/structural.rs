@@ -1,5 +1,12 @@
 //! The OpenAPI schema of a custom resource, with the pruning and defaulting that it calls for.
+//!
+//! One walk drops the fields that the schema does not know and fills in its defaults. The schema
+//! also gives the shape by which server-side apply merges. Validation is in `crd`.
+//!
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/structural.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning/algorithm.go`, `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting/algorithm.go`.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
@@ -7,13 +14,14 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::builtin::OBJECT_META;
-use super::{Encoding, Identity, List, Property, Scalar, Shape, Struct, builtin, normalize};
-use crate::crd::rules::Program;
-use crate::field::{FieldError, Path};
+use super::builtin::{self, OBJECT_META};
+use super::{Encoding, Identity, List, Property, Scalar, Shape, Struct, normalize};
+use crate::field_error::{FieldError, Path};
 use crate::golang::regexp;
 use crate::json::Map;
+use crate::schema::DecodeError;
 
+/// One node of a schema, with the keywords that the server acts on.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Schema {
@@ -57,7 +65,8 @@ pub(crate) struct Schema {
     pub(crate) map_type: String,
     #[serde(rename = "x-kubernetes-validations")]
     pub(crate) rules: Vec<Rule>,
-    /// Whether this stands for an `additionalProperties` that is `true` or `false`, and not a schema.
+    /// Whether this stands for an `additionalProperties` that is `true` or `false`, and not a
+    /// schema.
     #[serde(skip)]
     pub(crate) is_flag: bool,
     /// Whether that flag is `false`.
@@ -67,9 +76,10 @@ pub(crate) struct Schema {
     regex: OnceLock<Option<Regex>>,
     /// The rules, compiled when an object first needs them.
     #[serde(skip)]
-    pub(crate) programs: OnceLock<Vec<Option<Program>>>,
+    compiled_rules: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
+/// An entry of `x-kubernetes-validations`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Rule {
@@ -81,8 +91,8 @@ pub(crate) struct Rule {
     pub(crate) optional_old_self: bool,
 }
 
-/// A flag lets any key through pruning, but keeps nothing below it. Validation then refuses the key if the flag is
-/// `false`.
+/// A flag lets any key through pruning, but keeps nothing below it. Validation then refuses the key
+/// if the flag is `false`.
 fn schema_or_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<Schema>>, D::Error> {
     match Value::deserialize(deserializer)? {
         Value::Bool(allowed) => {
@@ -99,11 +109,17 @@ impl Schema {
         self.regex.get_or_init(|| regexp::compile(&self.pattern).ok()).as_ref()
     }
 
+    /// The result of `compile`, which runs only once. The caller names its type, since CEL is built
+    /// on this module.
+    pub(crate) fn compiled_rules<T: Any + Send + Sync>(&self, compile: impl FnOnce() -> T) -> &T {
+        let compiled = self.compiled_rules.get_or_init(|| Box::new(compile()));
+        compiled.downcast_ref().expect("rules are compiled to one type only")
+    }
     pub(crate) fn member(&self, key: &str) -> Option<&Self> {
         self.properties.get(key).or(self.values.as_deref())
     }
 
-    /// Whether this schema is as `wanted`, or that of any field or item below it.
+    /// Whether `wanted` holds for this schema, or for that of any field or item below it.
     pub(crate) fn any(&self, wanted: fn(&Self) -> bool) -> bool {
         let mut children = self.properties.values().chain(self.values.as_deref()).chain(self.items.as_deref());
         wanted(self) || children.any(|child| child.any(wanted))
@@ -114,47 +130,46 @@ impl Schema {
             "string" => Shape::Scalar(Scalar::String),
             "boolean" => Shape::Scalar(Scalar::Bool),
             "integer" | "number" => Shape::Scalar(Scalar::Double),
-            "array" => {
-                let mut keys = self.list_keys.clone();
-                keys.sort();
-                let identity = match self.list_type.as_str() {
-                    "map" => Identity::Keys(keys),
-                    "set" => Identity::Set,
-                    _ => Identity::Atomic,
-                };
-                Shape::List(Box::new(List {
-                    items: self.items.as_deref().map_or(Shape::Any, Self::to_shape),
-                    identity,
-                    patch_key: None,
-                }))
-            }
-            "object" => {
-                let mut members: BTreeMap<_, _> = self
-                    .properties
-                    .iter()
-                    .map(|(key, schema)| (key.as_str(), (schema.to_shape(), schema.default.clone())))
-                    .collect();
-                if self.is_resource {
-                    let shapes =
-                        [Shape::Scalar(Scalar::String), Shape::Scalar(Scalar::String), builtin::meta("ObjectMeta")];
-                    members.extend(TYPE_FIELDS.into_iter().zip(shapes.map(|shape| (shape, None))));
-                }
-                let open = self.preserves_unknown || members.is_empty();
-                let properties = members.into_iter().map(|(name, (shape, default))| Property {
-                    name: name.to_owned(),
-                    shape,
-                    default,
-                    encoding: Encoding::default(),
-                });
-                Shape::Object(Box::new(Struct {
-                    properties: properties.collect(),
-                    values: self.values.as_deref().map(Self::to_shape).or(open.then_some(Shape::Any)),
-                    atomic: self.map_type == "atomic",
-                    ..Struct::default()
-                }))
-            }
+            "array" => Shape::List(Box::new(self.to_list())),
+            "object" => Shape::Object(Box::new(self.to_struct())),
             _ if self.int_or_string => Shape::Scalar(Scalar::IntOrString),
             _ => Shape::Any,
+        }
+    }
+
+    fn to_list(&self) -> List {
+        let mut keys = self.list_keys.clone();
+        keys.sort();
+        let identity = match self.list_type.as_str() {
+            "map" => Identity::Keys(keys),
+            "set" => Identity::Set,
+            _ => Identity::Atomic,
+        };
+        List { items: self.items.as_deref().map_or(Shape::Any, Self::to_shape), identity, patch_key: None }
+    }
+
+    fn to_struct(&self) -> Struct {
+        let mut members = BTreeMap::new();
+        for (key, schema) in &self.properties {
+            members.insert(key.as_str(), (schema.to_shape(), schema.default.clone()));
+        }
+        if self.is_resource {
+            members.insert("apiVersion", (Shape::Scalar(Scalar::String), None));
+            members.insert("kind", (Shape::Scalar(Scalar::String), None));
+            members.insert("metadata", (builtin::meta("ObjectMeta"), None));
+        }
+        let is_open = self.preserves_unknown || members.is_empty();
+        let properties = members.into_iter().map(|(name, (shape, default))| Property {
+            name: name.to_owned(),
+            shape,
+            default,
+            encoding: Encoding::default(),
+        });
+        Struct {
+            properties: properties.collect(),
+            values: self.values.as_deref().map(Self::to_shape).or(is_open.then_some(Shape::Any)),
+            atomic: self.map_type == "atomic",
+            ..Struct::default()
         }
     }
 }
@@ -171,8 +186,8 @@ pub(crate) enum Coercion {
 }
 
 impl Schema {
-    /// Returns the paths of the unknown fields that it dropped.
-    pub(crate) fn coerce(&self, value: &mut Value, coercion: Coercion) -> Result<Vec<String>, String> {
+    /// Prunes and defaults `value`. Returns the paths of the unknown fields that it dropped.
+    pub(crate) fn coerce(&self, value: &mut Value, coercion: Coercion) -> Result<Vec<String>, DecodeError> {
         let mut walk = Walk { coercion, unknown: Vec::new(), failure: None };
         walk.value(self, value, &Path::ROOT, false);
         walk.failure.map_or(Ok(walk.unknown), Err)
@@ -182,7 +197,7 @@ impl Schema {
 struct Walk {
     coercion: Coercion,
     unknown: Vec<String>,
-    failure: Option<String>,
+    failure: Option<DecodeError>,
 }
 
 impl Walk {
@@ -192,7 +207,10 @@ impl Walk {
 
     fn value(&mut self, schema: &Schema, value: &mut Value, path: &Path, preserve: bool) {
         let preserve = preserve || schema.preserves_unknown;
-        if let (Value::Null, Some(default), false) = (&*value, self.default_of(schema), schema.nullable) {
+        if value.is_null()
+            && !schema.nullable
+            && let Some(default) = self.default_of(schema)
+        {
             value.clone_from(default);
         }
         match value {
@@ -218,13 +236,16 @@ impl Walk {
                 match normalize::without_defaults(&OBJECT_META, item) {
                     Ok(dropped) => self.unknown.extend(dropped.iter().map(|field| format!("{path}.{field}"))),
                     Err(cause) if is_root => self.failure = Some(cause),
-                    Err(cause) => self.failure = Some(FieldError::invalid(path, item.clone(), cause).to_string()),
+                    Err(cause) => {
+                        self.failure = Some(DecodeError::Embedded(FieldError::invalid(path, item.clone(), cause)))
+                    }
                 }
                 true
             }
             (_, path) if schema.is_resource && TYPE_FIELDS.contains(&key.as_str()) => {
                 if !is_root && !item.is_string() {
-                    self.failure = Some(FieldError::invalid(path, item.clone(), "must be a string").to_string());
+                    self.failure =
+                        Some(DecodeError::Embedded(FieldError::invalid(path, item.clone(), "must be a string")));
                 }
                 true
             }
@@ -233,7 +254,9 @@ impl Walk {
                 member.nullable || !item.is_null() || self.coercion == Coercion::KeepNulls
             }
             (None, path) => {
-                self.unknown.extend((!preserve).then(|| path.to_string()));
+                if !preserve {
+                    self.unknown.push(path.to_string());
+                }
                 preserve
             }
         });

@@ -1,4 +1,16 @@
-//! The store: serialized objects in order, a bounded history of changes, and their watches.
+//! The store: serialized objects in key order, a bounded history of changes, and their watches.
+//!
+//! It stands in for etcd and for the watch cache. One counter gives every write its resource
+//! version. The history lets a watch resume, and lets a list show an earlier version by undoing
+//! later changes.
+//!
+//! `object` is the stored form, whose fields `order` sorts. `filter` selects objects, and
+//! `watchers` delivers changes.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/storage/etcd3/store.go`,
+//! `k8s.io/apiserver/pkg/storage/cacher/cacher.go`, `watch_cache.go`.
+//!
+//! Differences: History is bounded by its size, and not by its age.
 
 mod filter;
 mod object;
@@ -9,8 +21,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 
-pub(crate) use self::filter::Filter;
-pub(crate) use self::object::{Object, Stored, key};
+pub(crate) use self::filter::{FieldRequirement, FieldSource, Filter};
+pub(crate) use self::object::{Stored, key};
 use self::watchers::Watchers;
 pub(crate) use self::watchers::{Event, Watcher};
 
@@ -43,9 +55,11 @@ pub(crate) struct Expired(pub(crate) u64);
 #[derive(Default)]
 pub(crate) struct Collection {
     objects: BTreeMap<Arc<str>, Arc<Stored>>,
+    /// The keys of the pods on each node.
     by_node: BTreeMap<Box<str>, BTreeSet<Arc<str>>>,
     history: VecDeque<Change>,
     history_bytes: usize,
+    /// The version of the last change that was dropped from the history.
     forgotten_until: u64,
     watchers: Watchers,
 }
@@ -100,7 +114,9 @@ impl Collection {
             _ => self.objects.insert(key.clone(), object.clone()),
         };
         if kind == ChangeKind::Deleted {
-            self.by_node.get_mut(&object.node).map(|keys| keys.remove(key));
+            if let Some(keys) = self.by_node.get_mut(&object.node) {
+                keys.remove(key);
+            }
         } else if !object.node.is_empty() && previous.as_ref().is_none_or(|previous| previous.node.is_empty()) {
             self.by_node.entry(object.node.clone()).or_default().insert(key.clone());
         }
@@ -117,7 +133,7 @@ impl Collection {
 
     /// The objects of a namespace whose keys sort after `after`.
     fn range<'a>(&'a self, namespace: &str, after: &str) -> impl Iterator<Item = &'a Arc<Stored>> + use<'a> {
-        // `0` is the character after `/`.
+        // `0` is the character after `/`, so all the keys of the namespace lie between these two.
         let first = [namespace, "/"].concat();
         let end = [namespace, "0"].concat();
         let bounds = match namespace {
@@ -141,6 +157,8 @@ impl Collection {
         version: u64,
         after: &'a str,
     ) -> Result<impl Iterator<Item = &'a Arc<Stored>>, Expired> {
+        // Undo the changes since `version`, newest first. That leaves the old state of each object
+        // that has changed.
         let mut undone = BTreeMap::new();
         for change in self.since(version)?.rev() {
             undone.insert(&change.object.key, change.previous.as_ref());
@@ -155,6 +173,7 @@ impl Collection {
             }
             _ => Box::new(self.range(&filter.namespace, after)),
         };
+        // Merge those with the objects that have not changed. Both are in key order.
         let mut unchanged = candidates.filter(move |object| object.resource_version <= version).peekable();
         let merged = std::iter::from_fn(move || match unchanged.peek() {
             Some(next) => past.next_if(|old| old.key < next.key).or_else(|| unchanged.next()),

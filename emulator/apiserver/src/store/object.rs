@@ -1,4 +1,7 @@
-//! Objects in their two forms: a JSON tree while a request works on them, and bytes at rest.
+//! An object at rest: its JSON as bytes, with the places of a few parts.
+//!
+//! Those places let the server splice in a resource version, read labels and cut out the metadata
+//! without parsing anything. A response or a watch event shares the bytes.
 
 use std::any::Any;
 use std::ops::Range;
@@ -9,37 +12,12 @@ use serde_json::Value;
 
 use super::order::{self, Member};
 use crate::json::{self, Json};
-use crate::ownership::entry::{self, Entry};
+use crate::ownership::{Object, entry};
 
 const MANAGED_FIELDS: &[u8] = br#","managedFields":"#;
 
-/// An object being written. Its `managedFields` are often half of it, and are kept out of the tree.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Object {
-    pub(crate) value: Value,
-    pub(crate) managed: Vec<Entry>,
-}
-
-impl Object {
-    pub(crate) fn new(value: Value) -> Self {
-        Self { value, managed: Vec::new() }
-    }
-
-    /// Splits a whole object. Malformed `managedFields` are dropped.
-    pub(crate) fn from_json(mut value: Value) -> Self {
-        let managed = value.unset("metadata.managedFields").and_then(|list| entry::parse(&json::to_bytes(&list)));
-        Self { value, managed: managed.unwrap_or_default() }
-    }
-
-    /// The whole object.
-    pub(crate) fn to_json(&self) -> Value {
-        let mut value = self.value.clone();
-        value.set("metadata.managedFields", entry::to_json(&self.managed));
-        value
-    }
-}
-
-/// Where things are in the bytes, which run `{type meta, "metadata": {..., version, managed fields}, rest}`.
+/// Where things are in the bytes, which run
+/// `{type meta, "metadata": {..., version, managed fields}, rest}`.
 #[derive(Clone, Debug, Default)]
 struct Layout {
     /// Where the name starts in the key.
@@ -60,7 +38,7 @@ pub(crate) struct Stored {
     /// Zero if it has none.
     pub(crate) resource_version: u64,
     pub(crate) json: Bytes,
-    /// The schema that the bytes follow; see `Resource::schema_id`.
+    /// The schema that the bytes follow; see `Kind::schema_id`.
     pub(crate) schema_id: u64,
     pub(crate) terminating: bool,
     /// The two fields of a pod that large numbers of watches select on.
@@ -74,10 +52,11 @@ pub(crate) fn key(namespace: &str, name: &str) -> String {
     if namespace.is_empty() { name.to_owned() } else { [namespace, "/", name].concat() }
 }
 
-/// Returns where the value is.
+/// Writes `,"key":value`, and returns where the value is.
 fn write_entry(out: &mut Vec<u8>, member: &Member) -> Range<usize> {
     out.push(b',');
-    member.write(out)..out.len()
+    let start = member.write(out);
+    start..out.len()
 }
 
 impl Stored {
@@ -129,6 +108,8 @@ impl Stored {
         }
     }
 
+    /// The same object under another resource version. The version is spliced into the bytes, and 0
+    /// leaves it out.
     pub(crate) fn with_version(&self, resource_version: u64) -> Arc<Self> {
         let field =
             if resource_version == 0 { String::new() } else { format!(r#","resourceVersion":"{resource_version}""#) };
@@ -187,7 +168,8 @@ impl Stored {
     /// The object without its `managedFields`.
     pub(crate) fn value(&self) -> Value {
         let bytes = [&self.json[..self.layout.version.end], &self.json[self.layout.metadata_end..]].concat();
-        // One check of the whole is quicker than the parser's own of each string.
+        // Checking the whole text for UTF-8 once is quicker than letting the parser check each
+        // string.
         let text = str::from_utf8(&bytes).expect("stored objects are text");
         serde_json::from_str(text).expect("stored objects are JSON")
     }
@@ -202,7 +184,8 @@ impl Stored {
         serde_json::from_slice(&self.json).expect("stored objects are JSON")
     }
 
-    /// The object as the server's own configuration, parsed once. Each kind has one such type.
+    /// The object as `T`, which is built on first use and then kept. The server reads its own
+    /// configuration this way, such as roles and webhooks. Each kind may have only one such type.
     pub(crate) fn typed<T: for<'a> From<&'a Value> + Any + Send + Sync>(&self) -> &T {
         let typed = self.typed.get_or_init(|| Box::new(T::from(&self.value())));
         typed.downcast_ref().expect("a kind is read as one type only")

@@ -5,15 +5,12 @@
 use serde_json::Value;
 
 use crate::json::{self, Json};
-use crate::registry::BUILTIN;
+use crate::registry::{Kind, builtin_kind};
 use crate::schema::Shape;
 
 /// The shape of a whole object, if it is of a built-in kind.
 pub(super) fn shape_of(object: &Value) -> &'static Shape {
-    let name = object.text("kind");
-    let api_version = object.text("apiVersion");
-    let resource = BUILTIN.iter().find(|each| each.kind.name == name && each.kind.api_version == api_version);
-    resource.map_or(&Shape::Any, |resource| resource.kind.shape())
+    builtin_kind(object.text("apiVersion"), object.text("kind")).map_or(&Shape::Any, Kind::shape)
 }
 
 pub(super) struct Member<'a> {
@@ -23,6 +20,7 @@ pub(super) struct Member<'a> {
     position: usize,
 }
 
+/// The fields of `object`, in the order in which they are written.
 pub(super) fn members<'a>(shape: &'a Shape, object: &'a Value) -> Vec<Member<'a>> {
     let definition = shape.as_struct();
     let mut members = Vec::with_capacity(object.as_object().map_or(0, |map| map.len()));

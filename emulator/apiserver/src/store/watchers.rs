@@ -1,4 +1,9 @@
-//! Delivers changes to watches. Each has a bounded queue, and a write never waits for one.
+//! Delivers changes to watches.
+//!
+//! Watches are indexed by the name, node or namespace that they select, so a write is offered only
+//! to those that could want it. Each has a bounded queue, and a write never waits for one.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/storage/cacher/cacher.go`, `cache_watcher.go`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -32,6 +37,8 @@ impl Watcher {
         Arc::new(Self { filter, queue: Mutex::default(), wake: Notify::new() })
     }
 
+    /// Queues the event that this watch sees of `change`. An object that enters or leaves the
+    /// selection counts as added or deleted.
     pub(super) fn offer(&self, change: &Change) {
         let matches_now = change.kind != ChangeKind::Deleted && self.filter.matches(&change.object);
         let event = match (change.previous.as_ref().filter(|previous| self.filter.matches(previous)), matches_now) {
@@ -107,13 +114,20 @@ impl Watchers {
         std::mem::take(&mut self.0).iter().flat_map(BTreeMap::values).flatten().for_each(|watcher| watcher.close());
     }
 
-    /// A pod never leaves its node, so the new object's keys reach every watch that saw the old one.
+    /// A pod never leaves its node, so the new object's keys reach every watch that saw the old
+    /// one.
     pub(super) fn notify(&self, change: &Change) {
         let object = &change.object;
-        let namespace = Some(object.namespace()).filter(|namespace| !namespace.is_empty());
-        let keys = [(Index::Name, object.name()), (Index::Node, &object.node), (Index::Namespace, "")];
-        for (index, key) in keys.into_iter().chain(namespace.map(|namespace| (Index::Namespace, namespace))) {
-            self.0[index as usize].get(key).into_iter().flatten().for_each(|watcher| watcher.offer(change));
+        let offer = |index: Index, key: &str| {
+            for watcher in self.0[index as usize].get(key).into_iter().flatten() {
+                watcher.offer(change);
+            }
+        };
+        offer(Index::Name, object.name());
+        offer(Index::Node, &object.node);
+        offer(Index::Namespace, "");
+        if !object.namespace().is_empty() {
+            offer(Index::Namespace, object.namespace());
         }
     }
 }

@@ -1,4 +1,6 @@
 //! The ways in which a cell is read from an object, and the wording that cells share.
+//!
+//! A [`Cell`] is data, so that most columns need no function of their own.
 
 use std::borrow::Borrow;
 
@@ -37,6 +39,7 @@ pub(super) enum Cell {
     Computed(fn(&Value, Timestamp) -> Value),
 }
 
+/// A string as it is, and anything else as an integer.
 pub(super) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.as_i64().unwrap_or(0).to_string(), str::to_owned)
 }

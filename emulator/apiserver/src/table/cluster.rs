@@ -1,4 +1,8 @@
 //! The cells of nodes, events, quotas, and the kinds that configure the control plane.
+//!
+//! Each function computes one column that `builtin` names.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/printers/internalversion/printers.go`.
 
 use std::collections::BTreeSet;
 

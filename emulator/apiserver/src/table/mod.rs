@@ -1,6 +1,12 @@
 //! The Table view: the columns that `kubectl get` prints.
 //!
-//! A custom resource declares its columns as JSONPaths. Those of the built-in kinds are listed in `builtin`.
+//! A custom resource declares its columns as JSONPaths. Those of the built-in kinds are listed in
+//! `builtin`.
+//!
+//! A cell there is either one of the common `cells`, or is computed in the module for its kind.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/printers/tablegenerator.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/registry/customresource/tableconvertor/tableconvertor.go`.
 
 mod builtin;
 mod cells;
@@ -16,13 +22,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::format::{Format, View};
 use crate::json::Json;
 use crate::jsonpath::JsonPath;
-use crate::kinds::versions;
 use crate::registry::{Kind, stored_as};
 use crate::store::Stored;
-use crate::web::format::{Format, View};
+use crate::versions;
 
+/// Computes the cells of one object's row.
 type Cells = Box<dyn Fn(&Value) -> Vec<Value>>;
 
 pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metadata: Value, now: Timestamp) -> Value {
@@ -31,17 +38,16 @@ pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metad
         None => builtin::printer(kind, now),
     };
     let mut objects: Vec<_> = objects.iter().collect();
-    // They are shown in the order in which they are tried.
+    // FlowSchemas are shown in the order in which they are tried.
     if kind.custom().is_none() && kind.name == "FlowSchema" {
         objects.sort_by_cached_key(|schema| schema.value().int("spec.matchingPrecedence"));
     }
     let rows = objects.iter().map(|stored| {
         let mut object = stored.to_json();
         let mut row = Value::from_iter([("cells", cells(&as_stored(kind, &object)))]);
-        row.set(
-            "conditions",
-            (kind.api_version == "v1" && kind.name == "Pod").then(|| pod::row_conditions(&object)).flatten(),
-        );
+        if kind.api_version == "v1" && kind.name == "Pod" {
+            row.set("conditions", pod::row_conditions(&object));
+        }
         row["object"] = match format.row_object {
             Some(View::Whole) => object,
             Some(_) => json!({
@@ -62,7 +68,8 @@ pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metad
     table
 }
 
-/// The two built-in kinds that have a second version get their cells from the one that they are stored in.
+/// The two built-in kinds that have a second version get their cells from the one that they are
+/// stored in.
 fn as_stored<'a>(kind: &Kind, object: &'a Value) -> Cow<'a, Value> {
     let collection = match kind.api_version.as_str() {
         "events.k8s.io/v1" => "events",
@@ -92,23 +99,24 @@ fn custom(declared: &[Value], now: Timestamp) -> (Vec<Value>, Cells) {
         declared.iter().map(|each| (each.text("type").to_owned(), JsonPath::parse(each.text("jsonPath")))).collect();
     let cells = move |object: &Value| {
         let cells = paths.iter().map(|(of_type, path)| {
-            match (of_type.as_str(), path.as_ref().and_then(|path| path.find(object).first().copied())) {
-                ("string", Some(value @ Value::String(_)))
-                | ("number", Some(value @ Value::Number(_)))
-                | ("boolean", Some(value @ Value::Bool(_))) => value.clone(),
-                ("string", Some(value)) if !value.is_null() => value.to_string().into(),
-                ("integer", Some(Value::Number(number))) => {
-                    number.as_i64().or(number.as_f64().map(|float| float as i64)).into()
-                }
-                ("date", Some(value @ Value::String(_))) => age(value, now).into(),
-                _ => Value::Null,
-            }
+            let found = path.as_ref().and_then(|path| path.find(object).first().copied());
+            found.map_or(Value::Null, |value| custom_cell(of_type, value, now))
         });
         std::iter::once(object.name().into()).chain(cells).collect()
     };
     (columns, Box::new(cells))
 }
 
+/// A value that does not fit the type of its column gives an empty cell.
+fn custom_cell(of_type: &str, value: &Value, now: Timestamp) -> Value {
+    match (of_type, value) {
+        ("string", Value::String(_)) | ("number", Value::Number(_)) | ("boolean", Value::Bool(_)) => value.clone(),
+        ("string", _) if !value.is_null() => value.to_string().into(),
+        ("integer", Value::Number(number)) => number.as_i64().or(number.as_f64().map(|float| float as i64)).into(),
+        ("date", Value::String(_)) => age(value, now).into(),
+        _ => Value::Null,
+    }
+}
 fn age(time: &Value, now: Timestamp) -> String {
     match time.as_str().map(str::parse::<Timestamp>) {
         Some(Ok(time)) => duration(now.as_second() - time.as_second()),

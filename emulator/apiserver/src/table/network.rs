@@ -1,4 +1,8 @@
 //! The cells of Services, endpoints, Ingresses and addresses.
+//!
+//! Long lists of addresses and ports are cut off after three.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/printers/internalversion/printers.go`.
 
 use std::collections::BTreeSet;
 
@@ -65,7 +69,7 @@ pub(super) fn ingress_hosts(ingress: &Value, _: Timestamp) -> Value {
     let rules = ingress.list("spec.rules");
     let hosts = || rules.iter().enumerate().filter_map(|(place, rule)| Some((place, rule["host"].as_str()?)));
     let shown = join(hosts().take(3).map(|(_, host)| host), "*");
-    // What is left out is counted in rules, with or without a host.
+    // Upstream counts what it leaves out in rules, whether they have a host or not.
     match hosts().nth(2) {
         Some((place, _)) if place + 1 < rules.len() => {
             format!("{} + {} more...", shown.text(""), rules.len() - 3).into()

@@ -1,4 +1,9 @@
-//! The cells that sum up a pod.
+//! The cells that sum up a pod: how many containers are ready, its status and its restarts.
+//!
+//! The status is not the pod's phase. It is the first reason why a container is not running, if
+//! there is one.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/printers/internalversion/printers.go`.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -13,7 +18,8 @@ fn is_sidecar(pod: &Value, status: &Value) -> bool {
         .any(|each| each["name"] == status["name"] && each["restartPolicy"] == "Always")
 }
 
-/// The statuses that the cells sum up: those of the init containers so far, or later those of all that keep running.
+/// The statuses that the cells sum up. While a pod initializes, those are of the init containers so
+/// far. Later they are of the sidecars and the containers.
 fn counted(pod: &Value) -> Vec<&Value> {
     let reached = unfinished(pod).map_or(usize::MAX, |(index, _)| index + 1);
     let init = pod.list("status.initContainerStatuses").iter().take(reached);
@@ -49,7 +55,8 @@ fn trouble(status: &Value) -> Option<String> {
     }
 }
 
-/// The first init container that has neither finished nor, as a sidecar, started. With its place.
+/// The index and status of the first init container that has neither finished nor, as a sidecar,
+/// started.
 fn unfinished(pod: &Value) -> Option<(usize, &Value)> {
     let is_done = |status: &Value| {
         *status.at("state.terminated.exitCode") == 0 || (is_sidecar(pod, status) && status.flag("started"))

@@ -1,4 +1,8 @@
-//! The cells of volumes, claims of both sorts, and their classes.
+//! The cells of volumes, of claims to volumes and devices, and of storage classes.
+//!
+//! A claim shows its capacity and access modes only once it has a volume.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/printers/internalversion/printers.go`.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -10,7 +14,7 @@ pub(super) fn phase(object: &Value, _: Timestamp) -> Value {
     if object.is_terminating() { "Terminating" } else { object.text("status.phase") }.into()
 }
 
-/// The old annotation wins over the field.
+/// The name of the storage class. The deprecated annotation wins over the field.
 pub(super) fn class(object: &Value, _: Timestamp) -> Value {
     object.annotation("volume.beta.kubernetes.io/storage-class").unwrap_or(object.text("spec.storageClassName")).into()
 }

@@ -1,4 +1,8 @@
 //! The cells of Jobs, autoscalers and revisions.
+//!
+//! Each function computes one column that `builtin` names.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/printers/internalversion/printers.go`.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -49,7 +53,7 @@ pub(super) fn revision_owner(revision: &Value, _: Timestamp) -> Value {
     format!("{}/{}", kind.to_lowercase(), owner.text("name")).into()
 }
 
-/// A metric and its reading have the same place in their lists.
+/// Each metric's reading and target. A metric and its reading have the same index in their lists.
 pub(super) fn autoscaler_targets(autoscaler: &Value, _: Timestamp) -> Value {
     let readings = autoscaler.at("status.currentMetrics");
     let metrics = autoscaler.list("spec.metrics").iter().enumerate();

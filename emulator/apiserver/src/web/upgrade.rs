@@ -1,29 +1,28 @@
 //! Turns the answer to a watch or a log request into a WebSocket, for a client that asked for one.
 //!
-//! The handshake is checked after the request itself, so an ordinary failure is still an ordinary Status.
-//! Follows `pkg/endpoints/handlers/watch.go` of k8s.io/apiserver.
+//! The handshake is checked after the request itself, so an ordinary failure is still an ordinary
+//! Status.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/handlers/watch.go`,
+//! `k8s.io/apimachinery/pkg/util/httpstream/wsstream/stream.go`.
+//!
+//! Differences: A log speaks only `binary.k8s.io`.
 
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
 use kubestage_sim::Body;
 use kubestage_sim::wire::websocket::{self, Messages};
 
-use super::header as text;
-use crate::auth::TOKEN_PROTOCOL;
-
-/// The subprotocols that the client offers, with the one that only carries its token.
-pub(crate) fn offered_protocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    let lists = headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).into_iter().filter_map(|list| list.to_str().ok());
-    lists.flat_map(|list| list.split(',')).map(str::trim).filter(|protocol| !protocol.is_empty())
-}
+use crate::request::{TOKEN_PROTOCOL, header, offered_protocols};
 
 fn protocols(headers: &HeaderMap) -> Vec<&str> {
     offered_protocols(headers).filter(|protocol| !protocol.starts_with(TOKEN_PROTOCOL)).collect()
 }
 
-/// A watch has no subprotocol of its own. It takes whichever is offered, but cannot choose among several.
+/// A watch has no subprotocol of its own. It takes whichever is offered, but cannot choose among
+/// several.
 pub(super) fn watch(headers: &HeaderMap, messages: Messages, events: Body) -> Response<Body> {
     let protocol = match protocols(headers)[..] {
-        _ if text(headers, header::ORIGIN).is_empty() => Err(StatusCode::FORBIDDEN),
+        _ if header(headers, header::ORIGIN).is_empty() => Err(StatusCode::FORBIDDEN),
         [] => Ok(None),
         [only] => Ok(Some(only)),
         _ => Err(StatusCode::BAD_REQUEST),
@@ -47,11 +46,11 @@ fn shake_hands(
     messages: Messages,
     body: Body,
 ) -> Response<Body> {
-    let key = text(headers, header::SEC_WEBSOCKET_KEY);
+    let key = header(headers, header::SEC_WEBSOCKET_KEY);
     if key.is_empty() {
         return refusal(StatusCode::BAD_REQUEST, "mismatch challenge/response");
     }
-    if text(headers, header::SEC_WEBSOCKET_VERSION) != "13" {
+    if header(headers, header::SEC_WEBSOCKET_VERSION) != "13" {
         let mut response = refusal(StatusCode::BAD_REQUEST, "missing or bad WebSocket Version");
         response.headers_mut().insert(header::SEC_WEBSOCKET_VERSION, 13.into());
         return response;

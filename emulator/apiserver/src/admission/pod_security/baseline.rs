@@ -1,6 +1,10 @@
 //! The checks of the `baseline` level, which keep a pod from reaching into its node.
 //!
-//! Follows `policy/check_*.go` of pod-security-admission.
+//! Each check returns a violation that names the containers or volumes at fault. Upstream has a
+//! file for each.
+//!
+//! Upstream: `k8s.io/pod-security-admission/policy/checks.go`, `check_capabilities_baseline.go`,
+//! `check_sysctls.go`.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +14,7 @@ use super::policy::{Level, Standard, Version};
 use super::template::{Template, Violation, plural, quoted};
 use crate::json::Json;
 
-/// What a container runtime grants anyway, but for `NET_RAW`.
+/// The capabilities that a container runtime grants anyway, except for `NET_RAW`.
 const CAPABILITIES: [&str; 13] = [
     "AUDIT_WRITE",
     "CHOWN",
@@ -27,7 +31,7 @@ const CAPABILITIES: [&str; 13] = [
     "SYS_CHROOT",
 ];
 
-/// Each with the minor version that first allowed it.
+/// The safe sysctls, each with the minor version that first allowed it.
 const SYSCTLS: [(&str, i64); 12] = [
     ("kernel.shm_rmid_forced", 0),
     ("net.ipv4.ip_local_port_range", 0),
@@ -43,7 +47,7 @@ const SYSCTLS: [(&str, i64); 12] = [
     ("net.ipv4.tcp_wmem", 32),
 ];
 
-/// Each with the minor version that first allowed it.
+/// The safe SELinux types, each with the minor version that first allowed it.
 const SELINUX_TYPES: [(&str, i64); 5] =
     [("", 0), ("container_t", 0), ("container_init_t", 0), ("container_kvm_t", 0), ("container_engine_t", 31)];
 
@@ -51,7 +55,8 @@ fn is_allowed(table: &[(&str, i64)], name: &str, version: Version) -> bool {
     table.iter().any(|(each, since)| *each == name && version.has(*since))
 }
 
-/// In the order in which they are reported. A check is left out where `restricted` has a stricter one of its own.
+/// The checks that `pod` fails, in the order in which they are reported. A check is left out where
+/// `restricted` has a stricter one of its own.
 pub(super) fn violations(pod: Template, Standard { level, version }: Standard) -> impl Iterator<Item = Violation> {
     let is_replaced_since = |minor| level == Level::Restricted && version.has(minor);
     let found = [
@@ -117,7 +122,7 @@ fn host_ports(pod: Template) -> Option<Violation> {
         container.list("ports").iter().map(|port| port.int("hostPort")).filter(|port| *port != 0)
     }
     let who = pod.containers_where(|container| of(container).next().is_some())?;
-    // They are sorted as text.
+    // The real plugin sorts the ports as text.
     let ports: BTreeSet<_> = pod.containers().flat_map(of).map(|port| port.to_string()).collect();
     let ports = Vec::from_iter(ports);
     Some(Violation::new("hostPort", who.using(&format!("{} {}", plural("hostPort", ports.len()), ports.join(", ")))))

@@ -1,8 +1,13 @@
 //! Pod Security Admission: holds pods to the standard that their namespace's labels ask for.
 //!
-//! A pod that breaks the `enforce` standard is refused, and one that breaks the `warn` standard gets a warning.
-//! Workloads only ever get the warning, as it is their pods that will be refused. The `audit` labels are validated
-//! and do nothing else, because there is no audit log. Follows `admission/admission.go` of pod-security-admission.
+//! A pod that breaks the `enforce` standard is refused, and one that breaks the `warn` standard
+//! gets a warning. Workloads only ever get the warning, as it is their pods that will be refused.
+//! The `audit` labels are validated and do nothing else, because there is no audit log.
+//!
+//! `policy` reads the labels, `baseline` and `restricted` have the checks, and `template` has what
+//! the checks share.
+//!
+//! Upstream: `k8s.io/pod-security-admission/admission/admission.go`.
 
 mod baseline;
 mod policy;
@@ -17,8 +22,8 @@ use self::policy::{Level, Policy, Standard};
 use self::template::{Template, Violation};
 use super::plugins::forbidden;
 use super::{Attributes, Operation};
+use crate::call::Call;
 use crate::json::Json;
-use crate::rest::Call;
 use crate::status::{Result, Subject};
 
 pub(super) fn validate(&Attributes { call, operation, object, old }: &Attributes) -> Result<()> {
@@ -51,10 +56,12 @@ pub(super) fn validate(&Attributes { call, operation, object, old }: &Attributes
 
 fn policy_for(call: &Call) -> Policy {
     let namespace = call.server.get("namespaces", "", call.namespace);
-    Policy::read(|key| namespace.as_ref()?.label(key)).0
+    let (policy, _) = Policy::read(|key| namespace.as_ref()?.label(key));
+    policy
 }
 
-/// Other changes to a pod are let through, so that one which is already there can still be labelled and deleted.
+/// Whether an update changes the pod's images. Other changes are let through, so that an existing
+/// pod can still be labelled and deleted.
 fn runs_something_new(pod: &Value, old: &Value) -> bool {
     let images = |pod| Template(pod).containers().map(|container| container.text("image"));
     !images(pod).eq(images(old))

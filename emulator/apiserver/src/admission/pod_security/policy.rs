@@ -1,6 +1,9 @@
-//! The `pod-security.kubernetes.io` labels of a namespace: for each mode, a level and the version of its checks.
+//! The `pod-security.kubernetes.io` labels of a namespace: for each mode, a level and the version
+//! of its checks.
 //!
-//! Follows `api/helpers.go` of pod-security-admission.
+//! A missing label means `privileged` or `latest`.
+//!
+//! Upstream: `k8s.io/pod-security-admission/api/helpers.go`.
 
 use std::fmt;
 
@@ -14,7 +17,8 @@ pub(super) enum Level {
     Restricted,
 }
 
-/// Which release's checks apply. A namespace is pinned so that an upgrade does not start to refuse its pods.
+/// Which release's checks apply. A namespace is pinned so that an upgrade does not start to refuse
+/// its pods.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub(super) enum Version {
     /// The minor number of a release, which may lie in the future.
@@ -53,7 +57,7 @@ impl Version {
         }
         let digits = text.strip_prefix("v1.")?;
         let minor: i64 = digits.parse().ok()?;
-        // Reading it back refuses signs and leading zeros.
+        // Printing the number again and comparing refuses signs and leading zeros.
         (minor >= 0 && minor.to_string() == digits).then_some(Self::Pinned(minor))
     }
 

@@ -1,6 +1,8 @@
-//! The checks that the `restricted` level adds to `baseline`. Most demand that a pod gives something up explicitly.
+//! The checks that the `restricted` level adds to `baseline`. Most demand that a pod gives
+//! something up explicitly.
 //!
-//! Follows `policy/check_*.go` of pod-security-admission.
+//! Upstream: `k8s.io/pod-security-admission/policy/checks.go`, `check_capabilities_restricted.go`,
+//! `check_runAsNonRoot.go`.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +25,7 @@ const VOLUME_TYPES: [&str; 9] = [
     "secret",
 ];
 
-/// In the order in which they are reported.
+/// The checks that `pod` fails, in the order in which they are reported.
 pub(super) fn violations(pod: Template, version: Version) -> impl Iterator<Item = Violation> {
     // A Windows pod may not even have the fields that three of the checks ask for.
     let is_excused = version.has(25) && pod.0.text("spec.os.name") == "windows";
@@ -62,7 +64,8 @@ fn volume_types(pod: Template) -> Option<Violation> {
     Some(Violation::new("restricted volume types", who.using(&what)))
 }
 
-/// The complaint about containers that get `field` neither from their own security context nor from the pod's.
+/// The complaint about containers that get `field` neither from their own security context nor from
+/// the pod's.
 fn unset(pod: Template, field: &str, wanted: &str) -> Option<String> {
     let who = pod.containers_with_context(|context| !context.has(field) && !pod.pod_context().has(field))?;
     Some(format!("pod or {who} must set securityContext.{wanted}"))

@@ -1,4 +1,8 @@
 //! What the checks of both levels share: ways to search a pod, and the wording of what they find.
+//!
+//! A search returns `None` if nothing is at fault, so a check can end at that point with `?`.
+//!
+//! Upstream: `k8s.io/pod-security-admission/policy/visitor.go`, `helpers.go`.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -27,7 +31,8 @@ impl fmt::Display for Violation {
     }
 }
 
-/// The containers or volumes that are at fault. It prints as `container "a"` or `containers "a", "b"`.
+/// The containers or volumes that are at fault. It prints as `container "a"` or
+/// `containers "a", "b"`.
 pub(super) struct Culprits<'a> {
     noun: &'static str,
     pub(super) names: Vec<&'a str>,
@@ -55,7 +60,7 @@ pub(super) fn plural(noun: &str, count: usize) -> String {
     if count == 1 { noun.to_owned() } else { format!("{noun}s") }
 }
 
-/// Nothing in an item is escaped.
+/// The items in quotes, with commas between them. As upstream, it escapes nothing in an item.
 pub(super) fn quoted(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     items.into_iter().map(|item| format!("\"{item}\"")).collect::<Vec<_>>().join(", ")
 }
@@ -100,7 +105,8 @@ impl<'a> Template<'a> {
         }
     }
 
-    /// Who sets a seccomp or AppArmor profile that confines nothing, and the types of those profiles.
+    /// Who sets a seccomp or AppArmor profile that confines nothing, and the types of those
+    /// profiles.
     pub(super) fn unconfined(self, profile: &str) -> Option<(String, BTreeSet<&'a str>)> {
         let is_unconfined = |context: &Value| {
             context.has(profile) && !["RuntimeDefault", "Localhost"].contains(&context[profile].text("type"))

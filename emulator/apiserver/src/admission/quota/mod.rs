@@ -1,8 +1,12 @@
 //! ResourceQuota admission: charges a write to the quotas of its namespace, or refuses it.
 //!
-//! Only what the quota controller has put in a quota's status is enforced. A write is charged for what it adds, and
-//! nothing is ever given back here: that too is the controller's job. It runs after every other plugin and webhook,
-//! so that a refused write costs nothing. Follows `pkg/admission/plugin/resourcequota` of k8s.io/apiserver.
+//! Only what the quota controller has put in a quota's status is enforced. A write is charged for
+//! what it adds, and nothing is ever given back here: that too is the controller's job. It runs
+//! after every other plugin and webhook, so that a refused write costs nothing.
+//!
+//! `usage` says what an object counts for, and `scopes` whether a quota covers it.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/admission/plugin/resourcequota/controller.go`.
 
 mod scopes;
 mod usage;
@@ -46,7 +50,7 @@ pub(super) fn charge(attributes: &Attributes) -> Result<()> {
         return Ok(());
     }
     let Some(meter) = Meter::for_write(attributes) else { return Ok(()) };
-    // Two writes must not both get the last of something.
+    // The lock keeps two concurrent writes from both getting the last of a quota.
     let _turn = call.server.controllers.lock();
     let charges = charges(attributes, meter).map_err(|refusal| forbidden(call, &attributes.object.value, refusal))?;
     if call.dry_run {
@@ -100,6 +104,8 @@ fn charges(attributes: &Attributes, meter: Meter) -> Result<Vec<(String, Amounts
 }
 
 impl Quota {
+    /// Fails if the object does not say what the quota needs to know, or if the quota controller
+    /// has not counted yet.
     fn check_readiness(&self, meter: Meter, object: &Value) -> Result<(), Refusal> {
         let quota = self.object.name().to_owned();
         let missing = if meter == Meter::Pod { self.unspecified(object) } else { Vec::new() };
@@ -113,7 +119,8 @@ impl Quota {
         Ok(())
     }
 
-    /// Under a quota on CPU or memory, every container must say how much it wants, unless the pod as a whole does.
+    /// Under a quota on CPU or memory, every container must say how much it wants, unless the pod
+    /// as a whole does.
     fn unspecified(&self, pod: &Value) -> Vec<String> {
         if pod.has("spec.resources.requests") || pod.has("spec.resources.limits") {
             return Vec::new();

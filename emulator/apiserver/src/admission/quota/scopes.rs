@@ -1,12 +1,15 @@
 //! A quota's scopes, which narrow it to some of the pods or claims of its namespace.
 //!
-//! Follows `pkg/quota/v1/evaluator/core`.
+//! An object must be within all of them. A quota with any scope covers no other kind.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/quota/v1/evaluator/core/pods.go`,
+//! `persistent_volume_claims.go`.
 
 use serde_json::{Value, json};
 
 use super::usage::Meter;
+use crate::helpers::qos_class;
 use crate::json::Json;
-use crate::kinds::prepare::qos_class;
 
 /// Whether `object` is within every scope of `quota`.
 pub(super) fn cover(quota: &Value, meter: Meter, object: &Value) -> bool {

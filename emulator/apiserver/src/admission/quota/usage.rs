@@ -1,6 +1,10 @@
-//! What an object counts for, under the names that a quota can limit, and which writes can change that.
+//! What an object counts for, under the names that a quota can limit, and which writes can change
+//! that.
 //!
-//! Follows `pkg/quota/v1/evaluator/core`.
+//! Every kind counts as one object. Pods, Services and claims count for their resources as well.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/quota/v1/evaluator/core/pods.go`, `services.go`,
+//! `persistent_volume_claims.go`, `resource_claims.go`.
 
 use jiff::Timestamp;
 use kubestage_sim::{Quantity, QuantityFormat};
@@ -9,8 +13,8 @@ use serde_json::Value;
 use crate::admission::plugins::storage_class;
 use crate::admission::resources::{Amounts, Side, pod_total};
 use crate::admission::{Attributes, Operation};
+use crate::helpers::quantity;
 use crate::json::Json;
-use crate::kinds::quantity;
 
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 const PER_STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
@@ -65,7 +69,8 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// Whether the kind is older than the `count/` prefix, and can be limited by its bare name too.
+    /// Whether a quota can limit the kind by its bare name too, as it can those that are older than
+    /// the `count/` prefix.
     fn has_bare_name(self) -> bool {
         match self {
             Self::Pod | Self::Service | Self::VolumeClaim => true,
@@ -98,7 +103,8 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// It may hold more names than the kind [`counts`](Self::counts) against.
+    /// What `object` counts for. That may hold more names than the kind [`counts`](Self::counts)
+    /// against.
     pub(super) fn usage(self, object: &Value, now: Timestamp) -> Amounts {
         let mut usage = Amounts::default();
         usage.set(format!("count/{}", self.collection()), count(1));
@@ -151,7 +157,8 @@ fn add_pod(pod: &Value, usage: &mut Amounts) {
     }
 }
 
-/// During a resize a container counts for the larger of what it has and what it wants, unless it can never get that.
+/// During a resize a container counts for the larger of what it has and what it wants, unless it
+/// can never get that.
 fn held_by(container: &Value, pod: &Value, side: Side) -> Amounts {
     let mut statuses = pod.list("status.containerStatuses").iter().chain(pod.list("status.initContainerStatuses"));
     let Some(status) = statuses.find(|status| status["name"] == container["name"] && status.has("resources")) else {

@@ -1,7 +1,8 @@
-//! `authorizer`, with which a policy asks what a user may do, as in `apiserver/pkg/cel/library/authz.go`.
+//! `authorizer`, with which a policy asks what a user may do, as in
+//! `apiserver/pkg/cel/library/authz.go`.
 //!
-//! A chain such as `authorizer.group('apps').resource('deployments').check('get')` fills in a question, one method at a
-//! time, and `check` puts it to whoever runs the expression.
+//! A chain such as `authorizer.group('apps').resource('deployments').check('get')` fills in a
+//! question, one method at a time, and `check` puts it to whoever runs the expression.
 
 use std::rc::Rc;
 
@@ -18,7 +19,8 @@ pub(in crate::cel) const DECISION: &str = "kubernetes.authorization.Decision";
 /// What a question is about: a path, or else a resource.
 #[derive(Clone, Default)]
 pub(crate) struct Access {
-    /// The namespace and name of the service account that it is asked for, if not for the user who makes the request.
+    /// The namespace and name of the service account that it is asked for, if not for the user who
+    /// makes the request.
     pub(crate) service_account: Option<(String, String)>,
     pub(crate) path: String,
     pub(crate) group: String,

@@ -2,9 +2,9 @@
 
 use crate::cel::Val;
 use crate::cel::eval::Outcome;
-use crate::crd::formats::accepts;
 use crate::golang::url::Url;
 use crate::names;
+use crate::schema::formats::accepts;
 
 pub(in crate::cel) const FORMAT: &str = "kubernetes.NamedFormat";
 
@@ -35,7 +35,8 @@ static FORMATS: [Format; 13] = [
     format("datetime", 71, |text| unless(accepts("datetime", text), "invalid datetime")),
 ];
 
-/// A prefix may end with a hyphen. Kubernetes puts one letter in the place of that and of the character before it.
+/// A prefix may end with a hyphen. Kubernetes puts one letter in the place of that and of the
+/// character before it.
 fn completed(prefix: &str) -> String {
     match prefix.strip_suffix('-').filter(|stem| !stem.is_empty()) {
         Some(stem) => format!("{}a", &stem[..stem.floor_char_boundary(stem.len() - 1)]),

@@ -1,4 +1,5 @@
-//! IP addresses, their ranges, and URLs, as in `ip.go`, `cidr.go` and `urls.go` of `apiserver/pkg/cel/library`.
+//! IP addresses, their ranges, and URLs, as in `ip.go`, `cidr.go` and `urls.go` of
+//! `apiserver/pkg/cel/library`.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -6,9 +7,8 @@ use std::rc::Rc;
 
 use crate::cel::eval::Outcome;
 use crate::cel::{Error, Val};
-use crate::golang::net::{parse_address, parse_prefix};
+use crate::golang::net::{self, parse_address, parse_prefix};
 use crate::golang::url::Url;
-use crate::names;
 
 pub(in crate::cel) const IP: &str = "net.IP";
 pub(in crate::cel) const CIDR: &str = "net.CIDR";
@@ -30,7 +30,7 @@ fn ip(text: &str) -> Result<IpAddr, Error> {
 }
 
 /// Kubernetes says what failed twice over.
-fn cidr(text: &str) -> Result<names::Cidr, Error> {
+fn cidr(text: &str) -> Result<net::Cidr, Error> {
     let failure =
         |cause: Error| Error::new(format_args!("network address parse error during conversion from string: {cause}"));
     let range = parse_prefix(text).map_err(|cause| failure(failure(Error::new(cause))))?;
@@ -47,7 +47,7 @@ fn is_link_local(ip: &IpAddr) -> bool {
 pub(super) fn address<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
     use Val::*;
     let covers =
-        |outer: &names::Cidr, inner: names::Cidr| Bool(outer.prefix <= inner.prefix && outer.contains(inner.address));
+        |outer: &net::Cidr, inner: net::Cidr| Bool(outer.prefix <= inner.prefix && outer.contains(inner.address));
     Some(match (name, arguments) {
         ("ip", [String(text)]) => ip(text).map(Ip),
         ("isIP", [String(text)]) => Ok(Bool(ip(text).is_ok())),
@@ -72,7 +72,7 @@ pub(super) fn address<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'
         ("containsCIDR", [Cidr(outer), Cidr(inner)]) => Ok(covers(outer, *inner)),
         ("containsCIDR", [Cidr(outer), String(text)]) => cidr(text).map(|inner| covers(outer, inner)),
         ("ip", [Cidr(range)]) => Ok(Ip(range.address)),
-        ("masked", [Cidr(range)]) => Ok(Cidr(names::Cidr { address: range.network(), ..*range })),
+        ("masked", [Cidr(range)]) => Ok(Cidr(net::Cidr { address: range.network(), ..*range })),
         ("prefixLength", [Cidr(range)]) => Ok(Int(range.prefix.into())),
         _ => return None,
     })

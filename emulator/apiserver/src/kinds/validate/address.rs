@@ -1,20 +1,21 @@
 //! IP addresses and ranges in fields, after apimachinery's `util/validation/ip.go`.
 //!
-//! Old fields still take spellings that Go once read, such as leading zeros, and answer with a warning. New ones take
-//! only the canonical spelling.
+//! Old fields still take spellings that Go once read, such as leading zeros, and answer with a
+//! warning. New ones take only the canonical spelling.
 
 use std::net::IpAddr;
 
 use crate::field::{Field, Reason};
+use crate::golang::net::Cidr;
 use crate::json::Json;
-use crate::names::Cidr;
 
 const NO_IP: &str = "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)";
 const NO_CIDR: &str = "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)";
 const NO_FAMILY: &str = "failed to check for dual stack with error:";
 const FUTURE: &str = "will be considered invalid in a future Kubernetes release";
 
-/// Reads an address whose numbers may have leading zeros. An IPv4 address inside an IPv6 one counts as IPv4.
+/// Reads an address whose numbers may have leading zeros. An IPv4 address inside an IPv6 one counts
+/// as IPv4.
 pub(super) fn parse_ip(text: &str) -> Option<IpAddr> {
     let ip = text.parse::<IpAddr>().or_else(|_| without_leading_zeros(text).parse()).ok()?;
     Some(ip.to_canonical())

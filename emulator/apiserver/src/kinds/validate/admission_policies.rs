@@ -1,11 +1,12 @@
-//! ValidatingAdmissionPolicies and their bindings, as in `pkg/apis/admissionregistration/validation`.
+//! ValidatingAdmissionPolicies and their bindings, as in
+//! `pkg/apis/admissionregistration/validation`.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use super::webhooks::{match_conditions, report_compilation, rule};
-use crate::admission::expressions::Environment;
+use crate::cel::environment::Environment;
 use crate::cel::{self, Type};
 use crate::field::Field;
 use crate::json::Json;

@@ -1,14 +1,17 @@
-//! HorizontalPodAutoscalers, after `pkg/apis/autoscaling/validation`. Errors name the fields of `autoscaling/v2` in either version.
+//! HorizontalPodAutoscalers, after `pkg/apis/autoscaling/validation`. Errors name the fields of
+//! `autoscaling/v2` in either version.
 
 use serde_json::Value;
 
 use super::{non_negative, resources};
 use crate::field::{Field, Typed};
-use crate::kinds::{quantity, versions};
-use crate::names;
+use crate::helpers::quantity;
+use crate::registry::builtin_kind;
+use crate::{names, versions};
 
 const METRIC_TYPES: [&str; 5] = ["ContainerResource", "External", "Object", "Pods", "Resource"];
-/// Each type of metric with the field for its source, in the order in which Kubernetes looks at them.
+/// Each type of metric with the field for its source, in the order in which Kubernetes looks at
+/// them.
 const SOURCES: [(&str, &str); 5] = [
     ("Object", "object"),
     ("External", "external"),
@@ -18,7 +21,7 @@ const SOURCES: [(&str, &str); 5] = [
 ];
 
 pub(crate) fn v1(object: &Field, old: Option<&Value>) {
-    let kind = versions::kind("autoscaling/v2", object.text("kind")).expect("autoscaling/v2 is served");
+    let kind = builtin_kind("autoscaling/v2", object.text("kind")).expect("autoscaling/v2 is served");
     let mut value = object.value.clone();
     versions::convert(&mut value, kind);
     v2(&object.report.built_in(&Typed { value: &value, shape: kind.shape() }), old);

@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::{passes, resources, warn_of_annotation};
 use crate::field::{Field, Reason};
+use crate::helpers::quantity;
 use crate::json::Json;
-use crate::kinds::{meta, quantity};
+use crate::kinds::meta;
 use crate::names;
 
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
@@ -129,7 +130,8 @@ fn update(object: &Field, old: &Value) {
     }
 }
 
-/// A claim without a class may be given one, unless its annotation names another. Says whether this update does that.
+/// A claim without a class may be given one, unless its annotation names another. Says whether this
+/// update does that.
 fn class_change(object: &Field, old: &Value) -> bool {
     let class = object.value.at("spec.storageClassName").as_str();
     let annotated = object.value.annotation(CLASS_ANNOTATION);

@@ -1,11 +1,12 @@
-//! Events of both groups, after `pkg/apis/core/validation/events.go`. Errors name the fields of a core Event in either.
+//! Events of both groups, after `pkg/apis/core/validation/events.go`. Errors name the fields of a
+//! core Event in either.
 
 use serde_json::Value;
 
 use crate::field::Field;
 use crate::json::Json;
-use crate::kinds::versions::EVENT_NAMES;
 use crate::names;
+use crate::versions::EVENT_NAMES;
 
 /// The field of an Event in `events.k8s.io` that has this name in a core Event.
 fn by_core_name<'a>(event: &'a Field<'a>, core: &'a str) -> Field<'a> {

@@ -1,39 +1,40 @@
 //! The validation of each built-in kind, and its warnings, in the API's own words.
 //!
-//! Each kind has a function that gets the object as a [`Field`], and on an update the old object too. It records
-//! errors and warnings against field paths. These follow `pkg/apis/GROUP/validation` and `pkg/registry/GROUP` of
-//! Kubernetes 1.34, with its default feature gates. Where Kubernetes blames an odd path, so does this, as clients
-//! match on it. `cargo xtask spoil` compares all of it with the real server.
+//! Each kind has a function that gets the object as a [`Field`], and on an update the old object
+//! too. It records errors and warnings against field paths. These follow
+//! `pkg/apis/GROUP/validation` and `pkg/registry/GROUP` of Kubernetes 1.34, with its default
+//! feature gates. Where Kubernetes blames an odd path, so does this, as clients match on it.
+//! `cargo xtask spoil` compares all of it with the real server.
 
 mod address;
-pub(super) mod admission_policies;
-pub(super) mod api_service;
-pub(super) mod autoscaler;
-pub(super) mod certificates;
-pub(super) mod claim;
-pub(super) mod cluster;
-pub(super) mod config;
-pub(super) mod cron_job;
-pub(super) mod device_claims;
-pub(super) mod device_slices;
-pub(super) mod endpoints;
-pub(super) mod event;
-pub(super) mod flow_control;
-pub(super) mod ingress;
-pub(super) mod job;
-pub(super) mod job_status;
-pub(super) mod network;
-pub(super) mod node;
-pub(super) mod persistent_volume;
+pub(crate) mod admission_policies;
+pub(crate) mod api_service;
+pub(crate) mod autoscaler;
+pub(crate) mod certificates;
+pub(crate) mod claim;
+pub(crate) mod cluster;
+pub(crate) mod config;
+pub(crate) mod cron_job;
+pub(crate) mod device_claims;
+pub(crate) mod device_slices;
+pub(crate) mod endpoints;
+pub(crate) mod event;
+pub(crate) mod flow_control;
+pub(crate) mod ingress;
+pub(crate) mod job;
+pub(crate) mod job_status;
+pub(crate) mod network;
+pub(crate) mod node;
+pub(crate) mod persistent_volume;
 pub(crate) mod pod;
-pub(super) mod quota;
-pub(super) mod rbac;
+pub(crate) mod quota;
+pub(crate) mod rbac;
 mod resources;
-pub(super) mod service;
-pub(super) mod storage;
+pub(crate) mod service;
+pub(crate) mod storage;
 mod volume_source;
 pub(crate) mod webhooks;
-pub(super) mod workloads;
+pub(crate) mod workloads;
 
 use std::collections::BTreeSet;
 
@@ -77,7 +78,8 @@ fn passes(field: &Field, check: impl FnOnce(&Field)) -> bool {
     field.report.count() == errors
 }
 
-/// Whether an object is new, or its generation has risen. Kubernetes repeats most warnings only then.
+/// Whether an object is new, or its generation has risen. Kubernetes repeats most warnings only
+/// then.
 fn is_new_generation(object: &Field, old: Option<&Value>) -> bool {
     old.is_none_or(|old| old.at("metadata.generation") != object.value.at("metadata.generation"))
 }

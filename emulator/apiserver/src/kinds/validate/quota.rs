@@ -1,4 +1,5 @@
-//! ResourceQuotas and LimitRanges, after `ValidateResourceQuota` and `ValidateLimitRange` in `pkg/apis/core/validation`.
+//! ResourceQuotas and LimitRanges, after `ValidateResourceQuota` and `ValidateLimitRange` in
+//! `pkg/apis/core/validation`.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +7,8 @@ use serde_json::Value;
 
 use super::{passes, resources, strictly_unique};
 use crate::field::Field;
+use crate::helpers::quantity;
 use crate::json::Json;
-use crate::kinds::quantity;
 use crate::names;
 
 /// The scopes that a pod is either in or not, with no values to choose from.
@@ -47,7 +48,8 @@ fn are_conflicting(scopes: &BTreeSet<&str>) -> bool {
     OPPOSITE_SCOPES.iter().any(|pair| pair.iter().all(|scope| scopes.contains(scope)))
 }
 
-/// A scope must be known, or `if_unknown` is blamed, and must suit each resource, or `if_unsuited` is.
+/// A scope must be known, or `if_unknown` is blamed, and must suit each resource, or `if_unsuited`
+/// is.
 fn check_scope(scope: &str, spec: &Value, if_unknown: &Field, if_unsuited: &Field) {
     let suitable: &[&str] = match scope {
         "BestEffort" => &["pods"],

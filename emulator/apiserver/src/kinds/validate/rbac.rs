@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::auth::rbac::GROUP;
 use crate::field::Field;
+use crate::helpers::RBAC_GROUP;
 use crate::kinds::meta;
 use crate::names;
 
@@ -37,7 +37,7 @@ pub(crate) fn role(object: &Field, _: Option<&Value>) {
 pub(crate) fn binding(object: &Field, old: Option<&Value>) {
     let namespaced = object.text("kind") == "RoleBinding";
     let role = object.get("roleRef");
-    role.get("apiGroup").one_of(&[GROUP]);
+    role.get("apiGroup").one_of(&[RBAC_GROUP]);
     role.get("kind").one_of(if namespaced { &["Role", "ClusterRole"] } else { &["ClusterRole"] });
     role.get("name").check_required(names::path_segment);
     object.each("subjects", |subject| {
@@ -50,7 +50,7 @@ pub(crate) fn binding(object: &Field, old: Option<&Value>) {
                     subject.get("namespace").require();
                 }
             }
-            "User" | "Group" => subject.get("apiGroup").one_of(&[GROUP]),
+            "User" | "Group" => subject.get("apiGroup").one_of(&[RBAC_GROUP]),
             _ => subject.get("kind").unsupported(&["ServiceAccount", "User", "Group"]),
         }
     });

@@ -5,7 +5,7 @@
 use kubestage_sim::Quantity;
 
 use crate::field::Field;
-use crate::kinds::quantity;
+use crate::helpers::quantity;
 use crate::names;
 
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];

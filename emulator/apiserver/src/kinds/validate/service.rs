@@ -1,13 +1,16 @@
-//! Services, after `validateService` in `pkg/apis/core/validation` and `pkg/api/service/warnings.go`.
+//! Services, after `validateService` in `pkg/apis/core/validation` and
+//! `pkg/api/service/warnings.go`.
 //!
-//! By now the Service has its address and node ports. [`cluster_ips`] also runs before they are handed out.
+//! By now the Service has its address and node ports. [`cluster_ips`] also runs before they are
+//! handed out.
 
 use serde_json::{Value, json};
 
 use super::{PROTOCOLS, address, passes, port_number, port_or_name, repeats, strictly_unique, unique};
 use crate::field::Field;
+use crate::helpers::{has_node_ports, is_external, needs_health_check};
 use crate::json::Json;
-use crate::kinds::{meta, service as allocation};
+use crate::kinds::meta;
 use crate::names;
 
 const TOPOLOGY_HINTS: &str = "service.kubernetes.io/topology-aware-hints";
@@ -76,7 +79,7 @@ fn by_type(spec: &Field) {
         }
     } else if !is_headless(spec.value) {
         spec.get("ports").require();
-    } else if allocation::has_node_ports(spec.value) {
+    } else if has_node_ports(spec.value) {
         spec.get("clusterIPs").index(0).invalid(format_args!("may not be set to 'None' for {of_type} services"));
     }
 }
@@ -155,12 +158,12 @@ fn load_balancer(object: &Field) {
 
 fn traffic_policies(spec: &Field) {
     match spec.get("externalTrafficPolicy") {
-        policy if allocation::is_external(spec.value) => policy.one_of(&["Cluster", "Local"]),
+        policy if is_external(spec.value) => policy.one_of(&["Cluster", "Local"]),
         policy if policy.is_set() => policy.invalid("may only be set for externally-accessible services"),
         _ => {}
     }
     match spec.get("healthCheckNodePort") {
-        port if allocation::needs_health_check(spec.value) => port_number(&port),
+        port if needs_health_check(spec.value) => port_number(&port),
         port if port.is_set() => {
             port.invalid("may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'");
         }
@@ -187,7 +190,7 @@ fn update(spec: &Field, old: &Value) {
         class.invalid(SET_ONCE);
     }
     let port = spec.get("healthCheckNodePort");
-    let keeps_health_check = allocation::needs_health_check(spec.value) && allocation::needs_health_check(old);
+    let keeps_health_check = needs_health_check(spec.value) && needs_health_check(old);
     if keeps_health_check && *port.value != old["healthCheckNodePort"] {
         port.forbidden("field is immutable");
     }

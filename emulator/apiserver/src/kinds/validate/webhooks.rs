@@ -1,11 +1,11 @@
-//! Webhook configurations, as in `pkg/apis/admissionregistration/validation`, and what policies and definitions share
-//! with them.
+//! Webhook configurations, as in `pkg/apis/admissionregistration/validation`, and what policies and
+//! definitions share with them.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::admission::expressions::{CompileError, Environment};
+use crate::cel::environment::{CompileError, Environment};
 use crate::cel::{Expression, Type};
 use crate::field::{Field, Reason};
 use crate::golang::url::Url;

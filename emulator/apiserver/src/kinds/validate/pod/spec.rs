@@ -1,13 +1,14 @@
-//! A pod's spec, after `ValidatePodSpec` in `pkg/apis/core/validation`. The larger parts have modules of their own.
+//! A pod's spec, after `ValidatePodSpec` in `pkg/apis/core/validation`. The larger parts have
+//! modules of their own.
 
 use serde_json::Value;
 
-use super::container;
-use super::{Holder, annotations, placement, security, volume};
+use super::{Holder, annotations, container, placement, security, volume};
 use crate::field::Field;
+use crate::helpers::{aggregate_of_containers, quantity};
 use crate::json::Json;
+use crate::kinds::meta;
 use crate::kinds::validate::{address, repeats, resources, unique};
-use crate::kinds::{aggregate_of_containers, meta, quantity};
 use crate::names;
 
 pub(super) fn validate(spec: &Field, holder: Holder) {

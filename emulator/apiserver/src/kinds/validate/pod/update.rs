@@ -1,13 +1,15 @@
-//! What may change in a pod: through an update, and through the subresources `ephemeralcontainers` and `resize`.
+//! What may change in a pod: through an update, and through the subresources `ephemeralcontainers`
+//! and `resize`.
 //!
-//! After `ValidatePodUpdate`, `ValidatePodEphemeralContainersUpdate` and `ValidatePodResize` in `pkg/apis/core/validation`.
+//! After `ValidatePodUpdate`, `ValidatePodEphemeralContainersUpdate` and `ValidatePodResize` in
+//! `pkg/apis/core/validation`.
 
 use serde_json::{Value, json};
 
 use super::annotations::{self, MIRROR};
 use crate::field::Field;
+use crate::helpers::qos_class;
 use crate::json::Json;
-use crate::kinds::prepare::qos_class;
 
 const REQUIRED_TERMS: &str = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
 const ONLY_CPU_AND_MEMORY: &str = "only cpu and memory resources are mutable";
@@ -64,7 +66,8 @@ pub(super) fn pod(pod: &Field, old: &Value) {
     }
 }
 
-/// Makes the node affinity in `spec` what it is in `old`, and leaves no empty `affinity` that `old` lacks.
+/// Makes the node affinity in `spec` what it is in `old`, and leaves no empty `affinity` that `old`
+/// lacks.
 pub(in crate::kinds) fn restore_node_affinity(spec: &mut Value, old: &Value) {
     spec.copy_from(old, "affinity.nodeAffinity");
     if *spec.at("affinity") == json!({}) && !old.has("affinity") {
@@ -197,7 +200,8 @@ fn same_containers(spec: &Field, old: &Value) {
 }
 
 fn resized(container: &Field, old: &Value, spec: &Field, refusal: &str) {
-    // Kubernetes compares the old container with one that has lost its claims, so one with claims cannot be resized.
+    // Kubernetes compares the old container with one that has lost its claims, so one with claims
+    // cannot be resized.
     let mut is_refused = old.has("resources.claims") || container.value["resizePolicy"] != old["resizePolicy"];
     for side in ["requests", "limits"] {
         let resources = container.get("resources");

@@ -1,4 +1,8 @@
-//! Reads the name of an image, as github.com/distribution/reference does, to choose a default for `imagePullPolicy`.
+//! Reads the name of an image, to choose a default for `imagePullPolicy`.
+//!
+//! A name that is not valid is no error here. It only does not count as `latest`.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/util/parsers/parsers.go`, `distribution/reference/regexp.go`.
 
 /// Whether the name is valid, and has the tag `latest` or neither a tag nor a digest.
 pub(super) fn is_latest(image: &str) -> bool {

@@ -1,6 +1,9 @@
-//! The string formats that a schema can ask for, as kube-openapi's `strfmt` judges them. Any other accepts everything.
+//! The string formats that a schema can ask for, as kube-openapi's `strfmt` judges them. Any other
+//! accepts everything.
 //!
 //! Several are looser or stricter than the standards that they are named after.
+//!
+//! Upstream: `k8s.io/kube-openapi/pkg/validation/strfmt/default.go`, `duration.go`, `time.go`.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::LazyLock;
@@ -11,7 +14,7 @@ use regex::Regex;
 use crate::golang::url::Url;
 use crate::golang::{net, time};
 
-/// Hyphens in a format's name do not count.
+/// The test for a format, if it is a known one. Hyphens in a format's name do not count.
 fn checker(format: &str) -> Option<fn(&str) -> bool> {
     Some(match format.replace('-', "").as_str() {
         "datetime" => is_date_time,
@@ -42,7 +45,7 @@ fn checker(format: &str) -> Option<fn(&str) -> bool> {
     })
 }
 
-pub(super) fn is_known(format: &str) -> bool {
+pub(crate) fn is_known(format: &str) -> bool {
     !format.is_empty() && checker(format).is_some()
 }
 
@@ -62,7 +65,8 @@ fn is_date(text: &str) -> bool {
     time::has_layout(text, "0000-00-00") && text.parse::<jiff::civil::Date>().is_ok()
 }
 
-/// Any character may start the fraction, and the offset may have any digits.
+/// RFC 3339, more loosely: any character may start the fraction, and the offset may have any
+/// digits.
 fn is_date_time(text: &str) -> bool {
     let text = text.to_ascii_lowercase();
     let mut parts = text.split('t');
@@ -80,7 +84,8 @@ fn is_date_time(text: &str) -> bool {
             .is_some_and(|fraction| fraction.is_empty() || is_digits(&fraction[fraction.ceil_char_boundary(1)..]))
 }
 
-/// Go's durations, or else the sum of all the numbers with units that are anywhere in the text, such as `3 days`.
+/// Go's durations, or else the sum of all the numbers with units that are anywhere in the text,
+/// such as `3 days`.
 pub(crate) fn parse_duration(text: &str) -> Option<SignedDuration> {
     const SECOND: i64 = 1_000_000_000;
     /// The short names of a unit, how its long names start, and its nanoseconds.
@@ -137,11 +142,11 @@ fn is_cidr(text: &str) -> bool {
     bits.zip(length.parse::<u32>().ok()).is_some_and(|(bits, length)| length <= bits)
 }
 
-/// A name without dots may have a hyphen only in second place. One with dots must end with two or more letters.
+/// A name without dots may have a hyphen only in second place. One with dots must end with two or
+/// more letters.
 fn is_hostname(text: &str) -> bool {
-    static WORD: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"^[0-9\pS\pL-]+$").ok());
-    let is_word =
-        |text: &str| text.len() <= 63 && !text.starts_with('-') && WORD.iter().any(|word| word.is_match(text));
+    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^[0-9\pS\pL-]+$").expect("the pattern is valid"));
+    let is_word = |text: &str| text.len() <= 63 && !text.starts_with('-') && WORD.is_match(text);
     let Some((labels, top)) = text.rsplit_once('.') else {
         return is_word(text) && !text.chars().skip(2).any(|each| each == '-');
     };

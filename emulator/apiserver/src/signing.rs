@@ -1,7 +1,10 @@
-//! The key that signs service account tokens, and the OpenID Connect documents with which others can verify them.
+//! The key that signs service account tokens, and the OpenID Connect documents with which others
+//! can verify them.
 //!
-//! Tokens are JSON Web Tokens signed with ES256. A token can open a real socket, so the key never comes from the
-//! seed. It is made when it is first needed. Follows `pkg/serviceaccount/openidmetadata.go`.
+//! Tokens are JSON Web Tokens signed with ES256. A token can open a real socket, so the key never
+//! comes from the seed. It is made when it is first needed.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/serviceaccount/jwt.go`, `openidmetadata.go`.
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
@@ -12,8 +15,8 @@ use ring::signature::{
 };
 use serde_json::{Value, json};
 
-use super::tokens::ISSUER;
-
+/// The issuer of service account tokens. It is also the audience of the API itself.
+pub(crate) const ISSUER: &str = "https://localhost";
 const ALGORITHM: &str = "ES256";
 const ENTROPY: &str = "the system has entropy";
 
@@ -32,16 +35,17 @@ impl SigningKey {
         Self { id: BASE64.encode(digest(&SHA256, pair.public_key().as_ref())), pair }
     }
 
-    pub(super) fn sign(&self, claims: &Value) -> String {
+    pub(crate) fn sign(&self, claims: &Value) -> String {
         let header = json!({"alg": ALGORITHM, "kid": self.id});
         let signed = format!("{}.{}", BASE64.encode(header.to_string()), BASE64.encode(claims.to_string()));
-        // In a simulation this randomness is seeded. That gives nothing away, as ring hashes the key into the nonce.
+        // In a simulation this randomness is seeded. That gives nothing away, as ring hashes the
+        // key into the nonce.
         let signature = self.pair.sign(&SystemRandom::new(), signed.as_bytes()).expect(ENTROPY);
         format!("{signed}.{}", BASE64.encode(signature))
     }
 
     /// The claims of a token, if this key signed it.
-    pub(super) fn verify(&self, token: &str) -> Option<Value> {
+    pub(crate) fn verify(&self, token: &str) -> Option<Value> {
         let (signed, signature) = token.rsplit_once('.')?;
         let public = UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, self.pair.public_key());
         public.verify(signed.as_bytes(), &BASE64.decode(signature).ok()?).ok()?;

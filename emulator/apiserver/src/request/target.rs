@@ -1,53 +1,17 @@
 //! What a request asks for, read from its method, path and query.
-
-use std::borrow::Cow;
+//!
+//! The path is only split here. Whether such a resource exists is found out later, since
+//! authorization comes first.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/request/requestinfo.go`.
 
 use http::Method;
 
+use crate::request::Query;
 use crate::selector::parse_fields;
-use crate::status::{ApiError, Result};
 
-/// The query string. Of a repeated key, `get` gives the first value.
-#[derive(Clone, Default)]
-pub(crate) struct Query(Vec<(String, String)>);
-
-impl Query {
-    pub(crate) fn parse(text: &str) -> Self {
-        Self(form_urlencoded::parse(text.as_bytes()).into_owned().collect())
-    }
-
-    pub(crate) fn all<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(move |(each, _)| each == key).map(|(_, value)| value.as_str())
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(crate) fn find(&self, key: &str) -> Option<&str> {
-        self.all(key).next()
-    }
-
-    pub(crate) fn get(&self, key: &str) -> &str {
-        self.find(key).unwrap_or_default()
-    }
-
-    /// Anything but `0` and `false` is true.
-    pub(crate) fn switch(&self, key: &str) -> Option<bool> {
-        self.find(key).map(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
-    }
-
-    pub(crate) fn flag(&self, key: &str) -> bool {
-        self.switch(key) == Some(true)
-    }
-
-    pub(crate) fn int(&self, key: &str) -> Result<Option<i64>> {
-        let invalid = |text| ApiError::bad_request(format_args!("strconv.ParseInt: parsing {text:?}: invalid syntax"));
-        self.find(key).map(|text| text.parse().map_err(|_| invalid(text))).transpose()
-    }
-}
-
-/// A request in the terms that authorization uses. Without a resource, only `verb` and `path` count.
+/// A request in the terms that authorization uses. Without a resource, only `verb` and `path`
+/// count.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Target<'a> {
     pub(crate) verb: &'a str,
@@ -60,13 +24,9 @@ pub(crate) struct Target<'a> {
     pub(crate) name: &'a str,
 }
 
-pub(super) fn decode_path(path: &str) -> Cow<'_, str> {
-    percent_encoding::percent_decode_str(path).decode_utf8_lossy()
-}
-
 impl<'a> Target<'a> {
     /// Also returns how many segments are left over after the subresource.
-    pub(super) fn parse(method: &Method, path: &'a str, query: &Query) -> (Self, usize) {
+    pub(crate) fn parse(method: &Method, path: &'a str, query: &Query) -> (Self, usize) {
         let segments: Vec<_> = path.trim_matches('/').split('/').collect();
         let (group, version, rest) = match &segments[..] {
             ["api", version, rest @ ..] if !rest.is_empty() => ("", *version, rest),
@@ -103,19 +63,20 @@ impl<'a> Target<'a> {
     }
 
     /// What follows the subresource in the path of a proxy request.
-    pub(super) fn proxied_path(&self) -> &'a str {
+    pub(crate) fn proxied_path(&self) -> &'a str {
         // The slashes of `/api/v1/nodes/NAME/proxy`, and two more for a namespace.
         let slashes = if self.namespace.is_empty() { 5 } else { 7 };
         self.path.match_indices('/').nth(slashes).map_or("", |(at, _)| &self.path[at..])
     }
 
-    /// The one name that a list or watch selects, which is what a rule's `resourceNames` must allow.
-    pub(super) fn selected_name(&self, query: &Query) -> Option<String> {
-        let terms =
-            parse_fields(query.find("fieldSelector").filter(|_| matches!(self.verb, "list" | "watch"))?).ok()?;
-        terms
-            .into_iter()
-            .find(|term| term.equal && term.field == "metadata.name" && self.name.is_empty())
-            .map(|term| term.value)
+    /// The one name that a list or watch selects, which is what a rule's `resourceNames` must
+    /// allow.
+    pub(crate) fn selected_name(&self, query: &Query) -> Option<String> {
+        if !matches!(self.verb, "list" | "watch") || !self.name.is_empty() {
+            return None;
+        }
+        let terms = parse_fields(query.find("fieldSelector")?).ok()?;
+        let of_name = terms.into_iter().find(|term| term.equal && term.field == "metadata.name")?;
+        Some(of_name.value)
     }
 }

@@ -1,8 +1,18 @@
-//! Default values, by Go type. Each runs after those of the type's own fields.
+//! The default values of built-in kinds, by Go type.
+//!
+//! `schema::normalize` calls a type's function wherever that type occurs, after the functions of
+//! the type's own fields. Defaults that the OpenAPI schema states come from the generated table
+//! instead.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/v1/defaults.go`,
+//! `k8s.io/kubernetes/pkg/apis/apps/v1/defaults.go`,
+//! `k8s.io/kubernetes/pkg/apis/batch/v1/defaults.go`.
+
+mod image;
 
 use serde_json::{Value, json};
 
-use super::image;
+use crate::helpers::{self, RBAC_GROUP, TEMPLATE_GENERATION};
 use crate::json::{self, Json};
 
 /// Sets each missing field.
@@ -16,6 +26,7 @@ macro_rules! fill {
     };
 }
 
+/// The function that sets the defaults of the Go type with this OpenAPI name, if it has any.
 pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
     let name = name.trim_start_matches("io.k8s.api.");
     let name = name.split_once(".pkg.apis.").map_or(name, |(_, short)| short);
@@ -111,12 +122,12 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
         "networking.v1.IngressClassParametersReference" => fill!("scope" = "Cluster"),
         "rbac.v1.RoleRef" => |reference| {
             if reference["apiGroup"] == "" {
-                reference["apiGroup"] = crate::auth::rbac::GROUP.into();
+                reference["apiGroup"] = RBAC_GROUP.into();
             }
         },
         "rbac.v1.Subject" => |subject| {
             if ["User", "Group"].contains(&subject.text("kind")) {
-                subject.set_default("apiGroup", crate::auth::rbac::GROUP);
+                subject.set_default("apiGroup", RBAC_GROUP);
             }
         },
         "scheduling.v1.PriorityClass" => fill!("preemptionPolicy" = "PreemptLowerPriority"),
@@ -187,6 +198,7 @@ fn mirror_first(value: &mut Value, single: &str, list: &str, key: &str) {
     }
 }
 
+/// These defaults apply to a Pod, but not to a pod template.
 fn pod(pod: &mut Value) {
     pod.set_default("spec.enableServiceLinks", true);
     if pod.int("spec.terminationGracePeriodSeconds") < 0 {
@@ -207,8 +219,8 @@ fn pod(pod: &mut Value) {
     }
 }
 
-/// A pod with resources of its own is limited to its containers' huge pages. If it has limits, it requests what its
-/// containers do, or else those limits.
+/// A pod with resources of its own is limited to its containers' huge pages. If it has limits, it
+/// requests what its containers do, or else those limits.
 fn pod_resources(spec: &mut Value) {
     let containers = spec.list("containers").iter().chain(spec.list("initContainers"));
     let limited = containers.flat_map(|container| container.entries("resources.limits"));
@@ -229,7 +241,7 @@ fn pod_resources(spec: &mut Value) {
 }
 
 fn default_to_containers(spec: &mut Value, side: &str, name: &str) {
-    if let Some(amount) = super::aggregate_of_containers(spec, side, name) {
+    if let Some(amount) = helpers::aggregate_of_containers(spec, side, name) {
         spec["resources"][side].set_default(name, amount.to_string());
     }
 }
@@ -262,8 +274,8 @@ fn pod_spec(spec: &mut Value) {
 
 fn container(container: &mut Value) {
     if !container.has("imagePullPolicy") {
-        let floats = image::is_latest(container.text("image"));
-        container.set("imagePullPolicy", if floats { "Always" } else { "IfNotPresent" });
+        let is_latest = image::is_latest(container.text("image"));
+        container.set("imagePullPolicy", if is_latest { "Always" } else { "IfNotPresent" });
     }
     container.set_default("terminationMessagePath", "/dev/termination-log");
     container.set_default("terminationMessagePolicy", "File");
@@ -296,7 +308,7 @@ fn service(spec: &mut Value) {
     } else if spec["sessionAffinity"] == "ClientIP" {
         spec.set_default("sessionAffinityConfig.clientIP.timeoutSeconds", 10800);
     }
-    if super::service::is_external(spec) {
+    if helpers::is_external(spec) {
         spec.set_default("externalTrafficPolicy", "Cluster");
     }
     if spec["type"] != "ExternalName" {
@@ -351,8 +363,8 @@ fn daemon_set(set: &mut Value) {
         rolling.set_default("maxUnavailable", 0);
         rolling.set_default("maxSurge", 0);
     }
-    if set.annotation(super::prepare::TEMPLATE_GENERATION).is_none() {
-        set["metadata"]["annotations"][super::prepare::TEMPLATE_GENERATION] = "0".into();
+    if set.annotation(TEMPLATE_GENERATION).is_none() {
+        set["metadata"]["annotations"][TEMPLATE_GENERATION] = "0".into();
     }
 }
 
@@ -415,13 +427,13 @@ fn definition(definition: &mut Value) {
         definition.set_default("spec.names.listKind", format!("{kind}List"));
     }
     definition.set_default("spec.conversion", json!({"strategy": "None"}));
-    // The server's own form has no struct for the webhook, so one that says nothing is lost.
+    // The real server's internal type has no struct for the webhook, so an empty one is lost.
     if !definition.has("spec.conversion.webhook.clientConfig")
         && !definition.has("spec.conversion.webhook.conversionReviewVersions")
     {
         definition.unset("spec.conversion.webhook");
     }
-    if let Some(version) = crate::crd::storage_version(definition).map(str::to_owned) {
+    if let Some(version) = helpers::storage_version(definition).map(str::to_owned) {
         definition.set_default("status.storedVersions", vec![version]);
     }
 }

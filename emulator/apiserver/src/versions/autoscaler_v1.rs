@@ -1,7 +1,9 @@
-//! HorizontalPodAutoscalers between `autoscaling/v2` and `v1`, after `pkg/apis/autoscaling/v1/conversion.go`.
+//! Converts HorizontalPodAutoscalers between `autoscaling/v2` and `v1`.
 //!
-//! v1 has a field only for a CPU target. The rest travels as JSON in annotations: metrics in the form that they had in
-//! v2's alpha, and the scaling behavior with Go's field names.
+//! v1 has a field only for a CPU target. The rest travels as JSON in annotations: metrics in the
+//! form that they had in v2's alpha, and the scaling behavior with Go's field names.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/autoscaling/v1/conversion.go`.
 
 use std::fmt::Write;
 
@@ -16,35 +18,42 @@ const CURRENT_METRICS: &str = "autoscaling.alpha.kubernetes.io/current-metrics";
 const BEHAVIOR: &str = "autoscaling.alpha.kubernetes.io/behavior";
 const CONDITIONS: &str = "autoscaling.alpha.kubernetes.io/conditions";
 
-/// The fields of one source of metrics, in their order in v1: the name there, and the path in v2.
-/// A name that ends in `!` is a quantity that v1 shows as zero when it is unset.
-type Fields = &'static [(&'static str, &'static str)];
+/// The fields of one source of metrics, in their order in v1: the name there, the path in v2, and
+/// what v1 shows if it is unset.
+type Fields = &'static [(&'static str, &'static str, Unset)];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Unset {
+    Omitted,
+    /// The field is a quantity that is not behind a pointer.
+    Zero,
+}
 
 fn target_fields(source: &str) -> Fields {
     match source {
         "object" => &[
-            ("target", "describedObject"),
-            ("metricName", "metric.name"),
-            ("targetValue!", "target.value"),
-            ("selector", "metric.selector"),
-            ("averageValue", "target.averageValue"),
+            ("target", "describedObject", Unset::Omitted),
+            ("metricName", "metric.name", Unset::Omitted),
+            ("targetValue", "target.value", Unset::Zero),
+            ("selector", "metric.selector", Unset::Omitted),
+            ("averageValue", "target.averageValue", Unset::Omitted),
         ],
         "pods" => &[
-            ("metricName", "metric.name"),
-            ("targetAverageValue!", "target.averageValue"),
-            ("selector", "metric.selector"),
+            ("metricName", "metric.name", Unset::Omitted),
+            ("targetAverageValue", "target.averageValue", Unset::Zero),
+            ("selector", "metric.selector", Unset::Omitted),
         ],
         "external" => &[
-            ("metricName", "metric.name"),
-            ("metricSelector", "metric.selector"),
-            ("targetValue", "target.value"),
-            ("targetAverageValue", "target.averageValue"),
+            ("metricName", "metric.name", Unset::Omitted),
+            ("metricSelector", "metric.selector", Unset::Omitted),
+            ("targetValue", "target.value", Unset::Omitted),
+            ("targetAverageValue", "target.averageValue", Unset::Omitted),
         ],
         _ => &[
-            ("name", "name"),
-            ("targetAverageUtilization", "target.averageUtilization"),
-            ("targetAverageValue", "target.averageValue"),
-            ("container", "container"),
+            ("name", "name", Unset::Omitted),
+            ("targetAverageUtilization", "target.averageUtilization", Unset::Omitted),
+            ("targetAverageValue", "target.averageValue", Unset::Omitted),
+            ("container", "container", Unset::Omitted),
         ],
     }
 }
@@ -52,28 +61,28 @@ fn target_fields(source: &str) -> Fields {
 fn current_fields(source: &str) -> Fields {
     match source {
         "object" => &[
-            ("target", "describedObject"),
-            ("metricName", "metric.name"),
-            ("currentValue!", "current.value"),
-            ("selector", "metric.selector"),
-            ("averageValue", "current.averageValue"),
+            ("target", "describedObject", Unset::Omitted),
+            ("metricName", "metric.name", Unset::Omitted),
+            ("currentValue", "current.value", Unset::Zero),
+            ("selector", "metric.selector", Unset::Omitted),
+            ("averageValue", "current.averageValue", Unset::Omitted),
         ],
         "pods" => &[
-            ("metricName", "metric.name"),
-            ("currentAverageValue!", "current.averageValue"),
-            ("selector", "metric.selector"),
+            ("metricName", "metric.name", Unset::Omitted),
+            ("currentAverageValue", "current.averageValue", Unset::Zero),
+            ("selector", "metric.selector", Unset::Omitted),
         ],
         "external" => &[
-            ("metricName", "metric.name"),
-            ("metricSelector", "metric.selector"),
-            ("currentValue!", "current.value"),
-            ("currentAverageValue", "current.averageValue"),
+            ("metricName", "metric.name", Unset::Omitted),
+            ("metricSelector", "metric.selector", Unset::Omitted),
+            ("currentValue", "current.value", Unset::Zero),
+            ("currentAverageValue", "current.averageValue", Unset::Omitted),
         ],
         _ => &[
-            ("name", "name"),
-            ("currentAverageUtilization", "current.averageUtilization"),
-            ("currentAverageValue!", "current.averageValue"),
-            ("container", "container"),
+            ("name", "name", Unset::Omitted),
+            ("currentAverageUtilization", "current.averageUtilization", Unset::Omitted),
+            ("currentAverageValue", "current.averageValue", Unset::Zero),
+            ("container", "container", Unset::Omitted),
         ],
     }
 }
@@ -93,13 +102,14 @@ fn in_order(value: &Value, keys: &[&str]) -> String {
 
 fn metric_to_v1(metric: &Value, fields_of: fn(&str) -> Fields) -> String {
     let sources = metric.entries("").filter(|(_, source)| source.is_object()).map(|(key, source)| {
-        let members = fields_of(key).iter().map(|(name, path)| match (name.strip_suffix('!'), source.at(path)) {
-            (Some(name), Value::Null) => (name, json!("0").to_string()),
-            (_, target @ Value::Object(_)) if *name == "target" => {
-                (*name, in_order(target, &["kind", "name", "apiVersion"]))
-            }
-            (_, selector @ Value::Object(_)) => (*name, in_order(selector, &["matchLabels", "matchExpressions"])),
-            (bare, value) => (bare.unwrap_or(name), value.to_string()),
+        let members = fields_of(key).iter().map(|&(name, path, unset)| {
+            let text = match source.at(path) {
+                Value::Null if unset == Unset::Zero => json!("0").to_string(),
+                target @ Value::Object(_) if name == "target" => in_order(target, &["kind", "name", "apiVersion"]),
+                selector @ Value::Object(_) => in_order(selector, &["matchLabels", "matchExpressions"]),
+                value => value.to_string(),
+            };
+            (name, text)
         });
         (key.as_str(), ordered(members))
     });
@@ -110,8 +120,8 @@ fn metric_to_v2(metric: &Value, fields_of: fn(&str) -> Fields) -> Value {
     let mut converted = json!({"type": metric["type"]});
     for (key, source) in metric.entries("").filter(|(_, source)| source.is_object()) {
         let result = &mut converted[key];
-        for (name, path) in fields_of(key) {
-            result.set(path, source[name.trim_end_matches('!')].clone());
+        for (name, path, _) in fields_of(key) {
+            result.set(path, source[name].clone());
         }
         if result.has("target") {
             let of_type = match key.as_str() {
@@ -126,6 +136,7 @@ fn metric_to_v2(metric: &Value, fields_of: fn(&str) -> Fields) -> Value {
     converted
 }
 
+/// Moves the list at `path` into an annotation, as JSON.
 fn annotate_list(object: &mut Value, annotation: &str, path: &str, convert: impl Fn(&Value) -> String) {
     let items: Vec<_> = object.unset(path).unwrap_or_default().list("").iter().map(convert).collect();
     if !items.is_empty() {
@@ -133,6 +144,7 @@ fn annotate_list(object: &mut Value, annotation: &str, path: &str, convert: impl
     }
 }
 
+/// Removes an annotation and returns its JSON. One that is missing or malformed gives null.
 fn take_annotation(object: &mut Value, annotation: &str) -> Value {
     let text = object.at_mut("metadata.annotations").and_then(|all| all.as_object_mut()?.remove(annotation));
     let parsed = text.and_then(|text| json::parse(text.text("").as_bytes()).ok());
