@@ -14,6 +14,8 @@ mod context;
 mod cvo;
 mod distribution;
 mod feature_gates;
+#[cfg(test)]
+mod harness;
 mod installer;
 mod kinds;
 mod kube_scheduler;

@@ -30,6 +30,8 @@ mod rollout;
 mod status;
 mod sync;
 mod take_over;
+#[cfg(test)]
+mod tests;
 mod updates;
 mod upgradeable;
 mod verdict;

@@ -40,6 +40,8 @@ mod registries;
 mod render;
 mod required;
 mod stock;
+#[cfg(test)]
+mod tests;
 mod writable;
 
 use std::sync::Arc;

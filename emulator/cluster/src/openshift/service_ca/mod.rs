@@ -11,6 +11,8 @@
 
 mod bundles;
 mod serving;
+#[cfg(test)]
+mod tests;
 
 use kubestage_kubernetes::Publication;
 use kubestage_kubernetes::machinery::Api;
