@@ -59,6 +59,21 @@ pub struct ClusterConfig {
     pub snapshot: Option<Arc<Snapshot>>,
 }
 
+impl ClusterConfig {
+    fn validate(&self) -> Result<(), SpecError> {
+        NodeGroup::validate_all(&self.nodes)?;
+        self.nodes.iter().try_for_each(|group| self.release.can_run(group))?;
+        self.images.values().try_for_each(ImageBehaviour::validate)?;
+        if self.processes.is_none() && self.images.values().any(ImageBehaviour::is_executable) {
+            return Err(SpecError::new(
+                "images",
+                "an image can be a `program` or an `archive` only in a scenario's run",
+            ));
+        }
+        Ok(())
+    }
+}
+
 /// The fakes of one cluster. Dropping it stops them, and every container.
 pub struct Cluster {
     kubernetes: Kubernetes,
@@ -83,6 +98,7 @@ impl Cluster {
         transport: Transport,
         network: Network,
     ) -> Result<Self, SpecError> {
+        config.validate()?;
         let ClusterConfig {
             release,
             nodes,
@@ -96,15 +112,7 @@ impl Cluster {
             site,
             snapshot,
         } = config;
-        NodeGroup::validate_all(&nodes)?;
-        nodes.iter().try_for_each(|group| release.can_run(group))?;
-        images.values().try_for_each(ImageBehaviour::validate)?;
-        if processes.is_none() && images.values().any(ImageBehaviour::is_executable) {
-            return Err(SpecError::new(
-                "images",
-                "an image can be a `program` or an `archive` only in a scenario's run",
-            ));
-        }
+
         let owner = |image: &str| owner(image, &components, &release);
         let runtime = processes.map(|processes| Runtime::new(processes, &transport, &images, owner));
         let runtime = runtime.transpose()?.map(Arc::new);

@@ -63,7 +63,9 @@ impl Found {
         if let Some((kind, Value::Array(items))) = item_kind.zip(document.get_mut("items").map(Value::take)) {
             for mut item in items {
                 // The server leaves these out of the items of a typed list.
-                if let Some(fields) = item.as_object_mut().filter(|_| !kind.is_empty()) {
+                if let Some(fields) = item.as_object_mut()
+                    && !kind.is_empty()
+                {
                     fields.entry("kind").or_insert_with(|| kind.as_str().into());
                     fields.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
                 }

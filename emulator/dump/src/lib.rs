@@ -105,6 +105,7 @@ fn read_member(
     }
     Ok(())
 }
+
 // Generic code is compiled with the optimization level of the crate that calls it. These wrappers
 // give serde this crate's level.
 impl Contents {

@@ -6,8 +6,8 @@
 //! rebooting for the profile later. [`render_bootcmd_mc`] adds the kernel arguments, for which it
 //! needs a machine like the pool's.
 //!
-//! Upstream:
-//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/cmd/render/render.go`, `openshift/cluster-node-tuning-operator/pkg/tuned/cmd/render/render.go`.
+//! Upstream: `openshift/cluster-node-tuning-operator/pkg/performanceprofile/cmd/render/render.go`,
+//! `openshift/cluster-node-tuning-operator/pkg/tuned/cmd/render/render.go`.
 //!
 //! Differences: `workloadHints.mixedCpus` is honoured, and the kernel arguments come only from
 //! entries whose `machineConfigLabels` the pool selects.
@@ -123,9 +123,11 @@ pub fn render_for(release_version: &str, inputs: &[Value], owner_ref: OwnerRef) 
 pub(crate) fn render_as(release: Release, inputs: &[Value], owner_ref: OwnerRef) -> Result<Vec<Output>, Error> {
     let cluster = Cluster::read(inputs, release)?;
     let mut outputs = Vec::new();
-    for pool in cluster.pools.iter().filter(|_| cluster.partitioned) {
-        let config = generate::default_partitioning(&pool.name_any());
-        outputs.push(Output::new(format!("01_{}_workload_pinning_machineconfig.yaml", config.name_any()), &config));
+    if cluster.partitioned {
+        for pool in &cluster.pools {
+            let config = generate::default_partitioning(&pool.name_any());
+            outputs.push(Output::new(format!("01_{}_workload_pinning_machineconfig.yaml", config.name_any()), &config));
+        }
     }
     for (index, profile) in &cluster.profiles {
         let rendered = cluster.objects(profile).and_then(|objects| files(profile, objects, owner_ref, release));

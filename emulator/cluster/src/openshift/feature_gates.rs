@@ -59,7 +59,11 @@ impl Reporter {
         entries.retain(|entry| history.iter().any(|earlier| earlier.version == entry.version));
         entries.insert(0, current);
         if wanted != *found {
-            tracing::debug!(feature_set = found.spec.feature_set, release = %self.context.release(), "reporting the feature gates");
+            tracing::debug!(
+                feature_set = found.spec.feature_set,
+                release = %self.context.release(),
+                "reporting the feature gates"
+            );
             self.api.update_status(&wanted).await?;
         }
         Ok(())

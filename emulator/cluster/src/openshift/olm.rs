@@ -52,7 +52,13 @@ async fn sync(api: &Api, key: Key, other_crds: &[CustomResourceDefinition]) -> A
     // The outline's schema accepts a package name that is not a string. A retry would not help.
     let Ok(Subscription { spec }) = found.parse() else { return Ok(()) };
     let known = outlines::of_package(&spec.name).unwrap_or_default();
-    tracing::debug!(subscription = %key, package = spec.name, known = known.len(), other = other_crds.len(), "installing the CRDs of a Subscription");
+    tracing::debug!(
+        subscription = %key,
+        package = spec.name,
+        known = known.len(),
+        other = other_crds.len(),
+        "installing the CRDs of a Subscription"
+    );
     for crd in known.iter().chain(other_crds) {
         api.ensure(crd).await?;
     }

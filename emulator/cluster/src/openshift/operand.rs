@@ -6,8 +6,7 @@
 //! like the old release until an update replaces that pod.
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kubestage_kubernetes::host::Machine;
 use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::machinery::rollout::{daemon_set_is_updated, deployment_is_up};
@@ -48,6 +47,7 @@ pub(crate) struct Operand {
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is not a release")]
 struct UnknownRelease(String);
+
 impl Context {
     /// The release of a version. For the cluster's own version, it has the quirks that the scenario
     /// chose.
@@ -147,7 +147,12 @@ impl Workload {
 
     /// Creates or patches the workload. Returns false, since it has yet to roll out.
     async fn put(&self, by: &Operand, resource: Resource, exists: bool, wanted: Value) -> ApiResult<bool> {
-        tracing::debug!(workload = self.name, release = %by.release, exists, "deploying an operand");
+        tracing::debug!(
+            workload = self.name,
+            release = %by.release,
+            exists,
+            "deploying an operand"
+        );
         if exists {
             by.api.patch_raw(resource, &self.key(), "", &wanted).await?;
         } else {
@@ -220,7 +225,12 @@ impl Operand {
             status.set_version("operator", self.release.version());
         }
         if updated != *found {
-            tracing::debug!(operator = self.component, release = %self.release, arrived, "reporting a ClusterOperator's status");
+            tracing::debug!(
+                operator = self.component,
+                release = %self.release,
+                arrived,
+                "reporting a ClusterOperator's status"
+            );
             self.api.update_status(&updated).await?;
         }
         Ok(())

@@ -20,7 +20,10 @@ const INERTIA_SECONDS: i64 = 120;
 pub(super) fn cluster_operator(all: &[Condition], now: Timestamp) -> ([Condition; 4], Option<Duration>) {
     let inertia_left = |condition: &Condition| {
         let failing = condition.type_.ends_with("Degraded") && condition.status != ConditionStatus::False;
-        meta::remaining(now, condition.last_transition_time.as_ref().filter(|_| failing)?.0, INERTIA_SECONDS)
+        if !failing {
+            return None;
+        }
+        meta::remaining(now, condition.last_transition_time.as_ref()?.0, INERTIA_SECONDS)
     };
     let conditions = [("Degraded", false), ("Progressing", false), ("Available", true), ("Upgradeable", true)]
         .map(|(type_, good)| union(type_, good, all, |condition| inertia_left(condition).is_none()));

@@ -114,7 +114,11 @@ fn add_nodes(objects: &mut Objects, release: &Release, remarks: &mut Remarks) {
     let lacks_masters = !roles.contains(&Role::Master) && (release.is_openshift() || roles.is_empty());
     let mut added = Vec::new();
     for (role, is_lacking) in [(Role::Master, lacks_masters), (Role::Worker, roles.is_empty())] {
-        for name in (0..3).filter(|_| is_lacking).map(|number| format!("assumed-{}-{number}", role.name())) {
+        if !is_lacking {
+            continue;
+        }
+        for number in 0..3 {
+            let name = format!("assumed-{}-{number}", role.name());
             objects.add(restore::assumed_node(&name, role, &*distribution));
             added.push(name);
         }

@@ -25,7 +25,9 @@ pub(super) fn is_openshift(objects: &Objects) -> bool {
 }
 
 pub(super) fn find(objects: &Objects, is_openshift: bool, remarks: &mut Remarks) -> Result<Release, ReleaseError> {
-    if let Some(version) = openshift::restore::version(objects).filter(|_| is_openshift) {
+    if let Some(version) = openshift::restore::version(objects)
+        && is_openshift
+    {
         let release = Release::nearest(&version)?;
         if version.parse::<Release>().is_err() {
             remarks.assumptions.push(format!("{version} behaves as {} does", release.row()));

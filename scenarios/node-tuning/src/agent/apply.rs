@@ -169,7 +169,8 @@ fn machine_sysctls(host: &dyn Host) -> BTreeMap<String, (String, String)> {
     let mut settings = BTreeMap::new();
     for file in files.into_values().chain(["/etc/sysctl.conf".to_owned()]) {
         for line in host.read_file(&file).unwrap_or_default().lines().map(str::trim) {
-            if let Some((key, value)) = line.split_once('=').filter(|_| !line.starts_with(['#', ';'])) {
+            let is_comment = line.starts_with(['#', ';']);
+            if !is_comment && let Some((key, value)) = line.split_once('=') {
                 settings.insert(key.trim().trim_start_matches('-').to_owned(), (file.clone(), value.trim().to_owned()));
             }
         }

@@ -151,7 +151,9 @@ impl Agent {
 
         // Annotate the Node first. The operator takes the status as proof that the annotation is
         // current.
-        if let Some(args) = applied.outcome.kernel_args.as_ref().filter(|_| !applied.annotated) {
+        if let Some(args) = &applied.outcome.kernel_args
+            && !applied.annotated
+        {
             let metadata = ObjectMeta { name: Some(self.config.node_name.clone()), ..ObjectMeta::default() };
             let patch = json!({"metadata": {"annotations": {names::TUNED_BOOTCMDLINE: args.join(" ")}}});
             let writer = match &self.node_client {

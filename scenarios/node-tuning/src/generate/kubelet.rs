@@ -28,9 +28,10 @@ pub(super) fn generate(plan: &Plan, pool: &MachineConfigPool) -> Result<KubeletC
     }
     kubelet.other.entry("logging").or_insert(logging);
 
-    let dra = setting(plan.profile, "dra-resource-management").filter(|_| plan.release.is(Fact::YIELDS_TO_DRA));
+    let dra = setting(plan.profile, "dra-resource-management");
     // These are the spellings of true that Go's `strconv.ParseBool` accepts.
-    if matches!(dra, Some("1" | "t" | "T" | "true" | "True" | "TRUE")) {
+    let wants_dra = matches!(dra, Some("1" | "t" | "T" | "true" | "True" | "TRUE"));
+    if wants_dra && plan.release.is(Fact::YIELDS_TO_DRA) {
         turn_managers_off(plan, &mut kubelet)?;
     } else {
         set_managers_up(plan, &mut kubelet)?;

@@ -227,11 +227,12 @@ pub(crate) fn is_partitioned<'a>(
         let files = config.spec.config.as_ref().and_then(|ignition| ignition["storage"]["files"].as_array());
         files.into_iter().flatten().any(|file| file["path"] == machine_config::KUBELET_PINNING)
     };
-    let status = infrastructure.and_then(|infrastructure| infrastructure.status.as_ref());
-    status.filter(|_| release.is(Fact::WRITES_PARTITIONING)).is_some_and(|status| {
-        status.cpu_partitioning == CpuPartitioning::AllNodes
-            || status.control_plane_topology == TopologyMode::SingleReplica && machine_configs.into_iter().any(pins)
-    })
+    if !release.is(Fact::WRITES_PARTITIONING) {
+        return false;
+    }
+    let Some(status) = infrastructure.and_then(|infrastructure| infrastructure.status.as_ref()) else { return false };
+    let is_single_node = status.control_plane_topology == TopologyMode::SingleReplica;
+    status.cpu_partitioning == CpuPartitioning::AllNodes || (is_single_node && machine_configs.into_iter().any(pins))
 }
 
 /// `50-nto-<pool>`, which carries the kernel arguments of the pool's TuneD profile.

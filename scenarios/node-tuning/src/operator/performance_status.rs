@@ -57,8 +57,10 @@ impl Operator {
 
         let mut lines = Vec::new();
         for node in self.nodes.list() {
-            let selected = generate::selects_node(profile, &node);
-            let tuning = self.profiles.get(&node.name_any()).filter(|_| selected);
+            if !generate::selects_node(profile, &node) {
+                continue;
+            }
+            let tuning = self.profiles.get(&node.name_any());
             let Some(status) = tuning.as_ref().and_then(|tuning| tuning.status.as_ref()) else { continue };
             if let Some(why) = status.conditions.find_true("Degraded")
                 && status.conditions.is_false("Applied")

@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Resource, ResourceExt};
 use kubestage_openshift::machineconfig::MachineConfigPool;
 use kubestage_openshift::operator::ManagementState;
@@ -99,11 +99,7 @@ impl Operator {
         let nodes = self.nodes.list();
         let pods = self.pods.list();
         let pools = self.pools.list();
-        let mut pod_labels: BTreeMap<&str, Vec<&Labels>> = BTreeMap::new();
-        for pod in &pods {
-            let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
-            pod_labels.entry(node.unwrap_or_default()).or_default().push(pod.labels());
-        }
+        let pod_labels = pod_labels_by_node(&pods);
 
         let mut tally = Tally::default();
         let mut members = Vec::new();
@@ -122,7 +118,9 @@ impl Operator {
 
             let mut wanted = profile_for(node, choice.entry, &texts, owner);
             let deferral = recommend::origin(choice.entry, &tuneds).and_then(Deferral::of);
-            if let Some(deferral) = deferral.filter(|_| self.release.is(Fact::DEFERS_UPDATES)) {
+            if let Some(deferral) = deferral
+                && self.release.is(Fact::DEFERS_UPDATES)
+            {
                 wanted.annotations_mut().insert(DEFERRED.into(), deferral.name().into());
             }
             let found = self.profiles.get(&name);
@@ -139,14 +137,20 @@ impl Operator {
             pass.note(self.writer.ensure(found.as_deref(), wanted, update_profile).await);
         }
 
-        for profile in self.profiles.list() {
-            if !self.nodes.get(&profile.name_any()).is_some_and(|node| is_linux(&node)) {
-                pass.note(self.writer.delete(&*profile).await);
-            }
-        }
+        self.prune_profiles(pass).await;
         self.sync_kernel_args(&members, &pools, &mut tally, pass).await;
         self.prune_kernel_args(&entries, &pools, pass).await;
         Some(tally)
+    }
+
+    /// Deletes each Profile whose node is gone, or does not run Linux.
+    async fn prune_profiles(&self, pass: &mut Pass) {
+        for profile in self.profiles.list() {
+            let has_node = self.nodes.get(&profile.name_any()).is_some_and(|node| is_linux(&node));
+            if !has_node {
+                pass.note(self.writer.delete(&*profile).await);
+            }
+        }
     }
 
     /// Removes the agents and the Profiles. Kernel arguments that a Tuned still asks for stay,
@@ -161,6 +165,16 @@ impl Operator {
         let tuneds = self.tuneds.list();
         self.prune_kernel_args(&recommend::ranked(&tuneds), &self.pools.list(), pass).await;
     }
+}
+
+/// The labels of the pods on each node. Pods that have no node yet are under the empty name.
+fn pod_labels_by_node(pods: &[Arc<Pod>]) -> BTreeMap<&str, Vec<&Labels>> {
+    let mut labels: BTreeMap<&str, Vec<&Labels>> = BTreeMap::new();
+    for pod in pods {
+        let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
+        labels.entry(node.unwrap_or_default()).or_default().push(pod.labels());
+    }
+    labels
 }
 
 pub(super) fn is_linux(node: &Node) -> bool {

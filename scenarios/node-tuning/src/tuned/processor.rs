@@ -3,8 +3,8 @@
 //! `lscpu` is not run, as the agent's image need not have it. Its lines are made from the same
 //! source, `/proc/cpuinfo`.
 //!
-//! Upstream:
-//! `redhat-performance/tuned/tuned/profiles/functions/function_lscpu_check.py`, `function_intel_recommended_pstate.py`.
+//! Upstream: `redhat-performance/tuned/tuned/profiles/functions/function_lscpu_check.py`,
+//! `function_intel_recommended_pstate.py`.
 //!
 //! Differences: the lines of `lscpu` on caches and NUMA nodes are missing.
 

@@ -161,7 +161,9 @@ fn faults(
         causes.devices(net);
     }
     causes.hints(profile);
-    if let Some(limits) = spec.hardware_tuning.as_ref().filter(|_| release.is(Fact::HAS_HARDWARE_TUNING)) {
+    if let Some(limits) = &spec.hardware_tuning
+        && release.is(Fact::HAS_HARDWARE_TUNING)
+    {
         causes.frequencies(limits);
     }
     causes.0

@@ -5,8 +5,8 @@
 //! created or patched instead, and the server drops what it does not know. Later passes only read
 //! the object, and apply it again if its resource version has changed.
 //!
-//! Upstream:
-//! `openshift/cluster-version-operator/lib/resourcebuilder/resourcebuilder.go`, `openshift/cluster-version-operator/lib/resourcedelete/helper.go`.
+//! Upstream: `openshift/cluster-version-operator/lib/resourcebuilder/resourcebuilder.go`,
+//! `openshift/cluster-version-operator/lib/resourcedelete/helper.go`.
 //!
 //! Differences: the real operator decodes a manifest into a Go type, merges that into the existing
 //! object, and updates it.
@@ -85,7 +85,12 @@ pub(super) async fn apply(
     {
         return Ok(before);
     }
-    tracing::debug!(kind = kind(object), key = ?address.key, is_repair = before.is_some(), "applying a manifest");
+    tracing::debug!(
+        kind = kind(object),
+        key = ?address.key,
+        is_repair = before.is_some(),
+        "applying a manifest"
+    );
     let wanted = wanted(object, is_repaired);
     if is_create_only {
         return Ok(Applied::At(address.create_if_absent(&wanted).await?));

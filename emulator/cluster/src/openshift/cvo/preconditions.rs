@@ -4,8 +4,9 @@
 //! and `force` turns a block into a warning. The checks read the ClusterVersion's stored status,
 //! which lags behind the operators.
 //!
-//! Upstream:
-//! `openshift/cluster-version-operator/pkg/payload/precondition/precondition.go`, `openshift/cluster-version-operator/pkg/payload/precondition/clusterversion/rollback.go`, `gianthop.go`, `upgradeable.go`, `recommendedupdate.go`.
+//! Upstream: `openshift/cluster-version-operator/pkg/payload/precondition/precondition.go`,
+//! `openshift/cluster-version-operator/pkg/payload/precondition/clusterversion/rollback.go`,
+//! `gianthop.go`, `upgradeable.go`, `recommendedupdate.go`.
 
 use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ClusterVersionSpec, ClusterVersionStatus};
 use kubestage_openshift::{ConditionStatus, Conditions};
@@ -74,7 +75,7 @@ impl<'a> Checks<'a> {
 
     pub fn run(&self, force: bool) -> Outcome {
         let only_if =
-            |fact, check: fn(&Self) -> Option<Objection>| self.running.is(fact).then(|| check(self)).flatten();
+            |fact, check: fn(&Self) -> Option<Objection>| if self.running.is(fact) { check(self) } else { None };
         let all = [
             ("ClusterVersionRollback", only_if(Fact::REFUSES_ROLLBACKS, Self::rollback)),
             ("ClusterVersionGiantHop", only_if(Fact::REFUSES_SKIPPED_MINORS, Self::giant_hop)),
@@ -172,8 +173,10 @@ impl<'a> Checks<'a> {
     /// Demands a recent backup before a minor update. The emulator has no etcd operator, so this
     /// applies only if a scenario brings a ClusterOperator `etcd`.
     fn etcd_backup(&self) -> Option<Objection> {
-        let etcd = self.etcd.filter(|_| self.target.minor > self.completed.minor)?;
-        match etcd.status.as_ref().and_then(|status| status.conditions.find("RecentBackup")) {
+        if self.target.minor <= self.completed.minor {
+            return None;
+        }
+        match self.etcd?.status.as_ref().and_then(|status| status.conditions.find("RecentBackup")) {
             None => block("EtcdRecentBackupNotSet", "RecentBackup: etcd backup condition is not set."),
             Some(backup) if backup.status == ConditionStatus::True => None,
             Some(backup) => block(&backup.reason, format!("RecentBackup: {}", backup.message)),

@@ -112,19 +112,29 @@ impl Request {
         if !name.is_empty() && name.parse::<semver::Version>().is_err() {
             return Self::Invalid(Invalid::NoSemanticVersion(name));
         }
-        let status = version.status.iter();
-        let offered = status.clone().flat_map(|it| it.available_updates.iter().flatten());
-        let offered: Vec<_> = offered.filter(|update| update.version == name).map(|update| &update.image).collect();
-        let past = status.flat_map(|it| &it.history).find(|entry| entry.version == name).map(|entry| &entry.image);
-        let image = match (&offered[..], past) {
-            _ if !wanted.image.is_empty() => &wanted.image,
-            ([image], _) => *image,
-            ([], Some(image)) => image,
-            ([], None) => return Self::Invalid(Invalid::UnknownVersion(name)),
-            _ => return Self::Invalid(Invalid::AmbiguousVersion(name)),
-        };
-        let update = ReleaseRef { version: name, image: image.clone(), ..ReleaseRef::default() };
-        Self::Update { update, force: wanted.force }
+        let image = if wanted.image.is_empty() { image_of(&name, version) } else { Ok(wanted.image.clone()) };
+        match image {
+            Ok(image) => {
+                let update = ReleaseRef { version: name, image, ..ReleaseRef::default() };
+                Self::Update { update, force: wanted.force }
+            }
+            Err(why) => Self::Invalid(why),
+        }
+    }
+}
+
+/// The image of the version `name`, from the available updates or else from the history.
+fn image_of(name: &str, version: &ClusterVersion) -> Result<String, Invalid> {
+    let unknown = || Invalid::UnknownVersion(name.to_owned());
+    let status = version.status.as_ref().ok_or_else(unknown)?;
+    let offered: Vec<_> = status.available_updates.iter().flatten().filter(|update| update.version == name).collect();
+    match offered[..] {
+        [] => {
+            let past = status.history.iter().find(|entry| entry.version == name).ok_or_else(unknown)?;
+            Ok(past.image.clone())
+        }
+        [update] => Ok(update.image.clone()),
+        _ => Err(Invalid::AmbiguousVersion(name.to_owned())),
     }
 }
 
@@ -206,8 +216,8 @@ impl Cvo {
             let running = self.context.release();
             // A dump's etcd operator does not run here, so it would never take the backup that the
             // check waits for.
-            let etcd =
-                self.context.informer::<ClusterOperator>().named("etcd").filter(|_| self.context.baseline().is_none());
+            let operators = self.context.informer::<ClusterOperator>();
+            let etcd = if self.context.baseline().is_none() { operators.named("etcd") } else { None };
             let checks = Checks::new(&running, &version, etcd.as_deref(), target);
             let risks = match checks.map_or(Outcome::Passed, |checks| checks.run(force)) {
                 Outcome::Passed => String::new(),

@@ -5,7 +5,8 @@
 //! gives 1.
 //!
 //! Upstream: `openshift/cluster-version-operator/pkg/cvo/availableupdates.go`,
-//! `openshift/cluster-version-operator/pkg/clusterconditions/clusterconditions.go`, `openshift/cluster-version-operator/pkg/clusterconditions/promql/promql.go`.
+//! `openshift/cluster-version-operator/pkg/clusterconditions/clusterconditions.go`,
+//! `openshift/cluster-version-operator/pkg/clusterconditions/promql/promql.go`.
 //!
 //! Differences: no Prometheus runs here, so a scenario answers queries with a mock called
 //! `prometheus`. Results are not cached.

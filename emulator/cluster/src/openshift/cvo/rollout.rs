@@ -241,7 +241,11 @@ impl Rollout<'_> {
             if outcomes.iter().all(|outcome| outcome.problems.is_empty()) {
                 return;
             }
-            tracing::debug!(release = %self.release, problems = ?outcomes.iter().flat_map(|outcome| &outcome.problems).collect::<Vec<_>>(), "the update waits");
+            tracing::debug!(
+                release = %self.release,
+                problems = ?outcomes.iter().flat_map(|it| &it.problems).collect::<Vec<_>>(),
+                "the update waits"
+            );
             self.show(outcomes.iter(), false);
             outcomes.iter().filter_map(|outcome| outcome.changes_in).for_each(|time| passes.again_within(time));
             passes.again_within(self.cvo.reconcile_interval.saturating_sub(last_repair.elapsed()));

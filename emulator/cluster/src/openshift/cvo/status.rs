@@ -82,7 +82,7 @@ impl State {
     pub fn status(&self, version: &ClusterVersion, running: &Release, now: Timestamp) -> ClusterVersionStatus {
         let mut status = version.status.clone().unwrap_or_default();
         let reports_acceptance = running.is(Fact::REPORTS_RELEASE_ACCEPTED);
-        let pending = self.pending.as_ref().filter(|_| !reports_acceptance);
+        let pending = if reports_acceptance { None } else { self.pending.as_ref() };
         status.observed_generation = version.metadata.generation.unwrap_or_default();
         status.desired = pending.map_or_else(|| self.target.reference(), |pending| pending.update.clone());
         status.version_hash =
@@ -100,12 +100,14 @@ impl State {
         let name = if status.desired.version.is_empty() { &status.desired.image } else { &status.desired.version };
         conditions.extend(pending.map_or_else(|| self.progress_conditions(name), |it| pending_conditions(name, it)));
         conditions.extend(self.updates.as_ref().map(|updates| updates.retrieved.clone()));
-        conditions.extend(reports_acceptance.then(|| self.release_accepted(running)));
+        if reports_acceptance {
+            conditions.push(self.release_accepted(running));
+        }
         conditions.extend(self.capabilities.as_ref().map(Capabilities::condition));
-        conditions.extend(self.invalid.as_ref().map(|why| {
+        if let Some(why) = &self.invalid {
             let message = format!("The cluster version is invalid: {}", why.message(running));
-            Condition::new("Invalid", true).reason(INVALID).message(message)
-        }));
+            conditions.push(Condition::new("Invalid", true).reason(INVALID).message(message));
+        }
         conditions.extend(self.upgradeable.iter().cloned());
 
         let only_when_bad = |old: &Condition| old.type_ == "Invalid" || upgradeable::is_own(old);

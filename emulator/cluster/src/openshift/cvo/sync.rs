@@ -71,7 +71,12 @@ impl Rollout<'_> {
                     manifest.unapplied_since = None;
                 }
                 Err(error) => {
-                    tracing::debug!(component, object = payload::title(&manifest.object), %error, "could not apply a manifest");
+                    tracing::debug!(
+                        component,
+                        object = payload::title(&manifest.object),
+                        %error,
+                        "could not apply a manifest"
+                    );
                     let mut outcome = Outcome { done, ..Outcome::default() };
                     let trouble = Trouble::unapplied(component, &manifest.object, &error);
                     self.add_problem(&mut outcome, trouble, &mut manifest.unapplied_since);
@@ -85,8 +90,12 @@ impl Rollout<'_> {
     fn note_deletion(&self, object: &serde_json::Value, applied: Applied) {
         match applied {
             Applied::At(_) => {}
-            Applied::Deleting => drop(self.cvo.state.lock().deleting.insert(payload::title(object))),
-            Applied::Deleted => drop(self.cvo.state.lock().deleting.remove(&payload::title(object))),
+            Applied::Deleting => {
+                self.cvo.state.lock().deleting.insert(payload::title(object));
+            }
+            Applied::Deleted => {
+                self.cvo.state.lock().deleting.remove(&payload::title(object));
+            }
         }
     }
 

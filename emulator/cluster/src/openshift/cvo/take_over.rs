@@ -62,9 +62,10 @@ impl Cvo {
     /// dump's CRDs are kept even through an update, because they are the real ones. A user's
     /// component always brings its own objects.
     pub(super) fn leaves_to_the_dump(&self, component: &str, object: &Value, release: &Release) -> bool {
-        let Some(baseline) = self.context.baseline().filter(|_| self.is_part_of_platform(component)) else {
+        let Some(baseline) = self.context.baseline() else { return false };
+        if !self.is_part_of_platform(component) {
             return false;
-        };
+        }
         baseline.is_first_release(release) || baseline.origin.definitions.contains(payload::name(object))
     }
 
@@ -83,8 +84,11 @@ impl Cvo {
     /// Makes the ClusterOperators of `part` report `release`, if they are stand-ins.
     pub(super) async fn update_stand_ins(&self, part: &Part, release: &Release) -> ApiResult {
         let operators = self.context.informer::<ClusterOperator>();
-        let manifests = part.manifests.iter().filter(|_| part.component == STAND_INS);
-        for found in manifests.filter_map(|manifest| operators.named(payload::name(&manifest.object))) {
+        if part.component != STAND_INS {
+            return Ok(());
+        }
+        for manifest in &part.manifests {
+            let Some(found) = operators.named(payload::name(&manifest.object)) else { continue };
             let mut updated = ClusterOperator::clone(&found);
             let status = updated.status.get_or_insert_default();
             status.set_version("operator", release.version());
@@ -94,7 +98,11 @@ impl Cvo {
                 }
             }
             if updated != *found {
-                tracing::debug!(operator = found.name_str(), %release, "a stand-in reports the new version");
+                tracing::debug!(
+                    operator = found.name_str(),
+                    %release,
+                    "a stand-in reports the new version"
+                );
                 self.api.update_status(&updated).await?;
             }
         }

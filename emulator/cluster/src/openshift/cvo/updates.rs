@@ -70,7 +70,12 @@ impl Cvo {
                     Condition::new(RETRIEVED, true)
                 }
                 Err(error) => {
-                    tracing::debug!(upstream = query.upstream, channel = query.channel, %error, "could not retrieve updates");
+                    tracing::debug!(
+                        upstream = query.upstream,
+                        channel = query.channel,
+                        %error,
+                        "could not retrieve updates"
+                    );
                     let is_kept = error.is_outage() && self.context.release().is(Fact::KEEPS_UPDATES_THROUGH_OUTAGES);
                     last = last.filter(|last| is_kept && last.query == query && last.received.elapsed() < KEPT_FOR);
                     let message = match error {

@@ -125,7 +125,10 @@ pub(super) fn overrides(spec: &ClusterVersionSpec, release: &Release) -> Option<
 }
 
 fn acks(context: &Context, version: &ClusterVersion, release: &Release) -> Option<Condition> {
-    let current = status::last_completed(version).filter(|_| release.is(Fact::HAS_ADMIN_ACKS))?;
+    if !release.is(Fact::HAS_ADMIN_ACKS) {
+        return None;
+    }
+    let current = status::last_completed(version)?;
     let maps = context.informer::<ConfigMap>();
     let gates = maps.get(&admin_acks::gates_key());
     let acks = maps.get(&admin_acks::acks_key());

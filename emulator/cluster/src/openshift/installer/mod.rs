@@ -7,8 +7,8 @@
 //! the bootstrap machine ("bootstrap in place"). Workers get their config from the cluster. On a
 //! timeout, [`diagnosis`] says what is stuck.
 //!
-//! Upstream:
-//! `openshift/installer/data/data/bootstrap/files/usr/local/bin/bootkube.sh.template`, `openshift/cluster-bootstrap/pkg/start/start.go`.
+//! Upstream: `openshift/installer/data/data/bootstrap/files/usr/local/bin/bootkube.sh.template`,
+//! `openshift/cluster-bootstrap/pkg/start/start.go`.
 //!
 //! Differences: the API server is up from the start, and stays up through a single node's first
 //! boot. The reboot within a first boot takes time, but is not counted.
@@ -181,7 +181,7 @@ impl Installer {
         platform::add_to(&mut files, &Shape::of(&self.context), self.context.site());
         let release = self.context.release();
         let default_hardware = Hardware::default();
-        let master = self.machines(Role::Master).next().filter(|_| in_place);
+        let master = if in_place { self.machines(Role::Master).next() } else { None };
         let hardware = master.map_or(&default_hardware, |master| &master.hardware);
         for component in self.context.components() {
             files.sort_by(|a, b| a.name.cmp(&b.name));

@@ -100,10 +100,12 @@ pub(super) async fn put(operand: &Operand, name: &str, wanted: Option<Labels>) -
         return Ok(false);
     }
     let map = ConfigMap { metadata: meta::named(NAMESPACE, name), data: wanted, ..ConfigMap::default() };
-    match (found, &map.data) {
-        (_, None) => operand.api.delete::<ConfigMap>(&Key::new(NAMESPACE, name), Deletion::default()).await?,
-        (None, _) => drop(operand.api.create(&map).await?),
-        _ => drop(operand.api.update(&map).await?),
+    if map.data.is_none() {
+        operand.api.delete::<ConfigMap>(&Key::new(NAMESPACE, name), Deletion::default()).await?;
+    } else if found.is_none() {
+        operand.api.create(&map).await?;
+    } else {
+        operand.api.update(&map).await?;
     }
     Ok(true)
 }

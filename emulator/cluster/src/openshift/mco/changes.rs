@@ -85,7 +85,7 @@ pub(super) fn plan(old: &Parsed, new: &Parsed, policies: &Policies) -> Plan {
         || before.extensions != after.extensions;
     let of_files = changed(&old.files_by_path(), &new.files_by_path()).map(|path| disruption::for_file(policies, path));
     let of_units = changed(&old.units_by_name(), &new.units_by_name()).map(|name| disruption::for_unit(policies, name));
-    let of_keys = policies.sshkey.iter().filter(|_| old.ignition.passwd != new.ignition.passwd);
+    let of_keys = if old.ignition.passwd == new.ignition.passwd { None } else { policies.sshkey.as_ref() };
     // `None` if some change has no policy.
     let needed: Option<Vec<&[Action]>> =
         of_files.chain(of_units).chain(of_keys.map(|it| Some(&it.actions[..]))).collect();
@@ -169,7 +169,9 @@ fn list_changes(what: &str, before: &[String], after: &[String]) -> Vec<String> 
     let mut added = Vec::new();
     for word in after {
         match removed.iter().position(|old| old == word) {
-            Some(at) => _ = removed.remove(at),
+            Some(at) => {
+                removed.remove(at);
+            }
             None => added.push(word.as_str()),
         }
     }

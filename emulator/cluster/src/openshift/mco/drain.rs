@@ -4,8 +4,8 @@
 //! it to `lastAppliedDrain` when it is done. Nodes are served concurrently. Pods leave by eviction,
 //! so a PodDisruptionBudget can hold a drain for as long as the request stands.
 //!
-//! Upstream:
-//! `openshift/machine-config-operator/pkg/controller/drain/drain_controller.go`, `k8s.io/kubectl/pkg/drain/drain.go`.
+//! Upstream: `openshift/machine-config-operator/pkg/controller/drain/drain_controller.go`,
+//! `k8s.io/kubectl/pkg/drain/drain.go`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -57,7 +57,9 @@ pub(super) async fn run(operand: &Operand) {
         }
         tokio::select! {
             biased;
-            Some(key) = tasks.next() => drop(busy.remove(&key)),
+            Some(key) = tasks.next() => {
+                busy.remove(&key);
+            }
             _ = changes.changed() => {}
         }
     }
@@ -73,7 +75,13 @@ async fn serve(operand: &Operand, node: Arc<Node>) -> Key {
         sleep(DELAY).await;
         while let Err(error) = attempt(operand, &node, request).await {
             let pause = if started.elapsed() < 10 * MINUTE { MINUTE } else { 5 * MINUTE };
-            tracing::debug!(node = name, request, %error, ?pause, "the drain controller will try again");
+            tracing::debug!(
+                node = name,
+                request,
+                %error,
+                ?pause,
+                "the drain controller will try again"
+            );
             operand.log(format!("node {name}: Drain failed. Waiting {pause:?} then retrying. Error: {error}"));
             sleep(pause).await;
         }

@@ -137,7 +137,12 @@ async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>, settings: &NodeS
     let Plan { files, suffix } = match plan(operand, &**source, &pools, settings) {
         Ok(plan) => plan,
         Err(error) => {
-            tracing::debug!(kind = %G::kind(&()), name = source.name_str(), %error, "refused to generate a MachineConfig");
+            tracing::debug!(
+                kind = %G::kind(&()),
+                name = source.name_str(),
+                %error,
+                "refused to generate a MachineConfig"
+            );
             let failure = Condition::new("Failure", operand.release.is(Fact::FAILURE_CONDITIONS_ARE_TRUE));
             return report(operand, &**source, failure.message(format!("Error: {error}"))).await;
         }

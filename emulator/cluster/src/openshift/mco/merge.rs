@@ -4,8 +4,9 @@
 //! named after a hash of its content. The offline render and the render controller share this code,
 //! so they agree on the name whenever they have the same sources.
 //!
-//! Upstream:
-//! `openshift/machine-config-operator/pkg/controller/render/render_controller.go` (`generateRenderedMachineConfig`), `hash.go`, `openshift/machine-config-operator/pkg/controller/common/helpers.go` (`MergeMachineConfigs`).
+//! Upstream: `openshift/machine-config-operator/pkg/controller/render/render_controller.go`
+//! (`generateRenderedMachineConfig`), `hash.go`,
+//! `openshift/machine-config-operator/pkg/controller/common/helpers.go` (`MergeMachineConfigs`).
 //!
 //! Differences: the hash is not upstream's, and an Ignition error also names its MachineConfig.
 

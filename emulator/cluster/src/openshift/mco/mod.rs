@@ -13,8 +13,8 @@
 //! [`bootstrap()`] renders the first configs before there is a cluster, and [`baseline`] continues
 //! from those of a dump.
 //!
-//! Upstream:
-//! `openshift/machine-config-operator/cmd/machine-config-controller/start.go`, `openshift/machine-config-operator/pkg/operator/operator.go`.
+//! Upstream: `openshift/machine-config-operator/cmd/machine-config-controller/start.go`,
+//! `openshift/machine-config-operator/pkg/operator/operator.go`.
 //!
 //! Differences: there is no ControllerConfig, on-cluster layering or boot image management. Events
 //! on pools and nodes are in the namespace `default` on every release.

@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kubestage_kubernetes::machinery::meta::Meta;
-use kubestage_kubernetes::machinery::{ApiResult, Passes};
+use kubestage_kubernetes::machinery::{ApiResult, Key, Passes};
 use kubestage_kubernetes::pod::NodeExt;
 use kubestage_openshift::config::{Infrastructure, Scheduler};
 use kubestage_openshift::machineconfig::{MachineConfigPool, MachineConfigPoolStatus};
@@ -62,24 +62,8 @@ pub(super) async fn run(operand: &Operand) {
         }
 
         let all_pools = pools.list();
-        let mut members: BTreeMap<&str, Vec<Arc<Member>>> = BTreeMap::new();
         all = Member::all(&nodes, &all);
-        for member in &all {
-            let node = &member.node;
-            match MachineConfigPool::of_node(all_pools.iter().map(Arc::as_ref), node.label_map()) {
-                Ok(own) => {
-                    if let Some(pool) = own.first() {
-                        members.entry(pool.name_str()).or_default().push(member.clone());
-                    }
-                }
-                Err(error) => {
-                    let is_news = without_pool.insert(node.key());
-                    if is_news {
-                        operand.log(format!("node {} {error}, cannot proceed with this Node", node.name_str()));
-                    }
-                }
-            }
-        }
+        let mut members = group_by_pool(operand, &all, &all_pools, &mut without_pool);
         for pool in &all_pools {
             result = result.and(sync(operand, pool, members.remove(pool.name_str()).unwrap_or_default()).await);
         }
@@ -87,11 +71,42 @@ pub(super) async fn run(operand: &Operand) {
     }
 }
 
+/// The members of each pool, by its name. A node whose pool is ambiguous is logged once, and then
+/// remembered in `without_pool`.
+fn group_by_pool<'a>(
+    operand: &Operand,
+    all: &[Arc<Member>],
+    pools: &'a [Arc<MachineConfigPool>],
+    without_pool: &mut BTreeSet<Key>,
+) -> BTreeMap<&'a str, Vec<Arc<Member>>> {
+    let mut members: BTreeMap<&str, Vec<Arc<Member>>> = BTreeMap::new();
+    for member in all {
+        let node = &member.node;
+        match MachineConfigPool::of_node(pools.iter().map(Arc::as_ref), node.label_map()) {
+            Ok(own) => {
+                if let Some(pool) = own.first() {
+                    members.entry(pool.name_str()).or_default().push(member.clone());
+                }
+            }
+            Err(error) => {
+                let is_first_time = without_pool.insert(node.key());
+                if is_first_time {
+                    operand.log(format!("node {} {error}, cannot proceed with this Node", node.name_str()));
+                }
+            }
+        }
+    }
+    members
+}
+
 /// Keeps a master's taint and role labels as the scheduler settings ask. `schedulable` is `None`
 /// while the cluster has no such settings.
 async fn keep_master(operand: &Operand, master: &Node, schedulable: Option<bool>) -> ApiResult {
     let mut patch = schedulable.and_then(|schedulable| taint_patch(master, MASTER_TAINT, !schedulable));
-    if let Some(schedulable) = schedulable.filter(|wanted| master.label(names::WORKER_ROLE).is_some() != *wanted) {
+    let is_worker = master.label(names::WORKER_ROLE).is_some();
+    if let Some(schedulable) = schedulable
+        && is_worker != schedulable
+    {
         patch.get_or_insert_default()["metadata"]["labels"][names::WORKER_ROLE] = json!(schedulable.then_some(""));
     }
     if master.label(CONTROL_PLANE_ROLE).is_none() && !operand.release.has(Quirk::NoControlPlaneLabel) {
@@ -108,7 +123,9 @@ fn taint_patch(node: &Node, (key, effect): (&str, &str), wanted: bool) -> Option
     if found.is_empty() != wanted {
         return None;
     }
-    taints.extend(wanted.then(|| Taint { key: key.into(), effect: effect.into(), ..Taint::default() }));
+    if wanted {
+        taints.push(Taint { key: key.into(), effect: effect.into(), ..Taint::default() });
+    }
     Some(json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "spec": {"taints": taints}}))
 }
 
@@ -155,7 +172,12 @@ async fn roll_out(operand: &Operand, pool: &MachineConfigPool, members: &[Arc<Me
     waiting.sort_by_cached_key(|member| (member.zone.is_none(), member.zone.clone(), member.node.created()));
 
     if !waiting.is_empty() && capacity == 0 {
-        tracing::debug!(pool = pool.name_str(), waiting = waiting.len(), unavailable = ?members.iter().filter(|it| it.is_unavailable()).map(|it| it.key.name()).collect::<Vec<_>>(), "nodes wait, as the pool has no room");
+        tracing::debug!(
+            pool = pool.name_str(),
+            waiting = waiting.len(),
+            unavailable = ?unavailable_nodes(members),
+            "nodes wait, as the pool has no room"
+        );
         operand.log("No nodes available for updates");
     }
     if !operand.release.has(Quirk::UpdatesCordonedNodes) {
@@ -296,6 +318,10 @@ fn status(
         status.conditions.set(condition, now);
     }
     status
+}
+
+fn unavailable_nodes(members: &[Arc<Member>]) -> Vec<&str> {
+    members.iter().filter(|member| member.is_unavailable()).map(|member| member.key.name()).collect()
 }
 
 fn degraded_nodes(members: &[Arc<Member>]) -> impl Iterator<Item = &Node> {

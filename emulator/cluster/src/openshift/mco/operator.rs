@@ -59,7 +59,9 @@ async fn ensure_built_in_pools(operand: &Operand) -> ApiResult {
     let pools = context.informer::<MachineConfigPool>();
     for built_in in MachineConfigPool::built_in() {
         match pools.get(&built_in.key()) {
-            None => drop(api.create(&built_in).await?),
+            None => {
+                api.create(&built_in).await?;
+            }
             Some(found) => {
                 let updated = stock::overlay(&found, built_in);
                 if updated != *found {

@@ -95,7 +95,9 @@ pub(super) async fn run(operand: &Operand, shared: &Shared) {
             }
             result = result.and(sync(operand, pool, &configs.list(), &mut merges).await);
         }
-        if let Some(baseline) = context.baseline().filter(|_| result.is_ok()) {
+        if let Some(baseline) = context.baseline()
+            && result.is_ok()
+        {
             baseline.finish_learning();
         }
         passes.finish(result);
@@ -163,7 +165,7 @@ fn render(
     let rendered = merges.of(operand, pool.name_str(), &sources)?;
     let target = &pool.spec.configuration.name;
     let is_compared = release.is(Fact::CONTROLLER_REFUSES_CHANGES) && *target != rendered.configuration.name;
-    if let Some(current) = all.iter().find(|config| is_compared && config.name_str() == target) {
+    if is_compared && let Some(current) = all.iter().find(|config| config.name_str() == target) {
         check_change(current, &rendered.config, &sources, release)?;
     }
     Ok(rendered)
@@ -186,7 +188,7 @@ fn check_change(
     // or not.
     let is_culprit =
         |source: &&&MachineConfig| source.spec.config.is_some() && refusal_of(source).as_ref() == Some(&refusal);
-    let culprit = sources.iter().find(is_culprit).filter(|_| release.is(Fact::NAMES_THE_REFUSED_CONFIG));
+    let culprit = if release.is(Fact::NAMES_THE_REFUSED_CONFIG) { sources.iter().find(is_culprit) } else { None };
     let current = current.name_any();
     Err(match culprit {
         Some(source) => Error::ChangeFrom { current, source_name: source.name_any(), refusal },

@@ -111,7 +111,12 @@ async fn answer(context: Context, request: Value) -> Result<Value, BoxError> {
     };
     let mut pod = found.clone();
     if let Err(refusal) = admit(&mut pod, &namespace, is_partitioned(&context), &context.release()) {
-        tracing::debug!(namespace = key.name(), pod = found.name_any(), %refusal, "workload partitioning refused a pod");
+        tracing::debug!(
+            namespace = key.name(),
+            pod = found.name_any(),
+            %refusal,
+            "workload partitioning refused a pod"
+        );
         return Ok(json!({"allowed": false, "status": refusal.status()}));
     }
     plugin::patched(&found, &pod)
@@ -128,7 +133,10 @@ fn admit(pod: &mut Pod, namespace: &Namespace, is_partitioned: bool, release: &R
     if targets.len() > 1 {
         return Err(Refusal::SeveralWorkloads);
     }
-    let Some((workload, value)) = targets.pop().filter(|_| is_partitioned) else { return Ok(()) };
+    if !is_partitioned {
+        return Ok(());
+    }
+    let Some((workload, value)) = targets.pop() else { return Ok(()) };
 
     let name = namespace.name_any();
     match namespace.annotations().get(ALLOWED) {

@@ -43,7 +43,10 @@ pub(in crate::openshift) fn adjust_static_pod(
     pod: &mut Pod,
     release: &Release,
 ) -> Result<(), MissingRequest> {
-    let Some((workload, _)) = targets(pod).pop().filter(|_| resource(machine).is_some()) else { return Ok(()) };
+    let Some((workload, _)) = targets(pod).pop() else { return Ok(()) };
+    if resource(machine).is_none() {
+        return Ok(());
+    }
     if Qos::of(pod.pod_spec()) == Qos::Guaranteed {
         strip_annotations(pod);
         let why = "skipping pod CPUs requests modifications because it has guaranteed QoS class";

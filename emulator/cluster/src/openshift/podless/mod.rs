@@ -114,7 +114,12 @@ impl Podless {
             Some(_) => self.context.clock.work_time(self.kind.update_time()),
             None => Duration::ZERO,
         };
-        tracing::debug!(operator = self.name(), %release, ?time, "an operator without pods starts its rollout");
+        tracing::debug!(
+            operator = self.name(),
+            %release,
+            ?time,
+            "an operator without pods starts its rollout"
+        );
         *rollout = Some(Rollout { release: release.clone(), ends: Instant::now() + time });
         self.wake.send_replace(true);
     }

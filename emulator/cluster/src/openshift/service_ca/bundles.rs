@@ -5,8 +5,8 @@
 //! as it goes by, and only an object that asks is parsed. The bundle of trusted authorities is
 //! injected here too, though on OpenShift that is the network operator's work.
 //!
-//! Upstream:
-//! `openshift/service-ca-operator/pkg/controller/cabundleinjector/configmap.go`, `admissionwebhook.go`, `apiservice.go`, `crd.go`.
+//! Upstream: `openshift/service-ca-operator/pkg/controller/cabundleinjector/configmap.go`,
+//! `admissionwebhook.go`, `apiservice.go`, `crd.go`.
 //!
 //! Differences: a webhook with a URL keeps its own bundle. No public server can be reached, so the
 //! trusted bundle holds only the cluster's root.

@@ -104,7 +104,12 @@ impl Signer {
             }
             // The write brings the Service back into the queue, for the next attempt.
             Err(error) if error.is_lasting() => {
-                tracing::debug!(service = %key, %error, failures, "could not issue a serving certificate");
+                tracing::debug!(
+                    service = %key,
+                    %error,
+                    failures,
+                    "could not issue a serving certificate"
+                );
                 let message = error.to_string();
                 let count = (failures + 1).to_string();
                 self.annotate(&service, &[(ERROR, Some(&message)), (ERROR_COUNT, Some(&count))]).await
@@ -118,7 +123,11 @@ impl Signer {
         let Some(found) = self.context.informer::<Secret>().get(&key) else {
             let mut secret = new_secret(service, name);
             self.fill(&mut secret, service);
-            tracing::debug!(service = %service.key(), secret = name, "issuing a serving certificate");
+            tracing::debug!(
+                service = %service.key(),
+                secret = name,
+                "issuing a serving certificate"
+            );
             self.api.create(&secret).await?;
             return Ok(());
         };
@@ -128,7 +137,11 @@ impl Signer {
         let mut wanted = Secret::clone(&found);
         self.fill(&mut wanted, service);
         if wanted != *found {
-            tracing::debug!(service = %service.key(), secret = name, "restoring a serving certificate");
+            tracing::debug!(
+                service = %service.key(),
+                secret = name,
+                "restoring a serving certificate"
+            );
             self.api.update(&wanted).await?;
         }
         Ok(())

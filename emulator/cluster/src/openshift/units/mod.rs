@@ -161,10 +161,13 @@ impl Boot<'_> {
     }
 
     fn requirements(&self, name: &str, unit: &Unit) -> Vec<String> {
-        let stock = KUBELET_REQUIRES.into_iter().filter(|_| name == KUBELET_UNIT && !unit.has_file);
+        let mut required = Vec::new();
+        if name == KUBELET_UNIT && !unit.has_file {
+            required.extend(KUBELET_REQUIRES.map(str::to_owned));
+        }
         // A specifier such as `%i` is not expanded.
         let own = unit.names("Unit", "Requires").filter(|required| !required.contains('%'));
-        let mut required: Vec<_> = stock.chain(own).map(str::to_owned).collect();
+        required.extend(own.map(str::to_owned));
         let is_required =
             |other: &&String| Unit::load(other, self.disk).names("Install", "RequiredBy").any(|by| by == name);
         required.extend(self.disk.enabled_units.iter().filter(is_required).cloned());

@@ -41,7 +41,10 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Setting>, SyntaxError> {
             return Err(SyntaxError::LineTooLong);
         }
         match (next, section) {
-            ('#' | ';', _) => drop(take_continued(&mut rest)),
+            ('#' | ';', _) => {
+                // Skip the comment.
+                take_continued(&mut rest);
+            }
             ('[', _) => section = Some(take_section(&mut rest)?),
             (_, Some(section)) if !next.is_whitespace() => {
                 let key = take_key(&mut rest)?.to_owned();

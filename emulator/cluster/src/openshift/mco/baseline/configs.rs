@@ -257,7 +257,9 @@ fn with_unknown_changes(spec: &MachineConfigSpec, name: &str) -> MachineConfigSp
 /// `target`.
 fn point_at(objects: &mut Objects, pool: &MachineConfigPool, nodes: &[&Node], target: &str) {
     let raw = objects.raw_mut::<MachineConfigPool>().get_mut(&pool.key());
-    if let Some(raw) = raw.filter(|_| pool.spec.configuration.name.is_empty()) {
+    if let Some(raw) = raw
+        && pool.spec.configuration.name.is_empty()
+    {
         raw["spec"]["configuration"]["name"] = target.into();
         raw["status"]["configuration"]["name"] = target.into();
     }

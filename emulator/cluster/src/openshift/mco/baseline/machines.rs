@@ -85,7 +85,9 @@ pub(in crate::openshift) async fn resume_machines(
         machine.resume(origin.clone());
         multus::write_configuration(machine);
         note_failure(machine, &node);
-        if let Some((old, new)) = update.filter(|_| origin.power == Power::Off) {
+        if let Some((old, new)) = update
+            && origin.power == Power::Off
+        {
             write(context, machine, Some(old), &new)?;
             let causes = changes::reboot_causes(old, &new, &disruption::defaults(&context.release()));
             machine.reboot(&daemon::reboot_message(old.name(), new.name(), &causes));
@@ -120,7 +122,7 @@ fn note_failure(machine: &Machine, node: &Node) {
         return;
     }
     let is_drift = DRIFT.iter().any(|phrase| reason.contains(phrase));
-    let on_the_way_to = node.annotation(names::DESIRED_CONFIG).filter(|_| !is_drift).map(str::to_owned);
+    let on_the_way_to = if is_drift { None } else { node.annotation(names::DESIRED_CONFIG).map(str::to_owned) };
     let failure = FoundFailure { reason: reason.to_owned(), on_the_way_to };
     machine.write_file(FOUND_FAILURE, 0o644, serde_json::json!(failure).to_string());
 }

@@ -6,8 +6,8 @@
 //! daemons cannot find theirs and degrade. The two can disagree because the render reads files
 //! where the cluster reads objects, so whatever is in two files counts twice.
 //!
-//! Upstream:
-//! `openshift/machine-config-operator/pkg/controller/bootstrap/bootstrap.go`, `openshift/machine-config-operator/pkg/server/cluster_server.go`.
+//! Upstream: `openshift/machine-config-operator/pkg/controller/bootstrap/bootstrap.go`,
+//! `openshift/machine-config-operator/pkg/server/cluster_server.go`.
 //!
 //! Differences: a file's source must be a data URL, where a real first boot would fetch any other.
 
@@ -106,6 +106,7 @@ fn pools(manifests: &[Manifest<'_>], release: &Release) -> Result<Vec<MachineCon
     }
     let keeps_one = release.is(Fact::BOOTSTRAP_KEEPS_ONE_POOL_OF_A_NAME) || !release.has(Quirk::DuplicatePoolRender);
     if keeps_one {
+        // Of the pools that share a name, the last one stays.
         for (file, pool) in std::mem::take(&mut pools) {
             pools.retain(|(_, earlier)| earlier.name_str() != pool.name_str());
             pools.push((file, pool));

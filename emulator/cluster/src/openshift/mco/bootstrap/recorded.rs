@@ -87,7 +87,9 @@ fn flatten(path: &str, value: Value, flat: &mut Flat) {
         Value::Object(fields) => {
             fields.into_iter().for_each(|(key, value)| flatten(&format!("{path}.{key}"), value, flat))
         }
-        leaf => drop(flat.insert(path.to_owned(), leaf)),
+        leaf => {
+            flat.insert(path.to_owned(), leaf);
+        }
     }
 }
 

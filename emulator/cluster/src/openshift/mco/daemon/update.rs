@@ -41,7 +41,8 @@ impl Daemon {
         let from = old.name();
         let to = new.name().to_owned();
         self.is_reported = false;
-        if std::mem::take(&mut self.monitoring) {
+        if self.monitoring {
+            self.monitoring = false;
             self.event(node, "ConfigDriftMonitorStopped", "Config Drift Monitor stopped".into());
         }
         let working =
@@ -63,7 +64,9 @@ impl Daemon {
         }
         let mut causes =
             if plan.reboots() { changes::reboot_causes(old, &new, &policies) } else { changes::differences(old, &new) };
-        causes.extend(forced.then(|| format!("forced by {FORCE_FILE}")));
+        if forced {
+            causes.push(format!("forced by {FORCE_FILE}"));
+        }
         let drains = plan.drain && !is_single_node(node);
         tracing::debug!(
             node = self.machine.name,

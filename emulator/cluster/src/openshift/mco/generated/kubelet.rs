@@ -3,8 +3,8 @@
 //! The main file is always a whole `kubelet.conf`: the pool's stock one, with the user's settings
 //! laid over it. A log level and the system's reservations go into files of their own.
 //!
-//! Upstream:
-//! `openshift/machine-config-operator/pkg/controller/kubelet-config/helpers.go` (`validateUserKubeletConfig`, `generateKubeletIgnFiles`).
+//! Upstream: `openshift/machine-config-operator/pkg/controller/kubelet-config/helpers.go`
+//! (`validateUserKubeletConfig`, `generateKubeletIgnFiles`).
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kubestage_openshift::ManifestError;
@@ -68,8 +68,11 @@ impl Generator for KubeletConfig {
         }
         let own = own_settings(self, release)?;
         let document = own.to_value();
-        let swap_fields = SWAP_FIELDS.into_iter().filter(|_| release.is(Fact::OWNS_SWAP_SETTINGS));
-        for path in OWNED_FIELDS.into_iter().chain(swap_fields) {
+        let mut owned = OWNED_FIELDS.to_vec();
+        if release.is(Fact::OWNS_SWAP_SETTINGS) {
+            owned.extend(SWAP_FIELDS);
+        }
+        for path in owned {
             if let Some(value) = document.pointer(&format!("/{path}")).filter(|value| *value != "") {
                 return Err(Error::Owned {
                     field: path.rsplit('/').next().unwrap_or(path),

@@ -3,8 +3,8 @@
 //! Each setting of CRI-O gets a drop-in of its own, and the overlay's size goes into
 //! `storage.conf`.
 //!
-//! Upstream:
-//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/helpers.go` (`validateUserContainerRuntimeConfig`, `createCRIODropinFiles`).
+//! Upstream: `openshift/machine-config-operator/pkg/controller/container-runtime-config/helpers.go`
+//! (`validateUserContainerRuntimeConfig`, `createCRIODropinFiles`).
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kubestage_openshift::ignition::File;

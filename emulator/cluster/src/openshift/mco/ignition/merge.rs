@@ -48,7 +48,9 @@ fn drop_replaced_paths(earlier: &mut Value, later: &Value) {
 fn forget_compression(earlier: &mut Value, later: &Value) {
     for file in items_mut(earlier, FILES) {
         let comes_again = items(&later["storage"]["files"]).iter().any(|other| other["path"] == file["path"]);
-        if let Some(Value::Object(contents)) = file.get_mut("contents").filter(|_| comes_again) {
+        if let Some(Value::Object(contents)) = file.get_mut("contents")
+            && comes_again
+        {
             contents.remove("compression");
         }
     }

@@ -129,6 +129,7 @@ fn from_version_2(document: &Value) -> Result<Value, Error> {
     if let Some(version) = document.pointer_mut("/ignition/version") {
         *version = "2.2.0".into();
     }
+    // Of the entries that share a path or a name, the last one stays.
     for (list, key) in [("/storage/files", "path"), ("/systemd/units", "name")] {
         if let Some(Value::Array(entries)) = document.pointer_mut(list) {
             for entry in std::mem::take(entries) {

@@ -174,7 +174,9 @@ impl Controller<'_> {
                 if !ROLES.contains(&pool) {
                     // A custom pool inherits the workers' arguments.
                     config.spec.kernel_arguments.clear();
-                } else if let Some(found) = found.as_ref().filter(|_| self.accepted.is_none()) {
+                } else if let Some(found) = &found
+                    && self.accepted.is_none()
+                {
                     // The settings were deleted before this controller started.
                     config.spec.kernel_arguments.clone_from(&found.spec.kernel_arguments);
                 }

@@ -64,7 +64,9 @@ pub(in crate::openshift::mco) fn for_pool(pool: &str, settings: &NodeSettings, r
     if !settings.feature_gates.is_empty() {
         configuration["featureGates"] = json!(settings.feature_gates);
     }
-    if let Some(frequency) = settings.status_frequency().filter(|_| pool == "worker") {
+    if let Some(frequency) = settings.status_frequency()
+        && pool == "worker"
+    {
         configuration["nodeStatusUpdateFrequency"] = frequency.into();
     }
     configuration

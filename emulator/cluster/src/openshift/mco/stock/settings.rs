@@ -5,7 +5,8 @@
 //! whole `kubelet.conf`.
 //!
 //! Upstream:
-//! `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_nodes.go`, `kubelet_config_features.go`.
+//! `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_nodes.go`,
+//! `kubelet_config_features.go`.
 
 use std::collections::BTreeMap;
 
