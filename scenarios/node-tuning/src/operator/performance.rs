@@ -6,7 +6,8 @@
 //! nodes have evaluated that.
 //!
 //! Upstream:
-//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile_controller.go`, `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile/components/handler/handler.go`.
+//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile_controller.go`,
+//! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile/components/handler/handler.go`.
 //!
 //! Differences: `ignore-cgroups-version` does not skip the check of the pool's labels.
 

@@ -5,8 +5,9 @@
 //! brings it to a master, which has reached the revision once its static pod is ready with that
 //! number. The progress is kept in the KubeScheduler's status.
 //!
-//! Upstream:
-//! `openshift/library-go/pkg/operator/revisioncontroller/revision_controller.go`, `openshift/library-go/pkg/operator/staticpod/controller/installer/installer_controller.go`, `openshift/library-go/pkg/operator/staticpod/controller/staticpodstate/staticpodstate_controller.go`.
+//! Upstream: `openshift/library-go/pkg/operator/revisioncontroller/revision_controller.go`,
+//! `openshift/library-go/pkg/operator/staticpod/controller/installer/installer_controller.go`,
+//! `openshift/library-go/pkg/operator/staticpod/controller/staticpodstate/staticpodstate_controller.go`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

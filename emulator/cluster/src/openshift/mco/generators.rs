@@ -7,7 +7,8 @@
 //! object. [`generated`](super::generated) supplies the files.
 //!
 //! Upstream:
-//! `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_controller.go`, `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`.
+//! `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_controller.go`,
+//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`.
 //!
 //! Differences: an object follows new pools and the latency profile at once, where a real one may
 //! wait for its own next change. Before it reports that no pool matches, the controller asks the

@@ -5,7 +5,8 @@
 //! something else is left alone, and the error goes into the Service's annotations.
 //!
 //! Upstream:
-//! `openshift/service-ca-operator/pkg/controller/servingcert/controller/secret_creating_controller.go`, `secret_updating_controller.go`.
+//! `openshift/service-ca-operator/pkg/controller/servingcert/controller/secret_creating_controller.go`,
+//! `secret_updating_controller.go`.
 //!
 //! Differences: keys are Ed25519, and derive from the run's seed.
 

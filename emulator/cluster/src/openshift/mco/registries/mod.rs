@@ -6,7 +6,8 @@
 //! [`mirrors`] builds its entries.
 //!
 //! Upstream:
-//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go` (`registriesConfigIgnition`), `helpers.go`.
+//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`
+//! (`registriesConfigIgnition`), `helpers.go`.
 //!
 //! Differences: these are only files, and change no image pull.
 

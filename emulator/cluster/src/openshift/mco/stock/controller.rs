@@ -4,8 +4,10 @@
 //! those kinds has a condition for this controller, so a refused setting shows only in the log, and
 //! the configs stay as they were.
 //!
-//! Upstream:
-//! `openshift/machine-config-operator/pkg/controller/template/template_controller.go`, `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_nodes.go`, `kubelet_config_features.go`, `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`.
+//! Upstream: `openshift/machine-config-operator/pkg/controller/template/template_controller.go`,
+//! `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_nodes.go`,
+//! `kubelet_config_features.go`,
+//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`.
 //!
 //! Differences: one task does the work of all those controllers.
 

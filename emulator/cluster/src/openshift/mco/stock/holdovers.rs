@@ -5,8 +5,8 @@
 //! new default.
 //!
 //! Upstream:
-//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`, and `kubelet_config_autosizing`
-//! in the kubelet controller of the release branches.
+//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`,
+//! and `kubelet_config_autosizing` in the kubelet controller of the release branches.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kubestage_kubernetes::machinery::meta;
