@@ -1,4 +1,5 @@
-//! End-to-end tests for Kubernetes and OpenShift operators, on an emulated cluster that runs on virtual time.
+//! End-to-end tests for Kubernetes and OpenShift operators, on an emulated cluster that runs on
+//! virtual time.
 //!
 //! [`Emulator`] gives a test a cluster and a `kube::Client`:
 //!
@@ -12,51 +13,58 @@
 //! });
 //! ```
 //!
-//! That test runs on the cluster's virtual clock. [`Emulator::start`] is for a plain `#[tokio::test]`, on real time. An
-//! operator that is on another version of kube makes its own client of [`EmulatedCluster::service`].
+//! That test runs on the cluster's virtual clock. [`Emulator::start`] is for a plain
+//! `#[tokio::test]`, on real time. An operator that is on another version of kube makes its own
+//! client of [`EmulatedCluster::service`].
 //!
-//! [`Stage`] runs scenario files against your [`Component`]s, as a test harness or as a whole command line.
-//! [`Operator`] makes a component of one controller.
+//! [`Stage`] runs scenario files against your [`Component`]s, as a test harness or as a whole
+//! command line. [`Operator`] makes a component of one controller.
 
-mod backend;
-mod check;
-mod cli;
-mod conditions;
-mod dump;
-mod emulator;
-mod endpoint;
-mod explore;
+// The modules follow the path of a run, and each imports only from those before it.
+// docs/architecture.md has a map.
+
+// What everything else builds on.
+mod system;
+
+// Reading files and objects, and the records of a run.
 mod input;
-mod job;
+mod object;
+
 mod journal;
-mod kubeconfig;
-mod leaves;
-mod live;
-mod mocks;
-mod node_kinds;
-mod operator;
 mod outcome;
-mod packing;
-mod plan;
-mod pod_spec;
-mod probes;
-mod processes;
-mod redact;
-mod report;
-mod runner;
+
+// From a file to a scenario.
+mod check;
 mod scenario;
-mod serve;
-mod stage;
-mod versions;
-mod watched;
+
+// From a scenario to a verdict.
+mod backend;
+mod redact;
+
 mod world;
+
+mod runner;
+
+// What is drawn from a run's journal.
+mod observation;
+mod plan;
+mod report;
+
+// Runs in processes of their own, and many of them.
+mod job;
+
+mod explore;
+
+// The two ways in.
+mod cli;
+
+mod library;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/library.md")]
 struct Guide;
 
 pub use bytes::Bytes;
-pub use emulator::{EmulatedCluster, Emulator, Fault, InjectedFault, JournalEntry, JournalVerb, RunningCluster};
 pub use jiff::Timestamp;
 pub use kubestage_cluster::{
     Architecture, AssignedDevice, BoxError, ByteSize, Call, CgroupMode, Change, Component, Container,
@@ -67,8 +75,9 @@ pub use kubestage_cluster::{
 };
 pub use kubestage_openshift::{CpuSet, CpuSetError};
 pub use kubestage_sim::{ApiService, Body, Span, Verb};
-pub use operator::Operator;
+pub use library::{
+    EmulatedCluster, Emulator, Fault, InjectedFault, JournalEntry, JournalVerb, Operator, RunningCluster, Stage,
+};
 pub use scenario::{FaultType, MockRule};
-pub use stage::Stage;
 // The versions that its signatures use, for an operator that is itself on others.
 pub use {http, k8s_openapi, kube, serde_json};

@@ -1,4 +1,7 @@
-//! The in-process API server as a control plane.
+//! The default backend: the emulator's own API server, in this process.
+//!
+//! It connects the server to the rest of a run. The server gets a way to call webhooks and to read
+//! the logs of pods and nodes, and it reports each write to the journal, with its author.
 
 use http_body_util::BodyExt;
 use kubestage_apiserver::JournalLine;
@@ -23,6 +26,7 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
         async move {
             let review = call.request().into_body().collect().await?.to_bytes();
             if stalls.strikes(&review) {
+                // The call gets no answer, so the server's own timeout ends it.
                 std::future::pending::<()>().await;
             }
             dial(call, &network, mode, supervisor).await
@@ -45,12 +49,13 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
 }
 
 /// A machine writes each line as `UNIT: MESSAGE`.
-fn journal_line(line: crate::LogLine) -> JournalLine {
+fn journal_line(line: kubestage_cluster::LogLine) -> JournalLine {
     let (unit, message) = line.text.split_once(": ").unwrap_or(("kernel", &line.text));
     JournalLine { time: line.time, unit: unit.to_owned(), message: message.to_owned() }
 }
 
-/// Pods and mocks are on the emulated network. Only a URL that is neither leads to a socket, on loopback.
+/// Calls a webhook. Pods and mocks are on the emulated network. Any other URL leads to a real
+/// socket, on loopback.
 async fn dial(
     call: WebhookCall,
     network: &Network,

@@ -1,4 +1,8 @@
-//! Where a run's control plane comes from.
+//! Where a run's control plane comes from: the emulator, or real programs.
+//!
+//! [`BackendOptions`] holds the choice from the command line. [`start`] gives a [`ControlPlane`],
+//! whose HTTP service is all that the fakes and the steps see of it. So nothing above this module
+//! needs to know which backend it runs on, except to skip a scenario (`needs`).
 
 mod emulator;
 mod needs;
@@ -48,7 +52,8 @@ pub(crate) struct BackendOptions {
     /// Where the control plane comes from
     #[arg(long = "backend", value_name = "BACKEND", default_value_t)]
     pub(crate) kind: BackendKind,
-    /// For `kind`, the node image. For `container`, the image of each program, with {program} standing for its name
+    /// For `kind`, the node image. For `container`, the image of each program, with {program}
+    /// standing for its name
     #[arg(long, value_name = "IMAGE")]
     image: Option<String>,
     /// For `container`: the image of etcd, if it is not --image
@@ -66,7 +71,8 @@ pub(crate) struct BackendOptions {
     /// For `kubeconfig`: use a cluster that is not plainly a throwaway one
     #[arg(long)]
     disposable: bool,
-    /// For `kubeconfig`: let the cluster's own DaemonSets put pods on the emulated nodes, where they never start
+    /// For `kubeconfig`: let the cluster's own DaemonSets put pods on the emulated nodes, where
+    /// they never start
     #[arg(long)]
     allow_daemon_sets: bool,
     /// An address of this machine at which the API server can call webhooks
@@ -83,15 +89,16 @@ impl BackendOptions {
         self.kind != BackendKind::Emulator
     }
 
-    /// Whether all runs use one cluster, which may have CRDs that no scenario tells of. They then take turns.
+    /// Whether all runs share one cluster, and so take turns. Such a cluster may have CRDs that no
+    /// scenario mentions.
     pub(crate) fn is_shared(&self) -> bool {
         self.kind == BackendKind::Kubeconfig
     }
 
-    /// An option that means nothing for the chosen backend.
+    /// The first option that was given, and that means nothing for the chosen backend.
     pub(crate) fn misplaced_option(&self) -> Option<String> {
-        let (flag, ..) = self.given().find(|(_, _, backends)| !backends.contains(&self.kind))?;
-        Some(format!("{flag} means nothing for --backend {}", self.kind))
+        let misplaced = self.given().into_iter().find(|option| !option.backends.contains(&self.kind))?;
+        Some(format!("{} means nothing for --backend {}", misplaced.flag, self.kind))
     }
 
     /// Says what the backend needs and this machine lacks.
@@ -99,34 +106,57 @@ impl BackendOptions {
         real::check(self)
     }
 
-    /// The arguments that choose it again.
+    /// The command-line arguments that choose this backend again.
     pub(crate) fn arguments(&self) -> Vec<String> {
-        let choice = ["--backend".to_owned(), self.kind.to_string()].into_iter().filter(|_| self.is_real());
-        choice.chain(self.given().flat_map(|(flag, value, _)| [flag.to_owned()].into_iter().chain(value))).collect()
+        let mut arguments = Vec::new();
+        if self.is_real() {
+            arguments.extend(["--backend".to_owned(), self.kind.to_string()]);
+        }
+        for option in self.given() {
+            arguments.push(option.flag.to_owned());
+            arguments.extend(option.value);
+        }
+        arguments
     }
 
-    /// Each option that is set, with its value and the backends that it is for.
-    fn given(&self) -> impl Iterator<Item = (&'static str, Option<String>, &'static [BackendKind])> {
+    fn given(&self) -> Vec<GivenOption> {
         use BackendKind::{Binaries, Container, Kind, Kubeconfig};
-        let valued: [(_, _, &[_]); 5] = [
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        let webhook_address = self.webhook_address.map(|address| address.to_string());
+        let with_values: [(_, _, &[_]); 5] = [
             ("--image", self.image.clone(), &[Container, Kind]),
             ("--etcd-image", self.etcd_image.clone(), &[Container]),
-            ("--kubeconfig", self.kubeconfig.as_ref().map(|path| path.display().to_string()), &[Kubeconfig]),
+            ("--kubeconfig", kubeconfig, &[Kubeconfig]),
             ("--context", self.context.clone(), &[Kubeconfig]),
-            (
-                "--webhook-address",
-                self.webhook_address.map(|it| it.to_string()),
-                &[Binaries, Container, Kind, Kubeconfig],
-            ),
+            ("--webhook-address", webhook_address, &[Binaries, Container, Kind, Kubeconfig]),
         ];
         let switches: [(_, _, &[_]); 3] = [
             ("--fresh-cluster", self.fresh_cluster, &[Kind]),
             ("--disposable", self.disposable, &[Kubeconfig]),
             ("--allow-daemon-sets", self.allow_daemon_sets, &[Kubeconfig]),
         ];
-        let switches = switches.into_iter().filter(|(_, on, _)| *on).map(|(flag, _, backends)| (flag, None, backends));
-        valued.into_iter().filter(|(_, value, _)| value.is_some()).chain(switches)
+        let mut given = Vec::new();
+        for (flag, value, backends) in with_values {
+            if value.is_some() {
+                given.push(GivenOption { flag, value, backends });
+            }
+        }
+        for (flag, is_on, backends) in switches {
+            if is_on {
+                given.push(GivenOption { flag, value: None, backends });
+            }
+        }
+        given
     }
+}
+
+/// An option that the user has set.
+struct GivenOption {
+    flag: &'static str,
+    /// A switch has none.
+    value: Option<String>,
+    /// The backends that the option is for.
+    backends: &'static [BackendKind],
 }
 
 /// What a control plane is connected to.
@@ -144,7 +174,7 @@ pub(crate) struct Wiring {
     pub(crate) stalls: WebhookStalls,
     /// A folder for a real control plane's files, which is removed after the run.
     pub(crate) scratch: PathBuf,
-    /// Of a run that has processes.
+    /// The supervisor of the run's processes, if it has any.
     pub(crate) supervisor: Option<kubestage_process::Supervisor>,
 }
 
@@ -155,12 +185,13 @@ pub(crate) struct ControlPlane {
     /// The server itself, unless it is a real one.
     pub(crate) emulated: Option<kubestage_apiserver::ApiServer>,
     pub(crate) real: Option<real::Attachment>,
-    /// Held here, as the machines hold the way to the control plane.
+    /// The control plane reads logs from the machines, and they are its clients. It has only a weak
+    /// reference to them, to avoid a cycle, and this field keeps that reference alive.
     pub(crate) machines: Arc<OnceLock<Machines>>,
 }
 
 impl ControlPlane {
-    /// Why it cannot be used any more, if that is so.
+    /// Why the control plane cannot be used any more, if it cannot. Only a real one can fail.
     pub(crate) async fn fault(&self) -> Option<String> {
         self.real.as_ref()?.fault().await
     }

@@ -1,7 +1,9 @@
 //! The fault that makes calls to webhooks time out.
 //!
-//! It strikes inside the API server, where the transport's rule that faults spare the steps does not reach. So it tells a
-//! step's call by itself: by the user in an admission review, and for a conversion, by a step's request being under way.
+//! Faults spare the steps' own requests, and for most faults the transport sees to that. This one
+//! strikes inside the API server, so it has to recognise a call that is made for a step. An
+//! admission review names the user. A conversion review does not, and counts as a step's while a
+//! step's request is under way.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,7 +11,7 @@ use kubestage_sim::Clock;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::runner::USER;
+use crate::journal::USER;
 
 #[derive(Clone)]
 pub(crate) struct WebhookStalls {
@@ -26,7 +28,7 @@ struct State {
     /// The steps' requests that are under way, and those of them that are sent again after a stall.
     step_requests: usize,
     repeated_requests: usize,
-    /// Those that were not for a step.
+    /// How many calls have been made for others than the steps.
     calls: u64,
     hits: u64,
     hits_on_steps: u64,
@@ -80,19 +82,25 @@ impl WebhookStalls {
 
     /// Counts a call with this `review`, and says whether it is to get no answer.
     pub(super) fn strikes(&self, review: &[u8]) -> bool {
-        let review: Value = serde_json::from_slice(review).unwrap_or_default();
+        let review: Option<Value> = serde_json::from_slice(review).ok();
+        let user = review.as_ref().and_then(|review| review["request"]["userInfo"]["username"].as_str());
         let mut state = self.state.lock();
-        let user = review["request"]["userInfo"]["username"].as_str();
         let is_for_a_step = user.map_or(state.step_requests > 0, |user| user == USER);
-        // A script's request cannot be sent again.
-        let is_spared =
-            is_for_a_step && (state.spares_steps || state.repeated_requests > 0 || state.step_requests == 0);
-        let strikes = !is_spared && state.remaining > 0 && self.clock.elapsed() < state.until;
-        state.calls += u64::from(!is_for_a_step);
-        state.remaining -= u64::from(strikes);
-        state.hits += u64::from(strikes);
-        state.hits_on_steps += u64::from(strikes && is_for_a_step);
-        strikes
+        // A script runs as the same user, and its request cannot be sent again.
+        let is_for_a_script = state.step_requests == 0;
+        let is_spared = is_for_a_step && (state.spares_steps || state.repeated_requests > 0 || is_for_a_script);
+        if !is_for_a_step {
+            state.calls += 1;
+        }
+        if is_spared || state.remaining == 0 || self.clock.elapsed() >= state.until {
+            return false;
+        }
+        state.remaining -= 1;
+        state.hits += 1;
+        if is_for_a_step {
+            state.hits_on_steps += 1;
+        }
+        true
     }
 
     pub(crate) fn calls(&self) -> u64 {

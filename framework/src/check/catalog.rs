@@ -1,4 +1,10 @@
-//! The kinds that a scenario can name, found as kubectl finds them.
+//! The kinds that a scenario can name, and which of them a word such as `mcp` or `deploy` stands
+//! for.
+//!
+//! A [`Catalog`] starts with Kubernetes' own kinds and the read-only ones, and learns more from
+//! CRDs. It needs no API server, so that scenarios can be checked before they run. Words are
+//! resolved as kubectl resolves them: by plural, kind or short name, perhaps followed by a version
+//! and a group.
 
 use std::{
     collections::BTreeSet,
@@ -7,6 +13,7 @@ use std::{
 
 use kubestage_cluster::{HostState, InstallState, PodResources};
 use kubestage_openshift::outlines;
+use kubestage_sim::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -14,8 +21,7 @@ use serde_json::{Value, json, value::RawValue};
 use super::Selection;
 use crate::{
     input::{Diagnostic, INSTALL_CONFIG, Manifest},
-    journal::{GroupResource, OWN_GROUP, TraceLine},
-    mocks::RecordedRequest,
+    journal::{GroupResource, OWN_GROUP, RecordedRequest, TraceLine},
 };
 
 /// The groups of OpenShift's own settings.
@@ -23,7 +29,7 @@ const STOCK_GROUPS: [&str; 2] = ["config.openshift.io", "operator.openshift.io"]
 
 /// A kind, and where the API serves it.
 #[derive(Clone, Debug)]
-pub(crate) struct Resource {
+pub(crate) struct ServedKind {
     pub(crate) id: GroupResource,
     /// The preferred one first.
     pub(crate) versions: Vec<String>,
@@ -32,9 +38,11 @@ pub(crate) struct Resource {
     short_names: Vec<String>,
     /// The schema of each version.
     shapes: Vec<Shape>,
-    /// Whether the first version was asked for by name, and may not be the one that the journal has.
+    /// Whether the first version was asked for by name, and may not be the one that the journal
+    /// has.
     pub(crate) is_pinned: bool,
-    /// Whether it is one of OpenShift's many stock kinds, which leave a name such as `routes` to a kind of the user's.
+    /// Whether it is one of OpenShift's many stock kinds. If a user's kind has the same name, such
+    /// as `routes`, the name means the user's.
     gives_way: bool,
 }
 
@@ -47,7 +55,8 @@ pub(super) enum Shape {
     Own(Arc<LazyLock<Value>>),
 }
 
-/// It is parsed when it is first asked for, as a scenario names few of its cluster's many kinds.
+/// The schema in a CRD. It is parsed when it is first asked for, as a scenario names few of its
+/// cluster's many kinds.
 #[derive(Debug, Default, Deserialize)]
 pub(super) struct CustomSchema {
     #[serde(rename = "openAPIV3Schema")]
@@ -57,17 +66,20 @@ pub(super) struct CustomSchema {
 }
 
 impl CustomSchema {
+    /// Null, which allows any field, if the CRD has no schema or one that is too deep to parse.
     pub(super) fn get(&self) -> &Value {
-        self.parsed.get_or_init(|| self.text.as_ref().and_then(|text| text.get().parse().ok()).unwrap_or_default())
+        let parse = || self.text.as_ref()?.get().parse().ok();
+        self.parsed.get_or_init(|| parse().unwrap_or(Value::Null))
     }
 }
 
-impl Resource {
+impl ServedKind {
     pub(super) fn shape(&self) -> &Shape {
         &self.shapes[0]
     }
 
-    /// Where the journal has its objects as they are stored. Both API groups of events are one resource in the store.
+    /// Where the journal has its objects as they are stored. Both API groups of events are one
+    /// resource in the store.
     pub(crate) fn stored_as(&self) -> GroupResource {
         self.id.stored_as()
     }
@@ -87,9 +99,14 @@ impl Resource {
 
     /// The resource in the version that `qualifier` starts with, if it starts with one.
     pub(super) fn in_version(self: &Arc<Self>, qualifier: &str) -> Arc<Self> {
-        let version = qualifier.split('.').next().unwrap_or_default();
-        let named = self.versions.iter().position(|its| its == version).filter(|_| self.versions.len() > 1);
-        let Some(index) = named.or((self.stored_as() != self.id).then_some(0)) else { return self.clone() };
+        let version = qualifier.split_once('.').map_or(qualifier, |(version, _)| version);
+        let index = match self.versions.iter().position(|its| its == version) {
+            Some(index) if self.versions.len() > 1 => index,
+            // The journal has the Events of `events.k8s.io` only in their core form, so these need
+            // a watch of their own too.
+            _ if self.stored_as() != self.id => 0,
+            _ => return self.clone(),
+        };
         let mut pinned = Self { is_pinned: true, ..Self::clone(self) };
         pinned.versions.swap(0, index);
         pinned.shapes.swap(0, index);
@@ -114,23 +131,24 @@ impl Resource {
 
     /// The path of an object, or with an empty `name` of its collection.
     pub(crate) fn path(&self, version: &str, namespace: &str, name: &str) -> String {
-        let escape = |text: &str| -> String {
-            let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte);
-            text.bytes()
-                .map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") })
-                .collect()
+        let resource = Resource {
+            group: self.id.group.clone().into(),
+            version: version.to_owned().into(),
+            plural: self.id.plural.clone().into(),
         };
-        let root = if self.id.group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", self.id.group) };
-        let scope = if self.namespaced { format!("/namespaces/{}", escape(namespace)) } else { String::new() };
-        let name = if name.is_empty() { String::new() } else { format!("/{}", escape(name)) };
-        format!("{root}/{}{scope}/{}{name}", escape(version), self.id.plural)
+        let namespace = if self.namespaced { namespace } else { "" };
+        match name {
+            "" => resource.collection(namespace),
+            _ => resource.object(namespace, name),
+        }
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
         [&self.id.plural, &self.kind].into_iter().chain(&self.short_names).map(String::as_str)
     }
 
-    /// Whether `qualifier`, which follows the name and a dot, is a start of the group, perhaps after a version.
+    /// Whether `qualifier`, which follows the name and a dot, is a start of the group, perhaps
+    /// after a version.
     fn is_in(&self, qualifier: &str) -> bool {
         let starts_group = |start: &str| {
             self.id.group.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
@@ -181,7 +199,7 @@ struct Version {
 
 #[derive(Clone)]
 pub(crate) struct Catalog {
-    resources: Vec<Arc<Resource>>,
+    resources: Vec<Arc<ServedKind>>,
     /// The names of CRDs that are yet to come.
     awaited: BTreeSet<String>,
 }
@@ -190,7 +208,7 @@ impl Catalog {
     /// The kinds of Kubernetes itself, and the read-only kinds.
     pub(crate) fn new() -> Self {
         static BASE: LazyLock<Catalog> = LazyLock::new(|| {
-            let mut resources: Vec<Resource> = Vec::new();
+            let mut resources: Vec<ServedKind> = Vec::new();
             for builtin in kubestage_apiserver::builtin_kinds() {
                 let id = GroupResource::new(&builtin.group, &builtin.plural);
                 match resources.iter_mut().find(|known| known.id == id) {
@@ -198,7 +216,7 @@ impl Catalog {
                         known.versions.push(builtin.version);
                         known.shapes.push(Shape::Builtin(builtin.definition));
                     }
-                    None => resources.push(Resource {
+                    None => resources.push(ServedKind {
                         id,
                         versions: vec![builtin.version],
                         kind: builtin.kind,
@@ -222,7 +240,8 @@ impl Catalog {
         BASE.clone()
     }
 
-    /// As [`new`](Self::new), for a cluster that will get the CRDs of these names. No stock kind stands in for them.
+    /// As [`new`](Self::new), for a cluster that will get the CRDs of these names. Until then,
+    /// their plurals do not resolve to a stock kind of the same name.
     pub(crate) fn awaiting(awaited: BTreeSet<String>) -> Self {
         Self { awaited, ..Self::new() }
     }
@@ -232,18 +251,19 @@ impl Catalog {
         self.served().map(|resource| (resource.id.group.as_str(), resource.kind.as_str()))
     }
 
-    fn served(&self) -> impl Iterator<Item = &Arc<Resource>> + Clone {
+    fn served(&self) -> impl Iterator<Item = &Arc<ServedKind>> + Clone {
         self.resources.iter().filter(|resource| !resource.is_read_only())
     }
 
-    /// Adds the kind that `object` defines, if it is a CRD. A malformed one is the API server's to refuse.
+    /// Adds the kind that `object` defines, if it is a CRD. A malformed one is the API server's to
+    /// refuse.
     pub(crate) fn learn(&mut self, object: &Value) {
         if object["kind"] == "CustomResourceDefinition" {
             self.learn_json(object.to_string().as_bytes());
         }
     }
 
-    /// The same for the JSON of a CRD.
+    /// Adds the kind that the JSON of a CRD defines.
     pub(crate) fn learn_json(&mut self, crd: &[u8]) {
         let Ok(Crd { metadata, spec: mut definition }) = serde_json::from_slice(crd) else { return };
         definition.versions.sort_by_key(|version| !version.storage);
@@ -257,7 +277,7 @@ impl Catalog {
         let is_outline = metadata.annotations.is_some_and(|all| all.contains_key(outlines::ANNOTATION));
         let gives_way = is_outline || STOCK_GROUPS.contains(&id.group.as_str());
         self.resources.retain(|known| known.id != id);
-        self.resources.push(Arc::new(Resource {
+        self.resources.push(Arc::new(ServedKind {
             id,
             versions: definition.versions.into_iter().map(|version| version.name).collect(),
             kind,
@@ -269,16 +289,18 @@ impl Catalog {
         }));
     }
 
-    /// The resource that `word` stands for: a plural, a kind or a short name, perhaps with its version and group.
-    pub(crate) fn named(&self, word: &str) -> Result<Arc<Resource>, Diagnostic> {
+    /// The resource that `word` stands for: a plural, a kind or a short name, perhaps with its
+    /// version and group.
+    pub(crate) fn named(&self, word: &str) -> Result<Arc<ServedKind>, Diagnostic> {
         let qualifier = word.split_once('.').map(|(_, qualifier)| qualifier);
-        let mut found: Vec<&Arc<Resource>> = self.fitting(word).collect();
+        let mut found: Vec<&Arc<ServedKind>> = self.fitting(word).collect();
         let has_own_kind = found.iter().any(|resource| !resource.gives_way);
         let is_displaced =
-            |resource: &Resource| has_own_kind || (qualifier.is_none() && self.awaits_namesake(resource));
+            |resource: &ServedKind| has_own_kind || (qualifier.is_none() && self.awaits_namesake(resource));
         found.retain(|resource| !(resource.gives_way && is_displaced(resource)));
-        // Among stock kinds, `oc` takes a Project before the settings of projects, and those before their operator's.
-        let rank = |resource: &Resource| STOCK_GROUPS.iter().position(|group| *group == resource.id.group);
+        // Where stock kinds share a name, `oc` prefers any other group to `config.openshift.io`,
+        // and that to `operator.openshift.io`.
+        let rank = |resource: &ServedKind| STOCK_GROUPS.iter().position(|group| *group == resource.id.group);
         let best = found.iter().map(|resource| rank(resource)).min().flatten();
         let mut found = found.into_iter().filter(|resource| rank(resource) == best);
         let Some(first) = found.next() else {
@@ -297,7 +319,8 @@ impl Catalog {
         }
     }
 
-    /// The plural of what `word` stands for. Unlike [`named`](Self::named), it takes a plural that several groups have.
+    /// The plural of what `word` stands for. Unlike [`named`](Self::named), it takes a plural that
+    /// several groups have.
     pub(crate) fn plural_of(&self, word: &str) -> Result<String, Diagnostic> {
         match self.named(word) {
             Ok(resource) => Ok(resource.id.plural.clone()),
@@ -306,12 +329,13 @@ impl Catalog {
         }
     }
 
-    /// Whether `word` may stand for some kind. It is much quicker than an error of [`named`](Self::named).
+    /// Whether `word` may stand for some kind. It is much quicker than an error of
+    /// [`named`](Self::named).
     pub(crate) fn has_heard_of(&self, word: &str) -> bool {
         self.fitting(word).next().is_some()
     }
 
-    fn fitting(&self, word: &str) -> impl Iterator<Item = &Arc<Resource>> {
+    fn fitting(&self, word: &str) -> impl Iterator<Item = &Arc<ServedKind>> {
         let (name, qualifier) = word.split_once('.').map_or((word, None), |(name, rest)| (name, Some(rest)));
         self.resources.iter().filter(move |resource| {
             resource.names().any(|its| its.eq_ignore_ascii_case(name)) && qualifier.is_none_or(|it| resource.is_in(it))
@@ -319,16 +343,16 @@ impl Catalog {
     }
 
     /// Whether a CRD is to come whose plural is that of `resource`, in another group.
-    fn awaits_namesake(&self, resource: &Resource) -> bool {
+    fn awaits_namesake(&self, resource: &ServedKind) -> bool {
         let mut awaited = self.awaited.iter().filter_map(|name| name.split_once('.'));
         awaited.any(|(plural, group)| plural == resource.id.plural && group != resource.id.group)
     }
 
-    pub(crate) fn of_selection(&self, selection: &Selection) -> Result<Arc<Resource>, Diagnostic> {
+    pub(crate) fn of_selection(&self, selection: &Selection) -> Result<Arc<ServedKind>, Diagnostic> {
         self.named(&selection.kind).map_err(|error| error.at(&selection.node.near("resource").place))
     }
 
-    pub(crate) fn of_manifest(&self, manifest: &Manifest) -> Result<Arc<Resource>, Diagnostic> {
+    pub(crate) fn of_manifest(&self, manifest: &Manifest) -> Result<Arc<ServedKind>, Diagnostic> {
         let api_version = manifest.field("/apiVersion");
         let kind = manifest.kind();
         let group = manifest.group();
@@ -346,10 +370,12 @@ impl Catalog {
             return Err(error.help(format!("it comes with a Subscription to `{package}`, or with its CRD")));
         }
         Err(match found.or_else(|| served().find(|resource| resource.kind == kind)).map(Arc::as_ref) {
-            Some(Resource { id, versions, .. }) if id.group.is_empty() => {
+            Some(ServedKind { id, versions, .. }) if id.group.is_empty() => {
                 error.help(format!("did you mean `{}`?", versions[0]))
             }
-            Some(Resource { id, versions, .. }) => error.help(format!("did you mean `{}/{}`?", id.group, versions[0])),
+            Some(ServedKind { id, versions, .. }) => {
+                error.help(format!("did you mean `{}/{}`?", id.group, versions[0]))
+            }
             None => error
                 .help("a custom kind needs its CRD, from a component or an earlier step")
                 .suggest(kind, served().map(|resource| resource.kind.as_str())),
@@ -357,8 +383,8 @@ impl Catalog {
     }
 }
 
-fn own(plural: &str, kind: &str, namespaced: bool, schema: fn() -> Value) -> Resource {
-    Resource {
+fn own(plural: &str, kind: &str, namespaced: bool, schema: fn() -> Value) -> ServedKind {
+    ServedKind {
         id: GroupResource::own(plural),
         versions: Vec::new(),
         kind: kind.to_owned(),

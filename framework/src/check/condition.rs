@@ -1,17 +1,27 @@
-//! `conditions`: how one is written and judged, when it is out of date, and which types exist.
+//! The `conditions` of a check, such as `conditions: {Available: "True"}`.
+//!
+//! Each entry becomes a pattern for the object's condition of that type. Two things could make such
+//! a check pass or fail for the wrong reason, and this module finds both: a type that is misspelt,
+//! and a condition that is older than the object's spec.
 
 use serde_json::Value;
 
 use super::{
-    Resource, Verdict,
+    ServedKind, Verdict,
     pattern::{At, Pattern},
 };
 use crate::{
-    conditions,
-    input::{Diagnostic, Node, nearest},
-    scenario::is_deferred,
+    input::{Diagnostic, Node, is_deferred, nearest, schema_only},
+    object::conditions,
 };
 
+schema_only!(Condition, |_| schemars::json_schema!({
+    "anyOf": [
+        {"enum": ["True", "False", "Unknown", true, false]},
+        {"type": "string", "pattern": "\\$\\("},
+        {"type": "object", "additionalProperties": false, "properties": {"status": {}, "reason": {}, "message": {}}},
+    ],
+}));
 const STATUSES: [&str; 3] = ["True", "False", "Unknown"];
 const CONDITION_KEYS: [&str; 3] = ["status", "reason", "message"];
 /// Types that many custom kinds have.
@@ -19,7 +29,7 @@ const COMMON_TYPES: &str = "Available Complete Completed Degraded Error Failed H
     Stalled Succeeded Synced Upgradeable";
 
 /// The types that the platform gives a kind. Many appear only when something goes wrong.
-fn platform_types(resource: &Resource) -> Option<&'static str> {
+fn platform_types(resource: &ServedKind) -> Option<&'static str> {
     Some(match (resource.id.group.as_str(), resource.kind.as_str()) {
         ("", "Pod") => {
             "PodScheduled PodReadyToStartContainers Initialized ContainersReady Ready DisruptionTarget \
@@ -59,8 +69,9 @@ fn platform_types(resource: &Resource) -> Option<&'static str> {
     })
 }
 
-/// Judges a type that no object has had. The error, for one that is likely to be a slip, holds what may have been meant.
-pub(super) fn vet_type<'a>(name: &str, resource: &Resource, seen: &[&'a str]) -> Result<(), Option<&'a str>> {
+/// Decides whether a condition type that no object has had is likely to be misspelt. If so, the
+/// error holds the type that may have been meant.
+pub(super) fn vet_type<'a>(name: &str, resource: &ServedKind, seen: &[&'a str]) -> Result<(), Option<&'a str>> {
     let platform = platform_types(resource);
     let known = platform.unwrap_or(COMMON_TYPES).split_whitespace();
     // Anybody may add a type under a domain of their own, as a readiness gate does.
@@ -107,16 +118,19 @@ pub(super) fn judge(name: &str, pattern: &Pattern, object: &Value) -> Verdict {
 pub(super) enum Lag {
     /// It is from before the last change of the spec. The text says so.
     Stale(String),
-    /// It has changed since, as when a controller reports a failure and leaves `observedGeneration` as it was.
+    /// It has changed since, as when a controller reports a failure and leaves `observedGeneration`
+    /// as it was.
     Rewritten,
 }
 
-/// How the condition `name` lags, if it does. `earlier` gives the object as it last was before a generation.
+/// How the condition `name` lags, if it does. `earlier` gives the object as it last was before a
+/// generation.
 pub(super) fn lag(name: &str, object: &Value, earlier: impl Fn(i64) -> Option<Value>) -> Option<Lag> {
     let condition = latest(object, name)?;
     let generation = object["metadata"]["generation"].as_i64()?;
     let of_status = object["status"]["observedGeneration"].as_i64();
-    // A pod's conditions each record the generation at which they last changed, so only its status as a whole can lag.
+    // A pod's conditions each record the generation at which they last changed, so only its status
+    // as a whole can lag.
     let own = condition["observedGeneration"].as_i64().filter(|_| object["kind"] != "Pod");
     let observed = own.or(of_status).filter(|observed| (1..generation).contains(observed))?;
     let is_rewritten = own.is_none() && earlier(generation).is_some_and(|old| latest(&old, name) != Some(condition));

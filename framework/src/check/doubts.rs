@@ -1,9 +1,14 @@
-//! The reasons to think that a check which passed could not have failed, as far as its own objects show them.
+//! Finds reasons to think that a check which passed could never have failed.
+//!
+//! For instance, its selection has never had an object, it asks for a condition type that nothing
+//! has, or its CEL `all` has only seen empty lists. Each doubt becomes a warning, with the name
+//! that may have been meant. These doubts need only the check's own objects. Those about timing are
+//! in the runner.
 
 use super::{
     Purpose, View, condition,
     schema::Field,
-    slips::{self, is_slip},
+    typos::{self, is_typo},
 };
 use crate::{
     journal::{Entry, GroupResource, Verb},
@@ -14,7 +19,8 @@ use crate::{
 const SAMPLE_BYTES: usize = 64 << 10;
 
 impl View {
-    /// The doubts about all that the view has seen. `absence_is_meant` is for a check that something stays away.
+    /// The doubts about all that the view has seen. `absence_is_meant` is for a check that
+    /// something stays away.
     pub(crate) fn doubts(&self, absence_is_meant: bool) -> Vec<(WarningKind, String)> {
         let selection = self.check.selection.describe(&self.resource);
         if !self.ever_in_scope {
@@ -40,15 +46,15 @@ impl View {
             let message = "an `all` or `!exists` here has only had an empty list, of which anything is true; is a filter misspelt?";
             doubts.push((WarningKind::EmptyAll, message.to_owned()));
         }
-        if let Some((written, meant)) = self.slip() {
+        if let Some((written, meant)) = self.typo() {
             let message = format!("`{written}` selects nothing, as no {selection} has it; did you mean `{meant}`?");
             doubts.push((WarningKind::NeverExisted, message));
         }
         doubts
     }
 
-    /// A slip in the test of a `never`, or in a `where` that selects nothing.
-    fn slip(&self) -> Option<(String, String)> {
+    /// A typo in the test of a `never`, or in a `where` that selects nothing.
+    fn typo(&self) -> Option<(String, String)> {
         let forbidden = self.check.test.as_ref().filter(|_| self.purpose == Purpose::Never && self.tally.passed == 0);
         let filter = self.check.selection.filter.as_ref().filter(|_| self.tally.selected() == 0);
         let test = filter.or(forbidden)?;
@@ -56,13 +62,15 @@ impl View {
         let history = self.journal.entries(Some(&followed).filter(|_| !self.resource.is_writes()));
         let in_scope = history.iter().rev().filter(|entry| self.check.selection.covers(&self.resource, entry));
         let mut bytes = 0;
-        let sample = in_scope.filter(|entry| entry.is_write() || !self.resource.is_writes()).take_while(|entry| {
-            let has_room = bytes < SAMPLE_BYTES;
+        let mut objects = Vec::new();
+        for entry in in_scope.filter(|entry| entry.is_write() || !self.resource.is_writes()) {
+            if bytes >= SAMPLE_BYTES {
+                break;
+            }
             bytes += entry.object.json().len();
-            has_room
-        });
-        let objects: Vec<_> = sample.map(|entry| self.object_of(entry)).collect();
-        slips::find(test, &Field::root(&self.resource), &objects)
+            objects.push(self.object_of(entry));
+        }
+        typos::find(test, &Field::root(&self.resource), &objects)
     }
 
     /// What a selection that never had an object may have been meant for.
@@ -71,15 +79,16 @@ impl View {
         let namespace = selection.namespace_for(&self.resource);
         let namespaces = self.journal.latest(&GroupResource::new("", "namespaces"), usize::MAX);
         if let Some(unknown) = namespace.filter(|namespace| !namespaces.iter().any(|its| its.name == *namespace)) {
-            let near = namespaces.iter().find(|its| !its.foreign && is_slip(unknown, &its.name))?;
+            let near = namespaces.iter().find(|its| !its.foreign && is_typo(unknown, &its.name))?;
             return Some(format!("namespace {}", near.name));
         }
         let is_here = |entry: &Entry| namespace.is_none_or(|namespace| namespace == entry.namespace);
         let has_a_like_name = |entry: &Entry| match &selection.name {
             Some(name) if *name == entry.name => !is_here(entry) && selection.namespace.is_none(),
-            // Of an object that was deleted, a check on absence is likely to be.
+            // A check that an object is absent is most likely about one that was deleted, so even a
+            // sibling's name counts here.
             Some(name) if entry.verb == Verb::Delete && strsim::osa_distance(name, &entry.name) == 1 => is_here(entry),
-            Some(name) => is_here(entry) && is_slip(name, &entry.name),
+            Some(name) => is_here(entry) && is_typo(name, &entry.name),
             None => false,
         };
         let has_like_labels = |entry: &Entry| {
@@ -90,7 +99,7 @@ impl View {
             }
             let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
             let mut labels = labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default()));
-            labels.any(|label| selector.split(',').any(|term| is_slip(term.trim(), &label)))
+            labels.any(|label| selector.split(',').any(|term| is_typo(term.trim(), &label)))
         };
         let all = self.journal.latest(&self.resource.followed_as(), usize::MAX);
         let near = all.iter().find(|entry| !entry.foreign && (has_a_like_name(entry) || has_like_labels(entry)))?;

@@ -1,23 +1,23 @@
-//! Refuses a check on a field that its kind cannot have, which in `never` or `absent` would pass for ever.
+//! Refuses, before the run, a check on a field or a value that its kind cannot have.
+//!
+//! Such a check could never match, so under `never` or `absent` it would always pass. The patterns
+//! and the CEL of a check are compared with the kind's schema, field by field.
 
 use kubestage_sim::Quantity;
 use serde_json::Value;
 
-use super::{Check, Resource, Selection, Test, schema::Field};
-use crate::{
-    input::{Data, Diagnostic, Node},
-    scenario::is_deferred,
-};
+use super::{Check, Selection, ServedKind, Test, schema::Field};
+use crate::input::{Data, Diagnostic, Node, is_deferred};
 
 impl Check {
-    pub(crate) fn validate(&self, resource: &Resource) -> Result<(), Diagnostic> {
+    pub(crate) fn validate(&self, resource: &ServedKind) -> Result<(), Diagnostic> {
         self.selection.validate(resource)?;
         self.test.as_ref().map_or(Ok(()), |test| test.validate(resource))
     }
 }
 
 impl Selection {
-    pub(crate) fn validate(&self, resource: &Resource) -> Result<(), Diagnostic> {
+    pub(crate) fn validate(&self, resource: &ServedKind) -> Result<(), Diagnostic> {
         if self.name.as_deref() == Some("") {
             return Err(self.node.near("resource").error("the name after `/` is empty"));
         }
@@ -26,7 +26,7 @@ impl Selection {
 }
 
 impl Test {
-    fn validate(&self, resource: &Resource) -> Result<(), Diagnostic> {
+    fn validate(&self, resource: &ServedKind) -> Result<(), Diagnostic> {
         if self.log.is_some() && !resource.has_logs() {
             return Err(self.node.key_error("log", "only pods, hosts and the install have a log"));
         }
@@ -42,7 +42,9 @@ impl Test {
         }
         for (field, text) in self.cel_comparisons() {
             let field = field.strip_prefix("object.").and_then(|path| root.descend(path.split('.')).ok());
-            field.map_or(Ok(()), |field| field.can_be(text)).map_err(|error| error.at(&self.node.near("cel").place))?;
+            if let Some(field) = field {
+                field.can_be(text).map_err(|error| error.at(&self.node.near("cel").place))?;
+            }
         }
         self.typed_cel(&root, false).map(drop)
     }
@@ -58,7 +60,8 @@ pub(super) fn choices(schema: &Value) -> Option<Vec<&str>> {
 }
 
 impl Field<'_> {
-    /// Refuses text that is not among the field's choices. Empty text stands for a field that is left out.
+    /// Refuses text that is not among the field's choices. Empty text stands for a field that is
+    /// left out.
     fn can_be(&self, text: &str) -> Result<(), Diagnostic> {
         match choices(self.schema).filter(|allowed| !text.is_empty() && !allowed.contains(&text)) {
             Some(allowed) => {
@@ -69,13 +72,17 @@ impl Field<'_> {
         }
     }
 
+    /// Refuses a `matches` pattern that no value of this field could match.
     fn fits(&self, pattern: &Node) -> Result<(), Diagnostic> {
         let is_regex = pattern.pairs().len() == 1 && pattern.get("regex").is_some_and(|regex| regex.text().is_some());
-        let shape = match () {
-            () if self.is("array") => "a list",
-            () if self.is("object") => "a map",
-            () if self.is_scalar() => "a single value",
-            () => "",
+        let shape = if self.is("array") {
+            Some("a list")
+        } else if self.is("object") {
+            Some("a map")
+        } else if self.is_scalar() {
+            Some("a single value")
+        } else {
+            None
         };
         let written = match &pattern.data {
             Data::Null => return Ok(()),
@@ -84,7 +91,9 @@ impl Field<'_> {
             Data::Map(_) if !is_regex => "a map",
             _ => "a single value",
         };
-        if !shape.is_empty() && shape != written {
+        if let Some(shape) = shape
+            && shape != written
+        {
             return Err(pattern
                 .error(format!("`{}` of a {} is {shape}, so {written} can never match it", self.path, self.kind)));
         }
@@ -99,14 +108,20 @@ impl Field<'_> {
                 pattern.error(format!("`{}` of a {} is {wanted}, so this can never match it", self.path, self.kind))
             );
         }
-        if let Some(text) = pattern.text().filter(|_| !pattern.to_value().is_boolean()) {
+        if let Some(text) = pattern.text()
+            && !pattern.to_value().is_boolean()
+        {
             self.can_be(text).map_err(|error| error.at(&pattern.place))?;
         }
-        pattern.items().iter().try_for_each(|item| self.element().fits(item))?;
-        pattern
-            .pairs()
-            .iter()
-            .filter(|_| !is_regex)
-            .try_for_each(|(key, value)| self.child(&key.to_text()).map_err(|error| error.at(&key.place))?.fits(value))
+        for item in pattern.items() {
+            self.element().fits(item)?;
+        }
+        if !is_regex {
+            for (key, value) in pattern.pairs() {
+                let child = self.child(&key.to_text()).map_err(|error| error.at(&key.place))?;
+                child.fits(value)?;
+            }
+        }
+        Ok(())
     }
 }

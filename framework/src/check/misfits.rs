@@ -1,19 +1,16 @@
 //! Finds, without a server, the fields of a manifest for which the API server would refuse it.
 //!
-//! It looks for what a schema alone shows: unknown fields, values of the wrong type, and words that are no choice. It also
-//! reads names and labels, where a template's placeholders are often left. A missing field is no misfit, as `apply` may
-//! send only a part of an object.
+//! It looks for what a schema alone shows: unknown fields, values of the wrong type, and words that
+//! are no choice. It also reads names and labels, where a template's placeholders are often left. A
+//! missing field is no misfit, as `apply` may send only a part of an object.
 
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Resource, fields::choices, schema::Field};
-use crate::{
-    input::{Diagnostic, Manifest, Node},
-    scenario::is_deferred,
-};
+use super::{ServedKind, fields::choices, schema::Field};
+use crate::input::{Diagnostic, Manifest, Node, is_deferred};
 
 static SUBDOMAIN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$").expect("a valid pattern"));
@@ -21,14 +18,14 @@ static LABEL_VALUE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("^([A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?)?$").expect("a valid pattern"));
 
 /// Every misfit of `manifest`, which is an object of `resource`.
-pub(crate) fn misfits(manifest: &Manifest, resource: &Arc<Resource>) -> Vec<Diagnostic> {
+pub(crate) fn misfits(manifest: &Manifest, resource: &Arc<ServedKind>) -> Vec<Diagnostic> {
     let resource = resource.in_version(manifest.version());
     let mut found = bad_names(manifest, &resource);
     Field::root(&resource).find_misfits(&manifest.object, &manifest.written, &mut found);
     found
 }
 
-fn bad_names(manifest: &Manifest, resource: &Resource) -> Vec<Diagnostic> {
+fn bad_names(manifest: &Manifest, resource: &ServedKind) -> Vec<Diagnostic> {
     let written = manifest.written.near("metadata");
     let mut found = Vec::new();
     let mut check = |text: &str, rule: &Regex, what: &str, node: &Node| {
@@ -53,7 +50,8 @@ impl Field<'_> {
     /// `written` is the place of `value`, or the nearest one.
     fn find_misfits(&self, value: &Value, written: &Node, found: &mut Vec<Diagnostic>) {
         if let Some(misfit) = self.wrong_value(value) {
-            return found.push(misfit.at(&written.place));
+            found.push(misfit.at(&written.place));
+            return;
         }
         for (index, item) in value.as_array().into_iter().flatten().enumerate() {
             self.element().find_misfits(item, written.items().get(index).unwrap_or(written), found);

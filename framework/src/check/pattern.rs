@@ -1,4 +1,8 @@
-//! `matches`: a subset of an object.
+//! The `matches` of a check: a pattern that describes a part of an object.
+//!
+//! A map matches if each of its keys does. A list matches if each of its items matches an item of
+//! its own, in any order. `null` means that the field is absent, and `{regex: ...}` stands for
+//! text. Quantities compare by value, so `2` matches `2000m`.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +13,8 @@ use serde_json::Value;
 
 use super::{Verdict, schema::Field};
 use crate::{
-    input::{Data, Diagnostic, Node},
-    scenario::is_deferred,
+    input::{Data, Diagnostic, Node, is_deferred},
+    object::brief,
 };
 
 /// The fields whose values are all quantities, even those that look like plain numbers.
@@ -27,16 +31,16 @@ const RESOURCE_LISTS: [&str; 9] = [
 ];
 /// The fields whose values are text, even those that look like quantities.
 const TEXT_MAPS: [&str; 4] = ["labels", "annotations", "data", "matchLabels"];
-const BRIEF_CHARS: usize = 300;
 
-/// Variants and included steps have the same patterns again and again, and compiling them is most of a file's reading.
+/// The regular expressions so far. Variants and included steps repeat the same ones, and compiling
+/// them would be most of the time that it takes to read a file.
 static COMPILED: Mutex<BTreeMap<(String, bool), Compiled>> = Mutex::new(BTreeMap::new());
 type Compiled = Result<Regex, regex::Error>;
 
 #[derive(Clone, Debug)]
 pub(super) enum Pattern {
     Absent,
-    /// With its spelling.
+    /// A value, and how it was spelt: `4.10` is the number 4.1, but must match the text "4.10".
     Scalar(Value, String),
     Regex(Regex),
     List(Vec<Pattern>),
@@ -60,15 +64,6 @@ pub(crate) fn regex_of(node: &Node, by_line: bool) -> Result<Regex, Diagnostic> 
         let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
         node.error(format!("invalid regular expression: {cause}"))
     })
-}
-
-/// A value as JSON, cut short if it is long.
-pub(crate) fn brief(value: &Value) -> String {
-    let text = value.to_string();
-    match text.char_indices().nth(BRIEF_CHARS) {
-        Some((cut, _)) => format!("{}...", &text[..cut]),
-        None => text,
-    }
 }
 
 /// Where in an object a comparison stands.
@@ -137,7 +132,8 @@ impl Pattern {
             }
             other => other.clone(),
         };
-        // Text that is left out has mostly not been set yet, so it is empty only for a pattern that asks for that.
+        // A text field that is left out has usually not been set yet. So it counts as empty only if
+        // the pattern asks for empty text.
         let asks_for_empty = matches!(self, Self::Scalar(wanted, _) if wanted == "");
         match field.zero.clone().filter(|zero| !zero.is_string() || asks_for_empty) {
             Some(zero) if !matches!(self, Self::Absent) => Self::OrZero(Box::new(inner), zero),
@@ -218,25 +214,43 @@ fn same_quantity(one: &str, other: &str, at: At<'_>) -> bool {
     comparable && parse(one).is_some_and(|one| Some(one) == parse(other))
 }
 
-/// A pattern that is left over when each takes an element of its own, by bipartite matching.
+/// Gives each pattern an item of its own that it matches. Returns the first pattern for which none
+/// is left.
+///
+/// This is bipartite matching by augmenting paths: a pattern may take an item from an earlier one,
+/// if that can move to another.
 fn unmatched<'a>(wanted: &'a [Pattern], items: &[Value], at: At<'_>) -> Option<&'a Pattern> {
-    fn assign(pattern: usize, fits: &[Vec<usize>], owners: &mut [Option<usize>], tried: &mut [bool]) -> bool {
-        fits[pattern].iter().any(|&item| {
-            let free = !std::mem::replace(&mut tried[item], true)
-                && owners[item].is_none_or(|owner| assign(owner, fits, owners, tried));
-            if free {
-                owners[item] = Some(pattern);
-            }
-            free
-        })
-    }
     let fitting =
         |pattern: &Pattern| (0..items.len()).filter(|&item| pattern.judge(&items[item], at) == Verdict::Pass).collect();
     let fits: Vec<Vec<usize>> = wanted.iter().map(fitting).collect();
     let mut owners = vec![None; items.len()];
-    (0..wanted.len())
-        .find(|&index| !assign(index, &fits, &mut owners, &mut vec![false; items.len()]))
-        .map(|index| &wanted[index])
+    for (index, pattern) in wanted.iter().enumerate() {
+        let mut tried = vec![false; items.len()];
+        if !assign(index, &fits, &mut owners, &mut tried) {
+            return Some(pattern);
+        }
+    }
+    None
+}
+
+/// Finds an item for one pattern. `fits` has the items that each pattern matches, and `owners` the
+/// pattern that has each item.
+fn assign(pattern: usize, fits: &[Vec<usize>], owners: &mut [Option<usize>], tried: &mut [bool]) -> bool {
+    for &item in &fits[pattern] {
+        if tried[item] {
+            continue;
+        }
+        tried[item] = true;
+        let is_free = match owners[item] {
+            Some(owner) => assign(owner, fits, owners, tried),
+            None => true,
+        };
+        if is_free {
+            owners[item] = Some(pattern);
+            return true;
+        }
+    }
+    false
 }
 
 impl std::fmt::Display for Pattern {

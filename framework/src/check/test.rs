@@ -1,7 +1,8 @@
 //! What must be true of one object: `matches`, `conditions`, `cel` and `log`.
 //!
-//! A test first reads the object as it is. Only if a field that it needs is not there does it read the object again, with
-//! such fields as zero, false or empty, because that is how Kubernetes writes those. A verdict says which reading it took.
+//! A test first reads the object as it is. Only if a field that it needs is not there does it read
+//! the object again, with such fields as zero, false or empty, because that is how Kubernetes
+//! writes those. A verdict says which reading it took.
 
 use std::{
     collections::BTreeMap,
@@ -14,15 +15,14 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    Resource, Verdict, brief, condition,
+    ServedKind, Verdict, condition,
     pattern::{At, Pattern, regex_of},
     schema::Field,
-    slips::values_at,
+    typos::values_at,
 };
 use crate::{
-    input::{Diagnostic, Node},
-    journal::Entry,
-    scenario::is_deferred,
+    input::{Diagnostic, Key, Node, is_deferred, schema_only},
+    object::{brief, conditions},
 };
 
 /// `a.b == 'text'`, or with `!=`, where nothing more is done to the text.
@@ -30,9 +30,7 @@ static COMPARISON: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?-u)([\w.]+) ?[=!]= ?["']([\w ./:-]+)["'] ?(?:$|[&|)])"#).expect("a valid pattern")
 });
 
-/// Gives the log of a pod, a host or the install.
-pub(crate) type Logs = Arc<dyn Fn(&Entry) -> String + Send + Sync>;
-
+schema_only!(TestSpec, |generator| Key::object_schema("What must be true of one object.", &Test::KEYS, generator));
 #[derive(Clone, Debug)]
 pub(crate) struct Test {
     /// The map that holds the keys.
@@ -44,25 +42,40 @@ pub(crate) struct Test {
 }
 
 impl Test {
-    /// Reads the testing keys of a map, if it has any.
+    /// The keys of a test.
+    pub(crate) const KEYS: [Key; 4] = [
+        Key::of::<BTreeMap<String, Value>>(
+            "matches",
+            "A subset of the object. Lists match in any order; `[]` is empty, `null` absent, `{regex: ...}` a pattern.",
+        ),
+        Key::of::<BTreeMap<String, condition::Condition>>(
+            "conditions",
+            "Conditions by type: a status, or `{status, reason, message}`.",
+        ),
+        Key::of::<String>("cel", "A CEL expression over `object`."),
+        Key::of::<String>("log", "A regular expression to find in the log of a pod, a host or the install."),
+    ];
+
+    /// Reads the [keys of a test](Self::KEYS) out of a map, if it has any of them.
     pub(super) fn compile(node: &Node) -> Result<Option<Self>, Diagnostic> {
+        if Self::KEYS.iter().all(|key| node.get(key.name).is_none()) {
+            return Ok(None);
+        }
         for key in ["matches", "conditions"] {
-            if node.get(key).is_some_and(|value| value.pairs().is_empty()) {
+            if let Some(value) = node.get(key)
+                && value.map()?.is_empty()
+            {
                 return Err(node.key_error(key, format!("`{key}` is empty, so it would pass any object")));
             }
         }
-        let conditions = node.get("conditions").into_iter().flat_map(Node::entries);
-        let test = Self {
-            node: node.clone(),
-            matches: node.get("matches").map(Pattern::compile).transpose()?,
-            conditions: conditions
-                .map(|(name, it)| Ok((name.to_owned(), condition::compile(it)?)))
-                .collect::<Result<_, Diagnostic>>()?,
-            cel: node.get("cel").map(expression).transpose()?,
-            log: node.get("log").map(|log| regex_of(log, true)).transpose()?,
-        };
-        let empty = test.matches.is_none() && test.conditions.is_empty() && test.cel.is_none() && test.log.is_none();
-        Ok((!empty).then_some(test))
+        let matches = node.get("matches").map(Pattern::compile).transpose()?;
+        let mut conditions = Vec::new();
+        for (name, written) in node.get("conditions").into_iter().flat_map(Node::entries) {
+            conditions.push((name.to_owned(), condition::compile(written)?));
+        }
+        let cel = node.get("cel").map(expression).transpose()?;
+        let log = node.get("log").map(|log| regex_of(log, true)).transpose()?;
+        Ok(Some(Self { node: node.clone(), matches, conditions, cel, log }))
     }
 
     pub(super) fn condition_types(&self) -> impl Iterator<Item = &str> {
@@ -86,7 +99,8 @@ impl Test {
         !has_more && self.matches.iter().flat_map(Pattern::paths).all(|path| is_of_the_name(&path))
     }
 
-    /// Checks the types in `cel` against a kind. With `open`, a field that the kind lacks is no mistake.
+    /// Checks the types in `cel` against a kind. With `open`, a field that the kind lacks is no
+    /// mistake.
     pub(super) fn typed_cel(&self, root: &Field, open: bool) -> Result<Option<Typed>, Diagnostic> {
         let Some((_, expression)) = &self.cel else { return Ok(None) };
         let typed = expression.typed("object", &root.for_cel(expression.source(), open));
@@ -95,7 +109,7 @@ impl Test {
     }
 
     /// Makes the test ready to judge objects of `resource`.
-    pub(super) fn bind(&self, resource: &Resource) -> Result<BoundTest, Diagnostic> {
+    pub(super) fn bind(&self, resource: &ServedKind) -> Result<BoundTest, Diagnostic> {
         let root = Field::root(resource);
         Ok(BoundTest {
             test: self.clone(),
@@ -105,11 +119,12 @@ impl Test {
         })
     }
 
-    /// The parts of an object that the test looks at, for when passing it is the failure.
+    /// The parts of an object that the test looks at. They explain the failure of a `never`, where
+    /// passing the test is what is wrong.
     pub(crate) fn evidence(&self, object: &Value) -> String {
         let conditions = self.condition_types().filter_map(|name| condition::latest(object, name));
         let operands = self.cel.iter().flat_map(|(_, expression)| operands(expression, object));
-        conditions.map(crate::conditions::describe).chain(operands).collect::<Vec<_>>().join(", ")
+        conditions.map(conditions::describe).chain(operands).collect::<Vec<_>>().join(", ")
     }
 
     /// The chains of field names that `matches` and `cel` read.
@@ -169,7 +184,8 @@ impl BoundTest {
         if !matches!(plain.verdict, Verdict::Missing(_)) {
             return Ok(plain);
         }
-        // What fails only on a zero, such as a division, is still a field that is not set.
+        // An expression may fail on a zero, as a division does. The verdict then stays that a field
+        // is not set.
         let with_zeros = self.judge_reading(object, true, &log).ok();
         Ok(with_zeros.filter(|judgement| !matches!(judgement.verdict, Verdict::Missing(_))).unwrap_or(plain))
     }
@@ -208,19 +224,28 @@ impl BoundTest {
     }
 }
 
-/// The first few fields that an expression reads, with their values. A path into a list stops at the list.
+/// The first few fields that an expression reads, with their values. A path into a list stops at
+/// the list.
 fn operands(expression: &Expression, object: &Value) -> Vec<String> {
     let mut found: Vec<String> = Vec::new();
     for path in expression.paths("object") {
-        let values: Vec<&Value> =
-            path.iter().scan(object, |value, key| value.get(key).inspect(|next| *value = next)).collect();
+        let mut values: Vec<&Value> = Vec::new();
+        let mut current = object;
+        for key in &path {
+            let Some(next) = current.get(key) else { break };
+            values.push(next);
+            current = next;
+        }
         let operand = match values.last() {
+            None => continue,
             Some(Value::Object(_)) if values.len() < path.len() => {
-                Some(format!("{} is not set", path[..=values.len()].join(".")))
+                format!("{} is not set", path[..=values.len()].join("."))
             }
-            last => last.map(|value| format!("{} is {}", path[..values.len()].join("."), brief(value))),
+            Some(value) => format!("{} is {}", path[..values.len()].join("."), brief(value)),
         };
-        found.extend(operand.filter(|operand| found.len() < 3 && !found.contains(operand)));
+        if found.len() < 3 && !found.contains(&operand) {
+            found.push(operand);
+        }
     }
     found
 }

@@ -1,7 +1,7 @@
 //! A check kept up to date as it walks the journal, one change at a time.
 //!
-//! The view holds the last verdict on each object in scope, and a tally of them. Its [`Purpose`] decides what it makes of
-//! a field that is left out, of one that goes, and of a status that lags.
+//! The view holds the last verdict on each object in scope, and a tally of them. Its [`Purpose`]
+//! decides what it makes of a field that is left out, of one that goes, and of a status that lags.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,16 +12,18 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Check, Logs, Resource, Verdict,
+    Check, ServedKind, Verdict,
     condition::{self, Lag},
     test::{BoundTest, Judgement},
 };
 use crate::{
     input::Diagnostic,
-    journal::{Entry, GroupResource, Journal, ObjectKey, Position, Verb},
+    journal::{Entry, GroupResource, Journal, Logs, ObjectKey, Position, Verb},
+    object::conditions,
 };
 
-/// Logs are not in the journal, so a check on them looks again this often. They only grow, so nothing is missed.
+/// Logs are not in the journal, so a check on them looks again this often. They only grow, so
+/// nothing is missed.
 const LOG_POLL: Duration = Duration::from_secs(2);
 
 /// What a view is for.
@@ -31,9 +33,10 @@ pub(crate) enum Purpose {
     Wait,
     /// An `expect` during its `for`, or the targets of a write. Objects count as they stand.
     AsItStands,
-    /// An invariant. A new object is excused while it breaks it only by fields that it has yet to get.
+    /// An invariant. A new object is excused while it breaks it only by fields that it has yet to
+    /// get.
     Always,
-    /// The same, where passing the test is what breaks it.
+    /// An invariant, as [`Always`](Self::Always), that an object breaks by passing the test.
     Never,
 }
 
@@ -41,7 +44,8 @@ pub(crate) enum Purpose {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Certainty {
     Firm,
-    /// It rests on fields that are left out, or on a status that lags. A controller may be about to write them.
+    /// It rests on fields that are left out, or on a status that lags. A controller may be about to
+    /// write them.
     IfItLasts,
     /// It rests on `all` over a list that is left out, which is true of every object that is new.
     IfNothingComes,
@@ -54,9 +58,10 @@ pub(crate) struct Seen {
     pub(crate) excluded: Option<String>,
     pub(crate) verdict: Verdict,
     certainty: Certainty,
-    /// Whether it has had the fields that the check reads, so that one that is left out now is truly zero.
+    /// Whether it has had the fields that the check reads, so that one that is left out now is
+    /// truly zero.
     is_established: bool,
-    /// Whether an invariant lets it off, as it is new.
+    /// Whether an invariant excuses it, as it is new and has yet to get its fields.
     pub(crate) is_excused: bool,
 }
 
@@ -66,7 +71,7 @@ pub(crate) struct Tally {
     pub(crate) passed: usize,
     pub(crate) missing: usize,
     pub(crate) failed: usize,
-    /// Of those that are missing a field.
+    /// How many of those that miss a field are excused.
     pub(crate) excused: usize,
 }
 
@@ -91,7 +96,7 @@ impl Tally {
 
 pub(crate) struct View {
     pub(crate) check: Arc<Check>,
-    pub(crate) resource: Arc<Resource>,
+    pub(crate) resource: Arc<ServedKind>,
     pub(crate) purpose: Purpose,
     pub(crate) journal: Journal,
     logs: Logs,
@@ -99,7 +104,7 @@ pub(crate) struct View {
     followed: Option<GroupResource>,
     filter: Option<BoundTest>,
     test: Option<BoundTest>,
-    /// Where it started. The objects from before are not new.
+    /// The place in the journal where the view started. Objects from before it do not count as new.
     start: usize,
     pub(crate) position: Position,
     pub(crate) objects: BTreeMap<ObjectKey, Seen>,
@@ -112,7 +117,8 @@ pub(crate) struct View {
     pub(crate) ever_in_scope: bool,
     /// The condition types of all objects that were judged.
     pub(super) condition_types: BTreeSet<String>,
-    /// Each `all` that was reached, in `where` and in the test, and whether it has ever had an item.
+    /// Each `all` that was reached, in `where` and in the test, and whether it has ever had an
+    /// item.
     pub(super) alls: [BTreeMap<u64, bool>; 2],
 }
 
@@ -120,9 +126,10 @@ impl View {
     /// The check's objects as they were at `position`.
     pub(crate) fn at(
         check: Arc<Check>,
-        resource: Arc<Resource>,
+        resource: Arc<ServedKind>,
         purpose: Purpose,
-        (journal, logs): (&Journal, &Logs),
+        journal: &Journal,
+        logs: &Logs,
         position: Position,
     ) -> Result<Self, Diagnostic> {
         let mut view = Self {
@@ -152,13 +159,14 @@ impl View {
         Ok(view)
     }
 
-    /// Whether `expect` passes: the right number of objects, at least one unless a count says otherwise, and all pass.
+    /// Whether `expect` passes: the right number of objects, at least one unless a count says
+    /// otherwise, and all pass.
     pub(crate) fn holds(&self) -> bool {
         let selected = self.tally.selected();
         self.check.count.map_or(selected > 0, |count| count.contains(selected)) && self.tally.passed == selected
     }
 
-    /// That of the least certain object.
+    /// How far a pass can be trusted, which is as far as for its least certain object.
     pub(crate) fn certainty(&self) -> Certainty {
         self.selected().map(|seen| seen.certainty).max().unwrap_or(Certainty::Firm)
     }
@@ -183,7 +191,8 @@ impl View {
         }
     }
 
-    /// Takes in the next change, waiting until cluster time `deadline`, and says whether there was one.
+    /// Takes in the next change, waiting until cluster time `deadline`, and says whether there was
+    /// one.
     pub(crate) async fn step_until(&mut self, deadline: Duration) -> Result<bool, Diagnostic> {
         let now = self.journal.end().time;
         let polls = self.reads_logs() && now < deadline;
@@ -192,7 +201,8 @@ impl View {
             return self.advance(&entry).map(|()| true);
         }
         let end = self.journal.end();
-        // In real time a change may have come just after the deadline. It is the next step's to see.
+        // In real time a change may have come just after the deadline. It is the next step's to
+        // see.
         let late = self.journal.next(self.followed.as_ref(), self.position.index);
         self.position = Position { index: late.map_or(end.index, |late| late.index), time: end.time };
         if polls {
@@ -213,11 +223,7 @@ impl View {
 
     /// The object that the check sees for an entry.
     pub(crate) fn object_of(&self, entry: &Entry) -> Value {
-        if self.resource.is_writes() {
-            serde_json::to_value(entry.trace_line()).unwrap_or_default()
-        } else {
-            entry.value()
-        }
+        if self.resource.is_writes() { serde_json::json!(entry.trace_line()) } else { entry.value() }
     }
 
     fn apply(&mut self, entry: &Arc<Entry>) -> Result<(), Diagnostic> {
@@ -226,17 +232,20 @@ impl View {
         if (writes && !entry.is_write()) || !selection.covers(&self.resource, entry) {
             return Ok(());
         }
+        // For `writes`, each entry is an object of its own, and they sort by their place in the
+        // journal.
         let key = if writes { (String::new(), format!("{:012}", entry.index)) } else { entry.key() };
         let old = self.objects.remove(&key);
-        old.iter().for_each(|old| self.tally.count(old, -1));
+        if let Some(old) = &old {
+            self.tally.count(old, -1);
+        }
         let object = self.object_of(entry);
         if !selection.has_labels_of(if writes { &object["object"] } else { &object }) {
             return Ok(());
         }
         self.ever_in_scope = true;
         self.last_change = Some(entry.clone());
-        self.condition_types
-            .extend(crate::conditions::of(&object).filter_map(|it| it["type"].as_str().map(str::to_owned)));
+        self.condition_types.extend(conditions::of(&object).filter_map(|it| it["type"].as_str().map(str::to_owned)));
         if entry.verb == Verb::Delete && !writes {
             if let Some(old) = old.filter(|old| old.excluded.is_none()) {
                 self.deleted = Some(Seen { entry: entry.clone(), ..old });
@@ -261,7 +270,9 @@ impl View {
         let by_test = if excluded.is_some() { Judgement::PASS } else { judge(&self.test)? };
         let judgements = [&by_filter, &by_test];
         for (known, judgement) in self.alls.iter_mut().zip(judgements) {
-            judgement.alls.iter().for_each(|(place, had_items)| *known.entry(*place).or_default() |= had_items);
+            for (place, had_items) in &judgement.alls {
+                *known.entry(*place).or_default() |= had_items;
+            }
         }
         let mut seen = Seen {
             entry: entry.clone(),
@@ -281,6 +292,8 @@ impl View {
         Ok(seen)
     }
 
+    /// Lowers the certainty of a pass that rests on fields which are left out, and withdraws one
+    /// that rests on a stale condition.
     fn weigh_for_expect(&self, seen: &mut Seen, object: &Value, judgements: [&Judgement; 2]) {
         let mut by_omission = judgements.into_iter().filter(|judgement| judgement.by_omission).peekable();
         if by_omission.peek().is_none() {
@@ -306,6 +319,8 @@ impl View {
         }
     }
 
+    /// Excuses a new object that breaks the invariant only by fields which are left out, and fails
+    /// one that has lost a field.
     fn weigh_for_invariant(&self, seen: &mut Seen, object: &Value, by_omission: bool, old: Option<&Seen>) {
         let forbids = self.purpose == Purpose::Never;
         seen.is_established |= seen.entry.index < self.start;

@@ -1,17 +1,23 @@
-//! The commands that help to write scenarios.
+//! The commands that help to write scenarios: `new`, `check`, `list`, `releases` and `quirks`.
+//!
+//! None of them starts a cluster. `new` fills in one of the `starter*.yaml` files beside this one,
+//! and `check` does all that `run` does before its first run.
 
-use std::{fs, io::Write, path::PathBuf};
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
 
 use indexmap::IndexSet;
 use kubestage_cluster::{Quirk, Release};
+use serde_json::json;
 
-use super::{Done, Selection, print, refuse};
+use super::{Done, Selection, print};
 use crate::{
-    Stage,
-    dump::Dump,
-    input::{Diagnostic, has_extension},
-    report::{say, warn},
-    scenario::{Validator, path_from},
+    input::{Diagnostic, dump::Dump, escape, has_extension},
+    scenario::{Registry, Validator, path_from},
+    system::{say, table, warn},
 };
 
 #[derive(clap::Args)]
@@ -22,7 +28,8 @@ pub(super) struct New {
     /// Start from an example on plain Kubernetes of this version, in place of OpenShift
     #[arg(long, value_name = "VERSION", value_parser = Release::plain)]
     kubernetes: Option<Release>,
-    /// Start from the cluster of this dump: a must-gather, or the output of `oc adm inspect` or `kubectl get -o yaml`
+    /// Start from the cluster of this dump: a must-gather, or the output of `oc adm inspect` or
+    /// `kubectl get -o yaml`
     #[arg(long, value_name = "PATH", conflicts_with = "kubernetes")]
     from: Option<PathBuf>,
 }
@@ -32,33 +39,46 @@ impl New {
         if !has_extension(&self.file, &["yaml", "yml"]) {
             self.file.as_mut_os_string().push(".yaml");
         }
-        let file = self.file.display();
-        let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
-        let starter = match &self.kubernetes {
-            Some(release) => include_str!("starter-kubernetes.yaml").replacen("VERSION", release.version(), 1),
-            None => include_str!("starter.yaml").to_owned(),
-        };
-        let dump = self.from.as_deref().map(Dump::load).transpose().map_err(|mistake| refuse(&mistake))?;
-        let starter = if dump.is_some() { include_str!("starter-dump.yaml").to_owned() } else { starter };
+        let dump = self.from.as_deref().map(Dump::load).transpose()?;
         dump.iter().flat_map(|dump| &dump.warnings).for_each(warn);
-        // A JSON string is a YAML string too, whatever it holds.
-        let mut text = starter.replacen("NAME", &serde_json::json!(name.replace("$(", "$$(")).to_string(), 1);
-        if let Some(dump) = &self.from {
-            let path = path_from(self.file.parent().unwrap_or("".as_ref()), dump);
-            text = text.replacen("  from: DUMP\n", &format!("  from: {}\n", serde_json::json!(path)), 1);
+        let file = self.file.display();
+        self.write(&self.starter()).map_err(|error| Diagnostic::new(format!("cannot write {file}: {error}")))?;
+        print(format!("wrote {file}; run it with `kubestage run {}`", crate::system::quoted(&file.to_string())))
+    }
+
+    fn folder(&self) -> &Path {
+        self.file.parent().unwrap_or(Path::new(""))
+    }
+
+    /// The text of the new scenario. Its name and its path are inserted as JSON strings, which are
+    /// YAML strings too, whatever they hold.
+    fn starter(&self) -> String {
+        let template = match (&self.from, &self.kubernetes) {
+            (Some(_), _) => include_str!("starter-dump.yaml").to_owned(),
+            (None, Some(release)) => include_str!("starter-kubernetes.yaml").replacen("VERSION", release.version(), 1),
+            (None, None) => include_str!("starter.yaml").to_owned(),
+        };
+        let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
+        let text = template.replacen("NAME", &json!(escape(&name)).to_string(), 1);
+        match &self.from {
+            Some(dump) => {
+                text.replacen("  from: DUMP\n", &format!("  from: {}\n", json!(path_from(self.folder(), dump))), 1)
+            }
+            None => text,
         }
-        let written = fs::create_dir_all(self.file.parent().unwrap_or("".as_ref()))
-            .and_then(|()| fs::File::create_new(&self.file))
-            .and_then(|mut file| file.write_all(text.as_bytes()));
-        written.map_err(|error| refuse(&Diagnostic::new(format!("cannot write {file}: {error}"))))?;
-        print(format!("wrote {file}; run it with `kubestage run {}`", crate::job::quoted(&file.to_string())))
+    }
+
+    /// A file that exists already is an error, and stays as it is.
+    fn write(&self, text: &str) -> io::Result<()> {
+        fs::create_dir_all(self.folder())?;
+        fs::File::create_new(&self.file)?.write_all(text.as_bytes())
     }
 }
 
-pub(super) fn check(selection: &Selection, stage: &Stage) -> Done {
-    let mut validator = Validator::new(&stage.components, false);
+pub(super) fn check(selection: &Selection, registry: &Registry) -> Done {
+    let mut validator = Validator::new(&registry.components, false);
     validator.reads_objects = true;
-    let scenarios = selection.load(stage, &validator, false)?;
+    let scenarios = selection.load(registry, &validator, false)?;
     // Variants share the warnings of their file.
     let warnings: IndexSet<String> = scenarios.iter().flat_map(|it| &it.warnings).map(ToString::to_string).collect();
     warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
@@ -68,8 +88,8 @@ pub(super) fn check(selection: &Selection, stage: &Stage) -> Done {
     print(format!("{count} scenario{}, no mistakes", if count == 1 { "" } else { "s" }))
 }
 
-pub(super) fn list(selection: &Selection, stage: &Stage) -> Done {
-    let scenarios = selection.load(stage, &Validator::new(&stage.components, false), false)?;
+pub(super) fn list(selection: &Selection, registry: &Registry) -> Done {
+    let scenarios = selection.load(registry, &Validator::new(&registry.components, false), false)?;
     let rows = scenarios.iter().map(|it| {
         let description = it.description.split_whitespace().collect::<Vec<_>>().join(" ");
         [it.name.clone(), it.release.to_string(), it.tags.join(","), description]
@@ -97,13 +117,4 @@ pub(super) fn quirks() -> String {
         format!("{quirk}\n    {}{inferred}\n    {}\n", quirk.description(), quirk.report())
     };
     Quirk::ALL.iter().map(entry).collect()
-}
-
-pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<[String; N]> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) + 2;
-    let widths: Vec<usize> = (0..N).map(width).collect();
-    let line =
-        |row: &[String; N]| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:<width$}")).collect::<String>();
-    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
 }

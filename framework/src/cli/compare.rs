@@ -1,14 +1,19 @@
-//! `kubestage compare`: the same runs on the emulator and on a real backend, side by side.
+//! `kubestage compare`: the same runs on a real backend and on the emulator, side by side.
+//!
+//! Two runs agree if they get the same verdict, pass the same steps, and fail at the same place if
+//! they fail. For those that differ, it prints each step's result on both.
 
 use std::path::Path;
 
-use super::{Done, refuse, run::Run};
+use super::{Done, Refusal, run::Run};
 use crate::{
-    Stage,
     backend::{BackendKind, BackendOptions},
     input::Diagnostic,
+    job,
     outcome::{Exit, RunReport, Verdict},
-    report::{self, Summary, failure_text, say},
+    report::{self, failure_text},
+    scenario::Registry,
+    system::say,
 };
 
 #[derive(clap::Args)]
@@ -19,20 +24,22 @@ pub(super) struct Compare {
 }
 
 impl Compare {
-    pub(super) fn run(&self, stage: &Stage) -> Done {
+    pub(super) fn run(&self, registry: &Registry) -> Done {
         let backend = &self.run.backend;
         let name = self.run.backend.kind.to_string();
         if backend.kind == BackendKind::Emulator {
-            return Err(refuse(&Diagnostic::new("`compare` needs a real backend to compare the emulator with")));
+            return Err(Refusal::from(Diagnostic::new("`compare` needs a real backend to compare the emulator with")));
         }
         let under = |name: &str| self.run.out.as_deref().map(|out: &Path| out.join(name));
-        under("emulator").iter().for_each(|folder| report::remove_all(folder));
-        let real = self.run.perform(stage, backend, under(&name).as_deref())?;
-        if Summary::of(&real).exit() == Exit::Interrupted {
+        if let Some(folder) = under("emulator") {
+            report::remove_all(&folder);
+        }
+        let real = self.run.perform(registry, backend, under(&name).as_deref())?;
+        if job::summary(&real).exit() == Exit::Interrupted {
             return Ok(Exit::Interrupted);
         }
         say("");
-        let emulated = self.run.perform(stage, &BackendOptions::default(), under("emulator").as_deref())?;
+        let emulated = self.run.perform(registry, &BackendOptions::default(), under("emulator").as_deref())?;
 
         let pairs = emulated.iter().zip(&real).map(|(emulated, real)| (&emulated.report, &real.report));
         let (skipped, judged): (Vec<_>, Vec<_>) = pairs.partition(|(_, real)| real.verdict == Verdict::Skipped);
@@ -43,8 +50,9 @@ impl Compare {
         let agreeing = judged.len() - differing.len();
         let differing = differing.len();
         say(format_args!("\nemulator and {name}: {agreeing} agree, {differing} differ, {} skipped", skipped.len()));
-        // Two runs that fail at the same step agree. One that could not be judged is reported as `run` would.
-        let exits = [&real, &emulated].map(|outcomes| Summary::of(outcomes).exit());
+        // Two runs that fail at the same step agree. One that could not be judged is reported as
+        // `run` would.
+        let exits = [&real, &emulated].map(|outcomes| job::summary(outcomes).exit());
         let unjudged = exits.into_iter().find(|exit| !matches!(exit, Exit::Passed | Exit::Failed));
         Ok(unjudged.unwrap_or(if differing == 0 { Exit::Passed } else { Exit::Failed }))
     }

@@ -1,25 +1,29 @@
-//! Scenarios as the tests of `cargo test` and nextest.
+//! Makes each scenario a test of `cargo test` and nextest, for `Stage::test`.
+//!
+//! libtest-mimic reads the test runner's arguments and prints the results. Each test is one job,
+//! run with `--strict`. A test binary takes no flags of ours, so the settings come from environment
+//! variables.
 
 use std::{path::Path, process::ExitCode};
 
 use libtest_mimic::{Arguments, Trial};
 
-use super::{Selection, refuse};
+use super::{Refusal, Selection};
 use crate::{
-    Stage,
     input::Diagnostic,
-    job::{self, Job, Settings, quoted},
+    job::{self, Job, Settings},
     outcome::Verdict,
     report::failure_text,
-    scenario::{Scenario, folder_name},
+    scenario::{Registry, Scenario, folder_name},
+    system::quoted,
 };
 
-pub(crate) fn harness(stage: &Stage, path: &Path) -> ExitCode {
+pub(crate) fn harness(registry: &Registry, path: &Path) -> ExitCode {
     let arguments = Arguments::from_args();
     let Ok(seed) = std::env::var("KUBESTAGE_SEED").ok().map(|seed| seed.parse()).transpose() else {
-        return refuse(&Diagnostic::new("KUBESTAGE_SEED must be a whole number")).print().into();
+        return Refusal::from(Diagnostic::new("KUBESTAGE_SEED must be a whole number")).print().into();
     };
-    match Selection::of(path).load_to_run(stage, false, true) {
+    match Selection::of(path).load_to_run(registry, false, true) {
         Ok(scenarios) => {
             libtest_mimic::run(&arguments, scenarios.iter().map(|scenario| trial(scenario, seed)).collect()).exit_code()
         }

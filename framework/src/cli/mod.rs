@@ -1,22 +1,28 @@
-//! The command line.
+//! The `kubestage` command line.
+//!
+//! clap parses the arguments, and each subcommand has a module here. Most of them load scenarios
+//! (`select`), make jobs of them, and write reports. A command that cannot go on returns a
+//! [`Refusal`], which is printed in one place and sets the exit code.
 
 mod authoring;
 mod compare;
+mod explore;
 mod harness;
+mod plan;
 mod refusal;
 mod run;
 mod select;
+mod serve;
 
 use std::ffi::{OsStr, OsString};
 
-pub(crate) use authoring::table;
 use clap::{CommandFactory, Parser, Subcommand};
 pub(crate) use harness::harness;
-pub(crate) use refusal::{Refusal, refuse};
-pub(crate) use run::quirk;
-pub(crate) use select::{Selection, Shard, parallelism, prepare_folder};
+use refusal::Refusal;
+use run::quirk;
+use select::{Selection, Shard, parallelism, prepare_folder};
 
-use crate::{Stage, explore, outcome::Exit, report::say};
+use crate::{outcome::Exit, scenario::Registry, system::say};
 
 /// End-to-end tests for Kubernetes and OpenShift operators, on an emulated cluster
 #[derive(Parser)]
@@ -37,9 +43,9 @@ enum Command {
     /// Run scenarios on a real backend and on the emulator, and show where they differ
     Compare(compare::Compare),
     /// Play a change on a dump or a topology, and tell what it costs and what blocks it
-    Plan(crate::plan::Command),
+    Plan(plan::Command),
     /// Serve a cluster over HTTPS, for kubectl, helm or a program of your own
-    Serve(crate::serve::Serve),
+    Serve(serve::Serve),
     /// Find the mistakes in scenarios without running them
     Check(Selection),
     /// List scenarios
@@ -59,19 +65,19 @@ enum Command {
     },
 }
 
-pub(crate) fn main(stage: &Stage) -> Exit {
+pub(crate) fn main(registry: &Registry) -> Exit {
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return unparsed(&error),
     };
     let done = match arguments.command {
-        Command::Run(run) => run.run(stage),
-        Command::Explore(explore) => explore.run(stage),
-        Command::Compare(compare) => compare.run(stage),
-        Command::Plan(plan) => plan.run(stage),
-        Command::Serve(serve) => serve.run(stage),
-        Command::Check(selection) => authoring::check(&selection, stage),
-        Command::List(selection) => authoring::list(&selection, stage),
+        Command::Run(run) => run.run(registry),
+        Command::Explore(explore) => explore.run(registry),
+        Command::Compare(compare) => compare.run(registry),
+        Command::Plan(plan) => plan.run(registry),
+        Command::Serve(serve) => serve.run(registry),
+        Command::Check(selection) => authoring::check(&selection, registry),
+        Command::List(selection) => authoring::list(&selection, registry),
         Command::New(new) => new.run(),
         Command::Schema => print(format!("{:#}", crate::scenario::json_schema())),
         Command::Releases => print(authoring::releases()),
@@ -86,14 +92,15 @@ pub(crate) fn main(stage: &Stage) -> Exit {
 }
 
 /// How a command ends.
-pub(crate) type Done = Result<Exit, Refusal>;
+type Done = Result<Exit, Refusal>;
 
 fn print(text: String) -> Done {
     say(text.trim_end());
     Ok(Exit::Passed)
 }
 
-/// Prints the help, or a mistake in the arguments. The reports of `run --out` then tell of that, and not of an earlier run.
+/// Prints the help, or a mistake in the arguments. For `run --out`, it also replaces the reports,
+/// so that CI does not read an earlier run's.
 fn unparsed(error: &clap::Error) -> Exit {
     let _ = error.print();
     if !error.use_stderr() {
@@ -103,7 +110,8 @@ fn unparsed(error: &clap::Error) -> Exit {
     let after_flag = words.windows(2).find(|pair| pair[0] == "--out").map(|pair| pair[1].as_os_str());
     let in_flag = words.iter().find_map(|word| word.to_str()?.strip_prefix("--out=")).map(OsStr::new);
     let out = after_flag.or(in_flag).filter(|out| !out.as_encoded_bytes().starts_with(b"-"));
-    if let Some(out) = out.filter(|_| words.first().is_some_and(|command| command == "run")) {
+    let is_run = words.first().is_some_and(|command| command == "run");
+    if is_run && let Some(out) = out {
         let text = error.render().to_string();
         let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
         Refusal::new(Exit::InvalidInput, cause).write_reports(out.as_ref());

@@ -1,15 +1,17 @@
 //! A command that ends before it has run anything, and the reports that say so.
 //!
-//! A CI system reads `junit.xml` whatever the exit code was. So each mistake becomes a run of its own in the reports.
+//! A CI system reads `junit.xml` whatever the exit code was. So each mistake becomes a run of its
+//! own in the reports.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
 use crate::{
     input::Diagnostic,
-    job::Outcome,
+    job::{self, Outcome},
     outcome::{Cause, Exit, Failure, RunReport},
     redact::Redactor,
     report,
+    system::{complain, printable},
 };
 
 /// Why a command does not go on.
@@ -18,9 +20,10 @@ pub(crate) struct Refusal {
     pub(crate) mistakes: Vec<Diagnostic>,
 }
 
-/// The refusal of invalid input.
-pub(crate) fn refuse(mistake: &Diagnostic) -> Refusal {
-    Refusal { exit: Exit::InvalidInput, mistakes: vec![mistake.clone()] }
+impl From<Diagnostic> for Refusal {
+    fn from(mistake: Diagnostic) -> Self {
+        Self { exit: Exit::InvalidInput, mistakes: vec![mistake] }
+    }
 }
 
 impl Refusal {
@@ -30,12 +33,13 @@ impl Refusal {
 
     pub(crate) fn print(self) -> Exit {
         for mistake in &self.mistakes {
-            report::complain(&format!("{}\n", Redactor::mistake(mistake).rewritten(report::printable).styled()));
+            complain(&format!("{}\n", Redactor::mistake(mistake).rewritten(printable).styled()));
         }
         self.exit
     }
 
-    /// Writes the reports into `folder`, if it can. The refusal itself is what matters, so that is not replaced.
+    /// Writes the reports into `folder`. If that fails, nothing is said, as the refusal itself is
+    /// what the user must see.
     pub(super) fn write_reports(&self, folder: &Path) {
         let mut in_file: BTreeMap<String, usize> = BTreeMap::new();
         let outcome = |mistake: &Diagnostic| {
@@ -51,6 +55,6 @@ impl Refusal {
         };
         let outcomes: Vec<Outcome> = self.mistakes.iter().map(outcome).collect();
         report::remove_all(folder);
-        let _ = fs::create_dir_all(folder).and_then(|()| report::write_all(folder, &outcomes, false));
+        let _ = fs::create_dir_all(folder).and_then(|()| job::write_reports(folder, &outcomes, false));
     }
 }

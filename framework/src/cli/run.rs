@@ -1,4 +1,8 @@
-//! `kubestage run`.
+//! `kubestage run`: plays scenarios, and reports on them.
+//!
+//! It loads and validates the whole selection first, so that a mistake costs no run. It then makes
+//! a job for each scenario and seed, runs the jobs in parallel, prints each as it ends, and writes
+//! the reports.
 
 use std::{
     num::NonZeroUsize,
@@ -6,18 +10,18 @@ use std::{
     time::Instant,
 };
 
-use kubestage_cluster::Quirk;
+use kubestage_cluster::{Quirk, ReleaseError};
 use kubestage_sim::Span;
 
-use super::{Done, Refusal, Selection, Shard, parallelism, prepare_folder, refuse, select::nothing};
+use super::{Done, Refusal, Selection, Shard, parallelism, prepare_folder, select::nothing};
 use crate::{
-    Stage,
     backend::BackendOptions,
     input::{Diagnostic, nearest},
-    job::{self, Interrupt, Job, Outcome, Settings},
+    job::{self, Job, Outcome, Settings},
     outcome::Exit,
-    report::{self, Console, Summary, say},
-    scenario::{Scenario, folder_name},
+    report::{self, Console},
+    scenario::{Registry, Scenario, folder_name},
+    system::{Interrupt, say},
 };
 
 const MAX_SEEDS: i64 = 100_000;
@@ -49,7 +53,8 @@ pub(super) struct Run {
     /// Write junit.xml, report.json, report.html and each run's NAME/trace.jsonl here
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
-    /// Give up on a run after this much real time [default: 2m, unless it has processes or is in real time]
+    /// Give up on a run after this much real time [default: 2m, unless it has processes or is in
+    /// real time]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
     /// Hold runs that have processes to this many cluster seconds a real second
@@ -68,45 +73,58 @@ pub(super) struct Run {
     pub(super) backend: BackendOptions,
 }
 
-pub(crate) fn quirk(text: &str) -> Result<(String, bool), String> {
-    let (name, on) = text
-        .split_once('=')
-        .and_then(|(name, on)| Some((name, on.parse().ok()?)))
-        .ok_or("write NAME=true or NAME=false")?;
-    name.parse::<Quirk>().map(|_| (name.to_owned(), on)).map_err(|error| {
-        match nearest(name, Quirk::ALL.iter().map(|it| it.name())) {
-            Some(near) => format!("{error}; did you mean `{near}`?"),
-            None => format!("{error}; `kubestage quirks` lists them"),
-        }
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BadQuirk {
+    #[error("write NAME=true or NAME=false")]
+    Form,
+    #[error("{cause}; did you mean `{near}`?")]
+    Misspelt { cause: ReleaseError, near: &'static str },
+    #[error("{0}; `kubestage quirks` lists them")]
+    Unknown(ReleaseError),
+}
+
+/// Parses the value of `--quirk`.
+pub(super) fn quirk(text: &str) -> Result<(String, bool), BadQuirk> {
+    let (name, on) = text.split_once('=').ok_or(BadQuirk::Form)?;
+    let on = on.parse().map_err(|_| BadQuirk::Form)?;
+    let Err(cause) = name.parse::<Quirk>() else { return Ok((name.to_owned(), on)) };
+    Err(match nearest(name, Quirk::ALL.iter().map(|quirk| quirk.name())) {
+        Some(near) => BadQuirk::Misspelt { cause, near },
+        None => BadQuirk::Unknown(cause),
     })
 }
 
 impl Run {
-    pub(super) fn run(&self, stage: &Stage) -> Done {
-        Ok(Summary::of(&self.perform(stage, &self.backend, self.out.as_deref())?).exit())
+    pub(super) fn run(&self, registry: &Registry) -> Done {
+        Ok(job::summary(&self.perform(registry, &self.backend, self.out.as_deref())?).exit())
     }
 
     /// Runs the selection on `backend`, prints how it went, and writes the reports into `out`.
     pub(super) fn perform(
         &self,
-        stage: &Stage,
+        registry: &Registry,
         backend: &BackendOptions,
         out: Option<&Path>,
     ) -> Result<Vec<Outcome>, Refusal> {
         let started = Instant::now();
-        out.into_iter().for_each(report::remove_all);
-        let jobs = self.prepare(stage, backend, out);
-        let jobs = jobs.inspect_err(|refusal| out.into_iter().for_each(|folder| refusal.write_reports(folder)))?;
+        if let Some(folder) = out {
+            report::remove_all(folder);
+        }
+        let prepared = self.prepare(registry, backend, out);
+        if let (Err(refusal), Some(folder)) = (&prepared, out) {
+            refusal.write_reports(folder);
+        }
+        let jobs = prepared?;
         Interrupt::catch();
         let parallel = if self.pause_on_failure || backend.is_shared() { 1 } else { parallelism(self.jobs) };
-        let console = Console::new(&jobs, self.seeds.is_some());
-        let outcomes =
-            job::execute_all(&jobs, parallel, |job| console.started(job), |outcome| console.finished(&outcome.report));
+        let console = Console::new(jobs.iter().map(|job| &job.report), self.seeds.is_some(), self.pause_on_failure);
+        let started_one = |job: &Job| console.started(&job.report);
+        let outcomes = job::execute_all(&jobs, parallel, started_one, |outcome| console.finished(&outcome.report));
         drop(console);
-        let summary = Summary::of(&outcomes);
+        let summary = job::summary(&outcomes);
         say(format_args!("\n{summary} in {:.2}s", started.elapsed().as_secs_f64()));
         if let Some(folder) = out {
-            report::write_all(folder, &outcomes, self.seeds.is_some()).map_err(|error| {
+            job::write_reports(folder, &outcomes, self.seeds.is_some()).map_err(|error| {
                 Refusal::new(Exit::BackendBroke, format!("cannot write the reports to {}: {error}", folder.display()))
             })?;
             say(format_args!("report: {}", folder.join("report.html").display()));
@@ -114,14 +132,14 @@ impl Run {
         Ok(outcomes)
     }
 
-    /// The runs to make, once nothing stands in their way.
-    fn prepare(&self, stage: &Stage, backend: &BackendOptions, out: Option<&Path>) -> Result<Vec<Job>, Refusal> {
+    /// Checks everything that can be checked before the first run, and gives the jobs.
+    fn prepare(&self, registry: &Registry, backend: &BackendOptions, out: Option<&Path>) -> Result<Vec<Job>, Refusal> {
         if let Some(mistake) = backend.misplaced_option() {
-            return Err(refuse(&Diagnostic::new(mistake)));
+            return Err(Refusal::from(Diagnostic::new(mistake)));
         }
-        let scenarios = self.selection.load_to_run(stage, self.backend.is_shared(), self.strict)?;
+        let scenarios = self.selection.load_to_run(registry, self.backend.is_shared(), self.strict)?;
         if scenarios.len().saturating_mul(self.seeds.unwrap_or(1) as usize) > MAX_RUNS {
-            return Err(refuse(&Diagnostic::new(format!("the limit is {MAX_RUNS} runs, counting each seed"))));
+            return Err(Refusal::from(Diagnostic::new(format!("the limit is {MAX_RUNS} runs, counting each seed"))));
         }
         let jobs = self.jobs(&scenarios, backend, out);
         if jobs.is_empty() {

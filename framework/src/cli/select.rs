@@ -1,4 +1,7 @@
-//! Which scenarios a command is about.
+//! Which scenarios a command is about: the paths, `--filter`, `--tag`, `--with` and `--shard`.
+//!
+//! [`Selection::load`] finds the scenarios, narrows them down and validates them. It gathers every
+//! mistake before it refuses, so that a user can put them all right at once.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,13 +11,12 @@ use std::{
     str::FromStr,
 };
 
-use super::{Refusal, refuse};
+use super::Refusal;
 use crate::{
-    Stage,
     input::{Diagnostic, Files},
     outcome::Exit,
-    report::warn,
-    scenario::{Found, Scenario, Software, Validator, discover},
+    scenario::{Found, Registry, Scenario, Software, Validator, discover},
+    system::warn,
 };
 
 #[derive(Default, clap::Args)]
@@ -31,7 +33,8 @@ pub(crate) struct Selection {
     /// Only those with this tag; repeat for any of several
     #[arg(long)]
     tag: Vec<String>,
-    /// A file of `components`, which replace the scenarios' own of the same name, and `images`, which are added
+    /// A file of `components`, which replace the scenarios' own of the same name, and `images`,
+    /// which are added
     #[arg(long, value_name = "FILE")]
     pub(crate) with: Option<PathBuf>,
 }
@@ -43,26 +46,35 @@ impl Selection {
 
     /// The selected scenarios, without a mistake among them, and at least one.
     ///
-    /// A path, a filter or a tag that selects nothing beside others that do gets a warning, or with `strict` a refusal.
-    pub(crate) fn load(&self, stage: &Stage, validator: &Validator, strict: bool) -> Result<Vec<Scenario>, Refusal> {
+    /// A path, a filter or a tag that selects nothing beside others that do gets a warning, or with
+    /// `strict` a refusal.
+    pub(crate) fn load(
+        &self,
+        registry: &Registry,
+        validator: &Validator,
+        strict: bool,
+    ) -> Result<Vec<Scenario>, Refusal> {
         let disk = Files::Lenient(Default::default());
-        // A checkout names its own suite, so that a failure points at the file to edit.
+        // `cargo xtask e2e` names the checkout's suite here, so that a failure points at the file
+        // to edit.
         let (paths, files) = match std::env::var_os("KUBESTAGE_SUITE") {
             _ if !self.paths.is_empty() => (self.paths.clone(), disk),
             Some(suite) => (vec![suite.into()], disk),
-            None if stage.bundle.is_empty() => {
+            None if registry.bundle.is_empty() => {
                 return Err(nothing("no path is given, and this program has no bundled suite"));
             }
-            None => (vec![PathBuf::new()], Files::Bundled(stage.bundle.clone())),
+            None => (vec![PathBuf::new()], Files::Bundled(registry.bundle.clone())),
         };
         let Found { mut scenarios, mut mistakes, empty } = self.discover(&paths, &files);
         mistakes.extend(files.tolerated());
         let found = scenarios.len();
         scenarios.retain(|scenario| self.includes(scenario));
         if let Some(path) = &self.with {
-            let software = Software::read(path).map_err(|mistake| refuse(&mistake))?;
-            software.check_use(&scenarios).map_err(|mistake| refuse(&mistake))?;
-            scenarios.iter_mut().for_each(|scenario| scenario.replace_software(&software));
+            let software = Software::read(path)?;
+            software.check_use(&scenarios)?;
+            for scenario in &mut scenarios {
+                scenario.replace_software(&software);
+            }
         }
         for scenario in &mut scenarios {
             mistakes.extend(validator.validate(scenario).err().into_iter().flatten());
@@ -90,7 +102,9 @@ impl Selection {
         Ok(scenarios)
     }
 
-    /// To compile a whole suite takes as long as a run. Files on the disk are all compiled even so, for their mistakes.
+    /// Of the bundled suite, only the files that a filter may select are compiled, as compiling all
+    /// takes as long as a run. Files on the disk are always all compiled, so that their mistakes
+    /// are found.
     fn discover(&self, paths: &[PathBuf], files: &Files) -> Found {
         if matches!(files, Files::Bundled(_)) && !self.filter.is_empty() {
             let found = discover(paths, files, &|name| self.filter.iter().any(|text| self.names(text, name)));
@@ -104,18 +118,18 @@ impl Selection {
     /// As [`load`](Self::load), and with every program and archive fit to run.
     pub(crate) fn load_to_run(
         &self,
-        stage: &Stage,
+        registry: &Registry,
         foreign_kinds: bool,
         strict: bool,
     ) -> Result<Vec<Scenario>, Refusal> {
-        let scenarios = self.load(stage, &Validator::new(&stage.components, foreign_kinds), strict)?;
+        let scenarios = self.load(registry, &Validator::new(&registry.components, foreign_kinds), strict)?;
         let executables = scenarios.iter().flat_map(Scenario::executables);
         let each_once: BTreeMap<_, _> = executables.map(|executable| (&executable.path, executable)).collect();
         let mistakes: Vec<_> = each_once.values().filter_map(|executable| executable.check().err()).collect();
         if mistakes.is_empty() { Ok(scenarios) } else { Err(Refusal { exit: Exit::InvalidInput, mistakes }) }
     }
 
-    /// Says of each path, filter and tag that has added nothing to `selected`.
+    /// A message for each path, filter and tag that has added nothing to `selected`.
     fn idle_arguments(&self, empty: &[PathBuf], selected: &[Scenario]) -> Vec<String> {
         let paths = empty.iter().map(|path| format!("there is no scenario in {}", path.display()));
         let filters = self.filter.iter().filter(|text| !selected.iter().any(|run| self.names(text, &run.name)));
@@ -175,5 +189,5 @@ pub(crate) fn parallelism(jobs: Option<NonZeroUsize>) -> usize {
 /// Makes the folder for reports before anything runs, so that a wrong path costs no run.
 pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Refusal> {
     let made = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder).map(drop));
-    made.map_err(|error| refuse(&Diagnostic::new(format!("cannot write to {}: {error}", folder.display()))))
+    made.map_err(|error| Refusal::from(Diagnostic::new(format!("cannot write to {}: {error}", folder.display()))))
 }

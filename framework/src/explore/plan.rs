@@ -1,4 +1,9 @@
-//! Plans: a seed and some faults, aimed at what the clean run did.
+//! Makes the explorer's plans. A plan is a seed and some faults.
+//!
+//! Random faults would mostly hit nothing. So the *candidates* come from what a clean run did: an
+//! error for each of its requests, a broken watch just before each change, a reboot at each busy
+//! moment, and so on. Most plans have one candidate, under the clean run's seed. The rest have
+//! another seed, with no fault or with up to three candidates.
 
 use std::{collections::BTreeMap, num::NonZeroU64, time::Duration};
 
@@ -6,71 +11,58 @@ use fastrand::Rng;
 use kubestage_cluster::Cluster;
 use kubestage_sim::{Seed, Span, Verb};
 
-use super::Observation;
 use crate::{
     input::Diagnostic,
-    scenario::{FaultSpec, FaultType, Scenario},
+    observation::Observation,
+    scenario::{ExploreSpec, FaultSpec, FaultType, Scenario},
 };
 
-/// Of the requests of one kind, and the changes of one resource, only so many are aimed at.
-const MAX_AIMS: usize = 40;
+/// Of the requests of one kind, and of the changes of one resource, only this many get candidates.
+const MAX_TARGETS: usize = 40;
+/// The resources that are written all the time. A fault in those shows little.
 const HEARTBEATS: [&str; 2] = ["leases", "events"];
-/// Stands for all the fakes that have no watches of their own.
+/// The name that stands for all the fakes that have no watches of their own.
 const SHARED_WATCHES: &str = "informers";
-/// Long enough for other work to overtake, and well within a check's default patience.
+/// How long a delay lasts: long enough for other work to overtake, and well within a check's
+/// default time.
 const HOLDS: [Span; 2] = [Span::from_secs(10), Span::from_secs(60)];
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Plan {
-    pub(super) seed: u64,
-    pub(super) faults: Vec<FaultSpec>,
+pub(crate) struct Plan {
+    pub(crate) seed: u64,
+    pub(crate) faults: Vec<FaultSpec>,
 }
 
 impl FaultType {
     /// Whether it strikes a machine, and so may rightly break a check on machines.
-    pub(super) fn hits_a_node(self) -> bool {
+    pub(crate) fn hits_a_node(self) -> bool {
         matches!(self, Self::Reboot | Self::PowerLoss | Self::Partition)
     }
 }
 
-/// Faults that only make sense together.
-type Aim = Vec<FaultSpec>;
+/// One fault, or several that only make sense together.
+type Candidate = Vec<FaultSpec>;
 
-/// `count` plans. They start with single aims, each type in turn, and mix in other seeds and combinations.
-pub(super) fn plans(
+/// Makes `count` plans for a scenario, from its `clean` run under `seed`.
+pub(crate) fn plans(
     scenario: &Scenario,
     clean: &Observation,
     seed: u64,
     count: usize,
 ) -> Result<Vec<Plan>, Diagnostic> {
     let mut rng = Seed::new(seed).rng("plans");
-    let mut aims = Aimer { scenario, clean, rng: rng.fork(), aims: Vec::new() }.all();
-    let allowed = |fault: &FaultSpec| {
-        let types = &scenario.explore.faults;
-        let components = &scenario.explore.components;
-        types.as_ref().is_none_or(|types| types.contains(&fault.kind))
-            && components
-                .as_ref()
-                .zip(fault.component.as_ref())
-                .is_none_or(|(listed, component)| listed.contains(component))
-    };
-    aims.retain(|aim| aim.iter().all(allowed));
-    let listed = scenario.explore.faults.iter().flatten();
-    let idle: Vec<&FaultType> =
-        listed.filter(|kind| !aims.iter().flatten().any(|fault| fault.kind == **kind)).collect();
-    for kind in idle {
-        let cause = format!("the clean run has nothing to aim `{kind}` at, as `explore` narrows it");
-        if aims.is_empty() {
-            return Err(scenario.root.near("explore").near("faults").error(cause));
-        }
-        crate::report::say(format_args!("{}: warning: {cause}", scenario.name));
-    }
-    let is_under_test = |aim: &Aim| scenario.actors().any(|actor| aim[0].component.as_deref() == Some(actor));
-    let (tested, others): (Vec<Aim>, Vec<Aim>) = aims.iter().cloned().partition(is_under_test);
-    let mut tested = in_turns(tested, &mut rng);
-    let mut others = in_turns(others, &mut rng);
+    let mut candidates = CandidateFinder { scenario, clean, rng: rng.fork(), found: Vec::new() }.all();
+    candidates.retain(|candidate| candidate.iter().all(|fault| is_allowed(fault, &scenario.explore)));
+    report_idle_types(scenario, &candidates)?;
+
+    let is_under_test =
+        |candidate: &Candidate| scenario.actors().any(|actor| candidate[0].component.as_deref() == Some(actor));
+    let (tested, others): (Vec<Candidate>, Vec<Candidate>) = candidates.iter().cloned().partition(is_under_test);
+    let mut tested = in_turns(tested, &mut rng).into_iter();
+    let mut others = in_turns(others, &mut rng).into_iter();
     let plan = |index: usize| {
-        // The software under test gets most of the runs.
+        // Of every eight plans, four have a fault in the software under test and two have one
+        // elsewhere. One has only a new seed, and one has a new seed and several faults.
         let single = match index % 8 {
             3 | 7 => None,
             1 | 5 => others.next().or_else(|| tested.next()),
@@ -79,9 +71,13 @@ pub(super) fn plans(
         let other_seed = seed.wrapping_add(index as u64 + super::CLEAN_RUNS);
         match single {
             Some(faults) => Plan { seed, faults },
-            None if index % 8 == 3 || aims.is_empty() => Plan { seed: other_seed, faults: Vec::new() },
+            None if index % 8 == 3 || candidates.is_empty() => Plan { seed: other_seed, faults: Vec::new() },
             None => {
-                let faults = (0..rng.usize(1..=3)).flat_map(|_| aims[rng.usize(..aims.len())].clone()).collect();
+                let mut faults = Vec::new();
+                for _ in 0..rng.usize(1..=3) {
+                    let chosen = rng.usize(..candidates.len());
+                    faults.extend_from_slice(&candidates[chosen]);
+                }
                 Plan { seed: other_seed, faults }
             }
         }
@@ -89,36 +85,68 @@ pub(super) fn plans(
     Ok((0..count).map(plan).collect())
 }
 
-/// Shuffles the aims, and deals them out so that no type of fault has to wait for another to be used up.
-fn in_turns(mut aims: Vec<Aim>, rng: &mut Rng) -> std::vec::IntoIter<Aim> {
-    rng.shuffle(&mut aims);
-    let mut dealt: BTreeMap<FaultType, usize> = BTreeMap::new();
-    let mut turn_of = |aim: Aim| (*dealt.entry(aim[0].kind).and_modify(|turn| *turn += 1).or_insert(0), aim);
-    let mut turns: Vec<(usize, Aim)> = aims.into_iter().map(&mut turn_of).collect();
-    turns.sort_by_key(|(turn, _)| *turn);
-    turns.into_iter().map(|(_, aim)| aim).collect::<Vec<_>>().into_iter()
+/// Whether the scenario's `explore` lets this fault be tried.
+fn is_allowed(fault: &FaultSpec, narrowing: &ExploreSpec) -> bool {
+    let is_of_a_listed_type = narrowing.faults.as_ref().is_none_or(|types| types.contains(&fault.kind));
+    let is_in_a_listed_component = match (&narrowing.components, &fault.component) {
+        (Some(listed), Some(component)) => listed.contains(component),
+        _ => true,
+    };
+    is_of_a_listed_type && is_in_a_listed_component
 }
 
-struct Aimer<'a> {
+/// Warns of each type of fault that the scenario lists, and that has no candidate. With no
+/// candidate at all, that is an error.
+fn report_idle_types(scenario: &Scenario, candidates: &[Candidate]) -> Result<(), Diagnostic> {
+    for kind in scenario.explore.faults.iter().flatten() {
+        if candidates.iter().flatten().any(|fault| fault.kind == *kind) {
+            continue;
+        }
+        let cause = format!("the clean run has nothing to aim `{kind}` at, as `explore` narrows it");
+        if candidates.is_empty() {
+            return Err(scenario.root.near("explore").near("faults").error(cause));
+        }
+        crate::system::say(format_args!("{}: warning: {cause}", scenario.name));
+    }
+    Ok(())
+}
+
+/// Shuffles the candidates, and then orders them so that the types of fault take turns. A rare type
+/// is then tried early.
+fn in_turns(mut candidates: Vec<Candidate>, rng: &mut Rng) -> Vec<Candidate> {
+    rng.shuffle(&mut candidates);
+    let mut next_turn: BTreeMap<FaultType, usize> = BTreeMap::new();
+    let mut with_turns = Vec::new();
+    for candidate in candidates {
+        let turn = next_turn.entry(candidate[0].kind).or_default();
+        with_turns.push((*turn, candidate));
+        *turn += 1;
+    }
+    with_turns.sort_by_key(|(turn, _)| *turn);
+    with_turns.into_iter().map(|(_, candidate)| candidate).collect()
+}
+
+struct CandidateFinder<'a> {
     scenario: &'a Scenario,
     clean: &'a Observation,
     rng: Rng,
-    aims: Vec<Aim>,
+    found: Vec<Candidate>,
 }
 
+/// The `after` of a fault that is to start this many milliseconds after the first step.
 fn at(millis: u64) -> Option<Span> {
     (millis > 0).then(|| Duration::from_millis(millis).into())
 }
 
-impl Aimer<'_> {
-    fn all(mut self) -> Vec<Aim> {
+impl CandidateFinder<'_> {
+    fn all(mut self) -> Vec<Candidate> {
         self.at_requests();
         self.at_watches();
         self.at_moments();
         let timeout = FaultSpec { spare_steps: true, ..FaultSpec::new(FaultType::WebhookTimeout) };
         let stall = |times| vec![FaultSpec { times: NonZeroU64::new(times), ..timeout.clone() }];
-        self.aims.extend((1..=self.clean.webhook_calls.min(3)).map(stall));
-        self.aims
+        self.found.extend((1..=self.clean.webhook_calls.min(3)).map(stall));
+        self.found
     }
 
     fn can_crash(&self, actor: &str) -> bool {
@@ -126,7 +154,8 @@ impl Aimer<'_> {
         is_built_in || self.scenario.actors().any(|its| its == actor)
     }
 
-    /// Whether it can matter that `watcher` is late. A fake that has written nothing would only do nothing later.
+    /// Whether it can matter that `watcher` hears of a change late. A fake that has written nothing
+    /// in the clean run would do nothing either way.
     fn acts(&self, watcher: &str) -> bool {
         let requests = self.clean.requests.iter().map(|(kind, _)| kind);
         let mut writes =
@@ -141,7 +170,7 @@ impl Aimer<'_> {
         for (kind, count) in
             self.clean.requests.iter().filter(|(kind, _)| !HEARTBEATS.contains(&kind.resource.as_str()))
         {
-            for nth in self.rng.choose_multiple(1..=*count, MAX_AIMS) {
+            for nth in self.rng.choose_multiple(1..=*count, MAX_TARGETS) {
                 let component = Some(kind.actor.clone());
                 let resource = Some(kind.resource.clone());
                 let fault = |its| FaultSpec {
@@ -160,17 +189,17 @@ impl Aimer<'_> {
                 if kind.verb == Verb::Write && self.can_crash(&kind.actor) {
                     faults.extend([fault(FaultType::CrashBeforeWrite), fault(FaultType::CrashAfterWrite)]);
                 }
-                self.aims.extend(faults.into_iter().map(|fault| vec![fault]));
+                self.found.extend(faults.into_iter().map(|fault| vec![fault]));
             }
         }
     }
 
-    /// Some of the times in `changes`, no two within a second.
+    /// A random choice of the times in `changes`, with no two of them within a second.
     fn moments(&mut self, changes: impl Iterator<Item = u64>) -> Vec<u64> {
         let mut times: Vec<u64> = changes.collect();
         times.sort_unstable();
         times.dedup_by(|later, earlier| *later - *earlier < 1000);
-        self.rng.choose_multiple(times, MAX_AIMS)
+        self.rng.choose_multiple(times, MAX_TARGETS)
     }
 
     fn at_watches(&mut self) {
@@ -186,20 +215,20 @@ impl Aimer<'_> {
                     ..FaultSpec::new(its)
                 };
                 let just_before = at(time.saturating_sub(1));
-                self.aims.push(vec![fault(FaultType::DropWatch, just_before)]);
-                for (its, hold) in [FaultType::DelayWatch, FaultType::ExpireWatch]
-                    .into_iter()
-                    .flat_map(|its| HOLDS.map(|hold| (its, hold)))
-                {
-                    self.aims.push(vec![FaultSpec { lasts: Some(hold), ..fault(its, just_before) }]);
+                self.found.push(vec![fault(FaultType::DropWatch, just_before)]);
+                for its in [FaultType::DelayWatch, FaultType::ExpireWatch] {
+                    for hold in HOLDS {
+                        self.found.push(vec![FaultSpec { lasts: Some(hold), ..fault(its, just_before) }]);
+                    }
                 }
-                // Time travel: a restart against a server that has not yet seen the change.
+                // Restart the actor two seconds after the change, with a list from before it and a
+                // watch that lags. That is what it would see on an API server that is behind.
                 let later = at(time + 2000);
                 let by = Some(Duration::from_millis(2001).into());
                 if self.can_crash(actor) {
                     let crash = FaultSpec { resource: None, ..fault(FaultType::Crash, at(time + 2001)) };
                     let lag = FaultSpec { lasts: Some(HOLDS[1]), ..fault(FaultType::DelayWatch, later) };
-                    self.aims.push(vec![FaultSpec { by, ..fault(FaultType::StaleList, later) }, lag, crash]);
+                    self.found.push(vec![FaultSpec { by, ..fault(FaultType::StaleList, later) }, lag, crash]);
                 }
             }
         }
@@ -209,16 +238,16 @@ impl Aimer<'_> {
         let nodes: Vec<String> = self.scenario.lasting_node_names();
         for time in self.moments(self.clean.changes.values().flatten().copied()) {
             let fault = |its, lasts| FaultSpec { after: at(time), lasts, ..FaultSpec::new(its) };
-            self.aims.push(vec![fault(FaultType::Outage, self.rng.choice(HOLDS))]);
+            self.found.push(vec![fault(FaultType::Outage, self.rng.choice(HOLDS))]);
             for used in &self.scenario.components {
-                self.aims
+                self.found
                     .push(vec![FaultSpec { component: Some(used.name().to_owned()), ..fault(FaultType::Crash, None) }]);
             }
             let away = Some(Span::from_secs(120));
             for (its, lasts) in [(FaultType::Reboot, None), (FaultType::PowerLoss, away), (FaultType::Partition, away)]
             {
                 let node = self.rng.choice(&nodes).cloned();
-                self.aims.extend(node.map(|node| vec![FaultSpec { node: Some(node), ..fault(its, lasts) }]));
+                self.found.extend(node.map(|node| vec![FaultSpec { node: Some(node), ..fault(its, lasts) }]));
             }
         }
     }

@@ -1,4 +1,8 @@
-//! Reads typed values out of [`Node`]s, with errors in the words of someone who writes YAML.
+//! Lets serde read typed values out of [`Node`]s.
+//!
+//! Each error gets the place of the value or the key that caused it, and is worded for someone who
+//! writes YAML: "expected a list", and not "a sequence". Text is read as it was spelt, and a key
+//! with no value is never taken for no key.
 
 use std::fmt;
 
@@ -59,7 +63,7 @@ impl<'de> Deserializer<'de> for &Node {
             Data::Number(number, _) => match (number.as_u64(), number.as_i64()) {
                 (Some(number), _) => visitor.visit_u64(number),
                 (_, Some(number)) => visitor.visit_i64(number),
-                _ => visitor.visit_f64(number.as_f64().unwrap_or_default()),
+                _ => visitor.visit_f64(number.as_f64().expect("a JSON number that is no integer is a float")),
             },
             Data::Text(text) => visitor.visit_str(text),
             Data::List(items) => visitor.visit_seq(Items(items.iter())),

@@ -1,11 +1,15 @@
-//! A mistake in the input, with the place that it points at.
+//! A mistake in a user's file: what is wrong, where, and what might put it right.
+//!
+//! Every error about input is a [`Diagnostic`]. It holds its [`Place`], a range of bytes in the
+//! file's text, and is printed with a snippet of that text, as a compiler's errors are. Reports
+//! keep only a [`Site`]: the file's name, the line and an excerpt.
 
 use std::{fmt, ops::Range, path::PathBuf, sync::Arc};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::{Deserialize, Serialize};
 
-use crate::report::printable;
+use crate::system::printable;
 
 /// The most lines that an excerpt shows.
 const EXCERPT_LINES: usize = 12;
@@ -90,11 +94,19 @@ impl Diagnostic {
         }
     }
 
-    /// The message with its snippet, in colour. Print it through `anstream`, which strips that for a pipe.
+    /// The message with its snippet, in colour. Print it through `anstream`, which strips that for
+    /// a pipe.
     pub(crate) fn styled(&self) -> String {
         self.render(&Renderer::styled())
     }
 
+    /// The message and the help on one line, for where there is no room for a snippet.
+    pub(crate) fn one_line(&self) -> String {
+        match &self.help {
+            Some(help) => format!("{}; {help}", self.message),
+            None => self.message.clone(),
+        }
+    }
     /// The same mistake, with `change` made to its own text and to that of its file.
     pub(crate) fn rewritten(&self, change: impl Fn(&str) -> String) -> Self {
         let place = self.place.as_ref().map(|Place { source, range }| {
@@ -130,10 +142,15 @@ impl fmt::Display for Diagnostic {
 
 impl std::error::Error for Diagnostic {}
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate that `word` is most likely a typo for. The candidate that `word` is most likely a
+/// typo for. Case counts only between candidates that are equally near.
 pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let distance = strsim::osa_distance;
-    let small = word.to_lowercase();
-    let scored = candidates.into_iter().map(|it| (distance(&small, &it.to_lowercase()), distance(word, it), it));
-    scored.min().filter(|(typos, ..)| *typos <= word.len().div_ceil(3).min(3)).map(|(.., candidate)| candidate)
+    let lowercase = word.to_lowercase();
+    let score = |candidate: &'a str| {
+        let ignoring_case = strsim::osa_distance(&lowercase, &candidate.to_lowercase());
+        (ignoring_case, strsim::osa_distance(word, candidate), candidate)
+    };
+    let (typos, _, best) = candidates.into_iter().map(score).min()?;
+    let most_typos = word.len().div_ceil(3).min(3);
+    (typos <= most_typos).then_some(best)
 }

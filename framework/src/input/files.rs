@@ -1,4 +1,8 @@
-//! Where files come from: the disk, or the suite that is built into the program.
+//! Reads and lists files, from the disk or from the suite that is built into the program.
+//!
+//! Both sources look the same to the rest of `input`. Text comes back with Unix line ends and
+//! without a byte order mark, whichever editor saved it, and a file that is too large is refused
+//! before it is read.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,7 +24,8 @@ pub(crate) type Bundle = BTreeMap<PathBuf, &'static [u8]>;
 #[derive(Clone, Debug)]
 pub(crate) enum Files {
     Disk,
-    /// The disk, for a reader that goes on after a manifest with a mistake. The mistakes gather here.
+    /// The disk, for a reader that goes on after a manifest with a mistake. The mistakes gather
+    /// here.
     Lenient(Arc<Mutex<Vec<Diagnostic>>>),
     Bundled(Arc<Bundle>),
 }
@@ -28,7 +33,7 @@ pub(crate) enum Files {
 impl Files {
     /// Reads a file as text, whichever editor or shell saved it.
     pub(crate) fn read(&self, path: &Path) -> Result<Arc<Source>, Diagnostic> {
-        let text = decode(self.read_bytes(path)?).map_err(|cause| unreadable(path, cause))?;
+        let text = decode(&self.read_bytes(path)?).map_err(|cause| unreadable(path, cause))?;
         Ok(Arc::new(Source { path: path.to_owned(), text }))
     }
 
@@ -56,7 +61,7 @@ impl Files {
         Ok(())
     }
 
-    /// The mistakes that it has gone on after.
+    /// The mistakes that a lenient reader has kept.
     pub(crate) fn tolerated(&self) -> Vec<Diagnostic> {
         if let Self::Lenient(mistakes) = self { mistakes.lock().clone() } else { Vec::new() }
     }
@@ -75,7 +80,8 @@ impl Files {
         }
     }
 
-    /// The YAML and JSON files in and below a folder, in order of path. Hidden ones and build folders are left out.
+    /// The YAML and JSON files in and below a folder, in order of path. Hidden ones and build
+    /// folders are left out.
     pub(crate) fn list(&self, folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
         let mut found = Vec::new();
         match self {
@@ -128,20 +134,25 @@ fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// UTF-8, or UTF-16 with a byte order mark as PowerShell writes it, with any kind of line end.
-fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| "it is not valid UTF-16".to_owned())
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-            format!("line {line} is not UTF-8; save the file as UTF-8")
-        })?,
-    };
+#[derive(Debug, thiserror::Error)]
+enum NotText {
+    #[error("line {line} is not UTF-8; save the file as UTF-8")]
+    Utf8 { line: usize },
+    #[error("it is not valid UTF-16")]
+    Utf16,
+}
+
+/// Reads UTF-8, or UTF-16 with a byte order mark as PowerShell writes it, with any kind of line
+/// end.
+fn decode(bytes: &[u8]) -> Result<String, NotText> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed && encoding != encoding_rs::UTF_8 {
+        return Err(NotText::Utf16);
+    }
+    if is_malformed {
+        let valid = &bytes[..encoding_rs::Encoding::utf8_valid_up_to(bytes)];
+        return Err(NotText::Utf8 { line: valid.split(|byte| *byte == b'\n').count() });
+    }
     // Files that were joined together have a mark at the start of each part.
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n"))
 }

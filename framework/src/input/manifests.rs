@@ -1,4 +1,8 @@
-//! Kubernetes objects out of files, folders, kustomizations and inline YAML.
+//! Reads Kubernetes objects out of files, folders, kustomizations and inline YAML.
+//!
+//! Lists are unwrapped, and an object that was exported from a cluster loses the fields that its
+//! server had set. Each [`Manifest`] keeps the node that it was read from, so that a later error
+//! can point at the right line of the right file.
 
 use std::{
     path::{Path, PathBuf},
@@ -21,7 +25,8 @@ const SERVER_FIELDS: [&str; 6] =
 #[derive(Clone, Debug)]
 pub(crate) struct Manifest {
     pub(crate) object: Value,
-    /// What it was made from, for errors to point at. A kustomization may have changed the object since.
+    /// What it was made from, for errors to point at. A kustomization may have changed the object
+    /// since.
     pub(crate) written: Arc<Node>,
     /// The name of its file, unless it is written in the scenario itself.
     pub(crate) file: Option<String>,
@@ -54,7 +59,8 @@ impl Manifest {
     }
 }
 
-/// The objects that `node` names: a file or folder beside the file that it stands in, an inline object, or a list of those.
+/// The objects that `node` names: a file or folder beside the file that it stands in, an inline
+/// object, or a list of those.
 pub(crate) fn manifests(node: &Node, files: &Files) -> Result<Vec<Manifest>, Diagnostic> {
     let mut reader = Reader { files, found: Vec::new(), has_skipped: false };
     reader.entry(node)?;
@@ -84,7 +90,8 @@ impl Reader<'_> {
                 let path = node.place.source.path.parent().unwrap_or(Path::new("")).join(name);
                 self.path(path, &node.place)
             }
-            // A file written inline, for where its name matters: the installer reads files in order of name.
+            // A file written inline, for where its name matters: the installer reads files in order
+            // of name.
             (_, Some(name), Some(objects)) if node.pairs().len() == 2 => self.collect(objects, Some(name)),
             _ => self.collect(node, None),
         };
@@ -104,8 +111,9 @@ impl Reader<'_> {
         }
         let paths = if files.is_folder(&path) { files.list(&path)? } else { vec![path] };
         if let Some(refusal) = paths.iter().find_map(|path| Some(Tool::owning(path, files)?.refusal(path))) {
-            // A chart's template that has no placeholder is a manifest like any other. If one file is none, the
-            // cause is the tool, and what else is wrong with its files helps nobody.
+            // A chart's template without a placeholder is a manifest like any other, so the files
+            // are tried. If one of them is no manifest, the user needs to hear that it is the
+            // tool's input, and not what else is wrong with it.
             let strict = if matches!(files, Files::Lenient(_)) { &Files::Disk } else { files };
             for path in &paths {
                 self.found.extend(of_file(path, strict).map_err(|_| refusal.clone())?);
@@ -152,8 +160,8 @@ impl Reader<'_> {
     }
 }
 
-/// Lets a scenario write the contents of a file as plain text. Ignition refuses these characters unescaped, and so does the
-/// cluster in a manifest that comes from a file.
+/// Lets a scenario write the contents of a file as plain text. Ignition refuses these characters
+/// unescaped, and so does the cluster in a manifest that comes from a file.
 fn escape_data_urls(config: &mut Value) {
     const PUNCTUATION: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'\\').add(b'^').add(b'`').add(b'|');
     const UNSAFE: &AsciiSet = &PUNCTUATION.add(b'<').add(b'>').add(b'[').add(b']').add(b'{').add(b'}');
@@ -165,7 +173,8 @@ fn escape_data_urls(config: &mut Value) {
     }
 }
 
-/// Whether `node` is an `install-config.yaml` or an `agent-config.yaml`, which need not have what an object has.
+/// Whether `node` is an `install-config.yaml` or an `agent-config.yaml`, which need not have what
+/// an object has.
 fn is_for_the_installer(node: &Node, file: Option<&str>) -> bool {
     match node.get("kind").and_then(Node::text) {
         Some(kind) => kind == "AgentConfig" && node.get("spec").is_none(),
@@ -184,9 +193,9 @@ fn installer_input(node: &Node) -> Value {
 fn object(node: &Node) -> Result<Value, Diagnostic> {
     let has = |map: &Node, key| map.get(key).and_then(Node::text).is_some_and(|text| !text.is_empty());
     let missing = |map: &Node, key: &str, name: &str| {
-        let slip = super::nearest(key, map.entries().map(|(its, _)| its)).filter(|slip| *slip != key);
-        let error = map.key_error(slip.unwrap_or(key), format!("the object has no `{name}`"));
-        if slip.is_some() { error.help(format!("did you mean `{key}`?")) } else { error }
+        let typo = super::nearest(key, map.entries().map(|(its, _)| its)).filter(|typo| *typo != key);
+        let error = map.key_error(typo.unwrap_or(key), format!("the object has no `{name}`"));
+        if typo.is_some() { error.help(format!("did you mean `{key}`?")) } else { error }
     };
     if let Some(key) = ["apiVersion", "kind"].into_iter().find(|key| !has(node, key)) {
         return Err(missing(node, key, key));

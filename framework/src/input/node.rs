@@ -1,8 +1,12 @@
-//! A YAML value that knows its place.
+//! [`Node`]: a YAML value that knows its place in its file.
+//!
+//! It is much like a JSON value, with two additions. A map keeps its keys in the order written,
+//! each with a place of its own. And a number or a boolean keeps its spelling, as `4.10` and `no`
+//! may have been meant as text.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Number, Value};
 
 use super::{Diagnostic, Place};
@@ -60,6 +64,16 @@ impl Node {
         T::deserialize(self).map_err(|error| error.at(&self.place))
     }
 
+    /// Reads the value under `key` as a `T`, if the map has that key.
+    pub(crate) fn read_key<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Diagnostic> {
+        self.get(key).map(Self::read).transpose()
+    }
+
+    /// The pairs of a node that must be a map. A key with nothing after it counts as an empty map.
+    pub(crate) fn map(&self) -> Result<&[(Self, Self)], Diagnostic> {
+        self.read::<BTreeMap<String, IgnoredAny>>()?;
+        Ok(self.pairs())
+    }
     /// A scalar as it was spelt.
     pub(crate) fn text(&self) -> Option<&str> {
         match &self.data {

@@ -1,9 +1,13 @@
-//! Tells the files of kustomize and Helm, which look like YAML manifests or scenarios and are neither.
+//! Recognises the input files of kustomize and Helm, which look like manifests or scenarios and are
+//! neither.
+//!
+//! In a folder of scenarios they are skipped. Given as manifests they are refused, with the command
+//! that makes manifests of them.
 
 use std::path::Path;
 
 use super::{Diagnostic, Files};
-use crate::job::quoted;
+use crate::system::quoted;
 
 /// A tool that makes manifests, with the folder that it would be run on.
 pub(crate) enum Tool<'a> {

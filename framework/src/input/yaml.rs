@@ -1,4 +1,7 @@
 //! Parses YAML and JSON into [`Node`]s, reading scalars as kubectl does.
+//!
+//! The parser gives each value with its location, as a `Raw`, and `place` turns that into a node.
+//! Limits on size and depth stop a small file whose aliases would expand to gigabytes.
 
 use std::{fmt, sync::Arc};
 
@@ -14,7 +17,8 @@ const MAX_DEPTH: usize = 64;
 
 /// The documents of a file, without the empty ones.
 pub(crate) fn parse(source: &Arc<Source>) -> Result<Vec<Node>, Diagnostic> {
-    // Another crate of the user's may have turned comments on, and the parser keeps only a few in a row.
+    // Comments are switched off here, as another crate of the user's may have enabled the parser's
+    // feature for them. With it, a few dozen comments in a row are an error.
     let mut options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false, emit_comments: false };
     options.alias_limits.max_total_replayed_events = MAX_NODES;
     let budget = options.budget.get_or_insert_default();
@@ -30,21 +34,27 @@ pub(crate) fn parse(source: &Arc<Source>) -> Result<Vec<Node>, Diagnostic> {
 
 fn explain(source: &Arc<Source>, error: &serde_saphyr::Error) -> Diagnostic {
     let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    // The snippet says where.
+    // Cut the location off the message, as the snippet shows it.
     let cause = rendered.rsplit_once(" at line ").map_or(rendered.as_str(), |(cause, _)| cause);
     let diagnostic = match error.original_error() {
         serde_saphyr::Error::DuplicateMappingKey { key: Some(key), .. } => {
             Diagnostic::new(format!("the key `{key}` is repeated"))
         }
-        _ if error.budget_breach().is_some() || cause.contains("replay") => {
-            Diagnostic::new("the file is too large or too deep")
-                .help(format!("the limits are {MAX_NODES} values, with aliases expanded, and {MAX_DEPTH} levels"))
-        }
+        _ if is_over_a_limit(error) => Diagnostic::new("the file is too large or too deep")
+            .help(format!("the limits are {MAX_NODES} values, with aliases expanded, and {MAX_DEPTH} levels")),
         _ => Diagnostic::new(format!("invalid YAML: {cause}")),
     };
     diagnostic.at(&error.location().map_or_else(|| Place::new(source, 0, 0), |location| locate(source, &location)))
 }
 
+fn is_over_a_limit(error: &serde_saphyr::Error) -> bool {
+    use serde_saphyr::Error::{AliasReplayCounterOverflow, AliasReplayLimitExceeded, AliasReplayStackDepthExceeded};
+    let is_of_aliases = matches!(
+        error.original_error(),
+        AliasReplayCounterOverflow { .. } | AliasReplayLimitExceeded { .. } | AliasReplayStackDepthExceeded { .. }
+    );
+    is_of_aliases || error.budget_breach().is_some()
+}
 fn locate(source: &Arc<Source>, location: &Location) -> Place {
     let span = location.span();
     let by_chars =

@@ -1,8 +1,11 @@
-//! What a run leaves in its folder under `--out`: the trace, and the logs of its processes.
+//! Writes what a run leaves in its folder under `--out`: the trace, and the logs of its processes.
+//!
+//! The trace has a line of JSON for each write in the journal. Everything passes through the
+//! redactor on its way, so no file has a Secret's value.
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter},
+    io::{self, BufWriter, Write},
     path::Path,
 };
 
@@ -10,7 +13,7 @@ use kubestage_cluster::ImageBehaviour;
 
 use crate::{
     journal::{GroupResource, Journal},
-    pod_spec,
+    object::pod_spec,
     redact::Redactor,
     scenario::folder_name,
     world::World,
@@ -20,7 +23,12 @@ pub(super) const TRACE_FILE: &str = "trace.jsonl";
 
 pub(super) fn write_trace(journal: &Journal, redactor: &Redactor, folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    journal.write_trace(redactor, BufWriter::new(File::create(folder.join(TRACE_FILE))?))
+    let mut file = BufWriter::new(File::create(folder.join(TRACE_FILE))?);
+    for entry in journal.entries(None).iter().filter(|entry| entry.is_write()) {
+        serde_json::to_writer(&mut file, &entry.trace_line_with(&redactor.json(entry)))?;
+        file.write_all(b"\n")?;
+    }
+    file.flush()
 }
 
 /// Copies the logs of the outside programs, which are the files in and below `logs`.
@@ -48,7 +56,7 @@ pub(super) fn write_pod_logs(world: &World, redactor: &Redactor, folder: &Path) 
         let object = pod.value();
         let mut images = pod_spec::images(&object["spec"]);
         if images.any(|image| executables.iter().any(|it| ImageBehaviour::covers(&it.image, image))) {
-            let lines = crate::probes::pod_log(world.cluster.machines(), &pod.namespace, &pod.name);
+            let lines = crate::world::read_only::pod_log(world.cluster.machines(), &pod.namespace, &pod.name);
             let path = folder.join("pods").join(folder_name(&format!("{}/{}", pod.namespace, pod.name)));
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
             let text: String = lines.iter().flat_map(|line| [&line.text, "\n"]).collect();

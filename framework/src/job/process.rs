@@ -1,4 +1,8 @@
-//! Starts this program again for a job, and sees that it ends.
+//! Starts this program again for each job, and sees that it ends.
+//!
+//! The job and its outcome pass through files in a temporary folder. At an interrupt or a timeout
+//! the worker gets SIGINT, and a minute to clean up. If it dies without an outcome, the failure has
+//! the end of its output.
 
 use std::{
     borrow::Cow,
@@ -17,30 +21,30 @@ use std::{
 use kubestage_sim::Span;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use super::{Interrupt, Job, Outcome, replay};
+use super::{Job, Outcome, replay};
 use crate::{
     backend::{BackendKind, Slot},
     journal::seconds,
     outcome::{Cause, Failure, Verdict},
     redact::{Redactor, Secrets},
+    system::{Interrupt, WORKER_VARIABLE},
 };
 
-/// Names the folder of a worker's job and outcome.
-pub(crate) const WORKER_VARIABLE: &str = "KUBESTAGE_WORKER";
 pub(super) const JOB_FILE: &str = "job.json";
 pub(super) const OUTCOME_FILE: &str = "outcome.json";
 const OUTPUT_FILE: &str = "output.log";
 
 /// A run on virtual time that takes this long is stuck. In real time, each step has its own cap.
 const VIRTUAL_TIMEOUT: Duration = Duration::from_secs(120);
-/// The same for a real cluster, which may have hundreds of nodes.
+/// The limit for a run from a dump, whose cluster may have hundreds of nodes.
 const DUMP_TIMEOUT: Duration = Duration::from_secs(3600);
 /// How long a worker may take to clean up once it is told to stop.
 const GRACE: Duration = Duration::from_secs(60);
 /// How often an interrupt and the timeout are looked for.
 const POLL: Duration = Duration::from_millis(50);
 
-/// Runs the jobs, so many at once, and gives their outcomes in order. After an interrupt, no more are started.
+/// Runs the jobs, so many at once, and gives their outcomes in order. After an interrupt, no more
+/// are started.
 pub(crate) fn execute_all(
     jobs: &[Job],
     parallel: usize,
@@ -115,8 +119,7 @@ fn once(job: &Job) -> Result<Outcome, Box<Failure>> {
     let broken = |error: io::Error| Failure::new(Cause::Backend, format!("cannot run the scenario's process: {error}"));
     let folder = tempfile::Builder::new().prefix("kubestage-").tempdir().map_err(broken)?;
     let child = spawn(job, folder.path()).map_err(broken)?;
-    let usual = if job.dump.is_some() { DUMP_TIMEOUT } else { VIRTUAL_TIMEOUT };
-    let timeout = job.settings.timeout.or((job.report.replayable && !job.settings.pause_on_failure).then_some(usual));
+    let timeout = timeout_of(job);
     let (status, timed_out) = supervise(child, timeout).map_err(broken)?;
     let outcome = fs::read(folder.path().join(OUTCOME_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let mut failure = match (outcome, timeout.filter(|_| timed_out)) {
@@ -130,32 +133,46 @@ fn once(job: &Job) -> Result<Outcome, Box<Failure>> {
         ),
         _ => Failure::new(Cause::Process, format!("the run's process died, with {status}")),
     };
-    let output = String::from_utf8_lossy(&fs::read(folder.path().join(OUTPUT_FILE)).unwrap_or_default()).into_owned();
+    let output = fs::read(folder.path().join(OUTPUT_FILE));
+    // There is no such file if the worker has written to the terminal.
+    let output = String::from_utf8_lossy(output.as_deref().unwrap_or(&[]));
     let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    // The values of its Secrets are lost with it, but tokens are known by their form.
+    // The values of the run's Secrets are lost with its process, but tokens can still be recognised
+    // by their form.
     let redactor = if job.settings.show_secrets { Redactor::default() } else { Secrets::default().redactor() };
     failure.component_errors = lines[lines.len().saturating_sub(10)..].iter().map(|line| redactor.text(line)).collect();
     Err(failure)
 }
 
+fn timeout_of(job: &Job) -> Option<Duration> {
+    if job.settings.timeout.is_some() {
+        return job.settings.timeout;
+    }
+    if !job.report.replayable || job.settings.pause_on_failure {
+        return None;
+    }
+    Some(if job.dump.is_some() { DUMP_TIMEOUT } else { VIRTUAL_TIMEOUT })
+}
 fn overdue(timeout: Duration) -> Box<Failure> {
     Failure::new(Cause::Process, format!("the run did not end within {} of real time", Span::from(timeout)))
 }
 
-/// A run takes its stop for an interrupt, and still tells how far it came.
+/// The outcome of a run that was stopped at its timeout. The run took the signal for an interrupt,
+/// so the cause is corrected here.
 fn stopped(mut outcome: Outcome, timeout: Duration) -> Outcome {
     let report = &mut outcome.report;
     let Failure { cause, summary, .. } = *overdue(timeout);
     let site = report.steps.last().filter(|step| !step.passed).map(|step| step.site.clone());
-    let surroundings = report.failure.take().unwrap_or_default();
-    report.fail(Failure { cause, summary, site, ..surroundings });
+    let interruption = report.failure.take().unwrap_or_default();
+    report.fail(Failure { cause, summary, site, ..interruption });
     outcome
 }
 
 fn spawn(job: &Job, folder: &Path) -> io::Result<Child> {
     fs::write(folder.join(JOB_FILE), serde_json::to_vec(job)?)?;
     let mut command = Command::new(std::env::current_exe()?);
-    // In a group of its own, Ctrl-C reaches it only through this process, and whatever it starts can be swept up.
+    // The worker gets a process group of its own. Ctrl-C then reaches it only through this process,
+    // and whatever it starts can be killed with it.
     command.env(WORKER_VARIABLE, folder).stdin(Stdio::null()).process_group(0);
     if !job.settings.pause_on_failure && std::env::var_os("KUBESTAGE_LOG").is_none() {
         let output = File::create(folder.join(OUTPUT_FILE))?;
@@ -164,7 +181,8 @@ fn spawn(job: &Job, folder: &Path) -> io::Result<Child> {
     command.spawn()
 }
 
-/// Waits for the worker, and stops it at an interrupt or the timeout. Says whether it was the timeout.
+/// Waits for the worker, and stops it at an interrupt or the timeout. Says whether it was the
+/// timeout.
 fn supervise(mut child: Child, timeout: Option<Duration>) -> io::Result<(ExitStatus, bool)> {
     let pid = Pid::from_child(&child);
     let started = Instant::now();

@@ -1,4 +1,7 @@
 //! `--verify-replay`: runs a job twice, and names the first write in which the runs differ.
+//!
+//! It compares the two traces line by line. A trace hides the values of Secrets, so those are
+//! compared by a hash.
 
 use std::{fs, path::Path};
 
@@ -6,9 +9,11 @@ use serde_json::Value;
 
 use super::{Job, Outcome, files::TRACE_FILE};
 use crate::{
-    check::brief,
     journal::{GroupResource, Journal},
-    leaves::leaves,
+    object::{
+        brief,
+        leaves::{self, leaves},
+    },
     outcome::{Cause, Failure, Sighting},
 };
 
@@ -30,7 +35,7 @@ pub(super) fn run_twice(job: &Job, run: fn(&Job) -> Attempt) -> Attempt {
     Ok(outcome)
 }
 
-/// Stands for every value that a Secret has had, as the trace hides those.
+/// A hash of every state that any Secret has had.
 pub(super) fn digest_of_secrets(journal: &Journal) -> Vec<u8> {
     let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
     for secret in journal.entries(Some(&GroupResource::new("", "secrets"))) {
@@ -40,23 +45,42 @@ pub(super) fn digest_of_secrets(journal: &Journal) -> Vec<u8> {
 }
 
 fn first_difference(first: &str, second: &str) -> Option<Box<Failure>> {
+    // Each trace gets a `None` at its end, so that one which is only shorter differs too.
     let pairs = first.lines().map(Some).chain([None]).zip(second.lines().map(Some).chain([None]));
     let (index, (one, other)) = pairs.enumerate().find(|(_, (one, other))| one != other)?;
-    let writes =
-        [one, other].map(|line| line.and_then(|line| serde_json::from_str::<Value>(line).ok()).unwrap_or_default());
-    let [these, those] = [&writes[0], &writes[1]].map(|write| leaves(&write["object"]));
-    let same_object = ["kind", "namespace", "name"].iter().all(|key| writes[0][key] == writes[1][key]);
-    let field =
-        these.keys().chain(those.keys()).find(|path| these.get(path) != those.get(path)).filter(|_| same_object);
-    let describe = |(ordinal, write, leaves): (&str, &Value, &std::collections::BTreeMap<_, Value>)| {
-        let text = |key: &str| write[key].as_str().unwrap_or_default();
-        let value = field.map(|path| format!(", with {path} = {}", brief(leaves.get(path).unwrap_or(&Value::Null))));
-        let what = format!("{} of {}/{}{}", text("verb"), text("kind"), text("name"), value.unwrap_or_default());
-        let text = format!("{ordinal} run: {}", if write.is_null() { "no more writes" } else { &what });
-        Sighting { text, author: write["author"].as_str().map(str::to_owned), time: write["time"].as_f64() }
-    };
+    let one = parse_write(one);
+    let other = parse_write(other);
+    let field = differing_field(&one, &other);
     let mut failure = Failure::new(Cause::Replay, format!("two runs of one seed differ, first at write {}", index + 1));
-    failure.time = writes[0]["time"].as_f64().unwrap_or_default();
-    failure.last_seen = [("first", &writes[0], &these), ("second", &writes[1], &those)].map(describe).into();
+    failure.time = one["time"].as_f64().unwrap_or(0.0);
+    failure.last_seen = vec![describe("first", &one, field.as_ref()), describe("second", &other, field.as_ref())];
     Some(failure)
+}
+
+/// Null if the trace has ended, or was cut off in this line.
+fn parse_write(line: Option<&str>) -> Value {
+    line.and_then(|line| serde_json::from_str(line).ok()).unwrap_or(Value::Null)
+}
+
+/// The first field in which two writes of the same object differ.
+fn differing_field(one: &Value, other: &Value) -> Option<leaves::Path> {
+    if ["kind", "namespace", "name"].iter().any(|key| one[key] != other[key]) {
+        return None;
+    }
+    let these = leaves(&one["object"]);
+    let those = leaves(&other["object"]);
+    these.keys().chain(those.keys()).find(|path| these.get(path) != those.get(path)).cloned()
+}
+
+fn describe(ordinal: &str, write: &Value, field: Option<&leaves::Path>) -> Sighting {
+    if write.is_null() {
+        return Sighting { text: format!("{ordinal} run: no more writes"), ..Sighting::default() };
+    }
+    let part = |key: &str| write[key].as_str().unwrap_or_default();
+    let mut text = format!("{ordinal} run: {} of {}/{}", part("verb"), part("kind"), part("name"));
+    if let Some(path) = field {
+        let value = leaves(&write["object"]).remove(path).unwrap_or(Value::Null);
+        text += &format!(", with {path} = {}", brief(&value));
+    }
+    Sighting { text, author: write["author"].as_str().map(str::to_owned), time: write["time"].as_f64() }
 }

@@ -1,4 +1,9 @@
-//! One run, from the start of its cluster to its report.
+//! One run, inside its own process: from the start of its cluster to its report.
+//!
+//! [`Run::perform`] starts the world and any outside programs, and has the runner play the steps.
+//! Beside that it waits for whatever ends a run early: an interrupt, a control plane that dies, or
+//! a process that cannot keep virtual time. It then completes the report, redacts it, and writes
+//! the run's files.
 
 use std::{
     convert::Infallible,
@@ -10,20 +15,19 @@ use kubestage_process::{Notice, Supervisor};
 use kubestage_sim::Clock;
 use parking_lot::Mutex;
 
-use super::{Interrupt, Job, Outcome, files, quoted, stuck::Watchdog, time::fallback_note};
+use super::{Job, Outcome, files, stuck::Watchdog, time::fallback_note};
 use crate::{
-    endpoint::Endpoint,
-    explore::Observer,
+    input::Manifest,
     journal::seconds,
-    node_kinds,
-    outcome::{Cause, Failure, RunReport, Verdict},
+    observation::Observer,
+    outcome::{self, Cause, Failure, RunReport, Verdict},
     plan::{self, Period, Plan},
-    processes::Program,
     redact::{Redactor, Secrets},
-    report::{Timeline, failure_text, say},
+    report::{Timeline, failure_text},
     runner::{self, Runner, Timing},
     scenario::Scenario,
-    world::{Scene, World, WorldSpec},
+    system::{Interrupt, quoted, say},
+    world::{Capture, World, WorldSpec, endpoint::Endpoint, node_kinds, processes::Program},
 };
 
 const LINES_SHOWN: usize = 10;
@@ -39,7 +43,7 @@ pub(super) struct Run<'a> {
 
 /// How a run has ended.
 pub(super) enum End {
-    /// The outcome tells.
+    /// The outcome has its verdict.
     Judged,
     /// One of its processes cannot be kept on virtual time. This is the note that says why.
     NeedsRealTime(String),
@@ -47,7 +51,7 @@ pub(super) enum End {
 
 impl Run<'_> {
     pub(super) async fn perform(mut self, spec: WorldSpec, clock: Clock) -> End {
-        let scene = Scene::enter();
+        let capture = Capture::enter();
         let supervisor = spec.cluster.processes.as_ref().map(|processes| processes.supervisor.clone());
         let (world, programs) = match self.start(spec, clock).await {
             Ok(started) => started,
@@ -62,8 +66,15 @@ impl Run<'_> {
         let mut runner = Runner::new(self.scenario, &world, if shrinks { Timing::Shrunk } else { Timing::Exact });
         let notes = Mutex::default();
         let speed = self.job.settings.speed.filter(|_| supervisor.is_some());
+        let pace = async {
+            match speed {
+                Some(speed) => world.clock.pace(speed).await,
+                None => std::future::pending().await,
+            }
+        };
         let progress = runner.progress.clone();
-        // Any other run has processes or a control plane to clean up, so it must end by itself.
+        // The watchdog ends the process without any clean-up, so it is only for a run that has no
+        // processes and no real control plane.
         let watchdog = self.job.report.replayable.then(|| self.watchdog(&world, &runner).start());
         let played = tokio::select! {
             biased;
@@ -71,11 +82,12 @@ impl Run<'_> {
             cause = world.control_plane.broken() => Err(Failure::new(Cause::Backend, cause)),
             cause = world.cluster.isolation_refused() => Err(isolation_refused(&cause)),
             notice = collect_notices(supervisor.as_ref(), &notes) => return End::NeedsRealTime(fallback_note(&notice)),
-            Some(never) = async { Some(world.clock.pace(speed?).await) } => match never {},
+            never = pace => match never {},
             played = self.play(&mut runner, &world, &programs) => played,
         };
         drop(watchdog);
-        // A control plane that has died a moment ago would have let a `for` pass, or made a check fail.
+        // Look at the control plane once more. If it has died a moment ago, that may be why a `for`
+        // passed or a check failed.
         let played = match world.control_plane.fault().await.filter(|_| !Interrupt::happened()) {
             Some(cause) => Err(Failure::new(Cause::Backend, cause)),
             None => played,
@@ -87,7 +99,7 @@ impl Run<'_> {
         report.notes.extend(world.refused_objects.iter().cloned());
         report.notes.append(&mut runner.notes);
         report.not_modelled = runner::not_modelled(self.scenario, &world);
-        conclude(report, played, scene.panics(), self.job.settings.strict, &world);
+        conclude(report, played, capture.panics(), self.job.settings.strict, &world);
         if let Some(failure) = &mut report.failure {
             add_last_lines(failure, &world, &programs);
         }
@@ -109,7 +121,7 @@ impl Run<'_> {
         End::Judged
     }
 
-    /// `None` if they are to be shown.
+    /// The scenario's secrets, or `None` under `--show-secrets`.
     fn secrets(&self) -> Option<Secrets> {
         (!self.job.settings.show_secrets).then(|| Secrets::of_scenario(self.scenario))
     }
@@ -144,7 +156,9 @@ impl Run<'_> {
         self.outcome.report.reboots = runner::reboots(&world.journal);
         let redactor = self.redactor(world);
         redactor.report(&mut self.outcome.report);
-        self.outcome.plan.iter_mut().for_each(|plan| plan.redact(&redactor));
+        if let Some(plan) = &mut self.outcome.plan {
+            plan.redact(&redactor);
+        }
         let errors = self.outcome.report.failure.iter_mut().flat_map(|failure| &mut failure.component_errors);
         for line in errors.filter(|line| line.len() > LONGEST_LINE) {
             line.truncate(line.floor_char_boundary(LONGEST_LINE));
@@ -163,7 +177,7 @@ impl Run<'_> {
         files::copy_logs(&self.logs(), &redactor, folder)
     }
 
-    async fn start(&self, spec: WorldSpec, clock: Clock) -> runner::Result<(World, Vec<Program>)> {
+    async fn start(&self, spec: WorldSpec, clock: Clock) -> outcome::Result<(World, Vec<Program>)> {
         let world = World::start(spec, clock).await?;
         let logs = self.logs();
         let mut programs = Vec::new();
@@ -197,7 +211,7 @@ impl Run<'_> {
     }
 
     /// Plays the steps, lets them run their course, and reads what that has cost.
-    async fn plan(&mut self, runner: &mut Runner<'_>, world: &World, programs: &[Program]) -> runner::Result {
+    async fn plan(&mut self, runner: &mut Runner<'_>, world: &World, programs: &[Program]) -> outcome::Result {
         let period = Period::beginning(world);
         let played = async {
             runner.play().await?;
@@ -214,15 +228,17 @@ impl Run<'_> {
         failure.or(blocked).map_or(Ok(()), Err)
     }
 
-    async fn play(&mut self, runner: &mut Runner<'_>, world: &World, programs: &[Program]) -> runner::Result {
+    async fn play(&mut self, runner: &mut Runner<'_>, world: &World, programs: &[Program]) -> outcome::Result {
         runner.prepare().await?;
-        // During an install, a webhook whose program is not up yet would only get in the way.
-        let mut webhooks: Vec<Vec<_>> = Vec::new();
+        // In a run that starts with `install`, outside programs start once the install is done.
+        // Their webhooks are held back until then, as nothing would answer them.
+        let mut webhooks: Vec<Vec<Manifest>> = Vec::new();
         for program in programs {
             let manifests = program.manifests().into_iter();
-            let (late, early) = manifests.partition(|it| self.scenario.installs() && it.object["webhooks"].is_array());
+            let (late, early): (Vec<_>, Vec<_>) =
+                manifests.partition(|it| self.scenario.installs() && it.object["webhooks"].is_array());
             webhooks.push(late);
-            runner.install(&program.spec().node, early).await?;
+            runner.install(&early).await?;
             if !self.scenario.installs() {
                 program.start().await?;
             }
@@ -233,10 +249,10 @@ impl Run<'_> {
                 let mut installer = Runner::new(self.scenario, world, Timing::Exact);
                 for (program, webhooks) in programs.iter().zip(webhooks) {
                     program.start().await?;
-                    installer.install(&program.spec().node, webhooks).await?;
+                    installer.install(&webhooks).await?;
                 }
             }
-            std::future::pending::<runner::Result<Infallible>>().await
+            std::future::pending::<outcome::Result<Infallible>>().await
         };
         let steps = async {
             if self.job.wants_plan {
@@ -249,7 +265,7 @@ impl Run<'_> {
             runner.warn_of_unused_images(&self.job.unnamed_images);
             runner.warn_of_unused_mocks();
             runner.warn_of_unknown_actors();
-            // The clean-up would take the pods off the CPU map.
+            // Draw the timeline now, as the clean-up would take the pods off its CPU map.
             if self.job.wants_timeline {
                 let steps = runner.progress.steps();
                 self.outcome.timeline = Some(Timeline::draw(&world.journal, &steps, &self.redactor(world)));
@@ -265,7 +281,8 @@ impl Run<'_> {
     }
 }
 
-/// Adds what the supervisor notices to `notes`, until it notices what virtual time cannot go on with.
+/// Adds the supervisor's notices to `notes`. It ends with the first notice of something that
+/// virtual time cannot go on with.
 async fn collect_notices(supervisor: Option<&Supervisor>, notes: &Mutex<Vec<String>>) -> Notice {
     let Some(supervisor) = supervisor else { return std::future::pending().await };
     loop {
@@ -286,7 +303,8 @@ fn isolation_refused(cause: &str) -> Box<Failure> {
     Box::new(Failure { expected: Some(cure.to_owned()), ..*Failure::new(Cause::Backend, summary) })
 }
 
-fn conclude(report: &mut RunReport, played: runner::Result, panics: Vec<String>, strict: bool, world: &World) {
+/// Gives the report its verdict, and a failure what the cluster shows of its causes.
+fn conclude(report: &mut RunReport, played: outcome::Result, panics: Vec<String>, strict: bool, world: &World) {
     report.cluster_seconds = seconds(world.clock.elapsed());
     report.writes = world.journal.entries(None).iter().filter(|entry| entry.is_write()).count();
     let mut failure = match (played, panics.first(), report.warnings.first().filter(|_| strict)) {
@@ -297,31 +315,32 @@ fn conclude(report: &mut RunReport, played: runner::Result, panics: Vec<String>,
             let summary = format!("a likely false pass: {}", warning.message);
             let site = Some(warning.site.clone());
             let expected = format!("no warning; if this is meant, add `waive: [{}]`", warning.kind);
-            return report.fail(Failure {
-                site,
-                expected: Some(expected),
-                time: report.cluster_seconds,
-                ..*Failure::new(Cause::Strict, summary)
-            });
+            let time = report.cluster_seconds;
+            report.fail(Failure { site, expected: Some(expected), time, ..*Failure::new(Cause::Strict, summary) });
+            return;
         }
-        _ => return report.verdict = Verdict::Passed,
+        (Ok(()), None, None) => {
+            report.verdict = Verdict::Passed;
+            return;
+        }
     };
     if failure.time == 0.0 {
         failure.time = report.cluster_seconds;
     }
     if failure.cause != Cause::Mistake {
         let first_step = report.steps.first().map_or(0.0, |step| step.start);
-        runner::add_surroundings(&mut failure, world, first_step);
+        runner::add_cluster_state(&mut failure, world, first_step);
         runner::add_causes(&mut failure, &world.journal, first_step);
     }
     report.fail(*failure);
 }
 
-/// Adds what each outside program printed last, and what each container that has crashed did before that.
+/// Adds what each outside program printed last, and what each container that has crashed did before
+/// that.
 fn add_last_lines(failure: &mut Failure, world: &World, programs: &[Program]) {
     let mut containers = world.cluster.machines().programs();
-    // The pods of one workload mostly say the same.
-    containers.sort_by(|a, b| (&a.image, b.last_crash).cmp(&(&b.image, a.last_crash)));
+    // The pods of one workload mostly print the same, so keep only the latest crash of each image.
+    containers.sort_by_key(|container| (container.image.clone(), std::cmp::Reverse(container.last_crash)));
     containers.dedup_by(|a, b| a.image == b.image);
     let crashed = containers.into_iter().map(|container| (container.component, container.last_lines));
     for (name, mut lines) in crashed.chain(programs.iter().map(|it| (it.spec().name.clone(), it.last_lines()))) {

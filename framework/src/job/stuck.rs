@@ -1,19 +1,19 @@
 //! Reports for a run whose own thread is stuck, as when a linked component blocks or spins.
 //!
-//! A run that is told to stop normally ends its report by itself. This waits on another thread, and if the run does not
-//! answer, writes what the journal and the progress show, and ends the process.
+//! A run that is told to stop normally ends its report by itself. This waits on another thread, and
+//! if the run does not answer, writes what the journal and the progress show, and ends the process.
 
 use std::{path::PathBuf, time::Duration};
 
 use kubestage_sim::outside;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Interrupt, Job, Outcome, files, worker::write_outcome};
+use super::{Job, Outcome, files, worker::write_outcome};
 use crate::{
-    check::Logs,
-    journal::{Journal, seconds},
+    journal::{Journal, Logs, seconds},
     redact::{Redactor, Secrets},
     runner::Progress,
+    system::Interrupt,
 };
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -25,12 +25,12 @@ pub(super) struct Watchdog {
     pub(super) journal: Journal,
     pub(super) logs: Logs,
     pub(super) progress: Progress,
-    /// `None` if they are to be shown.
+    /// `None` under `--show-secrets`.
     pub(super) secrets: Option<Secrets>,
 }
 
 impl Watchdog {
-    /// Stands by until the run drops the value.
+    /// Starts to wait for an interrupt. Dropping the result calls the watchdog off.
     pub(super) fn start(self) -> DropGuard {
         let answered = CancellationToken::new();
         let overdue = answered.clone().run_until_cancelled_owned(async {
@@ -58,7 +58,9 @@ impl Watchdog {
         report.fail(*failure);
         let redactor = secrets.map_or_else(Redactor::default, |secrets| secrets.and_of(&journal).redactor());
         redactor.report(&mut report);
-        job.out.iter().try_for_each(|folder| files::write_trace(&journal, &redactor, folder))?;
+        if let Some(folder) = &job.out {
+            files::write_trace(&journal, &redactor, folder)?;
+        }
         write_outcome(&scratch, &Outcome { report, ..Outcome::default() })
     }
 }

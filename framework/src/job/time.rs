@@ -1,13 +1,17 @@
-//! Which clock a run is on.
+//! Chooses the clock of a run.
+//!
+//! A run is on virtual time unless the scenario asks for real time, the backend is a real one, or
+//! it has processes and this machine refuses what they need for virtual time. In the last two cases
+//! the report may get a note.
 
 use std::sync::LazyLock;
 
 use kubestage_process::{Error, Supervisor};
 
 use super::Settings;
-use crate::scenario::{ClockKind, Scenario};
+use crate::{outcome::ClockKind, scenario::Scenario};
 
-/// What this machine refuses that processes need in order to keep virtual time. It is tried once.
+/// Why processes cannot keep virtual time on this machine, if they cannot. That is found out once.
 static REFUSAL: LazyLock<Option<Error>> = LazyLock::new(|| Supervisor::check_virtual_time().err());
 
 /// The clock of a run of `scenario`, with a note if that is less than it asks for.
@@ -20,10 +24,12 @@ pub(super) fn choose(scenario: &Scenario, settings: &Settings) -> (ClockKind, Op
                     the emulator backend has virtual time";
         return (ClockKind::Real, scenario.has_lasting_processes().then(|| note.to_owned()));
     }
-    match scenario.has_processes().then(|| REFUSAL.as_ref()).flatten() {
-        Some(refusal) => (ClockKind::Real, Some(fallback_note(refusal))),
-        None => (ClockKind::Virtual, None),
+    if scenario.has_processes()
+        && let Some(refusal) = &*REFUSAL
+    {
+        return (ClockKind::Real, Some(fallback_note(refusal)));
     }
+    (ClockKind::Virtual, None)
 }
 
 pub(super) fn fallback_note(cause: &dyn std::fmt::Display) -> String {

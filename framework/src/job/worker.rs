@@ -1,4 +1,8 @@
-//! The process of one run.
+//! The start of a run's own process.
+//!
+//! The program finds by an environment variable that it is a worker. It reads its job, compiles the
+//! scenario again, and starts a runtime with the right clock. If a process of the run turns out not
+//! to keep virtual time, the run starts over in real time.
 
 use std::{fs, io, path::Path, sync::Arc};
 
@@ -7,35 +11,35 @@ use kubestage_process::Supervisor;
 use kubestage_sim::{Clock, Seed, linked};
 
 use super::{
-    Interrupt, Job, Outcome,
-    process::{JOB_FILE, OUTCOME_FILE, WORKER_VARIABLE},
+    Job, Outcome,
+    process::{JOB_FILE, OUTCOME_FILE},
     run::{End, Run},
     time::fallback_note,
 };
 use crate::{
-    Stage,
     input::{Diagnostic, Files, Manifest, Source},
-    outcome::{Exit, Failure, Verdict},
+    outcome::{ClockKind, Exit, Failure, Verdict},
     redact::Redactor,
-    scenario::{self, ClockKind, Scenario, Software},
+    scenario::{self, Registry, Scenario, Software},
+    system::{Interrupt, WORKER_VARIABLE},
     world::{self, WorldSpec},
 };
 
 /// If this process was started for a job, does it.
-pub(crate) fn serve_if_worker(stage: &Stage) -> Option<Exit> {
+pub(crate) fn serve_if_worker(registry: &Registry) -> Option<Exit> {
     let folder = std::env::var_os(WORKER_VARIABLE)?;
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::INT));
-    Some(serve(stage, folder.as_ref()).map_or_else(
-        |error| {
+    match serve(registry, folder.as_ref()) {
+        Ok(()) => Some(Exit::Passed),
+        Err(error) => {
             eprintln!("error: {error}");
-            Exit::BackendBroke
-        },
-        |()| Exit::Passed,
-    ))
+            Some(Exit::BackendBroke)
+        }
+    }
 }
 
-fn serve(stage: &Stage, folder: &Path) -> io::Result<()> {
+fn serve(registry: &Registry, folder: &Path) -> io::Result<()> {
     let mut job: Job = serde_json::from_slice(&fs::read(folder.join(JOB_FILE))?)?;
     // A run that is told to stop still says how far it has come.
     if job.settings.backend.is_real() {
@@ -45,10 +49,11 @@ fn serve(stage: &Stage, folder: &Path) -> io::Result<()> {
         Interrupt::catch_sigint();
         linked::allow_signals();
     }
-    let _dump = job.dump.as_ref().and_then(crate::dump::Extract::load);
+    // While this is kept, compiling the scenario finds the dump here, and does not read it again.
+    let _dump = job.dump.as_ref().and_then(crate::input::dump::Extract::load);
     loop {
         let mut outcome = Outcome { report: job.report.clone(), ..Outcome::default() };
-        match attempt(stage, &job, folder, &mut outcome)? {
+        match attempt(registry, &job, folder, &mut outcome)? {
             End::Judged => return write_outcome(folder, &outcome),
             End::NeedsRealTime(note) => {
                 job.report.clock = ClockKind::Real;
@@ -62,8 +67,8 @@ pub(super) fn write_outcome(folder: &Path, outcome: &Outcome) -> io::Result<()> 
     fs::write(folder.join(OUTCOME_FILE), serde_json::to_vec(outcome)?)
 }
 
-fn attempt(stage: &Stage, job: &Job, scratch: &Path, outcome: &mut Outcome) -> io::Result<End> {
-    let (scenario, mut spec) = match load(stage, job, scratch) {
+fn attempt(registry: &Registry, job: &Job, scratch: &Path, outcome: &mut Outcome) -> io::Result<End> {
+    let (scenario, mut spec) = match load(registry, job, scratch) {
         Ok(loaded) => loaded,
         Err(mistake) => {
             outcome.report.fail(*Box::<Failure>::from(Redactor::mistake(&mistake)));
@@ -77,7 +82,8 @@ fn attempt(stage: &Stage, job: &Job, scratch: &Path, outcome: &mut Outcome) -> i
     }
     let mut simulation = world::simulation(spec.seed, job.made_at);
     if let Some(taken_at) = scenario.dump.as_ref().and_then(|dump| dump.snapshot.taken_at()) {
-        // Its objects are then as old as they were, and no CronJob has missed a run.
+        // Start the clock when the dump was taken. Its objects are then as old as they were, and no
+        // CronJob has missed a run.
         simulation = simulation.starting_at(taken_at);
     }
     let run = Run { job, scenario: &scenario, scratch, outcome };
@@ -89,7 +95,8 @@ fn attempt(stage: &Stage, job: &Job, scratch: &Path, outcome: &mut Outcome) -> i
     }
 
     let files = tempfile::tempdir_in(scratch)?;
-    // Certificates and files that programs bring along have today's dates.
+    // Start the clock now, as the certificates and files that programs bring along have today's
+    // dates.
     let now = jiff::Timestamp::now();
     let supervisor = match job.report.clock {
         ClockKind::Real => Supervisor::on_real_time(),
@@ -116,8 +123,8 @@ fn in_real_time(run: Run<'_>, spec: WorldSpec) -> io::Result<End> {
     Ok(runtime.block_on(Box::pin(run.perform(spec, Clock::real()))))
 }
 
-fn load(stage: &Stage, job: &Job, scratch: &Path) -> Result<(Scenario, WorldSpec), Diagnostic> {
-    let files = if job.bundled { Files::Bundled(stage.bundle.clone()) } else { Files::Disk };
+fn load(registry: &Registry, job: &Job, scratch: &Path) -> Result<(Scenario, WorldSpec), Diagnostic> {
+    let files = if job.bundled { Files::Bundled(registry.bundle.clone()) } else { Files::Disk };
     let source = match job.text.clone() {
         Some(text) => Arc::new(Source { path: job.file.clone(), text }),
         None => files.read(&job.file)?,
@@ -134,10 +141,10 @@ fn load(stage: &Stage, job: &Job, scratch: &Path) -> Result<(Scenario, WorldSpec
     cluster.snapshot = scenario.dump.as_ref().map(|dump| dump.snapshot.clone());
     cluster.images = scenario.images.iter().map(|(name, image)| (name.clone(), image.behaviour.clone())).collect();
     cluster.day0 = scenario.day0.iter().map(day0_file).collect();
-    cluster.site = scenario.site(&stage.components)?;
+    cluster.site = scenario.site(&registry.components)?;
     cluster.own_watches = scenario.steps.iter().filter_map(|step| step.action.watcher_under_fault()).collect();
     for used in &scenario.components {
-        cluster.components.extend(used.resolve(&stage.components)?);
+        cluster.components.extend(used.resolve(&registry.components)?);
     }
     let spec = WorldSpec {
         backend: job.settings.backend.clone(),

@@ -1,9 +1,13 @@
 //! Finds what keeps a change from completing, in the state that the cluster has come to rest in.
 //!
-//! A dump may have troubles of its own. Of those, a pod that fitted nowhere before or a node that was down blocks nothing
-//! by itself. A degraded pool does: until it is mended, no change gets through it, and no update of the cluster ends.
+//! It looks in turn at refused objects, drains, waiting pods, lost nodes, pools and the cluster's
+//! update.
+//!
+//! A dump may have troubles of its own. A pod that fitted nowhere before the change, or a node that
+//! was down, blocks nothing by itself. A degraded pool does: until it is mended, no change gets
+//! through it, and no update of the cluster ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,18 +20,19 @@ use serde::{Deserialize, Serialize};
 
 use super::Period;
 use super::objects::{self, Host, MACHINE_CONFIG, Object, core, title};
-use crate::conditions;
-use crate::journal::{Entry, GroupResource, Journal, Verb};
-use crate::outcome::{Cause, Failure};
-use crate::runner::USER;
-use crate::scenario::{Action, Scenario};
-use crate::world::World;
+use crate::{
+    journal::{Entry, GroupResource, Journal, USER, Verb},
+    object::conditions,
+    outcome::{Cause, Failure},
+    scenario::{Action, Scenario},
+    world::World,
+};
 
 /// The conditions by which a controller says that it cannot act on an object.
 const REFUSALS: [&str; 3] = ["Degraded", "Failure", "ReplicaFailure"];
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Blocker {
+pub(crate) struct Blocker {
     pub kind: Kind,
     /// Such as `PodDisruptionBudget shop/cart`. It is empty if the message names the object.
     pub object: String,
@@ -36,7 +41,7 @@ pub(super) struct Blocker {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// The API server or a controller does not take a part of the change.
     Refused,
     Budget,
@@ -79,7 +84,8 @@ pub(super) fn find(world: &World, scenario: &Scenario, period: Period, failure: 
         let details: String = failure.last_seen.iter().map(|seen| format!(": {}", seen.text)).collect();
         return vec![Blocker { kind, object: String::new(), message: failure.summary.clone() + &details }];
     }
-    let [nodes, pods] = ["nodes", "pods"].map(|plural| existing(journal, &core(plural), usize::MAX));
+    let nodes = existing(journal, &core("nodes"), usize::MAX);
+    let pods = existing(journal, &core("pods"), usize::MAX);
     let mut search = Search { journal, period, nodes, pods, found: Vec::new() };
     search.refused_objects();
     search.drains();
@@ -106,18 +112,20 @@ impl Search<'_> {
         entries.map(|entry| (entry.clone(), objects::parse(&entry))).collect()
     }
 
-    /// The change's own objects, and the ReplicaSets that have come to fail at making pods.
+    /// Finds the objects of the change that a controller refuses, and the ReplicaSets that can no
+    /// longer make pods.
     fn refused_objects(&mut self) {
         let since = self.journal.since(self.period.change.index);
         let is_in_question = |entry: &&Arc<Entry>| &*entry.author == USER || entry.resource.is("apps", "replicasets");
-        let subjects = since.iter().filter(is_in_question).map(|entry| ((entry.resource.clone(), entry.key()), ()));
-        for (resource, key) in subjects.collect::<BTreeMap<_, _>>().into_keys() {
+        let subjects = since.iter().filter(is_in_question).map(|entry| (entry.resource.clone(), entry.key()));
+        for (resource, key) in subjects.collect::<BTreeSet<_>>() {
             // A pool is judged with the others.
             let Some(entry) = self.journal.get(&resource, &key).filter(|it| it.kind != "MachineConfigPool") else {
                 continue;
             };
             let object = entry.value();
-            // A KubeletConfig keeps its earlier outcomes, and some releases mark a failure as `False`.
+            // A KubeletConfig keeps its earlier outcomes, and some releases mark a failure as
+            // `False`.
             let last_failure = conditions::of(&object).next_back().filter(|last| last["type"] == "Failure");
             let is_refusal =
                 |it: &&serde_json::Value| it["type"] != "Failure" && REFUSALS.iter().any(|name| it["type"] == *name);
@@ -129,6 +137,7 @@ impl Search<'_> {
         }
     }
 
+    /// Finds the pods that hold up a drain, and the budgets that protect them.
     fn drains(&mut self) {
         let is_draining = |node: &Object| {
             let request = node.annotation(names::DESIRED_DRAIN);
@@ -165,19 +174,18 @@ impl Search<'_> {
         for (index, pods) in by_budget {
             let (entry, budget) = &budgets[index];
             let status = budget.status.clone().unwrap_or_default();
-            let counts = [status.current_healthy, status.desired_healthy]
-                .map(|count| Option::<i32>::from(count).unwrap_or_default());
-            let uncounted = status.conditions.iter().flatten().find(|condition| condition.reason == "SyncFailed");
-            let why = uncounted.map_or_else(
-                || format!("it wants {} of its pods healthy, and has {}", counts[1], counts[0]),
-                |it| it.message.clone(),
-            );
+            let healthy = Option::<i32>::from(status.current_healthy).unwrap_or(0);
+            let wanted = Option::<i32>::from(status.desired_healthy).unwrap_or(0);
+            let why = match status.conditions.iter().flatten().find(|condition| condition.reason == "SyncFailed") {
+                Some(uncounted) => uncounted.message.clone(),
+                None => format!("it wants {wanted} of its pods healthy, and has {healthy}"),
+            };
             self.add(Kind::Budget, title(entry), format!("allows no eviction of {}: {why}", listed(&pods)));
         }
         others.into_iter().for_each(|(pod, message)| self.add(Kind::Drain, pod, message));
     }
 
-    /// The workloads that have more pods waiting than before.
+    /// Finds the workloads that have more pods waiting than before the change.
     fn waiting_pods(&mut self) {
         let is_waiting = |pod: &Object| {
             let is_short_lived =
@@ -223,6 +231,8 @@ impl Search<'_> {
         warning.and_then(|warning| Some(format!(": {}", warning["message"].as_str()?))).unwrap_or_default()
     }
 
+    /// Finds the nodes that were ready before the change and are not now, each with its failed
+    /// units or its kubelet's last line.
     fn lost_nodes(&mut self, world: &World) {
         let before = existing(self.journal, &core("nodes"), self.period.start.index);
         let was_ready = |name: &str| before.iter().any(|(entry, node)| entry.name == name && node.is_ready());
@@ -238,6 +248,8 @@ impl Search<'_> {
         }
     }
 
+    /// Finds the pools that are degraded, or that have nodes left to update and no other blocker to
+    /// explain it.
     fn pools(&mut self) {
         let is_explained =
             self.found.iter().any(|it| [Kind::Budget, Kind::Drain, Kind::NodeNotReady].contains(&it.kind));
@@ -281,9 +293,10 @@ impl Search<'_> {
         }
     }
 
+    /// Finds an update of the cluster that has been refused, or has not ended.
     fn upgrade(&mut self, scenario: &Scenario) {
         let asked = scenario.steps.iter().find_map(|step| match &step.action {
-            Action::Upgrade { to, .. } => to.parse::<crate::Release>().ok(),
+            Action::Upgrade { to, .. } => to.parse::<kubestage_cluster::Release>().ok(),
             _ => None,
         });
         for (entry, version) in self.current::<ClusterVersion>("config.openshift.io", "clusterversions") {
@@ -294,7 +307,7 @@ impl Search<'_> {
                 continue;
             }
             let with = |name: &str, holds: bool| status.conditions.find(name).filter(|it| it.status == holds.into());
-            // Before there was a condition for it, a refusal was a failure.
+            // A release that has no `ReleaseAccepted` condition reports a refusal as `Failing`.
             let failing = with("Failing", true);
             let gate =
                 with("ReleaseAccepted", false).or(failing.filter(|it| it.reason == "UpgradePreconditionCheckFailed"));

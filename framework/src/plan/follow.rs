@@ -1,24 +1,27 @@
 //! Waits until a change has run its course.
 //!
-//! A real cluster is never quiet, as CronJobs run and operators report. So only *progress* counts: a change of a node, a
-//! machine, a pool, a config or the cluster's version, and a lasting pod that comes, goes or gets ready.
+//! A real cluster is never quiet, as CronJobs run and operators report. So only *progress* counts:
+//! a change of a node, a machine, a pool, a config or the cluster's version, and a lasting pod that
+//! comes, goes or gets ready.
 
 use std::time::Duration;
 
 use super::objects::{self, Host, MACHINE_CONFIG, Object};
-use crate::journal::{Entry, Journal, OWN_GROUP, Position, Verb};
-use crate::outcome::{Cause, Failure};
-use crate::runner;
-use crate::world::World;
+use crate::{
+    journal::{Entry, Journal, OWN_GROUP, Position, Verb},
+    outcome::{self, Cause, Failure},
+    world::World,
+};
 
-/// Longer than the longest pause between two tries of a drain, of a pod's start, or of an update's preconditions.
+/// Longer than the longest pause between two tries of a drain, of a pod's start, or of an update's
+/// preconditions.
 const QUIET: Duration = Duration::from_secs(8 * 60);
-/// Pods that go on changing for so long after the last machine did will never stop.
-const LONGEST_STIR: Duration = Duration::from_secs(6 * 3600);
+/// If pods go on changing for this long after the last machine did, they are taken never to stop.
+const LONGEST_CHURN: Duration = Duration::from_secs(6 * 3600);
 /// A node that reboots more often is in a loop.
 const MOST_REBOOTS: u32 = 10;
 
-pub(crate) async fn follow(world: &World, change: Position) -> runner::Result {
+pub(crate) async fn follow(world: &World, change: Position) -> outcome::Result {
     let journal = &world.journal;
     let mut index = change.index;
     let mut last_progress = journal.end().time;
@@ -41,7 +44,7 @@ pub(crate) async fn follow(world: &World, change: Position) -> runner::Result {
             if objects::parse::<Host>(&entry).reboots > MOST_REBOOTS {
                 return Err(Failure::new(Cause::Unsettled, format!("{} reboots again and again", entry.name)));
             }
-        } else if last_progress > last_of_a_machine + LONGEST_STIR {
+        } else if last_progress > last_of_a_machine + LONGEST_CHURN {
             return Err(Failure::new(Cause::Unsettled, format!("{} does not stop changing", entry.title())));
         }
     }
@@ -53,7 +56,7 @@ pub(super) fn last_progress(journal: &Journal, change: Position) -> Duration {
 }
 
 fn is_any_booting(world: &World) -> bool {
-    world.cluster.machines().all().iter().any(|machine| machine.power() == crate::Power::Booting)
+    world.cluster.machines().all().iter().any(|machine| machine.power() == kubestage_cluster::Power::Booting)
 }
 
 fn is_progress(entry: &Entry) -> bool {

@@ -1,13 +1,11 @@
-//! `kubestage plan`: plays a change on a cluster, and tells what it costs.
+//! What a change costs, as `kubestage plan` reports it.
 //!
-//! The command writes a scenario that only applies the change (`document`), and runs it like any other. After the last
-//! step the run goes on until the cluster is done or stuck (`follow`). The plan is then read from the journal: what each
-//! node went through (`nodes`), which workloads were down (`outages`), and what is still in the way (`blockers`).
+//! After the last step, a plan's run goes on until the cluster is done or stuck (`follow`). The
+//! [`Plan`] is then read from the journal: what each node went through (`nodes`), which workloads
+//! were down (`outages`), and what is still in the way (`blockers`). `text` prints it for people,
+//! and its own fields are `plan.json`.
 
-mod advice;
 mod blockers;
-mod command;
-mod document;
 mod follow;
 mod nodes;
 mod objects;
@@ -19,15 +17,17 @@ use std::collections::BTreeMap;
 use kubestage_openshift::config::{ClusterVersion, UpdateState};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use command::Command;
+pub(crate) use blockers::Kind as BlockerKind;
 pub(crate) use follow::follow;
 
-use crate::conditions;
-use crate::journal::{GroupResource, Position, seconds};
-use crate::outcome::{Failure, NotModelled};
-use crate::redact::Redactor;
-use crate::scenario::Scenario;
-use crate::world::World;
+use crate::{
+    journal::{GroupResource, Position, seconds},
+    object::conditions,
+    outcome::{Failure, NotModelled},
+    redact::Redactor,
+    scenario::Scenario,
+    world::World,
+};
 
 /// The version of `plan.json`.
 const FORMAT_VERSION: u32 = 1;
@@ -39,36 +39,37 @@ pub(crate) struct Plan {
     version: u32,
     /// Whether nothing blocks it.
     completes: bool,
-    /// The one that the cluster starts on.
+    /// The release that the cluster starts on.
     release: String,
-    /// The last that it has completed by the end. Absent on plain Kubernetes.
+    /// The last release that the cluster has completed by the end. Absent on plain Kubernetes.
     #[serde(skip_serializing_if = "Option::is_none")]
-    final_release: Option<String>,
-    /// From the change until the last thing that came of it.
-    seconds: f64,
+    pub(crate) final_release: Option<String>,
+    /// The time from the change until the last thing that came of it.
+    pub(crate) seconds: f64,
     /// Every node, by name.
-    nodes: Vec<nodes::NodeCost>,
-    /// The names of the nodes that are updated, as they begin.
+    pub(crate) nodes: Vec<nodes::NodeCost>,
+    /// The names of the nodes that are updated, in the order in which they begin.
     order: Vec<String>,
     /// Whether each pool is updated at the end.
-    pools: BTreeMap<String, bool>,
+    pub(crate) pools: BTreeMap<String, bool>,
     /// How many running pods are evicted or deleted.
     stopped_pods: usize,
     outages: Vec<outages::Outage>,
-    blockers: Vec<blockers::Blocker>,
+    pub(crate) blockers: Vec<blockers::Blocker>,
     /// The kinds, fields, units and settings that nothing has acted on.
     ignored: Vec<String>,
     /// Those of them that the change brings.
-    ignored_in_change: Vec<String>,
-    /// Of the dump, and then of the time.
+    pub(crate) ignored_in_change: Vec<String>,
+    /// What was assumed about the dump, and then about how long things take.
     assumptions: Vec<String>,
-    warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
 }
 
 /// The part of a run that a plan tells of.
 #[derive(Clone, Copy)]
 pub(crate) struct Period {
-    /// Where costs begin to count. For a dump that is before the change, as a rollout may be under way.
+    /// Where costs begin to count. For a dump that is before the change, as a rollout may be under
+    /// way.
     start: Position,
     /// Where the first step was.
     pub(crate) change: Position,
@@ -77,7 +78,7 @@ pub(crate) struct Period {
 }
 
 impl Period {
-    /// That of a change which is about to be applied.
+    /// The period of a change that is about to be applied.
     pub(crate) fn beginning(world: &World) -> Self {
         let change = world.journal.end();
         match world.restored_at {
@@ -145,13 +146,13 @@ fn final_release(world: &World) -> Option<String> {
     history.into_iter().find(|entry| entry.state == UpdateState::Completed).map(|entry| entry.version)
 }
 
-/// Into what the change brings, and the rest.
+/// Splits what is not modelled into what the change brings, and the rest.
 fn split_ignored(found: NotModelled, scenario: &Scenario) -> (Vec<String>, Vec<String>) {
     let NotModelled { kinds, fields, units, settings } = found;
     let is_changed_kind =
         |name: &String| scenario.manifests().any(|it| *name == format!("{}.{}", it.kind(), it.group()));
     let is_changed_field = |name: &String| {
-        let (kind, path) = name.split_once('.').unwrap_or_default();
+        let Some((kind, path)) = name.split_once('.') else { return false };
         scenario.manifests().any(|it| it.kind() == kind && crate::runner::is_set(&it.object, path))
     };
     let (mut in_change, mut elsewhere): (Vec<String>, Vec<String>) = kinds.into_iter().partition(is_changed_kind);

@@ -1,7 +1,7 @@
 //! What each node goes through: its drains and reboots, why, and when.
 //!
-//! The counts come from the Nodes and the hosts, so they include what an operator does to a node by itself. The causes
-//! come from the machine-config daemons.
+//! The counts come from the Nodes and the hosts, so they include what an operator does to a node by
+//! itself. The causes come from the machine-config daemons.
 
 use std::collections::BTreeMap;
 
@@ -11,26 +11,26 @@ use serde::{Deserialize, Serialize};
 
 use super::Period;
 use super::objects::{self, Host, Object};
-use crate::journal::GroupResource;
-use crate::world::World;
+use crate::{journal::GroupResource, world::World};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct NodeCost {
+pub(crate) struct NodeCost {
     pub name: String,
     /// Absent on plain Kubernetes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
     pub reboots: u32,
-    /// With those before the change, as an install may have.
+    /// The reboots since power-on, as an install may have had some.
     pub reboots_in_all: u32,
-    /// One that never ends counts too.
+    /// A drain that never ends counts too.
     pub drains: u32,
-    /// Of all its drains and reboots.
+    /// The causes of all its drains and reboots.
     pub causes: Vec<String>,
-    /// In order, with those that cost nothing.
+    /// Its moves to other configs, in order, including those that cost nothing.
     pub updates: Vec<Update>,
-    /// In seconds after the change. Both are absent if nothing happens to it, and the end if it never finishes.
+    /// In seconds after the change. Both are absent if nothing happens to it, and the end if it
+    /// never finishes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,7 +39,7 @@ pub(super) struct NodeCost {
 
 /// One move to another rendered config.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Update {
+pub(crate) struct Update {
     pub config: String,
     pub drains: bool,
     pub reboots: bool,
@@ -47,7 +47,7 @@ pub(super) struct Update {
 }
 
 impl NodeCost {
-    /// All that may quote an object.
+    /// Every text that may quote an object, for the redactor.
     pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
         self.causes.iter_mut().chain(self.updates.iter_mut().flat_map(|update| &mut update.causes))
     }
@@ -84,7 +84,7 @@ fn follow_nodes(world: &World, period: Period, costs: &mut BTreeMap<String, Node
         cost.pool = node.pool().map(str::to_owned);
         let is_counted = entry.index >= period.start.index;
         let is_cordon = node.spec.unschedulable && before.is_some_and(|before| !before.spec.unschedulable);
-        if is_counted && is_cordon && &*entry.author != crate::runner::USER {
+        if is_counted && is_cordon && &*entry.author != crate::journal::USER {
             cost.drains += 1;
         }
         if node.is_updating() {
@@ -92,7 +92,7 @@ fn follow_nodes(world: &World, period: Period, costs: &mut BTreeMap<String, Node
             cost.end = None;
         } else if before.is_some_and(Object::is_updating) {
             cost.end = Some(period.offset(entry.time));
-            // That was a part of the install.
+            // An update that ended before the period was a part of the install.
             if !is_counted {
                 cost.start = None;
                 cost.end = None;
@@ -106,7 +106,8 @@ fn follow_hosts(world: &World, period: Period, costs: &mut BTreeMap<String, Node
     let mut counts: BTreeMap<String, u32> = BTreeMap::new();
     for entry in world.journal.entries(Some(&GroupResource::own("hosts"))) {
         let host: Host = objects::parse(&entry);
-        let has_rebooted = host.reboots > counts.insert(entry.name.clone(), host.reboots).unwrap_or_default();
+        let reboots_before = counts.insert(entry.name.clone(), host.reboots).unwrap_or(0);
+        let has_rebooted = host.reboots > reboots_before;
         let Some(cost) = costs.get_mut(&entry.name) else { continue };
         cost.reboots_in_all = host.reboots;
         if !has_rebooted || entry.index < period.start.index {

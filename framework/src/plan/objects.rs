@@ -1,4 +1,7 @@
-//! The few fields of pods, nodes and hosts that a plan reads. It walks every version of each, so it parses no more.
+//! The few fields of pods, nodes and hosts that a plan reads.
+//!
+//! A plan walks every version of every pod and node in the journal. Parsing them into Kubernetes'
+//! full types would take most of its time, so these types have only what it needs.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +18,8 @@ pub(super) fn core(plural: &str) -> GroupResource {
     GroupResource::new("", plural)
 }
 
+/// Every type that this is used with has a default for each field. An object of a dump that does
+/// not fit even so counts as empty.
 pub(super) fn parse<T: DeserializeOwned + Default>(entry: &Entry) -> T {
     entry.read().unwrap_or_default()
 }
@@ -105,7 +110,7 @@ impl Object {
         self.annotation(names::DESIRED_CONFIG) != self.annotation(names::CURRENT_CONFIG)
     }
 
-    /// That of a node, by the name of its config.
+    /// The pool of a node, from the name of its rendered config.
     pub fn pool(&self) -> Option<&str> {
         let (pool, _) = self.annotation(names::DESIRED_CONFIG).strip_prefix("rendered-")?.rsplit_once('-')?;
         Some(pool)

@@ -1,7 +1,8 @@
 //! Finds the workloads that have no replica up for a while, and counts the pods that are stopped.
 //!
-//! A replica is up while its pod is ready, is not being deleted, and its machine runs. The last matters on a single node,
-//! where nothing is left to mark the pods when it reboots. Pods that belong to their node are left out, and so are Jobs.
+//! A replica is up while its pod is ready, is not being deleted, and its machine runs. The last
+//! matters on a single node, where nothing is left to mark the pods when it reboots. Pods that
+//! belong to their node are left out, and so are Jobs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use super::Period;
 use super::objects::{self, Host, Object};
 use crate::journal::{Entry, Journal, OWN_GROUP, Verb};
 
-/// Of one workload.
+/// The time that one workload has no replica up.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Outage {
@@ -76,7 +77,8 @@ impl Walk {
         if is_counted && is_going && pod.status.phase == "Running" {
             self.stopped.insert(pod.metadata.uid.clone());
         }
-        // A guard only stands for its master's health, under a name of its own.
+        // OpenShift's guard pods only mirror the health of their master, and each has a name of its
+        // own. They are no workload.
         let is_guard = entry.namespace.starts_with("openshift-")
             && pod.metadata.labels.get("app").is_some_and(|app| app == "guard");
         if pod.stays_on_its_node() || pod.is_controlled_by("Job") || is_guard {
@@ -97,9 +99,15 @@ impl Walk {
         if objects::parse::<Host>(entry).power == "Running" {
             self.have_run.insert(entry.name.clone());
             self.down.remove(&entry.name);
-        } else if self.have_run.contains(&entry.name) && self.down.insert(entry.name.clone()) {
+            return;
+        }
+        if !self.have_run.contains(&entry.name) {
+            return;
+        }
+        let has_just_gone_down = self.down.insert(entry.name.clone());
+        if has_just_gone_down {
             for workload in self.workloads.values_mut() {
-                // Its containers are gone, whatever the API still says.
+                // The machine's containers are gone, whatever the API still says.
                 workload.ready.retain(|_, node| *node != entry.name);
                 workload.judge(&self.down, entry.time, is_counted);
             }
@@ -113,8 +121,9 @@ impl Workload {
         if self.is_up && !is_up && is_counted {
             self.times += 1;
             self.down_since = Some(now);
-        } else if let Some(since) = self.down_since.take_if(|_| is_up) {
+        } else if is_up && let Some(since) = self.down_since {
             self.downtime += now - since;
+            self.down_since = None;
         }
         self.is_up = is_up;
     }

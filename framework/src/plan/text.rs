@@ -1,4 +1,8 @@
-//! A plan as people read it.
+//! Prints a plan for people.
+//!
+//! A table has the nodes in the order in which they are updated, each with its causes. Sections for
+//! blockers, outages, what is not modelled and what was assumed follow, and then one sentence that
+//! sums it up.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
@@ -8,7 +12,7 @@ use kubestage_sim::Span;
 use super::Plan;
 use super::nodes::{NodeCost, Update};
 use super::outages::Outage;
-use crate::cli::table;
+use crate::system::table;
 
 /// A real cluster has dozens of operators with one replica. `--json` has them all.
 const OUTAGES_SHOWN: usize = 20;
@@ -34,7 +38,7 @@ impl fmt::Display for Plan {
 }
 
 impl Plan {
-    pub(super) fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let total = |count: fn(&NodeCost) -> u32| self.nodes.iter().map(count).sum::<u32>() as usize;
         let cost = format!(
             "{}, {} and {} stopped",
@@ -50,7 +54,8 @@ impl Plan {
         }
     }
 
-    /// Those that never come back first, and the platform's own last.
+    /// A line for each outage. The workloads that never come back are first, and the platform's own
+    /// are last.
     fn outage_lines(&self) -> Vec<String> {
         let mut outages: Vec<&Outage> = self.outages.iter().collect();
         outages.sort_by_key(|outage| (outage.comes_back, outage.workload.contains(" openshift-")));
@@ -113,7 +118,7 @@ fn cause_lines(node: &NodeCost) -> Vec<String> {
     causes.iter().flat_map(|cause| wrap(cause, CAUSE_WIDTH)).collect()
 }
 
-/// At least one line.
+/// The causes of an update. There is always at least one line.
 fn describe(update: &Update) -> Vec<String> {
     let causes = if update.causes.is_empty() { vec!["no difference".to_owned()] } else { update.causes.clone() };
     let suffix = if update.reboots { "" } else { " (no reboot)" };

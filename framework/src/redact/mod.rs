@@ -1,9 +1,10 @@
 //! Keeps Secrets' values and tokens out of what a run prints and writes.
 //!
-//! In a Secret, every value is replaced by a number that stands for it, so that a change still shows. Elsewhere, in other
-//! objects, logs and messages, the same values are looked for as text, both plain and in base64. A value that is too short
-//! for that is hidden only on a line that also has its key. Tokens are known by their form. What is
-//! secret in a MachineConfig ([`configs`]) counts as such a value.
+//! In a Secret, every value is replaced by a number that stands for it, so that a change still
+//! shows. Elsewhere, in other objects, logs and messages, the same values are looked for as text,
+//! both plain and in base64. A value that is too short for that is hidden only on a line that also
+//! has its key. Tokens are known by their form. What is secret in a MachineConfig ([`configs`])
+//! counts as such a value.
 
 mod configs;
 
@@ -29,16 +30,18 @@ use crate::{
 pub(crate) use configs::is_secret as is_secret_file;
 
 const MASK: &str = "[redacted]";
-/// A shorter value would be found inside all kinds of words.
+/// A value is looked for as text only if it is this long. A shorter one would be found inside all
+/// kinds of words.
 const SHORTEST: usize = 6;
-/// The same, for one line of a value that has several.
+/// A value of several lines is also looked for line by line, for the lines that are this long.
 const SHORTEST_LINE: usize = 16;
 /// What Kubernetes keeps in Secrets and publishes elsewhere too.
 const PUBLIC_KEYS: [&str; 4] = ["ca.crt", "service-ca.crt", "tls.crt", "namespace"];
 /// kubectl keeps a copy of the whole object here.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// A JSON web token, one of OpenShift's, or whatever follows a word that announces one. The last is a webhook relay's path.
+/// Finds tokens: a JSON web token, an OpenShift token, whatever follows a word such as `Bearer`,
+/// and the secret path of the webhook relay.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let by_form = r"eyJ[\w-]{4,}\.[\w-]{4,}\.[\w-]*|sha256~[\w-]{20,}";
     let announced = r#"(?<lead>(?:Bearer|Basic) |(?i:token)\\?["']?\s*[:=]\s*\\?["']?)[\w.~+/=-]{20,}|(?<bearer>Bearer )[\w.~+/=-]*[0-9_-][\w.~+/=-]*"#;
@@ -67,12 +70,12 @@ struct Known {
     numbers: BTreeMap<String, usize>,
     long: BTreeSet<String>,
     finder: Option<AhoCorasick>,
-    /// With their keys.
+    /// The values that are too short to be looked for alone, each after its key.
     short: Vec<(String, String)>,
 }
 
 impl Secrets {
-    /// Those that a scenario writes or checks for, whether or not they come to be stored.
+    /// The secrets that a scenario writes or checks for, whether or not they come to be stored.
     pub(crate) fn of_scenario(scenario: &Scenario) -> Self {
         let mut secrets = Self::default();
         let manifests = scenario.steps.iter().flat_map(|step| step.action.objects()).chain(&scenario.day0);
@@ -111,13 +114,16 @@ impl Secrets {
             }
         }
         // An `install-config.yaml` has this one.
-        value["pullSecret"].as_str().into_iter().for_each(|text| self.add("pullSecret", text, false));
+        if let Some(text) = value["pullSecret"].as_str() {
+            self.add("pullSecret", text, false);
+        }
         // A ControllerConfig has this one.
         if let Some(encoded) = value["internalRegistryPullSecret"].as_str() {
             self.add("internalRegistryPullSecret", encoded, true);
         }
         if value["ignition"].is_object() {
-            // A short text is only hidden after its key, and none has this one.
+            // A short value is hidden only where it follows its key. `ignition` is never such a
+            // key, so short files are not hidden.
             configs::of_ignition(value).iter().for_each(|text| self.add("ignition", text, false));
         }
         let fields = value.as_object().into_iter().flat_map(|map| map.values());
@@ -134,6 +140,7 @@ impl Secrets {
         if PUBLIC_KEYS.contains(&key) {
             return;
         }
+        // A binary value has no plain spelling.
         let plain = plain.unwrap_or_default();
         let lines =
             plain.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE && !line.starts_with("-----"));
@@ -161,8 +168,11 @@ impl Redactor {
     /// A mistake without the values of the Secrets in its file.
     pub(crate) fn mistake(mistake: &Diagnostic) -> Diagnostic {
         let mut secrets = Secrets::default();
-        let documents = mistake.place.iter().flat_map(|place| parse(&place.source).unwrap_or_default());
-        documents.for_each(|document| secrets.learn(&document.to_value(), false));
+        // A file that cannot be parsed shows no Secrets to learn from.
+        let documents = mistake.place.as_ref().and_then(|place| parse(&place.source).ok());
+        for document in documents.iter().flatten() {
+            secrets.learn(&document.to_value(), false);
+        }
         let redactor = secrets.redactor();
         mistake.rewritten(|text| text.split_inclusive('\n').map(|line| redactor.text(line)).collect())
     }
@@ -191,7 +201,7 @@ impl Redactor {
     }
 
     pub(crate) fn value(&self, entry: &Entry) -> Value {
-        serde_json::from_slice(&self.json(entry)).unwrap_or_default()
+        serde_json::from_slice(&self.json(entry)).unwrap_or(Value::Null)
     }
 
     /// A message, an excerpt or a log.

@@ -1,4 +1,8 @@
-//! The words and colours of the terminal.
+//! Prints runs on the terminal as they end.
+//!
+//! A run that passes gets one line, and its warnings and notes. A failure also gets the scenario's
+//! excerpt, what was expected and last seen, the cluster's troubles, and the command that replays
+//! it. The other reports use the same text, through [`failure_text`].
 
 use std::{fmt::Write as _, io::IsTerminal, time::Duration};
 
@@ -7,12 +11,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use kubestage_sim::Span;
 use parking_lot::Mutex;
 
-use super::terminal::{printable, say_styled};
 use crate::{
     input::Site,
-    job::Job,
-    outcome::{Failure, Reboot, RunReport, Sighting, Verdict, Warning},
-    scenario::ClockKind,
+    outcome::{ClockKind, Failure, Reboot, RunReport, Sighting, Verdict, Warning},
+    system::{printable, say_styled},
 };
 
 const REBOOTS_SHOWN: usize = 8;
@@ -28,27 +30,31 @@ pub(crate) struct Console {
 }
 
 impl Console {
-    pub(crate) fn new(jobs: &[Job], show_seeds: bool) -> Self {
-        let wanted = std::io::stderr().is_terminal() && !jobs.iter().any(|job| job.settings.pause_on_failure);
-        let bar = if wanted { ProgressBar::new(jobs.len() as u64) } else { ProgressBar::hidden() };
+    /// `may_pause` is for `--pause-on-failure`, whose own text a progress bar would write over.
+    pub(crate) fn new<'a>(
+        runs: impl ExactSizeIterator<Item = &'a RunReport>,
+        show_seeds: bool,
+        may_pause: bool,
+    ) -> Self {
+        let wanted = std::io::stderr().is_terminal() && !may_pause;
+        let bar = if wanted { ProgressBar::new(runs.len() as u64) } else { ProgressBar::hidden() };
         bar.set_style(
             ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed} {wide_msg}").expect("a valid template"),
         );
         bar.enable_steady_tick(Duration::from_millis(120));
-        let name_width = jobs.iter().map(|job| job.report.name.chars().count()).max().unwrap_or(0).min(60);
+        let name_width = runs.map(|run| run.name.chars().count()).max().unwrap_or(0).min(60);
         Self { bar, running: Mutex::default(), name_width, show_seeds }
     }
 
-    pub(crate) fn started(&self, job: &Job) {
-        // Off virtual time a run takes minutes, and a log should show what it is waiting for.
-        let report = &job.report;
+    pub(crate) fn started(&self, report: &RunReport) {
+        // In real time a run takes minutes, and a log should show what it is waiting for.
         let is_worth_a_line = self.bar.is_hidden() || !report.notes.is_empty();
         if report.clock == ClockKind::Real && report.skip_reason.is_none() && is_worth_a_line {
             let line = format!("{DIM}START{DIM:#}   {}{}", printable(&report.name), notes(report));
             self.bar.suspend(|| say_styled(&line));
         }
         let mut running = self.running.lock();
-        running.push(job.report.name.clone());
+        running.push(report.name.clone());
         self.bar.set_message(printable(&running.join(", ")));
     }
 

@@ -1,4 +1,8 @@
-//! Who has each CPU of each node.
+//! The CPU map of `report.html`: who has each CPU of each node, when the last step ends.
+//!
+//! A CPU is exclusive to a container, reserved for the system, isolated, or shared. That is read
+//! from the journal's `hosts` and `podresources`, and from the kubelet's configuration on each
+//! host.
 
 use std::collections::BTreeMap;
 
@@ -34,6 +38,7 @@ enum CpuState {
     Exclusive,
 }
 
+/// Reads a list such as `0-3,8`. A field that is absent has no CPUs.
 fn cpus(list: &Value) -> CpuSet {
     list.as_str().and_then(|list| list.parse().ok()).unwrap_or_default()
 }
@@ -62,10 +67,9 @@ impl CpuMap {
     }
 
     fn of(node: &str, host: &Value, owners: &BTreeMap<(String, u32), String>) -> Self {
-        let kubelet: Value = host["files"][names::KUBELET_CONF]["contents"]
-            .as_str()
-            .and_then(|text| serde_saphyr::from_str(text).ok())
-            .unwrap_or_default();
+        let config = host["files"][names::KUBELET_CONF]["contents"].as_str();
+        // A kubelet without a readable configuration has reserved nothing.
+        let kubelet: Value = config.and_then(|text| serde_saphyr::from_str(text).ok()).unwrap_or(Value::Null);
         let reserved = cpus(&kubelet["reservedSystemCPUs"]);
         let isolated = cpus(&host["isolatedCpus"]);
         let cpu = |id| {

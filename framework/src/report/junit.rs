@@ -1,7 +1,8 @@
-//! `junit.xml`.
+//! `junit.xml`, with a test case for each run.
 //!
-//! GitLab keeps one result for each class and name, so a seed is part of the name. Jenkins reads a class as a Java one, with
-//! its package before the last dot, so the class is the file's path with dots for slashes and without its ending.
+//! GitLab keeps one result for each class and name, so a seed is part of the name. Jenkins reads a
+//! class as a Java one, with its package before the last dot, so the class is the file's path with
+//! dots for slashes and without its ending.
 
 use std::{
     path::{Component, Path},
@@ -19,7 +20,8 @@ pub(super) fn render(runs: &[&RunReport], name_seeds: bool) -> Result<String, Se
     suite.set_time(Duration::from_secs_f64(runs.iter().map(|run| run.real_seconds).sum()));
     let mut report = Report::new("kubestage");
     report.add_test_suite(suite);
-    // These two are no characters of XML, and the only ones that the writer lets through.
+    // XML forbids these two characters, and they are the only forbidden ones that the writer lets
+    // through.
     Ok(report.to_string()?.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
 }
 

@@ -1,27 +1,31 @@
 //! What people and CI systems read: the terminal, `report.json`, `junit.xml` and `report.html`.
+//!
+//! All are made from the runs' [`RunReport`]s, which are redacted by then. `console` prints each
+//! run as it ends, and [`write_all`] writes the three files when all have ended. The HTML page also
+//! has each run's [`Timeline`], which the run's own process draws from its journal.
 
 mod console;
 mod cpu_map;
 mod html;
 mod junit;
-mod terminal;
 mod timeline;
 
 use std::{fs, io, path::Path};
 
 pub(crate) use console::{Console, failure_text};
 use serde::Serialize;
-pub(crate) use terminal::{complain, printable, say, warn};
 pub(crate) use timeline::Timeline;
 
-use crate::{
-    job::Outcome,
-    outcome::{Exit, RunReport, Verdict},
-};
+use crate::outcome::{Exit, RunReport, Verdict};
 
 /// The version of `report.json`.
 const FORMAT_VERSION: u32 = 1;
 
+/// What the reports have of one run.
+pub(crate) struct Run<'a> {
+    pub(crate) report: &'a RunReport,
+    pub(crate) timeline: Option<&'a Timeline>,
+}
 /// How many runs got each verdict.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub(crate) struct Summary {
@@ -34,8 +38,8 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn of(outcomes: &[Outcome]) -> Self {
-        let count = |verdict| outcomes.iter().filter(|outcome| outcome.report.verdict == verdict).count();
+    pub(crate) fn of<'a>(runs: impl Iterator<Item = &'a RunReport> + Clone) -> Self {
+        let count = |verdict| runs.clone().filter(|run| run.verdict == verdict).count();
         Self {
             passed: count(Verdict::Passed),
             failed: count(Verdict::Failed),
@@ -78,7 +82,8 @@ struct Report<'a> {
     runs: Vec<&'a RunReport>,
 }
 
-/// Removes the reports of an earlier run, which would be taken for this one's if it never got to write its own.
+/// Removes the reports of an earlier run, which would be taken for this one's if it never got to
+/// write its own.
 pub(crate) fn remove_all(folder: &Path) {
     for name in ["report.json", "junit.xml", "report.html"] {
         // If the folder cannot be changed, writing to it says so.
@@ -86,11 +91,13 @@ pub(crate) fn remove_all(folder: &Path) {
     }
 }
 
-/// Writes the three reports into `folder`. With `name_seeds`, a scenario has a run for each of several seeds.
-pub(crate) fn write_all(folder: &Path, outcomes: &[Outcome], name_seeds: bool) -> io::Result<()> {
-    let runs = outcomes.iter().map(|outcome| &outcome.report).collect();
-    let report = Report { version: FORMAT_VERSION, summary: Summary::of(outcomes), runs };
+/// Writes the three reports into `folder`. With `name_seeds`, a scenario has a run for each of
+/// several seeds.
+pub(crate) fn write_all(folder: &Path, runs: &[Run<'_>], name_seeds: bool) -> io::Result<()> {
+    let reports = runs.iter().map(|run| run.report);
+    let summary = Summary::of(reports.clone());
+    let report = Report { version: FORMAT_VERSION, summary, runs: reports.collect() };
     fs::write(folder.join("report.json"), serde_json::to_string_pretty(&report)? + "\n")?;
     fs::write(folder.join("junit.xml"), junit::render(&report.runs, name_seeds).map_err(io::Error::other)?)?;
-    fs::write(folder.join("report.html"), html::render(outcomes)?)
+    fs::write(folder.join("report.html"), html::render(runs, summary)?)
 }

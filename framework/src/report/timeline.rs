@@ -1,4 +1,8 @@
-//! Lays the journal out in lanes: what state each node, pool and operator was in, and what each change changed.
+//! Draws the timeline of `report.html` from a run's journal.
+//!
+//! Each step, node, pool and operator gets a *lane*, and so does each service account that writes.
+//! A lane has *spans*, which show the state that its object was in, and a *mark* for each change,
+//! with the fields that changed.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -10,12 +14,13 @@ use serde_json::Value;
 
 use super::cpu_map::CpuMap;
 use crate::{
-    check::brief,
-    journal::{Entry, Journal, Verb, seconds},
-    leaves::{Path, leaves},
+    journal::{Entry, Journal, USER, Verb, seconds},
+    object::{
+        brief,
+        leaves::{Path, leaves},
+    },
     outcome::StepReport,
     redact::Redactor,
-    runner,
 };
 
 // Keep the page of a large cluster small enough to open.
@@ -114,9 +119,13 @@ impl Timeline {
                 timeline.omitted += 1;
             } else if !early {
                 let before = before.filter(|before| before.verb != Verb::Delete).map(|it| redactor.value(&it));
-                drawing.lane.marks.extend(mark(&entry, &before.unwrap_or_default(), &object));
+                drawing.lane.marks.extend(mark(&entry, &before.unwrap_or(Value::Null), &object));
             }
-            *(if entry.resource.plural == "hosts" { &mut drawing.host } else { &mut drawing.object }) = object;
+            if entry.resource.plural == "hosts" {
+                drawing.host = object;
+            } else {
+                drawing.object = object;
+            }
             drawing.enter_state(seconds(entry.time).max(start), end);
         }
         timeline.lanes.extend(drawings.into_values().flat_map(BTreeMap::into_values).map(|drawing| drawing.lane));
@@ -148,7 +157,7 @@ fn lane_of(entry: &Entry) -> Option<(Group, String)> {
         (_, "clusterversions") => Some((Group::Operators, "cluster version".to_owned())),
         (crate::journal::OWN_GROUP, "install") => Some((Group::Operators, "installer".to_owned())),
         _ if entry.is_heartbeat() || entry.author.starts_with("system:serviceaccount:kube-system:") => None,
-        _ if &*entry.author == runner::USER => Some((Group::Writers, "the steps".to_owned())),
+        _ if &*entry.author == USER => Some((Group::Writers, "the steps".to_owned())),
         _ => {
             Some((Group::Writers, entry.author.strip_prefix("system:serviceaccount:")?.rsplit(':').next()?.to_owned()))
         }
@@ -178,6 +187,8 @@ fn mark(entry: &Entry, before: &Value, after: &Value) -> Option<Mark> {
 }
 
 impl Drawing {
+    /// Starts a new span at `now`, if the lane's state has changed. A span that would have no
+    /// length is dropped.
     fn enter_state(&mut self, now: f64, end: f64) {
         let Some((label, tone)) = self.state() else { return };
         let spans = &mut self.lane.spans;
@@ -193,7 +204,7 @@ impl Drawing {
 
     fn state(&self) -> Option<(String, Tone)> {
         let object = &self.object;
-        let is = |name: &str| crate::conditions::is_true(object, name);
+        let is = |name: &str| crate::object::conditions::is_true(object, name);
         let daemon = &object["metadata"]["annotations"][kubestage_openshift::names::DAEMON_STATE];
         let (label, tone) = match (self.lane.group, object["phase"].as_str()) {
             (Group::Steps | Group::Writers, _) => return None,

@@ -1,24 +1,26 @@
 //! Deletes what the steps created, newest first. An object that will not go fails the run.
 //!
-//! That finds a finalizer which its operator never removes. But a scenario may rightly end with a node that is dead, where
-//! the operator cannot run and pods cannot end. Then what stays only gets a note.
+//! That finds a finalizer which its operator never removes. But a scenario may rightly end with a
+//! node that is down, where the operator cannot run and pods cannot end. An object that stays then
+//! only gets a note.
 
 use std::{sync::Arc, time::Duration};
 
 use http::{Method, StatusCode};
 use serde_json::json;
 
-use super::{Result, Runner, explain, writes::Write};
+use super::{Result, Runner, explain, requests::Write};
 use crate::{
-    check::{Resource, brief},
+    check::ServedKind,
     journal::{Entry, GroupResource, Position, Verb},
+    object::brief,
     outcome::{Cause, Failure, Sighting},
     scenario::DEFAULT_WITHIN,
 };
 
 /// An object that a step brought into being.
 pub(super) struct Created {
-    pub(super) resource: Arc<Resource>,
+    pub(super) resource: Arc<ServedKind>,
     pub(super) entry: Arc<Entry>,
 }
 
@@ -31,8 +33,9 @@ impl Runner<'_> {
         let had_nodes_down = !self.nodes_down().is_empty();
         let mut deleted = self.delete_all(&created).await;
         if had_nodes_down && deleted.as_ref().is_err_and(|failure| failure.cause == Cause::CleanUp) {
-            // A node that a fault had taken away is on its way back, and its operators need time to take over.
-            self.world.clock.sleep(self.timing.dwell(DEFAULT_WITHIN.into())).await;
+            // A node that a fault had taken away is on its way back, and its operators need time to
+            // take over.
+            self.world.clock.sleep(self.timing.scale(DEFAULT_WITHIN.into())).await;
             deleted = self.delete_all(&created).await;
         }
         match (deleted, self.nodes_down().first()) {
@@ -48,8 +51,8 @@ impl Runner<'_> {
 
     fn nodes_down(&self) -> Vec<String> {
         let nodes = self.world.journal.current(&GroupResource::new("", "nodes"));
-        let down =
-            nodes.filter(|node| !crate::conditions::is_true(&node.value(), "Ready") || self.is_booting(&node.name));
+        let down = nodes
+            .filter(|node| !crate::object::conditions::is_true(&node.value(), "Ready") || self.is_booting(&node.name));
         down.map(|node| node.name.clone()).collect()
     }
 
@@ -72,7 +75,8 @@ impl Runner<'_> {
     }
 
     async fn request_deletion(&self, Created { resource, entry }: &Created) -> Result {
-        // No grace, as a pod's node may be down for good. The UID spares a later object of the same name.
+        // There is no grace period, as a pod's node may be down for good. The UID spares a later
+        // object of the same name.
         let body = json!({
             "apiVersion": "v1", "kind": "DeleteOptions", "gracePeriodSeconds": 0, "propagationPolicy": "Background",
             "preconditions": {"uid": entry.value()["metadata"]["uid"]},
@@ -117,7 +121,7 @@ impl Runner<'_> {
 fn obstacle(entry: &Entry) -> String {
     let object = entry.value();
     // A namespace says in its conditions whose finalizers it waits for.
-    let remaining = crate::conditions::holding(&object, "NamespaceFinalizersRemaining");
+    let remaining = crate::object::conditions::holding(&object, "NamespaceFinalizersRemaining");
     match (object["metadata"].get("finalizers"), remaining) {
         (Some(finalizers), _) => format!("it waits for the finalizers {}", brief(finalizers)),
         (_, Some(condition)) => condition["message"].as_str().unwrap_or_default().to_owned(),

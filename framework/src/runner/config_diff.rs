@@ -1,4 +1,8 @@
-//! The difference between two rendered MachineConfigs, in a few lines: settings, kernel arguments, files and units.
+//! Describes the difference between two rendered MachineConfigs in a few lines, for a failure's
+//! report.
+//!
+//! Settings such as kernel arguments come first, then the files and units that have changed, with
+//! some of their lines, and last those that were added or removed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,13 +10,14 @@ use kubestage_openshift::ignition::Config;
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
-use crate::check::brief;
+use crate::object::brief;
 
 const MAX_LINES: usize = 20;
 /// Of one file or unit that both configs have.
 const MAX_CHANGED_LINES: usize = 6;
 
-/// Compares two `spec`s. A line starts with `+` for what is added, `-` for what is removed, and `~` for what is changed.
+/// Compares two `spec`s. A line starts with `+` for what is added, `-` for what is removed, and `~`
+/// for what is changed.
 pub(super) fn lines(old: &Value, new: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     let keys: BTreeSet<&String> =
@@ -63,7 +68,8 @@ fn parts(spec: &Value) -> BTreeMap<String, String> {
     let mut parts = BTreeMap::from([("users".to_owned(), format!("{:#}", json!(config.passwd)))]);
     for file in &config.storage.files {
         let mut text = file.text().unwrap_or_else(|_| json!(file.contents).to_string());
-        // Lines are cut short, and a part of a secret could no longer be found and hidden.
+        // A secret file is shown by a hash. Its lines would be cut short below, and the redactor
+        // cannot recognise a part of a secret.
         if crate::redact::is_secret_file(file) {
             text = format!("a secret, {:04x}", kubestage_sim::Seed::default().derive(text).value() & 0xffff);
         }

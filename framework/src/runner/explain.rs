@@ -1,16 +1,19 @@
-//! Puts a failure into words: what was last seen, and what else was wrong in the cluster.
+//! Puts a failure into words.
+//!
+//! [`unmet`] lists the objects that keep a check from passing, each with its reason, or what there
+//! is instead if nothing is selected. [`add_cluster_state`] adds what else was wrong at the time:
+//! warning events, pods that are not ready, and errors in their logs.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{Event, Pod};
 
 use crate::{
-    check::{Seen, View, brief},
-    conditions,
+    check::{Seen, View},
     journal::{Entry, GroupResource, ObjectKey, Verb, seconds},
+    object::{brief, conditions},
     outcome::{Cause, Failure, Sighting},
-    probes,
-    world::World,
+    world::{World, read_only},
 };
 
 /// The most lines in any one list.
@@ -31,7 +34,7 @@ pub(super) fn offender(view: &View, seen: &Seen) -> Sighting {
     diagnosed(&seen.entry, if evidence.is_empty() { "it passes the check" } else { &evidence })
 }
 
-/// A sighting, with what the object itself says is wrong, as far as `detail` does not.
+/// A sighting with `detail`, followed by whatever else the object's own status says is wrong.
 fn diagnosed(entry: &Entry, detail: &str) -> Sighting {
     let object = entry.value();
     let own = [&object, &object["status"]].into_iter().filter_map(conditions::reason_and_message);
@@ -46,12 +49,12 @@ pub(super) fn unmet(view: &View, summary: String) -> Box<Failure> {
     let selected = view.tally.selected();
     failure.expected = Some(view.check.describe(&view.resource));
     let miscounted = view.check.count.map_or(selected == 0, |count| !count.contains(selected));
-    let describe = |(index, (it, reason)): (usize, (&Seen, &str))| match index < SHOWN {
-        true => diagnosed(&it.entry, reason),
-        false => Sighting::default(),
-    };
-    let mut seen: Vec<Sighting> =
-        view.selected().filter_map(|it| Some((it, it.verdict.reason()?))).enumerate().map(describe).collect();
+    let mut seen = Vec::new();
+    for object in view.selected() {
+        let Some(reason) = object.verdict.reason() else { continue };
+        // Those beyond the first few are only counted, so they are not parsed.
+        seen.push(if seen.len() < SHOWN { diagnosed(&object.entry, reason) } else { Sighting::default() });
+    }
     if seen.is_empty() && view.check.count.is_some_and(|count| count.max.is_some_and(|max| selected > max)) {
         seen.extend(view.selected().map(|it| sighting(&it.entry, &presence(it))));
     } else if miscounted {
@@ -103,8 +106,9 @@ fn absence(view: &View) -> Vec<Sighting> {
     })]
 }
 
-/// Adds the latest warning events, the pods that are not ready, and the errors that containers logged.
-pub(crate) fn add_surroundings(failure: &mut Failure, world: &World, first_step: f64) {
+/// Adds the latest warning events, the pods that are not ready, and the errors that containers
+/// logged.
+pub(crate) fn add_cluster_state(failure: &mut Failure, world: &World, first_step: f64) {
     let pods: Vec<_> = world.journal.current(&GroupResource::new("", "pods")).collect();
     // Without machines the platform's own pods are always pending.
     let has_machines = !world.cluster.machines().names().is_empty();
@@ -118,7 +122,7 @@ pub(crate) fn add_surroundings(failure: &mut Failure, world: &World, first_step:
     let mut events: Vec<_> = events.filter(|entry| seconds(entry.time) >= first_step).collect();
     events.sort_by_key(|entry| entry.index);
     let events = events.iter().filter_map(|entry| entry.read::<Event>());
-    // A pod that is ready by now, or gone, has got over its warnings.
+    // The warnings about a pod that is ready by now, or gone, no longer matter.
     let still_matters = |Event { involved_object: about, .. }: &Event| {
         let key = (about.namespace.clone().unwrap_or_default(), about.name.clone().unwrap_or_default());
         about.kind.as_deref() != Some("Pod") || unready.contains_key(&key)
@@ -127,7 +131,7 @@ pub(crate) fn add_surroundings(failure: &mut Failure, world: &World, first_step:
 
     let mut errors = Vec::new();
     for pod in &pods {
-        let lines = probes::pod_log(world.cluster.machines(), &pod.namespace, &pod.name).into_iter();
+        let lines = read_only::pod_log(world.cluster.machines(), &pod.namespace, &pod.name).into_iter();
         errors.extend(
             lines
                 .filter(|line| ERROR_LINE.is_match(&line.text))

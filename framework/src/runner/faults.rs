@@ -1,4 +1,8 @@
-//! Carries out `fault` steps.
+//! Plays the step `fault`, and injects the faults of a test that is written in Rust.
+//!
+//! A fault strikes in one of three places. Most act on requests, and are handed to the transport.
+//! Those of a node act on its machine, and `webhookTimeout` acts inside the API server. Each
+//! remembers whether it has hit anything, so that a fault which never struck gets a warning.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -22,11 +26,13 @@ use crate::{
 
 const DEFAULT_STALENESS: Duration = Duration::from_secs(60);
 
+/// Says whether a fault has hit anything so far.
+type HasStruck = Box<dyn Fn() -> bool + Send + Sync>;
 /// A fault, from its injection on. Dropping it stops what it has still to do.
 pub(crate) struct Injected {
     kind: FaultType,
-    /// Set when the fault starts; says whether it has hit anything.
-    struck: Arc<OnceLock<Box<dyn Fn() -> bool + Send + Sync>>>,
+    /// Set when the fault starts.
+    struck: Arc<OnceLock<HasStruck>>,
     /// What is left to do: the start after a delay, and the end of a node's fault.
     _task: AbortOnDropHandle<()>,
 }
@@ -36,15 +42,15 @@ impl Injected {
     pub(crate) fn start(world: &World, spec: FaultSpec) -> Self {
         let transport = world.transport.clone();
         let machines = world.cluster.machines().clone();
-        let stagehand = Stagehand { transport, machines, journal: world.journal.clone(), stalls: world.stalls.clone() };
+        let injector = Injector { transport, machines, journal: world.journal.clone(), stalls: world.stalls.clone() };
         let struck = Arc::new(OnceLock::new());
         let kind = spec.kind;
         let after = spec.after;
         let started = struck.clone();
         let start = move || {
-            let (hit, rest) = stagehand.start(spec);
-            let _ = started.set(hit);
-            rest
+            let Started { has_struck, ending } = injector.start(spec);
+            started.get_or_init(|| has_struck);
+            ending
         };
         let task = match after {
             None => tokio::spawn(start()),
@@ -66,14 +72,41 @@ impl Injected {
     }
 }
 
-/// What a fault acts on.
-struct Stagehand {
+/// Starts faults. It has a handle on each thing that a fault can act on.
+struct Injector {
     transport: Transport,
     machines: Machines,
     journal: Journal,
     stalls: WebhookStalls,
 }
 
+/// A fault that has just started.
+struct Started {
+    has_struck: HasStruck,
+    /// What ends it, if this module has to.
+    ending: BoxFuture<'static, ()>,
+}
+
+impl Started {
+    fn new(has_struck: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { has_struck: Box::new(has_struck), ending: Box::pin(std::future::ready(())) }
+    }
+
+    /// A fault that has either struck at its start, or never will.
+    fn at_once(has_struck: bool) -> Self {
+        Self::new(move || has_struck)
+    }
+
+    /// Calls `recover` once the fault has lasted so long. Without a time, the fault stays.
+    fn ending_after(self, lasts: Option<Duration>, recover: impl FnOnce() + Send + 'static) -> Self {
+        let Some(lasts) = lasts else { return self };
+        let ending = async move {
+            tokio::time::sleep(lasts).await;
+            recover();
+        };
+        Self { ending: Box::pin(ending), ..self }
+    }
+}
 impl Runner<'_> {
     pub(super) fn inject(&mut self, spec: &FaultSpec, step: &Node) -> Result {
         let mut spec = spec.clone();
@@ -105,52 +138,58 @@ impl Runner<'_> {
         let machines = self.world.cluster.machines();
         for step in &self.scenario.steps {
             if let crate::scenario::Action::Fault(FaultSpec { node: Some(node), .. }) = &step.action {
-                let _ = (machines.set_connected(node, true), machines.power_on(node));
+                // Both calls fail only for a machine that has left the cluster.
+                let _ = machines.set_connected(node, true);
+                let _ = machines.power_on(node);
             }
         }
     }
 }
 
-impl Stagehand {
-    /// Starts a fault. Gives whether it has struck, and what ends it.
-    fn start(self, spec: FaultSpec) -> (Box<dyn Fn() -> bool + Send + Sync>, BoxFuture<'static, ()>) {
+impl Injector {
+    /// `spec` has been checked, so it has the keys that its type needs.
+    fn start(self, spec: FaultSpec) -> Started {
         let lasts = spec.lasts.map(Duration::from);
-        let node = spec.node.clone().unwrap_or_default();
+        // A fault hits once, unless it says how often or for how long.
         let times = spec.times.map(u64::from).or(lasts.is_none().then_some(1));
-        let known = |struck: bool| Box::new(move || struck) as Box<dyn Fn() -> bool + Send + Sync>;
-        let nothing = Box::pin(std::future::ready(()));
+        let node = || spec.node.clone().expect("a node's fault has a `node`");
+        let watch_delay = || lasts.expect("a late watch has a `for`");
+        let machines = self.machines.clone();
         let effect = match spec.kind {
             FaultType::Crash => {
-                return (known(self.transport.crash(spec.component.as_deref().unwrap_or_default()) > 0), nothing);
+                let component = spec.component.as_deref().expect("a crash has a `component`");
+                let killed = self.transport.crash(component);
+                return Started::at_once(killed > 0);
             }
             FaultType::Reboot => {
-                return (known(self.machines.reboot_because(&node, "a `reboot` fault struck").is_ok()), nothing);
+                let rebooted = machines.reboot_because(&node(), "a `reboot` fault struck");
+                return Started::at_once(rebooted.is_ok());
             }
-            FaultType::PowerLoss | FaultType::Partition => {
-                let machines = self.machines;
-                let power = spec.kind == FaultType::PowerLoss;
-                let struck = if power { machines.power_off(&node) } else { machines.set_connected(&node, false) };
-                let recovery = async move {
-                    let Some(lasts) = lasts else { return };
-                    tokio::time::sleep(lasts).await;
-                    let _ = if power { machines.power_on(&node) } else { machines.set_connected(&node, true) };
-                };
-                return (known(struck.is_ok()), Box::pin(recovery));
+            FaultType::PowerLoss => {
+                let node = node();
+                let powered_off = machines.power_off(&node);
+                return Started::at_once(powered_off.is_ok()).ending_after(lasts, move || _ = machines.power_on(&node));
+            }
+            FaultType::Partition => {
+                let node = node();
+                let cut_off = machines.set_connected(&node, false);
+                let reconnect = move || _ = machines.set_connected(&node, true);
+                return Started::at_once(cut_off.is_ok()).ending_after(lasts, reconnect);
             }
             FaultType::WebhookTimeout => {
                 let stalls = self.stalls.clone();
-                let before = self.stalls.hits();
-                self.stalls.stall(times, lasts, spec.spare_steps);
-                return (Box::new(move || stalls.hits() > before), nothing);
+                let before = stalls.hits();
+                stalls.stall(times, lasts, spec.spare_steps);
+                return Started::new(move || stalls.hits() > before);
             }
             FaultType::CrashBeforeWrite => Effect::CrashBefore,
             FaultType::CrashAfterWrite => Effect::CrashAfter,
             FaultType::LostAnswer => Effect::LoseAnswer,
             FaultType::Error => Effect::Status(spec.code.unwrap_or(500)),
-            FaultType::Latency => Effect::Latency(spec.by.unwrap_or_default().into()),
+            FaultType::Latency => Effect::Latency(spec.by.expect("a latency has a `by`").into()),
             FaultType::DropWatch => Effect::DropWatch,
-            FaultType::DelayWatch => Effect::DelayWatch(lasts.unwrap_or_default()),
-            FaultType::ExpireWatch => Effect::ExpireWatch(lasts.unwrap_or_default()),
+            FaultType::DelayWatch => Effect::DelayWatch(watch_delay()),
+            FaultType::ExpireWatch => Effect::ExpireWatch(watch_delay()),
             FaultType::StaleList => Effect::StaleList(self.version_ago(spec.by.map_or(DEFAULT_STALENESS, Into::into))),
             FaultType::Outage => Effect::Outage,
         };
@@ -165,7 +204,7 @@ impl Stagehand {
         fault.lasts = lasts;
         fault.skip = spec.nth.map_or(0, |nth| nth.get() - 1);
         let handle: FaultHandle = self.transport.inject(fault);
-        (Box::new(move || handle.hits() > 0), nothing)
+        Started::new(move || handle.hits() > 0)
     }
 
     /// The resource version that the store had `age` ago.

@@ -1,7 +1,8 @@
 //! Judges, after the last step, whether the software under test has started and stays up.
 //!
-//! A scenario can pass while its operator crashes at every start, if its checks hold without the operator. So a program
-//! that has crashed lately is watched for a while longer, with every fault lifted, until it has shown which way it goes.
+//! A scenario can pass while its operator crashes at every start, if its checks hold without the
+//! operator. So a program that has crashed lately is watched for a while longer, with every fault
+//! lifted, until it has shown which way it goes.
 
 use std::time::Duration;
 
@@ -14,23 +15,25 @@ use crate::{
     input::Node,
     journal::GroupResource,
     outcome::{Cause, Failure, WarningKind},
-    processes::Program,
     scenario::{Action, ComponentUse},
+    world::processes::Program,
 };
 
 /// A program that has been up for this long has recovered, as the kubelet sees it too.
 const RECOVERED: Duration = Duration::from_secs(600);
-/// One that crashes this often while it is watched keeps crashing.
+/// A program that crashes this many more times while it is watched counts as one that keeps
+/// crashing.
 const MORE_CRASHES: u32 = 3;
-/// A start that is younger than this has shown nothing yet.
+/// A program that has been up for less than this has not shown yet whether it will stay up.
 const YOUNG: Duration = Duration::from_secs(5);
 const START_PATIENCE: Duration = Duration::from_secs(300);
 /// In real time, no watch lasts longer.
 const REAL_PATIENCE: Duration = Duration::from_secs(45);
-/// A check that has one of these words is about a container that fails, so the scenario expects that.
-const TELLTALES: [&str; 8] =
+/// A check that has one of these words is about a container that fails, so the scenario expects
+/// that.
+const SIGNS_OF_FAILING_CONTAINERS: [&str; 8] =
     ["restartCount", "BackOff", "lastState", "terminated", "waiting", "Pending", "Unhealthy", "FailedMount"];
-/// The kinds that ask for containers, and where they list them.
+/// The kinds that ask for containers: the group, the plural, and where the pod's spec is.
 const WORKLOADS: [(&str, &str, &str); 4] = [
     ("", "pods", "/spec"),
     ("apps", "deployments", "/spec/template/spec"),
@@ -51,7 +54,7 @@ impl Runner<'_> {
     fn expects_failing_containers(&self) -> bool {
         let checks = self.scenario.steps.iter().filter(|step| matches!(step.action, Action::Expect { .. }));
         let mut texts = checks.map(|step| step.node.near("expect").to_text());
-        texts.any(|text| TELLTALES.iter().any(|word| text.contains(word)))
+        texts.any(|text| SIGNS_OF_FAILING_CONTAINERS.iter().any(|word| text.contains(word)))
     }
 
     fn component(&self, name: &str) -> Option<&ComponentUse> {
@@ -100,7 +103,7 @@ impl Runner<'_> {
     fn workload_of(&self, image: &str) -> Option<String> {
         let asks_for_it = |object: &Value, pointer: &str| {
             let is_idle = object["spec"]["replicas"] == 0 || object["status"]["desiredNumberScheduled"] == 0;
-            let mut images = object.pointer(pointer).into_iter().flat_map(crate::pod_spec::images);
+            let mut images = object.pointer(pointer).into_iter().flat_map(crate::object::pod_spec::images);
             !is_idle && images.any(|its| ImageBehaviour::covers(image, its))
         };
         WORKLOADS.into_iter().find_map(|(group, plural, pointer)| {
@@ -109,7 +112,8 @@ impl Runner<'_> {
         })
     }
 
-    /// Watches each program that has crashed lately, until it has stayed up or has crashed again and again.
+    /// Watches each program that has crashed lately, until it has stayed up or has crashed again
+    /// and again.
     async fn await_recovery(&self, programs: &[Program]) -> Result {
         let clock = &self.world.clock;
         let watched = || {
@@ -124,15 +128,15 @@ impl Runner<'_> {
         let before = watched();
         let deadline = clock.elapsed() + self.patience(6 * RECOVERED);
         loop {
-            let mut suspects = watched();
-            suspects.retain(|it| it.crashes > 0 && it.up_since.is_none_or(|since| clock.elapsed() < since + RECOVERED));
+            let mut doubtful = watched();
+            doubtful.retain(|it| it.crashes > 0 && it.up_since.is_none_or(|since| clock.elapsed() < since + RECOVERED));
             let overdue = clock.elapsed() > deadline;
             let keeps_crashing = |program: &&ProgramHealth| {
                 let earlier = before.iter().find(|its| its.name == program.name).map_or(0, |its| its.crashes);
                 let is_down = program.up_since.is_none();
                 program.crashes >= earlier + MORE_CRASHES || (overdue && is_down && program.crashes >= MORE_CRASHES)
             };
-            if let Some(program) = suspects.iter().find(keeps_crashing) {
+            if let Some(program) = doubtful.iter().find(keeps_crashing) {
                 let ProgramHealth { name, crashes, last_crash, .. } = program;
                 let (_, code) = last_crash.unwrap_or_default();
                 let summary = format!("{name} keeps crashing: {crashes} times, the last with exit code {code}");
@@ -141,7 +145,7 @@ impl Runner<'_> {
                     Some("it stays up; if it is meant not to, give its component `mayCrash: true`".into());
                 return Err(failure);
             }
-            if suspects.is_empty() || overdue {
+            if doubtful.is_empty() || overdue {
                 return Ok(());
             }
             clock.sleep(Duration::from_secs(5)).await;

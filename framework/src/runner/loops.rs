@@ -1,7 +1,8 @@
 //! Finds a component that writes one object over and over.
 //!
-//! A hot loop fails the run as soon as it shows, since it would otherwise only make the run very slow. A slow loop can be
-//! told from honest work only by its never ending, so it is looked for after the last step, and gets a warning.
+//! A hot loop fails the run as soon as it shows, since it would otherwise only make the run very
+//! slow. A slow loop can be told from honest work only by its never ending, so it is looked for
+//! after the last step, and gets a warning.
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
@@ -42,7 +43,11 @@ pub(super) async fn hot_loop(world: &World) -> Box<Failure> {
         }
         let times = recent.entry((entry.author.clone(), entry.resource.clone(), entry.key())).or_default();
         times.push_back(entry.time);
-        if times.len() > HOT_WRITES && times.pop_front().is_some_and(|first| entry.time - first < HOT_WINDOW) {
+        if times.len() <= HOT_WRITES {
+            continue;
+        }
+        let oldest = times.pop_front();
+        if oldest.is_some_and(|oldest| entry.time - oldest < HOT_WINDOW) {
             let mut failure = Failure::new(Cause::HotLoop, format!("a hot loop on {}", entry.kind));
             failure.last_seen = vec![explain::sighting(&entry, &format!("written {HOT_WRITES} times within a minute"))];
             return failure;
@@ -65,7 +70,7 @@ impl Runner<'_> {
         if scenario.actors().next().is_none() || scenario.waives(WarningKind::SlowLoop, &scenario.root) {
             return;
         }
-        let from = self.hindsight.last_action.unwrap_or(first_step);
+        let from = self.false_passes.last_action.unwrap_or(first_step);
         let can_wait = clock.mode() != TimeMode::Real;
         if can_wait {
             clock.sleep((from.time + FIRST_LOOK).saturating_sub(clock.elapsed())).await;

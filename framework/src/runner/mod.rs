@@ -1,21 +1,28 @@
 //! Plays a scenario's steps on a running cluster, with its invariants judged alongside.
 //!
-//! The runner keeps a cursor in the journal: a write moves it to its result, and a check walks on from it. So no check
-//! misses a change, however brief. `hindsight` keeps what is needed to doubt the checks that passed.
+//! The runner keeps a *cursor* in the journal. A write moves the cursor to its own result, and a
+//! check walks on from there. So no check misses a change, however brief, and none passes on a
+//! state from before the last write.
+//!
+//! `Runner::play_step` hands each step to its module: `writes`, `expect`, `settle`, `faults` or
+//! `script`. Meanwhile `invariants` and `loops` watch the journal, and can fail the run at any
+//! time. After the last step come the warnings (`false_passes`, `unused`), the `health` of the
+//! software under test, and the `clean_up`. `explain` and `causes` put a failure into words.
 
 mod causes;
 mod clean_up;
 mod config_diff;
 mod expect;
 mod explain;
+mod false_passes;
 mod faults;
-mod guard;
 mod health;
-mod hindsight;
+mod invariants;
 mod loops;
 mod not_modelled;
 mod prerequisites;
 mod progress;
+mod requests;
 mod script;
 mod settle;
 mod timing;
@@ -25,31 +32,26 @@ mod writes;
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use causes::{add_causes, reboots};
-pub(crate) use explain::add_surroundings;
+pub(crate) use explain::add_cluster_state;
+use false_passes::FalsePasses;
 pub(crate) use faults::Injected;
-use guard::Guard;
-use hindsight::Hindsight;
+use invariants::Monitor;
 use kubestage_sim::{Connection, Identity};
 pub(crate) use not_modelled::{is_set, not_modelled};
 pub(crate) use progress::Progress;
 pub(crate) use timing::Timing;
 
 use crate::{
-    check::{Catalog, Check, Purpose, Resource, Selection, View},
+    check::{Catalog, Check, Purpose, Selection, ServedKind, View},
     input::{Diagnostic, Manifest, Node},
-    journal::{GroupResource, Position, seconds},
-    outcome::{Cause, Failure, StepReport, Warning, WarningKind},
-    scenario::{Action, Scenario, Scope, Step},
+    journal::{GroupResource, Position, USER, seconds},
+    outcome::{Cause, Failure, Result, StepReport, Warning, WarningKind},
+    scenario::{Action, Effect, Scenario, Scope, Step},
     world::World,
 };
 
-/// The user, and the field manager, of the steps.
-pub(crate) const USER: &str = "kubestage";
-
 /// Further off than any run goes, and within what a timer can hold.
 const FAR: Duration = Duration::from_secs(500 * 24 * 3600);
-
-pub(crate) type Result<T = ()> = std::result::Result<T, Box<Failure>>;
 
 pub(crate) struct Runner<'a> {
     scenario: &'a Scenario,
@@ -61,10 +63,10 @@ pub(crate) struct Runner<'a> {
     catalogued: usize,
     /// Where the last step ended.
     cursor: Position,
-    hindsight: Hindsight,
+    false_passes: FalsePasses,
     saved: Scope,
     created: Vec<clean_up::Created>,
-    /// Each with its step.
+    /// The faults so far, each with its step.
     faults: Vec<(Node, Injected)>,
     pub(crate) progress: Progress,
     pub(crate) warnings: Vec<Warning>,
@@ -82,7 +84,7 @@ impl<'a> Runner<'a> {
             catalog: Catalog::awaiting(world.later_crds.clone()),
             catalogued: 0,
             cursor: Position::default(),
-            hindsight: Hindsight::default(),
+            false_passes: FalsePasses::default(),
             saved: Scope::default(),
             created: Vec::new(),
             faults: Vec::new(),
@@ -107,9 +109,9 @@ impl<'a> Runner<'a> {
     }
 
     /// Applies an outside program's manifests, which the clean-up takes away again.
-    pub(crate) async fn install(&mut self, node: &Node, objects: Vec<Manifest>) -> Result {
-        let action = Action::Apply { objects, namespace: None };
-        self.write(&Step { node: node.clone(), title: String::new(), action, rejected: None }).await
+    pub(crate) async fn install(&mut self, objects: &[Manifest]) -> Result {
+        self.cursor = self.world.journal.end();
+        self.apply(objects, None, None).await
     }
 
     /// Runs the steps, lets the last one have its effect, and then looks for signs of a false pass.
@@ -117,14 +119,14 @@ impl<'a> Runner<'a> {
         let world = self.world;
         let start = world.journal.end();
         self.cursor = start;
-        let mut guards = Vec::new();
+        let mut monitors = Vec::new();
         for invariant in &self.scenario.invariants {
-            guards.push(Guard::new(invariant, world, start, self.resource_if_known(&invariant.check.selection))?);
+            monitors.push(Monitor::new(invariant, world, start, self.resource_if_known(&invariant.check.selection))?);
         }
         let mut hot_loop = std::pin::pin!(loops::hot_loop(world));
         let played = tokio::select! {
             biased;
-            (_, failure) = guard::watch(&mut guards) => Err(failure),
+            (_, failure) = invariants::watch(&mut monitors) => Err(failure),
             failure = &mut hot_loop => Err(failure),
             played = self.play_steps() => played,
         };
@@ -134,21 +136,24 @@ impl<'a> Runner<'a> {
             self.review_unseen()?;
         }
         played?;
-        guards.iter_mut().try_for_each(Guard::catch_up)?;
+        monitors.iter_mut().try_for_each(Monitor::catch_up)?;
         tokio::select! {
             biased;
             failure = &mut hot_loop => Err(failure),
-            followed = self.follow_up(&mut guards, start) => followed,
+            followed = self.follow_up(&mut monitors, start) => followed,
         }
     }
 
-    async fn follow_up(&mut self, guards: &mut [Guard<'_>], start: Position) -> Result {
+    /// Watches the invariants until the last step has had its effect, and then gives the warnings
+    /// that need the whole run.
+    async fn follow_up(&mut self, monitors: &mut [Monitor<'_>], start: Position) -> Result {
         let broken = tokio::select! {
             biased;
-            broken = guard::watch(guards) => Some(broken),
+            broken = invariants::watch(monitors) => Some(broken),
             () = self.await_effects() => None,
         };
-        let late = || guards.iter_mut().enumerate().find_map(|(index, guard)| Some((index, guard.catch_up().err()?)));
+        let late =
+            || monitors.iter_mut().enumerate().find_map(|(index, monitor)| Some((index, monitor.catch_up().err()?)));
         if let Some((index, failure)) = broken.or_else(late) {
             // A scenario that ends with a check or a wait may mean to end there.
             let ends_with_action =
@@ -159,10 +164,13 @@ impl<'a> Runner<'a> {
             let seen = failure.last_seen.first().map(|seen| format!(": {}", seen.text)).unwrap_or_default();
             let message =
                 format!("this invariant was broken after the last step, by what the steps had set going{seen}");
-            self.warn(WarningKind::BrokenLater, &guards[index].invariant.node, message);
+            self.warn(WarningKind::BrokenLater, &monitors[index].invariant.node, message);
         }
-        for guard in guards {
-            guard.conclude()?.into_iter().for_each(|(kind, message)| self.warn(kind, &guard.invariant.node, message));
+        for monitor in monitors {
+            monitor
+                .conclude()?
+                .into_iter()
+                .for_each(|(kind, message)| self.warn(kind, &monitor.invariant.node, message));
         }
         self.review()?;
         self.review_unseen()?;
@@ -190,49 +198,92 @@ impl<'a> Runner<'a> {
     }
 
     async fn play_step(&mut self, written: &Step) -> Result {
-        let recompiled;
+        let with_saved_fields;
         let step = if written.node.to_text().contains("$(") {
-            // A field that a saved object lacks fails the step. It is no mistake in the file.
+            // The step may name fields of saved objects, which are known only now. If such an
+            // object lacks the field, the step fails, and the scenario is not at fault.
             let finished = self.saved.finish(&written.node).map_err(as_step_failure)?;
-            recompiled = Step::compile(written.node.clone(), &finished, &self.scenario.files)?;
-            &recompiled
+            with_saved_fields = Step::compile(written.node.clone(), &finished, &self.scenario.files)?;
+            &with_saved_fields
         } else {
             written
         };
-        let journal = &self.world.journal;
-        let before = journal.end();
-        match &step.action {
-            Action::Expect { check, within, hold, save } => {
-                return self.expect(step, check, *within, *hold, save.as_deref()).await;
-            }
-            Action::Sleep(duration) => self.world.clock.sleep(self.timing.dwell(*duration)).await,
-            Action::Settle { quiet, within } => self.settle(*quiet, *within).await?,
-            Action::Fault(fault) => {
-                self.cursor = before;
-                self.inject(fault, &step.node)?;
-            }
-            Action::Join(group) => {
-                self.cursor = before;
-                self.world.cluster.join(group).map_err(|error| Failure::new(Cause::Step, error))?;
-            }
-            Action::Leave(node) => {
-                self.world.cluster.leave(node).await.map_err(|error| Failure::new(Cause::Step, error))?;
-                self.cursor = journal.end();
-            }
-            Action::Mock(rules) => self.world.mocks.replace(rules).map_err(|cause| Failure::new(Cause::Step, cause))?,
-            Action::Script { text, within } => self.script(text, *within).await?,
-            Action::Install => self.world.cluster.install(),
-            _ => self.write(step).await?,
+        let before = self.world.journal.end();
+        let footprint = step.action.footprint();
+        if matches!(footprint.effect, Effect::Changes | Effect::Disrupts) {
+            // The next check starts here at the latest, so that it misses nothing that this step
+            // sets off.
+            self.cursor = before;
+            self.await_versions(footprint.targets).await?;
         }
-        // A write has moved the cursor to its own result, and a fault to its start, so that no check misses what follows.
-        if matches!(step.action, Action::Sleep(_) | Action::Settle { .. } | Action::Script { .. } | Action::Install) {
-            self.cursor = journal.end();
-        }
-        match step.action.is_passive() {
-            true => self.hindsight.gave_time(),
-            false => self.hindsight.acted(step, before),
+        self.carry_out(step).await?;
+        if footprint.effect != Effect::Waits {
+            self.false_passes.acted(step, before);
         }
         Ok(())
+    }
+
+    async fn carry_out(&mut self, step: &Step) -> Result {
+        let world = self.world;
+        let rejected = step.rejected.as_ref();
+        match &step.action {
+            // A write and a check move the cursor to their own result.
+            Action::Apply { objects, namespace } => self.apply(objects, namespace.as_deref(), rejected).await?,
+            Action::Create { objects, namespace, copies } => {
+                self.create(objects, namespace.as_deref(), *copies, rejected).await?;
+            }
+            Action::Patch { targets, patch, patch_type, subresource } => {
+                self.patch(targets, patch, *patch_type, subresource.as_deref(), rejected).await?;
+            }
+            Action::Taint { targets, taints } => self.taint(targets, taints, rejected).await?,
+            Action::Delete { targets, cascade, within } => {
+                for selection in targets {
+                    self.delete(selection, *cascade, *within, rejected).await?;
+                }
+            }
+            Action::Upgrade { to, force } => self.upgrade(to, *force, &step.node, rejected).await?,
+            Action::Expect { check, within, hold, save } => {
+                self.expect(step, check, *within, *hold, save.as_deref()).await?;
+            }
+
+            // These only set something going, and leave the cursor where it is.
+            Action::Fault(fault) => self.inject(fault, &step.node)?,
+            Action::Join(group) => _ = world.cluster.join(group).map_err(|error| Failure::new(Cause::Step, error))?,
+            Action::Mock(rules) => world.mocks.replace(rules).map_err(|error| Failure::new(Cause::Step, error))?,
+
+            // After these, the next check starts from the present.
+            Action::Sleep(duration) => {
+                world.clock.sleep(self.timing.scale(*duration)).await;
+                self.false_passes.gave_time();
+                self.skip_to_now();
+            }
+            Action::Settle { quiet, within } => {
+                self.settle(*quiet, *within).await?;
+                self.false_passes.gave_time();
+                self.skip_to_now();
+            }
+            Action::Reboot(targets) => {
+                self.reboot(targets)?;
+                self.skip_to_now();
+            }
+            Action::Leave(node) => {
+                world.cluster.leave(node).await.map_err(|error| Failure::new(Cause::Step, error))?;
+                self.skip_to_now();
+            }
+            Action::Script { text, within } => {
+                self.script(text, *within).await?;
+                self.skip_to_now();
+            }
+            Action::Install => {
+                world.cluster.install();
+                self.skip_to_now();
+            }
+        }
+        Ok(())
+    }
+
+    fn skip_to_now(&mut self) {
+        self.cursor = self.world.journal.end();
     }
 
     /// Warns of the step or invariant `node`, unless it waives that.
@@ -242,12 +293,13 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn view(&self, check: Arc<Check>, resource: Arc<Resource>, purpose: Purpose, position: Position) -> Result<View> {
-        Ok(View::at(check, resource, purpose, (&self.world.journal, &self.world.logs), position)?)
+    fn view(&self, check: Arc<Check>, resource: Arc<ServedKind>, purpose: Purpose, position: Position) -> Result<View> {
+        Ok(View::at(check, resource, purpose, &self.world.journal, &self.world.logs, position)?)
     }
 
-    /// For a version that was asked for by name, waits until the journal has its objects, and moves the cursor there.
-    async fn await_version(&mut self, resource: &Resource, deadline: Duration) -> Result {
+    /// For a version that was asked for by name, waits until the journal has its objects, and moves
+    /// the cursor there.
+    async fn await_version(&mut self, resource: &ServedKind, deadline: Duration) -> Result {
         if resource.is_pinned {
             let position = self.world.versions.catch_up(resource, deadline).await.map_err(|cause| {
                 Failure::new(
@@ -266,17 +318,18 @@ impl<'a> Runner<'a> {
         &self.catalog
     }
 
-    fn resource_if_known(&mut self, selection: &Selection) -> Option<Arc<Resource>> {
+    fn resource_if_known(&mut self, selection: &Selection) -> Option<Arc<ServedKind>> {
         let catalog = self.catalog();
         catalog.has_heard_of(&selection.kind).then(|| catalog.of_selection(selection).ok()).flatten()
     }
 
-    /// A kind that was checked before the run, but is not there now, is the cluster's failure.
-    fn resource_of(&mut self, selection: &Selection) -> Result<Arc<Resource>> {
+    /// The kind of a selection. It was checked before the run, so if it is missing now, the step
+    /// fails and the scenario is not at fault.
+    fn resource_of(&mut self, selection: &Selection) -> Result<Arc<ServedKind>> {
         self.catalog().of_selection(selection).map_err(as_step_failure)
     }
 
-    fn resource_of_manifest(&mut self, manifest: &Manifest) -> Result<Arc<Resource>> {
+    fn resource_of_manifest(&mut self, manifest: &Manifest) -> Result<Arc<ServedKind>> {
         self.catalog().of_manifest(manifest).map_err(as_step_failure)
     }
 }
@@ -308,8 +361,9 @@ pub(crate) fn catalog_of(world: &World) -> Catalog {
     catalog
 }
 
-/// Waits for the CRD of a selection's kind, which during an install comes later than the first steps.
-async fn await_kind(world: &World, selection: &Selection, deadline: Duration) -> Result<Arc<Resource>> {
+/// Waits for the CRD of a selection's kind, which during an install comes later than the first
+/// steps.
+async fn await_kind(world: &World, selection: &Selection, deadline: Duration) -> Result<Arc<ServedKind>> {
     let mut catalog = Catalog::awaiting(world.later_crds.clone());
     let mut index = 0;
     loop {

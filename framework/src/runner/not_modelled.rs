@@ -1,6 +1,8 @@
-//! Lists what a run has stored and nothing has acted on, so that a pass is not taken for more than it shows.
+//! Lists what a run has stored and nothing has acted on, so that a pass is not taken for more than
+//! it shows.
 //!
-//! It is all read from the journal when the run ends, so it does not matter who wrote an object, or when.
+//! It is all read from the journal when the run ends, so it does not matter who wrote an object, or
+//! when.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +21,8 @@ use crate::{
 const NETWORKING: &str = "networking.k8s.io";
 /// The built-in kinds that only a network plugin or a router acts on.
 const NETWORK_KINDS: [&str; 2] = ["ingresses", "networkpolicies"];
-/// A dump has these without the operators that act on them. The fake of the scheduler's operator does not run on one.
+/// A dump has these kinds without the operators that act on them. The fake of the scheduler's
+/// operator does not run on a dump either.
 const IDLE_IN_A_DUMP: [&str; 4] = [
     "performanceprofiles.performance.openshift.io",
     "profiles.tuned.openshift.io",
@@ -38,7 +41,8 @@ pub(crate) fn not_modelled(scenario: &Scenario, world: &World) -> NotModelled {
     let followed: BTreeSet<&str> = under_test.map(|request| request.resource.as_str()).collect();
     let crds = world.journal.latest(&definitions(), usize::MAX).into_iter().filter(|crd| !crd.foreign);
     let custom: BTreeSet<String> = crds.map(|crd| crd.name.clone()).collect();
-    // The built-in kinds have most of the objects, and nearly all of them have fakes.
+    // Only custom kinds and those of networking are looked at. The other built-in kinds have most
+    // of the objects, and fakes.
     let is_in_question = |it: &GroupResource| it.group == NETWORKING || custom.contains(&it.to_string());
     let is_dump = scenario.dump.is_some();
     for resource in world.journal.resources().into_iter().filter(is_in_question) {
@@ -72,20 +76,22 @@ fn has_no_fake(object: &Entry) -> bool {
     !kubestage_openshift::is_modelled(group, &object.kind)
 }
 
-/// Whether it is still as the installer made it.
+/// Whether an object is still as the installer made it.
 fn is_stock(object: &Entry) -> bool {
     let metadata = &object.value()["metadata"];
     metadata["annotations"].get(outlines::STOCK_OBJECT).is_some() && metadata["generation"] == 1
 }
 
-/// Whether anyone but a step or the installer has written a status, as an operator in a real cluster does.
+/// Whether anyone but a step or the installer has written a status, as an operator in a real
+/// cluster does.
 fn has_a_controller(resource: &GroupResource, world: &World) -> bool {
     let is_outsiders = |entry: &Entry| &*entry.author != USER && !entry.author.starts_with("system:admin");
     let entries = world.journal.entries(Some(resource));
     entries.iter().any(|entry| &*entry.subresource == "status" && is_outsiders(entry))
 }
 
-/// Whether `path` leads to a value that says something. It has dots between its names, and goes through lists.
+/// Whether `path` leads to a value that says something. It has dots between its names, and goes
+/// through lists.
 pub(crate) fn is_set(value: &Value, path: &str) -> bool {
     let (name, rest) = path.split_once('.').unwrap_or((path, ""));
     match value {
@@ -97,7 +103,8 @@ pub(crate) fn is_set(value: &Value, path: &str) -> bool {
     }
 }
 
-/// The units of the scenario's own MachineConfigs that a host has started without knowing what they do.
+/// The units of the scenario's own MachineConfigs that a host has started without knowing what they
+/// do.
 fn units(scenario: &Scenario, world: &World) -> BTreeSet<String> {
     let configs = scenario.manifests().filter(|manifest| manifest.kind() == "MachineConfig");
     let units = configs.filter_map(|config| config.object["spec"]["config"]["systemd"]["units"].as_array()).flatten();
@@ -108,8 +115,9 @@ fn units(scenario: &Scenario, world: &World) -> BTreeSet<String> {
     // The clean-up may have taken a unit off its hosts again, so the last state is not enough.
     let mut started = BTreeSet::new();
     for host in world.journal.entries(Some(&GroupResource::own("hosts"))) {
-        let host: Units = host.read().unwrap_or_default();
-        started.extend(host.unmodelled_units);
+        if let Some(units) = host.read::<Units>() {
+            started.extend(units.unmodelled_units);
+        }
     }
     names.retain(|name| started.contains(name));
     names
@@ -122,7 +130,8 @@ struct Units {
     unmodelled_units: Vec<String>,
 }
 
-/// What the fakes have said themselves of claims, which are modelled but for a part.
+/// What the fakes have said in events that they leave undone. They say so of
+/// PersistentVolumeClaims, which are modelled only in part.
 fn events(world: &World) -> Vec<String> {
     if world.journal.next(Some(&GroupResource::new("", "persistentvolumeclaims")), 0).is_none() {
         return Vec::new();

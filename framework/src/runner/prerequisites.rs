@@ -1,7 +1,8 @@
-//! Lets one step apply a whole folder, whose objects need namespaces and kinds that others of its objects bring.
+//! Lets one step apply a whole folder, whose objects need namespaces and kinds that others of its
+//! objects bring.
 //!
-//! With `oc apply`, people run the command until it goes through. A step instead sends first what is still missing, and
-//! waits for what the cluster makes of it.
+//! With `oc apply`, people run the command until it goes through. A step instead sends first what
+//! is still missing, and waits for what the cluster makes of it.
 
 use std::time::Duration;
 
@@ -21,7 +22,8 @@ fn namespaces() -> GroupResource {
 }
 
 impl Runner<'_> {
-    /// As they are written, except that files' new namespaces, new CRDs and Subscriptions come first.
+    /// The objects in the order to send them in. That is as they are written, except that the new
+    /// namespaces, new CRDs and Subscriptions of files come first.
     pub(super) fn in_order<'m>(&self, objects: &'m [Manifest]) -> Vec<&'m Manifest> {
         let rank = |manifest: &&Manifest| {
             let key = (String::new(), manifest.field("/metadata/name").to_owned());
@@ -55,7 +57,7 @@ impl Runner<'_> {
             }
         };
         if resource.is_custom() {
-            let is_established = |entry: &Entry| crate::conditions::is_true(&entry.value(), "Established");
+            let is_established = |entry: &Entry| crate::object::conditions::is_true(&entry.value(), "Established");
             let key = (String::new(), resource.id.to_string());
             world.journal.wait_for_object(&definitions(), &key, is_established, deadline).await;
         }

@@ -1,4 +1,7 @@
-//! How far a run has come, kept where another thread can read it. A run whose own thread is stuck can then still say so.
+//! How far a run has come: its steps so far, and the check that it is waiting for.
+//!
+//! This is kept apart from the runner, where another thread can read it. A run whose own thread is
+//! stuck can then still be reported on.
 
 use std::sync::Arc;
 
@@ -6,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::explain;
 use crate::{
-    check::{Check, Logs, Purpose, Resource, View},
-    journal::Journal,
+    check::{Check, Purpose, ServedKind, View},
+    journal::{Journal, Logs},
     outcome::{Cause, Failure, StepReport},
 };
 
@@ -18,11 +21,11 @@ pub(crate) struct Progress(Arc<Mutex<State>>);
 struct State {
     steps: Vec<StepReport>,
     /// The check of the step that is under way.
-    awaited: Option<(Arc<Check>, Arc<Resource>)>,
+    awaited: Option<(Arc<Check>, Arc<ServedKind>)>,
 }
 
 impl Progress {
-    /// Those that were reached.
+    /// The steps that were reached.
     pub(crate) fn steps(&self) -> Vec<StepReport> {
         self.0.lock().steps.clone()
     }
@@ -56,7 +59,7 @@ impl Progress {
         let now = journal.end();
         self.end(crate::journal::seconds(now.time), false);
         let view =
-            awaited.and_then(|(check, resource)| View::at(check, resource, Purpose::Wait, (journal, logs), now).ok());
+            awaited.and_then(|(check, resource)| View::at(check, resource, Purpose::Wait, journal, logs, now).ok());
         let mut failure = view.map_or_else(Box::default, |view| explain::unmet(&view, String::new()));
         failure.cause = Cause::Interrupt;
         failure.summary = summary;

@@ -1,4 +1,7 @@
-//! Carries out `script` steps.
+//! Plays the step `script`.
+//!
+//! The text runs in `sh -e`, on the cluster's clock, with a kubeconfig for the steps' own user. If
+//! it fails or takes too long, the failure has the last lines that it printed.
 
 use std::{collections::VecDeque, path::Path, time::Duration};
 

@@ -1,4 +1,8 @@
-//! Waiting until the cluster is quiet: the step `settle`, and the watch after the last step.
+//! Waits until the cluster is quiet: for the step `settle`, and after the last step.
+//!
+//! The cluster is quiet once the journal has had nothing but heartbeats for a while, and no machine
+//! is booting. After the last step, that wait lets the invariants see what the last action has set
+//! going.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,9 +17,11 @@ use crate::{
 
 /// Longer than the operators' own pauses between writes, which do not shrink in real time.
 const SHORTEST_QUIET: Duration = Duration::from_secs(12);
-/// After the last step: long enough for a lost node's pods to be evicted, and for the usual backoffs.
+/// After the last step: long enough for a lost node's pods to be evicted, and for the usual
+/// backoffs.
 const LONG_QUIET: Duration = Duration::from_secs(6 * 60);
-/// The same, where only what is already under way matters. A lost node is noticed in less, also in real time.
+/// The quiet to wait for where only what is already under way matters. A lost node is noticed
+/// sooner than this, in real time too.
 const SHORT_QUIET: Duration = Duration::from_secs(60);
 /// A cluster that never comes to rest is watched this long after the last step.
 const LONGEST_WATCH: Duration = Duration::from_secs(3600);
@@ -24,7 +30,7 @@ const LONGEST_REAL_WATCH: Duration = Duration::from_secs(90);
 impl Runner<'_> {
     /// Waits until nothing but heartbeats has changed for `quiet`, with no machine booting.
     pub(super) async fn settle(&mut self, quiet: Duration, within: Duration) -> Result {
-        let quiet = self.timing.dwell(quiet).max(quiet.min(SHORTEST_QUIET));
+        let quiet = self.timing.scale(quiet).max(quiet.min(SHORTEST_QUIET));
         let Err(changes) = self.await_quiet(self.cursor, quiet, self.cursor.time + within).await else { return Ok(()) };
         let mut failure =
             Failure::new(Cause::Unsettled, format!("the cluster did not settle within {}", Span::from(within)));
@@ -33,17 +39,20 @@ impl Runner<'_> {
         Err(failure)
     }
 
-    /// Gives the last action time to have its effect, for the sake of the invariants and of the checks that are in doubt.
+    /// Gives the last action time to have its effect, for the sake of the invariants and of the
+    /// checks that are in doubt.
     pub(super) async fn await_effects(&self) {
         let has_invariants = !self.scenario.invariants.is_empty();
-        let Some(action) = self.hindsight.last_action.filter(|_| has_invariants || self.hindsight.has_suspects())
+        let Some(action) =
+            self.false_passes.last_action.filter(|_| has_invariants || self.false_passes.has_doubtful_passes())
         else {
             return;
         };
-        // A scenario that ends with a wait has said how long to look, unless the cluster is still at work then.
+        // A scenario that ends with a wait has said how long to look, unless the cluster is still
+        // at work then.
         let mut waits = self.scenario.steps.iter().rev().take_while(|step| step.action.is_passive());
         let ends_with_a_wait = waits.any(|step| !matches!(step.action, Action::Expect { hold: None, .. }));
-        let looks_far = (has_invariants && !ends_with_a_wait) || self.hindsight.has_fresh_count(self.cursor);
+        let looks_far = (has_invariants && !ends_with_a_wait) || self.false_passes.has_fresh_count(self.cursor);
         let quiet = if looks_far { LONG_QUIET } else { SHORT_QUIET };
 
         let journal = &self.world.journal;
@@ -53,7 +62,7 @@ impl Runner<'_> {
         let _ = match self.world.clock.mode() {
             TimeMode::Real => {
                 let is_node_lost = self.faults.iter().any(|(_, fault)| fault.loses_a_node());
-                let quiet = if is_node_lost { SHORT_QUIET } else { Timing::Shrunk.dwell(quiet).max(SHORTEST_QUIET) };
+                let quiet = if is_node_lost { SHORT_QUIET } else { Timing::Shrunk.scale(quiet).max(SHORTEST_QUIET) };
                 self.await_quiet(from, quiet, now.time + LONGEST_REAL_WATCH).await
             }
             _ => self.await_quiet(from, quiet, now.time + LONGEST_WATCH).await,
@@ -70,7 +79,8 @@ impl Runner<'_> {
         self.world.journal.current(&GroupResource::own("hosts")).any(|host| shows_a_boot(&host))
     }
 
-    /// Waits for `quiet` after the time of `from`, or after a later change. The error has the changes until `deadline`.
+    /// Waits for `quiet` after the time of `from`, or after a later change. The error has the
+    /// changes until `deadline`.
     async fn await_quiet(
         &self,
         from: Position,

@@ -1,11 +1,20 @@
 //! Warns, after the last step, of what the scenario names and the run has not met.
+//!
+//! An image that no pod had, a mock that nothing called, or a component under `explore` that does
+//! not exist is most likely misspelt, and the scenario then tests less than it seems to.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use kubestage_cluster::ImageBehaviour;
 
 use super::Runner;
-use crate::{check::Check, journal::GroupResource, mocks, outcome::WarningKind, pod_spec, scenario::Action};
+use crate::{
+    check::Check,
+    journal::GroupResource,
+    object::pod_spec,
+    outcome::WarningKind,
+    scenario::{Action, mock},
+};
 
 impl Runner<'_> {
     /// Warns of each of these scripted images that no pod has had.
@@ -27,7 +36,8 @@ impl Runner<'_> {
         }
     }
 
-    /// Warns of each mock that nothing has called, unless the file has its address or a check is about the calls.
+    /// Warns of each mock that nothing has called, unless the file has its address or a check is
+    /// about the calls.
     pub(crate) fn warn_of_unused_mocks(&mut self) {
         let scenario = self.scenario;
         let expected = scenario.steps.iter().filter_map(|step| match &step.action {
@@ -43,10 +53,10 @@ impl Runner<'_> {
         }
         let calls = self.world.journal.entries(Some(&requests));
         let called: BTreeSet<String> =
-            calls.iter().filter_map(|call| call.value()["mock"].as_str().map(mocks::host)).collect();
+            calls.iter().filter_map(|call| call.value()["mock"].as_str().map(mock::host)).collect();
         let declared = scenario.root.near("mocks");
         for name in scenario.mocks.keys() {
-            let host = mocks::host(name);
+            let host = mock::host(name);
             // Another variant may be the one that calls it.
             let is_addressed = declared.place.source.text.contains(&format!("//{host}"));
             if !called.contains(&host) && !is_addressed {
@@ -56,7 +66,8 @@ impl Runner<'_> {
         }
     }
 
-    /// Warns of a name under `explore` that is of no component, and of no fake that has made a request.
+    /// Warns of a name under `explore` that is neither a component nor a fake that has made a
+    /// request.
     pub(crate) fn warn_of_unknown_actors(&mut self) {
         let scenario = self.scenario;
         if scenario.root.get("explore").is_none() {
@@ -64,8 +75,7 @@ impl Runner<'_> {
         }
         let actors = self.world.actors();
         if let Err(mistake) = scenario.check_explored(actors.iter().map(String::as_str)) {
-            let help = mistake.help.map(|help| format!("; {help}")).unwrap_or_default();
-            self.warn(WarningKind::Unused, scenario.root.near("explore"), format!("{}{help}", mistake.message));
+            self.warn(WarningKind::Unused, scenario.root.near("explore"), mistake.one_line());
         }
     }
 }

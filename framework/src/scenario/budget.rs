@@ -1,5 +1,7 @@
-//! What one file may grow to. Variants, includes and references multiply each other, so a small file can ask for more
-//! than any machine has. The budget is spent while the file is expanded, and stops it early.
+//! Limits what one scenario file may grow to.
+//!
+//! Variants, includes and references multiply each other, so a small file can ask for more memory
+//! than any machine has. The budget is spent while the file is expanded, and stops that early.
 
 use std::sync::{
     Arc,
@@ -9,9 +11,9 @@ use std::sync::{
 use crate::input::{Diagnostic, Node};
 
 pub(super) const MAX_VARIANTS: usize = 1_000;
-/// In one run.
+/// The most steps in one run.
 pub(super) const MAX_STEPS: usize = 10_000;
-/// In all variants together, with each `include` counted as one too.
+/// The most steps in all variants together, with each `include` counted as one too.
 const MAX_STEPS_IN_FILE: usize = 50_000;
 /// The text of all variants together, with references, includes and manifests in place.
 const MAX_MIB_IN_FILE: usize = 64;

@@ -1,15 +1,17 @@
-//! A scenario's `cluster`: its platform and its machines, and whether the rest of the scenario fits them.
+//! Compiles a scenario's `cluster`, and checks that the rest of the scenario fits it.
+//!
+//! The cluster is a dump, or else a release and machines. The checks refuse what only OpenShift
+//! could do on plain Kubernetes, and follow the machines through each `join` and `leave`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kubestage_cluster::{NodeGroup, Quirk, Release, SpecError};
 
-use super::{Action, ComponentUse, Scenario, is_deferred, spec::ClusterSpec};
-use crate::dump::Dump;
-use crate::input::{Diagnostic, Node};
+use super::{Action, ComponentUse, Scenario, spec::ClusterSpec};
+use crate::input::{Diagnostic, Node, dump::Dump, is_deferred};
 
-/// Its path starts at the scenario's file, as those of manifests do.
+/// Loads the dump of `from`. Its path starts at the scenario's file, as those of manifests do.
 pub(super) fn dump(spec: &ClusterSpec, cluster: &Node) -> Result<Option<Arc<Dump>>, Diagnostic> {
     let Some(from) = &spec.from else { return Ok(None) };
     let own_keys = ["release", "kubernetes", "topology", "nodes", "day0"];
@@ -106,7 +108,8 @@ impl Scenario {
         std::iter::once(self.release.clone()).chain(later)
     }
 
-    /// Follows the machines through the steps, so that none joins twice, and none leaves that is not there.
+    /// Follows the machines through the steps, so that none joins twice, and none leaves that is
+    /// not there.
     pub(super) fn check_machines(&self) -> Result<(), Diagnostic> {
         let mut groups = self.nodes.clone();
         let mut total: u64 = groups.iter().map(|group| u64::from(group.size())).sum();
@@ -130,14 +133,20 @@ impl Scenario {
                     }
                     check_group(group, node, &self.release)?;
                     groups.push(NodeGroup::clone(group));
-                    let joining = NodeGroup::names(&groups).into_iter().rev().take(group.size() as usize);
-                    if let Some(taken) = joining.into_iter().find(|name| !present.insert(name.clone())) {
-                        return Err(node.error(format!("there is already a node called `{taken}`")));
+                    for name in NodeGroup::names(&groups).into_iter().rev().take(group.size() as usize) {
+                        if present.contains(&name) {
+                            return Err(node.error(format!("there is already a node called `{name}`")));
+                        }
+                        present.insert(name);
                     }
                 }
-                Action::Leave(name) if !present.remove(name) => {
-                    let error = step.node.near("leave").error(format!("the cluster has no node `{name}` by this step"));
-                    return Err(error.suggest(name, present.iter().map(String::as_str)));
+                Action::Leave(name) => {
+                    if !present.contains(name) {
+                        let error =
+                            step.node.near("leave").error(format!("the cluster has no node `{name}` by this step"));
+                        return Err(error.suggest(name, present.iter().map(String::as_str)));
+                    }
+                    present.remove(name);
                 }
                 _ => {}
             }

@@ -1,4 +1,9 @@
-//! The components that a scenario names: registered ones, sets of manifests, and outside programs.
+//! Compiles a scenario's `components`: the software under test.
+//!
+//! There are three sorts. A *registered* component is linked into the program, and named here. A
+//! *declared* one is a set of manifests. Both are installed with the cluster, perhaps with patches
+//! and later versions. An *outside program* has a `command`, and runs as a process beside the
+//! cluster.
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
@@ -6,17 +11,18 @@ use kubestage_cluster::{BoxError, Component, Day0, ManifestFile, Program, Releas
 use serde_json::Value;
 
 use super::{
-    Either, Executable,
+    Executable,
     spec::{ComponentSpec, ManifestPatch, VersionSpec},
 };
 use crate::{
     check::Catalog,
-    input::{Diagnostic, Files, Manifest, Node, manifests},
+    input::{Diagnostic, Either, Files, Manifest, Node, manifests},
 };
 
 #[derive(Clone, Debug)]
 pub(crate) enum ComponentUse {
-    /// It is installed with the cluster. Unless the scenario declares it, it is registered in this program.
+    /// It is installed with the cluster. Unless the scenario declares it, it is registered in this
+    /// program.
     Installed {
         node: Node,
         name: String,
@@ -33,7 +39,7 @@ pub(crate) enum ComponentUse {
 #[derive(Clone, Debug)]
 pub(crate) struct Version {
     from: Release,
-    /// Empty if it has those of the component.
+    /// Empty if the version keeps the component's own manifests.
     pub(super) manifests: Vec<Manifest>,
     patches: Vec<ManifestPatch>,
 }
@@ -57,7 +63,8 @@ impl Version {
     }
 }
 
-/// A component that is only manifests and a Day-0 hook. What its pods run, `images` says.
+/// A component that is only manifests and a Day-0 hook. The scenario's `images` say what its pods
+/// run.
 #[derive(Clone, Debug)]
 pub(crate) struct Declared {
     name: String,
@@ -77,6 +84,12 @@ pub(crate) struct OutsideProgram {
     may_crash: bool,
 }
 
+/// The objects of a component, as far as they can be read. It is for looking into them before a
+/// run: a component whose manifests are invalid is reported when it is used.
+pub(crate) fn readable_objects(component: &dyn Component, release: &Release) -> Vec<Value> {
+    let Ok(files) = component.manifests(release) else { return Vec::new() };
+    files.iter().filter_map(|file| file.objects().ok()).flatten().collect()
+}
 /// The program of a command line, and its arguments.
 fn command_line(
     line: Either<Vec<String>, true>,
@@ -84,7 +97,11 @@ fn command_line(
     directory: &Path,
 ) -> Result<(Executable, Vec<String>), Diagnostic> {
     let words = match line {
-        Either::Short(line) => line.split_whitespace().map(str::to_owned).collect(),
+        // A line with a lone quote, as in `greet it's`, is no shell's. Such a line is split at its
+        // spaces.
+        Either::Short(line) => {
+            shlex::split(&line).unwrap_or_else(|| line.split_whitespace().map(str::to_owned).collect())
+        }
         Either::Full(words) => words,
     };
     let (program, args) = words.split_first().ok_or_else(|| node.error("the command is empty"))?;
@@ -174,7 +191,7 @@ impl ComponentUse {
         versions.iter().map(|version| &version.from)
     }
 
-    /// Those that the scenario gives it. A registered component has its own.
+    /// The manifests that the scenario gives it. A registered component has its own.
     pub(crate) fn manifests(&self) -> &[Manifest] {
         match self {
             Self::Installed { declared, .. } => declared.as_ref().map_or(&[], |declared| &declared.manifests),
@@ -261,7 +278,8 @@ impl Component for Patched {
     }
 
     fn manifests(&self, release: &Release) -> Result<Vec<ManifestFile>, BoxError> {
-        let (mut objects, mut catalog): (Vec<(String, Value)>, _) = (Vec::new(), Catalog::new());
+        let mut objects: Vec<(String, Value)> = Vec::new();
+        let mut catalog = Catalog::new();
         let version = self.versions.iter().rfind(|version| release.is_at_least(&version.from));
         let files = match version.filter(|version| !version.manifests.is_empty()) {
             Some(version) => files_of(&version.manifests)?,
@@ -278,11 +296,13 @@ impl Component for Patched {
                 object["kind"].as_str().is_some_and(|its| its.eq_ignore_ascii_case(&kind))
                     && name.is_none_or(|name| object["metadata"]["name"] == name)
             };
-            let mut targets = objects.iter_mut().map(|(_, object)| object).filter(is_target).peekable();
-            targets.peek().ok_or_else(|| format!("no manifest is a `{resource}`, so its patch has no target"))?;
-            targets
-                .try_for_each(|object| patch(object, with))
-                .map_err(|error| format!("cannot patch `{resource}`: {error}"))?;
+            let targets: Vec<_> = objects.iter_mut().map(|(_, object)| object).filter(is_target).collect();
+            if targets.is_empty() {
+                return Err(format!("no manifest is a `{resource}`, so its patch has no target").into());
+            }
+            for object in targets {
+                patch(object, with).map_err(|error| format!("cannot patch `{resource}`: {error}"))?;
+            }
         }
         objects.iter().map(|(name, object)| ManifestFile::of(name, object)).collect()
     }

@@ -1,7 +1,8 @@
 //! Finds the scenarios among files and folders.
 //!
-//! A folder of scenarios also holds manifests, lists of steps, and the files of kustomize and Helm. Whatever is not plainly
-//! one of those counts as a scenario, so that a misspelt `steps` is an error and not a skip.
+//! A folder of scenarios also holds manifests, lists of steps, and the files of kustomize and Helm.
+//! Whatever is not plainly one of those counts as a scenario, so that a misspelt `steps` is an
+//! error and not a skip.
 
 use std::{
     collections::BTreeMap,
@@ -9,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Scenario, shapes::Variant};
+use super::{Scenario, spec::VARIANT_KEYS};
 use crate::input::{Data, Diagnostic, Files, Node, Source, Tool, has_extension, nearest, parse};
 
 /// What some paths hold.
@@ -24,7 +25,8 @@ pub(crate) struct Found {
 /// Whether the run of this name is wanted.
 type Wanted<'a> = &'a dyn Fn(&str) -> bool;
 
-/// A scenario is left out, with its mistakes, if it is plain from its names that none of its runs is `wanted`.
+/// Reads the scenarios in and below `paths`. A scenario is left out, with its mistakes, if its
+/// names show that none of its runs is `wanted`.
 pub(crate) fn discover(paths: &[PathBuf], files: &Files, wanted: Wanted) -> Found {
     let mut found = Found::default();
     // Paths may overlap. This has each file that was read, and whether it held anything.
@@ -32,11 +34,21 @@ pub(crate) fn discover(paths: &[PathBuf], files: &Files, wanted: Wanted) -> Foun
     for path in paths {
         let named = !files.is_folder(path);
         let candidates = if named { Ok(vec![path.clone()]) } else { files.list(path) };
-        let mut holds_something = candidates.is_err();
-        for file in candidates.map_err(|error| found.mistakes.push(error)).unwrap_or_default() {
+        let candidates = match candidates {
+            Ok(candidates) => candidates,
+            Err(mistake) => {
+                found.mistakes.push(mistake);
+                continue;
+            }
+        };
+        let mut holds_something = false;
+        for file in candidates {
             let identity = file.canonicalize().unwrap_or_else(|_| file.clone());
-            holds_something |=
-                *read_before.entry(identity).or_insert_with(|| found.add(read(&file, named, files, wanted)));
+            if !read_before.contains_key(&identity) {
+                let has_added = found.add(read(&file, named, files, wanted));
+                read_before.insert(identity.clone(), has_added);
+            }
+            holds_something |= read_before[&identity];
         }
         if !holds_something {
             found.empty.push(path.clone());
@@ -58,7 +70,8 @@ impl Found {
     }
 }
 
-/// The runs of one file. One that was only found in a folder may be something else.
+/// The runs of one file. A file that the user has not `named`, and that was only found in a folder,
+/// need not be a scenario.
 fn read(path: &Path, named: bool, files: &Files, wanted: Wanted) -> Result<Vec<Scenario>, Diagnostic> {
     if !named && Tool::owning(path, files).is_some() {
         return Ok(Vec::new());
@@ -107,7 +120,7 @@ fn scenarios_in(source: &Arc<Source>, named: bool) -> Result<Vec<Node>, Diagnost
 
 fn is_scenario(document: &Node, is_json: bool) -> bool {
     let has = |wanted: &str| document.entries().any(|(key, _)| key.eq_ignore_ascii_case(wanted));
-    let keys = Variant::KEYS.into_iter().chain(["name", "variants", "expect", "apply", "include"]);
+    let keys = VARIANT_KEYS.iter().map(|key| key.name).chain(["name", "variants", "expect", "apply", "include"]);
     let has_a_like_key = document.entries().any(|(key, _)| nearest(key, keys.clone()).is_some());
     let is_other = is_json || has("apiVersion") || has("kind") || !matches!(document.data, Data::Map(_));
     has("steps") || has("variants") || (has_a_like_key && !is_other)
@@ -122,9 +135,9 @@ fn name_clashes(scenarios: &[Scenario]) -> Vec<Diagnostic> {
     };
     let mut errors = Vec::new();
     for scenario in scenarios {
-        if let Some(first) =
-            owners.insert(super::folder_name(&scenario.name).to_string_lossy().to_lowercase(), scenario)
-        {
+        let folder = super::folder_name(&scenario.name).to_string_lossy().to_lowercase();
+        let earlier = owners.insert(folder, scenario);
+        if let Some(first) = earlier {
             errors.push(clash(scenario, first));
         }
     }

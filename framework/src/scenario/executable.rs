@@ -1,4 +1,9 @@
-//! The programs and archives that a scenario names: where they are, and whether this machine can run them.
+//! The programs and image archives that a scenario names: where they are, and whether this machine
+//! can run them.
+//!
+//! Each is checked before the first run, by the rules that the kernel would apply. A missing
+//! interpreter or a program for another processor then gives one clear error, and not a crash loop
+//! in every run.
 
 use std::{
     fs::File,
@@ -49,7 +54,8 @@ pub(super) fn folder_of(node: &Node) -> PathBuf {
 }
 
 impl Executable {
-    /// As a shell finds it: a name with a slash is a path from `directory`, and any other is on the `PATH`.
+    /// As a shell finds it: a name with a slash is a path from `directory`, and any other is on the
+    /// `PATH`.
     pub(super) fn program(name: &str, node: &Node, directory: &Path) -> Self {
         let folders = std::env::var_os("PATH").unwrap_or_default();
         let on_path = || std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.is_file());
@@ -103,7 +109,7 @@ fn check_program(path: &Path) -> Result<(), Unrunnable> {
             Err(Unrunnable::NoInterpreter(interpreter.into()))
         };
     }
-    // Whatever this program is, the machine runs its kind.
+    // Compare with this very program, whose format the machine is sure to run.
     let own = start_of(&std::env::current_exe()?)?;
     match (start.starts_with(ELF), own.starts_with(ELF)) {
         (true, true) if start.get(ELF_MACHINE) != own.get(ELF_MACHINE) => Err(Unrunnable::OtherProcessor),

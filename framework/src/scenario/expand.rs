@@ -1,17 +1,22 @@
-//! Turns a file into its runs: one for each variant, with included steps in place.
+//! Expands a scenario's file into its runs: one for each variant, with included steps in place.
+//!
+//! A variant is merged into the file as YAML, before anything is compiled: maps merge, and lists of
+//! steps, invariants and tags append. An `include` is replaced by the steps of its file, under the
+//! values that it gives them.
 
 use std::path::Path;
 
 use super::{
     Scope, Step,
     budget::{Budget, MAX_STEPS, MAX_VARIANTS},
-    shapes::Variant,
+    spec::VARIANT_KEYS,
 };
 use crate::input::{Data, Diagnostic, Files, Node, parse};
 
 const MAX_INCLUDE_DEPTH: usize = 8;
 
-/// The names and the entries of a document's variants. Without any, it is one run with no variant's name.
+/// The names and the entries of a document's variants. Without any, it is one run with no variant's
+/// name.
 pub(super) fn variants(document: &Node) -> Result<Vec<Option<(&str, &Node)>>, Diagnostic> {
     let Some(variants) = document.get("variants") else { return Ok(vec![None]) };
     if variants.pairs().is_empty() {
@@ -20,13 +25,14 @@ pub(super) fn variants(document: &Node) -> Result<Vec<Option<(&str, &Node)>>, Di
     if variants.pairs().len() > MAX_VARIANTS {
         return Err(document.key_error("variants", format!("the limit is {MAX_VARIANTS} variants")));
     }
+    let known = VARIANT_KEYS.map(|key| key.name);
     for (_, variant) in variants.entries() {
         if !matches!(variant.data, Data::Map(_) | Data::Null) {
             return Err(variant.error("a variant must be a map"));
         }
-        if let Some((key, _)) = variant.entries().find(|(key, _)| !Variant::KEYS.contains(key)) {
+        if let Some((key, _)) = variant.entries().find(|(key, _)| !known.contains(key)) {
             let error = variant.key_error(key, format!("unknown key `{key}` in a variant"));
-            return Err(error.suggest(key, Variant::KEYS));
+            return Err(error.suggest(key, known));
         }
     }
     Ok(variants.entries().map(Some).collect())
@@ -34,7 +40,8 @@ pub(super) fn variants(document: &Node) -> Result<Vec<Option<(&str, &Node)>>, Di
 
 /// A document without its `variants`, merged with one of them.
 pub(super) fn with_variant(mut base: Node, variant: &Node) -> Node {
-    // These are alternatives, so a variant's choice displaces the file's.
+    // The keys of each pair are alternatives, so a variant that has one removes the other from the
+    // file.
     for (chosen, other) in
         [("nodes", "topology"), ("topology", "nodes"), ("kubernetes", "release"), ("release", "kubernetes")]
     {

@@ -1,36 +1,35 @@
-//! Writes a scenario as one document that needs no file but its programs, for the explorer to add to and to save.
+//! Writes a scenario as one document that needs no other file but its programs.
+//!
+//! The explorer adds faults to that document, runs it, and saves it as a finding. A finding must
+//! fail in the same way wherever it is run, so manifests are put inline, and the release and its
+//! quirks are spelt out. Any `$(` in the data is escaped, so that it is not read as a reference.
 
 use std::path::Path;
 
+use kubestage_cluster::{Quirk, Release};
 use serde_json::{Value, json};
 
-use super::{Action, ComponentUse, Executable, Image, Scenario, Step, escaped};
+use super::{Action, ComponentUse, Executable, Image, Scenario, Step};
 use crate::{
     check::Selection,
-    input::{Data, Manifest, Node},
+    input::{Data, Manifest, Node, escape, escaped},
 };
 
 impl Scenario {
-    /// The scenario with its variant merged, its values inserted, and its included steps and its manifests inline.
+    /// The scenario with its variant merged, its values inserted, and its included steps and its
+    /// manifests inline.
     pub(crate) fn export(&self) -> Value {
         let mut document = spelt(&escaped(&self.root));
         document["version"] = super::FORMAT_VERSION.into();
         document["name"] = self.name.as_str().into();
-        let quirks = kubestage_cluster::Quirk::ALL.iter().map(|quirk| (quirk.name(), self.release.has(*quirk)));
-        let (key, as_shipped) = match self.release.is_openshift() {
-            true => ("release", self.release.version().parse()),
-            false => ("kubernetes", kubestage_cluster::Release::plain(self.release.version())),
-        };
-        let as_shipped =
-            self.dump.as_ref().map_or_else(|| as_shipped.unwrap_or_default(), |it| it.snapshot.release().clone());
-        let switched: Value =
-            quirks.filter(|(name, on)| name.parse().is_ok_and(|quirk| as_shipped.has(quirk) != *on)).collect();
-        // A bare minor would follow the release table as it grows.
+        // Write the whole version. A bare minor would stand for another release as the release
+        // table grows.
         match &self.dump {
             Some(dump) => document["cluster"]["from"] = text(&dump.path),
-            None => document["cluster"][key] = self.release.version().into(),
+            None if self.release.is_openshift() => document["cluster"]["release"] = self.release.version().into(),
+            None => document["cluster"]["kubernetes"] = self.release.version().into(),
         }
-        document["cluster"]["quirks"] = switched;
+        document["cluster"]["quirks"] = self.switched_quirks();
         if self.root.near("cluster").get("day0").is_some() {
             document["cluster"]["day0"] = self.day0.iter().map(inline).collect();
         }
@@ -42,10 +41,12 @@ impl Scenario {
             document["components"] = self.components.iter().map(export_component).collect();
         }
         for (name, Image { node, behaviour, .. }) in &self.images {
-            let image = &mut document["images"][name.replace("$(", "$$(")];
+            let image = &mut document["images"][escape(name)];
             *image = spelt(&escaped(node));
             for (key, path) in [("program", &behaviour.program), ("archive", &behaviour.archive)] {
-                path.iter().for_each(|path| image[key] = text(path));
+                if let Some(path) = path {
+                    image[key] = text(path);
+                }
             }
         }
         if self.has_processes() {
@@ -53,6 +54,20 @@ impl Scenario {
         }
         document["steps"] = self.steps.iter().flat_map(export_step).collect();
         document
+    }
+
+    /// The quirks that the scenario has switched on or off, against its release as that was
+    /// shipped.
+    fn switched_quirks(&self) -> Value {
+        let version = self.release.version();
+        let as_shipped = match &self.dump {
+            Some(dump) => Ok(dump.snapshot.release().clone()),
+            None if self.release.is_openshift() => version.parse(),
+            None => Release::plain(version),
+        };
+        let as_shipped = as_shipped.expect("a release can be read back from its own version");
+        let switched = Quirk::ALL.iter().filter(|quirk| self.release.has(**quirk) != as_shipped.has(**quirk));
+        switched.map(|quirk| (quirk.name(), self.release.has(*quirk))).collect()
     }
 }
 
@@ -66,21 +81,23 @@ pub(crate) fn to_yaml(document: &Value) -> String {
     serde_saphyr::to_string(&ordered).unwrap_or_else(|_| format!("{document:#}\n"))
 }
 
-/// How a scenario in `folder` names `path`. Both start at the working folder. A path from the root stays so.
+/// How a scenario in `folder` names `path`. Both arguments are relative to the working folder. An
+/// absolute `path` stays as it is.
 pub(crate) fn path_from(folder: &Path, path: &Path) -> String {
-    // The system follows links before it goes up, so `..` must be counted from where the folder really is.
+    // The system follows links before it goes up, so `..` must be counted from where the folder
+    // really is.
     let real = |path: &Path| Path::new(".").join(path).canonicalize().or_else(|_| std::path::absolute(path)).ok();
     let real_folder = real(folder);
     let working = real(Path::new("."));
     let way_back = real_folder.zip(working).and_then(|(folder, working)| pathdiff::diff_paths(working, folder));
     let from_there = way_back.map_or_else(|| path.to_owned(), |way_back| way_back.join(path));
-    from_there.to_string_lossy().replace("$(", "$$(")
+    escape(&from_there.to_string_lossy())
 }
 
 fn export_component(used: &ComponentUse) -> Value {
     let mut written = spelt(&escaped(used.node()));
     let words = |program: &Executable, args: &[String]| {
-        let args = args.iter().map(|arg| Value::from(arg.replace("$(", "$$(")));
+        let args = args.iter().map(|arg| Value::from(escape(arg)));
         std::iter::once(text(&program.path)).chain(args).collect()
     };
     if let ComponentUse::Installed { versions, .. } = used {
@@ -94,8 +111,10 @@ fn export_component(used: &ComponentUse) -> Value {
             &outside.manifests
         }
         ComponentUse::Installed { declared: Some(declared), patches, may_crash, node, .. } => {
-            declared.render.iter().for_each(|(program, args)| written["render"] = words(program, args));
-            // With those of a component that this one replaces.
+            if let Some((program, args)) = &declared.render {
+                written["render"] = words(program, args);
+            }
+            // These include the patches of a component that this one replaces.
             written["patches"] = escaped(&Node::from_value(&json!(patches), &node.place)).to_value();
             written["mayCrash"] = (*may_crash).into();
             &declared.manifests
@@ -109,10 +128,11 @@ fn export_component(used: &ComponentUse) -> Value {
 }
 
 fn text(path: &Path) -> Value {
-    path.to_string_lossy().replace("$(", "$$(").into()
+    escape(&path.to_string_lossy()).into()
 }
 
-/// An object, under the name of its file if it has one: files' objects are sent in another order than inline ones.
+/// An object, under the name of its file if it has one: files' objects are sent in another order
+/// than inline ones.
 fn inline(manifest: &Manifest) -> Value {
     match &manifest.file {
         Some(name) => json!({"file": name, "objects": [literal(manifest)]}),
@@ -122,7 +142,7 @@ fn inline(manifest: &Manifest) -> Value {
 
 fn export_step(step: &Step) -> Vec<Value> {
     let mut written = spelt(&step.node);
-    written["name"] = step.title.replace("$(", "$$(").into();
+    written["name"] = escape(&step.title).into();
     let names_files = |key: &str| {
         step.node
             .get(key)

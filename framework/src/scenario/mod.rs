@@ -1,4 +1,17 @@
 //! Scenario files: their language, and their compiled form.
+//!
+//! A file becomes one [`Scenario`] for each of its variants, in these stages:
+//!
+//! 1. `discover` finds the files that are scenarios.
+//! 2. `expand` merges a variant into its file and follows `include`s, `values` replaces each
+//!    `$(name)`, and `budget` limits how large that gets.
+//! 3. The top of the file is read into the types of `spec`, and compiled by `cluster`, `software`
+//!    and `install_config`. Each step is compiled by `step`.
+//! 4. The [`Validator`] checks the result against the kinds, components and machines that its
+//!    cluster will have.
+//!
+//! None of this starts a cluster. `export` goes the other way, and writes a compiled scenario as
+//! one file.
 
 mod budget;
 mod cluster;
@@ -7,15 +20,14 @@ mod discover;
 mod executable;
 mod expand;
 mod export;
-mod fault;
 mod install_config;
+mod invariant;
+pub(crate) mod mock;
 mod node_leases;
-mod shapes;
 mod site;
 mod software;
 mod spec;
 mod step;
-mod taint;
 mod unused;
 mod validate;
 mod values;
@@ -27,33 +39,37 @@ use std::{
 };
 
 use budget::Budget;
-pub(crate) use components::{ComponentUse, OutsideProgram};
+pub(crate) use components::{ComponentUse, OutsideProgram, readable_objects};
 pub(crate) use discover::{Found, discover, read_run};
 pub(crate) use executable::Executable;
 pub(crate) use export::{path_from, to_yaml};
-pub(crate) use fault::FaultSpec;
-pub use fault::FaultType;
-use kubestage_cluster::{NodeGroup, Release};
-pub(crate) use shapes::{Bounds, Count, Either};
+pub(crate) use invariant::Invariant;
+use kubestage_cluster::{Component, NodeGroup, Release};
+pub use mock::MockRule;
+pub(crate) use mock::Mocks;
 pub(crate) use software::{Image, Software};
-pub use spec::MockRule;
-pub(crate) use spec::{Cascade, ClockKind, ExploreSpec, Mocks, Need, PatchType};
-use spec::{InvariantSpec, ScenarioSpec};
-pub(crate) use step::{Action, DEFAULT_WITHIN, Rejection, Step};
-pub(crate) use taint::Taint;
+use spec::ScenarioSpec;
+pub(crate) use spec::{ExploreSpec, Need};
+pub use step::FaultType;
+pub(crate) use step::{Action, Cascade, DEFAULT_WITHIN, Effect, FaultSpec, PatchType, Rejection, Step, Taint};
 pub(crate) use validate::Validator;
-pub(crate) use values::{Scope, escaped, is_deferred};
+pub(crate) use values::Scope;
 
 use crate::{
-    check::Check,
-    dump::Dump,
-    input::{Diagnostic, Files, Manifest, Node, manifests},
-    outcome::{Warning, WarningKind},
+    input::{Bundle, Diagnostic, Files, Manifest, Node, dump::Dump, manifests},
+    outcome::{ClockKind, Warning, WarningKind},
 };
 
 /// The version of the scenario language.
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
+/// What a program has built in for scenarios: the components that they may name, and a suite of
+/// their files.
+#[derive(Clone, Default)]
+pub(crate) struct Registry {
+    pub(crate) components: Vec<Arc<dyn Component>>,
+    pub(crate) bundle: Arc<Bundle>,
+}
 /// One run of a scenario file: the file itself, or one of its variants.
 #[derive(Clone, Debug)]
 pub(crate) struct Scenario {
@@ -82,9 +98,9 @@ pub(crate) struct Scenario {
     pub(crate) steps: Vec<Step>,
     pub(crate) cleans_up: bool,
     waived: Vec<WarningKind>,
-    /// Those that need no run to be found.
+    /// The warnings that were found without a run.
     pub(crate) warnings: Vec<Warning>,
-    /// The same, of what fails nothing.
+    /// The notes that were found without a run. A note never fails one, even under `--strict`.
     pub(crate) notes: Vec<String>,
     /// The scripted images that no step asks for. A component still may.
     pub(crate) unnamed_images: Vec<String>,
@@ -95,20 +111,12 @@ pub(crate) struct Scenario {
     pub(crate) files: Files,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Invariant {
-    pub(crate) node: Node,
-    /// `never`, as against `always`.
-    pub(crate) forbids: bool,
-    pub(crate) check: Arc<Check>,
-}
-
 /// The JSON Schema of scenario files.
 pub(crate) fn json_schema() -> serde_json::Value {
     schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<ScenarioSpec>().into()
 }
 
-/// The folder of a run under `--out`. It stays inside whatever the name holds.
+/// The folder of a run under `--out`. Whatever the name holds, the path cannot lead out of `--out`.
 pub(crate) fn folder_name(name: &str) -> PathBuf {
     let part = |part: &str| {
         let safe: String =
@@ -121,7 +129,8 @@ pub(crate) fn folder_name(name: &str) -> PathBuf {
 impl Scenario {
     /// The runs of a document, or with `only`, those that may have this name.
     fn compile_all(document: &Node, files: &Files, only: Option<&str>) -> Result<Vec<Self>, Diagnostic> {
-        // A later language may have keys that would be reported as mistakes.
+        // The version is looked at first, as a later language may have keys that would be reported
+        // as mistakes.
         if let Some(version) = document.get("version").filter(|version| version.to_value() != FORMAT_VERSION) {
             return Err(
                 version.error(format!("this kubestage reads version {FORMAT_VERSION} of the scenario language"))
@@ -164,7 +173,8 @@ impl Scenario {
         let list = |key| root.get(key).map_or(&[][..], Node::items).iter();
         let mut directory = match files {
             Files::Disk | Files::Lenient(_) => executable::folder_of(&root),
-            // A file that is built into the program has no folder on the disk.
+            // A file that is built into the program has no folder on the disk. If the working
+            // folder is gone, paths stay relative.
             Files::Bundled(_) => std::env::current_dir().unwrap_or_default(),
         };
         directory.extend(spec.working_dir);
@@ -230,8 +240,8 @@ impl Scenario {
 
     /// Whether the scenario, or the step or invariant `node`, waives a kind of warning.
     pub(crate) fn waives(&self, kind: WarningKind, node: &Node) -> bool {
-        let own: Vec<WarningKind> = node.get("waive").and_then(|list| list.read().ok()).unwrap_or_default();
-        self.waived.contains(&kind) || own.contains(&kind)
+        let is_own = |written: &Node| written.text() == Some(&kind.to_string());
+        self.waived.contains(&kind) || node.get("waive").is_some_and(|list| list.items().iter().any(is_own))
     }
 
     pub(crate) fn warn(&mut self, warning: Warning) {
@@ -256,35 +266,5 @@ impl Scenario {
             matches!(step.action, Action::Install | Action::Upgrade { .. })
                 || step.action.objects().iter().any(brings_kinds)
         })
-    }
-}
-
-impl Invariant {
-    fn compile(node: &Node) -> Result<Self, Diagnostic> {
-        let spec: InvariantSpec = node.read()?;
-        let forbids = spec.never.is_some();
-        if forbids == spec.always.is_some() {
-            return Err(node
-                .error("an invariant has either `never` or `always`")
-                .help("start each with a `-` of its own"));
-        }
-        let body = node.near(if forbids { "never" } else { "always" });
-        if let Some(key) = ["within", "for"].into_iter().find(|key| body.get(key).is_some()) {
-            return Err(body.key_error(key, format!("an invariant holds throughout, so it takes no `{key}`")));
-        }
-        let mut check = Check::compile(body)?;
-        if check.test.is_none() && check.count.is_none() {
-            // `never: {resource, where}` reads naturally, and means the same as with the check in its place.
-            check.test = check.selection.filter.take().filter(|_| forbids);
-        }
-        if check.test.is_none() && check.count.is_none() {
-            if !forbids {
-                let help = "to say that an object is always there, add `count: {min: 1}`";
-                return Err(body.error("the invariant has no check").help(help));
-            }
-            // A bare selection forbids its objects.
-            check.count = Some(Bounds { min: Some(1), max: None });
-        }
-        Ok(Self { node: node.clone(), forbids, check: check.into() })
     }
 }

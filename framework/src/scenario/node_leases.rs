@@ -1,10 +1,15 @@
-//! Whether a scenario needs every renewal of the nodes' Leases in its journal.
+//! Says whether a scenario needs every renewal of the nodes' Leases in its journal.
 //!
-//! The API server notices a client that looks at them, and the transport a fault. But checks read the journal, and a stale
-//! list reads the past, so these must be known before the run starts. In doubt, the answer is yes: that only costs time.
+//! To save time, kubelets leave out the renewals that nobody would see. The API server notices a
+//! client that looks at the Leases, and the transport notices a fault. But checks read the journal,
+//! and a stale list reads the past, so for those the renewals must be sent from the start. In
+//! doubt, the answer is yes: that only costs time.
 
-use super::{Action, FaultType, Scenario, is_deferred};
-use crate::check::{Selection, Test};
+use super::{Action, FaultType, Scenario};
+use crate::{
+    check::{Selection, Test},
+    input::is_deferred,
+};
 
 const NAMESPACE: &str = "kube-node-lease";
 /// What all renewals have in common, as the kind `writes` shows them.
@@ -31,12 +36,10 @@ impl Scenario {
 fn looks_at_renewals(action: &Action) -> bool {
     match action {
         Action::Expect { check, .. } => may_select_renewals(&check.selection),
-        Action::Patch { targets, .. } => may_select_renewals(targets),
-        Action::Delete { targets, .. } => targets.iter().any(may_select_renewals),
         Action::Fault(fault) if fault.kind == FaultType::StaleList => {
             fault.resource.as_deref().is_none_or(|kind| may_name(kind, "lease"))
         }
-        _ => false,
+        other => other.targets().iter().any(may_select_renewals),
     }
 }
 

@@ -1,7 +1,8 @@
 //! What a scenario's own files say of the kinds and namespaces that its cluster is to have.
 //!
-//! The cluster is told this before it starts, for two reasons. Its stock objects must not be in the way of the user's. And
-//! it has no catalog of operators, so the kinds of an operator that it does not know are taken from the user's objects.
+//! The cluster is told this before it starts, for two reasons. Its stock objects must not be in the
+//! way of the user's. And it has no catalog of operators, so the kinds of an operator that it does
+//! not know are taken from the user's objects.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,14 +14,15 @@ use kubestage_cluster::{Component, Site};
 use kubestage_openshift::outlines;
 use serde_json::Value;
 
-use super::{Action, ComponentUse, Scenario, Validator, is_deferred};
+use super::{Action, ComponentUse, Scenario, Validator};
 use crate::{
     check::Catalog,
-    input::{Diagnostic, Manifest},
+    input::{Diagnostic, Manifest, is_deferred},
 };
 
 const CRD: &str = "CustomResourceDefinition";
-/// Operators ship objects of this group, which may be applied before the user's own CRD for them is.
+/// Operators ship objects of this group, which may be applied before the user's own CRD for them
+/// is.
 const MONITORING: &str = ".monitoring.coreos.com";
 
 impl Scenario {
@@ -41,7 +43,8 @@ impl Scenario {
         }
         let mut definitions: Vec<Value> =
             self.later_manifests().filter(|it| it.kind() == CRD).map(|it| it.object["metadata"].clone()).collect();
-        // Any other scenario finds a registered component's kinds there at its first step.
+        // Only a run that starts with `install` can be ahead of its components' CRDs. Any other
+        // finds them there at its first step.
         for used in self.components.iter().filter(|_| self.installs()) {
             let objects = used.objects(registered, &self.release)?.into_iter();
             definitions.extend(objects.filter(|object| object["kind"] == CRD).map(|object| object["metadata"].clone()));
@@ -71,7 +74,8 @@ impl Scenario {
         subscriptions.map(|it| it.field("/spec/name")).filter(|_| self.release.is_openshift()).collect()
     }
 
-    /// CRDs for those of its objects that are not in `known`, and that one of its operators may well bring.
+    /// CRDs for those of its objects that are not in `known`, and that one of its operators may
+    /// well bring.
     pub(super) fn guess_crds(&self, known: &Catalog) -> Vec<CustomResourceDefinition> {
         let packages = self.packages();
         let mut kinds: BTreeMap<(&str, &str), Vec<&Manifest>> = BTreeMap::new();
@@ -88,13 +92,15 @@ impl Scenario {
     }
 }
 
-/// Whether `name` is `known`, or so like it that it is taken for a slip.
+/// Whether `name` is `known`, or so like it that it is taken for a typo.
 fn is_near(known: &str, name: &str) -> bool {
     // Many groups differ only in a first word of three letters.
     let is_short = known.split('.').next().is_some_and(|word| word.len() < 6);
     strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase()) <= if is_short { 1 } else { 2 }
 }
 
+/// Whether an unknown kind may be one that a subscribed operator brings, and not a misspelt known
+/// kind.
 fn may_be_an_operators(group: &str, kind: &str, packages: &BTreeSet<&str>, known: &Catalog) -> bool {
     if !group.contains('.') || is_deferred(group) || is_deferred(kind) {
         return false;

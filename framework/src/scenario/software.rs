@@ -1,4 +1,8 @@
-//! The software of a scenario: its components and images, and what `--with` puts in their place.
+//! The software of a scenario: its `components` and `images`, and what `--with` puts in their
+//! place.
+//!
+//! `--with` lets one suite test another build of its operator. It names a file with the same two
+//! keys, whose components replace those of the same name in each scenario.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,10 +13,9 @@ use kubestage_cluster::ImageBehaviour;
 use serde::Deserialize;
 
 use super::{
-    Action, ComponentUse, Either, Executable, OutsideProgram, Scenario, Scope, executable::folder_of,
-    spec::ComponentSpec,
+    Action, ComponentUse, Executable, OutsideProgram, Scenario, Scope, executable::folder_of, spec::ComponentSpec,
 };
-use crate::input::{Diagnostic, Files, Node, parse};
+use crate::input::{Diagnostic, Either, Files, Node, parse};
 
 /// One entry of `images`.
 #[derive(Clone, Debug)]
@@ -59,7 +62,8 @@ impl Software {
         self.components.iter().map(ComponentUse::name)
     }
 
-    /// Refuses a component that would replace none in `scenarios`, which would then test something else in silence.
+    /// Refuses a component that would replace none in `scenarios`, which would then test something
+    /// else in silence.
     pub(crate) fn check_use(&self, scenarios: &[Scenario]) -> Result<(), Diagnostic> {
         let names = scenarios.iter().flat_map(|scenario| &scenario.components).map(ComponentUse::name);
         match self.components.iter().find(|own| !scenarios.is_empty() && !names.clone().any(|name| name == own.name()))
@@ -96,11 +100,13 @@ impl Image {
         let mut executable = None;
         if let Some(program) = &mut behaviour.program {
             let found = Executable::program(&program.to_string_lossy(), node.near("program"), directory);
-            program.clone_from(&executable.insert(found).path);
+            program.clone_from(&found.path);
+            executable = Some(found);
         }
         if let Some(archive) = &mut behaviour.archive {
             let found = Executable::archive(archive, node.near("archive"), directory);
-            archive.clone_from(&executable.insert(found).path);
+            archive.clone_from(&found.path);
+            executable = Some(found);
         }
         Self { node: node.clone(), behaviour, executable }
     }
@@ -126,7 +132,8 @@ impl Scenario {
         }
     }
 
-    /// As [`replace_software`](Self::replace_software), for a scenario that has no folder, and perhaps no component.
+    /// As [`replace_software`](Self::replace_software), for a scenario that has no folder, and
+    /// perhaps no component.
     pub(crate) fn add_software(&mut self, other: &Software) {
         self.images.extend(other.images.clone());
         self.replace_software(other);
@@ -154,7 +161,8 @@ impl Scenario {
             || self.steps.iter().any(|step| matches!(step.action, Action::Script { .. }))
     }
 
-    /// Refuses a name under `explore` that is neither one of its own [actors](Self::actors) nor one of `fakes`.
+    /// Refuses a name under `explore` that is neither one of its own [actors](Self::actors) nor one
+    /// of `fakes`.
     pub(crate) fn check_explored<'a>(&'a self, fakes: impl Iterator<Item = &'a str>) -> Result<(), Diagnostic> {
         let known: BTreeSet<&str> = self.actors().chain(fakes).collect();
         let listed =
@@ -170,7 +178,8 @@ impl Scenario {
         }
     }
 
-    /// The names that a crash can be aimed at: the components, and the executables that belong to none.
+    /// The names that a crash can be aimed at: the components, and the executables that belong to
+    /// none.
     pub(crate) fn actors(&self) -> impl Iterator<Item = &str> + Clone {
         let executables = self.images.iter().filter(|(_, image)| image.executable.is_some());
         let short_names = executables.map(|(name, _)| ImageBehaviour::short_name(name));

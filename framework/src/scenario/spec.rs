@@ -1,18 +1,49 @@
-//! The scenario language as types. Their doc comments are the help that editors show, through the JSON Schema.
+//! The keys at the top of a scenario file, as types.
+//!
+//! serde reads these types, and their doc comments are the help that editors show, through the JSON
+//! Schema. A field whose name starts with `_` is here for the schema only: its part of the file is
+//! compiled from its node, which knows its place.
 
 use std::collections::BTreeMap;
 
 use kubestage_cluster::{ImageBehaviour, NodeGroup, Topology};
 use kubestage_sim::Span;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use schemars::{JsonSchema, json_schema};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{
-    FaultSpec, FaultType,
-    shapes::{self, Either},
+use super::{FaultType, Mocks, invariant::InvariantSpec, step::StepSpec};
+use crate::{
+    input::{Either, Key, Scalar, schema_only},
+    outcome::{ClockKind, WarningKind},
 };
-use crate::outcome::WarningKind;
+
+schema_only!(Objects, |_| json_schema!({
+    "description": "A file, a folder, an inline object, or a list of those.",
+    "type": ["string", "object", "array"],
+}));
+
+/// The keys that a variant may have. It is merged into its file before anything is read.
+pub(super) const VARIANT_KEYS: [Key; 16] = [
+    Key::of::<String>("description", "Replaces the file's."),
+    Key::of::<Vec<String>>("tags", "Added to the file's."),
+    Key::of::<Vec<Need>>("needs", "Added to the file's."),
+    Key::of::<u64>("seed", "Replaces the file's."),
+    Key::of::<ClockKind>("clock", "Replaces the file's."),
+    Key::of::<String>("workingDir", "Replaces the file's."),
+    Key::of::<Vec<WarningKind>>("waive", "Added to the file's."),
+    Key::of::<bool>("cleanUp", "Replaces the file's."),
+    Key::of::<ClusterSpec>("cluster", "Merged into the file's."),
+    Key::of::<Vec<Either<ComponentSpec>>>("components", "Replaces the file's."),
+    Key::of::<BTreeMap<String, ImageBehaviour>>("images", "Merged into the file's."),
+    Key::of::<Mocks>("mocks", "Merged into the file's."),
+    Key::of::<ExploreSpec>("explore", "Merged into the file's."),
+    Key::of::<BTreeMap<String, Value>>("values", "Merged into the file's."),
+    Key::of::<Vec<InvariantSpec>>("invariants", "Added to the file's."),
+    Key::of::<Vec<StepSpec>>("steps", "Run after the file's."),
+];
+
+schema_only!(Variant, |generator| Key::object_schema("What a variant adds to its file.", &VARIANT_KEYS, generator));
 
 /// A kubestage scenario.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -36,18 +67,21 @@ pub(crate) struct ScenarioSpec {
     /// `real` is for a program that talks to something outside the run, or is being debugged.
     #[serde(default)]
     pub(crate) clock: ClockKind,
-    /// Where programs and scripts run, and the paths of programs and archives start. By default, this file's folder.
+    /// Where programs and scripts run, and the paths of programs and archives start. By default,
+    /// this file's folder.
     #[serde(rename = "workingDir")]
     pub(crate) working_dir: Option<String>,
     #[serde(default)]
     pub(crate) cluster: ClusterSpec,
-    /// The software under test: registered components by name, sets of manifests, or outside programs.
+    /// The software under test: registered components by name, sets of manifests, or outside
+    /// programs.
     #[serde(default)]
     pub(crate) components: Vec<Either<ComponentSpec>>,
     /// What container images do, by image name.
     #[serde(default)]
     pub(crate) images: BTreeMap<String, ImageBehaviour>,
-    /// HTTP servers that the cluster reaches as `http://NAME.mock`, each with its answers in order of preference.
+    /// HTTP servers that the cluster reaches as `http://NAME.mock`, each with its answers in order
+    /// of preference.
     #[serde(default)]
     pub(crate) mocks: Mocks,
     /// Narrows what `kubestage explore` tries.
@@ -64,25 +98,16 @@ pub(crate) struct ScenarioSpec {
     pub(crate) _values: BTreeMap<String, Value>,
     /// Judged at every change, from the first step until the last has had its effect.
     #[serde(default, rename = "invariants")]
-    pub(crate) _invariants: Vec<InvariantSpec>,
+    #[schemars(with = "Vec<InvariantSpec>")]
+    pub(crate) _invariants: Vec<IgnoredAny>,
     /// Run in order.
     #[serde(default, rename = "steps")]
-    pub(crate) _steps: Vec<StepSpec>,
+    #[schemars(with = "Vec<StepSpec>")]
+    pub(crate) _steps: Vec<IgnoredAny>,
     /// Runs the file once for each entry. Maps merge; steps, invariants and tags append.
     #[serde(default, rename = "variants")]
-    #[schemars(with = "BTreeMap<String, shapes::Variant>")]
+    #[schemars(with = "BTreeMap<String, Variant>")]
     pub(crate) _variants: BTreeMap<String, Value>,
-}
-
-/// The time that a run keeps.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum ClockKind {
-    /// It jumps whenever the cluster and every process wait.
-    #[default]
-    Virtual,
-    /// This machine's.
-    Real,
 }
 
 /// Something that not every backend has.
@@ -93,7 +118,8 @@ pub(crate) enum Need {
     VirtualTime,
     /// It checks what an old release's scheduler or controllers do or say, or aims a fault at them.
     EmulatedControllers,
-    /// It checks something that a real node beside the emulated ones would change, such as the scheduler's counts.
+    /// It checks something that a real node beside the emulated ones would change, such as the
+    /// scheduler's counts.
     NoOtherNodes,
 }
 
@@ -102,13 +128,13 @@ pub(crate) enum Need {
 #[serde(deny_unknown_fields)]
 pub(crate) struct ClusterSpec {
     /// An OpenShift release, such as "4.15" or "4.15.2". By default, 4.21.
-    #[schemars(with = "Option<shapes::Scalar>")]
+    #[schemars(with = "Option<Scalar>")]
     pub(crate) release: Option<String>,
     /// Plain Kubernetes in place of OpenShift, in a version such as "1.34" or "1.21.8".
-    #[schemars(with = "Option<shapes::Scalar>")]
+    #[schemars(with = "Option<Scalar>")]
     pub(crate) kubernetes: Option<String>,
-    /// A must-gather, a folder of `oc adm inspect`, the output of `kubectl get -o yaml`, or an archive of one. It brings
-    /// the release, the machines and the objects.
+    /// A must-gather, a folder of `oc adm inspect`, the output of `kubectl get -o yaml`, or an
+    /// archive of one. It brings the release, the machines and the objects.
     pub(crate) from: Option<String>,
     /// How long every machine takes to boot, whatever its `hardware` says.
     pub(crate) boot: Option<Span>,
@@ -117,7 +143,7 @@ pub(crate) struct ClusterSpec {
     /// Groups of machines, in place of a topology.
     pub(crate) nodes: Option<Vec<NodeGroup>>,
     /// Files, folders or inline objects that the installer is given.
-    #[schemars(with = "Option<shapes::Objects>")]
+    #[schemars(with = "Option<Objects>")]
     pub(crate) day0: Option<Value>,
     /// Switches quirks on or off, over the release's.
     #[serde(default)]
@@ -128,7 +154,8 @@ pub(crate) struct ClusterSpec {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ExploreSpec {
-    /// Only these types of fault. A node fault that is listed here is judged by the scenario's checks too.
+    /// Only these types of fault. A node fault that is listed here is judged by the scenario's
+    /// checks too.
     pub(crate) faults: Option<Vec<FaultType>>,
     /// Only faults in these components and fakes.
     pub(crate) components: Option<Vec<String>>,
@@ -149,9 +176,10 @@ pub(crate) struct ComponentSpec {
     #[serde(default)]
     pub(crate) env: BTreeMap<String, String>,
     /// What installs it. For an outside program: its CRDs and webhook configurations, say.
-    #[schemars(with = "Option<shapes::Objects>")]
+    #[schemars(with = "Option<Objects>")]
     pub(crate) manifests: Option<Value>,
-    /// Its Day-0 hook: a program and its arguments, which reads the folder `$$(INPUT)` and writes to `$$(OUTPUT)`.
+    /// Its Day-0 hook: a program and its arguments, which reads the folder `$$(INPUT)` and writes
+    /// to `$$(OUTPUT)`.
     pub(crate) render: Option<Either<Vec<String>, true>>,
     /// The run does not fail if it keeps crashing, or never starts.
     #[serde(default, rename = "mayCrash")]
@@ -166,10 +194,10 @@ pub(crate) struct ComponentSpec {
 #[serde(deny_unknown_fields)]
 pub(crate) struct VersionSpec {
     /// The first release that has this version, such as "4.17" or "4.16.5".
-    #[schemars(with = "shapes::Scalar")]
+    #[schemars(with = "Scalar")]
     pub(crate) from: String,
     /// What installs it, in place of the component's own manifests.
-    #[schemars(with = "Option<shapes::Objects>")]
+    #[schemars(with = "Option<Objects>")]
     pub(crate) manifests: Option<Value>,
     /// Changes to its manifests, after the component's own `patches`.
     #[serde(default)]
@@ -184,234 +212,4 @@ pub(crate) struct ManifestPatch {
     pub(crate) resource: String,
     /// A map is a merge patch, a list a JSON patch.
     pub(crate) with: Value,
-}
-
-pub(crate) type Mocks = BTreeMap<String, Vec<MockRule>>;
-
-/// One answer of a mock, and the requests that get it.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct MockRule {
-    /// Only this HTTP method.
-    pub method: Option<String>,
-    /// Only this path.
-    pub path: Option<String>,
-    /// Only requests with these query parameters.
-    #[serde(default)]
-    pub query: BTreeMap<String, String>,
-    /// Only this many requests; later ones go to the next rule.
-    pub times: Option<std::num::NonZeroU64>,
-    /// The status of the answer. By default, 200.
-    pub status: Option<u16>,
-    /// The headers of the answer.
-    #[serde(default)]
-    pub headers: BTreeMap<String, String>,
-    /// Text is sent as it is, anything else as JSON.
-    pub body: Option<Value>,
-    /// How long the answer takes, in cluster time.
-    pub delay: Option<Span>,
-}
-
-/// Something that must hold throughout.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct InvariantSpec {
-    /// Fails as soon as any one selected object passes the check.
-    pub(crate) never: Option<CheckSpec>,
-    /// Fails as soon as a selected object does not pass the check. A new object is given time to get its fields.
-    pub(crate) always: Option<CheckSpec>,
-    /// Warnings that are not to be given for this invariant.
-    #[serde(default, rename = "waive")]
-    pub(crate) _waive: Vec<WarningKind>,
-}
-
-/// One action, and the keys that may stand beside it.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct StepSpec {
-    /// What reports call the step.
-    pub(crate) name: Option<String>,
-    /// Warnings that are not to be given for this step.
-    #[serde(default, rename = "waive")]
-    pub(crate) _waive: Vec<WarningKind>,
-    /// Creates or updates objects, by server-side apply.
-    #[schemars(with = "Option<shapes::Objects>")]
-    pub(crate) apply: Option<Value>,
-    /// Creates objects, and fails if one exists.
-    #[schemars(with = "Option<shapes::Objects>")]
-    pub(crate) create: Option<Value>,
-    /// Patches the selected objects.
-    pub(crate) patch: Option<TargetSpec>,
-    /// Sets labels on the selected objects; `null` removes one.
-    pub(crate) label: Option<TargetSpec>,
-    /// Taints the selected nodes, as kubectl writes it: `key=value:NoSchedule`, or with a `-` at the end to remove.
-    pub(crate) taint: Option<TargetSpec>,
-    /// Deletes the selected objects, or those of a file, and waits until they are gone.
-    pub(crate) delete: Option<Either<TargetSpec>>,
-    /// Lets cluster time pass.
-    pub(crate) sleep: Option<Span>,
-    /// Waits until nothing but heartbeats has been written for a while.
-    pub(crate) settle: Option<SettleSpec>,
-    /// Powers the machines on and starts the installer. Only as the first step; returns at once.
-    pub(crate) install: Option<shapes::Empty>,
-    /// Asks for another release; returns at once.
-    pub(crate) upgrade: Option<Either<UpgradeSpec>>,
-    /// Reboots a node by name, or the selected nodes; returns at once.
-    pub(crate) reboot: Option<Either<TargetSpec>>,
-    /// Adds a group of machines, which boot and register their nodes; returns at once.
-    pub(crate) join: Option<NodeGroup>,
-    /// Takes a node's machine away for good, without a drain, and deletes the Node.
-    pub(crate) leave: Option<String>,
-    /// Injects a fault; returns at once.
-    pub(crate) fault: Option<FaultSpec>,
-    /// Replaces the answers of declared mocks.
-    pub(crate) mock: Option<Mocks>,
-    /// Runs in `sh -e` with the cluster's KUBECONFIG, and fails on an exit code other than 0.
-    pub(crate) script: Option<String>,
-    /// Beside `script`: how much cluster time it may take. By default, 1h.
-    pub(crate) within: Option<Span>,
-    /// Waits until a check passes.
-    pub(crate) expect: Option<CheckSpec>,
-    /// Runs the steps of another file, which holds a list of steps.
-    #[serde(rename = "include")]
-    pub(crate) _include: Option<String>,
-    /// Beside `include`: values for that file alone.
-    #[serde(rename = "values")]
-    pub(crate) _values: Option<BTreeMap<String, Value>>,
-    /// Beside `apply` or `create`: the namespace of objects that name none.
-    pub(crate) namespace: Option<String>,
-    /// Beside `create`: makes this many at once, named NAME-0, NAME-1 and so on.
-    pub(crate) copies: Option<std::num::NonZeroU32>,
-    /// Beside a write: expects the API server to refuse it.
-    pub(crate) rejected: Option<RejectedSpec>,
-    /// Beside `expect`: keeps its one object, for `$(NAME.path.to.field)`.
-    pub(crate) save: Option<String>,
-}
-
-/// The objects that a step acts on.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[expect(dead_code, reason = "the selection is compiled from the node, which knows its place")]
-pub(crate) struct TargetSpec {
-    /// `KIND` or `KIND/NAME`, as after `kubectl get`.
-    pub(crate) resource: Option<String>,
-    /// By default, `default`. `*` is every namespace.
-    pub(crate) namespace: Option<String>,
-    /// A label selector, as kubectl writes it or as a map.
-    pub(crate) selector: Option<Either<BTreeMap<String, String>>>,
-    /// Only the objects that pass this check.
-    #[serde(rename = "where")]
-    pub(crate) filter: Option<TestSpec>,
-    /// The patch, the labels or the taints.
-    pub(crate) with: Option<Value>,
-    /// For `patch`. By default a map is a merge patch and a list a JSON patch.
-    #[serde(rename = "type")]
-    pub(crate) patch_type: Option<PatchType>,
-    /// For `patch`: `status` or `scale`, say.
-    pub(crate) subresource: Option<String>,
-    /// For `delete`: what becomes of dependents. By default, `background`.
-    pub(crate) cascade: Option<Cascade>,
-    /// For `delete`: how long to wait. By default, 5m.
-    pub(crate) within: Option<Span>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum PatchType {
-    Merge,
-    Json,
-    Strategic,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, serde::Serialize, JsonSchema)]
-#[serde(rename_all(deserialize = "lowercase"))]
-pub(crate) enum Cascade {
-    #[default]
-    Background,
-    Foreground,
-    Orphan,
-}
-
-/// A selection and what must be true of it.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[expect(dead_code, reason = "the selection and the test are compiled from the node, which knows its place")]
-pub(crate) struct CheckSpec {
-    /// `KIND` or `KIND/NAME`, as after `kubectl get`; or `install`, `hosts`, `podresources`, `requests` or `writes`.
-    pub(crate) resource: String,
-    /// By default, `default`. `*` is every namespace.
-    pub(crate) namespace: Option<String>,
-    /// A label selector, as kubectl writes it or as a map.
-    pub(crate) selector: Option<Either<BTreeMap<String, String>>>,
-    /// Only the objects that pass this check.
-    #[serde(rename = "where")]
-    pub(crate) filter: Option<TestSpec>,
-    /// A subset of the object. Lists match in any order; `[]` is empty, `null` absent, `{regex: ...}` a pattern.
-    pub(crate) matches: Option<BTreeMap<String, Value>>,
-    /// Conditions by type: a status, or `{status, reason, message}`.
-    #[schemars(with = "Option<BTreeMap<String, shapes::Condition>>")]
-    pub(crate) conditions: Option<BTreeMap<String, Value>>,
-    /// A CEL expression over `object`.
-    pub(crate) cel: Option<String>,
-    /// A regular expression to find in the log of a pod, a host or the install.
-    pub(crate) log: Option<String>,
-    /// How many objects are selected.
-    pub(crate) count: Option<shapes::Count>,
-    /// No object is selected.
-    pub(crate) absent: Option<bool>,
-    /// For `expect`: how long to wait. By default, 5m.
-    pub(crate) within: Option<Span>,
-    /// For `expect`: how long it must then stay true.
-    #[serde(rename = "for")]
-    pub(crate) hold: Option<Span>,
-}
-
-/// What must be true of one object.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[expect(dead_code, reason = "the test is compiled from the node, which knows its place")]
-pub(crate) struct TestSpec {
-    /// A subset of the object.
-    pub(crate) matches: Option<BTreeMap<String, Value>>,
-    /// Conditions by type: a status, or `{status, reason, message}`.
-    #[schemars(with = "Option<BTreeMap<String, shapes::Condition>>")]
-    pub(crate) conditions: Option<BTreeMap<String, Value>>,
-    /// A CEL expression over `object`.
-    pub(crate) cel: Option<String>,
-    /// A regular expression to find in the object's log.
-    pub(crate) log: Option<String>,
-}
-
-/// When the cluster counts as settled.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct SettleSpec {
-    /// How long nothing may be written. By default, 6m, which outlasts the longest usual backoff.
-    #[serde(rename = "for")]
-    pub(crate) quiet: Option<Span>,
-    /// How long writes may go on. By default, 2h.
-    pub(crate) within: Option<Span>,
-}
-
-/// An update of the cluster.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct UpgradeSpec {
-    /// A release. It need not be in the update graph.
-    #[schemars(with = "shapes::Scalar")]
-    pub(crate) to: String,
-    /// Goes ahead although preconditions fail.
-    #[serde(default)]
-    pub(crate) force: bool,
-}
-
-/// The refusal that a write must get.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct RejectedSpec {
-    /// The HTTP status, such as 422.
-    pub(crate) code: Option<u16>,
-    /// A part of the message, or `{regex: ...}`.
-    pub(crate) message: Option<Value>,
 }

@@ -1,6 +1,7 @@
-//! Finds the values and images that a file has and never uses, which are mostly misspelt.
+//! Finds the values and images that a file has and never uses. Those are mostly misspelt.
 //!
-//! What the file itself defines may be for only some of its variants. What a variant defines must be for that variant.
+//! A value that the file itself defines may be meant for only some of its variants, so any use
+//! counts. One that a variant defines must be used by that variant.
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
@@ -31,10 +32,12 @@ pub(super) fn mark(document: &Node, runs: &mut [Scenario]) {
         let mut reported = BTreeSet::new();
         for definition in std::mem::take(&mut run.values) {
             let used = if is_in_a_variant(&definition.value) { &used_here } else { &used_keys };
-            if !used.contains(&identity(&definition))
-                && !has_an_anchor(&definition)
-                && reported.insert(identity(&definition))
-            {
+            if used.contains(&identity(&definition)) || has_an_anchor(&definition) {
+                continue;
+            }
+            // A file that is included twice has its values twice.
+            let is_first = reported.insert(identity(&definition));
+            if is_first {
                 let name = definition.key.to_text();
                 let message = format!("nothing uses the value `{name}`; is it misspelt, here or in `$({name})`?");
                 run.warn(Warning::new(WarningKind::Unused, &definition.value, message));
@@ -54,7 +57,8 @@ fn identity(definition: &Definition) -> (std::path::PathBuf, usize) {
     (place.source.path.clone(), place.range.start)
 }
 
-/// `values` is also where people keep what they repeat with YAML's aliases.
+/// Whether a value has a YAML anchor. People also keep under `values` what they repeat with
+/// aliases, and no `$(name)` uses that.
 fn has_an_anchor(Definition { key, value, .. }: &Definition) -> bool {
     let text = &key.place.source.text;
     // A variant's value keeps the key of the one that it overrides, which may be far away.
@@ -63,7 +67,8 @@ fn has_an_anchor(Definition { key, value, .. }: &Definition) -> bool {
     start.and_then(|start| text.get(start..value.place.range.end)).is_some_and(|written| ANCHOR.is_match(written))
 }
 
-/// The text under every key `image` that a run sends, and under `value`, where a JSON patch or a variable has one.
+/// The text under every key `image` that a run sends, and under `value`, where a JSON patch or a
+/// variable has one.
 fn images_asked_for(run: &Scenario) -> BTreeSet<String> {
     fn collect(value: &Value, found: &mut BTreeSet<String>) {
         found.extend(["image", "value"].into_iter().filter_map(|key| value[key].as_str()).map(str::to_owned));

@@ -1,4 +1,5 @@
-//! Finds the mistakes that only show against the cluster's kinds, components and machines, without starting it.
+//! Finds the mistakes that only show against the cluster's kinds, components and machines, without
+//! starting it.
 //!
 //! It goes on after a mistake, so that the files of a whole site can be put right in one go.
 
@@ -8,24 +9,24 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kubestage_cluster::{Cluster, Component};
 use kubestage_openshift::outlines;
 
-use super::{Action, ComponentUse, FaultSpec, FaultType, Image, Mocks, Scenario, Step, is_deferred};
+use super::{Action, ComponentUse, FaultSpec, FaultType, Image, Mocks, Scenario, Step, mock, readable_objects};
 use crate::{
-    check::{Catalog, Check, Resource, Selection, misfits},
-    input::{Diagnostic, Manifest, Node},
-    mocks,
+    check::{Catalog, Check, Selection, ServedKind, misfits},
+    input::{Diagnostic, Manifest, Node, is_deferred},
     outcome::{Warning, WarningKind},
 };
 
 pub(crate) struct Validator<'a> {
     registered: &'a [Arc<dyn Component>],
     openshift: Catalog,
-    /// Whether the cluster may have kinds that no file tells of.
+    /// Whether the cluster may have kinds that no file of the scenario defines.
     foreign_kinds: bool,
     /// Whether it looks into the objects that steps send. A run leaves that to the API server.
     pub(crate) reads_objects: bool,
 }
 
-/// A component's CRDs, each with every version and field that it has in any of the component's versions.
+/// A component's CRDs, each with every version and field that it has in any of the component's
+/// versions.
 #[derive(Default)]
 struct Definitions(indexmap::IndexMap<String, serde_json::Value>);
 
@@ -69,7 +70,8 @@ impl<'a> Validator<'a> {
         Self { registered, openshift, foreign_kinds, reads_objects: false }
     }
 
-    /// Gives the mistakes. Without any, it adds to the scenario the warnings and notes about what will have no effect.
+    /// Gives the mistakes. Without any, it adds to the scenario the warnings and notes about what
+    /// will have no effect.
     pub(crate) fn validate(&self, scenario: &mut Scenario) -> Result<(), Vec<Diagnostic>> {
         let (warnings, notes) = self.remarks(scenario)?;
         warnings.into_iter().for_each(|warning| scenario.warn(warning));
@@ -83,7 +85,8 @@ impl<'a> Validator<'a> {
     }
 
     fn remarks(&self, scenario: &Scenario) -> Result<(Vec<Warning>, Vec<String>), Vec<Diagnostic>> {
-        // A script or a pod's executable may define kinds itself, and so may an outside program without manifests.
+        // A script or a pod's executable may define kinds itself, and so may an outside program
+        // without manifests.
         let foreign_kinds = self.foreign_kinds
             || scenario.outside_programs().any(|program| program.manifests.is_empty())
             || scenario.images.values().any(|image| image.behaviour.is_executable())
@@ -120,13 +123,13 @@ impl<'a> Validator<'a> {
         Ok((warnings.collect(), known.day0_misfits()))
     }
 
-    /// Warns of the components that have pods, in an OpenShift cluster that has no machine to run them on.
+    /// Warns of the components that have pods, in an OpenShift cluster that has no machine to run
+    /// them on.
     fn idle_components(&self, scenario: &Scenario) -> Vec<Warning> {
         const WORKLOADS: [&str; 5] = ["Pod", "Deployment", "StatefulSet", "DaemonSet", "Job"];
         let has_pods = |component: Arc<dyn Component>| {
-            let files = component.manifests(&scenario.release).unwrap_or_default();
-            let mut objects = files.iter().flat_map(|file| file.objects().unwrap_or_default());
-            objects.any(|object| WORKLOADS.iter().any(|kind| object["kind"] == *kind))
+            let objects = readable_objects(&*component, &scenario.release);
+            objects.iter().any(|object| WORKLOADS.iter().any(|kind| object["kind"] == *kind))
         };
         let runs_nothing = scenario.nodes.is_empty() && scenario.release.is_openshift();
         let stranded = scenario.components.iter().filter(|used| runs_nothing && !used.may_crash());
@@ -146,7 +149,7 @@ impl<'a> Validator<'a> {
         Ok(catalog)
     }
 
-    /// Those of its kinds that some CRD or outline tells of.
+    /// The kinds of the scenario's cluster that a CRD or an outline defines.
     pub(super) fn declared_catalog(&self, scenario: &Scenario) -> Result<Catalog, Diagnostic> {
         let mut catalog = if scenario.release.is_openshift() { self.openshift.clone() } else { Catalog::new() };
         learn_all(&mut catalog, scenario.packages().into_iter().filter_map(outlines::of_package).flatten());
@@ -169,17 +172,20 @@ impl<'a> Validator<'a> {
 }
 
 fn learn_all(catalog: &mut Catalog, crds: impl IntoIterator<Item = CustomResourceDefinition>) {
-    crds.into_iter().filter_map(|crd| serde_json::to_vec(&crd).ok()).for_each(|crd| catalog.learn_json(&crd));
+    for crd in crds {
+        catalog.learn_json(&serde_json::to_vec(&crd).expect("a CRD is plain data"));
+    }
 }
 
 impl Known<'_> {
-    fn resource_of(&self, manifest: &Manifest) -> Result<Option<Arc<Resource>>, Diagnostic> {
+    fn resource_of(&self, manifest: &Manifest) -> Result<Option<Arc<ServedKind>>, Diagnostic> {
         if is_deferred(manifest.kind()) { Ok(None) } else { self.tolerating(self.catalog.of_manifest(manifest)) }
     }
 
-    /// Whether each custom kind keeps one schema through the run, which is then the one that the catalog has.
+    /// Whether each custom kind keeps one schema through the run, which is then the one that the
+    /// catalog has.
     fn has_lasting_definitions(&self) -> bool {
-        let is_definition = |resource: Arc<Resource>| resource.id.plural == "customresourcedefinitions";
+        let is_definition = |resource: Arc<ServedKind>| resource.id.plural == "customresourcedefinitions";
         let mut targets = self.scenario.steps.iter().flat_map(|step| step.action.targets());
         let changes_one = targets.any(|selection| self.catalog.of_selection(selection).is_ok_and(is_definition));
         let mut definitions =
@@ -189,24 +195,25 @@ impl Known<'_> {
         !self.foreign_kinds && !changes_one && !repeats_one
     }
 
-    /// The installer drops an unknown field without a word, and tries an invalid object until its time is up. A scenario
-    /// may be about just that, so these are only notes.
+    /// A note for each field of a Day-0 manifest that does not fit its schema. The installer drops
+    /// an unknown field in silence, and retries an invalid object until its time is up. A scenario
+    /// may be about just that, so these are no mistakes.
     fn day0_misfits(&self) -> Vec<String> {
         let known = self.scenario.day0.iter().filter_map(|it| Some((it, self.catalog.of_manifest(it).ok()?)));
         let note = |misfit: Diagnostic| {
-            let help = misfit.help.map(|help| format!("; {help}")).unwrap_or_default();
-            let site = misfit.place.map(|place| place.site()).unwrap_or_default();
-            format!("{}:{}: {}{help}", site.file, site.line, misfit.message)
+            let site = misfit.place.as_ref().map(|place| place.site()).unwrap_or_default();
+            format!("{}:{}: {}", site.file, site.line, misfit.one_line())
         };
         known.flat_map(|(manifest, resource)| misfits(manifest, &resource)).map(note).collect()
     }
 
-    /// An unknown kind is left for the run to find, where something else may bring it.
+    /// Passes over an unknown kind, if something that the scenario does not show may bring it. The
+    /// run then finds out.
     fn tolerating<T>(&self, found: Result<T, Diagnostic>) -> Result<Option<T>, Diagnostic> {
         if self.foreign_kinds { Ok(found.ok()) } else { found.map(Some) }
     }
 
-    fn resource(&self, selection: &Selection) -> Result<Option<Arc<Resource>>, Diagnostic> {
+    fn resource(&self, selection: &Selection) -> Result<Option<Arc<ServedKind>>, Diagnostic> {
         if is_deferred(&selection.kind) { Ok(None) } else { self.tolerating(self.catalog.of_selection(selection)) }
     }
 
@@ -218,7 +225,8 @@ impl Known<'_> {
         Some(Warning::new(WarningKind::Unused, written, message))
     }
 
-    /// The same in a step, and of a `namespace` beside objects that all name another or have none.
+    /// Warns of a step's `namespace` that has no effect: in its selection, or beside objects that
+    /// all name another or have none.
     fn idle_namespace_in(&self, step: &Step) -> Option<Warning> {
         if let Action::Expect { check, .. } = &step.action {
             return self.idle_namespace(&check.selection);
@@ -226,7 +234,7 @@ impl Known<'_> {
         let Some(written) = step.node.get("namespace") else {
             return step.action.targets().iter().find_map(|selection| self.idle_namespace(selection));
         };
-        let is_namespaced = |found: Result<Arc<Resource>, _>| !found.is_ok_and(|resource| !resource.namespaced);
+        let is_namespaced = |found: Result<Arc<ServedKind>, _>| !found.is_ok_and(|resource| !resource.namespaced);
         let of_objects = step.action.objects().iter().map(|manifest| {
             let own = Some(manifest.field("/metadata/namespace")).filter(|own| !own.is_empty());
             (own, is_namespaced(self.catalog.of_manifest(manifest)))
@@ -265,14 +273,24 @@ impl Known<'_> {
             Action::Mock(replaced) => {
                 let node = node.near("mock");
                 let declared = self.scenario.mocks.keys().map(String::as_str);
-                match replaced.keys().find(|name| !declared.clone().any(|its| mocks::host(its) == mocks::host(name))) {
+                match replaced.keys().find(|name| !declared.clone().any(|its| mock::host(its) == mock::host(name))) {
                     Some(name) => {
                         Err(node.key_error(name, format!("`{name}` is not under `mocks`")).suggest(name, declared))
                     }
                     None => validate_mocks(replaced, node),
                 }
             }
-            _ => Ok(()),
+            // The objects and the targets of these have been checked, and they name nothing else in
+            // the cluster.
+            Action::Apply { .. }
+            | Action::Create { .. }
+            | Action::Patch { .. }
+            | Action::Taint { .. }
+            | Action::Delete { .. }
+            | Action::Reboot(_) => Ok(()),
+            // The platform and the machines are checked when the scenario is compiled.
+            Action::Upgrade { .. } | Action::Join(_) | Action::Leave(_) | Action::Install => Ok(()),
+            Action::Sleep(_) | Action::Settle { .. } | Action::Script { .. } => Ok(()),
         }
     }
 
@@ -309,7 +327,7 @@ fn validate_mocks(declared: &Mocks, node: &Node) -> Result<(), Diagnostic> {
             return Err(node.key_error(name, "a mock's name is a host name: small letters, digits and `-`"));
         }
         for (rule, written) in rules.iter().zip(node.near(name).items()) {
-            mocks::compile(rule).map(drop).map_err(|cause| written.error(cause))?;
+            rule.compile().map(drop).map_err(|cause| written.error(cause))?;
         }
     }
     Ok(())

@@ -1,29 +1,28 @@
-//! `$(name)`: values when the file is loaded, and fields of saved objects when a step runs.
+//! Replaces the references `$(name)` and `$(name.path)` in a scenario.
+//!
+//! A name is an entry of `values`, which is known when the file is loaded, or an object that a step
+//! will `save`. A reference to a saved object is *deferred*: it stays as it is until its step runs.
+//! So there are two passes. The first inserts values, and the last inserts what is left and turns
+//! the escape `$$(` into `$(`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{
-        Arc, LazyLock,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
 };
 
-use regex::Regex;
-
 use super::budget::Budget;
-use crate::input::{Data, Diagnostic, Node};
+use crate::input::{
+    Data, Diagnostic, Node,
+    references::{REFERENCE, SEGMENTS},
+};
 
-/// The most text that references may insert into one value or step, since values that repeat values grow exponentially.
+/// The most text that references may insert into one value or step, since values that repeat values
+/// grow exponentially.
 const MAX_INSERTED: usize = 4 << 20;
 const MAX_VALUES: usize = 10_000;
-
-const SEGMENT: &str = r#"\.([A-Za-z0-9_-]+)|\[([0-9]+)\]|\['([^']*)'\]|\["([^"]*)"\]"#;
-static SEGMENTS: LazyLock<Regex> = LazyLock::new(|| Regex::new(SEGMENT).expect("a valid pattern"));
-static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = format!(r"\$\$\(|\$\((?<name>[A-Za-z_][A-Za-z0-9_-]*)(?<path>(?:{SEGMENT})*)\)");
-    Regex::new(&pattern).expect("a valid pattern")
-});
-
 /// What names stand for.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Scope {
@@ -50,22 +49,6 @@ impl Definition {
     }
 }
 
-/// Whether `text` still waits for a saved object.
-pub(crate) fn is_deferred(text: &str) -> bool {
-    text.contains("$(") && REFERENCE.captures_iter(text).any(|reference| reference.name("name").is_some())
-}
-
-/// `node` with everything that looks like a reference escaped, so that it reads back as it is.
-pub(crate) fn escaped(node: &Node) -> Node {
-    let data = match &node.data {
-        Data::Text(text) => Data::Text(text.replace("$(", "$$(")),
-        Data::List(items) => Data::List(items.iter().map(escaped).collect()),
-        Data::Map(pairs) => Data::Map(pairs.iter().map(|(key, value)| (escaped(key), escaped(value))).collect()),
-        other => other.clone(),
-    };
-    Node { place: node.place.clone(), data }
-}
-
 struct Pass {
     /// The last pass turns `$$(` into `$(`.
     last: bool,
@@ -89,8 +72,7 @@ impl Scope {
 
     /// Adds the entries of a `values` map. Each may use those before it.
     pub(crate) fn extend(&mut self, values: &Node) -> Result<(), Diagnostic> {
-        values.read::<BTreeMap<String, serde::de::IgnoredAny>>()?;
-        for (key, value) in values.pairs() {
+        for (key, value) in values.map()? {
             if self.known.len() >= MAX_VALUES {
                 return Err(key.error(format!("the limit is {MAX_VALUES} values")));
             }
@@ -112,12 +94,14 @@ impl Scope {
         definition
     }
 
+    /// Notes a name that a step will save an object under.
     pub(crate) fn promise(&mut self, name: &str) {
         self.known.remove(name);
         self.promised.insert(name.to_owned());
     }
 
-    /// Takes over what the steps of an included file promised, and the values that were written for it.
+    /// Takes over what the steps of an included file promised, and the values that were written for
+    /// it.
     pub(super) fn adopt(&mut self, inner: Self) {
         inner.promised.iter().for_each(|name| self.promise(name));
         self.written.extend(inner.written);

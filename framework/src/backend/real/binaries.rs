@@ -1,4 +1,7 @@
-//! The control plane as processes on this machine.
+//! The `binaries` backend: etcd and Kubernetes' control plane as processes on this machine.
+//!
+//! The programs are found in `$KUBEBUILDER_ASSETS` or on the `PATH`. They run in a private folder,
+//! where each also writes its log, and the API server listens on a free port of loopback.
 
 use std::{
     env,
@@ -18,7 +21,8 @@ use super::{
     programs::{self, Setup},
 };
 
-/// etcd asks for no credentials, so it listens on sockets in a private folder. It wants them named like hosts.
+/// etcd asks for no credentials, so it listens on sockets in a private folder. It wants them named
+/// like hosts.
 const ETCD: [&str; 2] = ["unix://clients:0", "unix://peers:0"];
 
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
@@ -39,8 +43,11 @@ impl Owner for Processes {
     fn ended(&self) -> BoxFuture<'_, Option<String>> {
         let mut running = self.running.lock();
         let ended = running.iter_mut().find_map(|(program, child)| child.try_wait().ok()?.map(|_| *program));
-        let last_words = |program| programs::last_words(program, &fs::read(self.log(program)).unwrap_or_default());
-        Box::pin(std::future::ready(ended.map(last_words)))
+        let report = ended.map(|program| match fs::read(self.log(program)) {
+            Ok(log) => programs::exit_report(program, &log),
+            Err(error) => format!("{program} ended, and its log cannot be read: {error}"),
+        });
+        Box::pin(std::future::ready(report))
     }
 }
 
@@ -48,7 +55,8 @@ impl Drop for Processes {
     fn drop(&mut self) {
         for (_, child) in self.running.get_mut().iter_mut().rev() {
             // Either call fails only if the program has already ended.
-            let _ = (child.kill(), child.wait());
+            let _ = child.kill();
+            let _ = child.wait();
         }
     }
 }
@@ -73,12 +81,20 @@ pub(super) fn find(program: &str) -> Result<PathBuf, BoxError> {
 pub(super) async fn start(scratch: &Path) -> Result<Reached, BoxError> {
     let mut attempt = 1;
     loop {
-        match start_in(scratch.join(format!("control-plane-{attempt}"))).await {
-            // Anything may take a free port before the API server has bound it.
-            Err(error) if attempt < 3 && error.to_string().contains("address already in use") => attempt += 1,
+        let folder = scratch.join(format!("control-plane-{attempt}"));
+        match start_in(folder.clone()).await {
+            // Another program may take the free port before the API server has bound it.
+            Err(_) if attempt < 3 && has_lost_its_port(&folder) => attempt += 1,
             started => return started,
         }
     }
+}
+
+/// The API server exits with 1 whatever went wrong, so only its log tells this cause from the
+/// others.
+fn has_lost_its_port(folder: &Path) -> bool {
+    let log = fs::read_to_string(folder.join("kube-apiserver.log"));
+    log.is_ok_and(|log| log.contains("address already in use"))
 }
 
 async fn start_in(folder: PathBuf) -> Result<Reached, BoxError> {
@@ -93,10 +109,13 @@ async fn start_in(folder: PathBuf) -> Result<Reached, BoxError> {
         let mut command = Command::new(find(program)?);
         let output = File::create(processes.log(program))?;
         command.args(setup.arguments(program, ETCD, "127.0.0.1")).current_dir(&folder).stdin(Stdio::null());
-        // They talk only to each other and to this process.
-        PROXY_VARIABLES.iter().for_each(|variable| _ = command.env_remove(variable));
-        let child = command.stdout(output.try_clone()?).stderr(output).spawn();
-        processes.running.lock().push((program, child.map_err(|error| format!("cannot start {program}: {error}"))?));
+        // These programs talk only to each other and to this process, so they must not use a proxy.
+        for variable in PROXY_VARIABLES {
+            command.env_remove(variable);
+        }
+        command.stdout(output.try_clone()?).stderr(output);
+        let child = command.spawn().map_err(|error| format!("cannot start {program}: {error}"))?;
+        processes.running.lock().push((program, child));
         if let Some(path) = programs::sign_of_life(program) {
             programs::await_path(&config, path, || processes.ended()).await?;
         }

@@ -1,4 +1,8 @@
-//! The control plane as four containers that share one network namespace, through testcontainers.
+//! The `container` backend: etcd and Kubernetes' control plane as four containers, started through
+//! testcontainers.
+//!
+//! The first container owns a network namespace, which the others join, so they reach each other on
+//! loopback. Only the API server's port is published, and only on this machine's loopback.
 
 use std::collections::HashMap;
 
@@ -39,9 +43,7 @@ pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError>
     let mut containers = Containers(Vec::new());
     let run = https::new_secret();
     for program in programs::NAMES {
-        let image = options.image.as_deref().unwrap_or(if program == "etcd" { ETCD_IMAGE } else { IMAGE });
-        let image =
-            options.etcd_image.as_deref().filter(|_| program == "etcd").unwrap_or(image).replace("{program}", program);
+        let image = image_of(program, options);
         let (name, tag) = image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((&image, "latest"));
         let mut generic = GenericImage::new(name, tag).with_entrypoint(program);
         let network = containers.0.first().map(|(_, first)| format!("container:{}", first.id()));
@@ -83,9 +85,17 @@ pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError>
     Ok(Reached { config, webhook_address, routes_by_endpoints: true, owner: Some(Box::new(containers)) })
 }
 
+/// The user's image for a program, or else the one that Kubernetes publishes.
+fn image_of(program: &str, options: &BackendOptions) -> String {
+    let template = match program {
+        "etcd" => options.etcd_image.as_deref().or(options.image.as_deref()).unwrap_or(ETCD_IMAGE),
+        _ => options.image.as_deref().unwrap_or(IMAGE),
+    };
+    template.replace("{program}", program)
+}
 impl Owner for Containers {
     fn ended(&self) -> BoxFuture<'_, Option<String>> {
-        Box::pin(self.last_words())
+        Box::pin(self.exit_report())
     }
 }
 
@@ -95,10 +105,11 @@ impl Containers {
         setup.config(self.0[0].1.get_host_port_ipv4(PORT).await?).await
     }
 
-    async fn last_words(&self) -> Option<String> {
+    async fn exit_report(&self) -> Option<String> {
         for (program, container) in &self.0 {
             if container.is_running().await.is_ok_and(|running| !running) {
-                return Some(programs::last_words(program, &container.stderr_to_vec().await.unwrap_or_default()));
+                let log = container.stderr_to_vec().await.unwrap_or_else(|error| error.to_string().into());
+                return Some(programs::exit_report(program, &log));
             }
         }
         None

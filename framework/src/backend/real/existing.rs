@@ -1,4 +1,7 @@
-//! A cluster that a kubeconfig names, and whether it may be used.
+//! The `kubeconfig` backend: a cluster that exists already, and that the user names.
+//!
+//! A run adds nodes, CRDs and webhooks, so the cluster is refused unless it is plainly a throwaway
+//! one: local, without OpenShift, and with no nodes but kind's. `--disposable` overrides that.
 
 use std::{net::IpAddr, path::Path};
 
@@ -21,7 +24,9 @@ pub(super) async fn open(options: &BackendOptions) -> Result<Reached, BoxError> 
         );
     }
     let host = config.cluster_url.host().unwrap_or_default();
-    if let Some(doubt) = doubt(host, &groups["groups"], &nodes["items"]).filter(|_| !options.disposable) {
+    if !options.disposable
+        && let Some(doubt) = doubt(host, &groups["groups"], &nodes["items"])
+    {
         let advice = "A run adds nodes, CRDs and webhooks to it. If that can do no harm, pass --disposable";
         return Err(format!("refusing the cluster at {}: {doubt}. {advice}", config.cluster_url).into());
     }
@@ -39,7 +44,8 @@ pub(super) fn is_loopback(host: &str) -> bool {
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
-/// Why the cluster may be one that somebody relies on. Loopback alone proves nothing, as it can be a tunnel.
+/// Why the cluster may be one that somebody relies on. Loopback alone proves nothing, as it can be
+/// a tunnel.
 fn doubt(host: &str, groups: &Value, nodes: &Value) -> Option<String> {
     if items(groups).any(|group| text(group, "/name").ends_with(".openshift.io")) {
         return Some("it is an OpenShift cluster, whose own operators would act on the run's MachineConfigs".into());

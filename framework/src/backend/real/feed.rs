@@ -1,4 +1,8 @@
-//! Fills the journal from a watch on every kind that the server has, and on each that a CRD adds.
+//! Fills the journal of a run on a real API server.
+//!
+//! A real server does not report its writes, as the emulator's does. So this watches every kind
+//! that the server has, and each kind that a CRD adds later. A watch does not say who wrote an
+//! object, so these entries have no author.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -15,10 +19,7 @@ use serde_json::Value;
 use tower::BoxError;
 
 use super::{Residents, Server, fence::Fence, items, objects, restraints, text};
-use crate::{
-    journal::{GroupResource, Journal, Verb},
-    watched::Watched,
-};
+use crate::journal::{GroupResource, Journal, Verb, Watched};
 
 const RETRY: Duration = Duration::from_millis(250);
 const FIRST_LISTS: Duration = Duration::from_secs(60);
@@ -34,12 +35,13 @@ pub(super) struct Feed {
 
 struct Kind {
     watched: Watched,
-    /// How its first list went, once it has ended.
-    first_list: Option<Result<(), String>>,
+    /// How the kind's first list went, once it has ended.
+    first_list: Option<Result<(), watcher::Error>>,
 }
 
 impl Feed {
-    /// Returns once the journal has all that the cluster holds. `residents` is for a cluster that is somebody else's.
+    /// Returns once the journal has all that the cluster holds. `residents` is for a cluster that
+    /// is somebody else's.
     pub(super) async fn start(
         server: &Server,
         journal: &Journal,
@@ -52,7 +54,8 @@ impl Feed {
         let mut feed = Self { server, journal, fence, residents, events: SelectAll::new(), kinds: BTreeMap::new() };
         for api_version in objects::api_versions(&feed.server).await? {
             // An aggregated API that is down must not keep the others from being watched.
-            for resource in objects::stored_kinds(&feed.server, &api_version).await.unwrap_or_default() {
+            let Ok(resources) = objects::stored_kinds(&feed.server, &api_version).await else { continue };
+            for resource in resources {
                 feed.watch(resource);
             }
         }
@@ -62,11 +65,14 @@ impl Feed {
             }
         };
         tokio::time::timeout(FIRST_LISTS, listed).await.map_err(|_| "the API server did not answer every list")?;
-        let mut failed = feed.kinds.iter().filter_map(|(id, kind)| Some((id, kind.first_list.clone()?.err()?)));
-        if let Some((id, error)) = failed.next().filter(|_| feed.residents.is_some()) {
-            return Err(
-                format!("refusing the cluster: its {id} cannot be listed, and so not protected: {error}").into()
-            );
+        for (id, kind) in &feed.kinds {
+            if feed.residents.is_some()
+                && let Some(Err(error)) = &kind.first_list
+            {
+                return Err(
+                    format!("refusing the cluster: its {id} cannot be listed, and so not protected: {error}").into()
+                );
+            }
         }
         Ok(feed)
     }
@@ -86,7 +92,8 @@ impl Feed {
         let config = watcher::Config { field_selector, ..Default::default() };
         let api = Api::<DynamicObject>::all_with(self.server.0.clone(), &resource);
         let its_id = id.clone();
-        // A new CRD is served within moments, and its first objects may not last long. So there is no growing backoff.
+        // A failed watch is retried at a fixed, short interval. A new CRD is served within moments,
+        // and a growing backoff could miss its first objects.
         let events = watcher(api, config).then(move |event| {
             let id = its_id.clone();
             async move {
@@ -106,7 +113,7 @@ impl Feed {
         let event = match event {
             Ok(event) => event,
             Err(error) => {
-                kind.first_list.get_or_insert(Err(error.to_string()));
+                kind.first_list.get_or_insert(Err(error));
                 return;
             }
         };
@@ -116,8 +123,11 @@ impl Feed {
         for (mut change, mut object) in kind.watched.take(event) {
             let foreign =
                 self.residents.as_ref().is_some_and(|residents| residents.is_foreign(&change.subject, &object));
-            if self.residents.is_some() && !foreign && restraints::conceal(&id, &mut object) {
-                change.object = object.to_string().into();
+            if self.residents.is_some() && !foreign {
+                let may_have_changed = restraints::conceal(&id, &mut object);
+                if may_have_changed {
+                    change.object = object.to_string().into();
+                }
             }
             let is_definition =
                 id.is("apiextensions.k8s.io", "customresourcedefinitions") && change.verb != Verb::Delete;
@@ -129,13 +139,14 @@ impl Feed {
     }
 
     fn watch_defined(&mut self, definition: &Value) {
-        let established = crate::conditions::is_true(definition, "Established");
-        let versions = items(&definition["spec"]["versions"]).filter(|version| version["served"] == true);
-        if let Some(version) = versions.max_by_key(|version| version["storage"] == true).filter(|_| established) {
-            let [group, kind, plural] =
-                ["/spec/group", "/spec/names/kind", "/spec/names/plural"].map(|at| text(definition, at));
-            let kind = GroupVersionKind::gvk(group, text(version, "/name"), kind);
-            self.watch(ApiResource::from_gvk_with_plural(&kind, plural));
+        if !crate::object::conditions::is_true(definition, "Established") {
+            return;
         }
+        // Prefer the storage version, which needs no conversion webhook.
+        let served = items(&definition["spec"]["versions"]).filter(|version| version["served"] == true);
+        let Some(version) = served.max_by_key(|version| version["storage"] == true) else { return };
+        let group = text(definition, "/spec/group");
+        let kind = GroupVersionKind::gvk(group, text(version, "/name"), text(definition, "/spec/names/kind"));
+        self.watch(ApiResource::from_gvk_with_plural(&kind, text(definition, "/spec/names/plural")));
     }
 }

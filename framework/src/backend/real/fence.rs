@@ -1,9 +1,13 @@
 //! Keeps a run away from the real nodes of a cluster, and from their pods.
+//!
+//! It works in three ways. Lists and watches get a field selector that hides those nodes and pods.
+//! A write that names a real node is refused. And each pod that the run asks for gets a node
+//! selector that only emulated nodes match.
 
 use serde_json::Value;
 use tower::BoxError;
 
-use super::{Server, Target, Write, items, text};
+use super::{Forbidden, Server, Target, Write, items, text};
 
 /// The label of every emulated node.
 pub(super) const EMULATED: &str = "kubestage.io/emulated";
@@ -30,7 +34,8 @@ impl Fence {
         !self.real_nodes.is_empty()
     }
 
-    /// Leaves these out of lists of namespaces, so that nothing which serves every namespace puts its objects there.
+    /// Leaves these out of lists of namespaces. A controller that writes into every namespace then
+    /// leaves them alone.
     pub(super) fn hide_namespaces(&mut self, names: Vec<String>) {
         self.hidden_namespaces = names;
     }
@@ -62,22 +67,25 @@ impl Fence {
         format!("{path}?{}", query.extend_pairs(others).append_pair("fieldSelector", &terms.join(",")).finish())
     }
 
-    pub(super) fn allows(&self, write: &Write) -> Result<(), String> {
+    /// Refuses a write that changes a real node, or puts a pod on one.
+    pub(super) fn allows(&self, write: &Write) -> Result<(), Forbidden> {
         let Write { target, body, .. } = write;
         let own_name = if target.is("", "nodes") { target.name.as_str() } else { "" };
         let pod_node = pod_spec(target).map_or("", |spec| text(body, &format!("{spec}/nodeName")));
-        let named = [own_name, pod_node, if target.subresource == "binding" { text(body, "/target/name") } else { "" }];
-        if let Some(node) = self.real_nodes.iter().find(|node| named.contains(&node.as_str())) {
-            return Err(format!("kubestage keeps away from the real node {node}"));
+        let bound_node = if target.subresource == "binding" { text(body, "/target/name") } else { "" };
+        let named = [own_name, pod_node, bound_node];
+        match self.real_nodes.iter().find(|node| named.contains(&node.as_str())) {
+            Some(node) => Err(Forbidden::RealNode(node.clone())),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Ties the pods that a write asks for to emulated nodes. Says whether it changed the write.
     pub(super) fn confine(&self, write: &mut Write) -> bool {
         let spec = pod_spec(&write.target).filter(|_| !self.real_nodes.is_empty());
         let Some(Value::Object(spec)) = spec.and_then(|spec| write.body.pointer_mut(spec)) else { return false };
-        // A pod that names its node needs no scheduler, and a static pod's mirror must equal its file.
+        // A pod that names its node needs no scheduler, and a static pod's mirror must equal its
+        // file.
         if spec.contains_key("nodeName") {
             return false;
         }

@@ -1,8 +1,9 @@
-//! Keeps the first node from overtaking the install.
+//! Keeps the first node from overtaking the install, on a real backend.
 //!
-//! A machine takes minutes to come up, by when the installer and the operators have created all that they can without it. In
-//! real time the boot shrinks to seconds, and API calls do not shrink at all. Which comes first would then depend on how
-//! busy this machine is. So the first Node is created only once nothing else has been for a while.
+//! A real machine takes minutes to boot. By then the installer and the operators have created all
+//! that they can without it. On a real backend the boot shrinks to seconds, but API calls take as
+//! long as ever, so the order would depend on how busy this machine is. To keep the order, the
+//! first Node is created only once nothing else has been created for a while.
 
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 /// Longer than the installer takes to find a new kind and to use it, which is two of its sweeps.
 const QUIET: Duration = Duration::from_secs(7);
-/// Something may go on creating objects for ever.
+/// The longest wait, in case some controller never stops creating objects.
 const LONGEST: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(250);
 
@@ -44,7 +45,8 @@ impl FirstNode {
 mod tests {
     use super::*;
 
-    /// How many seconds a Node waits while objects are created, one a second, for so many `seconds`.
+    /// How many seconds a Node waits while objects are created, one a second, for so many
+    /// `seconds`.
     async fn wait_beside_creations(first: &FirstNode, seconds: u32) -> u64 {
         let started = Instant::now();
         let create = async {

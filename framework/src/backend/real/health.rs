@@ -1,7 +1,8 @@
 //! Notices that a real control plane has died.
 //!
-//! Checks read the journal, which then only stands still. A `for` or an invariant would pass on that, and any other check
-//! would blame the scenario. So the control plane is asked all along, and once more at the end.
+//! Checks read the journal, and a dead control plane only makes that stand still. A `for` or an
+//! invariant would then pass, and any other check would blame the scenario. So the run probes the
+//! API server throughout, and once more at the end.
 
 use std::time::Duration;
 
@@ -17,9 +18,10 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// To answer this, the server needs etcd too.
 const PROBE: &str = "/api/v1/namespaces/default";
 
-/// What makes a control plane the run's own. If it has started it, it ends it when dropped.
+/// Held for a control plane that belongs to the run alone. If the run started the control plane,
+/// dropping this stops it.
 pub(super) trait Owner: Send + Sync {
-    /// The last words of a program that has stopped, as far as it can tell.
+    /// The end of the log of a program that has stopped, if one is known to have.
     fn ended(&self) -> BoxFuture<'_, Option<String>> {
         Box::pin(std::future::ready(None))
     }
@@ -34,9 +36,9 @@ impl Attachment {
         let mut cause = String::new();
         for _ in 0..TRIES {
             if let Some(owner) = &self.owner
-                && let Some(last_words) = owner.ended().await
+                && let Some(exit_report) = owner.ended().await
             {
-                return Some(format!("the control plane has died: {last_words}"));
+                return Some(format!("the control plane has died: {exit_report}"));
             }
             cause = match timeout(PATIENCE, self.gateway.server.get(PROBE)).await {
                 Ok(Ok(_)) => return None,

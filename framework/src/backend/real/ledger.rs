@@ -1,4 +1,8 @@
-//! What a run has created in a cluster that outlives it, and the removal of exactly that.
+//! Removes a run's objects from a cluster that outlives the run, and nothing else.
+//!
+//! The ledger notes the UID of each object that a request of the run creates. At the end it adds
+//! what controllers have made for those objects, which it finds in the journal by owner references,
+//! and deletes them all.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -16,7 +20,7 @@ use super::{
 };
 use crate::journal::{Entry, Journal, OWN_GROUP, Verb};
 
-/// Less than a worker is given to stop.
+/// The limit of the clean-up. It is below the time that a run's process is given to stop.
 const PATIENCE: Duration = Duration::from_secs(50);
 /// Longer than the journal lags behind the server.
 const ROUND: Duration = Duration::from_secs(1);
@@ -28,7 +32,8 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    /// To be held for the length of a write.
+    /// Marks a write as under way, until the token is dropped. The clean-up waits for such writes
+    /// first.
     pub(super) fn begin(&self) -> TaskTrackerToken {
         self.writes.token()
     }
@@ -37,7 +42,8 @@ impl Ledger {
         self.created.lock().extend(object["metadata"]["uid"].as_str().map(str::to_owned));
     }
 
-    /// Deletes round after round, as the real controllers go on replacing what an owner still asks for.
+    /// Deletes round after round, as the real controllers go on replacing what an owner still asks
+    /// for.
     pub(super) async fn remove_all(
         &self,
         server: &Server,
@@ -58,7 +64,9 @@ impl Ledger {
             }
             let left = ours.left();
             quiet_rounds = if left.is_empty() { quiet_rounds + 1 } else { 0 };
-            if let Some(stuck) = left.first().filter(|_| Instant::now() > deadline) {
+            if let Some(stuck) = left.first()
+                && Instant::now() > deadline
+            {
                 return Err(format!(
                     "{} objects of the run are still in the cluster, such as {}",
                     left.len(),
@@ -82,9 +90,10 @@ impl Ledger {
 struct Ours {
     uids: BTreeSet<String>,
     nodes: BTreeSet<String>,
-    /// By UID: the latest entry of each object that exists, and what it hangs on.
+    /// The latest entry of each object that exists, by UID.
     live: std::collections::BTreeMap<String, Arc<Entry>>,
-    /// An object's UID, and the UID or the node name that makes it ours if that is.
+    /// Each pair is an object's UID, and the UID of its owner or the name of its node. If that is
+    /// the run's, so is the object.
     ties: BTreeSet<(String, String)>,
 }
 
@@ -92,7 +101,8 @@ impl Ours {
     fn follow(&mut self, entry: Arc<Entry>, residents: &Residents) {
         let object = entry.value();
         let uid = text(&object, "/metadata/uid").to_owned();
-        // Whatever has happened to it since, what was there before the run is never the run's to remove.
+        // Whatever has happened to it since, what was there before the run is never the run's to
+        // remove.
         if entry.resource.group == OWN_GROUP || residents.was_there(&uid) {
             return;
         }
@@ -109,6 +119,7 @@ impl Ours {
         };
     }
 
+    /// The run's objects that still exist. Ownership is followed until it finds no more.
     fn left(&mut self) -> Vec<Arc<Entry>> {
         let mut known = 0;
         while known != self.uids.len() {
@@ -121,7 +132,7 @@ impl Ours {
     }
 }
 
-/// A failure shows in the next round.
+/// Deletes one object. If that fails, the next round finds the object again.
 async fn remove(server: &Server, entry: &Entry) {
     let object = entry.value();
     let id = Id::new(text(&object, "/apiVersion"), &entry.resource.plural, &object);

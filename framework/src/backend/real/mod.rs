@@ -1,4 +1,14 @@
-//! A real control plane in place of the emulated one. The kubelet, host and OpenShift fakes attach to it as clients.
+//! A real control plane in place of the emulated one. The fakes of the kubelet, the hosts and
+//! OpenShift attach to it as clients.
+//!
+//! Four modules each bring a cluster up, or find one: `binaries`, `container`, `kind` and
+//! `existing`. The rest is the same for all. `feed` fills the journal from watches, and `health`
+//! notices if the control plane dies.
+//!
+//! Every request of the run passes the [`Gateway`]. That points webhooks at this process
+//! (`webhooks`), and keeps the run off real nodes (`fence`). In a cluster that is somebody else's,
+//! it also protects what is there (`residents`, `restraints`), and notes what to remove afterwards
+//! (`ledger`).
 
 mod binaries;
 #[cfg(feature = "container")]
@@ -34,14 +44,15 @@ use tokio_util::task::AbortOnDropHandle;
 use tower::BoxError;
 
 use super::{BackendKind, BackendOptions, ControlPlane, Wiring};
-use crate::journal::Journal;
+use crate::journal::{GroupResource, Journal};
 
-/// A cluster that is up.
+/// A cluster that is up, and how to reach it.
 struct Reached {
     config: kube::Config,
     /// An address of this machine at which the API server can call webhooks.
     webhook_address: Option<IpAddr>,
-    /// Whether the server is known to call a Service by its endpoints, and so to dial nothing while it has none.
+    /// Whether the server is known to call a Service by its endpoints, and so to dial nothing while
+    /// it has none.
     routes_by_endpoints: bool,
     /// `None` for a cluster that is somebody else's.
     owner: Option<Box<dyn Owner>>,
@@ -79,10 +90,9 @@ pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<Co
     let Reached { config, webhook_address, routes_by_endpoints, owner } = reached;
     let server = Server::new(config)?;
     let journal = wiring.journal.clone().ok_or("a real backend needs a journal")?;
-    let fence = fence::Fence::survey(&server).await?;
+    let mut fence = fence::Fence::survey(&server).await?;
     let residents = owner.is_none().then(|| Arc::new(Residents::new(&journal, options.allow_daemon_sets)));
     let feed = feed::Feed::start(&server, &journal, &fence, residents.clone()).await?;
-    let mut fence = fence;
     if let Some(residents) = &residents {
         residents.survey(&server).await.map_err(|cause| format!("refusing the cluster: {cause}"))?;
         fence.hide_namespaces(residents.hidden_namespaces());
@@ -101,13 +111,15 @@ pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<Co
     let sender = gateway.clone();
     let keeper = gateway.clone();
     let service = HttpService::new(tower::service_fn(move |request| sender.clone().send(request)));
-    let tasks = [tokio::spawn(feed.run()), tokio::spawn(async move { keeper.webhooks.keep_in_step().await })];
-    let attachment = Attachment { _tasks: tasks.map(AbortOnDropHandle::new).into(), gateway, journal, owner };
+    let feeding = AbortOnDropHandle::new(tokio::spawn(feed.run()));
+    let switching = AbortOnDropHandle::new(tokio::spawn(async move { keeper.webhooks.keep_in_step().await }));
+    let attachment = Attachment { _tasks: vec![feeding, switching], gateway, journal, owner };
     Ok(ControlPlane { service, emulated: None, real: Some(attachment), machines: Default::default() })
 }
 
 impl Attachment {
-    /// Takes the run's objects out of a cluster that outlives it. Call it once the fakes have stopped.
+    /// Takes the run's objects out of a cluster that outlives it. Call it once the fakes have
+    /// stopped.
     pub(crate) async fn leave(self) -> Result<(), BoxError> {
         let Gateway { residents, ledger, server, .. } = &*self.gateway;
         match residents {
@@ -121,13 +133,28 @@ impl Attachment {
 struct Gateway {
     server: Server,
     fence: fence::Fence,
-    /// Of a cluster that is somebody else's.
+    /// Present in a cluster that is somebody else's.
     residents: Option<Arc<Residents>>,
     webhooks: webhooks::Webhooks,
     ledger: ledger::Ledger,
     first_node: first_node::FirstNode,
 }
 
+/// Why the gateway does not pass a write on.
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum Forbidden {
+    #[error("kubestage keeps away from the real node {0}")]
+    RealNode(String),
+    #[error("kubestage leaves {resource} {name:?} alone, as it is not the run's")]
+    ForeignObject { resource: GroupResource, name: String },
+    #[error("kubestage uses none of the quota of {namespace}. Use another namespace")]
+    ForeignQuota { namespace: String },
+    #[error(
+        "kubestage puts no {resource} beside {workload}, which was there before the run: controllers could \
+         mix the two up by their labels. Use another namespace"
+    )]
+    ForeignWorkload { resource: GroupResource, workload: String },
+}
 /// A request that changes something.
 #[derive(Clone)]
 struct Write {
@@ -176,7 +203,8 @@ impl Target {
 impl Gateway {
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let (mut parts, body) = request.into_parts();
-        // With this group, NodeRestriction would keep an emulated kubelet from registering with its role.
+        // Drop the group `system:nodes`. With it, NodeRestriction would keep an emulated kubelet
+        // from registering with its role.
         let groups: Vec<_> = parts.headers.get_all("impersonate-group").into_iter().cloned().collect();
         parts.headers.remove("impersonate-group");
         for group in groups.into_iter().filter(|group| group != "system:nodes") {
@@ -197,11 +225,20 @@ impl Gateway {
         if parts.method == Method::POST && Target::of(parts.uri.path()).is("", "nodes") {
             self.first_node.await_turn().await;
         }
-        // A write goes through to its end even if its sender is stopped, so that what it creates is on record.
+        // A write goes through to its end even if its sender is stopped, so that what it creates is
+        // on record.
         tokio::spawn(async move { self.write(Request::from_parts(parts, bytes)).await }).await?
     }
 
-    /// Changes a write so that what it makes keeps to the emulated nodes and to the run. Says whether it changed it.
+    fn admit(&self, write: &Write) -> Result<(), Forbidden> {
+        self.fence.allows(write)?;
+        match &self.residents {
+            Some(residents) => residents.admit(write),
+            None => Ok(()),
+        }
+    }
+    /// Changes a write so that what it makes keeps to the emulated nodes and to the run. Says
+    /// whether it changed it.
     fn confine(&self, write: &mut Write) -> bool {
         let restrained = self.residents.as_ref().is_some_and(|residents| restraints::apply(write, residents));
         let fenced = self.fence.confine(write);
@@ -214,13 +251,11 @@ impl Gateway {
         let mut write = Write {
             method: request.method().clone(),
             target: Target::of(request.uri().path()),
-            body: serde_json::from_slice(request.body()).unwrap_or_default(),
+            body: serde_json::from_slice(request.body()).unwrap_or(Value::Null),
             whole: [Method::POST, Method::PUT].contains(request.method()) || format.contains("apply-patch"),
         };
-        let admitted =
-            self.fence.allows(&write).and_then(|()| self.residents.iter().try_for_each(|it| it.admit(&write)));
-        if let Err(cause) = admitted {
-            return failure(403, "Forbidden", &cause);
+        if let Err(cause) = self.admit(&write) {
+            return failure(403, "Forbidden", &cause.to_string());
         }
         let is_shared = self.residents.is_some() || self.fence.has_real_nodes();
         let confined = if is_shared && patches::can_remove_unnamed(&write) {
@@ -241,7 +276,9 @@ impl Gateway {
         self.first_node.note_creation();
         let (parts, body) = response.into_parts();
         let body = body.collect().await?.to_bytes();
-        self.ledger.note(&serde_json::from_slice(&body).unwrap_or_default());
+        if let Ok(created) = serde_json::from_slice(&body) {
+            self.ledger.note(&created);
+        }
         Ok(Response::from_parts(parts, body.into()))
     }
 }
@@ -275,7 +312,8 @@ impl Server {
         Ok(self.0.send(request.map(Into::into)).await?.map(Body::new))
     }
 
-    /// Gives null for a 404. A patch is a merge patch.
+    /// Sends one request, and gives the answer's JSON. A 404 gives null, and a patch is a merge
+    /// patch.
     async fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value, BoxError> {
         let format = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
@@ -301,7 +339,8 @@ fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }
 
-/// This machine's address on the bridge that a container is on. Connecting a UDP socket sends nothing.
+/// This machine's address on the bridge that a container is on. Connecting a UDP socket sends
+/// nothing.
 fn address_facing(container: IpAddr) -> Result<IpAddr, BoxError> {
     let any: IpAddr = if container.is_ipv4() { [0; 4].into() } else { [0u16; 8].into() };
     let socket = UdpSocket::bind((any, 0))?;

@@ -1,9 +1,13 @@
 //! Finds the kinds that a real API server has, and names and removes objects of any kind.
+//!
+//! The journal's feed and both clean-ups work on whatever the server holds. So this goes by
+//! discovery and plain JSON, and knows no Rust type of any kind.
 
 use std::fmt;
 
 use http::Method;
 use kube::api::{ApiResource, GroupVersionKind};
+use kubestage_sim::resource::Resource;
 use serde_json::{Value, json};
 use tower::BoxError;
 
@@ -21,7 +25,7 @@ pub(super) async fn api_versions(server: &Server) -> Result<Vec<String>, BoxErro
 /// The kinds whose objects the server stores. Those are the ones that can be watched.
 pub(super) async fn stored_kinds(server: &Server, api_version: &str) -> Result<Vec<ApiResource>, BoxError> {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    let discovery = server.get(&root(api_version)).await?;
+    let discovery = server.get(&Resource::discovery(api_version)).await?;
     let stored = items(&discovery["resources"]).filter(|it| items(&it["verbs"]).any(|verb| verb == "watch"));
     let resource = |entry: &Value| {
         let kind = GroupVersionKind::gvk(group, version, text(entry, "/kind"));
@@ -30,12 +34,7 @@ pub(super) async fn stored_kinds(server: &Server, api_version: &str) -> Result<V
     Ok(stored.map(resource).collect())
 }
 
-/// The start of the paths of an API version, such as `/apis/apps/v1`.
-pub(super) fn root(api_version: &str) -> String {
-    if api_version.contains('/') { format!("/apis/{api_version}") } else { format!("/api/{api_version}") }
-}
-
-/// Which object it is. One that is deleted and made again is the same.
+/// Names an object. It has no UID, so an object that is deleted and made again keeps its `Id`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Id {
     pub(super) api_version: String,
@@ -56,18 +55,11 @@ impl Id {
 
     /// The path at which it is created.
     pub(super) fn collection(&self) -> String {
-        let Self { api_version, plural, namespace, .. } = self;
-        let root = root(api_version);
-        if namespace.is_empty() {
-            format!("{root}/{plural}")
-        } else {
-            format!("{root}/namespaces/{namespace}/{plural}")
-        }
+        Resource::new(&self.api_version, &self.plural).collection(&self.namespace)
     }
 
     pub(super) fn path(&self) -> String {
-        let name = percent_encoding::utf8_percent_encode(&self.name, percent_encoding::NON_ALPHANUMERIC);
-        format!("{}/{name}", self.collection())
+        Resource::new(&self.api_version, &self.plural).object(&self.namespace, &self.name)
     }
 
     pub(super) fn is_definition(&self) -> bool {
@@ -82,13 +74,16 @@ impl fmt::Display for Id {
     }
 }
 
-/// Deletes this very object at once. The operators and kubelets that would let go of it have ended with their run.
+/// Deletes this very object at once, finalizers and all. The operators and kubelets that would
+/// release it have ended with their run.
 pub(super) async fn remove(server: &Server, id: &Id, object: &Value) -> Result<(), BoxError> {
     let uid = &object["metadata"]["uid"];
-    // A CRD's finalizer is the server's own. Without it, its objects would stay in etcd, and come back with the next such CRD.
+    // A CRD's finalizer is the server's own. Without it, its objects would stay in etcd, and come
+    // back with the next such CRD.
     if object["metadata"]["finalizers"].is_array() && !id.is_definition() {
         let patch = json!({"metadata": {"uid": uid, "finalizers": null}});
-        // If a webhook refuses this, the object can still be marked for deletion. The caller looks again for what is left.
+        // If a webhook refuses this, the object can still be marked for deletion. The caller looks
+        // again for what is left.
         if let Err(error) = server.call(Method::PATCH, &id.path(), &patch).await {
             tracing::debug!(%id, %error, "the finalizers could not be removed");
         }

@@ -1,7 +1,8 @@
 //! Keeps a patch from taking a workload's pods off the emulated nodes.
 //!
-//! The fence and the restraints change what a write spells out. But a patch can also remove what it does not name. So it is
-//! first compared with the stored object, and made to put back what they have added there.
+//! The fence and the restraints change what a write spells out. But a patch can also remove what it
+//! does not name. So it is first compared with the stored object, and made to put back what they
+//! have added there.
 
 use serde_json::Value;
 
@@ -13,12 +14,13 @@ pub(super) fn can_remove_unnamed(write: &Write) -> bool {
     write.body.is_array() || write.body.pointer(&format!("{spec}/nodeSelector")) == Some(&Value::Null)
 }
 
-/// Adds to such a patch whatever `confine` would add to its result. Says whether it changed the patch.
+/// Adds to such a patch whatever `confine` would add to its result. Says whether it changed the
+/// patch.
 pub(super) fn extend(write: &mut Write, stored: &Value, confine: impl FnOnce(&mut Write)) -> bool {
     let Some(spec) = pod_spec(&write.target) else { return false };
     let selector = format!("{spec}/nodeSelector");
     if let Some(removal) = write.body.pointer_mut(&selector) {
-        // A merge patch that names each label has room for ours.
+        // Spell the removal out label by label. The patch can then also keep the fence's label.
         let labels = stored.pointer(&selector).and_then(Value::as_object).into_iter().flatten();
         *removal = labels.map(|(label, _)| (label.clone(), Value::Null)).collect();
         confine(write);

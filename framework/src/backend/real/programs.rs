@@ -1,4 +1,8 @@
-//! How etcd and the three programs of the control plane are run, as processes or as containers.
+//! How etcd, the API server, the controller manager and the scheduler are started, as processes or
+//! as containers.
+//!
+//! [`Setup`] makes the keys and the configuration files, and gives each program its arguments. A
+//! backend starts the programs in the order of [`NAMES`], and waits for each with [`await_path`].
 
 use std::time::Duration;
 
@@ -8,14 +12,15 @@ use tokio::time::{Instant, sleep};
 use tower::BoxError;
 
 use super::Server;
-use crate::job::Interrupt;
+use crate::system::Interrupt;
 
 /// In the order to start them in.
 pub(super) const NAMES: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
-/// The secrets and the port of one control plane. Its programs run in a folder that holds its [files](Self::files).
+/// The secrets and the port of one control plane. Its programs run in a folder that holds its
+/// [files](Self::files).
 pub(super) struct Setup {
     port: u16,
     token: String,
@@ -32,7 +37,8 @@ impl Setup {
     }
 
     pub(super) fn files(&self) -> [(&'static str, String); 8] {
-        // Whatever the server would dial inside the cluster, a pod or a node, leads to a socket that does not exist.
+        // Whatever the server would dial inside the cluster, a pod or a node, leads to a socket
+        // that does not exist.
         let dead_end =
             json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "/kubestage/no-cluster-network"}}});
         let egress = json!({
@@ -52,9 +58,11 @@ impl Setup {
         ]
     }
 
-    /// `etcd` is the URL of its clients and that of its peers, and `bind` the address that the API server listens on.
+    /// `etcd` is the URL of its clients and that of its peers, and `bind` the address that the API
+    /// server listens on.
     pub(super) fn arguments(&self, program: &str, [client, peer]: [&str; 2], bind: &str) -> Vec<String> {
-        let (port, client_of_server) = (self.port, "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0");
+        let port = self.port;
+        let client_of_server = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0";
         let line = match program {
             "etcd" => format!(
                 "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={client} --advertise-client-urls={client} \
@@ -86,21 +94,22 @@ impl Setup {
     }
 
     fn kubeconfig(&self, port: u16) -> serde_json::Value {
-        crate::kubeconfig::document(&format!("https://127.0.0.1:{port}"), &self.serving.ca_pem, &self.token)
+        crate::system::kubeconfig::document(&format!("https://127.0.0.1:{port}"), &self.serving.ca_pem, &self.token)
     }
 }
 
-/// What shows that the program has done its part of the start.
+/// The path that the API server serves once this program has started, if there is one to wait for.
 pub(super) fn sign_of_life(program: &str) -> Option<&'static str> {
     match program {
         "kube-apiserver" => Some("/readyz"),
-        // It is the last to start, so the controller manager has had its time.
+        // The controller manager makes this account. The scheduler starts last, so waiting for it
+        // here costs least.
         "kube-scheduler" => Some("/api/v1/namespaces/default/serviceaccounts/default"),
         _ => None,
     }
 }
 
-/// Polls `path` until it exists. `ended` gives the last words of a program that has stopped.
+/// Polls `path` until it exists. `ended` reports a program that has stopped meanwhile.
 pub(super) async fn await_path<F: Future<Output = Option<String>>>(
     config: &kube::Config,
     path: &str,
@@ -114,8 +123,8 @@ pub(super) async fn await_path<F: Future<Output = Option<String>>>(
             Ok(_) => format!("{path} is missing"),
             Err(error) => error.to_string(),
         };
-        if let Some(last_words) = ended().await {
-            return Err(last_words.into());
+        if let Some(exit_report) = ended().await {
+            return Err(exit_report.into());
         }
         if Interrupt::happened() || Instant::now() > deadline {
             return Err(format!("the control plane did not come up: {cause}").into());
@@ -124,7 +133,8 @@ pub(super) async fn await_path<F: Future<Output = Option<String>>>(
     }
 }
 
-pub(super) fn last_words(program: &str, log: &[u8]) -> String {
+/// Says that `program` has ended, with the last lines of its log.
+pub(super) fn exit_report(program: &str, log: &[u8]) -> String {
     let log = String::from_utf8_lossy(log);
     let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
     if lines.is_empty() {

@@ -1,9 +1,10 @@
-//! What a cluster that is somebody else's has of its own, and the rules that keep a run from harming it.
+//! Protects the objects that were in a cluster before the run, when the cluster is somebody else's.
 //!
-//! The run's requests all pass the gateway, which can refuse them. The cluster's own scheduler and controllers do not, and
-//! they would happily put a waiting pod on an emulated node, or let a ReplicaSet adopt a pod by its labels. So the cluster
-//! is refused if it has anything that they would act on by themselves, and the run may have workloads only in namespaces
-//! that have nobody else's. Each object is marked as foreign or not, for the journal to keep the foreign ones out of reports.
+//! The run's requests all pass the gateway, which can refuse them. The requests of the cluster's
+//! own scheduler and controllers do not. Those could put a waiting pod on an emulated node, or let
+//! a ReplicaSet adopt a pod by its labels. So the cluster is refused if it has anything that they
+//! would act on by themselves, and the run may have workloads only in namespaces that have nobody
+//! else's. Each object is marked as foreign or not, so that reports can leave the foreign ones out.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -12,10 +13,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tower::BoxError;
 
-use super::{Server, Write, items, restraints, text};
+use super::{Forbidden, Server, Write, items, restraints, text};
 use crate::{
-    conditions,
     journal::{Entry, GroupResource, Journal, Subject, Verb},
+    object::conditions,
 };
 
 pub(super) struct Residents {
@@ -26,7 +27,7 @@ pub(super) struct Residents {
 
 #[derive(Default)]
 struct State {
-    /// Until then, all that the journal is given was there before the run.
+    /// Until the survey is done, every object that the journal gets counts as foreign.
     is_surveyed: bool,
     /// The UIDs of what was there before the run.
     earlier: BTreeSet<String>,
@@ -34,13 +35,15 @@ struct State {
     real_pods: BTreeSet<(String, String)>,
     /// Each namespace that was there, and one of its workloads if it has any.
     namespaces: BTreeMap<String, Option<String>>,
-    /// Those with a ResourceQuota, whose status counts objects of any kind.
+    /// The namespaces with a ResourceQuota, whose status counts objects of any kind.
     with_quota: BTreeSet<String>,
-    /// Where every new object is taken to be the run's: in those that it made, or has workloads in.
+    /// The namespaces that the run has made, or has workloads in. Every new object there is taken
+    /// to be the run's.
     own_namespaces: BTreeSet<String>,
     /// The labels by which the cluster's roles take in other roles.
     aggregating_labels: BTreeSet<String>,
-    /// What the run has asked to create: the resource, the namespace, and the name or `generateName`.
+    /// What the run has asked to create: the resource, the namespace, and the name or
+    /// `generateName`.
     requested: BTreeSet<(GroupResource, String, String)>,
     /// Whether each object so far is foreign, by UID.
     verdicts: HashMap<String, bool>,
@@ -66,7 +69,8 @@ impl Residents {
         Self { journal: journal.clone(), allows_daemon_sets, state: Mutex::default() }
     }
 
-    /// Takes stock, once the journal has what the cluster holds. The error says why a run cannot be kept from it.
+    /// Takes stock, once the journal has what the cluster holds. The error says why a run cannot be
+    /// kept from it.
     pub(super) async fn survey(&self, server: &Server) -> Result<(), BoxError> {
         let nodes = server.get("/api/v1/nodes").await?;
         let pods = server.get("/api/v1/pods").await?;
@@ -117,7 +121,8 @@ impl Residents {
         Ok(())
     }
 
-    /// What the cluster's own controllers would do to an object once the run has nodes, claims or volumes.
+    /// What the cluster's own controllers would do to an object once the run has nodes, claims or
+    /// volumes.
     fn exposure(&self, entry: &Entry) -> Option<String> {
         let phase = || entry.value()["status"]["phase"].take();
         let danger = match (entry.resource.group.as_str(), entry.resource.plural.as_str()) {
@@ -157,38 +162,34 @@ impl Residents {
         self.state.lock().earlier.contains(uid)
     }
 
-    /// Refuses a write that would reach somebody else's object, and notes what any other may create.
-    pub(super) fn admit(&self, write: &Write) -> Result<(), String> {
+    /// Refuses a write that would reach somebody else's object. Of any other write, notes what it
+    /// may create.
+    pub(super) fn admit(&self, write: &Write) -> Result<(), Forbidden> {
         let Write { method, target, body, .. } = write;
         let resource = GroupResource::new(&target.group, &target.plural).stored_as();
         let key = (target.namespace.clone(), target.name.clone());
         let mut state = self.state.lock();
-        let hits = match target.name.is_empty() {
-            false => {
-                self.journal.get(&resource, &key).is_some_and(|entry| entry.foreign)
-                    || (resource.is("", "pods") && state.real_pods.contains(&key))
-            }
-            true if method == Method::DELETE => {
-                let mut all = self.journal.latest(&resource, usize::MAX).into_iter();
-                all.any(|entry| entry.foreign && entry.verb != Verb::Delete && entry.namespace == target.namespace)
-            }
-            true => false,
+        let hits_a_foreign_object = if !target.name.is_empty() {
+            let is_a_real_pod = resource.is("", "pods") && state.real_pods.contains(&key);
+            is_a_real_pod || self.journal.get(&resource, &key).is_some_and(|entry| entry.foreign)
+        } else if method == Method::DELETE {
+            let mut all = self.journal.latest(&resource, usize::MAX).into_iter();
+            all.any(|entry| entry.foreign && entry.verb != Verb::Delete && entry.namespace == target.namespace)
+        } else {
+            false
         };
-        if hits {
-            return Err(format!("kubestage leaves {resource} {:?} alone, as it is not the run's", target.name));
+        if hits_a_foreign_object {
+            return Err(Forbidden::ForeignObject { resource, name: target.name.clone() });
         }
         if !write.whole || !target.subresource.is_empty() {
             return Ok(());
         }
         if state.with_quota.contains(&target.namespace) && target.plural != "events" {
-            return Err(format!("kubestage uses none of the quota of {}. Use another namespace", target.namespace));
+            return Err(Forbidden::ForeignQuota { namespace: target.namespace.clone() });
         }
         if is_workload(&resource.group, &resource.plural) && !target.namespace.is_empty() {
             if let Some(Some(workload)) = state.namespaces.get(&target.namespace) {
-                return Err(format!(
-                    "kubestage puts no {resource} beside {workload}, which was there before the run: controllers could \
-                     mix the two up by their labels. Use another namespace"
-                ));
+                return Err(Forbidden::ForeignWorkload { resource, workload: workload.clone() });
             }
             state.own_namespaces.insert(target.namespace.clone());
         }
@@ -214,12 +215,10 @@ impl Residents {
         } else {
             &subject.namespace
         };
-        let foreign = match () {
-            () if !state.is_surveyed => true,
-            () if requests.any(|request| state.requested.contains(&request)) => false,
-            () if anchors.any(|anchor| state.verdicts.get(anchor) == Some(&true)) => true,
-            () => !state.own_namespaces.contains(namespace),
-        };
+        let is_requested = requests.any(|request| state.requested.contains(&request));
+        let has_a_foreign_owner = anchors.any(|anchor| state.verdicts.get(anchor) == Some(&true));
+        let looks_foreign = has_a_foreign_owner || !state.own_namespaces.contains(namespace);
+        let foreign = !state.is_surveyed || (looks_foreign && !is_requested);
         if !foreign && subject.resource.is("", "namespaces") {
             state.own_namespaces.insert(subject.name.clone());
         }
@@ -227,7 +226,8 @@ impl Residents {
         foreign
     }
 
-    /// Tells of a pod that has come since the survey, and has been put on an emulated node although that is tainted.
+    /// Reports a foreign pod that has been put on an emulated node since the survey, in spite of
+    /// the node's taint.
     pub(super) fn stray_pod(&self) -> Option<String> {
         let nodes: Vec<_> = self.journal.current(&GroupResource::new("", "nodes")).collect();
         let is_stray = |entry: &Entry| {
@@ -264,7 +264,8 @@ mod tests {
     use super::{super::Target, *};
     use crate::journal::Change;
 
-    /// A cluster that has these objects from before the run: each one's resource, kind, namespace and phase.
+    /// A cluster that has these objects from before the run: each one's resource, kind, namespace
+    /// and phase.
     fn residents(objects: &[(&str, &str, &str, &str)]) -> Residents {
         let journal = Journal::new(Clock::real());
         for (plural, kind, namespace, phase) in objects {
@@ -281,7 +282,7 @@ mod tests {
         Residents::new(&journal, false)
     }
 
-    fn admit(residents: &Residents, method: Method, path: &str) -> Result<(), String> {
+    fn admit(residents: &Residents, method: Method, path: &str) -> Result<(), Forbidden> {
         residents.admit(&Write { method, target: Target::of(path), body: json!({}), whole: true })
     }
 
@@ -294,7 +295,7 @@ mod tests {
             (Method::DELETE, "/api/v1/namespaces/a/configmaps"),
             (Method::PATCH, "/apis/events.k8s.io/v1/namespaces/a/events/theirs"),
         ] {
-            assert!(admit(&residents, method, path).unwrap_err().contains("is not the run's"), "{path}");
+            assert!(matches!(admit(&residents, method, path), Err(Forbidden::ForeignObject { .. })), "{path}");
         }
         assert_eq!(admit(&residents, Method::PUT, "/api/v1/namespaces/a/configmaps/ours"), Ok(()));
         assert_eq!(admit(&residents, Method::DELETE, "/api/v1/namespaces/b/configmaps"), Ok(()));
@@ -304,7 +305,8 @@ mod tests {
     async fn nothing_but_events_is_created_under_an_earlier_quota() {
         let residents = residents(&[]);
         residents.state.lock().with_quota.insert("a".into());
-        assert!(admit(&residents, Method::POST, "/api/v1/namespaces/a/secrets").unwrap_err().contains("quota of a"));
+        let refusal = Forbidden::ForeignQuota { namespace: "a".into() };
+        assert_eq!(admit(&residents, Method::POST, "/api/v1/namespaces/a/secrets"), Err(refusal));
         assert_eq!(admit(&residents, Method::POST, "/api/v1/namespaces/a/events"), Ok(()));
         assert_eq!(admit(&residents, Method::POST, "/api/v1/namespaces/b/secrets"), Ok(()));
     }

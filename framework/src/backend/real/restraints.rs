@@ -1,7 +1,9 @@
-//! Changes a run's objects on their way into somebody else's cluster, so that they have no hold on what is there.
+//! Changes a run's objects on their way into somebody else's cluster, so that they have no hold on
+//! what is there.
 //!
-//! Emulated nodes get a taint that only the run's pods tolerate. Webhooks and admission policies get a condition that
-//! leaves other people's requests alone. ClusterRoles lose the labels that would add them to the cluster's own roles.
+//! Emulated nodes get a taint that only the run's pods tolerate. Webhooks and admission policies
+//! get a condition that leaves other people's requests alone. ClusterRoles lose the labels that
+//! would add them to the cluster's own roles.
 
 use serde_json::{Value, json};
 
@@ -17,7 +19,8 @@ pub(super) const RUN_GROUP: &str = "kubestage:run";
 const CONDITION: &str = "kubestage.io/only-the-run";
 const ADMISSION: &str = "admissionregistration.k8s.io";
 
-/// Says whether it changed the write. Only what is written as a map can be changed, so not a JSON patch.
+/// Restrains one write, and says whether that changed it. A JSON patch is a list and not a map, so
+/// it stays as it is.
 pub(super) fn apply(write: &mut Write, residents: &Residents) -> bool {
     let Write { target, body, whole, .. } = write;
     if !body.is_object() || !target.subresource.is_empty() {
@@ -58,7 +61,8 @@ pub(super) fn apply(write: &mut Write, residents: &Residents) -> bool {
             }
         }
         _ => {
-            // A pod that names its node needs no scheduler, and a static pod's mirror must equal its file.
+            // A pod that names its node needs no scheduler, and a static pod's mirror must equal
+            // its file.
             let spec =
                 pod_spec(target).and_then(|spec| body.pointer_mut(spec)).filter(|spec| spec["nodeName"].is_null());
             add(spec, "tolerations", "key", json!({"key": EMULATED, "operator": "Exists", "effect": "NoSchedule"}));
@@ -75,20 +79,25 @@ fn only_the_run(residents: &Residents) -> Value {
     json!({"name": CONDITION, "expression": format!("({own}) || ({nearby})")})
 }
 
-/// Takes what was added out of an object again, so that checks and reports show it as on any other backend.
+/// Takes out of an object what [`apply`] has added, so that checks and reports show it as on any
+/// other backend. Says whether the object is of a kind that gets restraints.
 pub(super) fn conceal(resource: &GroupResource, object: &mut Value) -> bool {
     let target = Target { group: resource.group.clone(), plural: resource.plural.clone(), ..Target::default() };
     let remove = |holder: &mut Value, list: &str, key: &str, added: &str| {
+        let Value::Object(holder) = holder else { return };
         let Some(Value::Array(entries)) = holder.get_mut(list) else { return };
         entries.retain(|entry| entry[key] != added);
         if entries.is_empty() {
-            holder.as_object_mut().map(|holder| holder.remove(list));
+            holder.remove(list);
         }
     };
     if resource.group == ADMISSION {
-        object.get_mut("spec").into_iter().for_each(|spec| remove(spec, "matchConditions", "name", CONDITION));
-        let webhooks = object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();
-        webhooks.for_each(|webhook| remove(webhook, "matchConditions", "name", CONDITION));
+        if let Some(spec) = object.get_mut("spec") {
+            remove(spec, "matchConditions", "name", CONDITION);
+        }
+        for webhook in object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+            remove(webhook, "matchConditions", "name", CONDITION);
+        }
     } else if resource.is("", "nodes") {
         remove(&mut object["spec"], "taints", "key", EMULATED);
     } else if let Some(spec) = pod_spec(&target).and_then(|spec| object.pointer_mut(spec)) {

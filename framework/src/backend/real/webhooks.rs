@@ -1,8 +1,9 @@
 //! Lets a real API server call webhooks that listen on the emulated network.
 //!
-//! The server must never dial an emulated pod's address. So a webhook names its Service only while that has no ready pod,
-//! when the server fails the call by itself. At all other times it names a URL of this process, which passes calls on.
-//! The URL spells out the Service, so either form can be made from the other.
+//! The server must never dial an emulated pod's address. So a webhook names its Service only while
+//! that has no ready pod, when the server fails the call by itself. At all other times it names a
+//! URL of this process, which passes calls on. The URL spells out the Service, so either form can
+//! be made from the other.
 
 use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
@@ -10,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{Method, Request, Response, Uri};
 use http_body_util::BodyExt;
 use kubestage_apiserver::https::{self, Front};
-use kubestage_sim::{Body, HttpService, Network};
+use kubestage_sim::{Body, HttpService, Network, resource::Resource};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 use tower::BoxError;
@@ -29,16 +30,18 @@ const SETTLE: Duration = Duration::from_millis(200);
 pub(super) struct Webhooks {
     server: Server,
     journal: Journal,
-    /// `None` if the server cannot reach this process. Such a run has no webhooks.
+    /// The relay's listener, and the start of its URLs. `None` if the server cannot reach this
+    /// process, and the run then has no webhooks.
     front: Option<(Front, String)>,
     routes_by_endpoints: bool,
     /// The namespaces of the Services that webhooks have named.
     namespaces: parking_lot::Mutex<BTreeSet<String>>,
-    /// Held while the forms are decided, and through any write that they depend on.
+    /// Held while webhooks are switched between their two forms, and through any write that affects
+    /// the choice.
     turn: Mutex<()>,
 }
 
-/// What is about to happen, which the server does not show yet.
+/// A change of endpoints that a write is about to cause, and that the server does not show yet.
 #[derive(Clone, Copy)]
 enum Coming<'a> {
     Nothing,
@@ -102,7 +105,7 @@ impl Webhooks {
         }
         let turn = self.turn.lock().await;
         if readies_pod {
-            let pod = self.server.get(&format!("/api/v1/namespaces/{}/pods/{}", target.namespace, target.name)).await?;
+            let pod = self.server.get(&Resource::new("v1", "pods").object(&target.namespace, &target.name)).await?;
             self.switch(Coming::Ready(&pod)).await?;
         } else {
             self.switch(Coming::Anything).await?;
@@ -110,7 +113,8 @@ impl Webhooks {
         Ok(Some(turn))
     }
 
-    /// Gives a webhook its Service back once that has no endpoints.
+    /// Runs for as long as the run does, and makes a webhook name its Service again once that has
+    /// no endpoints.
     pub(super) async fn keep_in_step(&self) {
         let mut index = 0;
         let mut due = false;
@@ -129,10 +133,12 @@ impl Webhooks {
         }
     }
 
+    /// Gives each webhook the form that fits its Service: the relay's URL if the Service has an
+    /// endpoint, or else the Service.
     async fn switch(&self, coming: Coming<'_>) -> Result<(), BoxError> {
         for plural in CONFIGURATIONS {
-            let collection = format!("/apis/{GROUP}/v1/{plural}");
-            for found in items(&self.server.get(&collection).await?["items"]) {
+            let resource = Resource::new(&format!("{GROUP}/v1"), plural);
+            for found in items(&self.server.get(&resource.collection("")).await?["items"]) {
                 let mut wanted = found.clone();
                 for config in client_configs(&mut wanted) {
                     let Some(by_service) = self.service_form(config) else { continue };
@@ -142,7 +148,7 @@ impl Webhooks {
                     *config = by_url.filter(|_| served).unwrap_or(by_service);
                 }
                 if wanted != *found {
-                    let path = format!("{collection}/{}", text(found, "/metadata/name"));
+                    let path = resource.object("", text(found, "/metadata/name"));
                     self.server.call(Method::PUT, &path, &wanted).await?;
                     tokio::time::sleep(SETTLE).await;
                 }
@@ -154,14 +160,15 @@ impl Webhooks {
     async fn is_served(&self, service: &Value, coming: Coming<'_>) -> Result<bool, BoxError> {
         let namespace = text(service, "/namespace");
         let name = text(service, "/name");
-        let get = async |rest: String| self.server.get(&format!("/api/v1/namespaces/{namespace}/{rest}")).await;
-        if matches!(coming, Coming::Anything)
-            || items(&get(format!("endpoints/{name}")).await?["subsets"]).any(|it| it["addresses"].is_array())
-        {
+        if matches!(coming, Coming::Anything) {
             return Ok(true);
         }
-        let service = get(format!("services/{name}")).await?;
-        let pods = get("pods".into()).await?;
+        let endpoints = self.server.get(&Resource::new("v1", "endpoints").object(namespace, name)).await?;
+        if items(&endpoints["subsets"]).any(|subset| subset["addresses"].is_array()) {
+            return Ok(true);
+        }
+        let service = self.server.get(&Resource::new("v1", "services").object(namespace, name)).await?;
+        let pods = self.server.get(&Resource::new("v1", "pods").collection(namespace)).await?;
         let selector = service["spec"]["selector"].as_object();
         let selected = |pod: &Value| {
             selector.is_some_and(|all| all.iter().all(|(key, value)| pod["metadata"]["labels"][key] == *value))
@@ -177,9 +184,11 @@ impl Webhooks {
         let (front, prefix) = self.front.as_ref()?;
         let destination = match config["service"].as_object() {
             Some(_) => {
-                let [name, namespace, path] =
-                    ["name", "namespace", "path"].map(|key| text(&config["service"], &format!("/{key}")));
-                format!("{name}.{namespace}.svc:{}{path}", config["service"]["port"].as_u64().unwrap_or(443))
+                let name = text(config, "/service/name");
+                let namespace = text(config, "/service/namespace");
+                let path = text(config, "/service/path");
+                let port = config["service"]["port"].as_u64().unwrap_or(443);
+                format!("{name}.{namespace}.svc:{port}{path}")
             }
             None => {
                 let url: Uri = config["url"].as_str()?.parse().ok()?;
@@ -189,12 +198,14 @@ impl Webhooks {
         Some(json!({"url": format!("{prefix}{destination}"), "caBundle": BASE64_STANDARD.encode(front.ca_pem())}))
     }
 
+    /// The client configuration that names the Service, from either form.
     fn service_form(&self, config: &Value) -> Option<Value> {
         if config["service"].is_object() {
             return Some(config.clone());
         }
-        let url: Uri =
-            format!("https://{}", config["url"].as_str()?.strip_prefix(&self.front.as_ref()?.1)?).parse().ok()?;
+        let (_, prefix) = self.front.as_ref()?;
+        let destination = config["url"].as_str()?.strip_prefix(prefix)?;
+        let url: Uri = format!("https://{destination}").parse().ok()?;
         let (name, namespace) = service_of(&url)?;
         Some(json!({"service": {"name": name, "namespace": namespace, "path": url.path(), "port": url.port_u16()}}))
     }
@@ -213,7 +224,7 @@ fn client_configs(object: &mut Value) -> impl Iterator<Item = &mut Value> {
 }
 
 fn is_ready(pod: &Value) -> bool {
-    crate::conditions::is_true(pod, "Ready")
+    crate::object::conditions::is_true(pod, "Ready")
 }
 
 fn service_of(url: &Uri) -> Option<(&str, &str)> {

@@ -1,4 +1,10 @@
-//! Finds fields by a path such as `spec/template/spec/containers/image`, which goes through every list on its way.
+//! Finds fields by a path such as `spec/template/spec/containers/image`, which goes through every
+//! list on its way.
+//!
+//! kustomize calls such a path a field spec. The other modules here list the paths that each of
+//! their changes reaches.
+//!
+//! Upstream: `sigs.k8s.io/kustomize/api/filters/fieldspec/fieldspec.go`.
 
 use serde_json::{Map, Value};
 
@@ -21,7 +27,8 @@ pub(super) fn pod_spec(kind: &str) -> Option<String> {
     if kind == "Pod" { Some("spec".to_owned()) } else { pod_template(kind).map(|template| format!("{template}/spec")) }
 }
 
-/// Every value at `path`. With `create`, a missing one is added as `null`, with the maps that lead to it.
+/// Every value at `path`. With `create`, a missing one is added as `null`, with the maps that lead
+/// to it.
 pub(super) fn find<'a>(value: &'a mut Value, path: &str, create: bool) -> Vec<&'a mut Value> {
     if value.is_null() && create && !path.is_empty() {
         *value = Map::new().into();

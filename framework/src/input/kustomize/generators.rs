@@ -1,4 +1,10 @@
-//! `configMapGenerator` and `secretGenerator`. They follow `api/internal/generators` of kubernetes-sigs/kustomize.
+//! A kustomization's `configMapGenerator` and `secretGenerator`.
+//!
+//! Each makes an object out of literals and files, or changes the one that a base has made. At the
+//! end of the build the object's name gets a hash of its data, which is the same as kustomize's.
+//!
+//! Upstream: `sigs.k8s.io/kustomize/api/internal/generators/configmap.go`, `secret.go`,
+//! `sigs.k8s.io/kustomize/api/hasher/hasher.go`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::metadata::add_pairs;
 use super::spec::GeneratorOptions;
-use super::{Layer, Resource};
+use super::{BuiltObject, Layer};
 use crate::input::{Diagnostic, Manifest, Node};
 
 #[derive(Default, Deserialize)]
@@ -41,7 +47,7 @@ enum Behavior {
     Replace,
 }
 
-pub(super) fn run(layer: &Layer<'_>, resources: &mut Vec<Resource>) -> Result<(), Diagnostic> {
+pub(super) fn run(layer: &Layer<'_>, resources: &mut Vec<BuiltObject>) -> Result<(), Diagnostic> {
     for (key, kind) in [("configMapGenerator", "ConfigMap"), ("secretGenerator", "Secret")] {
         for entry in layer.entries(key) {
             generate(layer, entry, kind, resources).map_err(|error| error.at(&entry.near("name").place))?;
@@ -50,7 +56,7 @@ pub(super) fn run(layer: &Layer<'_>, resources: &mut Vec<Resource>) -> Result<()
     Ok(())
 }
 
-fn generate(layer: &Layer<'_>, entry: &Node, kind: &str, resources: &mut Vec<Resource>) -> Result<(), Diagnostic> {
+fn generate(layer: &Layer<'_>, entry: &Node, kind: &str, resources: &mut Vec<BuiltObject>) -> Result<(), Diagnostic> {
     let generator: Generator = entry.read()?;
     let options = [&layer.spec.generator_options, &generator.options];
     let mut object = generator.object(kind, layer)?;
@@ -63,12 +69,12 @@ fn generate(layer: &Layer<'_>, entry: &Node, kind: &str, resources: &mut Vec<Res
     }
     let needs_hash = !options.iter().any(|options| options.disable_name_suffix_hash);
     let has_the_name =
-        |it: &Resource| it.names().any(|its| its.name == generator.name && its.is_in(&generator.namespace));
+        |it: &BuiltObject| it.names().any(|its| its.name == generator.name && its.is_in(&generator.namespace));
     let earlier = resources.iter_mut().find(|it| it.kind() == kind && has_the_name(it));
     match (earlier, generator.behavior) {
         (None, Behavior::Create) => {
             let manifest = Manifest::made(object, entry, Some(format!("{}.yaml", generator.name)));
-            resources.push(Resource { needs_hash, ..Resource::new(manifest) });
+            resources.push(BuiltObject { needs_hash, ..BuiltObject::new(manifest) });
         }
         (None, _) => return Err(Diagnostic::new(format!("no base has a {kind} of this name"))),
         (Some(_), Behavior::Create) => {
@@ -139,8 +145,9 @@ impl Generator {
     }
 }
 
-/// Ends the names of generated objects with a hash of their data, so that a change of the data restarts their pods.
-pub(super) fn append_hashes(resources: &mut [Resource]) {
+/// Ends the names of generated objects with a hash of their data, so that a change of the data
+/// restarts their pods.
+pub(super) fn append_hashes(resources: &mut [BuiltObject]) {
     for resource in resources.iter_mut().filter(|resource| resource.needs_hash) {
         let name = format!("{}-{}", resource.name().name, hash(&resource.manifest.object));
         resource.rename("name", name);
@@ -167,11 +174,11 @@ fn hash(object: &Value) -> String {
     hashed.insert("data", sorted("data").map_or("".into(), |data| json!(data)));
     hashed.extend(sorted("binaryData").map(|data| ("binaryData", json!(data))));
     hashed.extend(object.get("type").map(|type_| ("type", type_.clone())));
-    // Go writes these characters as escapes.
-    let escaped =
-        ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(json!(hashed).to_string(), |text, special| {
-            text.replace(special, &format!("\\u{:04x}", u32::from(special)))
-        });
+    // Go's JSON encoder escapes these characters, and the hash is of its output.
+    let mut escaped = json!(hashed).to_string();
+    for special in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
+        escaped = escaped.replace(special, &format!("\\u{:04x}", u32::from(special)));
+    }
     let digest = ring::digest::digest(&ring::digest::SHA256, escaped.as_bytes());
     let digits = digest.as_ref()[..5].iter().flat_map(|byte| [byte >> 4, byte & 15]);
     // Hexadecimal, but without the digits that could spell a word.

@@ -1,14 +1,18 @@
 //! A kustomization's namespace, name prefix and suffix, labels and annotations.
 //!
-//! The fields that each reaches follow `api/internal/konfig/builtinpluginconsts` of kubernetes-sigs/kustomize.
+//! Each reaches more than an object's own metadata. Labels also go into pod templates and
+//! selectors, and a namespace into the fields that name one. The paths are listed here by kind.
+//!
+//! Upstream:
+//! `sigs.k8s.io/kustomize/api/internal/konfig/builtinpluginconsts/commonlabels.go`, `commonannotations.go`, `namespace.go`.
 
 use serde_json::{Map, Value};
 
 use super::field_path::{find, pod_template};
 use super::spec::{Kustomization, Labels, Texts};
-use super::{Build, Resource};
+use super::{Build, BuiltObject};
 
-/// Their names mean something, so they take no prefix or suffix.
+/// The names of these kinds have a meaning, so they take no prefix or suffix.
 const FIXED_NAMES: [&str; 3] = ["APIService", "CustomResourceDefinition", "Namespace"];
 
 pub(super) fn apply(spec: &Kustomization, build: &mut Build) {
@@ -17,7 +21,8 @@ pub(super) fn apply(spec: &Kustomization, build: &mut Build) {
     for resource in &mut build.resources {
         let kind = resource.kind().to_owned();
         if !spec.namespace.is_empty() {
-            // kustomize knows no custom kind's scope. The API server drops a namespace where it has no place.
+            // kustomize knows no custom kind's scope. The API server drops a namespace where it has
+            // no place.
             let group = resource.manifest.group();
             let is_cluster_scoped = builtin.iter().any(|its| its.kind == kind && its.group == group && !its.namespaced);
             set_namespace(resource, &spec.namespace, is_cluster_scoped);
@@ -38,7 +43,7 @@ pub(super) fn apply(spec: &Kustomization, build: &mut Build) {
     }
 }
 
-fn set_namespace(resource: &mut Resource, namespace: &str, is_cluster_scoped: bool) {
+fn set_namespace(resource: &mut BuiltObject, namespace: &str, is_cluster_scoped: bool) {
     if !is_cluster_scoped {
         resource.rename("namespace", namespace.to_owned());
     }

@@ -1,8 +1,13 @@
 //! Builds a folder that has a kustomization, as `kubectl kustomize` does.
 //!
-//! No program is run and nothing is fetched, so plugins, Helm charts and remote bases are refused by name. A build reads
-//! the resources, which may be kustomizations themselves, and then changes them in the order of kustomize's own
-//! `api/internal/target/kusttarget.go`. Each object keeps the place where it was written, for errors to point at.
+//! A build reads the resources, which may be kustomizations themselves, and then changes them in
+//! kustomize's own order: generators, components, patches, metadata, replicas and images, and
+//! replacements. Each object keeps the place where it was written, for errors to point at.
+//!
+//! Upstream: `sigs.k8s.io/kustomize/api/internal/target/kusttarget.go`.
+//!
+//! Differences: no program is run and nothing is fetched, so plugins, Helm charts and remote bases
+//! are refused by name.
 
 mod field_path;
 mod generators;
@@ -61,7 +66,7 @@ const FIRST_KINDS: [&str; 22] = [
 const LAST_KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 
 /// An object during a build.
-struct Resource {
+struct BuiltObject {
     manifest: Manifest,
     /// The names that it has had, oldest first. Patches and references may use any of them.
     former: Vec<Name>,
@@ -78,7 +83,7 @@ struct Name {
 /// What has been built so far.
 #[derive(Default)]
 struct Build {
-    resources: Vec<Resource>,
+    resources: Vec<BuiltObject>,
     /// Where custom kinds hold names and namespaces.
     configuration: Configuration,
 }
@@ -131,7 +136,8 @@ fn rank(kind: &str) -> usize {
 }
 
 impl Build {
-    /// Adds a kustomization's resources, and makes its changes to all that there are. `outer` are those that lead to it.
+    /// Adds a kustomization's resources, and makes its changes to all resources so far. `outer` are
+    /// the kustomizations that lead to this one.
     fn add_layer(&mut self, file: &Path, files: &Files, outer: &[PathBuf]) -> Result<Order, Diagnostic> {
         let layer = Layer::read(file, files)?;
         let identity = files.identity(file);
@@ -167,14 +173,15 @@ impl Build {
         match kustomization(&path, files) {
             Some(file) => {
                 added.add_layer(&file, files, outer)?;
-                // Two overlays of one base have the same former names, so each settles its own references.
+                // Two overlays of one base have the same former names, so each settles its own
+                // references.
                 references::update(&mut added);
             }
             None if files.is_folder(&path) => return Err(entry.error("this folder has no kustomization")),
             None if is_remote(&entry.to_text()) && !files.is_file(&path) => {
                 return Err(layer.needs_kustomize(entry, "a remote resource"));
             }
-            None => added.resources.extend(manifests::of_file(&path, files)?.into_iter().map(Resource::new)),
+            None => added.resources.extend(manifests::of_file(&path, files)?.into_iter().map(BuiltObject::new)),
         }
         self.configuration.extend(added.configuration);
         for resource in added.resources {
@@ -231,7 +238,7 @@ impl<'a> Layer<'a> {
     }
 }
 
-impl Resource {
+impl BuiltObject {
     fn new(manifest: Manifest) -> Self {
         Self { manifest, former: Vec::new(), needs_hash: false }
     }

@@ -1,4 +1,10 @@
-//! A kustomization's patches: strategic merge patches, which name their own target, and JSON patches.
+//! A kustomization's patches: strategic merge patches, which name their own target, and JSON
+//! patches.
+//!
+//! A patch finds its objects by any name that they have had during the build. The patching itself
+//! is the API server's code.
+//!
+//! Upstream: `sigs.k8s.io/kustomize/api/internal/builtins/PatchTransformer.go`.
 
 use std::sync::Arc;
 
@@ -7,8 +13,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::spec::Texts;
-use super::{Layer, Resource};
+use super::{BuiltObject, Layer};
 use crate::input::{Diagnostic, Node, Source, parse};
 
 #[derive(Default, Deserialize)]
@@ -27,7 +32,8 @@ struct Options {
     allow_kind_change: bool,
 }
 
-/// Selects resources. All but the selectors are regular expressions, and one that is empty fits anything.
+/// Selects resources. All but the selectors are regular expressions, and one that is empty fits
+/// anything.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Target {
@@ -41,7 +47,7 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub fn selects(&self, resource: &Resource) -> Result<bool, Diagnostic> {
+    pub fn selects(&self, resource: &BuiltObject) -> Result<bool, Diagnostic> {
         let manifest = &resource.manifest;
         let mut selects = fits(&self.group, manifest.group())?;
         selects &= fits(&self.version, manifest.version())?;
@@ -54,8 +60,8 @@ impl Target {
         }
         for (selector, field) in [(&self.label_selector, "labels"), (&self.annotation_selector, "annotations")] {
             let selector = LabelSelector::parse(selector).map_err(Diagnostic::new)?;
-            let pairs = Texts::deserialize(&manifest.object["metadata"][field]).unwrap_or_default();
-            selects &= selector.matches(|key| pairs.get(key).map(String::as_str));
+            let pairs = &manifest.object["metadata"][field];
+            selects &= selector.matches(|key| pairs[key].as_str());
         }
         Ok(selects && has_name && has_namespace)
     }
@@ -70,14 +76,14 @@ fn fits(pattern: &str, text: &str) -> Result<bool, Diagnostic> {
 }
 
 /// Applies the patches under `keys`.
-pub(super) fn apply(layer: &Layer<'_>, keys: &[&str], resources: &mut Vec<Resource>) -> Result<(), Diagnostic> {
+pub(super) fn apply(layer: &Layer<'_>, keys: &[&str], resources: &mut Vec<BuiltObject>) -> Result<(), Diagnostic> {
     for entry in keys.iter().flat_map(|key| layer.entries(key)) {
         apply_entry(layer, entry, resources).map_err(|error| error.at(&entry.place))?;
     }
     Ok(())
 }
 
-fn apply_entry(layer: &Layer<'_>, entry: &Node, resources: &mut Vec<Resource>) -> Result<(), Diagnostic> {
+fn apply_entry(layer: &Layer<'_>, entry: &Node, resources: &mut Vec<BuiltObject>) -> Result<(), Diagnostic> {
     let patch = match entry.text() {
         Some(text) if text.contains(": ") => Patch { patch: Some(text.to_owned()), ..Patch::default() },
         Some(path) => Patch { path: Some(path.to_owned()), ..Patch::default() },
@@ -87,7 +93,8 @@ fn apply_entry(layer: &Layer<'_>, entry: &Node, resources: &mut Vec<Resource>) -
         (Some(_), None) => layer.documents(entry.near("path"))?,
         (None, Some(text)) => {
             let source = Arc::new(Source { path: entry.place.source.path.clone(), text: text.clone() });
-            // A line of the patch is not that line of the file.
+            // An error's place would be a line of the patch, which is not that line of the file. So
+            // it is dropped.
             parse(&source).map_err(|error| Diagnostic::new(error.message))?
         }
         _ => return Err(Diagnostic::new("a patch has either `path` or `patch`")),
@@ -113,18 +120,18 @@ fn apply_entry(layer: &Layer<'_>, entry: &Node, resources: &mut Vec<Resource>) -
 }
 
 /// Whether a strategic merge patch is written for `resource`.
-fn names(patch: &Value, resource: &Resource) -> bool {
+fn names(patch: &Value, resource: &BuiltObject) -> bool {
     let namespace = patch["metadata"]["namespace"].as_str().unwrap_or_default();
     let has_the_name = resource.names().any(|its| patch["metadata"]["name"] == *its.name && its.is_in(namespace));
     patch["kind"] == resource.kind() && has_the_name
 }
 
-fn change(resource: &mut Resource, patch: &Value, options: Options) -> Result<(), Diagnostic> {
+fn change(resource: &mut BuiltObject, patch: &Value, options: Options) -> Result<(), Diagnostic> {
     let before = resource.name();
     let kind = resource.kind().to_owned();
     let mut patch = patch.clone();
     if patch.is_object() {
-        // What it says of itself only finds its target.
+        // The patch's own version, namespace, name and kind only serve to find its target.
         json_patch::merge(&mut patch, &json!({"apiVersion": null, "metadata": {"namespace": null}}));
         if !options.allow_name_change {
             json_patch::merge(&mut patch, &json!({"metadata": {"name": null}}));

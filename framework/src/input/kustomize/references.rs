@@ -1,6 +1,9 @@
-//! Makes the fields that name an object follow it, once it has a new name or namespace.
+//! Updates the fields that name an object, once that object has a new name or namespace.
 //!
-//! It follows `api/filters/nameref` of kubernetes-sigs/kustomize. A name that no resource has had is left alone.
+//! The tables list the fields of the built-in kinds, and a kustomization's `configurations` add
+//! those of custom kinds. A name that no resource has had is left alone.
+//!
+//! Upstream: `sigs.k8s.io/kustomize/api/filters/nameref/nameref.go`.
 
 use serde_json::Value;
 
@@ -27,7 +30,8 @@ const IN_PODS: [(&str, &str); 16] = [
     ("ServiceAccount", "serviceAccountName"),
 ];
 
-/// The kind that is named, the kind that names it, and the field. A map there has `name`, and may have `namespace`.
+/// The kind that is named, the kind that names it, and the field. A map there has `name`, and may
+/// have `namespace`.
 const ELSEWHERE: [(&str, &str, &str); 25] = [
     ("ClusterRole", "ClusterRoleBinding", "roleRef"),
     ("ClusterRole", "RoleBinding", "roleRef"),
@@ -89,12 +93,15 @@ pub(super) fn update(build: &mut Build) {
     }
 }
 
-/// `namespace` is that of the object which has the field.
+/// Updates one field, which holds a name or a map with one. `namespace` is that of the object which
+/// has the field.
 fn follow(field: &mut Value, candidates: &[&Renamed], namespace: &str) {
     if let Value::String(name) = field {
         let is_near = |it: &Renamed| namespace.is_empty() || it.now.namespace.is_empty() || it.now.is_in(namespace);
         let found = candidates.iter().find(|it| is_near(it) && it.former.iter().any(|former| former.name == *name));
-        found.into_iter().for_each(|found| name.clone_from(&found.now.name));
+        if let Some(found) = found {
+            name.clone_from(&found.now.name);
+        }
         return;
     }
     let had_the_name = |candidate: &Renamed| candidate.former.iter().any(|former| field["name"] == *former.name);

@@ -1,13 +1,15 @@
 //! A kustomization's `replacements`, which copy a field of one resource into others.
 //!
-//! It follows `api/filters/replacement` of kubernetes-sigs/kustomize. A path has dots between its steps. A step is a key,
-//! a key in brackets if it has dots itself, an index, `*` for every item, or `[key=value]` for the items that have that.
+//! A path has dots between its steps. A step is a key, a key in brackets if it has dots itself, an
+//! index, `*` for every item, or `[key=value]` for the items that have that.
+//!
+//! Upstream: `sigs.k8s.io/kustomize/api/filters/replacement/replacement.go`.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::patches::Target;
-use super::{Layer, Resource};
+use super::{BuiltObject, Layer};
 use crate::input::{Data, Diagnostic, Node};
 
 const DEFAULT_PATH: &str = "metadata.name";
@@ -30,7 +32,7 @@ struct Options {
     create: bool,
 }
 
-pub(super) fn apply(layer: &Layer<'_>, resources: &mut [Resource]) -> Result<(), Diagnostic> {
+pub(super) fn apply(layer: &Layer<'_>, resources: &mut [BuiltObject]) -> Result<(), Diagnostic> {
     for entry in layer.entries("replacements") {
         let documents = entry.get("path").map_or(Ok(vec![entry.clone()]), |path| layer.documents(path))?;
         for document in &documents {
@@ -43,7 +45,7 @@ pub(super) fn apply(layer: &Layer<'_>, resources: &mut [Resource]) -> Result<(),
     Ok(())
 }
 
-fn replace(replacement: &Node, resources: &mut [Resource]) -> Result<(), Diagnostic> {
+fn replace(replacement: &Node, resources: &mut [BuiltObject]) -> Result<(), Diagnostic> {
     let value = match (replacement.get("source"), replacement.get("sourceValue")) {
         (Some(source), None) => read_source(source, resources).map_err(|error| error.at(&source.place))?,
         (None, Some(value)) => value.to_value(),
@@ -59,7 +61,7 @@ fn replace(replacement: &Node, resources: &mut [Resource]) -> Result<(), Diagnos
     Ok(())
 }
 
-fn read_source(source: &Node, resources: &mut [Resource]) -> Result<Value, Diagnostic> {
+fn read_source(source: &Node, resources: &mut [BuiltObject]) -> Result<Value, Diagnostic> {
     let mut source = source.clone();
     let path: String = source.remove("fieldPath").map_or(Ok(DEFAULT_PATH.to_owned()), |path| path.read())?;
     let options: Options = source.remove("options").map_or(Ok(Options::default()), |options| options.read())?;
@@ -84,7 +86,7 @@ fn read_source(source: &Node, resources: &mut [Resource]) -> Result<Value, Diagn
 }
 
 impl Destination {
-    fn write(&self, resource: &mut Resource, value: &Value) -> Result<(), Diagnostic> {
+    fn write(&self, resource: &mut BuiltObject, value: &Value) -> Result<(), Diagnostic> {
         let mut is_selected = self.select.selects(resource)?;
         for rejected in &self.reject {
             is_selected &= !rejected.selects(resource)?;

@@ -1,4 +1,8 @@
-//! The keys of a kustomization. They follow `api/types` of kubernetes-sigs/kustomize.
+//! The keys of a kustomization file, and of the files under its `configurations`.
+//!
+//! An unknown key is an error, as it is for kustomize.
+//!
+//! Upstream: `sigs.k8s.io/kustomize/api/types/kustomization.go`.
 
 use std::collections::BTreeMap;
 

@@ -1,11 +1,17 @@
 //! A kustomization's `replicas` and `images`.
+//!
+//! The first sets the size of a workload by its name. The second changes an image's name, tag or
+//! digest in every list of containers.
+//!
+//! Upstream: `sigs.k8s.io/kustomize/api/filters/replicacount/replicacount.go`,
+//! `sigs.k8s.io/kustomize/api/filters/imagetag/imagetag.go`.
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::field_path::find;
 use super::spec::Image;
-use super::{Layer, Resource};
+use super::{BuiltObject, Layer};
 use crate::input::Diagnostic;
 
 const SCALABLE: [&str; 4] = ["Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"];
@@ -17,14 +23,18 @@ struct Replicas {
     count: u32,
 }
 
-pub(super) fn apply(layer: &Layer<'_>, resources: &mut [Resource]) -> Result<(), Diagnostic> {
+pub(super) fn apply(layer: &Layer<'_>, resources: &mut [BuiltObject]) -> Result<(), Diagnostic> {
     for entry in layer.entries("replicas") {
         let Replicas { name, count } = entry.read()?;
-        let is_it = |it: &&mut Resource| SCALABLE.contains(&it.kind()) && it.names().any(|its| its.name == name);
-        let mut fields =
-            resources.iter_mut().filter(is_it).flat_map(|it| find(it.object(), "spec/replicas", true)).peekable();
-        fields.peek().ok_or_else(|| entry.error(format!("no workload is named `{name}`")))?;
-        fields.for_each(|field| *field = count.into());
+        let is_it = |it: &&mut BuiltObject| SCALABLE.contains(&it.kind()) && it.names().any(|its| its.name == name);
+        let workloads = resources.iter_mut().filter(is_it);
+        let fields: Vec<_> = workloads.flat_map(|it| find(it.object(), "spec/replicas", true)).collect();
+        if fields.is_empty() {
+            return Err(entry.error(format!("no workload is named `{name}`")));
+        }
+        for field in fields {
+            *field = count.into();
+        }
     }
     for resource in resources.iter_mut().filter(|resource| resource.kind() != "CustomResourceDefinition") {
         layer.spec.images.iter().for_each(|image| set_images(resource.object(), image));
@@ -32,7 +42,8 @@ pub(super) fn apply(layer: &Layer<'_>, resources: &mut [Resource]) -> Result<(),
     Ok(())
 }
 
-/// In every list of containers, wherever it is, so that those of custom kinds are found too.
+/// Changes `image` in every list of containers, at any depth, so that those of custom kinds are
+/// found too.
 fn set_images(value: &mut Value, image: &Image) {
     if let Value::Array(items) = value {
         return items.iter_mut().for_each(|item| set_images(item, image));

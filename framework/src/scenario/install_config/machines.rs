@@ -1,4 +1,8 @@
-//! The machines of an install config: how many of each role, of which architecture, and under which names.
+//! The machines of an install config: how many of each role, of which architecture, and under which
+//! names.
+//!
+//! The install config gives the counts and the architectures, and an agent config the names. If the
+//! scenario has `nodes` of its own, for their hardware, their counts must agree.
 
 use kubestage_cluster::{NodeGroup, Role};
 
@@ -8,7 +12,8 @@ use super::{
 };
 use crate::input::{Diagnostic, Node};
 
-/// `own` are the scenario's groups, which count only if its `cluster` has `nodes` or `topology`.
+/// The cluster's groups of machines. `own` are the scenario's groups, which count only if its
+/// `cluster` has `nodes` or `topology`.
 pub(super) fn describe(
     install: &Given<InstallConfig>,
     agent: Option<&Given<AgentConfig>>,
@@ -68,6 +73,7 @@ fn reconcile(own: &[NodeGroup], described: &[NodeGroup], written: &Node) -> Resu
 fn name(groups: Vec<NodeGroup>, agent: &Given<AgentConfig>) -> Result<Vec<NodeGroup>, Diagnostic> {
     let written = agent.node.near("hosts");
     let mut hosts: Vec<_> = agent.config.hosts.iter().zip(written.items()).collect();
+    // Hosts that name their role choose first.
     hosts.sort_by_key(|(host, _)| host.role.is_none());
     let mut vacancies = [Role::Master, Role::Worker].map(|role| (role, count(&groups, role)));
     let mut names: Vec<(Role, String)> = Vec::new();
@@ -94,7 +100,9 @@ fn name(groups: Vec<NodeGroup>, agent: &Given<AgentConfig>) -> Result<Vec<NodeGr
             with_names.validate().map_err(|error| written.error(error))?;
             named.push(with_names);
         }
-        named.extend(Some(group).filter(|group| group.size() > 0));
+        if group.size() > 0 {
+            named.push(group);
+        }
     }
     NodeGroup::validate_all(&named).map_err(|error| written.error(error))?;
     Ok(named)

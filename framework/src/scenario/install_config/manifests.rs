@@ -1,7 +1,12 @@
-//! The manifests that an install config stands for. They follow `pkg/asset/manifests` and `pkg/asset/machines` of
-//! openshift/installer.
+//! Makes the manifests that an install config stands for: the cluster's settings, image mirrors,
+//! and MachineConfigs for SSH keys, FIPS and hyperthreading.
 //!
-//! Those of settings that every cluster has hold only what the install config changes.
+//! Upstream: `openshift/installer/pkg/asset/manifests/infrastructure.go`,
+//! `openshift/installer/pkg/asset/machines/machineconfig/authorizedkeys.go`, `fips.go`,
+//! `hyperthreading.go`.
+//!
+//! Differences: the manifests of settings that every cluster has hold only what the install config
+//! changes. The fake installer adds the rest.
 
 use kubestage_cluster::Role;
 use serde_json::{Value, json};
@@ -31,7 +36,7 @@ const PLATFORMS: [(&str, &str); 11] = [
 pub(super) fn make(Given { config, node }: &Given<InstallConfig>) -> Vec<Manifest> {
     let mut made = Vec::new();
     let mut add = |key: &str, file: &str, object: Value| {
-        // The key and not its value, which would show much of the file in an excerpt.
+        // Errors point at the key. Its value would show much of the file in an excerpt.
         let written = node.pairs().iter().map(|(its, _)| its).find(|its| its.text() == Some(key));
         made.push(Manifest::made(object, written.unwrap_or(node), Some(file.to_owned())));
     };
@@ -101,7 +106,8 @@ fn features(config: &InstallConfig) -> Value {
     spec
 }
 
-/// The MachineConfigs of a role. Each has the key that asks for it, the end of its name, and its spec.
+/// The MachineConfigs of a role. Each has the key that asks for it, the end of its name, and its
+/// spec.
 fn machine_settings(config: &InstallConfig, role: Role) -> Vec<(&'static str, &'static str, Value)> {
     let mut settings = Vec::new();
     let pools = config.pools();

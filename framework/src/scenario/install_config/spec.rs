@@ -1,4 +1,9 @@
-//! The keys of `install-config.yaml` and `agent-config.yaml`. They follow `pkg/types` of openshift/installer.
+//! The keys of `install-config.yaml` and `agent-config.yaml`.
+//!
+//! An unknown key is an error. The keys that are known and have no effect here are listed, so that
+//! a run can report them as not modelled.
+//!
+//! Upstream: `openshift/installer/pkg/types/installconfig.go`.
 
 use std::collections::BTreeMap;
 

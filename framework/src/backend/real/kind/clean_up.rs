@@ -1,8 +1,9 @@
 //! Brings a cluster to hold just the objects that it should, and checks that it stays so.
 //!
-//! It goes in rounds, because the real controllers go on replacing what an owner still asks for. Each round takes an
-//! [`Inventory`] and corrects what differs. The work is done when a round finds nothing, and so does another after the
-//! slowest controller has had its turn. The check does not rest on what a run says it did, so a run may also be killed.
+//! It goes in rounds, because the real controllers go on replacing what an owner still asks for.
+//! Each round takes an [`Inventory`] and corrects what differs. The work is done when a round finds
+//! nothing, and so does another after the slowest controller has had its turn. The check does not
+//! rest on what a run says it did, so a run may also be killed.
 
 use std::{fmt, time::Duration};
 
@@ -21,12 +22,14 @@ use crate::backend::real::{
 /// After this, a new cluster is the quicker way.
 const PATIENCE: Duration = Duration::from_secs(180);
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
-/// The node lifecycle controller looks every five seconds, and then writes an event for each node that has gone.
+/// The node lifecycle controller looks every five seconds, and then writes an event for each node
+/// that has gone.
 const AT_REST_AFTER: Duration = Duration::from_secs(6);
 const WRITES_AT_ONCE: usize = 16;
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
-/// What a run may have left that refuses writes or breaks lists, now that nothing answers for it.
+/// The kinds whose leftovers can refuse writes or break lists, once the run that served them has
+/// ended. They are deleted first.
 const OBSTACLES: [(&str, &str); 5] = [
     (ADMISSION, "mutatingwebhookconfigurations"),
     (ADMISSION, "validatingwebhookconfigurations"),
@@ -151,7 +154,8 @@ async fn correct(server: &Server, difference: &Difference) -> Result<(), BoxErro
     match difference {
         Difference::Missing(id, object) => server.call(Method::POST, &id.collection(), object).await.map(drop),
         Difference::Changed(id, object) => server.call(Method::PUT, &id.path(), object).await.map(drop),
-        // The namespace controller would first look for every kind in it, which takes most of a clean-up's time.
+        // The namespace controller would first look for every kind in it, which takes most of a
+        // clean-up's time.
         Difference::Emptied(id, namespace) => {
             let mut namespace = namespace.clone();
             namespace["spec"]["finalizers"] = json!([]);
@@ -159,7 +163,8 @@ async fn correct(server: &Server, difference: &Difference) -> Result<(), BoxErro
             server.call(Method::PUT, &format!("{}/finalize", id.path()), &namespace).await.map(drop)
         }
         Difference::Extra(id, object) => {
-            // The server could not delete a CRD's objects through a webhook that has ended with its run.
+            // The server could not delete a CRD's objects through a webhook that has ended with its
+            // run.
             if id.is_definition() && object["spec"]["conversion"]["strategy"] == "Webhook" {
                 let patch = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
                 server.call(Method::PATCH, &id.path(), &patch).await?;

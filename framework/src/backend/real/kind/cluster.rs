@@ -1,8 +1,9 @@
 //! One kind cluster, from `kind create` to `kind delete`.
 //!
-//! Only its control plane is wanted. So once it is up, its add-ons and its Node are deleted, and a scenario meets no node,
-//! pod or StorageClass but its own. The node's kubelet goes on running the control plane from static pods. It registers
-//! only when it starts, and without its Node it makes neither a lease nor mirror pods.
+//! Only its control plane is wanted. So once it is up, its add-ons and its Node are deleted, and a
+//! scenario meets no node, pod or StorageClass but its own. The node's kubelet goes on running the
+//! control plane from static pods. That kubelet registers only when it starts, and without its Node
+//! it makes neither a lease nor mirror pods.
 
 use std::{
     fs,
@@ -19,7 +20,8 @@ use tower::BoxError;
 use super::{Loan, clean_up, inventory::Inventory};
 use crate::backend::real::{Server, binaries, existing, objects::Id, programs};
 
-/// No network plugin or kube-proxy, since nothing runs there. No leader election, since a busy machine would lose it.
+/// No network plugin or kube-proxy, since nothing runs there. No leader election, since a busy
+/// machine would lose it.
 const CONFIG: &str = r#"kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
 networking:
@@ -138,7 +140,7 @@ impl Handle {
         let _turn = BOOTING.lock().await;
         let output = create.output().await?;
         if !output.status.success() {
-            return Err(programs::last_words("kind create cluster", &output.stderr).into());
+            return Err(programs::exit_report("kind create cluster", &output.stderr).into());
         }
         Ok(())
     }

@@ -1,10 +1,12 @@
-//! Every object that a cluster holds, in a form that two moments can be compared in.
+//! A list of every object that a cluster holds, to compare the cluster before and after a run.
 //!
-//! The server is asked for its kinds each time, so an inventory also has those that a run has added.
+//! The server is asked for its kinds each time, so an inventory also has those that a run has
+//! added.
 
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt};
+use kubestage_sim::resource::Resource;
 use serde_json::Value;
 use tower::BoxError;
 
@@ -29,12 +31,13 @@ pub(super) async fn take(server: &Server) -> Result<Inventory, BoxError> {
 
 /// The objects of one kind, in all namespaces.
 pub(super) async fn list(server: &Server, api_version: &str, plural: &str) -> Result<Inventory, BoxError> {
-    let answer = server.get(&format!("{}/{plural}", objects::root(api_version))).await?;
+    let answer = server.get(&Resource::new(api_version, plural).collection("")).await?;
     let entry = |object: &Value| (Id::new(api_version, plural, object), object.clone());
     Ok(items(&answer["items"]).map(entry).collect())
 }
 
-/// What its writers have put into an object, without what the server and the passing of time have.
+/// An object without the fields that change by themselves: the server's metadata, the status, and a
+/// Lease's renewals.
 pub(super) fn content(id: &Id, object: &Value) -> Value {
     let mut content = object.clone();
     if let Some(metadata) = content["metadata"].as_object_mut() {

@@ -1,8 +1,9 @@
 //! kind clusters, each of which serves one run after another.
 //!
-//! A cluster takes longer to boot than most runs take. So the process that starts the runs owns the clusters, one in each
-//! [`Slot`], and gives a run only a [`Loan`]: the way to reach one. Before the next run, [`clean_up`] brings the cluster
-//! back to what it was when new, and checks that it is. A cluster that fails the check is replaced.
+//! A cluster takes longer to boot than most runs take. So the process that starts the runs owns the
+//! clusters, one in each [`Slot`], and gives a run only a [`Loan`]: the way to reach one. Before
+//! the next run, [`clean_up`] brings the cluster back to what it was when new, and checks that it
+//! is. A cluster that fails the check is replaced.
 
 mod clean_up;
 mod cluster;
@@ -17,7 +18,7 @@ use tower::BoxError;
 use self::cluster::Cluster;
 pub(super) use self::cluster::find;
 use super::{Owner, Reached, existing};
-use crate::{backend::BackendOptions, job::Interrupt};
+use crate::{backend::BackendOptions, system::Interrupt};
 
 /// How a run reaches the cluster that it may use.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,7 +27,7 @@ pub(crate) struct Loan {
     webhook_address: Option<IpAddr>,
 }
 
-/// The cluster is the run's alone, and its lender removes it.
+/// The cluster belongs to the run alone, but it is the [`Slot`] that deletes it.
 impl Owner for Loan {}
 
 pub(super) async fn open(options: &BackendOptions) -> Result<Reached, BoxError> {
@@ -36,7 +37,8 @@ pub(super) async fn open(options: &BackendOptions) -> Result<Reached, BoxError> 
     Ok(Reached { config, webhook_address, routes_by_endpoints: true, owner: Some(Box::new(loan)) })
 }
 
-/// The place of one run at a time. It keeps its cluster until it is dropped.
+/// Holds the kind cluster of one parallel job, and lends it to one run at a time. Dropping it
+/// deletes the cluster.
 #[derive(Default)]
 pub(crate) struct Slot {
     cluster: Option<Cluster>,
