@@ -97,15 +97,19 @@ fn command_line(
     directory: &Path,
 ) -> Result<(Executable, Vec<String>), Diagnostic> {
     let words = match line {
-        // A line with a lone quote, as in `greet it's`, is no shell's. Such a line is split at its
-        // spaces.
-        Either::Short(line) => {
-            shlex::split(&line).unwrap_or_else(|| line.split_whitespace().map(str::to_owned).collect())
-        }
+                Either::Short(line) => words_of(&line),
+
         Either::Full(words) => words,
     };
     let (program, args) = words.split_first().ok_or_else(|| node.error("the command is empty"))?;
     Ok((Executable::program(program, node, directory), args.to_vec()))
+}
+
+/// Splits a command line as a shell does. A shell would refuse a line with a lone quote, such as
+/// `greet it's`. Version 1 of the language accepts it, so such a line is split at its spaces.
+fn words_of(line: &str) -> Vec<String> {
+    let at_spaces = || line.split_whitespace().map(str::to_owned).collect();
+    shlex::split(line).unwrap_or_else(at_spaces)
 }
 
 impl ComponentUse {
@@ -326,4 +330,16 @@ fn patch(object: &mut Value, with: &Value) -> Result<(), BoxError> {
         _ => json_patch::patch(object, &serde_json::from_value::<json_patch::Patch>(with.clone())?)?,
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::words_of;
+
+    #[test]
+    fn a_command_line_is_split_as_a_shell_splits_it() {
+        assert_eq!(words_of("sh  -c 'echo a b'"), ["sh", "-c", "echo a b"]);
+        assert_eq!(words_of("op --port=$(KUBESTAGE_WEBHOOK_PORT)"), ["op", "--port=$(KUBESTAGE_WEBHOOK_PORT)"]);
+        assert_eq!(words_of("greet it's me"), ["greet", "it's", "me"]);
+    }
 }

@@ -1,6 +1,11 @@
 //! `cargo xtask tidy`: the house rules of docs/architecture.md that a compiler does not check.
+//!
+//! The rules on crates are checked against cargo's metadata. Those on sources and docs go by the
+//! text of each tracked file, so they need no build. All problems are listed at once.
 
-use std::collections::BTreeSet;
+mod imports;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -57,6 +62,17 @@ const READ_VERSIONS: [&str; 5] = [
     "openshift/installer/platform.rs",
     "openshift/podless/skew.rs",
 ];
+/// The folders in which each module imitates a part of upstream, or is a folder of modules that
+/// does.
+const NAME_THEIR_UPSTREAM: [&str; 7] = [
+    "emulator/apiserver/src/admission/",
+    "emulator/kubernetes/src/controllers/",
+    "emulator/kubernetes/src/kubelet/",
+    "emulator/kubernetes/src/scheduler/",
+    "emulator/cluster/src/openshift/cvo/",
+    "emulator/cluster/src/openshift/mco/",
+    "emulator/cluster/src/openshift/service_ca/",
+];
 const MAX_LINES: usize = 600;
 
 #[derive(Deserialize)]
@@ -84,11 +100,16 @@ pub fn run() -> Result<()> {
     let mut problems: Vec<String> =
         serde_json::from_str::<Metadata>(&metadata)?.packages.iter().flat_map(dependency_problems).collect();
     problems.extend(crates_built_twice()?);
-    for file in &workspace::tracked_files(&["*.rs", "*.md"])? {
-        let text = fs::read_to_string(workspace::root().join(file))?;
-        let found = if file.ends_with(".rs") { source_problems(file, &text) } else { broken_links(file, &text) };
+    let mut texts = BTreeMap::new();
+    for file in workspace::tracked_files(&["*.rs", "*.md"])? {
+        let text = fs::read_to_string(workspace::root().join(&file))?;
+        texts.insert(file, text);
+    }
+    for (file, text) in &texts {
+        let found = if file.ends_with(".rs") { source_problems(file, text) } else { broken_links(file, text) };
         problems.extend(found.into_iter().map(|problem| format!("{file}: {problem}")));
     }
+    problems.extend(import_circles(&texts));
     ensure!(problems.is_empty(), "{}", problems.join("\n"));
     println!("tidy: no problems");
     Ok(())
@@ -131,7 +152,33 @@ fn crates_built_twice() -> Result<Vec<String>> {
     Ok(in_programs.difference(&in_tests).map(problem).collect())
 }
 
+fn import_circles(texts: &BTreeMap<String, String>) -> Vec<String> {
+    let mut crates: BTreeMap<&str, Vec<(&str, &str)>> = BTreeMap::new();
+    for (file, text) in texts.iter().filter(|(file, _)| file.ends_with(".rs")) {
+        if let Some((folder, path)) = file.split_once("/src/") {
+            crates.entry(folder).or_default().push((path, text));
+        }
+    }
+    let problem = |(folder, sources): (&&str, &Vec<_>)| {
+        let circle = imports::circle(sources)?;
+        Some(format!("{folder}: its modules import each other in a circle: {circle}"))
+    };
+    crates.iter().filter_map(problem).collect()
+}
+
+fn is_test(file: &str) -> bool {
+    file.split(['/', '.']).any(|part| part == "tests")
+}
+
+/// A file up to the module of its tests.
+fn without_tests(text: &str) -> &str {
+    text.split_once("#[cfg(test)]\nmod tests {").map_or(text, |(code, _)| code)
+}
+
 fn source_problems(file: &str, text: &str) -> Vec<String> {
+    let header: Vec<&str> = text.lines().take_while(|line| line.starts_with("//!")).collect();
+    let imitates_upstream = NAME_THEIR_UPSTREAM.iter().any(|folder| file.starts_with(folder)) && !is_test(file);
+    let names_upstream = header.iter().any(|line| line.starts_with("//! Upstream"));
     let allows = |lint: &str| text.lines().any(|line| line.starts_with("#![allow(") && line.contains(lint));
     let in_fakes = file.strip_prefix(FAKES);
     let is_a_fake = in_fakes.is_some_and(|path| !READ_VERSIONS.iter().any(|it| path.starts_with(it)));
@@ -143,7 +190,12 @@ fn source_problems(file: &str, text: &str) -> Vec<String> {
             "it names OpenShift; let the `Distribution` tell it what it needs".to_owned(),
         ),
         (text.lines().count() > MAX_LINES, format!("it has more than {MAX_LINES} lines; split it")),
-        (!text.starts_with("//!"), "it does not start with a `//!` line that says its job".to_owned()),
+        (header.is_empty(), "it does not start with a `//!` line that says its job".to_owned()),
+        (header.len() == 1 && !is_test(file), "its header says what it is for, but not how it works".to_owned()),
+        (
+            imitates_upstream && !names_upstream,
+            "its header has no `Upstream:` with the files that it follows".to_owned(),
+        ),
         (
             allows("unsafe_code") && !UNSAFE.iter().any(|folder| file.starts_with(folder)),
             "only the sim and process crates may have unsafe code".to_owned(),
@@ -196,16 +248,24 @@ mod tests {
 
     #[test]
     fn only_the_release_table_may_compare_versions() {
-        let source = "//! A job.\nfn is_new() -> bool { release.minor() >= 16 }";
+        let source = "//! A job.\n//! Upstream: `a.go`.\nfn is_new() -> bool { release.minor() >= 16 }";
         assert!(source_problems("emulator/cluster/src/openshift/mco/stock.rs", source)[0].contains("`Fact`"));
         assert!(source_problems("emulator/cluster/src/release/facts/mod.rs", source).is_empty());
     }
 
     #[test]
     fn kubernetes_may_not_know_openshift() {
-        let source = "//! A job.\nconst LABEL: &str = \"node.openshift.io/os_id\";";
+        let source = "//! A job.\n//! Upstream: `a.go`.\nconst LABEL: &str = \"node.openshift.io/os_id\";";
         assert!(source_problems("emulator/kubernetes/src/kubelet/node.rs", source)[0].contains("names OpenShift"));
         assert!(source_problems("emulator/cluster/src/openshift/distribution.rs", source).is_empty());
+    }
+
+    #[test]
+    fn a_header_says_how_and_that_of_a_fake_names_its_upstream() {
+        let fake = "emulator/kubernetes/src/controllers/job.rs";
+        assert!(source_problems("framework/src/a.rs", "//! A job.\n")[0].contains("how it works"));
+        assert!(source_problems("framework/tests/a.rs", "//! A job.\n").is_empty());
+        assert!(source_problems(fake, "//! A job.\n//! How.\n")[0].contains("`Upstream:`"));
     }
 
     #[test]
