@@ -97,7 +97,7 @@ fn command_line(
     directory: &Path,
 ) -> Result<(Executable, Vec<String>), Diagnostic> {
     let words = match line {
-                Either::Short(line) => words_of(&line),
+        Either::Short(line) => words_of(&line),
 
         Either::Full(words) => words,
     };

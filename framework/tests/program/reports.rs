@@ -47,7 +47,7 @@ fn users_text_stays_text() {
     let name = "../</script><b>'&\"$HOME";
     let folder =
         scenario(&format!("name: {}\ndescription: \"\\x1b]]>\"\nsteps: [{{expect: {{resource: cm/a}}}}]", json!(name)));
-        // A shell reads the two quoted parts as one word, which is the name.
+    // A shell reads the two quoted parts as one word, which is the name.
     folder.run("run s.yaml --out out").exits(1).says(r#" --filter="../</script><b>'&\""'$HOME' "#);
 
     assert_eq!(folder.json("out/report.json")["runs"][0]["name"], name);
