@@ -81,7 +81,9 @@ impl<'a> Call<'a> {
     /// The options of a write, as admission sees them.
     pub(crate) fn options(&self, kind: &str) -> Value {
         let mut options = json!({"kind": kind, "apiVersion": "meta.k8s.io/v1"});
-        self.query.all("dryRun").for_each(|value| options.push("dryRun", value));
+        for value in self.query.all("dryRun") {
+            options.push("dryRun", value);
+        }
         for key in ["fieldManager", "fieldValidation"] {
             options.set_non_empty(key, self.query.get(key));
         }

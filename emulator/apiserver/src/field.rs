@@ -66,6 +66,7 @@ fn shape_at<'s>(root: &'s Shape, path: &Path) -> Option<(&'s Shape, bool)> {
         }
     }
 }
+
 /// An object with its shape.
 pub(crate) struct Typed<'a> {
     pub(crate) value: &'a Value,
@@ -141,7 +142,16 @@ impl<'a> Field<'a> {
 
     /// Visits each item of the list at `path`.
     pub(crate) fn each(&self, path: &str, mut visit: impl FnMut(&Field)) {
-        self.get(path).items().for_each(|item| visit(&item));
+        for item in self.get(path).items() {
+            visit(&item);
+        }
+    }
+
+    /// Visits the field at `path`, if it is set.
+    pub(crate) fn if_set(&self, path: &str, visit: impl FnOnce(&Field)) {
+        if let Some(field) = self.find(path) {
+            visit(&field);
+        }
     }
 
     pub(crate) fn str(&self) -> &'a str {
@@ -288,7 +298,9 @@ impl<'a> Field<'a> {
 
     /// None of the fields at these paths may be set.
     pub(crate) fn forbid_all(&self, paths: &[&str], detail: impl Display) {
-        self.find_all(paths).for_each(|field| field.forbidden(&detail));
+        for field in self.find_all(paths) {
+            field.forbidden(&detail);
+        }
     }
 
     /// The field must be one of `supported`, even if it is missing.
@@ -312,7 +324,9 @@ impl<'a> Field<'a> {
 
     /// Records each problem that `rule` finds with `text`.
     pub(crate) fn check_text(&self, text: &str, rule: impl Fn(&str) -> Vec<String>) {
-        rule(text).into_iter().for_each(|problem| self.invalid_value(text, problem));
+        for problem in rule(text) {
+            self.invalid_value(text, problem);
+        }
     }
 
     pub(crate) fn check(&self, rule: impl Fn(&str) -> Vec<String>) {

@@ -36,9 +36,9 @@
 //! | Layer | Modules |
 //! |---|---|
 //! | Entry points | `server`, `restore`, `bootstrap`, `reactions`, [`https`] |
-//! | Routing and verbs | `web`, `discovery`, `openapi`, `health`, `rest`, `node_leases` |
+//! | Routing and verbs | `web`, `discovery`, `openapi`, `rest`, `node_leases` |
 //! | Stages of a request | `strategy`, `admission`, `crd`, `kinds`, `auth`, `aggregation` |
-//! | What the stages share | `call`, `convert`, `webhook`, `state`, `signing` |
+//! | What the stages share | `call`, `convert`, `webhook`, `state`, `signing`, `health` |
 //! | Wire formats | `request`, `table`, `format`, `patch` |
 //! | Storage | `store`, `ownership`, `versions` |
 //! | Kinds and schemas | `builtin`, `registry`, [`cel`], `selector`, `field`, `schema`, `defaults` |

@@ -1,9 +1,9 @@
-//! The server's side of a [`StandingRenewal`]: it spares a kubelet its renewals for as long as
-//! nobody could see them.
+//! The server's side of a [`StandingRenewal`], which spares a kubelet from renewing its Lease for
+//! as long as no client could see the renewals.
 //!
-//! A request for one Lease has that Lease brought up to date first. A list or a watch does so for
-//! all, and from then on every renewal is sent: the client may come back at any time for the
-//! changes since its resource version.
+//! A request for one Lease brings that Lease up to date first. A list or a watch does so for all of
+//! them, and from then on every renewal is sent, because the client may come back at any time for
+//! the changes since its resource version.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,10 +33,14 @@ pub(crate) fn before_request(call: &Call, verb: &str) {
     let renewals = &call.server.standing_renewals;
     if call.name.is_empty() || verb == "watch" {
         let standing = renewals.lock().take();
-        standing.iter().flat_map(BTreeMap::values).for_each(StandingRenewal::end);
+        for renewal in standing.iter().flat_map(BTreeMap::values) {
+            renewal.end();
+        }
     } else {
         let standing = renewals.lock().as_mut().and_then(|standing| standing.remove(call.name));
-        standing.iter().for_each(StandingRenewal::end);
+        if let Some(renewal) = standing {
+            renewal.end();
+        }
     }
 }
 
@@ -44,7 +48,9 @@ pub(crate) fn before_request(call: &Call, verb: &str) {
 pub(crate) fn after_write(server: &Server, resource: &ServedResource) {
     if resource.kind.group == "admissionregistration.k8s.io" {
         let standing = server.standing_renewals.lock().as_mut().map(std::mem::take);
-        standing.iter().flat_map(BTreeMap::values).for_each(StandingRenewal::end);
+        for renewal in standing.iter().flat_map(BTreeMap::values) {
+            renewal.end();
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 //! status.
 //!
 //! Nothing is admitted or validated, as another server has done that by its own version's rules. An
-//! object of a built-in kind does get today's defaults, so that it equals the templates that it is
-//! compared with. Watches see each write.
+//! object of a built-in kind does get this server's defaults, so that it equals the templates that
+//! it is compared with. Watches see each write.
 
 use std::sync::Arc;
 

@@ -1,4 +1,12 @@
-//! Label and field selectors.
+//! Parses label selectors and field selectors, with the API server's error messages.
+//!
+//! A label selector comes from the text of a query or from the JSON of an object, and is a list of
+//! requirements that must all hold. `kubestage_sim::labels` decides whether one requirement
+//! matches. A field selector is a list of terms, which the caller compares with the fields that the
+//! resource lets a client select on.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/labels/selector.go`,
+//! `k8s.io/apimachinery/pkg/fields/selector.go`.
 
 use std::fmt;
 use std::iter::Peekable;
@@ -21,28 +29,48 @@ struct Requirement {
     values: Vec<String>,
 }
 
+/// Why text is not a label selector.
+#[derive(Debug, thiserror::Error)]
+enum LabelSelectorError {
+    #[error("found '{0}', expected: !, identifier, or 'end of string'")]
+    ExpectedRequirement(String),
+    #[error("found '{0}', expected: identifier after ','")]
+    ExpectedRequirementAfterComma(String),
+    #[error("found '{0}', expected: ',' or 'end of string'")]
+    ExpectedComma(String),
+    #[error("unable to parse requirement: {0}")]
+    Requirement(#[from] RequirementError),
+}
+
+/// What is wrong with one requirement of a label selector.
+#[derive(Debug, thiserror::Error)]
+enum RequirementError {
+    #[error("found '{0}', expected: identifier")]
+    ExpectedIdentifier(String),
+    #[error("found '{0}', expected: in, notin, =, ==, !=, gt, lt")]
+    ExpectedOperator(String),
+    #[error("found '{0}' expected: '('")]
+    ExpectedList(String),
+    #[error("found '{0}', expected: ',' or ')'")]
+    UnclosedList(String),
+    /// The key or a value is not one that a label can have.
+    #[error("{0}")]
+    Invalid(Box<FieldError>),
+}
+
+impl RequirementError {
+    fn invalid(path: &str, value: &str, detail: &str) -> Self {
+        Self::Invalid(Box::new(FieldError::invalid(path, value, detail)))
+    }
+}
+
 impl LabelSelector {
     /// Reads a selector as kubectl writes it.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let mut tokens = tokens(text).peekable();
-        let mut requirements = Vec::new();
-        while let Some(&token) = tokens.peek() {
-            if token != "!" && !is_identifier(token) {
-                return Err(format!("found '{token}', expected: !, identifier, or 'end of string'"));
-            }
-            requirements
-                .push(requirement(&mut tokens).map_err(|error| format!("unable to parse requirement: {error}"))?);
-            match (tokens.next(), tokens.peek().copied().unwrap_or_default()) {
-                (None, _) => {}
-                (Some(","), next) if next == "!" || is_identifier(next) => {}
-                (Some(","), next) => return Err(format!("found '{next}', expected: identifier after ','")),
-                (Some(other), _) => return Err(format!("found '{other}', expected: ',' or 'end of string'")),
-            }
-        }
-        Ok(Self(requirements))
+        requirements(text).map(Self).map_err(|error| error.to_string())
     }
 
-    /// From the `matchLabels` and `matchExpressions` of a valid object. Null selects everything.
+    /// Reads the `matchLabels` and `matchExpressions` of a valid object. Null selects everything.
     pub(crate) fn from_json(selector: &Value) -> Self {
         let labels = selector.entries("matchLabels");
         let labels = labels.map(|(key, value)| Requirement {
@@ -105,6 +133,8 @@ fn is_identifier(token: &str) -> bool {
     !token.is_empty() && !token.starts_with(SYMBOLS)
 }
 
+/// Splits text into identifiers and symbols. The parser reads the end of the text as the empty
+/// token.
 fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         text = text.trim_ascii_start();
@@ -113,68 +143,100 @@ fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
             Some(0) => 1,
             end => end.unwrap_or(text.len()),
         };
-        let token;
-        (token, text) = text.split_at(length);
-        Some(token).filter(|token| !token.is_empty())
+        let (token, rest) = text.split_at(length);
+        text = rest;
+        (!token.is_empty()).then_some(token)
     })
 }
 
-fn requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<Requirement, String> {
+fn requirements(text: &str) -> Result<Vec<Requirement>, LabelSelectorError> {
+    let mut tokens = tokens(text).peekable();
+    let mut requirements = Vec::new();
+    while let Some(&token) = tokens.peek() {
+        if token != "!" && !is_identifier(token) {
+            return Err(LabelSelectorError::ExpectedRequirement(token.to_owned()));
+        }
+        requirements.push(requirement(&mut tokens)?);
+        let Some(separator) = tokens.next() else { break };
+        if separator != "," {
+            return Err(LabelSelectorError::ExpectedComma(separator.to_owned()));
+        }
+        let next = tokens.peek().copied().unwrap_or_default();
+        if next != "!" && !is_identifier(next) {
+            return Err(LabelSelectorError::ExpectedRequirementAfterComma(next.to_owned()));
+        }
+    }
+    Ok(requirements)
+}
+
+/// Reads one requirement, such as `!key`, `key=value` or `key in (a, b)`.
+fn requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<Requirement, RequirementError> {
     let negated = tokens.next_if_eq(&"!").is_some();
     let key = tokens.next().unwrap_or_default();
     if !is_identifier(key) {
-        return Err(format!("found '{key}', expected: identifier"));
+        return Err(RequirementError::ExpectedIdentifier(key.to_owned()));
     }
-    if let problems @ [_, ..] = &names::qualified_name(key)[..] {
-        return Err(FieldError::invalid("", key, problems.join("; ")).to_string());
+    let problems = names::qualified_name(key);
+    if !problems.is_empty() {
+        return Err(RequirementError::invalid("", key, &problems.join("; ")));
     }
     let requirement = |operator, values| Ok(Requirement { key: key.to_owned(), operator, values });
-    let Some(operator) = tokens.next_if(|token| !negated && *token != ",") else {
-        return requirement(if negated { Operator::DoesNotExist } else { Operator::Exists }, Vec::new());
+    if negated {
+        return requirement(Operator::DoesNotExist, Vec::new());
+    }
+    let Some(operator) = tokens.next_if(|token| *token != ",") else {
+        return requirement(Operator::Exists, Vec::new());
     };
     let values = match operator {
         "in" | "notin" => value_list(tokens)?,
-        "=" | "==" | "!=" | ">" | "<" => match tokens.next_if(|token| *token != ",") {
-            Some(token) if !is_identifier(token) => return Err(format!("found '{token}', expected: identifier")),
-            token => vec![token.unwrap_or_default().to_owned()],
-        },
-        _ => return Err(format!("found '{operator}', expected: in, notin, =, ==, !=, gt, lt")),
+        "=" | "==" | "!=" | ">" | "<" => vec![single_value(tokens)?],
+        _ => return Err(RequirementError::ExpectedOperator(operator.to_owned())),
     };
     for (index, value) in values.iter().enumerate() {
-        if let problems @ [_, ..] = &names::label_value(value)[..] {
-            return Err(
-                FieldError::invalid(format!("values[{index}][{key}]"), &**value, problems.join("; ")).to_string()
-            );
+        let problems = names::label_value(value);
+        if !problems.is_empty() {
+            return Err(RequirementError::invalid(&format!("values[{index}][{key}]"), value, &problems.join("; ")));
         }
     }
-    let bound = || match values[0].parse::<i64>() {
-        Ok(bound) => Ok(vec![bound.to_string()]),
-        Err(_) => {
-            let detail = "for 'Gt', 'Lt' operators, the value must be an integer";
-            Err(FieldError::invalid("values[0]", &*values[0], detail).to_string())
-        }
-    };
     match operator {
-        ">" => requirement(Operator::Gt, bound()?),
-        "<" => requirement(Operator::Lt, bound()?),
+        ">" => requirement(Operator::Gt, vec![integer(&values[0])?]),
+        "<" => requirement(Operator::Lt, vec![integer(&values[0])?]),
         "notin" | "!=" => requirement(Operator::NotIn, values),
         _ => requirement(Operator::In, values),
     }
 }
 
-/// `(a, b)`, where a gap stands for the empty value.
-fn value_list<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<Vec<String>, String> {
-    match tokens.next().unwrap_or_default() {
-        "(" => {}
-        other => return Err(format!("found '{other}' expected: '('")),
+/// The canonical form of the number after `>` or `<`.
+fn integer(value: &str) -> Result<String, RequirementError> {
+    let Ok(number) = value.parse::<i64>() else {
+        let detail = "for 'Gt', 'Lt' operators, the value must be an integer";
+        return Err(RequirementError::invalid("values[0]", value, detail));
+    };
+    Ok(number.to_string())
+}
+
+/// Reads the value after an operator such as `=`. It is empty if the requirement ends there.
+fn single_value<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<String, RequirementError> {
+    match tokens.next_if(|token| *token != ",") {
+        None => Ok(String::new()),
+        Some(token) if is_identifier(token) => Ok(token.to_owned()),
+        Some(token) => Err(RequirementError::ExpectedIdentifier(token.to_owned())),
+    }
+}
+/// Reads `(a, b)`, where a gap stands for the empty value.
+fn value_list<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<Vec<String>, RequirementError> {
+    let opening = tokens.next().unwrap_or_default();
+    if opening != "(" {
+        return Err(RequirementError::ExpectedList(opening.to_owned()));
     }
     let mut values = Vec::new();
     loop {
-        values.push(tokens.next_if(|token| is_identifier(token)).unwrap_or_default().to_owned());
+        let value = tokens.next_if(|token| is_identifier(token)).unwrap_or_default();
+        values.push(value.to_owned());
         match tokens.next().unwrap_or_default() {
             "," => {}
             ")" => return Ok(values),
-            other => return Err(format!("found '{other}', expected: ',' or ')'")),
+            other => return Err(RequirementError::UnclosedList(other.to_owned())),
         }
     }
 }
@@ -184,43 +246,68 @@ fn value_list<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Resul
 pub(crate) struct FieldTerm {
     pub(crate) field: String,
     pub(crate) value: String,
+    /// True for `=` and `==`, and false for `!=`.
     pub(crate) equal: bool,
 }
 
-pub(crate) fn parse_fields(text: &str) -> Result<Vec<FieldTerm>, String> {
-    let mut escaped = false;
-    let terms = text.split(|c| {
-        let splits = c == ',' && !escaped;
-        escaped = c == '\\' && !escaped;
-        splits
-    });
-    let terms = terms.filter(|term| !term.is_empty()).map(|term| {
-        let (field, value) =
-            term.split_once('=').ok_or_else(|| format!("invalid selector: '{text}'; can't understand '{term}'"))?;
-        let (field, value, equal) = match field.strip_suffix('!') {
-            Some(field) => (field, value, false),
-            None => (field, value.strip_prefix('=').unwrap_or(value), true),
-        };
-        Ok(FieldTerm { field: field.to_owned(), value: unescape(value)?, equal })
-    });
-    terms.collect()
+/// Why text is not a field selector.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FieldSelectorError {
+    #[error("invalid selector: '{selector}'; can't understand '{term}'")]
+    NoOperator { selector: String, term: String },
+    /// Holds the character after the backslash, or nothing at the end of the value.
+    #[error("invalid field selector: invalid escape sequence: \\{0}")]
+    InvalidEscape(String),
+    /// Go prints the character `=` as its number.
+    #[error("invalid field selector: unescaped character in value: 61")]
+    UnescapedEquals,
 }
 
-fn unescape(text: &str) -> Result<String, String> {
+pub(crate) fn parse_fields(text: &str) -> Result<Vec<FieldTerm>, FieldSelectorError> {
+    let mut terms = Vec::new();
+    for term in split_terms(text).into_iter().filter(|term| !term.is_empty()) {
+        let Some((field, value)) = term.split_once('=') else {
+            return Err(FieldSelectorError::NoOperator { selector: text.to_owned(), term: term.to_owned() });
+        };
+        terms.push(match field.strip_suffix('!') {
+            Some(field) => FieldTerm { field: field.to_owned(), value: unescape(value)?, equal: false },
+            None => {
+                let value = value.strip_prefix('=').unwrap_or(value);
+                FieldTerm { field: field.to_owned(), value: unescape(value)?, equal: true }
+            }
+        });
+    }
+    Ok(terms)
+}
+
+/// Splits a field selector at the commas that no backslash escapes.
+fn split_terms(text: &str) -> Vec<&str> {
+    let mut terms = Vec::new();
+    let mut start = 0;
+    let mut is_escaped = false;
+    for (at, character) in text.char_indices() {
+        if character == ',' && !is_escaped {
+            terms.push(&text[start..at]);
+            start = at + 1;
+        }
+        is_escaped = character == '\\' && !is_escaped;
+    }
+    terms.push(&text[start..]);
+    terms
+}
+
+fn unescape(text: &str) -> Result<String, FieldSelectorError> {
     let mut value = String::new();
     let mut chars = text.chars();
-    while let Some(c) = chars.next() {
-        value.push(match c {
+    while let Some(character) = chars.next() {
+        match character {
             '\\' => match chars.next() {
-                Some(c @ ('\\' | ',' | '=')) => c,
-                other => {
-                    let other = other.map(String::from).unwrap_or_default();
-                    return Err(format!("invalid field selector: invalid escape sequence: \\{other}"));
-                }
+                Some(escaped @ ('\\' | ',' | '=')) => value.push(escaped),
+                other => return Err(FieldSelectorError::InvalidEscape(other.into_iter().collect())),
             },
-            '=' => return Err("invalid field selector: unescaped character in value: 61".to_owned()),
-            c => c,
-        });
+            '=' => return Err(FieldSelectorError::UnescapedEquals),
+            _ => value.push(character),
+        }
     }
     Ok(value)
 }

@@ -130,7 +130,9 @@ pub(super) fn check_ranges(call: &Call, object: &Value) -> Result<()> {
     for range in call.server.values("limitranges", call.namespace) {
         let mut problems = Vec::new();
         for limit in range.list("spec.limits") {
-            Demand::all(limit.text("type"), object).iter().for_each(|demand| demand.check(limit, &mut problems));
+            for demand in Demand::all(limit.text("type"), object) {
+                demand.check(limit, &mut problems);
+            }
         }
         if !problems.is_empty() {
             return Err(forbidden(call, object, aggregate(problems)));

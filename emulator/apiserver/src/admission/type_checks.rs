@@ -101,7 +101,9 @@ fn type_of(kind: &Kind) -> Option<Type> {
     };
     let metadata = builtin_definition("io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta")?;
     published.set("properties.metadata", without_references(metadata, &[]));
-    ["properties.apiVersion.type", "properties.kind.type"].into_iter().for_each(|path| published.set(path, "string"));
+    for path in ["properties.apiVersion.type", "properties.kind.type"] {
+        published.set(path, "string");
+    }
     Some(Declared::of(&Schema::deserialize(published).ok()?, &kind.name)?.of_type)
 }
 
@@ -116,7 +118,9 @@ fn without_references(schema: &Value, outer: &[&str]) -> Value {
         };
     }
     let mut resolved = json!({"x-kubernetes-int-or-string": schema["format"] == "int-or-string"});
-    ["type", "format"].into_iter().for_each(|key| resolved.copy_from(schema, key));
+    for key in ["type", "format"] {
+        resolved.copy_from(schema, key);
+    }
     for key in ["items", "additionalProperties"].into_iter().filter(|key| schema[key].is_object()) {
         resolved[key] = without_references(&schema[key], outer);
     }

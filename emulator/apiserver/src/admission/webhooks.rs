@@ -151,7 +151,9 @@ impl Hook {
                 return Err(ApiError::internal(format_args!("failed calling webhook {:?}: {cause}", self.name())));
             }
         };
-        response.texts("warnings").for_each(|warning| call.warn(warning));
+        for warning in response.texts("warnings") {
+            call.warn(warning);
+        }
         if !response.flag("allowed") {
             return Err(self.denial(&response["status"]));
         }

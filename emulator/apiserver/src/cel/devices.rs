@@ -1,5 +1,9 @@
-//! The expressions that select devices in claims and classes, as `k8s.io/dynamic-resource-allocation/cel` compiles
-//! them.
+//! Checks the expressions that select devices in resource claims and device classes.
+//!
+//! A selector reads one variable, `device`. It must compile, give a `bool`, and have an estimated
+//! cost within the limit for the largest device that the API allows. Nothing here runs a selector.
+//!
+//! Upstream: `k8s.io/dynamic-resource-allocation/cel/compile.go`.
 
 use super::cost::CALL_LIMIT;
 use super::cost::estimate::Root;
@@ -15,16 +19,16 @@ const MAX_ATTRIBUTE: u64 = 64;
 /// Why a selector is refused. Each prints as the detail of Kubernetes' error for the field.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DeviceSelectorError {
-    /// An invalid value.
+    /// Reported as an invalid value.
     #[error("compilation failed: {0}")]
     Compilation(Error),
-    /// An invalid value.
+    /// Reported as an invalid value.
     #[error("must evaluate to bool or the unknown type, not {0}")]
     NotACondition(String),
-    /// An internal error.
+    /// Reported as an internal error.
     #[error("program instantiation failed: {0}")]
     Instantiation(Error),
-    /// Forbidden.
+    /// Reported as forbidden.
     #[error("too complex, exceeds cost limit")]
     TooExpensive,
 }

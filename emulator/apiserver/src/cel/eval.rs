@@ -1,7 +1,13 @@
-//! The interpreter: everything that decides what gets evaluated. Plain functions are in `library`.
+//! The interpreter, which decides what gets evaluated and in which order. Plain functions are in
+//! `library`.
 //!
-//! It walks the tree, and adds up the cost as cel-go would. There, reading a variable costs 1, and so does each field
-//! or index after it. What is made of literals alone is free.
+//! It walks the tree, and adds up the cost as cel-go would. There, reading a variable costs 1, and
+//! so does each field or index after it. What is made of literals alone is free.
+//!
+//! Upstream: `google/cel-go/interpreter/interpretable.go`, `attributes.go`, `runtimecost.go`.
+//!
+//! Differences: after a call that fails, the cost of a run may be off by a few units. A run is also
+//! stopped when it has allocated too much.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -15,27 +21,31 @@ use super::library::{self, no_overload};
 use super::syntax::{Action, Binding, Call, Element, Kind, Let, Loop, Node, Select, Selection};
 use super::{Dialect, Error, Expression, Program, Val};
 
-/// Some calls on `dyn` values cost 1 whatever they make, so the cost alone does not bound the memory that a run takes.
+/// Some calls on `dyn` values cost 1 whatever they make, so the cost alone does not bound the
+/// memory that a run takes.
 const MAX_BYTES: usize = 1 << 30;
 
 pub(crate) type Outcome<'a> = Result<Val<'a>, Error>;
 
-/// What expressions can see. A policy's variables are worked out once for all the expressions that share these.
+/// The values that expressions can read. Each of a policy's variables is evaluated at most once for
+/// all the expressions that share these inputs.
 #[derive(Default)]
 pub(crate) struct Inputs<'a> {
     values: Vec<(&'a str, Val<'a>)>,
     variables: &'a [(String, Expression)],
     known_variables: RefCell<BTreeMap<&'a str, Outcome<'a>>>,
-    /// What the variables have cost, since it was last added to the cost of a run.
-    owed: Cell<u64>,
+    /// What evaluating a policy's variables has cost, and has not yet been added to the cost of a
+    /// run.
+    uncharged: Cell<u64>,
     authorizer: Option<&'a dyn Authorizer>,
 }
 
-/// The end of one run of an expression.
+/// The result of one run of an expression.
 pub(crate) struct Run<'a> {
     pub(crate) outcome: Outcome<'a>,
     pub(crate) cost: u64,
-    /// Each `all` that was reached, and whether it had an item. It is filled only for a scenario.
+    /// Each `all` that was reached, and whether it had an item. Only a scenario's run records
+    /// these.
     pub(super) alls: BTreeMap<u64, bool>,
 }
 
@@ -58,14 +68,15 @@ impl<'a> Inputs<'a> {
         self.run_reading(expression, &expression.0.tree.root, Unset::Error)
     }
 
+    /// Runs `node` of the expression, reading fields that are not set as `unset` says.
     pub(super) fn run_reading(&self, expression: &'a Expression, node: &'a Node, unset: Unset) -> Run<'a> {
         let program = &*expression.0;
         let alls = BTreeMap::new();
         let mut interpreter = Interpreter { inputs: self, program, scope: Vec::new(), spent: 0, bytes: 0, unset, alls };
         let outcome = interpreter.eval(node);
-        // `||` can overrule any error but this.
-        let outcome = interpreter.spend(0).and(outcome);
-        Run { outcome, cost: interpreter.spent + self.owed.take(), alls: interpreter.alls }
+        // `||` can overrule any error except the cost limit, so check the limit again at the end.
+        let outcome = interpreter.check_limits().and(outcome);
+        Run { outcome, cost: interpreter.spent + self.uncharged.take(), alls: interpreter.alls }
     }
 
     fn variable(&self, name: &str) -> Option<Outcome<'a>> {
@@ -73,10 +84,11 @@ impl<'a> Inputs<'a> {
             return Some(known.clone());
         }
         let (name, expression) = self.variables.iter().find(|(each, _)| each == name)?;
-        // The checker lets a variable see only those before it, but `dyn(variables)` gets around that.
-        self.known_variables.borrow_mut().insert(name, Err(Error::new(format_args!("no such key: {name}"))));
+        // The checker lets a variable see only those before it, but `dyn(variables)` gets around
+        // that. This placeholder makes a variable that reads itself fail instead of recursing.
+        self.known_variables.borrow_mut().insert(name, Err(Error::no_such_key(name)));
         let Run { outcome, cost, .. } = self.run(expression);
-        self.owed.set(cost);
+        self.uncharged.set(cost);
         let failure = |cause| Error::new(format_args!("composited variable {name:?} fails to evaluate: {cause}"));
         let outcome = outcome.map_err(failure);
         self.known_variables.borrow_mut().insert(name, outcome.clone());
@@ -84,12 +96,12 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// What it gives to select a field that is not set.
+/// The result of selecting a field that is not set.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Unset {
     /// An error, as in Kubernetes.
     Error,
-    /// An error, and so does a field that is null.
+    /// An error, also for a field that is null.
     OrNull,
     /// The default in its schema, unless that is text.
     Zero,
@@ -100,7 +112,8 @@ pub(super) enum Unset {
 struct Interpreter<'a, 'inputs> {
     inputs: &'inputs Inputs<'a>,
     program: &'a Program,
-    /// The variables of the macros around the node. One may hold an error, which `&&` and `||` can still overrule.
+    /// The variables of the macros around the node. One may hold an error, which `&&` and `||` can
+    /// still overrule.
     scope: Vec<(&'a str, Outcome<'a>)>,
     spent: u64,
     bytes: usize,
@@ -108,7 +121,8 @@ struct Interpreter<'a, 'inputs> {
     alls: BTreeMap<u64, bool>,
 }
 
-/// Whether cel-go takes the node for a variable with fields and indexes. Inside another such, its variable is free.
+/// Whether cel-go takes the node for an attribute: a variable with fields and indexes. Reading the
+/// variable is free when one attribute is inside another.
 fn is_attribute(node: &Node) -> bool {
     match &node.kind {
         Kind::Name(_) | Kind::Select(_) => true,
@@ -120,7 +134,11 @@ fn is_attribute(node: &Node) -> bool {
 impl<'a> Interpreter<'a, '_> {
     fn spend(&mut self, cost: u64) -> Result<(), Error> {
         self.spent = self.spent.saturating_add(cost);
-        if self.spent > CALL_LIMIT || self.bytes > MAX_BYTES { Err(Error::new(Error::COST_LIMIT)) } else { Ok(()) }
+        self.check_limits()
+    }
+
+    fn check_limits(&self) -> Result<(), Error> {
+        if self.spent > CALL_LIMIT || self.bytes > MAX_BYTES { Err(Error::cost_limit()) } else { Ok(()) }
     }
 
     fn eval(&mut self, node: &'a Node) -> Outcome<'a> {
@@ -138,8 +156,11 @@ impl<'a> Interpreter<'a, '_> {
             Kind::Select(select) => self.select(select),
             Kind::List(items) => {
                 self.spend(if node.is_constant() { 0 } else { NEW_LIST })?;
-                let items = items.iter().filter_map(|item| self.element(item).transpose());
-                Ok(Val::list(items.collect::<Result<Vec<_>, _>>()?))
+                let mut list = Vec::with_capacity(items.len());
+                for item in items {
+                    list.extend(self.element(item)?);
+                }
+                Ok(Val::list(list))
             }
             Kind::Map(entries) => {
                 self.spend(if node.is_constant() { 0 } else { NEW_MAP })?;
@@ -158,14 +179,15 @@ impl<'a> Interpreter<'a, '_> {
         }
     }
 
-    /// Evaluates a branch of `?:`, or an index.
+    /// Evaluates a branch of `?:`, or an index, and refunds the cost of reading its variable.
     fn eval_inside_attribute(&mut self, node: &'a Node) -> Outcome<'a> {
         let outcome = self.eval(node);
         self.spent = self.spent.saturating_sub(is_attribute(node).into());
         outcome
     }
 
-    /// Evaluates what a field or an index is taken from. Anything but a variable costs 1 to become one.
+    /// Evaluates what a field or an index is taken from. cel-go charges 1 to turn anything else
+    /// into an attribute.
     fn eval_operand(&mut self, node: &'a Node) -> Outcome<'a> {
         self.spend((!is_attribute(node)).into())?;
         self.eval(node)
@@ -175,7 +197,10 @@ impl<'a> Interpreter<'a, '_> {
         let local = self.scope.iter().rev().find(|(each, _)| *each == name).map(|(_, value)| value.clone());
         let given = || self.inputs.values.iter().find(|(each, _)| *each == name).map(|(_, value)| Ok(value.clone()));
         match local.or_else(given) {
-            Some(outcome) => self.spend(1).and(outcome)?.readable(),
+            Some(outcome) => {
+                self.spend(1)?;
+                outcome?.readable()
+            }
             None if super::check::named_type(name).is_some() => Ok(Val::Type(name)),
             None => Err(Error::new(format_args!("no such attribute(s): {name}"))),
         }
@@ -198,27 +223,35 @@ impl<'a> Interpreter<'a, '_> {
         match found {
             Val::Optional(found) if select.mode == Selection::Test => Ok(Val::Bool(found.is_some())),
             Val::Optional(None) => Ok(found),
-            _ => self.spend(1).and(Ok(found)),
+            _ => {
+                self.spend(1)?;
+                Ok(found)
+            }
         }
     }
 
+    /// Evaluates one of a policy's variables. That is a run of its own, which must not be charged
+    /// for the variables that this run has read so far.
     fn variable(&mut self, name: &str) -> Option<Outcome<'a>> {
-        let owed = self.inputs.owed.take();
+        let uncharged = self.inputs.uncharged.take();
         let outcome = self.inputs.variable(name);
-        self.inputs.owed.update(|cost| cost + owed);
+        self.inputs.uncharged.update(|cost| cost + uncharged);
         outcome
     }
 
+    /// Selects a field, key or index, and treats one that is not set as `self.unset` says.
     fn member(&self, operand: &Val<'a>, key: &Val, optional: bool) -> Outcome<'a> {
         let found = library::index(operand, key, optional).and_then(Val::readable);
         let is_unset = found.as_ref().map_or_else(Error::is_missing_field, |value| matches!(value, Val::Null));
         if self.unset == Unset::Error || !is_unset {
             return found;
-        } else if !matches!(operand, Val::Object(..) | Val::Map(_) | Val::List(..) | Val::Null) {
-            // No later state of the object would make this right, so a scenario should not wait for one.
+        }
+        if !matches!(operand, Val::Object(..) | Val::Map(_) | Val::List(..) | Val::Null) {
+            // No later state of the object would make this right, so a scenario should not wait for
+            // one.
             return Err(no_overload());
         }
-        let missing = || found.clone().err().unwrap_or_else(|| Error::new(format_args!("no such key: {}", key.text())));
+        let missing = || found.clone().err().unwrap_or_else(|| Error::no_such_key(&key.text()));
         let Val::Object(_, Some(schema)) = operand else { return Err(missing()) };
         let field = schema.properties.get(&key.text()).ok_or_else(missing)?;
         let zero = match self.unset {
@@ -229,8 +262,8 @@ impl<'a> Interpreter<'a, '_> {
         zero.map(|zero| Val::from_json(zero, Some(field))).ok_or_else(missing)
     }
 
-    /// Evaluates an argument of `call`, where a comparison with null or with empty text asks about a field that is not
-    /// set.
+    /// Evaluates an argument of `call`. In a scenario, a comparison with null or with empty text is
+    /// a way to ask whether a field is set, so it changes how an unset field reads.
     fn argument(&mut self, call: &'a Call, argument: &'a Node) -> Outcome<'a> {
         let outer = self.unset;
         if !matches!(outer, Unset::Zero | Unset::ZeroOrEmptyText) {
@@ -241,10 +274,12 @@ impl<'a> Interpreter<'a, '_> {
         };
         let with_null = compares_with(|each| matches!(each.kind, Kind::Literal(LiteralValue::Null)));
         let with_empty_text = compares_with(|each| each.as_text() == Some(""));
-        self.unset = match () {
-            () if with_null => Unset::OrNull,
-            () if with_empty_text || call.function == "size" => Unset::ZeroOrEmptyText,
-            () => Unset::Zero,
+        self.unset = if with_null {
+            Unset::OrNull
+        } else if with_empty_text || call.function == "size" {
+            Unset::ZeroOrEmptyText
+        } else {
+            Unset::Zero
         };
         let outcome = self.eval(argument);
         self.unset = outer;
@@ -275,7 +310,10 @@ impl<'a> Interpreter<'a, '_> {
                 self.eval_inside_attribute(branch)
             }
             ("!_", [Node { kind: Kind::Loop(each), .. }]) => match self.repeat(each, true)? {
-                Val::Bool(holds) => self.spend(1).and(Ok(Val::Bool(!holds))),
+                Val::Bool(holds) => {
+                    self.spend(1)?;
+                    Ok(Val::Bool(!holds))
+                }
                 _ => Err(no_overload()),
             },
             (operator @ ("_[_]" | "_[?_]"), [operand, key]) => {
@@ -297,7 +335,8 @@ impl<'a> Interpreter<'a, '_> {
         let mut values = Vec::with_capacity(call.arguments.len());
         let mut failure = None;
         for argument in &call.arguments {
-            // A call with up to two arguments is paid for, with both of them, even if one fails.
+            // cel-go charges for a call with up to two arguments, and for both of them, even if one
+            // fails.
             values.push(match self.argument(call, argument) {
                 Ok(value) => value,
                 Err(error) if call.arguments.len() > 2 || error.is_cost_limit() => return Err(error),
@@ -313,10 +352,13 @@ impl<'a> Interpreter<'a, '_> {
             _ => node.is_constant(),
         };
         let price = |result| if is_free { 0 } else { cost::actual::price(call, is_resolved, &values, result) };
-        // Paying first keeps a call that is far too dear from being made at all.
+        // Charge first, so that a call that costs far too much is never made.
         let advance = price(None);
         self.spend(advance)?;
-        let mut value = failure.map_or_else(|| library::call(call, &values, self.inputs.authorizer), Err)?;
+        if let Some(failure) = failure {
+            return Err(failure);
+        }
+        let mut value = library::call(call, &values, self.inputs.authorizer)?;
         if let (Val::Quantity(amount), Dialect::Scenario) = (&mut value, self.program.dialect) {
             amount.forget_spelling();
         }
@@ -345,14 +387,16 @@ impl<'a> Interpreter<'a, '_> {
         let range = self.eval(&each.range)?;
         let is_list = matches!(range, Val::List(..));
         let pairs = library::pairs(&range)?;
-        // `!exists` is an `all` too. But of a plain list, it is the ordinary way to say that an item is not there.
+        // A scenario is told of each `all` that held only because it had no items. `!exists` of a
+        // filter counts as an `all`. `!exists` of a plain list does not, as it is the ordinary way
+        // to say that an item is not there.
         let is_none_of_a_filter =
             is_negated && each.action == Action::Exists && matches!(each.range.kind, Kind::Loop(_));
         if self.unset != Unset::Error && (each.action == Action::All || is_none_of_a_filter) {
             *self.alls.entry(each.range.id as u64).or_default() |= !pairs.is_empty();
         }
-        let mut left = pairs.into_iter();
-        let steps = left.by_ref().map(|(key, value)| {
+        let mut remaining = pairs.into_iter();
+        let steps = remaining.by_ref().map(|(key, value)| {
             let outer = self.scope.len();
             let first = if is_list && each.value.is_none() { value.clone() } else { key };
             self.scope.push((&each.variable, Ok(first.clone())));
@@ -369,22 +413,26 @@ impl<'a> Interpreter<'a, '_> {
             let kept = steps.filter_map(Result::transpose).collect::<Result<_, _>>();
             kept.and_then(|kept| library::gather(each.action, kept))
         };
-        // The result is read from the hidden variable. A loop that ends early has also tested that once more.
+        // cel-go reads the result from its accumulator variable. A loop that ends early has also
+        // tested that variable once more.
         let cost = match each.action {
-            Action::All if left.len() > 0 => 3,
-            Action::Exists if left.len() > 0 => 4,
+            Action::All if remaining.len() > 0 => 3,
+            Action::Exists if remaining.len() > 0 => 4,
             Action::ExistsOne => 2,
             _ => 1,
         };
-        self.spend(cost).and(outcome)
+        self.spend(cost)?;
+        outcome
     }
 
-    /// The body's value for one item, unless the filter drops it. The costs are those of the hidden variable.
+    /// The body's value for one item, unless the filter drops the item. The costs here are those of
+    /// cel-go's accumulator variable.
     fn step(&mut self, each: &'a Loop) -> Result<Option<Val<'a>>, Error> {
         if let Some(filter) = &each.filter
             && !self.condition(filter)?
         {
-            return self.spend(0).and(Ok(None));
+            self.check_limits()?;
+            return Ok(None);
         }
         self.spend(match each.action {
             Action::All | Action::ToMap => 3,
@@ -396,7 +444,8 @@ impl<'a> Interpreter<'a, '_> {
     }
 }
 
-/// `||` if `decisive` is true, and `&&` otherwise. A decisive operand overrules errors in the others.
+/// Evaluates `||` if `decisive` is true, and `&&` otherwise. A decisive operand overrules errors in
+/// the others.
 fn logic<'a>(decisive: bool, operands: impl Iterator<Item = Result<bool, Error>>) -> Outcome<'a> {
     let mut failure = None;
     for operand in operands {

@@ -18,6 +18,13 @@
 //! 3. `cost` estimates the most that it can cost.
 //! 4. `eval` runs it, straight on the JSON, with the functions in `library`. Maps are visited in a
 //!    fixed order.
+//!
+//! Three front ends choose the variables: `environment` for admission, `devices` for device
+//! selectors, and `typed` for the checks of a scenario. The rules of a CRD get theirs from its
+//! schema.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/environment/base.go`, `google/cel-go/cel/env.go`,
+//! `program.go`.
 
 mod check;
 mod cost;
@@ -52,29 +59,54 @@ use crate::golang::regexp;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
+    kind: ErrorKind,
     message: String,
 }
 
-impl Error {
-    const COST_LIMIT: &str = "operation cancelled: actual cost limit exceeded";
+/// The failures that callers treat in a way of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum ErrorKind {
+    MissingField,
+    WrongType,
+    CostLimit,
+    Other,
+}
 
+impl Error {
     fn new(message: impl ToString) -> Self {
-        Self { message: message.to_string() }
+        Self { kind: ErrorKind::Other, message: message.to_string() }
+    }
+
+    fn no_such_key(key: &str) -> Self {
+        Self { kind: ErrorKind::MissingField, message: format!("no such key: {key}") }
+    }
+
+    fn out_of_bounds(index: &str) -> Self {
+        Self { kind: ErrorKind::MissingField, message: format!("index out of bounds: {index}") }
+    }
+
+    fn wrong_type(message: impl ToString) -> Self {
+        Self { kind: ErrorKind::WrongType, message: message.to_string() }
+    }
+
+    fn cost_limit() -> Self {
+        let message = "operation cancelled: actual cost limit exceeded".to_owned();
+        Self { kind: ErrorKind::CostLimit, message }
     }
 
     /// Whether the expression selected a field, key or index that the value does not have.
     pub fn is_missing_field(&self) -> bool {
-        self.message.starts_with("no such key") || self.message.starts_with("index out of bounds")
+        self.kind == ErrorKind::MissingField
     }
 
     /// Whether a function was given a `dyn` of a type that it does not take.
     pub(crate) fn is_wrong_type(&self) -> bool {
-        self.message.starts_with("no such overload")
+        self.kind == ErrorKind::WrongType
     }
 
     /// Whether the run was stopped for costing too much.
     pub(crate) fn is_cost_limit(&self) -> bool {
-        self.message == Self::COST_LIMIT
+        self.kind == ErrorKind::CostLimit
     }
 }
 
@@ -83,9 +115,9 @@ impl Error {
 enum Dialect {
     /// What Kubernetes 1.34 allows in a new rule or policy.
     Kubernetes,
-    /// That, and `cel.bind`.
+    /// What `Kubernetes` allows, and `cel.bind`.
     Devices,
-    /// That, more functions of lists, and anything that works on plain JSON.
+    /// What `Devices` allows, more functions of lists, and anything that works on plain JSON.
     Scenario,
 }
 
@@ -93,7 +125,7 @@ enum Dialect {
 struct Program {
     tree: Tree,
     dialect: Dialect,
-    /// By the ids of the nodes: whether a call can mean only one overload.
+    /// Whether each call can mean only one overload, indexed by the id of its node.
     is_resolved: Vec<bool>,
 }
 
@@ -168,6 +200,8 @@ impl Compiled {
         Ok(self.expression.clone())
     }
 
+    /// Evaluates each constant part of `node`, and compiles each literal pattern, to find those
+    /// that fail.
     fn try_constants(&self, node: &Node) -> Result<(), Error> {
         node.children().into_iter().try_for_each(|child| self.try_constants(child))?;
         let Kind::Call(call) = &node.kind else { return Ok(()) };

@@ -1,4 +1,8 @@
-//! The fields that an expression reads, which a report shows when the expression does not hold.
+//! Finds the fields that an expression reads, which a report shows when the expression does not
+//! hold.
+//!
+//! A path is a chain of field names that starts at one variable. Inside a macro, the fields that
+//! are read from an item are added to the path of its list.
 
 use cel::common::ast::LiteralValue;
 

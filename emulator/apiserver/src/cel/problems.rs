@@ -1,5 +1,9 @@
-//! What is wrong with an expression, shown as cel-go shows it: in the order of the text, each with its line and a
-//! caret.
+//! Collects what is wrong with an expression, for the parser and the checker.
+//!
+//! The problems become one error, shown as cel-go shows it: in the order of the text, each with its
+//! line and a caret.
+//!
+//! Upstream: `google/cel-go/common/errors.go`, `error.go`.
 
 use std::fmt::Display;
 
@@ -60,7 +64,7 @@ impl<'a> Problems<'a> {
         let Some(text) = self.source.split('\n').nth(line.saturating_sub(1)).filter(|_| !self.source.is_empty()) else {
             return heading;
         };
-        // Under what is not ASCII go full-width marks.
+        // cel-go puts full-width marks under characters that are not ASCII.
         let mut characters = text.chars();
         let before = characters.by_ref().take(column.saturating_sub(1));
         let dots: String = before.map(|each| if each.is_ascii() { '.' } else { '\u{ff0e}' }).collect();

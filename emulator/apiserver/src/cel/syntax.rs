@@ -1,8 +1,14 @@
-//! The tree of an expression.
+//! Parses an expression into a tree.
 //!
-//! The `cel` crate reads the grammar, with its macros off. Its tree is then put into ours, in which a macro such as
-//! `all` stays what it is. cel-go expands macros to folds over a hidden variable, so the checker and the costs account
-//! for that variable without its being here.
+//! The `cel` crate reads the grammar, with its macros off. Its tree is then put into ours, in which
+//! a macro such as `all` stays a node of its own. cel-go expands macros to folds over a hidden
+//! accumulator variable, so the checker and the costs account for that variable although the tree
+//! does not have it.
+//!
+//! Upstream: `google/cel-go/parser/parser.go`, `macro.go`.
+//!
+//! Differences: an expression may nest 96 levels deep, not 250. Some syntax errors list more
+//! expected tokens.
 
 use std::sync::OnceLock;
 
@@ -16,8 +22,7 @@ use crate::golang::regexp;
 
 const MAX_CHARACTERS: usize = 100_000;
 /// The types whose names have dots, and so look like selections.
-pub(super) const DOTTED_TYPES: [&str; 4] =
-    ["google.protobuf.Duration", "google.protobuf.Timestamp", "net.CIDR", "net.IP"];
+const DOTTED_TYPES: [&str; 4] = ["google.protobuf.Duration", "google.protobuf.Timestamp", "net.CIDR", "net.IP"];
 
 #[derive(Debug)]
 pub(super) struct Tree {
@@ -29,9 +34,9 @@ pub(super) struct Tree {
 
 #[derive(Debug)]
 pub(super) struct Node {
-    /// Counts from 0, to index what is found out about the nodes.
+    /// Counts from 0. The checker's tables are indexed by it.
     pub(super) id: usize,
-    /// Where an error about it points, in bytes.
+    /// The byte of the source at which an error about this node points.
     pub(super) offset: usize,
     pub(super) kind: Kind,
 }
@@ -46,7 +51,8 @@ pub(super) enum Kind {
     Call(Call),
     Loop(Box<Loop>),
     Let(Box<Let>),
-    /// The making of a message, by the name of its type. No environment has one.
+    /// The construction of a protobuf message, by the name of its type. No environment declares
+    /// one.
     Message(String),
 }
 
@@ -67,7 +73,8 @@ pub(super) enum Selection {
     Test,
 }
 
-/// An item of a list, or a value of a map. After a `?`, it is an optional that is left out if it is empty.
+/// An item of a list, or a value of a map. After a `?`, it is an optional that is left out if it is
+/// empty.
 #[derive(Debug)]
 pub(super) struct Element {
     pub(super) value: Node,
@@ -76,12 +83,13 @@ pub(super) struct Element {
 
 #[derive(Debug)]
 pub(super) struct Call {
-    /// With its namespace, as in `sets.contains`. Operators have names such as `_+_`.
+    /// The name with its namespace, as in `sets.contains`. Operators have names such as `_+_`.
     pub(super) function: String,
     /// Whether the first argument stands before the function's name.
     pub(super) has_receiver: bool,
     pub(super) arguments: Vec<Node>,
-    /// The argument that is a regular expression, if it is a literal, once it has been needed.
+    /// The compiled form of a regular expression that is a literal argument. It is filled on first
+    /// use.
     pub(super) pattern: OnceLock<Result<Regex, regexp::Error>>,
 }
 
@@ -90,7 +98,8 @@ pub(super) struct Call {
 pub(super) struct Loop {
     pub(super) action: Action,
     pub(super) range: Node,
-    /// An item of the list or a key of the map. With `value`, an index or a key.
+    /// The name for an item of the list or a key of the map. If there is a `value` too, this names
+    /// an index or a key.
     pub(super) variable: String,
     pub(super) value: Option<String>,
     pub(super) filter: Option<Node>,
@@ -101,7 +110,7 @@ pub(super) struct Loop {
 pub(super) enum Action {
     All,
     Exists,
-    /// Its condition is the filter.
+    /// The condition of `exists_one` is kept as the loop's filter.
     ExistsOne,
     /// `map`, `filter` and `transformList`.
     ToList,
@@ -145,7 +154,7 @@ impl Node {
         if let Kind::Literal(LiteralValue::String(text)) = &self.kind { Some(text.inner()) } else { None }
     }
 
-    /// Whether it reads `variable` from outside itself.
+    /// Whether the name `variable` appears in it.
     pub(super) fn mentions(&self, variable: &str) -> bool {
         match &self.kind {
             Kind::Name(name) => name == variable,
@@ -170,22 +179,10 @@ pub(super) fn parse(source: &str, dialect: Dialect) -> Result<Tree, Error> {
         let sizes = format!("size: {length}, limit {MAX_CHARACTERS}");
         return Err(Error::new(format_args!("ERROR: <input>:-1:0: expression code point size exceeds limit: {sizes}")));
     }
-    let mut problems = Problems::new(source);
+    let problems = Problems::new(source);
     let (root, positions) = match cel::Env::default().parser().parse_with_source_info(source) {
         Ok(parsed) => parsed,
-        // Kubernetes allows 250 levels, for which this parser would need more stack than a thread is sure to have.
-        Err(failure) if failure.errors.iter().any(|error| error.msg.contains("Recursion limit")) => {
-            return Err(Error::new("ERROR: <input>:-1:0: expression recursion limit exceeded: 96"));
-        }
-        Err(failure) => {
-            // After a syntax error, the parser also complains of the holes in its own tree.
-            let has_cause = failure.errors.iter().any(|error| error.msg.starts_with("Syntax error"));
-            for error in failure.errors.into_iter().filter(|error| !has_cause || error.msg.starts_with("Syntax error"))
-            {
-                problems.add_at(error.pos.0.unsigned_abs(), error.pos.1.unsigned_abs(), error.msg);
-            }
-            return Err(problems.into_error());
-        }
+        Err(failure) => return Err(parse_error(failure, problems)),
     };
     let mut builder = Builder { positions: &positions, dialect, problems, size: 0 };
     let root = builder.node(root);
@@ -193,6 +190,26 @@ pub(super) fn parse(source: &str, dialect: Dialect) -> Result<Tree, Error> {
     Ok(Tree { source: source.to_owned(), root, size: builder.size })
 }
 
+/// Rewords the parser's errors as cel-go's. The `cel` crate gives its errors no kind, so only their
+/// text tells them apart.
+fn parse_error(failure: cel::ParseErrors, mut problems: Problems) -> Error {
+    // Kubernetes allows 250 levels, for which this parser would need more stack than a thread is
+    // sure to have.
+    if failure.errors.iter().any(|error| error.msg.contains("Recursion limit")) {
+        return Error::new("ERROR: <input>:-1:0: expression recursion limit exceeded: 96");
+    }
+    // After a syntax error, the parser also complains of the holes in its own tree. Leave those
+    // out.
+    let is_syntax_error = |error: &cel::ParseError| error.msg.starts_with("Syntax error");
+    let mut errors = failure.errors;
+    if errors.iter().any(is_syntax_error) {
+        errors.retain(is_syntax_error);
+    }
+    for error in errors {
+        problems.add_at(error.pos.0.unsigned_abs(), error.pos.1.unsigned_abs(), error.msg);
+    }
+    problems.into_error()
+}
 /// The names in `a.b.c`, with their dots.
 fn dotted_name(expression: &Expr) -> Option<String> {
     match expression {
@@ -253,8 +270,10 @@ impl Builder<'_> {
         self.add(offset, kind)
     }
 
+    /// Makes a call, or the macro that has its name and number of arguments.
     fn call(&mut self, call: CallExpr, offset: usize) -> Kind {
         let CallExpr { func_name: mut function, mut target, args } = call;
+        // The parser reads `sets.contains(a, b)` as a method of a variable named `sets`.
         if let Some(namespace) = target.as_ref().and_then(|target| dotted_name(&target.expr)) {
             let qualified = format!("{namespace}.{function}");
             let is_bind = qualified == "cel.bind" && args.len() == 3 && self.dialect != Dialect::Kubernetes;
@@ -304,6 +323,8 @@ impl Builder<'_> {
         }
     }
 
+    /// The name that a macro's argument declares. Reports `complaint` if the argument is not a
+    /// plain name.
     fn variable(&mut self, node: &Node, complaint: &str) -> String {
         if let Kind::Name(name) = &node.kind {
             return name.clone();
@@ -312,7 +333,7 @@ impl Builder<'_> {
         String::new()
     }
 
-    /// There are three arguments. Only `cel.bind` has the variable before its value.
+    /// Makes a binding from its three arguments. Only `cel.bind` has the variable before its value.
     fn binding(&mut self, form: Binding, mut arguments: Vec<Node>) -> Kind {
         let (position, complaint) = match form {
             Binding::Bind => (0, "cel.bind() variable names must be simple identifiers"),
@@ -324,7 +345,8 @@ impl Builder<'_> {
         Kind::Let(Box::new(Let { form, variable, value, body: arguments.remove(0) }))
     }
 
-    /// The arguments are the range, one or two variables, perhaps a filter, and the body.
+    /// Makes a loop. The arguments are the range, one or two variables, perhaps a filter, and the
+    /// body.
     fn repetition(&mut self, action: Action, call: Call, offset: usize) -> Kind {
         let Call { function, mut arguments, .. } = call;
         let makes_list = matches!(function.as_str(), "map" | "filter");
@@ -333,18 +355,23 @@ impl Builder<'_> {
         let range = arguments.remove(0);
         let first = arguments.remove(0);
         let variable = self.variable(&first, complaint);
-        let second = has_two_variables.then(|| arguments.remove(0));
-        let value = second.as_ref().map(|second| self.variable(second, complaint));
-        if let Some(second) = second.filter(|_| !variable.is_empty() && value.as_ref() == Some(&variable)) {
-            self.problems.add(second.offset, format_args!("duplicate variable name: {variable}"));
+        let mut value = None;
+        if has_two_variables {
+            let second = arguments.remove(0);
+            let name = self.variable(&second, complaint);
+            if !variable.is_empty() && name == variable {
+                self.problems.add(second.offset, format_args!("duplicate variable name: {variable}"));
+            }
+            value = Some(name);
         }
-        // These two have a filter and no body: one keeps the item, and the other counts it.
+        // `filter` and `exists_one` are written with a filter and no body, so give them one. The
+        // first keeps the item, and the second only counts it.
         if function == "filter" {
             arguments.push(first);
         } else if action == Action::ExistsOne {
             arguments.push(self.add(offset, Kind::Literal(LiteralValue::Null)));
         }
-        let filter = (arguments.len() == 2).then(|| arguments.remove(0));
+        let filter = if arguments.len() == 2 { Some(arguments.remove(0)) } else { None };
         Kind::Loop(Box::new(Loop { action, range, variable, value, filter, body: arguments.remove(0) }))
     }
 }

@@ -1,7 +1,11 @@
 //! The types of CEL, and those that a schema gives to values.
 //!
-//! A type from a schema also knows how large its values can be, which is what the cost of a rule is estimated from.
-//! That part follows `apiserver/pkg/cel/common/schemas.go`.
+//! A type from a schema also knows how large its values can be, which is what the cost of a rule is
+//! estimated from.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/common/schemas.go`.
+//!
+//! Differences: the types of objects have other names in error messages.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -10,8 +14,9 @@ use std::rc::Rc;
 
 use crate::schema::structural::Schema;
 
-/// What fits in a request, which bounds everything that a schema leaves unbounded.
+/// The most bytes that a request can have, which bounds everything that a schema leaves unbounded.
 pub(crate) const MAX_REQUEST: u64 = 3 << 20;
+/// CEL's reserved words. A property with such a name is selected as `__name__`.
 const RESERVED: [&str; 21] = [
     "as",
     "break",
@@ -35,7 +40,7 @@ const RESERVED: [&str; 21] = [
     "void",
     "while",
 ];
-/// In the order in which they are applied.
+/// How a property's name becomes an identifier, in the order in which the escapes are applied.
 const ESCAPES: [(&str, &str); 4] = [("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__")];
 
 #[derive(Clone, PartialEq)]
@@ -44,7 +49,8 @@ pub(crate) enum Type {
     Dyn,
     /// Like `Dyn`, under the name that a device's attributes have.
     Any,
-    /// That of something which has been reported as wrong. It fits everywhere, so that it is reported once.
+    /// The type of something that has been reported as wrong. It fits everywhere, so that the
+    /// mistake is reported once.
     Error,
     Null,
     Bool,
@@ -58,18 +64,18 @@ pub(crate) enum Type {
     List(Rc<Type>),
     Map(Rc<Type>, Rc<Type>),
     Optional(Rc<Type>),
-    /// That of a type's name, such as `int`.
+    /// The type of a type's name, such as `int`.
     Meta(Rc<Type>),
-    /// One that only functions can look into, such as `kubernetes.Quantity`.
+    /// A type that only functions can look into, such as `kubernetes.Quantity`.
     Opaque(&'static str),
     Object(Rc<Object>),
-    /// One that the checker has yet to work out, by its number.
+    /// A type that the checker has yet to work out, by the number of its variable.
     Variable(usize),
 }
 
 pub(crate) struct Object {
     name: String,
-    /// By the names under which they are selected.
+    /// The fields, by their escaped names.
     fields: BTreeMap<String, Declared>,
     /// Whether any other field may be selected too.
     pub(super) is_open: bool,
@@ -191,7 +197,8 @@ impl Type {
         }
     }
 
-    /// As Kubernetes names a result of the wrong type. The checker's own messages use the shorter names of `Display`.
+    /// The name that Kubernetes gives a result of the wrong type. The checker's own messages use
+    /// the shorter names of `Display`.
     pub(crate) fn full_name(&self) -> String {
         let parts: Vec<_> = self.parts().into_iter().map(Self::full_name).collect();
         if parts.is_empty() { self.name().to_owned() } else { format!("{}({})", self.name(), parts.join(", ")) }
@@ -247,20 +254,21 @@ impl Declared {
         Self::scalar(Type::Object(Rc::new(Object { name: name.to_owned(), fields, is_open: false })), 0, 2)
     }
 
-    /// What a rule sees of values that follow `schema`, which is nothing if the schema gives them no type.
+    /// What a rule sees of values that follow `schema`, which is nothing if the schema gives them
+    /// no type.
     ///
     /// The types of objects are named after their paths, starting from `name`.
     pub(crate) fn of(schema: &Schema, name: &str) -> Option<Self> {
         Self::read(schema, name, false)
     }
 
-    /// As [`Self::of`], but what the schema does not describe can be read too.
+    /// Like [`Self::of`], but what the schema does not describe can be read too, as `dyn`.
     pub(super) fn of_plain(schema: &Schema) -> Self {
         Self::read(schema, "object", true).unwrap_or(Self::scalar(Type::Dyn, 0, 1))
     }
 
     fn read(schema: &Schema, name: &str, is_plain: bool) -> Option<Self> {
-        // Without its quotes or brackets.
+        // The room for a value's contents, without its quotes or brackets.
         let room = MAX_REQUEST - 2;
         let bound = |declared: Option<i64>| declared.map(|most| most.max(0).unsigned_abs());
         // A character takes up to four bytes.
@@ -289,7 +297,8 @@ impl Declared {
             ("object", _) => match schema.values.as_deref().filter(|values| is_plain || !values.is_flag) {
                 Some(values) => {
                     let values = Self::read(values, &format!("{name}.@elem"), is_plain)?;
-                    // Each entry needs a quoted key, a colon and a comma. Kubernetes gives the keys no size at all.
+                    // Each entry needs a quoted key, a colon and a comma. Kubernetes gives the keys
+                    // no size at all.
                     let most = bound(schema.max_properties).unwrap_or(room / (values.min_bytes + 6));
                     Self::map(0, values, most)
                 }
@@ -324,8 +333,8 @@ impl Declared {
     }
 }
 
-/// Whether a resource's schema has all the fields that every rule may read. If it lacks one, it is overruled on all of
-/// them.
+/// Whether a resource's schema has all the fields that every rule may read. If it lacks one, the
+/// standard types replace its own for all of them.
 fn describes_its_identity(schema: &Schema) -> bool {
     let has_texts = |schema: &Schema, keys: [&str; 2]| {
         keys.iter().all(|key| schema.properties.get(*key).is_some_and(|property| property.r#type == "string"))

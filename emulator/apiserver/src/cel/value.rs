@@ -1,4 +1,12 @@
-//! CEL's values. Objects are read from the JSON only as far as an expression goes.
+//! The values of CEL, with their equality and order.
+//!
+//! A value borrows from the JSON that it was made from, and an object is converted only as far as
+//! an expression reads it. The schema decides what a JSON value becomes: a string of the format
+//! `date-time` is a timestamp, and a list can be a set.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/common/valuesunstructured.go`.
+//!
+//! Differences: through `dyn()`, a rule can read fields that the schema does not declare.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -39,11 +47,11 @@ pub(crate) enum Val<'a> {
     Quantity(quantities::Amount),
     Ip(IpAddr),
     Cidr(Cidr),
-    /// With its text.
+    /// A parsed URL with its text.
     Url(Rc<Url>, Cow<'a, str>),
     Version(Rc<Version>),
     Format(&'static Format),
-    /// A question for the authorizer, as far as it has been put together.
+    /// An authorization check, as far as it has been built.
     Access(Stage, Rc<Access>),
     Decision(Rc<Decision>),
     /// Data that a rule fails on as soon as it reads it.
@@ -94,8 +102,8 @@ impl<'a> Val<'a> {
         }
     }
 
-    /// The schema's format wants the standard alphabet, but rules read the one for URLs. So they
-    /// fail on a `+` or a `/`.
+    /// Decodes a string of the format `byte`. The schema's format wants the standard alphabet, but
+    /// rules decode with the one for URLs, so they fail on a `+` or a `/`.
     fn from_base64(text: &str) -> Self {
         let decoded = match text.find(['+', '/']) {
             Some(at) => Err(json::Base64Error { position: at }),
@@ -105,6 +113,7 @@ impl<'a> Val<'a> {
         decoded.map_or_else(|cause| Self::Unreadable(Rc::new(failure(cause))), |bytes| Self::Bytes(bytes.into()))
     }
 
+    /// The value, or the error that reading it gives.
     pub(super) fn readable(self) -> Result<Self, Error> {
         if let Self::Unreadable(error) = self { Err(Error::clone(&error)) } else { Ok(self) }
     }
@@ -209,6 +218,8 @@ impl<'a> Val<'a> {
         }
     }
 
+    /// The value under a key of a map, or a field of an object. A struct's null field counts as not
+    /// set.
     pub(super) fn lookup(&self, key: &Val) -> Option<Self> {
         match (self, key) {
             (Self::Map(entries), _) => {
@@ -275,7 +286,7 @@ impl<'a> Val<'a> {
         }
     }
 
-    /// About how many bytes it took to make the value.
+    /// About how many bytes were allocated to make the value.
     pub(super) fn weight(&self) -> usize {
         match self {
             Self::String(Cow::Owned(text)) => text.len(),

@@ -31,7 +31,9 @@ pub(crate) async fn convert(
     match &resource.definition {
         Some(definition) => custom::convert(server, definition, objects, target).boxed().await,
         None => {
-            objects.iter_mut().for_each(|object| versions::convert(object, target));
+            for object in objects {
+                versions::convert(object, target);
+            }
             Ok(())
         }
     }

@@ -91,7 +91,9 @@ impl Walk<'_> {
             let cause = "unable to convert structural schema to CEL declarations";
             return rules.error(Reason::Internal, None, format_args!("{problem}: {cause}"));
         };
-        rules.items().zip(&schema.rules).for_each(|(field, rule)| self.rule(&field, rule, &declared, place));
+        for (field, rule) in rules.items().zip(&schema.rules) {
+            self.rule(&field, rule, &declared, place);
+        }
     }
 
     fn rule(&mut self, field: &Field, rule: &Rule, declared: &Declared, place: Place) {

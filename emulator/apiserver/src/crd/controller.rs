@@ -29,6 +29,9 @@ use crate::state::Server;
 use crate::status::Result;
 use crate::store::{ChangeKind, Stored};
 
+/// Says whether another resource of the group has a name.
+type IsTaken<'a> = &'a dyn Fn(&str) -> bool;
+
 const FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
 
 const VERBS: [&str; 8] = ["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"];
@@ -135,7 +138,7 @@ fn accept_names(server: &Server, definition: &Value, out: &mut Value) {
     };
     let is_kind = |name: &str| neighbours.iter().any(|other| other.kind.name == name || other.list_kind == name);
     let mut conflict = None;
-    let names_to_check: [(&str, &str, &dyn Fn(&str) -> bool); 5] = [
+    let names_to_check: [(&str, &str, IsTaken); 5] = [
         ("plural", "PluralConflict", &is_resource),
         ("singular", "SingularConflict", &is_resource),
         ("shortNames", "ShortNamesConflict", &is_resource),

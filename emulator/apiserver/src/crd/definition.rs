@@ -183,7 +183,9 @@ fn versions(spec: &Field) {
             scale(&subresources);
         }
         if let Some(columns) = own("additionalPrinterColumns") {
-            columns.items().for_each(|each| column(&each));
+            for each in columns.items() {
+                column(&each);
+            }
         }
         if let Some(fields) = own("selectableFields") {
             selectable(&fields, version.value);
@@ -213,7 +215,9 @@ fn shared_parts(spec: &Field) {
         scale(&subresources);
     }
     if let Some(columns) = shared("additionalPrinterColumns", "additionalPrinterColumns") {
-        columns.items().for_each(|each| column(&each));
+        for each in columns.items() {
+            column(&each);
+        }
     }
     if let Some(fields) = shared("selectableFields", "selectableFields") {
         selectable(&fields, first);
@@ -331,7 +335,10 @@ fn conversion(conversion: &Field, preserves_unknown_fields: bool) {
         conversion.get("conversionReviewVersions").with(conversion.value.at("webhook.conversionReviewVersions"));
     if conversion.text("strategy") != "Webhook" {
         let surplus = [config, versions].into_iter().filter(Field::is_set);
-        return surplus.for_each(|field| field.forbidden("should not be set when strategy is not set to Webhook"));
+        for field in surplus {
+            field.forbidden("should not be set when strategy is not set to Webhook");
+        }
+        return;
     }
     if config.is_set() {
         webhooks::client_config(&config)

@@ -18,7 +18,9 @@ use crate::schema::structural::Schema;
 /// Calls `visit` for each field, entry and item of `field` that has a schema.
 fn for_each_child(schema: &Schema, field: &Field, mut visit: impl FnMut(&Schema, &Field)) {
     if let Some(items) = &schema.items {
-        field.items().for_each(|item| visit(items, &item));
+        for item in field.items() {
+            visit(items, &item);
+        }
     }
     for (key, entry) in field.entries() {
         match (schema.properties.get(key), &schema.values) {
@@ -39,7 +41,9 @@ pub(super) fn check_unique_items(schema: &Schema, object: &Field, old: Option<&V
     };
     let found = duplicates(object.value);
     if !found.is_empty() && old.is_none_or(|old| duplicates(old).is_empty()) {
-        found.into_iter().for_each(|error| object.report.add(error));
+        for error in found {
+            object.report.add(error);
+        }
     }
 }
 

@@ -38,7 +38,9 @@ pub(super) fn visit_all(schema: &Value, visit: &mut dyn FnMut(&Value)) {
     let branches = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|key| schema.list(key));
     let properties = schema.entries("properties").map(|(_, property)| property);
     let inner = [&schema["items"]].into_iter().chain(branches).chain([&schema["not"]]).chain(properties);
-    inner.chain([&schema["additionalProperties"]]).for_each(|each| visit_all(each, visit));
+    for each in inner.chain([&schema["additionalProperties"]]) {
+        visit_all(each, visit);
+    }
 }
 
 pub(super) fn for_each_branch(node: &Field, visit: &mut dyn FnMut(&Field)) {

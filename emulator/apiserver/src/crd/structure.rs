@@ -31,7 +31,9 @@ fn visit(node: &Field, level: Level) {
     if let Some(items) = node.find("items") {
         visit(&items, Level::Item);
     }
-    node.get("properties").entries().for_each(|(_, property)| visit(&property, Level::Field));
+    for (_, property) in node.get("properties").entries() {
+        visit(&property, Level::Field);
+    }
     if let Some(values) = node.find("additionalProperties").filter(|values| values.value.is_object()) {
         visit(&values, Level::Field);
     }

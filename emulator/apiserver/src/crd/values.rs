@@ -205,7 +205,9 @@ fn check_object(schema: &Schema, field: &Field, map: &Map, pair: Option<Pair>) -
             _ => {}
         }
     }
-    schema.required.iter().filter(|key| !map.contains_key(*key)).for_each(|key| field.child(key).required(""));
+    for key in schema.required.iter().filter(|key| !map.contains_key(*key)) {
+        field.child(key).required("");
+    }
     score
 }
 
@@ -225,7 +227,9 @@ fn check_combinations(schema: &Schema, field: &Field, pair: Option<Pair>) -> Sco
         field.report.add(FieldError::invalid(Path::ROOT, "", format_args!("{:?} must {text}", field.path.to_string())));
     };
     let adopt = |attempt: Attempt| {
-        attempt.errors.into_iter().for_each(|error| field.report.add(error));
+        for error in attempt.errors {
+            field.report.add(error);
+        }
         attempt.score
     };
     let mut score = 0;

@@ -322,7 +322,9 @@ fn service(spec: &mut Value) {
 fn load_balancer_status(service: &mut Value) {
     if service.text("spec.type") == "LoadBalancer" {
         let with_ip = service.list_mut("status.loadBalancer.ingress").iter_mut().filter(|ingress| ingress.has("ip"));
-        with_ip.for_each(|ingress| ingress.set_default("ipMode", "VIP"));
+        for ingress in with_ip {
+            ingress.set_default("ipMode", "VIP");
+        }
     }
 }
 

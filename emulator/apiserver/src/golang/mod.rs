@@ -6,6 +6,8 @@
 //!
 //! This module prints values as `fmt` does. Each of the others is named after the Go package that
 //! it imitates.
+//!
+//! Upstream: `strconv/quote.go`.
 
 pub(crate) mod net;
 pub(crate) mod regexp;

@@ -2,6 +2,8 @@
 //!
 //! Rust accepts the same IP addresses as `netip`, zones apart, but does not say what is wrong with
 //! the others. So Rust parses, and a refused address is gone over again to find Go's complaint.
+//!
+//! Upstream: `net/netip/netip.go`.
 
 use std::fmt::{self, Display};
 use std::net::{IpAddr, Ipv4Addr};

@@ -4,6 +4,8 @@
 //! Unicode, `--` and `&&` are operators in a class, and a stray brace is an error. So a pattern is
 //! read here, by Go's grammar, and written out again in a form that leaves nothing to
 //! interpretation: every character is escaped, and every flag is applied to the piece it governs.
+//!
+//! Upstream: `regexp/syntax/parse.go`.
 
 use std::fmt::Write;
 
@@ -169,7 +171,9 @@ impl<'a> Reader<'a> {
         if self.skip("Q") {
             let (quoted, rest) = self.rest.split_once(r"\E").unwrap_or((self.rest, ""));
             self.rest = rest;
-            quoted.chars().for_each(|literal| self.atom(&escaped(literal.into())));
+            for literal in quoted.chars() {
+                self.atom(&escaped(literal.into()));
+            }
         } else {
             let code = self.escape(start)?;
             self.atom(&escaped(code));

@@ -1,6 +1,8 @@
 //! Durations and times as Go's `time` package reads them.
 //!
 //! jiff accepts more forms than Go, so the form is checked here before jiff gets the text.
+//!
+//! Upstream: `time/format.go`.
 
 use std::fmt;
 

@@ -1,5 +1,8 @@
-//! URLs as Go's `net/url` reads them. Unlike a browser, it repairs nothing, and it is strict only
-//! about hosts and escapes.
+//! Parses URLs as Go's `net/url` does, with its error messages.
+//!
+//! Unlike a browser's parser, this repairs nothing, and it is strict only about hosts and escapes.
+//!
+//! Upstream: `net/url/url.go`.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 

@@ -55,8 +55,16 @@ pub(crate) fn drop_field(value: &mut Value, path: &str) {
         return;
     };
     match value.at_mut(collection) {
-        Some(Value::Array(items)) => items.iter_mut().for_each(|item| drop_field(item, rest)),
-        Some(Value::Object(map)) => map.values_mut().for_each(|item| drop_field(item, rest)),
+        Some(Value::Array(items)) => {
+            for item in items {
+                drop_field(item, rest);
+            }
+        }
+        Some(Value::Object(map)) => {
+            for item in map.values_mut() {
+                drop_field(item, rest);
+            }
+        }
         _ => {}
     }
 }

@@ -96,7 +96,9 @@ pub(crate) fn content(meta: &Field) {
     annotations(&meta.get("annotations"));
     owners(&meta.get("ownerReferences"));
     let finalizers = meta.get("finalizers");
-    finalizers.value.texts("").for_each(|name| finalizers.check_text(name, names::qualified_name));
+    for name in finalizers.value.texts("") {
+        finalizers.check_text(name, names::qualified_name);
+    }
     if finalizers.value.lists("", "orphan") && finalizers.value.lists("", "foregroundDeletion") {
         finalizers.invalid("finalizer orphan and foregroundDeletion cannot be both set");
     }
@@ -161,6 +163,8 @@ pub(crate) fn label_selector(selector: &Field) {
             _ => expression.get("operator").invalid("not a valid selector operator"),
         }
         expression.get("key").check(names::qualified_name);
-        values.items().for_each(|value| value.check(names::label_value));
+        for value in values.items() {
+            value.check(names::label_value);
+        }
     });
 }

@@ -107,12 +107,18 @@ fn match_label_keys(pod: &mut Value) {
             }
         }
     };
-    pod.list_mut("spec.topologySpreadConstraints").iter_mut().for_each(extend);
+    for constraint in pod.list_mut("spec.topologySpreadConstraints") {
+        extend(constraint);
+    }
     for path in ["spec.affinity.podAffinity", "spec.affinity.podAntiAffinity"] {
         let Some(affinity) = pod.at_mut(path) else { continue };
-        affinity.list_mut("requiredDuringSchedulingIgnoredDuringExecution").iter_mut().for_each(extend);
+        for term in affinity.list_mut("requiredDuringSchedulingIgnoredDuringExecution") {
+            extend(term);
+        }
         let preferred = affinity.list_mut("preferredDuringSchedulingIgnoredDuringExecution");
-        preferred.iter_mut().for_each(|term| extend(&mut term["podAffinityTerm"]));
+        for term in preferred {
+            extend(&mut term["podAffinityTerm"]);
+        }
     }
 }
 
@@ -309,7 +315,9 @@ pub(crate) fn signing_request(call: &Call, request: &mut Value, old: Option<&Val
     match old {
         None => {
             let user = call.user.to_json();
-            ["username", "uid", "groups", "extra"].into_iter().for_each(|key| request["spec"].copy_from(&user, key));
+            for key in ["username", "uid", "groups", "extra"] {
+                request["spec"].copy_from(&user, key);
+            }
         }
         Some(old) => {
             request.copy_from(old, "spec");

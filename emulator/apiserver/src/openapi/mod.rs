@@ -97,8 +97,8 @@ pub(crate) fn serve(server: &Server, segments: &[&str], headers: &HeaderMap) -> 
     Some(tagged(JSON, json::to_bytes(&document).into(), headers))
 }
 
-/// The documents are large, so a client that polls one names the version that it has, and gets no
-/// body while that holds.
+/// Answers with an ETag. The documents are large, so a client that names the current tag gets a 304
+/// and no body.
 fn tagged(content_type: &'static str, document: Bytes, request: &HeaderMap) -> Response<Body> {
     let hash = digest(&SHA256, &document);
     let digits: Vec<_> = hash.as_ref().iter().map(|byte| format!("{byte:02X}")).collect();

@@ -106,7 +106,9 @@ impl PathItem {
     pub(super) fn new(path: String, mut operations: Vec<Operation>) -> Option<Self> {
         let each = operations.iter().map(|operation| operation.parameters.clone());
         let mut parameters = each.reduce(|common, own| &common & &own)?;
-        operations.iter_mut().for_each(|operation| operation.parameters.retain(|own| !parameters.contains(own)));
+        for operation in &mut operations {
+            operation.parameters.retain(|own| !parameters.contains(own));
+        }
         let in_path = ["name", "namespace", "path"].into_iter().filter(|name| path.contains(&format!("{{{name}}}")));
         parameters.extend(in_path.map(|name| Parameter { name, place: Place::Path }));
         Some(Self { path, parameters, operations })

@@ -35,7 +35,9 @@ fn entry(out: &mut Writer, field: u32, name: &str, write: impl FnOnce(&mut Write
 }
 
 fn map(out: &mut Writer, field: u32, values: &Value, write: fn(&mut Writer, &Value)) {
-    values.entries("").for_each(|(name, value)| entry(out, field, name, |inner| write(inner, value)));
+    for (name, value) in values.entries("") {
+        entry(out, field, name, |inner| write(inner, value));
+    }
 }
 
 /// Any value, which is carried as YAML text.
@@ -59,7 +61,9 @@ fn path_item(out: &mut Writer, item: &Value) {
 fn operation(out: &mut Writer, operation: &Value) {
     out.bytes(5, operation.text("operationId"));
     for (key, field) in [("tags", 1), ("produces", 6), ("consumes", 7), ("schemes", 10)] {
-        operation.texts(key).for_each(|text| out.bytes(field, text));
+        for text in operation.texts(key) {
+            out.bytes(field, text);
+        }
     }
     parameters(out, 8, operation);
     out.message(9, |responses| map(responses, 1, &operation["responses"], response));
@@ -109,8 +113,16 @@ fn schema(out: &mut Writer, source: &Value) {
             "$ref" => out.bytes(1, value.text("")),
             "format" => out.bytes(2, value.text("")),
             "description" => out.bytes(4, value.text("")),
-            "required" => value.texts("").for_each(|name| out.bytes(19, name)),
-            "enum" => value.list("").iter().for_each(|option| out.message(20, |inner| any(inner, option))),
+            "required" => {
+                for name in value.texts("") {
+                    out.bytes(19, name);
+                }
+            }
+            "enum" => {
+                for option in value.list("") {
+                    out.message(20, |inner| any(inner, option));
+                }
+            }
             "additionalProperties" if value.is_object() => {
                 out.message(21, |choice| choice.message(1, |inner| schema(inner, value)));
             }

@@ -50,7 +50,9 @@ pub(super) fn custom(resources: &[Arc<ServedResource>]) -> Map {
 pub(super) fn add_builtin(paths: &[PathItem], schemas: &mut Map) {
     let operations = paths.iter().flat_map(|item| &item.operations);
     let mut wanted: Vec<_> = operations.flat_map(|each| each.body.iter().chain(&each.answer)).cloned().collect();
-    schemas.values().for_each(|schema| references(schema, &mut wanted));
+    for schema in schemas.values() {
+        references(schema, &mut wanted);
+    }
     while let Some(name) = wanted.pop() {
         if let Some(schema) = builtin_definition(&name).filter(|_| !schemas.contains_key(&name)) {
             references(schema, &mut wanted);
@@ -61,7 +63,9 @@ pub(super) fn add_builtin(paths: &[PathItem], schemas: &mut Map) {
 
 fn references(value: &Value, found: &mut Vec<String>) {
     found.extend(value.text("$ref").strip_prefix(PREFIX).map(str::to_owned));
-    value.list("").iter().chain(value.entries("").map(|(_, child)| child)).for_each(|child| references(child, found));
+    for child in value.list("").iter().chain(value.entries("").map(|(_, child)| child)) {
+        references(child, found);
+    }
 }
 
 fn publish(resource: &ServedResource) -> Option<[(String, Value); 2]> {
@@ -95,10 +99,14 @@ fn add_identity(schema: &mut Value, meta: &str) {
 /// Says in plain OpenAPI what Kubernetes' extensions imply, for clients that do not know them.
 fn spell_out(schema: &mut Value) {
     if let Some(Value::Object(properties)) = schema.at_mut("properties") {
-        properties.values_mut().for_each(spell_out);
+        for property in properties.values_mut() {
+            spell_out(property);
+        }
     }
     for key in ["items", "additionalProperties"] {
-        schema.at_mut(key).into_iter().for_each(spell_out);
+        if let Some(part) = schema.at_mut(key) {
+            spell_out(part);
+        }
     }
     if schema.flag("x-kubernetes-embedded-resource") {
         add_identity(schema, "ObjectMeta");

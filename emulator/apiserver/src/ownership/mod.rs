@@ -77,7 +77,9 @@ impl Manager<'_> {
             }
             step != "f:apiVersion" && step != "f:kind" && !child.is_empty()
         });
-        self.ignored.iter().for_each(|path| set.remove_tree(path));
+        for path in self.ignored {
+            set.remove_tree(path);
+        }
     }
 
     fn difference(&self, old: &Value, new: &Value) -> Difference {
@@ -156,7 +158,9 @@ impl Manager<'_> {
         // What this manager applied last time and has now left out is removed, unless somebody else
         // owns it too.
         if let Some(previous) = &previous {
-            entries.iter().for_each(|entry| kept.add(&entry.fields.set));
+            for entry in &entries {
+                kept.add(&entry.fields.set);
+            }
             kept.add(&FieldSet::of_path("metadata"));
             walk::prune(self.shape, &mut value, &previous.fields.set, &kept);
         }

@@ -93,7 +93,9 @@ impl Difference {
     fn items(&mut self, list: &List, old: &[Value], new: &[Value]) {
         let mut pairs: BTreeMap<String, [Vec<&Value>; 2]> = BTreeMap::new();
         for (side, items) in [old, new].into_iter().enumerate() {
-            items.iter().for_each(|item| pairs.entry(item_step(list, item)).or_default()[side].push(item));
+            for item in items {
+                pairs.entry(item_step(list, item)).or_default()[side].push(item);
+            }
         }
         for (step, [old, new]) in pairs.into_iter().filter(|(_, [old, new])| old != new) {
             let child = if old.len() > 1 || new.len() > 1 {

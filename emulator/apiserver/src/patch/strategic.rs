@@ -172,14 +172,16 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
         }
     }
     let wanted = order.map(identities).transpose()?;
-    if let (Some(wanted), Some(order)) = (&wanted, order) {
-        if !wanted.is_empty() && !is_subsequence(&patched, wanted) {
-            return Err(ApiError::unclassified(format_args!(
-                "The order in patch list:\n{}\n doesn't match $setElementOrder list:\n{}\n",
-                go_text(&patch.into_iter().cloned().collect()),
-                go_text(&order.into()),
-            )));
-        }
+    if let Some(wanted) = &wanted
+        && let Some(order) = order
+        && !wanted.is_empty()
+        && !is_subsequence(&patched, wanted)
+    {
+        return Err(ApiError::unclassified(format_args!(
+            "The order in patch list:\n{}\n doesn't match $setElementOrder list:\n{}\n",
+            go_text(&patch.into_iter().cloned().collect()),
+            go_text(&order.into()),
+        )));
     }
     *items = reorder(present.into_iter().zip(std::mem::take(items)), &wanted.unwrap_or(patched), &before);
     Ok(())

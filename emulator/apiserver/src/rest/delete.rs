@@ -64,7 +64,9 @@ fn read_options(call: &Call, payload: Payload) -> Result<Value> {
     let query = call.query;
     let mut options = json!({});
     if payload.bytes.is_empty() {
-        query.all("dryRun").for_each(|value| options.push("dryRun", value));
+        for value in query.all("dryRun") {
+            options.push("dryRun", value);
+        }
         options.set("gracePeriodSeconds", query.int("gracePeriodSeconds")?);
         options.set("propagationPolicy", query.find("propagationPolicy"));
         options.set("orphanDependents", query.switch("orphanDependents"));

@@ -103,7 +103,9 @@ impl Call<'_> {
     /// Drops the fields of features that are off.
     fn drop_gated_off(&self, value: &mut Value, is_new: bool) {
         let strategy = strategy::of(self.resource);
-        strategy.gated_off.iter().for_each(|path| gates::drop_field(value, path));
+        for path in strategy.gated_off {
+            gates::drop_field(value, path);
+        }
         // A write to `status` gets the old spec back.
         if self.subresource == "status" {
             return;

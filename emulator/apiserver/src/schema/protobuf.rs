@@ -241,13 +241,19 @@ impl Writer {
             _ if value.is_null() => {}
             Shape::Any => {}
             Shape::Scalar(scalar) => self.scalar(field, *scalar, value),
-            Shape::List(list) => value.list("").iter().for_each(|item| self.value(field, &list.items, item)),
-            Shape::Object(_) => value.entries("").for_each(|(key, item)| {
-                self.message(field, |entry| {
-                    entry.bytes(1, key);
-                    entry.value(2, shape.member_or_any(key), item);
-                });
-            }),
+            Shape::List(list) => {
+                for item in value.list("") {
+                    self.value(field, &list.items, item);
+                }
+            }
+            Shape::Object(_) => {
+                for (key, item) in value.entries("") {
+                    self.message(field, |entry| {
+                        entry.bytes(1, key);
+                        entry.value(2, shape.member_or_any(key), item);
+                    });
+                }
+            }
             Shape::Named(named, _) => self.message(field, |message| message.fields(named.definition(), value)),
         }
     }
@@ -302,7 +308,11 @@ impl Writer {
                 self.bytes(3, text);
             }
             (Scalar::IntOrString, _) => self.number(2, value.int("")),
-            (Scalar::WrappedStrings, _) => value.texts("").for_each(|text| self.bytes(1, text)),
+            (Scalar::WrappedStrings, _) => {
+                for text in value.texts("") {
+                    self.bytes(1, text);
+                }
+            }
             (Scalar::SchemaOrBool, _) => {
                 self.number(1, (*value != json!(false)).into());
                 if value.is_object() {
@@ -310,9 +320,15 @@ impl Writer {
                 }
             }
             (Scalar::SchemaOrArray, Value::Array(items)) => {
-                items.iter().for_each(|item| self.value(2, &JSON_SCHEMA, item))
+                for item in items {
+                    self.value(2, &JSON_SCHEMA, item);
+                }
             }
-            (Scalar::SchemaOrStrings, Value::Array(_)) => value.texts("").for_each(|text| self.bytes(2, text)),
+            (Scalar::SchemaOrStrings, Value::Array(_)) => {
+                for text in value.texts("") {
+                    self.bytes(2, text);
+                }
+            }
             (Scalar::SchemaOrArray | Scalar::SchemaOrStrings, _) => self.value(1, &JSON_SCHEMA, value),
             _ => self.bytes(1, value.text("")),
         }

@@ -102,7 +102,9 @@ impl Store {
     }
 
     pub(crate) fn close_watches(&mut self) {
-        self.collections.values_mut().for_each(Collection::close_watches);
+        for collection in self.collections.values_mut() {
+            collection.close_watches();
+        }
     }
 }
 
@@ -184,7 +186,9 @@ impl Collection {
 
     /// Starts a watch with the changes after `version`.
     pub(crate) fn watch(&mut self, watcher: &Arc<Watcher>, version: u64) -> Result<(), Expired> {
-        self.since(version)?.for_each(|change| watcher.offer(change));
+        for change in self.since(version)? {
+            watcher.offer(change);
+        }
         self.watchers.add(watcher.clone());
         Ok(())
     }

@@ -111,7 +111,9 @@ impl Watchers {
     }
 
     pub(super) fn close_all(&mut self) {
-        std::mem::take(&mut self.0).iter().flat_map(BTreeMap::values).flatten().for_each(|watcher| watcher.close());
+        for watcher in std::mem::take(&mut self.0).iter().flat_map(BTreeMap::values).flatten() {
+            watcher.close();
+        }
     }
 
     /// A pod never leaves its node, so the new object's keys reach every watch that saw the old

@@ -422,7 +422,9 @@ impl Strategy {
     /// Puts back what a write to `status` cannot change.
     pub(crate) fn restore_after_status_write(&self, new: &mut Value, old: &Value) {
         if self.status_keeps != [EVERYTHING] {
-            self.status_keeps.iter().for_each(|path| new.copy_from(old, path));
+            for path in self.status_keeps {
+                new.copy_from(old, path);
+            }
             return;
         }
         let status = new.unset("status");

@@ -28,8 +28,16 @@ pub(crate) const EVENT_NAMES: [(&str, &str); 7] = [
 pub(crate) fn convert(object: &mut Value, target: &Kind) {
     match target.api_version.as_str() {
         same if object["apiVersion"] == same => return,
-        "v1" => EVENT_NAMES.iter().for_each(|(core, new)| rename(object, new, core)),
-        "events.k8s.io/v1" => EVENT_NAMES.iter().for_each(|(core, new)| rename(object, core, new)),
+        "v1" => {
+            for (core, new) in &EVENT_NAMES {
+                rename(object, new, core);
+            }
+        }
+        "events.k8s.io/v1" => {
+            for (core, new) in &EVENT_NAMES {
+                rename(object, core, new);
+            }
+        }
         "autoscaling/v1" => autoscaler_v1::from_v2(object),
         _ => autoscaler_v1::to_v2(object),
     }

@@ -1,7 +1,7 @@
 //! Plays and records the cases in `cases/`, whose README describes them.
 //!
-//! On its own, this plays them against the in-process server. `cargo xtask conformance` points it at a real
-//! kube-apiserver or at `kubestage serve`, through the environment variables below.
+//! On its own, this plays them against the in-process server. `cargo xtask conformance` points it
+//! at a real kube-apiserver or at `kubestage serve`, through the environment variables below.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -17,7 +17,8 @@ use crate::support::{PODS, pod};
 
 /// A kubeconfig as JSON, with an embedded authority and a token.
 const SERVER: &str = "KUBESTAGE_CONFORMANCE_SERVER";
-/// What that server is: `emulator`, `real`, or `record` for a real one whose answers are written down.
+/// What that server is: `emulator`, `real`, or `record` for a real one whose answers are written
+/// down.
 const MODE: &str = "KUBESTAGE_CONFORMANCE_MODE";
 /// Set if controllers run on that server.
 const CONTROLLERS: &str = "KUBESTAGE_CONFORMANCE_CONTROLLERS";
@@ -62,7 +63,7 @@ fn steps(case: &Value) -> &[Value] {
     case["steps"].as_array().unwrap()
 }
 
-/// One step a line.
+/// Writes cases as the files have them, with one step on each line.
 fn render(cases: &[Value]) -> String {
     let cases = cases.iter().map(|case| {
         let others = case.as_object().unwrap().iter().filter(|(key, _)| !["name", "steps"].contains(&key.as_str()));
@@ -73,6 +74,8 @@ fn render(cases: &[Value]) -> String {
     format!("[\n{}\n]\n", cases.collect::<Vec<_>>().join(",\n"))
 }
 
+/// Whether the server runs the ServiceAccount admission plugin, which refuses a pod whose account
+/// is missing.
 async fn admits_service_accounts(server: &Server, hooks: &Hooks) -> bool {
     let mut probe = pod("probe");
     probe["spec"]["serviceAccountName"] = "missing".into();
@@ -131,7 +134,9 @@ async fn play_all(server: &Server, hooks: &Hooks, mode: Mode, is_chosen: impl Fn
     println!("{} cases played, {failed} failed", outcomes.len());
     assert!(!outcomes.is_empty() && failed == 0, "\n{}", outcomes.concat().join("\n"));
     if mode == Mode::Record {
-        files.iter().for_each(|file| fs::write(&file.path, render(&file.cases)).unwrap());
+        for file in &files {
+            fs::write(&file.path, render(&file.cases)).unwrap();
+        }
     }
 }
 

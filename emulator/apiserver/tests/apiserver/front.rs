@@ -1,4 +1,7 @@
-//! Credentials, and the HTTPS front.
+//! Tests of credentials and of the HTTPS front: who gets in, with which rights, and which servers
+//! the webhook dialer trusts.
+//!
+//! Every server here is started by the test, on loopback or in the process.
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;

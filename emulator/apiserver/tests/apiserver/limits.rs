@@ -1,4 +1,7 @@
-//! What the server refuses, and what it forgets.
+//! Tests of what the server refuses and what it forgets: oversized and deeply nested bodies,
+//! watchers that stop reading, and versions that have left the history.
+//!
+//! These limits are the emulator's own, so no recorded case covers them.
 
 use serde_json::json;
 
@@ -25,7 +28,7 @@ async fn a_watcher_that_stops_reading_is_dropped_and_the_others_miss_nothing() {
     churn(&client, async || assert_eq!(attentive.next().await.unwrap()["type"], "MODIFIED")).await;
     assert_eq!(stalled.next().await, None);
 
-    // By now its version has left the history too, for watches, exact lists and pages alike.
+    // The watch's version has left the history too, for watches, exact lists and pages alike.
     let mut resumed = client.watch(&path).await;
     let event = resumed.next().await.unwrap();
     assert_eq!(

@@ -1,4 +1,7 @@
-//! Seeded property tests.
+//! Property tests, and tests with concurrent writers.
+//!
+//! They check that no update is lost, that a list and a watch add up to the store, and that no
+//! input makes the server panic. The seeds are fixed, so a failure repeats.
 
 use std::collections::BTreeMap;
 
@@ -70,7 +73,7 @@ async fn concurrent_services_get_one_node_port_once() {
     assert_eq!(codes, [[201].as_slice(), &[422; 15]].concat());
 }
 
-/// A name, and the label to give it or `None` to delete it.
+/// A series of changes, each a name with the label to give that object, or `None` to delete it.
 fn changes() -> impl Strategy<Value = Vec<(u8, Option<u8>)>> {
     prop::collection::vec((0..8_u8, prop::option::weighted(0.8, 0..3_u8)), 0..25)
 }

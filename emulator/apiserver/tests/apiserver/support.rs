@@ -1,4 +1,6 @@
-//! A small client for tests.
+//! A small client for tests, and the objects that they often need.
+//!
+//! It calls the server's service directly, with no socket between.
 
 use http::{Request, Response, header};
 use http_body_util::BodyExt;
@@ -57,6 +59,7 @@ pub async fn read(response: Response<Body>) -> (u16, Value) {
     (code, serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()))
 }
 
+/// The events of a watch, which come as one line of JSON each.
 pub struct Events {
     body: Body,
     unread: Vec<u8>,

@@ -1,4 +1,7 @@
-//! Watches and logs over a WebSocket, byte for byte. The cases have the handshake's refusals.
+//! Tests of watches and logs over a WebSocket, byte for byte.
+//!
+//! The client is written out here, over a pipe in memory, so that the tests see each frame. The
+//! recorded cases cover the handshake's refusals.
 
 use kubestage_apiserver::ApiServer;
 use kubestage_sim::wire;
@@ -7,6 +10,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexS
 
 use crate::support::{Client, MAPS, PODS, config_map, pod};
 
+// The first byte of a final frame of each kind.
 const TEXT: u8 = 0x81;
 const BINARY: u8 = 0x82;
 const CLOSE: u8 = 0x88;

@@ -1,4 +1,7 @@
-//! What the builder connects: the seed, the clock, the observer, the dialer and the log source.
+//! Tests that what the builder is given takes effect: the seed, the clock, the observer of writes,
+//! the webhook dialer and the source of logs.
+//!
+//! Those that wait run on a paused clock, so they can assert on how long a thing takes.
 
 use std::sync::Arc;
 

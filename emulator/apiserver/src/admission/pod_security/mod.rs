@@ -132,5 +132,7 @@ fn warn_of_existing_pods(call: &Call, namespace: &str, standard: Standard) {
     });
     let mut lines: Vec<_> = lines.collect();
     lines.sort();
-    lines.into_iter().for_each(|line| call.warn(line));
+    for line in lines {
+        call.warn(line);
+    }
 }

@@ -1,5 +1,8 @@
-//! Checks of what is written out in an expression whose types are right: durations, times, patterns, the templates of
-//! `format`, and that a list or a map does not mix types. These are the validators that Kubernetes turns on in cel-go.
+//! Checks the values that are written out in an expression whose types are right: durations, times,
+//! patterns, the templates of `format`, and that a list or a map does not mix types. These are the
+//! validators that Kubernetes turns on in cel-go.
+//!
+//! Upstream: `google/cel-go/cel/validator.go`, `google/cel-go/ext/formatting.go`.
 
 use super::Type;
 use crate::cel::library::template::{self, Piece, TemplateError};
@@ -17,7 +20,7 @@ struct Literals<'a, 'source> {
 }
 
 impl Literals<'_, '_> {
-    /// Anywhere inside a call of `format`, types may mix.
+    /// `may_mix` is true anywhere inside a call of `format`, where a list may hold several types.
     fn visit(&mut self, node: &Node, mut may_mix: bool) {
         match &node.kind {
             Kind::Call(call) if call.function == "format" => {
@@ -37,7 +40,9 @@ impl Literals<'_, '_> {
             }
             _ => {}
         }
-        node.children().into_iter().for_each(|child| self.visit(child, may_mix));
+        for child in node.children() {
+            self.visit(child, may_mix);
+        }
     }
 
     fn element_type(&self, element: &Element) -> Type {
@@ -55,8 +60,8 @@ impl Literals<'_, '_> {
         }
     }
 
-    /// Looks at the first argument inside the brackets. In `matches(text, pattern)` that is the text, as it is
-    /// upstream.
+    /// Checks the first argument inside the brackets, if it is a literal. In
+    /// `matches(text, pattern)` that is the text and not the pattern, as it is upstream.
     fn argument(&mut self, call: &Call) {
         let Some(argument) = call.arguments.get(usize::from(call.has_receiver)) else { return };
         let Some(text) = argument.as_text() else { return };
@@ -71,7 +76,7 @@ impl Literals<'_, '_> {
         }
     }
 
-    /// The part of `value` that the verb cannot show.
+    /// The part of `value` that the formatting verb cannot show, if there is one.
     fn unfit<'n>(&self, verb: char, value: &'n Node) -> Option<&'n Node> {
         match &self.types[value.id] {
             Type::Dyn => None,
@@ -81,6 +86,7 @@ impl Literals<'_, '_> {
         }
     }
 
+    /// Checks a call of `format` whose template and list of values are both literals.
     fn template(&mut self, node: &Node, call: &Call) {
         let [text, Node { kind: Kind::List(values), .. }] = &call.arguments[..] else { return };
         let Some(text) = text.as_text() else { return };

@@ -1,17 +1,23 @@
-//! Checks the names and types of an expression before it runs, with the verdicts and messages of cel-go's `checker`.
+//! Checks the names and types of an expression before it runs, with the verdicts and messages of
+//! cel-go.
 //!
-//! One walk gives each node a type, and notes which overloads each call may mean. It goes on after a mistake, so that
-//! all of them are reported. If there was none, `literals` looks at the values that are written out.
+//! One walk gives each node a type, and notes which overloads each call may mean. It takes those
+//! from `functions` and `signatures`, and works out type variables with `unify`. It goes on after a
+//! mistake, so that all of them are reported. If there was none, `literals` looks at the values
+//! that are written out.
+//!
+//! Upstream: `google/cel-go/checker/checker.go`.
 
 pub(super) mod functions;
 mod literals;
+mod signatures;
 mod unify;
 
 use std::fmt::Display;
 
 use cel::common::ast::LiteralValue;
 
-use self::functions::{Overload, read_type};
+use self::functions::Overload;
 use self::unify::{Variables, wider};
 use super::library::{authorizer, network};
 use super::problems::Problems;
@@ -22,7 +28,8 @@ use super::{Dialect, Error};
 /// What the checker found out, by the ids of the nodes.
 pub(super) struct Checked {
     pub(super) types: Vec<Type>,
-    /// For a call, the overloads that fit its arguments. With a `dyn` among those, there can be several.
+    /// For a call, the overloads that fit its arguments. With a `dyn` among those, there can be
+    /// several.
     pub(super) overloads: Vec<Vec<&'static Overload>>,
 }
 
@@ -36,7 +43,9 @@ pub(super) fn check(tree: &Tree, dialect: Dialect, variables: &[(&str, Type)]) -
     };
     checker.visit(&tree.root);
     let Checker { variables, mut problems, mut found, .. } = checker;
-    found.types.iter_mut().for_each(|of_type| *of_type = variables.settle(of_type));
+    for of_type in &mut found.types {
+        *of_type = variables.settle(of_type);
+    }
     if problems.is_empty() && dialect != Dialect::Scenario {
         literals::check(&tree.root, &found.types, &mut problems);
     }
@@ -52,7 +61,8 @@ pub(super) fn named_type(name: &str) -> Option<Type> {
     simple.into_iter().chain(composed).chain(addresses).find(|of_type| of_type.name() == name)
 }
 
-/// The type as plain JSON has it, where a struct is a map, all numbers are alike, and anything can be null.
+/// The type as plain JSON has it, where a struct is a map, all numbers are alike, and anything can
+/// be null.
 fn as_plain(of_type: &Type) -> Type {
     match of_type {
         Type::Object(_) => Type::map(Type::String, Type::Dyn),
@@ -62,6 +72,14 @@ fn as_plain(of_type: &Type) -> Type {
     }
 }
 
+/// What a macro goes over.
+struct RangeType {
+    /// The type of a list's indexes, or of a map's keys.
+    key: Type,
+    /// The type of a list's items, or of a map's values.
+    value: Type,
+    is_list: bool,
+}
 struct Checker<'a> {
     dialect: Dialect,
     /// The innermost variable is the last.
@@ -116,8 +134,11 @@ impl<'a> Checker<'a> {
                 }
             }
             Kind::List(items) => {
-                let item = items.iter().fold(None, |so_far, item| Some(self.element(so_far, item)));
-                Type::list(item.unwrap_or_else(|| self.variables.fresh()))
+                let mut item_type = None;
+                for item in items {
+                    item_type = Some(self.element(item_type, item));
+                }
+                Type::list(item_type.unwrap_or_else(|| self.variables.fresh()))
             }
             Kind::Map(entries) => self.map(entries),
             Kind::Call(call) => self.call(node, call),
@@ -144,7 +165,7 @@ impl<'a> Checker<'a> {
                 None => self.refuse(node, format_args!("undefined field '{field}'")),
             },
             Type::Opaque(name) if name.starts_with("kubernetes.") => {
-                // This is a variable of its own, with a dot in its name.
+                // `authorizer.requestResource` is a variable of its own, with a dot in its name.
                 let dotted = self.variable(&format!("authorizer.{field}")).filter(|_| name == authorizer::AUTHORIZER);
                 dotted.unwrap_or_else(|| self.refuse(node, format_args!("unexpected failed resolution of '{name}'")))
             }
@@ -155,7 +176,8 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// The type of the elements of a literal, after one more of type `next`. `literals` refuses a mixture.
+    /// The type of the elements of a literal, after one more of type `next`. A mixture is `dyn`
+    /// here, and `literals` refuses it later.
     fn join(&mut self, so_far: Option<Type>, next: Type) -> Type {
         match so_far {
             None => next,
@@ -187,6 +209,7 @@ impl<'a> Checker<'a> {
         Type::map(keys.unwrap_or_else(|| self.variables.fresh()), values.unwrap_or_else(|| self.variables.fresh()))
     }
 
+    /// Visits a node that must be a `bool`, and returns whether it is one.
     fn condition(&mut self, node: &'a Node) -> bool {
         let of_type = self.visit(node);
         let fits = self.variables.fit(&of_type, &Type::Bool);
@@ -198,9 +221,13 @@ impl<'a> Checker<'a> {
 
     fn call(&mut self, node: &Node, call: &'a Call) -> Type {
         if let ("_&&_" | "_||_", [left, right]) = (call.function.as_str(), &call.arguments[..]) {
-            return if self.condition(left) & self.condition(right) { Type::Bool } else { Type::Error };
+            // Visit both sides, so that the mistakes of each are reported.
+            let left_fits = self.condition(left);
+            let right_fits = self.condition(right);
+            return if left_fits && right_fits { Type::Bool } else { Type::Error };
         }
         let arguments: Vec<_> = call.arguments.iter().map(|argument| self.visit(argument)).collect();
+        // A scenario may index a struct like a map, as in `object['spec']`.
         if self.dialect == Dialect::Scenario
             && let ("_[_]", [object @ Type::Object(_), _]) = (call.function.as_str(), &arguments[..])
             && let Some(field) = call.arguments[1].as_text()
@@ -210,7 +237,8 @@ impl<'a> Checker<'a> {
         self.apply(node, &call.function, call.has_receiver, &arguments)
     }
 
-    /// The result of calling `function`, or a report of why it cannot be called so.
+    /// The result type of calling `function`. Reports a problem if no overload takes these
+    /// arguments.
     fn apply(&mut self, node: &Node, function: &str, has_receiver: bool, arguments: &[Type]) -> Type {
         if functions::overloads(function, self.dialect).next().is_none() {
             return self.undeclared(node, function);
@@ -228,43 +256,42 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// What the overloads that fit give, which is `dyn` if they disagree.
+    /// The result type of the overloads that fit the arguments, which is `dyn` if they disagree.
     fn resolve(&mut self, node: &Node, function: &str, has_receiver: bool, arguments: &[Type]) -> Option<Type> {
         let mut result: Option<Type> = None;
         for overload in functions::overloads(function, self.dialect).filter(|each| each.has_receiver == has_receiver) {
+            // Each attempt gets type variables of its own for the `A` and `B` of the signature.
             let variable = self.variables.reserve(2);
-            let parameters: Vec<_> = overload.parameters.iter().map(|each| read_type(each, variable)).collect();
-            if self.variables.fit_all(arguments, &parameters) {
+            if self.variables.fit_all(arguments, &overload.parameter_types(variable)) {
                 self.found.overloads[node.id].push(overload);
-                let gives = self.variables.resolve(&read_type(&overload.result, variable));
+                let gives = self.variables.resolve(&overload.result_type(variable));
                 result = Some(if result.is_none_or(|other| other == gives) { gives } else { Type::Dyn });
             }
         }
         result
     }
 
-    /// Of what a macro goes over: the type of its indexes or keys, that of its items or values, and whether it is a
-    /// list.
-    fn range(&mut self, range: &'a Node) -> (Type, Type, bool) {
+    fn range(&mut self, range: &'a Node) -> RangeType {
         let of_type = self.visit(range);
+        let map = |key, value| RangeType { key, value, is_list: false };
         match self.variables.resolve(&of_type) {
-            Type::List(item) => (Type::Int, (*item).clone(), true),
-            Type::Map(key, value) => ((*key).clone(), (*value).clone(), false),
-            Type::Object(_) if self.dialect == Dialect::Scenario => (Type::String, Type::Dyn, false),
+            Type::List(item) => RangeType { key: Type::Int, value: (*item).clone(), is_list: true },
+            Type::Map(key, value) => map((*key).clone(), (*value).clone()),
+            Type::Object(_) if self.dialect == Dialect::Scenario => map(Type::String, Type::Dyn),
             unknown @ (Type::Dyn | Type::Error | Type::Variable(_)) => {
                 self.variables.fit(&Type::Dyn, &unknown);
-                (Type::Dyn, Type::Dyn, false)
+                map(Type::Dyn, Type::Dyn)
             }
             other => {
                 let problem = "cannot be range of a comprehension (must be list, map, or dynamic)";
                 self.refuse(range, format_args!("expression of type '{other}' {problem}"));
-                (Type::Error, Type::Error, false)
+                map(Type::Error, Type::Error)
             }
         }
     }
 
     fn repeat(&mut self, node: &Node, each: &'a Loop) -> Type {
-        let (key, value, is_list) = self.range(&each.range);
+        let RangeType { key, value, is_list } = self.range(&each.range);
         let outer = self.scope.len();
         let first = if is_list && each.value.is_none() { &value } else { &key };
         self.scope.push((&each.variable, first.clone()));
@@ -295,7 +322,8 @@ impl<'a> Checker<'a> {
             }
         };
         self.scope.truncate(outer);
-        // A filter chooses between two states of what the macro is gathering, and a wrong one is reported so.
+        // cel-go expands a filter to `filter ? next : accumulator`, so a filter that is not a
+        // `bool` is reported as a wrong use of `?:`.
         if let Some(filter) = filter {
             let gathered = if each.action == Action::ExistsOne { Type::Int } else { result.clone() };
             self.apply(node, "_?_:_", false, &[filter, gathered.clone(), gathered]);

@@ -1,7 +1,10 @@
-//! Works out type variables, such as the type of the items of `[]`, from the places where they are used.
+//! Works out type variables, such as the type of the items of `[]`, from the places where they are
+//! used.
 //!
-//! A variable is bound to the first type that it meets. If it later meets one that fits but says less, such as `dyn`,
-//! it widens to that. The rules for what fits are those of cel-go's `checker/types.go`.
+//! A variable is bound to the first type that it meets. If it later meets a more general one that
+//! fits, such as `dyn`, it widens to that.
+//!
+//! Upstream: `google/cel-go/checker/types.go`, `mapping.go`.
 
 use std::mem::discriminant;
 
@@ -9,8 +12,10 @@ use super::Type;
 
 #[derive(Default)]
 pub(super) struct Variables {
+    /// The type that each variable is bound to, by the variable's number.
     bound: Vec<Option<Type>>,
-    /// Each change of the attempt that is under way, with what was there before.
+    /// The bindings that the current call of `fit_all` has changed, with their earlier values, so
+    /// that it can undo them.
     changes: Vec<(usize, Option<Type>)>,
 }
 
@@ -28,8 +33,9 @@ impl Variables {
     /// Whether each type fits its partner. Variables are bound only if all of them do.
     pub(super) fn fit_all(&mut self, found: &[Type], wanted: &[Type]) -> bool {
         let fits = found.len() == wanted.len() && found.iter().zip(wanted).all(|(a, b)| self.attempt(a, b));
-        while let Some((variable, before)) = self.changes.pop() {
-            if !fits {
+        let changes = self.changes.drain(..);
+        if !fits {
+            for (variable, before) in changes.rev() {
                 self.bound[variable] = before;
             }
         }
@@ -50,7 +56,7 @@ impl Variables {
         }
     }
 
-    /// As `resolve`, with `dyn` for what is still unknown.
+    /// Like `resolve`, but gives `dyn` for a variable that is still unbound.
     pub(super) fn settle(&self, of_type: &Type) -> Type {
         match of_type {
             Type::Variable(variable) => self.bound[*variable].as_ref().map_or(Type::Dyn, |each| self.settle(each)),
@@ -58,6 +64,7 @@ impl Variables {
         }
     }
 
+    /// Whether the two types fit each other. Binds variables as it goes, even if the answer is no.
     fn attempt(&mut self, a: &Type, b: &Type) -> bool {
         let is_nullable = |of_type: &Type| {
             use Type::*;
@@ -96,6 +103,8 @@ impl Variables {
         true
     }
 
+    /// Whether `variable` appears inside a type. Binding it to that type would make an infinite
+    /// one.
     fn occurs(&self, variable: usize, within: &Type) -> bool {
         match within {
             Type::Variable(other) if *other == variable => true,
@@ -105,16 +114,16 @@ impl Variables {
     }
 }
 
-/// Of two types that fit each other, the one that says less.
+/// The more general of two types that fit each other.
 pub(super) fn wider<'a>(a: &'a Type, b: &'a Type) -> &'a Type {
-    if says_no_more(a, b) { a } else { b }
+    if is_as_general(a, b) { a } else { b }
 }
 
-fn says_no_more(a: &Type, b: &Type) -> bool {
+fn is_as_general(a: &Type, b: &Type) -> bool {
     match a {
         Type::Dyn | Type::Any | Type::Variable(_) => true,
         _ if discriminant(a) != discriminant(b) => false,
         Type::Meta(_) => true,
-        _ => a.parts().into_iter().zip(b.parts()).all(|(a, b)| says_no_more(a, b)),
+        _ => a.parts().into_iter().zip(b.parts()).all(|(a, b)| is_as_general(a, b)),
     }
 }

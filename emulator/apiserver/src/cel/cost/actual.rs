@@ -1,11 +1,17 @@
-//! What a call has cost, given its arguments and its result.
+//! What one call costs when it runs, given its arguments and its result.
+//!
+//! Most prices grow with the size of an argument. Kubernetes prices its own functions by name, so
+//! they come first here, and cel-go prices the standard ones by overload.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/library/cost.go`,
+//! `google/cel-go/interpreter/runtimecost.go`.
 
 use super::{AUTHORIZATION, NEW_LIST, scale, scan, scan_twice, search, total};
 use crate::cel::Val;
 use crate::cel::syntax::Call;
 
-/// `is_resolved` says that the checker found just one overload. Otherwise cel-go charges 1 for any of its own
-/// functions.
+/// The cost of one call. `is_resolved` says that the checker found just one overload. Without that,
+/// cel-go charges 1 for any of its own functions.
 pub(in crate::cel) fn price(call: &Call, is_resolved: bool, arguments: &[Val], result: Option<&Val>) -> u64 {
     let at = |index: usize| arguments.get(index).map_or(0, size);
     let is_text = |index: usize| matches!(arguments.get(index), Some(Val::String(_) | Val::Bytes(_)));

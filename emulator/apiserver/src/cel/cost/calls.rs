@@ -1,37 +1,46 @@
 //! The most that one call can cost, apart from its arguments, and how large its result can be.
+//!
+//! The estimator asks this for each overload that the call may mean, with the bounds that it knows
+//! for the arguments. The prices are close to those in `actual` but not the same, as upstream's are
+//! not.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/library/cost.go`, `google/cel-go/checker/cost.go`.
 
 use cel::common::ast::LiteralValue;
 
 use super::estimate::Size;
 use super::{AUTHORIZATION, scale, scan, scan_twice, search, total};
-use crate::cel::check::functions::Overload;
+use crate::cel::check::functions::{Overload, Pattern};
 use crate::cel::library::{formats, network};
 use crate::cel::syntax::{Call, Kind, Node};
 use crate::cel::types::Type;
 
-/// Comparing two addresses of up to 16 bytes.
+/// The cost of comparing two addresses of up to 16 bytes.
 const ADDRESS_COMPARISON: u64 = 4;
 
 pub(super) struct Argument<'a> {
     pub(super) node: &'a Node,
     pub(super) of_type: &'a Type,
     pub(super) size: Option<Size>,
-    /// The largest of its items, as far as the schema says.
+    /// The size of its largest item, as far as the schema says.
     pub(super) item_size: u64,
 }
 
-/// The arguments start with the receiver, and fit the overload.
+/// The worst cost of the call, and the size of its result if the function bounds that. The
+/// arguments start with the receiver, and fit the overload.
 pub(super) fn price(call: &Call, overload: &Overload, arguments: &[Argument]) -> (u64, Option<Size>) {
     let size = |at: usize| arguments.get(at).and_then(|argument| argument.size).unwrap_or(Size::UNKNOWN);
-    let takes = |at: usize, name: &str| overload.parameters.get(at).is_some_and(|each| each.starts_with(name));
-    let is_on_text = takes(0, "string") || takes(0, "bytes");
+    let takes_string = |at: usize| matches!(overload.parameter(at), Some(Pattern::String));
+    let takes_list = |at: usize| matches!(overload.parameter(at), Some(Pattern::List(_)));
+    let takes_bytes = matches!(overload.parameter(0), Some(Pattern::Bytes));
+    let is_on_text = takes_string(0) || takes_bytes;
     let Size { least, most: first } = size(0);
     let second = size(1).most;
     let cost = match call.function.as_str() {
         "_+_" if is_on_text => return (scan(size(0).plus(size(1)).most), Some(size(0).plus(size(1)))),
-        "_+_" if takes(0, "list") => return (1, Some(size(0).plus(size(1)))),
-        "bytes" if takes(0, "string") => return (scan(first), Some(Size { least, most: first.saturating_mul(4) })),
-        "string" if takes(0, "bytes") => return (scan(first), Some(Size { least: least / 4, most: first })),
+        "_+_" if takes_list(0) => return (1, Some(size(0).plus(size(1)))),
+        "bytes" if takes_string(0) => return (scan(first), Some(Size { least, most: first.saturating_mul(4) })),
+        "string" if takes_bytes => return (scan(first), Some(Size { least: least / 4, most: first })),
         "strings.quote" => {
             return (scan(first), Some(Size { least: total([least, 2]), most: total([first, first, 2]) }));
         }
@@ -49,7 +58,7 @@ pub(super) fn price(call: &Call, overload: &Overload, arguments: &[Argument]) ->
         "_==_" => opaque_equality(&arguments[0], &arguments[1]).unwrap_or(scan(first.min(second))),
         "_!=_" => scan(first.min(second)),
         "_<_" | "_<=_" | "_>_" | "_>=_" if is_on_text => scan(first.min(second)),
-        "@in" if takes(1, "list") => second,
+        "@in" if takes_list(1) => second,
         "startsWith" | "endsWith" => scan(second),
         "contains" => scan(first).saturating_mul(scan(second)),
         "matches" if call.has_receiver => search(first, second),
@@ -63,8 +72,8 @@ pub(super) fn price(call: &Call, overload: &Overload, arguments: &[Argument]) ->
         "format" | "cidr" | "isIP" | "isCIDR" | "quantity" | "isQuantity" | "semver" | "isSemver" => scan(first),
         "ip" if !call.has_receiver => scan(first),
         "ip.isCanonical" => scan_twice(first),
-        "containsIP" => total([ADDRESS_COMPARISON, if takes(1, "string") { scan(second) } else { 0 }]),
-        "containsCIDR" => total([ADDRESS_COMPARISON, 3, if takes(1, "string") { scan(second) } else { 0 }]),
+        "containsIP" => total([ADDRESS_COMPARISON, if takes_string(1) { scan(second) } else { 0 }]),
+        "containsCIDR" => total([ADDRESS_COMPARISON, 3, if takes_string(1) { scan(second) } else { 0 }]),
         // Any format is taken to be a pattern of 128 characters.
         "validate" => scale(scan(second), 32.0),
         "check" => AUTHORIZATION,
@@ -88,7 +97,8 @@ fn replaced(text: Size, old: Size, new: Size) -> Size {
     }
 }
 
-/// The limit that is given to `split`, if it is a literal. A negative one is none at all.
+/// The limit that is given to `split`, if it is a literal. A negative one becomes a huge number,
+/// and so sets no limit.
 fn limit(argument: &Argument) -> Option<u64> {
     if let Kind::Literal(LiteralValue::Int(limit)) = &argument.node.kind { Some(limit.cast_unsigned()) } else { None }
 }

@@ -1,7 +1,10 @@
 //! The most that an expression can cost.
 //!
-//! Each node gives its cost and what is known of the size of its value. A size comes from a literal, from the function
-//! that made the value, or from the value's path in the schema. A value of unknown size is taken to be endless.
+//! Each node gives its cost and what is known of the size of its value. A size comes from a
+//! literal, from the function that made the value, or from the value's path in the schema. A value
+//! of unknown size is taken to be endless.
+//!
+//! Upstream: `google/cel-go/checker/cost.go`.
 
 use cel::common::ast::LiteralValue;
 
@@ -157,7 +160,8 @@ impl<'a> Estimator<'a> {
     }
 
     fn call(&mut self, node: &'a Node, call: &'a Call) -> Estimate<'a> {
-        // The receiver comes last, which matters only to paths that share their storage.
+        // cel-go visits the receiver last. The order matters only to paths that share their
+        // storage.
         let (receiver, others) = call.arguments.split_at(call.has_receiver.into());
         let mut parts: Vec<_> = others.iter().chain(receiver).map(|each| self.measure(each)).collect();
         parts.rotate_right(receiver.len());
@@ -184,13 +188,13 @@ impl<'a> Estimator<'a> {
             Argument { node, of_type: &self.checked.types[node.id], size: part.size, item_size }
         });
         let arguments: Vec<_> = arguments.collect();
-        let mut dearest = 0;
+        let mut worst = 0;
         for overload in &self.checked.overloads[node.id] {
             let (cost, size) = calls::price(call, overload, &arguments);
-            dearest = dearest.max(cost);
+            worst = worst.max(cost);
             result.size = result.size.into_iter().chain(size).reduce(Size::either);
         }
-        result.cost = total([result.cost, dearest]);
+        result.cost = total([result.cost, worst]);
         result.size = self.size(node, &result);
         result
     }
@@ -209,7 +213,8 @@ impl<'a> Estimator<'a> {
         let filter = each.filter.as_ref().map_or(0, |filter| self.visit(filter).cost);
         let body = self.measure(&each.body);
         self.scope.truncate(outer);
-        // What the hidden variable costs: once, to start it and to read it at the end, and then for each item.
+        // cel-go's accumulator variable has a cost: once to start it and read it at the end, and
+        // again for each item.
         let (once, for_each) = match each.action {
             Action::All => (1, 3),
             Action::Exists => (1, 4),
@@ -237,7 +242,8 @@ impl<'a> Estimator<'a> {
         if is_plain {
             return Estimate { cost, path: Path::default(), ..body };
         }
-        // An optional is worked out twice, to test it and to open it. `optMap` then wraps the result again.
+        // cel-go evaluates the optional twice, to test it and to unwrap it. `optMap` then wraps the
+        // result again.
         let calls = if binding.form == Binding::OptMap { 3 } else { 2 };
         Estimate { cost: total([cost, value.cost, calls]), ..Estimate::default() }
     }

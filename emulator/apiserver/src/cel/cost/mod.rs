@@ -1,9 +1,12 @@
 //! What an expression costs, in Kubernetes' units of about one step each.
 //!
-//! A rule is refused if the most that it could cost is too much, which `estimate` works out from the bounds in its
-//! schema. A run is stopped when it has cost too much, for which `actual` prices each call. Published CRDs are often
-//! tuned to just fit, so both follow upstream to the unit: cel-go's `checker/cost.go` and `interpreter/runtimecost.go`,
-//! and `apiserver/pkg/cel/library/cost.go`.
+//! A rule is refused if the most that it could cost is too much. `estimate` works that out, with
+//! the prices in `calls` and the schema's bounds that `path` finds. A run is stopped when it has
+//! cost too much, for which `actual` prices each call. Published CRDs are often tuned to just fit,
+//! so both follow upstream to the unit.
+//!
+//! Upstream: `google/cel-go/checker/cost.go`, `google/cel-go/interpreter/runtimecost.go`,
+//! `k8s.io/apiserver/pkg/cel/library/cost.go`.
 
 pub(super) mod actual;
 mod calls;
@@ -15,9 +18,10 @@ pub(crate) const CALL_LIMIT: u64 = 1_000_000;
 /// The most that all the rules for one object, or all the expressions of one policy, may cost.
 pub(crate) const REQUEST_LIMIT: u64 = 10_000_000;
 
+/// The costs of building a list and a map, apart from their elements.
 pub(super) const NEW_LIST: u64 = 10;
 pub(super) const NEW_MAP: u64 = 30;
-/// Priced so that an expression can ask the authorizer only twice.
+/// The cost of one `check`, which is set so that an expression can ask the authorizer only twice.
 const AUTHORIZATION: u64 = 350_000;
 
 fn scale(size: u64, factor: f64) -> u64 {

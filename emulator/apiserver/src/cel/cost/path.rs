@@ -1,9 +1,13 @@
 //! Where in a schema a value comes from, which says how large it can be.
 //!
-//! cel-go keeps these paths in slices, and extends them with `append`, which writes in place while there is room. So
-//! extending a path can change another that was made from the same one: in
-//! `self.rules.all(r, r.ports.all(p, r.name != ''))` the inner loop is counted by the size of `r.name`. Whether a real
-//! CRD fits its budget can depend on that, so paths here share their storage in the same way.
+//! cel-go keeps these paths in slices, and extends them with `append`, which writes in place while
+//! there is room. So extending a path can change another that was made from the same one: in
+//! `self.rules.all(r, r.ports.all(p, r.name != ''))` the inner loop is counted by the size of
+//! `r.name`. Whether a real CRD fits its budget can depend on that, so paths here share their
+//! storage in the same way.
+//!
+//! Upstream: `google/cel-go/checker/cost.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/compilation.go`.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -22,7 +26,7 @@ pub(super) enum Step<'a> {
 
 #[derive(Clone, Default)]
 pub(super) struct Path<'a> {
-    /// Its length is the slice's capacity.
+    /// Stands for the array behind a Go slice, so its length is the slice's capacity.
     storage: Rc<RefCell<Vec<Step<'a>>>>,
     length: usize,
 }
@@ -30,12 +34,14 @@ pub(super) struct Path<'a> {
 /// What paths start from.
 #[derive(Clone, Copy)]
 pub(in crate::cel) struct Root<'a> {
-    /// The variable that it is the value of. In a CRD's rule it has none, as any first step is taken for `self`.
+    /// The name of the variable that `declared` describes. A CRD's rule gives none, because there
+    /// any first step is taken for `self`.
     pub(in crate::cel) variable: Option<&'a str>,
     pub(in crate::cel) declared: &'a Declared,
 }
 
 impl<'a> Path<'a> {
+    /// The path with one more step. Like `append`, this copies the storage only when it is full.
     pub(super) fn then(&self, step: Step<'a>) -> Self {
         let mut storage = self.storage.clone();
         if storage.borrow().len() == self.length {
@@ -58,7 +64,7 @@ impl<'a> Path<'a> {
             (Step::Elements, _) => at.elements.as_deref(),
             (Step::Keys, _) => at.keys.as_deref(),
             (Step::Name(name), Type::Object(object)) => object.escaped_field(name),
-            // Of maps, only that of a device's attributes has a size for `map.key`.
+            // Among maps, only a device's attributes have a known size when read as `map.key`.
             (Step::Name(_), _) => at.elements.as_deref().filter(|values| values.of_type == Type::Any),
             (Step::Indexes, _) => None,
         })

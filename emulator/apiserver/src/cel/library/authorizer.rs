@@ -1,8 +1,10 @@
-//! `authorizer`, with which a policy asks what a user may do, as in
-//! `apiserver/pkg/cel/library/authz.go`.
+//! The `authorizer` variable, with which a policy asks what a user may do.
 //!
-//! A chain such as `authorizer.group('apps').resource('deployments').check('get')` fills in a
-//! question, one method at a time, and `check` puts it to whoever runs the expression.
+//! A chain such as `authorizer.group('apps').resource('deployments').check('get')` builds an
+//! [`Access`], one method at a time. `check` then passes it to the [`Authorizer`] of whoever runs
+//! the expression.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/library/authz.go`.
 
 use std::rc::Rc;
 
@@ -16,11 +18,11 @@ pub(in crate::cel) const GROUP_CHECK: &str = "kubernetes.authorization.GroupChec
 pub(crate) const RESOURCE_CHECK: &str = "kubernetes.authorization.ResourceCheck";
 pub(in crate::cel) const DECISION: &str = "kubernetes.authorization.Decision";
 
-/// What a question is about: a path, or else a resource.
+/// What an authorization check is about: a path, or else a resource.
 #[derive(Clone, Default)]
 pub(crate) struct Access {
-    /// The namespace and name of the service account that it is asked for, if not for the user who
-    /// makes the request.
+    /// The namespace and name of the service account to check. `None` checks the user who makes the
+    /// request.
     pub(crate) service_account: Option<(String, String)>,
     pub(crate) path: String,
     pub(crate) group: String,
@@ -41,7 +43,7 @@ pub(crate) trait Authorizer {
     fn decide(&self, verb: &str, access: &Access) -> Decision;
 }
 
-/// How far a question has come, which decides the methods that it has.
+/// How far a check has been built, which decides the methods that it has.
 #[derive(Clone, Copy)]
 pub(crate) enum Stage {
     Start,
@@ -85,7 +87,7 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], authorizer: &dyn Autho
         ("path" | "resource", [Val::Access(..), Val::String(text)]) if text.trim().is_empty() => {
             return Some(Err(Error::new(format_args!("{name} must not be empty"))));
         }
-        // RBAC pays no heed to selectors.
+        // RBAC ignores selectors.
         ("fieldSelector" | "labelSelector", [check @ Val::Access(Stage::Resource, _), Val::String(_)]) => check.clone(),
         (_, [Val::Access(stage, access), Val::String(text)]) => {
             let mut access = Access::clone(access);

@@ -1,4 +1,9 @@
 //! The functions that are named after types, such as `int` and `duration`.
+//!
+//! A value of a type that the function does not take fits no overload. A value of the right type
+//! that does not parse, or is out of range, gives an error of its own.
+//!
+//! Upstream: `google/cel-go/common/stdlib/standard.go`.
 
 use super::operators::{to_int, to_timestamp, to_uint};
 use crate::cel::eval::Outcome;
@@ -48,7 +53,7 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
     Some(converted.ok_or_else(failure))
 }
 
-/// What is not a number is out of every range.
+/// Rounds toward zero. NaN becomes a number that is out of range for both `int` and `uint`.
 fn truncate(number: f64) -> i128 {
     if number.is_nan() { i128::MAX } else { number as i128 }
 }

@@ -1,4 +1,9 @@
-//! The named formats, such as `format.dns1123Label()`, as in `apiserver/pkg/cel/library/format.go`.
+//! The named formats, such as `format.dns1123Label()`.
+//!
+//! `validate` gives the list of what is wrong with a string, or an empty optional if nothing is.
+//! The checks are those that the server uses for names and for the formats of schemas.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/library/format.go`.
 
 use crate::cel::Val;
 use crate::cel::eval::Outcome;
@@ -10,7 +15,7 @@ pub(in crate::cel) const FORMAT: &str = "kubernetes.NamedFormat";
 
 pub(crate) struct Format {
     pub(in crate::cel) name: &'static str,
-    /// It costs as much as a regular expression of this length.
+    /// Validating costs as much as matching a regular expression of this length.
     pub(in crate::cel) pattern_size: u64,
     complaints: fn(&str) -> Vec<String>,
 }
@@ -35,8 +40,8 @@ static FORMATS: [Format; 13] = [
     format("datetime", 71, |text| unless(accepts("datetime", text), "invalid datetime")),
 ];
 
-/// A prefix may end with a hyphen. Kubernetes puts one letter in the place of that and of the
-/// character before it.
+/// Makes a whole name of a prefix, which may end with a hyphen. Kubernetes replaces that hyphen and
+/// the character before it with one letter.
 fn completed(prefix: &str) -> String {
     match prefix.strip_suffix('-').filter(|stem| !stem.is_empty()) {
         Some(stem) => format!("{}a", &stem[..stem.floor_char_boundary(stem.len() - 1)]),

@@ -1,4 +1,10 @@
 //! Lists and maps: indexing, what the macros gather, and the functions of lists and sets.
+//!
+//! Items are compared with CEL's equality, under which `1` equals `1.0`, so a search goes through
+//! the list and uses no hash.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/library/lists.go`, `google/cel-go/ext/lists.go`, `sets.go`,
+//! `comprehensions.go`.
 
 use std::cmp::Ordering;
 use std::rc::Rc;
@@ -11,7 +17,7 @@ use crate::cel::{Error, Val};
 
 type Pair<'a> = (Val<'a>, Val<'a>);
 
-/// Selects a field, key or item. Once a chain is optional it stays so.
+/// Selects a field, key or item. After one optional step, the rest of a chain is optional too.
 pub(in crate::cel) fn index<'a>(operand: &Val<'a>, key: &Val, optional: bool) -> Outcome<'a> {
     let found = match operand {
         Val::Optional(None) => return Ok(Val::Optional(None)),
@@ -22,10 +28,8 @@ pub(in crate::cel) fn index<'a>(operand: &Val<'a>, key: &Val, optional: bool) ->
     match found {
         _ if optional => Ok(Val::optional(found)),
         Some(value) => Ok(value),
-        None if matches!(operand, Val::List(..)) => {
-            Err(Error::new(format_args!("index out of bounds: {}", key.text())))
-        }
-        None => Err(Error::new(format_args!("no such key: {}", key.text()))),
+        None if matches!(operand, Val::List(..)) => Err(Error::out_of_bounds(&key.text())),
+        None => Err(Error::no_such_key(&key.text())),
     }
 }
 
@@ -57,7 +61,8 @@ pub(in crate::cel) fn pairs<'a>(range: &Val<'a>) -> Result<Vec<Pair<'a>>, Error>
     }
 }
 
-/// The result of a macro, from its variable and the value of its body for each item that passed the filter.
+/// The result of a macro, from its variable and the value of its body for each item that passed the
+/// filter.
 pub(in crate::cel) fn gather<'a>(action: Action, kept: Vec<Pair<'a>>) -> Outcome<'a> {
     match action {
         Action::All | Action::Exists | Action::ExistsOne => Ok(Val::Bool(kept.len() == 1)),
@@ -79,7 +84,8 @@ pub(in crate::cel) fn gather<'a>(action: Action, kept: Vec<Pair<'a>>) -> Outcome
     }
 }
 
-/// `a + b`. A set takes only what it lacks, and in a keyed list an item replaces the one with its keys.
+/// Joins two lists for `a + b`. A set takes only the items that it lacks, and in a keyed list an
+/// item replaces the one with the same keys.
 pub(super) fn merge<'a>(a: &[Val<'a>], b: &[Val<'a>], list_type: ListType) -> Vec<Val<'a>> {
     let mut merged = a.to_vec();
     for item in b {
@@ -142,7 +148,10 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
             let separator = rest.first().map(Val::text).unwrap_or_default();
             let texts = items.iter().map(|item| if let String(text) = item { Some(&**text) } else { None });
             let texts: Vec<_> = texts.collect::<Option<_>>()?;
-            (items.len() * separator.len() < MAX_LENGTH).then(|| Val::string(texts.join(&separator)))?
+            if items.len() * separator.len() >= MAX_LENGTH {
+                return None;
+            }
+            Val::string(texts.join(&separator))
         }
         ("first", []) => Val::optional(items.first().cloned()),
         ("last", []) => Val::optional(items.last().cloned()),

@@ -1,7 +1,10 @@
 //! The functions and operators, as they run.
 //!
-//! Each module has a family of them. A family looks at the name and the arguments, of which the receiver is the first,
-//! and gives `None` if the call is not one of its own. `check/functions.rs` has their types.
+//! Each module has a family of them. A family looks at the name and the arguments, of which the
+//! receiver is the first, and gives `None` if the call is not one of its own. A call that no family
+//! takes fails with "no such overload". `check/signatures.rs` has their types.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/environment/base.go`.
 
 pub(crate) mod authorizer;
 mod conversions;
@@ -27,7 +30,7 @@ use super::{Error, Val};
 const MAX_LENGTH: usize = 10 << 20;
 
 pub(super) fn no_overload() -> Error {
-    Error::new("no such overload")
+    Error::wrong_type("no such overload")
 }
 
 pub(super) fn call<'a>(call: &Call, arguments: &[Val<'a>], authorizer: Option<&dyn Authorizer>) -> Outcome<'a> {
@@ -50,7 +53,8 @@ pub(super) fn call<'a>(call: &Call, arguments: &[Val<'a>], authorizer: Option<&d
     outcome.unwrap_or_else(|| Err(mismatch(name, arguments)))
 }
 
-/// cel-go says more or less of a call that fits no overload, by how far it got with it.
+/// The error for a call that fits no overload. cel-go gives more or less detail, depending on how
+/// far its dispatch got before it failed.
 fn mismatch(name: &str, arguments: &[Val]) -> Error {
     use Val::*;
     let first = arguments.first();
@@ -65,10 +69,10 @@ fn mismatch(name: &str, arguments: &[Val]) -> Error {
         "_<_" | "_<=_" | "_>_" | "_>=_" => is_text_or_time || is_number || matches!(first, Some(Bool(_) | Bytes(_))),
         _ => {
             let types: Vec<_> = arguments.iter().map(Val::type_name).collect();
-            return Error::new(format_args!("no such overload: {name}({})", types.join(", ")));
+            return Error::wrong_type(format_args!("no such overload: {name}({})", types.join(", ")));
         }
     };
-    if got_further { no_overload() } else { Error::new(format_args!("no such overload: {name}")) }
+    if got_further { no_overload() } else { Error::wrong_type(format_args!("no such overload: {name}")) }
 }
 
 /// The methods that compare quantities, and versions.

@@ -1,5 +1,9 @@
-//! IP addresses, their ranges, and URLs, as in `ip.go`, `cidr.go` and `urls.go` of
-//! `apiserver/pkg/cel/library`.
+//! The functions of IP addresses, CIDR ranges and URLs.
+//!
+//! The parsers in `golang` read the text, so that the errors have Go's wording. Kubernetes then
+//! refuses an address with a zone, and an IPv4 address that is mapped into IPv6.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/library/ip.go`, `cidr.go`, `urls.go`.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -29,7 +33,7 @@ fn ip(text: &str) -> Result<IpAddr, Error> {
     refuse_mapped(address.ip, text).map(|()| address.ip)
 }
 
-/// Kubernetes says what failed twice over.
+/// Parses a range. Kubernetes wraps a parse error twice in the same words.
 fn cidr(text: &str) -> Result<net::Cidr, Error> {
     let failure =
         |cause: Error| Error::new(format_args!("network address parse error during conversion from string: {cause}"));
@@ -82,7 +86,7 @@ pub(super) fn url<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> 
     Some(Ok(match (name, arguments) {
         ("isURL", [Val::String(text)]) => Val::Bool(Url::parse_request(text).is_ok()),
         ("url", [Val::String(text)]) => {
-            // A request has no fragment, so the text is read again to split that off.
+            // The URL of a request has no fragment, so parse the text again to split that off.
             let url = Url::parse_request(text).and_then(|_| Url::parse(text));
             let failure = |cause| Error::new(format_args!("URL parse error during conversion from string: {cause}"));
             return Some(url.map(|url| Val::Url(Rc::new(url), text.clone())).map_err(failure));
@@ -94,7 +98,9 @@ pub(super) fn url<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> 
         ("getEscapedPath", [Val::Url(url, _)]) => Val::string(url.escaped_path()),
         ("getQuery", [Val::Url(url, _)]) => {
             let mut values: BTreeMap<_, Vec<_>> = BTreeMap::new();
-            url.parameters().for_each(|(key, value)| values.entry(key).or_default().push(Val::string(value)));
+            for (key, value) in url.parameters() {
+                values.entry(key).or_default().push(Val::string(value));
+            }
             Val::Map(Rc::new(values.into_iter().map(|(key, values)| (Val::string(key), Val::list(values))).collect()))
         }
         _ => return None,

@@ -1,4 +1,9 @@
 //! The operators, `size`, and the functions of optionals.
+//!
+//! Arithmetic never wraps: a result outside the range of its type is an error. The operators that
+//! may skip an operand, such as `&&` and `?:`, are in `eval`.
+//!
+//! Upstream: `google/cel-go/common/stdlib/standard.go`, `google/cel-go/cel/library.go`.
 
 use std::rc::Rc;
 
@@ -52,17 +57,18 @@ pub(super) fn to_uint<'a>(number: i128) -> Outcome<'a> {
     number.try_into().map(Val::Uint).map_err(|_| Error::new("unsigned integer overflow"))
 }
 
-/// A duration has 64 bits of nanoseconds.
+/// Fails unless the duration fits Go's 64 bits of nanoseconds.
 fn to_duration<'a>(span: SignedDuration) -> Outcome<'a> {
     to_int(span.as_nanos()).map(|_| Val::Duration(span))
 }
 
-/// Times run from the year 1 to the year 9999.
+/// Fails unless the time lies between the year 1 and the year 9999.
 pub(super) fn to_timestamp<'a>(instant: Result<jiff::Timestamp, jiff::Error>, offset: Offset) -> Outcome<'a> {
     let instant = instant.ok().filter(|instant| instant.as_second() >= -62_135_596_800);
     instant.map(|instant| Val::Timestamp(Time { instant, offset })).ok_or_else(|| Error::new("timestamp overflow"))
 }
 
+/// Integer arithmetic, with room to spare so that the caller can detect an overflow.
 fn whole(operator: &str, a: i128, b: i128) -> Result<i128, Error> {
     match operator {
         "_+_" => Ok(a + b),

@@ -1,4 +1,9 @@
-//! Resource quantities, as in `apiserver/pkg/cel/library/quantity.go`.
+//! The functions of resource quantities, such as `quantity('500m').isLessThan(...)`.
+//!
+//! Upstream's `isInteger` and `asInteger` depend on how a quantity is stored, and so on how it was
+//! written. An [`Amount`] carries that fact beside the value.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/library/quantity.go`.
 
 use kubestage_sim::{Quantity, QuantityFormat};
 
@@ -11,7 +16,8 @@ pub(in crate::cel) const QUANTITY: &str = "kubernetes.Quantity";
 #[derive(Clone, Copy)]
 pub(crate) struct Amount {
     pub(in crate::cel) quantity: Quantity,
-    /// Kubernetes takes a quantity for an integer only if it keeps it as one, which depends on how it was written.
+    /// Kubernetes takes a quantity for an integer only if it stores it as one, which depends on how
+    /// the quantity was written.
     is_kept_whole: bool,
 }
 
@@ -20,7 +26,7 @@ impl Amount {
         Self { quantity: Quantity::new(number, QuantityFormat::DecimalSi), is_kept_whole: true }
     }
 
-    /// Lets it be an integer whenever its value is one, however it was written.
+    /// Makes the quantity count as an integer whenever its value is one, however it was written.
     pub(in crate::cel) fn forget_spelling(&mut self) {
         self.is_kept_whole = true;
     }
@@ -35,7 +41,8 @@ impl Amount {
     }
 }
 
-/// `1000m` and `1.0` are kept in fractions, and `1.5Ki` and `100Ti` as decimals of any length.
+/// Whether Kubernetes stores the quantity as an integer. It stores `1000m` and `1.0` as fractions,
+/// and `1.5Ki` and `100Ti` as decimals of arbitrary precision.
 fn is_written_whole(text: &str) -> bool {
     let unsigned = text.trim_start_matches(['+', '-']);
     let suffix = unsigned.trim_start_matches(|each: char| each.is_ascii_digit() || each == '.');

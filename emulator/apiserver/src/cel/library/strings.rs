@@ -1,6 +1,9 @@
-//! The methods of strings: CEL's own, version 2 of cel-go's extension, and Kubernetes' `find` and `findAll`.
+//! The methods of strings: CEL's own, version 2 of cel-go's extension, and Kubernetes' `find` and
+//! `findAll`.
 //!
 //! Indexes count characters, not bytes.
+//!
+//! Upstream: `google/cel-go/ext/strings.go`, `k8s.io/apiserver/pkg/cel/library/regex.go`.
 
 use super::{MAX_LENGTH, template};
 use crate::cel::eval::Outcome;
@@ -8,7 +11,7 @@ use crate::cel::syntax::Call;
 use crate::cel::{Error, Val};
 use crate::golang::{regexp, short_escapes};
 
-/// A count among the arguments. One that is negative or missing sets no limit.
+/// Reads a count among the arguments. A negative or missing one sets no limit.
 fn limit(argument: Option<&Val>) -> usize {
     if let Some(Val::Int(count @ 0..)) = argument { *count as usize } else { usize::MAX }
 }
@@ -69,13 +72,14 @@ fn split<'a>(text: &str, separator: &str, limit: usize) -> Val<'a> {
     if !separator.is_empty() {
         return Val::list(text.splitn(limit, separator).map(Val::string));
     }
-    // Into characters, of which the last part takes all that are left.
+    // An empty separator splits into characters, and the last part takes all that are left.
     let starts: Vec<_> = text.char_indices().map(|(at, _)| at).take(limit).collect();
     let ends = starts.iter().copied().skip(1).chain([text.len()]);
     Val::list(starts.iter().zip(ends).map(|(start, end)| Val::string(&text[*start..end])))
 }
 
-/// Unlike Go, this escapes only what has an escape of one letter.
+/// Quotes text. Unlike Go's `strconv.Quote`, this escapes only the characters that have a
+/// one-letter escape.
 pub(super) fn quote(text: &str) -> String {
     let mut quoted = String::from('"');
     for character in text.chars() {
@@ -87,7 +91,7 @@ pub(super) fn quote(text: &str) -> String {
     quoted + "\""
 }
 
-/// The functions that take a regular expression. One that is a literal is compiled only once.
+/// The functions that take a regular expression. A pattern that is a literal is compiled only once.
 pub(super) fn search<'a>(call: &Call, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
     let name = call.function.as_str();
     let ("matches" | "find" | "findAll", [Val::String(text), Val::String(pattern), rest @ ..]) = (name, arguments)

@@ -1,4 +1,10 @@
-//! The templates of `'%s has %d'.format([name, count])`, as version 2 of cel-go's extension for strings fills them.
+//! Fills templates such as `'%s has %d'.format([name, count])`, as version 2 of cel-go's extension
+//! for strings does.
+//!
+//! The checker uses the same parser and the same rules on types, to refuse a literal template that
+//! could only fail.
+//!
+//! Upstream: `google/cel-go/ext/formatting.go`.
 
 use std::fmt::Write;
 
@@ -63,6 +69,7 @@ pub(in crate::cel) fn accepts(verb: char, of_type: &str) -> bool {
     }
 }
 
+/// Splits a template into text and clauses such as `%.2f`. It stops after the first error.
 pub(in crate::cel) fn pieces(mut rest: &str) -> impl Iterator<Item = Result<Piece<'_>, TemplateError>> {
     std::iter::from_fn(move || {
         let start = std::mem::take(&mut rest);
@@ -132,11 +139,13 @@ fn show(verb: char, precision: usize, value: &Val) -> Option<String> {
 
 fn hex(verb: char, bytes: &[u8]) -> String {
     let mut digits = String::new();
-    bytes.iter().for_each(|byte| _ = write!(digits, "{byte:02x}"));
+    for byte in bytes {
+        _ = write!(digits, "{byte:02x}");
+    }
     if verb == 'X' { digits.to_ascii_uppercase() } else { digits }
 }
 
-/// Floats are shown for American readers: `1,234.500000`.
+/// Groups the digits as cel-go's default locale does: `1,234.500000`.
 fn with_commas(number: &str) -> String {
     let mut grouped = number.to_owned();
     let first_digit = usize::from(number.starts_with('-'));
@@ -147,7 +156,7 @@ fn with_commas(number: &str) -> String {
     grouped
 }
 
-/// Such as `1.500000×10⁰³`. The precision is not heeded.
+/// Writes a number such as `1.500000×10⁰³`, whatever precision the clause asks for.
 fn scientific(number: f64) -> String {
     let text = format!("{number:.DEFAULT_PRECISION$e}");
     let Some((digits, exponent)) = text.split_once('e') else { return text };

@@ -1,4 +1,9 @@
-//! The parts of times and durations, such as `getHours`.
+//! The methods that give a part of a time or a duration, such as `getHours`.
+//!
+//! A time is read in UTC unless the call names a zone. Months, and the days of `getDayOfMonth` and
+//! `getDayOfYear`, count from 0.
+//!
+//! Upstream: `google/cel-go/common/stdlib/standard.go`.
 
 use jiff::tz::{Offset, TimeZone};
 

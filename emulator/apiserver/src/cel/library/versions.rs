@@ -1,4 +1,9 @@
-//! Semantic versions, as in `apiserver/pkg/cel/library/semverlib.go`, with the errors of the parser that it uses.
+//! The functions of semantic versions, such as `semver('1.2.3').major()`.
+//!
+//! The parser is written out here, because its errors must have the wording of the `blang/semver`
+//! package that Kubernetes uses.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/cel/library/semverlib.go`.
 
 use std::cmp::Ordering;
 use std::rc::Rc;
@@ -16,7 +21,7 @@ pub(crate) struct Version {
     pre_release: Vec<Identifier>,
 }
 
-/// A number comes before any word.
+/// One dotted part of a pre-release. A number sorts before any word.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Identifier {
     Number(u64),

@@ -1,7 +1,9 @@
-//! IP addresses and ranges in fields, after apimachinery's `util/validation/ip.go`.
+//! Checks IP addresses and CIDR ranges in fields.
 //!
 //! Old fields still take spellings that Go once read, such as leading zeros, and answer with a
-//! warning. New ones take only the canonical spelling.
+//! warning. New ones take only the canonical spelling, which the `strict_` rules demand.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/util/validation/ip.go`.
 
 use std::net::IpAddr;
 
@@ -24,6 +26,7 @@ pub(super) fn parse_ip(text: &str) -> Option<IpAddr> {
 pub(super) fn parse_cidr(text: &str) -> Option<Cidr> {
     let cidr = Cidr::parse(&without_leading_zeros(text))?;
     let address = cidr.address.to_canonical();
+    // A mapped IPv4 address takes the last 32 of the 128 bits.
     let is_mapped = address != cidr.address && cidr.prefix >= 96;
     Some(if is_mapped { Cidr { address, prefix: cidr.prefix - 96 } } else { cidr })
 }
@@ -44,11 +47,11 @@ fn canonical_cidr(cidr: Cidr) -> String {
 }
 
 pub(super) fn ip(text: &str) -> Vec<String> {
-    parse_ip(text).is_none().then(|| NO_IP.to_owned()).into_iter().collect()
+    if parse_ip(text).is_some() { Vec::new() } else { vec![NO_IP.to_owned()] }
 }
 
 pub(super) fn cidr(text: &str) -> Vec<String> {
-    parse_cidr(text).is_none().then(|| NO_CIDR.to_owned()).into_iter().collect()
+    if parse_cidr(text).is_some() { Vec::new() } else { vec![NO_CIDR.to_owned()] }
 }
 
 pub(super) fn strict_ip(text: &str) -> Vec<String> {
@@ -72,6 +75,7 @@ pub(super) fn strict_cidr(text: &str) -> Vec<String> {
     }]
 }
 
+/// Reads a range that has no leading zeros, in its address or in its prefix length.
 fn parse_exactly(text: &str) -> Option<Cidr> {
     Cidr::parse(text).filter(|cidr| text.ends_with(&format!("/{}", cidr.prefix)))
 }
@@ -85,7 +89,7 @@ pub(super) fn interface_address(text: &str) -> Vec<String> {
     }]
 }
 
-/// Checks an old field for a range, and warns of its spelling.
+/// Checks a CIDR in a field that takes the old spellings, and warns of those.
 pub(super) fn check_cidr(field: &Field) {
     field.check(cidr);
     warn_of_cidr(field);
@@ -118,7 +122,7 @@ pub(super) fn warn_of_cidr(field: &Field) {
     }
 }
 
-/// An address that traffic may be sent to.
+/// Requires an address that traffic may be sent to.
 pub(super) fn routable(field: &Field) {
     let Some(ip) = parse_ip(field.str()) else { return field.invalid("must be a valid IP address") };
     let (is_link_local, is_link_local_multicast) = match ip {
@@ -142,10 +146,12 @@ pub(super) fn not_an_ip(host: &Field) {
     }
 }
 
-/// Several ranges must be one of each family.
+/// A list of several ranges must have exactly one of each IP family.
 pub(super) fn one_cidr_per_family(list: &Field) {
     let unreadable = list.value.texts("").enumerate().find(|(_, text)| parse_cidr(text).is_none());
-    if let Some((index, text)) = unreadable.filter(|_| list.len() > 1) {
+    if let Some((index, text)) = unreadable
+        && list.len() > 1
+    {
         let cause = format!("invalid CIDR[{index}]: <nil> (invalid CIDR address: {text})");
         list.error(
             Reason::Internal,
@@ -156,10 +162,13 @@ pub(super) fn one_cidr_per_family(list: &Field) {
     one_per_family(list, list.value.texts("").map(|text| Some(parse_cidr(text)?.address)).collect(), "CIDR");
 }
 
-/// Several addresses must be one of each family. `key` is where an item has its text.
+/// A list of several addresses must have exactly one of each IP family. `key` is the field in which
+/// an item has its address.
 pub(super) fn one_ip_per_family(list: &Field, key: &str) {
     let addresses: Vec<_> = list.items().map(|item| parse_ip(item.text(key))).collect();
-    if let Some(index) = addresses.iter().position(Option::is_none).filter(|_| list.len() > 1) {
+    if let Some(index) = addresses.iter().position(Option::is_none)
+        && list.len() > 1
+    {
         list.error(
             Reason::Internal,
             None,

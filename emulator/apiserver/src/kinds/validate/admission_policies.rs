@@ -1,5 +1,12 @@
-//! ValidatingAdmissionPolicies and their bindings, as in
-//! `pkg/apis/admissionregistration/validation`.
+//! Validates ValidatingAdmissionPolicies and their bindings.
+//!
+//! Each expression is compiled with the variables that it will have when it runs, so a policy whose
+//! expressions have the wrong types is refused. The rules that select resources are checked by
+//! `webhooks`.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/admissionregistration/validation/validation.go`.
+//!
+//! Differences: the `fieldRef` of a warning in the status is not parsed as a path.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +26,7 @@ const MAX_AUDIT_EXPRESSION: usize = 5 << 10;
 pub(crate) fn policy(object: &Field, _: Option<&Value>) {
     let spec = object.get("spec");
     spec.get("failurePolicy").one_of(&["Fail", "Ignore"]);
-    spec.find("paramKind").inspect(parameter_kind);
+    spec.if_set("paramKind", parameter_kind);
     let constraints = spec.get("matchConstraints");
     if constraints.require() {
         match_resources(&constraints);
@@ -60,7 +67,7 @@ pub(crate) fn policy_status(object: &Field, _: &Value) {
     super::conditions(&object.get("status.conditions"));
 }
 
-/// All of a rule's complaints about a part of the field, in one error.
+/// Applies `rule` to a part of the field's text, and joins all its complaints into one error.
 fn check_joined(field: &Field, part: &str, rule: names::Rule) {
     let problems = rule(part);
     if !problems.is_empty() {
@@ -166,8 +173,8 @@ fn audit_annotation(annotation: &Field, policy: &str, environment: &Environment)
 pub(crate) fn binding(object: &Field, _: Option<&Value>) {
     let spec = object.get("spec");
     spec.get("policyName").check_required(names::dns_subdomain);
-    spec.find("paramRef").inspect(parameter_reference);
-    spec.find("matchResources").inspect(match_resources);
+    spec.if_set("paramRef", parameter_reference);
+    spec.if_set("matchResources", match_resources);
     let actions = spec.get("validationActions");
     let mut seen = BTreeSet::new();
     for action in actions.items() {

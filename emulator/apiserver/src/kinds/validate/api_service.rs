@@ -1,4 +1,9 @@
-//! APIServices, after `pkg/apis/apiregistration/validation` of kube-aggregator.
+//! Validates APIServices.
+//!
+//! The name must be made of the version and the group. An APIService without a `service` is local,
+//! and may have no TLS settings.
+//!
+//! Upstream: `k8s.io/kube-aggregator/pkg/apis/apiregistration/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -29,6 +34,7 @@ pub(crate) fn api_service(object: &Field, _: Option<&Value>) {
     let insecure = spec.get("insecureSkipTLSVerify");
     let Some(service) = spec.find("service") else {
         if bundle.is_set() {
+            // Decoding the object has already refused bad base64.
             let size = json::decode_base64(bundle.str()).unwrap_or_default().len();
             bundle.invalid_value(format!("{size} bytes"), "local APIServices may not have a caBundle");
         }

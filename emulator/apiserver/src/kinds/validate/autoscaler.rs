@@ -1,5 +1,9 @@
-//! HorizontalPodAutoscalers, after `pkg/apis/autoscaling/validation`. Errors name the fields of
-//! `autoscaling/v2` in either version.
+//! Validates HorizontalPodAutoscalers.
+//!
+//! An `autoscaling/v1` object is converted first, so errors name the fields of `autoscaling/v2` in
+//! either version.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/autoscaling/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -20,6 +24,7 @@ const SOURCES: [(&str, &str); 5] = [
     ("ContainerResource", "containerResource"),
 ];
 
+/// Validates an `autoscaling/v1` object by converting it to `v2`.
 pub(crate) fn v1(object: &Field, old: Option<&Value>) {
     let kind = builtin_kind("autoscaling/v2", object.text("kind")).expect("autoscaling/v2 is served");
     let mut value = object.value.clone();
@@ -42,11 +47,15 @@ pub(crate) fn v2(object: &Field, old: Option<&Value>) {
         api_version(&target.get("apiVersion"), target.text("kind") != "ReplicationController");
     }
     let metrics = spec.get("metrics");
-    metrics.items().for_each(|each| metric(&each));
+    for each in metrics.items() {
+        metric(&each);
+    }
     if least.int() == 0 && !metrics.items().any(|each| matches!(each.text("type"), "Object" | "External")) {
         metrics.forbidden("must specify at least one Object or External metric to support scaling to zero replicas");
     }
-    spec.find_all(&["behavior.scaleUp", "behavior.scaleDown"]).for_each(|rules| scaling_rules(&rules));
+    for rules in spec.find_all(&["behavior.scaleUp", "behavior.scaleDown"]) {
+        scaling_rules(&rules);
+    }
 }
 
 pub(crate) fn status(object: &Field, _: &Value) {
@@ -82,6 +91,7 @@ fn metric(metric: &Field) {
     }
 }
 
+/// Checks the source of a metric, which is in the metric's field `key`.
 fn source(key: &str, source: &Field) {
     let target = source.get("target");
     let average = target.get("averageValue");

@@ -1,4 +1,9 @@
-//! CertificateSigningRequests, after `pkg/apis/certificates/validation`.
+//! Validates CertificateSigningRequests.
+//!
+//! The spec is checked only on creation. After that, the subresource `approval` adds the verdict
+//! and `status` adds the certificate, and neither can be taken back.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/certificates/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -36,6 +41,8 @@ const USAGES: [&str; 23] = [
 /// The conditions that can only be true, and can never be taken back.
 const FINAL: [&str; 3] = ["Approved", "Denied", "Failed"];
 
+/// The bytes of a base64 field. Decoding the object has already refused bad base64, so only an
+/// unset field is empty.
 fn bytes(field: &Field) -> Vec<u8> {
     json::decode_base64(field.str()).unwrap_or_default()
 }
@@ -51,7 +58,9 @@ pub(crate) fn request(object: &Field, old: Option<&Value>) {
     }
     let usages = spec.get("usages");
     usages.require();
-    usages.items().for_each(|usage| usage.one_of(&USAGES));
+    for usage in usages.items() {
+        usage.one_of(&USAGES);
+    }
     strictly_unique(&usages, "");
     signer(&spec.get("signerName"));
     if let Some(seconds) = spec.find("expirationSeconds") {
@@ -72,15 +81,15 @@ fn signer(name: &Field) {
         name.too_long(253);
     }
     for (part, rule) in [(domain, names::dns_label as names::Rule), (path, names::dns_subdomain)] {
-        if let Some(label) = part.split('.').find(|label| !rule(label).is_empty()) {
-            rule(label)
-                .iter()
-                .for_each(|why| name.invalid_value(part, format_args!("validating label {label:?}: {why}")));
+        let Some(label) = part.split('.').find(|label| !rule(label).is_empty()) else { continue };
+        for problem in rule(label) {
+            name.invalid_value(part, format_args!("validating label {label:?}: {problem}"));
         }
     }
     if !domain.contains('.') {
         name.invalid_value(domain, "should be a domain with at least two segments separated by dots");
     }
+    // The limit leaves room for a domain, a namespace and a name, with their separators.
     name.at_most_bytes(571);
 }
 
@@ -96,19 +105,23 @@ pub(crate) fn approval(object: &Field, old: &Value) {
         let of_type = condition.text("type");
         condition.get("type").require();
         condition.get("status").required_one_of(if FINAL.contains(&of_type) { &["True"] } else { &CONDITION_STATUSES });
-        if matches!(of_type, "Approved" | "Denied") && *verdict.get_or_insert(of_type) != of_type {
-            conditions.invalid_value(of_type, "Approved and Denied conditions are mutually exclusive");
+        if matches!(of_type, "Approved" | "Denied") {
+            let first_verdict = *verdict.get_or_insert(of_type);
+            if first_verdict != of_type {
+                conditions.invalid_value(of_type, "Approved and Denied conditions are mutually exclusive");
+            }
         }
     }
     strictly_unique(&conditions, "type");
-    for lost in
-        FINAL.into_iter().filter(|each| conditions_of(object.value, each).len() < conditions_of(old, each).len())
-    {
-        conditions.forbidden(format_args!("updates may not remove a condition of type {lost:?}"));
+    for of_type in FINAL {
+        if conditions_of(object.value, of_type).len() < conditions_of(old, of_type).len() {
+            conditions.forbidden(format_args!("updates may not remove a condition of type {of_type:?}"));
+        }
     }
 }
 
-/// A write to `status`, which can issue the certificate once but gives no verdict.
+/// A write to `status`, which can issue the certificate once but cannot approve or deny the
+/// request.
 pub(crate) fn status(object: &Field, old: &Value) {
     approval(object, old);
     for verdict in ["Approved", "Denied"] {
@@ -122,7 +135,9 @@ pub(crate) fn status(object: &Field, old: &Value) {
     if certificate.value == old.at("status.certificate") {
         return;
     }
-    if let Some(Err(problem)) = certificate.is_set().then(|| certificates::check_chain(&bytes(&certificate))) {
+    if certificate.is_set()
+        && let Err(problem) = certificates::check_chain(&bytes(&certificate))
+    {
         certificate.invalid_value("<certificate data>", problem);
     }
     if old.has("status.certificate") {

@@ -1,4 +1,9 @@
-//! PersistentVolumeClaims, after `ValidatePersistentVolumeClaim` in `pkg/apis/core/validation`.
+//! Validates PersistentVolumeClaims, and the claim specs in pods and StatefulSets.
+//!
+//! A spec is immutable, with a few exceptions such as growing a bound claim. An update is checked
+//! by undoing each allowed change in a copy, and comparing that with the old spec.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -36,10 +41,13 @@ pub(super) fn warn_of_class_annotation(object: &Field) {
 
 pub(super) fn spec(spec: &Field) {
     any_spec(spec);
-    spec.find_all(&SOURCES).for_each(|source| source.get("apiGroup").check_optional(names::dns_subdomain));
+    for source in spec.find_all(&SOURCES) {
+        source.get("apiGroup").check_optional(names::dns_subdomain);
+    }
 }
 
-/// All but the groups of the data sources, which an update does not check once the claim has one.
+/// Checks a spec except for the API groups of its data sources, which an update does not check once
+/// the claim has one.
 fn any_spec(spec: &Field) {
     spec.get("accessModes").require_because("at least 1 access mode is required");
     meta::label_selector(&spec.get("selector"));
@@ -98,9 +106,10 @@ fn update(object: &Field, old: &Value) {
     let spec = object.get("spec");
     let mut former = old["spec"].clone();
     former.set_default("volumeName", spec.value["volumeName"].clone());
-    // The new spec, with each change that is allowed taken back.
+    // The new spec with each allowed change undone, which must then equal the old one.
     let mut rest = spec.value.clone();
-    if class_change(object, old) {
+    class_annotation(object, old);
+    if gets_class(object.value, old) {
         rest.unset("storageClassName");
     }
     if object.text("status.phase") == "Bound" {
@@ -130,25 +139,29 @@ fn update(object: &Field, old: &Value) {
     }
 }
 
-/// A claim without a class may be given one, unless its annotation names another. Says whether this
-/// update does that.
-fn class_change(object: &Field, old: &Value) -> bool {
-    let class = object.value.at("spec.storageClassName").as_str();
+/// Whether this update gives a class to a claim that had none. That is allowed unless the old
+/// annotation names another class.
+fn gets_class(claim: &Value, old: &Value) -> bool {
+    let Some(class) = claim.at("spec.storageClassName").as_str() else { return false };
+    !old.has("spec.storageClassName") && old.annotation(CLASS_ANNOTATION).is_none_or(|name| name == class)
+}
+
+/// The class annotation may not change, except to be removed as its value moves to the field.
+fn class_annotation(object: &Field, old: &Value) {
     let annotated = object.value.annotation(CLASS_ANNOTATION);
     let was_annotated = old.annotation(CLASS_ANNOTATION);
-    let gets_class =
-        class.is_some() && !old.has("spec.storageClassName") && was_annotated.is_none_or(|name| Some(name) == class);
-    let moves_to_field = gets_class && was_annotated.is_some() && annotated.is_none();
+    let moves_to_field = gets_class(object.value, old) && was_annotated.is_some() && annotated.is_none();
     if !moves_to_field && annotated.unwrap_or_default() != was_annotated.unwrap_or_default() {
         let annotations = object.get("metadata.annotations");
         annotations.child(CLASS_ANNOTATION).invalid_value(annotated.unwrap_or_default(), "field is immutable");
     }
-    gets_class
 }
 
 pub(crate) fn status(object: &Field, _: &Value) {
     let status = object.get("status");
-    status.get("capacity").entries().for_each(|(_, size)| resources::size(&size));
+    for (_, size) in status.get("capacity").entries() {
+        resources::size(&size);
+    }
     let states = status.get("allocatedResourceStatuses");
     for (name, state) in states.entries() {
         resource_name(&states, name);

@@ -1,4 +1,11 @@
-//! Namespaces, and the classes that pods refer to. After the `validation` packages of `core`, `scheduling` and `node`.
+//! Validates Namespaces, and the classes that pods refer to: PriorityClasses and RuntimeClasses.
+//!
+//! A namespace's phase must agree with its deletion timestamp. The names that start with `system-`
+//! are kept for the two built-in priorities.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/apis/scheduling/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/apis/node/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -70,13 +77,17 @@ pub(crate) fn runtime_class(object: &Field, old: Option<&Value>) {
     resources::overhead(&object.get("overhead"), &object.get("overhead.podFixed"));
     let selector = object.get("scheduling.nodeSelector");
     meta::labels(&selector);
-    selector.entries().for_each(|(key, _)| node::warn_of_label(&selector, key));
+    for (key, _) in selector.entries() {
+        node::warn_of_label(&selector, key);
+    }
     let tolerations = object.get("scheduling.tolerations");
     for toleration in tolerations.get("tolerations").with(tolerations.value).items() {
         placement::toleration(&toleration);
     }
     let repeated = repeats(&tolerations, |each| ["key", "operator", "value", "effect"].map(|key| each.text(key)));
-    repeated.for_each(|toleration| toleration.duplicate());
+    for toleration in repeated {
+        toleration.duplicate();
+    }
     if let Some(old) = old {
         object.immutable("handler", old);
     }

@@ -1,4 +1,12 @@
-//! ConfigMaps, Secrets, ServiceAccounts and Leases. After the `validation` packages of `core` and `coordination`.
+//! Validates ConfigMaps, Secrets, ServiceAccounts and Leases.
+//!
+//! The first two have rules for their keys and their total size, and can be marked immutable. Each
+//! built-in type of Secret also requires certain keys.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/apis/coordination/validation/validation.go`.
+//!
+//! Differences: the private key of a TLS Secret is not parsed.
 
 use serde_json::Value;
 
@@ -10,15 +18,19 @@ use crate::names;
 
 const MAX_DATA: usize = 1 << 20;
 
-fn data_size(data: &Field, is_base64: bool) -> usize {
-    let sizes = data.entries().map(|(key, entry)| {
+fn keys(data: &Field) {
+    for (key, entry) in data.entries() {
         entry.check_text(key, names::config_key);
-        if is_base64 { entry.str().trim_end_matches('=').len() * 3 / 4 } else { entry.len() }
-    });
-    sizes.sum()
+    }
 }
 
-fn frozen(object: &Field, old: Option<&Value>) {
+/// How many bytes the base64 values of a map stand for.
+fn decoded_size(data: &Field) -> usize {
+    data.entries().map(|(_, entry)| entry.str().trim_end_matches('=').len() * 3 / 4).sum()
+}
+
+/// Once an object is marked `immutable`, neither that mark nor its data may change.
+fn immutable_data(object: &Field, old: Option<&Value>) {
     let Some(old) = old.filter(|old| old.flag("immutable")) else { return };
     for key in ["immutable", "data", "binaryData"].into_iter().filter(|key| object.value[key] != old[key]) {
         object.get(key).forbidden("field is immutable when `immutable` is set");
@@ -26,13 +38,16 @@ fn frozen(object: &Field, old: Option<&Value>) {
 }
 
 pub(crate) fn config_map(object: &Field, old: Option<&Value>) {
-    frozen(object, old);
+    immutable_data(object, old);
     let data = object.get("data");
     let binary = object.get("binaryData");
     for (key, entry) in data.entries().filter(|(key, _)| binary.value.get(key).is_some()) {
         entry.invalid_value(key, "duplicate of key present in binaryData");
     }
-    if data_size(&data, false) + data_size(&binary, true) > MAX_DATA {
+    keys(&data);
+    keys(&binary);
+    let text_size: usize = data.entries().map(|(_, entry)| entry.len()).sum();
+    if text_size + decoded_size(&binary) > MAX_DATA {
         object.moved_to("[]").too_long(MAX_DATA);
     }
 }
@@ -41,15 +56,27 @@ pub(crate) fn secret(object: &Field, old: Option<&Value>) {
     if let Some(old) = old {
         object.immutable("type", old);
     }
-    frozen(object, old);
+    immutable_data(object, old);
     let data = object.get("data");
-    if data_size(&data, true) > MAX_DATA {
+    keys(&data);
+    if decoded_size(&data) > MAX_DATA {
         data.too_long(MAX_DATA);
     }
+    secret_of_type(object, &data);
+}
+
+/// Checks the keys that each built-in type of Secret must have.
+fn secret_of_type(object: &Field, data: &Field) {
     // The keys must be there, but may be empty.
     let require = |keys: &[&str]| {
-        keys.iter().map(|key| data.key(key)).filter(|entry| !entry.is_set()).for_each(|entry| entry.required(""));
+        for key in keys {
+            let entry = data.key(key);
+            if !entry.is_set() {
+                entry.required("");
+            }
+        }
     };
+    // Decoding the object has already refused bad base64.
     let bytes = |key: &str| json::decode_base64(data.key(key).str()).unwrap_or_default();
     match object.text("type").strip_prefix("kubernetes.io/").unwrap_or_default() {
         "service-account-token" => {
@@ -66,7 +93,9 @@ pub(crate) fn secret(object: &Field, old: Option<&Value>) {
         format @ ("dockercfg" | "dockerconfigjson") => {
             let key = format!(".{format}");
             require(&[&key]);
-            if let Some(problem) = fault_of_json_object(&bytes(&key)).filter(|_| data.key(&key).is_set()) {
+            if data.key(&key).is_set()
+                && let Some(problem) = fault_of_json_object(&bytes(&key))
+            {
                 data.key(&key).invalid_value("<secret contents redacted>", problem);
             }
         }
@@ -74,16 +103,13 @@ pub(crate) fn secret(object: &Field, old: Option<&Value>) {
     }
 }
 
+/// Go's error for decoding these bytes into a map, if it has one.
 fn fault_of_json_object(bytes: &[u8]) -> Option<String> {
-    let found = match json::parse(bytes).map(|parsed| parsed.value) {
-        Err(cause) => return Some(cause.to_string()),
-        Ok(Value::Object(_) | Value::Null) => return None,
-        Ok(Value::Array(_)) => "array",
-        Ok(Value::String(_)) => "string",
-        Ok(Value::Number(_)) => "number",
-        Ok(Value::Bool(_)) => "bool",
-    };
-    Some(format!("json: cannot unmarshal {found} into Go value of type map[string]interface {{}}"))
+    match json::parse(bytes).map(|parsed| parsed.value) {
+        Err(cause) => Some(cause.to_string()),
+        Ok(Value::Object(_) | Value::Null) => None,
+        Ok(other) => Some(json::mismatch(&other, "value of type map[string]interface {}")),
+    }
 }
 
 pub(crate) fn service_account(object: &Field, old: Option<&Value>) {

@@ -1,4 +1,9 @@
-//! CronJobs, after `ValidateCronJobCreate` in `pkg/apis/batch/validation`.
+//! Validates CronJobs.
+//!
+//! The schedule and the time zone must parse with the code that the controller uses. `job` checks
+//! the spec in the template.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/batch/validation/validation.go`.
 
 use kubestage_sim::cron::Schedule;
 use serde_json::Value;
@@ -12,7 +17,7 @@ pub(crate) fn cron_job(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
     schedule(&spec.get("schedule"));
     non_negative(&spec, &["startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"]);
-    spec.find("timeZone").inspect(time_zone);
+    spec.if_set("timeZone", time_zone);
     spec.get("concurrencyPolicy").required_one_of(&["Allow", "Forbid", "Replace"]);
     let job = spec.get("jobTemplate.spec");
     job::spec(&job);
@@ -23,7 +28,7 @@ pub(crate) fn cron_job(object: &Field, old: Option<&Value>) {
         job.get("manualSelector").unsupported(&["nil", "false"]);
     }
     if old.is_none() {
-        // The controller adds eleven characters to name a Job.
+        // The controller adds eleven characters to name a Job, whose name may have 63.
         if object.value.name().len() > 52 {
             object.get("metadata.name").invalid("must be no more than 52 characters");
         }

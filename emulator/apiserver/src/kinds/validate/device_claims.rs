@@ -1,4 +1,10 @@
-//! How devices are asked for: ResourceClaims, their templates, and DeviceClasses. After `pkg/apis/resource/validation`.
+//! Validates the objects that ask for devices: ResourceClaims, their templates, and DeviceClasses.
+//!
+//! A claim's spec is immutable, and so is its allocation while it has one. Constraints,
+//! configurations and results refer to the claim's requests by name, and each such reference must
+//! resolve.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/resource/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -12,13 +18,16 @@ use crate::names;
 
 const MAX_ITEMS: usize = 32;
 const MAX_TEXT: usize = 10 << 10;
-/// How errors show which device they mean. The parts of Go's struct have no JSON form.
+/// How errors show which device they mean. The parts of Go's struct have no JSON form, so each
+/// prints as `{}`.
 const DEVICE_ID: &str = r#"{"Driver":{},"Pool":{},"Device":{},"ShareID":{}}"#;
 const ONE_FORM: &str = "exactly one of `exactly` or `firstAvailable` is required";
 
 /// Checks each item of a list that has a limit on its length.
 fn each_of(list: &Field, limit: usize, check: impl Fn(&Field)) {
-    list.items().for_each(|item| check(&item));
+    for item in list.items() {
+        check(&item);
+    }
     list.at_most_items(limit);
 }
 
@@ -71,7 +80,7 @@ fn request(request: &Field) {
         exact_request(choice);
     });
     strictly_unique(&choices, "name");
-    request.find("exactly").inspect(exact_request);
+    request.if_set("exactly", exact_request);
     match (choices.is_set(), request.has("exactly")) {
         (false, false) => request.required(ONE_FORM),
         (true, true) => {
@@ -143,7 +152,8 @@ fn references(list: &Field, requests: &Value) {
     strictly_unique(list, "");
 }
 
-/// The name of one of the claim's `requests`, or of one of its choices as `request/choice`.
+/// Requires the name of one of the claim's `requests`, or of one of its subrequests as
+/// `request/subrequest`.
 fn reference(name: &Field, requests: &Value) {
     fn named<'a>(list: &'a [Value], name: &str) -> Option<&'a Value> {
         list.iter().rfind(|each| each["name"] == name)
@@ -156,7 +166,11 @@ fn reference(name: &Field, requests: &Value) {
         }
         _ => None,
     };
-    parts.iter().filter(|_| parts.len() <= 2).for_each(|part| name.check_text(part, names::dns_label));
+    if parts.len() <= 2 {
+        for part in &parts {
+            name.check_text(part, names::dns_label);
+        }
+    }
     if found.is_none() {
         name.invalid(
             "must be the name of a request in the claim or the name of a request and a subrequest separated by '/'",
@@ -171,7 +185,9 @@ pub(crate) fn claim_status(object: &Field, old: &Value) {
     each_of(&users, 256, |user| user.require_all(&["resource", "name", "uid"]));
     strictly_unique(&users, "uid");
     let reports = status.get("devices");
-    reports.items().for_each(|report| device_report(&report, allocation.value.list("devices.results")));
+    for report in reports.items() {
+        device_report(&report, allocation.value.list("devices.results"));
+    }
     for report in repeats(&reports, device_id) {
         report.get("deviceID").error_showing(Reason::Duplicate, DEVICE_ID, "");
     }
@@ -188,7 +204,7 @@ pub(crate) fn claim_status(object: &Field, old: &Value) {
     }
 }
 
-/// What tells one device from all others.
+/// The driver, pool and name that together identify a device.
 pub(in crate::kinds) fn device_id(device: &Value) -> [&str; 3] {
     ["driver", "pool", "device"].map(|key| device.text(key))
 }
@@ -209,10 +225,10 @@ fn new_allocation(allocation: &Field, requests: &Value) {
         references(&config.get("requests"), requests);
         configuration(config);
     });
-    allocation.find("nodeSelector").inspect(placement::node_selector);
+    allocation.if_set("nodeSelector", placement::node_selector);
 }
 
-/// What a driver says about a device that the claim has been given.
+/// Checks what a driver reports about a device that is allocated to the claim.
 fn device_report(report: &Field, allocated: &[Value]) {
     device_names(report);
     if !allocated.iter().any(|result| device_id(result) == device_id(report.value)) {
@@ -220,7 +236,7 @@ fn device_report(report: &Field, allocated: &[Value]) {
     }
     report.get("conditions").at_most_items(8);
     conditions(&report.get("conditions"));
-    report.find("data").inspect(json_object);
+    report.if_set("data", json_object);
     let network = report.get("networkData");
     network.get("interfaceName").at_most_bytes(256);
     network.get("hardwareAddress").at_most_bytes(128);

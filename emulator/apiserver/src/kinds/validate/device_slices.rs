@@ -1,4 +1,10 @@
-//! What drivers publish for dynamic resource allocation: ResourceSlices. After `pkg/apis/resource/validation`.
+//! Validates ResourceSlices, in which a driver publishes its devices for dynamic resource
+//! allocation.
+//!
+//! A slice says in exactly one way which nodes can reach it. Its driver, pool and node may not
+//! change.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/resource/validation/validation.go`.
 
 use std::sync::LazyLock;
 
@@ -15,7 +21,9 @@ const ONE_PLACE: &str = "exactly one of `nodeName`, `nodeSelector`, `allNodes`, 
 pub(super) fn pool_name(name: &Field) {
     if name.require() {
         name.at_most_bytes(253);
-        name.str().split('/').for_each(|part| name.check_text(part, names::dns_subdomain));
+        for part in name.str().split('/') {
+            name.check_text(part, names::dns_subdomain);
+        }
     }
 }
 
@@ -49,16 +57,20 @@ pub(crate) fn slice(object: &Field, old: Option<&Value>) {
     spec.get("pool.resourceSliceCount").positive();
     spec.get("pool.generation").at_least(0, "must be greater than or equal to zero");
     if let Some(old) = old {
-        ["spec.pool.name", "spec.driver", "spec.nodeName"].iter().for_each(|path| object.immutable(path, old));
+        for path in &["spec.pool.name", "spec.driver", "spec.nodeName"] {
+            object.immutable(path, old);
+        }
     }
     nodes(&spec);
     let devices = spec.get("devices");
-    devices.items().for_each(|each| device(&each));
+    for each in devices.items() {
+        device(&each);
+    }
     devices.at_most_items(128);
     strictly_unique(&devices, "name");
 }
 
-/// Which nodes can reach the devices.
+/// Checks the fields that say which nodes can reach the devices, of which exactly one must be set.
 fn nodes(spec: &Field) {
     let mut given = Vec::new();
     match spec.find("nodeName") {
@@ -100,12 +112,16 @@ fn device(device: &Field) {
     if count > 32 {
         device.invalid_value(count, "the total number of attributes and capacities must not exceed 32");
     }
-    attributes.entries().chain(capacity.entries()).for_each(|(name, entry)| attribute_name(&entry, name));
+    for (name, entry) in attributes.entries().chain(capacity.entries()) {
+        attribute_name(&entry, name);
+    }
     for (_, attribute) in attributes.entries() {
         if let Some(version) = attribute.find("version").filter(|version| !is_semantic_version(version.str())) {
             version.invalid("must be a string compatible with semver.org spec 2.0.0");
         }
-        attribute.find_all(&["string", "version"]).for_each(|text| text.at_most_bytes(64));
+        for text in attribute.find_all(&["string", "version"]) {
+            text.at_most_bytes(64);
+        }
         match attribute.len() {
             0 => attribute.required("exactly one value must be specified"),
             1 => {}

@@ -1,4 +1,10 @@
-//! Endpoints and EndpointSlices, after the `validation` packages of `core` and `discovery`.
+//! Validates Endpoints and EndpointSlices.
+//!
+//! Every IP address must be one that traffic may be sent to. Objects that Kubernetes' own
+//! controllers manage get no warnings about the spelling of addresses.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/apis/discovery/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -44,7 +50,9 @@ pub(crate) fn slice(object: &Field, old: Option<&Value>) {
     let endpoints = object.get("endpoints");
     let are_unchanged = old.is_some_and(|old| old["endpoints"] == *endpoints.value);
     if !are_unchanged && passes(&endpoints, |list| list.at_most_items(1000)) {
-        endpoints.items().for_each(|each| endpoint(&each, of_type.str()));
+        for each in endpoints.items() {
+            endpoint(&each, of_type.str());
+        }
     }
     match old {
         Some(old) => object.immutable("addressType", old),
@@ -53,7 +61,9 @@ pub(crate) fn slice(object: &Field, old: Option<&Value>) {
     }
     let manager = object.value["metadata"]["labels"]["endpointslice.kubernetes.io/managed-by"].text("");
     if !["endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io"].contains(&manager) {
-        endpoints.items().for_each(|each| each.each("addresses", address::warn_of_ip));
+        for each in endpoints.items() {
+            each.each("addresses", address::warn_of_ip);
+        }
     }
 }
 
@@ -78,7 +88,9 @@ fn endpoint(endpoint: &Field, of_type: &str) {
             return;
         }
         strictly_unique(&list, "name");
-        list.items().for_each(|hint| hint.get("name").check(rule));
+        for hint in list.items() {
+            hint.get("name").check(rule);
+        }
     }
 }
 

@@ -1,5 +1,9 @@
-//! Events of both groups, after `pkg/apis/core/validation/events.go`. Errors name the fields of a
-//! core Event in either.
+//! Validates Events, in the core group and in `events.k8s.io`.
+//!
+//! The newer group has stricter rules, and makes most fields immutable. Errors name the fields of a
+//! core Event in either group.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/events.go`.
 
 use serde_json::Value;
 
@@ -30,16 +34,18 @@ pub(crate) fn event(event: &Field, old: Option<&Value>) {
         }
         series.get("lastObservedTime").require();
     }
+    // These fields exist only so that a core Event can be read through this group.
     let legacy = ["firstTimestamp", "lastTimestamp", "count", "source"];
     let Some(old) = old else {
         event.get("eventTime").require();
         if !["Normal", "Warning"].contains(&event.text("type")) {
             event.get("type").invalid_value("", format_args!("has invalid value: {}", event.text("type")));
         }
-        for field in
-            legacy.map(|core| by_core_name(event, core)).iter().filter(|field| !field.is_empty() || field.int() != 0)
-        {
-            field.invalid_value("", "needs to be unset");
+        for core in legacy {
+            let field = by_core_name(event, core);
+            if !field.is_empty() || field.int() != 0 {
+                field.invalid_value("", "needs to be unset");
+            }
         }
         return;
     };
@@ -57,6 +63,8 @@ pub(crate) fn event(event: &Field, old: Option<&Value>) {
     controller.unchanged_from(&old["reportingController"]);
 }
 
+/// The rules for Events of both groups. One with an `eventTime` is of the new style, and is held to
+/// more of them.
 fn shared(event: &Field, subject: &Field, message: &Field, controller: &Field) {
     let has_time = event.has("eventTime");
     let is_at_home = match (subject.text("namespace"), event.value.namespace()) {

@@ -1,4 +1,11 @@
-//! FlowSchemas and PriorityLevelConfigurations, after `pkg/apis/flowcontrol/validation`. They are stored, and limit nothing.
+//! Validates FlowSchemas and PriorityLevelConfigurations.
+//!
+//! The objects named `exempt` and `catch-all` are mandatory, so an update may not change their
+//! specs.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/flowcontrol/validation/validation.go`.
+//!
+//! Differences: these objects are stored, and limit no request.
 
 use serde_json::Value;
 
@@ -25,8 +32,8 @@ pub(crate) fn schema(object: &Field, old: Option<&Value>) {
     if precedence.int() == 1 && object.value.name() != "exempt" {
         precedence.invalid("only the schema named 'exempt' may have matchingPrecedence 1");
     }
-    if let Some(method) =
-        spec.find("distinguisherMethod").filter(|method| !matches!(method.text("type"), "ByNamespace" | "ByUser"))
+    if let Some(method) = spec.find("distinguisherMethod")
+        && !matches!(method.text("type"), "ByNamespace" | "ByUser")
     {
         method.get("type").with(method.value).unsupported(&["ByNamespace", "ByUser"]);
     }
@@ -73,18 +80,20 @@ fn subject(subject: &Field) {
     }
 }
 
-/// A wildcard must stand alone. Says whether the list is without one, so that its items need checking.
-fn names_each(list: &Field, noun: &str) -> bool {
-    let has_wildcard = list.value.lists("", "*");
-    if has_wildcard && list.len() > 1 {
+fn has_wildcard(list: &Field) -> bool {
+    list.value.lists("", "*")
+}
+
+fn wildcard_is_alone(list: &Field, noun: &str) {
+    if has_wildcard(list) && list.len() > 1 {
         list.invalid(format_args!("if '*' is present, must not specify other {noun}"));
     }
-    !has_wildcard
 }
 
 fn verbs(verbs: &Field) {
     verbs.require_because("verbs must contain at least one value");
-    if names_each(verbs, "verbs") && !verbs.value.texts("").all(|verb| VERBS.contains(&verb)) {
+    wildcard_is_alone(verbs, "verbs");
+    if !has_wildcard(verbs) && !verbs.value.texts("").all(|verb| VERBS.contains(&verb)) {
         verbs.unsupported(&VERBS);
     }
 }
@@ -93,13 +102,14 @@ fn resource_rule(rule: &Field) {
     verbs(&rule.get("verbs"));
     for (key, noun) in [("apiGroups", "api group"), ("resources", "resource")] {
         rule.get(key).require_because(format_args!("resource rules must supply at least one {noun}"));
-        names_each(&rule.get(key), &format!("{noun}s"));
+        wildcard_is_alone(&rule.get(key), &format!("{noun}s"));
     }
     let namespaces = rule.get("namespaces");
     if !rule.value.flag("clusterScope") {
         namespaces.require_because("resource rules that are not cluster scoped must supply at least one namespace");
     }
-    if names_each(&namespaces, "namespaces") {
+    wildcard_is_alone(&namespaces, "namespaces");
+    if !has_wildcard(&namespaces) {
         for name in namespaces.items() {
             for problem in names::dns_label(name.str()) {
                 name.invalid(format_args!("each member of this list must be '*' or a DNS-1123 label; {problem}"));
@@ -112,7 +122,8 @@ fn non_resource_rule(rule: &Field) {
     verbs(&rule.get("verbs"));
     let urls = rule.get("nonResourceURLs");
     urls.require_because("nonResourceURLs must contain at least one value");
-    if !names_each(&urls, "non-resource URLs") {
+    wildcard_is_alone(&urls, "non-resource URLs");
+    if has_wildcard(&urls) {
         return;
     }
     for url in urls.items() {
@@ -182,7 +193,7 @@ fn queues(queuing: &Field) {
     if hand.int() > queues.max(0) {
         hand.invalid(format_args!("should not be greater than queues ({queues})"));
     } else if ((queues as f64).log2() * hand.int() as f64).ceil() > 60.0 {
-        // A flow's queues are drawn from one hash.
+        // A flow's hand of queues is drawn from one hash, which has only so many bits.
         let needed = format!("required entropy bits of deckSize {queues} and handSize {}", hand.int());
         hand.invalid(format_args!("{needed} should not be greater than 60"));
     }

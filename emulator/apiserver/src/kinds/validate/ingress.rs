@@ -1,4 +1,9 @@
-//! Ingresses and their classes, after `pkg/apis/networking/validation`.
+//! Validates Ingresses and IngressClasses.
+//!
+//! An Ingress needs rules or a default backend. Each backend is either a Service with a port or
+//! another resource, and a path must suit its `pathType`.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/networking/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -14,10 +19,10 @@ pub(crate) fn ingress(object: &Field, old: Option<&Value>) {
     if !spec.has("rules") && !spec.has("defaultBackend") {
         spec.get("rules").on_parent().invalid("either `defaultBackend` or `rules` must be specified");
     }
-    spec.find("defaultBackend").inspect(backend);
+    spec.if_set("defaultBackend", backend);
     spec.each("rules", |rule| {
         address::not_an_ip(&rule.get("host"));
-        rule.find("host").inspect(host);
+        rule.if_set("host", host);
         if rule.has("http") {
             rule.get("http.paths").require();
         }
@@ -29,7 +34,11 @@ pub(crate) fn ingress(object: &Field, old: Option<&Value>) {
     });
     let class = spec.get("ingressClassName");
     class.check_if_set(names::dns_subdomain);
-    let Some(annotated) = object.value.annotation(CLASS_ANNOTATION).filter(|_| old.is_none()) else { return };
+    // Only a new Ingress is checked for the class annotation.
+    if old.is_some() {
+        return;
+    }
+    let Some(annotated) = object.value.annotation(CLASS_ANNOTATION) else { return };
     if !class.is_set() {
         let advice = "is deprecated, please use 'spec.ingressClassName' instead";
         object.report.warn(format_args!("annotation {CLASS_ANNOTATION:?} {advice}"));

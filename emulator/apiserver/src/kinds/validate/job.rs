@@ -1,4 +1,9 @@
-//! A Job's spec, after `pkg/apis/batch/validation`.
+//! Validates a Job's spec, which a CronJob's template shares.
+//!
+//! Unless its selector is manual, a Job must have the labels and the selector that the server
+//! generated. Most of the spec is immutable. `job_status` checks the status.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/batch/validation/validation.go`.
 
 use std::ops::RangeInclusive;
 
@@ -39,7 +44,11 @@ pub(super) enum IndexError {
     Order(i64, i64),
 }
 
+/// Reads a list such as `1,3-5`, whose indexes must rise and stay below `completions`.
 pub(super) fn parse_indexes(text: &str, completions: i64) -> Result<Vec<RangeInclusive<i64>>, IndexError> {
+    if text.is_empty() {
+        return Ok(Vec::new());
+    }
     let index = |text: &str| match text.parse::<i64>() {
         Ok(index) if index < completions => Ok(index),
         Ok(_) => Err(IndexError::TooLarge(text.to_owned())),
@@ -47,12 +56,14 @@ pub(super) fn parse_indexes(text: &str, completions: i64) -> Result<Vec<RangeInc
     };
     let increasing = |low: i64, high: i64| if low < high { Ok(()) } else { Err(IndexError::Order(low, high)) };
     let mut intervals: Vec<RangeInclusive<i64>> = Vec::new();
-    for fragment in text.split(',').filter(|_| !text.is_empty()) {
+    for fragment in text.split(',') {
         let interval = match fragment.split('-').collect::<Vec<_>>()[..] {
             [only] => index(only)?..=index(only)?,
             [first, last] => {
-                increasing(index(first)?, index(last)?)?;
-                index(first)?..=index(last)?
+                let first = index(first)?;
+                let last = index(last)?;
+                increasing(first, last)?;
+                first..=last
             }
             _ => return Err(IndexError::Parts(fragment.to_owned())),
         };
@@ -99,6 +110,7 @@ fn generated_selector(object: &Field, old: Option<&Value>, is_readable: bool) {
         let keys = ["batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
         keys.iter().all(|key| job.at("spec.template.metadata.labels").get(key).is_some())
     };
+    // A Job from before the prefixed labels existed is not required to gain them.
     let prefixes: &[_] = if old.is_none_or(has_prefixed) { &["", "batch.kubernetes.io/"] } else { &[""] };
     for prefix in prefixes {
         for (name, expected) in [("controller-uid", object.text("metadata.uid")), ("job-name", object.value.name())] {
@@ -134,14 +146,12 @@ pub(super) fn spec(spec: &Field) {
     if mode.str() == "Indexed" {
         indexed(spec);
     } else {
-        let per_index: &[_] = if !mode.is_set() || mode.str() == "NonIndexed" {
-            &["backoffLimitPerIndex", "maxFailedIndexes"]
-        } else {
-            &[]
-        };
-        for field in spec.find_all(per_index).chain(spec.find("successPolicy")) {
-            field.invalid("requires indexed completion mode");
+        if !mode.is_set() || mode.str() == "NonIndexed" {
+            for field in spec.find_all(&["backoffLimitPerIndex", "maxFailedIndexes"]) {
+                field.invalid("requires indexed completion mode");
+            }
         }
+        spec.if_set("successPolicy", |policy| policy.invalid("requires indexed completion mode"));
     }
     let has_policy = spec.has("podFailurePolicy");
     spec.get("podFailurePolicy.rules").at_most_items(20);
@@ -189,7 +199,9 @@ fn indexed(spec: &Field) {
         let rules = spec.get("successPolicy.rules");
         rules.require_because("at least one rules must be specified when the successPolicy is specified");
         rules.at_most_items(20);
-        rules.items().for_each(|rule| success_rule(&rule, completions.int()));
+        for rule in rules.items() {
+            success_rule(&rule, completions.int());
+        }
     }
 }
 
@@ -199,10 +211,13 @@ fn success_rule(rule: &Field, completions: i64) {
     }
     let indexes = rule.get("succeededIndexes");
     indexes.at_most_bytes(64 << 10);
-    let intervals = parse_indexes(indexes.str(), completions).unwrap_or_else(|cause| {
-        indexes.invalid(format_args!("error parsing succeededIndexes: {cause}"));
-        Vec::new()
-    });
+    let intervals = match parse_indexes(indexes.str(), completions) {
+        Ok(intervals) => intervals,
+        Err(cause) => {
+            indexes.invalid(format_args!("error parsing succeededIndexes: {cause}"));
+            Vec::new()
+        }
+    };
     let Some(count) = rule.find("succeededCount") else { return };
     let at_most = |highest: i64, what: &str| {
         count.at_most(highest, format_args!("must be less than or equal to {highest} (the number of {what})"));
@@ -215,7 +230,7 @@ fn success_rule(rule: &Field, completions: i64) {
     }
 }
 
-/// A value that must be one of `supported`, which are also listed if it is missing.
+/// Requires one of `supported`. The error for a missing value lists them too.
 fn choice(field: &Field, supported: &[&str]) {
     if field.is_empty() {
         field.required(format_args!("valid values: [\"{}\"]", supported.join("\" \"")));
@@ -261,7 +276,9 @@ fn exit_codes(requirement: &Field, pod_spec: &Value) {
     for zero in codes.items().filter(|code| code.int() == 0 && requirement.text("operator") == "In") {
         zero.invalid("must not be 0 for the In operator");
     }
-    repeats(&codes, Value::as_i64).for_each(|code| code.duplicate());
+    for code in repeats(&codes, Value::as_i64) {
+        code.duplicate();
+    }
     if !codes.items().is_sorted_by_key(|code| code.int()) {
         codes.invalid("must be ordered");
     }
@@ -278,7 +295,7 @@ fn update(spec: &Field, old: &Value) {
     {
         completions.invalid("can only be modified in tandem with spec.parallelism");
     }
-    // A Job that has never started may still be told where to run.
+    // A suspended Job that has never started may still change where its pods will run.
     if former.flag("suspend") && !old.has("status.startTime") {
         let template = &spec.value["template"];
         let placement = [
@@ -288,7 +305,9 @@ fn update(spec: &Field, old: &Value) {
             "spec.tolerations",
             "spec.schedulingGates",
         ];
-        placement.iter().for_each(|path| former["template"].copy_from(template, path));
+        for path in placement {
+            former["template"].copy_from(template, path);
+        }
         if template.has("spec.affinity") {
             former.set_default("template.spec.affinity", json!({}));
         }

@@ -1,7 +1,10 @@
-//! A Job's status, after `ValidateJobStatusUpdate` in `pkg/apis/batch/validation`.
+//! Validates a Job's status.
 //!
-//! Another controller may manage a Job, so the server holds every writer to the life cycle of Kubernetes' own. A rule is
-//! checked only when a field that it is about changes.
+//! Another controller may manage a Job, so the server holds every writer to the life cycle of
+//! Kubernetes' own. Most rules are checked only when a field that they are about changes.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/batch/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/registry/batch/job/strategy.go`.
 
 use std::collections::BTreeSet;
 
@@ -40,6 +43,7 @@ fn has_condition(job: &Value, of_type: &str, status: &str) -> bool {
     job.list("status.conditions").iter().any(|condition| condition["type"] == of_type && condition["status"] == status)
 }
 
+/// One update of a Job's status.
 struct Change<'a> {
     status: Field<'a>,
     spec: &'a Value,
@@ -69,7 +73,7 @@ impl Change<'_> {
         self.status.value[key] != self.old_status[key]
     }
 
-    /// Whether the Job is finished, and either has only now finished or changes `key`.
+    /// Whether the Job is finished, and this update either finishes it or changes `key`.
     fn is_finished_with_new(&self, key: &str) -> bool {
         self.now.is_finished() && (!self.before.is_finished() || self.touches(key))
     }
@@ -156,7 +160,7 @@ impl Change<'_> {
                 end.invalid("cannot set completionTime when there is no Complete=True condition");
             }
         }
-        // Times are canonical by now, so their texts are in order.
+        // Decoding has put times in canonical form, so their texts sort as the times do.
         if (self.touches("startTime") || self.touches("completionTime")) && end.is_set() && end.str() < start.str() {
             end.invalid("must be equal to or after `startTime`");
         }
@@ -202,9 +206,8 @@ impl Change<'_> {
                 successes.iter().filter(|each| each.start() <= failure.end() && failure.start() <= each.end());
             touching.map(|success| success.start().max(failure.start()))
         });
-        if let Some(index) =
-            overlaps.min().filter(|_| self.touches("completedIndexes") || self.touches("failedIndexes"))
-        {
+        let is_touched = self.touches("completedIndexes") || self.touches("failedIndexes");
+        if is_touched && let Some(index) = overlaps.min() {
             failed.invalid(format_args!("failedIndexes and completedIndexes overlap at index: {index}"));
         }
     }

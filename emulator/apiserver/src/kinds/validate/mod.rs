@@ -1,10 +1,16 @@
 //! The validation of each built-in kind, and its warnings, in the API's own words.
 //!
 //! Each kind has a function that gets the object as a [`Field`], and on an update the old object
-//! too. It records errors and warnings against field paths. These follow
-//! `pkg/apis/GROUP/validation` and `pkg/registry/GROUP` of Kubernetes 1.34, with its default
-//! feature gates. Where Kubernetes blames an odd path, so does this, as clients match on it.
-//! `cargo xtask spoil` compares all of it with the real server.
+//! too. It records errors and warnings against field paths, and `strategy` says which function a
+//! resource uses. This file, `address`, `resources` and `volume_source` have the checks that
+//! several kinds share.
+//!
+//! The rules are those of Kubernetes 1.34, with its default feature gates. Where Kubernetes blames
+//! an odd path, so does this, as clients match on it. `cargo xtask spoil` compares all of it with
+//! the real server.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`,
+//! `k8s.io/apimachinery/pkg/apis/meta/v1/validation/validation.go`.
 
 mod address;
 pub(crate) mod admission_policies;
@@ -59,7 +65,7 @@ fn unique(list: &Field, key: &str) {
     report_repeats(list, key, |text| !text.is_empty());
 }
 
-/// As [`unique`], and two empty texts repeat each other too.
+/// Like [`unique`], but two empty texts also repeat each other.
 fn strictly_unique(list: &Field, key: &str) {
     report_repeats(list, key, |_| true);
 }
@@ -71,7 +77,7 @@ fn report_repeats(list: &Field, key: &str, counts: fn(&str) -> bool) {
     }
 }
 
-/// Whether `check` records no error.
+/// Runs `check`, and returns whether it recorded no error.
 fn passes(field: &Field, check: impl FnOnce(&Field)) -> bool {
     let errors = field.report.count();
     check(field);
@@ -84,9 +90,11 @@ fn is_new_generation(object: &Field, old: Option<&Value>) -> bool {
     old.is_none_or(|old| old.at("metadata.generation") != object.value.at("metadata.generation"))
 }
 
+/// Warns if the object's name is not a DNS label. `used_in` says what the name ends up in.
 fn warn_of_odd_name(object: &Field, used_in: &str) {
     let name = object.get("metadata.name");
-    if let problems @ [_, ..] = &names::dns_label(name.str())[..] {
+    let problems = names::dns_label(name.str());
+    if !problems.is_empty() {
         let advice = "which can result in surprising behavior; a DNS label is recommended";
         name.warn(format_args!("this is used in {used_in}, {advice}: [{}]", problems.join(" ")));
     }
@@ -100,7 +108,9 @@ fn warn_of_annotation(object: &Field, key: &str, advice: &str) {
 }
 
 fn non_negative(parent: &Field, keys: &[&str]) {
-    keys.iter().for_each(|key| parent.get(key).non_negative());
+    for key in keys {
+        parent.get(key).non_negative();
+    }
 }
 
 fn port_number(port: &Field) {
@@ -111,7 +121,8 @@ fn port_or_name(port: &Field) {
     if port.value.is_string() { port.check(names::port_name) } else { port_number(port) }
 }
 
-/// The number in an amount such as `3` or `"25%"`.
+/// The number in an amount such as `3` or `"25%"`. A malformed amount gives 0, and `int_or_percent`
+/// reports it.
 fn amount(value: &Value) -> i64 {
     value.as_i64().unwrap_or_else(|| value.text("").trim_end_matches('%').parse().unwrap_or(0))
 }
@@ -123,7 +134,7 @@ fn int_or_percent(field: &Field) {
     }
 }
 
-/// A number or a percentage that is a part of some whole.
+/// Requires a number, or a percentage of at most 100.
 fn share(field: &Field) {
     int_or_percent(field);
     if field.str().ends_with('%') && amount(field.value) > 100 {

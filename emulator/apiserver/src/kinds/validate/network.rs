@@ -1,4 +1,9 @@
-//! NetworkPolicies, IPAddresses and ServiceCIDRs, after `pkg/apis/networking/validation`.
+//! Validates NetworkPolicies, IPAddresses and ServiceCIDRs.
+//!
+//! A policy's ranges may have the old spellings, with a warning. The other two kinds are newer, and
+//! take only canonical addresses.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/networking/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -21,13 +26,15 @@ pub(crate) fn policy(object: &Field, _: Option<&Value>) {
     if types.len() > 2 {
         types.invalid("may not specify more than two policyTypes");
     } else {
-        types.items().for_each(|of_type| of_type.one_of(&["Ingress", "Egress"]));
+        for of_type in types.items() {
+            of_type.one_of(&["Ingress", "Egress"]);
+        }
     }
 }
 
 fn port(port: &Field) {
     port.get("protocol").one_of(&["TCP", "UDP", "SCTP"]);
-    port.find("port").inspect(port_or_name);
+    port.if_set("port", port_or_name);
     let Some(end) = port.find("endPort") else { return };
     match port.value["port"].as_i64() {
         Some(start) => {
@@ -42,8 +49,10 @@ fn port(port: &Field) {
 }
 
 fn peer(peer: &Field) {
-    peer.find_all(&["podSelector", "namespaceSelector"]).for_each(|selector| meta::label_selector(&selector));
-    peer.find("ipBlock").inspect(ip_block);
+    for selector in peer.find_all(&["podSelector", "namespaceSelector"]) {
+        meta::label_selector(&selector);
+    }
+    peer.if_set("ipBlock", ip_block);
     if peer.is_empty() {
         peer.required("must specify a peer");
     } else if peer.len() > 1 && peer.has("ipBlock") {
@@ -90,7 +99,9 @@ pub(crate) fn service_cidr(object: &Field, old: Option<&Value>) {
     if old.len() != ranges.len() && !gains_one {
         return ranges.invalid("field is immutable");
     }
-    ranges.items().zip(old).for_each(|(range, former)| range.unchanged_from(former));
+    for (range, former) in ranges.items().zip(old) {
+        range.unchanged_from(former);
+    }
     if gains_one {
         service_ranges(object);
     }
@@ -102,7 +113,9 @@ fn service_ranges(object: &Field) {
         return ranges.with(&object.value["spec"]).invalid("may only hold up to 2 values");
     }
     ranges.require_because("at least one CIDR required");
-    ranges.items().for_each(|range| range.check(address::strict_cidr));
+    for range in ranges.items() {
+        range.check(address::strict_cidr);
+    }
     let families: Vec<_> =
         ranges.value.texts("").filter_map(address::parse_cidr).map(|cidr| cidr.address.is_ipv4()).collect();
     if matches!(families[..], [first, second] if first == second) {

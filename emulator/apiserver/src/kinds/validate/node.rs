@@ -1,4 +1,10 @@
-//! Nodes, after `ValidateNode` in `pkg/apis/core/validation`, and the labels of nodes that are on their way out.
+//! Validates Nodes. A node's pod CIDRs and provider ID can be set once, and not changed.
+//!
+//! This also knows which labels of nodes are deprecated, for the warnings about any object that
+//! selects nodes by one.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/api/node/util.go`.
 
 use serde_json::Value;
 
@@ -20,7 +26,7 @@ const RENAMED_LABELS: [(&str, &str, &str); 5] = [
 ];
 
 pub(crate) fn node(object: &Field, old: Option<&Value>) {
-    // Kubernetes reports taints under the metadata, where they once were.
+    // Kubernetes reports errors in taints under the metadata, as taints were once an annotation.
     taints(&object.get("spec.taints").moved_to("metadata.taints"));
     annotations(&object.get("metadata.annotations"));
     amounts(object);
@@ -73,13 +79,17 @@ fn taints(taints: &Field) {
 
 fn amounts(object: &Field) {
     for list in object.find_all(&["status.capacity", "status.allocatable"]) {
-        list.entries().for_each(|(name, _)| resources::amount(&list.child(name), name));
+        for (name, _) in list.entries() {
+            resources::amount(&list.child(name), name);
+        }
     }
 }
 
 fn addresses(object: &Field) {
     let addresses = object.get("status.addresses");
-    repeats(&addresses, |address| (address.text("type"), address.text("address"))).for_each(|again| again.duplicate());
+    for again in repeats(&addresses, |address| (address.text("type"), address.text("address"))) {
+        again.duplicate();
+    }
 }
 
 pub(super) fn successor_of_label(key: &str) -> Option<&'static str> {

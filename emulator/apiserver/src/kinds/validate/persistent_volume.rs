@@ -1,4 +1,11 @@
-//! PersistentVolumes, after `ValidatePersistentVolume` in `pkg/apis/core/validation`.
+//! Validates PersistentVolumes.
+//!
+//! A volume has exactly one source, which `volume_source` checks. An update may not change the
+//! source, the volume mode or an existing node affinity, apart from a few exceptions noted here.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/volume/validation/pv_validation.go`,
+//! `k8s.io/kubernetes/pkg/api/persistentvolume/util.go`.
 
 use serde_json::Value;
 
@@ -12,7 +19,8 @@ use crate::names;
 const MOUNT_OPTIONS: &str = "volume.beta.kubernetes.io/mount-options";
 const INLINE: &str = "in the context of inline volumes";
 
-/// In the order in which Kubernetes looks at them, which decides the one that is called surplus.
+/// The kinds of source in the order in which Kubernetes looks at them. If a volume has several, all
+/// but the first are refused.
 const SOURCES: [&str; 22] = [
     "hostPath",
     "gcePersistentDisk",
@@ -38,7 +46,7 @@ const SOURCES: [&str; 22] = [
     "csi",
 ];
 
-/// The sources whose plugin reads the annotation for mount options, after `pkg/volume/validation`.
+/// The sources whose plugin reads the annotation for mount options.
 const WITH_MOUNT_OPTIONS: [&str; 13] = [
     "awsElasticBlockStore",
     "azureDisk",
@@ -91,7 +99,7 @@ pub(crate) fn volume(object: &Field, old: Option<&Value>) {
     warn(object);
 }
 
-/// The spec in a VolumeAttachment that stands for a pod's own volume.
+/// Checks the spec in a VolumeAttachment that stands for a pod's inline volume.
 pub(super) fn inline(spec: &Field) {
     let unusable = ["claimRef", "capacity", "nodeAffinity", "storageClassName"];
     spec.forbid_all(&unusable, format_args!("may not be specified {INLINE}"));
@@ -115,7 +123,7 @@ fn access_and_source(spec: &Field) {
     if volume_source::only_one(spec, &kinds, check) == Some("local") {
         spec.get("nodeAffinity").require_because("Local volume requires node affinity");
     }
-    if let Some(flex) = spec.find("flexVolume").filter(|_| is_flex_exempt) {
+    if is_flex_exempt && let Some(flex) = spec.find("flexVolume") {
         check("flexVolume", &flex);
     }
 }
@@ -132,9 +140,12 @@ fn capacity(capacity: &Field) {
 }
 
 fn update(spec: &Field, old: &Value) {
-    // The old spec with the new source. A Secret for expansion may be added to it.
+    // The old spec with the new source, which must equal the old spec. Only a Secret for expansion
+    // may be added to the source.
     let mut changed = old.clone();
-    SOURCES.iter().for_each(|kind| changed.copy_from(spec.value, kind));
+    for kind in &SOURCES {
+        changed.copy_from(spec.value, kind);
+    }
     if !old.has("csi.controllerExpandSecretRef") {
         changed.unset("csi.controllerExpandSecretRef");
     }

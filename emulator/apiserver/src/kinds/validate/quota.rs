@@ -1,5 +1,9 @@
-//! ResourceQuotas and LimitRanges, after `ValidateResourceQuota` and `ValidateLimitRange` in
-//! `pkg/apis/core/validation`.
+//! Validates ResourceQuotas and LimitRanges.
+//!
+//! Each scope of a quota must suit the resources that the quota limits. The bounds of a limit range
+//! must be in order: minimum, default request, default limit, maximum.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +38,9 @@ pub(crate) fn quota(object: &Field, old: Option<&Value>) {
 }
 
 pub(crate) fn quota_status(object: &Field, _: &Value) {
-    object.find_all(&["status.hard", "status.used"]).for_each(|list| amounts(&list));
+    for list in object.find_all(&["status.hard", "status.used"]) {
+        amounts(&list);
+    }
 }
 
 fn amounts(list: &Field) {
@@ -48,8 +54,8 @@ fn are_conflicting(scopes: &BTreeSet<&str>) -> bool {
     OPPOSITE_SCOPES.iter().any(|pair| pair.iter().all(|scope| scopes.contains(scope)))
 }
 
-/// A scope must be known, or `if_unknown` is blamed, and must suit each resource, or `if_unsuited`
-/// is.
+/// Blames `if_unknown` for a scope that does not exist, and `if_unsuited` for one that cannot apply
+/// to a resource that the quota limits.
 fn check_scope(scope: &str, spec: &Value, if_unknown: &Field, if_unsuited: &Field) {
     let suitable: &[&str] = match scope {
         "BestEffort" => &["pods"],
@@ -126,7 +132,9 @@ fn limit_amounts(limit: &Field) {
     let rule = if is_of_containers { resources::container_name } else { resources::any_name };
     let mut names = BTreeSet::new();
     for list in limit.find_all(&["max", "min", "default", "defaultRequest", "maxLimitRequestRatio"]) {
-        list.entries().for_each(|(name, amount)| rule(&amount, name));
+        for (name, amount) in list.entries() {
+            rule(&amount, name);
+        }
         names.extend(list.value.entries("").map(|(name, _)| name));
     }
     for name in names {
@@ -180,9 +188,9 @@ fn ratio(limit: &Field, name: &str) {
     if allowed < 1.0 {
         ratio.invalid(format_args!("ratio {} is less than 1", ratio.str()));
     }
-    if let Some(widest) =
-        number("max").zip(number("min")).map(|(max, min)| max / min).filter(|widest| allowed > *widest)
-    {
+    let (Some(max), Some(min)) = (number("max"), number("min")) else { return };
+    let widest = max / min;
+    if allowed > widest {
         ratio.invalid(format_args!("ratio {} is greater than max/min = {widest:.6}", ratio.str()));
     }
 }

@@ -1,4 +1,9 @@
-//! Roles and their bindings, after `pkg/apis/rbac/validation`.
+//! Validates Roles, ClusterRoles and their bindings.
+//!
+//! This checks only their form, and that a binding keeps its `roleRef`. Whether the writer may
+//! grant those rights is checked elsewhere, as escalation.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/rbac/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -9,7 +14,12 @@ use crate::names;
 
 pub(crate) fn role(object: &Field, _: Option<&Value>) {
     object.each("rules", |rule| {
-        let need = |key, problem| Some(rule.get(key)).filter(Field::is_empty).inspect(|field| field.required(problem));
+        let need = |key, problem| {
+            let list = rule.get(key);
+            if list.is_empty() {
+                list.required(problem);
+            }
+        };
         need("verbs", "verbs must contain at least one value");
         let Some(urls) = rule.find("nonResourceURLs") else {
             need("apiGroups", "resource rules must supply at least one api group");
@@ -28,8 +38,11 @@ pub(crate) fn role(object: &Field, _: Option<&Value>) {
         if selectors.is_empty() {
             selectors.required("at least one clusterRoleSelector required if aggregationRule is non-nil");
         }
-        for selector in selectors.items().filter(|selector| !super::passes(selector, meta::label_selector)) {
-            selector.invalid_value(Value::Null, "invalid label selector.");
+        for selector in selectors.items() {
+            let is_valid = super::passes(&selector, meta::label_selector);
+            if !is_valid {
+                selector.invalid_value(Value::Null, "invalid label selector.");
+            }
         }
     }
 }

@@ -1,6 +1,10 @@
-//! The names and amounts of resources, in containers, quotas, limit ranges and nodes.
+//! Checks the names and amounts of resources, in containers, quotas, limit ranges and nodes.
 //!
-//! After `validateResourceRequirements` in `pkg/apis/core/validation`, and `pkg/apis/core/helper`.
+//! A name without a domain must be a standard one for its place. Extended resources and huge pages
+//! cannot be overcommitted, so their requests must equal their limits.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/apis/core/helper/helpers.go`.
 
 use kubestage_sim::Quantity;
 
@@ -22,7 +26,7 @@ const COUNTED: [&str; 9] = [
     "services.nodeports",
 ];
 
-/// Checks a resource's name, and blames the field with it.
+/// Checks a resource's name, and reports any error at the field.
 pub(super) type NameRule = fn(&Field, &str);
 
 pub(super) fn is_native(name: &str) -> bool {
@@ -97,7 +101,7 @@ pub(super) fn positive(amount: &Field) {
     }
 }
 
-/// A size of storage, which errors show as a number.
+/// Checks a size of storage, which errors show as a number.
 pub(super) fn size(amount: &Field) {
     let bytes = quantity(amount.value).value();
     if bytes < 0 {
@@ -142,13 +146,13 @@ fn limits_and_requests(resources: &Field, limits: &Field, requests: &Field, rule
     }
     for (name, request) in requests.entries() {
         let limit = limits.key(name);
-        let relation = match quantity(request.value).cmp(&quantity(limit.value)) {
-            _ if !limit.is_set() => {
-                if !can_overcommit(name) {
-                    limits.required("Limit must be set for non overcommitable resources");
-                }
-                continue;
+        if !limit.is_set() {
+            if !can_overcommit(name) {
+                limits.required("Limit must be set for non overcommitable resources");
             }
+            continue;
+        }
+        let relation = match quantity(request.value).cmp(&quantity(limit.value)) {
             order if order.is_ne() && !can_overcommit(name) => "equal to",
             order if order.is_gt() => "less than or equal to",
             _ => continue,
@@ -161,6 +165,7 @@ fn limits_and_requests(resources: &Field, limits: &Field, requests: &Field, rule
 }
 
 fn whole_pages(amount: &Field, page: &str) {
+    // A page size that does not parse counts as 0, which is reported below.
     let bytes = page.parse::<Quantity>().ok().filter(|size| size.is_whole()).map_or(0, Quantity::value);
     if bytes <= 0 || quantity(amount.value).value() % bytes != 0 {
         amount.invalid(format_args!("{} is not positive integer multiple of hugepages-{page}", amount.str()));

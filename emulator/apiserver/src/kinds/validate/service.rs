@@ -1,8 +1,10 @@
-//! Services, after `validateService` in `pkg/apis/core/validation` and
-//! `pkg/api/service/warnings.go`.
+//! Validates Services.
 //!
-//! By now the Service has its address and node ports. [`cluster_ips`] also runs before they are
-//! handed out.
+//! Validation runs after the Service has been given its cluster IPs and node ports. [`cluster_ips`]
+//! also runs before they are allocated.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/api/service/warnings.go`.
 
 use serde_json::{Value, json};
 
@@ -32,7 +34,7 @@ pub(super) fn named_ports(ports: &Field) {
         port.get("name").check_optional(names::dns_label);
         port_number(&port.get("port"));
         port.get("protocol").required_one_of(&PROTOCOLS);
-        port.find("targetPort").inspect(port_or_name);
+        port.if_set("targetPort", port_or_name);
         port.get("appProtocol").check_if_set(names::qualified_name);
     }
 }
@@ -89,12 +91,12 @@ fn ports(spec: &Field) {
     named_ports(&ports);
     unique(&ports, "name");
     if spec.text("type") == "ClusterIP" {
-        ports.items().for_each(|port| port.forbid_all(&["nodePort"], "may not be used when `type` is 'ClusterIP'"));
+        for port in ports.items() {
+            port.forbid_all(&["nodePort"], "may not be used when `type` is 'ClusterIP'");
+        }
     }
-    for port in
-        repeats(&ports, |port| (port.text("protocol"), port.int("nodePort"))).filter(|port| port.has("nodePort"))
-    {
-        port.get("nodePort").duplicate();
+    for port in repeats(&ports, |port| (port.text("protocol"), port.int("nodePort"))) {
+        port.if_set("nodePort", |number| number.duplicate());
     }
     for port in repeats(&ports, |port| (port.text("protocol"), port.int("port"))) {
         port.with(&json!({"protocol": port.value["protocol"], "port": port.value["port"]})).duplicate();
@@ -113,7 +115,9 @@ pub(crate) fn cluster_ips(spec: &Field) {
         _ => {}
     }
     let families = spec.get("ipFamilies");
-    families.items().for_each(|family| family.one_of(&["IPv4", "IPv6"]));
+    for family in families.items() {
+        family.one_of(&["IPv4", "IPv6"]);
+    }
     strictly_unique(&families, "");
     spec.get("ipFamilyPolicy").optional_one_of(&["PreferDualStack", "RequireDualStack", "SingleStack"]);
     let are_valid = passes(&addresses, |addresses| {
@@ -121,7 +125,9 @@ pub(crate) fn cluster_ips(spec: &Field) {
         if starts_with_none && addresses.len() > 1 {
             addresses.invalid("'None' must be the first and only value");
         }
-        addresses.items().skip(starts_with_none.into()).for_each(|ip| ip.check(address::ip));
+        for ip in addresses.items().skip(starts_with_none.into()) {
+            ip.check(address::ip);
+        }
     });
     if addresses.len() > 2 {
         addresses.invalid("may only hold up to 2 values");
@@ -132,7 +138,8 @@ pub(crate) fn cluster_ips(spec: &Field) {
     address::one_ip_per_family(&addresses, "");
     for (index, (ip, family)) in addresses.items().zip(families.value.texts("")).enumerate() {
         let Some(parsed) = address::parse_ip(ip.str()) else { continue };
-        if family == if parsed.is_ipv4() { "IPv6" } else { "IPv4" } {
+        let other_family = if parsed.is_ipv4() { "IPv6" } else { "IPv4" };
+        if family == other_family {
             ip.invalid(format_args!("expected an {family} value as indicated by `ipFamilies[{index}]`"));
         }
     }
@@ -143,9 +150,13 @@ fn load_balancer(object: &Field) {
     let ranges = spec.get("loadBalancerSourceRanges").renamed("LoadBalancerSourceRanges");
     let annotations = object.get("metadata.annotations");
     let annotated = annotations.key(SOURCE_RANGES);
-    ranges.items().for_each(|range| range.check_text(range.str().trim(), address::cidr));
+    for range in ranges.items() {
+        range.check_text(range.str().trim(), address::cidr);
+    }
     if !ranges.is_set() && !annotated.str().trim().is_empty() {
-        annotated.str().split(',').for_each(|range| annotated.check_text(range.trim(), address::cidr));
+        for range in annotated.str().split(',') {
+            annotated.check_text(range.trim(), address::cidr);
+        }
     }
     if spec.text("type") == "LoadBalancer" {
         return spec.get("loadBalancerClass").check_if_set(names::qualified_name);

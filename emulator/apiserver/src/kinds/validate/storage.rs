@@ -1,4 +1,9 @@
-//! The kinds of `storage.k8s.io`, after `pkg/apis/storage/validation`.
+//! Validates the kinds of `storage.k8s.io`: storage and attribute classes, attachments, CSI nodes,
+//! drivers and capacities.
+//!
+//! Most of their fields may not change after creation.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/storage/validation/validation.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -109,7 +114,7 @@ pub(crate) fn attachment(object: &Field, old: Option<&Value>) {
 pub(crate) fn attachment_status(object: &Field, _: &Value) {
     limit_size(&object.get("status.attachmentMetadata"));
     for message in object.find_all(&["status.attachError.message", "status.detachError.message"]) {
-        // The error names another limit than the one that applies.
+        // Kubernetes' error names a different limit from the one that it applies.
         if message.len() > 1024 {
             message.too_long(MAP_BYTES);
         }
@@ -131,7 +136,9 @@ pub(crate) fn csi_node(object: &Field, old: Option<&Value>) {
             driver.with(key.value).require();
             driver.check_text(key.str(), names::qualified_name);
         }
-        repeats(&keys, |key| key.text("")).for_each(|key| driver.with(key.value).duplicate());
+        for key in repeats(&keys, |key| key.text("")) {
+            driver.with(key.value).duplicate();
+        }
         let former =
             old.iter().flat_map(|old| old.list("spec.drivers")).find(|each| each["name"] == driver.value["name"]);
         if let Some(former) = former {
@@ -146,7 +153,7 @@ pub(crate) fn csi_driver(object: &Field, old: Option<&Value>) {
     let requests = spec.get("tokenRequests");
     strictly_unique(&requests, "audience");
     for request in requests.items() {
-        request.find("expirationSeconds").inspect(token_lifetime);
+        request.if_set("expirationSeconds", token_lifetime);
     }
     spec.each("volumeLifecycleModes", |mode| mode.on_parent().one_of(&["Persistent", "Ephemeral"]));
     let Some(old) = old else { return };
@@ -165,5 +172,7 @@ pub(crate) fn capacity(object: &Field, old: Option<&Value>) {
     }
     topology.each("matchExpressions", |expression| node::warn_of_label_key(&expression.get("key")));
     let labels = topology.get("matchLabels");
-    labels.entries().for_each(|(key, _)| node::warn_of_label(&labels.child(key), key));
+    for (key, _) in labels.entries() {
+        node::warn_of_label(&labels.child(key), key);
+    }
 }

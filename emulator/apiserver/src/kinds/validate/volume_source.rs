@@ -1,6 +1,10 @@
-//! The sources of volumes that keep their data outside the cluster, in pods and in PersistentVolumes.
+//! Validates the sources of volumes that keep their data outside the cluster, in pods and in
+//! PersistentVolumes.
 //!
-//! After the `validate…VolumeSource` functions in `pkg/apis/core/validation`.
+//! The two have nearly the same fields, so one check serves both, and a [`Holder`] says where they
+//! differ.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use std::sync::LazyLock;
 
@@ -21,7 +25,8 @@ pub(super) enum Holder {
     PersistentVolume,
 }
 
-/// Checks the first source that `volume` has, in the order of `kinds`, and refuses the others. Returns its kind.
+/// Checks the first source that `volume` has, in the order of `kinds`, and refuses the others.
+/// Returns its kind.
 pub(super) fn only_one<'k>(volume: &Field, kinds: &[&'k str], check: impl Fn(&str, &Field)) -> Option<&'k str> {
     let mut present = kinds.iter().copied().filter(|kind| volume.has(kind));
     let Some(first) = present.next() else {
@@ -31,6 +36,7 @@ pub(super) fn only_one<'k>(volume: &Field, kinds: &[&'k str], check: impl Fn(&st
     let source = volume.get(first);
     check(first, &if first == "gcePersistentDisk" { source.renamed("persistentDisk") } else { source });
     for surplus in present {
+        // Kubernetes' errors spell these two fields in their own way.
         let spelt = match surplus {
             "cephfs" => "cephFS",
             "downwardAPI" => "downwarAPI",
@@ -122,7 +128,8 @@ fn secret_reference(source: &Field, holder: Holder) {
     }
 }
 
-/// Whether the name of an iSCSI interface, which is made of the volume's name and its portal, would be too long.
+/// Whether the name of an iSCSI interface, which is made of the volume's name and its portal, would
+/// be too long.
 pub(super) fn is_long_iscsi_name(volume_name: &str, source: &Field) -> bool {
     source.has("initiatorName") && volume_name.len() + 1 + source.text("targetPortal").len() > 64
 }

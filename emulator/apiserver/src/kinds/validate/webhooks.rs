@@ -1,5 +1,10 @@
-//! Webhook configurations, as in `pkg/apis/admissionregistration/validation`, and what policies and
-//! definitions share with them.
+//! Validates mutating and validating webhook configurations.
+//!
+//! Admission policies share the checks of rules and match conditions. A CRD's conversion webhook
+//! shares those of the client configuration and the review versions.
+//!
+//! Upstream:
+//! `k8s.io/kubernetes/pkg/apis/admissionregistration/validation/validation.go`, `k8s.io/apiserver/pkg/util/webhook/validation.go`.
 
 use std::collections::BTreeSet;
 
@@ -29,11 +34,12 @@ pub(crate) fn configuration(object: &Field, _: Option<&Value>) {
 fn webhook(hook: &Field) {
     let name = hook.get("name");
     let problems = names::dns_subdomain(name.str());
-    if !name.require() {
-    } else if !problems.is_empty() {
-        name.invalid(problems.join(","));
-    } else if name.str().split('.').count() < 3 {
-        name.invalid("should be a domain with at least three segments separated by dots");
+    if name.require() {
+        if !problems.is_empty() {
+            name.invalid(problems.join(","));
+        } else if name.str().split('.').count() < 3 {
+            name.invalid("should be a domain with at least three segments separated by dots");
+        }
     }
     hook.each("rules", rule);
     hook.get("failurePolicy").one_of(&["Fail", "Ignore"]);
@@ -70,11 +76,13 @@ pub(super) fn rule(rule: &Field) {
     rule.get("scope").one_of(&["*", "Cluster", "Namespaced"]);
 }
 
-/// No resource may be named that a wildcard covers. Kubernetes notices that only in some orders.
+/// A rule may not name a resource that one of its wildcards covers. Kubernetes notices that only in
+/// some orders of the list.
 fn resources(list: &Field) {
     list.require();
     let all: Vec<_> = list.value.texts("").collect();
-    for (index, entry) in list.items().enumerate().filter(|(_, entry)| entry.require()) {
+    for (index, entry) in list.items().enumerate() {
+        entry.require();
         let Some((resource, subresource)) = entry.str().split_once('/') else { continue };
         for wildcard in [format!("{resource}/*"), format!("*/{subresource}")] {
             if all[..index].contains(&wildcard.as_str()) {
@@ -139,7 +147,7 @@ fn url(field: &Field) {
 }
 
 fn service(service: &Field) {
-    // Kubernetes has these two the wrong way round.
+    // Kubernetes blames each of these two fields when the other is missing.
     for (missing, blamed) in [("namespace", "name"), ("name", "namespace")] {
         if service.text(missing).is_empty() {
             service.get(blamed).required("");
@@ -157,9 +165,9 @@ fn service(service: &Field) {
         if segment.is_empty() {
             path.invalid(format_args!("segment[{index}] may not be empty"));
         } else {
-            names::dns_subdomain(segment)
-                .iter()
-                .for_each(|problem| path.invalid(format_args!("segment[{index}]: {problem}")));
+            for problem in names::dns_subdomain(segment) {
+                path.invalid(format_args!("segment[{index}]: {problem}"));
+            }
         }
     }
 }

@@ -1,4 +1,11 @@
-//! What keeps pods running, and the budgets that protect them. After the `validation` packages of `apps` and `policy`.
+//! Validates the controllers that keep pods running, their revisions, and PodDisruptionBudgets.
+//!
+//! A workload's selector must match its template, whose pods must always restart. Except in a
+//! ReplicationController, the selector is immutable.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/apps/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/apis/policy/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use serde_json::{Value, json};
 
@@ -12,14 +19,15 @@ use crate::selector::LabelSelector;
 /// What the name of a workload ends up in.
 pub(super) const POD_NAMES: &str = "Pod names and hostnames";
 
-/// A missing selector selects nothing.
+/// Requires the selector to match the template's labels. A missing selector selects nothing.
 pub(super) fn matches_template(selector: &Value, template: &Field) {
     if selector.is_null() || !LabelSelector::from_json(selector).selects(template.value) {
         template.get("metadata.labels").invalid("`selector` does not match template `labels`");
     }
 }
 
-/// Checks the selector of a workload against its template. Says whether it could be read.
+/// Checks the selector of a workload against its template. Returns whether the selector itself is
+/// valid.
 fn selector(spec: &Field, noun: &str) -> bool {
     let selector = spec.get("selector");
     let is_readable = passes(&selector, meta::label_selector);
@@ -51,7 +59,8 @@ pub(crate) fn replica_set(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
     non_negative(&spec, &["replicas", "minReadySeconds"]);
     spec.get("selector").require();
-    if selector(&spec, "deployment") {
+    let has_valid_selector = selector(&spec, "deployment");
+    if has_valid_selector {
         pod::template(&spec.get("template"));
         always_restarts(&spec.get("template"), "ReplicaSet");
     } else {
@@ -99,7 +108,8 @@ pub(crate) fn replication_controller(object: &Field, old: Option<&Value>) {
     }
     match old {
         None => warn(object, old),
-        // On an update, Kubernetes mixes the two up and warns of the old template.
+        // On an update, Kubernetes swaps the old and the new object, and so warns of the old
+        // template.
         Some(former) => warn(&object.with(former), Some(object.value)),
     }
 }
@@ -125,9 +135,11 @@ fn daemon_set_strategy(strategy: &Field) {
     let surge = strategy.get("rollingUpdate.maxSurge");
     match strategy.text("type") {
         "OnDelete" => return,
-        "RollingUpdate" => [unavailable, surge].iter().for_each(share),
+        "RollingUpdate" => {}
         _ => return strategy.unsupported(&["RollingUpdate", "OnDelete"]),
     }
+    share(&unavailable);
+    share(&surge);
     match (amount(unavailable.value), amount(surge.value)) {
         (0, 0) => unavailable.required("cannot be 0 when maxSurge is 0"),
         (0, _) | (_, 0) => {}
@@ -141,7 +153,8 @@ pub(crate) fn stateful_set(object: &Field, old: Option<&Value>) {
     stateful_set_policies(&spec);
     non_negative(&spec, &["replicas", "minReadySeconds", "ordinals.start"]);
     spec.get("selector").require();
-    if selector(&spec, "statefulset") {
+    let has_valid_selector = selector(&spec, "statefulset");
+    if has_valid_selector {
         pod::stateful_template(&template, spec.value.list("volumeClaimTemplates"));
     } else {
         spec.get("selector").invalid("");
@@ -189,7 +202,9 @@ fn stateful_set_policies(spec: &Field) {
 /// The counts in the status of any of these kinds.
 pub(crate) fn status(object: &Field, old: &Value) {
     let status = object.get("status");
-    status.entries().for_each(|(key, _)| status.get(key).non_negative());
+    for (key, _) in status.entries() {
+        status.get(key).non_negative();
+    }
     let collisions = status.get("collisionCount");
     if old.at("status.collisionCount").as_i64().is_some_and(|former| !collisions.is_set() || collisions.int() < former)
     {
@@ -225,7 +240,9 @@ pub(crate) fn disruption_budget(object: &Field, _: Option<&Value>) {
     if spec.has("minAvailable") && spec.has("maxUnavailable") {
         spec.invalid("minAvailable and maxUnavailable cannot be both set");
     }
-    spec.find_all(&["minAvailable", "maxUnavailable"]).for_each(|bound| share(&bound));
+    for bound in spec.find_all(&["minAvailable", "maxUnavailable"]) {
+        share(&bound);
+    }
     meta::label_selector(&spec.get("selector"));
     spec.get("unhealthyPodEvictionPolicy").optional_one_of(&["AlwaysAllow", "IfHealthyBudget"]);
 }

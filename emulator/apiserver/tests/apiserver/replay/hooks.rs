@@ -1,4 +1,7 @@
 //! An HTTPS webhook whose answers a case scripts.
+//!
+//! One listener on loopback serves all cases, each under paths of its own. It keeps the reviews
+//! that it receives, so that a step can check them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +15,7 @@ use kubestage_sim::{Body, HttpService};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+/// The webhook at one path: how it answers, and the reviews that it has received.
 #[derive(Default)]
 pub struct Hook {
     pub script: Value,
@@ -50,6 +54,8 @@ impl Hooks {
     }
 }
 
+/// The answer to an admission or conversion review. It allows or converts, unless the script
+/// overrides that.
 fn answer(script: &Value, review: &Value) -> Value {
     let request = &review["request"];
     let mut response = json!({"uid": request["uid"], "allowed": true});

@@ -1,4 +1,7 @@
-//! The keys of `expect`: paths into a reply, and what is blanked out before comparing.
+//! Reads the keys of a step's `expect`, which are paths into a reply.
+//!
+//! Before a reply is compared, what differs from run to run is replaced by a placeholder: UIDs,
+//! times, resource versions and allocated addresses.
 
 use std::sync::LazyLock;
 
@@ -7,6 +10,7 @@ use serde_json::Value;
 
 pub const ABSENT: &str = "<absent>";
 
+/// Splits a path into its first step, which is `[index]`, `{fields}` or a name, and the rest.
 static STEP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\.?(?:\[([^\]]*)\]|\{(.*)\}|([^.\[{]+))(.*)$").unwrap());
 static UID: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").unwrap());
 static TIME: LazyLock<Regex> = LazyLock::new(|| Regex::new("2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}Z").unwrap());
@@ -31,16 +35,19 @@ pub fn select(value: &Value, path: &str) -> Value {
         Value::Array(items) if bracket == "*" => return items.iter().map(|item| select(item, rest)).collect(),
         Value::Array(items) => match bracket.split_once('=') {
             Some((field, wanted)) => items.iter().find(|item| select(item, field) == wanted),
-            None => bracket
-                .parse::<isize>()
-                .ok()
-                .and_then(|at| items.get(if at < 0 { items.len().checked_add_signed(at)? } else { at as usize })),
+            None => item_at(items, bracket),
         },
         _ => None,
     };
     next.map_or(ABSENT.into(), |next| select(next, rest))
 }
 
+/// The item at an index, which counts from the end if it is negative.
+fn item_at<'a>(items: &'a [Value], index: &str) -> Option<&'a Value> {
+    let index: isize = index.parse().ok()?;
+    let position = if index < 0 { items.len().checked_add_signed(index)? } else { index as usize };
+    items.get(position)
+}
 /// Replaces what differs from run to run.
 pub struct Normalizer<'a> {
     /// The names and values of the built-in variables.
@@ -54,7 +61,8 @@ impl Normalizer<'_> {
             .variables
             .iter()
             .fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")));
-        // Cases bring their own UIDs and times, which can be told by their start.
+        // UIDs and times that a case wrote itself are kept. Such a UID starts with zeros, and such
+        // a time is before 2020.
         let text = UID.replace_all(&text, |uid: &Captures| {
             if uid[0].starts_with("00000000") { &uid[0] } else { "<uid>" }.to_owned()
         });
@@ -62,6 +70,7 @@ impl Normalizer<'_> {
             .into_owned()
     }
 
+    /// Normalizes a value that was found under `key`. Lists that have no fixed order are sorted.
     pub fn value(&self, value: &Value, key: &str) -> Value {
         let plain = || super::plain(value);
         let is_allocated = || match key {

@@ -1,4 +1,8 @@
 //! Plays a recorded case against a server. `cases/README.md` describes the format.
+//!
+//! For each step, this fills in the variables and sends the request, again and again if the step
+//! has an `until`. `keys` picks the values out of the reply, and `verdict` compares them with the
+//! recording. `hooks` is the webhook that a case can point the server at.
 
 mod hooks;
 mod keys;
@@ -22,11 +26,14 @@ use self::keys::{ABSENT, Normalizer, select};
 use self::verdict::KnownDifference;
 use crate::support::{Events, JSON, MERGE};
 
+/// How long a step waits for its `until`, or for the events of a watch.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// For a step that is known to differ, where no controller could make it come true later.
+/// The wait for a step that is known to differ, where no controller could make it come true later.
 const SHORT_PATIENCE: Duration = Duration::from_millis(500);
-/// Nothing shows when an informer of the real server has an event from its watch cache. It takes about a millisecond.
+/// How long to wait for an informer of the real server to get an event, which no request can
+/// observe. It takes about a millisecond.
 const INFORMER_LAG: Duration = Duration::from_millis(25);
+/// `${name}`, or `${pad:N}` for a text of N letters.
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(?:pad:([0-9]+)|([a-z0-9_]+))\}").unwrap());
 
 fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -57,16 +64,18 @@ pub enum Mode {
 /// Doing that for each key of a large document would starve the cases that run beside it.
 type Normalized = BTreeMap<bool, Value>;
 
+/// The state of one case while it plays.
 struct Run<'a> {
     server: &'a Server,
     hooks: &'a Hooks,
     built_in: [(&'static str, String); 4],
     variables: BTreeMap<String, Value>,
     watches: BTreeMap<String, Events>,
+    /// The paths of the objects to delete at the end.
     created: Vec<String>,
 }
 
-/// Returns what is wrong with each step that fails.
+/// Plays one case, and returns what is wrong with each step that fails.
 pub async fn play(server: &Server, hooks: &Hooks, case: &mut Value, mode: Mode) -> Vec<String> {
     let id = format!("x{}", &new_secret()[..10]);
     let ca = BASE64_STANDARD.encode(hooks.front.ca_pem());
@@ -126,8 +135,9 @@ impl Run<'_> {
 
     /// After a write, waits until the real server's caches have it.
     ///
-    /// kube-apiserver starts an update or a deletion from its watch cache's copy. If that turns out to be stale, it
-    /// starts again, and calls the webhooks twice. Its admission plugins read informers that the same cache feeds.
+    /// kube-apiserver starts an update or a deletion from its watch cache's copy. If that turns out
+    /// to be stale, it starts again, and calls the webhooks twice. Its admission plugins read
+    /// informers that the same cache feeds.
     async fn let_caches_catch_up(&mut self, step: &Value, reply: &Value) {
         let is_write = ["POST", "PUT", "PATCH", "DELETE"].iter().any(|method| step["method"] == *method);
         let has_succeeded = reply["@code"] == 200 || reply["@code"] == 201;
@@ -173,6 +183,7 @@ impl Run<'_> {
         }
     }
 
+    /// Fills in variables. A string that is just one variable takes on that variable's JSON type.
     fn expand(&self, value: &Value) -> Value {
         match value {
             Value::Object(map) => map.iter().map(|(key, value)| (key.clone(), self.expand(value))).collect(),
@@ -245,7 +256,9 @@ impl Run<'_> {
         let text = |key: &str, fallback| step[key].as_str().unwrap_or(fallback);
         let mut bytes = [BASE64_STANDARD.decode(text("base64", "")).unwrap(), text("text", "").into()].concat();
         if let Some(mut body) = step.get("body").cloned() {
-            step.get("edit").into_iter().for_each(|edit| json_patch::merge(&mut body, edit));
+            if let Some(edit) = step.get("edit") {
+                json_patch::merge(&mut body, edit);
+            }
             bytes = body.to_string().into();
         }
         let escape = |byte: u8| {
@@ -260,7 +273,9 @@ impl Run<'_> {
             "User-Agent": "api-replay", "Accept": text("accept", JSON), "Content-Type": text("type", JSON),
             "Authorization": format!("Bearer {}", self.server.token),
         });
-        entries(&step["headers"]).for_each(|(name, value)| headers[name] = value.clone());
+        for (name, value) in entries(&step["headers"]) {
+            headers[name] = value.clone();
+        }
         let mut request = Request::builder().method(text("method", "")).uri(path);
         for (name, values) in entries(&headers) {
             for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
@@ -270,7 +285,8 @@ impl Run<'_> {
         self.server.service.clone().oneshot(request.body(bytes.into()).unwrap()).await.unwrap()
     }
 
-    /// The reply holds `body`, and the keys that start with `@`.
+    /// Carries out one step: a request, a read from a watch, or a look at a webhook's calls. The
+    /// reply holds `body`, and the keys that start with `@`.
     async fn exchange(&mut self, step: &Value) -> Value {
         if let Some(name) = step["calls"].as_str() {
             let path = format!("/{}/{name}", plain(&self.variables["id"]));
@@ -294,29 +310,39 @@ impl Run<'_> {
                 let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap();
                 reply["@text"] = String::from_utf8_lossy(&bytes).into();
                 reply["body"] = serde_json::from_slice(&bytes).unwrap_or_default();
-                if parts.status == 201 && !path.contains("dryRun") && select(&reply, "body.metadata.uid") != ABSENT {
-                    let name = if step["method"] == "POST" {
-                        format!("/{}", plain(&reply["body"]["metadata"]["name"]))
-                    } else {
-                        String::new()
-                    };
-                    self.created.push(format!("{}{name}", path.split('?').next().unwrap()));
-                }
+                self.note_creation(step, path, &reply);
                 return reply;
             };
             self.watches.insert(watch.to_owned(), Events::new(body));
         }
         // An earlier step has reported that the watch did not open.
         let Some(stream) = self.watches.get_mut(watch.unwrap()) else { return json!({"@code": ABSENT}) };
-        let mut events = Vec::new();
-        let mut closed = false;
-        let patience = step["timeout"].as_f64().map_or(PATIENCE, Duration::from_secs_f64);
-        while !closed && (events.len() as u64) < step["events"].as_u64().unwrap_or(0) {
-            let Ok(event) = tokio::time::timeout(patience, stream.next()).await else { break };
-            closed = event.is_none();
-            events.extend(event);
-        }
-        reply["body"] = json!({"events": events, "closed": closed});
+        reply["body"] = read_events(stream, step).await;
         reply
     }
+
+    /// Remembers the object that a step has created, if any, so that `clean_up` deletes it.
+    fn note_creation(&mut self, step: &Value, path: &str, reply: &Value) {
+        if reply["@code"] != 201 || path.contains("dryRun") || select(reply, "body.metadata.uid") == ABSENT {
+            return;
+        }
+        let mut object = path.split('?').next().unwrap().to_owned();
+        if step["method"] == "POST" {
+            object = format!("{object}/{}", plain(&reply["body"]["metadata"]["name"]));
+        }
+        self.created.push(object);
+    }
+}
+
+/// Reads as many events as the step asks for, unless the watch closes or falls silent first.
+async fn read_events(stream: &mut Events, step: &Value) -> Value {
+    let mut events = Vec::new();
+    let mut closed = false;
+    let patience = step["timeout"].as_f64().map_or(PATIENCE, Duration::from_secs_f64);
+    while !closed && (events.len() as u64) < step["events"].as_u64().unwrap_or(0) {
+        let Ok(event) = tokio::time::timeout(patience, stream.next()).await else { break };
+        closed = event.is_none();
+        events.extend(event);
+    }
+    json!({"events": events, "closed": closed})
 }

@@ -1,7 +1,8 @@
-//! Judges one step: what the server answered, against the recording and the step's mark of a known difference.
+//! Judges one step: what the server answered, against the recording and the step's mark of a known
+//! difference.
 //!
-//! A mark names the places where the emulator differs. It excuses nothing else, and each place must still differ.
-//! So a step can neither get worse nor get better without its mark being rewritten.
+//! A mark names the places where the emulator differs. It excuses nothing else, and each place must
+//! still differ. So a step can neither get worse nor get better without its mark being rewritten.
 
 use std::fmt;
 
@@ -14,7 +15,7 @@ use super::keys::ABSENT;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KnownDifference {
-    /// Each place takes in what lies below it, and `.` is the whole body.
+    /// The places that differ. Each includes what lies below it, and `.` is the whole body.
     at: Vec<String>,
     why: String,
 }

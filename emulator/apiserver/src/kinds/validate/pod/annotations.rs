@@ -1,6 +1,9 @@
-//! The annotations of a pod that Kubernetes reads, most of them older than the fields for the same thing.
+//! Validates the annotations of a pod that Kubernetes reads.
 //!
-//! After `ValidatePodSpecificAnnotations` in `pkg/apis/core/validation`.
+//! Most of them are older than the fields for the same thing, such as those for seccomp and
+//! AppArmor profiles. Where a pod has both, they must agree.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use serde_json::{Value, json};
 
@@ -38,7 +41,9 @@ pub(super) fn validate(annotations: &Field, spec: &Value) {
         } else if key == TOLERATIONS && !text.is_empty() {
             match json::parse(text.as_bytes()) {
                 Ok(list) => {
-                    annotations.child(key).with(&list.value).items().for_each(|each| placement::toleration(&each))
+                    for each in annotations.child(key).with(&list.value).items() {
+                        placement::toleration(&each);
+                    }
                 }
                 Err(cause) => annotations.invalid_value(key, cause),
             }
@@ -82,7 +87,8 @@ pub(super) fn validate_change(annotations: &Field, old: &Value) {
     }
 }
 
-/// Where a pod or template names a profile both in an annotation and in a field, the two must agree.
+/// Where a pod or template names a profile both in an annotation and in a field, the two must
+/// agree.
 pub(super) fn match_fields(holder: &Field) {
     if !holder.has("metadata.annotations") {
         return;
@@ -97,9 +103,8 @@ pub(super) fn match_fields(holder: &Field) {
         if let Some(text) = annotated(&format!("{SECCOMP_PREFIX}{name}")) {
             match_profile(&container.get("securityContext.seccompProfile"), seccomp_profile(text), "seccomp");
         }
-        if let Some(text) =
-            annotated(&format!("{APP_ARMOR_PREFIX}{name}")).filter(|_| spec.text("os.name") != "windows")
-        {
+        let is_windows = spec.text("os.name") == "windows";
+        if !is_windows && let Some(text) = annotated(&format!("{APP_ARMOR_PREFIX}{name}")) {
             let own = container.get("securityContext.appArmorProfile");
             let inherited = own.with(spec.value.at("securityContext.appArmorProfile"));
             match_profile(if own.is_set() { &own } else { &inherited }, app_armor_profile(text), "apparmor");
@@ -108,6 +113,7 @@ pub(super) fn match_fields(holder: &Field) {
 }
 
 fn match_profile(profile: &Field, annotated: Option<Value>, noun: &str) {
+    // An annotation that names no profile becomes null, which matches no field.
     let annotated = annotated.unwrap_or_default();
     if !matches!(profile.text("type"), "Localhost" | "RuntimeDefault" | "Unconfined") {
         return;
@@ -119,7 +125,8 @@ fn match_profile(profile: &Field, annotated: Option<Value>, noun: &str) {
     }
 }
 
-/// For templates. A pod gets this warning when its annotation is copied to the field.
+/// Warns of AppArmor annotations in a template. A pod gets this warning when its annotation is
+/// copied to the field.
 pub(super) fn warn_of_app_armor(template: &Field) {
     let of_pod = template.value.at("spec.securityContext.appArmorProfile");
     each_container(&template.get("spec"), |container| {

@@ -1,6 +1,9 @@
-//! Containers of all three roles: names, ports, mounts and resources.
+//! Validates regular, init and ephemeral containers: their names, ports, mounts and resources.
 //!
-//! After `validateContainers`, `validateInitContainers` and `validateEphemeralContainers` in `pkg/apis/core/validation`.
+//! All three roles share most rules, and one set of names. The role decides which fields a
+//! container may have, and with which others its host ports can clash.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use std::collections::BTreeSet;
 
@@ -41,7 +44,8 @@ pub(super) fn validate_all(spec: &Field, volumes: &Volumes) {
                 }
                 Role::Init => {
                     init(&container, spec.value);
-                    // They run one at a time, so each has the ports to itself. Errors always name the first.
+                    // Init containers run one at a time, so each has the host ports to itself.
+                    // Kubernetes' errors always name the first container.
                     claim_host_ports(&list.index(0).with(value), &mut BTreeSet::new());
                 }
                 Role::Ephemeral => ephemeral(&container, spec.value),
@@ -97,6 +101,7 @@ fn ports(ports: &Field) {
     for port in ports.items() {
         let name = port.get("name");
         name.check_optional(names::port_name);
+        // A name that is not valid is not also reported as a duplicate.
         if names::port_name(name.str()).is_empty() && !names.insert(port.text("name")) {
             name.duplicate();
         }
@@ -104,11 +109,12 @@ fn ports(ports: &Field) {
             number if number.int() == 0 => number.required(""),
             number => port_number(&number),
         }
-        port.find("hostPort").inspect(port_number);
+        port.if_set("hostPort", port_number);
         port.get("protocol").required_one_of(&PROTOCOLS);
     }
 }
 
+/// Adds the container's host ports to `taken`, and reports those that are there already.
 fn claim_host_ports(container: &Field, taken: &mut BTreeSet<String>) {
     container.each("ports", |port| {
         let Some(number) = port.find("hostPort") else { return };
@@ -149,7 +155,9 @@ fn mounts(container: &Field, volumes: &Volumes) {
 }
 
 fn mount_options(mount: &Field, is_privileged: bool) {
-    mount.find_all(&["subPath", "subPathExpr"]).for_each(|path| relative_path(&path));
+    for path in mount.find_all(&["subPath", "subPathExpr"]) {
+        relative_path(&path);
+    }
     let propagation = mount.get("mountPropagation");
     propagation.optional_one_of(&["Bidirectional", "HostToContainer", "None"]);
     if propagation.str() == "Bidirectional" && !is_privileged {
@@ -171,7 +179,9 @@ fn devices(container: &Field, volumes: &Volumes) {
     let list = container.get("volumeDevices");
     let mounts = container.value.list("volumeMounts");
     for key in ["name", "devicePath"] {
-        repeats(&list, |device| device.text(key)).for_each(|device| device.get(key).invalid("must be unique"));
+        for device in repeats(&list, |device| device.text(key)) {
+            device.get(key).invalid("must be unique");
+        }
     }
     for device in list.items() {
         let name = device.get("name");
@@ -197,7 +207,7 @@ fn devices(container: &Field, volumes: &Volumes) {
     }
 }
 
-/// The references to the pod's resource claims. Each takes a whole claim, or one request of it.
+/// Checks references to the pod's resource claims. Each takes a whole claim, or one request of it.
 pub(super) fn claims(claims: &Field, spec: &Value) {
     let mut earlier: Vec<(&str, &str)> = Vec::new();
     for claim in claims.items() {
@@ -208,7 +218,9 @@ pub(super) fn claims(claims: &Field, spec: &Value) {
             continue;
         }
         claim.get("request").check_optional(names::dns_label);
-        if earlier.iter().any(|other| other.0 == name && (other.1.is_empty() || request.is_empty())) {
+        let overlaps_whole =
+            |&(other, other_request): &(&str, &str)| other == name && (other_request.is_empty() || request.is_empty());
+        if earlier.iter().any(overlaps_whole) {
             claim.with(&name.into()).duplicate();
         } else if earlier.contains(&(name, request)) {
             claim.with(&format!("{name}/{request}").into()).duplicate();

@@ -1,4 +1,10 @@
-//! A container's environment and the downward API, after `ValidateEnv` in `pkg/apis/core/validation`.
+//! Validates a container's environment variables, and references to the downward API.
+//!
+//! A variable has a value or exactly one source. Volumes use the same references, with another list
+//! of supported fields.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/apis/core/pods/helpers.go`.
 
 use crate::field::Field;
 use crate::names;
@@ -33,7 +39,7 @@ pub(super) fn variable(variable: &Field) {
     if let Some(reference) = source.find("fieldRef") {
         field_reference(&reference, &ENV_FIELDS);
     }
-    source.find("resourceFieldRef").inspect(resource_reference);
+    source.if_set("resourceFieldRef", resource_reference);
     for reference in source.find_all(&["configMapKeyRef", "secretKeyRef"]) {
         reference.get("name").check(names::dns_subdomain);
         reference.get("key").check_required(names::config_key);
@@ -71,6 +77,7 @@ pub(super) fn field_reference(reference: &Field, supported: &[&str]) {
     if reference.text("apiVersion") != "v1" {
         return cannot_convert("unsupported pod version", reference.text("apiVersion"));
     }
+    // A path may have a subscript, as in `metadata.labels['app']`.
     match path.str().strip_suffix("']").and_then(|rest| rest.split_once("['")).filter(|(map, _)| !map.is_empty()) {
         Some(("metadata.annotations", key)) => reference.check_text(&key.to_lowercase(), names::qualified_name),
         Some(("metadata.labels", key)) => reference.check_text(key, names::qualified_name),

@@ -1,7 +1,11 @@
-//! Pods and pod templates, after `ValidatePodCreate` and `ValidatePodTemplateSpec` in `pkg/apis/core/validation`.
+//! Validates pods and pod templates.
 //!
-//! `spec` checks what the two share. A pod has a few more rules, since admission has completed it, and `update` says
-//! what may change afterwards.
+//! `spec` checks what the two share, and hands its larger parts to `container`, `volume`,
+//! `placement` and `security`. A pod has a few more rules, since admission has completed it.
+//! `update` and `status` say what may change afterwards, and `warnings` has the advice that refuses
+//! nothing.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 mod annotations;
 mod container;
@@ -29,12 +33,15 @@ pub(crate) const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "
 #[derive(Clone, Copy)]
 enum Holder<'a> {
     Pod(&'a Value),
-    /// With the templates of the claims that its pods will get as volumes, if it is a StatefulSet's.
+    /// A template. That of a StatefulSet has the templates of the claims that its pods will get as
+    /// volumes.
     Template(Option<&'a [Value]>),
 }
 
 fn each_container(spec: &Field, mut visit: impl FnMut(&Field)) {
-    CONTAINER_LISTS.iter().for_each(|list| spec.each(list, &mut visit));
+    for list in &CONTAINER_LISTS {
+        spec.each(list, &mut visit);
+    }
 }
 
 pub(crate) fn pod(pod: &Field, old: Option<&Value>) {

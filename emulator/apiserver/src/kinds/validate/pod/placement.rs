@@ -1,6 +1,9 @@
-//! Where a pod may run: affinity, tolerations and topology spread.
+//! Validates the fields that say where a pod may run: affinity, tolerations and topology spread.
 //!
-//! After `validateAffinity`, `ValidateTolerations` and `validateTopologySpreadConstraints` in `pkg/apis/core/validation`.
+//! Other kinds have node selectors and tolerations too, such as PersistentVolumes and
+//! RuntimeClasses, and use these checks for them.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use crate::field::Field;
 use crate::json::Json;
@@ -19,7 +22,7 @@ pub(super) fn affinity(affinity: &Field) {
         }
     };
     let nodes = affinity.get("nodeAffinity");
-    nodes.find(REQUIRED).inspect(node_selector);
+    nodes.if_set(REQUIRED, node_selector);
     nodes.each(PREFERRED, |term| {
         weight(term);
         node_term(&term.get("preference"), false);
@@ -38,7 +41,9 @@ pub(in crate::kinds) fn node_selector(selector: &Field) {
     if terms.is_empty() {
         terms.required("must have at least one node selector term");
     }
-    terms.items().for_each(|term| node_term(&term, true));
+    for term in terms.items() {
+        node_term(&term, true);
+    }
 }
 
 fn node_term(term: &Field, check_values: bool) {
@@ -54,7 +59,11 @@ fn node_term(term: &Field, check_values: bool) {
             _ => expression.get("operator").invalid("not a valid selector operator"),
         }
         expression.get("key").check(names::qualified_name);
-        values.items().filter(|_| check_values).for_each(|value| value.check(names::label_value));
+        if check_values {
+            for value in values.items() {
+                value.check(names::label_value);
+            }
+        }
     });
     term.each("matchFields", |requirement| {
         if !["In", "NotIn"].contains(&requirement.text("operator")) {
@@ -78,7 +87,8 @@ pub(in crate::kinds) fn warn_of_node_selector(selector: &Field) {
     });
 }
 
-/// A preference may have values that no label can have. It then never applies.
+/// A preference may have values that no label can have. It then never applies, which earns a
+/// warning.
 pub(super) fn warn_of_preference(term: &Field) {
     term.each("matchExpressions", |expression| {
         node::warn_of_label_key(&expression.get("key"));
@@ -90,18 +100,20 @@ pub(super) fn warn_of_preference(term: &Field) {
     });
 }
 
-/// The keys of the pod's own labels that a term adds to its selector.
+/// Checks the keys of the pod's own labels that a term adds to its selector.
 fn label_keys(term: &Field) {
     for list in term.find_all(&["matchLabelKeys", "mismatchLabelKeys"]) {
         if term.has("labelSelector") {
-            list.items().for_each(|key| key.check(names::qualified_name));
+            for key in list.items() {
+                key.check(names::qualified_name);
+            }
         } else {
             list.forbidden("must not be specified when labelSelector is not set");
         }
     }
     let selector = &term.value["labelSelector"];
     for (index, key) in term.get("matchLabelKeys").items().enumerate() {
-        // A pod has had each key added to its selector once, so it is a second use that clashes.
+        // Preparing a pod adds each key to the selector once, so only a second use clashes.
         let in_expressions = selector.list("matchExpressions").iter().filter(|each| each["key"] == *key.value).count();
         let in_labels = usize::from(selector["matchLabels"].get(key.str()).is_some());
         let is_last_mention = !term.value.list("matchLabelKeys")[index + 1..].contains(key.value);
@@ -114,7 +126,7 @@ fn label_keys(term: &Field) {
     }
 }
 
-/// A value of a taint or a toleration, with all its faults in one error.
+/// The rule for the value of a taint or a toleration, which joins all its faults into one error.
 pub(in crate::kinds) fn taint_value(text: &str) -> Vec<String> {
     let problems = names::label_value(text);
     if problems.is_empty() { problems } else { vec![problems.join(";")] }
@@ -123,7 +135,9 @@ pub(in crate::kinds) fn taint_value(text: &str) -> Vec<String> {
 fn pod_term(term: &Field) {
     meta::label_selector(&term.get("labelSelector"));
     meta::label_selector(&term.get("namespaceSelector"));
-    term.value.texts("namespaces").for_each(|name| term.get("namespace").check_text(name, names::dns_label));
+    for name in term.value.texts("namespaces") {
+        term.get("namespace").check_text(name, names::dns_label);
+    }
     label_keys(term);
     let key = term.get("topologyKey");
     key.require_because("can not be empty");
@@ -158,7 +172,9 @@ pub(super) fn spread(constraints: &Field) {
     for (index, constraint) in constraints.items().enumerate() {
         let key = constraint.get("topologyKey");
         let action = constraint.get("whenUnsatisfiable");
-        constraint.find_all(&["maxSkew", "minDomains"]).for_each(|number| number.positive());
+        for number in constraint.find_all(&["maxSkew", "minDomains"]) {
+            number.positive();
+        }
         key.require_because("can not be empty");
         action.one_of(&["DoNotSchedule", "ScheduleAnyway"]);
         let mut later = constraints.items().skip(index + 1);

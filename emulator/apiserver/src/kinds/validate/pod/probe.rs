@@ -1,4 +1,9 @@
-//! A container's probes and lifecycle hooks, after `validateProbe` and `validateHandler` in `pkg/apis/core/validation`.
+//! Validates a container's probes and lifecycle hooks.
+//!
+//! Each has exactly one handler. If there are several, the first in Kubernetes' order is checked
+//! and the others are refused.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -11,7 +16,9 @@ const TIMINGS: [&str; 5] =
     ["initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold"];
 
 pub(super) fn validate_all(container: &Field, spec: &Value) {
-    container.find_all(&["lifecycle.postStart", "lifecycle.preStop"]).for_each(|hook| handler(&hook, spec));
+    for hook in container.find_all(&["lifecycle.postStart", "lifecycle.preStop"]) {
+        handler(&hook, spec);
+    }
     for key in ["livenessProbe", "readinessProbe", "startupProbe"] {
         let Some(probe) = container.find(key) else { continue };
         handler(&probe, spec);
@@ -41,7 +48,9 @@ fn handler(handler: &Field, spec: &Value) {
             action.each("httpHeaders", |header| header.on_parent().check_text(header.text("name"), names::header_name));
         }
     }
-    kinds.for_each(|surplus| handler.get(surplus).forbidden("may not specify more than 1 handler type"));
+    for surplus in kinds {
+        handler.get(surplus).forbidden("may not specify more than 1 handler type");
+    }
 }
 
 fn sleep(action: &Field, grace: i64) {

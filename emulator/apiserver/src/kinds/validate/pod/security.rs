@@ -1,6 +1,10 @@
-//! Security contexts, host namespaces, and what each operating system rules out.
+//! Validates the security contexts of a pod and its containers, and the use of host namespaces.
 //!
-//! After `ValidateSecurityContext`, `validatePodSpecSecurityContext` and `validateWindows` in `pkg/apis/core/validation`.
+//! A pod that names its operating system may not set the fields that belong to the other one. These
+//! checks refuse only what is malformed or contradictory: Pod Security admission decides what is
+//! allowed.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use std::collections::BTreeSet;
 
@@ -76,10 +80,12 @@ pub(super) fn container(context: &Field, spec: &Value) {
 
 /// What the security contexts of pods and containers have in common.
 fn shared(context: &Field) {
-    context.find_all(&["fsGroup", "runAsUser", "runAsGroup"]).for_each(|id| user_or_group(&id));
-    context.find("seccompProfile").inspect(seccomp);
-    context.find("windowsOptions").inspect(windows_options);
-    context.find("appArmorProfile").inspect(app_armor);
+    for id in context.find_all(&["fsGroup", "runAsUser", "runAsGroup"]) {
+        user_or_group(&id);
+    }
+    context.if_set("seccompProfile", seccomp);
+    context.if_set("windowsOptions", windows_options);
+    context.if_set("appArmorProfile", app_armor);
 }
 
 fn seccomp(profile: &Field) {
@@ -127,7 +133,7 @@ fn sysctls(list: &Field, spec: &Value) {
     }
 }
 
-/// The field of a pod's spec that, if true, makes this sysctl the host's own.
+/// The field of a pod's spec that, if true, would make this sysctl change the host.
 fn host_namespace_of(sysctl: &str) -> Option<&'static str> {
     const IPC: [&str; 10] =
         ["msg", "msgmax", "msgmnb", "msgmni", "sem", "shm", "shm_rmid_forced", "shmall", "shmmax", "shmmni"];
@@ -174,7 +180,9 @@ fn host_processes(spec: &Field) {
     let mut isolated = 0;
     each_container(spec, |container| {
         let own = container.value.at(HOST_PROCESS).as_bool();
-        if let Some(of_pod) = of_pod.filter(|of_pod| own == Some(!of_pod)) {
+        if let Some(of_pod) = of_pod
+            && own == Some(!of_pod)
+        {
             let problem = format!("pod hostProcess value must be identical if both are specified, was {of_pod}");
             container.get(HOST_PROCESS).invalid(problem);
         }

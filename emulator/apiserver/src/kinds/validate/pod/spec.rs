@@ -1,5 +1,9 @@
-//! A pod's spec, after `ValidatePodSpec` in `pkg/apis/core/validation`. The larger parts have
+//! Validates a pod's spec, in a pod or in a template.
+//!
+//! Volumes come first, because a container may mount only the valid ones. The larger parts have
 //! modules of their own.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -38,7 +42,9 @@ pub(super) fn validate(spec: &Field, holder: Holder) {
     }
     // The StatefulSet controller overwrites these two.
     if !matches!(holder, Holder::Template(Some(_))) {
-        spec.find_all(&["hostname", "subdomain"]).for_each(|name| name.check(names::dns_label));
+        for name in spec.find_all(&["hostname", "subdomain"]) {
+            name.check(names::dns_label);
+        }
     }
     spec.each("tolerations", placement::toleration);
     spec.each("hostAliases", |alias| {
@@ -66,7 +72,9 @@ fn resource_claims(claims: &Field, holder: Holder) {
             1 => {}
             _ => claim.invalid("at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified"),
         }
-        claim.find_all(&sources).for_each(|name| name.check(names::dns_subdomain));
+        for name in claim.find_all(&sources) {
+            name.check(names::dns_subdomain);
+        }
     }
 }
 
@@ -81,7 +89,7 @@ fn pod_resources(spec: &Field) {
     container::claims(&whole.get("claims"), spec.value);
     for side in ["requests", "limits"] {
         let amounts = whole.get(side);
-        // Containers may overcommit the pod's limits, but for huge pages.
+        // The limits of containers may add up to more than the pod's, except for huge pages.
         for (name, amount) in amounts.entries().filter(|(name, _)| side == "requests" || resources::is_huge_pages(name))
         {
             let needed = aggregate_of_containers(spec.value, side, name);
@@ -127,7 +135,9 @@ fn dns_config(spec: &Field) {
     if servers.len() > 3 {
         servers.invalid("must not have more than 3 nameservers");
     }
-    servers.items().for_each(|server| server.check(address::ip));
+    for server in servers.items() {
+        server.check(address::ip);
+    }
     let searches = config.get("searches");
     if searches.len() > 32 {
         searches.invalid("must not have more than 32 search paths");
@@ -148,6 +158,10 @@ fn dns_config(spec: &Field) {
 fn gates(spec: &Field) {
     spec.each("readinessGates", |gate| gate.get("conditionType").check(names::qualified_name));
     let gates = spec.get("schedulingGates");
-    gates.items().for_each(|gate| gate.check_text(gate.text("name"), names::qualified_name));
-    repeats(&gates, |gate| gate.text("name")).for_each(|gate| gate.with(&gate.value["name"]).duplicate());
+    for gate in gates.items() {
+        gate.check_text(gate.text("name"), names::qualified_name);
+    }
+    for gate in repeats(&gates, |gate| gate.text("name")) {
+        gate.with(&gate.value["name"]).duplicate();
+    }
 }

@@ -1,4 +1,9 @@
-//! A pod's status, after `ValidatePodStatusUpdate` in `pkg/apis/core/validation`.
+//! Validates a write to a pod's status.
+//!
+//! A container that has ended, and that nothing will restart, must stay terminated. The QoS class
+//! may not change.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use serde_json::Value;
 
@@ -54,7 +59,9 @@ fn user(user: &Field, spec: &Value) {
     if spec.text("os.name") == "windows" {
         return linux.forbidden("cannot be set for a windows pod");
     }
-    linux.find_all(&["uid", "gid"]).for_each(|id| user_or_group(&id));
+    for id in linux.find_all(&["uid", "gid"]) {
+        user_or_group(&id);
+    }
     linux.each("supplementalGroups", user_or_group);
 }
 

@@ -1,8 +1,10 @@
-//! What may change in a pod: through an update, and through the subresources `ephemeralcontainers`
-//! and `resize`.
+//! Says what may change in a pod: through an update, and through the subresources
+//! `ephemeralcontainers` and `resize`.
 //!
-//! After `ValidatePodUpdate`, `ValidatePodEphemeralContainersUpdate` and `ValidatePodResize` in
-//! `pkg/apis/core/validation`.
+//! An update is checked by undoing each allowed change in a copy of the new spec. What still
+//! differs from the old spec is refused, with a diff.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use serde_json::{Value, json};
 
@@ -31,7 +33,7 @@ pub(super) fn pod(pod: &Field, old: &Value) {
         return;
     }
     super::whole(pod);
-    // The new spec, with each change that is allowed taken back.
+    // The new spec with each allowed change undone, which must then equal the old one.
     let mut rest = spec.value.clone();
     for key in ["containers", "initContainers"] {
         if spec.get(key).len() != old.list(key).len() {
@@ -41,7 +43,8 @@ pub(super) fn pod(pod: &Field, old: &Value) {
             container.copy_from(former, "image");
         }
     }
-    if !deadline(&spec.get("activeDeadlineSeconds"), old["activeDeadlineSeconds"].as_i64()) {
+    let may_go_on = deadline(&spec.get("activeDeadlineSeconds"), old["activeDeadlineSeconds"].as_i64());
+    if !may_go_on {
         return;
     }
     tolerations_and_gates(&spec, old);
@@ -75,7 +78,7 @@ pub(in crate::kinds) fn restore_node_affinity(spec: &mut Value, old: &Value) {
     }
 }
 
-/// A deadline can only come nearer. Says whether the other changes are worth checking.
+/// A deadline may only get shorter. Returns whether Kubernetes goes on to check the other changes.
 fn deadline(deadline: &Field, old: Option<i64>) -> bool {
     if !(0..=i32::MAX.into()).contains(&deadline.int()) {
         deadline.between(0, i32::MAX.into());
@@ -153,9 +156,11 @@ pub(crate) fn resize(pod: &Field, old: &Value) {
     let whole_pod = pod.moved_to("[]");
     if has_own_resources(old) || has_own_resources(pod.value) {
         return whole_pod.forbidden("pods with pod-level resources cannot be resized");
-    } else if old.annotation(MIRROR).is_some() {
+    }
+    if old.annotation(MIRROR).is_some() {
         return whole_pod.forbidden("static pods cannot be resized");
-    } else if old.text("spec.os.name") == "windows" {
+    }
+    if old.text("spec.os.name") == "windows" {
         return whole_pod.forbidden("windows pods cannot be resized");
     }
     super::whole(pod);
@@ -191,10 +196,10 @@ fn same_containers(spec: &Field, old: &Value) {
             list.forbidden(format_args!("{key} may not be added or removed on resize"));
             continue;
         }
-        for (container, _) in
-            list.items().zip(old.list(key)).filter(|(new, former)| new.value["name"] != former["name"])
-        {
-            container.get("name").forbidden(format_args!("{key} may not be renamed or reordered on resize"));
+        for (container, former) in list.items().zip(old.list(key)) {
+            if container.value["name"] != former["name"] {
+                container.get("name").forbidden(format_args!("{key} may not be renamed or reordered on resize"));
+            }
         }
     }
 }

@@ -1,4 +1,9 @@
-//! A pod's volumes, after `ValidateVolumes` in `pkg/apis/core/validation`.
+//! Validates a pod's volumes, and gives back the valid ones for its containers to mount.
+//!
+//! The sources that come from the cluster itself, such as ConfigMaps and projections, are checked
+//! here. `volume_source` has those that PersistentVolumes share.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +16,8 @@ use crate::names;
 const DOWNWARD_FIELDS: [&str; 5] =
     ["metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid"];
 
-/// In the order in which Kubernetes looks at them, which decides the one that is called surplus.
+/// The kinds of source in the order in which Kubernetes looks at them. If a volume has several, all
+/// but the first are refused.
 const SOURCES: [&str; 29] = [
     "emptyDir",
     "hostPath",
@@ -70,6 +76,7 @@ pub(super) fn validate(list: &Field, holder: Holder) -> Volumes {
     valid
 }
 
+/// Checks one volume, and adds it to `valid` if it has no error.
 fn add(volume: &Field, pod_name: &str, valid: &mut Volumes) {
     let name = volume.get("name");
     let mut kind = None;
@@ -80,14 +87,16 @@ fn add(volume: &Field, pod_name: &str, valid: &mut Volumes) {
         }
         if kind == Some("ephemeral") && !pod_name.is_empty() && !name.is_empty() {
             let claim = format!("{pod_name}-{}", name.str());
-            names::dns_subdomain(&claim).iter().for_each(|why| name.invalid(format_args!("PVC name {claim:?}: {why}")));
+            for why in names::dns_subdomain(&claim) {
+                name.invalid(format_args!("PVC name {claim:?}: {why}"));
+            }
         }
         name.check_required(names::dns_label);
         if valid.contains_key(name.str()) {
             name.duplicate();
         }
     });
-    if let Some(kind) = kind.filter(|_| is_valid) {
+    if is_valid && let Some(kind) = kind {
         valid.insert(name.str().to_owned(), kind);
     }
 }

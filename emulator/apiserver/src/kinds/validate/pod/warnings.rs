@@ -1,4 +1,9 @@
-//! The warnings about a pod or a template that is valid, after `pkg/api/pod/warnings.go`.
+//! The warnings about a pod or a template that is valid.
+//!
+//! They cover what is deprecated, such as old labels and volume sources, and what is probably a
+//! mistake, such as two ports that clash.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/api/pod/warnings.go`.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -27,7 +32,9 @@ const DEAD_ANNOTATIONS: [(&str, &str); 3] = [
 pub(super) fn warn(holder: &Field) {
     let spec = holder.get("spec");
     node_labels(&spec);
-    DEAD_ANNOTATIONS.iter().for_each(|(key, advice)| warn_of_annotation(holder, key, advice));
+    for (key, advice) in &DEAD_ANNOTATIONS {
+        warn_of_annotation(holder, key, advice);
+    }
     spec.each("volumes", deprecated_source);
     spec.each("volumes", overlapping_files);
     for (list, key) in [("hostAliases", "ip"), ("imagePullSecrets", "name")] {
@@ -63,7 +70,9 @@ pub(super) fn warn(holder: &Field) {
 }
 
 fn node_labels(spec: &Field) {
-    spec.get("nodeSelector").entries().for_each(|(key, label)| node::warn_of_label(&label, key));
+    for (key, label) in spec.get("nodeSelector").entries() {
+        node::warn_of_label(&label, key);
+    }
     let affinity = spec.get("affinity.nodeAffinity");
     placement::warn_of_node_selector(&affinity.get(REQUIRED));
     affinity.each(PREFERRED, |term| placement::warn_of_preference(&term.get("preference")));
@@ -81,7 +90,9 @@ fn missing_selector(term: &Field) {
 
 fn fractional_bytes(holder: &Field, lists: &[&str]) {
     for name in ["memory", "ephemeral-storage"] {
-        holder.find_all(lists).for_each(|amounts| resources::warn_of_fractional_bytes(&amounts.key(name)));
+        for amounts in holder.find_all(lists) {
+            resources::warn_of_fractional_bytes(&amounts.key(name));
+        }
     }
 }
 
@@ -92,7 +103,8 @@ fn deprecated_source(volume: &Field) {
     claim::warn_of_spec(&volume.get("ephemeral.volumeClaimTemplate.spec"));
 }
 
-/// A later variable with the same name wins. That is fine if it builds on the earlier one, as in `PATH=$(PATH):/bin`.
+/// A later variable with the same name wins. That is fine if it builds on the earlier one, as in
+/// `PATH=$(PATH):/bin`.
 fn hidden_variables(variables: &Field) {
     for variable in repeats(variables, |variable| variable.text("name")) {
         let name = variable.text("name");
@@ -105,36 +117,48 @@ fn hidden_variables(variables: &Field) {
 }
 
 fn ports(spec: &Field) {
+    // The path and the value of each port so far, in all containers.
     let mut earlier: Vec<(String, Value)> = Vec::new();
+    // Kubernetes gives these warnings after all the others about ports.
     let mut name_clashes = Vec::new();
     each_container(spec, |container| {
         container.each("ports", |port| {
-            if port.has("hostIP") && !port.has("hostPort") {
-                port.warn(format_args!(
-                    "hostIP set without hostPort: {{Name:{} HostPort:0 ContainerPort:{} Protocol:{} HostIP:{}}}",
-                    port.text("name"),
-                    port.value["containerPort"],
-                    port.text("protocol"),
-                    port.text("hostIP"),
-                ));
-            }
+            host_ip_without_port(port);
             for (path, other) in &earlier {
                 if let Some(adjective) = port_clash(port.value, other) {
                     port.warn(format_args!("{adjective} port definition with {path}"));
                 }
             }
-            if let Some((first, _)) = earlier.iter().find(|(_, other)| port.has("name") && other["name"] == port.value["name"]) {
-                name_clashes.push(format!(
-                    "{}: duplicate port name {} with {first}, services and probes that select ports by name will use {first}",
-                    port.path, port.value["name"]
-                ));
-            }
+            name_clashes.extend(name_clash(port, &earlier));
             earlier.push((port.path.to_string(), port.value.clone()));
         });
     });
-    name_clashes.iter().for_each(|warning| spec.report.warn(warning));
+    for warning in name_clashes {
+        spec.report.warn(warning);
+    }
 }
 
+fn host_ip_without_port(port: &Field) {
+    if port.has("hostIP") && !port.has("hostPort") {
+        port.warn(format_args!(
+            "hostIP set without hostPort: {{Name:{} HostPort:0 ContainerPort:{} Protocol:{} HostIP:{}}}",
+            port.text("name"),
+            port.value["containerPort"],
+            port.text("protocol"),
+            port.text("hostIP"),
+        ));
+    }
+}
+
+/// The warning for a port that has the name of an earlier one.
+fn name_clash(port: &Field, earlier: &[(String, Value)]) -> Option<String> {
+    let name = port.find("name")?.value;
+    let (first, _) = earlier.iter().find(|(_, other)| other["name"] == *name)?;
+    let effect = format!("services and probes that select ports by name will use {first}");
+    Some(format!("{}: duplicate port name {name} with {first}, {effect}", port.path))
+}
+
+/// The word with which a warning describes how two ports clash, if they do.
 fn port_clash(port: &Value, other: &Value) -> Option<&'static str> {
     let same = |key: &str| port[key] == other[key];
     if !same("containerPort") || !same("protocol") {
@@ -157,7 +181,10 @@ struct File<'a> {
 impl fmt::Display for File<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.path)?;
-        self.source.iter().try_for_each(|source| write!(f, " ({source})"))
+        if let Some(source) = &self.source {
+            write!(f, " ({source})")?;
+        }
+        Ok(())
     }
 }
 
