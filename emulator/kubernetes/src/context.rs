@@ -1,4 +1,9 @@
 //! What the fakes of one cluster share.
+//!
+//! A [`Context`] gives a fake the clock, the seed, the machines, API clients, event recorders and
+//! informers. Each fake starts by calling [`Context::of_fake`] with its identity. That picks the
+//! informers that it reads from: usually the shared ones, but its own if a fault is aimed at its
+//! watches.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
@@ -27,6 +32,7 @@ pub struct Parts {
     pub transport: Transport,
     pub network: Network,
     pub distribution: Arc<dyn Distribution>,
+    /// What the scenario says of each image.
     pub images: BTreeMap<String, ImageBehaviour>,
     /// What a service account's volume holds beside the token, the namespace and the API server's
     /// authority.
@@ -37,13 +43,14 @@ pub struct Parts {
     pub restored: Arc<Restored>,
 }
 
-/// The surroundings of a fake: what all of them share, and its view of the API. Clones share both.
+/// What all fakes share, with one fake's view of the API. Clones share both.
 #[derive(Clone)]
 pub struct Context {
     shared: Arc<Shared>,
     view: View,
 }
 
+/// The part of a [`Context`] that is the same for every fake.
 pub struct Shared {
     pub clock: Clock,
     pub seed: Seed,
@@ -67,7 +74,8 @@ pub struct Shared {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum User {
     Fake,
-    /// A linked program. It counts as one even if a fake has the same service account.
+    /// A linked program. A user name counts as a program's even if a fake has the same service
+    /// account.
     Program,
 }
 
@@ -111,8 +119,8 @@ impl Context {
         self.of_fake_selecting(fake, Selectors::new())
     }
 
-    /// As [`of_fake`](Self::of_fake), for a fake that needs only what `selectors` select. Shared
-    /// informers hold more.
+    /// Like [`of_fake`](Self::of_fake), for a fake that needs only what `selectors` select. Shared
+    /// informers ignore the selectors, so the fake must still expect other objects.
     pub fn of_fake_selecting(&self, fake: &Identity, selectors: Selectors) -> Self {
         self.users.lock().entry(fake.name().to_owned()).or_insert(User::Fake);
         Self { shared: self.shared.clone(), view: self.views.open(fake, selectors) }
@@ -128,8 +136,8 @@ impl Context {
         self.users.lock().get(user) == Some(&User::Fake)
     }
 
-    /// The context for what must not fall behind with the fake that makes use of it, such as the
-    /// network.
+    /// A context that reads from the shared informers. It is for work that must not fall behind
+    /// with the fake that asks for it, such as routing a call.
     pub fn shared_view(&self) -> Self {
         Self { shared: self.shared.clone(), view: self.views.shared() }
     }
@@ -142,7 +150,8 @@ impl Context {
         &self.view.informers
     }
 
-    /// What the control plane runs now. Each host knows its own.
+    /// The distribution that the control plane runs. Each machine has its own, which can differ
+    /// during an upgrade.
     pub fn distribution(&self) -> Arc<dyn Distribution> {
         self.distribution.lock().clone()
     }
@@ -157,7 +166,7 @@ impl Context {
         &self.shared.restored
     }
 
-    /// What the scenario says of this very image, or else of every tag of it.
+    /// What the scenario says of exactly this image, or else of its repository.
     pub fn behaviour(&self, image: &str) -> Option<&Arc<ImageBehaviour>> {
         self.images.get(image).or_else(|| self.images.get(crate::spec::repository(image)))
     }
@@ -178,8 +187,8 @@ impl Context {
 
     /// Runs `task` until it ends or the cluster shuts down. A panic is recorded under `name`.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
-        // A fake's own informers stop with the last clone of its view, and its task may hold
-        // nothing but a queue.
+        // A fake's own informers stop when the last clone of its view is dropped. The task may hold
+        // no other clone, so it keeps this one until it ends.
         let view = self.view.clone();
         self.tasks.spawn(name, task.map(move |()| drop(view)))
     }

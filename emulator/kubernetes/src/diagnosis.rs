@@ -1,4 +1,8 @@
 //! Says why nodes and pods are not up, for the message of an install that is stuck.
+//!
+//! It looks where an administrator would: at a machine's power and journal, a Node's `Ready`
+//! condition, and a pod's container statuses and last log line. It names only the first few nodes
+//! and pods, and counts the rest.
 
 use std::sync::Arc;
 
@@ -20,7 +24,8 @@ pub fn explain(summary: &str, causes: &[String]) -> String {
     if causes.is_empty() { summary.to_owned() } else { format!("{summary}: {}", causes.join("; ")) }
 }
 
-/// What is wrong with the pods, and with those `machines` that should have joined the cluster by now.
+/// What is wrong with the pods, and with those `machines` that should have joined the cluster by
+/// now.
 pub fn of_nodes_and_pods<'a>(context: &Context, machines: impl IntoIterator<Item = &'a Arc<Machine>>) -> Vec<String> {
     // An installer's own view may be behind.
     let context = &context.shared_view();
@@ -32,7 +37,9 @@ pub fn of_nodes_and_pods<'a>(context: &Context, machines: impl IntoIterator<Item
 fn first_few(what: &str, mut troubles: impl Iterator<Item = String>) -> Vec<String> {
     let mut few: Vec<String> = troubles.by_ref().take(NAMED).collect();
     let more = troubles.count();
-    few.extend((more > 0).then(|| format!("and {more} more of the {what}")));
+    if more > 0 {
+        few.push(format!("and {more} more of the {what}"));
+    }
     few
 }
 
@@ -49,7 +56,7 @@ fn of_machine(context: &Context, machine: &Machine) -> Option<String> {
         Power::Off => "it is switched off".to_owned(),
         Power::Booting => "it is booting".to_owned(),
         _ if !machine.is_connected() => "it is cut off from the network".to_owned(),
-        // A kubelet that says nothing to the API says why in the journal.
+        // A kubelet that does not report to the API has usually logged why.
         _ => match ready.filter(|ready| ready.status == "False") {
             Some(ready) => ready.message.clone().unwrap_or_default(),
             None => machine.last_logged("kubelet").unwrap_or_default(),

@@ -1,4 +1,7 @@
-//! The fakes of one cluster, and the machines that come and go in it.
+//! Starts the fakes of one cluster, and adds and removes its machines.
+//!
+//! [`Kubernetes`] is what a platform holds on to. It starts the controllers and the scheduler at
+//! once, and gives each machine that is added a kubelet, which runs whenever that machine is up.
 
 use std::sync::Arc;
 

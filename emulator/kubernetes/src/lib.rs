@@ -1,14 +1,29 @@
 //! Fakes of Kubernetes: its controllers, scheduler, kubelet and container runtime, and the machines
 //! under them.
 //!
-//! Each fake is an ordinary client of an API server that somebody else brings.
-//! [`Kubernetes::start`] starts them all, with every machine off. What happens next is for a
-//! *platform* to decide: how the machines boot, what is installed, and how software is added. A
-//! platform describes its build of Kubernetes as a [`Distribution`]. The simplest one is in
-//! [`plain`].
+//! Each fake is an ordinary client of an API server that the caller provides. [`Kubernetes::start`]
+//! starts them all, with every machine off. A *platform* then decides how the machines boot, what
+//! is installed, and how software is added. A platform describes its build of Kubernetes as a
+//! [`Distribution`]. The simplest one is in [`plain`].
 //!
-//! Use this crate through `kubestage` or `kubestage-cluster`. What these pages do not show is there
-//! for the platforms to build their own fakes from, and may change in any release.
+//! The modules form layers, and each imports only from the rows above it and from those before it
+//! in its own row:
+//!
+//! | Layer | Modules |
+//! |---|---|
+//! | Basics | `version`, `well_known`, `manifest`, `pki`, `tasks` |
+//! | API clients, informers and queues | `machinery`, `pod` |
+//! | Machines | `spec` (what a scenario asks for), `host` (the running machine), `restore` (from a dump) |
+//! | What the fakes share | `context`, `routing`, `diagnosis` |
+//! | Code in containers | `container` (linked programs), `runtime` (executables), `programs` (both) |
+//! | The fakes | `controllers`, `scheduler`, `kubelet` |
+//! | Whole clusters | `kubernetes`, `plain`, `harness` (one fake alone, for tests) |
+//!
+//! The fakes say why they act in `tracing` events at level DEBUG, which a container's log never
+//! takes in.
+//!
+//! Use this crate through `kubestage` or `kubestage-cluster`. The items that these pages hide are
+//! there for the platforms to build their own fakes from, and may change in any release.
 
 mod container;
 #[doc(hidden)]

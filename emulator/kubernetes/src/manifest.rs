@@ -1,4 +1,7 @@
 //! Files of manifests, as software ships them and as users save them.
+//!
+//! A [`ManifestFile`] holds text, which is parsed only when its objects are needed. It takes what
+//! kubectl takes: one JSON document or several YAML documents, any of which may be a `List`.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -32,6 +35,7 @@ impl ManifestFile {
         let documents: Vec<Value> = match serde_json::from_str(text) {
             Ok(json) => vec![json],
             Err(_) => {
+                // Kubernetes reads YAML 1.1, in which a file mode such as `0644` is octal.
                 let options = serde_saphyr::options! { legacy_octal_numbers: true };
                 serde_saphyr::from_multiple_with_options(text, options)
                     .map_err(|error| format!("{}: {error}", self.name))?

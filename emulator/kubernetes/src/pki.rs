@@ -1,10 +1,12 @@
 //! The certificate authorities of a cluster.
 //!
-//! Certificates end up in Secrets and ConfigMaps, and so in the trace, which must replay. So each key is derived from the
-//! run's seed and from what it is for, and signatures are Ed25519, which needs no randomness. Anyone who knows the seed
-//! knows the keys: they are for the emulated network, and never for a socket of this machine.
+//! Certificates end up in Secrets and ConfigMaps, and so in the trace, which must replay. So each
+//! key is derived from the run's seed and from what it is for, and signatures are Ed25519, which
+//! needs no randomness. Anyone who knows the seed knows the keys: they are for the emulated
+//! network, and never for a socket of this machine.
 //!
-//! Every certificate is valid from 1975 to 4096, since a cluster's date may be a fixed one or today's.
+//! Every certificate is valid from 1975 to 4096, since a cluster's date may be a fixed one or
+//! today's.
 
 use std::net::IpAddr;
 
@@ -18,8 +20,8 @@ use rcgen::{
 pub const EXPIRY_YEAR: i32 = 4096;
 const START_YEAR: i32 = 1975;
 
-/// The DER that comes before an Ed25519 key's 32 bytes in PKCS#8 version 1 (RFC 8410). rcgen writes version 2 by itself,
-/// which OpenSSL does not read.
+/// The DER that comes before an Ed25519 key's 32 bytes in PKCS#8 version 1 (RFC 8410). rcgen writes
+/// version 2 by itself, which OpenSSL does not read.
 const PKCS8_PREFIX: [u8; 16] =
     [0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04, 0x20];
 
@@ -64,12 +66,14 @@ impl Authority {
         self.renew(names, 0)
     }
 
-    /// As [`Authority::issue`], with another key and serial number for each count of earlier `renewals`.
+    /// Like [`Authority::issue`], but each count of earlier `renewals` gives another key and serial
+    /// number.
     pub fn renew(&self, names: &[String], renewals: u32) -> Issued {
         let key = key(self.seed.derive(names.join(",")).derive(renewals.to_le_bytes()));
         let mut params = parameters(names.first().map_or("server", String::as_str));
         params.subject_alt_names = names.iter().filter_map(|name| alternative_name(name)).collect();
-        // Strict verifiers want both key identifiers, and rcgen writes the subject's only with this.
+        // Strict verifiers want both key identifiers, and rcgen writes the subject's only with
+        // this.
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];

@@ -1,4 +1,12 @@
-//! Calls out of a container. A Service's name leads to one of its ready endpoints.
+//! Routes the HTTP calls that containers make.
+//!
+//! A host named `NAME.NAMESPACE.svc` leads to a ready endpoint of that Service, which DNS and
+//! kube-proxy do on a real cluster. Any other host is looked up on the emulated network as it is. A
+//! machine that is cut off reaches nothing.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/proxy/endpointschangetracker.go`.
+//!
+//! Differences: the first ready address in the Endpoints takes every call.
 
 use http::{Request, Response};
 use k8s_openapi::api::core::v1::{Endpoints, Service};
@@ -9,6 +17,7 @@ use crate::context::Context;
 use crate::host::Machine;
 use crate::machinery::Key;
 
+/// Sends `request` from a container on the machine `from`.
 pub(crate) async fn call(
     context: &Context,
     from: &Machine,

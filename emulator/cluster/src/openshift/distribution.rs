@@ -117,8 +117,8 @@ impl Distribution for Build {
         is_lacking && self.release.is(Fact::RUNS_RHEL_9)
     }
 
-    fn adjust_static_pod(&self, machine: &Machine, pod: &mut Pod) -> Result<(), String> {
-        partitioning::node::adjust_static_pod(machine, pod, &self.release).map_err(|error| error.to_string())
+    fn adjust_static_pod(&self, machine: &Machine, pod: &mut Pod) -> Result<(), crate::BoxError> {
+        Ok(partitioning::node::adjust_static_pod(machine, pod, &self.release)?)
     }
 
     fn pinning(&self, machine: &Machine, pod: &Pod, container: &str) -> Pinning {

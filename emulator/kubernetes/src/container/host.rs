@@ -1,4 +1,8 @@
 //! A container's view of its machine.
+//!
+//! A linked program cannot mount the machine's disk or read its `/proc`, as the machine exists only
+//! in memory. [`Host`] gives it the same access through method calls: files, kernel parameters and
+//! the kernel's description of the hardware.
 
 use std::io;
 
@@ -9,7 +13,8 @@ use super::Container;
 use crate::Hardware;
 use crate::host::{Machine, kernel, sysctl};
 
-/// The machine under a container, as a privileged one would see it. Writes fail once the container has ended.
+/// The machine under a container, as a privileged one would see it. Writes fail once the container
+/// has ended.
 #[derive(Clone)]
 pub struct Host(Container);
 
@@ -38,7 +43,8 @@ impl Host {
         self.0.machine().system().cmdline()
     }
 
-    /// Reads a file by its absolute path. That may be one in which the kernel describes the machine, such as `/proc/cpuinfo`.
+    /// Reads a file by its absolute path. That may be one in which the kernel describes the
+    /// machine, such as `/proc/cpuinfo`.
     pub fn read_file(&self, path: &str) -> io::Result<Bytes> {
         let file = self.0.machine().file(path).map(|file| file.contents);
         file.or_else(|| self.kernel_file(path)).ok_or_else(|| not_found(path))
@@ -58,7 +64,7 @@ impl Host {
         self.0.machine().files_under(directory).into_iter().map(|(path, _)| path).collect()
     }
 
-    /// Writes a file by its absolute path. Folders need no making.
+    /// Writes a file by its absolute path. Its folder need not exist.
     pub fn write_file(&self, path: &str, contents: impl Into<Bytes>) -> io::Result<()> {
         if !path.starts_with('/') {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("{path}: not an absolute path")));

@@ -1,7 +1,10 @@
 //! Containers whose program is Rust code that is linked into this one.
 //!
-//! The kubelet asks each piece of [`Software`] whether it has a [`Program`] for an image. It calls that program at each
-//! start of a container, with a [`Container`] that gives it what a process would have: a client, files, ports and a log.
+//! The kubelet asks each piece of [`Software`] whether it has a [`Program`] for an image. It calls
+//! that program at each start of a container, with a [`Container`] that gives it what a process
+//! would have: a client, files, ports and a log. `running` holds one such start, `host` its view of
+//! the machine, and `stop` the request to end. `process` adds what code needs that was written for
+//! a process of its own, and `tracing` fills the log.
 
 mod host;
 mod process;
@@ -31,7 +34,8 @@ pub trait Software: Send + Sync {
     fn program(&self, image: &str) -> Option<Program>;
 }
 
-/// What runs in a container. The container exits with 0 when it returns `Ok`, with 1 on `Err`, and with 101 on a panic.
+/// What runs in a container. The container exits with 0 when it returns `Ok`, with 1 on `Err`, and
+/// with 101 on a panic.
 #[derive(Clone)]
 pub struct Program(Arc<dyn Fn(Container) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>);
 

@@ -1,6 +1,8 @@
-//! Lets a linked program do what ordinary operators do: find its cluster, bind ports, start children and heed SIGTERM.
+//! Lets a linked program do what ordinary operators do: find its cluster, bind ports, start
+//! children and heed SIGTERM.
 //!
-//! [`kubestage_sim::linked`] does the work. This ties it to one container: its account, its address and its stop.
+//! [`kubestage_sim::linked`] does the work. This module ties that to one container: its service
+//! account, its pod's address and its request to stop.
 
 use std::net::SocketAddr;
 
@@ -15,11 +17,13 @@ use crate::BoxError;
 impl Program {
     /// The same program, with more of what a process has in its pod:
     ///
-    /// - `Client::try_default`, of any version of kube, gives a client under the pod's service account.
-    /// - A fixed TCP port that it binds is that port of the pod, for probes, Services and webhooks. On this machine it is a
-    ///   free one on loopback. That takes the feature `interpose`.
+    /// - `Client::try_default`, of any version of kube, gives a client under the pod's service
+    ///   account.
+    /// - A fixed TCP port that it binds is that port of the pod, for probes, Services and webhooks.
+    ///   On this machine it is a free one on loopback. That takes the feature `interpose`.
     /// - While one of its children runs, cluster time goes no faster than real time.
-    /// - If it listens for SIGTERM, the pod's stop is that signal. That takes a scenario's run with no other such program.
+    /// - If it listens for SIGTERM, the pod's stop is that signal. That takes a scenario's run with
+    ///   no other such program.
     #[must_use]
     pub fn like_a_process(self) -> Self {
         Self::new(move |container| {

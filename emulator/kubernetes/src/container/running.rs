@@ -1,4 +1,9 @@
 //! One start of a container, as its program sees it.
+//!
+//! The kubelet describes the start in a [`Launch`], and [`Launch::run`] calls the program with a
+//! [`Container`]. The container holds the program's API connection and its listeners, and drops
+//! them when the program ends or is killed. So a task that outlives its container can no longer
+//! act, just as with a dead process.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -37,8 +42,7 @@ pub(crate) struct Launch {
     pub stop: Stop,
 }
 
-/// An extension of a request: it comes from the container's own kubelet, which no partition cuts
-/// off.
+/// An extension that marks a request from the container's own kubelet, which no partition cuts off.
 #[derive(Clone, Copy)]
 pub(crate) struct FromOwnNode;
 
@@ -52,8 +56,14 @@ struct Inner {
     pod_ip: String,
     client: kube::Client,
     service: ApiService,
-    /// Gone once the container has ended.
-    held: Mutex<Option<(Connection, Vec<Listener>)>>,
+    /// Taken away when the container ends.
+    held: Mutex<Option<Held>>,
+}
+
+/// What works only for as long as the container runs.
+struct Held {
+    connection: Connection,
+    listeners: Vec<Listener>,
 }
 
 /// Ends a container when dropped, which also happens when its task is aborted.
@@ -86,7 +96,7 @@ impl Launch {
         let span = super::tracing::span(&log, &source);
         let client = connection.client();
         let service = connection.service();
-        let held = Mutex::new(Some((connection, Vec::new())));
+        let held = Mutex::new(Some(Held { connection, listeners: Vec::new() }));
         let running = Running(Container(Arc::new(Inner {
             pod_ip: self.pod_ip.to_string(),
             launch: self,
@@ -105,7 +115,8 @@ impl Launch {
                     Ending::with_code(1)
                 }
                 Err(panic) => {
-                    log.write(&format!("panicked: {}", tasks.record_panic(source, &*panic)));
+                    let message = tasks.record_panic(source, &*panic);
+                    log.write(&format!("panicked: {message}"));
                     Ending::with_code(101)
                 }
             },
@@ -131,7 +142,7 @@ impl Container {
     pub fn kubeconfig(&self) -> std::io::Result<String> {
         self.context().note_program(&self.0.launch.identity());
         match &*self.0.held.lock() {
-            Some((connection, _)) => connection.kubeconfig(),
+            Some(held) => held.connection.kubeconfig(),
             None => Err(std::io::Error::other("the container has ended")),
         }
     }
@@ -237,8 +248,8 @@ impl Container {
                 answer.map(|response| response.map(Body::new)).map_err(Into::<BoxError>::into)
             }
         });
-        if let Some((_, listeners)) = &mut *self.0.held.lock() {
-            listeners.push(self.context().network.listen(address, HttpService::new(served)));
+        if let Some(held) = &mut *self.0.held.lock() {
+            held.listeners.push(self.context().network.listen(address, HttpService::new(served)));
         }
     }
 
@@ -246,6 +257,8 @@ impl Container {
     /// dialled.
     pub async fn call(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         if !self.is_running() {
+            // A dead process makes no progress. An error would let a task that outlived it spin on
+            // retries.
             std::future::pending::<()>().await;
         }
         crate::routing::call(self.context(), self.machine(), request).await

@@ -1,4 +1,9 @@
 //! How a container's program is asked to end, and how it has ended.
+//!
+//! A stop has two steps: the kubelet asks, and after the `preStop` hook comes the signal. A program
+//! that waits for the signal gets its grace period, and any other is simply dropped. A linked
+//! program can also get a real SIGTERM, but only if no other code in this process would hear that
+//! too.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -11,21 +16,24 @@ use crate::host::Log;
 const NO_SIGNAL: &str = "kubestage: this container is stopped without SIGTERM, which would reach all the code in this \
     process; wait for `container.terminated()`, or run it as a `program`";
 
-/// The request to stop one start of a container. The kubelet asks, the `preStop` hook runs, and then comes the signal.
+/// The request to stop one start of a container. Clones share it.
 #[derive(Clone, Default)]
 pub(crate) struct Stop {
     asked: CancellationToken,
     signalled: CancellationToken,
+    /// Whether the program waits for the signal, and so ends by itself.
     heeded: Arc<AtomicBool>,
-    /// Whether it was given its grace period for the sake of the real signal.
+    /// Whether the program has been given its grace period because it is to get the real SIGTERM.
     is_owed_signal: Arc<AtomicBool>,
-    /// Set for a linked program that may listen for the real signal, with the log that is told if it cannot have that.
+    /// Set for a linked program that may listen for the real SIGTERM. The log is told if it cannot
+    /// have that.
     signal_offer: Arc<OnceLock<Log>>,
 }
 
 impl Stop {
     pub fn ask(&self) {
-        if let Some(log) = self.signal_offer.get().filter(|_| !self.asked.is_cancelled()) {
+        let is_first_request = !self.asked.is_cancelled();
+        if is_first_request && let Some(log) = self.signal_offer.get() {
             match linked::termination() {
                 Termination::Deliverable => self.is_owed_signal.store(true, Ordering::Relaxed),
                 Termination::Shared if !self.is_heeded() => log.write(NO_SIGNAL),
@@ -41,15 +49,20 @@ impl Stop {
 
     pub fn signal(&self) {
         self.signalled.cancel();
-        // Another program may have started during the `preStop` hook.
-        if let Some(log) = self.signal_offer.get().filter(|_| self.is_owed_signal.load(Ordering::Relaxed))
-            && !linked::terminate()
+        if self.is_owed_signal.load(Ordering::Relaxed)
+            && let Some(log) = self.signal_offer.get()
         {
-            log.write(NO_SIGNAL);
+            // This can fail after all, as another program may have started during the `preStop`
+            // hook.
+            let is_delivered = linked::terminate();
+            if !is_delivered {
+                log.write(NO_SIGNAL);
+            }
         }
     }
 
-    /// Says that the program is to get a real SIGTERM, if it listens for one and nobody else would get it.
+    /// Says that the program is to get a real SIGTERM, if it listens for one and nobody else would
+    /// get it.
     pub fn offer_signal(&self, log: Log) {
         self.signal_offer.get_or_init(|| log);
     }
@@ -72,10 +85,10 @@ impl Stop {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ending {
     pub code: i32,
-    /// Where the code alone does not tell.
+    /// The reason for its status, where the exit code alone does not tell.
     pub reason: Option<&'static str>,
     pub message: Option<String>,
-    /// An injected fault killed it, so it is not the program's doing.
+    /// Whether an injected fault killed the program, in which case this is no crash of its own.
     pub by_fault: bool,
 }
 

@@ -1,4 +1,8 @@
 //! Turns the `tracing` events of a program into its container's log.
+//!
+//! A program runs inside a span that carries its container's log. The layer [`ContainerLogs`]
+//! writes an event to that log if it happens inside the span, at level INFO or above. The fakes'
+//! own events are at level DEBUG, so they stay out of the log.
 
 use std::cell::Cell;
 use std::fmt::{self, Write};
@@ -12,7 +16,8 @@ use tracing_subscriber::registry::LookupSpan;
 use crate::host::Log;
 
 thread_local! {
-    /// The log of the span being made. A span's fields could only carry it by way of a global table.
+    /// Hands the log from [`span`] to the layer while the span is made. A span's fields cannot hold
+    /// such a value.
     static OPENING: Cell<Option<Log>> = const { Cell::new(None) };
 }
 
@@ -24,7 +29,8 @@ pub(super) fn span(log: &Log, container: &str) -> Span {
     span
 }
 
-/// A `tracing` layer that writes each event at level INFO or above to the log of the container that it came from.
+/// A `tracing` layer that writes each event at level INFO or above to the log of the container that
+/// it came from.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct ContainerLogs;

@@ -120,6 +120,7 @@ async fn request_token(controller: &Controller, secret: &Secret, account: &Servi
     struct Answer {
         status: Status,
     }
+
     #[derive(Deserialize)]
     struct Status {
         token: String,

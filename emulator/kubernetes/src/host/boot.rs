@@ -1,4 +1,9 @@
 //! What the kernel makes of its hardware and its command line.
+//!
+//! [`System::start`] reads the kernel arguments that Kubernetes and tuning care about: those that
+//! take CPUs offline or isolate them, reserve hugepages, and choose the version of cgroups. It
+//! ignores any other argument and any value that it cannot read. The platform then starts the
+//! units, which may change the [`System`] further.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +31,7 @@ const KERNEL_MEMORY: i64 = 512 << 20;
 pub struct NumaMemory {
     /// Hugepages included.
     pub bytes: i64,
-    /// How many of each of [`HUGEPAGE_SIZES`].
+    /// How many pages there are of each of [`HUGEPAGE_SIZES`].
     pub pages: [i64; HUGEPAGE_SIZES.len()],
 }
 
@@ -35,11 +40,13 @@ impl NumaMemory {
         self.pages.iter().zip(HUGEPAGE_SIZES).map(|(count, (_, size))| count * size).sum()
     }
 
-    /// Sets the number of pages of one size, as far as memory allows, and says whether it did.
+    /// Sets the number of pages of one size, as far as memory allows. Returns whether it has
+    /// reached `count`.
     pub fn set_pages(&mut self, size: usize, count: i64) -> bool {
+        let (_, page_bytes) = HUGEPAGE_SIZES[size];
         self.pages[size] = 0;
-        self.pages[size] =
-            count.clamp(0, (self.bytes - KERNEL_MEMORY - self.hugepage_bytes()) / HUGEPAGE_SIZES[size].1);
+        let free_bytes = self.bytes - KERNEL_MEMORY - self.hugepage_bytes();
+        self.pages[size] = count.clamp(0, free_bytes / page_bytes);
         self.pages[size] == count
     }
 }
@@ -48,12 +55,12 @@ impl NumaMemory {
 #[derive(Clone, Debug)]
 pub struct System {
     pub deployment: Deployment,
-    /// That of the deployment.
+    /// The image of `deployment`.
     pub os: Os,
     pub architecture: Architecture,
     pub boot_id: String,
     pub online: CpuSet,
-    /// From `isolcpus`.
+    /// The CPUs that `isolcpus` names.
     pub isolated: CpuSet,
     /// The CPUs that PID 1 may run on.
     pub init_affinity: CpuSet,
@@ -61,6 +68,7 @@ pub struct System {
     pub cpusets: Cpusets,
     /// Why each failed unit failed.
     pub failed_units: BTreeMap<String, String>,
+    /// The enabled units whose effect is not emulated.
     pub unmodelled_units: Vec<String>,
 }
 
@@ -116,7 +124,8 @@ impl System {
         self.deployment.kernel_type == "realtime"
     }
 
-    /// The sizes of hugepages that this kernel has: the place of each in [`HUGEPAGE_SIZES`], its name and its bytes.
+    /// The sizes of hugepages that this kernel has: the place of each in [`HUGEPAGE_SIZES`], its
+    /// name and its bytes.
     pub fn hugepage_sizes(&self) -> impl Iterator<Item = (usize, &'static str, i64)> + use<> {
         offered_sizes(self.architecture, &self.deployment)
     }
@@ -127,6 +136,7 @@ impl System {
         format!("BOOT_IMAGE=/vmlinuz-{} root=LABEL=root rw{arguments}", self.kernel_release())
     }
 
+    /// The layout of the CPUs that are online.
     pub fn layout(&self, hardware: &Hardware) -> Layout {
         Layout::of(hardware).keep_only(&self.online)
     }
@@ -137,7 +147,8 @@ impl System {
     }
 }
 
-/// The CPUs of `isolcpus=[FLAG,...]LIST`, and whether they leave the scheduler's domains.
+/// The CPUs of `isolcpus=[FLAG,...]LIST`, and whether they leave the scheduler's domains. A list
+/// that cannot be read isolates no CPU.
 fn isolcpus(value: &str) -> (CpuSet, bool) {
     let (flags, list) = value.split_at(value.find(|c: char| c.is_ascii_digit()).unwrap_or(value.len()));
     (list.parse().unwrap_or_default(), flags.is_empty() || flags.contains("domain"))
@@ -147,7 +158,8 @@ fn has_large_pages(architecture: Architecture, deployment: &Deployment) -> bool 
     architecture == Architecture::Arm64 && deployment.kernel_type == "64k-pages"
 }
 
-/// The default size comes first. Source: `Documentation/arch/arm64/hugetlbpage.rst` of Linux.
+/// The sizes of hugepages that a kernel has, with the default first. Source:
+/// `Documentation/arch/arm64/hugetlbpage.rst` of Linux.
 fn offered_sizes(
     architecture: Architecture,
     deployment: &Deployment,
@@ -170,7 +182,10 @@ fn parse_size(text: &str) -> Option<i64> {
     number.parse::<i64>().ok()?.checked_mul(1 << shift)
 }
 
-/// Each `hugepages=` belongs to the size named before it, or else to the default size. The first for a size holds.
+/// The memory of each NUMA node, with the hugepages that the kernel arguments reserve.
+///
+/// Each `hugepages=` belongs to the size that is named before it, or else to the default size. Only
+/// the first for a size counts.
 fn boot_memory(hardware: &Hardware, deployment: &Deployment) -> Vec<NumaMemory> {
     let nodes = i64::from(hardware.numa_nodes);
     let empty = NumaMemory { bytes: hardware.memory.signed() / nodes, pages: Default::default() };
@@ -183,19 +198,26 @@ fn boot_memory(hardware: &Hardware, deployment: &Deployment) -> Vec<NumaMemory> 
     for (name, value) in deployment.kernel_arguments.iter().filter_map(|word| word.split_once('=')) {
         match (name, size) {
             ("hugepagesz" | "default_hugepagesz", _) => size = page_size(value),
-            ("hugepages", Some(size)) if !std::mem::replace(&mut settled[size], true) => {
+            ("hugepages", Some(size)) if !settled[size] => {
+                settled[size] = true;
                 for (id, node) in (0..).zip(&mut memory) {
-                    let count = match value.parse::<u32>().map(i64::from) {
-                        Ok(total) => Some(total / nodes + i64::from(id < total % nodes)),
-                        Err(_) => value.split(',').find_map(|pair| pair.strip_prefix(&format!("{id}:"))?.parse().ok()),
-                    };
-                    node.set_pages(size, count.unwrap_or_default());
+                    node.set_pages(size, pages_on_node(value, id, nodes));
                 }
             }
             _ => {}
         }
     }
     memory
+}
+
+/// How many pages `hugepages=VALUE` gives to NUMA node `id` of `nodes`. The value is a total to
+/// share out, or a list such as `0:4,1:2`.
+fn pages_on_node(value: &str, id: i64, nodes: i64) -> i64 {
+    if let Ok(total) = value.parse::<u32>().map(i64::from) {
+        return total / nodes + i64::from(id < total % nodes);
+    }
+    let prefix = format!("{id}:");
+    value.split(',').find_map(|pair| pair.strip_prefix(&prefix)?.parse().ok()).unwrap_or(0)
 }
 
 #[cfg(test)]

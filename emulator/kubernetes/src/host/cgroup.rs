@@ -1,4 +1,9 @@
-//! The cpuset controller's tree, and where the container runtime puts containers in it.
+//! The tree of the kernel's cpuset controller, and where the container runtime puts containers in
+//! it.
+//!
+//! On cgroup v1, the kernel refuses a group any CPU that its parent lacks. On v2 it accepts the
+//! write, and the group gets those of the CPUs that its parent has. That difference decides whether
+//! a container can start on a machine whose system groups are held to a few CPUs.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +22,17 @@ pub enum Refusal {
     EmptyWithTasks,
 }
 
-/// The lasting cpusets, by path. The root is `/`. A group that is not listed has its parent's CPUs.
+/// The runtime cannot give a container's group its CPUs. The words are runc's.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("failed to write \"{cpus}\": write /sys/fs/cgroup/cpuset{path}/cpuset.cpus: {refusal}")]
+pub struct PlacementError {
+    cpus: CpuSet,
+    path: String,
+    refusal: Refusal,
+}
+
+/// The system's own cpusets, by path. Those of containers are not kept. The root is `/`. A group
+/// that is not listed has its parent's CPUs.
 #[derive(Clone, Debug)]
 pub struct Cpusets {
     pub mode: CgroupMode,
@@ -33,31 +48,31 @@ impl Cpusets {
 
     /// Writes `cpuset.cpus` of a group, which is made if it is missing.
     pub fn write(&mut self, path: &str, cpus: &CpuSet) -> Result<(), Refusal> {
-        let effective = self.judge(path, cpus)?;
+        let effective = self.effective_cpus(path, cpus)?;
         self.groups.insert(path.to_owned(), effective);
         Ok(())
     }
 
-    /// Makes a container's group at `scope`, and gives its path and the CPUs it gets. A runtime that `nests` builds
-    /// cgroup v1 paths beneath the group of PID 1. The error is the runtime's.
-    pub fn place(&self, scope: &str, cpus: Option<&CpuSet>, nests: bool) -> Result<(String, CpuSet), String> {
+    /// Makes a container's group at `scope`, and gives its path and the CPUs it gets. A runtime
+    /// that `nests` builds cgroup v1 paths beneath the group of PID 1.
+    pub fn place(&self, scope: &str, cpus: Option<&CpuSet>, nests: bool) -> Result<(String, CpuSet), PlacementError> {
         let base = if nests && self.mode == CgroupMode::V1 { self.init.trim_end_matches('/') } else { "" };
         let path = format!("{base}/{scope}");
         let Some(cpus) = cpus else { return Ok((path.clone(), self.inherited(&path).clone())) };
-        match self.judge(&path, cpus) {
+        match self.effective_cpus(&path, cpus) {
             Ok(effective) => Ok((path, effective)),
-            Err(refusal) => {
-                Err(format!("failed to write \"{cpus}\": write /sys/fs/cgroup/cpuset{path}/cpuset.cpus: {refusal}"))
-            }
+            Err(refusal) => Err(PlacementError { cpus: cpus.clone(), path, refusal }),
         }
     }
 
+    /// The CPUs of the nearest listed group above `path`.
     fn inherited(&self, path: &str) -> &CpuSet {
         let mut ancestors = path.rmatch_indices('/').map(|(end, _)| &path[..end]);
         ancestors.find_map(|ancestor| self.groups.get(ancestor)).unwrap_or(&self.groups["/"])
     }
 
-    fn judge(&self, path: &str, cpus: &CpuSet) -> Result<CpuSet, Refusal> {
+    /// The CPUs that the group at `path` gets if `cpus` is written to it.
+    fn effective_cpus(&self, path: &str, cpus: &CpuSet) -> Result<CpuSet, Refusal> {
         let allowed = self.inherited(path);
         if self.mode == CgroupMode::V2 {
             let clipped = cpus.intersection(allowed);
@@ -105,7 +120,7 @@ mod tests {
     fn only_a_nesting_runtime_on_v1_is_held_to_the_cpus_of_pid_1() {
         let place = |mode, nests| tuned(mode).place("kubepods.slice/c.scope", Some(&set("0-3")), nests);
         assert_eq!(
-            place(CgroupMode::V1, true).unwrap_err(),
+            place(CgroupMode::V1, true).unwrap_err().to_string(),
             "failed to write \"0-3\": write /sys/fs/cgroup/cpuset/system.slice/kubepods.slice/c.scope/cpuset.cpus: \
              permission denied"
         );

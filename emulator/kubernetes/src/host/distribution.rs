@@ -1,7 +1,7 @@
 //! What a platform tells the fakes about its build of Kubernetes and about its operating system.
 //!
-//! The control plane has one [`Distribution`] at a time, and so has each machine. They differ
-//! during an upgrade.
+//! The fakes know no platform by name. Wherever platforms differ, they ask a [`Distribution`]. The
+//! control plane has one at a time, and so has each machine. The two differ during an upgrade.
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -10,9 +10,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kubestage_node_types::CpuSet;
 use kubestage_node_types::kubelet::KubeletConfiguration;
 
-use crate::host::{BootDisk, Machine, System};
+use super::{BootDisk, CgroupMode, Machine, System};
 use crate::version::Version;
-use crate::{CgroupMode, Role};
+use crate::{BoxError, Role};
 
 /// One release of a platform.
 pub trait Distribution: Debug + Send + Sync {
@@ -31,7 +31,7 @@ pub trait Distribution: Debug + Send + Sync {
     /// What its machines boot.
     fn os(&self) -> Os;
 
-    /// The labels that a node registers with, beside those that every kubelet sets.
+    /// The labels that a node registers with, besides those that every kubelet sets.
     fn node_labels(&self, role: Role) -> Vec<(&'static str, &'static str)>;
 
     /// The keys of the `NoSchedule` taints that a master registers with.
@@ -51,9 +51,9 @@ pub trait Distribution: Debug + Send + Sync {
         false
     }
 
-    /// Changes a static pod as its kubelet does on reading the file. The error is why it does not
-    /// run the pod.
-    fn adjust_static_pod(&self, _machine: &Machine, _pod: &mut Pod) -> Result<(), String> {
+    /// Changes a static pod as the kubelet does when it reads the file. After an error the kubelet
+    /// does not run the pod.
+    fn adjust_static_pod(&self, _machine: &Machine, _pod: &mut Pod) -> Result<(), BoxError> {
         Ok(())
     }
 
@@ -70,7 +70,7 @@ pub const KUBELET_UNIT: &str = "kubelet.service";
 pub struct Pinning {
     pub cpus: Option<CpuSet>,
     pub cpu_shares: Option<i64>,
-    /// In thousandths of a CPU.
+    /// The CPU limit, in thousandths of a CPU.
     pub cpu_limit: Option<i64>,
 }
 
@@ -93,19 +93,19 @@ impl Flaw {
 /// An operating system's image.
 #[derive(Clone, Debug)]
 pub struct Os {
-    /// As a Node's status shows it.
+    /// The name that a Node's status shows.
     pub name: String,
     /// What `uname -r` prints, up to the architecture.
     pub kernel: &'static str,
     pub realtime_kernel: &'static str,
-    /// Unless a kernel argument says otherwise.
+    /// The mode that it boots in, unless a kernel argument says otherwise.
     pub cgroup_mode: CgroupMode,
     /// The path of the kubelet's configuration.
     pub kubelet_config: &'static str,
-    /// Unless that configuration says otherwise.
+    /// The most pods on a node, unless the kubelet's configuration says otherwise.
     pub max_pods: i32,
-    /// Where a pod of the network must put its configuration after each boot. Without it, the image
-    /// brings a network.
+    /// Where the network's pod must put its configuration after each boot. `None` means that the
+    /// image brings a network.
     pub cni_directory: Option<&'static str>,
 }
 
@@ -113,8 +113,8 @@ pub struct Os {
 #[derive(Default)]
 pub struct KubeletSetup {
     pub config: KubeletConfiguration,
-    /// With it, the reserved CPUs are kept for the platform's own pods, which ask for this resource
-    /// in place of `cpu`.
+    /// If this is set, the reserved CPUs are kept for the platform's own pods, which ask for this
+    /// resource in place of `cpu`.
     pub management_resource: Option<&'static str>,
     /// Whether the CPU manager may align by cache, though that option is not past alpha.
     pub allows_alignment_by_cache: bool,

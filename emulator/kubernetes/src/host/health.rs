@@ -1,8 +1,13 @@
 //! Whether a component's program stays up.
+//!
+//! The kubelet notes each start and each crash of a container that has a program. The framework
+//! reads these notes to fail a run whose program keeps crashing, and shows the last lines that the
+//! program logged.
 
 use std::time::Duration;
 
-/// The starts and ends of one program: a container of a pod, or a process beside the cluster. Times are cluster time.
+/// The starts and ends of one program: a container of a pod, or a process beside the cluster. Times
+/// are cluster time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ProgramHealth {
@@ -12,11 +17,11 @@ pub struct ProgramHealth {
     pub image: String,
     /// What to call it, such as `container manager of pod shop/operator-7d9`.
     pub name: String,
-    /// When its present start was, if it runs.
+    /// When it last started, if it is running.
     pub up_since: Option<Duration>,
     /// How often it has ended when it was meant to go on. Faults and reboots do not count.
     pub crashes: u32,
-    /// The time and the exit code of the last of those.
+    /// The time and the exit code of the last crash.
     pub last_crash: Option<(Duration, i32)>,
     /// The end of its log at that crash.
     pub last_lines: Vec<String>,

@@ -1,4 +1,8 @@
 //! The files that an emulated machine's kernel shows under `/proc` and `/sys`.
+//!
+//! They are worked out on demand from the hardware and the booted [`System`], and are never stored
+//! on the machine's disk. They cover what tuning software reads: CPUs and their topology, NUMA
+//! nodes, hugepages, the command line and the kernel's parameters.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +12,7 @@ use super::{CgroupMode, Layout, System};
 use crate::Hardware;
 
 const CPUS: &str = "/sys/devices/system/cpu";
+/// The highest frequency of every CPU.
 const TOP_KILOHERTZ: u32 = 3_500_000;
 const NUMA_NODES: &str = "/sys/devices/system/node";
 
@@ -18,7 +23,7 @@ pub(crate) fn files(hostname: &str, hardware: &Hardware, system: &System) -> BTr
     files
 }
 
-/// Those of [`files`] that describe the machine, which leaves out the kernel's parameters.
+/// The files that describe the machine. They are all of [`files`] but the kernel's parameters.
 pub(crate) fn descriptions(hostname: &str, hardware: &Hardware, system: &System) -> BTreeMap<String, String> {
     let mut files = hardware.processor_files(&system.online);
     let mut add = |path: &str, contents: &dyn std::fmt::Display| drop(files.insert(path.into(), contents.to_string()));

@@ -1,4 +1,7 @@
 //! The logs of containers and the journals of hosts.
+//!
+//! A [`Log`] keeps its latest lines in memory, each with the cluster's time. Every write is
+//! announced as a [`Change`], so a check that waits for a line need not poll.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
@@ -9,7 +12,7 @@ use parking_lot::Mutex;
 use super::Change;
 use super::machines::Hub;
 
-/// Older lines rotate away, beyond either limit.
+/// The oldest lines are dropped once a log exceeds either limit.
 const KEPT_LINES: usize = 10_000;
 const KEPT_BYTES: usize = 4 << 20;
 
@@ -59,7 +62,9 @@ impl Log {
                 state.lines.push_back(LogLine { time, text: line.to_owned() });
             }
             while state.lines.len() > KEPT_LINES || (state.bytes > KEPT_BYTES && state.lines.len() > 1) {
-                state.bytes -= state.lines.pop_front().map_or(0, |line| line.text.len());
+                if let Some(oldest) = state.lines.pop_front() {
+                    state.bytes -= oldest.text.len();
+                }
             }
         }
         hub.announce(&self.0.change);

@@ -1,4 +1,9 @@
 //! One machine: its disk, its power and its journal.
+//!
+//! The disk is a map of files in memory. A boot takes the hardware's boot time, and then
+//! [`Machine::finish_boot`] clears the volatile files, builds the [`System`] from the staged
+//! deployment, starts the units and applies `sysctl.d`. The kubelet and the platform's daemons
+//! follow the machine through watch channels for its power, its connection and its disk.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
@@ -17,7 +22,7 @@ use crate::tasks::TaskGuard;
 use crate::{ByteSize, Distribution, Hardware, NodeGroup, Role};
 
 pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
-/// What does not outlast a boot, beside the network's configuration.
+/// The directories that a boot empties, besides that of the network's configuration.
 const VOLATILE: [&str; 4] = ["/proc", "/run", "/sys", "/tmp"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +70,7 @@ pub struct Machine {
     pub group: Arc<NodeGroup>,
     pub hardware: Hardware,
     pub(super) journal: Log,
-    /// Only of a machine that comes from a dump.
+    /// Set only for a machine that comes from a dump.
     pub(super) past: OnceLock<Past>,
     hub: Weak<Hub>,
     state: Mutex<State>,
@@ -86,6 +91,7 @@ struct State {
     /// several.
     interruptions: Vec<String>,
     reboot_cause: Option<String>,
+    /// The boot that is under way. Dropping it cuts that boot short.
     booting: Option<TaskGuard>,
     has_left: bool,
 }
@@ -138,9 +144,8 @@ impl Machine {
             state.files.extend(new.files);
             state.disabled_units = new.disabled_units;
             state.enabled_units.retain(|name| !old.units.contains_key(name));
-            state
-                .enabled_units
-                .extend(new.units.into_iter().filter_map(|(name, is_enabled)| is_enabled.then_some(name)));
+            let enabled = new.units.into_iter().filter(|(_, is_enabled)| *is_enabled);
+            state.enabled_units.extend(enabled.map(|(name, _)| name));
         });
     }
 
@@ -148,7 +153,7 @@ impl Machine {
         self.state.lock().files.get(path).cloned()
     }
 
-    /// In path order.
+    /// The files anywhere under `directory`, in path order.
     pub fn files_under(&self, directory: &str) -> Vec<(String, File)> {
         under(&self.state.lock().files, directory).map(|(path, file)| (path.clone(), file.clone())).collect()
     }
@@ -176,7 +181,8 @@ impl Machine {
     }
 
     pub fn set_sysctl(&self, name: &str, value: &str) {
-        if self.state.lock().sysctls.insert(name.to_owned(), value.to_owned()).as_deref() != Some(value) {
+        let earlier = self.state.lock().sysctls.insert(name.to_owned(), value.to_owned());
+        if earlier.as_deref() != Some(value) {
             self.disk_changes.send_replace(());
             self.changed();
         }
@@ -187,7 +193,7 @@ impl Machine {
         self.state.lock().staged = deployment;
     }
 
-    /// What the last boot made; its `deployment` is the one that runs.
+    /// What the last boot made. Its `deployment` is the one that runs.
     pub fn system(&self) -> Arc<System> {
         self.state.lock().system.clone()
     }
@@ -224,6 +230,7 @@ impl Machine {
     }
 
     pub fn power_off(&self) {
+        tracing::debug!(node = %self.name, "switching the machine off");
         self.state.lock().booting = None;
         self.log("kernel", "Power down");
         self.set_power(Power::Off);
@@ -238,7 +245,13 @@ impl Machine {
     /// Stops everything that runs on it, and starts to boot. `cause` shows once that boot has
     /// finished.
     pub fn reboot(self: &Arc<Self>, cause: &str) {
-        let Some(hub) = self.hub.upgrade().filter(|_| !self.state.lock().has_left) else { return };
+        let Some(hub) = self.hub.upgrade() else { return };
+        if self.state.lock().has_left {
+            return;
+        }
+        if self.boots() > 0 {
+            tracing::debug!(node = %self.name, cause, "rebooting the machine");
+        }
         self.state.lock().interruptions.push(cause.lines().collect::<Vec<_>>().join(" "));
         if self.power() == Power::Running {
             self.log("systemd", "System is rebooting.");
@@ -255,39 +268,28 @@ impl Machine {
         self.set_power(Power::Booting);
     }
 
+    /// Ends a boot: the staged deployment becomes the running system.
     pub(super) fn finish_boot(&self, boot_id: String) {
-        let mut unknown_sysctls = Vec::new();
-        let system = {
-            let state = &mut *self.state.lock();
-            let mut system = System::start(&self.hardware, state.staged.clone(), boot_id);
-            let volatile: Vec<&str> = VOLATILE.into_iter().chain(system.os.cni_directory).collect();
-            state.files.retain(|path, _| !volatile.iter().any(|directory| is_under(path, directory)));
-            let disk = BootDisk {
-                files: &state.files,
-                enabled_units: &state.enabled_units,
-                disabled_units: &state.disabled_units,
-            };
-            state.staged.distribution.start_units(&mut system, disk);
-            if let Some(past) = self.past.get() {
-                past.excuse_failures(&mut system);
-            }
-            let in_folder = under(&state.files, "/etc/sysctl.d").filter(|(path, _)| path.ends_with(".conf"));
-            let settings = in_folder.map(|(_, file)| file).chain(state.files.get("/etc/sysctl.conf"));
-            state.sysctls.clear();
-            for (name, value) in settings.flat_map(|file| sysctl::parse(&file.text())) {
-                if system.has_sysctl(&name) {
-                    state.sysctls.insert(name, value);
-                } else {
-                    unknown_sysctls.push((name, value));
-                }
-            }
-            let mut causes = std::mem::take(&mut state.interruptions);
-            causes.dedup();
-            state.reboot_cause = (state.boots > 0).then(|| causes.join("; then "));
-            state.boots += 1;
-            state.system = Arc::new(system);
-            state.system.clone()
-        };
+        let mut state = self.state.lock();
+        let mut system = System::start(&self.hardware, state.staged.clone(), boot_id);
+        state.clear_volatile_files(&system);
+        state.staged.distribution.start_units(&mut system, state.disk());
+        if let Some(past) = self.past.get() {
+            past.excuse_failures(&mut system);
+        }
+        let unknown_sysctls = state.apply_sysctl_files(&system);
+        state.count_boot();
+        let system = Arc::new(system);
+        state.system = system.clone();
+        // Whoever follows the journal or the power may read this machine.
+        drop(state);
+
+        tracing::debug!(node = %self.name, failed_units = ?system.failed_units, "the machine has booted");
+        self.log_boot(&system, unknown_sysctls);
+        self.set_power(Power::Running);
+    }
+
+    fn log_boot(&self, system: &System, unknown_sysctls: Vec<(String, String)>) {
         self.log("kernel", &format!("Command line: {}", system.cmdline()));
         for (name, value) in unknown_sysctls {
             let path = name.replace('.', "/");
@@ -302,7 +304,6 @@ impl Machine {
         for unit in &system.unmodelled_units {
             self.log("kubestage", &format!("{unit} is not modelled, and has no effect"));
         }
-        self.set_power(Power::Running);
     }
 
     pub fn is_connected(&self) -> bool {
@@ -406,6 +407,44 @@ impl Machine {
         if let Some(hub) = self.hub.upgrade() {
             hub.announce(&Change::Host { node: self.name.clone() });
         }
+    }
+}
+
+impl State {
+    fn clear_volatile_files(&mut self, system: &System) {
+        let volatile: Vec<&str> = VOLATILE.into_iter().chain(system.os.cni_directory).collect();
+        self.files.retain(|path, _| !volatile.iter().any(|directory| is_under(path, directory)));
+    }
+
+    fn disk(&self) -> BootDisk<'_> {
+        BootDisk { files: &self.files, enabled_units: &self.enabled_units, disabled_units: &self.disabled_units }
+    }
+
+    /// Sets the kernel's parameters as systemd-sysctl does. Returns the settings of those that the
+    /// kernel lacks.
+    fn apply_sysctl_files(&mut self, system: &System) -> Vec<(String, String)> {
+        let in_folder = under(&self.files, "/etc/sysctl.d").filter(|(path, _)| path.ends_with(".conf"));
+        let files = in_folder.map(|(_, file)| file).chain(self.files.get("/etc/sysctl.conf"));
+        let mut unknown = Vec::new();
+        self.sysctls.clear();
+        for (name, value) in files.flat_map(|file| sysctl::parse(&file.text())) {
+            if system.has_sysctl(&name) {
+                self.sysctls.insert(name, value);
+            } else {
+                unknown.push((name, value));
+            }
+        }
+        unknown
+    }
+
+    /// Counts a boot that has finished, and notes its causes unless it is the first.
+    fn count_boot(&mut self) {
+        let mut causes = std::mem::take(&mut self.interruptions);
+        causes.dedup();
+        if self.boots > 0 {
+            self.reboot_cause = Some(causes.join("; then "));
+        }
+        self.boots += 1;
     }
 }
 

@@ -1,4 +1,8 @@
-//! All the machines of a cluster: the one port beside the API.
+//! All the machines of a cluster, and what the kubelets have recorded of their pods.
+//!
+//! [`Machines`] is the only way to a cluster besides its API. Tests and steps use it for power,
+//! host state and logs. The kubelets write each pod's logs and resources here, and every change is
+//! announced to the subscribers at once.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
@@ -49,6 +53,7 @@ pub struct Subscription {
 #[derive(Clone)]
 pub struct Machines(Arc<Hub>);
 
+/// What [`Machines`] shares with each machine and each log.
 pub(super) struct Hub {
     pub clock: Clock,
     pub seed: Seed,
@@ -63,13 +68,15 @@ pub(super) struct Hub {
 struct Roster {
     /// In the order in which they were added.
     nodes: Vec<Arc<Machine>>,
-    /// The standalone machine too.
+    /// This also has the standalone machine.
     by_name: HashMap<String, Arc<Machine>>,
     namer: Namer,
-    /// How many there have ever been. Addresses are never used twice.
+    /// How many machines have ever been added. It gives the next one's address, so no address is
+    /// used twice.
     added: u32,
 }
 
+/// What is kept of the latest pod of one name.
 #[derive(Default)]
 struct PodRecord {
     uid: String,
@@ -81,15 +88,21 @@ struct ContainerLog {
     name: String,
     current: Log,
     previous: Option<Log>,
-    /// Only if it has a program.
+    /// Set only for a container that has a program.
     health: Option<Box<ProgramHealth>>,
 }
 
 impl Hub {
     pub fn announce(&self, change: &Change) {
-        let mut live = Vec::new();
-        self.callbacks.lock().retain(|callback| callback.upgrade().map(|callback| live.push(callback)).is_some());
-        live.iter().for_each(|callback| callback(change));
+        let live: Vec<_> = {
+            let mut callbacks = self.callbacks.lock();
+            callbacks.retain(|callback| callback.strong_count() > 0);
+            callbacks.iter().filter_map(Weak::upgrade).collect()
+        };
+        // The lock is released first, as a callback may subscribe or cause another change.
+        for callback in &live {
+            callback(change);
+        }
     }
 }
 
@@ -187,7 +200,7 @@ impl Machines {
         self.reboot_because(node, "the test asked for it")
     }
 
-    /// As [`reboot`](Self::reboot), with the text that [`HostState::reboot_cause`] is to show.
+    /// Like [`reboot`](Self::reboot), with the text that [`HostState::reboot_cause`] is to show.
     pub fn reboot_because(&self, node: &str, cause: &str) -> Result<(), UnknownMachine> {
         self.named(node).map(|machine| machine.reboot(cause))
     }
@@ -261,7 +274,7 @@ impl Machines {
         self.0.roster.read().nodes.clone()
     }
 
-    /// Nothing for a node that is not emulated.
+    /// The machine of a node, or `None` if that node is not emulated.
     #[doc(hidden)]
     pub fn get(&self, node: &str) -> Option<Arc<Machine>> {
         self.0.roster.read().by_name.get(node).cloned()
@@ -314,7 +327,10 @@ impl Machines {
 
     fn with_container(&self, pod: &Key, container: &str, change: impl FnOnce(&mut ContainerLog)) {
         let mut pods = self.0.pods.lock();
-        pods.get_mut(pod).and_then(|pod| pod.logs.iter_mut().find(|log| log.name == container)).map(change);
+        let record = pods.get_mut(pod).and_then(|pod| pod.logs.iter_mut().find(|log| log.name == container));
+        if let Some(record) = record {
+            change(record);
+        }
     }
 
     pub(crate) fn set_pod_resources(&self, pod: &Key, uid: &str, resources: Option<PodResources>) {

@@ -1,4 +1,11 @@
 //! Emulated machines: their disks, their power, and what a boot makes of a disk.
+//!
+//! [`Machines`] holds each [`Machine`]. A machine has files, a journal, and a staged
+//! [`Deployment`], which is the image and the kernel arguments of its next boot. A boot turns that
+//! into a [`System`], with online CPUs, hugepages, cpusets (`cgroup`) and kernel parameters
+//! (`sysctl`), which `kernel` shows as files. No program runs at a boot: the platform's
+//! [`distribution`] says what each systemd unit does. Checks read a machine as a [`HostState`], and
+//! `past` covers the machines that come from a dump.
 
 mod boot;
 mod cgroup;
@@ -16,6 +23,7 @@ mod state;
 pub(crate) mod sysctl;
 
 pub use boot::{HUGEPAGE_SIZES, System};
+pub(crate) use cgroup::PlacementError;
 pub use health::ProgramHealth;
 pub(crate) use log::Log;
 pub use log::LogLine;

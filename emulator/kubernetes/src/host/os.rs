@@ -1,4 +1,7 @@
 //! The operating system that a machine boots: its image, kernel and kernel arguments.
+//!
+//! A [`Deployment`] is named after rpm-ostree's, and has nothing to do with the workload kind. A
+//! platform stages one on a machine, and it takes effect at the next boot.
 
 use std::sync::Arc;
 
@@ -7,13 +10,14 @@ use crate::Distribution;
 /// What takes effect only at a boot.
 #[derive(Clone, Debug)]
 pub struct Deployment {
-    /// What the image is from. It decides the kubelet's version, and the flaws of kubelet and runtime.
+    /// What the image is from. It decides the kubelet's version, and the flaws of kubelet and
+    /// runtime.
     pub distribution: Arc<dyn Distribution>,
     /// Where the image was pulled from. It is empty for the stock one.
     pub os_image: String,
     /// `default`, `realtime` or `64k-pages`.
     pub kernel_type: String,
-    /// One word each.
+    /// The arguments, one word in each.
     pub kernel_arguments: Vec<String>,
 }
 

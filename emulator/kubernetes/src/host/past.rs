@@ -1,4 +1,8 @@
 //! A machine that comes from a dump, and so has run before the cluster starts.
+//!
+//! Such a machine does not boot at the start. It resumes in the state of its [`Origin`], with the
+//! boot ID and the pods that the dump shows. Its kubelet reports what the real one reported until
+//! the machine reboots or changes.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -12,7 +16,7 @@ use super::{Machine, Power, System};
 pub struct Origin {
     pub status: NodeStatus,
     pub power: Power,
-    /// Made from their mirrors.
+    /// Its static pods, which are made from their mirror pods.
     pub static_pods: Vec<Arc<Pod>>,
     /// The pods that its kubelet takes over without starting them anew, by UID.
     pub pods: BTreeMap<String, Found>,
@@ -24,8 +28,8 @@ pub enum Found {
     Ready,
     /// Its containers have only just started, and get ready.
     Starting,
-    /// It has a trouble whose cause is not known. It stays as it is until it is replaced, or its
-    /// node reboots.
+    /// It is failing, and the dump does not show why. It stays as it is until it is replaced, or
+    /// its node reboots.
     Stuck,
 }
 
@@ -36,8 +40,8 @@ pub(super) struct Past {
 }
 
 impl Past {
-    /// A unit that fails on that very disk is misjudged, and does not count as failed while it
-    /// fails in the same way.
+    /// Takes out of `system` the units that fail just as they did on the disk that the dump found.
+    /// The real machine ran with that disk, so the model must have misjudged them.
     pub fn excuse_failures(&self, system: &mut System) {
         let first = self.first_system.get_or_init(|| system.clone());
         system.failed_units.retain(|unit, cause| first.failed_units.get(unit) != Some(cause));
@@ -45,8 +49,8 @@ impl Past {
 }
 
 impl Machine {
-    /// Puts it in the state in which the dump found it, with the disk that it has now. That is its
-    /// first boot.
+    /// Puts the machine in the state in which the dump found it, with the disk that it has now.
+    /// This counts as its first boot.
     pub fn resume(self: &Arc<Self>, origin: Arc<Origin>) {
         let boot_id = origin.status.node_info.as_ref().map(|info| info.boot_id.clone()).unwrap_or_default();
         let power = origin.power;
@@ -74,7 +78,8 @@ impl Machine {
         first.is_some_and(|first| first.os_image == now.os_image && first.kernel_type == now.kernel_type)
     }
 
-    /// The address that its pods report. The emulated network does not know a real machine's.
+    /// The address that the machine's pods report as their host's. For a machine from a dump that
+    /// is the real one, which the emulated network does not route.
     pub fn reported_address(&self) -> String {
         let mut real = self.origin().into_iter().flat_map(|origin| origin.status.addresses.iter().flatten());
         let internal = real.find(|address| address.type_ == "InternalIP");

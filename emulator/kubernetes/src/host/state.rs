@@ -1,4 +1,8 @@
 //! What checks may read of a machine, which the API does not show.
+//!
+//! These types are copies of a moment's state. Scenarios see [`HostState`] as the kind `hosts` and
+//! [`PodResources`] as `podresources`, so the field names are part of the scenario language, and
+//! the doc comments go into its schema.
 
 use std::collections::BTreeMap;
 
@@ -52,7 +56,8 @@ pub struct HostState {
     pub connected: bool,
     /// How often it has booted after the first time.
     pub reboots: u32,
-    /// Why it rebooted the last time, in one line. It changes together with `reboots`, and is absent before the first.
+    /// Why it rebooted the last time, in one line. It changes together with `reboots`, and is
+    /// absent before the first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reboot_cause: Option<String>,
     /// Different at each boot; empty before the first.
@@ -152,7 +157,8 @@ pub struct ContainerResources {
     pub cpus: CpuSet,
     /// Whether they are its own, and not the shared pool.
     pub exclusive: bool,
-    /// The NUMA nodes of its CPUs, its pinned memory and its devices together. One node means that it is aligned.
+    /// The NUMA nodes of its CPUs, its pinned memory and its devices together. One node means that
+    /// it is aligned.
     pub numa_nodes: Vec<u32>,
     /// The NUMA nodes that its memory is pinned to, if it is.
     pub memory_numa_nodes: Vec<u32>,

@@ -1,7 +1,10 @@
-//! The kernel's parameters: which exist, where they are under `/proc/sys`, and what `sysctl.d` sets at a boot.
+//! The kernel's parameters: which exist, where they are under `/proc/sys`, and what `sysctl.d` sets
+//! at a boot.
 //!
-//! Two tables name them, one with defaults and one without. A parameter has no effect on the machine. All that is
-//! modelled is that a name which the running kernel lacks cannot be set.
+//! Two text files beside this one name them, one with defaults and one without. In a name there,
+//! `*` stands for any network interface, or for all parameters of a kernel module. A parameter has
+//! no effect on the machine. The only rule is that a name which the running kernel lacks cannot be
+//! set.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -25,7 +28,8 @@ fn swap_separators(text: &str) -> String {
     text.split('.').map(|part| part.replace('/', ".")).collect::<Vec<_>>().join("/")
 }
 
-/// A name may also be written as a path, which its first separator tells.
+/// The name with dots. It may have been written as a path, in which case its first separator is a
+/// slash.
 fn dotted(name: &str) -> String {
     let is_path = name.chars().find(|letter| matches!(letter, '.' | '/')) == Some('/');
     if is_path { swap_separators(name) } else { name.to_owned() }
@@ -56,7 +60,8 @@ impl System {
         is_in_table(&name) && !self.deployment.distribution.lacks_sysctl(&name, self.is_realtime())
     }
 
-    /// The files of `/proc/sys` before anything is set. Of the interfaces there are `all` and `default`.
+    /// The files of `/proc/sys` before anything is set. The only interfaces are `all` and
+    /// `default`.
     pub(crate) fn sysctl_files(&self) -> BTreeMap<String, String> {
         let mut files = BTreeMap::new();
         for (name, default) in TABLE.iter().filter(|(name, _)| !name.ends_with('*') && self.has_sysctl(name)) {

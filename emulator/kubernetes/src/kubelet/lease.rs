@@ -1,8 +1,13 @@
-//! The kubelet's heartbeat: it renews its node's Lease, as
-//! `component-helpers/apimachinery/lease/controller.go` does.
+//! The kubelet's heartbeat: it renews its node's Lease every ten seconds.
 //!
-//! Each renewal offers to stand for the next ones. [`kubestage_sim::renewal`] says when the server
-//! takes that up.
+//! The first renewal finds no Lease and creates it, with the Node as its owner. Each renewal offers
+//! to stand for the next ones, and while the server takes that up the kubelet sends none.
+//! [`kubestage_sim::renewal`] says when the server does.
+//!
+//! Upstream: `k8s.io/component-helpers/apimachinery/lease/controller.go`.
+//!
+//! Differences: a renewal is a patch, not an update, and one that fails is not retried before the
+//! next is due.
 
 use std::time::Duration;
 
@@ -20,8 +25,8 @@ use crate::well_known::LEASE_NAMESPACE;
 const LEASE_SECONDS: i32 = 40;
 const RENEW_EVERY: Duration = Duration::from_secs(10);
 
-/// Ends its renewal when dropped, even one that is still on its way. That is how a kubelet loses
-/// its power.
+/// Ends its renewal when it is dropped, even one whose request is still on its way. So a kubelet
+/// that loses its power falls silent.
 struct Offer<'a> {
     kubelet: &'a Kubelet,
     renewal: StandingRenewal,
@@ -45,12 +50,14 @@ impl Kubelet {
         }
     }
 
-    /// Renews the Lease, and waits for as long as that renewal stands. It gives the time of the
-    /// last one.
+    /// Renews the Lease, and waits for as long as that renewal stands. Returns when the last
+    /// renewal was due.
     async fn renew_and_rest(&self, api: &Api) -> Instant {
         let offer = Offer { kubelet: self, renewal: StandingRenewal::new(&self.context.clock, RENEW_EVERY) };
         // A failed renewal is followed by another long before the lease runs out.
-        drop(self.renew_lease(api, &offer.renewal).await);
+        if let Err(error) = self.renew_lease(api, &offer.renewal).await {
+            tracing::debug!(node = %self.machine.name, %error, "cannot renew the node's Lease");
+        }
         if offer.renewal.is_standing() {
             self.context.standing_renewals.publish(&self.machine.name, &offer.renewal);
             let node = Key::cluster(&self.machine.name);

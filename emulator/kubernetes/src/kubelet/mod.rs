@@ -1,8 +1,19 @@
-//! The kubelet and the container runtime of each emulated machine.
+//! The kubelet of each emulated machine, which also plays the container runtime's part for scripted
+//! and linked containers.
 //!
-//! One kubelet lives from a boot to the next loss of power. [`sync`] moves each pod on when
-//! something about it changes or one of its timers is due, and [`report`] brings the API into line
-//! with that. Nothing polls.
+//! One [`Kubelet`] lives from a boot to the next loss of power. It reads its [`settings`],
+//! registers its [`node`] and keeps its [`lease`]. Each pod, from the API or from [`static_pods`],
+//! has a [`worker`] that holds its state. [`sync`] moves a pod on when something about it changes
+//! or one of its timers is due: through [`admission`] and the [`numa`] managers to its sandbox, its
+//! [`images`] and its [`containers`]. Each start of a container is a [`process`], which follows a
+//! script or runs one of the [`programs`] under [`probes`]. [`report`] then brings the API into
+//! line. Nothing polls, so an idle node costs nothing.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/kubelet.go`,
+//! `k8s.io/kubernetes/pkg/kubelet/config/apiserver.go`.
+//!
+//! Differences: one task syncs all pods of a node, and does so only when there is cause.
+//! `docs/nodes.md` lists what is not modelled.
 
 mod admission;
 mod adoption;
@@ -39,9 +50,9 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use self::adoption::FirstStart;
-use self::numa::Managers;
+use self::numa::{Grant, Managers};
 use self::settings::Settings;
-use self::worker::Worker;
+use self::worker::{Admitted, Worker};
 use crate::Power;
 use crate::context::Context;
 use crate::distribution::{KUBELET_UNIT, KubeletSetup};
@@ -56,9 +67,11 @@ use crate::version::Version;
 /// How often the real kubelet asks the runtime whether the network is ready.
 const NETWORK_POLL: Duration = Duration::from_secs(5);
 const API_RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(7));
+/// How long a kubelet with watches of its own waits for its first list of pods.
 const FIRST_LIST: Duration = Duration::from_secs(1);
 const REPORTS_IN_FLIGHT: usize = 8;
 
+/// The kubelet of one boot of one machine.
 struct Kubelet {
     this: Weak<Kubelet>,
     context: Context,
@@ -71,6 +84,7 @@ struct Kubelet {
     pods: Informer<Pod>,
     nodes: Informer<Node>,
     work: Queue<Work>,
+    /// The pods whose status in the API may be out of date.
     reports: Queue<Key>,
     /// Asks for the node's status to be looked at again.
     node_changed: Notify,
@@ -80,6 +94,7 @@ struct Kubelet {
     /// The images on the disk, each with when its pull ends. They outlast a boot.
     images: Images,
     first_start: Arc<Mutex<FirstStart>>,
+    /// The machine's files as executables see them, once the first executable has started.
     host_files: Mutex<Option<Arc<crate::runtime::HostFiles>>>,
 }
 
@@ -87,9 +102,12 @@ type Images = Arc<Mutex<BTreeMap<String, Instant>>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Work {
+    /// Sync this pod.
     Pod(Key),
-    /// It follows the pods that the kubelet has found in the API.
+    /// This is queued behind the pods that the kubelet has found in the API, so all of them have
+    /// been admitted by then.
     PodsAreKnown,
+    /// Check whether memory is short.
     MemoryPressure,
 }
 
@@ -100,13 +118,24 @@ struct State {
     requested: Resources,
     admitted: i64,
     static_pods: BTreeMap<Key, Arc<Pod>>,
+    /// The pod addresses that are in use, as numbers.
     addresses: BTreeSet<u32>,
+    /// The offset in the node's range of the address that was given out last.
     last_address: u32,
     registered: bool,
     network_ready: bool,
     /// Until when the node reports memory pressure.
     pressure_until: Option<Instant>,
     rng: fastrand::Rng,
+}
+
+impl State {
+    /// Gives a pod its share of the node, until [`Kubelet::release`] takes that back.
+    fn book(&mut self, worker: &mut Worker, request: Resources, grant: Grant) {
+        self.requested.add(&request);
+        self.admitted += 1;
+        worker.admitted = Some(Admitted { request, grant });
+    }
 }
 
 /// The running kubelet of each machine, if it has one.
@@ -149,8 +178,8 @@ fn wake_on_changes(context: &Context, running: &Running) {
     });
 }
 
-/// The context for one boot of a machine. Watches of its own select what the real kubelet's do, in
-/// `pkg/kubelet/config/apiserver.go` and `pkg/kubelet/kubelet.go`.
+/// The context for one boot of a machine. A kubelet with watches of its own selects only its pods
+/// and its Node, as the real one does.
 async fn connect(cluster: &Context, machine: &Machine, running: &Running) -> Context {
     let selectors = [
         (Resource::of::<Pod>(), format!("spec.nodeName%3D{}", machine.name)),
@@ -166,6 +195,7 @@ async fn connect(cluster: &Context, machine: &Machine, running: &Running) -> Con
     context
 }
 
+/// Runs a new kubelet after each boot of `machine`, and drops it when the power changes.
 async fn supervise(kubelets: Kubelets, machine: Arc<Machine>) {
     let Kubelets { context, programs, running } = kubelets;
     let mut power = machine.power_changes();
@@ -209,11 +239,15 @@ impl Kubelet {
                 KubeletSetup::read(machine, &system).and_then(|setup| setup.apply(&machine.hardware, &system));
             match first_start.lock().correct(machine, &system, outcome) {
                 Ok(started) => break started,
-                Err(why) => machine.log("kubelet", &format!("failed to run Kubelet: {why}")),
+                Err(why) => {
+                    tracing::debug!(node = %machine.name, cause = %why, "the kubelet refuses its configuration, and waits for another");
+                    machine.log("kubelet", &format!("failed to run Kubelet: {why}"));
+                }
             }
             drop(disk.changed().await);
         };
-        if std::mem::replace(&mut first_start.lock().is_over, true) {
+        let is_restart = std::mem::replace(&mut first_start.lock().is_over, true);
+        if is_restart {
             managers.stale = Some(Vec::new());
             plugins::await_after_reboot(&machine.hardware, &mut managers);
         }
@@ -281,6 +315,8 @@ impl Kubelet {
         futures::join!(self.follow_disk(), work, with_api);
     }
 
+    /// Follows the files that the kubelet watches: the static pods' manifests, and the network's
+    /// configuration.
     async fn follow_disk(&self) {
         let mut disk = self.machine.disk_changes();
         let mut manifests = None;
@@ -289,6 +325,7 @@ impl Kubelet {
             let is_filled = |directory| !self.machine.files_under(directory).is_empty();
             let has_network = || self.system.os.cni_directory.is_none_or(is_filled);
             if has_network() != self.state.lock().network_ready {
+                // The real kubelet notices at its next poll.
                 let until_poll = NETWORK_POLL.mul_f64(self.state.lock().rng.f64());
                 self.context.clock.work(until_poll).await;
                 self.state.lock().network_ready = has_network();
@@ -306,8 +343,9 @@ impl Kubelet {
             let mut pods = pod::by_node(&self.pods).get(&self.machine.name);
             pods.sort_by_key(|pod| pod.created());
             let known: Vec<_> = self.workers.lock().keys().cloned().collect();
-            known.into_iter().chain(pods.iter().map(|pod| pod.key())).for_each(|key| self.work.add(Work::Pod(key)));
-            drop(pods);
+            for key in known.into_iter().chain(pods.into_iter().map(|pod| pod.key())) {
+                self.work.add(Work::Pod(key));
+            }
             self.work.add(Work::PodsAreKnown);
             self.node_changed.notify_one();
             drop(connection.changed().await);

@@ -1,17 +1,25 @@
 //! Puts containers in their control groups, and publishes where they run.
+//!
+//! A container runs on its exclusive CPUs, or else on the shared pool. If the machine's cpusets
+//! refuse those CPUs, the container cannot be created, with runc's message. For the containers that
+//! run, the kubelet publishes their CPUs, NUMA nodes, devices and limits as the pod's
+//! [`PodResources`].
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/internal_container_lifecycle_linux.go`,
+//! `pod_container_manager_linux.go`.
 
 use k8s_openapi::api::core::v1::Pod;
 use kubestage_node_types::CpuSet;
 
 use super::Kubelet;
-use super::containers::{Member, members};
-use super::environment::Unmet;
+use super::containers::{PodContainer, containers_of};
+use super::environment::Obstacle;
 use super::limits;
-use super::numa::{Holding, Managers, Mask};
-use super::process::Process;
+use super::numa::{Assignment, Managers, Mask};
+use super::process::{Process, StartFailure};
 use super::worker::Worker;
 use crate::distribution::Flaw;
-use crate::host::Layout;
+use crate::host::{Layout, PlacementError};
 use crate::machinery::Key;
 use crate::machinery::meta::Meta;
 use crate::pod::resources::Qos;
@@ -30,86 +38,104 @@ fn scope(pod: &Pod, id: &str) -> String {
 }
 
 impl Kubelet {
-    /// Nothing unless the CPU manager is on.
+    /// The CPUs of the shared pool, or `None` if the CPU manager is off.
     pub(super) fn shared_cpus(&self) -> Option<CpuSet> {
         self.state.lock().managers.cpu.as_ref().map(|manager| manager.shared())
     }
 
+    /// Gives a container what it is still owed, and checks that the runtime can make its group.
     pub(super) fn create_cgroup(
         &self,
         worker: &mut Worker,
-        member: Member<'_>,
+        container: PodContainer<'_>,
         id: &str,
-    ) -> Result<(), (&'static str, Unmet)> {
+    ) -> Result<(), StartFailure> {
         let managers = &mut self.state.lock().managers;
-        let Some((_, grant)) = worker.holds.as_mut() else { return Ok(()) };
-        managers.free_init_memory(grant, member.index);
+        let Some(admitted) = &mut worker.admitted else { return Ok(()) };
+        let grant = &mut admitted.grant;
+        managers.free_init_memory(grant, container.index);
         if managers.cpu.is_none() {
             return Ok(());
         }
-        let taken = managers.take_cpus(grant, member.index);
-        taken.map_err(|refusal| ("PreStartHookError", Unmet::Because(refusal.explain(self.version()).1)))?;
-        self.cgroup(managers, &grant.containers[member.index], member.pod, id).map(drop).map_err(|why| {
+        if let Err(refusal) = managers.take_cpus(grant, container.index) {
+            let (_, message) = refusal.explain(self.version());
+            return Err(StartFailure { reason: "PreStartHookError", cause: Obstacle::Failure(message) });
+        }
+        if let Err(error) = self.cgroup(managers, &grant.containers[container.index], container.pod, id) {
             let message = format!(
                 "container create failed: time=\"{}\" level=error msg=\"runc create failed: unable to start container \
                  process: unable to apply cgroup configuration: {}\"",
                 self.context.clock.now().strftime("%Y-%m-%dT%H:%M:%SZ"),
-                why.replace('"', "\\\""),
+                error.to_string().replace('"', "\\\""),
             );
-            ("CreateContainerError", Unmet::Because(message))
-        })
+            return Err(StartFailure { reason: "CreateContainerError", cause: Obstacle::Failure(message) });
+        }
+        Ok(())
     }
 
     /// The path of a container's group and its CPUs, or why the runtime cannot make it.
-    fn cgroup(&self, managers: &Managers, holding: &Holding, pod: &Pod, id: &str) -> Result<(String, CpuSet), String> {
+    fn cgroup(
+        &self,
+        managers: &Managers,
+        assignment: &Assignment,
+        pod: &Pod,
+        id: &str,
+    ) -> Result<(String, CpuSet), PlacementError> {
         let cpus = managers
             .cpu
             .as_ref()
-            .map(|manager| if holding.cpus.is_empty() { manager.shared() } else { holding.cpus.clone() });
+            .map(|manager| if assignment.cpus.is_empty() { manager.shared() } else { assignment.cpus.clone() });
         let nests = self.system.deployment.distribution.has(Flaw::RuntimeNestsCgroups);
         self.system.cpusets.place(&scope(pod, id), cpus.as_ref(), nests)
     }
 
+    /// Tells the machines what the pod runs with now.
     pub(super) fn publish(&self, key: &Key, worker: &Worker) {
-        let resources = worker.holds.as_ref().and_then(|(_, grant)| {
-            let managers = &self.state.lock().managers;
-            let layout = self.system.layout(&self.machine.hardware);
-            let all = members(&worker.pod).zip(&worker.slots).zip(&grant.containers);
-            let lasting = all.filter(|((member, _), _)| member.part != Part::Init);
-            let mut containers: Vec<_> = lasting
-                .filter_map(|((member, slot), holding)| {
-                    self.describe(managers, &layout, member, slot.process()?, holding)
-                })
-                .collect();
-            containers.shrink_to_fit();
-            (!containers.is_empty()).then(|| PodResources {
-                namespace: key.namespace().to_owned(),
-                name: key.name().to_owned(),
-                labels: worker.pod.label_map().clone(),
-                node: self.machine.name.clone(),
-                qos_class: Qos::of(worker.pod.pod_spec()).name().to_owned(),
-                numa_nodes: Mask::of(containers.iter().flat_map(|container| container.numa_nodes.iter().copied()))
-                    .nodes()
-                    .collect(),
-                containers,
-            })
-        });
-        self.context.machines.set_pod_resources(key, worker.pod.uid_str(), resources);
+        self.context.machines.set_pod_resources(key, worker.pod.uid_str(), self.pod_resources(key, worker));
+    }
+
+    /// `None` unless one of the pod's app containers or sidecars runs.
+    fn pod_resources(&self, key: &Key, worker: &Worker) -> Option<PodResources> {
+        let grant = &worker.admitted.as_ref()?.grant;
+        let managers = &self.state.lock().managers;
+        let layout = self.system.layout(&self.machine.hardware);
+        let mut containers = Vec::new();
+        for (container, assignment) in containers_of(&worker.pod).zip(&grant.containers) {
+            if container.part != Part::Init
+                && let Some(process) = worker.slots.get(container.index).and_then(|slot| slot.process())
+            {
+                containers.extend(self.describe(managers, &layout, container, process, assignment));
+            }
+        }
+        if containers.is_empty() {
+            return None;
+        }
+        containers.shrink_to_fit();
+        let nodes = Mask::of(containers.iter().flat_map(|resources| resources.numa_nodes.iter().copied()));
+        Some(PodResources {
+            namespace: key.namespace().to_owned(),
+            name: key.name().to_owned(),
+            labels: worker.pod.label_map().clone(),
+            node: self.machine.name.clone(),
+            qos_class: Qos::of(worker.pod.pod_spec()).name().to_owned(),
+            numa_nodes: nodes.nodes().collect(),
+            containers,
+        })
     }
 
     fn describe(
         &self,
         managers: &Managers,
         layout: &Layout,
-        member: Member<'_>,
+        container: PodContainer<'_>,
         process: &Process,
-        holding: &Holding,
+        assignment: &Assignment,
     ) -> Option<ContainerResources> {
-        let Member { pod, part, spec, .. } = member;
-        let (cgroup, cpus) = self.cgroup(managers, holding, pod, &process.id).ok()?;
+        let PodContainer { pod, part, spec, .. } = container;
+        let (cgroup, cpus) = self.cgroup(managers, assignment, pod, &process.id).ok()?;
         let pinning = self.system.deployment.distribution.pinning(&self.machine, pod, &spec.name);
         let cpus = pinning.cpus.unwrap_or(cpus);
-        let devices = holding.devices.iter().flat_map(|(resource, held)| {
+        let devices = assignment.devices.iter().flat_map(|(resource, held)| {
             held.iter().map(move |number| AssignedDevice {
                 resource: resource.clone(),
                 id: format!("{}-{number}", resource.rsplit('/').next().unwrap_or_default()),
@@ -117,17 +143,16 @@ impl Kubelet {
             })
         });
         let devices: Vec<_> = devices.collect();
-        let memory = holding.memory.as_ref().map(|block| block.mask).unwrap_or_default();
-        let nodes = Mask::of(
-            layout.units(&cpus, |cpu| cpu.numa).iter().chain(devices.iter().filter_map(|device| device.numa_node)),
-        );
-        let exclusive = !holding.cpus.is_empty();
+        let memory = assignment.memory.as_ref().map(|block| block.mask).unwrap_or_default();
+        let cpu_nodes = Mask::of(layout.units(&cpus, |cpu| cpu.numa).iter());
+        let device_nodes = Mask::of(devices.iter().filter_map(|device| device.numa_node));
+        let exclusive = !assignment.cpus.is_empty();
         let has_quota = if exclusive { self.settings.limits_exclusive_cpus } else { self.settings.limits_shared_cpus };
         let own_quota = limits::quota(limits::cpu_limit(pod.pod_spec(), spec)).filter(|_| has_quota);
         Some(ContainerResources {
             name: spec.name.clone(),
             exclusive,
-            numa_nodes: nodes.or(memory).nodes().collect(),
+            numa_nodes: cpu_nodes.or(device_nodes).or(memory).nodes().collect(),
             memory_numa_nodes: memory.nodes().collect(),
             cpu_shares: pinning.cpu_shares.unwrap_or_else(|| limits::shares(pod.pod_spec(), spec)),
             cpu_quota: pinning.cpu_limit.map_or(own_quota, limits::quota),

@@ -1,8 +1,12 @@
 //! Device plugins that come back after a reboot.
 //!
-//! A plugin runs in a pod, so it registers only once the kubelet is up, and has admitted the pods that were on the node.
-//! The kubelet still knows the resource from its checkpoint, with no healthy device, so it refuses those that need one.
-//! It follows `readCheckpoint` in `pkg/kubelet/cm/devicemanager/manager.go` of kubernetes/kubernetes.
+//! A plugin runs in a pod, so it registers only after the kubelet is up and has admitted the pods
+//! that were on the node. The kubelet still knows the resource from its checkpoint, with no healthy
+//! device, so it rejects the pods that need one. This is the effect of `readCheckpoint`.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/devicemanager/manager.go`.
+//!
+//! Differences: no plugin runs. Each registers after the delay that the scenario gives its devices.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -22,7 +26,8 @@ fn delays(hardware: &Hardware) -> BTreeMap<&str, Duration> {
     delays
 }
 
-/// Withholds the devices of a machine that has rebooted. An old kubelet trusts its checkpoint, and so misses none.
+/// Withholds the devices of a machine that has rebooted. An old kubelet trusts its checkpoint, and
+/// so misses none.
 pub(super) fn await_after_reboot(hardware: &Hardware, managers: &mut Managers) {
     let delays = delays(hardware);
     for (resource, devices) in &mut managers.devices {
@@ -39,10 +44,12 @@ impl Kubelet {
         awaited.map(|(resource, _)| resource.clone()).collect()
     }
 
+    /// Lets each awaited plugin register after its delay.
     pub(super) async fn register_plugins(&self) {
         let delays = delays(&self.machine.hardware);
         let register = async |resource: String| {
             self.context.clock.work(delays.get(resource.as_str()).copied().unwrap_or_default()).await;
+            tracing::debug!(node = %self.machine.name, %resource, "the device plugin has registered again");
             self.machine
                 .log("kubelet", &format!("Got registration request from device plugin with resource {resource}"));
             self.state.lock().managers.devices.entry(resource).or_default().awaits_plugin = false;

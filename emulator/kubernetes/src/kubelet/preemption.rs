@@ -1,8 +1,12 @@
-//! Which pods the kubelet stops to make room for a critical one. No I/O.
+//! Chooses the pods that the kubelet stops to make room for a critical one.
 //!
-//! It spares the higher classes as far as it can, and within a class takes the pods that fit the shortage most closely.
-//! It follows `pkg/kubelet/preemption/preemption.go` of kubernetes/kubernetes. Of pods that ask for just the same, that
-//! takes any, and this the last by name.
+//! It spares the higher QoS classes as far as it can, and within a class takes the pods that fit
+//! the shortage most closely. Nothing here does I/O.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/preemption/preemption.go`.
+//!
+//! Differences: of pods that ask for just the same, the real kubelet takes any, and this one takes
+//! the last by name.
 
 use crate::machinery::Key;
 use crate::pod::resources::{Qos, Resources};
@@ -11,7 +15,7 @@ use crate::pod::resources::{Qos, Resources};
 pub(super) struct Candidate {
     pub key: Key,
     pub class: Qos,
-    /// With one of `pods`.
+    /// Its requests, with 1 for the resource `pods`.
     pub request: Resources,
 }
 
@@ -27,14 +31,16 @@ impl Lack {
         Self(left.filter(|(_, amount)| *amount > 0).collect())
     }
 
-    /// How far `pod` is from covering it: 0 if it does, and 1 for each resource that it has none of.
+    /// How far `pod` is from covering the lack: 0 if it does, and 1 for each lacking resource that
+    /// it has none of.
     fn distance(&self, pod: &Candidate) -> f64 {
         let uncovered =
             |(name, amount): &(String, i64)| (amount - pod.request.get(name)).max(0) as f64 / *amount as f64;
         self.0.iter().map(|entry| uncovered(entry).powi(2)).sum()
     }
 
-    /// The pods of `from` that cover it, the closest first, and of equally close ones the smallest.
+    /// Picks pods of `from` until the lack is covered. The closest goes first, and of equally close
+    /// ones the smallest.
     fn cover<'a>(mut self, from: &[&'a Candidate]) -> Vec<&'a Candidate> {
         let mut left = from.to_vec();
         let mut chosen = Vec::new();
@@ -49,7 +55,8 @@ impl Lack {
     }
 }
 
-/// The pods to stop. If all of them together are not enough, the error is what would still be lacking.
+/// The pods to stop. If all of them together are not enough, the error is what would still be
+/// lacking.
 pub(super) fn victims<'a>(candidates: &'a [Candidate], lack: &Lack) -> Result<Vec<&'a Candidate>, Lack> {
     let uncovered = lack.after(&candidates.iter().collect::<Vec<_>>());
     if !uncovered.0.is_empty() {
@@ -58,7 +65,8 @@ pub(super) fn victims<'a>(candidates: &'a [Candidate], lack: &Lack) -> Result<Ve
     let of_class = |class| candidates.iter().filter(|pod| pod.class == class).collect::<Vec<_>>();
     let best_effort = of_class(Qos::BestEffort);
     let burstable = of_class(Qos::Burstable);
-    // Each class covers only what the lower ones could not, and what the victims of the higher ones do not.
+    // Each class covers only what the lower ones could not, and what the victims of the higher ones
+    // do not.
     let mut chosen = lack.after(&best_effort).after(&burstable).cover(&of_class(Qos::Guaranteed));
     chosen.extend(lack.after(&best_effort).after(&chosen).cover(&burstable));
     chosen.extend(lack.after(&chosen).cover(&best_effort));

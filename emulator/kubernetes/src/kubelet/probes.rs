@@ -1,8 +1,15 @@
 //! Probes and lifecycle hooks of containers that have a program, linked or executable.
 //!
-//! It follows `pkg/kubelet/prober/worker.go` and `pkg/kubelet/lifecycle/handlers.go`. A linked
-//! program has no files to execute, so for it an `exec` probe passes and an `exec` hook does
-//! nothing.
+//! Each start of such a container has a [`Prober`], which runs the `postStart` hook, then the
+//! startup probe, then the readiness and liveness probes side by side. HTTP, TCP and gRPC probes
+//! are really made. A container that follows a script has no prober: [`ProbeSchedule`] tells when
+//! its probes would pass or give up.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/prober/worker.go`, `prober.go`,
+//! `k8s.io/kubernetes/pkg/kubelet/lifecycle/handlers.go`.
+//!
+//! Differences: a linked program has no files to execute, so for it an `exec` probe passes and an
+//! `exec` hook does nothing.
 
 use std::net::Ipv4Addr;
 use std::sync::{Arc, OnceLock};
@@ -14,26 +21,55 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kubestage_sim::{Body, wire};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::containers::bounded_seconds;
 use super::process::Process;
+use crate::BoxError;
 use crate::container::Stop;
 use crate::context::Context;
 use crate::machinery::Recorder;
-use crate::runtime::{Exec, Runtime};
+use crate::machinery::meta::Meta;
+use crate::runtime::{Exec, ExecError, Runtime};
 
 /// The answer of gRPC's health service for `SERVING`: a frame's header, and field 1 with the
 /// value 1.
 const SERVING: &[u8] = &[0, 0, 0, 0, 2, 8, 1];
 
-/// A probe's timetable, from the start of its container.
-pub(super) struct Timetable {
+/// Why a probe or a hook has failed. The words are the real kubelet's, and go into an event.
+#[derive(Debug, thiserror::Error)]
+enum ProbeError {
+    #[error("context deadline exceeded")]
+    TimedOut,
+    #[error("the container is not running")]
+    NotRunning,
+    #[error(transparent)]
+    Exec(#[from] ExecError),
+    #[error(transparent)]
+    BadRequest(#[from] http::Error),
+    #[error("dial tcp {host}:{port}: connect: connection refused")]
+    Refused { host: Ipv4Addr, port: u16 },
+    #[error(transparent)]
+    NoAnswer(BoxError),
+    #[error("Get \"{url}\": {cause}")]
+    Get { url: String, cause: Box<Self> },
+    #[error("HTTP probe failed with statuscode: {0}")]
+    Status(u16),
+    #[error("the name is too long")]
+    LongServiceName,
+    #[error("service unhealthy")]
+    NotServing,
+}
+
+/// A probe's schedule, from the start of its container.
+pub(super) struct ProbeSchedule {
     first: Duration,
     period: Duration,
     timeout: Duration,
+    /// How many runs in a row must pass, or fail, to change the result.
     successes: u32,
     failures: u32,
 }
 
-impl Timetable {
+impl ProbeSchedule {
     pub fn of(probe: &Probe) -> Self {
         let at_least_one =
             |value: Option<i32>, default| value.filter(|value| *value > 0).unwrap_or(default).unsigned_abs();
@@ -69,8 +105,9 @@ pub(super) struct Prober {
     pub pod: Arc<Pod>,
     pub spec: Container,
     pub address: Ipv4Addr,
+    /// When the container started.
     pub since: Instant,
-    /// Only for an executable. It is empty until that runs.
+    /// Set only for an executable. The cell is empty until that runs.
     pub exec: Option<Arc<OnceLock<Exec>>>,
     pub stop: Stop,
     pub update: Update,
@@ -99,12 +136,12 @@ impl Prober {
             && self.run_hook(hook).await.is_err()
         {
             self.recorder.warning(&*self.pod, "FailedPostStartHook", "PostStartHook failed");
-            return (self.update)(&|process| process.condemn("FailedPostStartHook".to_owned()));
+            return (self.update)(&|process| process.kill_for("FailedPostStartHook".to_owned()));
         }
         if let Some(probe) = &spec.startup_probe
             && !self.next_verdict(probe, "Startup", None).await
         {
-            return self.condemn("startup");
+            return self.kill_for_failing("startup");
         }
         if spec.startup_probe.is_some() || spec.lifecycle.as_ref().is_some_and(|hooks| hooks.post_start.is_some()) {
             (self.update)(&Process::mark_started);
@@ -120,32 +157,35 @@ impl Prober {
         let liveness = async {
             let Some(probe) = &spec.liveness_probe else { return };
             self.next_verdict(probe, "Liveness", Some(true)).await;
-            self.condemn("liveness");
+            self.kill_for_failing("liveness");
         };
         tokio::join!(biased; readiness, liveness);
     }
 
-    fn condemn(&self, probe: &str) {
+    /// Has the kubelet kill the container, as `probe` has failed.
+    fn kill_for_failing(&self, probe: &str) {
         let cause = format!("Container {} failed {probe} probe, will be restarted", self.spec.name);
-        (self.update)(&|process| process.condemn(cause.clone()));
+        (self.update)(&|process| process.kill_for(cause.clone()));
     }
 
-    /// Runs a probe on its timetable until it has come, often enough in a row, to a result other
+    /// Runs a probe on its schedule until it has come, often enough in a row, to a result other
     /// than `present`.
     async fn next_verdict(&self, probe: &Probe, kind: &str, present: Option<bool>) -> bool {
-        let timetable = Timetable::of(probe);
-        let mut in_a_row = (false, 0);
+        let schedule = ProbeSchedule::of(probe);
+        let mut last_passed = false;
+        let mut in_a_row = 0;
         loop {
-            sleep_until(self.since + timetable.run_from(self.since.elapsed() + Duration::from_millis(1))).await;
-            let outcome = timeout(timetable.timeout, self.try_once(probe)).await;
-            let outcome = outcome.unwrap_or_else(|_| Err("context deadline exceeded".to_owned()));
-            if let Err(why) = &outcome {
-                self.recorder.warning(&*self.pod, "Unhealthy", format!("{kind} probe failed: {why}"));
+            sleep_until(self.since + schedule.run_from(self.since.elapsed() + Duration::from_millis(1))).await;
+            let outcome = timeout(schedule.timeout, self.try_once(probe)).await.unwrap_or(Err(ProbeError::TimedOut));
+            if let Err(error) = &outcome {
+                tracing::debug!(pod = %self.pod.key(), container = %self.spec.name, probe = kind, %error, "the probe has failed");
+                self.recorder.warning(&*self.pod, "Unhealthy", format!("{kind} probe failed: {error}"));
             }
             let passed = outcome.is_ok();
-            in_a_row = (passed, if in_a_row.0 == passed { in_a_row.1 + 1 } else { 1 });
-            let needed = if passed { timetable.successes } else { timetable.failures };
-            if present != Some(passed) && in_a_row.1 >= needed {
+            in_a_row = if passed == last_passed { in_a_row + 1 } else { 1 };
+            last_passed = passed;
+            let needed = if passed { schedule.successes } else { schedule.failures };
+            if present != Some(passed) && in_a_row >= needed {
                 return passed;
             }
             if passed && present == Some(true) {
@@ -154,8 +194,8 @@ impl Prober {
         }
     }
 
-    /// No linked program notices a TCP probe, which passes for as long as it listens. So those runs
-    /// can be left out.
+    /// Waits for as long as a TCP probe is sure to pass, which is while a linked program listens.
+    /// The program cannot notice such a probe, so those runs are left out.
     async fn while_it_must_pass(&self, probe: &Probe) {
         let Some(socket) = &probe.tcp_socket else { return };
         let address = format!("{}:{}", self.address, self.port(&socket.port));
@@ -165,7 +205,7 @@ impl Prober {
         }
     }
 
-    async fn try_once(&self, probe: &Probe) -> Result<(), String> {
+    async fn try_once(&self, probe: &Probe) -> Result<(), ProbeError> {
         if let Some(get) = &probe.http_get {
             self.get(get).await
         } else if let Some(socket) = &probe.tcp_socket {
@@ -183,7 +223,7 @@ impl Prober {
         }
     }
 
-    async fn run_hook(&self, hook: &LifecycleHandler) -> Result<(), String> {
+    async fn run_hook(&self, hook: &LifecycleHandler) -> Result<(), ProbeError> {
         // The program's start is a task of its own, and may still be under way.
         while self.exec.as_ref().is_some_and(|exec| exec.get().is_none()) {
             sleep(Duration::from_millis(10)).await;
@@ -193,18 +233,18 @@ impl Prober {
         } else if let Some(exec) = &hook.exec {
             self.execute(exec).await
         } else {
-            let seconds = hook.sleep.as_ref().map_or(0, |sleep| sleep.seconds.clamp(0, 1 << 30));
-            sleep(Duration::from_secs(seconds.unsigned_abs())).await;
+            sleep(bounded_seconds(hook.sleep.as_ref().map_or(0, |sleep| sleep.seconds))).await;
             Ok(())
         }
     }
 
-    async fn execute(&self, action: &ExecAction) -> Result<(), String> {
+    async fn execute(&self, action: &ExecAction) -> Result<(), ProbeError> {
         let Some(exec) = &self.exec else { return Ok(()) };
-        exec.get().ok_or("the container is not running")?.run(action.command.as_deref().unwrap_or_default()).await
+        let exec = exec.get().ok_or(ProbeError::NotRunning)?;
+        Ok(exec.run(action.command.as_deref().unwrap_or_default()).await?)
     }
 
-    async fn get(&self, get: &HTTPGetAction) -> Result<(), String> {
+    async fn get(&self, get: &HTTPGetAction) -> Result<(), ProbeError> {
         let port = self.port(&get.port);
         let scheme = get.scheme.as_deref().unwrap_or("http").to_ascii_lowercase();
         let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
@@ -213,49 +253,67 @@ impl Prober {
         for header in get.http_headers.iter().flatten() {
             request = request.header(&header.name, &header.value);
         }
-        let request = request.body(Body::empty()).map_err(|error| error.to_string())?;
+        let request = request.body(Body::empty())?;
         let response = self.send(get.host.as_deref(), port, request).await;
-        match response.map_err(|error| format!("Get \"{url}\": {error}"))?.status().as_u16() {
+        let response = response.map_err(|cause| ProbeError::Get { url, cause: Box::new(cause) })?;
+        match response.status().as_u16() {
             200..400 => Ok(()),
-            code => Err(format!("HTTP probe failed with statuscode: {code}")),
+            code => Err(ProbeError::Status(code)),
         }
     }
 
     /// Calls `grpc.health.v1.Health/Check`, whose request has one field: the service's name.
-    async fn check_health(&self, grpc: &GRPCAction) -> Result<(), String> {
+    async fn check_health(&self, grpc: &GRPCAction) -> Result<(), ProbeError> {
         let port = self.port(&IntOrString::Int(grpc.port));
         let service = grpc.service.as_deref().unwrap_or_default().as_bytes();
-        let length = u8::try_from(service.len()).ok().filter(|length| *length < 126).ok_or("the name is too long")?;
+        // The frame has a header of five bytes, and then field 1 with its length. Each length here
+        // must fit in one byte.
+        let length =
+            u8::try_from(service.len()).ok().filter(|length| *length < 126).ok_or(ProbeError::LongServiceName)?;
         let frame = [&[0, 0, 0, 0, length + 2, 10, length], service].concat();
         let request = Request::post(format!("http://{}:{port}/grpc.health.v1.Health/Check", self.address));
         let request = request.version(http::Version::HTTP_2).header("content-type", "application/grpc");
-        let request = request.header("te", "trailers").body(frame.into()).map_err(|error| error.to_string())?;
-        let answer = axum::body::to_bytes(self.send(None, port, request).await?.into_body(), 1024).await;
-        if answer.is_ok_and(|answer| answer == SERVING) { Ok(()) } else { Err("service unhealthy".to_owned()) }
+        let request = request.header("te", "trailers").body(frame.into())?;
+        let response = self.send(None, port, request).await?;
+        let answer = axum::body::to_bytes(response.into_body(), 1024).await;
+        if answer.is_ok_and(|answer| answer == SERVING) { Ok(()) } else { Err(ProbeError::NotServing) }
     }
 
-    async fn send(&self, host: Option<&str>, port: u16, mut request: Request<Body>) -> Result<Response<Body>, String> {
+    async fn send(
+        &self,
+        host: Option<&str>,
+        port: u16,
+        mut request: Request<Body>,
+    ) -> Result<Response<Body>, ProbeError> {
         let address = format!("{}:{port}", self.address);
         if self.context.network.serves(&address) {
             request.extensions_mut().insert(crate::container::FromOwnNode);
-            return self.context.network.call_at(&address, request).await.map_err(|error| error.to_string());
+            return self
+                .context
+                .network
+                .call_at(&address, request)
+                .await
+                .map_err(|error| ProbeError::NoAnswer(error.into()));
         }
-        wire::send(self.connect(host, port).await?, request).await.map_err(|error| error.to_string())
+        let stream = self.connect(host, port).await?;
+        wire::send(stream, request).await.map_err(ProbeError::NoAnswer)
     }
 
     /// Connects to an executable. The kubelet shares its loopback only with a pod on the host's
     /// network.
-    async fn connect(&self, host: Option<&str>, port: u16) -> Result<kubestage_process::Stream, String> {
+    async fn connect(&self, host: Option<&str>, port: u16) -> Result<kubestage_process::Stream, ProbeError> {
         let host = match host.unwrap_or_default() {
             "localhost" => Ipv4Addr::LOCALHOST,
             host => host.parse().unwrap_or(self.address),
         };
         let on_host = self.pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true));
-        let refused = || format!("dial tcp {host}:{port}: connect: connection refused");
+        let refused = || ProbeError::Refused { host, port };
         let runtime = self.runtime.as_ref().filter(|_| on_host || !host.is_loopback()).ok_or_else(refused)?;
         runtime.connect_from(self.address, host, port).await.map_err(|_| refused())
     }
 
+    /// The number of a port that is given by number or by name. An unknown name gives 0, where
+    /// nothing listens.
     fn port(&self, port: &IntOrString) -> u16 {
         let number = match port {
             IntOrString::Int(number) => Some(*number),

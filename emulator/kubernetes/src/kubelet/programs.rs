@@ -1,4 +1,7 @@
 //! Starts the container of an image that has a program: a component's linked one, or an executable.
+//!
+//! Either kind gets two tasks, which end with the container. One runs the program, through
+//! [`crate::container`] or [`crate::runtime`], and reports its exit. The other is its [`Prober`].
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -7,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use k8s_openapi::api::core::v1::Container;
 
 use super::Kubelet;
-use super::containers::Member;
+use super::containers::PodContainer;
 
 use super::probes::Prober;
 use super::process::Process;
@@ -25,7 +28,8 @@ pub(super) enum Main {
 }
 
 impl Kubelet {
-    /// What the scenario says of an image takes the place of a component's program.
+    /// The program of an image, if it has one. Anything that the scenario says of the image, other
+    /// than how long its pull takes, replaces a component's program.
     pub(super) fn main_of(&self, image: &str) -> Option<Main> {
         match self.context.behaviour(image) {
             Some(behaviour) if behaviour.is_executable() => {
@@ -39,20 +43,20 @@ impl Kubelet {
         }
     }
 
-    /// Whether a platform's fake runs in it, in the place of a dump's real program.
+    /// Whether a platform's fake runs in this container, in the place of a dump's real program.
     pub(super) fn is_aliased(&self, container: &Container) -> bool {
         self.context.restored().aliases.iter().any(|alias| alias.container == container.name)
     }
 
     pub(super) fn start_program(
         &self,
-        member: Member<'_>,
+        container: PodContainer<'_>,
         process: &mut Process,
         main: Main,
         pod_ip: Ipv4Addr,
         env: BTreeMap<String, String>,
     ) {
-        let Member { pod, spec, .. } = member;
+        let PodContainer { pod, spec, .. } = container;
         let expanded = |words: &Option<Vec<String>>| words.iter().flatten().map(|word| expand(word, &env)).collect();
         let stop = Stop::default();
         let mut launch = Launch {
@@ -73,23 +77,27 @@ impl Kubelet {
         let (component, task) = match main {
             Main::Linked { program, component } => {
                 launch.actor.clone_from(&component);
+                // The volumes were checked before the sandbox was made. If a source has gone since,
+                // the program gets no files.
                 launch.mounts = self.volumes(pod, Some(spec)).unwrap_or_default();
-                (component, self.run_to_exit(member, &process.id, async move { Some(launch.run(program).await) }))
+                (component, self.run_to_exit(container, &process.id, async move { Some(launch.run(program).await) }))
             }
             Main::Executable(runtime, executable) => {
                 let component = executable.actor.clone();
                 launch.actor.clone_from(&component);
                 stop.heed();
+                let cell = Arc::new(OnceLock::new());
+                exec = Some(cell.clone());
                 let start = Start {
                     launch,
                     host: self.host_files(&runtime),
                     kubelet: self.api.clone(),
-                    projector: self.projector(member),
-                    exec: exec.insert(Arc::new(OnceLock::new())).clone(),
+                    projector: self.projector(container),
+                    exec: cell,
                     runtime,
                     executable,
                 };
-                (component, self.run_to_exit(member, &process.id, async move { Some(start.run().await) }))
+                (component, self.run_to_exit(container, &process.id, async move { Some(start.run().await) }))
             }
         };
         self.context.machines.program_started(&pod.key(), &spec.name, &component, &process.image);
@@ -110,7 +118,7 @@ impl Kubelet {
             spec: spec.clone(),
             address: pod_ip,
             since: process.since,
-            update: Box::new(self.updater(member, &process.id)),
+            update: Box::new(self.updater(container, &process.id)),
             stop: stop.clone(),
             exec,
         };
@@ -120,15 +128,19 @@ impl Kubelet {
     /// The machine's files, which are laid out for the first executable of each boot.
     fn host_files(&self, runtime: &Arc<Runtime>) -> std::io::Result<Arc<HostFiles>> {
         let mut host_files = self.host_files.lock();
-        match &*host_files {
-            Some(files) => Ok(files.clone()),
-            None => Ok(host_files.insert(runtime.host_files(&self.context, &self.machine)?).clone()),
+        if let Some(files) = &*host_files {
+            return Ok(files.clone());
         }
+        let files = runtime.host_files(&self.context, &self.machine)?;
+        *host_files = Some(files.clone());
+        Ok(files)
     }
 
-    fn projector(&self, member: Member<'_>) -> Projector {
+    /// Lets the runtime ask what a volume of this pod should hold, with the pod's latest labels and
+    /// annotations.
+    fn projector(&self, container: PodContainer<'_>) -> Projector {
         let kubelet = self.this.clone();
-        let started_as = member.pod.clone();
+        let started_as = container.pod.clone();
         Box::new(move |volume| {
             let kubelet = kubelet.upgrade()?;
             let current = kubelet.pods.get(&started_as.key()).filter(|pod| pod.uid_str() == started_as.uid_str());

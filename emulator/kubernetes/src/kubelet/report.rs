@@ -1,4 +1,11 @@
 //! Tells the API what has become of each pod, and deletes those that have finished terminating.
+//!
+//! A report works out the pod's phase, addresses, container statuses and conditions from its
+//! worker. It patches only the fields that differ from the cached pod, so it leaves alone what
+//! others have written. For a static pod it first makes sure that the mirror pod exists.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/status/status_manager.go`, `generate.go`,
+//! `k8s.io/kubernetes/pkg/kubelet/kubelet_pods.go`.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{
@@ -15,14 +22,14 @@ use crate::machinery::{ApiResult, Deletion, ErrorExt, Key};
 use crate::pod::{MIRROR_ANNOTATION, Part, PodExt};
 use crate::version::Fact;
 
-/// Why a condition is false: its reason and message.
-type Lack = Option<(&'static str, String)>;
+/// A condition's reason and message if it is false, and `None` if it is true.
+type WhyFalse = Option<(&'static str, String)>;
 
 const DISRUPTED: &str = "DisruptionTarget";
 
 impl Kubelet {
     pub(super) async fn report(&self, key: Key) -> ApiResult {
-        // Joining the network again reports every pod.
+        // The kubelet reports every pod when its machine is back on the network.
         if !self.machine.is_connected() {
             return Ok(());
         }
@@ -31,8 +38,11 @@ impl Kubelet {
             self.workers.lock().get(&key).filter(|worker| worker.is_static).map(|worker| worker.pod.clone());
         let mirrored =
             from_file.is_some() || in_api.as_ref().is_some_and(|pod| pod.annotation(MIRROR_ANNOTATION).is_some());
-        if mirrored && !self.keep_mirror(&key, from_file, in_api.as_deref()).await? {
-            return Ok(());
+        if mirrored {
+            let has_mirror = self.keep_mirror(&key, from_file, in_api.as_deref()).await?;
+            if !has_mirror {
+                return Ok(());
+            }
         }
         let Some(pod) = in_api else { return Ok(()) };
         let (patch, finished) = match self.workers.lock().get(&key) {
@@ -48,6 +58,7 @@ impl Kubelet {
             }
         }
         if finished && pod.is_deleting() && pod.metadata.deletion_grace_period_seconds != Some(0) {
+            tracing::debug!(pod = %key, "deleting the pod for good, as its containers have stopped");
             self.api.delete::<Pod>(&key, Deletion { grace_seconds: Some(0), ..Deletion::of(&*pod) }).await?;
         }
         Ok(())
@@ -55,81 +66,83 @@ impl Kubelet {
 
     /// What must change in the status of `pod`, if anything.
     fn status_patch(&self, worker: &Worker, pod: &Pod) -> Option<Value> {
-        // The end of a pod is final, whoever declared it.
+        // Once a pod has ended its status stays, even if somebody else has declared that end.
         if worker.settled || (pod.has_ended() && !worker.finished && !worker.is_static) {
             return None;
         }
-        // The real kubelet's report has more to say than ours.
+        // The status in the dump is the real kubelet's, and says more than this one could.
         if worker.found == Some(Found::Stuck) || (worker.found == Some(Found::Ready) && pod.is_ready()) {
             return None;
         }
         let none = PodStatus::default();
-        let now = self.context.clock.now();
         let old = pod.status.as_ref().unwrap_or(&none);
-        let mut changes = Map::new();
-        let mut set = |name: &str, old: Option<&str>, new: Option<&str>| {
-            if old != new && new.is_some() {
-                changes.insert(name.to_owned(), new.into());
-            }
-        };
+        let mut changes = Changes::default();
         let failure = worker.failure.as_ref().filter(|_| worker.finished);
-        let host_ip = self.machine.reported_address();
-        let pod_ip = worker.address.filter(|_| shows_sandbox(worker)).map(|address| address.to_string());
-        let on_host = (pod.pod_spec().host_network == Some(true)).then(|| host_ip.clone());
-        let pod_ip = on_host.or(pod_ip);
-        set("phase", old.phase.as_deref(), Some(worker.phase()).filter(|_| worker.is_static || !pod.has_ended()));
-        set("reason", old.reason.as_deref(), failure.map(|failure| &*failure.reason));
-        set("message", old.message.as_deref(), failure.map(|failure| &*failure.message));
-        // A pod that was refused has nothing more to show.
+        if worker.is_static || !pod.has_ended() {
+            changes.set_text("phase", &old.phase, worker.phase());
+        }
+        if let Some(failure) = failure {
+            changes.set_text("reason", &old.reason, &failure.reason);
+            changes.set_text("message", &old.message, &failure.message);
+        }
+        // A pod that was rejected has never had an address, and has nothing more to show.
         if failure.is_none() || old.host_ip.is_some() {
-            set("hostIP", old.host_ip.as_deref(), Some(&host_ip));
-            set("podIP", old.pod_ip.as_deref(), pod_ip.as_deref());
-            for (one, list, earlier) in [("hostIP", "hostIPs", &old.host_ip), ("podIP", "podIPs", &old.pod_ip)] {
-                if let Some(ip) = changes.get(one).cloned() {
-                    let stale = earlier.iter().map(|ip| json!({"ip": ip, "$patch": "delete"}));
-                    changes.insert(list.to_owned(), [json!({"ip": ip})].into_iter().chain(stale).collect());
-                }
-            }
+            self.report_addresses(worker, pod, old, &mut changes);
             let statuses: Vec<_> =
                 worker.containers().map(|(spec, slot)| container_status(worker, spec, slot)).collect();
             let (init, apps) = statuses.split_at(worker.slots.iter().filter(|slot| slot.part != Part::App).count());
-            let lists = [
-                ("initContainerStatuses", &old.init_container_statuses, init),
-                ("containerStatuses", &old.container_statuses, apps),
-            ];
-            for (name, old, new) in lists {
-                if old.as_deref().unwrap_or_default() != new {
-                    changes.insert(name.to_owned(), json!(new));
-                }
-            }
-            let conditions = self.conditions(worker, pod, &statuses);
-            let mut conditions: Vec<_> =
-                conditions.into_iter().filter_map(|(kind, lack)| changed_condition(pod, kind, lack, now)).collect();
-            if worker.is_preempted && self.version().is(Fact::MarksPreemptedPods) && pod.condition(DISRUPTED).is_none()
-            {
-                let why = ("TerminationByKubelet", "Pod was preempted by Kubelet to accommodate a critical pod.");
-                conditions.push(crate::pod::condition_entry(pod, DISRUPTED, "True", why, now));
-            }
+            changes.set_statuses("initContainerStatuses", &old.init_container_statuses, init);
+            changes.set_statuses("containerStatuses", &old.container_statuses, apps);
+            let conditions = self.changed_conditions(worker, pod, &statuses);
             if !conditions.is_empty() {
-                changes.insert("conditions".to_owned(), conditions.into());
+                changes.set("conditions", conditions.into());
             }
         }
         if old.start_time.is_none() {
-            changes.insert("startTime".to_owned(), json!(meta::time(worker.start_time)));
+            changes.set("startTime", json!(meta::time(worker.start_time)));
         }
         let reports_generation = self.version().is(Fact::ReportsPodGeneration) && !worker.is_static;
         if reports_generation && old.observed_generation != pod.metadata.generation {
-            changes.insert("observedGeneration".to_owned(), json!(pod.metadata.generation));
+            changes.set("observedGeneration", json!(pod.metadata.generation));
         }
-        // `json!` would copy the changes.
-        let metadata = ("metadata", json!({"uid": pod.uid_str()}));
-        (!changes.is_empty()).then(|| Value::from_iter([metadata, ("status", changes.into())]))
+        changes.into_patch(pod)
     }
 
-    fn conditions(&self, worker: &Worker, pod: &Pod, statuses: &[ContainerStatus]) -> Vec<(&'static str, Lack)> {
+    fn report_addresses(&self, worker: &Worker, pod: &Pod, old: &PodStatus, changes: &mut Changes) {
+        let host_ip = self.machine.reported_address();
+        let pod_ip = if pod.pod_spec().host_network == Some(true) {
+            Some(host_ip.clone())
+        } else if shows_sandbox(worker) {
+            worker.address.map(|address| address.to_string())
+        } else {
+            None
+        };
+        changes.set_text("hostIP", &old.host_ip, &host_ip);
+        if let Some(pod_ip) = &pod_ip {
+            changes.set_text("podIP", &old.pod_ip, pod_ip);
+        }
+        changes.copy_to_list("hostIP", "hostIPs", &old.host_ip);
+        changes.copy_to_list("podIP", "podIPs", &old.pod_ip);
+    }
+
+    /// The entries of a strategic merge patch for the conditions that `pod` does not have yet.
+    fn changed_conditions(&self, worker: &Worker, pod: &Pod, statuses: &[ContainerStatus]) -> Vec<Value> {
+        let now = self.context.clock.now();
+        let wanted = self.conditions(worker, pod, statuses).into_iter();
+        let mut changed: Vec<_> =
+            wanted.filter_map(|(kind, why_false)| changed_condition(pod, kind, why_false, now)).collect();
+        if worker.is_preempted && self.version().is(Fact::MarksPreemptedPods) && pod.condition(DISRUPTED).is_none() {
+            let why = ("TerminationByKubelet", "Pod was preempted by Kubelet to accommodate a critical pod.");
+            changed.push(crate::pod::condition_entry(pod, DISRUPTED, "True", why, now));
+        }
+        changed
+    }
+
+    /// The conditions that the kubelet owns, by type.
+    fn conditions(&self, worker: &Worker, pod: &Pod, statuses: &[ContainerStatus]) -> Vec<(&'static str, WhyFalse)> {
         let lacking = |reason, what: &str, counts: &dyn Fn(&Slot, &ContainerStatus) -> bool| {
-            let members = worker.slots.iter().zip(statuses).filter(|(slot, status)| counts(slot, status));
-            let names: Vec<_> = members.map(|(_, status)| status.name.as_str()).collect();
+            let counted = worker.slots.iter().zip(statuses).filter(|(slot, status)| counts(slot, status));
+            let names: Vec<_> = counted.map(|(_, status)| status.name.as_str()).collect();
             (!names.is_empty()).then(|| (reason, format!("containers with {what} status: [{}]", names.join(" "))))
         };
         let initialized = lacking("ContainersNotInitialized", "incomplete", &|slot, status| match slot.part {
@@ -143,46 +156,101 @@ impl Kubelet {
             "Failed" => Some(("PodFailed", String::new())),
             _ => lacking("ContainersNotReady", "unready", &|slot, status| slot.part != Part::Init && !status.ready),
         };
-        let gates = pod.pod_spec().readiness_gates.iter().flatten().filter_map(|gate| {
-            let kind = &gate.condition_type;
-            match pod.condition(kind).map(|condition| condition.status.as_str()) {
-                Some("True") => None,
-                Some(status) => {
-                    Some(format!("the status of pod readiness gate \"{kind}\" is not \"True\", but {status}"))
-                }
-                None => Some(format!("corresponding condition of pod readiness gate \"{kind}\" does not exist.")),
-            }
-        });
-        let gates = Some(gates.collect::<Vec<_>>().join(", ")).filter(|unmet| !unmet.is_empty());
-        let ready = containers_ready.clone().or(gates.map(|unmet| ("ReadinessGatesNotReady", unmet)));
-        let no_sandbox = (worker.finished || !shows_sandbox(worker)).then(|| ("", String::new()));
-        let sandbox =
-            self.version().is(Fact::ReportsSandboxCondition).then_some(("PodReadyToStartContainers", no_sandbox));
-        let always = [
+        let ready = containers_ready.clone().or_else(|| unmet_readiness_gates(pod));
+
+        let mut conditions = Vec::new();
+        if self.version().is(Fact::ReportsSandboxCondition) {
+            let has_sandbox = !worker.finished && shows_sandbox(worker);
+            conditions.push(("PodReadyToStartContainers", if has_sandbox { None } else { Some(("", String::new())) }));
+        }
+        conditions.extend([
             ("Initialized", initialized),
             ("Ready", ready),
             ("ContainersReady", containers_ready),
             ("PodScheduled", None),
-        ];
-        sandbox.into_iter().chain(always).collect()
+        ]);
+        conditions
     }
 }
 
-/// A real kubelet makes the sandbox, pulls and starts in one go, and reports only afterwards.
+/// The fields of a pod's status that must change, as a strategic merge patch has them.
+#[derive(Default)]
+struct Changes(Map<String, Value>);
+
+impl Changes {
+    fn set(&mut self, field: &str, value: Value) {
+        self.0.insert(field.to_owned(), value);
+    }
+
+    fn set_text(&mut self, field: &str, old: &Option<String>, new: &str) {
+        if old.as_deref() != Some(new) {
+            self.set(field, new.into());
+        }
+    }
+
+    fn set_statuses(&mut self, field: &str, old: &Option<Vec<ContainerStatus>>, new: &[ContainerStatus]) {
+        if old.as_deref().unwrap_or_default() != new {
+            self.set(field, json!(new));
+        }
+    }
+
+    /// If the address in `field` changes, makes it the only entry of `list`. That list merges, so
+    /// the `old` one must be deleted by name.
+    fn copy_to_list(&mut self, field: &str, list: &str, old: &Option<String>) {
+        let Some(new) = self.0.get(field) else { return };
+        let mut entries = vec![json!({"ip": new})];
+        if let Some(old) = old {
+            entries.push(json!({"ip": old, "$patch": "delete"}));
+        }
+        self.set(list, entries.into());
+    }
+
+    /// The patch for exactly this pod, if anything changes.
+    fn into_patch(self, pod: &Pod) -> Option<Value> {
+        if self.0.is_empty() {
+            return None;
+        }
+        // `json!` would copy the changes.
+        Some(Value::from_iter([("metadata", json!({"uid": pod.uid_str()})), ("status", self.0.into())]))
+    }
+}
+
+fn unmet_readiness_gates(pod: &Pod) -> WhyFalse {
+    let mut unmet = Vec::new();
+    for gate in pod.pod_spec().readiness_gates.iter().flatten() {
+        let kind = &gate.condition_type;
+        match pod.condition(kind).map(|condition| condition.status.as_str()) {
+            Some("True") => {}
+            Some(status) => {
+                unmet.push(format!("the status of pod readiness gate \"{kind}\" is not \"True\", but {status}"))
+            }
+            None => unmet.push(format!("corresponding condition of pod readiness gate \"{kind}\" does not exist.")),
+        }
+    }
+    if unmet.is_empty() { None } else { Some(("ReadinessGatesNotReady", unmet.join(", "))) }
+}
+
+/// Whether the status may show the sandbox yet. A real kubelet makes the sandbox, pulls and starts
+/// in one go, and reports only afterwards.
 fn shows_sandbox(worker: &Worker) -> bool {
     let is_past_pull = |slot: &Slot| slot.starts > 0 || matches!(slot.stage, Stage::Waiting { .. });
     matches!(worker.sandbox, Sandbox::Ready) && worker.slots.iter().any(is_past_pull)
 }
 
 /// The entry of a strategic merge patch that gives `pod` this condition, unless it has it.
-fn changed_condition(pod: &Pod, kind: &str, lack: Lack, now: Timestamp) -> Option<Value> {
-    let (status, reason, message) =
-        lack.as_ref().map_or(("True", "", ""), |(reason, message)| ("False", reason, message));
-    let same = pod.condition(kind).is_some_and(|old| {
-        (&*old.status, old.reason.as_deref().unwrap_or_default(), old.message.as_deref().unwrap_or_default())
-            == (status, reason, message)
-    });
-    (!same).then(|| crate::pod::condition_entry(pod, kind, status, (reason, message), now))
+fn changed_condition(pod: &Pod, kind: &str, why_false: WhyFalse, now: Timestamp) -> Option<Value> {
+    let (status, reason, message) = match &why_false {
+        Some((reason, message)) => ("False", *reason, message.as_str()),
+        None => ("True", "", ""),
+    };
+    if let Some(old) = pod.condition(kind)
+        && old.status == status
+        && old.reason.as_deref().unwrap_or_default() == reason
+        && old.message.as_deref().unwrap_or_default() == message
+    {
+        return None;
+    }
+    Some(crate::pod::condition_entry(pod, kind, status, (reason, message), now))
 }
 
 fn container_status(worker: &Worker, spec: &Container, slot: &Slot) -> ContainerStatus {
@@ -204,9 +272,13 @@ fn container_status(worker: &Worker, spec: &Container, slot: &Slot) -> Container
             (ContainerState { running, ..ContainerState::default() }, Some(format!("cri-o://{}", process.id)))
         }
         Stage::Ended { how, .. } => (ended(Some(how)), how.container_id.clone()),
+        // The pod has ended while the container waited for a restart, so its last exit is its final
+        // state.
         _ if worker.finished && last.is_some() => {
             (ended(last.take()), slot.last.as_ref().and_then(|how| how.container_id.clone()))
         }
+        // The pod has ended before the container ever ran, and not because an init container
+        // failed.
         _ if worker.finished && worker.slots.iter().all(|slot| slot.exit_code().is_none_or(|code| code == 0)) => {
             let how = ContainerStateTerminated {
                 exit_code: 137,

@@ -1,4 +1,14 @@
 //! Pods that come from files on the machine, and their mirrors in the API.
+//!
+//! The kubelet runs a pod for each manifest in its directory, with or without an API server. The
+//! pod's name ends in the node's, and its UID is a hash of the file. The kubelet also keeps a
+//! mirror pod in the API that shows the status, and makes that again if somebody deletes it.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/config/file.go`, `common.go`,
+//! `k8s.io/kubernetes/pkg/kubelet/pod/mirror_client.go`.
+//!
+//! Differences: the directory is always `/etc/kubernetes/manifests`, and a manifest needs only a
+//! name and a container to be valid.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +30,9 @@ impl Kubelet {
     /// Takes in the manifests, unless they are still the `known` ones.
     pub(super) fn read_static_pods(&self, known: &mut Option<Vec<(String, File)>>) {
         let mut files = self.machine.files_under(DIRECTORY);
-        files.retain(|(path, _)| path[DIRECTORY.len()..].rfind('/') == Some(0) && !path.contains("/."));
+        let is_directly_inside = |path: &str| path[DIRECTORY.len()..].rfind('/') == Some(0);
+        let is_hidden = |path: &str| path.contains("/.");
+        files.retain(|(path, _)| is_directly_inside(path) && !is_hidden(path));
         if known.as_ref() == Some(&files) {
             return;
         }
@@ -37,7 +49,8 @@ impl Kubelet {
         earlier.into_keys().chain(pods.into_keys()).for_each(|key| self.work.add(Work::Pod(key)));
     }
 
-    /// Its UID is a hash of the file, so any change to that makes a new pod.
+    /// The pod of a manifest. Its UID is a hash of the file, so any change to the file makes a new
+    /// pod.
     fn static_pod(&self, path: &str, file: &File) -> Result<Pod, crate::BoxError> {
         let object = ManifestFile::new(path, file.text()).objects()?.into_iter().next().ok_or("the file is empty")?;
         let mut pod: Pod = typed(&object)?;
@@ -65,13 +78,14 @@ impl Kubelet {
     }
 
     /// Makes the API's pod at `key` the mirror of `pod`, or removes a mirror that stands for
-    /// nothing. It says whether the right mirror is there.
+    /// nothing. Returns whether the right mirror was there already.
     pub(super) async fn keep_mirror(&self, key: &Key, pod: Option<Arc<Pod>>, in_api: Option<&Pod>) -> ApiResult<bool> {
         if let Some(mirror) = in_api {
             let Some(hash) = mirror.annotation(MIRROR_ANNOTATION) else { return Ok(false) };
             if !mirror.is_deleting() && pod.is_some_and(|pod| pod.uid_str() == hash) {
                 return Ok(true);
             }
+            tracing::debug!(pod = %key, "deleting the mirror pod, as it is terminating or its manifest has changed or gone");
             self.api.delete::<Pod>(key, Deletion { grace_seconds: Some(0), ..Deletion::of(mirror) }).await?;
         } else if let Some((pod, node)) = pod.zip(self.nodes.named(&self.machine.name)) {
             let mut mirror = Pod::clone(&pod);
@@ -80,6 +94,7 @@ impl Kubelet {
             let mut owner = meta::controller_reference(&*node);
             owner.block_owner_deletion = None;
             mirror.metadata.owner_references = Some(vec![owner]);
+            tracing::debug!(pod = %key, "creating the mirror of the static pod");
             self.api.create(&mirror).await?;
         }
         Ok(false)

@@ -1,4 +1,11 @@
 //! What the kubelet knows of one pod and its containers.
+//!
+//! A [`Worker`] is only state, which [`sync`](super::sync) moves on and [`report`](super::report)
+//! reads. It has a [`Slot`] for each container, which lasts across that container's restarts. The
+//! state is lost at a reboot, so a new worker takes the restart counts and last exits from the
+//! pod's status in the API.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/pod_workers.go`, `kubelet_pods.go`.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -14,19 +21,23 @@ use crate::machinery::meta;
 use crate::pod::resources::Resources;
 use crate::pod::{self, Part, PodExt};
 
+/// The lowest priority of a critical pod, which is that of the class `system-cluster-critical`.
+const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+
 pub(super) struct Worker {
-    /// As last seen in the API, or in its file.
+    /// The pod as it was last seen in the API, or in its file.
     pub pod: Arc<Pod>,
     pub is_static: bool,
-    /// It is no longer in the API, or its file has gone or changed.
+    /// Whether the pod has gone from the API, or its file has gone or changed.
     pub withdrawn: bool,
     pub start_time: Timestamp,
-    /// What it holds of the node, from its admission until it ends.
-    pub holds: Option<(Resources, Grant)>,
+    /// What the pod holds of the node, from its admission until it ends.
+    pub admitted: Option<Admitted>,
     pub address: Option<Ipv4Addr>,
     pub sandbox: Sandbox,
-    /// In the order of [`pod::containers`].
+    /// One for each container, in the order of [`pod::containers`].
     pub slots: Vec<Slot>,
+    /// Whether the app containers' turn has come.
     pub initialized: bool,
     /// Why the kubelet has failed it: refused, evicted or overdue.
     pub failure: Option<Failure>,
@@ -34,17 +45,30 @@ pub(super) struct Worker {
     pub is_preempted: bool,
     /// When its containers get killed, once they have been asked to stop.
     pub kill_at: Option<Instant>,
-    /// Nothing of it runs, or will again.
+    /// Whether none of its containers runs, or will run again.
     pub finished: bool,
-    /// It had ended before this kubelet started, so its status stays as it is.
+    /// Whether it had ended before this kubelet started, so that its status stays as it is.
     pub settled: bool,
     /// How a dump found it, for as long as none of its containers has changed since.
     pub found: Option<Found>,
 }
 
+/// A pod's share of its node.
+pub(super) struct Admitted {
+    pub request: Resources,
+    pub grant: Grant,
+}
+
+/// The `reason` and the `message` in the status of a pod that the kubelet has failed.
 pub(super) struct Failure {
     pub reason: String,
     pub message: String,
+}
+
+impl Failure {
+    pub fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.to_owned(), message: message.into() }
+    }
 }
 
 pub(super) enum Sandbox {
@@ -66,6 +90,7 @@ pub(super) struct Slot {
     pub failed_pulls: u32,
 }
 
+/// Where a container is on its way from waiting to having ended.
 pub(super) enum Stage {
     /// Free to start, when its turn comes.
     Idle,
@@ -100,8 +125,9 @@ impl Slot {
         }
     }
 
-    /// Takes over from the status that an earlier boot left. Whatever ran then has died with the
-    /// machine.
+    /// Takes over from the status that an earlier boot left. A container that ran then has died
+    /// with the machine. An init container or a sidecar starts afresh, and an app container goes by
+    /// its restart policy.
     fn resume(&mut self, status: &ContainerStatus, now: Timestamp) {
         let state = status.state.clone().unwrap_or_default();
         self.last = status.last_state.as_ref().and_then(|last| last.terminated.clone()).map(Box::new);
@@ -129,9 +155,8 @@ impl Worker {
         let status = reported.and_then(|pod| pod.status.as_ref());
         let slots = pod::containers(pod.pod_spec()).map(|(part, container)| {
             let mut slot = Slot { part, stage: Stage::Idle, last: None, starts: 0, restarts: 0, failed_pulls: 0 };
-            let lists =
-                status.into_iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
-            if let Some(earlier) = lists.flatten().flatten().find(|earlier| earlier.name == container.name) {
+            let mut statuses = status.into_iter().flat_map(pod::container_statuses);
+            if let Some(earlier) = statuses.find(|earlier| earlier.name == container.name) {
                 slot.resume(earlier, now);
             }
             slot
@@ -143,7 +168,7 @@ impl Worker {
             is_static,
             withdrawn: false,
             start_time: status.and_then(|status| status.start_time.as_ref()).map_or(now, |time| time.0),
-            holds: None,
+            admitted: None,
             address: status.and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
             sandbox: Sandbox::Missing { failures: 0, retry_at: None },
             slots,
@@ -172,8 +197,9 @@ impl Worker {
         }
     }
 
-    /// Its app containers have all ended for good, or an init container has failed for good.
-    pub fn has_run_its_course(&self) -> bool {
+    /// Whether its app containers have all ended for good, or an init container has failed for
+    /// good.
+    pub fn has_ended_for_good(&self) -> bool {
         let final_code = |slot: &Slot| slot.exit_code().filter(|code| !self.restarts(slot.part, *code));
         let of = |part| self.slots.iter().filter(move |slot| slot.part == part);
         of(Part::Init).any(|slot| final_code(slot).is_some_and(|code| code != 0))
@@ -181,11 +207,13 @@ impl Worker {
     }
 
     pub fn is_critical(&self) -> bool {
-        self.is_static || self.pod.priority() >= 2_000_000_000
+        self.is_static || self.pod.priority() >= CRITICAL_PRIORITY
     }
 
+    /// Fails the pod, unless it has been failed already. Its containers are stopped at its next
+    /// sync.
     pub fn fail(&mut self, reason: &str, message: String) {
-        self.failure.get_or_insert_with(|| Failure { reason: reason.to_owned(), message });
+        self.failure.get_or_insert_with(|| Failure::new(reason, message));
     }
 
     pub fn apps_have_succeeded(&self) -> bool {

@@ -1,5 +1,9 @@
-//! A fake's API client. Typed methods are thin covers over one untyped request path, which keeps
-//! builds quick.
+//! A fake's API client.
+//!
+//! An [`Api`] sends requests through the transport under one identity. A write returns only once
+//! the fake's informer has seen it, which does the job of the expectations in upstream's
+//! controllers. Its typed methods are thin wrappers around one untyped request path, which keeps
+//! builds quick. An answer stays text until somebody needs it parsed.
 
 use std::sync::Arc;
 
@@ -42,7 +46,8 @@ fn object_path(resource: &Resource, key: &Key, subresource: &str) -> String {
 pub struct Deletion {
     /// Delete only the object with this UID.
     pub uid: Option<String>,
-    /// Delete it only if it is still at this version. Give `uid` with it.
+    /// Delete the object only if it is still at this version. This takes effect only together with
+    /// `uid`.
     pub resource_version: Option<String>,
     pub grace_seconds: Option<i64>,
     /// `Background`, `Foreground` or `Orphan`.
@@ -66,7 +71,7 @@ impl Deletion {
     }
 }
 
-/// The server's answer, parsed only when someone wants it.
+/// The body of the server's answer, which is parsed only when somebody needs it.
 pub struct Written(String);
 
 impl Written {
@@ -74,10 +79,10 @@ impl Written {
         serde_json::from_str(&self.0).map_err(kube::Error::SerdeError)
     }
 
-    /// Metadata comes before anything else that holds a resource version, so the first one is the
-    /// object's.
+    /// The resource version of the object in the answer. A `Status`, which some deletes answer
+    /// with, has none.
     pub fn revision(&self) -> Option<u64> {
-        self.0.split_once(r#""resourceVersion":""#)?.1.split_once('"')?.0.parse().ok()
+        self.header().ok()?.metadata.resource_version.parse().ok()
     }
 
     pub fn header(&self) -> ApiResult<Header<'_>> {
@@ -96,24 +101,21 @@ pub trait ErrorExt {
         self.code() == Some(404)
     }
 
-    /// A stale resource version, a failed precondition or a name that is taken.
+    /// Whether a resource version was stale, a precondition has failed, or a name is taken.
     fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }
 
-    /// A name that is taken. A create can meet other conflicts too, and then nothing has been
-    /// created.
-    fn is_already_exists(&self) -> bool {
-        self.is_conflict() && self.message().contains("already exists")
-    }
-
-    /// The UID of a precondition is not the object's, so the one that was meant is gone.
-    fn is_other_uid(&self) -> bool {
-        self.is_conflict() && self.message().contains("UID in")
-    }
+    /// Whether the name is taken. A create can meet other conflicts too, and then no such object
+    /// exists.
+    fn is_already_exists(&self) -> bool;
 }
 
 impl ErrorExt for kube::Error {
+    fn is_already_exists(&self) -> bool {
+        matches!(self, kube::Error::Api(status) if status.reason == "AlreadyExists")
+    }
+
     fn code(&self) -> Option<u16> {
         match self {
             kube::Error::Api(status) => Some(status.code),
@@ -129,6 +131,15 @@ impl ErrorExt for kube::Error {
     }
 }
 
+/// Whether a delete was refused because the object has another UID than its precondition, so the
+/// one that was meant is gone.
+///
+/// The API has no reason or cause for this. Only the message tells it from a conflict that must be
+/// retried.
+fn is_other_uid(error: &kube::Error) -> bool {
+    error.is_conflict() && error.message().contains("UID in")
+}
+
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
@@ -141,23 +152,24 @@ type Pending<'a> = BoxFuture<'a, ApiResult<Written>>;
 /// acts on a cache that lacks its own earlier writes, and needs no expectations.
 #[derive(Clone)]
 pub struct Api {
-    line: Arc<Line>,
+    connection: Arc<Reconnecting>,
     manager: &'static str,
     informers: Option<Informers>,
 }
 
 /// A connection that is opened again when a fault has crashed it, as a supervised process would be
 /// started again.
-struct Line {
+struct Reconnecting {
     transport: Transport,
     identity: Identity,
     connection: Mutex<Connection>,
 }
 
-impl Line {
+impl Reconnecting {
     fn with<T>(&self, action: impl FnOnce(&Connection) -> T) -> T {
         let mut connection = self.connection.lock();
-        if connection.crashed().now_or_never().is_some() {
+        let has_crashed = connection.crashed().now_or_never().is_some();
+        if has_crashed {
             *connection = self.transport.connect(self.identity.clone());
         }
         action(&connection)
@@ -167,12 +179,13 @@ impl Line {
 impl Api {
     pub fn new(transport: &Transport, identity: Identity, manager: &'static str, informers: Option<Informers>) -> Self {
         let connection = Mutex::new(transport.connect(identity.clone()));
-        Self { line: Arc::new(Line { transport: transport.clone(), identity, connection }), manager, informers }
+        let connection = Arc::new(Reconnecting { transport: transport.clone(), identity, connection });
+        Self { connection, manager, informers }
     }
 
-    /// A plain client, which unlike this one retries a 429 or a 503 by itself.
+    /// A plain kube client. Unlike this one, it retries a 429 or a 503 by itself.
     pub fn client(&self) -> kube::Client {
-        self.line.with(Connection::client)
+        self.connection.with(Connection::client)
     }
 
     /// The same client, with writes that do not wait for the informers.
@@ -246,8 +259,8 @@ impl Api {
         self.write(Method::PATCH, resource, path, MERGE_PATCH, encode(patch))
     }
 
-    /// Sends a JSON merge patch that renews a Lease, with the offer that it stand for the next
-    /// ones.
+    /// Sends a JSON merge patch that renews a Lease, with the offer to let it stand for the next
+    /// renewals.
     pub(crate) fn renew_lease(&self, key: &Key, patch: &Value, offer: &StandingRenewal) -> Pending<'_> {
         let path = format!("{}?fieldManager={}", object_path(&Resource::of::<Lease>(), key, ""), self.manager);
         self.exchange(head(Method::PATCH, path, MERGE_PATCH).extension(offer.clone()), encode(patch))
@@ -266,7 +279,8 @@ impl Api {
         self.send(Method::POST, object_path(&Resource::of::<K>(), key, subresource), JSON, encode(body))
     }
 
-    /// Deletes an object. It is no error if it is gone, or no longer meets the preconditions.
+    /// Deletes an object. It is no error if the object is gone, or has another UID than `options`
+    /// names.
     pub fn delete<K: Object>(&self, key: &Key, options: Deletion) -> BoxFuture<'_, ApiResult> {
         self.delete_raw(Resource::of::<K>(), key, options)
     }
@@ -276,7 +290,7 @@ impl Api {
         let deleted = self.write(Method::DELETE, resource, path, JSON, encode(&options.body()));
         deleted
             .map(|result| match result {
-                Err(error) if error.is_not_found() || error.is_other_uid() => Ok(()),
+                Err(error) if error.is_not_found() || is_other_uid(&error) => Ok(()),
                 other => other.map(drop),
             })
             .boxed()
@@ -313,18 +327,19 @@ impl Api {
     fn exchange(&self, request: http::request::Builder, body: Vec<u8>) -> Pending<'_> {
         Box::pin(async move {
             let request = request.body(body.into()).map_err(kube::Error::HttpError)?;
-            let (answer, crashed) = self.line.with(|connection| (connection.send(request), connection.crashed()));
-            let (head, body) = tokio::select! {
+            let (answer, crashed) = self.connection.with(|connection| (connection.send(request), connection.crashed()));
+            let answer = tokio::select! {
                 biased;
                 () = crashed => Err(kube::Error::Service("the connection has crashed".into())),
                 answer = answer => answer.map_err(kube::Error::Service),
-            }?
-            .into_parts();
+            };
+            let (head, body) = answer?.into_parts();
             let body = body.collect().await.map_err(|error| kube::Error::Service(error.into()))?.to_bytes();
             let text = String::from_utf8(body.into()).map_err(kube::Error::FromUtf8)?;
             if head.status.is_success() {
                 return Ok(Written(text));
             }
+            // A proxy may answer with a text that is no `Status`.
             let status = serde_json::from_str(&text).unwrap_or_else(|_| kube::core::Status::failure(&text, ""));
             Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
         })

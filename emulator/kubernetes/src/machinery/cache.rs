@@ -1,7 +1,13 @@
-//! The cache behind an [`Informer`](super::Informer): the objects of one kind, with their indexes and change handlers.
+//! The cache behind an [`Informer`](super::Informer): the objects of one kind, with their indexes
+//! and change handlers.
 //!
-//! It does not know their Rust type, so that one copy of its code serves all kinds. Each object has a numbered slot. The
-//! ordered maps hold those numbers, so an update leaves them alone and a walk needs no look-ups.
+//! The cache does not know the objects' Rust type, so that one copy of its code serves all kinds.
+//! Each object has a numbered slot. The ordered maps hold those numbers, so an update leaves the
+//! maps alone and a walk needs no look-ups.
+//!
+//! Upstream: `k8s.io/client-go/tools/cache/thread_safe_store.go`.
+//!
+//! Differences: lists are in key order, and handlers are called at once, not from a queue.
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -31,7 +37,7 @@ pub(super) struct Reader {
 pub(super) struct Cache {
     reader: Reader,
     state: Mutex<State>,
-    /// True once the first list is in. Also marked changed at each change.
+    /// True once the first list is in. Its receivers are also woken by each change of an object.
     pub synced: watch::Sender<bool>,
 }
 
@@ -39,14 +45,16 @@ pub(super) struct Cache {
 struct State {
     items: Vec<Option<Item>>,
     free: Vec<Slot>,
-    /// Only for look-ups, which are far quicker than in a tree. `order` is for walking.
+    /// For look-ups, which are far quicker in a hash map than in a tree. Walks use `order`.
     slots: HashMap<Key, Slot>,
     order: BTreeMap<Key, Slot>,
     handlers: Arc<Vec<Handler>>,
     indexes: Vec<Buckets>,
+    /// Wakes those who wait for a change of one object.
     subscribers: HashMap<Key, watch::Sender<()>>,
 }
 
+/// One index: for each value, the objects that have it.
 struct Buckets {
     name: &'static str,
     values: Indexer,
@@ -102,8 +110,12 @@ impl State {
             self.free.push(slot);
         }
         self.indexes.iter_mut().for_each(|index| index.update(key, slot, old.as_ref(), new));
-        if self.subscribers.get(key).is_some_and(|subscribers| subscribers.send(()).is_err()) {
-            self.subscribers.remove(key);
+        if let Some(subscribers) = self.subscribers.get(key) {
+            let sent = subscribers.send(());
+            if sent.is_err() {
+                // Nobody waits for this object any more.
+                self.subscribers.remove(key);
+            }
         }
         old
     }
@@ -123,7 +135,7 @@ impl Cache {
         self.state.lock().slots.len()
     }
 
-    /// In key order, as are the other lists.
+    /// All objects in key order. The other lists have that order too.
     pub fn list(&self) -> Vec<Item> {
         let state = self.state.lock();
         state.items_in(state.order.values())
@@ -135,7 +147,8 @@ impl Cache {
         state.items_in(from.take_while(|(key, _)| key.namespace() == namespace).map(|(_, slot)| slot))
     }
 
-    /// The position of the index called `name`, which is built from `values` the first time it is asked for.
+    /// The position of the index called `name`, which is built from `values` the first time it is
+    /// asked for.
     pub fn index(&self, name: &'static str, values: Indexer) -> usize {
         let mut state = self.state.lock();
         if let Some(position) = state.indexes.iter().position(|index| index.name == name) {
@@ -172,6 +185,7 @@ impl Cache {
         let mut state = self.state.lock();
         let old = state.replace(key, new.as_ref());
         let handlers = state.handlers.clone();
+        // A handler may read this cache.
         drop(state);
         if old.is_some() || new.is_some() {
             handlers.iter().for_each(|handler| handler(old.as_ref(), new.as_ref()));
@@ -196,6 +210,7 @@ impl Sink for Cache {
             if cached.resource_version.as_deref() == Some(object.metadata.resource_version) {
                 return;
             }
+            // An object with another UID is a new one, so handlers must see the old one go first.
             if cached.uid.as_deref() != Some(object.metadata.uid) {
                 self.set(&key, None);
             }

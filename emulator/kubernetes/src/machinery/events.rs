@@ -1,4 +1,13 @@
-//! The two event recorders of Kubernetes, with their ways of folding repeats.
+//! Records Kubernetes events for the fakes, and folds repeats as the two real recorders do.
+//!
+//! A [`Recorder`] only queues an event. One task writes the events of all recorders, in order. For
+//! the core API, a [`Correlator`] counts repeats, combines similar messages and limits the rate.
+//! For `events.k8s.io`, a repeat extends the event's `series`, which is written late.
+//!
+//! Upstream: `k8s.io/client-go/tools/record/event.go`, `events_cache.go`,
+//! `k8s.io/client-go/tools/events/event_broadcaster.go`.
+//!
+//! Differences: all recorders share one backlog, and a write that fails is not tried again.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -21,13 +30,24 @@ use crate::tasks::Tasks;
 const BACKLOG: usize = 1000;
 /// All recorders share one backlog, so a flood of routine events must not crowd out the warnings.
 const WARNING_BACKLOG: usize = 10 * BACKLOG;
+/// How many entries one generation of a [`Recent`] holds.
 const REMEMBERED: usize = 4096;
+/// How many events about one object pass at once. After that, one more passes in each `REFILL`.
 const BURST: f64 = 25.0;
 const REFILL: SignedDuration = SignedDuration::from_mins(5);
+/// So many different messages with one reason are combined, unless there is a pause of
+/// `SIMILAR_WITHIN` between them.
 const SIMILAR_MESSAGES: usize = 10;
 const SIMILAR_WITHIN: SignedDuration = SignedDuration::from_mins(10);
+/// A series ends when it has had no repeat for this long.
 const SERIES_QUIET: Duration = Duration::from_mins(6);
+/// How often a series that goes on is written.
 const SERIES_REFRESH: SignedDuration = SignedDuration::from_mins(30);
+/// The longest part of an event's name that its object's name may take. The time stamp fills up the
+/// 253 characters.
+const LONGEST_NAME_PREFIX: usize = 236;
+/// The API server refuses a longer `note`.
+const LONGEST_NOTE: usize = 1024;
 
 /// The events that wait to be written, in the order they happened.
 #[derive(Clone)]
@@ -44,6 +64,7 @@ struct Backlog {
 struct Occurrence {
     source: Recorder,
     object: ObjectReference,
+    /// `Normal` or `Warning`.
     kind: &'static str,
     reason: String,
     message: String,
@@ -127,7 +148,8 @@ impl Recorder {
     ) {
         let backlog = &self.0.queue.0;
         let mut waiting = backlog.waiting.lock();
-        if waiting.len() < if kind == "Warning" { WARNING_BACKLOG } else { BACKLOG } {
+        let limit = if kind == "Warning" { WARNING_BACKLOG } else { BACKLOG };
+        if waiting.len() < limit {
             let source = self.clone();
             let reason = reason.to_owned();
             let at = backlog.clock.now();
@@ -158,14 +180,29 @@ impl<V> Recent<V> {
     }
 }
 
-/// The legacy recorder's memory of what it has said.
+/// What the recorder of core events remembers of those that it has seen.
 #[derive(Default)]
 struct Correlator {
-    budgets: Recent<(f64, Timestamp)>,
-    similar: Recent<(BTreeSet<String>, Timestamp)>,
+    /// By object.
+    budgets: Recent<Budget>,
+    /// By object and reason.
+    similar: Recent<Similar>,
     counts: Recent<Counted>,
 }
 
+/// A token bucket. Each event that is written takes one token.
+struct Budget {
+    tokens: f64,
+    updated: Timestamp,
+}
+
+/// The different messages that have come with one reason.
+struct Similar {
+    messages: BTreeSet<String>,
+    last: Timestamp,
+}
+
+/// A stored event, and how often it has happened.
 #[derive(Clone, Debug)]
 struct Counted {
     name: String,
@@ -178,10 +215,11 @@ impl Correlator {
     fn correlate(&mut self, subject: &str, reason: &str, message: &str, first: Counted) -> Option<(Counted, String)> {
         let at = first.first;
         let group = format!("{subject}\n{reason}");
-        let (messages, last) = self.similar.entry(&group, || (BTreeSet::new(), at));
-        if at.duration_since(std::mem::replace(last, at)) > SIMILAR_WITHIN {
+        let Similar { messages, last } = self.similar.entry(&group, || Similar { messages: BTreeSet::new(), last: at });
+        if at.duration_since(*last) > SIMILAR_WITHIN {
             messages.clear();
         }
+        *last = at;
         messages.insert(message.to_owned());
         let (key, message) = if messages.len() < SIMILAR_MESSAGES {
             (format!("{group}\n{message}"), message.to_owned())
@@ -192,15 +230,20 @@ impl Correlator {
         let counted = self.counts.entry(&key, || first);
         counted.count += 1;
 
-        let (budget, last) = self.budgets.entry(subject, || (BURST, at));
-        *budget = BURST.min(*budget + at.duration_since(std::mem::replace(last, at)).div_duration_f64(REFILL));
-        (*budget >= 1.0).then(|| {
-            *budget -= 1.0;
-            (counted.clone(), message)
-        })
+        let budget = self.budgets.entry(subject, || Budget { tokens: BURST, updated: at });
+        let earned = at.duration_since(budget.updated).div_duration_f64(REFILL);
+        budget.tokens = BURST.min(budget.tokens + earned);
+        budget.updated = at;
+        if budget.tokens < 1.0 {
+            return None;
+        }
+        budget.tokens -= 1.0;
+        Some((counted.clone(), message))
     }
 }
 
+/// The repeats of one event of `events.k8s.io`.
+#[derive(Clone)]
 struct Series {
     key: Key,
     count: i32,
@@ -222,10 +265,12 @@ impl Writer {
         self.last_stamp = occurrence.at.as_nanosecond().max(self.last_stamp + 1);
         let ObjectReference { name, namespace, .. } = &occurrence.object;
         let name = name.as_deref().unwrap_or_default();
-        let name = name[..name.floor_char_boundary(236)].trim_end_matches(['-', '.']);
+        let name = name[..name.floor_char_boundary(LONGEST_NAME_PREFIX)].trim_end_matches(['-', '.']);
         Key::new(namespace.as_deref().unwrap_or("default"), &format!("{name}.{:x}", self.last_stamp))
     }
 
+    /// Writes a core event. A repeat patches the stored event, or creates it again if that has
+    /// gone.
     async fn write_counted(&mut self, occurrence: Occurrence) {
         let key = self.name(&occurrence);
         let Occurrence { source, object, kind, reason, message, at, .. } = occurrence;
@@ -258,8 +303,9 @@ impl Writer {
         drop(api.create(&event).await);
     }
 
-    /// Sameness leaves out the message but takes in the object's resource version. The first repeat
-    /// is written; later ones stay in memory until the series goes quiet or has run for long.
+    /// Writes an event of `events.k8s.io`. Two events are the same if they have one reason and are
+    /// about the same resource version of an object, whatever their messages. The first repeat is
+    /// written at once. Later ones stay in memory until the series goes quiet or has run for long.
     async fn write_series(&mut self, occurrence: Occurrence) {
         let key = self.name(&occurrence);
         let Occurrence { source, object, kind, reason, mut message, at, action } = occurrence;
@@ -279,7 +325,7 @@ impl Writer {
         if count == 2 {
             queue.0.tasks.spawn("events", follow_series(source.clone(), series));
         } else if count == 1 {
-            message.truncate(message.floor_char_boundary(1024));
+            message.truncate(message.floor_char_boundary(LONGEST_NOTE));
             let event = SeriesEvent {
                 metadata: meta::named(key.namespace(), key.name()),
                 regarding: Some(object),
@@ -297,21 +343,20 @@ impl Writer {
     }
 }
 
+/// Writes the count of a series when it is due, until the series ends or a new one takes its place.
 async fn follow_series(source: Recorder, series: Arc<Mutex<Series>>) {
     let Source { api, queue, .. } = &*source.0;
     let key = series.lock().key.clone();
     let mut flushed = 0;
     loop {
         let now = queue.0.clock.now();
-        let (count, last, due) = {
-            let series = series.lock();
-            if series.key != key {
-                return;
-            }
-            (series.count, series.last, flushed == 0 || now.duration_since(series.written) >= SERIES_REFRESH)
-        };
+        let Series { key: current, count, last, written } = series.lock().clone();
+        if current != key {
+            return;
+        }
+        let is_due = flushed == 0 || now.duration_since(written) >= SERIES_REFRESH;
         let quiet_in = meta::remaining(now, last, SERIES_QUIET.as_secs().cast_signed());
-        if count > flushed && (due || quiet_in.is_none()) {
+        if count > flushed && (is_due || quiet_in.is_none()) {
             flushed = count;
             series.lock().written = now;
             let patch = json!({"series": {"count": count, "lastObservedTime": MicroTime(last)}});

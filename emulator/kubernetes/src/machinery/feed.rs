@@ -1,4 +1,14 @@
-//! One list and watch of a kind, which fills every cache of that kind in a set of informers.
+//! Lists and watches one kind, and fills every cache of that kind in a set of informers.
+//!
+//! A [`Feed`] is what client-go calls a reflector, and a [`Sink`] is what it calls a store. The
+//! feed parses only each object's metadata, into a [`Header`], and each sink parses more if it
+//! needs to. After an error the feed backs off, and lists again if its resource version has
+//! expired. A kind that is not served counts as empty.
+//!
+//! Upstream: `k8s.io/client-go/tools/cache/reflector.go`.
+//!
+//! Differences: a watch stays open for thirty days, and a feed that is backing off tries again as
+//! soon as another one has reached the server.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -22,6 +32,7 @@ pub struct Header<'a> {
     pub metadata: Metadata<'a>,
 }
 
+/// The metadata that fakes read. The larger fields stay unparsed until they are asked for.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata<'a> {
@@ -61,7 +72,8 @@ impl<'a> Header<'a> {
         Key::new(self.metadata.namespace, &self.metadata.name)
     }
 
-    /// The resource version as a number, which grows with each write to the kind.
+    /// The resource version as a number, which grows with each write to the kind. It is 0 if the
+    /// object has none.
     pub fn revision(&self) -> u64 {
         self.metadata.resource_version.parse().unwrap_or_default()
     }
@@ -75,14 +87,15 @@ impl<'a> Header<'a> {
     }
 
     pub fn finalizers(&self) -> Vec<String> {
-        self.metadata.finalizers.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+        list(self.metadata.finalizers)
     }
 
     pub fn owners(&self) -> Vec<OwnerReference> {
-        self.metadata.owner_references.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+        list(self.metadata.owner_references)
     }
 
-    /// The whole object less its managed fields, which no fake reads and which would double a cache.
+    /// The whole object less its managed fields, which no fake reads and which would double a
+    /// cache.
     pub fn without_managed_fields(&self) -> Cow<'a, str> {
         let Some(fields) = self.metadata.managed_fields.map(RawValue::get) else { return self.json.into() };
         let start = fields.as_ptr().addr() - self.json.as_ptr().addr();
@@ -90,33 +103,50 @@ impl<'a> Header<'a> {
     }
 }
 
-/// An object from the value of its `metadata` on, unless something nested comes first. The rest then needs no scan.
+/// The text from the value of the top-level `metadata` on, if no other nested value comes before
+/// it. That is the usual order, and it saves a scan of the rest of the object.
 fn from_leading_metadata(json: &str) -> Option<&str> {
     let start = 1 + json.get(1..)?.find(['{', '['])?;
     json[..start].ends_with(r#","metadata":"#).then(|| &json[start..])
 }
 
-/// The value at `key` in a map of strings. Most maps do not mention the key, and need not be parsed.
+/// Parses a list of the metadata, which may be absent.
+fn list<T: serde::de::DeserializeOwned>(raw: Option<&RawValue>) -> Vec<T> {
+    let Some(raw) = raw else { return Vec::new() };
+    serde_json::from_str(raw.get()).unwrap_or_else(|error| {
+        tracing::debug!(%error, "taking a list in an object's metadata for empty, as it cannot be read");
+        Vec::new()
+    })
+}
+
+/// The value at `key` in a map of strings. Most maps do not mention the key, and need not be
+/// parsed.
 fn entry(map: &RawValue, key: &str) -> Option<String> {
-    let json = Some(map.get()).filter(|json| json.contains(key))?;
+    let json = map.get();
+    if !json.contains(key) {
+        return None;
+    }
     serde_json::from_str::<BTreeMap<String, String>>(json).ok()?.remove(key)
 }
 
 /// A cache that a feed fills.
 pub trait Sink: Send + Sync {
-    /// `objects` is all there is.
+    /// Takes in a list. Any object that is not among `objects` has gone.
     fn replace(&self, objects: &[Header<'_>]);
+    /// Takes in an object that was added or changed.
     fn apply(&self, object: &Header<'_>);
     fn delete(&self, object: &Header<'_>);
     /// The cluster has shut down.
     fn close(&self) {}
 }
 
-/// Lists and watches one kind across the cluster, through outages and while the kind does not exist.
+/// Lists and watches one kind across the cluster, through outages and while the kind does not
+/// exist.
 pub struct Feed {
     pub resource: Resource,
     field_selector: Option<String>,
     state: Mutex<State>,
+    /// Fires when a sink is attached, which needs a new list.
     joined: Notify,
 }
 
@@ -125,15 +155,18 @@ struct State {
     sinks: Arc<Vec<Arc<dyn Sink>>>,
     /// Sinks that wait for their first list.
     newcomers: Vec<Arc<dyn Sink>>,
+    /// The resource version that the sinks have reached.
     revision: u64,
+    /// Those who wait for the sinks to reach a resource version.
     waiters: BTreeMap<u64, Vec<oneshot::Sender<()>>>,
     live_since: Option<Instant>,
     failures: u32,
 }
 
-/// What a feed needs from its neighbours.
-pub(super) trait Surroundings: Send + Sync {
-    /// Fires when trying again has become worth it: a CRD changed, or another feed reached the server.
+/// How the feeds of one set of informers tell each other that it is worth trying again.
+pub(super) trait RetrySignals: Send + Sync {
+    /// Fires when trying again has become worth it: a CRD changed, or another feed reached the
+    /// server.
     fn retry(&self) -> &Notify;
     /// Says that a kind is not served, so that CRDs get watched.
     fn kind_is_missing(&self);
@@ -141,9 +174,11 @@ pub(super) trait Surroundings: Send + Sync {
 
 const UNREACHABLE: Backoff = Backoff::new(Duration::from_millis(800), Duration::from_secs(30));
 const MISSING: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(600));
-/// To open the watches of two hundred kinds again each half hour would be most of the cost of an idle cluster.
+/// How long a watch stays open. To open the watches of two hundred kinds again each half hour would
+/// be most of the cost of an idle cluster.
 const WATCH_SECONDS: u32 = 30 * 24 * 3600;
-/// Longer than a watch is likely to be held back. A fake that went on without its write would repeat it.
+/// How long a writer waits to see its own write. This is longer than a fault is likely to hold a
+/// watch back, since a fake that went on without seeing its write would repeat it.
 const PATIENCE: Duration = Duration::from_secs(3600);
 
 impl Feed {
@@ -161,7 +196,7 @@ impl Feed {
         state.sinks.iter().chain(&state.newcomers).for_each(|sink| sink.close());
     }
 
-    /// Since when the server has been answering; nothing during an outage.
+    /// Since when the server has been answering, or `None` during an outage.
     pub fn live_since(&self) -> Option<Instant> {
         self.state.lock().live_since
     }
@@ -180,44 +215,64 @@ impl Feed {
         drop(tokio::time::timeout(PATIENCE, seen).await);
     }
 
-    pub(super) async fn run(&self, api: &Api, surroundings: &dyn Surroundings) {
-        let mut listed = false;
+    pub(super) async fn run(&self, api: &Api, signals: &dyn RetrySignals) {
+        let mut needs_list = true;
         loop {
-            let result = if listed && self.state.lock().newcomers.is_empty() {
+            let result = if needs_list || !self.state.lock().newcomers.is_empty() {
+                let listed = self.list(api, signals).await;
+                if listed.is_ok() {
+                    needs_list = false;
+                }
+                listed
+            } else {
                 tokio::select! {
                     biased;
                     () = self.joined.notified() => Ok(()),
-                    result = self.watch(api, surroundings) => result,
+                    result = self.watch(api, signals) => result,
                 }
-            } else {
-                self.list(api, surroundings).await.map(|()| listed = true)
             };
             let Err(error) = result else { continue };
-            listed &= !matches!(error.code(), Some(404 | 410 | 504));
             let backoff = match error.code() {
-                Some(410) => continue,
+                // The resource version has expired.
+                Some(410) => {
+                    needs_list = true;
+                    continue;
+                }
+                // The kind is not served, so its objects have gone, and with them the writes that
+                // anybody waits for.
                 Some(404) => {
+                    needs_list = true;
                     self.replace(&[], 0);
-                    // The writes that they wait for have gone with the kind.
                     self.state.lock().waiters.clear();
-                    surroundings.kind_is_missing();
+                    signals.kind_is_missing();
                     MISSING
+                }
+                // The server has not reached the resource version.
+                Some(504) => {
+                    needs_list = true;
+                    UNREACHABLE
                 }
                 _ => UNREACHABLE,
             };
-            let delay = {
-                let mut state = self.state.lock();
-                state.live_since = None;
-                state.failures += 1;
-                backoff.after(state.failures - 1)
-            };
-            if tokio::time::timeout(delay, surroundings.retry().notified()).await.is_ok() {
-                self.state.lock().failures = 0;
-            }
+            tracing::debug!(resource = %self.resource.plural, %error, "backing off, as the list or the watch has failed");
+            self.back_off(backoff, signals).await;
         }
     }
 
-    async fn list(&self, api: &Api, surroundings: &dyn Surroundings) -> ApiResult {
+    async fn back_off(&self, backoff: Backoff, signals: &dyn RetrySignals) {
+        let delay = {
+            let mut state = self.state.lock();
+            state.live_since = None;
+            state.failures += 1;
+            backoff.after(state.failures - 1)
+        };
+        let woken = tokio::time::timeout(delay, signals.retry().notified()).await;
+        if woken.is_ok() {
+            self.state.lock().failures = 0;
+        }
+    }
+
+    async fn list(&self, api: &Api, signals: &dyn RetrySignals) -> ApiResult {
         #[derive(Deserialize)]
         struct List<'a> {
             #[serde(borrow)]
@@ -228,20 +283,22 @@ impl Feed {
         let answer = api.read(self.path(None)).await?;
         let list: List = answer.parse()?;
         let objects: Result<Vec<_>, _> = list.items.iter().flatten().map(|item| Header::parse(item.get())).collect();
-        self.reached(surroundings);
+        self.reached(signals);
+        // Without a version that is a number, the watch starts from 0, which means from any
+        // version.
         let revision = list.metadata.resource_version.parse().unwrap_or_default();
         self.replace(&objects.map_err(kube::Error::SerdeError)?, revision);
         Ok(())
     }
 
-    async fn watch(&self, api: &Api, surroundings: &dyn Surroundings) -> ApiResult {
+    async fn watch(&self, api: &Api, signals: &dyn RetrySignals) -> ApiResult {
         let path =
             self.path(Some(format!("watch=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}", self.revision())));
         let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
         let client = api.client();
         let opened = Instant::now();
         let mut lines = pin!(client.request_stream(request).await?);
-        self.reached(surroundings);
+        self.reached(signals);
         let mut line = String::new();
         while lines.read_line(&mut line).await.map_err(kube::Error::ReadEvents)? > 0 {
             let (kind, json) = split_event(&line).map_err(kube::Error::SerdeError)?;
@@ -274,11 +331,14 @@ impl Feed {
         self.state.lock().revision
     }
 
-    fn reached(&self, surroundings: &dyn Surroundings) {
+    /// Notes that the server has answered. After an outage, the other feeds need not wait out their
+    /// backoff.
+    fn reached(&self, signals: &dyn RetrySignals) {
         let mut state = self.state.lock();
         state.live_since.get_or_insert_with(Instant::now);
-        if std::mem::take(&mut state.failures) > 0 {
-            surroundings.retry().notify_waiters();
+        if state.failures > 0 {
+            state.failures = 0;
+            signals.retry().notify_waiters();
         }
     }
 
@@ -304,7 +364,8 @@ impl Feed {
     }
 }
 
-/// The type and the object of a watch event. The usual form is taken apart without a scan of the object.
+/// The type and the object of a watch event. The usual form is taken apart without a scan of the
+/// object.
 fn split_event(line: &str) -> serde_json::Result<(&str, &str)> {
     #[derive(Deserialize)]
     struct Event<'a> {
@@ -312,11 +373,15 @@ fn split_event(line: &str) -> serde_json::Result<(&str, &str)> {
         #[serde(borrow)]
         object: &'a RawValue,
     }
-    let usual = line.trim_end().strip_prefix(r#"{"type":""#).and_then(|rest| rest.strip_suffix('}'));
-    let parts = usual
-        .and_then(|rest| rest.split_once('"'))
-        .and_then(|(kind, rest)| Some((kind, rest.strip_prefix(r#","object":"#)?)));
-    parts.map_or_else(|| serde_json::from_str(line).map(|event: Event| (event.r#type, event.object.get())), Ok)
+    if let Some(rest) = line.trim_end().strip_prefix(r#"{"type":""#)
+        && let Some(rest) = rest.strip_suffix('}')
+        && let Some((kind, rest)) = rest.split_once('"')
+        && let Some(object) = rest.strip_prefix(r#","object":"#)
+    {
+        return Ok((kind, object));
+    }
+    let event: Event = serde_json::from_str(line)?;
+    Ok((event.r#type, event.object.get()))
 }
 
 #[cfg(test)]

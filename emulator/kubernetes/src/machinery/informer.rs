@@ -1,5 +1,12 @@
-//! Typed caches, with change handlers and indexes. [`views`](super::views) says which fakes share
-//! them.
+//! Typed caches of API objects, with change handlers and indexes.
+//!
+//! [`Informers`] starts one [`Feed`] for each kind when that kind is first asked for. An
+//! [`Informer`] is a typed handle on the cache which that feed fills. [`views`](super::views) says
+//! which fakes share a set of informers.
+//!
+//! Upstream: `k8s.io/client-go/tools/cache/shared_informer.go`.
+//!
+//! Differences: there is no periodic resync, and cached objects have no managed fields.
 
 use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +20,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::cache::{Cache, Item, Reader};
-use super::feed::Surroundings;
+use super::feed::RetrySignals;
 use super::{Api, Feed, Header, Key, Object, Resource, Selectors, Sink, labels};
 use crate::tasks::Tasks;
 
@@ -88,6 +95,7 @@ impl Informers {
         self.registry.feed(resource)
     }
 
+    /// The feed of a kind, if something has asked for it.
     pub(super) fn running(&self, resource: &Resource) -> Option<Arc<Feed>> {
         self.registry.feeds.lock().get(resource).cloned()
     }
@@ -97,13 +105,13 @@ impl Informers {
         self.feed(Resource::of::<CustomResourceDefinition>()).attach(Arc::new(AnyChange(changed)));
     }
 
-    /// Has those that are backing off from an error try again at once.
+    /// Makes the feeds that are backing off from an error try again at once.
     pub fn retry_now(&self) {
         self.registry.retry.notify_waiters();
     }
 
     /// Ends every watch and drops every cache. Handlers hold their fakes and fakes hold informers,
-    /// so this frees them.
+    /// so only this frees them.
     pub(super) fn close(&self) {
         self.registry.closed.cancel();
         let feeds = std::mem::take(&mut *self.registry.feeds.lock());
@@ -130,7 +138,7 @@ impl Registry {
     }
 }
 
-impl Surroundings for Registry {
+impl RetrySignals for Registry {
     fn retry(&self) -> &Notify {
         &self.retry
     }
@@ -144,6 +152,7 @@ impl Surroundings for Registry {
     }
 }
 
+/// A sink that calls a function at each change, and keeps nothing.
 struct AnyChange<F>(F);
 
 impl<F: Fn() + Send + Sync> Sink for AnyChange<F> {
@@ -174,7 +183,7 @@ const OWN_TYPE: &str = "a cache holds only what its own reader has parsed";
 fn reader<K: Object>() -> Reader {
     Reader {
         kind: K::kind(&()).into_owned(),
-        // A copy has no spare capacity in its lists, which saves a third of a pod.
+        // The clone has no spare capacity in its lists, which saves a third of a pod's memory.
         parse: |json| Ok(Arc::new(serde_json::from_str::<K>(json)?.clone())),
         metadata: |item| borrowed::<K>(item).meta(),
     }
@@ -205,7 +214,7 @@ impl<K> Clone for Index<K> {
 }
 
 impl<K: Object> Index<K> {
-    /// In key order.
+    /// The objects that have this value, in key order.
     pub fn get(&self, value: &str) -> Vec<Arc<K>> {
         all_shared(self.informer.0.indexed(self.position, value))
     }
@@ -225,7 +234,7 @@ impl<K: Object> Informer<K> {
         self.get(&Key::cluster(name))
     }
 
-    /// In key order.
+    /// All objects, in key order.
     pub fn list(&self) -> Vec<Arc<K>> {
         all_shared(self.0.list())
     }
@@ -290,8 +299,8 @@ impl<K: Object> Informer<K> {
         drop(self.0.synced.subscribe().wait_for(|synced| *synced).await);
     }
 
-    /// A receiver that is marked changed at each change of any object. For waits that end, unlike
-    /// handlers.
+    /// A receiver that is marked changed at each change of any object. Unlike a handler, it ends
+    /// when it is dropped.
     pub fn changes(&self) -> watch::Receiver<bool> {
         self.0.synced.subscribe()
     }

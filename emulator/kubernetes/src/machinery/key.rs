@@ -1,4 +1,7 @@
 //! The namespace and name of an object, as caches and queues hold them.
+//!
+//! A [`Key`] is one shared string. That of a cluster-scoped object has an empty namespace, and
+//! prints as its name alone.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,4 +1,9 @@
-//! Label selectors.
+//! Matches labels against the selectors in k8s-openapi's types.
+//!
+//! [`kubestage_sim::labels`] judges each single requirement. A selector matches if all of its
+//! requirements do.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/labels/selector.go`.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +17,7 @@ pub fn of(meta: &ObjectMeta) -> &Labels {
     meta.labels.as_ref().unwrap_or(&NONE)
 }
 
+/// Whether `labels` has every key of `required`, with the same value.
 pub fn contains(labels: &Labels, required: Option<&Labels>) -> bool {
     required.into_iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
 }
@@ -31,15 +37,26 @@ pub fn satisfies(value: Option<&str>, operator: &str, values: Option<&[String]>)
     Operator::named(operator).is_some_and(|operator| operator.matches(value, values.unwrap_or_default()))
 }
 
-/// Reads a selector as a Scale's status has it, such as `app=web,tier in (a,b),!old`. It checks
-/// nothing.
+/// Reads a selector as a Scale's status has it, such as `app=web,tier in (a,b),!old`. It does not
+/// validate the text.
 pub fn parse_selector(text: &str) -> LabelSelector {
+    let mut requirements = Vec::new();
+    let mut start = 0;
+    // A comma between parentheses separates values, not requirements.
     let mut is_in_list = false;
-    let terms = text.split(|c| {
-        is_in_list = c == '(' || (is_in_list && c != ')');
-        c == ',' && !is_in_list
-    });
-    LabelSelector { match_expressions: Some(terms.map(parse_requirement).collect()), match_labels: None }
+    for (position, letter) in text.char_indices() {
+        match letter {
+            '(' => is_in_list = true,
+            ')' => is_in_list = false,
+            ',' if !is_in_list => {
+                requirements.push(parse_requirement(&text[start..position]));
+                start = position + 1;
+            }
+            _ => {}
+        }
+    }
+    requirements.push(parse_requirement(&text[start..]));
+    LabelSelector { match_expressions: Some(requirements), match_labels: None }
 }
 
 fn parse_requirement(term: &str) -> LabelSelectorRequirement {

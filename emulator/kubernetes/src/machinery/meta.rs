@@ -1,4 +1,8 @@
-//! Reading and making object metadata.
+//! Reads and makes object metadata.
+//!
+//! Every field of `ObjectMeta` is optional in Rust, though a stored object always has a name and a
+//! UID. [`Meta`] reads such fields as Go does, where absent means empty. The functions here build
+//! owner references, object references and times in the form that the API stores.
 
 use std::time::Duration;
 
@@ -8,7 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference,
 
 use super::{Key, Object};
 
-/// Metadata with the parts that a stored object always has made plain.
+/// Reads the metadata of any object. A field that is absent reads as empty.
 pub trait Meta: kube::Resource {
     fn key(&self) -> Key {
         Key::of(self.meta())
@@ -55,6 +59,7 @@ pub fn named(namespace: &str, name: &str) -> ObjectMeta {
     ObjectMeta { name: Some(name.to_owned()), namespace, ..ObjectMeta::default() }
 }
 
+/// The reference to the owner that controls the object, if it has one.
 pub fn controller(meta: &ObjectMeta) -> Option<&OwnerReference> {
     meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
@@ -75,7 +80,8 @@ pub fn is_controlled_by(object: &impl kube::Resource, owner: &impl kube::Resourc
     controller(object.meta()).is_some_and(|reference| reference.uid == owner.uid_str())
 }
 
-/// The metadata, but for a name, of what `owner` makes from a template and controls.
+/// The metadata of an object that `owner` makes from a template and controls. The caller adds the
+/// name.
 pub fn from_template<K: Object>(template: Option<&ObjectMeta>, owner: &K) -> ObjectMeta {
     ObjectMeta {
         namespace: owner.meta().namespace.clone(),

@@ -1,4 +1,10 @@
 //! What every fake is built from: an API client, informers, work queues and event recorders.
+//!
+//! These are the counterparts of client-go's. A fake reads from [`Informer`]s, whose handlers put
+//! the [`Key`]s of changed objects into a [`Queue`]. Its workers sync each key, write through an
+//! [`Api`], and record events with a [`Recorder`]. A fake that looks at all its objects at once
+//! uses [`Passes`] in place of a queue. Beneath the informers, a [`Feed`] lists and watches each
+//! kind, and [`Views`] decides which fakes share them.
 
 mod api;
 mod cache;
@@ -24,7 +30,7 @@ pub use feed::{Feed, Header, Sink};
 pub use informer::{Index, Informer, Informers};
 pub use key::Key;
 pub use kubestage_sim::resource::Resource;
-pub use mapper::Mapper;
+pub use mapper::{Mapper, UnknownKind};
 pub use optional::Optional;
 pub use passes::Passes;
 pub use queue::{Backoff, Queue};

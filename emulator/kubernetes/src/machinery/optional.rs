@@ -1,4 +1,7 @@
-//! Fields that are optional in some versions of k8s-openapi and required in others. The user chooses the version.
+//! Fields that are optional in some versions of k8s-openapi and required in others.
+//!
+//! The user chooses the version, so this crate must compile with each. Code reads such a field with
+//! [`Optional::given`] and fills it with [`Optional::of`], which work on both `T` and `Option<T>`.
 
 use k8s_openapi::api::apps::v1::{DaemonSetSpec, DeploymentSpec, ReplicaSetSpec, StatefulSetSpec};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscalerSpec;

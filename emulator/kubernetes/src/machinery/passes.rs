@@ -1,6 +1,8 @@
 //! Paces a controller that looks at all its objects in one pass.
 //!
-//! Unlike handlers and queues, nothing here outlives its owner. That suits a controller that runs only while a pod does.
+//! The controller waits in [`Passes::next`] until an input changes or a retry is due, makes its
+//! pass, and reports how that went. Unlike handlers and queues, nothing here outlives its owner.
+//! That suits a controller that runs only while a pod does.
 
 use std::time::Duration;
 
@@ -20,7 +22,8 @@ pub struct Passes {
 }
 
 impl Passes {
-    /// `inputs` come from [`Informer::changes`](super::Informer::changes). Changes within `delay` share a pass.
+    /// `inputs` come from [`Informer::changes`](super::Informer::changes). Changes within `delay`
+    /// share a pass.
     pub fn new(delay: Duration, inputs: impl Into<Vec<watch::Receiver<bool>>>) -> Self {
         Self { inputs: inputs.into(), delay, due_in: Some(Duration::ZERO), failures: 0 }
     }
@@ -50,7 +53,7 @@ impl Passes {
         match result {
             Ok(()) => self.failures = 0,
             Err(error) => {
-                tracing::debug!(%error, "pass failed");
+                tracing::debug!(%error, earlier_failures = self.failures, "the pass has failed, and will be retried");
                 self.again_within(RETRY.after(self.failures));
                 self.failures += 1;
             }

@@ -1,7 +1,17 @@
 //! A work queue that drops duplicates, delays keys and backs off after failures.
+//!
+//! A key is in the queue at most once. If it is added while a worker syncs it, it waits until that
+//! sync has ended, so no two workers ever have the same key. The workers are futures of one task,
+//! and take keys in a fixed order, so a run replays.
+//!
+//! Upstream: `k8s.io/client-go/util/workqueue/queue.go`, `delaying_queue.go`,
+//! `rate_limiting_queue.go`.
+//!
+//! Differences: only each key's own failures slow it down. There is no limit on the rate of all
+//! keys together.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
-use std::fmt::{Debug, Display};
+use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +22,7 @@ use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
+use tower::BoxError;
 
 /// A delay that doubles with each failure, up to a limit.
 #[derive(Clone, Copy, Debug)]
@@ -43,9 +54,10 @@ struct Shared<T> {
 
 struct State<T> {
     ready: VecDeque<T>,
-    /// In `ready`, or to go there when its present run ends.
+    /// The keys that are in `ready`, or will go there when their present run ends.
     dirty: HashSet<T>,
     running: HashSet<T>,
+    /// The delayed keys, by time and by key.
     timers: BTreeSet<(Instant, T)>,
     due: HashMap<T, Instant>,
     failures: HashMap<T, u32>,
@@ -53,7 +65,8 @@ struct State<T> {
 
 impl<T: Ord + Hash + Clone> State<T> {
     fn add(&mut self, key: T) {
-        if self.dirty.insert(key.clone()) && !self.running.contains(&key) {
+        let is_new = self.dirty.insert(key.clone());
+        if is_new && !self.running.contains(&key) {
             self.ready.push_back(key);
         }
     }
@@ -144,17 +157,19 @@ impl<T: Ord + Hash + Clone + Debug + Send + 'static> Queue<T> {
         }
     }
 
-    /// Runs `sync` on each key for ever, on up to `workers` keys at once and never twice at once on one.
-    /// A key whose sync fails is retried with backoff.
+    /// Runs `sync` on each key for ever, on up to `workers` keys at once and never twice at once on
+    /// one. A key whose sync fails is retried with backoff.
     pub async fn run<F, E>(&self, workers: usize, sync: impl Fn(T) -> F + Send + Sync)
     where
         F: Future<Output = Result<(), E>> + Send,
-        E: Display,
+        E: Into<BoxError>,
     {
-        self.drive(workers, &|key| sync(key).map(|result| result.map_err(|error| error.to_string())).boxed()).await;
+        self.drive(workers, &|key| sync(key).map(|result| result.map_err(Into::into)).boxed()).await;
     }
 
-    async fn drive<'a>(&self, workers: usize, sync: &(dyn Fn(T) -> BoxFuture<'a, Result<(), String>> + Sync)) {
+    /// The body of [`Queue::run`]. It takes `sync` boxed, so that its code exists once for each
+    /// type of key.
+    async fn drive<'a>(&self, workers: usize, sync: &(dyn Fn(T) -> BoxFuture<'a, Result<(), BoxError>> + Sync)) {
         let mut running = FuturesUnordered::new();
         loop {
             tokio::select! {
@@ -168,11 +183,11 @@ impl<T: Ord + Hash + Clone + Debug + Send + 'static> Queue<T> {
         }
     }
 
-    fn finish(&self, key: T, result: Result<(), String>) {
+    fn finish(&self, key: T, result: Result<(), BoxError>) {
         match result {
             Ok(()) => self.forget(&key),
             Err(error) => {
-                tracing::debug!(?key, %error, "sync failed");
+                tracing::debug!(?key, %error, "the sync has failed, and will be retried");
                 self.retry(key.clone());
             }
         }

@@ -1,4 +1,7 @@
 //! Whether a workload has rolled out, as its status tells.
+//!
+//! Installers and operators wait with these tests. For a Deployment and a DaemonSet, a status
+//! counts only once its controller has seen the present generation.
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 
@@ -14,7 +17,8 @@ pub fn deployment_is_up(deployment: &Deployment) -> bool {
     })
 }
 
-/// Whether all its pods are of the present template. One on a node that is down need not be available.
+/// Whether all its pods are of the present template. They need not be available, as a node may be
+/// down.
 pub fn daemon_set_is_updated(daemon_set: &DaemonSet) -> bool {
     daemon_set.status.as_ref().is_some_and(|status| {
         status.observed_generation >= daemon_set.metadata.generation

@@ -1,17 +1,19 @@
 //! Gives a JSON value its Rust type.
 //!
-//! It goes by way of text, which the informers read too. serde makes code for each pair of a type and a source, and for a
-//! second source of Kubernetes' types that would be megabytes of program and half a minute of build.
+//! The value is printed and then parsed, which reuses the code that the informers parse with. serde
+//! generates code for each pair of a type and a source, so `serde_json::from_value` on Kubernetes'
+//! types would add megabytes to the program and half a minute to its build.
 
 use serde::de::{DeserializeOwned, Error};
 use serde_json::Value;
 
-/// As `serde_json::from_value`.
+/// Does what `serde_json::from_value` does.
 pub fn typed<T: DeserializeOwned>(value: &Value) -> serde_json::Result<T> {
     serde_json::from_str(&value.to_string()).map_err(without_position)
 }
 
-/// Nobody has seen the text that it is a position in.
+/// Takes the line and column out of an error, since they refer to a text that the user has never
+/// seen.
 fn without_position(error: serde_json::Error) -> serde_json::Error {
     let position = format!(" at line {} column {}", error.line(), error.column());
     serde_json::Error::custom(error.to_string().trim_end_matches(&position))

@@ -2,9 +2,9 @@
 //!
 //! On a real cluster every program has watches of its own, so one can fall behind while the others
 //! do not. To give each fake its own would multiply the memory and the parsing, for copies that are
-//! all alike until a fault strikes one. So the fakes share one set, and only those that a run's
-//! faults are aimed at get another. Those list and watch through the transport under their own
-//! identity, where every fault meets them as it meets the software under test.
+//! all alike until a fault strikes one. So the fakes share one set of informers, and only a fake
+//! that a run's faults are aimed at gets its own. That fake lists and watches through the transport
+//! under its own identity, so faults strike it as they strike the software under test.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
@@ -27,8 +27,9 @@ pub struct Views {
     tasks: Tasks,
     /// The names of the fakes that do not share.
     apart: BTreeSet<String>,
+    /// The sets of informers that belong to one fake each.
     open: Mutex<Vec<Weak<Own>>>,
-    /// What has been read under each set of names.
+    /// The kinds that each fake has read, by the names that faults know it by.
     read: Mutex<BTreeMap<Vec<String>, KindsRead>>,
 }
 
@@ -40,6 +41,7 @@ pub struct View {
     own: Option<Arc<Own>>,
 }
 
+/// Informers that belong to one fake. Dropping this stops them.
 struct Own(Informers);
 
 impl Drop for Own {
@@ -67,12 +69,12 @@ impl Views {
         }
     }
 
-    /// The view of what is no fake, such as the network.
+    /// The view for code that is not a fake, such as the network.
     pub fn shared(&self) -> View {
         View { informers: self.shared.clone(), own: None }
     }
 
-    /// The view for one start of a fake. One of its own starts empty, so a restarted fake lists
+    /// The view for one start of a fake. A view of its own starts empty, so a restarted fake lists
     /// again.
     pub fn open(&self, fake: &Identity, selectors: Selectors) -> View {
         let names: Vec<String> = fake.fault_names().map(str::to_owned).collect();

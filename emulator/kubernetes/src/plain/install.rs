@@ -2,7 +2,9 @@
 //! applies manifests.
 //!
 //! Manifests are applied as by `kubectl apply`, again and again until all are in. So their order
-//! does not matter, and an object may wait for its CRD or for its webhook's pod.
+//! does not matter, and an object may wait for its CRD or for its webhook's pod. An object that is
+//! invalid in itself fails the install at once. At the end the installer gives the workloads time
+//! to become ready, but goes on if they do not.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,8 +27,8 @@ use crate::machinery::{Api, ApiResult, ErrorExt, Key, Mapper, Object, rollout};
 use crate::pod::NodeExt;
 use crate::{BoxError, ManifestFile, Programs, Role};
 
-/// How long nodes may take after their boot, and how long manifests may go on failing, and how long
-/// pods are waited for.
+/// The limit of each wait: for the nodes after their boot, for manifests that keep failing, and for
+/// the workloads.
 const PATIENCE: Duration = Duration::from_secs(600);
 /// The pause after a sweep that left something to do.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -36,7 +38,7 @@ const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub struct Installer {
     pub context: Context,
     pub programs: Programs,
-    /// All switched off.
+    /// The machines to boot, which must all be switched off.
     pub machines: Vec<Arc<Machine>>,
     pub manifests: Vec<ManifestFile>,
     /// Whether others use the cluster too. Their claims must not fall to a default StorageClass of
@@ -51,11 +53,12 @@ struct Manifest<'a> {
     object: Value,
 }
 
+/// Why a manifest could not be applied, in the server's words.
 enum Refusal {
-    /// The object is wrong in itself.
-    Final(String),
-    /// Something else may have to come first.
-    ForNow(String),
+    /// The object is invalid in itself.
+    Permanent(String),
+    /// Another object may have to come first.
+    Temporary(String),
 }
 
 /// Gives a new machine its kubelet's configuration, and switches it on.
@@ -87,7 +90,8 @@ impl Installer {
             self.untaint_masters(&api).await.map_err(|error| format!("cannot untaint: {}", error.message()))?;
         }
         self.apply_all(&api, &manifests).await?;
-        // A pod that never comes up is no failed install: the scenario may be about just that.
+        // A pod that never comes up does not fail the install, as the scenario may be about just
+        // that.
         if timeout(self.patience(), self.await_workloads(&manifests)).await.is_err() {
             (self.log)(self.stuck("going on, though not every pod is ready", Vec::new()).to_string());
         }
@@ -120,13 +124,13 @@ impl Installer {
 
     /// Without workers, pods must run on the masters. A taint that a group asks for itself stays.
     async fn untaint_masters(&self, api: &Api) -> ApiResult {
-        let of_role = self.context.distribution().master_taints();
+        let role_taints = self.context.distribution().master_taints();
         for machine in &self.machines {
             let Some(node) = self.context.informer::<Node>().named(&machine.name) else { continue };
-            let is_own = |key: &str| machine.group.taints.iter().any(|taint| taint.key == key);
-            let kept =
-                node.taints().iter().filter(|taint| is_own(&taint.key) || !of_role.contains(&taint.key.as_str()));
-            api.patch::<Node>(&node.key(), &json!({"spec": {"taints": kept.collect::<Vec<_>>()}})).await?;
+            let is_of_group = |key: &str| machine.group.taints.iter().any(|taint| taint.key == key);
+            let mut kept = node.taints().to_vec();
+            kept.retain(|taint| is_of_group(&taint.key) || !role_taints.contains(&taint.key.as_str()));
+            api.patch::<Node>(&node.key(), &json!({"spec": {"taints": kept}})).await?;
         }
         Ok(())
     }
@@ -141,8 +145,9 @@ impl Installer {
                 let title = manifest.title();
                 match apply(api, &mut mapper, &manifest.object).await {
                     Ok(()) => (self.log)(format!("{title} applied")),
-                    Err(Refusal::Final(why)) => return Err(format!("{}: {title}: {why}", manifest.file).into()),
-                    Err(Refusal::ForNow(why)) => {
+                    Err(Refusal::Permanent(why)) => return Err(format!("{}: {title}: {why}", manifest.file).into()),
+                    Err(Refusal::Temporary(why)) => {
+                        tracing::debug!(manifest = %title, error = %why, "will apply the manifest again");
                         errors.push(format!("{}: {title}: {why}", manifest.file));
                         pending.push(manifest);
                     }
@@ -160,10 +165,10 @@ impl Installer {
 
     async fn await_workloads(&self, manifests: &[Manifest<'_>]) {
         for Manifest { object, .. } in manifests.iter().filter(|manifest| manifest.object["apiVersion"] == "apps/v1") {
+            // Without nodes, only a pod that has a program ever runs.
             let pod = typed::<PodSpec>(&object["spec"]["template"]["spec"]);
-            if self.context.machines.all().is_empty()
-                && !pod.is_ok_and(|pod| standalone::takes(&self.context, &self.programs, &pod))
-            {
+            let has_program = |pod: PodSpec| standalone::has_program(&self.context, &self.programs, &pod);
+            if self.context.machines.all().is_empty() && !pod.is_ok_and(has_program) {
                 continue;
             }
             let text = |field: &str| object["metadata"][field].as_str();
@@ -195,7 +200,7 @@ async fn apply(api: &Api, mapper: &mut Mapper, object: &Value) -> Result<(), Ref
     if mapper.locate(object).is_err() {
         mapper.refresh(api, object).await;
     }
-    let (resource, key) = mapper.locate(object).map_err(Refusal::ForNow)?;
+    let (resource, key) = mapper.locate(object).map_err(|unknown| Refusal::Temporary(unknown.to_string()))?;
     let collection = resource.collection(key.namespace());
     let query = "fieldManager=kubectl&fieldValidation=Strict";
     let send = async |request: http::request::Builder, format: &str| {
@@ -209,7 +214,7 @@ async fn apply(api: &Api, mapper: &mut Mapper, object: &Value) -> Result<(), Ref
     }
     match answer {
         Ok(_) => Ok(()),
-        Err(kube::Error::Api(status)) if [400, 422].contains(&status.code) => Err(Refusal::Final(status.message)),
-        Err(error) => Err(Refusal::ForNow(error.message())),
+        Err(kube::Error::Api(status)) if [400, 422].contains(&status.code) => Err(Refusal::Permanent(status.message)),
+        Err(error) => Err(Refusal::Temporary(error.message())),
     }
 }

@@ -1,9 +1,13 @@
 //! Plain Kubernetes: the platform that adds next to nothing.
 //!
-//! Its nodes have the labels and taints that kubeadm gives (`cmd/kubeadm/app/phases/markcontrolplane`). Unlike kubeadm's,
-//! its control plane is no set of pods, and its machines come with a network. The [`Installer`] boots them and applies the
-//! manifests. `storage` provisions volumes for the default StorageClass, and `standalone` runs operators where there is no
-//! node to run them on.
+//! [`Plain`] describes upstream's own build, with the labels and taints that kubeadm gives to
+//! nodes. The [`Installer`] boots the machines and applies the manifests. `storage` provisions
+//! volumes for the default StorageClass, and `standalone` runs operators where there is no node to
+//! run them on.
+//!
+//! Upstream: `k8s.io/kubernetes/cmd/kubeadm/app/phases/markcontrolplane/markcontrolplane.go`.
+//!
+//! Differences: the control plane does not run in pods, and the machines come with a network.
 
 mod install;
 mod standalone;
@@ -38,7 +42,7 @@ impl Plain {
 
     /// The flaws that upstream has in `version`.
     pub fn flaws_of(version: Version) -> Vec<Flaw> {
-        Vec::from_iter(version.is(Fact::TakesCpusLate).then_some(Flaw::LateCpuAllocation))
+        if version.is(Fact::TakesCpusLate) { vec![Flaw::LateCpuAllocation] } else { Vec::new() }
     }
 
     /// The first version of a minor, as upstream has it.

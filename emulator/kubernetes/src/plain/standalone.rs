@@ -7,7 +7,6 @@
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kubestage_sim::Identity;
-use serde_json::json;
 
 use crate::context::Context;
 use crate::machinery::meta::Meta;
@@ -18,14 +17,14 @@ use crate::{Kubernetes, Programs};
 const NAME: &str = "standalone";
 
 /// Whether one of the pod's containers is a linked program or an executable.
-pub(super) fn takes(context: &Context, programs: &Programs, pod: &PodSpec) -> bool {
+pub(super) fn has_program(context: &Context, programs: &Programs, pod: &PodSpec) -> bool {
     let is_executable = |image: &str| context.behaviour(image).is_some_and(|behaviour| behaviour.is_executable());
     let is_linked = |image: &str| programs.software().iter().any(|software| software.program(image).is_some());
     let mut images = pod.containers.iter().filter_map(|container| container.image.as_deref());
     images.any(|image| is_executable(image) || is_linked(image))
 }
 
-/// Starts the machine, and what binds pods to it.
+/// Boots the machine, and starts the task that binds pods to it.
 pub fn start(kubernetes: &Kubernetes) {
     let machine = kubernetes.add_standalone_machine();
     super::boot(&machine);
@@ -41,16 +40,13 @@ pub fn start(kubernetes: &Kubernetes) {
             if !context.machines.all().is_empty() {
                 return Ok(());
             }
-            let waiting =
-                context.informer::<Pod>().get(&key).filter(|pod| pod.node_name().is_none() && pod.is_active());
-            let Some(pod) = waiting.filter(|pod| takes(&context, &programs, pod.pod_spec())) else { return Ok(()) };
-            let binding = json!({
-                "apiVersion": "v1",
-                "kind": "Binding",
-                "metadata": {"name": pod.name_str(), "namespace": pod.namespace_str(), "uid": pod.uid_str()},
-                "target": {"kind": "Node", "name": machine.name},
-            });
-            api.post::<Pod>(&key, "binding", &binding).await.map(drop)
+            let Some(pod) = context.informer::<Pod>().get(&key) else { return Ok(()) };
+            let is_waiting = pod.node_name().is_none() && pod.is_active();
+            if !is_waiting || !has_program(&context, &programs, pod.pod_spec()) {
+                return Ok(());
+            }
+            tracing::debug!(pod = %key, "binding the pod to the standalone machine, as there is no node");
+            api.post::<Pod>(&key, "binding", &crate::pod::binding(&pod, &machine.name)).await.map(drop)
         };
         queue.run(1, bind).await;
     });

@@ -1,8 +1,13 @@
 //! The default StorageClass, and the provisioner that makes and deletes its volumes.
 //!
-//! It follows `controller/controller.go` of kubernetes-sigs/sig-storage-lib-external-provisioner: it makes a volume that is
-//! reserved for the claim, and leaves the binding to the controller manager. Its volumes hold no data, and can be reached
-//! from every node. It provisions at once, whatever a class's `volumeBindingMode` says.
+//! For each unbound claim of a class that names it, the provisioner makes a volume that is reserved
+//! for that claim. It leaves the binding to the controller manager. It deletes a volume that has
+//! been released, unless the class says to retain it.
+//!
+//! Upstream: `kubernetes-sigs/sig-storage-lib-external-provisioner/controller/controller.go`.
+//!
+//! Differences: the volumes hold no data, and every node can reach them. They are provisioned at
+//! once, whatever a class's `volumeBindingMode` says.
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
@@ -19,6 +24,7 @@ const CLASS: &str = "kubestage";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const WORKERS: usize = 4;
 
+/// The manifest of the StorageClass.
 pub(super) fn class(is_default: bool) -> Value {
     let annotations = json!({"storageclass.kubernetes.io/is-default-class": is_default.to_string()});
     json!({
@@ -53,8 +59,11 @@ pub(super) fn start(context: &Context) {
 
 async fn provision(context: &Context, api: &Api, key: &Key) -> ApiResult {
     let Some(claim) = context.informer::<PersistentVolumeClaim>().get(key) else { return Ok(()) };
-    let is_unbound = claim.spec.as_ref().is_some_and(|spec| spec.volume_name.as_deref().unwrap_or_default().is_empty());
-    let Some(spec) = claim.spec.as_ref().filter(|_| is_unbound && !claim.is_deleting()) else { return Ok(()) };
+    let Some(spec) = &claim.spec else { return Ok(()) };
+    let is_bound = spec.volume_name.as_ref().is_some_and(|name| !name.is_empty());
+    if is_bound || claim.is_deleting() {
+        return Ok(());
+    }
     let class = spec.storage_class_name.as_ref().and_then(|name| context.informer::<StorageClass>().named(name));
     let Some(class) = class.filter(|class| class.provisioner == PROVISIONER) else { return Ok(()) };
     let name = format!("pvc-{}", claim.uid_str());
@@ -75,19 +84,21 @@ async fn provision(context: &Context, api: &Api, key: &Key) -> ApiResult {
             "volumeMode": spec.volume_mode,
         },
     });
+    tracing::debug!(claim = %key, volume = %name, "provisioning a volume for the claim");
     match api.create_raw(Resource::of::<PersistentVolume>(), "", volume.to_string().into()).await {
         Err(error) if !error.is_already_exists() => Err(error),
         _ => Ok(()),
     }
 }
 
-/// Deletes a volume of its own whose claim has gone, unless that is to be retained.
+/// Deletes a volume of this provisioner whose claim has gone, unless the volume is to be retained.
 async fn reclaim(context: &Context, api: &Api, key: &Key) -> ApiResult {
     let Some(volume) = context.informer::<PersistentVolume>().get(key) else { return Ok(()) };
     let is_own = volume.annotation(PROVISIONED_BY) == Some(PROVISIONER);
     let phase = volume.status.as_ref().and_then(|status| status.phase.as_deref());
     let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
     if is_own && phase == Some("Released") && policy == Some("Delete") && !volume.is_deleting() {
+        tracing::debug!(volume = %key, "deleting the volume, as its claim has gone");
         api.delete::<PersistentVolume>(key, Deletion::of(&*volume)).await?;
     }
     Ok(())

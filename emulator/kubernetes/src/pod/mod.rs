@@ -1,4 +1,11 @@
 //! Questions about pods and nodes that the scheduler, the kubelet and the controllers all ask.
+//!
+//! [`PodExt`] and [`NodeExt`] read the optional fields of a spec or a status. [`placement`] says
+//! whether a pod may be on a node, and [`resources`] what it asks for. All fakes share these
+//! answers, so the kubelet admits a pod by the same rules by which the scheduler has placed it.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/api/v1/pod/util.go`,
+//! `k8s.io/component-helpers/storage/ephemeral/ephemeral.go`.
 
 mod expansion;
 pub mod placement;
@@ -9,23 +16,25 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{
-    Container, Node, NodeCondition, PersistentVolumeClaim, Pod, PodCondition, PodSpec, Taint, Volume,
+    Container, ContainerStatus, Node, NodeCondition, PersistentVolumeClaim, Pod, PodCondition, PodSpec, PodStatus,
+    Taint, Volume,
 };
 use serde_json::{Value, json};
 
 pub(crate) use self::expansion::expand;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{Index, Informer};
+use crate::machinery::{Index, Informer, conditions};
 
 /// Marks the API's copy of a static pod.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
+/// Reads a pod's spec and status.
 pub trait PodExt {
     fn pod_spec(&self) -> &PodSpec;
     fn phase(&self) -> &str;
     fn condition(&self, kind: &str) -> Option<&PodCondition>;
-    /// Not ended, and not being deleted.
+    /// Whether the pod has not ended and is not being deleted.
     fn is_active(&self) -> bool;
 
     fn node_name(&self) -> Option<&str> {
@@ -44,11 +53,14 @@ pub trait PodExt {
         self.condition("Ready").is_some_and(|ready| ready.status == "True")
     }
 
-    /// How long until it has been ready for `min_ready` seconds; nothing if it is not ready.
+    /// How long until the pod has been ready for `min_ready` seconds, or `None` if it is not ready.
     fn available_in(&self, min_ready: i32, now: Timestamp) -> Option<Duration> {
         let ready = self.condition("Ready").filter(|ready| ready.status == "True")?;
-        let since = ready.last_transition_time.as_ref().filter(|_| min_ready > 0);
-        Some(since.and_then(|since| meta::remaining(now, since.0, min_ready.into())).unwrap_or_default())
+        let left = match &ready.last_transition_time {
+            Some(since) if min_ready > 0 => meta::remaining(now, since.0, min_ready.into()),
+            _ => None,
+        };
+        Some(left.unwrap_or(Duration::ZERO))
     }
 
     fn is_available(&self, min_ready: i32, now: Timestamp) -> bool {
@@ -67,7 +79,7 @@ impl PodExt for Pod {
     }
 
     fn condition(&self, kind: &str) -> Option<&PodCondition> {
-        self.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == kind)
+        conditions::find(&self.status.as_ref()?.conditions, kind)
     }
 
     fn is_active(&self) -> bool {
@@ -75,6 +87,7 @@ impl PodExt for Pod {
     }
 }
 
+/// Reads a node's spec and status.
 pub trait NodeExt {
     fn taints(&self) -> &[Taint];
     fn is_cordoned(&self) -> bool;
@@ -96,11 +109,11 @@ impl NodeExt for Node {
     }
 
     fn condition(&self, kind: &str) -> Option<&NodeCondition> {
-        self.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == kind)
+        conditions::find(&self.status.as_ref()?.conditions, kind)
     }
 }
 
-/// The part that a container plays in its pod.
+/// When a container runs in its pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Init,
@@ -112,9 +125,20 @@ pub enum Part {
 /// The containers in the order that they start.
 pub fn containers(spec: &PodSpec) -> impl Iterator<Item = (Part, &Container)> + Clone {
     let init = spec.init_containers.iter().flatten().map(|container| {
-        (if container.restart_policy.as_deref() == Some("Always") { Part::Sidecar } else { Part::Init }, container)
+        let is_sidecar = container.restart_policy.as_deref() == Some("Always");
+        (if is_sidecar { Part::Sidecar } else { Part::Init }, container)
     });
     init.chain(spec.containers.iter().map(|container| (Part::App, container)))
+}
+
+/// The statuses of the init containers and sidecars, and then those of the app containers.
+pub fn container_statuses(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
+}
+
+/// Whether `restartPolicy` is `Always`, which is its default.
+pub fn restarts_always(spec: &PodSpec) -> bool {
+    spec.restart_policy.as_deref().is_none_or(|policy| policy == "Always")
 }
 
 /// The claims of a pod's volumes, the ephemeral ones included.
@@ -131,7 +155,7 @@ pub fn ephemeral_claim_name(pod: &Pod, volume: &Volume) -> String {
     format!("{}-{}", pod.name_str(), volume.name)
 }
 
-/// Says that somebody else's claim has the name that an ephemeral volume needs.
+/// The message for an ephemeral volume whose claim exists, but belongs to somebody else.
 pub fn not_its_claim(pod: &Pod, claim: &PersistentVolumeClaim) -> String {
     format!("PVC {} was not created for pod {} (pod is not owner)", claim.key(), pod.key())
 }
@@ -141,21 +165,37 @@ pub fn by_node(pods: &Informer<Pod>) -> Index<Pod> {
     pods.index("node", |pod| pod.node_name().map(str::to_owned).into_iter().collect())
 }
 
-/// A strategic merge patch that sets one condition of this very pod. `why` is its reason and
-/// message.
+/// The body of a request to bind exactly this pod to `node`.
+pub fn binding(pod: &Pod, node: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": pod.name_str(), "namespace": pod.namespace_str(), "uid": pod.uid_str()},
+        "target": {"kind": "Node", "name": node},
+    })
+}
+
+/// A strategic merge patch that sets one condition of this pod, and of no later one of its name.
+/// `why` is the reason and the message.
 pub fn condition_patch(pod: &Pod, kind: &str, status: &str, why: (&str, &str), now: Timestamp) -> Value {
     json!({"metadata": {"uid": pod.uid_str()}, "status": {"conditions": [condition_entry(pod, kind, status, why, now)]}})
 }
 
-/// One condition of such a patch.
+/// One condition of such a patch. Its time changes only with its status.
 pub fn condition_entry(pod: &Pod, kind: &str, status: &str, why: (&str, &str), now: Timestamp) -> Value {
-    let unchanged = pod.condition(kind).filter(|old| old.status == status);
+    let (reason, message) = why;
+    let old = pod.condition(kind);
+    let unchanged = old.filter(|old| old.status == status);
     let since = unchanged.and_then(|old| old.last_transition_time.clone()).unwrap_or_else(|| meta::time(now));
     let mut entry = json!({"type": kind, "status": status, "lastTransitionTime": since});
-    let old = pod.condition(kind).map_or((&None, &None), |old| (&old.reason, &old.message));
-    for (field, text, earlier) in [("reason", why.0, old.0), ("message", why.1, old.1)] {
-        if !text.is_empty() || earlier.is_some() {
-            entry[field] = json!(Some(text).filter(|text| !text.is_empty()));
+    let had_reason = old.is_some_and(|old| old.reason.is_some());
+    let had_message = old.is_some_and(|old| old.message.is_some());
+    for (field, text, was_set) in [("reason", reason, had_reason), ("message", message, had_message)] {
+        if !text.is_empty() {
+            entry[field] = text.into();
+        } else if was_set {
+            // A null in the patch removes the old text.
+            entry[field] = Value::Null;
         }
     }
     entry

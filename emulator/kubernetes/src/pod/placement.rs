@@ -1,4 +1,11 @@
-//! Whether a pod may be on a node: taints, node affinity and host ports.
+//! Whether a pod may be on a node, by taints, node affinity and host ports.
+//!
+//! The scheduler filters with these rules, the kubelet checks them again at admission, and the
+//! DaemonSet controller picks its nodes with them.
+//!
+//! Upstream: `k8s.io/api/core/v1/toleration.go`,
+//! `k8s.io/component-helpers/scheduling/corev1/nodeaffinity/nodeaffinity.go`,
+//! `k8s.io/kubernetes/pkg/scheduler/framework/plugins/nodeports/node_ports.go`.
 
 use k8s_openapi::api::core::v1::{Node, NodeSelector, NodeSelectorTerm, PodSpec, Taint, Toleration};
 
@@ -6,6 +13,7 @@ use super::{NodeExt, Part};
 use crate::machinery::labels;
 use crate::machinery::meta::Meta;
 
+/// A toleration without a key or an effect matches any.
 pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     let unset_or =
         |field: &Option<String>, wanted: &str| field.as_deref().is_none_or(|set| set.is_empty() || set == wanted);
@@ -41,7 +49,7 @@ pub fn selects(selector: &NodeSelector, node: &Node) -> bool {
     selector.node_selector_terms.iter().any(|term| term_matches(term, node))
 }
 
-/// An empty term matches nothing.
+/// Whether the node meets every requirement of the term. An empty term matches no node.
 pub fn term_matches(term: &NodeSelectorTerm, node: &Node) -> bool {
     let on_labels = term.match_expressions.iter().flatten().map(|rule| (rule, node.label(&rule.key)));
     let on_name = term.match_fields.iter().flatten().map(|rule| (rule, Some(node.name_str())));
@@ -50,11 +58,12 @@ pub fn term_matches(term: &NodeSelectorTerm, node: &Node) -> bool {
         && rules.all(|(rule, value)| labels::satisfies(value, &rule.operator, rule.values.as_deref()))
 }
 
+/// A port that a pod takes on its node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostPort {
     port: i32,
     protocol: String,
-    /// Nothing stands for every address.
+    /// `None` stands for every address.
     address: Option<String>,
 }
 
@@ -63,6 +72,7 @@ impl HostPort {
     pub fn of(spec: &PodSpec) -> Vec<Self> {
         let lasting = super::containers(spec).filter(|(part, _)| *part != Part::Init);
         let ports = lasting.flat_map(|(_, container)| container.ports.iter().flatten()).filter_map(|port| {
+            // On the host's network, every container port is a host port.
             let implied = (spec.host_network == Some(true)).then_some(port.container_port);
             Some(Self {
                 port: port.host_port.filter(|port| *port > 0).or(implied)?,

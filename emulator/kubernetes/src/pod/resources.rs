@@ -1,4 +1,11 @@
 //! What a pod asks for, and its QoS class.
+//!
+//! [`Resources`] turns quantities into whole numbers that can be added and compared. A pod needs
+//! the most that its containers need at any one time: init containers run one by one, beside the
+//! sidecars that have started before them.
+//!
+//! Upstream: `k8s.io/component-helpers/resource/helpers.go`,
+//! `k8s.io/kubernetes/pkg/apis/core/v1/helper/qos/qos.go`.
 
 use std::collections::BTreeMap;
 
@@ -35,7 +42,7 @@ impl Resources {
         resources
     }
 
-    /// A limit stands in for a missing request.
+    /// A container's requests. A limit stands in for a missing request.
     pub fn requested(container: &Container) -> Self {
         let mut requests = Self::limits(container);
         requests.overlay(container.resources.as_ref().and_then(|resources| resources.requests.as_ref()));
@@ -99,7 +106,8 @@ impl Resources {
         self.combine(other, i64::saturating_sub);
     }
 
-    /// The resources of this request that do not fit beside `used`. One that is not asked for always fits.
+    /// The resources of this request that do not fit beside `used`. One that is not asked for
+    /// always fits.
     pub fn shortages<'a>(&'a self, used: &'a Self, allocatable: &'a Self) -> impl Iterator<Item = Shortage<'a>> {
         let asked = self.iter().filter(|(_, requested)| *requested > 0);
         asked
@@ -112,6 +120,8 @@ impl Resources {
             .filter(|shortage| shortage.requested > shortage.capacity.saturating_sub(shortage.used))
     }
 
+    /// Sets each resource that `list` names. A text that is no quantity counts as zero. The API
+    /// server refuses those, so only a file on a node or a dump can have one.
     fn overlay(&mut self, list: Option<&ResourceList>) {
         for (name, text) in list.into_iter().flatten() {
             let quantity = text.0.parse::<Quantity>().unwrap_or_default();
@@ -132,7 +142,8 @@ pub fn pod_level(spec: &PodSpec) -> Option<&ResourceRequirements> {
     spec.resources.as_ref().filter(|resources| names_any(&resources.requests) || names_any(&resources.limits))
 }
 
-/// The weight of a control group that asks for this many thousandths of a CPU.
+/// The weight of a control group that asks for this many thousandths of a CPU, within the kernel's
+/// bounds.
 pub fn cpu_shares(request: i64) -> i64 {
     (request.saturating_mul(1024) / 1000).clamp(2, 262_144)
 }
@@ -145,27 +156,30 @@ pub enum Qos {
 }
 
 impl Qos {
-    /// Only CPU and memory count. Resources set on the pod itself take the place of its containers'.
+    /// Only CPU and memory count. Resources set on the pod itself take the place of its
+    /// containers'.
     pub fn of(spec: &PodSpec) -> Self {
         let all: Vec<Option<&ResourceRequirements>> = match pod_level(spec) {
             Some(resources) => vec![Some(resources)],
             None => super::containers(spec).map(|(_, container)| container.resources.as_ref()).collect(),
         };
-        let mut any = false;
-        let mut exact = true;
+        let mut asks_for_any = false;
+        let mut requests_equal_limits = true;
         for resources in all {
             let limits = Resources::of(resources.and_then(|resources| resources.limits.as_ref()));
             let mut requests = limits.clone();
             requests.overlay(resources.and_then(|resources| resources.requests.as_ref()));
             for (request, limit) in [(requests.cpu, limits.cpu), (requests.memory, limits.memory)] {
-                any |= request > 0 || limit > 0;
-                exact &= limit > 0 && request == limit;
+                asks_for_any |= request > 0 || limit > 0;
+                requests_equal_limits &= limit > 0 && request == limit;
             }
         }
-        match (any, exact) {
-            (false, _) => Self::BestEffort,
-            (true, true) => Self::Guaranteed,
-            (true, false) => Self::Burstable,
+        if !asks_for_any {
+            Self::BestEffort
+        } else if requests_equal_limits {
+            Self::Guaranteed
+        } else {
+            Self::Burstable
         }
     }
 

@@ -1,7 +1,10 @@
-//! Takes from a dump all that would make the API server call out, or refuse writes for a reason that is not there.
+//! Takes out of a dump all that would make the API server call out, or refuse writes for a reason
+//! that no longer exists.
 //!
-//! The pods of a dump run no code, so nothing is behind its webhooks and its aggregated APIs. Their URLs are also the
-//! one way in which a dump could make the server dial an address.
+//! The pods of a dump run no code, so nothing answers for its webhooks and its aggregated APIs.
+//! Their URLs are also the one way in which a dump could make the server dial an address. So
+//! webhooks lose their rules, CRDs their conversion, and APIServices are left out. Each such change
+//! is noted as an assumption.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +29,9 @@ pub(super) fn disarm(objects: &mut Objects, remarks: &mut Remarks) {
     for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
         for (key, configuration) in objects.of_kind_mut(GroupKind::new(ADMISSION, kind)) {
             let webhooks = configuration.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();
-            webhooks.filter_map(Value::as_object_mut).for_each(|webhook| drop(webhook.remove("rules")));
+            for webhook in webhooks.filter_map(Value::as_object_mut) {
+                webhook.remove("rules");
+            }
             silenced.insert(key.clone());
         }
     }
@@ -41,22 +46,22 @@ pub(super) fn disarm(objects: &mut Objects, remarks: &mut Remarks) {
     }
     remarks.assume("conversion webhooks are not called, so all versions have the same fields", unconverted);
 
-    // The server makes the local ones itself.
+    // All APIServices go. The server makes those for its own groups again.
     let services = std::mem::take(objects.raw_mut::<APIService>());
     let remote = services.into_iter().filter(|(_, service)| service["spec"]["service"].is_object());
     remarks.assume("aggregated APIs only store their objects", remote.map(|(key, _)| key));
 
     unbind_policies(objects, remarks);
 
-    // These lead to the server that runs now.
+    // The Service `kubernetes` must lead to the server that runs now, which makes it again.
     let own = Key::new("default", "kubernetes");
     objects.raw_mut::<Service>().remove(&own);
     objects.raw_mut::<Endpoints>().remove(&own);
     objects.raw_mut::<EndpointSlice>().remove(&own);
 }
 
-/// Leaves out the binding of a policy that asks who writes, as the fakes have other credentials than the real programs,
-/// and of one whose parameters the dump may lack.
+/// Leaves out the bindings of two kinds of policy. One asks who writes, and the fakes have other
+/// credentials than the real programs. The other takes parameters, which the dump may lack.
 fn unbind_policies(objects: &mut Objects, remarks: &mut Remarks) {
     let policies = objects.of_kind_mut(GroupKind::new(ADMISSION, "ValidatingAdmissionPolicy"));
     let needs_more = |spec: &Value| !spec["paramKind"].is_null() || spec.to_string().contains("userInfo");

@@ -1,7 +1,7 @@
 //! Makes a machine of each Node of a dump.
 //!
-//! A Node tells its architecture, how many CPUs are online, and its memory. Which CPUs share a core or a NUMA node is
-//! known only if the dump has more than objects.
+//! A Node tells its architecture, how many CPUs are online, and its memory. Which CPUs share a core
+//! or a NUMA node is known only if the dump has more than objects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -25,7 +25,8 @@ const MASTER_LABELS: [&str; 2] = ["node-role.kubernetes.io/master", "node-role.k
 /// What a machine's kernel says of its processors.
 #[derive(Clone, Debug)]
 pub struct Processors {
-    /// Those that are online. Cores may be counted within their sockets, and any numbers may have gaps.
+    /// Those that are online. Cores may be counted within their sockets, and any numbers may have
+    /// gaps.
     pub cpus: BTreeMap<u32, Cpu>,
     pub vendor: CpuVendor,
 }
@@ -34,7 +35,8 @@ pub fn role_of(node: &Node) -> Role {
     if MASTER_LABELS.iter().any(|label| node.label(label).is_some()) { Role::Master } else { Role::Worker }
 }
 
-/// A Node of which nothing is known but its name and its role. It has room for whatever ran on the real one.
+/// A Node of which nothing is known but its name and its role. It has room for whatever ran on the
+/// real one.
 pub fn assumed_node(name: &str, role: Role, distribution: &dyn Distribution) -> Value {
     let own = [("kubernetes.io/arch", "amd64"), ("kubernetes.io/os", "linux"), ("kubernetes.io/hostname", name)];
     let labels: Value = distribution.node_labels(role).into_iter().chain(own).collect();
@@ -50,7 +52,8 @@ pub fn assumed_node(name: &str, role: Role, distribution: &dyn Distribution) -> 
     })
 }
 
-/// Each gets the labels that its pods select.
+/// Adds a Node for each that active pods name and the dump lacks. It gets the labels that those
+/// pods select.
 pub(super) fn add_missing(objects: &mut Objects, distribution: &dyn Distribution, remarks: &mut Remarks) {
     let mut missing: BTreeMap<String, BTreeMap<String, String>> = BTreeMap::new();
     for pod in objects.list::<Pod>().iter().filter(|pod| pod.is_active()) {
@@ -68,6 +71,7 @@ pub(super) fn add_missing(objects: &mut Objects, distribution: &dyn Distribution
     remarks.assume("nodes that only pods name are ready, and large", missing.keys());
 }
 
+/// Fills in the groups and the origins of `restored`, and labels each Node as emulated.
 pub(super) fn describe(
     objects: &mut Objects,
     processors: &BTreeMap<String, Processors>,
@@ -78,14 +82,14 @@ pub(super) fn describe(
     remarks: &mut Remarks,
 ) {
     let mut origins: BTreeMap<String, Origin> = BTreeMap::new();
-    let mut flat = Vec::new();
+    let mut without_layout = Vec::new();
     let mut off = Vec::new();
     let mut unready = Vec::new();
     for node in objects.list::<Node>() {
         let name = node.name_str();
         let hardware = hardware_of(&node, processors.get(name));
         if hardware.layout.is_none() {
-            flat.push(node.key());
+            without_layout.push(node.key());
         }
         let role = role_of(&node);
         restored.groups.push(NodeGroup { hardware, is_restored: true, ..NodeGroup::named(role, [name]) });
@@ -96,8 +100,11 @@ pub(super) fn describe(
         let mut status = node.status.clone().unwrap_or_default();
         if let Some(ready) = node.condition("Ready").filter(|ready| ready.status == "False") {
             if ready.last_transition_time.as_ref().is_some_and(|since| is_recent(since, taken_at)) {
-                // It may only be starting, so its kubelet says for itself whether it is ready.
-                status.conditions.iter_mut().for_each(|all| all.retain(|condition| condition != ready));
+                // The node may only be starting, so its kubelet says for itself whether it is
+                // ready.
+                if let Some(conditions) = &mut status.conditions {
+                    conditions.retain(|condition| condition != ready);
+                }
             } else {
                 unready.push(node.key());
             }
@@ -107,17 +114,21 @@ pub(super) fn describe(
     for pod in all_pods {
         let Some(origin) = pod.node_name().and_then(|name| origins.get_mut(name)) else { continue };
         origin.static_pods.extend(pods::mirrored_by(pod));
-        origin.pods.extend(found.get(pod.uid_str()).map(|state| (pod.uid_str().to_owned(), *state)));
+        if let Some(state) = found.get(pod.uid_str()) {
+            origin.pods.insert(pod.uid_str().to_owned(), *state);
+        }
     }
     restored.origins = origins.into_iter().map(|(name, origin)| (name, Arc::new(origin))).collect();
     for node in objects.raw_mut::<Node>().values_mut() {
         node["metadata"]["labels"][Machine::LABEL] = "true".into();
     }
-    remarks.assume("machines without a sysinfo.tgz have one NUMA node, and one thread in a core", flat);
+    remarks.assume("machines without a sysinfo.tgz have one NUMA node, and one thread in a core", without_layout);
     remarks.assume("nodes that are not ready stay so, until they reboot", unready);
     remarks.assume("nodes that do not report stay off, unless an update is rebooting them", off);
 }
 
+/// The hardware that a Node reports. A figure that is missing or impossible is replaced by the
+/// default.
 fn hardware_of(node: &Node, processors: Option<&Processors>) -> Hardware {
     let status = node.status.as_ref();
     let capacity = Resources::of(status.and_then(|status| status.capacity.as_ref()));
@@ -142,7 +153,8 @@ fn hardware_of(node: &Node, processors: Option<&Processors>) -> Hardware {
     hardware
 }
 
-/// Numbers cores, sockets and NUMA nodes without gaps, as the kubelet's managers expect. The CPUs keep their numbers.
+/// Numbers cores, sockets and NUMA nodes without gaps, as the kubelet's managers expect. The CPUs
+/// keep their numbers.
 fn lay_out(hardware: &mut Hardware, Processors { cpus, vendor }: &Processors) {
     let sockets: BTreeSet<u32> = cpus.values().map(|cpu| cpu.socket).collect();
     let numa_nodes: BTreeSet<u32> = cpus.values().map(|cpu| cpu.numa).collect();

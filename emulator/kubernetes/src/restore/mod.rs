@@ -1,14 +1,16 @@
 //! Makes a cluster that can run out of the objects of a dump.
 //!
-//! A dump is a part of a cluster. Played as it is, the fakes would take what it lacks for gone:
-//! they would collect pods whose owners it left out, and start none whose Secrets it left out. So
-//! [`complete`] fills the gaps before anything runs, and says what it has assumed. What no object
-//! can express goes into a [`Restored`], which the fakes ask.
+//! A dump holds only a part of a cluster. If it were played as it is, the fakes would take what it
+//! lacks for deleted: they would collect pods whose owners it left out, and start no pod whose
+//! Secrets it left out. So [`complete`] fills the gaps before anything runs, and says in
+//! [`Remarks`] what it has assumed. What no object can express goes into a [`Restored`], which the
+//! fakes ask.
 //!
-//! | Module | Sees to |
+//! | Module | Deals with |
 //! |---|---|
+//! | `objects` | The objects themselves, by kind and name |
 //! | `admission` | Webhooks and aggregated APIs, which have nothing behind them |
-//! | `scrubbed` | What a tool has spoilt that takes private data out |
+//! | `scrubbed` | Damage from tools that take private data out |
 //! | `machines` | A machine for each Node, and a Node for each that pods name |
 //! | `pods` | Which pods run on, and which stay broken |
 //! | `owners` | Missing owners, and the revisions of workloads |
@@ -45,11 +47,11 @@ pub use crate::host::{Found, Origin};
 use crate::machinery::Key;
 use crate::{Distribution, NodeGroup};
 
-/// A trouble that has lasted for longer does not pass by itself.
+/// A failure that has lasted for longer than this is not expected to pass by itself.
 const PASSES_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 
-/// Whether a trouble that began at `since` may be no more than a start, in a dump that was made at
-/// `taken_at`.
+/// Whether a failure that began at `since` may only be part of starting up, in a dump that was made
+/// at `taken_at`.
 pub fn is_recent(since: &Time, taken_at: Timestamp) -> bool {
     taken_at.duration_since(since.0) <= PASSES_WITHIN
 }
@@ -57,16 +59,16 @@ pub fn is_recent(since: &Time, taken_at: Timestamp) -> bool {
 /// What the fakes must know of a dump, beside its objects.
 #[derive(Debug, Default)]
 pub struct Restored {
-    /// A machine in each.
+    /// One group for each machine.
     pub groups: Vec<NodeGroup>,
-    /// By the name of the node.
+    /// How the dump found each machine, by the name of its node.
     pub origins: BTreeMap<String, Arc<Origin>>,
-    /// The UIDs of the owners that the dump lacks. They count as there.
+    /// The UIDs of the owners that the dump lacks. The garbage collector takes them to exist.
     pub absent_owners: BTreeSet<String>,
     /// How many pods each controller has, by its UID. A budget goes by this where the controller
     /// cannot be asked.
     pub scales: BTreeMap<String, i32>,
-    /// By the UID of a DaemonSet or a StatefulSet.
+    /// The present revision of each DaemonSet and StatefulSet, by its UID.
     pub revisions: BTreeMap<String, Revision>,
     /// The pods that some controller without a fake would replace.
     pub kept_pods: BTreeMap<Key, KeptPod>,
@@ -77,7 +79,7 @@ pub struct Restored {
 /// The name that a real controller gave to the template of a workload.
 #[derive(Debug)]
 pub struct Revision {
-    /// That of the workload.
+    /// The workload's generation in the dump.
     pub generation: Option<i64>,
     pub hash: String,
 }
@@ -112,7 +114,7 @@ impl Restored {
 pub fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
     for budget in objects.raw_mut::<PodDisruptionBudget>().values_mut().filter(|it| it["apiVersion"] != "policy/v1") {
         budget["apiVersion"] = "policy/v1".into();
-        // An empty selector took no pod then, and takes all now.
+        // In `policy/v1beta1` an empty selector matches no pod, and in `policy/v1` it matches all.
         if let Some(selector) = budget.pointer_mut("/spec/selector").filter(|it| **it == serde_json::json!({})) {
             selector.take();
         }
@@ -153,7 +155,7 @@ pub fn complete(
     remarks: &mut Remarks,
 ) -> Restored {
     let all_pods = objects.list::<Pod>();
-    let found = pods::judge(&all_pods, taken_at, remarks);
+    let found = pods::classify(&all_pods, taken_at, remarks);
     let mut restored = Restored::default();
     owners::add_replica_sets(objects, &all_pods, remarks);
     references::add_stand_ins(objects, &all_pods, &found, remarks);

@@ -1,7 +1,7 @@
 //! The objects of a dump, by kind and name.
 //!
-//! They stay JSON, so that the fields which no Rust type names are kept. Whoever edits one first makes sure, with
-//! [`Objects::keep_readable`], that it has the shape of its kind.
+//! They stay JSON, so that the fields which no Rust type names are kept. Code that edits an object
+//! must first make sure, with [`Objects::keep_readable`], that it has the shape of its kind.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,7 +18,8 @@ use crate::machinery::typed;
 use crate::machinery::{Key, Object};
 use crate::pod::NodeExt;
 
-/// The start of 2100. A later time is a slip, and a clock that started there could overflow.
+/// The start of 2100. A later time in a dump is a mistake, and a clock that started there could
+/// overflow.
 const LATEST: Timestamp = Timestamp::constant(4_102_444_800, 0);
 
 /// A kind in any version.
@@ -50,7 +51,7 @@ impl fmt::Display for GroupKind {
     }
 }
 
-/// Each has metadata that can be read, and a UID.
+/// The objects of a dump. Each has metadata that can be read, and a UID.
 #[derive(Debug, Default)]
 pub struct Objects(BTreeMap<GroupKind, BTreeMap<Key, Value>>);
 
@@ -79,7 +80,7 @@ impl Objects {
         self.0.entry(kind).or_default().entry(key).or_insert(object);
     }
 
-    /// As [`add`](Self::add), for an object with a Rust type.
+    /// Like [`add`](Self::add), for an object with a Rust type.
     pub fn ensure<K: Object>(&mut self, object: &K) {
         self.add(json!(object));
     }
@@ -92,7 +93,7 @@ impl Objects {
         typed::<K>(self.0.get(&GroupKind::of::<K>())?.get(key)?).ok()
     }
 
-    /// In order of namespace and name.
+    /// The objects of a kind that fit its Rust type, in order of namespace and name.
     pub fn list<K: Object>(&self) -> Vec<K> {
         let objects = self.0.get(&GroupKind::of::<K>()).into_iter().flat_map(BTreeMap::values);
         objects.filter_map(|object| typed::<K>(object).ok()).collect()
@@ -149,7 +150,8 @@ fn remove_nulls(value: &mut Value) {
     }
 }
 
-/// The parser's own words are left out, as they quote the value, which may be a secret.
+/// Warns that an object is left out. The warning omits the parser's error, which quotes a value
+/// that may be a secret.
 fn leave_out(object: &Value, remarks: &mut Remarks) {
     let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let key = Key::new(text("/metadata/namespace"), text("/metadata/name"));

@@ -1,4 +1,10 @@
-//! What controls the objects of a dump: owners that it lacks, and the names that real controllers gave to templates.
+//! Makes up for the owners that a dump lacks, and finds the names that real controllers gave to
+//! templates.
+//!
+//! An owner that is missing is taken to exist, so that its dependents are not collected. A
+//! Deployment without a ReplicaSet gets one. The fakes hash templates differently from the real
+//! controllers, so the real hash of each DaemonSet and StatefulSet is kept, or their pods would all
+//! be replaced at the start.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,11 +23,12 @@ const TEMPLATE_HASH: &str = "pod-template-hash";
 const REVISION_HASH: &str = "controller-revision-hash";
 /// The controllers that replace their pods, and have fakes.
 const REPLACING: [&str; 3] = ["ReplicaSet", "ReplicationController", "StatefulSet"];
-/// Those whose pods a drain leaves alone, or that may be done with them.
+/// The controllers whose pods need no stand-in either: a drain leaves a DaemonSet's alone, and a
+/// Job may be done with its.
 const NOT_REPLACING: [&str; 2] = ["DaemonSet", "Job"];
 
-/// Gives a Deployment the ReplicaSet that its newest pod names, if the dump has none of its own. Or else it would make
-/// one, and have its pods twice.
+/// Gives a Deployment the ReplicaSet that its newest pod names, if the dump has none of its own.
+/// Otherwise the Deployment would make a new one, and have its pods twice.
 pub(super) fn add_replica_sets(objects: &mut Objects, pods: &[Pod], remarks: &mut Remarks) {
     let sets = objects.list::<ReplicaSet>();
     let mut have_sets: BTreeSet<String> =
@@ -32,13 +39,16 @@ pub(super) fn add_replica_sets(objects: &mut Objects, pods: &[Pod], remarks: &mu
     for pod in pods {
         let Some((owner, hash)) = meta::controller(&pod.metadata).zip(pod.label(TEMPLATE_HASH)) else { continue };
         let key = Key::new(pod.namespace_str(), &owner.name);
-        let name = owner.name.strip_suffix(&format!("-{hash}")).filter(|_| !objects.has::<ReplicaSet>(&key));
-        let deployment = name.and_then(|name| objects.get::<Deployment>(&Key::new(key.namespace(), name)));
-        let Some(deployment) = deployment else { continue };
-        let Some(spec) = deployment.spec.given() else { continue };
-        if !labels::matches(&spec.selector, pod.label_map()) || !have_sets.insert(deployment.uid_str().to_owned()) {
+        let Some(name) = owner.name.strip_suffix(&format!("-{hash}")) else { continue };
+        if objects.has::<ReplicaSet>(&key) {
             continue;
         }
+        let Some(deployment) = objects.get::<Deployment>(&Key::new(key.namespace(), name)) else { continue };
+        let Some(spec) = deployment.spec.given() else { continue };
+        if !labels::matches(&spec.selector, pod.label_map()) || have_sets.contains(deployment.uid_str()) {
+            continue;
+        }
+        have_sets.insert(deployment.uid_str().to_owned());
         let mut template = json!(spec.template);
         let mut selector = json!(spec.selector);
         template["metadata"]["labels"][TEMPLATE_HASH] = hash.into();
@@ -60,6 +70,8 @@ pub(super) fn add_replica_sets(objects: &mut Objects, pods: &[Pod], remarks: &mu
     remarks.assume("missing ReplicaSets have their Deployments' templates", added);
 }
 
+/// Fills in what `restored` says of owners: those that are absent, the pods to keep, scales and
+/// revisions.
 pub(super) fn describe(objects: &Objects, pods: &[Pod], restored: &mut Restored, remarks: &mut Remarks) {
     let absent = absent_owners(objects);
     let kinds: BTreeSet<&String> = absent.values().collect();
@@ -86,14 +98,14 @@ pub(super) fn describe(objects: &Objects, pods: &[Pod], restored: &mut Restored,
 
     let pods_of = |uid: &str| by_controller.get(uid).map_or(&[][..], Vec::as_slice);
     for set in objects.list::<DaemonSet>() {
-        let hash = daemon_set_hash(&set, pods_of(set.uid_str()));
-        let revision = hash.map(|hash| Revision { generation: set.metadata.generation, hash });
-        restored.revisions.extend(revision.map(|revision| (set.uid_str().to_owned(), revision)));
+        if let Some(hash) = daemon_set_hash(&set, pods_of(set.uid_str())) {
+            restored.revisions.insert(set.uid_str().to_owned(), Revision { generation: set.metadata.generation, hash });
+        }
     }
     for set in objects.list::<StatefulSet>() {
-        let hash = stateful_set_hash(&set, pods_of(set.uid_str()));
-        let revision = hash.map(|hash| Revision { generation: set.metadata.generation, hash });
-        restored.revisions.extend(revision.map(|revision| (set.uid_str().to_owned(), revision)));
+        if let Some(hash) = stateful_set_hash(&set, pods_of(set.uid_str())) {
+            restored.revisions.insert(set.uid_str().to_owned(), Revision { generation: set.metadata.generation, hash });
+        }
     }
 }
 
@@ -108,18 +120,20 @@ fn absent_owners(objects: &Objects) -> BTreeMap<String, String> {
     references.filter_map(absent).collect()
 }
 
+/// Whether some controller that has no fake would replace the pod after an eviction.
 fn needs_a_stand_in(pod: &Pod, absent_owners: &BTreeSet<String>) -> bool {
     // Some operators own their pods without marking themselves as the controller.
     let first_owner = pod.metadata.owner_references.iter().flatten().next();
     let Some(owner) = meta::controller(&pod.metadata).or(first_owner) else { return false };
     let is_built_in = ["v1", "apps/v1"].contains(&owner.api_version.as_str());
     let has_a_fake = is_built_in && REPLACING.contains(&owner.kind.as_str()) && !absent_owners.contains(&owner.uid);
-    let is_lasting = pod.pod_spec().restart_policy.as_deref().is_none_or(|policy| policy == "Always");
+    let is_lasting = crate::pod::restarts_always(pod.pod_spec());
     let is_mirror = pod.annotation(MIRROR_ANNOTATION).is_some();
     is_lasting && !has_a_fake && !is_mirror && !NOT_REPLACING.contains(&owner.kind.as_str())
 }
 
-/// The budgets whose controllers the real cluster could not ask for their size either. They allow no eviction.
+/// The budgets whose controllers the real cluster could not ask for their size either. They allow
+/// no eviction.
 fn uncountable_budgets(objects: &Objects) -> Vec<PodDisruptionBudget> {
     let mut budgets = objects.list::<PodDisruptionBudget>();
     budgets.retain(|budget| {
@@ -134,16 +148,21 @@ fn covers(budget: &PodDisruptionBudget, pod: &Pod) -> bool {
     budget.namespace_str() == pod.namespace_str() && selector.is_some_and(|it| labels::matches(it, pod.label_map()))
 }
 
-/// That of the newest pod, unless the status says that none has the present template yet.
+/// The revision hash of the newest pod, unless the status says that no pod has the present template
+/// yet.
 fn daemon_set_hash(set: &DaemonSet, pods: &[&Pod]) -> Option<String> {
     let generation = set.annotation("deprecated.daemonset.template.generation");
     let is_current = |pod: &Pod| generation.is_some() && pod.label("pod-template-generation") == generation;
     let newest = pods.iter().max_by_key(|pod| (is_current(pod), pod.created()))?;
     let status = set.status.as_ref().filter(|status| status.current_number_scheduled > 0);
     let has_none = status.is_some_and(|status| status.updated_number_scheduled.unwrap_or_default() == 0);
-    newest.label(REVISION_HASH).filter(|_| is_current(newest) || !has_none).map(str::to_owned)
+    if has_none && !is_current(newest) {
+        return None;
+    }
+    newest.label(REVISION_HASH).map(str::to_owned)
 }
 
+/// The hash at the end of the name of the update revision.
 fn stateful_set_hash(set: &StatefulSet, pods: &[&Pod]) -> Option<String> {
     let in_status = set.status.as_ref().and_then(|status| status.update_revision.as_deref());
     let name = in_status.or_else(|| pods.iter().max_by_key(|pod| pod.created())?.label(REVISION_HASH))?;

@@ -1,8 +1,8 @@
 //! Decides how each pod of a dump goes on.
 //!
-//! A dump shows that a pod crashes or is not ready, but not why, and its image runs no code here. Letting it recover
-//! would hide the commonest cause of a stuck drain, a budget with no healthy pod to spare. So it stays as it is, unless it
-//! is so young that it may only be starting.
+//! A dump shows that a pod crashes or is not ready, but not why, and its image runs no code here.
+//! Letting it recover would hide the commonest cause of a stuck drain, a budget with no healthy pod
+//! to spare. So it stays as it is, unless it is so young that it may only be starting.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,11 +14,12 @@ use super::{Found, Remarks, is_recent};
 use crate::machinery::meta::Meta;
 use crate::pod::{MIRROR_ANNOTATION, PodExt};
 
-/// The reasons of a waiting container that are no trouble.
-const ON_ITS_WAY: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+/// The reasons that a container waits with during a normal start.
+const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
-/// By UID. A pod that is not among them is started, or has ended.
-pub(super) fn judge(pods: &[Pod], taken_at: Timestamp, remarks: &mut Remarks) -> BTreeMap<String, Found> {
+/// How the dump found each pod that is on a node, by UID. A pod that is not in the result has
+/// ended, or is started anew.
+pub(super) fn classify(pods: &[Pod], taken_at: Timestamp, remarks: &mut Remarks) -> BTreeMap<String, Found> {
     let on_nodes = pods.iter().filter(|pod| pod.node_name().is_some() && !pod.has_ended());
     let found: Vec<_> = on_nodes.filter_map(|pod| Some((pod, state_of(pod, taken_at)?))).collect();
     if !found.is_empty() {
@@ -46,9 +47,9 @@ fn state_of(pod: &Pod, taken_at: Timestamp) -> Option<Found> {
     }
     let all = status.init_container_statuses.iter().flatten().chain(apps);
     let mut reasons = all.filter_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
-    let has_trouble = reasons.any(|reason| !ON_ITS_WAY.contains(&reason));
+    let is_failing = reasons.any(|reason| !STARTING.contains(&reason));
     let since = ready.and_then(|ready| ready.last_transition_time.as_ref());
-    if has_trouble || since.is_some_and(|since| !is_recent(since, taken_at)) {
+    if is_failing || since.is_some_and(|since| !is_recent(since, taken_at)) {
         return Some(Found::Stuck);
     }
     is_running.then_some(Found::Starting)

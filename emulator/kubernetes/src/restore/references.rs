@@ -23,10 +23,10 @@ use crate::well_known::{ACCOUNT_NAME, ACCOUNT_UID, BIND_COMPLETED};
 
 /// The annotation of a stand-in.
 pub const STAND_IN: &str = "kubestage.io/stand-in";
-/// Where workloads keep the spec of their pods.
+/// Where the workloads of each API group keep the spec of their pods.
 const TEMPLATES: [(&str, &str); 3] =
     [("apps", "/spec/template/spec"), ("", "/spec/template/spec"), ("batch", "/spec/jobTemplate/spec/template/spec")];
-/// The API server, or a controller, makes these itself.
+/// The API server or a controller makes these itself, so they need no stand-ins.
 const OWN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
 const OWN_PRIORITY_CLASSES: [&str; 2] = ["system-cluster-critical", "system-node-critical"];
 const OWN_CONFIG_MAP: &str = "kube-root-ca.crt";
@@ -77,6 +77,8 @@ pub(super) fn add_stand_ins(
     remarks.assume("what pods need and the dump lacks exists, and is empty", Some(counts).filter(|it| !it.is_empty()));
 }
 
+/// What the templates and the pods refer to. A Secret or a ConfigMap that a stuck, pending pod
+/// names is left out, unless another pod has started with it.
 fn needs_of(objects: &Objects, pods: &[Pod], found: &BTreeMap<String, Found>) -> Needs {
     let mut needs = Needs::default();
     let mut unmet = Needs::default();
@@ -155,12 +157,14 @@ impl Needs {
     }
 }
 
+/// Notes that `object` must exist with `keys`, unless the reference to it is optional.
 fn require<'a>(all: &mut Keys, object: Key, optional: Option<bool>, keys: impl IntoIterator<Item = &'a String>) {
     if optional != Some(true) && !object.name().is_empty() {
         all.entry(object).or_default().extend(keys.into_iter().cloned());
     }
 }
 
+/// Adds stand-ins, and counts them.
 struct Adder<'a> {
     objects: &'a mut Objects,
     /// How many of each kind.
@@ -184,8 +188,8 @@ impl Adder<'_> {
         *self.added.entry(K::kind(&()).into_owned()).or_default() += 1;
     }
 
-    /// The token controller deletes a token whose account is gone, or has another UID than the
-    /// token names.
+    /// Adds the account of each token Secret. The token controller would delete a token whose
+    /// account is gone, or has another UID than the token names.
     fn add_accounts_of_tokens(&mut self) {
         for secret in self.objects.list::<Secret>() {
             let Some(name) = secret.annotation(ACCOUNT_NAME) else { continue };
@@ -194,8 +198,8 @@ impl Adder<'_> {
         }
     }
 
-    /// A claim for each that a pod on a node has, and a volume for each bound claim. Any node can
-    /// reach such a volume.
+    /// Adds the claims of the pods that are on nodes, and a volume for each bound claim. Any node
+    /// can reach such a volume.
     fn add_storage(&mut self, pods: &[Pod]) {
         for pod in pods.iter().filter(|pod| pod.node_name().is_some() && !pod.has_ended()) {
             for name in pod::claim_names(pod) {

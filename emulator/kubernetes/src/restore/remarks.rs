@@ -1,4 +1,7 @@
-//! What a user is told of how their dump was taken.
+//! What a user is told about how their dump was restored.
+//!
+//! Each step that fills a gap notes an assumption, and each that leaves something out notes a
+//! warning. One sentence covers all the objects of a step, and names only the first few.
 
 use std::fmt::Display;
 
@@ -8,9 +11,9 @@ const NAMES_SHOWN: usize = 3;
 /// Whole sentences, without their full stops.
 #[derive(Clone, Debug, Default)]
 pub struct Remarks {
-    /// Where the dump does not say, and something had to be chosen.
+    /// What had to be chosen because the dump does not say.
     pub assumptions: Vec<String>,
-    /// Where it says something that is not taken over.
+    /// What the dump says and the cluster does not take over.
     pub warnings: Vec<String>,
 }
 
@@ -24,7 +27,7 @@ impl Remarks {
     }
 }
 
-/// Such as `a, b, c and 4 more`.
+/// Lists names, such as `a, b, c and 4 more`.
 pub fn listed(names: &[String]) -> String {
     match names.split_at_checked(NAMES_SHOWN) {
         Some((shown, rest)) if rest.len() > 1 => format!("{} and {} more", shown.join(", "), rest.len()),

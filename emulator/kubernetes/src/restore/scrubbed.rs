@@ -1,7 +1,9 @@
-//! Mends what a tool has spoilt that scrubs a dump of private data.
+//! Mends the damage that tools do when they scrub a dump of private data.
 //!
-//! Such tools replace text by pattern: they put a placeholder for each address, and take a CRD's property for the secret
-//! that it is named after. Some also write times in YAML's way. The API server would refuse every write of such an object.
+//! Such tools replace text by pattern. They put a placeholder for each address, and they overwrite
+//! the schema of a CRD's property whose name sounds like a secret. Some also write times in YAML's
+//! way. The API server would refuse every write of such an object, so each of these is replaced by
+//! something valid.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
@@ -13,31 +15,33 @@ use serde_json::{Value, json};
 
 use super::{GroupKind, Objects, Remarks};
 
-/// Stands for the address of a node or a pod. Those of Services come after it. No cluster uses this range, as it is reserved.
+/// Stands for the address of a node or a pod. Services get the addresses after it. No cluster uses
+/// this range, as it is reserved.
 const PLACEHOLDER: Ipv4Addr = Ipv4Addr::new(240, 0, 0, 1);
 /// The fields of pods and of their templates that hold an address.
 const ADDRESS_FIELDS: [&str; 3] = ["hostIP", "podIP", "nameservers"];
-/// Those with a list of entries that each have an `ip`.
+/// The fields that hold a list of entries, each with an `ip`.
 const ADDRESS_LISTS: [&str; 3] = ["hostIPs", "podIPs", "hostAliases"];
-/// How the names of fields end that hold a time.
+/// The endings of the names of fields that hold a time.
 const TIME_FIELDS: [&str; 4] = ["Time", "Timestamp", "At", "timeAdded"];
-/// Where a schema has another, other than under `properties`.
+/// The keys under which a schema has another schema, besides `properties`.
 const INNER_SCHEMAS: [&str; 2] = ["items", "additionalProperties"];
 
-/// Lets a property take any value if what stands for its schema is none.
+/// Lets each property whose schema has been overwritten take any value.
 pub(super) fn mend_schemas(objects: &mut Objects, remarks: &mut Remarks) {
     let mut mended = Vec::new();
     for (key, definition) in objects.raw_mut::<CustomResourceDefinition>() {
         let versions = definition.pointer_mut("/spec/versions").and_then(Value::as_array_mut).into_iter().flatten();
         let schemas = versions.filter_map(|version| version.pointer_mut("/schema/openAPIV3Schema"));
-        if schemas.map(mend).sum::<usize>() > 0 {
+        let count: usize = schemas.map(mend).sum();
+        if count > 0 {
             mended.push(key.clone());
         }
     }
     remarks.assume("fields whose schema is spoilt take any value", mended);
 }
 
-/// Says how many properties it has mended.
+/// Mends a schema and those inside it. Returns how many properties it has mended.
 fn mend(schema: &mut Value) -> usize {
     let mut count = 0;
     let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
@@ -65,7 +69,7 @@ pub(super) fn mend_times(object: &mut Value) {
     });
 }
 
-/// Visits the inner fields first.
+/// Calls `visit` with the name and the value of every field at any depth, the inner ones first.
 fn each_field(value: &mut Value, visit: &mut dyn FnMut(&str, &mut Value)) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| each_field(item, visit)),
@@ -79,6 +83,7 @@ fn each_field(value: &mut Value, visit: &mut dyn FnMut(&str, &mut Value)) {
     }
 }
 
+/// Replaces the addresses of pods, nodes and Services that are not valid.
 pub(super) fn mend_addresses(objects: &mut Objects, remarks: &mut Remarks) {
     let mut kinds = BTreeSet::new();
     let with_pods = objects.by_kind().map(|(kind, _)| kind.clone()).filter(has_pod_specs);
@@ -107,7 +112,7 @@ fn has_pod_specs(kind: &GroupKind) -> bool {
     }
 }
 
-/// Says whether it has replaced anything, as do the functions below.
+/// Returns whether it has replaced anything, as do the functions below.
 fn mend_address(value: &mut Value) -> bool {
     let is_spoilt = value.as_str().is_some_and(|text| !text.is_empty() && text.parse::<IpAddr>().is_err());
     if is_spoilt {
@@ -116,22 +121,29 @@ fn mend_address(value: &mut Value) -> bool {
     is_spoilt
 }
 
-/// Of a pod, or of a workload with a template.
+/// Mends the addresses of a pod, or of a workload with a template.
 fn mend_pod(object: &mut Value) -> bool {
     let mut is_mended = false;
     let mut mend_field = |name: &str, value: &mut Value| match value {
         Value::Array(entries) if ADDRESS_LISTS.contains(&name) => {
-            let addresses = entries.iter_mut().filter_map(|entry| entry.get_mut("ip"));
-            addresses.for_each(|address| is_mended |= mend_address(address));
+            for address in entries.iter_mut().filter_map(|entry| entry.get_mut("ip")) {
+                is_mended |= mend_address(address);
+            }
             // The two addresses of a pod may now be the same.
             entries.dedup();
         }
         _ if !ADDRESS_FIELDS.contains(&name) => {}
-        Value::Array(addresses) => addresses.iter_mut().for_each(|address| is_mended |= mend_address(address)),
+        Value::Array(addresses) => {
+            for address in addresses {
+                is_mended |= mend_address(address);
+            }
+        }
         address => is_mended |= mend_address(address),
     };
     for part in ["spec", "status"] {
-        object.get_mut(part).into_iter().for_each(|part| each_field(part, &mut mend_field));
+        if let Some(fields) = object.get_mut(part) {
+            each_field(fields, &mut mend_field);
+        }
     }
     is_mended
 }
@@ -147,20 +159,26 @@ fn mend_node(node: &mut Value) -> bool {
     }
     let network = node["spec"]["podCIDR"].as_str().and_then(|range| range.split('/').next());
     let has_spoilt_range = network.is_some_and(|network| network.parse::<IpAddr>().is_err());
-    if let Some(spec) = node.get_mut("spec").and_then(Value::as_object_mut).filter(|_| has_spoilt_range) {
+    if has_spoilt_range && let Some(spec) = node.get_mut("spec").and_then(Value::as_object_mut) {
         spec.retain(|name, _| !name.starts_with("podCIDR"));
     }
     is_mended || has_spoilt_range
 }
 
-/// Each needs an address of its own, or the API server would not store it.
+/// Gives each Service a valid address of its own, without which the API server would not store it.
 fn mend_services(objects: &mut Objects) -> bool {
     let mut taken: BTreeSet<IpAddr> = BTreeSet::new();
     let mut count = 0;
     for service in objects.raw_mut::<Service>().values_mut() {
         let address = service["spec"]["clusterIP"].as_str().unwrap_or_default();
         let is_headless = ["", "None"].contains(&address);
-        if is_headless || address.parse().is_ok_and(|address| taken.insert(address)) {
+        if is_headless {
+            continue;
+        }
+        if let Ok(address) = address.parse::<IpAddr>()
+            && !taken.contains(&address)
+        {
+            taken.insert(address);
             continue;
         }
         count += 1;

@@ -1,4 +1,15 @@
 //! One start of a container whose image is an executable, from its sandbox to its exit code.
+//!
+//! [`Start::run`] attaches the pod to the private network, writes its volumes, and starts the
+//! process in a sandbox. Until the process ends it copies the output to the container's log, keeps
+//! volumes and tokens current, and passes on the request to stop. A failure to start is an exit
+//! with code 128 and the reason `StartError`.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/kuberuntime/kuberuntime_container.go`,
+//! `k8s.io/kubernetes/pkg/kubelet/envvars/envvars.go`.
+//!
+//! Differences: a changed volume is written at once, and a Service gets only the variables for its
+//! host and its ports.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -34,7 +45,7 @@ pub(crate) struct Start {
     pub host: io::Result<Arc<HostFiles>>,
     pub kubelet: Api,
     pub projector: Projector,
-    /// Gets its value once the program runs.
+    /// Is set once the program runs.
     pub exec: Arc<OnceLock<Exec>>,
 }
 
@@ -45,20 +56,29 @@ pub(crate) struct Exec {
     command: Command,
 }
 
+/// Why a command in a container has failed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ExecError {
+    #[error(transparent)]
+    NotStarted(Error),
+    #[error("{output}")]
+    Exited { output: String },
+}
+
 impl Exec {
-    /// Runs `words` to their end. The error has what they printed, or why they could not run.
-    pub async fn run(&self, words: &[String]) -> Result<(), String> {
+    /// Runs the command `words` to its end.
+    pub async fn run(&self, words: &[String]) -> Result<(), ExecError> {
         let mut command = self.command.clone();
         command.program = words.first().cloned().unwrap_or_default().into();
         command.args = words.iter().skip(1).cloned().collect();
-        let mut process = self.handle.exec(command).await.map_err(|error| error.to_string())?;
+        let mut process = self.handle.exec(command).await.map_err(ExecError::NotStarted)?;
         let mut printed = String::new();
         let code = process.follow(|line| {
             if printed.len() < LONGEST_TERMINATION_MESSAGE {
                 printed.extend([line, "\n"]);
             }
         });
-        if code.await == 0 { Ok(()) } else { Err(printed.trim_end().to_owned()) }
+        if code.await == 0 { Ok(()) } else { Err(ExecError::Exited { output: printed.trim_end().to_owned() }) }
     }
 }
 
@@ -69,6 +89,7 @@ impl Start {
         match self.try_run().await {
             Ok(ending) => ending,
             Err(error) => {
+                tracing::debug!(pod = %self.launch.pod.key(), container = %self.launch.spec.name, %error, "cannot start the executable");
                 let message = self.runtime.note(error).to_string();
                 self.launch.log.write(&message);
                 Ending { reason: Some("StartError"), message: Some(message), ..Ending::with_code(128) }
@@ -83,6 +104,7 @@ impl Start {
         let interface = runtime.attach(&launch.context, launch.pod_ip)?;
         runtime.places.send_modify(|places| drop(places.insert(launch.pod_ip, launch.machine.clone())));
         let caller = runtime.gateway.admit(launch.identity(), launch.pod_ip);
+        // A program that mounts the kubelet's kubeconfig from its node acts as that node.
         let node = format!("system:node:{}", launch.machine.name);
         let as_kubelet = caller.acting_as(&node, &["system:nodes".into(), "system:masters".into()]);
         caller.accept_as(host.kubelet_token.clone(), as_kubelet);
@@ -117,7 +139,8 @@ impl Start {
         Ok(ending)
     }
 
-    /// Keeps the volumes and tokens current. A real kubelet takes up to a minute or two over a change.
+    /// Keeps the volumes and tokens current. A real kubelet takes up to a minute or two over a
+    /// change.
     async fn keep_current(&self, projected: &mut Projected, caller: &Caller, renew_in: Option<Duration>) -> Infallible {
         let context = &self.launch.context;
         let mut config_maps = context.informer::<ConfigMap>().changes();
@@ -143,6 +166,7 @@ impl Start {
         }
     }
 
+    /// Cuts the pod's interface off whenever its machine is cut off.
     async fn follow_partitions(&self, interface: &Interface) -> Infallible {
         let mut connected = self.launch.machine.connection_changes();
         loop {
@@ -184,7 +208,9 @@ impl Start {
         sandbox.hostname = self.hostname().chars().take(63).collect();
         sandbox.root = self.runtime.root_of(&self.executable, own.read_only_root_filesystem != Some(true));
         if let Form::Archive(image) = &self.executable.form {
-            (sandbox.user, sandbox.group) = image.user_and_group()?;
+            let (user, group) = image.user_and_group()?;
+            sandbox.user = user;
+            sandbox.group = group;
         }
         if sandbox.user == 0 && own.run_as_non_root.or(shared.run_as_non_root) == Some(true) {
             sandbox.user = SOME_USER;
@@ -247,7 +273,8 @@ impl Runtime {
     }
 }
 
-/// What an image runs, given a container's `command` and `args`.
+/// What an image runs, given a container's `command` and `args`. They replace its entrypoint and
+/// its default arguments.
 pub(super) fn image_command(image: &Image, command: &[String], args: &[String]) -> Result<Command, Error> {
     let words = match (command, args) {
         ([], []) => [&image.entrypoint[..], &image.cmd].concat(),
@@ -266,24 +293,25 @@ pub(super) fn image_command(image: &Image, command: &[String], args: &[String]) 
 fn service_variables(launch: &Launch) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
     let mut add = |service: &str, host: &str, ports: &[(Option<&str>, i32)]| {
-        let shout = |name: &str| name.to_ascii_uppercase().replace('-', "_");
+        let as_variable = |name: &str| name.to_ascii_uppercase().replace('-', "_");
         let Some((_, first)) = ports.first() else { return };
-        let prefix = shout(service);
+        let prefix = as_variable(service);
         variables.insert(format!("{prefix}_SERVICE_HOST"), host.to_owned());
         variables.insert(format!("{prefix}_SERVICE_PORT"), first.to_string());
         variables.insert(format!("{prefix}_PORT"), format!("tcp://{host}:{first}"));
         for (name, port) in ports {
-            variables.extend(name.map(|name| (format!("{prefix}_SERVICE_PORT_{}", shout(name)), port.to_string())));
+            if let Some(name) = name {
+                variables.insert(format!("{prefix}_SERVICE_PORT_{}", as_variable(name)), port.to_string());
+            }
         }
     };
     if launch.pod.pod_spec().enable_service_links != Some(false) {
         for service in launch.context.informer::<Service>().in_namespace(launch.pod.namespace_str()) {
             let Some(spec) = &service.spec else { continue };
             let ports: Vec<_> = spec.ports.iter().flatten().map(|port| (port.name.as_deref(), port.port)).collect();
-            spec.cluster_ip
-                .iter()
-                .filter(|host| *host != "None")
-                .for_each(|host| add(service.name_str(), host, &ports));
+            if let Some(host) = spec.cluster_ip.as_deref().filter(|host| *host != "None") {
+                add(service.name_str(), host, &ports);
+            }
         }
     }
     add("kubernetes", &API_ADDRESS.to_string(), &[(Some("https"), 443)]);

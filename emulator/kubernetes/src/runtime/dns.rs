@@ -1,4 +1,12 @@
-//! The cluster's name server, for executables. It follows the Kubernetes DNS specification, for A records only.
+//! The cluster's name server, for executables.
+//!
+//! It answers from the cached Services and Endpoints, with the names of the Kubernetes DNS
+//! specification. It also knows the names of mocks and of machines. Every other name does not
+//! exist, so no look-up leaves the emulator.
+//!
+//! Upstream: `coredns/coredns/plugin/kubernetes/kubernetes.go`.
+//!
+//! Differences: there are only A records.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -68,12 +76,17 @@ impl Runtime {
     }
 }
 
-/// A Service's own address, or if it is headless or `hostname` is given, those of its ready endpoints.
+/// A Service's own address, or if it is headless or `hostname` is given, those of its ready
+/// endpoints.
 fn of_service(context: &Context, service: &Key, hostname: Option<&str>) -> Vec<Ipv4Addr> {
-    let own =
-        context.informer::<Service>().get(service).and_then(|it| it.spec.as_ref()?.cluster_ip.as_ref()?.parse().ok());
-    if let Some(own) = own.filter(|_| hostname.is_none()) {
-        return vec![own];
+    let cluster_ip = context
+        .informer::<Service>()
+        .get(service)
+        .and_then(|found| found.spec.as_ref()?.cluster_ip.as_ref()?.parse().ok());
+    if let Some(address) = cluster_ip
+        && hostname.is_none()
+    {
+        return vec![address];
     }
     let endpoints = context.informer::<Endpoints>().get(service);
     let subsets = endpoints.iter().flat_map(|endpoints| endpoints.subsets.iter().flatten());

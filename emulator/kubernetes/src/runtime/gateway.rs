@@ -1,8 +1,9 @@
 //! The way from a process to the API server.
 //!
-//! The gateway ends TLS, finds the [`Caller`] by its bearer token, and sends the request on through that caller's
-//! connection of the transport. So RBAC, faults and the order of requests hold for a process as for a linked program.
-//! It speaks HTTP/1.1 only, so that a fault that breaks a request breaks the connection, as a client would see it.
+//! The gateway ends TLS, finds the [`Caller`] by its bearer token, and sends the request on through
+//! that caller's connection of the transport. So RBAC, faults and the order of requests hold for a
+//! process as for a linked program. It speaks HTTP/1.1 only, so that a fault that breaks a request
+//! breaks the connection, as a client would see it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
@@ -41,13 +42,15 @@ pub struct Caller {
     identity: Identity,
     address: Ipv4Addr,
     tokens: Mutex<BTreeMap<String, Identity>>,
-    connections: Mutex<Vec<Line>>,
+    connections: Mutex<Vec<UserConnection>>,
     crashed: CancellationToken,
 }
 
-struct Line {
+/// A caller's connection under one of the identities that it acts as.
+struct UserConnection {
     identity: Identity,
     connection: Arc<Connection>,
+    /// Passes a crash of this connection on to the caller.
     _crash: AbortOnDropHandle<()>,
 }
 
@@ -72,9 +75,9 @@ impl Caller {
     }
 
     fn connection(&self, identity: &Identity) -> Arc<Connection> {
-        let mut lines = self.connections.lock();
-        if let Some(line) = lines.iter().find(|line| line.identity == *identity) {
-            return line.connection.clone();
+        let mut connections = self.connections.lock();
+        if let Some(known) = connections.iter().find(|known| known.identity == *identity) {
+            return known.connection.clone();
         }
         let connection = Arc::new(self.transport.connect(identity.clone()));
         let crash = connection.crashed();
@@ -83,7 +86,7 @@ impl Caller {
             crash.await;
             crashed.cancel();
         }));
-        lines.push(Line { identity: identity.clone(), connection: connection.clone(), _crash });
+        connections.push(UserConnection { identity: identity.clone(), connection: connection.clone(), _crash });
         connection
     }
 }
@@ -99,7 +102,8 @@ impl Gateway {
         self.0.users.lock().contains(user)
     }
 
-    /// Admits a process that connects from `address`. It has no token until it [accepts](Caller::accept) one.
+    /// Admits a process that connects from `address`. It has no token until it
+    /// [accepts](Caller::accept) one.
     pub fn admit(&self, identity: Identity, address: Ipv4Addr) -> Arc<Caller> {
         let caller = Arc::new(Caller {
             transport: self.0.transport.clone(),
@@ -145,6 +149,7 @@ impl Gateway {
             }
             connection = caller.connection(&caller.acting_as(&user, &groups));
         }
+        // The transport sets the identity itself.
         let headers = request.headers_mut();
         let claims: Vec<_> = headers.keys().filter(|name| name.as_str().starts_with("impersonate-")).cloned().collect();
         for name in claims.into_iter().chain([header::AUTHORIZATION, header::HOST]) {
@@ -156,6 +161,8 @@ impl Gateway {
         answer.await
     }
 
+    /// Finds the caller and the identity for a request's token. `None` means that the request is
+    /// unauthorized.
     async fn authenticate(
         &self,
         headers: &HeaderMap,
@@ -165,7 +172,8 @@ impl Gateway {
         let token = credentials.split_once(' ').map_or("", |(_, token)| token.trim());
         let callers: Vec<_> = self.0.callers.lock().iter().rev().filter_map(Weak::upgrade).collect();
         let mut here = callers.iter().filter(|caller| caller.address == peer);
-        // A pod's token works from any pod, but not from this machine, whose other users could work it out from the seed.
+        // A pod's token works from any pod, but not from this machine, whose other users could work
+        // it out from the seed.
         for caller in here.clone().chain(callers.iter().filter(|_| !peer.is_loopback())) {
             if let Some(identity) = caller.tokens.lock().get(token) {
                 return Ok(Some((caller.clone(), identity.clone())));
@@ -173,9 +181,10 @@ impl Gateway {
         }
         let Some(caller) = here.next() else { return Ok(None) };
         if token.is_empty() {
-            // Anyone on this machine can reach its loopback.
+            // Any user of this machine can reach its loopback, so a request from there always needs
+            // a token.
             let anonymous = caller.acting_as("system:anonymous", &["system:unauthenticated".to_owned()]);
-            return Ok((!peer.is_loopback()).then(|| (caller.clone(), anonymous)));
+            return Ok(if peer.is_loopback() { None } else { Some((caller.clone(), anonymous)) });
         }
         // The process may have asked the API server for a token of its own.
         let reviewer = self.0.transport.connect(Identity::admin("system:kubestage:gateway").spared());
@@ -183,11 +192,10 @@ impl Gateway {
         let review = TokenReview { spec, ..Default::default() };
         let review = kube::Api::all(reviewer.client()).create(&PostParams::default(), &review).await?;
         let user = review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
-        Ok(user.map(|user| {
-            let identity = caller.acting_as(&user.username.unwrap_or_default(), &user.groups.unwrap_or_default());
-            caller.accept_as(token.to_owned(), identity.clone());
-            (caller.clone(), identity)
-        }))
+        let Some(user) = user else { return Ok(None) };
+        let identity = caller.acting_as(&user.username.unwrap_or_default(), &user.groups.unwrap_or_default());
+        caller.accept_as(token.to_owned(), identity.clone());
+        Ok(Some((caller.clone(), identity)))
     }
 }
 
@@ -195,7 +203,8 @@ fn texts(headers: &HeaderMap, name: &str) -> Vec<String> {
     headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()).collect()
 }
 
-/// The API server's objection, if `who` may not act as `user` with `groups`. It sees only the gateway's own identity.
+/// The API server's objection, if `who` may not act as `user` with `groups`. The server cannot
+/// check that itself, since it sees only the identity that the gateway sends.
 async fn forbids_impersonation(
     connection: &Connection,
     who: &str,
@@ -203,8 +212,12 @@ async fn forbids_impersonation(
     groups: &[String],
 ) -> Result<Option<String>, BoxError> {
     let account = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-    let first = account.map_or(("users", None, user), |(namespace, name)| ("serviceaccounts", Some(namespace), name));
-    for (resource, namespace, name) in groups.iter().map(|group| ("groups", None, group.as_str())).chain([first]) {
+    let of_user = match account {
+        Some((namespace, name)) => ("serviceaccounts", Some(namespace), name),
+        None => ("users", None, user),
+    };
+    let of_groups = groups.iter().map(|group| ("groups", None, group.as_str()));
+    for (resource, namespace, name) in of_groups.chain([of_user]) {
         let attributes = ResourceAttributes {
             verb: Some("impersonate".into()),
             resource: Some(resource.into()),

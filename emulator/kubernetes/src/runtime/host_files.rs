@@ -1,6 +1,6 @@
 //! An emulated machine's disk, `/proc/sys` and `/sys`, as a real folder that executables can mount.
 //!
-//! The machine stays the truth. What changes on it is written to the folder, and what a program
+//! The machine is the source of truth. What changes on it is written to the folder. What a program
 //! writes to the folder is read back into the machine, where checks see it and the next boot finds
 //! it. A folder serves for one boot.
 
@@ -29,15 +29,18 @@ pub(super) struct Hosts {
     folders: Mutex<BTreeMap<PathBuf, Weak<HostFiles>>>,
 }
 
+/// The folder of one machine, for one boot.
 pub(crate) struct HostFiles {
     machine: Arc<Machine>,
     folder: Scratch,
     /// The token in the kubelet's kubeconfig.
     pub(super) kubelet_token: String,
-    /// What is there from the boot on, unless the machine has a file of its own at that path.
+    /// The kernel's files and the kubelet's kubeconfigs. A file on the machine's disk replaces the
+    /// one at its path.
     from_boot: BTreeMap<String, File>,
     /// What the folder and the machine last agreed on.
     agreed: Mutex<BTreeMap<String, File>>,
+    /// The task that writes the machine's changes to the folder.
     following: Mutex<Option<TaskGuard>>,
 }
 
@@ -81,15 +84,19 @@ impl Runtime {
         let mut changes = machine.disk_changes();
         let weak = Arc::downgrade(&host);
         let runtime = self.clone();
-        *host.following.lock() = Some(TaskGuard(context.spawn("host files", async move {
+        let task = context.spawn("host files", async move {
             while changes.changed().await.is_ok() {
-                weak.upgrade().inspect(|host| host.write_out());
+                if let Some(host) = weak.upgrade() {
+                    host.write_out();
+                }
                 runtime.processes.supervisor.touch();
             }
-        })));
+        });
+        *host.following.lock() = Some(TaskGuard(task));
         Ok(host)
     }
 
+    /// The watcher of all folders. The first call starts the task that reads their changes back.
     fn watcher(self: &Arc<Self>, context: &Context) -> io::Result<Arc<Watcher>> {
         let mut slot = self.hosts.watcher.lock();
         if let Some(watcher) = &*slot {
@@ -102,7 +109,9 @@ impl Runtime {
             while let Ok(changes) = watching.changes().await {
                 for (folder, path) in changes {
                     let host = runtime.hosts.folders.lock().get(&folder).and_then(Weak::upgrade);
-                    host.inspect(|host| host.read_back(&path));
+                    if let Some(host) = host {
+                        host.read_back(&path);
+                    }
                 }
             }
         });
@@ -121,13 +130,17 @@ impl HostFiles {
         wanted.extend(self.machine.files_under("/"));
         wanted.extend(self.machine.sysctls().iter().map(|(name, value)| (sysctl::path_of(name), line(value))));
         let mut agreed = self.agreed.lock();
-        let gone =
-            agreed.keys().filter(|path| !wanted.contains_key(*path)).map(|path| (path, self.folder().remove(path)));
-        let new = wanted.iter().filter(|(path, file)| agreed.get(*path) != Some(file));
-        let new = new.map(|(path, file)| (path, self.folder().write(path, &file.contents[..], file.mode).map(drop)));
-        for (path, result) in gone.chain(new) {
-            if let Err(error) = result {
-                self.machine.log("kubestage", &format!("executables cannot be shown {path}: {error}"));
+        let report = |path: &str, error: io::Error| {
+            self.machine.log("kubestage", &format!("executables cannot be shown {path}: {error}"));
+        };
+        for path in agreed.keys().filter(|path| !wanted.contains_key(*path)) {
+            if let Err(error) = self.folder().remove(path) {
+                report(path, error);
+            }
+        }
+        for (path, file) in wanted.iter().filter(|(path, file)| agreed.get(*path) != Some(file)) {
+            if let Err(error) = self.folder().write(path, &file.contents[..], file.mode) {
+                report(path, error);
             }
         }
         *agreed = wanted;
@@ -140,15 +153,16 @@ impl HostFiles {
         let file = match self.read(path) {
             Ok(file) => file,
             Err(error) if error.kind() == io::ErrorKind::NotFound => return self.forget(path),
-            // A link, a socket or a huge file.
+            // The machine cannot hold a link, a socket or a huge file.
             Err(_) => return,
         };
-        // The folder gives its owner every right, whatever the mode.
+        // The folder lets its owner read and write every file, so those two bits of the mode mean
+        // nothing.
         if known.is_some_and(|known| known.contents == file.contents && known.mode | 0o600 == file.mode | 0o600) {
             return;
         }
         match sysctl::name_at(path) {
-            // The file has been cut short, and the value is still to come.
+            // The program has truncated the file, and is about to write the value.
             Some(_) if file.contents.is_empty() => {}
             // A real `/proc/sys` takes no new file.
             Some(name) if !self.machine.system().has_sysctl(&name) => {}
@@ -167,6 +181,7 @@ impl HostFiles {
     fn read(&self, path: &str) -> io::Result<File> {
         let mut file = self.folder().open(path)?;
         let metadata = file.metadata()?;
+        // A path that is located somewhere else leads through a link.
         if metadata.len() > LARGEST_FILE || self.folder().locate(path)? != self.folder().path().join(&path[1..]) {
             return Err(io::ErrorKind::Unsupported.into());
         }

@@ -1,8 +1,10 @@
-//! The container runtime for executables: what CRI-O, the network plugin, kube-proxy and CoreDNS do for a pod.
+//! The container runtime for executables: what CRI-O, the network plugin, kube-proxy and CoreDNS do
+//! for a pod.
 //!
-//! Only an image that is mapped to a `program` or an `archive` gets here. [`container`] starts it in a sandbox, with
-//! its [`volumes`] and its node's [`host_files`]. Its network is private: [`services`] and [`dns`] let it reach
-//! Services, pods and mocks, and the [`gateway`] leads to the API server. [`render`] runs Day-0 hooks the same way.
+//! Only an image that is mapped to a `program` or an `archive` gets here. [`container`] starts it
+//! in a sandbox, with its [`volumes`] and its node's [`host_files`]. Its network is private:
+//! [`services`] and [`dns`] let it reach Services, pods and mocks, and the [`gateway`] leads to the
+//! API server. [`render`] runs Day-0 hooks in the same kind of sandbox.
 
 mod container;
 mod dns;
@@ -19,7 +21,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-pub(crate) use container::{Exec, Start};
+pub(crate) use container::{Exec, ExecError, Start};
 pub use gateway::{Caller, Gateway};
 pub(crate) use host_files::HostFiles;
 use kubestage_process::{Error, Fabric, Folder, Image, Interface, Root, Stream, Supervisor};
@@ -81,17 +83,30 @@ enum Form {
     Archive(Image),
 }
 
+/// Why no connection to an executable could be made. The words are Go's.
+#[derive(Debug, thiserror::Error)]
+enum DialError {
+    #[error("dial tcp {0}: connect: no route to host")]
+    NoRoute(SocketAddrV4),
+    #[error("dial tcp {0}: connect: {1}")]
+    Failed(SocketAddrV4, io::ErrorKind),
+}
+
+/// Runs the executables of one cluster.
 #[doc(hidden)]
 pub struct Runtime {
     processes: Processes,
     executables: BTreeMap<String, Arc<Executable>>,
     pub gateway: Gateway,
-    /// Made for the first sandbox, since it is what a system may refuse.
+    /// The private network. It is made only for the first sandbox, since this machine may refuse
+    /// it.
     fabric: OnceLock<Result<Fabric, Error>>,
     hosts: host_files::Hosts,
     /// The machine of each address that an executable has had.
     places: watch::Sender<HashMap<Ipv4Addr, Arc<Machine>>>,
+    /// The host names of the mocks. A name's position gives its address.
     mocks: Mutex<Vec<String>>,
+    /// How many folders have been made, which numbers the next.
     folders: AtomicU64,
     /// Why sandboxes cannot be made on this machine, once that has shown.
     pub refusal: watch::Sender<Option<String>>,
@@ -134,7 +149,7 @@ impl Runtime {
         })
     }
 
-    /// What this very image is mapped to, or else every tag of it.
+    /// The executable that exactly this image is mapped to, or else its repository.
     pub(crate) fn executable(&self, image: &str) -> Option<&Arc<Executable>> {
         self.executables.get(image).or_else(|| self.executables.get(crate::spec::repository(image)))
     }
@@ -154,13 +169,13 @@ impl Runtime {
         interface.connect((host, port).into()).await
     }
 
-    /// Connects to an executable from another node. The error is in Go's words.
-    async fn connect(&self, to: SocketAddrV4) -> Result<Stream, String> {
+    /// Connects to an executable from another node.
+    async fn connect(&self, to: SocketAddrV4) -> Result<Stream, DialError> {
         if self.machine_at(*to.ip()).is_some_and(|machine| !machine.is_connected()) {
-            return Err(format!("dial tcp {to}: connect: no route to host"));
+            return Err(DialError::NoRoute(to));
         }
         let connected = self.connect_from(*to.ip(), *to.ip(), to.port()).await;
-        connected.map_err(|error| format!("dial tcp {to}: connect: {}", error.kind()))
+        connected.map_err(|error| DialError::Failed(to, error.kind()))
     }
 
     fn interface(&self, address: Ipv4Addr) -> Option<Arc<Interface>> {
@@ -181,6 +196,7 @@ impl Runtime {
         fabric.as_ref().map_err(Clone::clone)?.attach(address)
     }
 
+    /// Starts the gateway, the name server and the Services on a new network.
     fn serve(self: &Arc<Self>, context: &Context, fabric: &Fabric) -> Result<(), crate::BoxError> {
         let names =
             ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
@@ -191,7 +207,7 @@ impl Runtime {
         context.spawn("dns", dns::serve(self.clone(), context.clone(), fabric.listen_for_datagrams(DNS_ADDRESS, 53)?));
         context.spawn("services", services::serve(self.clone(), context.clone(), fabric.clone()));
 
-        // What the emulator sends to an address where no linked program listens may be for an executable.
+        // A request to an address where no linked program listens may be for an executable.
         let runtime = Arc::downgrade(self);
         context.network.set_outlet(move |address, request| {
             let runtime = runtime.upgrade()?;
@@ -202,7 +218,8 @@ impl Runtime {
         Ok(())
     }
 
-    /// Notes an error that no later start can get past, and passes it on.
+    /// Passes an error on. If it is a refusal of isolation, which every later start would meet too,
+    /// it is also kept in `refusal`.
     fn note(&self, error: Error) -> Error {
         if let Error::Isolation(why) = &error {
             self.refusal.send_replace(Some(why.clone()));
@@ -216,7 +233,8 @@ impl Runtime {
         Ok(Scratch(Arc::new(Folder::create(self.processes.scratch.join(format!("{purpose}-{number}")))?)))
     }
 
-    /// The root of a `program`. It and what it is likely to need stay visible even if they are under `/tmp`.
+    /// The root file system of a `program`, which is this machine's. The program and what it is
+    /// likely to need stay visible even if they are under `/tmp`.
     fn machine_root(&self, program: &std::path::Path) -> Root {
         let mut keep = vec![self.processes.directory.clone(), program.to_owned()];
         keep.extend(program.canonicalize());

@@ -1,4 +1,9 @@
-//! Runs a component's Day-0 hook as the bootstrap machine would: in a container, with no cluster to talk to.
+//! Runs a component's Day-0 hook as the bootstrap machine would: in a container, with no cluster to
+//! talk to.
+//!
+//! The installer's manifests are written to an input folder, and the hook runs in a sandbox with
+//! the kernel files of a freshly booted machine. The manifests that it leaves in the output folder
+//! are the result. If it fails, the error ends with its last lines of output.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::Ipv4Addr;
@@ -22,8 +27,8 @@ const LINES_SHOWN: usize = 10;
 
 /// A Day-0 render that is an executable.
 ///
-/// In its words, `$(INPUT)` is the folder of the installer's manifests, `$(OUTPUT)` the one for those that it adds, and
-/// `$(RELEASE_VERSION)` the release. They are in its environment too.
+/// In its words, `$(INPUT)` is the folder of the installer's manifests, `$(OUTPUT)` the one for
+/// those that it adds, and `$(RELEASE_VERSION)` the release. They are in its environment too.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RenderCommand {
     image: Option<String>,
@@ -36,7 +41,8 @@ impl RenderCommand {
         Self { image: None, words }
     }
 
-    /// The entrypoint of `image`, with `args`. It is used only if a scenario maps that image to an executable.
+    /// The entrypoint of `image`, with `args`. It is used only if a scenario maps that image to an
+    /// executable.
     pub fn of_image(image: impl Into<String>, args: Vec<String>) -> Self {
         Self { image: Some(image.into()), words: args }
     }
@@ -51,7 +57,8 @@ pub struct RenderInput<'a> {
 }
 
 impl Runtime {
-    /// Whether `hook` is for this run: one that is for an image needs that image to be an executable.
+    /// Whether `hook` is for this run: one that is for an image needs that image to be an
+    /// executable.
     pub fn can_run(&self, hook: &RenderCommand) -> bool {
         hook.image.as_ref().is_none_or(|image| self.executable(image).is_some())
     }
@@ -84,7 +91,9 @@ impl Runtime {
         let mut last_lines = VecDeque::new();
         let ended = process.follow(|line| {
             last_lines.push_back(format!("\n{line}"));
-            last_lines.drain(..last_lines.len().saturating_sub(LINES_SHOWN));
+            if last_lines.len() > LINES_SHOWN {
+                last_lines.pop_front();
+            }
         });
         let failure = match tokio::time::timeout(PATIENCE, ended).await {
             Ok(0) => return read_manifests(&output, Path::new("")),
@@ -94,6 +103,7 @@ impl Runtime {
         Err(last_lines.into_iter().fold(failure, |text, line| text + &line).into())
     }
 
+    /// The command of `hook` with its variables expanded, and a sandbox without mounts.
     fn prepare(&self, hook: &RenderCommand, day0: &RenderInput<'_>) -> Result<(Command, Sandbox), BoxError> {
         let variables = [("INPUT", INPUT), ("OUTPUT", OUTPUT), ("RELEASE_VERSION", day0.distribution.release())];
         let expand = |word: &String| {
@@ -125,7 +135,8 @@ impl Runtime {
     }
 }
 
-/// Writes the objects as YAML, or as JSON under a name that says so. Those that share a name share the file.
+/// Writes the objects as YAML, or as JSON under a name that says so. Those that share a name share
+/// the file.
 fn write_manifests(folder: &Folder, files: &[ManifestFile]) -> Result<(), BoxError> {
     let mut documents: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for file in files {

@@ -1,8 +1,9 @@
 //! What an executable can connect to besides the API server and other executables: Services, linked
 //! programs and mocks.
 //!
-//! The runtime listens at the address of each, on the executables' network. As with kube-proxy, a
-//! Service that has no ready endpoint refuses the connection, because nothing listens for it.
+//! The runtime listens at the address of each, on the executables' network, and carries each
+//! connection on. As with kube-proxy, a Service that has no ready endpoint refuses the connection,
+//! because nothing listens for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
@@ -24,15 +25,15 @@ use crate::tasks::TaskGuard;
 
 /// Mocks get addresses from here on, in the range that RFC 2544 sets aside for tests.
 const FIRST_MOCK: Ipv4Addr = Ipv4Addr::new(198, 19, 255, 1);
-/// What a call takes. Without it, a program that calls in a loop would never let time pass.
+/// How long a call takes. Without this, a program that calls in a loop would never let time pass.
 const LATENCY: Duration = Duration::from_millis(1);
 
 /// What a connection to some address is for.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Destination {
     Service(Key, u16),
-    /// An address on the emulator's own network. If an executable shares the host, the port is on
-    /// its interface.
+    /// An address on the emulator's own network. It is `shared` if an executable has the same IP,
+    /// so that the listener is on that executable's interface.
     Emulated {
         address: String,
         shared: bool,
@@ -48,9 +49,10 @@ where
     loop {
         match listener.accept().await {
             Ok((stream, peer)) => drop(connections.spawn(serve(stream, peer.ip()))),
-            // Out of file descriptors, most likely: wait for a connection to end.
+            // Most likely this process is out of file descriptors, so wait for a connection to end.
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
+        // Forget the connections that have ended.
         while connections.try_join_next().is_some() {}
     }
 }
@@ -115,9 +117,10 @@ impl Runtime {
             let Some(spec) = &service.spec else { continue };
             let Some(address) = spec.cluster_ip.as_ref().and_then(|address| address.parse().ok()) else { continue };
             let ports = spec.ports.iter().flatten().filter_map(|port| u16::try_from(port.port).ok());
-            for port in
-                ports.filter(|port| address != API_ADDRESS && endpoint(context, &service.key(), *port).is_some())
-            {
+            if address == API_ADDRESS {
+                continue;
+            }
+            for port in ports.filter(|port| endpoint(context, &service.key(), *port).is_some()) {
                 found.insert((SocketAddrV4::new(address, port), Destination::Service(service.key(), port)));
             }
         }
@@ -143,6 +146,7 @@ impl Runtime {
             Destination::Emulated { address, .. } => address,
         };
         if !context.network.serves(&address) {
+            // No linked program or mock listens there, so the address is another executable's.
             let mut pod = self.connect(address.parse()?).await?;
             return Ok(tokio::io::copy_bidirectional(&mut stream, &mut pod).await.map(drop)?);
         }

@@ -1,8 +1,14 @@
 //! A container's volumes, as folders on this machine.
 //!
-//! Files that come from the API are written as the kubelet's `pkg/volume/util/atomic_writer.go`
-//! writes them: into a new folder, to which the link `..data` is then switched. Programs that
-//! reload a certificate watch for just that.
+//! Files that come from the API are written as the kubelet writes them: into a new folder, to which
+//! the link `..data` is then switched. Programs that reload a certificate watch for just that.
+//! Service account tokens are requested from the API server, and renewed before they expire. A
+//! `hostPath` leads into the folder of the emulated machine, and any other volume starts empty.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/volume/util/atomic_writer.go`,
+//! `k8s.io/kubernetes/pkg/kubelet/token/token_manager.go`.
+//!
+//! Differences: a `hostPath` that is missing is made, whatever its type.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -29,10 +35,12 @@ use crate::well_known::{CONFIG_SOURCE, TOKEN_VOLUME};
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const TOKEN_RETRY: Duration = Duration::from_secs(2);
 const DEFAULT_TOKEN_SECONDS: i64 = 3600;
+/// A token is renewed after this share of its life.
+const RENEW_AFTER: f64 = 0.8;
 
 /// The files of a volume, by their paths in it.
 pub(crate) type Projection = BTreeMap<String, Bytes>;
-/// Gives what a ConfigMap, Secret, downward API or projected volume should hold now, but for
+/// Gives what a ConfigMap, Secret, downward API or projected volume should hold now, apart from its
 /// tokens.
 pub(crate) type Projector = Box<dyn Fn(&Volume) -> Option<Projection> + Send + Sync>;
 
@@ -42,10 +50,12 @@ pub(super) struct Projected {
     volumes: Vec<Written>,
 }
 
+/// One such volume, as it was last written.
 struct Written {
     volume: Volume,
     tokens: Projection,
     files: Projection,
+    /// How often it has been written, which names its present folder.
     generation: u32,
 }
 
@@ -111,36 +121,25 @@ impl Projected {
         &self.folder.0
     }
 
-    /// Gets new tokens, as the kubelet, and says after how long to do so again.
+    /// Gets new tokens under the kubelet's identity. Returns how long to wait before the next
+    /// renewal, if there are any.
     pub async fn renew_tokens(&mut self, launch: &Launch, kubelet: &Api, caller: &Caller) -> Option<Duration> {
-        let pod = &launch.pod;
-        let account = Key::new(pod.namespace_str(), launch.service_account());
-        let mut shortest = None;
+        let mut lifetimes = Vec::new();
         for written in &mut self.volumes {
             for source in token_sources(&written.volume) {
                 let seconds = source.expiration_seconds.unwrap_or(DEFAULT_TOKEN_SECONDS);
-                let audiences: Vec<_> = source.audience.iter().filter(|audience| !audience.is_empty()).collect();
-                let bound = json!({"apiVersion": "v1", "kind": "Pod", "name": pod.name_str(), "uid": pod.uid_str()});
-                let spec = json!({"audiences": audiences, "expirationSeconds": seconds, "boundObjectRef": bound});
-                let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
-                let token = loop {
-                    let answer = kubelet.post::<ServiceAccount>(&account, "token", &request).await;
-                    match answer.and_then(|answer| answer.parse::<TokenRequest>()) {
-                        Ok(answer) => {
-                            break answer.status.and_then(|status| status.token.given().cloned()).unwrap_or_default();
-                        }
-                        Err(error) => launch.machine.log("kubelet", &format!("failed to fetch token: {error}")),
-                    }
-                    tokio::time::sleep(TOKEN_RETRY).await;
-                };
-                if audiences.is_empty() {
+                let audience = source.audience.as_deref().filter(|audience| !audience.is_empty());
+                let token = request_token(launch, kubelet, audience, seconds).await;
+                // A token without an audience is for the API server.
+                if audience.is_none() {
                     caller.accept(token.clone());
                 }
                 written.tokens.insert(source.path.clone(), token.into());
-                shortest = Some(shortest.map_or(seconds, |shortest: i64| shortest.min(seconds)));
+                lifetimes.push(seconds);
             }
         }
-        shortest.map(|seconds| Duration::from_secs(seconds.unsigned_abs()).mul_f64(0.8))
+        let shortest = lifetimes.into_iter().min()?;
+        Some(Duration::from_secs(shortest.unsigned_abs()).mul_f64(RENEW_AFTER))
     }
 
     /// Writes the volumes whose contents have changed, and says whether there were any.
@@ -175,8 +174,8 @@ impl Projected {
                 let path = if part.is_empty() { host_path.path.clone() } else { format!("{}/{part}", host_path.path) };
                 locate(host.folder(), &path, is_file)
             } else {
-                // Any other volume starts empty. A claim's lasts for the run, and the others for
-                // the pod's life.
+                // Any other volume starts empty. That of a claim lasts for the run, and the others
+                // for the pod's life.
                 let name = match &volume.persistent_volume_claim {
                     Some(claim) => format!("claims/{}/{}", launch.pod.namespace_str(), claim.claim_name),
                     None => format!("pods/{}/{}", launch.pod.uid_str(), volume.name),
@@ -192,6 +191,23 @@ impl Projected {
     }
 }
 
+/// Asks for a token that is bound to the pod, again and again until the API server gives one.
+async fn request_token(launch: &Launch, kubelet: &Api, audience: Option<&str>, seconds: i64) -> String {
+    let pod = &launch.pod;
+    let account = Key::new(pod.namespace_str(), launch.service_account());
+    let bound = json!({"apiVersion": "v1", "kind": "Pod", "name": pod.name_str(), "uid": pod.uid_str()});
+    let spec = json!({"audiences": audience.as_slice(), "expirationSeconds": seconds, "boundObjectRef": bound});
+    let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
+    loop {
+        let answer = kubelet.post::<ServiceAccount>(&account, "token", &request).await;
+        match answer.and_then(|answer| answer.parse::<TokenRequest>()) {
+            Ok(answer) => return answer.status.and_then(|status| status.token.given().cloned()).unwrap_or_default(),
+            Err(error) => launch.machine.log("kubelet", &format!("failed to fetch token: {error}")),
+        }
+        tokio::time::sleep(TOKEN_RETRY).await;
+    }
+}
+
 /// Where `path` in `folder` is on this machine, after making it if it is missing.
 fn locate(folder: &Folder, path: &str, is_file: bool) -> io::Result<PathBuf> {
     match folder.locate(path) {
@@ -202,6 +218,7 @@ fn locate(folder: &Folder, path: &str, is_file: bool) -> io::Result<PathBuf> {
 }
 
 impl Written {
+    /// Writes `files` to a new folder, switches `..data` to that, and removes the old folder.
     fn replace(&mut self, folder: &Folder, files: Projection) -> io::Result<()> {
         let root = PathBuf::from("volumes").join(&self.volume.name);
         let old = format!("..{}", self.generation);

@@ -1,4 +1,8 @@
-//! The shape of a machine.
+//! The shape of a machine: its processors, memory and devices.
+//!
+//! A scenario gives a [`Hardware`] for each group of nodes. [`Hardware::validate`] refuses a shape
+//! that no machine could have, such as CPUs that do not make whole cores, so the kubelet's managers
+//! need not expect one.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -47,7 +51,7 @@ pub struct Hardware {
     pub devices: Vec<Device>,
     /// How long it takes from power-on until the kubelet starts.
     pub boot: Span,
-    /// That of a real machine, which need not follow the numbering above.
+    /// The layout of a real machine from a dump, which need not follow the numbering above.
     #[serde(skip)]
     pub(crate) layout: Option<Arc<Layout>>,
 }
@@ -189,7 +193,7 @@ impl Hardware {
 pub struct ByteSize(u64);
 
 impl ByteSize {
-    /// So that sums of sizes cannot overflow.
+    /// The largest size. It is low enough that sums of sizes cannot overflow.
     const MAX: u64 = 1 << 56;
 
     /// A size of `bytes`, up to 64Pi.

@@ -1,4 +1,8 @@
 //! What the containers of an image do.
+//!
+//! A scenario's `images` maps names to an [`ImageBehaviour`]. That is either a script for the
+//! kubelet to play, or an executable to run. A name without a tag covers every tag and digest of
+//! the image.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,16 +14,19 @@ use serde_json::Value;
 
 use super::{ByteSize, SpecError, require};
 
-/// What happens when an image is pulled and run. With `program` or `archive`, its container is a real process.
+/// What happens when an image is pulled and run. With `program` or `archive`, its container is a
+/// real process.
 ///
-/// Otherwise it follows a script: it logs, makes its calls, runs and exits, in that order. With neither `run` nor `exit`
-/// it runs until it is stopped, except that an init container or a container of a Job exits with 0 after a second,
-/// or after N seconds if its whole command is `sleep N`.
+/// Otherwise it follows a script: it logs, makes its calls, runs and exits, in that order. With
+/// neither `run` nor `exit` it runs until it is stopped, except that an init container or a
+/// container of a Job exits with 0 after a second, or after N seconds if its whole command is
+/// `sleep N`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ImageBehaviour {
-    /// An executable of this machine that stands for the image's entrypoint, or for the first word of a pod's command.
+    /// An executable of this machine that stands for the image's entrypoint, or for the first word
+    /// of a pod's command.
     pub program: Option<PathBuf>,
     /// The real image, from `docker save` or in OCI layout.
     pub archive: Option<PathBuf>,
@@ -29,7 +36,8 @@ pub struct ImageBehaviour {
     pub pull_error: Option<String>,
     /// Lines that it logs at the start.
     pub log: Vec<String>,
-    /// HTTP calls that it makes. One that fails, or gets a status of 400 or more, ends it with exit code 1.
+    /// HTTP calls that it makes. One that fails, or gets a status of 400 or more, ends it with exit
+    /// code 1.
     pub calls: Vec<Call>,
     /// How long it runs before it exits; 1 s if only `exit` is given.
     pub run: Option<Span>,
@@ -43,7 +51,8 @@ pub struct ImageBehaviour {
     pub unhealthy_after: Option<Span>,
     /// How long it takes to stop when asked. At the end of its grace period it is killed.
     pub stop: Option<Span>,
-    /// The memory that it uses. Over its limit it is killed; on a node that runs short it may be evicted.
+    /// The memory that it uses. Over its limit it is killed; on a node that runs short it may be
+    /// evicted.
     pub memory: Option<ByteSize>,
 }
 
@@ -77,7 +86,8 @@ impl ImageBehaviour {
         self.program.is_some() || self.archive.is_some()
     }
 
-    /// Whether what is said of the image `name` holds for `image`: it is the same, or any tag or digest of it.
+    /// Whether what is said of the image `name` holds for `image`: it is the same, or any tag or
+    /// digest of it.
     pub fn covers(name: &str, image: &str) -> bool {
         name == image || name == repository(image)
     }

@@ -1,4 +1,8 @@
 //! The kubelet's settings for a group of nodes.
+//!
+//! A scenario gives fields of a KubeletConfiguration, and they become a file on each machine. Only
+//! their names and types are checked here. A field that the fake kubelet would ignore is refused,
+//! so that no test passes by a setting that had no effect.
 
 use std::borrow::Cow;
 
@@ -7,7 +11,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Further, Gate, SpecError, require};
+use super::{ExtraFields, Gate, SpecError, require};
 
 /// The fields of a KubeletConfiguration that the fake kubelet acts on.
 const MODELLED: [&str; 16] = [
@@ -63,10 +67,10 @@ impl KubeletSettings {
                 format!("`{field}` is misspelt or not modelled; the kubelet's settings are {}", MODELLED.join(", "))
             })?;
         }
-        let further = KubeletConfiguration::parse(&self.document()).and_then(|config| Further::of(&config));
-        let further = further.map_err(|error| SpecError::new("kubelet", error.to_string()))?;
+        let extra = KubeletConfiguration::parse(&self.document()).and_then(|config| ExtraFields::of(&config));
+        let extra = extra.map_err(|error| SpecError::new("kubelet", error.to_string()))?;
         let gates = Gate::ALL.map(Gate::name);
-        for gate in further.feature_gates.keys() {
+        for gate in extra.feature_gates.keys() {
             require(gates.contains(&gate.as_str()), "kubelet", || {
                 format!("the feature gate `{gate}` is misspelt or not modelled; the kubelet's are {}", gates.join(", "))
             })?;

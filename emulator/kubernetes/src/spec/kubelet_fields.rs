@@ -1,7 +1,10 @@
-//! The fields of the kubelet's configuration that only the kubelet reads, with their defaults.
+//! The fields of the kubelet's configuration that only the kubelet reads.
 //!
-//! The defaults are those of `pkg/kubelet/apis/config/v1beta1/defaults.go` in
-//! kubernetes/kubernetes.
+//! [`KubeletConfiguration`] has typed fields for what the platforms' fakes and operators also read,
+//! and keeps the rest as JSON. [`ExtraFields`] gives types to the part of that rest which matters
+//! to the fake kubelet. A field that is `None` has the real kubelet's default.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/apis/config/v1beta1/defaults.go`.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +15,7 @@ use serde::Deserialize;
 /// What [`KubeletConfiguration`] keeps under `other`, as far as it matters here.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Further {
+pub(crate) struct ExtraFields {
     pub allowed_unsafe_sysctls: Vec<String>,
     pub container_log_max_files: Option<i64>,
     #[serde(rename = "cpuCFSQuota")]
@@ -51,7 +54,7 @@ impl Gate {
     }
 }
 
-impl Further {
+impl ExtraFields {
     pub fn of(config: &KubeletConfiguration) -> Result<Self, ManifestError> {
         read_as_go_does(&config.other.clone().into(), &[])
     }

@@ -1,4 +1,10 @@
 //! Which core, socket and NUMA node each CPU belongs to.
+//!
+//! A made-up machine numbers its CPUs as x86 Linux does: the first thread of every core, then the
+//! second. A machine from a dump keeps the layout that the real one had. The kubelet's CPU manager
+//! chooses CPUs by this layout.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/cpumanager/topology/topology.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,6 +12,7 @@ use kubestage_node_types::CpuSet;
 
 use super::Hardware;
 
+/// Where one CPU lies. Cores are numbered across the whole machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub struct Cpu {
@@ -40,7 +47,14 @@ impl Layout {
     /// The first CPU of each core.
     pub fn first_threads(&self) -> CpuSet {
         let mut cores = BTreeSet::new();
-        self.0.iter().filter(|(_, place)| cores.insert(place.core)).map(|(cpu, _)| *cpu).collect()
+        let mut first = CpuSet::new();
+        for (cpu, place) in &self.0 {
+            let is_new_core = cores.insert(place.core);
+            if is_new_core {
+                first.insert(*cpu);
+            }
+        }
+        first
     }
 
     pub fn threads_per_core(&self) -> usize {

@@ -1,4 +1,9 @@
 //! What a scenario says about machines and images.
+//!
+//! A [`NodeGroup`] describes machines that are alike, with their [`Hardware`] and
+//! [`KubeletSettings`]. An [`ImageBehaviour`] says what the containers of an image do. These types
+//! are read from scenario files, and their doc comments go into the scenario schema. Each has a
+//! `validate` method, whose [`SpecError`] names the key at fault.
 
 mod hardware;
 mod image;
@@ -13,7 +18,7 @@ pub(crate) use hardware::{MAX_CPUS, MAX_NUMA_NODES};
 pub(crate) use image::repository;
 pub use image::{Call, ImageBehaviour};
 pub use kubelet::KubeletSettings;
-pub(crate) use kubelet_fields::{Further, Gate};
+pub(crate) use kubelet_fields::{ExtraFields, Gate};
 pub use layout::{Cpu, Layout};
 pub(crate) use nodes::Namer;
 pub use nodes::{NodeGroup, NodeTaint, Role, Topology};
@@ -41,15 +46,24 @@ impl SpecError {
     }
 }
 
+/// Fails with `message` about `field`, unless the condition `holds`.
 fn require(holds: bool, field: &'static str, message: impl FnOnce() -> String) -> Result<(), SpecError> {
     if holds { Ok(()) } else { Err(SpecError { field, message: message() }) }
 }
 
 /// Whether `key` has the form of a label key or a resource name.
 fn is_qualified_name(key: &str) -> bool {
-    let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
-    let dns = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    prefix.split('.').all(|part| !part.is_empty() && part.chars().all(dns)) && !name.is_empty() && is_label_value(name)
+    let (prefix, name) = match key.split_once('/') {
+        Some((prefix, name)) => (Some(prefix), name),
+        None => (None, key),
+    };
+    let has_valid_prefix = prefix.is_none_or(|prefix| prefix.split('.').all(has_only_dns_letters));
+    has_valid_prefix && !name.is_empty() && is_label_value(name)
+}
+
+/// Whether `part` is one or more small letters, digits and dashes.
+fn has_only_dns_letters(part: &str) -> bool {
+    !part.is_empty() && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
 }
 
 fn is_label_value(value: &str) -> bool {

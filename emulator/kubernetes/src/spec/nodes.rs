@@ -1,4 +1,8 @@
 //! Groups of like machines, and the topologies that stand for common sets of them.
+//!
+//! A [`NodeGroup`] gives its machines a role, names or a count, labels, taints and hardware. Its
+//! validation refuses at once what the API server would refuse when the kubelet registers, since
+//! that would otherwise show only as a node that never joins.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,9 +13,9 @@ use k8s_openapi::api::core::v1::Taint;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{Hardware, KubeletSettings, SpecError, is_label_value, is_qualified_name, require};
+use super::{Hardware, KubeletSettings, SpecError, has_only_dns_letters, is_label_value, is_qualified_name, require};
 
-/// Each node takes a pod network of 512 addresses.
+/// The limit keeps the nodes' pod networks, of 512 addresses each, inside the cluster's range.
 const MAX_NODES: u64 = 10_000;
 
 /// A common set of machines.
@@ -71,8 +75,8 @@ impl Role {
     }
 }
 
-/// Machines that are alike. Unless they are given names, they are named after their role and numbered across the groups
-/// of that role.
+/// Machines that are alike. Unless they are given names, they are named after their role and
+/// numbered across the groups of that role.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -97,7 +101,8 @@ pub struct NodeGroup {
     /// Their kubelet's configuration, on plain Kubernetes.
     #[serde(default, skip_serializing_if = "KubeletSettings::is_empty")]
     pub kubelet: KubeletSettings,
-    /// Whether it is a machine of a dump. That has existed, so it need not keep the rules for one that is made up.
+    /// Whether the group is a machine of a dump. Such a machine has really existed, so it is not
+    /// validated.
     #[serde(skip)]
     pub(crate) is_restored: bool,
 }
@@ -173,10 +178,13 @@ impl NodeGroup {
         groups.iter().try_for_each(Self::validate)?;
         Self::validate_total(groups.iter().map(|group| u64::from(group.size())).sum())?;
         let mut seen = BTreeSet::new();
-        match Self::names(groups).into_iter().find(|name| !seen.insert(name.clone())) {
-            Some(repeated) => Err(SpecError::name_taken(&repeated)),
-            None => Ok(()),
+        for name in Self::names(groups) {
+            if seen.contains(&name) {
+                return Err(SpecError::name_taken(&name));
+            }
+            seen.insert(name);
         }
+        Ok(())
     }
 
     /// Checks how many machines a cluster has over its whole life.
@@ -185,19 +193,18 @@ impl NodeGroup {
         require(total <= MAX_NODES, "count", || format!("there are {total}, and the limit is {MAX_NODES} nodes"))
     }
 
-    /// The names of the groups' machines, in order. Those without a given name are numbered from 0 in each role.
+    /// The names of the groups' machines, in order. Those without a given name are numbered from 0
+    /// in each role.
     pub fn names(groups: &[Self]) -> Vec<String> {
         let mut namer = Namer::default();
         groups.iter().flat_map(|group| namer.name(group)).collect()
     }
 }
 
-/// A node's name is also the value of its label `kubernetes.io/hostname`, which is the tighter limit.
+/// A node's name is also the value of its label `kubernetes.io/hostname`, which is the tighter
+/// limit.
 fn is_node_name(name: &str) -> bool {
-    let is_dns_label = |part: &str| {
-        let has_only_dns_letters = part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-        !part.is_empty() && has_only_dns_letters && part.trim_matches('-') == part
-    };
+    let is_dns_label = |part: &str| has_only_dns_letters(part) && part.trim_matches('-') == part;
     is_label_value(name) && name.split('.').all(is_dns_label)
 }
 

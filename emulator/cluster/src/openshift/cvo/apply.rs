@@ -28,7 +28,7 @@ const INJECT_BUNDLE: &str = "service.beta.openshift.io/inject-cabundle";
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
     #[error("{0}")]
-    UnknownKind(String),
+    UnknownKind(kubestage_kubernetes::machinery::UnknownKind),
     #[error("invalid delete annotation \"{DELETE}\" value: {0}")]
     InvalidDeletion(Value),
     #[error("{}", .0.message())]

@@ -1,13 +1,18 @@
-//! The CPU manager's static policy: it gives whole CPUs to the containers of Guaranteed pods, out of a shared pool.
+//! The CPU manager's static policy: it gives whole CPUs to the containers of Guaranteed pods, out
+//! of a shared pool.
 //!
-//! It follows `pkg/kubelet/cm/cpumanager/policy_static.go` of kubernetes/kubernetes.
+//! The manager first offers a hint for each set of NUMA nodes that has enough free CPUs. It then
+//! takes CPUs near the hint that has won, in the way that [`take`](super::take) or
+//! [`distribute`](super::distribute) chooses. Reserved CPUs are never given out.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/cpumanager/policy_static.go`.
 
 use kubestage_node_types::CpuSet;
 
-use super::Refusal;
 use super::distribute::distribute;
 use super::hint::{self, Hint, Mask};
-use super::take::{Packing, Taker};
+use super::refusal::{AllocationError, Refusal, SmtError};
+use super::take::{CpuAccumulator, Packing};
 use crate::host::Layout;
 use crate::version::{Fact, Version};
 
@@ -29,12 +34,12 @@ pub(crate) struct CpuManager {
     /// The CPUs that nobody holds, reserved ones included.
     pub pool: CpuSet,
     options: CpuOptions,
-    /// The kubelet's.
+    /// The kubelet's version.
     version: Version,
 }
 
 impl CpuManager {
-    /// One with no CPU reserved yet.
+    /// A manager that has no CPU reserved yet.
     pub fn new(layout: Layout, options: CpuOptions, version: Version) -> Self {
         Self { pool: layout.all(), layout, reserved: CpuSet::new(), options, version }
     }
@@ -49,6 +54,8 @@ impl CpuManager {
         if self.options.strict_reservation { self.free() } else { self.pool.clone() }
     }
 
+    /// The sets of NUMA nodes that could give `request` CPUs. The `reusable` ones are those of the
+    /// pod's init containers.
     pub fn hints(&self, request: usize, reusable: &CpuSet) -> Vec<Hint> {
         let places = |cpus: &CpuSet| cpus.iter().map(|cpu| Mask::of([self.layout.0[&cpu].numa])).collect::<Vec<_>>();
         let nodes = Mask::of(self.layout.0.values().map(|cpu| cpu.numa));
@@ -64,7 +71,8 @@ impl CpuManager {
         hints
     }
 
-    /// Takes as many CPUs as it can inside `mask`, and the rest from anywhere. It never enforces a topology policy.
+    /// Takes as many CPUs as it can inside `mask`, and the rest from anywhere. It never enforces a
+    /// topology policy.
     pub fn allocate(&mut self, request: usize, mask: Option<Mask>, reusable: &CpuSet) -> Result<CpuSet, Refusal> {
         if self.options.full_cores_only {
             self.check_whole_cores(request)?;
@@ -72,7 +80,8 @@ impl CpuManager {
         let candidates = self.free().union(reusable);
         let hinted = self.cpus_near(mask.unwrap_or_default()).intersection(&candidates);
         let aligned = self.take(&hinted, request.min(hinted.len()))?;
-        let cpus = self.take(&candidates.difference(&aligned), request - aligned.len())?.union(&aligned);
+        let rest = self.take(&candidates.difference(&aligned), request - aligned.len())?;
+        let cpus = aligned.union(&rest);
         self.pool = self.pool.difference(&cpus);
         Ok(cpus)
     }
@@ -98,30 +107,30 @@ impl CpuManager {
     }
 
     fn take(&self, from: &CpuSet, count: usize) -> Result<CpuSet, Refusal> {
-        let taker = Taker::new(&self.layout, self.options.packing, self.version.is(Fact::TakesCpusByNumaNode));
+        let accumulator =
+            CpuAccumulator::new(&self.layout, self.options.packing, self.version.is(Fact::TakesCpusByNumaNode));
         let group = if self.options.full_cores_only { self.layout.threads_per_core() } else { 1 };
-        let distributed = if self.options.across_numa_nodes { distribute(&taker, from, count, group) } else { None };
-        distributed.or_else(|| taker.take(from, count)).ok_or_else(|| {
-            let figures = format!(": requested={count}, available={}", from.len());
-            Refusal::Unexpected(format!(
-                "not enough cpus available to satisfy request{}",
-                if self.version.is(Fact::LackOfCpusHasFigures) { &figures } else { "" }
-            ))
+        let distributed =
+            if self.options.across_numa_nodes { distribute(&accumulator, from, count, group) } else { None };
+        distributed.or_else(|| accumulator.take(from, count)).ok_or_else(|| {
+            let error = if self.version.is(Fact::LackOfCpusHasFigures) {
+                AllocationError::TooFewCpusCounted { requested: count, available: from.len() }
+            } else {
+                AllocationError::TooFewCpus
+            };
+            error.into()
         })
     }
 
     fn check_whole_cores(&self, request: usize) -> Result<(), Refusal> {
         let threads = self.layout.threads_per_core();
         if !request.is_multiple_of(threads) {
-            return Err(Refusal::Smt(format!("requested {request} cpus not multiple cpus per core = {threads}")));
+            return Err(SmtError::NotWholeCores { request, threads }.into());
         }
         let reserved_cores = self.layout.units(&self.reserved, |cpu| cpu.core);
         let available = self.pool.difference(&self.layout.cpus_where(|cpu| reserved_cores.contains(cpu.core))).len();
         if request > available {
-            return Err(Refusal::Smt(format!(
-                "not enough free physical CPUs: available physical CPUs = {available}, requested CPUs = {request}, \
-                 CPUs per core = {threads}"
-            )));
+            return Err(SmtError::TooFewWholeCores { available, request, threads }.into());
         }
         Ok(())
     }

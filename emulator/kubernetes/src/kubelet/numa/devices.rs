@@ -1,12 +1,17 @@
 //! The device manager: it gives out the devices that plugins offer, near the NUMA nodes of a hint.
 //!
-//! It follows `pkg/kubelet/cm/devicemanager/manager.go` of kubernetes/kubernetes. Where that takes any of several
-//! devices, this takes the one with the lowest number.
+//! The devices of a resource are known by their numbers. A resource whose devices have no locality
+//! gives no hints.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/devicemanager/manager.go`, `topology_hints.go`.
+//!
+//! Differences: where the real manager takes any of several devices, this one takes the lowest
+//! number.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Refusal;
 use super::hint::{self, Mask, Offer};
+use super::refusal::{AllocationError, Refusal};
 
 /// The devices of one resource.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,7 +19,8 @@ pub(crate) struct Devices {
     /// The NUMA nodes of each device, by its number. A device on no node has no locality.
     pub places: Vec<Mask>,
     pub in_use: BTreeSet<usize>,
-    /// The kubelet remembers the resource from before a reboot, and its plugin has not registered again.
+    /// Whether the kubelet remembers the resource from before a reboot, and its plugin has not
+    /// registered again.
     pub awaits_plugin: bool,
 }
 
@@ -30,7 +36,8 @@ impl Devices {
         Some(hint::generate(nodes, request, &self.places, &free, &reusable))
     }
 
-    /// Takes reusable devices, then those in `mask`, then those on other nodes, then those with no locality.
+    /// Takes reusable devices, then those in `mask`, then those on other nodes, then those with no
+    /// locality.
     pub(super) fn allocate(
         &mut self,
         resource: &str,
@@ -39,16 +46,17 @@ impl Devices {
         reusable: &BTreeSet<usize>,
     ) -> Result<BTreeSet<usize>, Refusal> {
         if self.awaits_plugin {
-            let why = format!("no healthy devices present; cannot allocate unhealthy devices {resource}");
-            return Err(Refusal::Unexpected(why));
+            return Err(AllocationError::NoHealthyDevices { resource: resource.to_owned() }.into());
         }
         let mut free: Vec<_> = self.free().collect();
         let needed = request.saturating_sub(reusable.len());
         if free.len() < needed {
-            return Err(Refusal::Unexpected(format!(
-                "requested number of devices unavailable for {resource}. Requested: {needed}, Available: {}",
-                free.len()
-            )));
+            return Err(AllocationError::TooFewDevices {
+                resource: resource.to_owned(),
+                needed,
+                available: free.len(),
+            }
+            .into());
         }
         if let Some(mask) = mask {
             free.sort_by_key(|device| (!self.places[*device].meets(mask), self.places[*device].width() == 0));

@@ -1,25 +1,37 @@
-//! The option `distribute-cpus-across-numa`: a request that needs several NUMA nodes gets an even share of each.
+//! The option `distribute-cpus-across-numa`: a request that needs several NUMA nodes gets an even
+//! share of each.
 //!
-//! Of the fewest nodes that can do, it picks those that leave the machine's free CPUs most even. It follows
-//! `takeByTopologyNUMADistributed` in `pkg/kubelet/cm/cpumanager/cpu_assignment.go` of kubernetes/kubernetes. That
-//! function can lose its best choice when it picks four or more nodes out of five or more, which is not modelled.
+//! Among the smallest sets of nodes that can serve the request, it picks the one that leaves the
+//! machine's free CPUs most even. This is `takeByTopologyNUMADistributed`.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/cpumanager/cpu_assignment.go`.
+//!
+//! Differences: the real function can lose its best choice when it picks four or more nodes out of
+//! five or more.
 
 use kubestage_node_types::CpuSet;
 
 use super::hint::Mask;
-use super::take::Taker;
+use super::take::CpuAccumulator;
 
-/// Takes `count` of the `free` CPUs in groups of `group`. `None` if they cannot be shared out, and must be packed.
-pub(super) fn distribute(taker: &Taker<'_>, free: &CpuSet, count: usize, group: usize) -> Option<CpuSet> {
+/// Takes `count` of the `free` CPUs in groups of `group`. `None` if they cannot be shared out, and
+/// must be packed.
+pub(super) fn distribute(
+    accumulator: &CpuAccumulator<'_>,
+    free: &CpuSet,
+    count: usize,
+    group: usize,
+) -> Option<CpuSet> {
     if count == 0 || !count.is_multiple_of(group) {
         return None;
     }
-    let nodes = taker.by_numa_node(free);
+    let nodes = accumulator.by_numa_node(free);
     let room: Vec<usize> = nodes.iter().map(|cpus| cpus.len() / group).collect();
     let groups = count / group;
-    let all = taker.layout.all();
-    let groups_in_a_node = all.len().div_ceil(group).div_ceil(taker.layout.units(&all, |cpu| cpu.numa).len());
-    // The sum of free CPUs is the same after any plan, so the sum of their squares tells how uneven they are.
+    let all = accumulator.layout.all();
+    let groups_in_a_node = all.len().div_ceil(group).div_ceil(accumulator.layout.units(&all, |cpu| cpu.numa).len());
+    // The sum of free CPUs is the same after any plan, so the sum of their squares tells how uneven
+    // they are.
     let unevenness = |plan: &Plan| -> usize {
         let left = nodes.iter().enumerate().map(|(node, cpus)| cpus.len() - plan.groups_of(node) * group);
         left.map(|cpus| cpus * cpus).sum()
@@ -34,13 +46,14 @@ pub(super) fn distribute(taker: &Taker<'_>, free: &CpuSet, count: usize, group: 
     for node in plan.chosen.nodes().map(|node| node as usize) {
         let portions = std::iter::once(plan.share).chain(std::iter::repeat_n(1, plan.extra[node]));
         for portion in portions {
-            taken = taken.union(&taker.take(&nodes[node].difference(&taken), portion * group)?);
+            taken = taken.union(&accumulator.take(&nodes[node].difference(&taken), portion * group)?);
         }
     }
     Some(taken)
 }
 
-/// How many groups of CPUs each node gives. Nodes go by their place in the list, fullest first.
+/// How many groups of CPUs each node gives. Nodes are numbered by their place in the list, with the
+/// fullest first.
 struct Plan {
     chosen: Mask,
     /// What every chosen node gives.
@@ -50,7 +63,8 @@ struct Plan {
 }
 
 impl Plan {
-    /// Each way to get `groups` from the `chosen` nodes, in the order in which the kubelet tries them.
+    /// Each way to get `groups` from the `chosen` nodes, in the order in which the kubelet tries
+    /// them.
     fn all(chosen: Mask, room: &[usize], groups: usize) -> Vec<Self> {
         let share = groups / chosen.width() as usize;
         let rest = groups % chosen.width() as usize;

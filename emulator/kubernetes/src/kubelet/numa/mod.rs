@@ -1,14 +1,21 @@
-//! The topology manager, which aligns what the CPU, memory and device managers give to a pod. No I/O.
+//! The topology manager, which aligns what the CPU, memory and device managers give to a pod.
 //!
-//! For each container, or once for the pod, every manager offers the sets of NUMA nodes that it could serve it from.
-//! [`hint`] merges the offers into one, and the managers then allocate near that. It follows
-//! `pkg/kubelet/cm/topologymanager/scope_container.go` and `scope_pod.go` of kubernetes/kubernetes.
+//! For each container, or once for the pod, [`cpu`], [`memory`] and [`devices`] each offer the sets
+//! of NUMA nodes that they could serve it from. [`hint`] merges the offers into one, and the
+//! managers then allocate near that. What they give goes into the pod's [`Grant`], and a failure is
+//! a [`Refusal`]. Nothing here does I/O.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/topologymanager/scope_container.go`, `scope_pod.go`.
+//!
+//! Differences: two NUMA nodes count as close if they share a socket. There is no table of
+//! distances.
 
 mod cpu;
 mod devices;
 mod distribute;
 mod hint;
 mod memory;
+mod refusal;
 mod take;
 #[cfg(test)]
 mod tests;
@@ -24,12 +31,14 @@ use self::hint::{Hint, Offer};
 pub(super) use self::hint::{Mask, Policy};
 use self::memory::Block;
 pub(super) use self::memory::{Amounts, MemoryManager};
+use self::refusal::Refusal;
 pub(super) use self::take::Packing;
 use crate::pod::resources::{Qos, Resources, pod_level};
 use crate::pod::{self, Part};
 use crate::version::{Fact, Version};
 
-/// The resources that the memory manager pins, in the order of [`Amounts`] and of the hosts' sizes of hugepages.
+/// The resources that the memory manager pins, in the order of [`Amounts`] and of the hosts' sizes
+/// of hugepages.
 pub(super) const MEMORY_KINDS: [&str; 7] = [
     "memory",
     "hugepages-2Mi",
@@ -40,35 +49,11 @@ pub(super) const MEMORY_KINDS: [&str; 7] = [
     "hugepages-16Gi",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Refusal {
-    Affinity,
-    Smt(String),
-    Unexpected(String),
-}
-
-impl Refusal {
-    /// The reason and message of the refused pod, in the words of a kubelet of this version.
-    pub fn explain(&self, version: Version) -> (&'static str, String) {
-        match self {
-            Self::Affinity if !version.is(Fact::TopologyReasonIsOneWord) => {
-                ("Topology Affinity Error", "Resources cannot be allocated with Topology Locality".to_owned())
-            }
-            Self::Affinity => {
-                ("TopologyAffinityError", "Resources cannot be allocated with Topology locality".to_owned())
-            }
-            Self::Smt(why) => ("SMTAlignmentError", format!("SMT Alignment Error: {why}")),
-            Self::Unexpected(why) => {
-                ("UnexpectedAdmissionError", format!("Allocate failed due to {why}, which is unexpected"))
-            }
-        }
-    }
-}
-
 /// What one container holds.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Holding {
+pub(super) struct Assignment {
     hint: Hint,
+    /// Whether it is an init container, whose resources later containers of the pod may reuse.
     lends: bool,
     /// Exclusive CPUs that it is due, and has not taken yet.
     cpus_owed: usize,
@@ -81,35 +66,40 @@ pub(super) struct Holding {
 #[derive(Debug, Default)]
 pub(super) struct Grant {
     /// In the order of [`pod::containers`].
-    pub containers: Vec<Holding>,
+    pub containers: Vec<Assignment>,
     reusable_cpus: CpuSet,
     reusable_memory: memory::Reusable,
     reusable_devices: BTreeMap<String, BTreeSet<usize>>,
 }
 
 impl Grant {
-    /// For a pod with so many containers that gets no CPUs, memory or devices of its own.
+    /// The grant of a pod with this many containers that gets no CPUs, memory or devices of its
+    /// own.
     pub fn of_nothing(containers: usize) -> Self {
-        Self { containers: vec![Holding::default(); containers], ..Self::default() }
+        Self { containers: vec![Assignment::default(); containers], ..Self::default() }
     }
 }
 
+/// The topology manager of one kubelet, with the managers that it asks. One that is switched off is
+/// `None`.
 pub(super) struct Managers {
     pub nodes: Mask,
     pub policy: Policy,
-    /// One hint for the whole pod, in place of one for each container.
+    /// Whether there is one hint for the whole pod, in place of one for each container.
     pub pod_scope: bool,
-    /// The socket of each NUMA node, if nodes that are close to each other are preferred. Otherwise it is empty.
+    /// The socket of each NUMA node, if nodes that are close to each other are preferred. Otherwise
+    /// it is empty.
     pub sockets: BTreeMap<u32, u32>,
     pub cpu: Option<CpuManager>,
     pub memory: Option<MemoryManager>,
     pub devices: DeviceManager,
-    /// Until the kubelet has gone through the pods that it found at its start, what a refused pod had got stays taken,
-    /// since the managers cannot yet tell which pods exist. Follows `removeStaleState` in each of them.
+    /// The grants that have been released but not freed. Until a restarted kubelet has gone through
+    /// the pods that it found, the managers cannot tell which pods exist, so what a refused pod had
+    /// got stays taken. Each real manager frees that in its `removeStaleState`.
     pub stale: Option<Vec<Grant>>,
-    /// Admission only decides on NUMA nodes, and CPUs are taken when a container starts.
+    /// Whether admission only decides on NUMA nodes, and CPUs are taken when a container starts.
     pub late_cpus: bool,
-    /// The kubelet's.
+    /// The kubelet's version.
     pub version: Version,
 }
 
@@ -128,47 +118,64 @@ impl Managers {
 
     /// Takes the CPUs that a container is still owed.
     pub fn take_cpus(&mut self, grant: &mut Grant, container: usize) -> Result<(), Refusal> {
-        let (Some(manager), Some(holding)) = (&mut self.cpu, grant.containers.get_mut(container)) else {
-            return Ok(());
-        };
-        if holding.cpus_owed > 0 {
-            holding.cpus = manager.allocate(holding.cpus_owed, holding.hint.mask, &grant.reusable_cpus)?;
-            holding.cpus_owed = 0;
-            let update = if holding.lends { CpuSet::union } else { CpuSet::difference };
-            grant.reusable_cpus = update(&grant.reusable_cpus, &holding.cpus);
+        let Some(manager) = &mut self.cpu else { return Ok(()) };
+        let Some(assignment) = grant.containers.get_mut(container) else { return Ok(()) };
+        if assignment.cpus_owed > 0 {
+            assignment.cpus = manager.allocate(assignment.cpus_owed, assignment.hint.mask, &grant.reusable_cpus)?;
+            assignment.cpus_owed = 0;
+            let reusable = &grant.reusable_cpus;
+            grant.reusable_cpus =
+                if assignment.lends { reusable.union(&assignment.cpus) } else { reusable.difference(&assignment.cpus) };
         }
         Ok(())
     }
 
-    /// Frees the memory of the init containers before one that is about to start. Their CPUs stay with the pod.
+    /// Frees the memory of the init containers before one that is about to start. Their CPUs stay
+    /// with the pod.
     pub fn free_init_memory(&mut self, grant: &mut Grant, container: usize) {
         let Some(manager) = &mut self.memory else { return };
-        let ended = grant.containers.iter_mut().take(container).filter(|holding| holding.lends);
-        ended.filter_map(|holding| holding.memory.take()).for_each(|block| manager.release(&block));
+        let ended = grant.containers.iter_mut().take(container).filter(|assignment| assignment.lends);
+        for assignment in ended {
+            if let Some(block) = assignment.memory.take() {
+                manager.release(&block);
+            }
+        }
     }
 
     /// Frees what the pods that were refused at the start had got, and from now on frees at once.
     pub fn remove_stale_state(&mut self) {
-        self.stale.take().into_iter().flatten().for_each(|grant| self.release(grant));
+        for grant in self.stale.take().into_iter().flatten() {
+            self.release(grant);
+        }
     }
 
     pub fn release(&mut self, grant: Grant) {
         if let Some(stale) = &mut self.stale {
             return stale.push(grant);
         }
-        for holding in grant.containers {
-            self.cpu.iter_mut().for_each(|manager| manager.release(&holding.cpus));
-            self.memory.iter_mut().zip(&holding.memory).for_each(|(manager, block)| manager.release(block));
-            for (resource, held) in holding.devices {
+        for assignment in grant.containers {
+            if let Some(manager) = &mut self.cpu {
+                manager.release(&assignment.cpus);
+            }
+            if let Some(manager) = &mut self.memory
+                && let Some(block) = &assignment.memory
+            {
+                manager.release(block);
+            }
+            for (resource, held) in assignment.devices {
                 self.devices.entry(resource).or_default().in_use.retain(|device| !held.contains(device));
             }
         }
     }
 
+    /// Allocates for each container in turn. After a refusal, `grant` has what the earlier
+    /// containers got.
     fn fill(&mut self, spec: &PodSpec, grant: &mut Grant) -> Result<(), Refusal> {
         let pinned = Qos::of(spec) == Qos::Guaranteed && pod_level(spec).is_none();
         let needs: Vec<_> =
             pod::containers(spec).map(|(part, container)| (part, self.needs(container, pinned))).collect();
+        // Some hints are decided before anything is allocated. The others see what the earlier
+        // containers have taken.
         let decided = if self.pod_scope {
             vec![self.decide(&self.needs_of_pod(spec, pinned), grant)?; needs.len()]
         } else if self.late_cpus {
@@ -178,9 +185,12 @@ impl Managers {
         };
         grant.containers.reserve_exact(needs.len());
         for (index, (part, needs)) in needs.iter().enumerate() {
-            let hint = decided.get(index).map_or_else(|| self.decide(needs, grant), |hint| Ok(*hint))?;
+            let hint = match decided.get(index) {
+                Some(hint) => *hint,
+                None => self.decide(needs, grant)?,
+            };
             let lends = *part == Part::Init;
-            grant.containers.push(Holding { hint, lends, cpus_owed: whole_cpus(needs), ..Holding::default() });
+            grant.containers.push(Assignment { hint, lends, cpus_owed: whole_cpus(needs), ..Assignment::default() });
             for (resource, devices) in self.devices.iter_mut().filter(|(resource, _)| needs.get(resource) > 0) {
                 let reusable = grant.reusable_devices.entry(resource.clone()).or_default();
                 let taken = devices.allocate(resource, count(needs.get(resource)), hint.mask, reusable)?;
@@ -190,7 +200,9 @@ impl Managers {
             if !self.late_cpus {
                 self.take_cpus(grant, index)?;
             }
-            if let Some(manager) = self.memory.as_mut().filter(|_| needs.memory > 0) {
+            if needs.memory > 0
+                && let Some(manager) = &mut self.memory
+            {
                 let block = manager.allocate(amounts(needs), hint, &mut grant.reusable_memory, lends)?;
                 let lenders = grant.containers.iter_mut().filter(|earlier| earlier.lends);
                 block.inherit(lenders.filter_map(|earlier| earlier.memory.as_mut()));
@@ -200,7 +212,8 @@ impl Managers {
         Ok(())
     }
 
-    /// What the managers have to give to a container. CPUs and memory are `pinned` for a Guaranteed pod.
+    /// What the managers have to give to a container. CPUs and memory are `pinned` for a Guaranteed
+    /// pod.
     fn needs(&self, container: &Container, pinned: bool) -> Resources {
         let mut needs = Resources::default();
         for (name, amount) in Resources::requested(container).iter() {
@@ -216,7 +229,8 @@ impl Managers {
 
     fn needs_of_pod(&self, spec: &PodSpec, pinned: bool) -> Resources {
         let mut needs = Resources::peak(spec, |container| self.needs(container, pinned));
-        // The memory manager overlooks a size of hugepages that only init containers and sidecars ask for.
+        // The memory manager overlooks a size of hugepages that only init containers and sidecars
+        // ask for.
         for kind in MEMORY_KINDS {
             if spec.containers.iter().all(|app| Resources::requested(app).get(kind) == 0) {
                 needs.set(kind, 0);
@@ -225,12 +239,14 @@ impl Managers {
         needs
     }
 
-    /// How many pairs of these nodes are in different sockets, which is all that makes nodes distant here.
+    /// How many pairs of these nodes are in different sockets, which is all that makes nodes
+    /// distant here.
     fn distance(&self, mask: Mask) -> usize {
         let sockets = || mask.nodes().filter_map(|node| self.sockets.get(&node));
         sockets().map(|one| sockets().filter(|other| *other != one).count()).sum()
     }
 
+    /// Asks each manager for its hints, and merges them by the policy.
     fn decide(&self, needs: &Resources, grant: &Grant) -> Result<Hint, Refusal> {
         let mut offers: Vec<Offer> = Vec::new();
         if self.policy != Policy::None {
@@ -238,11 +254,16 @@ impl Managers {
                 let reusable = grant.reusable_devices.get(resource).cloned().unwrap_or_default();
                 offers.push(devices.hints(self.nodes, count(needs.get(resource)), &reusable));
             }
-            if let Some(manager) = self.cpu.as_ref().filter(|_| needs.cpu > 0) {
+            if needs.cpu > 0
+                && let Some(manager) = &self.cpu
+            {
                 offers.push(Some(manager.hints(whole_cpus(needs), &grant.reusable_cpus)));
             }
-            if let Some(manager) = self.memory.as_ref().filter(|_| needs.memory > 0) {
-                // With nowhere to offer it says nothing, so the pod fails only when its memory is allocated.
+            if needs.memory > 0
+                && let Some(manager) = &self.memory
+            {
+                // If no nodes have room it states no preference, so the pod fails only when its
+                // memory is allocated.
                 let offer =
                     Some(manager.hints(amounts(needs), &grant.reusable_memory)).filter(|hints| !hints.is_empty());
                 offers.extend(MEMORY_KINDS.iter().filter(|kind| needs.get(kind) > 0).map(|_| offer.clone()));

@@ -1,12 +1,17 @@
-//! Which CPUs to take: whole NUMA nodes and sockets, then whole cores, then threads, always from the fullest unit.
+//! Chooses which CPUs to take: whole NUMA nodes and sockets, then whole cores, then single threads.
 //!
-//! It follows `takeByTopologyNUMAPacked` in `pkg/kubelet/cm/cpumanager/cpu_assignment.go` of kubernetes/kubernetes.
-//! An emulated machine has one last-level cache for each socket.
+//! It always takes from the fullest unit that can serve, which leaves the larger free units for
+//! later requests. This is `takeByTopologyNUMAPacked`.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/cpumanager/cpu_assignment.go`.
+//!
+//! Differences: an emulated machine has one last-level cache for each socket.
 
 use kubestage_node_types::CpuSet;
 
 use crate::host::{Cpu, Layout};
 
+/// A kind of unit that CPUs are grouped in.
 #[derive(Clone, Copy, PartialEq)]
 enum Level {
     Numa,
@@ -37,15 +42,15 @@ pub(crate) enum Packing {
 }
 
 /// Chooses CPUs on one machine.
-pub(super) struct Taker<'a> {
+pub(super) struct CpuAccumulator<'a> {
     pub layout: &'a Layout,
     /// From the largest unit to the smallest.
     levels: &'static [Level],
     packing: Packing,
 }
 
-impl<'a> Taker<'a> {
-    /// An old kubelet is not `numa_aware`.
+impl<'a> CpuAccumulator<'a> {
+    /// An old kubelet is not `numa_aware`, and looks only at sockets and cores.
     pub fn new(layout: &'a Layout, packing: Packing, numa_aware: bool) -> Self {
         let all = layout.all();
         let sockets = layout.units(&all, |cpu| cpu.socket).len();
@@ -76,6 +81,7 @@ impl<'a> Taker<'a> {
         self.fullest_first(free, Level::Numa)
     }
 
+    /// Takes the `count` CPUs that are still needed once no whole NUMA node or socket fits.
     fn within_sockets(&self, free: &CpuSet, count: usize) -> CpuSet {
         let first = |units: Vec<CpuSet>, count| units.iter().flat_map(CpuSet::iter).take(count).collect::<CpuSet>();
         if self.packing == Packing::AcrossCores {
@@ -105,7 +111,8 @@ impl<'a> Taker<'a> {
         taken
     }
 
-    /// The free CPUs of the lowest cores in `free`, if they come to just `count`. An odd count may leave one thread out.
+    /// The free CPUs of the lowest cores in `free`, if they come to just `count`. An odd count may
+    /// leave one thread out.
     fn first_cores(&self, free: &CpuSet, count: usize) -> Option<CpuSet> {
         let threads = self.layout.threads_per_core();
         let cores: CpuSet = self.layout.units(free, |cpu| cpu.core).iter().take(count.div_ceil(threads)).collect();
@@ -114,8 +121,8 @@ impl<'a> Taker<'a> {
         (cpus.len() == count || has_one_to_spare).then(|| cpus.iter().take(count).collect())
     }
 
-    /// The free CPUs of each unit of `last`. Each level is sorted within the one above: fewest free CPUs first, then
-    /// lowest id.
+    /// The free CPUs of each unit of `last`. Each level is sorted within the one above: fewest free
+    /// CPUs first, then lowest id.
     fn fullest_first(&self, free: &CpuSet, last: Level) -> Vec<CpuSet> {
         let mut units = vec![free.clone()];
         for level in self.levels {

@@ -1,4 +1,5 @@
-//! The managers together, from a kubelet's configuration and a pod's spec to what each container holds.
+//! The managers together, from a kubelet's configuration and a pod's spec to what each container
+//! holds.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -36,7 +37,7 @@ fn pod(containers: &str) -> PodSpec {
 }
 
 fn cpus(grant: &Grant) -> String {
-    grant.containers.iter().map(|holding| holding.cpus.to_string()).collect::<Vec<_>>().join(" ")
+    grant.containers.iter().map(|assignment| assignment.cpus.to_string()).collect::<Vec<_>>().join(" ")
 }
 
 /// Admits the pods one after another, and gives each one's CPUs or the reason for its refusal.
@@ -194,27 +195,28 @@ proptest! {
 
             let mut taken = CpuSet::new();
             let mut nics = BTreeSet::new();
-            for holding in grants.iter().flat_map(|grant| &grant.containers) {
-                prop_assert!(!holding.cpus.contains(0));
-                prop_assert!(holding.cpus.is_disjoint(&managers.cpu.as_ref().unwrap().shared()));
+            for assignment in grants.iter().flat_map(|grant| &grant.containers) {
+                prop_assert!(!assignment.cpus.contains(0));
+                prop_assert!(assignment.cpus.is_disjoint(&managers.cpu.as_ref().unwrap().shared()));
                 if policy == "single-numa-node" && !managers.late_cpus {
-                    prop_assert_eq!(layout.units(&holding.cpus, |cpu| cpu.numa).len(), 1);
+                    prop_assert_eq!(layout.units(&assignment.cpus, |cpu| cpu.numa).len(), 1);
                 }
             }
-            // Only an init container, which has ended by then, may share with later containers of its own pod.
+            // Only an init container, which has ended by then, may share with later containers of
+            // its own pod.
             for grant in &grants {
                 let before = taken.clone();
                 let nics_before = nics.clone();
                 let mut lasting = CpuSet::new();
                 let mut lasting_nics = BTreeSet::new();
-                for holding in &grant.containers {
-                    let own_nics = holding.devices.get("a.io/nic").cloned().unwrap_or_default();
-                    prop_assert!(holding.cpus.is_disjoint(&before.union(&lasting)));
+                for assignment in &grant.containers {
+                    let own_nics = assignment.devices.get("a.io/nic").cloned().unwrap_or_default();
+                    prop_assert!(assignment.cpus.is_disjoint(&before.union(&lasting)));
                     prop_assert!(own_nics.is_disjoint(&(&nics_before | &lasting_nics)));
-                    taken = taken.union(&holding.cpus);
+                    taken = taken.union(&assignment.cpus);
                     nics = &nics | &own_nics;
-                    if !holding.lends {
-                        lasting = lasting.union(&holding.cpus);
+                    if !assignment.lends {
+                        lasting = lasting.union(&assignment.cpus);
                         lasting_nics = &lasting_nics | &own_nics;
                     }
                 }

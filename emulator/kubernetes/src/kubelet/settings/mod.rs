@@ -1,10 +1,15 @@
 //! What the kubelet makes of its configuration and its machine at the start: capacity, allocatable
 //! and the managers.
 //!
-//! A configuration that the real kubelet refuses is refused here too, with its words: first by
-//! [`validation`], then for what does not suit the machine. Allocatable follows
-//! `pkg/kubelet/cm/node_container_manager_linux.go` of kubernetes/kubernetes.
+//! Allocatable is the capacity less the reservations, the hard eviction thresholds and the
+//! hugepages. A configuration that the real kubelet refuses is refused here too, with its words in
+//! a [`ConfigError`]. [`validation`] first finds the mistakes that stop a kubelet on any machine.
+//! [`managers`] and [`options`] then find those that do not suit this machine or this version.
+//!
+//! Upstream: `k8s.io/kubernetes/cmd/kubelet/app/server.go`,
+//! `k8s.io/kubernetes/pkg/kubelet/cm/node_container_manager_linux.go`.
 
+mod error;
 mod managers;
 mod options;
 mod validation;
@@ -13,15 +18,17 @@ use std::collections::BTreeMap;
 
 use kubestage_node_types::CpuSet;
 use kubestage_node_types::kubelet::KubeletConfiguration;
-use kubestage_sim::{Quantity, QuantityFormat};
+use kubestage_sim::Quantity;
 
+use self::error::AmountError;
+pub(super) use self::error::ConfigError;
 use self::managers::Parts;
 use super::numa::Managers;
 use crate::Hardware;
 use crate::distribution::KubeletSetup;
 use crate::host::{Machine, System};
 use crate::pod::resources::Resources;
-use crate::spec::{Further, Gate};
+use crate::spec::{ExtraFields, Gate};
 use crate::version::Fact;
 
 const STORAGE: &str = "ephemeral-storage";
@@ -39,60 +46,42 @@ pub(super) struct Settings {
 
 impl KubeletSetup {
     /// What the disk and the kubelet's unit say.
-    pub(super) fn read(machine: &Machine, system: &System) -> Result<Self, String> {
+    pub(super) fn read(machine: &Machine, system: &System) -> Result<Self, ConfigError> {
         let mut setup = Self::default();
         let path = system.os.kubelet_config;
         if let Some(file) = machine.file(path) {
             let unreadable =
-                |error: &dyn std::fmt::Display| format!("failed to load kubelet config file {path}: {error}");
+                |error: &dyn std::fmt::Display| ConfigError::UnreadableFile { path, cause: error.to_string() };
             let document = serde_json::from_slice(&file.contents).or_else(|_| serde_saphyr::from_slice(&file.contents));
-            setup.config = KubeletConfiguration::parse(&document.map_err(|error| unreadable(&error))?)
-                .map_err(|error| unreadable(&error))?;
+            let document = document.map_err(|error| unreadable(&error))?;
+            setup.config = KubeletConfiguration::parse(&document).map_err(|error| unreadable(&error))?;
         }
         system.deployment.distribution.apply_kubelet_flags(machine, &mut setup);
         Ok(setup)
     }
 
-    /// The error is why the kubelet refuses to start.
-    pub(super) fn apply(&self, hardware: &Hardware, system: &System) -> Result<(Settings, Managers), String> {
-        let further =
-            Further::of(&self.config).map_err(|error| format!("failed to load kubelet config file: {error}"))?;
-        validation::validate(&self.config, &further)?;
-        validation::check_eviction(&self.config, &further)?;
-        let capacity = self.capacity(&further, hardware, system);
+    /// Works out the settings and the managers of a kubelet on this machine, or why it refuses to
+    /// start.
+    pub(super) fn apply(&self, hardware: &Hardware, system: &System) -> Result<(Settings, Managers), ConfigError> {
+        let extra = ExtraFields::of(&self.config).map_err(|error| ConfigError::UnreadableField(error.to_string()))?;
+        validation::validate(&self.config, &extra)?;
+        validation::check_eviction(&self.config, &extra)?;
+        let capacity = self.capacity(&extra, hardware, system);
         let reserved_cpus = self.reserved_cpus(system)?;
         let reserved = self.reserved(&capacity, &reserved_cpus)?;
-        let mut allocatable = capacity.clone();
-        for (name, held_back) in reserved.iter().filter(|(name, _)| *name != "pid") {
-            if held_back > capacity.get(name) {
-                return Err(format!(
-                    "invalid Node Allocatable configuration. Resource \"{name}\" has a reservation of {held_back} but \
-                     capacity of {}. Expected capacity >= reservation.",
-                    capacity.get(name)
-                ));
-            }
-            allocatable.set(name, capacity.get(name) - held_back);
-        }
-        allocatable.memory =
-            (allocatable.memory - system.memory.iter().map(|node| node.hugepage_bytes()).sum::<i64>()).max(0);
+        let allocatable = allocatable(&capacity, &reserved, system)?;
 
-        let parts = Parts {
-            setup: self,
-            further: &further,
-            hardware,
-            system,
-            reserved: &reserved,
-            reserved_cpus: &reserved_cpus,
-        };
+        let parts =
+            Parts { setup: self, extra: &extra, hardware, system, reserved: &reserved, reserved_cpus: &reserved_cpus };
         let managers = parts.managers()?;
-        validation::check_sysctls(&further)?;
-        let limits_shared_cpus = further.cpu_cfs_quota.unwrap_or(true);
+        validation::check_sysctls(&extra)?;
+        let limits_shared_cpus = extra.cpu_cfs_quota.unwrap_or(true);
         let frees_exclusive_cpus = managers.version.is(Fact::ExclusiveCpusHaveNoQuota)
-            && further.gate(Gate::NoQuotaForExclusiveCpus) != Some(false);
+            && extra.gate(Gate::NoQuotaForExclusiveCpus) != Some(false);
         let settings = Settings {
             capacity,
             allocatable,
-            allowed_unsafe_sysctls: further.allowed_unsafe_sysctls,
+            allowed_unsafe_sysctls: extra.allowed_unsafe_sysctls,
             limits_shared_cpus,
             limits_exclusive_cpus: limits_shared_cpus && !frees_exclusive_cpus,
         };
@@ -100,13 +89,13 @@ impl KubeletSetup {
     }
 
     /// What is kept from pods: for the daemons, and as the thresholds of eviction.
-    fn reserved(&self, capacity: &Resources, reserved_cpus: &CpuSet) -> Result<Resources, String> {
+    fn reserved(&self, capacity: &Resources, reserved_cpus: &CpuSet) -> Result<Resources, ConfigError> {
         let config = &self.config;
         let mut reserved = Resources::default();
         for (flag, amounts) in [("kube-reserved", &config.kube_reserved), ("system-reserved", &config.system_reserved)]
         {
             for (name, text) in amounts {
-                let amount = reservation(name, text).map_err(|why| format!("--{flag} value failed to parse: {why}"))?;
+                let amount = reservation(name, text).map_err(|cause| ConfigError::Reservation { flag, cause })?;
                 reserved.set(name, reserved.get(name).saturating_add(amount));
             }
         }
@@ -126,13 +115,13 @@ impl KubeletSetup {
         Ok(reserved)
     }
 
-    fn capacity(&self, further: &Further, hardware: &Hardware, system: &System) -> Resources {
+    fn capacity(&self, extra: &ExtraFields, hardware: &Hardware, system: &System) -> Resources {
         let cpu = system.online.len() as i64 * 1000;
         let mut capacity = Resources { cpu, memory: hardware.memory.signed(), others: BTreeMap::new() };
         capacity.set(STORAGE, hardware.disk.signed());
         let max_pods = i64::from(self.config.max_pods.filter(|pods| *pods > 0).unwrap_or(system.os.max_pods));
         // Despite its name, `podsPerCore` counts hyperthreads.
-        let by_cpus = further.pods_per_core.saturating_mul(system.online.len() as i64);
+        let by_cpus = extra.pods_per_core.saturating_mul(system.online.len() as i64);
         capacity.set("pods", if by_cpus > 0 { by_cpus.min(max_pods) } else { max_pods });
         for (size, name, bytes) in system.hugepage_sizes() {
             capacity.set(&format!("hugepages-{name}"), system.pages(size) * bytes);
@@ -146,41 +135,54 @@ impl KubeletSetup {
         capacity
     }
 
-    fn reserved_cpus(&self, system: &System) -> Result<CpuSet, String> {
+    fn reserved_cpus(&self, system: &System) -> Result<CpuSet, ConfigError> {
         let list = self.config.reserved_system_cpus.as_deref().unwrap_or_default();
-        let cpus: CpuSet = list.parse().map_err(|error| format!("unable to parse reserved-cpus list: {error}"))?;
+        let cpus = list.parse::<CpuSet>().map_err(|error| ConfigError::UnreadableReservedCpus(error.to_string()))?;
         if !cpus.is_subset(&system.online) {
-            return Err(format!("reserved-cpus: {cpus} is not a subset of online-cpus: {}", system.online));
+            return Err(ConfigError::ReservedCpusOffline { cpus, online: system.online.clone() });
         }
         Ok(cpus)
     }
 }
 
-fn show(bytes: i64) -> Quantity {
-    Quantity::new(bytes, QuantityFormat::BinarySi)
+/// What is left for pods.
+fn allocatable(capacity: &Resources, reserved: &Resources, system: &System) -> Result<Resources, ConfigError> {
+    let mut allocatable = capacity.clone();
+    for (name, reserved) in reserved.iter().filter(|(name, _)| *name != "pid") {
+        let capacity = capacity.get(name);
+        if reserved > capacity {
+            return Err(ConfigError::ReservationOverCapacity { name: name.to_owned(), reserved, capacity });
+        }
+        allocatable.set(name, capacity - reserved);
+    }
+    let hugepage_bytes: i64 = system.memory.iter().map(|node| node.hugepage_bytes()).sum();
+    allocatable.memory = (allocatable.memory - hugepage_bytes).max(0);
+    Ok(allocatable)
 }
 
-fn reservation(name: &str, text: &str) -> Result<i64, String> {
+fn reservation(name: &str, text: &str) -> Result<i64, AmountError> {
     if !RESERVABLE.contains(&name) {
-        return Err(format!("cannot reserve {name:?} resource"));
+        return Err(AmountError::NotReservable(name.to_owned()));
     }
     amount(name, text)
 }
 
-fn amount(name: &str, text: &str) -> Result<i64, String> {
+fn amount(name: &str, text: &str) -> Result<i64, AmountError> {
     let quantity = text.parse::<Quantity>().ok().filter(|quantity| *quantity >= Quantity::ZERO);
-    let quantity = quantity.ok_or_else(|| format!("failed to parse quantity \"{text}\" for \"{name}\" resource"))?;
+    let quantity =
+        quantity.ok_or_else(|| AmountError::NotAQuantity { name: name.to_owned(), text: text.to_owned() })?;
     Ok(if name == "cpu" { quantity.milli_value() } else { quantity.value() })
 }
 
-fn threshold(name: &str, text: &str, capacity: i64) -> Result<i64, String> {
-    let Some(percent) = text.strip_suffix('%') else { return amount(name, text) };
+/// An eviction threshold, which is an amount or a percentage of `capacity`.
+fn threshold(name: &str, text: &str, capacity: i64) -> Result<i64, ConfigError> {
+    let Some(percent) = text.strip_suffix('%') else { return Ok(amount(name, text)?) };
     match percent.parse::<f32>() {
         // Both ends switch the threshold off.
         Ok(0.0 | 100.0) => Ok(0),
         // The kubelet holds the share in 32 bits, which shows in the last digits of allocatable.
         Ok(percent @ 0.0..100.0) => Ok((capacity as f64 * f64::from(percent / 100.0)) as i64),
-        _ => Err(format!("eviction percentage threshold must be 0% to 100%: {text}")),
+        _ => Err(ConfigError::EvictionPercentage(text.to_owned())),
     }
 }
 
@@ -192,7 +194,12 @@ pub(super) mod tests {
     use crate::plain::Plain;
 
     /// Starts a kubelet 1.`minor` with `config` on `hardware`, both in YAML.
-    pub fn start(minor: u32, hardware: &str, arguments: &str, config: &str) -> Result<(Settings, Managers), String> {
+    pub fn start(
+        minor: u32,
+        hardware: &str,
+        arguments: &str,
+        config: &str,
+    ) -> Result<(Settings, Managers), ConfigError> {
         let hardware: Hardware = serde_saphyr::from_str(hardware).unwrap();
         let deployment = Deployment::stock(Plain::of_minor(minor)).with_arguments(&[arguments]);
         let system = System::start(&hardware, deployment, String::new());
@@ -224,7 +231,7 @@ pub(super) mod tests {
                 "{{cpuManagerPolicy: static, reservedSystemCPUs: '0', featureGates: {{CPUManagerPolicyAlphaOptions: {gate}}},
                    cpuManagerPolicyOptions: {{strict-cpu-reservation: 'true'}}}}"
             );
-            start(minor, "{}", "", &config).err().unwrap_or_default()
+            start(minor, "{}", "", &config).err().map(|error| error.to_string()).unwrap_or_default()
         };
         assert!(outcome(31, true).contains("unknown CPU Manager Policy option"));
         assert!(outcome(32, false).contains("Alpha-level Options not enabled"));
@@ -251,7 +258,7 @@ pub(super) mod tests {
             ("podsPerCore: many", "podsPerCore: invalid type"),
             ("kubeReserved: {cpu: lots}", "failed to parse quantity"),
         ] {
-            let error = start(34, "{cpus: 18, numaNodes: 9}", "", config).err().unwrap_or_default();
+            let error = start(34, "{cpus: 18, numaNodes: 9}", "", config).err().expect(config).to_string();
             assert!(error.contains(expected), "{config}: {error}");
         }
     }

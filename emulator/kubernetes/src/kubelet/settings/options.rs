@@ -1,10 +1,15 @@
 //! The options of the CPU manager and the topology manager, and which of them a kubelet accepts.
 //!
-//! It follows `policy_options.go` in `pkg/kubelet/cm/cpumanager` and `pkg/kubelet/cm/topologymanager` of
-//! kubernetes/kubernetes.
+//! An option of the CPU manager is unknown to old kubelets, then needs the feature gate for alpha
+//! options, and is free once it is past alpha. Some options exclude each other. A kubelet that is
+//! too old for the topology manager's options ignores them.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/cpumanager/policy_options.go`,
+//! `k8s.io/kubernetes/pkg/kubelet/cm/topologymanager/policy_options.go`.
 
 use std::collections::BTreeMap;
 
+use super::error::OptionError;
 use crate::kubelet::numa::{CpuOptions, Packing};
 use crate::version::{Fact, Version};
 
@@ -16,6 +21,7 @@ const BY_CACHE: &str = "prefer-align-cpus-by-uncorecache";
 const STRICT: &str = "strict-cpu-reservation";
 const INCOMPATIBLE: [(&str, &str); 4] =
     [(FULL_CORES, ACROSS_CORES), (ACROSS_NUMA, ACROSS_CORES), (BY_CACHE, ACROSS_CORES), (BY_CACHE, ACROSS_NUMA)];
+/// The most NUMA nodes that the topology manager takes, unless an option allows more.
 const MAX_NUMA_NODES: u32 = 8;
 
 /// Which options of the CPU manager a kubelet accepts.
@@ -28,7 +34,7 @@ pub(super) struct Accepted {
 }
 
 impl Accepted {
-    fn check(&self, name: &str) -> Result<(), String> {
+    fn check(&self, name: &str) -> Result<(), OptionError> {
         let is = |fact| self.version.is(fact);
         let (is_known, is_past_alpha) = match name {
             FULL_CORES => (true, true),
@@ -41,16 +47,16 @@ impl Accepted {
             _ => (false, false),
         };
         if !is_known {
-            return Err(format!("unknown CPU Manager Policy option: {name:?}"));
+            return Err(OptionError::UnknownCpuOption(name.to_owned()));
         }
         if !is_past_alpha && !self.alpha {
-            return Err(format!("CPU Manager Policy Alpha-level Options not enabled, but option {name:?} provided"));
+            return Err(OptionError::AlphaNotEnabled(name.to_owned()));
         }
         Ok(())
     }
 }
 
-pub(super) fn of_cpu_manager(given: &BTreeMap<String, String>, accepted: &Accepted) -> Result<CpuOptions, String> {
+pub(super) fn of_cpu_manager(given: &BTreeMap<String, String>, accepted: &Accepted) -> Result<CpuOptions, OptionError> {
     let mut switched_on = Vec::new();
     for (name, value) in given {
         accepted.check(name)?;
@@ -60,7 +66,7 @@ pub(super) fn of_cpu_manager(given: &BTreeMap<String, String>, accepted: &Accept
     }
     let is_on = |name| switched_on.contains(&name);
     if let Some((one, other)) = INCOMPATIBLE.into_iter().find(|(one, other)| is_on(one) && is_on(other)) {
-        return Err(format!("static policy options {one} and {other} can not be used at the same time"));
+        return Err(OptionError::Incompatible(one, other));
     }
     let packing = match (is_on(ACROSS_CORES), is_on(BY_CACHE)) {
         (true, _) => Packing::AcrossCores,
@@ -84,33 +90,34 @@ pub(super) struct TopologyOptions {
 pub(super) fn of_topology_manager(
     given: &BTreeMap<String, String>,
     version: Version,
-) -> Result<TopologyOptions, String> {
+) -> Result<TopologyOptions, OptionError> {
     let mut options = TopologyOptions { prefer_closest: false, max_numa_nodes: MAX_NUMA_NODES };
-    for (name, value) in given.iter().filter(|_| version.is(Fact::HasTopologyOptions)) {
+    if !version.is(Fact::HasTopologyOptions) {
+        return Ok(options);
+    }
+    for (name, value) in given {
         match name.as_str() {
             "prefer-closest-numa-nodes" => options.prefer_closest = switch(name, value)?,
             "max-allowable-numa-nodes" if version.is(Fact::KnowsMaxNumaNodes) => {
-                let most: i64 = value.parse().map_err(|_| {
-                    format!(
-                        "unable to convert policy option to integer {name:?}: strconv.Atoi: parsing {value:?}: invalid syntax"
-                    )
-                })?;
+                let most: i64 = value
+                    .parse()
+                    .map_err(|_| OptionError::NotAnInteger { name: name.clone(), value: value.clone() })?;
                 if most < MAX_NUMA_NODES.into() {
-                    return Err(format!("the minimum value of {name:?} should not be less than {MAX_NUMA_NODES}"));
+                    return Err(OptionError::TooSmall { name: name.clone(), least: MAX_NUMA_NODES });
                 }
                 options.max_numa_nodes = most.try_into().unwrap_or(u32::MAX);
             }
-            _ => return Err(format!("unknown Topology Manager Policy option: {name:?}")),
+            _ => return Err(OptionError::UnknownTopologyOption(name.clone())),
         }
     }
     Ok(options)
 }
 
 /// Reads a truth value as Go does.
-fn switch(name: &str, value: &str) -> Result<bool, String> {
+fn switch(name: &str, value: &str) -> Result<bool, OptionError> {
     match value {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
         "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
-        _ => Err(format!("bad value for option {name:?}: strconv.ParseBool: parsing {value:?}: invalid syntax")),
+        _ => Err(OptionError::NotABoolean { name: name.to_owned(), value: value.to_owned() }),
     }
 }

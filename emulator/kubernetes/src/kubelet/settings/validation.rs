@@ -1,15 +1,23 @@
 //! The mistakes in a configuration that stop the kubelet on any machine.
 //!
-//! [`validate`] follows `pkg/kubelet/apis/config/validation` of kubernetes/kubernetes, for the
-//! fields that sites set. The other checks are made later in the real kubelet's start. All are
-//! worded as in 1.34.
+//! [`validate`] is the real kubelet's first check, which reports all its findings together. The
+//! checks of eviction thresholds and sysctls come later in the real kubelet's start, and stop at
+//! their first finding.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/apis/config/validation/validation.go`,
+//! `validation_reserved_memory.go`, `k8s.io/kubernetes/pkg/kubelet/eviction/helpers.go`,
+//! `k8s.io/kubernetes/pkg/kubelet/sysctl/allowlist.go`.
+//!
+//! Differences: only the fields that sites commonly set are checked, and every version uses the
+//! words of 1.34.
 
 use std::collections::BTreeSet;
 
 use kubestage_node_types::kubelet::KubeletConfiguration;
 
+use super::error::ConfigError;
 use crate::pod::resources::Resources;
-use crate::spec::Further;
+use crate::spec::ExtraFields;
 
 /// Each field that may not be negative, with its flag.
 const COUNTS: [(&str, &str); 9] = [
@@ -37,23 +45,18 @@ const EVICTION_SIGNALS: [&str; 9] = [
 ];
 
 /// The error lists every mistake.
-pub(super) fn validate(config: &KubeletConfiguration, further: &Further) -> Result<(), String> {
+pub(super) fn validate(config: &KubeletConfiguration, extra: &ExtraFields) -> Result<(), ConfigError> {
     let mistakes =
-        [image_collection(further), counts(config), limits(further), topology(config), reservations(config, further)];
-    let mistakes: Vec<_> = mistakes.concat().iter().map(|it| format!("invalid configuration: {it}")).collect();
-    let list = match mistakes.as_slice() {
-        [] => return Ok(()),
-        [one] => one.clone(),
-        several => format!("[{}]", several.join(", ")),
-    };
-    Err(format!("failed to validate kubelet configuration, error: {list}"))
+        [image_collection(extra), counts(config), limits(extra), topology(config), reservations(config, extra)];
+    let mistakes = mistakes.concat();
+    if mistakes.is_empty() { Ok(()) } else { Err(ConfigError::Invalid(mistakes)) }
 }
 
-fn image_collection(further: &Further) -> Vec<String> {
+fn image_collection(extra: &ExtraFields) -> Vec<String> {
     const HIGH: &str = "imageGCHighThresholdPercent (--image-gc-high-threshold)";
     const LOW: &str = "imageGCLowThresholdPercent (--image-gc-low-threshold)";
-    let high = further.image_gc_high.unwrap_or(85);
-    let low = further.image_gc_low.unwrap_or(80);
+    let high = extra.image_gc_high.unwrap_or(85);
+    let low = extra.image_gc_low.unwrap_or(80);
     let mut mistakes = Vec::new();
     for (field, percent) in [(HIGH, high), (LOW, low)] {
         if !(0..=100).contains(&percent) {
@@ -75,17 +78,17 @@ fn counts(config: &KubeletConfiguration) -> Vec<String> {
     COUNTS.iter().filter_map(negative).collect()
 }
 
-fn limits(further: &Further) -> Vec<String> {
+fn limits(extra: &ExtraFields) -> Vec<String> {
     let mut mistakes = Vec::new();
-    match further.max_parallel_image_pulls {
+    match extra.max_parallel_image_pulls {
         Some(pulls @ ..=0) => mistakes.push(format!("maxParallelImagePulls {pulls} must be a positive number")),
-        Some(2..) if further.serialize_image_pulls == Some(true) => mistakes.push(
+        Some(2..) if extra.serialize_image_pulls == Some(true) => mistakes.push(
             "maxParallelImagePulls cannot be larger than 1 unless SerializeImagePulls (--serialize-image-pulls) is set to false"
                 .to_owned(),
         ),
         _ => {}
     }
-    if further.container_log_max_files.is_some_and(|files| files <= 1) {
+    if extra.container_log_max_files.is_some_and(|files| files <= 1) {
         mistakes.push("containerLogMaxFiles must be greater than 1".to_owned());
     }
     mistakes
@@ -108,11 +111,11 @@ fn topology(config: &KubeletConfiguration) -> Vec<String> {
     mistakes
 }
 
-fn reservations(config: &KubeletConfiguration, further: &Further) -> Vec<String> {
+fn reservations(config: &KubeletConfiguration, extra: &ExtraFields) -> Vec<String> {
     let mut mistakes = Vec::new();
-    for (daemons, cgroup) in [("system", &further.system_reserved_cgroup), ("kube", &further.kube_reserved_cgroup)] {
+    for (daemons, cgroup) in [("system", &extra.system_reserved_cgroup), ("kube", &extra.kube_reserved_cgroup)] {
         let enforcements = [format!("{daemons}-reserved"), format!("{daemons}-reserved-compressible")];
-        if cgroup.is_empty() && enforcements.iter().any(|it| further.enforce_node_allocatable.contains(it)) {
+        if cgroup.is_empty() && enforcements.iter().any(|it| extra.enforce_node_allocatable.contains(it)) {
             let [whole, compressible] = enforcements;
             mistakes.push(format!(
                 "{daemons}ReservedCgroup (--{whole}-cgroup) must be specified when {whole:?} or {compressible:?} included in \
@@ -120,7 +123,7 @@ fn reservations(config: &KubeletConfiguration, further: &Further) -> Vec<String>
             ));
         }
     }
-    let names_a_cgroup = !further.system_reserved_cgroup.is_empty() || !further.kube_reserved_cgroup.is_empty();
+    let names_a_cgroup = !extra.system_reserved_cgroup.is_empty() || !extra.kube_reserved_cgroup.is_empty();
     if names_a_cgroup && config.reserved_system_cpus.as_ref().is_some_and(|cpus| !cpus.is_empty()) {
         mistakes.push(
             "can't use reservedSystemCPUs (--reserved-cpus) with systemReservedCgroup (--system-reserved-cgroup) or \
@@ -152,34 +155,32 @@ fn reservations(config: &KubeletConfiguration, further: &Further) -> Vec<String>
     mistakes
 }
 
-/// Follows `ParseThresholdConfig` in `pkg/kubelet/eviction/helpers.go`.
-pub(super) fn check_eviction(config: &KubeletConfiguration, further: &Further) -> Result<(), String> {
-    for (signal, text) in config.eviction_hard.iter().chain(&further.eviction_soft) {
+/// Checks the eviction thresholds, as `ParseThresholdConfig` does.
+pub(super) fn check_eviction(config: &KubeletConfiguration, extra: &ExtraFields) -> Result<(), ConfigError> {
+    for (signal, text) in config.eviction_hard.iter().chain(&extra.eviction_soft) {
         if !EVICTION_SIGNALS.contains(&signal.as_str()) {
-            return Err(format!("unsupported eviction signal {signal}"));
+            return Err(ConfigError::UnknownEvictionSignal(signal.clone()));
         }
         if !text.ends_with('%') && super::amount(signal, text)? == 0 {
-            return Err(format!("eviction threshold {signal} must be positive: 0"));
+            return Err(ConfigError::ZeroEvictionThreshold(signal.clone()));
         }
     }
     let is_off = |text: &str| text == "0%" || text == "100%";
-    let mut soft = further.eviction_soft.iter().filter(|(_, text)| !is_off(text));
-    match soft.find(|(signal, _)| !further.eviction_soft_grace_period.contains_key(*signal)) {
-        Some((signal, _)) => Err(format!(
-            "failed to create kubelet: grace period must be specified for the soft eviction threshold {signal}"
-        )),
+    let mut soft = extra.eviction_soft.iter().filter(|(_, text)| !is_off(text));
+    match soft.find(|(signal, _)| !extra.eviction_soft_grace_period.contains_key(*signal)) {
+        Some((signal, _)) => Err(ConfigError::NoEvictionGracePeriod(signal.clone())),
         None => Ok(()),
     }
 }
 
-/// A pod may be allowed only parameters of its own namespaces. Follows
-/// `pkg/kubelet/sysctl/allowlist.go`.
-pub(super) fn check_sysctls(further: &Further) -> Result<(), String> {
-    for pattern in &further.allowed_unsafe_sysctls {
+/// Checks `allowedUnsafeSysctls`. A pod may be allowed only parameters that belong to its own
+/// kernel namespaces.
+pub(super) fn check_sysctls(extra: &ExtraFields) -> Result<(), ConfigError> {
+    for pattern in &extra.allowed_unsafe_sysctls {
         let name = pattern.trim_end_matches('*').replace('/', ".");
         let starts = ["kernel.sem", "kernel.shm", "kernel.msg", "fs.mqueue.", "net."];
         if !starts.iter().any(|start| name.starts_with(start)) {
-            return Err(format!("failed to create kubelet: the sysctls {name:?} are not known to be namespaced"));
+            return Err(ConfigError::SysctlNotNamespaced(name));
         }
     }
     Ok(())
