@@ -1,50 +1,45 @@
 //! Lets a fake that polls sleep through time in which nothing happens.
 //!
-//! The API server notes each write here, and the transport each fault. A fake whose rounds depend on nothing else will
-//! find the same in every round while neither does. So once the cluster has been quiet for long, those rounds are left out.
+//! The API server notes each write through its [`Clock`](crate::Clock), and the transport notes
+//! each fault. While there is neither, a fake that depends on nothing else finds the same in every
+//! round of its polling. So once the cluster has been quiet for an hour, those rounds are skipped
+//! until the next note.
 
 use std::time::Duration;
 
 use tokio::{sync::watch, time::Instant};
 
-use crate::{Clock, TimeMode};
-
-/// By then, all that the last write has set off is over, with its backoffs.
+/// How long the cluster must be quiet before rounds are skipped. Everything that the last write set
+/// off is over by then, backoffs included.
 const QUIET: Duration = Duration::from_secs(3600);
 
-/// When something last happened. It is `None` with an API server that does not tell, and then no round is left out.
+/// When something last happened. It stays `None` with a real API server, which reports no writes,
+/// and then no round is skipped.
 #[derive(Debug, Default)]
 pub(crate) struct Activity(watch::Sender<Option<Instant>>);
 
-impl Clock {
-    /// Says that the API server has stored a change, other than the renewal of a Lease.
-    #[doc(hidden)]
-    pub fn note_write(&self) {
-        if self.mode() != TimeMode::Real {
-            self.activity().0.send_replace(Some(self.instant()));
-        }
+impl Activity {
+    pub(crate) fn note(&self, now: Instant) {
+        self.0.send_replace(Some(now));
     }
 
-    /// Says that a request may not get its usual answer.
-    pub(crate) fn note_fault(&self) {
-        let is_told_of_writes = self.activity().0.borrow().is_some();
-        if is_told_of_writes {
-            self.note_write();
-        }
+    /// Whether the API server reports its writes here.
+    pub(crate) fn is_tracked(&self) -> bool {
+        self.0.borrow().is_some()
     }
 
-    /// Waits for the next round, of one in each `period`, that could find anything new.
-    #[doc(hidden)]
-    pub async fn next_round(&self, period: Duration) {
+    /// Sleeps for `period`, and then for as many more whole periods as the cluster stays quiet.
+    pub(crate) async fn next_round(&self, period: Duration) {
         tokio::time::sleep(period).await;
-        let mut activity = self.activity().0.subscribe();
+        let mut activity = self.0.subscribe();
         let is_quiet = activity.borrow().is_some_and(|last| last.elapsed() >= QUIET);
         if !is_quiet {
             return;
         }
-        let first_left_out = Instant::now();
+        let first_skipped = Instant::now();
         drop(activity.changed().await);
-        let rounds = first_left_out.elapsed().div_duration_f64(period).ceil();
-        tokio::time::sleep_until(first_left_out + period.mul_f64(rounds)).await;
+        // Wake when a round would have come anyway, so that skipping shifts nothing.
+        let rounds = first_skipped.elapsed().div_duration_f64(period).ceil();
+        tokio::time::sleep_until(first_skipped + period.mul_f64(rounds)).await;
     }
 }

@@ -1,7 +1,10 @@
-//! Cluster time, in its three modes.
+//! Cluster time: the clock that the API server, the fakes and the scenario all read.
 //!
-//! On a simulated clock every wait has its full length, and costs nothing. On the wall clock nobody wants to sit through
-//! an install, so one rule shortens the waits that are ours to shorten: see [`Wait`].
+//! A simulated [`Clock`] is that of a paused tokio runtime, which jumps to its next timer whenever
+//! every task is waiting. Every wait then has its full length and costs nothing. For a person who
+//! watches, the same clock can be paced: a task holds it back to a multiple of real time. With a
+//! real API server the clock is the wall clock. Nobody wants to sit through an install there, so
+//! one rule shortens the waits that are ours to shorten: see [`Wait`].
 
 use std::{
     convert::Infallible,
@@ -21,6 +24,8 @@ use crate::activity::Activity;
 const SPEED_UP: u32 = 100;
 /// The real time between two steps of a paced clock.
 const PACE_STEP: Duration = Duration::from_millis(2);
+/// The most real time that one step of a paced clock makes up for.
+const LONGEST_PACE_STEP: Duration = PACE_STEP.saturating_mul(25);
 
 /// How cluster time relates to real time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +33,8 @@ const PACE_STEP: Duration = Duration::from_millis(2);
 pub enum TimeMode {
     /// Time jumps to the next timer whenever every task is waiting.
     Virtual,
-    /// Virtual time, held to a multiple of real time by [`Clock::pace`] or [`Clock::follow_wall_clock`].
+    /// Virtual time, held to a multiple of real time by [`Clock::pace`] or
+    /// [`Clock::follow_wall_clock`].
     Paced,
     /// The wall clock. Only a [`Wait`] shrinks.
     Real,
@@ -36,16 +42,20 @@ pub enum TimeMode {
 
 /// A kind of wait that shrinks in real time.
 ///
-/// The rule is the same for each: its start passes at full length, and the rest a hundred times as fast. So a longer
-/// wait of a kind still ends later. The start leaves room for what cannot shrink, which differs by kind.
+/// The rule is the same for each kind: the first part of the wait passes at full length, and the
+/// rest a hundred times as fast. So the longer of two waits still ends later. The first part leaves
+/// room for what cannot shrink, which differs by kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Wait {
-    /// Physical work: a boot, a pull, a sandbox. Its first second stays, so that it takes longer than an API call.
+    /// Physical work: a boot, a pull, a sandbox. Its first second stays, so that it takes longer
+    /// than an API call.
     Work,
-    /// A poll, or a time to watch the cluster. Its first five seconds stay, so that controllers can react in it.
+    /// A poll, or a time to watch the cluster. Its first five seconds stay, so that controllers can
+    /// react in it.
     Pause,
-    /// A time limit. Its first five minutes stay, for the leases, backoffs and delays of what it waits for.
+    /// A time limit. Its first five minutes stay, for the leases, backoffs and delays of what it
+    /// waits for.
     Deadline,
 }
 
@@ -67,6 +77,7 @@ pub struct Clock(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
+    /// The date and time at which the clock was made.
     epoch: Timestamp,
     source: Source,
     activity: Activity,
@@ -95,10 +106,6 @@ impl Clock {
         Self(Arc::new(Inner { epoch, source, activity: Activity::default() }))
     }
 
-    pub(crate) fn activity(&self) -> &Activity {
-        &self.0.activity
-    }
-
     /// The present mode.
     pub fn mode(&self) -> TimeMode {
         match &self.0.source {
@@ -119,7 +126,8 @@ impl Clock {
         }
     }
 
-    /// The present, as the cluster's timers count it.
+    /// The present on the scale of tokio's timers. Unlike `Instant::now`, it is right on any
+    /// thread.
     pub(crate) fn instant(&self) -> Instant {
         match &self.0.source {
             Source::Runtime { start, .. } => *start + self.elapsed(),
@@ -137,7 +145,8 @@ impl Clock {
         tokio::time::sleep(duration)
     }
 
-    /// Waits out physical work: a boot, a pull, an install. In real time it shrinks, as a [`Wait::Work`].
+    /// Waits out physical work: a boot, a pull, an install. In real time it shrinks, as a
+    /// [`Wait::Work`].
     pub fn work(&self, duration: Duration) -> tokio::time::Sleep {
         tokio::time::sleep(self.work_time(duration))
     }
@@ -147,7 +156,7 @@ impl Clock {
         self.time_for(Wait::Work, duration)
     }
 
-    /// How long physical work takes that shrinks no further than to `floor`.
+    /// As [`Clock::work_time`], but the wait does not shrink below `floor`.
     pub fn work_time_with_floor(&self, duration: Duration, floor: Duration) -> Duration {
         self.work_time(duration).max(floor.min(duration))
     }
@@ -157,9 +166,32 @@ impl Clock {
         if self.mode() == TimeMode::Real { wait.shrink(duration) } else { duration }
     }
 
-    /// Holds a simulated clock to `speed` cluster seconds a real second, for as long as this future is polled.
+    /// Notes that the API server has stored a change, other than the renewal of a Lease.
+    #[doc(hidden)]
+    pub fn note_write(&self) {
+        if self.mode() != TimeMode::Real {
+            self.0.activity.note(self.instant());
+        }
+    }
+
+    /// Notes that a request may not get its usual answer.
+    pub(crate) fn note_fault(&self) {
+        if self.0.activity.is_tracked() {
+            self.note_write();
+        }
+    }
+
+    /// For a fake that polls once each `period`: waits for the next round that could find anything
+    /// new.
+    #[doc(hidden)]
+    pub async fn next_round(&self, period: Duration) {
+        self.0.activity.next_round(period).await;
+    }
+    /// Holds a simulated clock to `speed` cluster seconds a real second, for as long as this future
+    /// is polled.
     ///
-    /// Timers still fire one by one, in order. At speed 0 time stands, while tasks that are woken from outside still run.
+    /// Timers still fire one by one, in order. At speed 0 time stands, while tasks that are woken
+    /// from outside still run.
     pub async fn pace(&self, speed: f64) -> Infallible {
         let Source::Runtime { paced, .. } = &self.0.source else { return std::future::pending().await };
         paced.store(true, Ordering::Relaxed);
@@ -167,11 +199,14 @@ impl Clock {
         loop {
             // tokio does not advance a paused clock while a blocking task runs.
             let _ = tokio::task::spawn_blocking(|| std::thread::sleep(PACE_STEP)).await;
-            // A machine that cannot keep up runs slower; it does not owe the time.
-            let real = last.elapsed().min(PACE_STEP * 25);
+            // A machine that cannot keep up runs slower, and does not make up the time later.
+            let real = last.elapsed().min(LONGEST_PACE_STEP);
             let millis = (real.as_secs_f64() * speed * 1e3).floor();
             if millis >= 1.0 {
-                last = std::time::Instant::now() - real.saturating_sub(Duration::from_secs_f64(millis / speed / 1e3));
+                // Timers count whole milliseconds, so the fraction is carried over to the next
+                // step.
+                let used = Duration::from_secs_f64(millis / speed / 1e3);
+                last = std::time::Instant::now() - real.saturating_sub(used);
                 tokio::time::sleep(Duration::from_millis(millis as u64)).await;
             }
         }
@@ -179,8 +214,8 @@ impl Clock {
 
     /// Holds a simulated clock to the wall clock itself, for as long as this future is polled.
     ///
-    /// Unlike [`Clock::pace`], it makes up for the time that a busy or suspended machine has lost, so it does not drift.
-    /// A clock that is ahead stands until the wall clock has reached it.
+    /// Unlike [`Clock::pace`], it makes up for the time that a busy or suspended machine has lost,
+    /// so it does not drift. A clock that is ahead stands until the wall clock has reached it.
     pub async fn follow_wall_clock(&self) -> Infallible {
         let Source::Runtime { paced, .. } = &self.0.source else { return std::future::pending().await };
         paced.store(true, Ordering::Relaxed);
@@ -190,25 +225,27 @@ impl Clock {
         }
     }
 
-    /// Lets a simulated clock that is in the past run at full speed until it has reached the wall clock.
+    /// Lets a simulated clock that is in the past run at full speed until it has reached the wall
+    /// clock.
     pub async fn catch_up(&self) {
         let wall = read_wall_clock_after(Duration::ZERO).await;
         self.run_until(wall).await;
-        // That took real time too, though far less.
+        // Catching up took some real time itself, so catch up with that too.
         let wall = read_wall_clock_after(Duration::ZERO).await;
         self.run_until(wall).await;
     }
 
-    /// Timers count whole milliseconds, so this rounds down, and never passes `time`.
+    /// Lets the clock run until `time`. Timers count whole milliseconds, so it may stop just short.
     async fn run_until(&self, time: Timestamp) {
-        let behind = u64::try_from(time.duration_since(self.now()).as_millis()).unwrap_or_default();
-        if behind > 0 {
+        let behind = time.duration_since(self.now()).as_millis();
+        if let Ok(behind @ 1..) = u64::try_from(behind) {
             tokio::time::sleep(Duration::from_millis(behind)).await;
         }
     }
 }
 
-/// Reads on another thread, because a simulation's own may see cluster time. A paused clock stands meanwhile.
+/// Reads the wall clock on another thread, because a simulation's own thread may be shown cluster
+/// time. A paused clock stands still meanwhile.
 async fn read_wall_clock_after(delay: Duration) -> Timestamp {
     let read = tokio::task::spawn_blocking(move || {
         std::thread::sleep(delay);

@@ -1,7 +1,10 @@
 //! The schedules of CronJobs, which the API server checks and the controller follows.
 //!
-//! Kubernetes reads them with `ParseStandard` of github.com/robfig/cron/v3. This has its syntax and its error messages,
-//! which is why no crate does the job. Each of the five fields becomes a set of numbers.
+//! Kubernetes reads them with `ParseStandard` of the Go library robfig/cron. This module has that
+//! syntax and those error messages, which no Rust crate has. Each of the five fields becomes a set
+//! of numbers, and the next time is found by stepping forward until all five match.
+//!
+//! Upstream: `robfig/cron/v3/parser.go`, `spec.go`, `constantdelay.go`.
 
 use std::num::IntErrorKind;
 use std::ops::RangeInclusive;
@@ -77,6 +80,7 @@ struct Calendar {
 /// What one field allows.
 #[derive(Clone, Copy, Debug, Default)]
 struct Values {
+    /// Bit `n` is set if the field allows the value `n`.
     bits: u64,
     /// Whether it was written as `*`, which decides how days and weekdays combine.
     is_wildcard: bool,
@@ -111,8 +115,10 @@ impl Times {
         if let Some(interval) = text.strip_prefix("@every ") {
             // jiff also reads `1 hour` and `PT1H`, which Go does not.
             let is_in_go_units = interval.chars().all(|c| c.is_ascii_digit() || "+-.nuµmsh".contains(c));
-            let length = interval.parse::<SignedDuration>().ok().filter(|_| is_in_go_units);
-            let length = length.ok_or_else(|| ScheduleError::Interval(interval.to_owned()))?;
+            let length = match interval.parse::<SignedDuration>() {
+                Ok(length) if is_in_go_units => length,
+                _ => return Err(ScheduleError::Interval(interval.to_owned())),
+            };
             return Ok(Self::Every(SignedDuration::from_secs(length.as_secs().max(1))));
         }
         let fields = match text {
@@ -139,8 +145,8 @@ impl Times {
 }
 
 impl Calendar {
-    /// Walks real time and not the wall clock's, so an hour that summer time skips never fires, and one that it repeats
-    /// fires twice.
+    /// Steps through absolute time, not local time. So an hour that summer time skips never fires,
+    /// and an hour that it repeats fires twice.
     fn next_after(&self, after: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let last_year = zone.to_datetime(after).year() + YEARS_SEARCHED;
         let mut time = Timestamp::from_second((after.as_second().div_euclid(60) + 1) * 60).ok()?;
@@ -164,7 +170,7 @@ impl Calendar {
         if !self.hours.has(local.hour()) {
             return Some(rest_of_hour);
         }
-        (!self.minutes.has(local.minute())).then_some(1)
+        if self.minutes.has(local.minute()) { None } else { Some(1) }
     }
 
     fn has_day(&self, date: Date) -> bool {
@@ -172,7 +178,8 @@ impl Calendar {
         let by_weekday = self.weekdays.has(date.weekday().to_sunday_zero_offset());
         // As in crontab: when both are restricted, either is enough.
         let needs_both = self.days.is_wildcard || self.weekdays.is_wildcard;
-        self.months.has(date.month()) && if needs_both { by_day && by_weekday } else { by_day || by_weekday }
+        let day_matches = if needs_both { by_day && by_weekday } else { by_day || by_weekday };
+        self.months.has(date.month()) && day_matches
     }
 }
 
@@ -203,6 +210,7 @@ impl Values {
         let start = if is_wildcard { lowest } else { value(ends[0])? };
         let end = match ends[..] {
             _ if is_wildcard => highest,
+            // `5/20` means from 5 to the highest value, in steps of 20.
             [_] if parts.len() > 1 => highest,
             [_] => start,
             [_, end] => value(end)?,

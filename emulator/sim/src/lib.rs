@@ -1,8 +1,14 @@
 //! What makes a kubestage run repeatable: virtual time, seeded entropy and an in-process transport.
 //!
-//! A [`Simulation`] runs a future on a paused clock. Inside it, a [`Transport`] hands out
-//! `kube::Client`s whose requests reach the API server in an order that the [`Seed`] decides, and a
-//! [`Network`] routes calls between emulated addresses.
+//! A [`Simulation`] runs a future on one thread and a paused [`Clock`], which jumps to the next
+//! timer whenever every task is waiting. Inside it, a [`Transport`] hands out `kube::Client`s whose
+//! requests reach the API server in an order that the [`Seed`] decides, unless a [`Fault`] strikes
+//! them. A [`Network`] routes calls between emulated addresses, such as those of pods. None of this
+//! touches a socket: [`wire`] has HTTP and TLS for programs outside the process, and [`outside`] is
+//! a runtime that keeps real time.
+//!
+//! The crate also holds the values that both the API server and its clients need, such as
+//! [`Quantity`], because it is the one crate beneath them all.
 
 mod activity;
 mod clock;

@@ -1,4 +1,10 @@
-//! Emulated addresses: pods and mocks are tower Services under a name, and nothing is dialled.
+//! The emulated network: pods and mocks are tower Services under an address, and nothing is
+//! dialled.
+//!
+//! A listener puts its service into a map, and a call looks the address up and runs the service on
+//! the listener's runtime. A call to an unknown address is offered to the outlet, which is how it
+//! reaches a real process in a sandbox. Otherwise it fails with the words of a Go client whose
+//! connection was refused.
 
 use std::{
     collections::HashMap,
@@ -44,6 +50,8 @@ type Outlet = dyn Fn(&str, Request<Body>) -> Option<Answer> + Send + Sync;
 struct Binding {
     service: HttpService,
     runtime: Handle,
+    /// Cancelled when the listener is dropped. The pointer also tells one binding of an address
+    /// from the next.
     closed: Arc<CancellationToken>,
 }
 
@@ -74,8 +82,10 @@ impl Network {
     /// Sends a request to the host and port in its URI.
     pub async fn call(&self, request: Request<Body>) -> Result<Response<Body>, NetworkError> {
         let uri = request.uri();
-        let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
-        self.call_at(&format!("{}:{port}", uri.host().unwrap_or_default()), request).await
+        let default_port = if uri.scheme_str() == Some("https") { 443 } else { 80 };
+        let port = uri.port_u16().unwrap_or(default_port);
+        let address = format!("{}:{port}", uri.host().unwrap_or_default());
+        self.call_at(&address, request).await
     }
 
     /// Sends a request to `address`, whatever its URI says.
@@ -113,6 +123,7 @@ impl Network {
         let _ = self.outlet.set(Box::new(outlet));
     }
 
+    /// The binding of `host:port`, or else that of the bare host.
     fn find(&self, address: &str) -> Option<Binding> {
         let bindings = self.bindings.lock();
         bindings.get(address).or_else(|| bindings.get(address.rsplit_once(':')?.0)).cloned()
@@ -126,6 +137,8 @@ impl Drop for Listener {
         // A later listener may have taken the address over.
         if bindings.get(&self.address).is_some_and(|binding| Arc::ptr_eq(&binding.closed, &self.closed)) {
             let released = bindings.remove(&self.address);
+            // Unlock first, as the service may own listeners that take the lock when they are
+            // dropped.
             drop(bindings);
             drop(released);
             self.network.changes.send_replace(());

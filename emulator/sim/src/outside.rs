@@ -1,4 +1,9 @@
 //! The real-time runtime, for everything that touches a socket, a process or a signal.
+//!
+//! A simulation's paused clock jumps whenever its tasks wait, so a timeout there would expire
+//! before a real answer could arrive. Work that waits for the real world runs on this second,
+//! ordinary runtime instead. Its caller chooses what the simulation does meanwhile: [`block_on`]
+//! stops it altogether, and [`hold_time`] stops only its clock.
 
 use std::sync::{LazyLock, mpsc};
 
@@ -14,7 +19,8 @@ pub fn handle() -> &'static Handle {
     RUNTIME.handle()
 }
 
-/// Runs `future` in real time and blocks this thread until it ends, so that it takes no virtual time.
+/// Runs `future` in real time and blocks this thread until it ends, so that it takes no virtual
+/// time.
 ///
 /// The future must not wait for anything inside the simulation.
 pub fn block_on<F: Future<Output: Send> + Send + 'static>(future: F) -> F::Output {
@@ -27,7 +33,8 @@ pub fn block_on<F: Future<Output: Send> + Send + 'static>(future: F) -> F::Outpu
     }
 }
 
-/// Runs `future` in real time, and keeps a paused clock from advancing until it ends. Other tasks still run.
+/// Runs `future` in real time, and keeps a paused clock from advancing until it ends. Other tasks
+/// still run.
 ///
 /// So the future may call back into the simulation, as long as that takes no virtual time.
 pub async fn hold_time<F: Future<Output: Send> + Send + 'static>(future: F) -> F::Output {

@@ -1,4 +1,12 @@
 //! Kubernetes resource quantities such as `500m`, `64Mi` and `1e3`.
+//!
+//! A quantity is a whole number of billionths, so sums and comparisons are exact. It remembers
+//! which family of suffixes it was written with, and prints in the canonical form that the API
+//! server stores: `1.5Gi` becomes `1536Mi`.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/api/resource/quantity.go`, `suffix.go`.
+//!
+//! Differences: a number beyond about 10^29 is refused, where upstream has arbitrary precision.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -106,21 +114,30 @@ impl Quantity {
     }
 }
 
-/// A suffix as its format, power of ten and power of two.
-fn parse_suffix(suffix: &str) -> Result<(QuantityFormat, i64, u32), QuantityError> {
-    if let Some(index) = DECIMAL_SUFFIXES.iter().position(|known| *known == suffix) {
-        return Ok((QuantityFormat::DecimalSi, index as i64 * 3 - 9, 0));
+/// What a suffix multiplies its number by.
+struct Suffix {
+    format: QuantityFormat,
+    power_of_ten: i64,
+    power_of_two: u32,
+}
+
+impl Suffix {
+    fn parse(suffix: &str) -> Result<Self, QuantityError> {
+        if let Some(index) = DECIMAL_SUFFIXES.iter().position(|known| *known == suffix) {
+            return Ok(Self { format: QuantityFormat::DecimalSi, power_of_ten: index as i64 * 3 - 9, power_of_two: 0 });
+        }
+        if let Some(index) = BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
+            return Ok(Self { format: QuantityFormat::BinarySi, power_of_ten: 0, power_of_two: index as u32 * 10 });
+        }
+        let after_letters = suffix.trim_start_matches(|c| "eEinumkKMGTP".contains(c));
+        let digits = after_letters.strip_prefix(['+', '-']).unwrap_or(after_letters);
+        if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(QuantityError::Format);
+        }
+        let exponent = suffix.strip_prefix(['e', 'E']).ok_or(QuantityError::Suffix)?;
+        let exponent: i32 = exponent.parse().map_err(|_| QuantityError::Suffix)?;
+        Ok(Self { format: QuantityFormat::DecimalExponent, power_of_ten: exponent.into(), power_of_two: 0 })
     }
-    if let Some(index) = BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
-        return Ok((QuantityFormat::BinarySi, 0, index as u32 * 10));
-    }
-    let after_letters = suffix.trim_start_matches(|c| "eEinumkKMGTP".contains(c));
-    let digits = after_letters.strip_prefix(['+', '-']).unwrap_or(after_letters);
-    if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Err(QuantityError::Format);
-    }
-    let exponent = suffix.strip_prefix(['e', 'E']).and_then(|exponent| exponent.parse::<i32>().ok());
-    exponent.map(|exponent| (QuantityFormat::DecimalExponent, exponent.into(), 0)).ok_or(QuantityError::Suffix)
 }
 
 fn split_digits(text: &str) -> (&str, &str) {
@@ -145,7 +162,8 @@ fn magnitude(digits: impl DoubleEndedIterator<Item = u8>, exponent: i64, shift: 
         if digit != 0 && place < 0 {
             inexact = true;
         } else if digit != 0 {
-            total = total.checked_add(10_i128.checked_pow(place.try_into().ok()?)?.checked_mul(digit)?)?;
+            let place_value = 10_i128.checked_pow(place.try_into().ok()?)?;
+            total = total.checked_add(place_value.checked_mul(digit)?)?;
         }
     }
     total.checked_add(inexact.into())
@@ -160,9 +178,12 @@ impl FromStr for Quantity {
         }
         let (whole, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-        let (format, exponent, shift) = parse_suffix(suffix)?;
-        let nanos = magnitude(whole.bytes().chain(fraction.bytes()), exponent + 9 - fraction.len() as i64, shift);
+        let Suffix { format, power_of_ten, power_of_two } = Suffix::parse(suffix)?;
+        // The digits are read without their point, and counted in billionths.
+        let exponent = power_of_ten + 9 - fraction.len() as i64;
+        let nanos = magnitude(whole.bytes().chain(fraction.bytes()), exponent, power_of_two);
         let nanos = if format == QuantityFormat::BinarySi {
+            // Upstream caps a binary quantity at the largest 64-bit integer.
             nanos.unwrap_or(i128::MAX).min(i128::from(i64::MAX) * NANOS_PER_UNIT)
         } else {
             nanos.ok_or(QuantityError::Numeric)?
@@ -181,8 +202,8 @@ impl fmt::Display for Quantity {
             let mut amount = self.nanos / NANOS_PER_UNIT;
             let mut index = 0;
             while amount % 1024 == 0 && index + 1 < BINARY_SUFFIXES.len() {
-                amount = amount / 1024;
-                index = index + 1;
+                amount /= 1024;
+                index += 1;
             }
             return write!(f, "{amount}{}", BINARY_SUFFIXES[index]);
         }
@@ -190,8 +211,8 @@ impl fmt::Display for Quantity {
         let mut amount = self.nanos;
         let mut index = 0;
         while amount % 1000 == 0 && (scientific || index + 1 < DECIMAL_SUFFIXES.len()) {
-            amount = amount / 1000;
-            index = index + 1;
+            amount /= 1000;
+            index += 1;
         }
         match index as i32 * 3 - 9 {
             0 => write!(f, "{amount}"),

@@ -1,4 +1,8 @@
 //! One number from which every random choice of a run derives.
+//!
+//! There is no shared generator. Each user hashes the run's seed with a label of its own, and draws
+//! from the result. So a new draw in one fake never changes what another fake draws, and an old
+//! seed keeps reproducing its run as far as possible.
 
 use std::fmt;
 
@@ -20,7 +24,8 @@ impl Seed {
     /// A seed that depends on this one and on `label` alone, on every platform and compiler.
     #[must_use]
     pub fn derive(self, label: impl AsRef<[u8]>) -> Self {
-        // FNV-1a, then the SplitMix64 finalizer, since FNV leaves the low bits of similar labels alike.
+        // FNV-1a, then the SplitMix64 finalizer, since FNV leaves the low bits of similar labels
+        // alike.
         let start = self.0 ^ 0xcbf2_9ce4_8422_2325;
         let mut x = label.as_ref().iter().fold(start, |x, byte| (x ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3));
         x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

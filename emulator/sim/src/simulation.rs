@@ -1,4 +1,8 @@
-//! A thread, a paused runtime and seeded entropy for one run.
+//! Sets up one run: a thread, a paused tokio runtime and seeded entropy.
+//!
+//! All tasks of a run share one thread, so they are polled in the same order every time. The
+//! runtime's clock is paused, which in tokio means that it jumps to the next timer whenever every
+//! task is waiting. The thread's sources of randomness are seeded before the runtime is built.
 
 use jiff::Timestamp;
 use tokio::runtime::Builder;
@@ -18,10 +22,11 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    /// Whether this build also seeds the operating system's entropy and clock on a simulation's thread.
+    /// Whether this build also seeds the operating system's entropy and clock on a simulation's
+    /// thread.
     ///
-    /// That takes the `interpose` feature, on Linux with glibc. Without it, code that iterates over a `HashMap` or reads
-    /// the wall clock differs from run to run.
+    /// That takes the `interpose` feature, on Linux with glibc. Without it, code that iterates over
+    /// a `HashMap` or reads the wall clock differs from run to run.
     pub const INTERPOSED: bool = cfg!(all(feature = "interpose", target_os = "linux", target_env = "gnu"));
 
     /// A simulation that `seed` decides. It starts on 1 January 2025.
@@ -37,7 +42,8 @@ impl Simulation {
 
     /// Runs `body` to its end, and drops every task that it left. A panic in `body` is passed on.
     ///
-    /// The clock does not wait for the other end of a socket. So what needs an answer belongs on [`outside`](crate::outside).
+    /// The clock does not wait for the other end of a socket. So what needs an answer belongs on
+    /// [`outside`](crate::outside).
     pub fn run<F: Future<Output: Send>>(self, body: impl FnOnce(Clock) -> F + Send) -> F::Output {
         self.run_with(|_| (), body)
     }
@@ -62,8 +68,10 @@ impl Simulation {
         crate::interpose::seed_entropy(self.seed);
         fastrand::seed(self.seed.derive("fastrand").value());
         let mut builder = Builder::new_current_thread();
-        adjust(builder.enable_all().start_paused(true).on_thread_park(crate::linked::before_park));
-        builder.build().expect("a runtime can be started").block_on(async {
+        builder.enable_all().start_paused(true).on_thread_park(crate::linked::before_park);
+        adjust(&mut builder);
+        let runtime = builder.build().expect("a runtime can be started");
+        runtime.block_on(async {
             #[cfg(all(feature = "interpose", target_os = "linux", target_env = "gnu"))]
             let _wall_clock = crate::interpose::WallClock::follow_runtime(self.epoch);
             body(Clock::simulated(self.epoch)).await

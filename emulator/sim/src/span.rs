@@ -1,4 +1,7 @@
 //! Lengths of time as people write them: `500ms`, `5m`, `1h30m`.
+//!
+//! Scenarios, flags and reports all use this one form. jiff parses it, and a span prints with the
+//! largest units first, down to milliseconds.
 
 use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
@@ -37,6 +40,7 @@ impl From<Span> for Duration {
 }
 
 impl FromStr for Span {
+    /// The message for whoever wrote the text.
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -53,8 +57,8 @@ impl FromStr for Span {
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = self.0.as_secs();
-        let parts = [(seconds / 3600, "h"), (seconds / 60 % 60, "m"), (seconds % 60, "s")];
-        let parts = parts.into_iter().chain([(self.0.subsec_millis().into(), "ms")]);
+        let millis = u64::from(self.0.subsec_millis());
+        let parts = [(seconds / 3600, "h"), (seconds / 60 % 60, "m"), (seconds % 60, "s"), (millis, "ms")].into_iter();
         let text: String =
             parts.filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
         f.pad(if text.is_empty() { "0s" } else { &text })
@@ -69,11 +73,12 @@ impl Serialize for Span {
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match serde_json::Value::deserialize(deserializer)? {
-            serde_json::Value::String(text) => text.parse(),
-            other => other.to_string().parse(),
-        }
-        .map_err(de::Error::custom)
+        // A bare number is parsed as text too, so that its error says how to write a span.
+        let text = match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => text,
+            other => other.to_string(),
+        };
+        text.parse().map_err(de::Error::custom)
     }
 }
 

@@ -1,4 +1,7 @@
-//! Time zones by name, from a copy of the IANA database that is built in, so that a run does not depend on the machine's.
+//! Time zones by name, for the schedules of CronJobs.
+//!
+//! They come from a copy of the IANA database that is built into the program, so that a run does
+//! not depend on the machine's own copy.
 
 use jiff::tz::TimeZone;
 

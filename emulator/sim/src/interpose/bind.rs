@@ -1,6 +1,9 @@
-//! Stands in for libc's `bind`, so that a linked program's fixed TCP port becomes a free one on loopback.
+//! Replaces libc's `bind`, so that a linked program's fixed TCP port becomes a free one on
+//! loopback.
 //!
-//! Every other call goes to the kernel unchanged. [`crate::linked`] says which calls are a linked program's.
+//! The program is not told, but its owner is, and routes the pod's traffic to the real address.
+//! [`crate::linked`] decides which calls are a linked program's. Every other call goes to the
+//! kernel unchanged.
 
 #![allow(unsafe_code)]
 
@@ -19,11 +22,16 @@ use crate::linked::ports;
 /// As for bind(2): `address` is valid for `length` bytes.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn bind(socket: c_int, address: *const libc::sockaddr, length: libc::socklen_t) -> c_int {
-    let is_of_the_internet =
-        (size_of::<libc::sockaddr_in>()..=size_of::<libc::sockaddr_in6>()).contains(&(length as usize));
-    if let Some(on_bind) = ports::owner().filter(|_| is_of_the_internet && socket >= 0 && !address.is_null()) {
-        // SAFETY: the caller vouches for the address, whose length is within bounds, and for the descriptor.
-        let (wanted, socket) = unsafe { (SocketAddrAny::read(address.cast(), length), BorrowedFd::borrow_raw(socket)) };
+    let is_ip_address = !address.is_null()
+        && (size_of::<libc::sockaddr_in>()..=size_of::<libc::sockaddr_in6>()).contains(&(length as usize));
+    if let Some(on_bind) = ports::owner()
+        && is_ip_address
+        && socket >= 0
+    {
+        // SAFETY: the caller vouches for the address, whose length is within bounds.
+        let wanted = unsafe { SocketAddrAny::read(address.cast(), length) };
+        // SAFETY: the caller vouches for the descriptor, which is not negative.
+        let socket = unsafe { BorrowedFd::borrow_raw(socket) };
         if let Ok(wanted) = SocketAddr::try_from(wanted)
             && let Some(real) = bind_elsewhere(socket, wanted)
         {
@@ -35,7 +43,8 @@ unsafe extern "C" fn bind(socket: c_int, address: *const libc::sockaddr, length:
     unsafe { libc::syscall(libc::SYS_bind, socket, address, length) as c_int }
 }
 
-/// Binds a free port of loopback in place of `wanted`, if that is a fixed TCP port of the pod itself.
+/// Binds a free port of loopback in place of `wanted`, if that is a fixed TCP port of the pod
+/// itself.
 fn bind_elsewhere(socket: BorrowedFd<'_>, wanted: SocketAddr) -> Option<SocketAddr> {
     let is_own = wanted.ip().is_unspecified() || wanted.ip().is_loopback();
     if wanted.port() == 0 || !is_own || sockopt::socket_type(socket) != Ok(SocketType::STREAM) {

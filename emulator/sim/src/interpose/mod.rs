@@ -1,9 +1,15 @@
-//! Stands in for libc's `getrandom` and `clock_gettime`, so that unmodified code sees seeded entropy and cluster time.
+//! Replaces libc's `getrandom` and `clock_gettime`, so that unmodified code sees seeded entropy and
+//! cluster time.
 //!
-//! Only a simulation's own thread is affected. There, whatever calls libc's `getrandom` gets bytes that anyone who knows
-//! the seed can work out. That includes std, and the `getrandom` crate from 0.3, which `rand` uses. A key or a token made
-//! from those is not secret, so make it on another thread. ring, and with it rustls and rcgen, makes the system call
-//! itself and gets real entropy, as does a read of `/dev/urandom`. A test holds ring and the crate to this.
+//! This is called interposition: the program defines a function under libc's name, and the linker
+//! binds every caller to that definition. Each replacement looks at a thread-local, and passes the
+//! call on unless the thread is a simulation's. The module `bind` does the same for ports.
+//!
+//! On a simulation's thread, whatever calls libc's `getrandom` gets bytes that anyone who knows the
+//! seed can work out. That includes std, and the `getrandom` crate from 0.3, which `rand` uses. A
+//! key or a token made from those bytes is not secret, so make it on another thread. ring, and with
+//! it rustls and rcgen, makes the system call itself and gets real entropy, as does a read of
+//! `/dev/urandom`. A test checks this of both ring and the `getrandom` crate.
 
 #![allow(unsafe_code)]
 
@@ -26,10 +32,12 @@ use crate::Seed;
 
 // Plain cells have no destructor, so they can be read at any point of a thread's life.
 thread_local! {
+    /// The state of this thread's generator, if the thread is seeded.
     static ENTROPY: Cell<Option<u64>> = const { Cell::new(None) };
     static WALL: Cell<Option<Wall>> = const { Cell::new(None) };
 }
 
+/// What a simulation's thread reads as the wall clock. The durations count from 1970.
 #[derive(Clone, Copy)]
 struct Wall {
     epoch: Duration,
@@ -41,7 +49,8 @@ struct Wall {
 pub(crate) fn seed_entropy(seed: Seed) {
     ENTROPY.set(Some(seed.derive("getrandom").value()));
     static AHASH: Once = Once::new();
-    // This fails if ahash was used before, which only costs the order of its maps.
+    // This fails if ahash was used before. The only harm is that its maps then iterate in an
+    // unseeded order.
     AHASH.call_once(|| _ = ahash::random_state::set_random_source(ThreadSource));
 }
 
@@ -76,7 +85,8 @@ impl Drop for WallClock {
 /// As for getrandom(2): `buffer` is valid for `length` bytes.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getrandom(buffer: *mut c_void, length: usize, flags: c_uint) -> isize {
-    let Some(state) = ENTROPY.get().filter(|_| length > 0) else {
+    let seeded = if length > 0 { ENTROPY.get() } else { None };
+    let Some(state) = seeded else {
         // SAFETY: the caller's arguments go to the kernel unchanged.
         return unsafe { libc::syscall(libc::SYS_getrandom, buffer, length, flags) } as isize;
     };
@@ -94,7 +104,8 @@ unsafe extern "C" fn getrandom(buffer: *mut c_void, length: usize, flags: c_uint
 /// As for clock_gettime(2): `time` is valid for writing.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clock_gettime(clock: libc::clockid_t, time: *mut libc::timespec) -> c_int {
-    let Some(wall) = WALL.get().filter(|_| clock == libc::CLOCK_REALTIME) else {
+    let simulated = if clock == libc::CLOCK_REALTIME { WALL.get() } else { None };
+    let Some(wall) = simulated else {
         // SAFETY: the caller's arguments go to libc unchanged.
         return unsafe { system_clock(clock, time) };
     };
@@ -109,7 +120,8 @@ unsafe extern "C" fn clock_gettime(clock: libc::clockid_t, time: *mut libc::time
     0
 }
 
-/// libc's own function, which avoids a system call.
+/// Calls libc's own `clock_gettime`, which is faster than the system call. `RTLD_NEXT` finds the
+/// definition that ours hides.
 unsafe fn system_clock(clock: libc::clockid_t, time: *mut libc::timespec) -> c_int {
     type ClockGettime = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> c_int;
     static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());

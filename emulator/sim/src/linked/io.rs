@@ -1,13 +1,15 @@
-//! Keeps virtual time from jumping ahead of sockets and children.
+//! Keeps virtual time from jumping ahead of sockets and child processes.
 //!
-//! When no task can run, a paused tokio runtime looks for I/O and jumps to its next timer in one go. Before
-//! <https://github.com/tokio-rs/tokio/pull/8595>, which many users' tokio lacks, it jumps even if it has just found a task to
-//! wake. Each hop over a socket would then take seconds of cluster time. So just before the runtime parks, [`before_park`]
-//! asks the runtime's own epoll instance whether anything is ready. If so it has a task yield, which makes tokio look for
-//! I/O with no jump. And while this thread has a child that runs, the clock goes no faster than real time.
+//! When no task can run, a paused tokio runtime parks: it looks for I/O and jumps to its next timer
+//! in one go. Before <https://github.com/tokio-rs/tokio/pull/8595>, which many users' tokio lacks,
+//! it jumps even if it has just found a task to wake. Each hop over a socket would then take
+//! seconds of cluster time. So [`before_park`] asks the runtime's epoll instance, the kernel's list
+//! of the descriptors that it waits for, whether any is ready. If one is, it makes a task yield,
+//! and tokio then looks for I/O without a jump. While this thread has a running child, the clock
+//! also goes no faster than real time.
 //!
-//! It does not wait for a server in another process, since nothing tells that an answer is on its way. It does nothing
-//! outside Linux.
+//! It does not wait for a server in another process, since nothing shows that an answer is on its
+//! way. It does nothing outside Linux.
 
 #![allow(unsafe_code)]
 
@@ -29,7 +31,7 @@ use tokio::{
 
 /// The step of tokio's clock.
 const TICK: Duration = Duration::from_millis(1);
-/// So many rounds of I/O at one instant are code that spins. Time must pass for it too.
+/// Code that causes this many rounds of I/O at one instant is spinning. Time must pass even so.
 const MOST_ROUNDS: u32 = 10_000;
 
 thread_local! {
@@ -37,7 +39,7 @@ thread_local! {
 }
 
 struct Watch {
-    /// The runtime's own, which outlives every call of its hooks.
+    /// The runtime's epoll instance, which outlives every call of the runtime's hooks.
     epoll: RawFd,
     /// Wakes the task that yields.
     nudge: Arc<Notify>,
@@ -48,7 +50,8 @@ struct Watch {
     next_tick: Option<Pin<Box<Sleep>>>,
 }
 
-/// Has the current runtime, if it is a simulation's, wait for I/O from now on.
+/// Makes the current runtime, if it is a simulation's, serve pending I/O before each jump from now
+/// on.
 pub fn wait_for_io() {
     if WATCH.with_borrow(Option::is_some) {
         return;
@@ -65,36 +68,43 @@ pub fn wait_for_io() {
     WATCH.set(Some(Watch { epoll, nudge, instant: Instant::now(), rounds: 0, next_tick: None }));
 }
 
-/// tokio does not tell its epoll instance. It is the one that lists a socket which has just been registered.
+/// Finds the runtime's epoll instance, which tokio does not expose. It registers a new socket, and
+/// looks in `/proc` for the instance that lists that socket as a target (`tfd`).
 fn find_epoll() -> Option<RawFd> {
     let (socket, _peer) = UnixStream::pair().ok()?;
     let number = socket.as_raw_fd().to_string();
-    let lists_it = |line: &str| line.split_whitespace().take(2).eq(["tfd:", &number]);
-    fs::read_dir("/proc/self/fdinfo").ok()?.flatten().find_map(|entry| {
-        let is_it = fs::read_to_string(entry.path()).ok()?.lines().any(lists_it);
-        entry.file_name().to_str()?.parse().ok().filter(|_| is_it)
-    })
+    let names_socket = |line: &str| line.split_whitespace().take(2).eq(["tfd:", &number]);
+    for entry in fs::read_dir("/proc/self/fdinfo").ok()?.flatten() {
+        let Ok(info) = fs::read_to_string(entry.path()) else { continue };
+        if info.lines().any(names_socket) {
+            return entry.file_name().to_str()?.parse().ok();
+        }
+    }
+    None
 }
 
-/// The hook of a simulation's runtime.
+/// The hook that a simulation's runtime calls when it has no task to run.
 pub(crate) fn before_park() {
     WATCH.with_borrow_mut(|watch| {
         let Some(watch) = watch else { return };
         let has_child = has_running_child();
         let patience = if has_child { TICK } else { Duration::ZERO };
-        if !watch.serve(patience) && has_child {
+        let found_io = watch.serve(patience);
+        if has_child && !found_io {
             watch.allow_one_tick();
         }
     });
 }
 
-/// For the hook of a runtime whose children keep virtual time themselves. It says whether the runtime has work again.
+/// Serves pending I/O, and says whether the runtime has work again. It is for the park hook of a
+/// runtime whose children keep virtual time themselves.
 pub fn serve_pending_io() -> bool {
     WATCH.with_borrow_mut(|watch| watch.as_mut().is_some_and(|watch| watch.serve(Duration::ZERO)))
 }
 
 impl Watch {
-    /// Waits up to `patience` of real time for I/O. If there is some, it sees that tokio serves that without a jump.
+    /// Waits up to `patience` of real time for I/O. If there is some, it makes tokio serve it
+    /// without a jump, and returns true.
     fn serve(&mut self, patience: Duration) -> bool {
         let mut wanted = libc::pollfd { fd: self.epoll, events: libc::POLLIN, revents: 0 };
         // SAFETY: `wanted` is valid for the call, and is the one entry that the call is told of.
@@ -112,19 +122,23 @@ impl Watch {
         true
     }
 
+    /// Sets a timer one tick ahead, so that the clock's next jump goes no further.
     fn allow_one_tick(&mut self) {
         if self.next_tick.as_ref().is_none_or(|timer| timer.deadline() <= Instant::now()) {
             let timer = self.next_tick.insert(Box::pin(tokio::time::sleep(TICK)));
-            // A timer counts from its first poll. Nothing needs to be woken by it.
+            // tokio registers a timer when it is first polled. No task needs to be woken by this
+            // one.
             let _ = timer.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         }
     }
 }
 
+/// Whether this thread has started a child process, and none of its children has ended unreaped.
 #[cfg(target_os = "linux")]
 fn has_running_child() -> bool {
     let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WNOTHREAD;
-    // SAFETY: all zeros are a valid `siginfo_t`, which the call only fills in. `WNOWAIT` leaves the child to its owner.
+    // SAFETY: all zeros are a valid `siginfo_t`, which the call only fills in. `WNOWAIT` leaves the
+    // child to its owner.
     unsafe {
         let mut ended: libc::siginfo_t = std::mem::zeroed();
         libc::waitid(libc::P_ALL, 0, &mut ended, options) == 0 && ended.si_pid() == 0
@@ -136,7 +150,8 @@ fn has_running_child() -> bool {
     false
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(target_os = "linux")]
+#[cfg(test)]
 mod tests {
     use std::io::Write;
 

@@ -1,15 +1,17 @@
 //! Gives code that is linked into a simulation some of what it would have as a process of its own.
 //!
-//! An ordinary operator finds its cluster through `KUBECONFIG`, listens on fixed ports, starts children and ends on SIGTERM.
-//! All of those belong to a whole process, and here many operators share one. So a [`Process`] claims them each time that
-//! its future is polled:
+//! An ordinary operator finds its cluster through `KUBECONFIG`, listens on fixed ports, starts
+//! children and ends on SIGTERM. All of those belong to a whole process, and here many operators
+//! share one. So a [`Process`] claims them each time that its future is polled:
 //!
-//! - `ambient` makes its kubeconfig the one that `KUBECONFIG` names, and keeps the developer's own away.
+//! - `ambient` makes its kubeconfig the one that `KUBECONFIG` names, and keeps the developer's own
+//!   away.
 //! - `ports` moves each fixed port that it binds to a free one on loopback.
-//! - `signal` sends a real SIGTERM, where nobody else would get it.
+//! - `signal` sends it a real SIGTERM, if no other program would receive that too.
 //! - `io` keeps virtual time from jumping ahead of sockets and children.
 //!
-//! A task that the code spawns is not polled through its `Process`. It gets what the last one to be polled has claimed.
+//! A task that the code spawns is not polled through its `Process`. It sees the claims of whichever
+//! `Process` was polled last.
 
 mod ambient;
 mod io;
@@ -36,7 +38,8 @@ pub struct Process {
 }
 
 impl Process {
-    /// `on_bind` is told each port that the program asks for, with the address at which it really listens.
+    /// `on_bind` is told each port that the program asks for, with the address at which it really
+    /// listens.
     pub fn new(kubeconfig: String, on_bind: impl Fn(u16, SocketAddr) + Send + Sync + 'static) -> Self {
         wait_for_io();
         RUNNING.set(RUNNING.get() + 1);

@@ -1,7 +1,7 @@
 //! A real SIGTERM for a linked program that listens for one.
 //!
-//! A signal reaches every listener in the process. So it is sent only in a process that is one run's own, and only while
-//! that run has a single linked program.
+//! A signal reaches every listener in the process. So it is sent only if the process does a single
+//! run, and only while that run has a single linked program.
 
 #![allow(unsafe_code)]
 
@@ -38,7 +38,8 @@ pub fn allow_signals() {
 
 /// What would come of a SIGTERM for one of this thread's programs.
 pub fn termination() -> Termination {
-    // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills in the old one.
+    // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills in
+    // the old one.
     let handler = unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(libc::SIGTERM, std::ptr::null(), &mut action);

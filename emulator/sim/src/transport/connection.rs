@@ -1,4 +1,10 @@
 //! One client's connection, and the path of a request through it.
+//!
+//! A request first gets the headers that impersonate the client's identity. It then waits at the
+//! gate for its latency. When it is released, the transport decides whether a fault strikes it, and
+//! the API server answers unless the fault prevents that. The body of a watch is wrapped, so that a
+//! later fault can still reach it. Once the connection is revoked, its requests never complete, as
+//! if their process had died.
 
 use std::{
     io,
@@ -20,7 +26,8 @@ use crate::{
     wire::{Entrance, kubeconfig},
 };
 
-/// A client's way to the API server. Dropping it revokes the client, with all its clones and watches.
+/// A client's way to the API server. Dropping it revokes the client, with all its clones and
+/// watches.
 #[must_use = "the client is revoked when the connection is dropped"]
 pub struct Connection {
     id: u64,
@@ -30,23 +37,28 @@ pub struct Connection {
     runtime: Handle,
 }
 
+/// The state that a [`Connection`] shares with its clients, and through which the transport reaches
+/// it.
 pub(super) struct Link {
     pub(super) identity: Identity,
     transport: Transport,
     revoked: CancellationToken,
     crashed: CancellationToken,
     watches: Mutex<Vec<Weak<WatchControl>>>,
-    /// The last that its client has offered.
+    /// The client's latest offer to leave the renewals of its Lease unsent.
     renewal: Mutex<Option<StandingRenewal>>,
 }
 
 impl Connection {
     pub(super) fn open(transport: Transport, identity: Identity) -> Self {
-        let revoked = CancellationToken::new();
-        let crashed = CancellationToken::new();
-        let watches = Mutex::default();
-        let renewal = Mutex::default();
-        let link = Arc::new(Link { identity, transport, revoked, crashed, watches, renewal });
+        let link = Arc::new(Link {
+            identity,
+            transport,
+            revoked: CancellationToken::new(),
+            crashed: CancellationToken::new(),
+            watches: Mutex::default(),
+            renewal: Mutex::default(),
+        });
         let id = {
             let mut state = link.transport.0.state.lock();
             state.next_link += 1;
@@ -80,9 +92,11 @@ impl Connection {
         ApiService::new(self.link.clone(), self.runtime.clone())
     }
 
-    /// The text of a kubeconfig for this connection. Its server is a port on loopback, which the connection's runtime serves.
+    /// The text of a kubeconfig for this connection. Its server is a port on loopback, which the
+    /// connection's runtime serves.
     ///
-    /// The port stays open until that runtime ends. So when the connection is revoked, its clients hang like any other.
+    /// The port stays open until that runtime ends. So when the connection is revoked, its clients
+    /// hang like any other.
     pub fn kubeconfig(&self) -> io::Result<String> {
         let _inside = self.runtime.enter();
         self.runtime.spawn(async { linked::wait_for_io() });
@@ -97,12 +111,14 @@ impl Connection {
         Ok(document.to_string())
     }
 
-    /// Sends one request as it is, with no retry. A refused eviction, for one, is a 429 that its sender wants to see.
+    /// Sends one request as it is, with no retry. A refused eviction, for one, is a 429 that its
+    /// sender wants to see.
     pub fn send(&self, request: Request<Body>) -> impl Future<Output = Result<Response<Body>, BoxError>> + use<> {
         self.link.clone().send(request)
     }
 
-    /// Resolves when a fault has crashed this client. Its owner should then exit as a killed process would.
+    /// Resolves when a fault has crashed this client. Its owner should then exit as a killed
+    /// process would.
     pub fn crashed(&self) -> impl Future<Output = ()> + Send + use<> {
         self.link.crashed.clone().cancelled_owned()
     }
@@ -122,10 +138,12 @@ impl Link {
 
     pub(super) fn end_renewal(&self) {
         let renewal = self.renewal.lock().take();
-        renewal.iter().for_each(StandingRenewal::end);
+        if let Some(renewal) = renewal {
+            renewal.end();
+        }
     }
 
-    /// Ends all that goes on without a further request.
+    /// Ends what would go on without a further request: the standing renewal and the open watches.
     pub(super) fn interrupt(&self) {
         self.end_renewal();
         for watch in self.watches() {
@@ -144,7 +162,8 @@ impl Link {
     }
 
     pub(super) async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
-        // A dead process makes no progress. An error would let tasks that outlived it spin on retries.
+        // A dead process makes no progress. An error would let tasks that outlived it spin on
+        // retries.
         if !self.revoked.is_cancelled() {
             let answer = self.exchange(request).await;
             if !self.revoked.is_cancelled() {
@@ -154,9 +173,11 @@ impl Link {
         std::future::pending().await
     }
 
+    /// Adds the identity's headers, and takes the request through the gate.
     async fn exchange(self: &Arc<Self>, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let headers = request.headers_mut();
-        // A process has its own, from which the server takes the name of its field manager.
+        // A real process sends its own user agent, from which the server takes the name of its
+        // field manager.
         headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_str(&self.identity.actor)?);
         headers.insert("impersonate-user", HeaderValue::from_str(&self.identity.user)?);
         for group in &self.identity.groups {
@@ -174,14 +195,16 @@ impl Link {
         receiver.await.map_err(|_| reset())?
     }
 
+    /// Takes a request that has passed the gate through the faults to the API server.
     async fn deliver(&self, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
         if self.crashed.is_cancelled() {
             return Err(reset());
         }
         let kind = RequestKind::of(&self.identity.actor, request.method(), request.uri());
-        let effect = self.transport.judge(&self.identity, &kind);
+        let effect = self.transport.count_and_strike(&self.identity, &kind);
         if let Some(offer) = request.extensions().get::<StandingRenewal>() {
             *self.renewal.lock() = Some(offer.clone());
+            // A fault must be able to hit each renewal, so none may be left unsent under one.
             if effect.is_some() || self.transport.0.state.lock().faults.may_hit_leases() {
                 self.end_renewal();
             }
@@ -212,6 +235,7 @@ impl Link {
         }
     }
 
+    /// Wraps the body of a new watch, so that faults can reach it while it is open.
     fn track(&self, kind: RequestKind, events: Body, effect: Option<Effect>) -> Body {
         let (control, body) = WatchControl::wrap(kind, events);
         if let Some(effect) = effect {
@@ -246,7 +270,8 @@ fn failure(code: u16) -> Result<Response<Body>, BoxError> {
     Ok(response.body(status.to_string().into())?)
 }
 
-/// The same list, asked for at an earlier resource version. A later page already has its version.
+/// Rewrites a list request to ask for an earlier resource version. A request for a later page is
+/// left alone, as its continue token fixes the version.
 fn at_version(uri: &Uri, version: u64) -> Result<Uri, BoxError> {
     let query = uri.query().unwrap_or_default();
     if query.split('&').any(|pair| pair.starts_with("continue=")) {

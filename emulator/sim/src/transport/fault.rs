@@ -1,4 +1,8 @@
 //! Faults between a client and the API server.
+//!
+//! A [`Fault`] pairs an [`Effect`] with a filter on the client, the verb and the resource. The
+//! transport keeps the faults in force in a list, and offers each request to them. This module only
+//! decides which effect strikes; the connection carries it out.
 
 use std::{
     sync::{
@@ -34,7 +38,8 @@ pub enum Effect {
     DropWatch,
     /// Watches deliver nothing for this long, and then catch up.
     DelayWatch(Duration),
-    /// Watches deliver nothing for this long, and then end with 410 Gone, so the changes in between are never seen.
+    /// Watches deliver nothing for this long, and then end with 410 Gone, so the changes in between
+    /// are never seen.
     ExpireWatch(Duration),
 }
 
@@ -70,7 +75,7 @@ impl Fault {
             && self.resource.as_ref().is_none_or(|resource| *resource == request.resource)
     }
 
-    /// Whether it may hit the renewal of a Lease, or the watch of whoever waits for that.
+    /// Whether it may hit the renewal of a Lease, or a watch of Leases.
     pub(super) fn may_hit_leases(&self) -> bool {
         self.resource.as_ref().is_none_or(|resource| resource == "leases")
     }
@@ -104,10 +109,12 @@ struct Entry {
 impl Armed {
     pub(super) fn arm(&mut self, mut fault: Fault, handle: FaultHandle) {
         match fault.effect {
-            // It is over once the open watches are broken.
+            // This fault is over once the transport has broken the open watches.
             Effect::DropWatch => return,
             Effect::DelayWatch(hold) | Effect::ExpireWatch(hold) => {
-                (fault.verb, fault.lasts) = (Some(Verb::Watch), Some(hold))
+                // Watches that open during the hold are held too.
+                fault.verb = Some(Verb::Watch);
+                fault.lasts = Some(hold);
             }
             Effect::StaleList(_) => fault.verb = Some(Verb::List),
             _ => {}
@@ -123,7 +130,8 @@ impl Armed {
         self.0.is_empty()
     }
 
-    /// The effect on this request, if any. Every fault counts the request; the oldest that is due strikes.
+    /// The effect on this request, if any. Every fault counts the request; the oldest that is due
+    /// strikes.
     pub(super) fn strike(&mut self, client: &Identity, request: &RequestKind) -> Option<Effect> {
         self.0.retain(|Entry { fault, since, .. }| {
             fault.times != Some(0) && fault.lasts.is_none_or(|lasts| since.elapsed() < lasts)
@@ -135,6 +143,7 @@ impl Armed {
             } else if effect.is_none() {
                 fault.times = fault.times.map(|times| times - 1);
                 handle.record_hit();
+                // A watch that opens late is held only for what remains of the hold.
                 effect = Some(match fault.effect {
                     Effect::DelayWatch(hold) => Effect::DelayWatch(hold.saturating_sub(since.elapsed())),
                     Effect::ExpireWatch(hold) => Effect::ExpireWatch(hold.saturating_sub(since.elapsed())),

@@ -1,6 +1,11 @@
 //! Who a connection speaks as.
+//!
+//! An identity has two sides. The API server sees a user and groups, which the transport sends as
+//! impersonation headers. Faults see an actor, such as `kubelet`, which is the name that a scenario
+//! aims them at, and the node that the client runs on.
 
-/// A user of the API, and where it runs. The transport presents it by impersonation, on any backend.
+/// A user of the API, and where it runs. The transport presents it by impersonation, on any
+/// backend.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
     pub(super) user: String,
@@ -38,13 +43,15 @@ impl Identity {
         Self { namespace: namespace.into(), ..Self::user(format!("system:serviceaccount:{namespace}:{name}"), &[]) }
     }
 
-    /// Sets the name that faults aim at, which is also the user agent. By default it is the last part of the user name.
+    /// Sets the name that faults aim at, which is also the user agent. By default it is the last
+    /// part of the user name.
     #[must_use]
     pub fn acting_for(self, actor: impl Into<String>) -> Self {
         Self { actor: actor.into(), ..self }
     }
 
-    /// Adds a second name that faults on requests may aim at, for one of the several programs of an actor.
+    /// Adds a second name that faults on requests may aim at, for one of the several programs of an
+    /// actor.
     #[must_use]
     pub fn also_known_as(self, alias: impl Into<String>) -> Self {
         Self { alias: Some(alias.into()), ..self }

@@ -1,4 +1,11 @@
-//! Hands out `kube::Client`s over one API service, each with an identity, behind the ordering gate and the faults.
+//! The in-process way from every client to the API server.
+//!
+//! A [`Transport`] wraps the API server's tower Service, and opens a [`Connection`] for each
+//! [`Identity`]. `connection` takes each request along its path. On that path `gate` orders it by
+//! the seed, `request` classifies it, and `fault` decides whether anything goes wrong with it.
+//! `watch` lets faults reach a response that is still streaming, and `service` offers a connection
+//! to clients of other versions of kube. This file holds what all connections share: the faults in
+//! force, the partitioned nodes and the counts of requests.
 
 mod connection;
 mod fault;
@@ -44,7 +51,9 @@ struct State {
     faults: fault::Armed,
     links: BTreeMap<u64, Weak<Link>>,
     next_link: u64,
+    /// The nodes that are partitioned from the API server.
     cut_off: BTreeSet<String>,
+    /// Whether the API server is down, as it is while its only node reboots.
     is_away: bool,
     requests: BTreeMap<RequestKind, u64>,
 }
@@ -72,11 +81,14 @@ impl Transport {
         let handle = FaultHandle::default();
         self.0.clock.note_fault();
         if fault.may_hit_leases() {
-            self.links().iter().for_each(|link| link.end_renewal());
+            for link in self.links() {
+                link.end_renewal();
+            }
         }
         for link in self.links().iter().filter(|link| !link.identity.spared) {
             for watch in link.watches().iter().filter(|watch| fault.aims_at(&link.identity, &watch.request)) {
-                if watch.disturb(&fault.effect) {
+                let was_hit = watch.disturb(&fault.effect);
+                if was_hit {
                     handle.record_hit();
                 }
             }
@@ -90,34 +102,43 @@ impl Transport {
         self.0.state.lock().faults = fault::Armed::default();
     }
 
-    /// Cuts the clients [on a node](Identity::on_node) off from the API server, or lets them through again.
+    /// Cuts the clients [on a node](Identity::on_node) off from the API server, or lets them
+    /// through again.
     pub fn partition(&self, node: &str, cut_off: bool) {
         if !cut_off {
             self.0.state.lock().cut_off.remove(node);
             return;
         }
         self.0.state.lock().cut_off.insert(node.to_owned());
-        self.links()
-            .iter()
-            .filter(|link| link.identity.node.as_deref() == Some(node))
-            .for_each(|link| link.interrupt());
+        for link in self.links().iter().filter(|link| link.identity.node.as_deref() == Some(node)) {
+            link.interrupt();
+        }
     }
 
-    /// Takes the API server away from all but the [spared](Identity::spared), or brings it back.
+    /// Takes the API server away from all clients but the [spared](Identity::spared) ones, or
+    /// brings it back.
     ///
-    /// That is no fault but the state of a cluster, so [`heal`](Self::heal) leaves it as it is.
+    /// This is a state of the cluster and not a fault, so [`heal`](Self::heal) leaves it as it is.
     #[doc(hidden)]
     pub fn set_away(&self, is_away: bool) {
         self.0.clock.note_fault();
         self.0.state.lock().is_away = is_away;
         if is_away {
-            self.links().iter().filter(|link| !link.identity.spared).for_each(|link| link.interrupt());
+            for link in self.links().iter().filter(|link| !link.identity.spared) {
+                link.interrupt();
+            }
         }
     }
 
-    /// Crashes every connection of an [actor](Identity::acting_for) now, and says how many there were.
+    /// Crashes every connection of an [actor](Identity::acting_for) now, and says how many there
+    /// were.
     pub fn crash(&self, actor: &str) -> usize {
-        self.links().iter().filter(|link| link.identity.actor == actor).map(|link| link.crash()).count()
+        let mut links = self.links();
+        links.retain(|link| link.identity.actor == actor);
+        for link in &links {
+            link.crash();
+        }
+        links.len()
     }
 
     /// How many requests of each kind have been made.
@@ -129,12 +150,14 @@ impl Transport {
         self.0.state.lock().links.values().filter_map(Weak::upgrade).collect()
     }
 
-    /// Counts a request, and decides what befalls it.
-    fn judge(&self, identity: &Identity, request: &RequestKind) -> Option<Effect> {
+    /// Counts a request, and gives the effect of the partition, outage or fault that strikes it.
+    fn count_and_strike(&self, identity: &Identity, request: &RequestKind) -> Option<Effect> {
         let mut state = self.0.state.lock();
-        match state.requests.get_mut(request) {
-            Some(count) => *count += 1,
-            None => _ = state.requests.insert(request.clone(), 1),
+        // `entry` would clone the key for every request.
+        if let Some(count) = state.requests.get_mut(request) {
+            *count += 1;
+        } else {
+            state.requests.insert(request.clone(), 1);
         }
         if identity.node.as_ref().is_some_and(|node| state.cut_off.contains(node)) {
             return Some(Effect::Outage);
@@ -142,7 +165,8 @@ impl Transport {
         if identity.spared {
             return None;
         }
-        // Nothing is quiet under a fault: it may wait for a later request, or hold back what a watch has to tell.
+        // The cluster does not count as quiet under a fault, which may be waiting for a later
+        // request or holding back a watch's events.
         if state.is_away || !state.faults.is_empty() {
             self.0.clock.note_fault();
         }

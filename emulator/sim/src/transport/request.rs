@@ -1,4 +1,11 @@
 //! What a request asks for, read from its method and URI.
+//!
+//! Faults are aimed by verb and resource, and requests are counted by them. The transport also
+//! serves real API servers, so it reads the path itself instead of asking the server.
+//!
+//! Upstream: `k8s.io/apiserver/pkg/endpoints/request/requestinfo.go`.
+//!
+//! Differences: all verbs that write are one class, and a subresource counts as its resource.
 
 use http::{Method, Uri};
 use schemars::JsonSchema;
@@ -39,6 +46,7 @@ impl RequestKind {
             _ => &[],
         };
         let rest = match scoped {
+            // These two are subresources of the Namespace itself, not resources inside it.
             ["namespaces", _, "status" | "finalize"] => scoped,
             ["namespaces", _, rest @ ..] if !rest.is_empty() => rest,
             _ => scoped,

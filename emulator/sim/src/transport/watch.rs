@@ -1,4 +1,9 @@
 //! The body of a watch, which a fault or a revoked connection can hold back or end.
+//!
+//! The client reads the server's events through a wrapper, whose state the transport can change at
+//! any time. A hold makes the wrapper wait for a timer before it passes anything on. An ending
+//! replaces the rest of the events with a reset connection, or with the `410 Gone` event that makes
+//! an informer list again.
 
 use std::{
     pin::Pin,
@@ -22,7 +27,7 @@ const EXPIRED: &str = concat!(
     "\n"
 );
 
-/// The transport's hold on an open watch.
+/// The transport's handle on an open watch.
 pub(super) struct WatchControl {
     pub(super) request: RequestKind,
     waker: AtomicWaker,
@@ -31,7 +36,8 @@ pub(super) struct WatchControl {
 
 #[derive(Default)]
 struct State {
-    /// Gone once the watch has ended, which frees the server's side even if nobody polls the body again.
+    /// Gone once the watch has ended, which frees the server's side even if nobody polls the body
+    /// again.
     events: Option<Body>,
     held: Option<Pin<Box<Sleep>>>,
     ending: Option<Ending>,
@@ -49,7 +55,7 @@ impl WatchControl {
         (control.clone(), Body::new(WatchBody(control)))
     }
 
-    /// Applies `effect`, and says whether it is one that watches feel.
+    /// Applies `effect`, and says whether it is one that affects watches.
     pub(super) fn disturb(&self, effect: &Effect) -> bool {
         let hold = |duration| Some(Box::pin(tokio::time::sleep(duration)));
         let mut state = self.state.lock();

@@ -1,4 +1,8 @@
 //! One HTTPS port on loopback, behind which each bearer token leads to a service of its own.
+//!
+//! This is how a program that needs a kubeconfig reaches the transport under its own identity. The
+//! entrance makes a token for each service. It strips the token from each request, and answers
+//! `401` to a token that it does not know.
 
 use std::{
     collections::HashMap,
@@ -16,13 +20,14 @@ use crate::{Body, HttpService};
 
 const UNAUTHORIZED: &str = r#"{"kind":"Status","apiVersion":"v1","metadata":{},"status":"Failure","message":"Unauthorized","reason":"Unauthorized","code":401}"#;
 
-/// By the digest of the `Authorization` header. Comparing digests tells nothing about a token through its timing.
+/// The services, by the digest of their `Authorization` header. The time that it takes to compare
+/// digests reveals nothing about a token.
 type Services = Mutex<HashMap<Vec<u8>, HttpService>>;
 
 /// Serves on the runtime that opened it, until it is dropped or that runtime ends.
 pub struct Entrance {
     front: Front,
-    /// The serving task owns them, so a service may hold what holds this entrance.
+    /// The serving task owns the services, so a service can own this entrance without a cycle.
     services: Weak<Services>,
 }
 
@@ -32,7 +37,8 @@ impl Entrance {
         let services: Arc<Services> = Arc::default();
         let weak = Arc::downgrade(&services);
         let guard = tower::service_fn(move |request| pass_on(services.clone(), request));
-        Ok(Self { front: Front::open(HttpService::new(guard), (Ipv4Addr::LOCALHOST, 0).into())?, services: weak })
+        let front = Front::open(HttpService::new(guard), (Ipv4Addr::LOCALHOST, 0).into())?;
+        Ok(Self { front, services: weak })
     }
 
     /// Gives a new token, whose bearer's requests go to `service`.
@@ -44,7 +50,7 @@ impl Entrance {
         token
     }
 
-    /// Its address and its authority.
+    /// The server, which has the URL and the certificate authority that clients need.
     pub fn front(&self) -> &Front {
         &self.front
     }
@@ -62,7 +68,8 @@ async fn pass_on(services: Arc<Services>, mut request: Request<Body>) -> Result<
             Response::builder().status(StatusCode::UNAUTHORIZED).header(header::CONTENT_TYPE, "application/json");
         return Ok(refusal.body(UNAUTHORIZED.into())?);
     };
-    // The service may send it on to another server, so what belongs to this connection stays here.
+    // The service may send the request on to another server, so remove what is specific to this
+    // connection.
     *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
     *request.version_mut() = Version::HTTP_11;
     request.headers_mut().remove(header::HOST);

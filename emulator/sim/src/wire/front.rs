@@ -1,4 +1,8 @@
 //! An HTTPS server on a port of this machine, with keys and tokens that no seed decides.
+//!
+//! Each [`Front`] makes a certificate authority of its own, and a certificate for its address. Any
+//! local user can reach a real port, and a run's seed is printed for all to see. So every secret
+//! here is made on a fresh thread, whose entropy is the system's.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -59,8 +63,8 @@ impl Certificate {
     }
 }
 
-/// A service that is always ready, on a port, over HTTP/1.1 and HTTP/2 with TLS. Dropping it closes the port and
-/// every connection.
+/// A service that is always ready, on a port, over HTTP/1.1 and HTTP/2 with TLS. Dropping it closes
+/// the port and every connection.
 pub struct Front {
     address: SocketAddr,
     certificate: Certificate,
@@ -98,6 +102,7 @@ impl Front {
                     // Out of file descriptors, most likely: wait for a connection to end.
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
                 }
+                // Forget the connections that have ended.
                 while connections.try_join_next().is_some() {}
             }
         });

@@ -1,4 +1,7 @@
 //! The kubeconfig of a server that this process runs.
+//!
+//! It has one cluster, one user and one context, and embeds the certificate authority and the
+//! token. It is JSON, which every client reads as YAML.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};

@@ -1,4 +1,11 @@
-//! HTTP and TLS over real byte streams, for the places where the emulator meets a program outside this process.
+//! HTTP and TLS over real byte streams, for the places where the emulator meets a program outside
+//! this process.
+//!
+//! This file joins hyper and rustls to tower: [`serve`] answers one connection from a service, and
+//! [`send`] sends one request over one. Both take any stream, so the caller decides which socket or
+//! network it comes from. `front` adds a listening port with its certificate, and `entrance` routes
+//! that port's requests by token. `trust` verifies servers, `websocket` streams a response as
+//! messages, and `kubeconfig` tells a client how to connect.
 
 mod entrance;
 mod front;
@@ -40,8 +47,8 @@ pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 
-/// Any connection. The work is done on these, in futures that are boxed too, so that the program has one copy of the code
-/// of hyper and rustls, and not one for each type of stream in each crate.
+/// Any connection. The work is done on these, in futures that are boxed too, so that the program
+/// has one copy of the code of hyper and rustls, and not one for each type of stream in each crate.
 type AnyStream = Box<dyn Stream>;
 type Pending<T> = BoxFuture<'static, Result<T, BoxError>>;
 
@@ -62,12 +69,14 @@ impl Acceptor {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?;
-        config.alpn_protocols.extend(http2.then(|| b"h2".to_vec()));
+        if http2 {
+            config.alpn_protocols.push(b"h2".to_vec());
+        }
         config.alpn_protocols.push(b"http/1.1".to_vec());
         Ok(Self(Arc::new(config).into()))
     }
 
-    /// Shakes hands, and then does as [`serve`].
+    /// Completes the TLS handshake, and then answers requests as [`serve`] does.
     pub async fn serve(self, stream: impl Stream, service: HttpService) -> Result<(), BoxError> {
         self.serve_any(Box::new(stream), service).await
     }
@@ -81,7 +90,8 @@ impl Acceptor {
     }
 }
 
-/// Answers the requests of one connection. Over HTTP/1.1, an error of `service` closes the connection.
+/// Answers the requests of one connection. Over HTTP/1.1, an error of `service` closes the
+/// connection.
 pub async fn serve(stream: impl Stream, service: HttpService) -> Result<(), BoxError> {
     serve_any(Box::new(stream), service).await
 }
@@ -100,7 +110,8 @@ async fn answer_all(stream: AnyStream, service: HttpService) -> Result<(), BoxEr
     websocket::send(TokioIo::new(socket.await?), messages, body).await
 }
 
-/// Sends one request over a new connection. For an `https` URI it verifies the host by the request's [`Trust`].
+/// Sends one request over a new connection. For an `https` URI it verifies the host by the
+/// request's [`Trust`].
 pub async fn send(stream: impl Stream, request: Request<Body>) -> Result<Response<Body>, BoxError> {
     send_any(Box::new(stream), request).await
 }
@@ -129,8 +140,10 @@ async fn exchange(stream: AnyStream, mut request: Request<Body>) -> Result<Respo
     }
     let (mut sender, connection) = conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    if let Some(authority) = request.uri().authority().map(|authority| authority.as_str().parse()).transpose()? {
-        request.headers_mut().entry(header::HOST).or_insert(authority);
+    // HTTP/1.1 has the host in a header, and only the path in the request line.
+    if let Some(authority) = request.uri().authority() {
+        let host = authority.as_str().parse()?;
+        request.headers_mut().entry(header::HOST).or_insert(host);
     }
     *request.uri_mut() = request.uri().path_and_query().map_or("/", |path| path.as_str()).parse()?;
     Ok(sender.send_request(request).await?.map(Body::new))
@@ -139,6 +152,7 @@ async fn exchange(stream: AnyStream, mut request: Request<Body>) -> Result<Respo
 /// A tower service as hyper wants it.
 struct Adapter {
     service: HttpService,
+    /// Filled in when a response has accepted a WebSocket.
     upgrade: Arc<Mutex<Option<Upgrade>>>,
 }
 
@@ -160,7 +174,8 @@ impl hyper::service::Service<Request<Incoming>> for Adapter {
         let upgrade = self.upgrade.clone();
         Box::pin(async move {
             let mut response = answer.await.map_err(io::Error::other)?;
-            if let Some((socket, messages)) = socket.zip(response.extensions_mut().remove()) {
+            let messages = response.extensions_mut().remove::<websocket::Messages>();
+            if let Some((socket, messages)) = socket.zip(messages) {
                 *upgrade.lock() = Some(Upgrade { socket, messages, body: std::mem::take(response.body_mut()) });
             }
             Ok(response)

@@ -1,4 +1,8 @@
-//! Which servers a client believes.
+//! Which servers a client trusts when it sends a request over TLS.
+//!
+//! The sender attaches a [`Trust`] to its request, such as a webhook's `caBundle`. The real callers
+//! are Go programs, so the verifier accepts what Go accepts, and a failure is worded as Go words
+//! it.
 
 use std::sync::Arc;
 
@@ -14,11 +18,12 @@ use rustls::{
     server::ParsedCertificate,
 };
 
-/// An extension of a request: whom to believe if it goes over TLS.
+/// An extension of a request: which servers to trust if it goes over TLS.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Trust {
-    /// Any server, as the kubelet's probes do. This is the default: only emulated addresses are reached without a bundle.
+    /// Any server, as the kubelet's probes do. This is the default: only emulated addresses are
+    /// reached without a bundle.
     Anyone,
     /// A server with the URI's host in a certificate from one of these authorities, in PEM.
     Bundle(Bytes),
@@ -52,10 +57,11 @@ pub(super) fn explain(error: std::io::Error) -> String {
     format!("tls: failed to verify certificate: x509: {cause}")
 }
 
-/// Verifies as Go does, which unlike webpki lets a server present the very certificate that is trusted.
+/// Verifies as Go does, which unlike webpki lets a server present the very certificate that is
+/// trusted.
 #[derive(Debug)]
 struct Verifier {
-    /// Nothing if any certificate will do.
+    /// `None` if any certificate will do.
     trusted: Option<Vec<CertificateDer<'static>>>,
     algorithms: WebPkiSupportedAlgorithms,
 }

@@ -1,8 +1,9 @@
 //! Streams a response's body over a WebSocket (RFC 6455).
 //!
-//! A service calls [`accept`] with the request's headers and an ordinary streaming body, and returns the `101` that it
-//! gets. The body stays as it is on its way out, so faults can act on it as on any other. Only at the socket is it cut
-//! into messages. Nothing that the client sends is used.
+//! A service calls [`accept`] with the request's headers and an ordinary streaming body, and
+//! returns the `101` that it gets. The body stays as it is on its way out, so faults can act on it
+//! as on any other. Only at the socket is it cut into messages. Nothing that the client sends is
+//! used.
 
 use bytes::{Buf, BytesMut};
 use futures::{SinkExt, StreamExt};
@@ -30,6 +31,7 @@ pub enum Messages {
 }
 
 impl Messages {
+    /// Takes the first message out of `unsent`, if all of it is there.
     fn take(self, unsent: &mut BytesMut) -> Option<Message> {
         match self {
             Self::Lines => {
@@ -56,7 +58,8 @@ pub fn is_requested(headers: &HeaderMap) -> bool {
     has(header::UPGRADE, "websocket") && has(header::CONNECTION, "upgrade")
 }
 
-/// The response that agrees to the handshake with the client's `key`, and then sends `body` as `messages`.
+/// The response that agrees to the handshake with the client's `key`, and then sends `body` as
+/// `messages`.
 pub fn accept(key: &str, messages: Messages, body: Body) -> Response<Body> {
     let proof = HeaderValue::from_str(&derive_accept_key(key.as_bytes())).expect("base64 is fit for a header");
     let mut response = Response::new(body);
