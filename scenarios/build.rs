@@ -1,4 +1,7 @@
-//! The suite is built into the program, and cargo does not know that by itself.
+//! Makes cargo rebuild the program when a bundled scenario changes.
+//!
+//! `include_dir!` builds the suite into the program, and cargo does not track that folder by
+//! itself.
 
 fn main() {
     println!("cargo::rerun-if-changed=suite");

@@ -1,4 +1,8 @@
 //! An emulated container as the system that the linked `node-tuning` program runs on.
+//!
+//! The program asks its `System` for everything outside itself: a client, a listener, the host and
+//! the signal to stop. The executable answers with the operating system's. This module answers with
+//! the container's, so the same flags and the same code run in a scenario.
 
 use std::{net::SocketAddr, path::Path, sync::Arc};
 
@@ -10,7 +14,7 @@ use crate::host::EmulatedHost;
 
 /// Runs the program with its container's command line and environment.
 pub(crate) async fn run(container: Container) -> Result<(), BoxError> {
-    // The program stands for the image's entrypoint, or for the first word of the pod's command.
+    // The first word of a pod's command names the executable, so it is not an argument.
     let args: Vec<_> = container.command().iter().skip(1).chain(container.args()).cloned().collect();
     program::run(Emulated(container.clone()), &args, container.env()).await
 }
@@ -18,7 +22,8 @@ pub(crate) async fn run(container: Container) -> Result<(), BoxError> {
 struct Emulated(Container);
 
 impl program::System for Emulated {
-    /// A linked program has one client, which stands in for the kubelet's too. See [`crate::NODE_RIGHTS`].
+    /// A linked program has one client, which it also uses in place of the kubelet's kubeconfig.
+    /// See [`crate::NODE_RIGHTS`].
     async fn client(&self, kubeconfig: Option<&Path>) -> Result<kube::Client, BoxError> {
         match kubeconfig {
             Some(path) if path != agent::KUBELET_KUBECONFIG => {
@@ -36,7 +41,7 @@ impl program::System for Emulated {
         Ok(())
     }
 
-    /// Calls reach a linked program without TLS.
+    /// Calls reach a linked program without TLS, so there is no certificate to check.
     fn check_certificate(&self, _: &Path) -> Result<(), BoxError> {
         Ok(())
     }

@@ -1,4 +1,8 @@
-//! The agent's view of a machine, over an emulated one.
+//! The machines that node-tuning's agent and renderer see in a scenario.
+//!
+//! node-tuning reads and tunes a machine only through its `Host` trait. On a node, that is
+//! implemented by the node's emulated host. During an install no node exists yet, so the renderer
+//! gets a read-only view of the bootstrap machine's hardware.
 
 use std::{collections::BTreeSet, io};
 
@@ -44,12 +48,15 @@ impl Host for EmulatedHost {
 
     fn list_dir(&self, path: &str) -> io::Result<Vec<String>> {
         let files = self.0.list_files(path);
+        // An emulated host has only files, so a folder's entries are the first parts of the paths
+        // under it.
         let names = files.iter().filter_map(|file| file.strip_prefix(path)?.trim_start_matches('/').split('/').next());
         Ok(names.map(str::to_owned).collect::<BTreeSet<_>>().into_iter().collect())
     }
 }
 
-/// The bootstrap machine, running the live image: all its CPUs, the standard kernel, and a disk that is not to be written.
+/// The bootstrap machine, running the live image: all its CPUs, the standard kernel, and a disk
+/// that is not to be written.
 pub(crate) struct BootstrapHost<'a>(pub(crate) &'a Hardware);
 
 impl Host for BootstrapHost<'_> {

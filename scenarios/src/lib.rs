@@ -1,7 +1,8 @@
 //! The node tuning operator as a kubestage component.
 //!
-//! node-tuning knows nothing of the emulator or of upstream's bugs. This crate runs its program in an emulated container
-//! on an emulated host, and turns a release's quirks into its ordinary flags and into changes to its manifests.
+//! node-tuning knows nothing of the emulator or of upstream's bugs. This crate runs its program in
+//! an emulated container (`container`) on an emulated host (`host`). It turns a release's quirks,
+//! which are those bugs, into the program's ordinary flags and into changes to its manifests.
 
 mod container;
 mod host;
@@ -11,12 +12,14 @@ use kubestage::{BoxError, Component, Day0, ManifestFile, Program, Quirk, Release
 use node_tuning::{manifests, program};
 use serde_json::Value;
 
-/// Any UID that the API server does not hand out.
+/// The UID that a renderer with the quirk `InventedOwnerUid` gives an owner. Any that the API
+/// server does not hand out will do.
 const INVENTED_UID: &str = "00000000-dead-4bad-8bad-000000000000";
 
 const NO_REALTIME_PROFILE: &str = "--no-realtime-profile";
 
-/// Lets the agent's own account annotate Nodes. The executable uses the kubelet's kubeconfig, but a linked program cannot.
+/// Lets the agent's own account annotate Nodes. The executable uses the kubelet's kubeconfig, but a
+/// linked program cannot.
 const NODE_RIGHTS: &str = include_str!("node-rights.yaml");
 
 /// The component `node-tuning`: operator, webhook and node agent.
@@ -68,7 +71,7 @@ fn render_flags(day0: &Day0<'_>) -> Vec<String> {
     if day0.release.has(Quirk::RealtimeSysctls) {
         flags.push(NO_REALTIME_PROFILE.into());
     }
-    // Only in place is the machine that renders also the one that will be tuned.
+    // Only with bootstrap-in-place is the machine that renders also the one that will be tuned.
     if day0.bootstrap_in_place && !day0.release.has(Quirk::NoBootcmdRender) {
         flags.push("--in-place-pool=master".into());
     }

@@ -1,4 +1,7 @@
-//! What to run, and in what surroundings.
+//! What to run, and what its sandbox holds.
+//!
+//! These are plain descriptions. The supervisor sends them as JSON to the keeper, the helper
+//! process that starts the program, which is why they can be serialized.
 
 use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
 
@@ -32,7 +35,8 @@ impl Command {
     }
 }
 
-/// The files and identity of an isolated program. It always has a `/proc`, a small `/dev`, and an empty `/tmp`.
+/// The files and identity of an isolated program. It always has a `/proc`, a small `/dev`, and an
+/// empty `/tmp`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Sandbox {
@@ -42,9 +46,9 @@ pub struct Sandbox {
     pub mounts: Vec<Mount>,
     /// What `uname -n` prints.
     pub hostname: String,
-    /// The user that it seems to be. To this machine it is still the user who started it.
+    /// The user ID that the program sees. To this machine it is still the user who started it.
     pub user: u32,
-    /// The group that it seems to have.
+    /// The group ID that the program sees.
     pub group: u32,
 }
 
@@ -61,7 +65,8 @@ pub enum Root {
     Image {
         /// Where it was unpacked.
         folder: PathBuf,
-        /// Whether the program may write to a copy in memory, where the kernel has unprivileged overlays.
+        /// Whether the program may write to a copy in memory, where the kernel has unprivileged
+        /// overlays.
         writable: bool,
     },
 }

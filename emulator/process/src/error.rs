@@ -1,4 +1,8 @@
 //! Why a program does not run as it was asked to.
+//!
+//! The variants of [`Error`] tell a caller what to do next: give up on sandboxes, fall back to real
+//! time, or blame the program. An error of the system says little by itself, so `During` puts the
+//! step that failed in front of it.
 
 use std::{fmt::Display, io};
 

@@ -1,10 +1,14 @@
 //! What the supervisor tells about programs that virtual time does not quite fit.
+//!
+//! The tracer records a notice when it sees such a thing, once for each program. Most notices are
+//! warnings. After some, the run cannot be trusted, and should be repeated in real time.
 
-/// Something that a program did, about which virtual time cannot be exact. Each has the program's name.
+/// Something that a program did, about which virtual time cannot be exact. Each has the program's
+/// name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Notice {
-    /// It has worked for seconds without a pause, so time is let past it faster and faster.
+    /// It has worked for seconds without a pause, so time passes it faster and faster.
     #[error("{0} spins without ever waiting, so the clock was let run ahead of it")]
     Spins(String),
     /// It set a timeout on a socket, which the kernel counts in real time.

@@ -1,6 +1,8 @@
-//! This crate on a system that is not Linux: programs run beside this one, in real time, and never in a sandbox.
+//! This crate on a system that is not Linux: programs run beside this one, in real time, and never
+//! in a sandbox.
 //!
-//! A program's process group is killed with its handle, but nothing can follow one that leaves that group.
+//! A program's process group is killed with its handle, but nothing can follow one that leaves that
+//! group.
 
 #![allow(missing_docs, reason = "the modules for Linux document the same items")]
 
@@ -18,7 +20,7 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::net::unix::pipe;
 
-use crate::{Command, Datagrams, Error, Listener, Notice, Sandbox, Stream, output::Output};
+use crate::{Command, Datagrams, Error, Listener, Notice, Sandbox, Stream, output::Output, wake::WakeFlag};
 
 const NEEDS_LINUX: &str = "it needs Linux";
 
@@ -53,6 +55,9 @@ impl Supervisor {
 
     pub fn touch(&self) {}
 
+    pub(crate) fn wake_flag(&self) -> WakeFlag {
+        WakeFlag::default()
+    }
     pub fn finish(&self) {}
 
     pub async fn next_notice(&self) -> Notice {
@@ -63,12 +68,16 @@ impl Supervisor {
         let start = || {
             let (printed, print) = io::pipe()?;
             let mut process = tokio::process::Command::new(&command.program);
-            command.unset.iter().for_each(|name| _ = process.env_remove(name));
-            command.directory.iter().for_each(|directory| _ = process.current_dir(directory));
+            for name in &command.unset {
+                process.env_remove(name);
+            }
+            if let Some(directory) = &command.directory {
+                process.current_dir(directory);
+            }
             process.args(&command.args).envs(&command.env).process_group(0);
             let child = process.stdin(Stdio::null()).stdout(print.try_clone()?).stderr(print).spawn()?;
             let group = child.id().and_then(|id| Pid::from_raw(id as i32));
-            let output = Output::new(pipe::Receiver::from_owned_fd(printed.into())?, self.clone());
+            let output = Output::new(pipe::Receiver::from_owned_fd(printed.into())?, self.wake_flag());
             io::Result::Ok(Process { child, group, output })
         };
         start().map_err(Error::start)
@@ -93,13 +102,17 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.group.map(|group| kill_process_group(group, Signal::KILL));
+        if let Some(group) = self.group {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
     }
 }
 
 impl Handle {
     pub fn terminate(&self) {
-        self.0.map(|group| kill_process_group(group, Signal::TERM));
+        if let Some(group) = self.0 {
+            let _ = kill_process_group(group, Signal::TERM);
+        }
     }
 
     pub async fn exec(&self, _: Command) -> Result<Process, Error> {
@@ -107,7 +120,8 @@ impl Handle {
     }
 }
 
-/// Declares a type of which there is no value, and its methods, which can therefore never be called.
+/// Declares a type of which there is no value, and its methods, which can therefore never be
+/// called.
 macro_rules! absent {
     ($name:ident { $([$($qualifier:ident)?] $method:ident($($argument:ty),*) -> $result:ty;)* }) => {
         #[derive(Clone, Debug)]

@@ -1,8 +1,12 @@
-//! Sockets between the runtime and its programs. Each use tells the supervisor that a program may have been woken.
+//! Sockets between the runtime and its programs.
+//!
+//! They wrap tokio's sockets, and add two things for virtual time. Each use tells the supervisor
+//! that a program may have been woken. And no data is held back in the kernel, where it would wait
+//! for a real timer while the virtual clock jumps.
 
 use std::{
     io,
-    net::{Ipv4Addr, SocketAddr},
+    net::SocketAddr,
     os::fd::{AsFd, OwnedFd},
     pin::Pin,
     task::{Context, Poll},
@@ -14,13 +18,15 @@ use tokio::{
     net::{TcpListener, TcpSocket, TcpStream, UdpSocket},
 };
 
-use crate::Supervisor;
+use crate::wake::WakeFlag;
 
-/// Stops a TCP socket from holding data back. The kernel's timers keep real time, in which both ends would look idle.
+/// Stops a TCP socket from holding data back. The kernel's timers keep real time, in which both
+/// ends would look idle.
 pub(crate) fn send_at_once(socket: impl AsFd) {
     // Both fail, harmlessly, on a socket that is not TCP's.
     if sockopt::set_tcp_nodelay(&socket, true).is_ok() {
-        // Unlike BBR, this does not pace its packets, and every user may choose it.
+        // Unlike BBR, the congestion control Reno does not pace its packets with timers. Every user
+        // may choose it.
         #[cfg(target_os = "linux")]
         let _ = sockopt::set_tcp_congestion(&socket, "reno");
     }
@@ -35,24 +41,19 @@ fn tcp(socket: OwnedFd) -> io::Result<TcpSocket> {
 /// A TCP connection with a program.
 pub struct Stream {
     socket: TcpStream,
-    supervisor: Supervisor,
+    wake_flag: WakeFlag,
 }
 
 impl Stream {
-    /// Connects to a program that is on this machine's own network.
-    pub async fn to_loopback(supervisor: &Supervisor, port: u16) -> io::Result<Self> {
-        let socket = TcpSocket::new_v4()?.as_fd().try_clone_to_owned()?;
-        Self::connect(supervisor, socket, (Ipv4Addr::LOCALHOST, port).into()).await
+    pub(crate) async fn connect(wake_flag: WakeFlag, socket: OwnedFd, to: SocketAddr) -> io::Result<Self> {
+        wake_flag.raise();
+        Ok(Self { socket: tcp(socket)?.connect(to).await?, wake_flag })
     }
 
-    pub(crate) async fn connect(supervisor: &Supervisor, socket: OwnedFd, to: SocketAddr) -> io::Result<Self> {
-        supervisor.touch();
-        Ok(Self { socket: tcp(socket)?.connect(to).await?, supervisor: supervisor.clone() })
-    }
-
-    fn touching<T>(&self, poll: Poll<T>) -> Poll<T> {
+    /// Raises the flag if an operation has made progress, which the program may notice.
+    fn raise_if_ready<T>(&self, poll: Poll<T>) -> Poll<T> {
         if poll.is_ready() {
-            self.supervisor.touch();
+            self.wake_flag.raise();
         }
         poll
     }
@@ -61,14 +62,14 @@ impl Stream {
 impl AsyncRead for Stream {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let poll = Pin::new(&mut self.socket).poll_read(cx, buffer);
-        self.touching(poll)
+        self.raise_if_ready(poll)
     }
 }
 
 impl AsyncWrite for Stream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let poll = Pin::new(&mut self.socket).poll_write(cx, bytes);
-        self.touching(poll)
+        self.raise_if_ready(poll)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -77,34 +78,28 @@ impl AsyncWrite for Stream {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let poll = Pin::new(&mut self.socket).poll_shutdown(cx);
-        self.touching(poll)
+        self.raise_if_ready(poll)
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.supervisor.touch();
+        self.wake_flag.raise();
     }
 }
 
 /// A TCP port that programs connect to.
 pub struct Listener {
     socket: TcpListener,
-    supervisor: Supervisor,
+    wake_flag: WakeFlag,
 }
 
 impl Listener {
-    /// Listens on a free port of this machine's loopback address.
-    pub fn on_loopback(supervisor: &Supervisor) -> io::Result<Self> {
-        let socket = TcpSocket::new_v4()?.as_fd().try_clone_to_owned()?;
-        Self::bind(supervisor, socket, (Ipv4Addr::LOCALHOST, 0).into())
-    }
-
-    pub(crate) fn bind(supervisor: &Supervisor, socket: OwnedFd, address: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn bind(wake_flag: WakeFlag, socket: OwnedFd, address: SocketAddr) -> io::Result<Self> {
         let socket = tcp(socket)?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        Ok(Self { socket: socket.listen(1024)?, supervisor: supervisor.clone() })
+        Ok(Self { socket: socket.listen(1024)?, wake_flag })
     }
 
     /// Where it listens.
@@ -115,22 +110,22 @@ impl Listener {
     /// The next connection, and where it comes from.
     pub async fn accept(&self) -> io::Result<(Stream, SocketAddr)> {
         let (socket, peer) = self.socket.accept().await?;
-        Ok((Stream { socket, supervisor: self.supervisor.clone() }, peer))
+        Ok((Stream { socket, wake_flag: self.wake_flag.clone() }, peer))
     }
 }
 
 /// A UDP port that programs send to.
 pub struct Datagrams {
     socket: UdpSocket,
-    supervisor: Supervisor,
+    wake_flag: WakeFlag,
 }
 
 impl Datagrams {
     #[cfg(target_os = "linux")]
-    pub(crate) fn bind(supervisor: &Supervisor, socket: OwnedFd, address: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn bind(wake_flag: WakeFlag, socket: OwnedFd, address: SocketAddr) -> io::Result<Self> {
         rustix::net::bind(&socket, &address)?;
         rustix::io::ioctl_fionbio(&socket, true)?;
-        Ok(Self { socket: UdpSocket::from_std(socket.into())?, supervisor: supervisor.clone() })
+        Ok(Self { socket: UdpSocket::from_std(socket.into())?, wake_flag })
     }
 
     /// Fills `buffer` with the next datagram, and gives its length and sender.
@@ -141,7 +136,7 @@ impl Datagrams {
     /// Sends one datagram.
     pub async fn send(&self, bytes: &[u8], to: SocketAddr) -> io::Result<()> {
         self.socket.send_to(bytes, to).await?;
-        self.supervisor.touch();
+        self.wake_flag.raise();
         Ok(())
     }
 }

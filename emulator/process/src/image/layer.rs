@@ -1,4 +1,9 @@
-//! Unpacks one tar over a folder, by the OCI image specification's rules for layers.
+//! Unpacks one tar over a folder, by the rules for layers in the Open Container Initiative's (OCI)
+//! image specification.
+//!
+//! A layer adds and replaces files, and removes those of the layers below with marker files called
+//! whiteouts. Every path goes through a [`Folder`], so no entry or link can write outside it.
+//! Owners are not kept, as one user unpacks and runs everything.
 
 use std::{
     collections::HashSet,
@@ -18,7 +23,8 @@ const WHITEOUT: &str = ".wh.";
 /// A file with this name removes all that the layers below have in its folder.
 const OPAQUE: &str = ".wh..wh..opq";
 
-/// Unpacks `file` into `root`. `docker save` does not say how a layer is compressed, so its first bytes decide.
+/// Unpacks `file` into `root`. `docker save` does not say how a layer is compressed, so its first
+/// bytes decide.
 pub(super) fn unpack(file: File, root: &Folder) -> io::Result<()> {
     let mut file = BufReader::with_capacity(1 << 16, file);
     let start = file.fill_buf()?;
@@ -30,9 +36,11 @@ pub(super) fn unpack(file: File, root: &Folder) -> io::Result<()> {
         Box::new(file)
     };
     let mut archive = Archive::new(tar);
+    // The paths that this layer has written, which an opaque whiteout in the same layer must leave
+    // alone.
     let mut added = HashSet::new();
     for entry in archive.entries()? {
-        // The cause would quote the bytes that are no header.
+        // The tar crate's own message would quote the raw bytes that it took for a header.
         let mut entry = entry.map_err(|error| io::Error::new(error.kind(), "it is not a tar, or it is cut short"))?;
         let path = within(&entry.path()?)?;
         apply(&mut entry, &path, root, &added).during(path.display())?;
@@ -42,7 +50,7 @@ pub(super) fn unpack(file: File, root: &Folder) -> io::Result<()> {
     io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
 }
 
-/// `path` from the root, unless it climbs.
+/// Makes `path` absolute, and refuses one that has `..` in it.
 fn within(path: &Path) -> io::Result<PathBuf> {
     if path.components().any(|part| part == Component::ParentDir) {
         return Err(io::Error::other(format!("the entry {path:?} leads out of its folder")));
@@ -50,8 +58,11 @@ fn within(path: &Path) -> io::Result<PathBuf> {
     Ok(Path::new("/").join(path).components().collect())
 }
 
+/// Adds one entry of the tar to `root`, or removes what it whites out.
 fn apply(entry: &mut Entry<'_, impl Read>, path: &Path, root: &Folder, added: &HashSet<PathBuf>) -> io::Result<()> {
-    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+    // The entry for the root itself has neither a parent nor a name.
+    let Some(parent) = path.parent() else { return Ok(()) };
+    let Some(name) = path.file_name() else { return Ok(()) };
     if name == OPAQUE {
         root.make_folders(parent)?;
         return remove_older(root, parent, added);
@@ -60,6 +71,7 @@ fn apply(entry: &mut Entry<'_, impl Read>, path: &Path, root: &Folder, added: &H
         return root.remove(within(&parent.join(hidden))?);
     }
     let kind = entry.header().entry_type();
+    // A folder merges with one that is there already. Anything else replaces what is there.
     if kind.is_dir() && root.list(path).is_ok() {
         return Ok(());
     }
@@ -74,11 +86,12 @@ fn apply(entry: &mut Entry<'_, impl Read>, path: &Path, root: &Folder, added: &H
             let written = root.write(path, &mut *entry, mode)?;
             if written < entry.size() { Err(io::Error::other("it is cut short")) } else { Ok(()) }
         }
-        // Devices and pipes: a sandbox has its own `/dev`.
+        // Devices and named pipes are left out, as a sandbox has its own `/dev`.
         _ => Ok(()),
     }
 }
 
+/// Removes everything under `folder` that came from the layers below.
 fn remove_older(root: &Folder, folder: &Path, added: &HashSet<PathBuf>) -> io::Result<()> {
     for (path, is_folder) in root.list(folder)? {
         if !added.contains(&path) {

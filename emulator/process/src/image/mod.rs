@@ -1,6 +1,9 @@
-//! Container images, as `docker save` writes them or in OCI layout.
+//! Container images, as `docker save` writes them or in the layout of the Open Container Initiative
+//! (OCI).
 //!
-//! The archive is opened into a temporary folder, its manifest is found, and its layers are unpacked over one another.
+//! The archive is unpacked into a temporary folder. Its manifest then names the configuration and
+//! the layers of the one image that this machine can run. `layer` unpacks those over one another,
+//! into the folder that becomes a sandbox's root.
 
 mod layer;
 
@@ -15,8 +18,12 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::Folder;
 
-/// Indexes may hold indexes, but not without end.
+/// How deeply indexes may be nested. The limit stops an index that lists itself.
 const DEEPEST_INDEX: u32 = 8;
+/// In `/etc/passwd` and `/etc/group`, the column with the entry's own ID.
+const ID_COLUMN: usize = 2;
+/// In `/etc/passwd`, the column with the ID of the user's group.
+const GROUP_COLUMN: usize = 3;
 
 /// An unpacked image.
 #[derive(Debug)]
@@ -36,11 +43,11 @@ pub struct Image {
     user: Option<String>,
 }
 
-/// Why an archive is no image that can be run.
+/// Why an archive is not an image that can be run.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ImageError {
-    /// The archive cannot be read, or is no tar.
+    /// The archive cannot be read, or is not a tar.
     #[error("{0}")]
     Archive(io::Error),
     /// It is a tar of something else.
@@ -76,7 +83,8 @@ struct Configuration {
 }
 
 impl Image {
-    /// Unpacks `archive` into the new folder `into`. It is a tar, perhaps compressed, or a folder with the same files.
+    /// Unpacks `archive` into the new folder `into`. It is a tar, perhaps compressed, or a folder
+    /// with the same files.
     pub fn unpack(archive: &Path, into: &Path) -> Result<Self, ImageError> {
         let root = Folder::create(into).map_err(ImageError::Archive)?;
         let opened = tempfile::tempdir_in(into.parent().unwrap_or(into)).map_err(ImageError::Archive)?;
@@ -104,21 +112,25 @@ impl Image {
     /// The numbers of its `USER`. Names are looked up in its own `/etc/passwd` and `/etc/group`.
     pub fn user_and_group(&self) -> io::Result<(u32, u32)> {
         let named = self.user.as_deref().unwrap_or("0");
-        let (user, group) = named.split_once(':').map_or((named, None), |(user, group)| (user, Some(group)));
-        let look_up = |file: &str, name: &str, column: usize| {
-            let table = io::read_to_string(self.root.open(file).ok()?).ok()?;
-            let mut rows = table.lines().map(|line| line.split(':').collect::<Vec<_>>());
-            rows.find(|row| row[0] == name || row.get(2) == Some(&name))?.get(column)?.parse().ok()
+        let (user, group) = match named.split_once(':') {
+            Some((user, group)) => (user, self.id_of("/etc/group", group)?),
+            None => (named, self.look_up("/etc/passwd", named, GROUP_COLUMN).unwrap_or(0)),
         };
-        let number = |file: &str, name: &str| {
-            let found = name.parse().ok().or_else(|| look_up(file, name, 2));
-            found.ok_or_else(|| io::Error::other(format!("the image's {file} has no {name:?}")))
-        };
-        let group = match group {
-            Some(group) => number("/etc/group", group)?,
-            None => look_up("/etc/passwd", user, 3).unwrap_or(0),
-        };
-        Ok((number("/etc/passwd", user)?, group))
+        Ok((self.id_of("/etc/passwd", user)?, group))
+    }
+
+    /// The ID of a user or group, which may be given as that number already.
+    fn id_of(&self, file: &str, name: &str) -> io::Result<u32> {
+        let found = name.parse().ok().or_else(|| self.look_up(file, name, ID_COLUMN));
+        found.ok_or_else(|| io::Error::other(format!("the image's {file} has no {name:?}")))
+    }
+
+    /// The number in `column` of the row that has `name` as its name or its ID.
+    fn look_up(&self, file: &str, name: &str, column: usize) -> Option<u32> {
+        let table = io::read_to_string(self.root.open(file).ok()?).ok()?;
+        let mut rows = table.lines().map(|line| line.split(':').collect::<Vec<_>>());
+        let row = rows.find(|row| row[0] == name || row.get(ID_COLUMN) == Some(&name))?;
+        row.get(column)?.parse().ok()
     }
 }
 
@@ -144,7 +156,8 @@ fn choose(layout: &Folder) -> Result<(Parts, Config), ImageError> {
     Ok(only)
 }
 
-/// The images under an OCI index, but for those of other machines, whose parts may have been left out.
+/// The images under an OCI index. Those for other architectures are skipped, as the archive may
+/// lack their parts.
 fn listed(layout: &Folder, index: &ImageIndex, depth: u32) -> Result<Vec<Parts>, ImageError> {
     let mut images = Vec::new();
     for entry in index.manifests() {
@@ -156,13 +169,14 @@ fn listed(layout: &Folder, index: &ImageIndex, depth: u32) -> Result<Vec<Parts>,
             images.extend(listed(layout, &read(layout, &blob(entry))?, depth - 1)?);
         } else {
             let manifest: ImageManifest = read(layout, &blob(entry))?;
-            images
-                .push(Parts { config: blob(manifest.config()), layers: manifest.layers().iter().map(blob).collect() });
+            let layers = manifest.layers().iter().map(blob).collect();
+            images.push(Parts { config: blob(manifest.config()), layers });
         }
     }
     Ok(images)
 }
 
+/// The path at which an OCI layout keeps a part: under its digest.
 fn blob(descriptor: &Descriptor) -> String {
     format!("blobs/{}/{}", descriptor.digest().algorithm(), descriptor.digest().digest())
 }

@@ -1,4 +1,10 @@
-//! A folder that is treated as a root: no path leads out of it, whatever links an archive or a program has put there.
+//! A folder that is treated as a root: no path leads out of it, whatever links an archive or a
+//! program has put there.
+//!
+//! Every path is opened with `openat2` and `RESOLVE_IN_ROOT`, which makes the kernel resolve `..`
+//! and absolute links as if the folder were `/`. An operation that needs a path, such as a rename,
+//! opens the parent folder that way, and names the entry through the parent's descriptor in
+//! `/proc/self/fd`.
 
 use std::{
     ffi::OsStr,
@@ -70,7 +76,7 @@ impl Folder {
         self.make_folders(path.parent().unwrap_or(path))?;
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::NONBLOCK;
         let mut file = File::from(self.open_with(path, flags)?);
-        // One user stands for all, and must be able to write it again.
+        // Every file belongs to this one user, who must be able to write it again.
         file.set_permissions(Permissions::from_mode(mode & 0o777 | 0o600))?;
         io::copy(&mut contents, &mut file)
     }
@@ -84,6 +90,7 @@ impl Folder {
                 self.make_folders(parent)?;
                 let entry = self.entry(path)?;
                 match fs::read_link(&entry.path) {
+                    // The path is a link to a folder that does not exist yet.
                     Ok(destination) => self.make_folders(parent.join(destination)),
                     Err(_) => fs::create_dir(&entry.path),
                 }
@@ -92,7 +99,8 @@ impl Folder {
         }
     }
 
-    /// Makes `path` a symbolic link to `destination`, in one step if it is a link or a file already.
+    /// Makes `path` a symbolic link to `destination`, in one step if it is a link or a file
+    /// already.
     pub fn link(&self, path: impl AsRef<Path>, destination: impl AsRef<Path>) -> io::Result<()> {
         let path = path.as_ref();
         self.make_folders(path.parent().unwrap_or(path))?;
@@ -113,10 +121,14 @@ impl Folder {
             let is_folder = fs::symlink_metadata(&entry.path)?.is_dir();
             if is_folder { fs::remove_dir_all(&entry.path) } else { fs::remove_file(&entry.path) }
         });
-        removed.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+        match removed {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
     }
 
-    /// The entries of a folder, each with whether it is a folder itself rather than a file or a link.
+    /// The entries of a folder, each with whether it is a folder itself rather than a file or a
+    /// link.
     pub fn list(&self, path: impl AsRef<Path>) -> io::Result<Vec<(PathBuf, bool)>> {
         let path = path.as_ref();
         let folder = self.open_with(path, OFlags::PATH | OFlags::DIRECTORY)?;
@@ -136,7 +148,8 @@ impl Folder {
         loop {
             let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
             match openat2(&self.handle, &path, flags | OFlags::CLOEXEC, mode, resolve) {
-                // A mount or a rename anywhere on the machine makes the kernel unsure of a `..`.
+                // A mount or a rename anywhere on the machine makes the kernel unsure where a `..`
+                // led, so try again.
                 Err(rustix::io::Errno::AGAIN) => {}
                 opened => return Ok(opened?),
             }

@@ -1,8 +1,11 @@
-//! Helper processes, which are this same executable started again, and the messages that they exchange with it.
+//! Helper processes, which are this same executable started again, and the messages that they
+//! exchange with it.
 //!
-//! Only a process with one thread may enter a user namespace, or do much after `fork`. So a helper takes over before
-//! `main`, from the executable's list of initialisers, and any program or test that links this crate can be one.
-//! Its standard input is a socket to its parent. When that closes, the parent is gone, and the helper ends.
+//! Only a process with one thread may enter a user namespace, or do much after `fork`. So a helper
+//! takes over before `main` can start a thread: it runs from `.init_array`, the list of functions
+//! that the loader calls first. Any program or test that links this crate can therefore be a
+//! helper, and a variable in its environment tells it which kind. Its standard input is a socket to
+//! its parent. When that closes, the parent is gone, and the helper ends.
 
 #![allow(unsafe_code)]
 
@@ -45,17 +48,18 @@ static BEFORE_MAIN: extern "C" fn() = serve_if_helper;
 
 extern "C" fn serve_if_helper() {
     let Some(role) = std::env::var_os(ROLE_VARIABLE) else { return };
-    let served = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from).and_then(|parent| {
-        // Out of reach of the terminal's Ctrl-C, and of a signal to its parent's process group.
-        rustix::process::setsid()?;
-        if role == Role::Holder.name() {
-            crate::linux::fabric::hold(parent)
-        } else {
-            crate::linux::keeper::keep(parent)
-        }
-    });
-    // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program that never started.
+    let served = serve(&role);
+    // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program that never
+    // started.
     unsafe { libc::_exit(served.is_err().into()) }
+}
+
+fn serve(role: &std::ffi::OsStr) -> io::Result<()> {
+    let parent = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // A session of its own keeps the helper from the terminal's Ctrl-C, and from a signal to its
+    // parent's process group.
+    rustix::process::setsid()?;
+    if role == Role::Holder.name() { crate::linux::fabric::hold(parent) } else { crate::linux::keeper::keep(parent) }
 }
 
 /// Starts a helper, whose standard output and error go to `output`, and gives the socket to it.

@@ -1,8 +1,10 @@
 //! The keeper: the parent of one program, and of all that the program leaves behind.
 //!
-//! It gets an [`Order`], forks, and lets the child enter its sandbox and become the program. Then it waits for the
-//! program's end, for a request to stop it, or for its socket to close. However it ends, it first kills every
-//! descendant. It is a subreaper, so neither `setsid` nor a double fork takes a process out of its reach.
+//! It gets an [`Order`], forks, and lets the child enter its sandbox and become the program. Then
+//! it waits for the program's end, for a request to stop it, or for its socket to close. However it
+//! ends, it first kills every descendant. It is a subreaper, which means that the kernel makes it
+//! the parent of any descendant whose own parent has died. So a daemon cannot get out of its reach,
+//! by `setsid` or by forking twice.
 
 #![allow(unsafe_code)]
 
@@ -56,6 +58,7 @@ pub(crate) fn keep(parent: UnixStream) -> io::Result<()> {
     // A report to a parent that has gone must not end the keeper before it has cleaned up.
     blocked.add(NixSignal::SIGPIPE);
     blocked.thread_block()?;
+    // A signalfd turns SIGCHLD into a descriptor, which can be polled together with the socket.
     let deaths = SignalFd::with_flags(&NixSignal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
     let outcome = match start(&order) {
         Ok(program) => watch(program, &parent, &deaths).map(|code| Report::Exited { code }),
@@ -67,21 +70,21 @@ pub(crate) fn keep(parent: UnixStream) -> io::Result<()> {
 
 /// Forks, and returns once the child has become the program.
 fn start(order: &Order) -> Result<Pid, Error> {
-    let entrance = order.isolation.as_ref().map(Isolation::approach).transpose()?;
-    let (complaints, complain) = io::pipe().map_err(Error::start)?;
+    let prepared = order.isolation.as_ref().map(Isolation::prepare).transpose()?;
+    let (error_reader, error_writer) = io::pipe().map_err(Error::start)?;
     // SAFETY: a helper has only one thread.
     match unsafe { fork() }.map_err(Error::start)? {
         ForkResult::Child => {
-            let entered = entrance.map_or(Ok(()), |entrance| entrance.enter(&order.command));
+            let entered = prepared.map_or(Ok(()), |prepared| prepared.enter(&order.command));
             let Err(error) = entered.and_then(|()| become_program(order));
-            let _ = helper::send(&complain, &error);
+            let _ = helper::send(&error_writer, &error);
             // SAFETY: `_exit` has no preconditions.
             unsafe { libc::_exit(127) }
         }
         ForkResult::Parent { child } => {
-            drop(complain);
+            drop(error_writer);
             // A successful `exec` closes the pipe with nothing in it.
-            match helper::receive(&complaints) {
+            match helper::receive(&error_reader) {
                 Ok(error) => Err(error),
                 Err(_) => Pid::from_raw(child.as_raw()).ok_or_else(|| Error::start("fork gave no process")),
             }
@@ -89,6 +92,7 @@ fn start(order: &Order) -> Result<Pid, Error> {
     }
 }
 
+/// Replaces this process with the program. It returns only if that fails.
 fn become_program(order: &Order) -> Result<Infallible, Error> {
     let Command { program, args, env, unset, directory } = &order.command;
     let mut command = std::process::Command::new(program);
@@ -102,6 +106,7 @@ fn become_program(order: &Order) -> Result<Infallible, Error> {
         std::env::set_current_dir(directory)
             .map_err(|error| Error::start(format_args!("chdir to {}: {error}", directory.display())))?;
     }
+    // The program dies with its keeper, even if the keeper is killed and cannot clean up.
     process::set_parent_process_death_signal(Some(Signal::KILL)).map_err(Error::start)?;
     SigSet::empty().thread_set_mask().map_err(Error::start)?;
     if order.on_virtual_time {
@@ -117,13 +122,14 @@ fn watch(program: Pid, mut parent: &UnixStream, deaths: &SignalFd) -> io::Result
     loop {
         let mut sources = [PollFd::new(parent, PollFlags::IN), PollFd::new(deaths, PollFlags::IN)];
         rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
-        let [asked, bereaved] = sources.map(|source| !source.revents().is_empty());
-        if asked {
+        let [is_asked_to_stop, has_child_died] = sources.map(|source| !source.revents().is_empty());
+        if is_asked_to_stop {
             parent.read_exact(&mut [0])?;
             process::kill_process(program, Signal::TERM)?;
         }
-        if bereaved {
+        if has_child_died {
             deaths.read_signal()?;
+            // Orphans that the keeper has inherited end here too.
             while let Some((pid, status)) = process::wait(WaitOptions::NOHANG)? {
                 if pid == program {
                     return Ok(status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0)));
@@ -133,7 +139,8 @@ fn watch(program: Pid, mut parent: &UnixStream, deaths: &SignalFd) -> io::Result
     }
 }
 
-/// Kills the children. Their own children then become the keeper's, and are killed in the next round.
+/// Kills the children. Their own children then become the keeper's, and are killed in the next
+/// round.
 fn kill_descendants() {
     // This fails once there is no child at all.
     while process::wait(WaitOptions::NOHANG).is_ok() {
@@ -150,7 +157,7 @@ fn kill_descendants() {
 fn children() -> Vec<Pid> {
     let keeper = std::process::id().to_string();
     let is_child = |pid: &Pid| {
-        let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).unwrap_or_default();
+        let Ok(stat) = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())) else { return false };
         let stat = String::from_utf8_lossy(&stat);
         // After the name, in brackets, come the state and the parent.
         stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.split(' ').nth(1) == Some(&keeper))

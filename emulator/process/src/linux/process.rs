@@ -1,4 +1,8 @@
-//! A program that has been started.
+//! A program that has been started, as the runtime sees it.
+//!
+//! The runtime talks to the program's keeper over a socket, and never to the program itself. The
+//! keeper reports the start and the exit code there. A byte from the runtime asks it to send
+//! SIGTERM, and the end of the socket asks it to kill everything.
 
 use std::{
     io,
@@ -61,7 +65,8 @@ impl Process {
         }
     }
 
-    /// Hands each line that it prints to `log`, and gives its exit code: 128 plus the number of a signal that ended it.
+    /// Hands each line that it prints to `log`, and gives its exit code: 128 plus the number of a
+    /// signal that ended it.
     ///
     /// Standard output and error come together. A program whose lines are not taken soon blocks.
     pub async fn follow(&mut self, log: impl FnMut(&str)) -> i32 {
@@ -98,8 +103,9 @@ impl Reports {
 }
 
 impl Drop for Reports {
-    /// Tells the keeper to end. To close the socket is not enough: while another thread starts a program, its child has a
-    /// copy of every descriptor. The keeper would sleep on until that child's `exec`, and virtual time would jump meanwhile.
+    /// Tells the keeper to end. Closing the socket is not enough: while another thread starts a
+    /// program, that thread's child has a copy of every descriptor. The keeper would sleep on until
+    /// that child's `exec`, and virtual time would jump meanwhile.
     fn drop(&mut self) {
         let _ = rustix::net::shutdown(&*self.socket, rustix::net::Shutdown::Both);
     }
@@ -112,7 +118,8 @@ impl Drop for Process {
 }
 
 impl Handle {
-    /// Sends it SIGTERM. The first process of a sandbox ignores that unless it has a handler, as in any container.
+    /// Sends it SIGTERM. The first process of a sandbox ignores that unless it has a handler, as in
+    /// any container.
     pub fn terminate(&self) {
         if let Some(keeper) = self.keeper.upgrade() {
             let _ = rustix::net::send(&*keeper, &[0], rustix::net::SendFlags::NOSIGNAL);

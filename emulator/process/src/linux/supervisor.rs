@@ -1,4 +1,9 @@
 //! Starts programs, on real or on virtual time.
+//!
+//! For each program the supervisor starts a keeper, and sends it what to run. On virtual time it
+//! first begins to trace the keeper, so that the program is traced from its first instruction. It
+//! also installs the hooks through which the runtime waits for the programs before it moves its
+//! clock.
 
 use std::{
     io,
@@ -22,9 +27,11 @@ use crate::{
         sandbox::{Isolation, Place},
     },
     output::Output,
+    wake::WakeFlag,
 };
 
-/// Starts programs for one tokio runtime, which needs its I/O driver. Clones are the same supervisor.
+/// Starts programs for one tokio runtime, which needs its I/O driver. Clones are the same
+/// supervisor.
 #[derive(Clone)]
 pub struct Supervisor(Arc<Time>);
 
@@ -40,21 +47,25 @@ impl Supervisor {
         Self::new(Time::Real(Mutex::default()))
     }
 
-    /// Tries what virtual time needs of the system. The error says what it refuses, and how to allow that.
+    /// Tries what virtual time needs of the system. The error says what it refuses, and how to
+    /// allow that.
     pub fn check_virtual_time() -> Result<(), Error> {
         Lockstep::check_permission()
     }
 
-    /// A supervisor whose programs keep the time of a paused runtime, which reads `epoch` when that runtime starts.
+    /// A supervisor whose programs keep the time of a paused runtime, which reads `epoch` when that
+    /// runtime starts.
     ///
-    /// It keeps one file in `scratch`. Call this before the runtime's thread is started, from the thread that starts
-    /// it, and pass the runtime's builder to [`attach`](Self::attach). The error says what the system refuses.
+    /// It keeps one file in `scratch`. Call this before the runtime's thread is started, from the
+    /// thread that starts it, and pass the runtime's builder to [`attach`](Self::attach). The error
+    /// says what the system refuses.
     pub fn on_virtual_time(epoch: SystemTime, scratch: &Path) -> Result<Self, Error> {
         Ok(Self::new(Time::Virtual(Box::new(Lockstep::new(epoch, scratch)?))))
     }
 
     fn new(time: Time) -> Self {
-        // Each thread, connection and mount point takes descriptors. Runtimes, too, give containers a high limit.
+        // Each thread, connection and mount point takes descriptors. Container runtimes also raise
+        // this limit for their containers.
         let limit = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         Self(Arc::new(time))
@@ -65,23 +76,36 @@ impl Supervisor {
         self.attach_after(runtime, || false);
     }
 
-    /// As [`attach`](Self::attach), but `finds_work` comes first whenever the runtime is idle. If it says that it has woken
-    /// a task, the programs wait for the next time.
+    /// As [`attach`](Self::attach), but calls `finds_work` first whenever the runtime is idle. If
+    /// that says that it has woken a task, the programs are not served until the runtime is idle
+    /// again.
     pub fn attach_after(&self, runtime: &mut tokio::runtime::Builder, finds_work: fn() -> bool) {
         runtime.enable_io();
         let supervisor = self.clone();
         runtime.on_thread_park(move || {
-            if !finds_work() {
-                supervisor.lockstep().into_iter().for_each(Lockstep::before_park);
+            let has_work = finds_work();
+            if !has_work && let Some(lockstep) = supervisor.lockstep() {
+                lockstep.before_park();
             }
         });
         let supervisor = self.clone();
-        runtime.on_thread_unpark(move || supervisor.lockstep().into_iter().for_each(Lockstep::after_park));
+        runtime.on_thread_unpark(move || {
+            if let Some(lockstep) = supervisor.lockstep() {
+                lockstep.after_park();
+            }
+        });
     }
 
     /// Says that a program may have been woken, so that time stands until it is idle again.
     pub fn touch(&self) {
-        self.lockstep().into_iter().for_each(Lockstep::touch);
+        if let Some(lockstep) = self.lockstep() {
+            lockstep.touch();
+        }
+    }
+
+    /// The flag that [`touch`](Self::touch) raises, for a socket or a pipe to keep.
+    pub(crate) fn wake_flag(&self) -> WakeFlag {
+        self.lockstep().map_or_else(WakeFlag::default, Lockstep::wake_flag)
     }
 
     /// Waits until a program does something that virtual time cannot be exact about.
@@ -112,10 +136,15 @@ impl Supervisor {
         self.start(name, command, Some((isolation, interface))).await
     }
 
-    /// Waits until every program is gone. Call it when the runtime has been dropped and its thread has ended.
+    /// Waits until every program is gone. Call it when the runtime has been dropped and its thread
+    /// has ended.
     pub fn finish(&self) {
         match &*self.0 {
-            Time::Real(keepers) => keepers.lock().drain(..).for_each(|mut keeper| _ = keeper.wait()),
+            Time::Real(keepers) => {
+                for mut keeper in keepers.lock().drain(..) {
+                    let _ = keeper.wait();
+                }
+            }
             Time::Virtual(lockstep) => lockstep.await_deaths(),
         }
     }
@@ -139,6 +168,7 @@ impl Supervisor {
         match &*self.0 {
             Time::Real(keepers) => {
                 let mut keepers = keepers.lock();
+                // Collect the keepers that have ended, so that they do not pile up as zombies.
                 keepers.retain_mut(|earlier| matches!(earlier.try_wait(), Ok(None)));
                 keepers.push(keeper);
             }
@@ -148,7 +178,7 @@ impl Supervisor {
         socket.set_nonblocking(true)?;
         let keeper = Reports { socket: Arc::new(UnixStream::from_std(socket)?), received: Vec::new() };
         handle.keeper = Arc::downgrade(&keeper.socket);
-        let output = Output::new(pipe::Receiver::from_owned_fd(printed.into())?, self.clone());
+        let output = Output::new(pipe::Receiver::from_owned_fd(printed.into())?, self.wake_flag());
         Ok(Process { keeper, output, handle, fault })
     }
 

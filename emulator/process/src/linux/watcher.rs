@@ -1,4 +1,8 @@
 //! Tells which files programs have changed in a folder.
+//!
+//! It uses inotify, through which the kernel reports the changes to single folders. So it adds a
+//! watch for each folder in a tree, and for each new one as it appears. The files that a new folder
+//! already holds by then count as changed.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -15,9 +19,11 @@ use tokio::io::unix::AsyncFd;
 
 use crate::{Folder, error::During};
 
-/// Watches folders, each with all the folders in it. One watcher serves many, because a user may have only a few.
+/// Watches folders, each with all the folders in it. One watcher serves many, because the kernel
+/// allows a user only a few inotify instances.
 pub struct Watcher {
     inotify: AsyncFd<OwnedFd>,
+    /// For each of inotify's watches, the tree that it belongs to and its path in that tree.
     watched: parking_lot::Mutex<HashMap<i32, (Arc<Folder>, PathBuf)>>,
 }
 
@@ -39,7 +45,8 @@ impl Watcher {
         self.watch_under(folder, Path::new("/"), &mut BTreeSet::new())
     }
 
-    /// Waits for changes. Each is the path of a watched folder, and the path in it of what was written or removed.
+    /// Waits for changes. Each is the path of a watched folder, and the path in it of what was
+    /// written or removed.
     pub async fn changes(&self) -> io::Result<BTreeSet<Change>> {
         loop {
             let mut ready = self.inotify.readable().await?;
@@ -57,6 +64,7 @@ impl Watcher {
         let mut buffer = [MaybeUninit::uninit(); 8192];
         let mut events = inotify::Reader::new(self.inotify.get_ref(), &mut buffer);
         while let Ok(event) = events.next() {
+            // The kernel has dropped this watch, as its folder is gone.
             if event.events().contains(ReadFlags::IGNORED) {
                 self.watched.lock().remove(&event.wd());
             }
@@ -74,7 +82,8 @@ impl Watcher {
         changes
     }
 
-    /// Watches `path` and the folders under it, and adds the files that are there already to `found`.
+    /// Watches `path` and the folders under it, and adds the files that are there already to
+    /// `found`.
     fn watch_under(&self, folder: &Arc<Folder>, path: &Path, found: &mut BTreeSet<Change>) -> io::Result<()> {
         let events = WatchFlags::MODIFY | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
         let watch = inotify::add_watch(self.inotify.get_ref(), folder.locate(path)?, events | WatchFlags::ATTRIB)?;

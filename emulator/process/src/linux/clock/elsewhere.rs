@@ -1,4 +1,8 @@
-//! Virtual time where there is none: the vDSO and the registers are written for x86-64 only.
+//! Refuses virtual time on processors other than x86-64.
+//!
+//! The replacement for the vDSO and the tracer's use of registers are written for x86-64 only. This
+//! module has the same interface, so that the supervisor compiles unchanged, but it never makes a
+//! [`Lockstep`].
 
 use std::{
     io,
@@ -8,7 +12,7 @@ use std::{
     time::SystemTime,
 };
 
-use crate::{Error, Notice};
+use crate::{Error, Notice, wake::WakeFlag};
 
 /// There is no value of this type.
 pub(crate) enum Lockstep {}
@@ -36,6 +40,9 @@ impl Lockstep {
         match *self {}
     }
 
+    pub fn wake_flag(&self) -> WakeFlag {
+        match *self {}
+    }
     pub fn touch(&self) {}
 
     pub fn before_park(&self) {}

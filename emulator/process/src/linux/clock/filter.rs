@@ -1,4 +1,9 @@
-//! The seccomp filter that hands the system calls that have to do with time to the tracer. All others run at full speed.
+//! The seccomp filter that hands the system calls which concern time to the tracer.
+//!
+//! seccomp lets a process install a small program that the kernel runs on the number and the
+//! arguments of each of its system calls. Its children inherit the filter. Ours stops the thread
+//! for the tracer if the call reads a virtual clock, has a timeout, sets a timer, or is one that
+//! the tracer must know of. All other calls run at full speed.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +21,8 @@ use crate::Error;
 
 /// `futex_wait`, from Linux 6.7.
 const SYS_FUTEX_WAIT: i64 = 455;
-/// These have timeouts that the tracer cannot reach. They are new, so programs expect that a kernel may lack them.
+/// These calls have timeouts that the tracer cannot reach, so it answers that they do not exist.
+/// They are new, and programs fall back to older ones.
 pub(super) const WITHHELD_CALLS: [i64; 3] = [libc::SYS_io_uring_setup, libc::SYS_futex_waitv, SYS_FUTEX_WAIT];
 
 /// Filters this thread, and all that it starts.
@@ -30,6 +36,7 @@ fn compile() -> Result<BpfProgram, BackendError> {
     let is_set = |index: usize| SeccompCondition::new(index as u8, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0);
 
     // A call is caught if any of its rules holds, or if it has none.
+    // `Tracer::handle_call` says what becomes of each.
     let mut rules: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
     let always = [
         libc::SYS_gettimeofday,
@@ -51,6 +58,8 @@ fn compile() -> Result<BpfProgram, BackendError> {
                 }
             }
             Timeout::Milliseconds => {
+                // Zero does not wait, and a negative timeout waits for ever. Neither needs the
+                // tracer.
                 catch(call, vec![int(index, SeccompCmpOp::Gt, 0)?, int(index, SeccompCmpOp::Le, i32::MAX as u64)?])?;
             }
             Timeout::Pointer(_) => catch(call, vec![is_set(index)?])?,

@@ -1,13 +1,22 @@
 //! One virtual clock for a tokio runtime and any number of unmodified programs.
 //!
-//! - **Reading.** Each program gets a stand-in vDSO (`vdso`) that reads a page of shared memory (`page`).
-//! - **Waiting.** A seccomp filter (`filter`) hands each system call with a timeout to the tracer (`tracer`), which
-//!   takes the timeout off and ends the call itself when the virtual time has come (`waits`). Timers that send a
-//!   signal or wake a descriptor are kept by the tracer altogether (`timers`).
-//! - **Jumping.** A paused runtime moves its clock when it has nothing to do. Just before that, [`Lockstep`] serves the
-//!   programs until they have nothing to do either (`idle`), and sets a timer for the first of their deadlines.
+//! It rests on ptrace, the system call that debuggers use. With it one thread, the tracer, can stop
+//! the threads of other processes, and read and change their registers and memory (`tracee`).
 //!
-//! The tracer is the runtime's own thread, so there is never a message under way between the two that either misses.
+//! - **Reading.** Programs read the time through the vDSO, a small library that the kernel maps
+//!   into every process. Each program gets a replacement for it (`vdso`) that reads a page of
+//!   shared memory (`page`).
+//! - **Waiting.** A seccomp filter (`filter`), which the kernel runs on every system call, hands
+//!   each call with a timeout to the tracer (`tracer`). The tracer takes the timeout off, and ends
+//!   the call itself when the virtual time has come (`waits`). Timers that send a signal or wake a
+//!   descriptor are kept by the tracer altogether (`timers`).
+//! - **Jumping.** A paused runtime moves its clock when it has nothing to do. Just before that,
+//!   [`Lockstep`] serves the programs until they have nothing to do either (`idle`), and sets a
+//!   timer for the first of their deadlines.
+//!
+//! The tracer is the runtime's own thread, so no message between the two can be under way when the
+//! clock jumps. `go` saves jumps for Go programs, and `elsewhere` stands in for all of this on
+//! other processors.
 
 #[cfg(not(target_arch = "x86_64"))]
 mod elsewhere;

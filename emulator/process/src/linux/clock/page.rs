@@ -1,4 +1,8 @@
 //! The page of memory that holds the time, shared with every program.
+//!
+//! The page is a small file that this process and each program map into their memory. It holds the
+//! monotonic clock, and the offset from that to the date. The tracer moves the clock forward, and
+//! the programs read it without a system call.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +17,8 @@ use std::{
 use rustix::mm::{MapFlags, ProtFlags, mmap};
 
 pub(super) const PAGE_BYTES: u64 = 4096;
-/// What each reading adds to the clock, so that no two are equal, and a loop that waits for the clock ends.
+/// What each reading adds to the clock, so that no two readings are equal, and so that a loop which
+/// polls the clock ends.
 pub(super) const NANOS_PER_READING: u64 = 50;
 /// The monotonic clock starts here, as if the machine had been up for a day.
 pub(super) const START: Moment = Duration::from_secs(86_400);
@@ -64,12 +69,14 @@ pub(super) struct Page {
 }
 
 impl Page {
-    /// Makes the page, in a file at `path`, with the date `epoch`. It stays mapped for the life of this process.
+    /// Makes the page, in a file at `path`, with the date `epoch`. It stays mapped for the life of
+    /// this process.
     pub fn create(path: &Path, epoch: SystemTime) -> io::Result<Self> {
         let file = File::options().read(true).write(true).create_new(true).open(path)?;
         file.set_len(PAGE_BYTES)?;
         let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the mapping is new and is never removed. It is aligned, and any bytes are valid atomics.
+        // SAFETY: the mapping is new and is never removed. It is aligned, and any bytes are valid
+        // atomics.
         let shared = unsafe {
             &*mmap(std::ptr::null_mut(), PAGE_BYTES as usize, access, MapFlags::SHARED, &file, 0)?.cast::<Shared>()
         };
@@ -95,7 +102,8 @@ impl Page {
         if scale == Scale::Wall { now + self.wall_offset } else { now }
     }
 
-    /// When a timeout ends. It is a time on the scale in `absolute`, or else a length.
+    /// When a timeout ends. `timeout` is a time on the scale in `absolute`, or a length of time if
+    /// that is `None`.
     pub fn deadline(self, timeout: Duration, absolute: Option<Scale>) -> Moment {
         match absolute {
             None => self.now().saturating_add(timeout),

@@ -1,7 +1,9 @@
 //! The timers of one process: `alarm` and `setitimer`, POSIX timers, and timerfd.
 //!
-//! The kernel makes each timer but never sees it set. The tracer keeps the schedule, answers for it, and at each
-//! deadline sends the signal or makes the descriptor readable.
+//! The first three send a signal when they expire, and a timerfd is a descriptor that becomes
+//! readable. The kernel creates each timer, but never sees it set. The tracer keeps the schedule,
+//! and answers the calls that set and read it. At each deadline it sends the signal or makes the
+//! descriptor readable, as the kernel would have.
 
 #![allow(unsafe_code)]
 
@@ -35,6 +37,13 @@ pub(super) const TIMER_CALLS: [i64; 10] = [
 /// `TFD_IOC_SET_TICKS`, which checkpoint tools use to restore how often a timerfd has expired.
 const SET_TICKS: rustix::ioctl::Opcode = opcode::write::<u64>(b'T', 0);
 
+/// Where the fields of a `sigevent` start, after its value.
+const EVENT_SIGNAL: u64 = 8;
+const EVENT_METHOD: u64 = 12;
+const EVENT_THREAD: u64 = 16;
+/// The size of a `timespec` or a `timeval`. A timer's setting is two of them: the interval, and
+/// then the first expiry.
+const TIME_BYTES: u64 = 16;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     /// The one timer behind `alarm` and `ITIMER_REAL`.
@@ -55,9 +64,10 @@ struct Schedule {
 struct Notification {
     scale: Scale,
     value: u64,
-    /// Nothing for `SIGEV_NONE`.
+    /// `None` for `SIGEV_NONE`, a timer that is only polled.
     signal: Option<i32>,
-    /// As the process numbers its threads.
+    /// The thread to signal, by its ID in the process's own namespace. `None` signals the whole
+    /// process.
     thread: Option<i32>,
 }
 
@@ -92,7 +102,8 @@ impl Timers {
         self.notifications.clear();
     }
 
-    /// Handles one of [`TIMER_CALLS`]. It fails if the system does not let the tracer reach a timerfd.
+    /// Handles one of [`TIMER_CALLS`]. It fails if the system does not let the tracer reach a
+    /// timerfd.
     pub fn call(&mut self, tracee: Tracee, registers: &Registers, page: Page) -> io::Result<Verdict> {
         let [first, second, third, fourth, ..] = arguments(registers);
         let id = first as i32;
@@ -137,25 +148,30 @@ impl Timers {
         if registers.orig_rax as i64 == libc::SYS_timerfd_create {
             // The number may have been that of a timerfd that was closed while it was set.
             self.armed.remove(&Timer::Descriptor(registers.rax as i32));
-        } else if let Some(scale) = Scale::of(clock).filter(|_| registers.rax == 0) {
+        } else if registers.rax == 0
+            && let Some(scale) = Scale::of(clock)
+        {
             let id = i32::from_ne_bytes(tracee.read(id_address)?);
+            // This is what a timer does that was created without a `sigevent`.
             let mut notification = Notification { scale, value: id as u64, signal: Some(libc::SIGALRM), thread: None };
             if event != 0 {
                 let int = |offset: u64| tracee.read(event + offset).map(i32::from_ne_bytes);
-                let how = int(12)?;
+                let method = int(EVENT_METHOD)?;
                 notification.value = tracee.peek(event)?;
-                notification.signal = (how != libc::SIGEV_NONE).then_some(int(8)?);
-                notification.thread = (how == libc::SIGEV_THREAD_ID).then_some(int(16)?);
+                notification.signal = (method != libc::SIGEV_NONE).then_some(int(EVENT_SIGNAL)?);
+                notification.thread = (method == libc::SIGEV_THREAD_ID).then_some(int(EVENT_THREAD)?);
             }
             self.notifications.insert(id, notification);
         }
         Ok(())
     }
 
-    /// Fires what is due at `now`, and says whether anything was. `find_thread` takes the process's own numbering.
+    /// Fires the timers that are due at `now`, and says whether any were. `find_thread` takes a
+    /// thread's ID in the process's own namespace.
     pub fn fire(&mut self, now: Moment, find_thread: impl Fn(i32) -> Option<Tracee>) -> io::Result<bool> {
         let due: Vec<_> = self.armed.extract_if(.., |_, schedule| schedule.next <= now).collect();
         for (timer, Schedule { next, interval }) in due.iter().copied() {
+            // The clock may have jumped over several periods.
             let missed = (now - next).as_nanos().checked_div(interval.as_nanos()).unwrap_or(0) as u32;
             match timer {
                 Timer::Alarm => _ = nix::sys::signal::kill(Tracee(self.process).pid(), nix::sys::signal::SIGALRM),
@@ -164,7 +180,8 @@ impl Timers {
                     // It may have been closed since.
                     let Some((_, unread)) = self.describe(id) else { continue };
                     let descriptor = borrow_descriptor(self.process, id)?;
-                    // SAFETY: this request takes a pointer to a `u64`, and the descriptor is a timerfd.
+                    // SAFETY: this request takes a pointer to a `u64`, and the descriptor is a
+                    // timerfd.
                     unsafe { ioctl(descriptor, Setter::<SET_TICKS, u64>::new(unread + 1 + u64::from(missed))) }?;
                 }
             }
@@ -176,28 +193,36 @@ impl Timers {
         Ok(!due.is_empty())
     }
 
+    /// Does what alarm(2) does, and gives its result: the seconds that the earlier alarm had left.
     fn alarm(&mut self, seconds: u32, page: Page) -> i64 {
         let next = page.deadline(Duration::from_secs(seconds.into()), None);
         let earlier = match seconds {
             0 => self.armed.remove(&Timer::Alarm),
             _ => self.armed.insert(Timer::Alarm, Schedule { next, interval: Duration::ZERO }),
         };
-        earlier.map_or(0, |earlier| earlier.next.saturating_sub(page.now()).as_secs_f64().round().max(1.0) as i64)
+        let Some(earlier) = earlier else { return 0 };
+        let left = earlier.next.saturating_sub(page.now());
+        left.as_secs_f64().round().max(1.0) as i64
     }
 
     /// Writes the interval and then the time left to `address`, unless that is null.
     fn get(&self, Access { tracee, page, timer, unit }: Access, address: u64) -> nix::Result<()> {
         let schedule = self.armed.get(&timer);
         let interval = schedule.map_or(Duration::ZERO, |schedule| schedule.interval);
-        // Zero would mean that it is not set.
-        let left = schedule.map(|schedule| schedule.next.saturating_sub(page.now()).max(Duration::from_micros(1)));
-        let both = [unit.encode(interval), unit.encode(left.unwrap_or_default())].concat();
+        let left = match schedule {
+            // Zero would mean that the timer is not set.
+            Some(schedule) => schedule.next.saturating_sub(page.now()).max(Duration::from_micros(1)),
+            None => Duration::ZERO,
+        };
+        let both = [unit.encode(interval), unit.encode(left)].concat();
         if address == 0 { Ok(()) } else { tracee.write(address, &both) }
     }
 
+    /// Sets the timer from the setting at the address `new`, and writes its earlier setting to
+    /// `old`.
     fn set(&mut self, access: Access, new: u64, old: u64, absolute: Option<Scale>) -> Result<(), Errno> {
         let interval = access.tracee.read_time(new, access.unit)?;
-        let value = access.tracee.read_time(new + 16, access.unit)?;
+        let value = access.tracee.read_time(new + TIME_BYTES, access.unit)?;
         self.get(access, old)?;
         self.armed.remove(&access.timer);
         if !value.is_zero() {
@@ -211,21 +236,25 @@ impl Timers {
         let Some(&Notification { signal: Some(signal), value, thread, .. }) = self.notifications.get(&id) else {
             return;
         };
-        // A `siginfo_t`: the signal, no error, the code, padding, and then the fields that timers have.
+        // A `siginfo_t`: the signal, no error, the code, padding, and then the fields that timers
+        // have.
         let mut info = [0_i32; 32];
-        let [low, high] = [value as i32, (value >> 32) as i32];
+        let low = value as i32;
+        let high = (value >> 32) as i32;
         info[..8].copy_from_slice(&[signal, 0, libc::SI_TIMER, 0, id, overrun as i32, low, high]);
         // SAFETY: `info` has the size of a `siginfo_t`. A process that is gone needs no signal.
         unsafe {
             match thread.map(find_thread) {
                 None => libc::syscall(libc::SYS_rt_sigqueueinfo, self.process, signal, &info),
                 Some(Some(thread)) => libc::syscall(libc::SYS_rt_tgsigqueueinfo, self.process, thread.0, signal, &info),
+                // The thread that was to be signalled has ended.
                 Some(None) => 0,
             };
         }
     }
 
-    /// The clock of a timerfd and its unread expiries. Nothing if `descriptor` is none.
+    /// The clock of a timerfd and the number of its unread expiries. It gives `None` if
+    /// `descriptor` is not a timerfd.
     fn describe(&self, descriptor: i32) -> Option<(Scale, u64)> {
         let info = fs::read_to_string(format!("/proc/{}/fdinfo/{descriptor}", self.process)).ok()?;
         let scale = Scale::of(field(&info, "clockid:")?.parse().ok()?)?;
@@ -233,7 +262,7 @@ impl Timers {
     }
 }
 
-/// One timer, and how a call of one thread speaks of it.
+/// One timer as one system call accesses it: from which thread, and in which unit.
 #[derive(Clone, Copy)]
 struct Access {
     tracee: Tracee,

@@ -1,6 +1,12 @@
-//! The ptrace operations on one thread.
+//! The ptrace operations on one thread, which ptrace(2) calls a tracee.
 //!
-//! Any of them fails if the thread has just been killed. The tracer then hears of its death, so callers give up quietly.
+//! A tracee runs until something stops it, such as a signal or a call that the filter has caught.
+//! The kernel reports each [`Stop`] through `waitpid`. The tracer may then read and change the
+//! thread's registers and memory, and must resume it. On x86-64, `orig_rax` holds the number of a
+//! system call and `rax` its result, which is a negative error number if it failed.
+//!
+//! Any operation fails if the thread has just been killed. The tracer then hears of its death, so
+//! callers give up quietly.
 
 #![allow(unsafe_code)]
 
@@ -21,7 +27,8 @@ use nix::{
 
 pub(super) type Registers = libc::user_regs_struct;
 
-/// Whether SIGSTOP, which no mask holds back, has come while the tracer had a thread run for it. It must be sent again.
+/// Whether a SIGSTOP, which no mask holds back, arrived while the tracer was making system calls in
+/// a thread. The tracer swallows it then, so it must be sent again.
 pub(super) type MissedStop = std::cell::Cell<bool>;
 
 /// What a stop at the start or end of a system call has in place of a signal.
@@ -47,7 +54,8 @@ pub(super) enum Stop {
     Signal(i32),
 }
 
-/// The kernel's two ways to write a length of time: seconds, and then a fraction in this many nanoseconds.
+/// The kernel's two ways to write a length of time. Both have seconds and then a fraction, whose
+/// unit is this many nanoseconds.
 #[derive(Clone, Copy)]
 pub(super) enum Unit {
     Timespec = 1,
@@ -82,6 +90,7 @@ pub(super) fn next_stop() -> Option<(Tracee, Stop)> {
     let mut status = 0;
     // SAFETY: `status` is valid for writing. nix's wrapper would fail on real-time signals.
     let thread = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD) };
+    // The upper bits of the status hold the ptrace event, if the stop is for one.
     let stop = match (status >> 16, libc::WSTOPSIG(status)) {
         _ if !libc::WIFSTOPPED(status) => Stop::Died,
         (0, SYSCALL_STOP) => Stop::Syscall,
@@ -100,7 +109,8 @@ impl Tracee {
         Pid::from_raw(self.0)
     }
 
-    /// Starts to trace it and all that it starts. They are killed when the tracer ends, however it does.
+    /// Starts to trace it and all that it starts. They are killed when the tracer ends, however it
+    /// does.
     pub fn seize(self) -> nix::Result<()> {
         let follow = Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK;
         let stops = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACESECCOMP | Options::PTRACE_O_TRACESYSGOOD;
@@ -139,12 +149,14 @@ impl Tracee {
         ptrace::setregs(self.pid(), *registers)
     }
 
-    /// Has the system call that the filter caught give `result`, without being made.
+    /// Skips the system call that the filter caught, and makes it return `result`. The kernel skips
+    /// a call whose number is -1.
     pub fn skip_call(self, registers: &Registers, result: i64) -> nix::Result<()> {
         self.set_registers(&Registers { orig_rax: u64::MAX, rax: result as u64, ..*registers })
     }
 
-    /// Makes a system call in it. `registers` point at a `syscall` instruction, and it is stopped after another call.
+    /// Makes the thread run a system call for the tracer. `registers` must point at a `syscall`
+    /// instruction, and the thread must be stopped at the end of another call.
     pub fn inject(
         self,
         registers: &Registers,
@@ -157,6 +169,7 @@ impl Tracee {
             *argument(&mut registers, index) = *value;
         }
         self.set_registers(&registers)?;
+        // The thread stops once as the call starts, and once as it ends.
         self.run_to_syscall_stop(missed)?;
         self.run_to_syscall_stop(missed)?;
         match self.registers()?.rax as i64 {
@@ -169,16 +182,7 @@ impl Tracee {
     pub fn run_to_syscall_stop(self, missed: &MissedStop) -> nix::Result<()> {
         loop {
             self.resume_until_return()?;
-            // SAFETY: all zeroes is a valid `siginfo_t`, and it is valid for writing.
-            let (code, status) = unsafe {
-                let mut info: libc::siginfo_t = std::mem::zeroed();
-                // A death is only looked at here, and left for the tracer to collect.
-                let flags = libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT | libc::__WALL;
-                while libc::waitid(libc::P_PID, self.0 as u32, &mut info, flags) != 0 && Errno::last() == Errno::EINTR {
-                }
-                (info.si_code, info.si_status())
-            };
-            match (code, status) {
+            match self.wait_for_report() {
                 (libc::CLD_TRAPPED, SYSCALL_STOP) => return Ok(()),
                 (libc::CLD_TRAPPED, libc::SIGSTOP) => missed.set(true),
                 (libc::CLD_TRAPPED, _) => {}
@@ -187,6 +191,21 @@ impl Tracee {
         }
     }
 
+    /// Waits until the thread stops or dies, and gives the code and the status that waitid(2)
+    /// reports. A death is only looked at here, and left for the tracer to collect.
+    fn wait_for_report(self) -> (i32, i32) {
+        let flags = libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT | libc::__WALL;
+        // SAFETY: all zeroes is a valid `siginfo_t`, and it is valid for writing.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            loop {
+                let result = libc::waitid(libc::P_PID, self.0 as u32, &mut info, flags);
+                if result == 0 || Errno::last() != Errno::EINTR {
+                    return (info.si_code, info.si_status());
+                }
+            }
+        }
+    }
     /// Blocks every signal, and gives the mask that it had.
     pub fn block_signals(self) -> nix::Result<u64> {
         let mut mask = 0_u64;
@@ -199,7 +218,8 @@ impl Tracee {
         self.request(libc::PTRACE_SETSIGMASK as _, size_of::<u64>(), (&raw const mask).expose_provenance())
     }
 
-    /// Whether the signal that it is stopped for comes from the processor or the kernel, and not from `kill`.
+    /// Whether the signal that it is stopped for comes from the processor or the kernel, and not
+    /// from `kill`.
     pub fn has_faulted(self) -> bool {
         ptrace::getsiginfo(self.pid()).is_ok_and(|info| info.si_code > 0)
     }
@@ -211,17 +231,17 @@ impl Tracee {
         caught.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
     }
 
-    /// The text of `/proc/PID/status`, for [`field`].
+    /// The text of `/proc/PID/status`, for [`field`]. It is empty once the thread is gone.
     pub fn status(self) -> String {
         String::from_utf8_lossy(&fs::read(format!("/proc/{}/status", self.0)).unwrap_or_default()).into_owned()
     }
 
-    /// Reads a word, even of code.
+    /// Reads a word of its memory, which may be code.
     pub fn peek(self, address: u64) -> nix::Result<u64> {
         ptrace::read(self.pid(), address as AddressType).map(|word| word as u64)
     }
 
-    /// Writes a word, even of code.
+    /// Writes a word of its memory, even to code that is read-only.
     pub fn poke(self, address: u64, word: u64) -> nix::Result<()> {
         ptrace::write(self.pid(), address as AddressType, word as i64)
     }
@@ -253,12 +273,14 @@ impl Tracee {
 
     /// For the requests that nix lacks, or whose signal it cannot name.
     fn request(self, request: libc::c_long, address: usize, data: usize) -> nix::Result<()> {
-        // SAFETY: where a request takes a pointer, its caller passes one to a live value of the right size.
+        // SAFETY: where a request takes a pointer, its caller passes one to a live value of the
+        // right size.
         Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request, self.0, address, data) }).map(drop)
     }
 }
 
-/// The value on the line of a `/proc` file that starts with `name`. Of several values, it is the last.
+/// The value on the line of a `/proc` file that starts with `name`. Of several values, it is the
+/// last.
 pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next_back()
 }

@@ -1,8 +1,11 @@
-//! The stand-in vDSO, and how it gets into a program.
+//! The replacement for the vDSO, and how it gets into a program.
 //!
-//! Go, glibc and musl all read the time by calling into a small library that the kernel names in the auxiliary vector.
-//! At each `exec`, before the program's first instruction, the tracer makes it map another such library, with the
-//! clock's page right behind it, and changes the vector to name that one.
+//! The vDSO (virtual dynamic shared object) is a small library that the kernel maps into each
+//! process, so that reading the time takes no system call. Go, glibc and musl all find it through
+//! the auxiliary vector, a list of facts that the kernel puts on a new program's stack. At each
+//! `exec`, before the program's first instruction, the tracer makes the program map our library,
+//! with the clock's page right behind it. It then changes the vector to name that library. The
+//! library is built here: three functions in assembly, inside the least that an ELF file must have.
 
 #![allow(unsafe_code)]
 
@@ -106,6 +109,8 @@ const CODE: u64 = 0x400;
 /// A place for the path of the clock's page, while it is opened.
 const PATH: u64 = 0x600;
 
+/// The two bytes of the `syscall` instruction, as the low end of a word.
+const SYSCALL_INSTRUCTION: u64 = 0x050f;
 /// The bytes of an ELF file, written field by field.
 #[derive(Default)]
 struct Elf(Vec<u8>);
@@ -123,7 +128,8 @@ impl Elf {
     }
 }
 
-/// The smallest shared library that the loaders of Go, glibc and musl accept. elf(5) names the fields.
+/// The smallest shared library that the loaders of Go, glibc and musl accept. elf(5) names the
+/// fields.
 static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let start = &raw const kubestage_vdso_clock_gettime;
     let offset = |label: *const u8| (label.addr() - start.addr()) as u64;
@@ -135,7 +141,7 @@ static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
     // SAFETY: the two labels enclose the code above, which is constant.
     let code = unsafe { std::slice::from_raw_parts(start, offset(&raw const kubestage_vdso_end) as usize) };
     let strings = "\0linux-vdso.so.1\0LINUX_2.6\0__vdso_clock_gettime\0__vdso_gettimeofday\0__vdso_time\0";
-    let string = |name: &str| strings.find(name).unwrap_or(0) as u64;
+    let string = |name: &str| strings.find(name).expect("each name is in the table") as u64;
 
     let mut elf = Elf(b"\x7fELF\x02\x01\x01".to_vec());
     elf.at(16).put(2, &[libc::ET_DYN.into(), libc::EM_X86_64.into()]).put(4, &[1]);
@@ -146,7 +152,8 @@ static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
     elf.put(4, &[libc::PT_DYNAMIC.into(), libc::PF_R.into()]);
     elf.put(8, &[DYNAMIC, DYNAMIC, DYNAMIC, HASH - DYNAMIC, HASH - DYNAMIC, 8]);
 
-    // DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SYMENT and DT_SONAME; then DT_VERSYM, DT_VERDEF and DT_VERDEFNUM.
+    // DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SYMENT and DT_SONAME; then DT_VERSYM, DT_VERDEF
+    // and DT_VERDEFNUM.
     elf.at(DYNAMIC).put(8, &[4, HASH, 5, STRINGS, 6, SYMBOLS, 10, strings.len() as u64, 11, 24, 14, 1]);
     elf.put(8, &[0x6fff_fff0, SYMBOL_VERSIONS, 0x6fff_fffc, VERSIONS, 0x6fff_fffd, 2]);
     // One bucket, whose chain goes through symbols 1, 2 and 3.
@@ -157,7 +164,8 @@ static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
         elf.put(4, &[string(name)]).put(1, &[0x12, 0]).put(2, &[1]).put(8, &[CODE + offset, 0]);
     }
     elf.at(SYMBOL_VERSIONS).put(2, &[0, 2, 2, 2]);
-    // Version 1 is the library's own name, and version 2 is LINUX_2.6. Each has the ELF hash of its name.
+    // Version 1 is the library's own name, and version 2 is LINUX_2.6. Each has the ELF hash of its
+    // name.
     elf.at(VERSIONS).put(2, &[1, 1, 1, 1]).put(4, &[0x0dee_bfa1, 20, 28, string("linux-vdso"), 0]);
     elf.put(2, &[1, 0, 2, 1]).put(4, &[0x03ae_75f6, 20, 0, string("LINUX_2.6"), 0]);
     elf.at(STRINGS).0.extend(strings.bytes());
@@ -166,10 +174,11 @@ static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
     elf.0
 });
 
-/// Gives the stand-in to a process that is stopped at its `exec`, and leaves it stopped.
+/// Gives the replacement to a process that is stopped at its `exec`, and leaves it stopped.
 ///
-/// If the page cannot be mapped from `page_path`, as after a `chroot`, the process gets no vDSO at all. It then asks
-/// the kernel for the time, and the tracer answers, which is slower but as right.
+/// If the page cannot be mapped from `page_path`, as after a `chroot`, the process gets no vDSO at
+/// all. It then asks the kernel for the time, and the tracer answers, which is slower but just as
+/// correct.
 pub(super) fn install(tracee: Tracee, page_path: &CStr) -> nix::Result<()> {
     let mask = tracee.block_signals()?;
     let missed = MissedStop::default();
@@ -178,7 +187,7 @@ pub(super) fn install(tracee: Tracee, page_path: &CStr) -> nix::Result<()> {
     if let Some(entry) = find_vector_entry(tracee, registers.rsp)? {
         // For a moment, the program's first instruction is `syscall`.
         let instruction = tracee.peek(registers.rip)?;
-        tracee.poke(registers.rip, instruction & !0xffff | 0x050f)?;
+        tracee.poke(registers.rip, instruction & !0xffff | SYSCALL_INSTRUCTION)?;
         match map(tracee, &registers, page_path, &missed) {
             Ok(address) => tracee.poke(entry + 8, address)?,
             Err(_) => tracee.poke(entry, libc::AT_IGNORE)?,
@@ -192,9 +201,13 @@ pub(super) fn install(tracee: Tracee, page_path: &CStr) -> nix::Result<()> {
     tracee.set_signal_mask(mask)
 }
 
-/// The address of `AT_SYSINFO_EHDR` on a new stack, which holds a count, the arguments, the environment and the vector.
+/// The address of `AT_SYSINFO_EHDR`, the entry of the auxiliary vector that names the vDSO.
+///
+/// A new stack holds the number of arguments, their pointers and a null, the environment's pointers
+/// and a null, and then the vector's pairs of key and value.
 fn find_vector_entry(tracee: Tracee, stack: u64) -> nix::Result<Option<u64>> {
-    let mut address = stack + 8 * (tracee.peek(stack)? + 2);
+    let argument_count = tracee.peek(stack)?;
+    let mut address = stack + 8 * (argument_count + 2);
     while tracee.peek(address)? != 0 {
         address += 8;
     }
@@ -208,6 +221,8 @@ fn find_vector_entry(tracee: Tracee, stack: u64) -> nix::Result<Option<u64>> {
     }
 }
 
+/// Makes the process map the library and the clock's page, one after the other, and gives the
+/// library's address.
 fn map(tracee: Tracee, registers: &Registers, page_path: &CStr, missed: &MissedStop) -> nix::Result<u64> {
     let call = |number: i64, arguments: &[u64]| tracee.inject(registers, number, arguments, missed);
     let writable = (libc::PROT_READ | libc::PROT_WRITE) as u64;

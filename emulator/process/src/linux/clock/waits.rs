@@ -1,8 +1,10 @@
 //! System calls that wait with a timeout.
 //!
-//! At the start of such a call, the tracer notes its virtual deadline and lets it run with no timeout. At the deadline
-//! it interrupts the thread. At the call's end it puts the arguments back, and turns its own interruption into the
-//! result of a timeout. A call that had ended for another reason keeps its result.
+//! At the start of such a call, the tracer notes its virtual deadline and lets it run with no
+//! timeout. At the deadline it interrupts the thread. At the call's end it puts the arguments back,
+//! and turns its own interruption into the result of a timeout. A call that had ended for another
+//! reason keeps its result. Most waits are a `futex`, the call that locks and condition variables
+//! are built on, or a wait for descriptors such as `epoll_wait`.
 
 use std::time::Duration;
 
@@ -42,10 +44,14 @@ pub(super) const TIMED_CALLS: [(i64, usize, Timeout); 14] = [
 pub(super) const FUTEX_COMMAND: u64 = 0x7f;
 pub(super) const FUTEX_WAITS: [i32; 2] = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET];
 
-/// What the kernel returns, to a tracer only, from a call that is made again unless a signal's handler runs.
+/// `ERESTARTNOHAND`: the result of a call that the kernel makes again, unless a signal's handler
+/// runs. Only a tracer sees it.
 const RESTART_UNLESS_HANDLED: i64 = -514;
-/// A sleep up to this long is spent stopped at its start, which takes one stop where others take two.
-/// Go's monitor thread naps like this all the time. A signal has to wait for its end.
+/// All the results with which the kernel marks a call to be made again.
+const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+/// A sleep up to this long is a nap: the thread spends it stopped at the start of the call, which
+/// takes one stop where other waits take two. Go's monitor thread naps all the time. A signal has
+/// to wait for the nap's end.
 const LONGEST_NAP: Duration = Duration::from_millis(10);
 
 /// A call that is waiting.
@@ -53,7 +59,7 @@ const LONGEST_NAP: Duration = Duration::from_millis(10);
 pub(super) struct Wait {
     pub deadline: Moment,
     pub state: State,
-    /// How much later it may end, unless its family spins.
+    /// How much later it may end, unless its process tree spins.
     pub leeway: Duration,
     /// As the program made the call.
     registers: Registers,
@@ -70,9 +76,11 @@ pub(super) enum State {
 }
 
 impl Wait {
-    /// Starts the call that the filter caught. Nothing is returned if it needs no help, and is to run as it is.
+    /// Starts the call that the filter caught. It gives `None` if the call needs no help, and is to
+    /// run as it is.
     ///
-    /// `cut_short` is the thread's last call, if the kernel is going to make that again.
+    /// `cut_short` is the thread's last wait, if a signal interrupted that and the kernel is making
+    /// the call again. It then keeps its deadline.
     pub fn begin(tracee: Tracee, registers: &Registers, page: Page, cut_short: Option<Self>) -> Option<Self> {
         let call = registers.orig_rax as i64;
         let (_, index, timeout) = TIMED_CALLS.into_iter().find(|(number, ..)| *number == call)?;
@@ -109,11 +117,12 @@ impl Wait {
         was_napping
     }
 
-    /// Ends the call, which has returned. It is given back if a signal cut it short.
+    /// Finishes the call, which has returned. If a signal cut it short, the wait is given back for
+    /// when the call is made again.
     pub fn end(self, tracee: Tracee, page: Page) -> nix::Result<Option<Self>> {
         let returned = tracee.registers()?.rax as i64;
         // A traced thread is interrupted even by signals that it ignores.
-        let interrupted = returned == -i64::from(libc::EINTR) || (-516..=-512).contains(&returned);
+        let interrupted = returned == -i64::from(libc::EINTR) || RESTARTS.contains(&returned);
         let result = match self.state {
             State::Fired if interrupted => self.time_out(tracee),
             _ if interrupted => RESTART_UNLESS_HANDLED,
@@ -130,6 +139,8 @@ impl Wait {
             libc::SYS_futex | libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => -i64::from(libc::ETIMEDOUT),
             libc::SYS_rt_sigtimedwait | libc::SYS_semtimedop => -i64::from(libc::EAGAIN),
             libc::SYS_select | libc::SYS_pselect6 => {
+                // These report the descriptors that are ready in their three sets of bits, so empty
+                // those.
                 let [count, read, write, except, ..] = arguments(&self.registers);
                 let none = vec![0; (count as u16).div_ceil(64) as usize * 8];
                 for set in [read, write, except].into_iter().filter(|set| *set != 0) {
@@ -141,10 +152,11 @@ impl Wait {
         }
     }
 
+    /// Writes the time that is left into the program's memory, for the calls that report it.
     fn tell_time_left(&self, tracee: Tracee, left: Duration, result: i64) {
         let [_, second, third, fourth, fifth, _] = arguments(&self.registers);
         let cut_short = result == RESTART_UNLESS_HANDLED;
-        // The kernel, too, passes over a timeout that is in read-only memory.
+        // The kernel also ignores a failure to write, as to a timeout in read-only memory.
         let _ = match self.registers.orig_rax as i64 {
             libc::SYS_nanosleep if cut_short => tracee.write_time(second, Unit::Timespec, left),
             libc::SYS_clock_nanosleep if cut_short && second == 0 => tracee.write_time(fourth, Unit::Timespec, left),
@@ -156,17 +168,22 @@ impl Wait {
     }
 }
 
-/// When a call times out. Nothing if it does so at once, if its timeout is invalid, or if that is in CPU time.
+/// When a call times out. It gives `None` if the timeout is zero, invalid, or counted in CPU time.
 fn deadline_of(tracee: Tracee, registers: &Registers, index: usize, timeout: Timeout, page: Page) -> Option<Moment> {
     let arguments = arguments(registers);
     let length = match timeout {
-        // Go rounds its timers down to milliseconds, and would wake once more for the rest. Kernels allow such slack too.
+        // Go rounds its timers down to milliseconds, and would wake once more for the rest. Kernels
+        // allow such slack too.
         Timeout::Milliseconds => Duration::from_millis(u64::from(arguments[index] as u32) + 1),
         Timeout::Pointer(unit) => tracee.read_time(arguments[index], unit).ok()?,
     };
     let [first, second, ..] = arguments;
     let absolute = match registers.orig_rax as i64 {
-        libc::SYS_clock_nanosleep => Some(Scale::of(first)?).filter(|_| second & libc::TIMER_ABSTIME as u64 != 0),
+        libc::SYS_clock_nanosleep => {
+            let scale = Scale::of(first)?;
+            let is_absolute = second & libc::TIMER_ABSTIME as u64 != 0;
+            is_absolute.then_some(scale)
+        }
         libc::SYS_futex if second & FUTEX_COMMAND == libc::FUTEX_WAIT as u64 => None,
         libc::SYS_futex if second & libc::FUTEX_CLOCK_REALTIME as u64 == 0 => Some(Scale::Monotonic),
         libc::SYS_futex | libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => Some(Scale::Wall),

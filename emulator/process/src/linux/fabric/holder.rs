@@ -1,4 +1,9 @@
-//! The holder: the process that owns the fabric's namespaces, and acts in them on request.
+//! The holder: the helper process that owns the fabric's namespaces, and acts in them on request.
+//!
+//! It starts in a new user namespace, where it counts as root and so may make network namespaces
+//! and links. The hub is the first of those, and each interface is a spoke. A socket stays in the
+//! namespace in which it was made. So the holder enters a namespace, makes a socket there, and
+//! passes the descriptor to its parent over their Unix socket (`SCM_RIGHTS`).
 
 use std::{
     collections::HashMap,
@@ -27,37 +32,66 @@ use crate::linux::{
 /// The number of `eth0`, in an interface's namespace.
 const ETH0: u32 = 2;
 
-/// A namespace goes by the holder's descriptor of it. Where there is none, the hub is meant.
+/// What the parent asks for. It names a namespace by the number of the holder's descriptor of it.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
+    /// Nothing but an answer, which tells whether the hub could be made.
     Begin,
-    Attach { address: Ipv4Addr },
-    Detach { namespace: i32 },
-    Route { namespace: i32, routed: bool },
-    Tcp { namespace: Option<i32> },
+    /// A new namespace with this address, wired to the hub.
+    Attach {
+        address: Ipv4Addr,
+    },
+    Detach {
+        namespace: i32,
+    },
+    /// Whether the hub forwards what this namespace sends to the others.
+    Route {
+        namespace: i32,
+        routed: bool,
+    },
+    /// A TCP socket in a namespace, or else in the hub.
+    Tcp {
+        namespace: Option<i32>,
+    },
+    /// A UDP socket in the hub.
     Udp,
 }
 
-/// The namespace that `Attach` made, or why a request failed. A socket travels beside it.
-pub(super) type Answer = Result<i32, String>;
+/// How a request went. A socket travels beside the answer.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Answer {
+    /// `namespace` is the one that `Attach` made, and otherwise 0.
+    Done {
+        namespace: i32,
+    },
+    Failed {
+        cause: String,
+    },
+}
 
 /// The whole life of the holder.
 pub(crate) fn hold(parent: UnixStream) -> io::Result<()> {
     let mut hub = Hub::new();
     loop {
         let request = helper::receive(&parent)?;
-        let done = hub.as_mut().map_err(|error| error.to_string());
-        let done = done.and_then(|hub| hub.serve(request).map_err(|error| error.to_string()));
-        let (answer, socket): (Answer, _) = match done {
-            Ok((number, socket)) => (Ok(number), socket),
-            Err(why) => (Err(why), None),
+        let served = match &mut hub {
+            Ok(hub) => hub.serve(request),
+            Err(error) => Err(io::Error::other(error.to_string())),
         };
-        let sockets: Vec<_> = socket.iter().map(AsFd::as_fd).collect();
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut attached = SendAncillaryBuffer::new(&mut space);
-        attached.push(SendAncillaryMessage::ScmRights(&sockets));
-        sendmsg(&parent, &[IoSlice::new(&helper::encode(&answer)?)], &mut attached, SendFlags::NOSIGNAL)?;
+        match served {
+            Ok((namespace, socket)) => reply(&parent, &Answer::Done { namespace }, socket)?,
+            Err(error) => reply(&parent, &Answer::Failed { cause: error.to_string() }, None)?,
+        }
     }
+}
+
+fn reply(parent: &UnixStream, answer: &Answer, socket: Option<OwnedFd>) -> io::Result<()> {
+    let sockets: Vec<_> = socket.iter().map(AsFd::as_fd).collect();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    attached.push(SendAncillaryMessage::ScmRights(&sockets));
+    sendmsg(parent, &[IoSlice::new(&helper::encode(answer)?)], &mut attached, SendFlags::NOSIGNAL)?;
+    Ok(())
 }
 
 struct Hub {
@@ -84,8 +118,10 @@ fn new_namespace(proc: &File) -> io::Result<(File, Netlink)> {
     unshare(UnshareFlags::NEWNET)?;
     let netlink = Netlink::open()?;
     netlink.set_up(LOOPBACK)?;
+    // Any user may listen on any port, as in a pod.
     write_at(proc, "sys/net/ipv4/ip_unprivileged_port_start", "0")?;
-    // Closed connections linger for a real minute, which on virtual time is long enough to use up every port.
+    // Closed connections linger for a real minute, which on virtual time is long enough to use up
+    // every port.
     write_at(proc, "sys/net/ipv4/tcp_max_tw_buckets", "0")?;
     Ok((File::open("/proc/self/ns/net")?, netlink))
 }
@@ -113,6 +149,7 @@ impl Hub {
             Request::Tcp { namespace: None } => new_socket(SocketType::STREAM),
             Request::Udp => new_socket(SocketType::DGRAM),
         };
+        // The request may have taken this process into another namespace.
         join(&self.namespace)?;
         done
     }
@@ -135,7 +172,8 @@ impl Hub {
         Ok(descriptor)
     }
 
-    /// The kernel removes the namespace and its veth in its own time, which is quicker than asking for it.
+    /// Removes only the route. The kernel removes the namespace and its veth pair later by itself,
+    /// which is quicker than asking for that.
     fn detach(&mut self, namespace: i32) -> io::Result<()> {
         let Some(spoke) = self.spokes.remove(&namespace) else { return Ok(()) };
         self.netlink.remove_host_route(spoke.link, spoke.address)

@@ -1,10 +1,13 @@
 //! A private network for sandboxes, with no way out.
 //!
-//! Each [`Interface`] is a network namespace with one address, wired to a hub namespace by a veth pair. The hub routes
-//! between interfaces, and takes every other address for its own. So the runtime can [`listen`](Fabric::listen) at any
+//! A network namespace is a network stack of its own, with its own links, addresses and ports. Each
+//! [`Interface`] is such a namespace with one address. It is wired to a hub namespace by a veth
+//! pair, which is a virtual cable with one end in each. The hub routes between interfaces, and
+//! takes every other address for its own. So the runtime can [`listen`](Fabric::listen) at any
 //! address, and a connection to one where it does not is refused at once.
 //!
-//! A helper process, the holder, owns the namespaces. It makes sockets in them, and hands those over.
+//! A helper process, the holder (`holder`), owns the namespaces and configures them (`netlink`). It
+//! makes sockets in them, and hands those over.
 
 mod holder;
 mod netlink;
@@ -76,16 +79,17 @@ impl Fabric {
         self.0.interfaces.lock().get(&address)?.upgrade()
     }
 
-    /// Takes the TCP connections to `address`, which may be any. If an interface has it, they are taken there.
+    /// Takes the TCP connections to `address`, which may be any. If an interface has it, they are
+    /// taken there.
     pub fn listen(&self, address: Ipv4Addr, port: u16) -> io::Result<Listener> {
         let namespace = self.find(address).map(|interface| interface.namespace);
         let socket = self.socket(&Request::Tcp { namespace })?;
-        Listener::bind(&self.0.supervisor, socket, (address, port).into())
+        Listener::bind(self.0.supervisor.wake_flag(), socket, (address, port).into())
     }
 
     /// Takes the UDP datagrams to `address`, which no interface has.
     pub fn listen_for_datagrams(&self, address: Ipv4Addr, port: u16) -> io::Result<Datagrams> {
-        Datagrams::bind(&self.0.supervisor, self.socket(&Request::Udp)?, (address, port).into())
+        Datagrams::bind(self.0.supervisor.wake_flag(), self.socket(&Request::Udp)?, (address, port).into())
     }
 
     fn socket(&self, request: &Request) -> io::Result<OwnedFd> {
@@ -108,8 +112,10 @@ impl Fabric {
             RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
             _ => None,
         });
-        let answer: Answer = helper::receive(first.chain(&*holder))?;
-        Ok((answer.map_err(io::Error::other)?, socket))
+        match helper::receive(first.chain(&*holder))? {
+            Answer::Done { namespace } => Ok((namespace, socket)),
+            Answer::Failed { cause } => Err(io::Error::other(cause)),
+        }
     }
 }
 
@@ -129,10 +135,11 @@ impl Interface {
     /// Connects to `to` from inside, where loopback addresses are the interface's own.
     pub async fn connect(&self, to: SocketAddr) -> io::Result<Stream> {
         let socket = self.fabric.socket(&Request::Tcp { namespace: Some(self.namespace) })?;
-        Stream::connect(&self.fabric.0.supervisor, socket, to).await
+        Stream::connect(self.fabric.0.supervisor.wake_flag(), socket, to).await
     }
 
-    /// Lets it reach other interfaces, or drops what it sends to them. The runtime's listeners stay in its reach.
+    /// Lets it reach other interfaces, or drops what it sends to them. The runtime's listeners stay
+    /// in its reach.
     pub fn set_routed(&self, routed: bool) -> io::Result<()> {
         self.fabric.ask(&Request::Route { namespace: self.namespace, routed }).map(drop)
     }

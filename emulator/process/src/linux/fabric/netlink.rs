@@ -1,4 +1,9 @@
-//! The few `ip link`, `ip address` and `ip route` commands that the fabric needs, as netlink messages.
+//! The few `ip link`, `ip address` and `ip route` commands that the fabric needs, as netlink
+//! messages.
+//!
+//! Netlink is the kind of socket through which programs configure the kernel's network, and it is
+//! what `ip` uses. Speaking it directly means that the machine needs no such tool. Each request
+//! waits for the kernel's acknowledgement.
 
 use std::{io, net::Ipv4Addr, os::fd::OwnedFd};
 
@@ -15,7 +20,8 @@ use crate::error::During;
 
 /// The number of `lo`.
 pub(super) const LOOPBACK: u32 = 1;
-/// Both ends of each veth have this address and do without ARP, whose timers keep real time.
+/// Both ends of each veth pair have this MAC address. So they need no ARP to look each other up,
+/// whose timers keep real time.
 const HARDWARE_ADDRESS: [u8; 6] = [2, 0, 0, 0, 0, 1];
 const MTU: u32 = 65_000;
 
@@ -107,8 +113,8 @@ impl Netlink {
     }
 }
 
-/// A route over `link`, to one address or to all. It is in the local table, where the longest prefix decides between
-/// the hub's own addresses and those of the interfaces.
+/// A route over `link`, to one address or to all. It is in the local table, where the longest
+/// prefix decides between the hub's own addresses and those of the interfaces.
 fn route(link: u32, destination: Option<Ipv4Addr>) -> RouteMessage {
     let mut message = RouteMessage::default();
     message.header.address_family = AddressFamily::Inet;

@@ -1,4 +1,8 @@
-//! Single steps with mounts. A tree is first copied, and later attached, so it can be carried into a new root.
+//! The single steps with mounts, from which a sandbox's root is built.
+//!
+//! A bind mount shows a file or folder at a second place. Linux can split that into two steps:
+//! `open_tree` makes a detached copy of the mount, held by a descriptor, and `move_mount` attaches
+//! it. So a tree can be copied before the process changes its root, and attached afterwards.
 
 #![allow(unsafe_code)]
 
@@ -56,7 +60,7 @@ pub(super) fn create(path: &Path, is_folder: bool) -> io::Result<()> {
     if is_folder { fs::create_dir(path) } else { File::create_new(path).map(drop) }
 }
 
-/// Makes the mount that `top` is the top of read-only, but not the mounts under it.
+/// Makes a mount read-only, but not the mounts under it. `top` is the mount's top folder.
 pub(super) fn seal(top: impl AsFd) -> io::Result<()> {
     set_read_only(top, 0)
 }
@@ -73,6 +77,7 @@ fn set_read_only(top: impl AsFd, flags: libc::c_int) -> io::Result<()> {
     nix::errno::Errno::result(result).map(drop).during("making a mount read-only, which needs Linux 5.12")
 }
 
+/// Mounts an empty file system that lives in memory.
 pub(super) fn mount_tmpfs(target: &Path, options: &CStr) -> io::Result<()> {
     mount("tmpfs", target, "tmpfs", MountFlags::NOSUID, options).during(format_args!("mounting {}", target.display()))
 }

@@ -1,8 +1,10 @@
 //! Builds the root of a sandbox.
 //!
-//! All that comes from this machine is copied first. Then the process changes its root, and only after that attaches
-//! the mounts, so that no link in an image or a volume can lead out. A mount point that is missing from a read-only
-//! folder is made by covering the folder with one in memory, which holds the same entries.
+//! All that comes from this machine is copied first, as detached mounts. Then the process changes
+//! its root with `pivot_root`, and only after that attaches the mounts, so that no link in an image
+//! or a volume can lead out. A mount point that is missing from a read-only folder is made by
+//! covering the folder with one in memory, which holds the same entries. At the end, this machine's
+//! sockets are hidden, and the mounts that must be read-only are made so.
 
 use std::{
     ffi::CString,
@@ -25,7 +27,8 @@ const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random"
 /// As many links as the kernel follows.
 const MOST_LINKS: u32 = 40;
 
-/// The paths of the Unix sockets that are being served. A read-only mount does not stop a connection to one.
+/// The paths of the Unix sockets that are being served. They must be hidden, as a read-only mount
+/// does not stop a connection to one.
 pub(super) fn sockets_of_this_machine() -> Vec<PathBuf> {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
@@ -44,13 +47,14 @@ pub(super) fn build(sandbox: &Sandbox, sockets: &[PathBuf], directory: Option<&P
     for volume in &sandbox.mounts {
         volumes.push((Tree::copy(&volume.source).map_err(Error::start)?, volume));
     }
+    // Outer folders are mounted first, or they would hide the mounts inside them.
     volumes.sort_by_key(|(_, volume)| volume.target.components().count());
     let mut builder = Builder::change_root(&sandbox.root).map_err(Error::isolation)?;
     for (tree, volume) in volumes {
         builder.make(&volume.target, tree.is_folder, MOST_LINKS).map_err(Error::start)?;
         tree.attach(&volume.target).map_err(Error::start)?;
         if !volume.writable {
-            // Not yet, because a later mount may need a mount point in it.
+            // It cannot be read-only yet, because a later mount may need a mount point in it.
             builder.seal_later(&volume.target).map_err(Error::start)?;
         }
     }
@@ -68,44 +72,20 @@ struct Builder {
 impl Builder {
     /// Makes the new root, with its `/proc`, `/dev` and `/tmp`, and leaves the old one.
     fn change_root(root: &Root) -> io::Result<Self> {
-        let stage = Path::new(STAGE);
         let devices = DEVICES.map(|device| Tree::copy(device.as_ref()));
         let kept = match root {
             Root::Machine { keep } => copy_kept(keep)?,
             Root::Image { .. } => Vec::new(),
         };
-        let is_writable = match root {
-            Root::Image { folder, writable: true } if stage_overlay(folder).is_ok() => true,
-            Root::Image { folder, .. } => stage_contents(folder).map(|()| false)?,
-            Root::Machine { .. } => stage_contents("/".as_ref()).map(|()| false)?,
-        };
-        for name in OWN_FOLDERS {
-            // An image may have a link in its place.
-            let _ = fs::remove_file(stage.join(name));
-            fs::create_dir_all(stage.join(name))?;
-        }
-        // The kernel allows a new `/proc` only while a whole one is still in sight.
-        let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
-        mount("proc", stage.join("proc"), "proc", flags, None).during("mounting /proc")?;
-        std::env::set_current_dir(stage)?;
-        rustix::process::pivot_root(".", ".").during("changing the root")?;
-        unmount(".", UnmountFlags::DETACH).during("leaving the old root")?;
-        std::env::set_current_dir("/")?;
+        let is_writable = stage_root(root)?;
+        pivot_to_stage()?;
 
         let mut builder = Self { unsealed: Vec::new() };
         if !is_writable {
             builder.seal_later("/".as_ref())?;
         }
         mounts::mount_tmpfs("/tmp".as_ref(), c"mode=1777")?;
-        mounts::mount_tmpfs("/dev".as_ref(), c"mode=755")?;
-        fs::create_dir("/dev/shm")?;
-        for (device, path) in devices.into_iter().zip(DEVICES) {
-            device?.attach_new(path.as_ref())?;
-        }
-        symlink("/proc/self/fd", "/dev/fd")?;
-        for (number, name) in ["/dev/stdin", "/dev/stdout", "/dev/stderr"].into_iter().enumerate() {
-            symlink(format!("/proc/self/fd/{number}"), name)?;
-        }
+        make_dev(devices)?;
         for (path, tree) in kept {
             tree.attach_new(&path)?;
         }
@@ -117,7 +97,8 @@ impl Builder {
         Ok(())
     }
 
-    /// Sees that `path` exists, following at most `links` links to what does not.
+    /// Makes `path` unless it exists. If it is a dangling link, this makes its destination,
+    /// following at most `links` links.
     fn make(&mut self, path: &Path, is_folder: bool, links: u32) -> io::Result<()> {
         if path.exists() {
             return Ok(());
@@ -148,6 +129,7 @@ impl Builder {
         self.seal_later(folder)
     }
 
+    /// Hides each of `sockets` that is visible under `/dev/null`, and makes the mounts read-only.
     fn finish(self, sockets: &[PathBuf]) -> io::Result<()> {
         for socket in sockets {
             if fs::metadata(socket).is_ok_and(|metadata| metadata.file_type().is_socket()) {
@@ -161,6 +143,7 @@ impl Builder {
 /// Copies the entries of `/tmp` and `/run` that hold one of `paths`.
 fn copy_kept(paths: &[PathBuf]) -> io::Result<Vec<(PathBuf, Tree)>> {
     let hidden = paths.iter().filter(|path| path.starts_with("/tmp") || path.starts_with("/run"));
+    // An entry such as `/tmp/name` has three components, counting the root.
     let mut entries: Vec<PathBuf> = hidden.map(|path| path.components().take(3).collect()).collect();
     entries.retain(|entry| entry.components().count() == 3 && entry.exists());
     entries.sort();
@@ -168,6 +151,55 @@ fn copy_kept(paths: &[PathBuf]) -> io::Result<Vec<(PathBuf, Tree)>> {
     entries.into_iter().map(|entry| Ok((entry.clone(), Tree::copy(&entry)?.read_only()?))).collect()
 }
 
+/// Puts the files of the new root on the stage, and says whether they can be written.
+fn stage_root(root: &Root) -> io::Result<bool> {
+    let folder = match root {
+        Root::Machine { .. } => Path::new("/"),
+        Root::Image { folder, .. } => folder,
+    };
+    if let Root::Image { writable: true, .. } = root {
+        // Where the kernel refuses an overlay, the image is read-only after all.
+        let overlaid = stage_overlay(folder);
+        if overlaid.is_ok() {
+            return Ok(true);
+        }
+    }
+    stage_contents(folder)?;
+    Ok(false)
+}
+
+/// Gives the stage its own folders and its `/proc`, makes it the root, and detaches the old root.
+fn pivot_to_stage() -> io::Result<()> {
+    let stage = Path::new(STAGE);
+    for name in OWN_FOLDERS {
+        // An image may have a link in its place.
+        let _ = fs::remove_file(stage.join(name));
+        fs::create_dir_all(stage.join(name))?;
+    }
+    // The kernel allows a new `/proc` only while a whole one is still in sight.
+    let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    mount("proc", stage.join("proc"), "proc", flags, None).during("mounting /proc")?;
+    std::env::set_current_dir(stage)?;
+    // With the same folder twice, the old root ends up mounted over the new one, and is unmounted
+    // from there.
+    rustix::process::pivot_root(".", ".").during("changing the root")?;
+    unmount(".", UnmountFlags::DETACH).during("leaving the old root")?;
+    std::env::set_current_dir("/")
+}
+
+/// Makes `/dev`, from copies of this machine's [`DEVICES`].
+fn make_dev(devices: [io::Result<Tree>; DEVICES.len()]) -> io::Result<()> {
+    mounts::mount_tmpfs("/dev".as_ref(), c"mode=755")?;
+    fs::create_dir("/dev/shm")?;
+    for (device, path) in devices.into_iter().zip(DEVICES) {
+        device?.attach_new(path.as_ref())?;
+    }
+    symlink("/proc/self/fd", "/dev/fd")?;
+    for (number, name) in ["/dev/stdin", "/dev/stdout", "/dev/stderr"].into_iter().enumerate() {
+        symlink(format!("/proc/self/fd/{number}"), name)?;
+    }
+    Ok(())
+}
 /// Lays the entries of `folder` out on the stage, read-only.
 fn stage_contents(folder: &Path) -> io::Result<()> {
     let contents = Contents::of(folder, &OWN_FOLDERS)?;
@@ -175,7 +207,8 @@ fn stage_contents(folder: &Path) -> io::Result<()> {
     contents.lay_out(STAGE.as_ref())
 }
 
-/// Puts `image` on the stage, under a layer in memory that takes the writes.
+/// Puts `image` on the stage as an overlay: a file system that shows the image under a layer in
+/// memory, which takes the writes.
 fn stage_overlay(image: &Path) -> io::Result<()> {
     // The stage may cover the image's path, so the overlay names it as the working directory.
     std::env::set_current_dir(image)?;

@@ -1,4 +1,8 @@
 //! Programs and the runtime keep one clock.
+//!
+//! Each test starts a shell script or a guest on virtual time, and checks how much time passed for
+//! both sides. A guest's last line has the seconds that went by on its monotonic clock and on its
+//! wall clock.
 
 use std::time::Duration;
 
@@ -131,7 +135,8 @@ fn nothing_outlives_its_handle_on_either_clock() {
     };
     on_virtual_time(async |supervisor| {
         let daemon = escape(supervisor).await;
-        // A keeper that works for long lets time creep on, as any busy program does. A minute passes only once it is done.
+        // A keeper that works for long lets time creep on, as any busy program does. A minute
+        // passes only once it is done.
         sleep(Duration::from_secs(60)).await;
         assert!(!std::fs::exists(daemon).unwrap());
     });

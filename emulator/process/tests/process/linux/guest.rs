@@ -1,4 +1,8 @@
-//! The programs under test. Each of [`WAITS`] waits five minutes in one way, and checks the result that it gets.
+//! The guests: small programs that the tests run, which are this executable started with
+//! `guest NAME`.
+//!
+//! Each of [`WAITS`] waits five minutes in one way, and checks the result that it gets. The other
+//! guests crash, talk over sockets, or try to leave their sandbox.
 
 #![allow(unsafe_code, reason = "the point is to make each system call as C would")]
 
@@ -180,7 +184,8 @@ unsafe fn act(name: &str) {
                 let _ = stream.write_all(std::env::var("WORD").unwrap().as_bytes());
             }
         }
-        // Two small writes and then a read, which Nagle's algorithm would hold up for real milliseconds.
+        // Two small writes and then a read, which Nagle's algorithm would hold up for real
+        // milliseconds.
         "chat" => {
             let mut stream = std::net::TcpStream::connect(std::env::var("PEER").unwrap()).unwrap();
             silent.fd = std::os::fd::AsRawFd::as_raw_fd(&stream);

@@ -1,4 +1,7 @@
-//! Archives in both layouts, whole, broken and leading astray.
+//! Unpacking images: in both layouts, when they are broken, and when their entries try to lead out
+//! of the folder.
+//!
+//! The archives are built in memory, so no container tool is needed.
 
 use std::{fs, io::Write, path::Path};
 

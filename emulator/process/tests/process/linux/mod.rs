@@ -1,4 +1,8 @@
-//! Lists the tests, and has what they share. This executable is also the guest that makes the system calls.
+//! Lists the tests, and has what they share.
+//!
+//! This executable is also the guest that makes the system calls, so it has a `main` of its own in
+//! place of Rust's test harness. That also lets it skip the tests whose ptrace or namespaces this
+//! machine refuses.
 
 mod clock;
 mod guest;
@@ -10,7 +14,8 @@ use std::{process::ExitCode, time::SystemTime};
 use kubestage_process::{Command, Fabric, Supervisor};
 use libtest_mimic::{Arguments, Trial};
 
-/// Where this is set, a machine that refuses ptrace or user namespaces fails the tests rather than skips them.
+/// Where this is set, a machine that refuses ptrace or user namespaces fails the tests rather than
+/// skips them.
 const REQUIRED: &str = "KUBESTAGE_REQUIRE_ISOLATION";
 
 pub fn main() -> ExitCode {

@@ -1,4 +1,7 @@
 //! What a program in a sandbox can and cannot reach.
+//!
+//! Each test starts a shell script or a guest on a fabric of its own, with this machine's files as
+//! its root.
 
 use std::{fs, net::Ipv4Addr, path::Path, time::Duration};
 
@@ -23,11 +26,14 @@ pub fn trials() -> Vec<Trial> {
 const FIRST: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 2);
 const SECOND: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 3);
 
-struct Rig(Supervisor, Fabric);
+struct Rig {
+    supervisor: Supervisor,
+    fabric: Fabric,
+}
 
 impl Rig {
     fn new(supervisor: Supervisor) -> Self {
-        Self(supervisor.clone(), Fabric::new(&supervisor).unwrap())
+        Self { fabric: Fabric::new(&supervisor).unwrap(), supervisor }
     }
 
     async fn start(&self, address: Ipv4Addr, command: Command, mounts: Vec<Mount>) -> Result<Process, Error> {
@@ -35,7 +41,7 @@ impl Rig {
         sandbox.root = Root::Machine { keep: vec![std::env::current_exe().unwrap()] };
         sandbox.hostname = "box".into();
         sandbox.mounts = mounts;
-        self.0.spawn_isolated("box", command, sandbox, self.1.attach(address)?).await
+        self.supervisor.spawn_isolated("box", command, sandbox, self.fabric.attach(address)?).await
     }
 
     async fn run(&self, command: Command, mounts: Vec<Mount>) -> (i32, String) {
@@ -51,7 +57,9 @@ fn visible_folder() -> tempfile::TempDir {
 fn only_tmp_and_writable_mounts_can_be_written() {
     let folder = visible_folder();
     let [plain, data, sealed] = ["plain", "data", "sealed"].map(|name| folder.path().join(name));
-    [&plain, &data, &sealed].into_iter().for_each(|path| fs::create_dir(path).unwrap());
+    for path in [&plain, &data, &sealed] {
+        fs::create_dir(path).unwrap();
+    }
     // A mount point that a link in a volume leads to is made inside the sandbox.
     std::os::unix::fs::symlink(plain.join("made"), data.join("link")).unwrap();
     let mounts = vec![
@@ -96,7 +104,7 @@ fn each_interface_has_its_own_ports_and_reaches_only_the_fabric() {
             server.set("WORD", word);
             servers.push(rig.start(address, server, vec![]).await.unwrap());
         }
-        let listener = rig.1.listen(Ipv4Addr::new(10, 0, 0, 1), 443).unwrap();
+        let listener = rig.fabric.listen(Ipv4Addr::new(10, 0, 0, 1), 443).unwrap();
         tokio::spawn(async move {
             while let Ok((mut stream, peer)) = listener.accept().await {
                 stream.write_all(peer.ip().to_string().as_bytes()).await.unwrap();
@@ -113,7 +121,7 @@ fn each_interface_has_its_own_ports_and_reaches_only_the_fabric() {
         assert_eq!(call("10.0.0.1:443").await, "10.128.0.2 0 0");
         assert_eq!(call("10.0.0.2:443").await, "connection refused 0 0");
         assert_eq!(call(&on_this_machine.local_addr().unwrap().to_string()).await, "connection refused 0 0");
-        rig.1.find(SECOND).unwrap().set_routed(false).unwrap();
+        rig.fabric.find(SECOND).unwrap().set_routed(false).unwrap();
         assert_eq!(call("10.128.0.3:80").await, "timed out 300 300");
     });
 }
