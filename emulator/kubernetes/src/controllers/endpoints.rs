@@ -1,4 +1,16 @@
 //! Lists the pods behind each Service, as Endpoints and as EndpointSlices.
+//!
+//! A sync finds the pods that the Service selects and that have an address. It groups them by the
+//! port numbers that they serve, since a named target port can differ from pod to pod. Each group
+//! is one subset of the Endpoints, and one slice for each hundred pods. A Service without a
+//! selector is left to [`mirroring`](super::mirroring).
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/endpoint/endpoints_controller.go`,
+//! `k8s.io/kubernetes/pkg/controller/endpointslice/endpointslice_controller.go`,
+//! `k8s.io/endpointslice/reconciler.go`.
+//!
+//! Differences: one controller writes both kinds, and only for IPv4. Slices are filled afresh at
+//! each sync, and have no zones or hints.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,6 +43,7 @@ pub(super) fn start(context: &Context) {
     let pods = controller.pods.clone();
     controller.pods.on_change(move |old, new| {
         let Some(pod) = new.or(old) else { return };
+        // A change of a pod matters only if it changes one of these.
         let visible = |pod: &Arc<Pod>| {
             address(pod).map(|ip| (ip.to_owned(), pod.is_ready(), pod.is_deleting(), pod.label_map().clone()))
         };
@@ -48,7 +61,7 @@ pub(super) fn start(context: &Context) {
             }
         }
     });
-    // Endpoints without a Service are left alone, unless it is the Service that has gone.
+    // Deleted Endpoints are made again if their Service still exists.
     let queue = controller.queue.clone();
     let services = controller.context.informer::<Service>();
     controller.context.informer::<Endpoints>().on_change(move |old, new| {
@@ -60,6 +73,7 @@ pub(super) fn start(context: &Context) {
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
+/// The selector of a Service whose endpoints this controller keeps.
 fn selector(service: &Service) -> Option<&Labels> {
     let spec = service.spec.as_ref().filter(|spec| spec.type_.as_deref() != Some("ExternalName"))?;
     spec.selector.as_ref().filter(|selector| !selector.is_empty())
@@ -69,12 +83,19 @@ fn address(pod: &Pod) -> Option<&str> {
     pod.status.as_ref()?.pod_ip.as_deref().filter(|_| !pod.has_ended())
 }
 
-/// A port's name, number, protocol and application protocol.
-pub(super) type Port = (Option<String>, i32, Option<String>, Option<String>);
+/// A port that endpoints serve.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Port {
+    pub name: Option<String>,
+    pub number: i32,
+    pub protocol: Option<String>,
+    pub app_protocol: Option<String>,
+}
 
-/// The pods that serve the same port numbers. Named target ports can differ from pod to pod.
+/// Pods by the ports that they serve.
 type Groups = BTreeMap<Vec<Port>, Vec<Arc<Pod>>>;
 
+/// The port on which `pod` serves a Service's `port`, or `None` if it has no port of that name.
 fn resolve(port: &ServicePort, pod: &Pod) -> Option<Port> {
     let number = match &port.target_port {
         None => port.port,
@@ -85,20 +106,25 @@ fn resolve(port: &ServicePort, pod: &Pod) -> Option<Port> {
             ports.find(|own| own.name.as_ref() == Some(name) && own.protocol == port.protocol)?.container_port
         }
     };
-    Some((port.name.clone(), number, port.protocol.clone(), port.app_protocol.clone()))
+    Some(Port {
+        name: port.name.clone(),
+        number,
+        protocol: port.protocol.clone(),
+        app_protocol: port.app_protocol.clone(),
+    })
 }
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let existing = controller.cache::<Endpoints>().await.get(&key);
     let Some(service) = controller.cache::<Service>().await.get(&key) else {
-        return match existing {
-            Some(existing) => controller.api.delete::<Endpoints>(&key, Deletion::of(&*existing)).await,
-            None => Ok(()),
-        };
+        let Some(existing) = existing else { return Ok(()) };
+        tracing::debug!(service = %key, "deleting the endpoints, as their service has gone");
+        return controller.api.delete::<Endpoints>(&key, Deletion::of(&*existing)).await;
     };
-    let Some((spec, wanted)) = service.spec.as_ref().zip(selector(&service)).filter(|_| !service.is_deleting()) else {
+    if service.is_deleting() {
         return Ok(());
-    };
+    }
+    let Some((spec, wanted)) = service.spec.as_ref().zip(selector(&service)) else { return Ok(()) };
     let wanted = LabelSelector { match_labels: Some(wanted.clone()), match_expressions: None };
     let mut groups = Groups::new();
     for pod in controller.pods.select(key.namespace(), &wanted).into_iter().filter(|pod| address(pod).is_some()) {
@@ -117,15 +143,15 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         .cloned()
         .unwrap_or_else(|| Endpoints { metadata: meta::named(key.namespace(), key.name()), subsets: None });
     endpoints.subsets = Some(subsets(&service, spec, &groups)).filter(|subsets| !subsets.is_empty());
-    endpoints
-        .metadata
-        .labels
-        .insert(labels.clone())
-        .insert("endpoints.kubernetes.io/managed-by".into(), "endpoint-controller".into());
-    match existing {
-        Some(existing) if *existing == endpoints => {}
-        Some(_) => drop(controller.api.update(&endpoints).await?),
-        None => drop(controller.api.create(&endpoints).await?),
+    let mut own_labels = labels.clone();
+    own_labels.insert("endpoints.kubernetes.io/managed-by".into(), "endpoint-controller".into());
+    endpoints.metadata.labels = Some(own_labels);
+    if existing.as_deref() != Some(&endpoints) {
+        tracing::debug!(service = %key, pods = groups.values().map(Vec::len).sum::<usize>(), "writing the endpoints, as the service or its pods have changed");
+        match existing {
+            Some(_) => controller.api.update(&endpoints).await?,
+            None => controller.api.create(&endpoints).await?,
+        };
     }
     write_slices(controller, &service, slices(&service, spec, groups, labels)).await
 }
@@ -134,6 +160,7 @@ fn target(pod: &Pod) -> Option<ObjectReference> {
     Some(ObjectReference { api_version: None, resource_version: None, ..meta::reference(pod) })
 }
 
+/// A pod has a DNS name under a Service only if its `subdomain` names that Service.
 fn hostname(service: &Service, pod: &Pod) -> Option<String> {
     pod.pod_spec().hostname.clone().filter(|_| pod.pod_spec().subdomain == service.metadata.name)
 }
@@ -142,8 +169,8 @@ fn subsets(service: &Service, spec: &ServiceSpec, groups: &Groups) -> Vec<Endpoi
     let everyone = spec.publish_not_ready_addresses == Some(true);
     let subsets = groups.iter().map(|(ports, pods)| {
         let addresses = |ready: bool| {
-            let listed =
-                pods.iter().filter(|pod| (everyone || !pod.is_deleting()) && (everyone || pod.is_ready()) == ready);
+            let listed = pods.iter().filter(|pod| everyone || !pod.is_deleting());
+            let listed = listed.filter(|pod| (everyone || pod.is_ready()) == ready);
             let listed = listed.take(CAPACITY).map(|pod| EndpointAddress {
                 ip: address(pod).unwrap_or_default().to_owned(),
                 hostname: hostname(service, pod),
@@ -152,9 +179,9 @@ fn subsets(service: &Service, spec: &ServiceSpec, groups: &Groups) -> Vec<Endpoi
             });
             Some(listed.collect::<Vec<_>>()).filter(|listed| !listed.is_empty())
         };
-        let ports = ports.iter().cloned().map(|(name, port, protocol, app_protocol)| EndpointPort {
+        let ports = ports.iter().cloned().map(|Port { name, number, protocol, app_protocol }| EndpointPort {
             name,
-            port,
+            port: number,
             protocol,
             app_protocol,
         });
@@ -164,7 +191,7 @@ fn subsets(service: &Service, spec: &ServiceSpec, groups: &Groups) -> Vec<Endpoi
     subsets.filter(|subset| subset.addresses.is_some() || subset.not_ready_addresses.is_some()).collect()
 }
 
-/// A Service with no pods still has one slice, which is empty.
+/// The slices that the Service should have. One with no pods still has a slice, which is empty.
 #[allow(clippy::useless_conversion, reason = "which fields are optional depends on the version of k8s-openapi")]
 fn slices(service: &Service, spec: &ServiceSpec, groups: Groups, mut labels: Labels) -> Vec<EndpointSlice> {
     labels.insert(SERVICE_NAME.to_owned(), service.name_str().to_owned());
@@ -203,15 +230,17 @@ fn slices(service: &Service, spec: &ServiceSpec, groups: Groups, mut labels: Lab
 }
 
 pub(super) fn slice_ports(ports: Vec<Port>) -> Option<Vec<discovery::EndpointPort>> {
-    let ports = ports.into_iter().map(|(name, port, protocol, app_protocol)| discovery::EndpointPort {
+    let ports = ports.into_iter().map(|Port { name, number, protocol, app_protocol }| discovery::EndpointPort {
         name: Some(name.unwrap_or_default()),
-        port: Some(port),
+        port: Some(number),
         protocol,
         app_protocol,
     });
     Some(ports.collect::<Vec<_>>()).filter(|ports| !ports.is_empty())
 }
 
+/// Reuses the Service's slices in order, then creates those that are missing or deletes those that
+/// are left over.
 async fn write_slices(controller: &Controller, service: &Service, wanted: Vec<EndpointSlice>) -> ApiResult {
     let mut existing = controller.cache::<EndpointSlice>().await.by_controller().get(service.uid_str()).into_iter();
     for mut slice in wanted {

@@ -1,4 +1,13 @@
 //! The hashes of pod templates, and the ControllerRevisions that keep old templates.
+//!
+//! DaemonSets and StatefulSets record each template as a revision that is named after its hash, and
+//! label their pods with that. A template that comes back gets its old revision again, with a new
+//! number. Deployments use only the hash.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/history/controller_history.go`,
+//! `k8s.io/kubernetes/pkg/controller/controller_utils.go`.
+//!
+//! Differences: the hash is not the real controllers', except for the template that a dump has.
 
 use std::sync::Arc;
 
@@ -14,22 +23,30 @@ use crate::machinery::meta::{self, Meta};
 use crate::machinery::typed;
 use crate::machinery::{ApiResult, Deletion, Key, Object, Optional};
 
-/// On the pods of both kinds, and on a DaemonSet's revisions.
+/// The label on the pods of both kinds, and on a DaemonSet's revisions.
 pub(super) const REVISION_LABEL: &str = "controller-revision-hash";
-/// On a StatefulSet's revisions.
+/// The label on a StatefulSet's revisions.
 pub(super) const HASH_LABEL: &str = "controller.kubernetes.io/hash";
 
 /// Ten characters that stand for `template`, and cannot spell a word.
 pub(super) fn hash(template: &PodTemplateSpec, collisions: Option<i32>) -> String {
     const DIGITS: &[u8; 10] = b"456789bcdf";
-    let text = serde_json::to_vec(&(template, collisions)).unwrap_or_default();
+    let text = serde_json::to_vec(&(template, collisions)).expect("API objects have string keys only");
     let number = Seed::default().derive(text).value();
     (0..10).map(|place| char::from(DIGITS[(number / 10u64.pow(place) % 10) as usize])).collect()
 }
 
-/// The name of the revision of the workload `name` with this hash.
+/// The name of the revision of the workload `name` with this hash. A long `name` is cut, so that
+/// the whole has at most 253 characters.
 pub(super) fn revision_name(name: &str, hash: &str) -> String {
     format!("{}-{hash}", &name[..name.floor_char_boundary(242)])
+}
+
+/// A revision's data, which is a strategic merge patch that puts `template` back.
+fn as_patch(template: &PodTemplateSpec) -> RawExtension {
+    let mut patch = json!({"spec": {"template": template}});
+    patch["spec"]["template"]["$patch"] = json!("replace");
+    RawExtension(patch)
 }
 
 pub(super) fn template_of(revision: &ControllerRevision) -> Option<PodTemplateSpec> {
@@ -37,7 +54,9 @@ pub(super) fn template_of(revision: &ControllerRevision) -> Option<PodTemplateSp
 }
 
 impl Controller {
-    /// The template that a dump has keeps the hash that the real controller gave it, or else its pods would be replaced.
+    /// The hash of a workload's template. The template that a dump has keeps the hash that the real
+    /// controller gave it, also when it comes back after a change. Otherwise its pods would be
+    /// replaced.
     fn hash_of<K: Object>(&self, workload: &K, template: &PodTemplateSpec) -> String {
         let own = || hash(template, None);
         let Some(real) = self.context.restored().revisions.get(workload.uid_str()) else { return own() };
@@ -50,8 +69,8 @@ impl Controller {
         if first_hashes.get(workload.uid_str()) == Some(&own) { real.hash.clone() } else { own }
     }
 
-    /// Makes `template` the newest revision of a workload, and gives its hash. Of the revisions that are not
-    /// `in_use`, it keeps the newest `limit`.
+    /// Makes `template` the newest revision of a workload, and gives its hash. Of the revisions
+    /// that are not `in_use`, it keeps the newest `limit`.
     pub(super) async fn record_revision<K: Object>(
         &self,
         workload: &K,
@@ -74,11 +93,10 @@ impl Controller {
                 let patch = json!({"metadata": {"ownerReferences": [owner]}, "revision": next});
                 self.api.patch::<ControllerRevision>(&key, &patch).await?;
             } else {
+                tracing::debug!(kind = %owner.kind, workload = %workload.key(), %hash, revision = next, "recording a new template as a revision");
                 let mut labels =
                     template.metadata.as_ref().and_then(|metadata| metadata.labels.clone()).unwrap_or_default();
                 labels.insert(hash_label.to_owned(), hash.clone());
-                let mut data = json!({"spec": {"template": template}});
-                data["spec"]["template"]["$patch"] = json!("replace");
                 let metadata = ObjectMeta {
                     labels: Some(labels),
                     // `kubectl rollout history` finds the change cause here.
@@ -86,17 +104,17 @@ impl Controller {
                     owner_references: Some(vec![owner]),
                     ..meta::named(namespace, key.name())
                 };
-                self.api
-                    .ensure(&ControllerRevision {
-                        metadata,
-                        revision: Optional::of(next),
-                        data: Optional::of(RawExtension(data)),
-                    })
-                    .await?;
+                let revision = ControllerRevision {
+                    metadata,
+                    revision: Optional::of(next),
+                    data: Optional::of(as_patch(template)),
+                };
+                self.api.ensure(&revision).await?;
             }
         }
         history.retain(|revision| revision.key() != key && !in_use(revision));
-        for old in &history[..history.len().saturating_sub(limit.unwrap_or(10).try_into().unwrap_or_default())] {
+        let kept = limit.unwrap_or(10).try_into().unwrap_or(0);
+        for old in &history[..history.len().saturating_sub(kept)] {
             self.api.delete::<ControllerRevision>(&old.key(), Deletion::of(&**old)).await?;
         }
         Ok(hash)

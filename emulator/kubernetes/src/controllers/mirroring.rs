@@ -1,7 +1,11 @@
 //! Copies the Endpoints that somebody keeps for a Service without a selector into EndpointSlices.
 //!
-//! There is one slice for each set of ports and each family of addresses, and the Endpoints own them. It follows
-//! Kubernetes' `pkg/controller/endpointslicemirroring`.
+//! There is one slice for each set of ports and each family of addresses, and the Endpoints own
+//! them. Endpoints that are only a leader's lock, or that ask to be skipped, get none.
+//!
+//! Upstream:
+//! `k8s.io/kubernetes/pkg/controller/endpointslicemirroring/endpointslicemirroring_controller.go`,
+//! `reconciler.go`, `utils.go`.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -35,7 +39,8 @@ pub(super) fn start(context: &Context) {
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
-/// Slices are found by the name of their Service, so that those of earlier Endpoints are too.
+/// The index value of a mirrored slice, which is its Service's key. That also finds the slices of
+/// earlier Endpoints of the same name, which an owner's UID would not.
 fn mirrored_service(slice: &EndpointSlice) -> Vec<String> {
     let service = slice.label(SERVICE_NAME).filter(|_| slice.label(MANAGED_BY) == Some(MANAGER));
     service.map(|name| Key::new(slice.namespace_str(), name).to_string()).into_iter().collect()
@@ -57,16 +62,19 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         let reusable = existing.iter().enumerate().filter(|(_, old)| old.address_type == slice.address_type);
         let best = reusable.min_by_key(|(_, old)| old.ports != slice.ports).map(|(position, _)| position);
         let Some(old) = best.map(|position| existing.remove(position)) else {
+            tracing::debug!(endpoints = %key, "creating a slice to mirror the endpoints");
             controller.api.create(&slice).await?;
             continue;
         };
         let ObjectMeta { labels, annotations, owner_references, .. } = slice.metadata;
         slice.metadata = ObjectMeta { labels, annotations, owner_references, ..old.metadata.clone() };
         if slice != *old {
+            tracing::debug!(endpoints = %key, slice = old.name_str(), "updating a slice, as the endpoints have changed");
             controller.api.update(&slice).await?;
         }
     }
     for surplus in existing {
+        tracing::debug!(endpoints = %key, slice = surplus.name_str(), "deleting a slice that mirrors nothing");
         controller.api.delete::<EndpointSlice>(&surplus.key(), Deletion::of(&*surplus)).await?;
     }
     Ok(())
@@ -78,7 +86,13 @@ fn slices(controller: &Controller, endpoints: &Endpoints) -> Vec<EndpointSlice> 
     let mut skipped = 0;
     for subset in endpoints.subsets.iter().flatten() {
         let ports = subset.ports.iter().flatten().cloned();
-        let mut ports: Vec<Port> = ports.map(|port| (port.name, port.port, port.protocol, port.app_protocol)).collect();
+        let ports = ports.map(|port| Port {
+            name: port.name,
+            number: port.port,
+            protocol: port.protocol,
+            app_protocol: port.app_protocol,
+        });
+        let mut ports: Vec<Port> = ports.collect();
         ports.sort();
         let ready = subset.addresses.iter().flatten().map(|address| (address, true));
         let not_ready = subset.not_ready_addresses.iter().flatten().map(|address| (address, false));

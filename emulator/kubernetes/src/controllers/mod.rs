@@ -1,11 +1,23 @@
 //! The controllers of kube-controller-manager.
+//!
+//! Each module has a `start` function that makes a [`Controller`], adds handlers that queue keys,
+//! and runs a `sync` function on those keys. A controller acts under its own service account, as
+//! with `--use-service-account-credentials`. The workload controllers share [`ownership`] to claim
+//! their children, [`pods`] to create and delete pods, and [`history`] for revisions. Those that
+//! work on every kind share [`discovery`]. [`stand_in`] and [`unmodelled`] have no original: they
+//! make up for controllers that have no fake.
+//!
+//! Upstream: `k8s.io/kubernetes/cmd/kube-controller-manager/app/controllermanager.go`.
+//!
+//! Differences: there is no leader election. Certificate requests are not signed or approved, and
+//! volumes are not attached or expanded.
 
 mod aggregation;
 mod autoscaler;
-mod catalog;
 mod cron_job;
 mod daemon_set;
 mod deployment;
+mod discovery;
 mod disruption;
 mod endpoints;
 mod garbage;
@@ -40,22 +52,24 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kubestage_sim::Identity;
 pub use publisher::Publication;
+use tracing::Instrument;
 pub(crate) use volumes::PROVISIONER;
 
 use crate::context::Context;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{Api, ApiResult, Informer, Key, Object, Queue, Recorder};
 
+/// How many keys one controller syncs at once.
 const WORKERS: usize = 32;
 
 /// Starts every controller.
 pub(crate) fn start(context: &Context) {
-    let catalog = catalog::Catalog::start(context);
-    garbage::start(context, &catalog);
-    namespace::start(context, &catalog);
-    unmodelled::start(context, &catalog);
-    autoscaler::start(context, &catalog);
-    quota::start(context, &catalog);
+    let discovery = discovery::Discovery::start(context);
+    garbage::start(context, &discovery);
+    namespace::start(context, &discovery);
+    unmodelled::start(context, &discovery);
+    autoscaler::start(context, &discovery);
+    quota::start(context, &discovery);
     aggregation::start(context);
     cron_job::start(context);
     daemon_set::start(context);
@@ -77,18 +91,20 @@ pub(crate) fn start(context: &Context) {
     volumes::start(context);
 }
 
+type SyncFn = dyn for<'a> Fn(&'a Controller, Key) -> BoxFuture<'a, ApiResult> + Send + Sync;
 /// What each controller has: an identity of its own, its view of the API, and a queue of the
 /// objects to look at.
 #[derive(Clone)]
 struct Controller {
     name: &'static str,
-    /// The one to read through.
+    /// The context to read through, which has this controller's view.
     context: Context,
     api: Api,
     recorder: Recorder,
     queue: Queue<Key>,
     pods: Informer<Pod>,
-    /// For each workload of a dump, by its UID, our own hash of the template that the dump has.
+    /// For each workload of a dump, by its UID, the hash that [`history`] gives to the template
+    /// that the dump has.
     first_hashes: Arc<parking_lot::Mutex<std::collections::HashMap<String, String>>>,
 }
 
@@ -145,12 +161,15 @@ impl Controller {
         self.run_boxed(Box::new(sync));
     }
 
-    #[allow(clippy::type_complexity)]
-    fn run_boxed(self: Arc<Self>, sync: Box<dyn for<'a> Fn(&'a Self, Key) -> BoxFuture<'a, ApiResult> + Send + Sync>) {
-        self.context.clone().spawn(self.name, async move {
+    /// The body of [`Controller::run`]. It takes `sync` boxed, so that its code exists only once.
+    fn run_boxed(self: Arc<Self>, sync: Box<SyncFn>) {
+        let context = self.context.clone();
+        let name = self.name;
+        let work = async move {
             self.pods.synced().await;
             self.queue.run(WORKERS, |key| sync(&self, key)).await;
-        });
+        };
+        context.spawn(name, work.instrument(tracing::debug_span!(parent: None, "controller", name)));
     }
 
     /// The cache of `K`, once it is filled.
@@ -171,7 +190,7 @@ fn gather(size: usize) -> Duration {
     Duration::from_millis(50 + size as u64 / 10)
 }
 
-/// A count as Go's `omitempty` leaves it.
+/// A count as Go's `omitempty` writes it, which leaves zero out.
 fn nonzero(count: i32) -> Option<i32> {
     (count != 0).then_some(count)
 }
@@ -180,13 +199,26 @@ fn count<T>(items: impl IntoIterator<Item = T>) -> i32 {
     items.into_iter().count().try_into().unwrap_or(i32::MAX)
 }
 
-/// A number, or a percentage of `total`.
-fn scaled(value: &IntOrString, total: i32, round_up: bool) -> i32 {
+/// Which way a percentage is rounded.
+#[derive(Clone, Copy)]
+enum Round {
+    Up,
+    Down,
+}
+
+/// A number, or a percentage of `total`. The API server refuses any other text, and one from a dump
+/// counts as 0%.
+fn scaled(value: &IntOrString, total: i32, round: Round) -> i32 {
     match value {
         IntOrString::Int(number) => *number,
         IntOrString::String(text) => {
-            let hundredths = text.trim_end_matches('%').parse::<i32>().map_or(0, i64::from) * i64::from(total);
-            ((hundredths + if round_up { 99 } else { 0 }) / 100).try_into().unwrap_or(i32::MAX)
+            let percent = text.trim_end_matches('%').parse::<i32>().map_or(0, i64::from);
+            let hundredths = percent * i64::from(total);
+            let whole = match round {
+                Round::Up => (hundredths + 99) / 100,
+                Round::Down => hundredths / 100,
+            };
+            whole.try_into().unwrap_or(i32::MAX)
         }
     }
 }

@@ -1,25 +1,42 @@
-//! Gives each namespace its default service account, and empties the namespaces that are being deleted.
+//! Gives each namespace its default service account, and empties the namespaces that are being
+//! deleted.
+//!
+//! Five seconds after a namespace's deletion, its objects of every kind are deleted. While any
+//! remain, the namespace's conditions say which kinds and which finalizers hold it up. Once none
+//! remains, the finalizer `kubernetes` comes off.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/serviceaccount/serviceaccounts_controller.go`,
+//! `k8s.io/kubernetes/pkg/controller/namespace/namespace_controller.go`,
+//! `k8s.io/kubernetes/pkg/controller/namespace/deletion/namespaced_resources_deleter.go`,
+//! `status_condition_utils.go`.
+//!
+//! Differences: all kinds are deleted at once, and the controller watches for the remaining objects
+//! to go instead of polling.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, NamespaceCondition, ServiceAccount};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::Controller;
-use super::catalog::{Catalog, Kind};
+use super::discovery::{Discovery, Kind};
 use crate::context::Context;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, ErrorExt, Header, Key, Queue, Resource, Sink};
+use crate::machinery::{ApiResult, ErrorExt, Header, Key, Queue, Resource, Sink, conditions};
 
-/// Time for every API server to learn that nothing more may be created in the namespace.
+/// The wait before a namespace is emptied. It lets every API server learn that nothing more may be
+/// created there.
 const SETTLE_SECONDS: i64 = 5;
 const FINALIZER: &str = "kubernetes";
+const CONTENT_REMAINING: &str = "NamespaceContentRemaining";
+const FINALIZERS_REMAINING: &str = "NamespaceFinalizersRemaining";
 
-pub(super) fn start(context: &Context, catalog: &Catalog) {
+pub(super) fn start(context: &Context, discovery: &Discovery) {
     let accounts = Controller::new(context, "service-account-controller");
     accounts.follow::<Namespace>();
     let queue = accounts.queue.clone();
@@ -32,10 +49,10 @@ pub(super) fn start(context: &Context, catalog: &Catalog) {
 
     let controller = Controller::new(context, "namespace-controller");
     controller.follow::<Namespace>();
-    let sweeper = Arc::new(Sweeper { catalog: catalog.clone(), watched: Mutex::default() });
+    let deleter = Arc::new(NamespaceDeleter { discovery: discovery.clone(), watched: Mutex::default() });
     controller.run(move |controller, key| {
-        let sweeper = sweeper.clone();
-        async move { sweeper.sync(controller, key).await }.boxed()
+        let deleter = deleter.clone();
+        async move { deleter.sync(controller, key).await }.boxed()
     });
 }
 
@@ -43,24 +60,25 @@ async fn ensure_account(controller: &Controller, key: Key) -> ApiResult {
     let active = controller.cache::<Namespace>().await.get(&key).is_some_and(|namespace| !namespace.is_deleting());
     if active && controller.cache::<ServiceAccount>().await.get(&Key::new(key.name(), "default")).is_none() {
         let account = ServiceAccount { metadata: meta::named(key.name(), "default"), ..ServiceAccount::default() };
+        tracing::debug!(namespace = %key, "creating the default service account, which is missing");
         controller.api.ensure(&account).await?;
     }
     Ok(())
 }
 
-struct Sweeper {
-    catalog: Catalog,
+struct NamespaceDeleter {
+    discovery: Discovery,
     /// The kinds that have held a namespace up, and whose deletions are therefore followed.
     watched: Mutex<BTreeSet<Resource>>,
 }
 
-/// Queues the namespace of each deleted object, or every terminating one after a gap in the watch.
-struct Departures {
+/// Queues the namespace of each deleted object, or every namespace after a gap in the watch.
+struct Deletions {
     queue: Queue<Key>,
     context: Context,
 }
 
-impl Sink for Departures {
+impl Sink for Deletions {
     fn replace(&self, _: &[Header<'_>]) {
         self.context.informer::<Namespace>().list().iter().for_each(|namespace| self.queue.add(namespace.key()));
     }
@@ -72,56 +90,55 @@ impl Sink for Departures {
     }
 }
 
-impl Sweeper {
+impl NamespaceDeleter {
     async fn sync(&self, controller: &Controller, key: Key) -> ApiResult {
         let Some(namespace) = controller.cache::<Namespace>().await.get(&key) else { return Ok(()) };
         let finalizers = namespace.spec.as_ref().and_then(|spec| spec.finalizers.as_deref()).unwrap_or_default();
-        let Some(since) =
-            namespace.metadata.deletion_timestamp.as_ref().filter(|_| finalizers.iter().any(|held| held == FINALIZER))
-        else {
+        let Some(since) = &namespace.metadata.deletion_timestamp else { return Ok(()) };
+        if !finalizers.iter().any(|held| held == FINALIZER) {
             return Ok(());
-        };
-        let mut kinds = self.catalog.kinds();
-        let early = meta::remaining(controller.now(), since.0, SETTLE_SECONDS);
-        if let Some(wait) = early.or(kinds.is_empty().then_some(Duration::from_secs(1))) {
+        }
+        if let Some(wait) = meta::remaining(controller.now(), since.0, SETTLE_SECONDS) {
             controller.queue.add_after(key, wait);
+            return Ok(());
+        }
+        let mut kinds = self.discovery.kinds();
+        if kinds.is_empty() {
+            // Discovery has not answered yet.
+            controller.queue.add_after(key, Duration::from_secs(1));
             return Ok(());
         }
         kinds.retain(|kind| kind.namespaced);
         let left = futures::future::try_join_all(kinds.iter().map(|kind| empty(controller, kind, key.name()))).await?;
 
-        let mut content = Vec::new();
-        let mut held = BTreeMap::<_, usize>::new();
+        let mut remains = Remains::default();
         for (kind, objects) in kinds.iter().zip(left).filter(|(_, objects)| !objects.is_empty()) {
-            content.push(format!(
-                "{}.{} has {} resource instances",
-                kind.resource.plural,
-                kind.resource.group,
-                objects.len()
-            ));
-            objects.into_iter().flatten().for_each(|finalizer| *held.entry(finalizer).or_default() += 1);
-            if self.watched.lock().insert(kind.resource.clone()) {
-                let departures = Departures { queue: controller.queue.clone(), context: controller.context.clone() };
-                controller.context.informers().feed(kind.resource.clone()).attach(Arc::new(departures));
-            }
+            remains.add(&kind.resource, objects);
+            self.follow_deletions(controller, &kind.resource);
         }
-        content.sort();
-        let held: Vec<_> =
-            held.iter().map(|(finalizer, count)| format!("{finalizer} in {count} resource instances")).collect();
+        remains.kinds.sort();
         let mut updated = Namespace::clone(&namespace);
-        updated.status.get_or_insert_default().conditions = Some(conditions(controller, &namespace, &content, &held));
+        updated.status.get_or_insert_default().conditions = Some(remains.conditions(&namespace, controller.now()));
         if updated != *namespace {
             updated = controller.api.update_status(&updated).await?.parse()?;
         }
-        if content.is_empty() {
-            updated
-                .spec
-                .iter_mut()
-                .flat_map(|spec| &mut spec.finalizers)
-                .for_each(|all| all.retain(|held| held != FINALIZER));
-            controller.api.unsynced().update_subresource(&updated, "finalize").await?;
+        if !remains.kinds.is_empty() {
+            tracing::debug!(namespace = %key, remaining = ?remains.kinds, "the namespace waits for its objects to go");
+            return Ok(());
         }
-        Ok(())
+        tracing::debug!(namespace = %key, "finalizing the namespace, as it is empty");
+        if let Some(finalizers) = updated.spec.as_mut().and_then(|spec| spec.finalizers.as_mut()) {
+            finalizers.retain(|held| held != FINALIZER);
+        }
+        controller.api.unsynced().update_subresource(&updated, "finalize").await.map(drop)
+    }
+
+    fn follow_deletions(&self, controller: &Controller, resource: &Resource) {
+        let is_new = self.watched.lock().insert(resource.clone());
+        if is_new {
+            let deletions = Deletions { queue: controller.queue.clone(), context: controller.context.clone() };
+            controller.context.informers().feed(resource.clone()).attach(Arc::new(deletions));
+        }
     }
 }
 
@@ -143,47 +160,81 @@ async fn empty(controller: &Controller, kind: &Kind, namespace: &str) -> ApiResu
     Ok(objects.into_iter().map(|object| object.metadata.finalizers.unwrap_or_default()).collect())
 }
 
-fn conditions(
-    controller: &Controller,
-    namespace: &Namespace,
-    content: &[String],
-    held: &[String],
-) -> Vec<NamespaceCondition> {
-    let content = (!content.is_empty())
-        .then(|| ("SomeResourcesRemain", format!("Some resources are remaining: {}", content.join(", "))));
-    let held = (!held.is_empty()).then(|| {
-        ("SomeFinalizersRemain", format!("Some content in the namespace has finalizers remaining: {}", held.join(", ")))
-    });
-    let all = [
-        ("NamespaceDeletionDiscoveryFailure", None, "ResourcesDiscovered", "All resources successfully discovered"),
-        (
-            "NamespaceDeletionGroupVersionParsingFailure",
-            None,
-            "ParsedGroupVersions",
-            "All legacy kube types successfully parsed",
-        ),
-        (
-            "NamespaceDeletionContentFailure",
-            None,
-            "ContentDeleted",
-            "All content successfully deleted, may be waiting on finalization",
-        ),
-        ("NamespaceContentRemaining", content, "ContentRemoved", "All content successfully removed"),
-        ("NamespaceFinalizersRemaining", held, "ContentHasNoFinalizers", "All content-preserving finalizers finished"),
-    ];
-    let earlier = namespace.status.as_ref().and_then(|status| status.conditions.as_deref()).unwrap_or_default();
-    let conditions = all.map(|(kind, trouble, reason, message)| {
-        let status = if trouble.is_some() { "True" } else { "False" };
-        let (reason, message) = trouble.unwrap_or_else(|| (reason, message.to_owned()));
-        let unchanged = earlier.iter().find(|old| old.type_ == kind && old.status == status);
-        NamespaceCondition {
-            type_: kind.to_owned(),
-            status: status.to_owned(),
-            reason: Some(reason.to_owned()),
-            message: Some(message),
-            last_transition_time: unchanged
-                .map_or(Some(meta::time(controller.now())), |old| old.last_transition_time.clone()),
+/// What is left in a namespace after its objects have been deleted.
+#[derive(Default)]
+struct Remains {
+    /// A phrase for each kind that still has objects.
+    kinds: Vec<String>,
+    /// How many objects have each finalizer.
+    finalizers: BTreeMap<String, usize>,
+}
+
+impl Remains {
+    /// Adds the objects of one kind, each given by its finalizers.
+    fn add(&mut self, resource: &Resource, objects: Vec<Vec<String>>) {
+        self.kinds.push(format!("{}.{} has {} resource instances", resource.plural, resource.group, objects.len()));
+        for finalizer in objects.into_iter().flatten() {
+            *self.finalizers.entry(finalizer).or_default() += 1;
         }
-    });
-    conditions.into()
+    }
+
+    /// The five conditions of a namespace that is being deleted. The first three report failures
+    /// that cannot happen here.
+    fn conditions(&self, namespace: &Namespace, now: Timestamp) -> Vec<NamespaceCondition> {
+        let condition = |kind: &str, status: &str, reason: &str, message: &str| {
+            let unchanged =
+                namespace.status.as_ref().and_then(|old| conditions::with_status(&old.conditions, kind, status));
+            NamespaceCondition {
+                type_: kind.to_owned(),
+                status: status.to_owned(),
+                reason: Some(reason.to_owned()),
+                message: Some(message.to_owned()),
+                last_transition_time: unchanged.map_or(Some(meta::time(now)), |old| old.last_transition_time.clone()),
+            }
+        };
+        let content = if self.kinds.is_empty() {
+            condition(CONTENT_REMAINING, "False", "ContentRemoved", "All content successfully removed")
+        } else {
+            let message = format!("Some resources are remaining: {}", self.kinds.join(", "));
+            condition(CONTENT_REMAINING, "True", "SomeResourcesRemain", &message)
+        };
+        let finalizers = if self.finalizers.is_empty() {
+            condition(
+                FINALIZERS_REMAINING,
+                "False",
+                "ContentHasNoFinalizers",
+                "All content-preserving finalizers finished",
+            )
+        } else {
+            let held: Vec<_> = self
+                .finalizers
+                .iter()
+                .map(|(finalizer, count)| format!("{finalizer} in {count} resource instances"))
+                .collect();
+            let message = format!("Some content in the namespace has finalizers remaining: {}", held.join(", "));
+            condition(FINALIZERS_REMAINING, "True", "SomeFinalizersRemain", &message)
+        };
+        vec![
+            condition(
+                "NamespaceDeletionDiscoveryFailure",
+                "False",
+                "ResourcesDiscovered",
+                "All resources successfully discovered",
+            ),
+            condition(
+                "NamespaceDeletionGroupVersionParsingFailure",
+                "False",
+                "ParsedGroupVersions",
+                "All legacy kube types successfully parsed",
+            ),
+            condition(
+                "NamespaceDeletionContentFailure",
+                "False",
+                "ContentDeleted",
+                "All content successfully deleted, may be waiting on finalization",
+            ),
+            content,
+            finalizers,
+        ]
+    }
 }

@@ -1,5 +1,16 @@
-//! Notices nodes that go silent, and taints nodes by their conditions. It leaves alone a node that
-//! is not emulated.
+//! Notices nodes that go silent, and taints nodes by their conditions.
+//!
+//! A node is heard from whenever its Lease or its status heartbeat moves. After a grace period of
+//! silence its conditions become `Unknown`, and its pods are marked as not ready. Each bad
+//! condition gives a `NoSchedule` taint. An unready node also gets a `NoExecute` taint, on which
+//! [`taint_eviction`](super::taint_eviction) acts, but only at a limited rate in each zone, and not
+//! at all when every node is down.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/nodelifecycle/node_lifecycle_controller.go`,
+//! `k8s.io/kubernetes/pkg/controller/nodelifecycle/scheduler/rate_limited_queue.go`.
+//!
+//! Differences: a node that is not emulated is left alone. Nothing polls: a timer goes off at the
+//! monitor pass in which the real controller would notice.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,10 +32,16 @@ use crate::machinery::{ApiResult, ErrorExt, Feed, Header, Key, Resource, Sink, S
 use crate::pod::{self, NodeExt, PodExt, ZONE_LABEL};
 use crate::well_known::LEASE_NAMESPACE;
 
+/// How often the real controller looks at the nodes.
 const MONITOR_PERIOD: Duration = Duration::from_secs(5);
+/// How long after a node has become unready it can get its `NoExecute` taint at the earliest.
+const NOTICE_SECONDS: i64 = 3;
+/// The start of the keys of this controller's taints.
 const PREFIX: &str = "node.kubernetes.io/";
+/// The rest of the keys of those that can have the effect `NoExecute`.
+const EVICTING: [&str; 2] = ["not-ready", "unreachable"];
 /// A condition, the status that is bad, and the taint for it.
-const TROUBLES: [(&str, &str, &str); 6] = [
+const CONDITION_TAINTS: [(&str, &str, &str); 6] = [
     ("Ready", "False", "not-ready"),
     ("Ready", "Unknown", "unreachable"),
     ("MemoryPressure", "True", "memory-pressure"),
@@ -42,12 +59,18 @@ struct Monitor {
 
 #[derive(Default)]
 struct State {
-    /// When each node's lease or status was last seen to move, and the lease's version then.
-    heard: BTreeMap<String, (Instant, u64)>,
+    heard: BTreeMap<String, Heard>,
     zones: BTreeMap<String, Zone>,
     /// The unready nodes, each with whether its pods have been marked not ready.
     unready: BTreeMap<String, bool>,
     nodes: usize,
+}
+
+/// When a node's Lease or status was last seen to move.
+struct Heard {
+    at: Instant,
+    /// The last resource version of its Lease that counted.
+    lease_revision: u64,
 }
 
 #[derive(Default)]
@@ -62,12 +85,17 @@ fn zone_of(node: &Node) -> &str {
 }
 
 impl Zone {
-    /// The time between two nodes getting a NoExecute taint; nothing if none may.
+    /// The time between two nodes getting a `NoExecute` taint, or `None` if no node may get one.
     fn eviction_interval(&self) -> Option<Duration> {
-        let partly_down = self.unready > 2 && self.unready < self.nodes && self.unready * 100 >= self.nodes * 55;
-        match partly_down {
-            false => Some(Duration::from_secs(10)),
-            true => (self.nodes > 50).then_some(Duration::from_secs(100)),
+        // When most of a zone is down, eviction slows down in a large zone, and stops in a small
+        // one.
+        let is_partly_down = self.unready > 2 && self.unready < self.nodes && self.unready * 100 >= self.nodes * 55;
+        if !is_partly_down {
+            Some(Duration::from_secs(10))
+        } else if self.nodes > 50 {
+            Some(Duration::from_secs(100))
+        } else {
+            None
         }
     }
 }
@@ -78,13 +106,42 @@ impl State {
         self.unready.len() == self.nodes
     }
 
-    fn count(&mut self, node: &Node, add: bool) {
-        let step = |count: &mut usize| *count = if add { *count + 1 } else { *count - 1 };
+    /// What decides whether, and how fast, nodes may get `NoExecute` taints.
+    fn eviction_rates(&self) -> (bool, Vec<Option<Duration>>) {
+        (self.all_down(), self.zones.values().map(Zone::eviction_interval).collect())
+    }
+
+    fn count(&mut self, node: &Node) {
         let zone = self.zones.entry(zone_of(node).to_owned()).or_default();
-        step(&mut self.nodes);
-        step(&mut zone.nodes);
-        if node.status_of("Ready") != "True" {
-            step(&mut zone.unready);
+        self.nodes += 1;
+        zone.nodes += 1;
+        zone.unready += usize::from(node.status_of("Ready") != "True");
+    }
+
+    fn uncount(&mut self, node: &Node) {
+        let zone = self.zones.entry(zone_of(node).to_owned()).or_default();
+        self.nodes -= 1;
+        zone.nodes -= 1;
+        zone.unready -= usize::from(node.status_of("Ready") != "True");
+    }
+
+    fn node_changed(&mut self, name: &str, old: Option<&Node>, new: Option<&Node>) {
+        if let Some(old) = old {
+            self.uncount(old);
+        }
+        if let Some(new) = new {
+            self.count(new);
+        }
+        let heartbeat = |node: Option<&Node>| node?.condition("Ready")?.last_heartbeat_time.clone();
+        if old.is_none() || heartbeat(old) != heartbeat(new) {
+            let at = Instant::now();
+            self.heard.entry(name.to_owned()).or_insert(Heard { at, lease_revision: 0 }).at = at;
+        }
+        if new.is_some_and(|node| node.status_of("Ready") != "True") {
+            // A node that has never been ready has no pods to mark.
+            self.unready.entry(name.to_owned()).or_insert(old.is_none());
+        } else {
+            self.unready.remove(name);
         }
     }
 }
@@ -97,10 +154,10 @@ impl Sink for Monitor {
     fn apply(&self, lease: &Header<'_>) {
         if lease.metadata.namespace == LEASE_NAMESPACE
             && let Some(heard) = self.state.lock().heard.get_mut(&*lease.metadata.name)
-            && heard.1 != lease.revision()
+            && heard.lease_revision != lease.revision()
             && !self.was_written_late(lease)
         {
-            *heard = (Instant::now(), lease.revision());
+            *heard = Heard { at: Instant::now(), lease_revision: lease.revision() };
         }
     }
 
@@ -123,23 +180,13 @@ pub(super) fn start(context: &Context) {
             return;
         };
         let state = &mut *this.state.lock();
-        let allowed =
-            |state: &State| (state.all_down(), state.zones.values().map(Zone::eviction_interval).collect::<Vec<_>>());
-        let before = allowed(state);
-        old.inspect(|old| state.count(old, false));
-        new.inspect(|new| state.count(new, true));
-        let beat = |node: Option<&Arc<Node>>| node?.condition("Ready")?.last_heartbeat_time.clone();
-        if old.is_none() || beat(old) != beat(new) {
-            state.heard.entry(name.to_owned()).or_insert((Instant::now(), 0)).0 = Instant::now();
-        }
-        match new.filter(|node| node.status_of("Ready") != "True") {
-            // A node that has never been ready has no pods to mark.
-            Some(_) => drop(state.unready.entry(name.to_owned()).or_insert(old.is_none())),
-            None => drop(state.unready.remove(name)),
-        }
+        let rates = state.eviction_rates();
+        state.node_changed(name, old.map(Arc::as_ref), new.map(Arc::as_ref));
         queue.add(Key::cluster(name));
-        if before != allowed(state) {
-            state.unready.keys().for_each(|other| queue.add(Key::cluster(other)));
+        if rates != state.eviction_rates() {
+            for other in state.unready.keys() {
+                queue.add(Key::cluster(other));
+            }
         }
     });
     controller.run(move |controller, key| {
@@ -155,21 +202,21 @@ impl Monitor {
         self.started + MONITOR_PERIOD.mul_f64(passes)
     }
 
-    /// Whether this is the last of the renewals that were left unsent. It counts from when it was
-    /// due.
+    /// Whether this is the last of the renewals that a kubelet left unsent. It is written only when
+    /// the kubelet falls silent, so it counts from when it was due.
     fn was_written_late(&self, lease: &Header<'_>) -> bool {
         let last = self.standing.latest(&lease.metadata.name).and_then(|renewal| renewal.last_renewal());
         last.is_some_and(|last| last.revision == Some(lease.revision()))
     }
 
-    /// Since when nothing has been heard of a node. It is not silent while its renewal stands.
+    /// Since when nothing has been heard of a node, or `None` while its renewal stands.
     fn silent_since(&self, node: &str) -> Option<Instant> {
         let standing = self.standing.latest(node);
         if standing.as_ref().is_some_and(StandingRenewal::is_standing) {
             return None;
         }
         let unseen = standing.and_then(|renewal| renewal.last_renewal()).map(|last| last.at);
-        let seen = self.state.lock().heard.get(node).map(|(heard, _)| *heard);
+        let seen = self.state.lock().heard.get(node).map(|heard| heard.at);
         // Silence counts only while the API server can be heard.
         let listening = self.leases.live_since().unwrap_or_else(Instant::now);
         [Some(listening), seen, unseen].into_iter().flatten().max()
@@ -182,47 +229,47 @@ impl Monitor {
         {
             let due = self.pass_after(silent_since + controller.context.distribution().node_grace());
             if due <= Instant::now() {
+                tracing::debug!(node = %key, silent_for = ?silent_since.elapsed(), "declaring the node's state unknown, as it has gone silent");
                 return declare_unknown(controller, &node).await;
             }
             controller.queue.add_at(key.clone(), due);
         }
         let taints = self.taints(controller, &node);
         if taints != node.taints() {
+            tracing::debug!(node = %key, taints = ?taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)).collect::<Vec<_>>(), "updating the node's taints to match its conditions");
             let patch =
                 json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "spec": {"taints": taints}});
             controller.api.patch::<Node>(&key, &patch).await?;
         }
-        if self.state.lock().unready.get(key.name()) == Some(&false) {
+        let has_unmarked_pods = self.state.lock().unready.get(key.name()) == Some(&false);
+        if has_unmarked_pods {
+            tracing::debug!(node = %key, "marking the pods of the unready node as not ready");
             controller.recorder.normal(&*node, "NodeNotReady", format!("Node {key} status is now: NodeNotReady"));
             let pods = pod::by_node(&controller.pods).get(key.name());
-            futures::future::try_join_all(
-                pods.iter().filter(|pod| pod.is_ready()).map(|pod| mark_not_ready(controller, pod)),
-            )
-            .await?;
-            self.state.lock().unready.entry(key.name().to_owned()).and_modify(|marked| *marked = true);
+            let ready = pods.iter().filter(|pod| pod.is_ready());
+            futures::future::try_join_all(ready.map(|pod| mark_not_ready(controller, pod))).await?;
+            if let Some(marked) = self.state.lock().unready.get_mut(key.name()) {
+                *marked = true;
+            }
         }
         Ok(())
     }
 
     /// The node's taints, with those of this controller put right.
     fn taints(&self, controller: &Controller, node: &Node) -> Vec<Taint> {
-        let troubles = TROUBLES.iter().filter(|(kind, bad, _)| node.status_of(kind) == *bad).map(|(.., name)| *name);
-        let mut wanted: Vec<_> =
-            troubles.chain(node.is_cordoned().then_some("unschedulable")).map(|name| (name, "NoSchedule")).collect();
-        let unready = wanted.first().map(|(name, _)| *name).filter(|_| node.status_of("Ready") != "True");
-        wanted.extend(unready.filter(|_| self.may_evict(controller, node)).map(|name| (name, "NoExecute")));
-
-        let ours = |name: &str, effect: &str| match effect {
-            "NoSchedule" => name == "unschedulable" || TROUBLES.iter().any(|(.., known)| *known == name),
-            _ => effect == "NoExecute" && ["not-ready", "unreachable"].contains(&name),
-        };
-        let mut taints = node.taints().to_vec();
-        taints.retain(|taint| match taint.key.strip_prefix(PREFIX).filter(|name| ours(name, &taint.effect)) {
-            Some(name) => {
-                wanted.iter().position(|entry| *entry == (name, &taint.effect)).map(|at| wanted.remove(at)).is_some()
+        let mut wanted = self.wanted_taints(controller, node);
+        let mut taints = Vec::new();
+        for taint in node.taints() {
+            let Some(name) = own_taint_name(taint) else {
+                taints.push(taint.clone());
+                continue;
+            };
+            // A taint that is still wanted keeps its place and its time.
+            if let Some(position) = wanted.iter().position(|entry| *entry == (name, &taint.effect)) {
+                wanted.remove(position);
+                taints.push(taint.clone());
             }
-            None => true,
-        });
+        }
         let time_added = Some(meta::time(controller.now()));
         let added = wanted.into_iter().map(|(name, effect)| Taint {
             key: format!("{PREFIX}{name}"),
@@ -234,25 +281,41 @@ impl Monitor {
         taints
     }
 
-    /// Whether an unready node has a NoExecute taint or its turn for one has come. If that is yet
-    /// to come, it is queued.
-    fn may_evict(&self, controller: &Controller, node: &Node) -> bool {
+    /// The name and the effect of each taint that the node's state calls for.
+    fn wanted_taints(&self, controller: &Controller, node: &Node) -> Vec<(&'static str, &'static str)> {
+        let bad_conditions = CONDITION_TAINTS.iter().filter(|(kind, bad, _)| node.status_of(kind) == *bad);
+        let mut wanted: Vec<_> = bad_conditions.map(|(.., name)| (*name, "NoSchedule")).collect();
+        if node.is_cordoned() {
+            wanted.push(("unschedulable", "NoSchedule"));
+        }
+        // The taint for `Ready` comes first in the table.
+        if node.status_of("Ready") != "True"
+            && let Some(&(name, _)) = wanted.first()
+        {
+            let has_its_turn = self.take_eviction_turn(controller, node);
+            if has_its_turn {
+                wanted.push((name, "NoExecute"));
+            }
+        }
+        wanted
+    }
+
+    /// Whether an unready node has a `NoExecute` taint, or may get one now. The latter uses up its
+    /// zone's turn. A node whose turn is still to come is queued for then.
+    fn take_eviction_turn(&self, controller: &Controller, node: &Node) -> bool {
         let state = &mut *self.state.lock();
         let now = Instant::now();
         if state.all_down() {
             return false;
         }
-        let evicting = |taint: &Taint| {
-            taint.effect == "NoExecute"
-                && ["not-ready", "unreachable"].map(Some).contains(&taint.key.strip_prefix(PREFIX))
-        };
-        if node.taints().iter().any(evicting) {
+        if node.taints().iter().any(|taint| taint.effect == "NoExecute" && own_taint_name(taint).is_some()) {
             return true;
         }
         let zone = state.zones.entry(zone_of(node).to_owned()).or_default();
         let Some(interval) = zone.eviction_interval() else { return false };
         let changed = node.condition("Ready").and_then(|ready| ready.last_transition_time.as_ref());
-        let noticed_in = changed.and_then(|at| meta::remaining(controller.now(), at.0, 3)).unwrap_or_default();
+        let noticed_in =
+            changed.and_then(|at| meta::remaining(controller.now(), at.0, NOTICE_SECONDS)).unwrap_or_default();
         let turn = zone.last_eviction.map_or(now, |last| last + interval).max(now + noticed_in);
         if turn > now {
             controller.queue.add_at(node.key(), turn);
@@ -261,6 +324,17 @@ impl Monitor {
         zone.last_eviction = Some(now);
         true
     }
+}
+
+/// The key of a taint without [`PREFIX`], if it is one that this controller adds and removes.
+fn own_taint_name(taint: &Taint) -> Option<&str> {
+    let name = taint.key.strip_prefix(PREFIX)?;
+    let is_own = match taint.effect.as_str() {
+        "NoSchedule" => name == "unschedulable" || CONDITION_TAINTS.iter().any(|(.., known)| *known == name),
+        "NoExecute" => EVICTING.contains(&name),
+        _ => false,
+    };
+    is_own.then_some(name)
 }
 
 async fn declare_unknown(controller: &Controller, node: &Node) -> ApiResult {

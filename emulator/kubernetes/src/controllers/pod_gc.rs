@@ -1,4 +1,12 @@
-//! Deletes the pods that no kubelet will ever finish with: their node is gone or out of service, or they never had one.
+//! Deletes the pods that no kubelet will ever finish with.
+//!
+//! Those are the pods of a node that has been missing for a minute, the terminating pods of a node
+//! that is out of service, and terminating pods that were never scheduled. Each is marked as
+//! failed, and deleted without a grace period.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/podgc/gc_controller.go`.
+//!
+//! Differences: nothing polls, and pods that have ended are not deleted for their number.
 
 use std::time::Duration;
 
@@ -31,35 +39,50 @@ pub(super) fn start(context: &Context) {
         _ => {}
     });
     let queue = controller.queue.clone();
-    controller.pods.on_event(move |pod| match pod.node_name().map(|name| (name, nodes.named(name))) {
-        Some((name, None)) => queue.add_after(Key::cluster(name), QUARANTINE),
-        Some((_, Some(node))) if pod.is_deleting() && is_out_of_service(&node) => queue.add(node.key()),
-        None if pod.is_deleting() && !pod.has_ended() => queue.add(pod.key()),
-        _ => {}
+    controller.pods.on_event(move |pod| {
+        let Some(name) = pod.node_name() else {
+            if pod.is_deleting() && !pod.has_ended() {
+                queue.add(pod.key());
+            }
+            return;
+        };
+        match nodes.named(name) {
+            None => queue.add_after(Key::cluster(name), QUARANTINE),
+            Some(node) if pod.is_deleting() && is_out_of_service(&node) => queue.add(node.key()),
+            Some(_) => {}
+        }
     });
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
     if !key.namespace().is_empty() {
-        let unscheduled = controller.pods.get(&key).filter(|pod| pod.is_deleting() && pod.node_name().is_none());
-        return futures::future::OptionFuture::from(unscheduled.as_deref().map(|pod| give_up(controller, pod)))
-            .await
-            .unwrap_or(Ok(()));
+        return match controller.pods.get(&key) {
+            Some(pod) if pod.is_deleting() && pod.node_name().is_none() => {
+                give_up(controller, &pod, "it is terminating and has no node").await
+            }
+            _ => Ok(()),
+        };
     }
+    // The standalone machine runs pods without having a Node.
     if controller.context.machines.get(key.name()).is_some_and(|machine| !machine.is_node) {
         return Ok(());
     }
     let node = controller.cache::<Node>().await.get(&key);
     for pod in pod::by_node(&controller.pods).get(key.name()) {
-        if node.as_ref().is_none_or(|node| pod.is_deleting() && is_out_of_service(node)) {
-            give_up(controller, &pod).await?;
+        match &node {
+            None => give_up(controller, &pod, "its node has gone").await?,
+            Some(node) if pod.is_deleting() && is_out_of_service(node) => {
+                give_up(controller, &pod, "its node is out of service").await?
+            }
+            Some(_) => {}
         }
     }
     Ok(())
 }
 
-async fn give_up(controller: &Controller, pod: &Pod) -> ApiResult {
+async fn give_up(controller: &Controller, pod: &Pod, why: &str) -> ApiResult {
+    tracing::debug!(pod = %pod.key(), "deleting the pod by force, as {why}");
     if !pod.has_ended() {
         let patch = json!({"metadata": {"uid": pod.uid_str()}, "status": {"phase": "Failed"}});
         controller.api.merge_status::<Pod>(&pod.key(), &patch).await?;

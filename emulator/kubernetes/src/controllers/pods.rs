@@ -1,4 +1,13 @@
-//! Creating and deleting the pods of a workload.
+//! Creates and deletes the pods of a workload, with an event for each.
+//!
+//! Pods are created in batches that double in size, and deleted in large batches. When a workload
+//! has too many, [`sort_for_deletion`] says which go first.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/controller_utils.go`,
+//! `k8s.io/kubernetes/pkg/controller/replicaset/replica_set.go`.
+//!
+//! Differences: the order of deletion ignores restart counts, and compares ages exactly, not by
+//! their logarithm.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,7 +20,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 
 use super::{Controller, gather};
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Deletion, ErrorExt, Key, Object, Resource};
+use crate::machinery::{Api, ApiResult, Deletion, ErrorExt, Key, Object, Resource};
 use crate::pod::PodExt;
 
 const LARGEST_BATCH: usize = 500;
@@ -25,6 +34,10 @@ pub(super) struct Parent {
 impl Parent {
     pub fn of<K: Object>(workload: &K) -> Self {
         Self { reference: meta::reference(workload), owner: meta::controller_reference(workload) }
+    }
+
+    fn key(&self) -> Key {
+        Key::new(self.reference.namespace.as_deref().unwrap_or_default(), &self.owner.name)
     }
 
     /// The name of the StatefulSet that this is, whose controller words its events in its own way.
@@ -70,44 +83,61 @@ impl Parent {
 }
 
 impl Controller {
-    /// Creates pods in batches that double, so that a template which is refused costs one request and not all.
+    /// Creates pods in batches that double, so that a template which is refused costs one request
+    /// and not all.
     pub(super) async fn create_pods(&self, parent: &Parent, mut pods: impl Iterator<Item = Pod> + Send) -> ApiResult {
-        // A watch that is behind holds up the next sync, as upstream's expectations do, but not the next batch.
+        // The batches do not wait for the informer. Only the end does, so a watch that is behind
+        // holds up the next sync, as upstream's expectations do.
         let api = self.api.unsynced();
-        let create = async |pod: Pod| {
-            let created = api.create(&pod);
-            let given_name = pod.name_str().to_owned();
-            drop(pod);
-            let created = created.await;
-            let revision = created.as_ref().ok().and_then(|created| created.revision());
-            let created = created.and_then(|created| Ok(created.header()?.metadata.name.into_owned()));
-            let (kind, reason, message) = match &created {
-                Ok(name) => ("Normal", "SuccessfulCreate", parent.says_created(name)),
-                Err(error) => ("Warning", "FailedCreate", parent.says_not_created(&given_name, &error.message())),
-            };
-            self.recorder.record(parent.reference.clone(), kind, reason, message, None);
-            created.map(|_| revision)
-        };
         let mut size = 1;
         let mut newest = None;
-        let mut result = Ok(());
-        while result.is_ok() {
-            let batch: Vec<_> = pods.by_ref().take(size).map(&create).collect();
+        let mut first_error = None;
+        while first_error.is_none() {
+            let batch: Vec<_> = pods.by_ref().take(size).map(|pod| self.create_pod(&api, parent, pod)).collect();
             if batch.is_empty() {
                 break;
             }
             for created in join_all(batch).await {
-                result = result.and(created.map(|revision| newest = newest.max(revision)));
+                match created {
+                    Ok(revision) => newest = newest.max(revision),
+                    Err(error) => first_error = first_error.or(Some(error)),
+                }
             }
             size = (size * 2).min(LARGEST_BATCH);
         }
         self.api.await_cached(&Resource::of::<Pod>(), newest).await;
-        result
+        first_error.map_or(Ok(()), Err)
+    }
+
+    /// Creates one pod, and records how that went. Returns the pod's resource version.
+    async fn create_pod(&self, api: &Api, parent: &Parent, pod: Pod) -> ApiResult<Option<u64>> {
+        let request = api.create(&pod);
+        let given_name = pod.name_str().to_owned();
+        // A large batch should not keep every pod twice while it waits.
+        drop(pod);
+        let created = request.await.and_then(|answer| {
+            let metadata = answer.header()?.metadata;
+            Ok((metadata.name.into_owned(), metadata.resource_version.parse().ok()))
+        });
+        let object = parent.reference.clone();
+        match created {
+            Ok((name, revision)) => {
+                tracing::debug!(kind = %parent.owner.kind, workload = %parent.key(), pod = %name, "created a pod");
+                self.recorder.record(object, "Normal", "SuccessfulCreate", parent.says_created(&name), None);
+                Ok(revision)
+            }
+            Err(error) => {
+                let message = parent.says_not_created(&given_name, &error.message());
+                self.recorder.record(object, "Warning", "FailedCreate", message, None);
+                Err(error)
+            }
+        }
     }
 
     pub(super) async fn delete_pods(&self, parent: &Parent, pods: &[Arc<Pod>]) -> ApiResult {
         let delete = async |pod: &Arc<Pod>| {
             self.api.delete::<Pod>(&pod.key(), Deletion::of(&**pod)).await?;
+            tracing::debug!(kind = %parent.owner.kind, workload = %parent.key(), pod = pod.name_str(), "deleted a pod");
             let message = parent.says_deleted(pod.name_str());
             self.recorder.record(parent.reference.clone(), "Normal", "SuccessfulDelete", message, None);
             Ok(())
@@ -133,10 +163,14 @@ impl Controller {
     }
 }
 
-/// Puts first the pods that are least worth keeping: not started, not ready, cheap, crowded together, new.
+/// Puts first the pods that are least worth keeping. In order of weight, those are the ones that
+/// are not scheduled, not running, not ready, cheap to delete, crowded on their node, only lately
+/// ready, and new.
 pub(super) fn sort_for_deletion(pods: &mut [Arc<Pod>]) {
     let mut crowding = BTreeMap::<Option<String>, usize>::new();
-    pods.iter().for_each(|pod| *crowding.entry(pod.pod_spec().node_name.clone()).or_default() += 1);
+    for pod in pods.iter() {
+        *crowding.entry(pod.pod_spec().node_name.clone()).or_default() += 1;
+    }
     pods.sort_by_cached_key(|pod| {
         let cost: i32 = pod
             .annotation("controller.kubernetes.io/pod-deletion-cost")

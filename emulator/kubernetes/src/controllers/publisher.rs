@@ -1,7 +1,12 @@
-//! Keeps a ConfigMap with given contents in namespaces, and puts it back when it is changed or deleted.
+//! Keeps a ConfigMap with given contents in namespaces, and puts it back when it is changed or
+//! deleted.
 //!
-//! This is how pods get the cluster's certificates. It follows Kubernetes'
-//! `pkg/controller/certificates/rootcacertpublisher/publisher.go`.
+//! This is how pods get the cluster's certificates. Every namespace gets `kube-root-ca.crt`, and
+//! `kube-system` gets `extension-apiserver-authentication`. A platform can start a [`Publication`]
+//! of its own.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/certificates/rootcacertpublisher/publisher.go`,
+//! `k8s.io/kubernetes/pkg/controlplane/controller/clusterauthenticationtrust/cluster_authentication_trust_controller.go`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -39,8 +44,8 @@ pub(super) fn start(context: &Context) {
     };
     root_ca.start(context);
 
-    // Servers in pods, such as an operator's metrics endpoint, learn here whose client certificates to accept.
-    // The keys are those of `pkg/controlplane/controller/clusterauthenticationtrust`.
+    // Servers in pods, such as an operator's metrics endpoint, learn here whose client certificates
+    // to accept.
     let trust = [
         ("client-ca-file", root),
         ("requestheader-client-ca-file", root),
@@ -90,9 +95,12 @@ impl Publication {
         for (key, value) in &self.annotations {
             wanted.metadata.annotations.get_or_insert_default().insert(key.clone(), value.clone());
         }
+        if found.as_deref() == Some(&wanted) {
+            return Ok(());
+        }
+        tracing::debug!(config_map = %wanted.key(), "publishing the config map, as it is missing or differs");
         match found {
             None => controller.api.ensure(&wanted).await,
-            Some(found) if *found == wanted => Ok(()),
             Some(_) => controller.api.update(&wanted).await.map(drop),
         }
     }

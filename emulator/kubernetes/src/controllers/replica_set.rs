@@ -1,7 +1,12 @@
 //! Keeps the number of pods that a ReplicaSet asks for.
 //!
-//! A sync claims the pods that the selector matches, creates or deletes the difference, and counts what there then is.
-//! It follows Kubernetes' `pkg/controller/replicaset/replica_set.go`.
+//! A sync claims the pods that the selector matches, creates or deletes the difference, and counts
+//! what there then is. If the API server refuses a pod, the status gets the condition
+//! `ReplicaFailure`.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/replicaset/replica_set.go`, `replica_set_utils.go`.
+//!
+//! Differences: one sync may create more than 500 pods, if there are already so many.
 
 use futures::FutureExt;
 use k8s_openapi::api::apps::v1::{ReplicaSet, ReplicaSetCondition, ReplicaSetStatus};
@@ -18,7 +23,8 @@ use crate::pod::PodExt;
 
 /// The type of the condition which says that pods cannot be created or deleted.
 pub(super) const FAILURE: &str = "ReplicaFailure";
-/// A sync creates no more than this, or than there already are, so that a changed spec is soon noticed.
+/// One sync creates no more pods than this, or than there already are if that is more. So a changed
+/// spec is soon noticed.
 const BURST: usize = 500;
 
 impl Workload for ReplicaSet {
@@ -29,7 +35,7 @@ impl Workload for ReplicaSet {
 
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "replicaset-controller");
-    controller.follow_family::<ReplicaSet, Pod>();
+    controller.follow_with_children::<ReplicaSet, Pod>();
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
@@ -37,10 +43,11 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(set) = controller.cache::<ReplicaSet>().await.get(&key) else { return Ok(()) };
     let Some(spec) = set.spec.given() else { return Ok(()) };
     let Some(template) = &spec.template else { return Ok(()) };
-    let demand = Demand { replicas: spec.replicas, min_ready_seconds: spec.min_ready_seconds, template };
-    let supply = demand.meet(controller, &*set).await?;
+    let desired = Desired { replicas: spec.replicas, min_ready_seconds: spec.min_ready_seconds, template };
+    let actual = desired.manage_replicas(controller, &*set).await?;
 
-    let conditions = supply.refusal().map(|(reason, message)| {
+    // The condition stays as it is for as long as the failures go on.
+    let conditions = actual.refusal().map(|(reason, message)| {
         set.status.as_ref().and_then(|status| status.conditions.clone()).unwrap_or_else(|| {
             vec![ReplicaSetCondition {
                 type_: Optional::of(FAILURE.to_owned()),
@@ -52,10 +59,10 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         })
     });
     let status = ReplicaSetStatus {
-        replicas: supply.replicas,
-        fully_labeled_replicas: nonzero(supply.fully_labeled),
-        ready_replicas: nonzero(supply.ready),
-        available_replicas: nonzero(supply.available),
+        replicas: actual.replicas,
+        fully_labeled_replicas: nonzero(actual.fully_labeled),
+        ready_replicas: nonzero(actual.ready),
+        available_replicas: nonzero(actual.available),
         observed_generation: set.metadata.generation,
         conditions,
         ..ReplicaSetStatus::default()
@@ -63,27 +70,28 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     if set.status.as_ref() != Some(&status) {
         controller.api.update_status(&ReplicaSet { status: Some(status), ..ReplicaSet::clone(&set) }).await?;
     }
-    supply.outcome
+    actual.outcome
 }
 
 /// What a ReplicaSet or a ReplicationController asks for.
-pub(super) struct Demand<'a> {
+pub(super) struct Desired<'a> {
     pub replicas: Option<i32>,
     pub min_ready_seconds: Option<i32>,
     pub template: &'a PodTemplateSpec,
 }
 
-/// Its pods, after an attempt to make them as many as it asks for.
-pub(super) struct Supply {
+/// The counts of such a workload's pods, after an attempt to make them as many as it asks for.
+pub(super) struct Actual {
     pub replicas: i32,
     pub fully_labeled: i32,
     pub ready: i32,
     pub available: i32,
     pub outcome: ApiResult,
+    /// The reason for the condition, should the attempt have failed.
     failure_reason: &'static str,
 }
 
-impl Supply {
+impl Actual {
     /// The reason and the message, if the server has refused the attempt.
     pub fn refusal(&self) -> Option<(&'static str, String)> {
         let error = self.outcome.as_ref().err().filter(|error| error.code().is_some())?;
@@ -91,25 +99,30 @@ impl Supply {
     }
 }
 
-impl Demand<'_> {
-    pub async fn meet<W: Workload>(&self, controller: &Controller, workload: &W) -> ApiResult<Supply> {
+impl Desired<'_> {
+    pub async fn manage_replicas<W: Workload>(&self, controller: &Controller, workload: &W) -> ApiResult<Actual> {
         let mut pods = controller.claim::<_, Pod>(workload).await?;
         pods.retain(|pod| pod.is_active());
 
         let parent = Parent::of(workload);
-        let wanted = usize::try_from(self.replicas.unwrap_or(1)).unwrap_or_default();
-        let (outcome, failure_reason) = if workload.is_deleting() || pods.len() == wanted {
-            (Ok(()), "")
-        } else if pods.len() < wanted {
-            let missing = (wanted - pods.len()).min(BURST.max(pods.len()));
-            drop(std::mem::take(&mut pods));
-            let copies = std::iter::repeat_n(parent.pod(self.template), missing);
-            (controller.create_pods(&parent, copies).await, "FailedCreate")
-        } else {
-            sort_for_deletion(&mut pods);
-            (controller.delete_pods(&parent, &pods[..pods.len() - wanted]).await, "FailedDelete")
-        };
-        if !failure_reason.is_empty() {
+        let wanted = usize::try_from(self.replicas.unwrap_or(1)).unwrap_or(0);
+        let mut outcome = Ok(());
+        let mut failure_reason = "";
+        if pods.len() != wanted && !workload.is_deleting() {
+            tracing::debug!(kind = %W::kind(&()), workload = %workload.key(), active = pods.len(), wanted, "scaling the pods to the wanted replicas");
+            if pods.len() < wanted {
+                let missing = (wanted - pods.len()).min(BURST.max(pods.len()));
+                // The pods may change during the requests, and their old states should not be kept
+                // in memory.
+                drop(pods);
+                outcome =
+                    controller.create_pods(&parent, std::iter::repeat_n(parent.pod(self.template), missing)).await;
+                failure_reason = "FailedCreate";
+            } else {
+                sort_for_deletion(&mut pods);
+                outcome = controller.delete_pods(&parent, &pods[..pods.len() - wanted]).await;
+                failure_reason = "FailedDelete";
+            }
             pods = controller.pods.by_controller().get(workload.uid_str());
             pods.retain(|pod| pod.is_active());
         }
@@ -118,7 +131,7 @@ impl Demand<'_> {
         let min_ready = self.min_ready_seconds.unwrap_or_default();
         let template_labels = self.template.metadata.as_ref().and_then(|metadata| metadata.labels.as_ref());
         controller.await_availability(&workload.key(), &pods, min_ready);
-        Ok(Supply {
+        Ok(Actual {
             replicas: count(&pods),
             fully_labeled: count(pods.iter().filter(|pod| labels::contains(pod.label_map(), template_labels))),
             ready: count(pods.iter().filter(|pod| pod.is_ready())),

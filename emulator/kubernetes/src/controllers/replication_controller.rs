@@ -1,7 +1,9 @@
 //! Keeps the number of pods that a ReplicationController asks for.
 //!
-//! It is a [ReplicaSet](super::replica_set) with a simpler selector, and is run by the same code, as in Kubernetes'
-//! `pkg/controller/replication`.
+//! It is a [ReplicaSet](super::replica_set) with a simpler selector, and the same code runs both.
+//! Only the types of the status differ.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/replication/replication_controller.go`.
 
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::{
@@ -9,7 +11,7 @@ use k8s_openapi::api::core::v1::{
 };
 
 use super::ownership::Workload;
-use super::replica_set::{Demand, FAILURE};
+use super::replica_set::{Desired, FAILURE};
 use super::{Controller, nonzero};
 use crate::context::Context;
 use crate::machinery::labels::{self, Labels};
@@ -25,7 +27,7 @@ impl Workload for ReplicationController {
 
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "replication-controller");
-    controller.follow_family::<ReplicationController, Pod>();
+    controller.follow_with_children::<ReplicationController, Pod>();
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
@@ -33,10 +35,10 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(workload) = controller.cache::<ReplicationController>().await.get(&key) else { return Ok(()) };
     let Some(spec) = &workload.spec else { return Ok(()) };
     let Some(template) = &spec.template else { return Ok(()) };
-    let demand = Demand { replicas: spec.replicas, min_ready_seconds: spec.min_ready_seconds, template };
-    let supply = demand.meet(controller, &*workload).await?;
+    let desired = Desired { replicas: spec.replicas, min_ready_seconds: spec.min_ready_seconds, template };
+    let actual = desired.manage_replicas(controller, &*workload).await?;
 
-    let conditions = supply.refusal().map(|(reason, message)| {
+    let conditions = actual.refusal().map(|(reason, message)| {
         workload.status.as_ref().and_then(|status| status.conditions.clone()).unwrap_or_else(|| {
             vec![ReplicationControllerCondition {
                 type_: FAILURE.to_owned(),
@@ -48,10 +50,10 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         })
     });
     let status = ReplicationControllerStatus {
-        replicas: supply.replicas,
-        fully_labeled_replicas: nonzero(supply.fully_labeled),
-        ready_replicas: nonzero(supply.ready),
-        available_replicas: nonzero(supply.available),
+        replicas: actual.replicas,
+        fully_labeled_replicas: nonzero(actual.fully_labeled),
+        ready_replicas: nonzero(actual.ready),
+        available_replicas: nonzero(actual.available),
         observed_generation: workload.metadata.generation,
         conditions,
     };
@@ -59,5 +61,5 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         let updated = ReplicationController { status: Some(status), ..ReplicationController::clone(&workload) };
         controller.api.update_status(&updated).await?;
     }
-    supply.outcome
+    actual.outcome
 }

@@ -1,7 +1,11 @@
 //! Makes a pod's ResourceClaims from their templates, and deletes them when the pod has ended.
 //!
-//! The server names each claim, so the pod's status says which is whose. No devices are allocated: the scheduler does
-//! not look at claims. It follows Kubernetes' `pkg/controller/resourceclaim/controller.go`.
+//! The server names each claim, so the controller writes into the pod's status which claim belongs
+//! to which entry of its spec.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/resourceclaim/controller.go`.
+//!
+//! Differences: no claim is allocated or reserved, since the scheduler does not look at claims.
 
 use futures::FutureExt;
 use k8s_openapi::NamespaceResourceScope;
@@ -18,6 +22,7 @@ use crate::pod::PodExt;
 
 /// Says which entry of its pod's `resourceClaims` a claim was made for.
 const ENTRY: &str = "resource.kubernetes.io/pod-claim-name";
+/// The longest `generateName` of a claim.
 const PREFIX_LENGTH: usize = 57;
 
 // The oldest k8s-openapi version that this crate builds with lacks these two kinds.
@@ -25,7 +30,7 @@ const PREFIX_LENGTH: usize = 57;
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct ResourceClaim {
     metadata: ObjectMeta,
-    /// Copied whole, whatever it has.
+    /// It is copied whole from the template, whatever fields it has.
     pub spec: Value,
 }
 
@@ -94,6 +99,7 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     claims.retain(|claim| claim.annotation(ENTRY).is_some());
     if pod.has_ended() || (pod.is_deleting() && pod.node_name().is_none()) {
         for claim in claims.iter().filter(|claim| !claim.is_deleting()) {
+            tracing::debug!(pod = %key, claim = claim.name_str(), "deleting the claim, as its pod will not run again");
             controller.api.delete::<ResourceClaim>(&claim.key(), Deletion::of(&**claim)).await?;
         }
     }
@@ -119,7 +125,7 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     Ok(())
 }
 
-/// The name of the new claim, or nothing while the template is missing.
+/// Creates the claim of one entry. Returns its name, or `None` while the template is missing.
 async fn create(controller: &Controller, pod: &Pod, entry: &str, template: &str) -> ApiResult<Option<String>> {
     let warn = |cause: String| {
         controller.recorder.warning(pod, "FailedResourceClaimCreation", format!("PodResourceClaim {entry}: {cause}"));
@@ -133,12 +139,13 @@ async fn create(controller: &Controller, pod: &Pod, entry: &str, template: &str)
     let mut metadata = meta::from_template(found.spec.metadata.as_ref(), pod);
     metadata.generate_name = Some(name_prefix(pod.name_str(), entry));
     metadata.annotations.get_or_insert_default().insert(ENTRY.to_owned(), entry.to_owned());
+    tracing::debug!(pod = %pod.key(), entry, template, "creating a claim from its template");
     let created = controller.api.create(&ResourceClaim { metadata, spec: found.spec.spec.clone() }).await;
     let created = created.inspect_err(|error| warn(format!("create ResourceClaim : {}", error.message())))?;
     Ok(Some(created.header()?.metadata.name.into_owned()))
 }
 
-/// Where both names do not fit, each gives up its share.
+/// The `generateName` of a claim. If both names do not fit, each is cut in proportion.
 fn name_prefix(pod: &str, entry: &str) -> String {
     let whole = format!("{pod}-{entry}-");
     if whole.len() <= PREFIX_LENGTH {

@@ -1,7 +1,9 @@
-//! Stands in for the controllers that a dump's pods have and that have no fake, such as an operator that makes pods itself.
+//! Stands in for those controllers of a dump's pods that have no fake, such as an operator that
+//! makes pods itself.
 //!
-//! It knows only the pods that the dump had. When one of those has been evicted, it makes the same again. Or else a drain
-//! would lose it for good, and its budget would block the next. A pod that somebody deletes stays gone.
+//! It knows only the pods that the dump had. When one of those has been evicted, it makes the same
+//! pod again. Otherwise a drain would lose the pod for good, and its budget would block the next
+//! drain. A pod that somebody deletes stays gone.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -36,12 +38,16 @@ pub(super) fn start(context: &Context) {
             given_up.lock().insert(gone.key());
         }
     });
+    // A pinned pod comes back when its node is uncordoned.
     let pinned = kept.iter().filter(|(_, kept)| kept.is_pinned);
     let pinned: Vec<(Key, Key)> =
         pinned.map(|(key, kept)| (Key::cluster(kept.pod.node_name().unwrap_or_default()), key.clone())).collect();
     let queue = controller.queue.clone();
     controller.context.informer::<Node>().on_event(move |node| {
-        pinned.iter().filter(|(own, _)| *own == node.key()).for_each(|(_, pod)| queue.add(pod.clone()));
+        let on_node = pinned.iter().filter(|(own, _)| *own == node.key());
+        for (_, pod) in on_node {
+            queue.add(pod.clone());
+        }
     });
     controller.run(move |controller, key| {
         let is_wanted = !deleted.lock().contains(&key);
@@ -63,13 +69,16 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         ..meta::named(key.namespace(), key.name())
     };
     let mut spec = pod.pod_spec().clone();
-    spec.node_name.take_if(|_| !is_pinned);
+    if !is_pinned {
+        spec.node_name = None;
+    }
     // Admission fills these in, and refuses a pod that brings others.
     spec.priority = None;
     spec.preemption_policy = None;
     spec.overhead = None;
+    tracing::debug!(pod = %key, "making the evicted pod again, in place of its controller");
     match controller.api.ensure(&Pod { metadata, spec: Some(spec), status: None }).await {
-        // Its namespace is gone.
+        // The pod's namespace has gone.
         Err(error) if error.is_not_found() => Ok(()),
         outcome => outcome,
     }

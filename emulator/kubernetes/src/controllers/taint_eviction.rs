@@ -1,4 +1,13 @@
-//! Deletes the pods of an emulated node that do not tolerate its NoExecute taints, or do so only for a time.
+//! Deletes the pods of a node that do not tolerate its `NoExecute` taints, or tolerate them only
+//! for a time.
+//!
+//! A pod's time runs from when the controller first finds it under such a taint, and is cancelled
+//! if the taint goes. Before its deletion a pod gets the condition `DisruptionTarget`.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/tainteviction/taint_eviction.go`,
+//! `timed_workers.go`.
+//!
+//! Differences: the pods of a node that is not emulated are left alone.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +23,7 @@ use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Deletion, Key};
 use crate::pod::{self, NodeExt, PodExt, placement};
 
-/// Since when each pod has been living on borrowed time.
+/// Since when each pod's `tolerationSeconds` have been running.
 type Countdowns = Mutex<BTreeMap<Key, Timestamp>>;
 
 fn evicting(node: &Node) -> impl Iterator<Item = &Taint> {
@@ -27,24 +36,24 @@ pub(super) fn start(context: &Context) {
     let queue = controller.queue.clone();
     let pods = pod::by_node(&controller.pods);
     controller.context.informer::<Node>().on_change(move |old, new| {
-        if let Some(node) = new.filter(|new| !old.into_iter().flat_map(|old| evicting(old)).eq(evicting(new))) {
+        let Some(node) = new else { return };
+        let old_taints = old.into_iter().flat_map(|old| evicting(old));
+        if !old_taints.eq(evicting(node)) {
             pods.get(node.name_str()).iter().for_each(|pod| queue.add(pod.key()));
         }
     });
     let queue = controller.queue.clone();
     let nodes = controller.context.informer::<Node>();
     let counting = countdowns.clone();
-    controller.pods.on_change(move |old, new| match new {
-        Some(pod)
-            if pod
-                .node_name()
-                .and_then(|node| nodes.named(node))
-                .is_some_and(|node| evicting(&node).next().is_some()) =>
-        {
-            queue.add(pod.key());
+    controller.pods.on_change(move |old, new| {
+        if let Some(pod) = new {
+            let node = pod.node_name().and_then(|name| nodes.named(name));
+            if node.is_some_and(|node| evicting(&node).next().is_some()) {
+                queue.add(pod.key());
+            }
+        } else if let Some(gone) = old {
+            counting.lock().remove(&gone.key());
         }
-        Some(_) => {}
-        None => old.into_iter().for_each(|gone| _ = counting.lock().remove(&gone.key())),
     });
     controller.run(move |controller, key| {
         let countdowns = countdowns.clone();
@@ -52,19 +61,17 @@ pub(super) fn start(context: &Context) {
     });
 }
 
-/// For how many seconds the pod bears the node's taints; nothing for ever. For each taint the first toleration counts.
-fn patience(pod: &Pod, node: &Node) -> Option<i64> {
-    let bears = |taint| match pod
-        .pod_spec()
-        .tolerations
-        .iter()
-        .flatten()
-        .find(|toleration| placement::tolerates(toleration, taint))
-    {
-        Some(toleration) => toleration.toleration_seconds,
-        None => Some(0),
+/// For how many seconds the pod tolerates the node's taints, or `None` if for ever. For each taint
+/// the first toleration that matches counts.
+fn tolerated_seconds(pod: &Pod, node: &Node) -> Option<i64> {
+    let seconds = |taint| {
+        let mut tolerations = pod.pod_spec().tolerations.iter().flatten();
+        match tolerations.find(|toleration| placement::tolerates(toleration, taint)) {
+            Some(toleration) => toleration.toleration_seconds,
+            None => Some(0),
+        }
     };
-    evicting(node).filter_map(bears).min()
+    evicting(node).filter_map(seconds).min()
 }
 
 async fn sync(controller: &Controller, countdowns: &Countdowns, key: Key) -> ApiResult {
@@ -74,8 +81,10 @@ async fn sync(controller: &Controller, countdowns: &Countdowns, key: Key) -> Api
         .node_name()
         .filter(|name| controller.context.machines.get(name).is_some())
         .and_then(|name| nodes.named(name));
-    let Some(seconds) = node.and_then(|node| patience(&pod, &node)) else {
-        if countdowns.lock().remove(&key).is_some() {
+    let Some(seconds) = node.and_then(|node| tolerated_seconds(&pod, &node)) else {
+        let countdown = countdowns.lock().remove(&key);
+        if countdown.is_some() {
+            tracing::debug!(pod = %key, "cancelling the eviction, as the pod's node has no taint that limits its stay");
             controller.recorder.normal(&*pod, "TaintManagerEviction", format!("Cancelling deletion of Pod {key}"));
         }
         return Ok(());
@@ -86,6 +95,7 @@ async fn sync(controller: &Controller, countdowns: &Countdowns, key: Key) -> Api
         controller.queue.add_after(key, left);
         return Ok(());
     }
+    tracing::debug!(pod = %key, tolerated_seconds = seconds, "evicting the pod, as it does not tolerate its node's taint any longer");
     controller.recorder.normal(&*pod, "TaintManagerEviction", format!("Marking for deletion Pod {key}"));
     let why = ("DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint");
     controller.api.merge_status::<Pod>(&key, &pod::condition_patch(&pod, "DisruptionTarget", "True", why, now)).await?;

@@ -8,7 +8,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
 use serde_json::json;
 
-use super::{catalog, cron_job, daemon_set, deployment, garbage, job, node_lifecycle, replica_set, stateful_set};
+use super::{cron_job, daemon_set, deployment, discovery, garbage, job, node_lifecycle, replica_set, stateful_set};
 use crate::harness::{Harness, run, seconds};
 use crate::machinery::meta::Meta;
 use crate::machinery::{Deletion, Key, Optional};
@@ -176,7 +176,7 @@ fn a_job_that_still_runs_holds_up_the_next_one_of_a_cron_job_that_forbids_overla
 
 /// Starts the garbage collector, and creates the ConfigMap `owner` with the ConfigMap `dependent`.
 async fn start_collecting(cluster: &Harness) {
-    garbage::start(cluster.context(), &catalog::Catalog::start(cluster.context()));
+    garbage::start(cluster.context(), &discovery::Discovery::start(cluster.context()));
     for name in ["owner", "dependent"] {
         cluster.create(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}")).await;
     }
@@ -188,11 +188,15 @@ async fn start_collecting(cluster: &Harness) {
 }
 
 #[test]
-fn deleting_an_owner_gets_its_dependent_collected() {
+fn deleting_an_owner_gets_its_dependent_collected_and_an_event_says_why() {
     run(async |cluster| {
         start_collecting(cluster).await;
         cluster.delete::<ConfigMap>("default/owner").await;
         cluster.wait_for_all::<ConfigMap>(seconds(1), |maps| !names(maps).contains(&"dependent")).await;
+
+        let why = "deleting the object, as none of its owners remains kind=ConfigMap object=default/dependent";
+        let events = cluster.tracing_events();
+        assert!(events.iter().any(|event| event.starts_with(why)), "{events:#?}");
     });
 }
 

@@ -1,13 +1,14 @@
 //! Fills in the Secrets of type `kubernetes.io/service-account-token`, and deletes those whose
 //! account has gone.
 //!
-//! It follows Kubernetes' `pkg/controller/serviceaccount/tokens_controller.go`. The real controller
-//! signs with the API server's key. This one asks the server for a token that is bound to the
-//! Secret and lasts over a century, which works for just as long: until the Secret or the account
-//! is deleted.
-//!
 //! Few Secrets are tokens, so none is cached. An annotation in the metadata tells which to read
 //! from the server.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/serviceaccount/tokens_controller.go`.
+//!
+//! Differences: the real controller signs with the API server's key. This one asks the server for a
+//! token that is bound to the Secret and lasts over a century. That works for just as long, which
+//! is until the Secret or the account is deleted.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -86,14 +87,19 @@ async fn sync(controller: &Controller, tokens: Arc<Tokens>, key: Key) -> ApiResu
     let uid = secret.annotation(ACCOUNT_UID).filter(|uid| !uid.is_empty());
     match account.filter(|account| uid.is_none_or(|uid| uid == account.uid_str())) {
         Some(account) => fill(controller, &secret, &account).await,
-        None => controller.api.delete::<Secret>(&key, Deletion::of(&secret)).await,
+        None => {
+            tracing::debug!(secret = %key, "deleting the token, as its service account has gone");
+            controller.api.delete::<Secret>(&key, Deletion::of(&secret)).await
+        }
     }
 }
 
 /// Takes a deleted token out of its account's list of Secrets.
 async fn forget(controller: &Controller, mut account: ServiceAccount, secret: &str) -> ApiResult {
     let listed = account.secrets.get_or_insert_default();
-    if listed.extract_if(.., |reference| reference.name.as_deref() == Some(secret)).count() > 0 {
+    let before = listed.len();
+    listed.retain(|reference| reference.name.as_deref() != Some(secret));
+    if listed.len() < before {
         controller.api.update(&account).await?;
     }
     Ok(())
@@ -101,6 +107,7 @@ async fn forget(controller: &Controller, mut account: ServiceAccount, secret: &s
 
 async fn fill(controller: &Controller, secret: &Secret, account: &ServiceAccount) -> ApiResult {
     let mut data = secret.data.clone().unwrap_or_default();
+    // An empty token or namespace counts as missing.
     data.retain(|key, value| !value.0.is_empty() || !["token", "namespace"].contains(&key.as_str()));
     data.insert("ca.crt".to_owned(), ByteString(controller.context.root_authority.pem().into()));
     data.entry("namespace".to_owned()).or_insert_with(|| ByteString(secret.namespace_str().into()));
@@ -110,6 +117,7 @@ async fn fill(controller: &Controller, secret: &Secret, account: &ServiceAccount
     if secret.data.as_ref() == Some(&data) {
         return Ok(());
     }
+    tracing::debug!(secret = %secret.key(), account = account.name_str(), "filling in the token");
     let mut filled = Secret { data: Some(data), ..secret.clone() };
     filled.metadata.annotations.get_or_insert_default().insert(ACCOUNT_UID.to_owned(), account.uid_str().to_owned());
     controller.api.update(&filled).await.map(drop)

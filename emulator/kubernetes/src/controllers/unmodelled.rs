@@ -1,17 +1,21 @@
-//! Says so, in a Warning event, when an object needs a controller that is not emulated.
+//! Warns, in an event, when an object needs a controller that is not emulated.
+//!
+//! Without that, a test could wait for ever on an object that nothing will act on. The kinds of the
+//! Prometheus operator are watched here, and other controllers call [`report`] for the cases that
+//! they leave out.
 
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 
 use super::Controller;
-use super::catalog::Catalog;
+use super::discovery::Discovery;
 use crate::context::Context;
 use crate::machinery::{Header, Object, Sink};
 
 const REASON: &str = "NotModelled";
 const MONITORING: &str = "monitoring.coreos.com";
-/// Group and kind.
+/// The group and the kind of each object that gets a warning.
 const KINDS: [(&str, &str); 5] = [
     (MONITORING, "AlertmanagerConfig"),
     (MONITORING, "PodMonitor"),
@@ -49,10 +53,11 @@ impl Sink for Reporter {
     fn delete(&self, _: &Header<'_>) {}
 }
 
-/// Each kind is followed from when it is served. Until then, a watch would only keep asking for it.
-pub(super) fn start(context: &Context, catalog: &Catalog) {
+/// Watches each of the kinds from when it is served. An earlier watch would only keep asking for
+/// it.
+pub(super) fn start(context: &Context, discovery: &Discovery) {
     let controller = Controller::new(context, "kubestage");
-    let mut served = catalog.0.clone();
+    let mut served = discovery.changes();
     context.spawn("unmodelled kinds", async move {
         let mut awaited = KINDS.to_vec();
         while !awaited.is_empty() && served.changed().await.is_ok() {

@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::expansion::expand;
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{Index, Informer, conditions};
+use crate::machinery::{Index, Informer, Key, conditions};
 
 /// Marks the API's copy of a static pod.
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
@@ -155,9 +155,17 @@ pub fn ephemeral_claim_name(pod: &Pod, volume: &Volume) -> String {
     format!("{}-{}", pod.name_str(), volume.name)
 }
 
-/// The message for an ephemeral volume whose claim exists, but belongs to somebody else.
-pub fn not_its_claim(pod: &Pod, claim: &PersistentVolumeClaim) -> String {
-    format!("PVC {} was not created for pod {} (pod is not owner)", claim.key(), pod.key())
+/// The claim that has the name of a pod's ephemeral volume belongs to somebody else.
+#[derive(Debug, thiserror::Error)]
+#[error("PVC {claim} was not created for pod {pod} (pod is not owner)")]
+pub struct ForeignClaim {
+    claim: Key,
+    pod: Key,
+}
+
+/// Checks that the claim of an ephemeral volume was made for this pod.
+pub fn check_owns_claim(pod: &Pod, claim: &PersistentVolumeClaim) -> Result<(), ForeignClaim> {
+    if meta::is_controlled_by(claim, pod) { Ok(()) } else { Err(ForeignClaim { claim: claim.key(), pod: pod.key() }) }
 }
 
 /// Finds pods by the name of their node.

@@ -1,4 +1,12 @@
 //! Affinity and anti-affinity between pods.
+//!
+//! A term names some pods and a topology key, and is about the domains that those pods are in: the
+//! sets of nodes that share a value of that key. [`Rules`] works out once which domains the
+//! required terms allow, so that each node's check is a look-up. [`preferences`] does the same for
+//! the score. The terms of pods that are already placed count too.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity/filtering.go`,
+//! `scoring.go`.
 
 use std::collections::BTreeMap;
 
@@ -42,7 +50,7 @@ struct Terms<'a> {
     preferred: &'a [WeightedPodAffinityTerm],
 }
 
-fn attraction(pod: &Pod) -> Terms<'_> {
+fn affinity_terms(pod: &Pod) -> Terms<'_> {
     let terms = pod.pod_spec().affinity.as_ref().and_then(|affinity| affinity.pod_affinity.as_ref());
     terms.map_or_else(Terms::default, |terms| Terms {
         required: terms.required_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default(),
@@ -50,7 +58,7 @@ fn attraction(pod: &Pod) -> Terms<'_> {
     })
 }
 
-fn repulsion(pod: &Pod) -> Terms<'_> {
+fn anti_affinity_terms(pod: &Pod) -> Terms<'_> {
     let terms = pod.pod_spec().affinity.as_ref().and_then(|affinity| affinity.pod_anti_affinity.as_ref());
     terms.map_or_else(Terms::default, |terms| Terms {
         required: terms.required_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default(),
@@ -58,17 +66,18 @@ fn repulsion(pod: &Pod) -> Terms<'_> {
     })
 }
 
-/// Whether a term of `owner` speaks of `other`.
+/// Whether a term of the pod `owner` selects the pod `other`.
 fn covers(cache: &Cache, term: &PodAffinityTerm, owner: &Pod, other: &Pod) -> bool {
     let namespace = other.namespace_str();
     let listed = term.namespaces.as_deref().unwrap_or_default();
-    let in_scope = listed.iter().any(|name| name == namespace)
+    let is_in_scope = listed.iter().any(|name| name == namespace)
         || match &term.namespace_selector {
             Some(selector) => labels::matches(selector, cache.namespaces.get(namespace).unwrap_or(&Labels::new())),
             None => listed.is_empty() && namespace == owner.namespace_str(),
         };
+    // A key that the owner itself lacks is ignored.
     let agrees = |key: &String| owner.label(key).map(|value| other.label(key) == Some(value));
-    in_scope
+    is_in_scope
         && term.label_selector.as_ref().is_some_and(|selector| labels::matches(selector, other.label_map()))
         && term.match_label_keys.iter().flatten().all(|key| agrees(key) != Some(false))
         && term.mismatch_label_keys.iter().flatten().all(|key| agrees(key) != Some(true))
@@ -77,69 +86,80 @@ fn covers(cache: &Cache, term: &PodAffinityTerm, owner: &Pod, other: &Pod) -> bo
 /// Where the required terms let one pod go.
 pub(super) struct Rules<'a> {
     wanted_terms: &'a [PodAffinityTerm],
+    /// The domains with a pod that matches all its affinity terms.
     wanted: Domains,
-    /// No pod matches its terms yet, but it does itself, so it may be the first.
-    founder: bool,
+    /// Whether no pod matches those terms yet but it does itself, so that it may be the first.
+    may_be_first: bool,
+    /// The domains that its own anti-affinity rules out.
     avoided: Domains,
-    unwelcome: Domains,
+    /// The domains that other pods' anti-affinity rules out.
+    forbidden: Domains,
 }
 
 impl<'a> Rules<'a> {
     pub fn new(cache: &Cache, pod: &'a Pod) -> Self {
-        let wanted_terms = attraction(pod).required;
-        let avoided_terms = repulsion(pod).required;
-        let (mut wanted, mut avoided, mut unwelcome) = <(Domains, Domains, Domains)>::default();
+        let wanted_terms = affinity_terms(pod).required;
+        let avoided_terms = anti_affinity_terms(pod).required;
+        let mut wanted = Domains::default();
+        let mut avoided = Domains::default();
+        let mut forbidden = Domains::default();
         let satisfies_all = |other| wanted_terms.iter().all(|term| covers(cache, term, pod, other));
         if !wanted_terms.is_empty() || !avoided_terms.is_empty() {
             for (node, other) in cache.pods() {
                 if satisfies_all(other) {
-                    wanted_terms.iter().for_each(|term| wanted.add(&term.topology_key, node, 1));
+                    for term in wanted_terms {
+                        wanted.add(&term.topology_key, node, 1);
+                    }
                 }
                 for term in avoided_terms.iter().filter(|term| covers(cache, term, pod, other)) {
                     avoided.add(&term.topology_key, node, 1);
                 }
             }
         }
-        for (node, other) in cache.opinionated_pods() {
-            for term in repulsion(other).required.iter().filter(|term| covers(cache, term, other, pod)) {
-                unwelcome.add(&term.topology_key, node, 1);
+        for (node, other) in cache.pods_with_affinity() {
+            for term in anti_affinity_terms(other).required.iter().filter(|term| covers(cache, term, other, pod)) {
+                forbidden.add(&term.topology_key, node, 1);
             }
         }
-        Self { founder: wanted.is_empty() && satisfies_all(pod), wanted_terms, wanted, avoided, unwelcome }
+        Self { may_be_first: wanted.is_empty() && satisfies_all(pod), wanted_terms, wanted, avoided, forbidden }
     }
 
     pub fn check(&self, node: &Node) -> Option<Reason> {
         let met = |term: &PodAffinityTerm| {
-            self.wanted.has(&term.topology_key, node) || (self.founder && node.label(&term.topology_key).is_some())
+            self.wanted.has(&term.topology_key, node) || (self.may_be_first && node.label(&term.topology_key).is_some())
         };
         if !self.wanted_terms.iter().all(met) {
             Some(Reason::PodAffinity)
         } else if self.avoided.total(node) > 0 {
             Some(Reason::PodAntiAffinity)
+        } else if self.forbidden.total(node) > 0 {
+            Some(Reason::ExistingAntiAffinity)
         } else {
-            (self.unwelcome.total(node) > 0).then_some(Reason::ExistingAntiAffinity)
+            None
         }
     }
 }
 
-/// How much `pod` and the pods already placed would like each domain for it.
+/// The weight of each domain for `pod`, from its own preferred terms and from the terms of the pods
+/// already placed.
 pub(super) fn preferences(cache: &Cache, pod: &Pod) -> Domains {
-    let mut liking = Domains::default();
+    let mut weights = Domains::default();
     let mut weigh = |node: &Node, owner: &Pod, other: &Pod| {
-        for (terms, sign) in [(attraction(owner), 1), (repulsion(owner), -1)] {
+        for (terms, sign) in [(affinity_terms(owner), 1), (anti_affinity_terms(owner), -1)] {
             for term in terms.preferred.iter().filter(|term| covers(cache, &term.pod_affinity_term, owner, other)) {
-                liking.add(&term.pod_affinity_term.topology_key, node, sign * i64::from(term.weight));
+                weights.add(&term.pod_affinity_term.topology_key, node, sign * i64::from(term.weight));
             }
         }
     };
-    if !attraction(pod).preferred.is_empty() || !repulsion(pod).preferred.is_empty() {
+    if !affinity_terms(pod).preferred.is_empty() || !anti_affinity_terms(pod).preferred.is_empty() {
         cache.pods().for_each(|(node, other)| weigh(node, pod, other));
     }
-    cache.opinionated_pods().for_each(|(node, other)| weigh(node, other, pod));
-    for (node, other) in cache.opinionated_pods() {
-        for term in attraction(other).required.iter().filter(|term| covers(cache, term, other, pod)) {
-            liking.add(&term.topology_key, node, 1);
+    cache.pods_with_affinity().for_each(|(node, other)| weigh(node, other, pod));
+    // Another pod's required affinity for this one counts as a preference of weight 1.
+    for (node, other) in cache.pods_with_affinity() {
+        for term in affinity_terms(other).required.iter().filter(|term| covers(cache, term, other, pod)) {
+            weights.add(&term.topology_key, node, 1);
         }
     }
-    liking
+    weights
 }

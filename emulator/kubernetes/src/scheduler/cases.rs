@@ -1,7 +1,9 @@
-//! Verdicts recorded from real schedulers, replayed against the planner. `cases/README.md` describes the files.
+//! Verdicts recorded from real schedulers, replayed against the planner. `cases/README.md`
+//! describes the files.
 //!
-//! A verdict is the message of a refusal, or every node that has the highest score. The planner breaks ties by its
-//! seed, so it decides under many seeds, and must pick each of those nodes and no other.
+//! A verdict is the message of a refusal, or every node that has the highest score. The planner
+//! breaks ties by its seed, so it decides under many seeds, and must pick each of those nodes and
+//! no other.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -12,7 +14,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::cache::Tenant;
+use super::cache::PodInfo;
 use super::decide::{Decision, Planner};
 use super::filter::Candidate;
 use crate::machinery::meta::Meta;
@@ -60,10 +62,10 @@ fn decide(case: &Case, version: Version, seed: u64) -> Decision {
         let labels = [("kubernetes.io/metadata.name".to_owned(), namespace.clone())];
         planner.cache.namespaces.insert(namespace, labels.into());
         if let Some(node) = pod.node_name().filter(|_| !pod.has_ended()) {
-            planner.cache.place(Tenant::new(pod.clone()), node);
+            planner.cache.place(PodInfo::new(pod.clone()), node);
         }
     }
-    planner.decide(&Candidate { tenant: Tenant::new(case.pod.clone()), volumes: Ok(Vec::new()), version })
+    planner.decide(&Candidate { pod_info: PodInfo::new(case.pod.clone()), volumes: Ok(Vec::new()), version })
 }
 
 fn verdict(case: &Case, version: Version) -> Verdict {

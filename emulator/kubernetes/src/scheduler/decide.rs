@@ -1,11 +1,24 @@
-//! One attempt to find a node for a pod, with no I/O: filter, score, and failing that preempt or explain.
+//! One attempt to find a node for a pod: filter, score, and failing that preempt or explain.
+//!
+//! A pod that has preempted others tries its nominated node first. Otherwise the nodes are filtered
+//! until enough fit, and the best of those wins. If none fits, the [`Planner`] looks for the node
+//! on which evicting pods of lower priority does the least harm, and puts together the message of
+//! the refusal. Nothing here does I/O.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/scheduler/schedule_one.go`,
+//! `k8s.io/kubernetes/pkg/scheduler/framework/preemption/preemption.go`,
+//! `k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption/default_preemption.go`.
+//!
+//! Differences: the search always stops at a hundred nodes that fit, and preemption ignores
+//! disruption budgets.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::cache::{Cache, Site};
+use super::cache::{Cache, NodeView};
 use super::filter::{self, Candidate, Filters};
 use super::score;
 use super::wording::{self, Histogram, Reason};
@@ -26,9 +39,34 @@ pub(super) struct Preemption {
     pub victims: Vec<Arc<Pod>>,
 }
 
+impl Preemption {
+    /// Orders by the highest priority of a victim, then by the sum of their priorities, then by
+    /// their number.
+    fn harm(&self) -> (Option<i64>, i64, usize) {
+        let priorities = || self.victims.iter().map(|victim| i64::from(victim.priority()));
+        // Each priority is shifted to be positive, so that one more victim never lowers the sum.
+        let sum = priorities().map(|priority| priority - i64::from(i32::MIN)).sum();
+        (priorities().max(), sum, self.victims.len())
+    }
+}
+
+/// Why no pod is preempted. The words end the message of the refusal.
+#[derive(Debug, thiserror::Error)]
+enum NoPreemption {
+    #[error("not eligible due to preemptionPolicy=Never.")]
+    NotAllowed,
+    #[error("not eligible due to a terminating pod on the nominated node.")]
+    VictimsAreTerminating,
+    /// It would help on no node. The sentence counts the nodes by their reasons.
+    #[error("{0}")]
+    NoNode(String),
+}
+
 pub(super) struct Planner {
     pub cache: Cache,
+    /// Breaks ties between nodes.
     rng: fastrand::Rng,
+    /// The node at which the last search stopped.
     last_visited: String,
 }
 
@@ -40,85 +78,89 @@ impl Planner {
     pub fn decide(&mut self, candidate: &Candidate) -> Decision {
         let cache = &self.cache;
         let version = candidate.version;
-        let pod = &candidate.tenant.pod;
+        let pod = &candidate.pod_info.pod;
         let nodes = cache.node_count();
         if nodes == 0 {
             return Decision::Refuse { message: "no nodes available to schedule pods".to_owned(), preemption: None };
         }
         let named = filter::named_nodes(pod.pod_spec());
-        let narrows = version.is(Fact::NarrowsToNamedNodes);
-        let hopeless = match (&named, &candidate.volumes) {
-            (Some(names), _) if names.is_empty() && narrows => Some("pod affinity terms conflict"),
-            (_, Err(why)) => Some(why.as_str()),
-            _ => None,
-        };
-        if let Some(why) = hopeless {
+        if let Some(why) = prefilter(candidate, named.as_ref()) {
+            let sentence = wording::sentence(nodes, &why);
             if version.is(Fact::TriesToDeallocateClaims) {
-                // The plugin for resource claims misses its state, as its prefilter never ran, and its error is the tail.
-                return Decision::Refuse { message: wording::sentence(nodes, why) + " not found", preemption: None };
+                // The prefilter of the plugin for resource claims has not run. That plugin then
+                // misses its state, and its error ends the message.
+                return Decision::Refuse { message: sentence + " not found", preemption: None };
             }
-            return self.refuse(candidate, wording::sentence(nodes, why), Vec::new());
+            return self.refuse(candidate, sentence, Vec::new());
         }
 
         let filters = Filters::new(cache, candidate);
-        let fits = |site: &Site<'_>| filters.check(*site).is_empty();
-        if let Some(site) = cache.nomination(&pod.key()).and_then(|node| cache.site(node)).filter(fits) {
-            return Decision::Bind(site.node.name_str().to_owned());
+        let fits = |view: &NodeView<'_>| filters.check(*view).is_empty();
+        if let Some(view) = cache.nomination(&pod.key()).and_then(|node| cache.node(node)).filter(fits) {
+            return Decision::Bind(view.node.name_str().to_owned());
         }
-        let start = std::mem::take(&mut self.last_visited);
         let feasible: Vec<_> = match &named {
-            Some(names) => names.iter().filter_map(|name| cache.site(name)).filter(fits).collect(),
-            None => cache.sites_after(&start).filter(fits).take(ENOUGH_NODES).collect(),
+            Some(names) => names.iter().filter_map(|name| cache.node(name)).filter(fits).collect(),
+            None => cache.nodes_after(&self.last_visited).filter(fits).take(ENOUGH_NODES).collect(),
         };
-        self.last_visited =
-            feasible.last().filter(|_| named.is_none()).map_or(&*start, |site| site.node.name_str()).to_owned();
+        if named.is_none()
+            && let Some(last) = feasible.last()
+        {
+            self.last_visited = last.node.name_str().to_owned();
+        }
         if let Some(node) = score::best(cache, candidate, &feasible, &mut self.rng) {
             return Decision::Bind(node.name_str().to_owned());
         }
 
-        let judged: Vec<_> = match named.filter(|_| narrows) {
-            Some(names) => names.iter().filter_map(|name| cache.site(name)).collect(),
-            None => cache.sites().collect(),
+        // No node fits. Count the reasons, and find the nodes on which preemption could help.
+        let judged: Vec<_> = match named.filter(|_| version.is(Fact::NarrowsToNamedNodes)) {
+            Some(names) => names.iter().filter_map(|name| cache.node(name)).collect(),
+            None => cache.nodes().collect(),
         };
         let mut histogram = Histogram::default();
-        let mut curable = Vec::new();
+        let mut resolvable = Vec::new();
         histogram.add(Reason::NotNamed, nodes - judged.len());
-        for site in judged {
-            let reasons = filters.check(site);
-            if !reasons.iter().any(|reason| reason.is_final(version)) {
-                curable.push(site.node.name_str().to_owned());
+        for view in judged {
+            let reasons = filters.check(view);
+            if !reasons.iter().any(|reason| reason.is_unresolvable(version)) {
+                resolvable.push(view.node.name_str().to_owned());
             }
-            reasons.into_iter().for_each(|reason| histogram.add(reason, 1));
+            for reason in reasons {
+                histogram.add(reason, 1);
+            }
         }
-        self.refuse(candidate, histogram.sentence(nodes, version), curable)
+        self.refuse(candidate, histogram.sentence(nodes, version), resolvable)
     }
 
-    fn refuse(&mut self, candidate: &Candidate, sentence: String, curable: Vec<String>) -> Decision {
-        match self.preempt(candidate, curable) {
+    fn refuse(&mut self, candidate: &Candidate, sentence: String, resolvable: Vec<String>) -> Decision {
+        match self.preempt(candidate, resolvable) {
             Ok(preemption) => Decision::Refuse { message: sentence, preemption: Some(preemption) },
-            Err(why) => {
-                Decision::Refuse { message: sentence + &wording::tail(&why, candidate.version), preemption: None }
-            }
+            Err(why) => Decision::Refuse {
+                message: sentence + &wording::tail(&why.to_string(), candidate.version),
+                preemption: None,
+            },
         }
     }
 
     /// Picks the node on which evicting pods of lower priority does the least harm.
-    fn preempt(&mut self, candidate: &Candidate, curable: Vec<String>) -> Result<Preemption, String> {
-        let pod = &candidate.tenant.pod;
+    fn preempt(&mut self, candidate: &Candidate, resolvable: Vec<String>) -> Result<Preemption, NoPreemption> {
+        let pod = &candidate.pod_info.pod;
         if pod.pod_spec().preemption_policy.as_deref() == Some("Never") {
-            return Err("not eligible due to preemptionPolicy=Never.".to_owned());
+            return Err(NoPreemption::NotAllowed);
         }
-        let nominated = self.cache.nomination(&pod.key()).filter(|node| curable.iter().any(|name| name == node));
-        let mut tenants =
-            nominated.and_then(|node| self.cache.site(node)).into_iter().flat_map(|site| site.room.tenants.values());
-        if tenants.any(|other| other.pod.is_deleting() && other.pod.priority() < pod.priority()) {
-            return Err("not eligible due to a terminating pod on the nominated node.".to_owned());
+        let nominated = self.cache.nomination(&pod.key()).filter(|node| resolvable.iter().any(|name| name == node));
+        let mut pod_infos = nominated
+            .and_then(|node| self.cache.node(node))
+            .into_iter()
+            .flat_map(|view| view.node_info.pod_infos.values());
+        if pod_infos.any(|other| other.pod.is_deleting() && other.pod.priority() < pod.priority()) {
+            return Err(NoPreemption::VictimsAreTerminating);
         }
         let nodes = self.cache.node_count();
         let mut histogram = Histogram::default();
         let mut options = Vec::new();
-        histogram.add(Reason::PreemptionUseless, nodes - curable.len());
-        for node in curable {
+        histogram.add(Reason::PreemptionUseless, nodes - resolvable.len());
+        for node in resolvable {
             match self.victims(candidate, &node) {
                 Ok(victims) => options.push(Preemption { node, victims }),
                 Err(reasons) => reasons.into_iter().for_each(|reason| histogram.add(reason, 1)),
@@ -127,40 +169,50 @@ impl Planner {
                 break;
             }
         }
-        let harm = |option: &Preemption| {
-            let priorities = || option.victims.iter().map(|victim| i64::from(victim.priority()));
-            (
-                priorities().max(),
-                priorities().map(|priority| priority - i64::from(i32::MIN)).sum::<i64>(),
-                option.victims.len(),
-            )
-        };
-        options.into_iter().min_by_key(harm).ok_or_else(|| histogram.sentence(nodes, candidate.version))
+        let least_harmful = options.into_iter().min_by_key(Preemption::harm);
+        least_harmful.ok_or_else(|| NoPreemption::NoNode(histogram.sentence(nodes, candidate.version)))
     }
 
-    /// Takes every pod of lower priority off the node, then puts back as many as can stay, the most important first.
+    /// The pods that must leave `node` for the candidate to fit, or why it would not fit even
+    /// without all of lower priority.
+    ///
+    /// It takes all of those off the node, and then puts back as many as can stay, the most
+    /// important first. The cache ends as it began.
     fn victims(&mut self, candidate: &Candidate, node: &str) -> Result<Vec<Arc<Pod>>, Vec<Reason>> {
         let cache = &mut self.cache;
-        let priority = candidate.tenant.pod.priority();
-        let site = cache.site(node).filter(|_| cache.lowest_priority() < Some(priority));
-        let tenants = site.into_iter().flat_map(|site| site.room.tenants.values());
-        let mut lesser: Vec<_> = tenants.filter(|tenant| tenant.pod.priority() < priority).cloned().collect();
+        let priority = candidate.pod_info.pod.priority();
+        let view = cache.node(node).filter(|_| cache.lowest_priority() < Some(priority));
+        let pod_infos = view.into_iter().flat_map(|view| view.node_info.pod_infos.values());
+        let mut lesser: Vec<_> = pod_infos.filter(|pod_info| pod_info.pod.priority() < priority).cloned().collect();
         if lesser.is_empty() {
             return Err(vec![Reason::NoVictims]);
         }
-        lesser.sort_by_key(|tenant| (Reverse(tenant.pod.priority()), tenant.pod.created()));
+        lesser.sort_by_key(|pod_info| (Reverse(pod_info.pod.priority()), pod_info.pod.created()));
         let check =
-            |cache: &Cache| cache.site(node).map(|site| Filters::new(cache, candidate).check(site)).unwrap_or_default();
-        lesser.iter().for_each(|tenant| drop(cache.remove(&tenant.pod.key())));
+            |cache: &Cache| cache.node(node).map(|view| Filters::new(cache, candidate).check(view)).unwrap_or_default();
+        for pod_info in &lesser {
+            cache.remove(&pod_info.pod.key());
+        }
         let reasons = check(cache);
         let mut victims = Vec::new();
-        for tenant in lesser {
-            cache.place(tenant.clone(), node);
+        for pod_info in lesser {
+            cache.place(pod_info.clone(), node);
             if reasons.is_empty() && !check(cache).is_empty() {
-                victims.extend(cache.remove(&tenant.pod.key()));
+                victims.extend(cache.remove(&pod_info.pod.key()));
             }
         }
-        victims.iter().for_each(|tenant| cache.place(tenant.clone(), node));
-        if reasons.is_empty() { Ok(victims.into_iter().map(|tenant| tenant.pod).collect()) } else { Err(reasons) }
+        for pod_info in &victims {
+            cache.place(pod_info.clone(), node);
+        }
+        if reasons.is_empty() { Ok(victims.into_iter().map(|pod_info| pod_info.pod).collect()) } else { Err(reasons) }
     }
+}
+
+/// Why the pod can run nowhere, if that is clear without looking at any node. `named` are the nodes
+/// that its affinity names.
+fn prefilter(candidate: &Candidate, named: Option<&BTreeSet<&str>>) -> Option<String> {
+    if named.is_some_and(BTreeSet::is_empty) && candidate.version.is(Fact::NarrowsToNamedNodes) {
+        return Some("pod affinity terms conflict".to_owned());
+    }
+    candidate.volumes.as_ref().err().map(ToString::to_string)
 }

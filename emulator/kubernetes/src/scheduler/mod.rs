@@ -1,4 +1,15 @@
-//! The default scheduler: follows the cluster, tries each waiting pod, and writes the outcome.
+//! The default scheduler: it follows the cluster, tries each waiting pod, and writes the outcome.
+//!
+//! Handlers keep the [`cache`] up to date, and put pods that need a node into the [`queue`]. One
+//! loop takes them from there, and has [`decide`] run [`filter`] and [`score`], which draw on
+//! [`affinity`], [`spread`] and [`volumes`]. The outcome is booked at once, and written by a task
+//! of its own: a binding, or else a condition in the [`wording`] of the cluster's version and
+//! perhaps the eviction of other pods.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/scheduler/scheduler.go`, `eventhandlers.go`, `schedule_one.go`.
+//!
+//! Differences: there is only the default profile, and the seed breaks ties. `docs/nodes.md`
+//! compares its verdicts with those of real schedulers.
 
 mod affinity;
 mod cache;
@@ -6,12 +17,12 @@ mod cache;
 mod cases;
 mod decide;
 mod filter;
+mod queue;
 mod score;
 mod spread;
 #[cfg(test)]
 mod tests;
 mod volumes;
-mod waiting;
 mod wording;
 
 use std::sync::Arc;
@@ -23,10 +34,10 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, Semaphore};
 
-use self::cache::Tenant;
+use self::cache::PodInfo;
 use self::decide::{Decision, Planner, Preemption};
 use self::filter::Candidate;
-use self::waiting::Waiting;
+use self::queue::SchedulingQueue;
 use crate::context::Context;
 use crate::distribution::Flaw;
 use crate::machinery::meta::{self, Meta};
@@ -48,7 +59,7 @@ struct Scheduler {
 
 struct State {
     planner: Planner,
-    waiting: Waiting,
+    queue: SchedulingQueue,
 }
 
 /// Starts the scheduler.
@@ -62,7 +73,7 @@ pub(crate) fn start(context: &Context) {
         recorder: context.recorder(&api, NAME, None),
         api,
         pods: context.informer(),
-        state: Mutex::new(State { planner: Planner::new(seed.rng("ties")), waiting: Waiting::new(seed) }),
+        state: Mutex::new(State { planner: Planner::new(seed.rng("ties")), queue: SchedulingQueue::new(seed) }),
         wake: Notify::new(),
     });
     let this = scheduler.clone();
@@ -71,12 +82,8 @@ pub(crate) fn start(context: &Context) {
     context.informer::<Node>().on_change(move |old, new| this.update(|state| state.node_changed(old, new, &this.pods)));
     let this = scheduler.clone();
     context.informer::<Namespace>().on_event(move |namespace| {
-        this.state
-            .lock()
-            .planner
-            .cache
-            .namespaces
-            .insert(namespace.name_str().to_owned(), namespace.label_map().clone());
+        let labels = namespace.label_map().clone();
+        this.state.lock().planner.cache.namespaces.insert(namespace.name_str().to_owned(), labels);
     });
     let this = scheduler.clone();
     context.informer::<PersistentVolumeClaim>().on_event(move |_| this.storage_changed());
@@ -88,46 +95,58 @@ pub(crate) fn start(context: &Context) {
 impl State {
     fn pod_changed(&mut self, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) {
         let Some(key) = new.or(old).map(|pod| pod.key()) else { return };
-        let Self { planner: Planner { cache, .. }, waiting } = self;
-        let Some(pod) = new.filter(|pod| !pod.has_ended() && (pod.node_name().is_some() || !pod.is_deleting())) else {
-            waiting.remove(&key);
-            let nominated = cache.nomination(&key).is_some();
-            cache.nominate(&key, None);
-            if cache.remove(&key).is_some() || nominated {
-                waiting.stir(|_| true);
+        // A pod that is being deleted still takes up its node, but needs none if it has none.
+        let matters = |pod: &&Arc<Pod>| !pod.has_ended() && (pod.node_name().is_some() || !pod.is_deleting());
+        let Some(pod) = new.filter(matters) else { return self.forget_pod(&key) };
+        let is_relabelled = old.is_none_or(|old| old.metadata.labels != pod.metadata.labels);
+        if let Some(node) = pod.node_name() {
+            self.queue.remove(&key);
+            self.planner.cache.place(PodInfo::new(pod.clone()), node);
+            let has_come_or_is_going =
+                old.is_some_and(|old| old.node_name().is_none() || old.is_deleting() != pod.is_deleting());
+            if is_relabelled || has_come_or_is_going {
+                self.queue.requeue_pod_dependent();
             }
             return;
-        };
-        let relabelled = old.is_none_or(|old| old.metadata.labels != pod.metadata.labels);
+        }
         let spec = pod.pod_spec();
-        if let Some(node) = pod.node_name() {
-            waiting.remove(&key);
-            cache.place(Tenant::new(pod.clone()), node);
-            if relabelled || old.is_some_and(|old| old.node_name().is_none() || old.is_deleting() != pod.is_deleting())
-            {
-                waiting.stir_sociable();
-            }
-        } else if spec.scheduler_name.as_deref().is_none_or(|name| name == NAME)
-            && spec.scheduling_gates.as_ref().is_none_or(Vec::is_empty)
-            && (relabelled || old.is_some_and(|old| old.spec != pod.spec))
-        {
-            waiting.add(key, pod.priority());
+        let is_ours = spec.scheduler_name.as_deref().is_none_or(|name| name == NAME);
+        let is_gated = spec.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty());
+        if is_ours && !is_gated && (is_relabelled || old.is_some_and(|old| old.spec != pod.spec)) {
+            self.queue.add(key, pod.priority());
+        }
+    }
+
+    /// Drops a pod that has gone or ended. If that frees room on a node, any refused pod may fit
+    /// now.
+    fn forget_pod(&mut self, key: &Key) {
+        let cache = &mut self.planner.cache;
+        self.queue.remove(key);
+        let was_nominated = cache.nomination(key).is_some();
+        cache.nominate(key, None);
+        let was_placed = cache.remove(key).is_some();
+        if was_placed || was_nominated {
+            self.queue.requeue(|_| true);
         }
     }
 
     fn node_changed(&mut self, old: Option<&Arc<Node>>, new: Option<&Arc<Node>>, pods: &Informer<Pod>) {
         let Some(name) = new.or(old).map(|node| node.name_str()) else { return };
         self.planner.cache.set_node(name, new.cloned());
-        let Some(node) = new else { return self.waiting.stir_sociable() };
+        let Some(node) = new else { return self.queue.requeue_pod_dependent() };
         let allocatable = |node: &Node| node.status.as_ref().and_then(|status| status.allocatable.clone());
         let same = old.is_some_and(|old| {
-            (old.taints(), old.is_cordoned(), old.label_map()) == (node.taints(), node.is_cordoned(), node.label_map())
+            old.taints() == node.taints()
+                && old.is_cordoned() == node.is_cordoned()
+                && old.label_map() == node.label_map()
                 && allocatable(old) == allocatable(node)
         });
         if !same {
+            // The change cannot help a pod whose affinity names only other nodes, as a DaemonSet's
+            // does.
             let elsewhere =
                 |pod: Arc<Pod>| filter::named_nodes(pod.pod_spec()).is_some_and(|names| !names.contains(name));
-            self.waiting.stir(|key| !pods.get(key).is_some_and(elsewhere));
+            self.queue.requeue(|key| !pods.get(key).is_some_and(elsewhere));
         }
     }
 }
@@ -140,7 +159,7 @@ impl Scheduler {
 
     fn storage_changed(&self) {
         let has_claims = |key: &Key| self.pods.get(key).is_some_and(|pod| pod::claim_names(&pod).next().is_some());
-        self.update(|state| state.waiting.stir(has_claims));
+        self.update(|state| state.queue.requeue(has_claims));
     }
 
     async fn run(self: Arc<Self>) {
@@ -148,7 +167,8 @@ impl Scheduler {
         self.context.informer::<Node>().synced().await;
         let slots = Arc::new(Semaphore::new(WRITES_IN_FLIGHT));
         while let Ok(slot) = slots.clone().acquire_owned().await {
-            let Some(pod) = self.pods.get(&self.next().await) else { continue };
+            let key = self.next().await;
+            let Some(pod) = self.pods.get(&key) else { continue };
             let decision = self.attempt(&pod);
             let this = self.clone();
             self.context.spawn("scheduler", async move {
@@ -163,7 +183,7 @@ impl Scheduler {
 
     async fn next(&self) -> Key {
         loop {
-            let popped = self.state.lock().waiting.pop();
+            let popped = self.state.lock().queue.pop();
             match popped {
                 Ok(key) => return key,
                 Err(Some(at)) => drop(tokio::time::timeout_at(at, self.wake.notified()).await),
@@ -175,38 +195,32 @@ impl Scheduler {
     /// Decides, and books the outcome at once, so that the next pod need not wait for the write.
     fn attempt(&self, pod: &Arc<Pod>) -> Decision {
         let version = self.context.distribution().kubernetes();
-        let candidate =
-            Candidate { tenant: Tenant::new(pod.clone()), volumes: volumes::reach(&self.context, pod), version };
-        let State { planner, waiting } = &mut *self.state.lock();
+        let candidate = Candidate {
+            pod_info: PodInfo::new(pod.clone()),
+            volumes: volumes::node_affinities(&self.context, pod),
+            version,
+        };
+        let State { planner, queue } = &mut *self.state.lock();
         let decision = planner.decide(&candidate);
         match &decision {
-            Decision::Bind(node) => planner.cache.place(candidate.tenant, node),
+            Decision::Bind(node) => planner.cache.place(candidate.pod_info, node),
             Decision::Refuse { preemption, .. } => {
+                let depends_on_pods =
+                    pod.pod_spec().topology_spread_constraints.is_some() || candidate.pod_info.has_pod_affinity();
                 if let Some(Preemption { node, .. }) = preemption {
-                    planner.cache.nominate(&pod.key(), Some((node, candidate.tenant)));
+                    planner.cache.nominate(&pod.key(), Some((node, candidate.pod_info)));
                 }
-                let spec = pod.pod_spec();
-                let sociable = spec.topology_spread_constraints.is_some()
-                    || spec
-                        .affinity
-                        .as_ref()
-                        .is_some_and(|rules| rules.pod_affinity.is_some() || rules.pod_anti_affinity.is_some());
                 let seconds = if version.is(Fact::ParksPodsForFiveMinutes) { 300 } else { 60 };
-                waiting.park(pod.key(), sociable, Duration::from_secs(seconds));
+                queue.add_unschedulable(pod.key(), depends_on_pods, Duration::from_secs(seconds));
             }
         }
         decision
     }
 
     async fn bind(&self, pod: &Pod, node: &str) {
-        let binding = json!({
-            "apiVersion": "v1",
-            "kind": "Binding",
-            "metadata": {"name": pod.name_str(), "namespace": pod.namespace_str(), "uid": pod.uid_str()},
-            "target": {"kind": "Node", "name": node},
-        });
         let key = pod.key();
-        let Err(error) = self.api.post::<Pod>(&key, "binding", &binding).await else {
+        let Err(error) = self.api.post::<Pod>(&key, "binding", &pod::binding(pod, node)).await else {
+            tracing::debug!(pod = %key, node, "bound the pod to the best node that it fits");
             return self.record(
                 pod,
                 "Normal",
@@ -217,20 +231,24 @@ impl Scheduler {
         };
         // The answer may have been lost, and the pod bound all the same.
         if self.pods.get(&key).is_some_and(|now| now.uid_str() == pod.uid_str() && now.node_name().is_none()) {
+            tracing::debug!(pod = %key, node, %error, "the binding has failed, so the pod will be scheduled again");
             let message = format!("running Bind plugin \"DefaultBinder\": {}", error.message());
             self.record(pod, "Warning", "FailedScheduling", "Scheduling", message);
             self.update(|state| {
                 state.planner.cache.remove(&key);
-                state.waiting.park(key, false, Duration::ZERO);
-                state.waiting.stir(|_| true);
+                state.queue.add_unschedulable(key, false, Duration::ZERO);
+                state.queue.requeue(|_| true);
             });
         }
     }
 
+    /// Tells a pod why it has no node, and evicts the victims of its preemption.
     async fn refuse(&self, pod: &Pod, message: &str, preemption: Option<Preemption>) {
+        tracing::debug!(pod = %pod.key(), cause = message, "the pod fits on no node, and will be tried again");
         self.record(pod, "Warning", "FailedScheduling", "Scheduling", message.to_owned());
-        let told = pod.condition("PodScheduled").is_some_and(|condition| condition.message.as_deref() == Some(message));
-        if told && preemption.is_none() {
+        let is_told =
+            pod.condition("PodScheduled").is_some_and(|condition| condition.message.as_deref() == Some(message));
+        if is_told && preemption.is_none() {
             return;
         }
         let mut patch =
@@ -246,11 +264,12 @@ impl Scheduler {
         }
         failed |= self.api.merge_status::<Pod>(&pod.key(), &patch).await.is_err();
         if failed || self.context.distribution().kubernetes().is(Fact::RetriesAfterItsOwnWrite) {
-            self.update(|state| state.waiting.hasten(&pod.key()));
+            self.update(|state| state.queue.move_to_backoff(&pod.key()));
         }
     }
 
     async fn evict(&self, victim: &Pod, pod: &Pod, node: &str) -> ApiResult {
+        tracing::debug!(pod = %victim.key(), node, preemptor = %pod.key(), "evicting the pod for one of higher priority");
         let why = ("PreemptionByScheduler", "default-scheduler: preempting to accommodate a higher priority pod");
         let patch = pod::condition_patch(victim, "DisruptionTarget", "True", why, self.context.clock.now());
         self.api.merge_status::<Pod>(&victim.key(), &patch).await?;

@@ -1,4 +1,10 @@
 //! Why a node was refused, in the words of each version of Kubernetes.
+//!
+//! The filters give a [`Reason`] for each node. A [`Histogram`] counts them into the message of
+//! `FailedScheduling`, which tests match word for word. The words have changed often, and each
+//! change is a [`Fact`].
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/scheduler/framework/types.go`.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +24,7 @@ pub(super) enum Reason {
     TooManyPods,
     Insufficient {
         resource: String,
+        /// Whether the node would be too small even if it were empty.
         beyond_allocatable: bool,
     },
     VolumeAffinity,
@@ -32,7 +39,7 @@ pub(super) enum Reason {
 
 impl Reason {
     /// Whether removing other pods could not help.
-    pub fn is_final(&self, version: Version) -> bool {
+    pub fn is_unresolvable(&self, version: Version) -> bool {
         match self {
             Self::Ports | Self::TooManyPods | Self::Skew | Self::PodAntiAffinity | Self::ExistingAntiAffinity => false,
             Self::Insufficient { beyond_allocatable, .. } => {
@@ -102,11 +109,14 @@ impl Histogram {
         }
     }
 
-    /// Entries sort as text, count included.
+    /// The message for these counts. Its entries are sorted as text, count included, so `10` comes
+    /// before `2`.
     pub fn sentence(&self, nodes: usize, version: Version) -> String {
         let mut counts = BTreeMap::<String, usize>::new();
         for (reason, count) in &self.0 {
-            reason.texts(version).into_iter().for_each(|text| *counts.entry(text).or_default() += count);
+            for text in reason.texts(version) {
+                *counts.entry(text).or_default() += count;
+            }
         }
         let mut entries: Vec<_> = counts.iter().map(|(text, count)| format!("{count} {text}")).collect();
         entries.sort();

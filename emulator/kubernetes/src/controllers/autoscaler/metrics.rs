@@ -1,4 +1,11 @@
-//! How the real controller words its failure to get each kind of metric, when no server offers metrics.
+//! How the real controller words its failure to get each kind of metric, when no server offers
+//! metrics.
+//!
+//! Operators and their tests read these conditions and events, so each kind of metric has its real
+//! reason and message.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/podautoscaler/horizontal.go`,
+//! `replica_calculator.go`, `k8s.io/kubernetes/pkg/controller/podautoscaler/metrics/client.go`.
 
 use k8s_openapi::api::autoscaling::v2::{
     ExternalMetricSource, MetricSpec, MetricTarget, ObjectMetricSource, PodsMetricSource,
@@ -16,7 +23,8 @@ pub(super) struct Failure {
     pub context: String,
 }
 
-/// Nothing for a metric without a source, which the API server refuses.
+/// The failure to get `metric`. It is `None` for a metric without a source, which the API server
+/// refuses.
 pub(super) fn failure(metric: &MetricSpec, namespace: &str) -> Option<Failure> {
     match metric.type_.as_str() {
         "Resource" => metric.resource.as_ref().map(|source| Failure {
@@ -82,6 +90,7 @@ fn of_external(source: &ExternalMetricSource, namespace: &str) -> Failure {
     }
 }
 
+/// The selector as Go's generated `String` method prints it.
 fn as_go_prints(selector: &LabelSelector) -> String {
     let labels = selector.match_labels.iter().flatten().map(|(key, value)| format!("{key}: {value},"));
     let terms = selector.match_expressions.iter().flatten().map(|term| {

@@ -1,8 +1,11 @@
 //! The HorizontalPodAutoscaler controller of a cluster that has no metrics API.
 //!
-//! Every fifteen seconds it reads the target's scale, and brings it within the bounds. Inside them it would need metrics,
-//! so it says in conditions and events that it cannot get any. It follows Kubernetes'
-//! `pkg/controller/podautoscaler/horizontal.go`.
+//! Every fifteen seconds it reads the target's scale, and brings that within the bounds. Inside the
+//! bounds it would need metrics, so it says in conditions and events that it cannot get any.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/podautoscaler/horizontal.go`.
+//!
+//! Differences: it never asks for metrics, even if something serves them.
 
 mod metrics;
 
@@ -20,26 +23,28 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::catalog::{self, Catalog};
+use super::discovery::{self, Discovery};
 use super::{Controller, nonzero};
 use crate::context::Context;
+use crate::machinery::conditions::{self, Condition};
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, ErrorExt, Key, Optional, Resource, labels};
 
-/// Also how long a new or changed autoscaler waits at most.
+/// The time between two syncs of an autoscaler, which is also the longest that a new or changed one
+/// waits.
 const PERIOD: Duration = Duration::from_secs(15);
 const ABLE_TO_SCALE: &str = "AbleToScale";
 const SCALING_ACTIVE: &str = "ScalingActive";
 
 struct Autoscalers {
-    catalog: Catalog,
-    /// What the target of each selects, to find two that act on one pod.
+    discovery: Discovery,
+    /// The selector of each autoscaler's target, to find two autoscalers that act on one pod.
     selectors: Mutex<BTreeMap<Key, LabelSelector>>,
 }
 
-pub(super) fn start(context: &Context, catalog: &Catalog) {
+pub(super) fn start(context: &Context, discovery: &Discovery) {
     let controller = Controller::new(context, "horizontal-pod-autoscaler");
-    let autoscalers = Arc::new(Autoscalers { catalog: catalog.clone(), selectors: Mutex::default() });
+    let autoscalers = Arc::new(Autoscalers { discovery: discovery.clone(), selectors: Mutex::default() });
     let queue = controller.queue.clone();
     let known = autoscalers.clone();
     controller.context.informer::<HorizontalPodAutoscaler>().on_change(move |old, new| match (old, new) {
@@ -55,12 +60,13 @@ async fn sync(controller: &Controller, all: Arc<Autoscalers>, key: Key) -> ApiRe
     let Some(spec) = autoscaler.spec.given() else { return Ok(()) };
     controller.queue.add_after(key, PERIOD);
     let status = autoscaler.status.clone().unwrap_or_default();
-    let mut round = Round { controller, all: &all, autoscaler: &autoscaler, spec, status };
-    round.run().await;
-    if autoscaler.status.as_ref() != Some(&round.status) {
+    let mut run = AutoscalerSync { controller, all: &all, autoscaler: &autoscaler, spec, status };
+    run.reconcile().await;
+    if autoscaler.status.as_ref() != Some(&run.status) {
         let updated =
-            HorizontalPodAutoscaler { status: Some(round.status), ..HorizontalPodAutoscaler::clone(&autoscaler) };
-        // The next round writes it again. One that came sooner would repeat this one's events.
+            HorizontalPodAutoscaler { status: Some(run.status), ..HorizontalPodAutoscaler::clone(&autoscaler) };
+        // A failed write is left to the next sync. An earlier retry would repeat this sync's
+        // events.
         if let Err(error) = controller.api.update_status(&updated).await {
             controller.recorder.warning(&*autoscaler, "FailedUpdateStatus", error.message());
         }
@@ -68,7 +74,8 @@ async fn sync(controller: &Controller, all: Arc<Autoscalers>, key: Key) -> ApiRe
     Ok(())
 }
 
-struct Round<'a> {
+/// One sync of one autoscaler, with the status that it is building.
+struct AutoscalerSync<'a> {
     controller: &'a Controller,
     all: &'a Autoscalers,
     autoscaler: &'a HorizontalPodAutoscaler,
@@ -76,11 +83,11 @@ struct Round<'a> {
     status: HorizontalPodAutoscalerStatus,
 }
 
-impl Round<'_> {
-    async fn run(&mut self) {
+impl AutoscalerSync<'_> {
+    async fn reconcile(&mut self) {
         let reference = &self.spec.scale_target_ref;
-        let group = catalog::group_of(reference.api_version.as_deref().unwrap_or_default());
-        let Some(kind) = self.all.catalog.kind_named(group, &reference.kind) else {
+        let group = discovery::group_of(reference.api_version.as_deref().unwrap_or_default());
+        let Some(kind) = self.all.discovery.kind_named(group, &reference.kind) else {
             return self.miss_target(&format!("no matches for kind {:?} in group {group:?}", reference.kind));
         };
         let target = Key::new(self.autoscaler.namespace_str(), &reference.name);
@@ -106,7 +113,10 @@ impl Round<'_> {
             self.rescale(&kind.resource, &scale, least, "below Spec.MinReplicas").await;
         } else {
             let selector = scale.status.as_ref().and_then(|status| status.selector.as_deref()).unwrap_or_default();
-            let cause = self.check_selector(selector).unwrap_or_else(|| self.miss_metrics());
+            let cause = match self.check_selector(selector) {
+                Some(problem) => problem,
+                None => self.miss_metrics(),
+            };
             self.warn("FailedComputeMetricsReplicas", &cause);
         }
     }
@@ -122,6 +132,7 @@ impl Round<'_> {
     }
 
     async fn rescale(&mut self, resource: &Resource, scale: &Scale, replicas: i32, why: &str) {
+        tracing::debug!(autoscaler = %self.autoscaler.key(), replicas, "scaling the target, as its replicas are {why}");
         let change = format!("New size: {replicas}; reason: Current number of replicas {why}");
         let version = &scale.metadata.resource_version;
         let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}});
@@ -142,7 +153,7 @@ impl Round<'_> {
         }
     }
 
-    /// Reports, and gives, what is wrong with the target's selector.
+    /// Reports what is wrong with the target's selector, and returns that too.
     fn check_selector(&mut self, text: &str) -> Option<String> {
         if text.is_empty() {
             let cause = "selector is required";
@@ -161,7 +172,8 @@ impl Round<'_> {
         Some(cause)
     }
 
-    /// Notes that `selector` is this autoscaler's, and names all that act on any of its pods.
+    /// Notes that `selector` is this autoscaler's. Returns the names of all autoscalers that act on
+    /// any of its pods.
     fn autoscalers_of(&self, selector: LabelSelector) -> Vec<String> {
         let namespace = self.autoscaler.namespace_str();
         let pods = self.controller.pods.select(namespace, &selector);
@@ -173,7 +185,7 @@ impl Round<'_> {
         acting.map(|(key, _)| key.to_string()).collect()
     }
 
-    /// Reports that each metric is missing, and gives the summary.
+    /// Reports that each metric is missing. Returns the summary of those failures.
     fn miss_metrics(&mut self) -> String {
         let wanted = self.spec.metrics.as_deref().unwrap_or_default();
         let namespace = self.autoscaler.namespace_str();
@@ -189,9 +201,7 @@ impl Round<'_> {
 
     #[allow(clippy::needless_update, reason = "later versions of k8s-openapi have more fields")]
     fn set_condition(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
-        let conditions = self.status.conditions.get_or_insert_default();
-        let position = conditions.iter().position(|condition| condition.type_ == kind);
-        let unchanged = position.map(|position| &conditions[position]).filter(|old| old.status == status);
+        let unchanged = conditions::with_status(&self.status.conditions, kind, status);
         let since = unchanged.and_then(|old| old.last_transition_time.clone());
         let condition = HorizontalPodAutoscalerCondition {
             type_: kind.to_owned(),
@@ -201,9 +211,10 @@ impl Round<'_> {
             last_transition_time: since.or_else(|| Some(meta::time(self.controller.now()))),
             ..HorizontalPodAutoscalerCondition::default()
         };
-        match position {
-            Some(position) => conditions[position] = condition,
-            None => conditions.push(condition),
+        let all = self.status.conditions.get_or_insert_default();
+        match all.iter_mut().find(|old| old.is(kind)) {
+            Some(old) => *old = condition,
+            None => all.push(condition),
         }
     }
 }

@@ -1,8 +1,13 @@
 //! Starts the Jobs of a CronJob on its schedule, and deletes the old ones.
 //!
-//! A sync first trims the history and brings `status.active` up to date. It then starts a Job if a time is due, and sets
-//! a timer for the next. A Job is named after its time, so that no time runs twice. A schedule without a zone is read in
-//! UTC. It follows Kubernetes' `pkg/controller/cronjob/cronjob_controllerv2.go`.
+//! A sync first trims the history and brings `status.active` up to date. It then starts a Job if
+//! one of the schedule's [`times`] is due, and sets a timer for the next. A Job is named after its
+//! time, so that no time runs twice.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/cronjob/cronjob_controllerv2.go`.
+//!
+//! Differences: a schedule without a zone is read in UTC, not in the controller manager's local
+//! time.
 
 mod times;
 
@@ -42,7 +47,8 @@ pub(super) fn start(context: &Context) {
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
-/// How long until the next time, if the schedule has changed. Such a change does not by itself start a missed time.
+/// How long until the next time, if the schedule has changed. Such a change does not by itself
+/// start a missed time.
 fn wait_after_change(old: &CronJob, new: &CronJob, now: Timestamp) -> Option<Duration> {
     let old = old.spec.given()?;
     let new = new.spec.given().filter(|new| new.schedule != old.schedule || new.time_zone != old.time_zone)?;
@@ -50,7 +56,8 @@ fn wait_after_change(old: &CronJob, new: &CronJob, now: Timestamp) -> Option<Dur
     meta::remaining(now, Schedule::parse(&new.schedule).ok()?.next_after(now, &zone)?, 0)
 }
 
-struct Run<'a> {
+/// One sync of one CronJob, with the status that it is building.
+struct CronJobSync<'a> {
     controller: &'a Controller,
     cron_job: &'a CronJob,
     spec: &'a CronJobSpec,
@@ -65,7 +72,7 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let jobs = controller.cache::<Job>().await.by_controller().get(cron_job.uid_str());
     let old = cron_job.status.clone().unwrap_or_default();
     let active = old.active.clone().unwrap_or_default();
-    let mut run = Run { controller, cron_job: &cron_job, spec, status: old.clone(), active };
+    let mut run = CronJobSync { controller, cron_job: &cron_job, spec, status: old.clone(), active };
     let outcome = run.advance(&jobs).await;
 
     let status = CronJobStatus { active: Some(run.active).filter(|active| !active.is_empty()), ..run.status };
@@ -75,7 +82,7 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     outcome
 }
 
-impl Run<'_> {
+impl CronJobSync<'_> {
     async fn advance(&mut self, jobs: &[Arc<Job>]) -> ApiResult {
         self.trim_history(jobs, "Complete", self.spec.successful_jobs_history_limit).await?;
         self.trim_history(jobs, "Failed", self.spec.failed_jobs_history_limit).await?;
@@ -122,6 +129,7 @@ impl Run<'_> {
         let mut ended: Vec<_> = jobs.iter().filter(|job| ending(job) == Some(condition)).collect();
         ended.sort_by_key(|job| job.status.as_ref().and_then(|status| status.start_time.as_ref()).map(|time| time.0));
         for job in ended[..ended.len().saturating_sub(limit)].iter().filter(|job| !job.is_deleting()) {
+            tracing::debug!(cron_job = %self.cron_job.key(), job = job.name_str(), limit, "deleting a finished job, as the history is full");
             self.delete_job(&meta::reference(&***job)).await?;
         }
         Ok(())
@@ -137,6 +145,7 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Brings the status into line with one of the CronJob's Jobs.
     fn take_note_of(&mut self, job: &Job) {
         let name = job.name_str();
         match ending(job) {
@@ -153,7 +162,8 @@ impl Run<'_> {
         self.status.last_successful_time = self.status.last_successful_time.take().max(completed);
     }
 
-    /// Drops the active Jobs that were deleted. The cache may only be behind, so the server is asked.
+    /// Drops the active Jobs that have been deleted. One that the cache lacks may only be new, so
+    /// the server is asked.
     async fn forget_missing(&mut self, jobs: &[Arc<Job>]) -> ApiResult {
         let is_cached = |active: &ObjectReference| jobs.iter().any(|job| job.metadata.uid == active.uid);
         let unseen: Vec<_> = self.active.iter().filter(|active| !is_cached(active)).cloned().collect();
@@ -176,16 +186,22 @@ impl Run<'_> {
         zone
     }
 
-    /// Gives nothing, and says why in an event, if the schedule cannot be followed.
+    /// The schedule's times since the last run. If the schedule cannot be followed, an event says
+    /// why.
     fn times(&self, zone: &TimeZone) -> Option<Times> {
         let text = &self.spec.schedule;
-        let complain =
-            |error: &_| self.warn("UnparseableSchedule", format!("unparseable schedule: {text:?} : {error}"));
-        let schedule = Schedule::parse(text).inspect_err(complain).ok()?;
+        let schedule = match Schedule::parse(text) {
+            Ok(schedule) => schedule,
+            Err(error) => {
+                self.warn("UnparseableSchedule", format!("unparseable schedule: {text:?} : {error}"));
+                return None;
+            }
+        };
         let now = self.controller.now();
         let last = self.status.last_schedule_time.as_ref().map_or(self.cron_job.created(), |time| time.0);
         let deadline = self.spec.starting_deadline_seconds.map(SignedDuration::from_secs);
         let too_late = deadline.and_then(|deadline| now.checked_sub(deadline).ok());
+        // A time before the starting deadline is no longer due.
         let times = Times::between(&schedule, zone, last.max(too_late.unwrap_or(last)), now);
         if times.is_none() {
             let cause = "time difference between two schedules is less than 1 second";
@@ -201,24 +217,27 @@ impl Run<'_> {
         }
         match self.spec.concurrency_policy.as_deref() {
             Some("Forbid") if !self.active.is_empty() => {
+                tracing::debug!(cron_job = %self.cron_job.key(), %due, "not starting a job, as an earlier one still runs");
                 let message = "Not starting job because prior execution is running and concurrency policy is Forbid";
                 self.announce("JobAlreadyActive", message);
                 return Ok(());
             }
             Some("Replace") => {
                 for running in self.active.clone() {
+                    tracing::debug!(cron_job = %self.cron_job.key(), job = running.name, "deleting a running job, to replace it");
                     self.delete_job(&running).await?;
                 }
             }
             _ => {}
         }
+        tracing::debug!(cron_job = %self.cron_job.key(), job = job.name_str(), %due, "creating a job, as its time has come");
         let Some(job) = self.create(&job).await? else { return Ok(()) };
         self.active.push(meta::reference(&job));
         self.status.last_schedule_time = Some(meta::time(due));
         Ok(())
     }
 
-    /// The Job as it is stored, or nothing if somebody else's has its name.
+    /// Creates the Job and gives it as it is stored, or `None` if another owner's Job has its name.
     async fn create(&self, job: &Job) -> ApiResult<Option<Job>> {
         match self.controller.api.create(job).await {
             Ok(created) => {

@@ -1,13 +1,14 @@
-//! Which of a schedule's times a CronJob is to run for now, and which comes next.
+//! Works out which of a schedule's times a CronJob is to run for now, and which comes next.
 //!
-//! Of the times that have passed since its last run, only the latest counts. It follows Kubernetes'
-//! `pkg/controller/cronjob/utils.go`.
+//! Of the times that have passed since its last run, only the latest counts.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/cronjob/utils.go`.
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use kubestage_sim::cron::Schedule;
 
-/// More missed times than this earn a warning.
+/// More missed times than this get a warning.
 const MANY: i64 = 100;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -19,13 +20,15 @@ pub(super) struct Times {
 }
 
 impl Times {
-    /// Looks at the times after `since`. Gives nothing for a schedule that never fires, such as one for 30 February.
+    /// Looks at the times after `since`. Gives nothing for a schedule that never fires, such as one
+    /// for 30 February.
     pub fn between(schedule: &Schedule, zone: &TimeZone, since: Timestamp, now: Timestamp) -> Option<Self> {
         let first = schedule.next_after(since, zone)?;
         if first > now {
             return Some(Self { due: None, has_missed_many: false, next: Some(first) });
         }
-        // Years may have passed, so the first interval gives an estimate of how many times can be leapt over.
+        // Years may have passed, so the first interval gives an estimate of how many times can be
+        // leapt over.
         let interval = schedule.next_after(first, zone)?.duration_since(first).as_secs().max(1);
         let missed = now.duration_since(first).as_secs() / interval + 1;
         let leap = SignedDuration::from_secs((missed - 2).max(0) * interval);

@@ -1,4 +1,15 @@
 //! Rolls a Deployment out through its ReplicaSets.
+//!
+//! A sync claims the ReplicaSets, and finds the one that has the present template. It then takes
+//! one step: it shares out a changed replica count, or else moves the rollout on as [`plan`] works
+//! out. The ReplicaSets' status changes bring the next sync. At the end it writes the [`status`],
+//! and deletes old ReplicaSets once the rollout is complete.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/deployment/deployment_controller.go`, `sync.go`,
+//! `rolling.go`, `recreate.go`.
+//!
+//! Differences: a template's hash is not the real controller's, so the ReplicaSets have other
+//! names.
 
 mod plan;
 mod status;
@@ -6,7 +17,8 @@ mod status;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, ReplicaSet, ReplicaSetSpec};
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStatus, ReplicaSet, ReplicaSetSpec};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
@@ -24,6 +36,7 @@ const REVISION: &str = "deployment.kubernetes.io/revision";
 /// The revisions that a ReplicaSet had before rollbacks gave it new ones.
 const HISTORY: &str = "deployment.kubernetes.io/revision-history";
 const HISTORY_LENGTH: usize = 2000;
+/// The Deployment's replicas when the ReplicaSet was last scaled, without and with the surge.
 const DESIRED: &str = "deployment.kubernetes.io/desired-replicas";
 const MOST: &str = "deployment.kubernetes.io/max-replicas";
 
@@ -35,16 +48,16 @@ impl Workload for Deployment {
 
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "deployment-controller");
-    controller.follow_family::<Deployment, ReplicaSet>();
+    controller.follow_with_children::<Deployment, ReplicaSet>();
     // Under Recreate, the new pods wait for the last old one to be gone.
     let queue = controller.queue.clone();
     let sets = controller.context.informer::<ReplicaSet>();
     controller.pods.on_change(move |old, new| {
         let Some(pod) = old.filter(|_| new.is_none_or(|new| new.has_ended())) else { return };
-        let set =
-            meta::controller(&pod.metadata).and_then(|owner| sets.get(&Key::new(pod.namespace_str(), &owner.name)));
-        if let Some(owner) =
-            set.as_ref().filter(|set| size(set).wanted == 0).and_then(|set| meta::controller(&set.metadata))
+        let Some(owner) = meta::controller(&pod.metadata) else { return };
+        let Some(set) = sets.get(&Key::new(pod.namespace_str(), &owner.name)) else { return };
+        if size(&set).wanted == 0
+            && let Some(owner) = meta::controller(&set.metadata)
         {
             queue.add(Key::new(pod.namespace_str(), &owner.name));
         }
@@ -64,6 +77,7 @@ fn revision(set: &ReplicaSet) -> Option<i64> {
     set.annotation(REVISION)?.parse().ok()
 }
 
+/// The value of an annotation that holds a number.
 fn number(set: &ReplicaSet, annotation: &str) -> Option<i32> {
     set.annotation(annotation)?.parse().ok()
 }
@@ -72,12 +86,26 @@ fn number(set: &ReplicaSet, annotation: &str) -> Option<i32> {
 fn extended_history(history: &str, revision: i64) -> String {
     let extended = format!("{history},{revision}");
     let mut kept = extended.trim_start_matches(',');
-    while let Some((_, rest)) = kept.split_once(',').filter(|_| kept.len() > HISTORY_LENGTH) {
+    while kept.len() > HISTORY_LENGTH
+        && let Some((_, rest)) = kept.split_once(',')
+    {
         kept = rest;
     }
     kept.to_owned()
 }
 
+/// Whether a ReplicaSet has `template`, apart from the label with its hash.
+fn has_template(set: &ReplicaSet, template: &PodTemplateSpec) -> bool {
+    let without_hash = |template: &PodTemplateSpec| {
+        let mut metadata = template.metadata.clone().unwrap_or_default();
+        metadata.labels.get_or_insert_default().remove(HASH_LABEL);
+        (metadata.labels, metadata.annotations)
+    };
+    let its = set.spec.given().and_then(|spec| spec.template.as_ref());
+    its.is_some_and(|its| its.spec == template.spec && without_hash(its) == without_hash(template))
+}
+
+/// One sync of one Deployment.
 struct Rollout<'a> {
     controller: &'a Controller,
     deployment: &'a Deployment,
@@ -94,47 +122,26 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let Some(spec) = deployment.spec.given() else { return Ok(()) };
     let mut old = controller.claim::<_, ReplicaSet>(&*deployment).await?;
     old.sort_by_key(|set| (set.created(), revision(set)));
-    let without_hash = |template: &k8s_openapi::api::core::v1::PodTemplateSpec| {
-        let mut metadata = template.metadata.clone().unwrap_or_default();
-        metadata.labels.get_or_insert_default().remove(HASH_LABEL);
-        (metadata.labels, metadata.annotations)
-    };
-    let is_new = |set: &Arc<ReplicaSet>| {
-        let template = set.spec.given().and_then(|spec| spec.template.as_ref());
-        template.is_some_and(|its| its.spec == spec.template.spec && without_hash(its) == without_hash(&spec.template))
-    };
-    let new = old.iter().position(is_new).map(|position| old.remove(position));
+    let position = old.iter().position(|set| has_template(set, &spec.template));
+    let new = position.map(|position| old.remove(position));
     let mut rollout = Rollout { controller, deployment: &deployment, spec, limits: Limits::of(spec), new, old };
 
-    let mut created = false;
+    let is_paused = spec.paused == Some(true);
+    let mut has_created = false;
     if !deployment.is_deleting() {
-        let rescaled = rollout
-            .all()
-            .any(|set| size(set).wanted > 0 && number(set, DESIRED).is_some_and(|was| was != rollout.limits.replicas));
-        if spec.paused == Some(true) || rescaled {
+        if is_paused || rollout.was_scaled() {
             rollout.rescale().await?;
         } else {
             let existed = rollout.new.is_some();
             rollout.advance().await?;
-            created = !existed && rollout.new.is_some();
+            has_created = !existed && rollout.new.is_some();
         }
     }
-    let status = rollout.status(created);
-    if !deployment.is_deleting() && (status::is_complete(&status, &rollout.limits) || spec.paused == Some(true)) {
+    let status = rollout.status(has_created);
+    if !deployment.is_deleting() && (is_paused || status::is_complete(&status, &rollout.limits)) {
         rollout.trim_history().await?;
     }
-    let revision = rollout.new.as_ref().and_then(|set| set.annotation(REVISION));
-    if deployment.status.as_ref() != Some(&status)
-        || revision.is_some_and(|revision| deployment.annotation(REVISION) != Some(revision))
-    {
-        let mut updated = Deployment { status: Some(status), ..Deployment::clone(&deployment) };
-        // A Deployment's annotations can be written through its status, which leaves its generation alone.
-        if let Some(revision) = revision {
-            updated.metadata.annotations.get_or_insert_default().insert(REVISION.to_owned(), revision.to_owned());
-        }
-        controller.api.update_status(&updated).await?;
-    }
-    Ok(())
+    rollout.write_status(status).await
 }
 
 impl Rollout<'_> {
@@ -142,31 +149,63 @@ impl Rollout<'_> {
         self.old.iter().chain(&self.new)
     }
 
+    /// Whether the Deployment's replicas have changed since one of the ReplicaSets with pods was
+    /// last scaled.
+    fn was_scaled(&self) -> bool {
+        let mut with_pods = self.all().filter(|set| size(set).wanted > 0);
+        with_pods.any(|set| number(set, DESIRED).is_some_and(|was| was != self.limits.replicas))
+    }
+
+    /// Writes the status, and the new ReplicaSet's revision, if either has changed.
+    async fn write_status(&self, status: DeploymentStatus) -> ApiResult {
+        let deployment = self.deployment;
+        let revision = self.new.as_ref().and_then(|set| set.annotation(REVISION));
+        let has_new_revision = revision.is_some() && deployment.annotation(REVISION) != revision;
+        if deployment.status.as_ref() == Some(&status) && !has_new_revision {
+            return Ok(());
+        }
+        let mut updated = Deployment { status: Some(status), ..deployment.clone() };
+        // A Deployment's annotations can be written through its status, which leaves its generation
+        // alone.
+        if let Some(revision) = revision {
+            updated.metadata.annotations.get_or_insert_default().insert(REVISION.to_owned(), revision.to_owned());
+        }
+        self.controller.api.update_status(&updated).await.map(drop)
+    }
+
+    /// Takes one step of the rollout.
     async fn advance(&mut self) -> ApiResult {
         let new = self.new.as_deref().map(size).unwrap_or_default();
         let old: Vec<_> = self.old.iter().map(|set| size(set)).collect();
+        // Without a size, the new ReplicaSet stays as it is, or is not made yet.
         let (new_size, old_sizes) = if self.limits.recreate {
-            let pods = self.controller.pods.by_controller();
-            let lingers = |set: &Arc<ReplicaSet>| {
-                size(set).wanted > 0 || pods.get(set.uid_str()).iter().any(|pod| !pod.has_ended())
-            };
-            ((!self.old.iter().any(lingers)).then_some(self.limits.replicas), vec![0; old.len()])
+            let new_size = if self.has_old_pods() { None } else { Some(self.limits.replicas) };
+            (new_size, vec![0; old.len()])
         } else {
             let (new_size, old_sizes) = self.limits.roll(new, &old);
             (Some(new_size), old_sizes)
         };
-        match (self.new.clone(), new_size) {
-            (Some(set), _) => self.new = Some(self.resize(&set, new_size.unwrap_or(new.wanted), true).await?),
-            (None, Some(replicas)) => self.new = self.create(replicas).await?,
-            (None, None) => {}
+        if let Some(set) = self.new.clone() {
+            self.new = Some(self.resize(&set, new_size.unwrap_or(new.wanted), true).await?);
+        } else if let Some(replicas) = new_size {
+            self.new = Some(self.create(replicas).await?);
         }
-        for (index, replicas) in old_sizes.into_iter().enumerate().filter(|(index, size)| *size != old[*index].wanted) {
-            self.old[index] = self.resize(&self.old[index], replicas, false).await?;
+        for (index, replicas) in old_sizes.into_iter().enumerate() {
+            if replicas != old[index].wanted {
+                self.old[index] = self.resize(&self.old[index], replicas, false).await?;
+            }
         }
         Ok(())
     }
 
-    /// Shares a changed replica count among the ReplicaSets that have pods, without moving the rollout on.
+    /// Whether an old ReplicaSet still wants a pod, or has one that has not ended.
+    fn has_old_pods(&self) -> bool {
+        let pods = self.controller.pods.by_controller();
+        self.old.iter().any(|set| size(set).wanted > 0 || pods.get(set.uid_str()).iter().any(|pod| !pod.has_ended()))
+    }
+
+    /// Shares a changed replica count among the ReplicaSets that have pods, without moving the
+    /// rollout on.
     async fn rescale(&mut self) -> ApiResult {
         let mut sets: Vec<_> = self.all().filter(|set| size(set).wanted > 0).cloned().collect();
         if sets.is_empty() {
@@ -176,11 +215,9 @@ impl Rollout<'_> {
             self.limits.share(&sets.iter().map(|set| (size(set).wanted, number(set, MOST))).collect::<Vec<_>>());
         for (set, replicas) in sets.iter().zip(sizes) {
             let resized = self.resize(set, replicas, false).await?;
-            self.old
-                .iter_mut()
-                .chain(&mut self.new)
-                .filter(|known| Arc::ptr_eq(known, set))
-                .for_each(|known| *known = resized.clone());
+            if let Some(known) = self.old.iter_mut().chain(&mut self.new).find(|known| Arc::ptr_eq(known, set)) {
+                *known = resized;
+            }
         }
         Ok(())
     }
@@ -189,7 +226,8 @@ impl Rollout<'_> {
         self.old.iter().filter_map(|set| revision(set)).max().unwrap_or_default().saturating_add(1)
     }
 
-    /// The annotations that a ReplicaSet should have. The new one also takes the Deployment's own, and a revision.
+    /// The annotations that a ReplicaSet should have. The new one also takes the Deployment's own,
+    /// and a revision.
     fn annotations(&self, set: Option<&ReplicaSet>, replicas: i32, is_new: bool) -> Labels {
         let mut annotations = set.and_then(|set| set.metadata.annotations.clone()).unwrap_or_default();
         if is_new {
@@ -206,7 +244,7 @@ impl Rollout<'_> {
             }
             annotations.insert(REVISION.to_owned(), next.max(earlier.unwrap_or_default()).to_string());
         }
-        // One that was adopted gets these only when it is first scaled.
+        // A ReplicaSet that was adopted gets these only when it is first scaled.
         if set.is_none_or(|set| size(set).wanted != replicas || set.annotation(DESIRED).is_some()) {
             annotations.insert(DESIRED.to_owned(), self.limits.replicas.to_string());
             annotations.insert(MOST.to_owned(), self.limits.most().to_string());
@@ -214,6 +252,8 @@ impl Rollout<'_> {
         annotations
     }
 
+    /// Brings a ReplicaSet's replicas and annotations up to date, and gives it as it is then
+    /// stored.
     async fn resize(&self, set: &Arc<ReplicaSet>, replicas: i32, is_new: bool) -> ApiResult<Arc<ReplicaSet>> {
         let mut updated = ReplicaSet::clone(set);
         updated.metadata.annotations =
@@ -232,7 +272,9 @@ impl Rollout<'_> {
         Ok(Arc::new(stored))
     }
 
-    async fn create(&self, replicas: i32) -> ApiResult<Option<Arc<ReplicaSet>>> {
+    /// Creates the ReplicaSet of the present template. If another has its name, the collision count
+    /// is raised, so that the next try has another hash.
+    async fn create(&self, replicas: i32) -> ApiResult<Arc<ReplicaSet>> {
         let controller = self.controller;
         let deployment = self.deployment;
         let collisions = deployment.status.as_ref().and_then(|status| status.collision_count);
@@ -257,11 +299,13 @@ impl Rollout<'_> {
         let set = ReplicaSet { metadata, spec: Optional::of(spec), status: None };
         match controller.api.create(&set).await {
             Ok(created) => {
+                tracing::debug!(deployment = %deployment.key(), replica_set = set.name_str(), "created a replica set for the present template");
                 self.announce(set.name_str(), 0, replicas);
-                Ok(Some(Arc::new(created.parse()?)))
+                Ok(Arc::new(created.parse()?))
             }
             Err(error) if error.is_conflict() => {
-                // If it is this Deployment's own, only the answer to an earlier try was lost.
+                // If the ReplicaSet of that name is this Deployment's own, only the answer to an
+                // earlier try was lost.
                 let holder = controller.api.get::<ReplicaSet>(&set.key()).await?;
                 if holder.is_some_and(|holder| holder.metadata.owner_references != set.metadata.owner_references) {
                     let patch = json!({"status": {"collisionCount": collisions.unwrap_or_default() + 1}});
@@ -279,18 +323,21 @@ impl Rollout<'_> {
 
     fn announce(&self, set: &str, from: i32, to: i32) {
         if from != to {
+            tracing::debug!(deployment = %self.deployment.key(), replica_set = set, from, to, "scaled a replica set");
             let message =
                 format!("Scaled {} replica set {set} from {from} to {to}", if to > from { "up" } else { "down" });
             self.controller.recorder.normal(self.deployment, "ScalingReplicaSet", message);
         }
     }
 
+    /// Deletes the oldest empty ReplicaSets beyond `revisionHistoryLimit`.
     async fn trim_history(&self) -> ApiResult {
         let mut history: Vec<_> = self.old.iter().filter(|set| !set.is_deleting()).collect();
         history.sort_by_key(|set| revision(set));
         let limit = self.spec.revision_history_limit.unwrap_or(10).try_into().unwrap_or_default();
         for set in &history[..history.len().saturating_sub(limit)] {
             if size(set).wanted == 0 && set.status.as_ref().is_none_or(|status| status.replicas == 0) {
+                tracing::debug!(deployment = %self.deployment.key(), replica_set = set.name_str(), "deleting an old replica set, as the history is full");
                 self.controller.api.delete::<ReplicaSet>(&set.key(), Deletion::of(&***set)).await?;
             }
         }

@@ -1,8 +1,15 @@
-//! The arithmetic of a rollout.
+//! The arithmetic of a rollout: how large each ReplicaSet should be after the next step.
+//!
+//! All ReplicaSets together never want more than the replicas plus `maxSurge`. The old ones never
+//! shrink so far that fewer than the replicas less `maxUnavailable` are available. Nothing here
+//! does I/O.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/deployment/rolling.go`, `sync.go`,
+//! `k8s.io/kubernetes/pkg/controller/deployment/util/deployment_util.go`.
 
 use k8s_openapi::api::apps::v1::DeploymentSpec;
 
-use crate::controllers::scaled;
+use crate::controllers::{Round, scaled};
 
 /// A ReplicaSet's replicas.
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,6 +20,7 @@ pub(super) struct Size {
     pub available: i32,
 }
 
+/// A Deployment's replicas and strategy, with percentages worked out.
 #[derive(Debug)]
 pub(super) struct Limits {
     pub replicas: i32,
@@ -27,10 +35,13 @@ impl Limits {
         let Some(rolling) = spec.strategy.as_ref().and_then(|strategy| strategy.rolling_update.as_ref()) else {
             return Self { replicas, recreate: true, surge: 0, unavailable: 0 };
         };
-        let surge = rolling.max_surge.as_ref().map_or(0, |surge| scaled(surge, replicas, true));
-        let unavailable = rolling.max_unavailable.as_ref().map_or(0, |most| scaled(most, replicas, false));
-        // With both rounded to nothing, no step could be taken.
-        Self { replicas, recreate: false, surge, unavailable: unavailable.max(i32::from(surge == 0)).min(replicas) }
+        let surge = rolling.max_surge.as_ref().map_or(0, |surge| scaled(surge, replicas, Round::Up));
+        let mut unavailable = rolling.max_unavailable.as_ref().map_or(0, |most| scaled(most, replicas, Round::Down));
+        // With both rounded to zero, no step could be taken.
+        if surge == 0 {
+            unavailable = unavailable.max(1);
+        }
+        Self { replicas, recreate: false, surge, unavailable: unavailable.min(replicas) }
     }
 
     /// The most replicas that all ReplicaSets may have together.
@@ -38,7 +49,8 @@ impl Limits {
         if self.replicas == 0 { 0 } else { self.replicas.saturating_add(self.surge) }
     }
 
-    /// One step of a rolling update: the new ReplicaSet grows if it can, and otherwise the old ones shrink.
+    /// One step of a rolling update: the new ReplicaSet grows if it can, and otherwise the old ones
+    /// shrink.
     pub fn roll(&self, new: Size, old: &[Size]) -> (i32, Vec<i32>) {
         let mut sizes: Vec<_> = old.iter().map(|size| size.wanted).collect();
         let old_total = sizes.iter().fold(0, |sum: i32, size| sum.saturating_add(*size));
@@ -47,27 +59,30 @@ impl Limits {
         if grown != new.wanted {
             return (grown, sizes);
         }
-        // Old pods that are not available go first, as far as the new ones that are not available leave room.
+        // Old pods that are not available go first, as far as the new ones that are not available
+        // leave room.
         let floor = self.replicas - self.unavailable;
         let mut allowance = old_total.saturating_add(new.available.min(new.wanted)) - floor;
         if allowance > 0 {
             for (size, old) in sizes.iter_mut().zip(old) {
                 let cut = (old.wanted - old.available).clamp(0, allowance);
-                *size = *size - cut;
-                allowance = allowance - cut;
+                *size -= cut;
+                allowance -= cut;
             }
+            // Then available ones go, as far as enough stay available.
             let available = old.iter().chain([&new]).map(|size| size.available.min(size.wanted)).sum::<i32>();
             let mut spare = (available - floor).max(0);
             for size in &mut sizes {
                 let cut = spare.min(*size);
-                *size = *size - cut;
-                spare = spare - cut;
+                *size -= cut;
+                spare -= cut;
             }
         }
         (new.wanted, sizes)
     }
 
-    /// Shares the replicas out in proportion. Each ReplicaSet comes with its size and the total that it was sized for.
+    /// Shares the replicas out in proportion. Each ReplicaSet comes with its size and the total
+    /// that it was sized for.
     pub fn share(&self, sets: &[(i32, Option<i32>)]) -> Vec<i32> {
         if sets.len() == 1 {
             return vec![self.replicas];
@@ -78,6 +93,7 @@ impl Limits {
             (f64::from(size) * f64::from(self.most()) / was).round() as i32
         };
         let mut sizes: Vec<_> = sets.iter().map(scale).collect();
+        // The largest takes up what rounding has left over.
         let rest = i64::from(self.most()) - sizes.iter().copied().map(i64::from).sum::<i64>();
         if let Some(largest) = sizes.iter_mut().max() {
             *largest = (i64::from(*largest) + rest).clamp(0, i32::MAX.into()) as i32;

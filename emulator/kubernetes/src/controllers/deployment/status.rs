@@ -1,17 +1,26 @@
 //! A Deployment's counts and conditions.
+//!
+//! The counts are the sums over its ReplicaSets. `Available` compares them with `maxUnavailable`,
+//! and `ReplicaFailure` is copied from a ReplicaSet. `Progressing` keeps the time of the last
+//! progress, and turns false when the progress deadline has passed since then.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/deployment/progress.go`, `sync.go`.
 
 use k8s_openapi::api::apps::v1::{DeploymentCondition, DeploymentStatus, ReplicaSetStatus};
 
 use super::plan::Limits;
 use super::{Rollout, size};
 use crate::controllers::nonzero;
-use crate::machinery::Optional;
+use crate::machinery::conditions::Condition;
 use crate::machinery::meta::{self, Meta};
+use crate::machinery::{Optional, conditions};
 
+// The reasons of the condition `Progressing` that later syncs act on.
 const COMPLETE: &str = "NewReplicaSetAvailable";
 const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const PAUSED: &str = "DeploymentPaused";
 
+/// Whether there are exactly as many pods as wanted, all of them updated and available.
 pub(super) fn is_complete(status: &DeploymentStatus, limits: &Limits) -> bool {
     [status.replicas, status.updated_replicas, status.available_replicas]
         .iter()
@@ -46,92 +55,87 @@ impl Rollout<'_> {
             collision_count: old.collision_count,
             ..DeploymentStatus::default()
         };
-        let availability = if available >= self.limits.replicas - self.limits.unavailable {
-            self.condition(
-                "Available",
-                "True",
-                "MinimumReplicasAvailable",
-                "Deployment has minimum availability.".into(),
-            )
-        } else {
-            self.condition(
-                "Available",
-                "False",
-                "MinimumReplicasUnavailable",
-                "Deployment does not have minimum availability.".into(),
-            )
-        };
-        let mut failures =
-            self.new.iter().chain(&self.old).filter_map(|set| set.status.as_ref()?.conditions.as_ref()?.first());
-        let failure = failures.next().map(|cause| {
-            self.condition(
-                "ReplicaFailure",
-                "True",
-                cause.reason.as_deref().unwrap_or_default(),
-                cause.message.clone().unwrap_or_default(),
-            )
-        });
-        status.conditions =
-            Some([Some(availability), self.progress(&old, &status, created), failure].into_iter().flatten().collect());
+        let mut conditions = vec![self.availability(available)];
+        conditions.extend(self.progress(&old, &status, created));
+        conditions.extend(self.replica_failure());
+        status.conditions = Some(conditions);
         status
     }
 
+    fn availability(&self, available: i32) -> DeploymentCondition {
+        let (status, reason, message) = if available >= self.limits.replicas - self.limits.unavailable {
+            ("True", "MinimumReplicasAvailable", "Deployment has minimum availability.")
+        } else {
+            ("False", "MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
+        };
+        self.condition("Available", status, reason, message.into())
+    }
+
+    /// A copy of the first ReplicaSet's failure to create or delete pods. That is the only
+    /// condition that ReplicaSets have.
+    fn replica_failure(&self) -> Option<DeploymentCondition> {
+        let cause =
+            self.new.iter().chain(&self.old).find_map(|set| set.status.as_ref()?.conditions.as_ref()?.first())?;
+        let reason = cause.reason.as_deref().unwrap_or_default();
+        Some(self.condition("ReplicaFailure", "True", reason, cause.message.clone().unwrap_or_default()))
+    }
+
+    /// The condition `Progressing`, unless the Deployment has no progress deadline. While that
+    /// deadline runs, the Deployment is queued again for its end.
     fn progress(&self, old: &DeploymentStatus, new: &DeploymentStatus, created: bool) -> Option<DeploymentCondition> {
         let deadline = self.spec.progress_deadline_seconds.filter(|seconds| *seconds < i32::MAX)?;
         let earlier = self.earlier("Progressing");
         let now = self.controller.now();
         let reason = earlier.and_then(|condition| condition.reason.as_deref()).unwrap_or_default();
-        let subject = match &self.new {
-            Some(set) => format!("ReplicaSet \"{}\"", set.name_str()),
-            None => format!("Deployment \"{}\"", self.deployment.name_str()),
+        let (kind, name) = match &self.new {
+            Some(set) => ("ReplicaSet", set.name_str()),
+            None => ("Deployment", self.deployment.name_str()),
         };
         let make = |status, reason, message| self.condition("Progressing", status, reason, message);
         let time_left = |condition: &DeploymentCondition| {
             meta::remaining(now, condition.last_update_time.as_ref()?.0, deadline.into())
         };
-        let condition = match earlier {
-            _ if self.spec.paused == Some(true) && reason != TIMED_OUT => {
-                return Some(make("Unknown", PAUSED, "Deployment is paused".into()));
+
+        if self.spec.paused == Some(true) && reason != TIMED_OUT {
+            return Some(make("Unknown", PAUSED, "Deployment is paused".into()));
+        }
+        let condition = if reason == PAUSED {
+            make("Unknown", "DeploymentResumed", "Deployment is resumed".into())
+        } else if created {
+            make("True", "NewReplicaSetCreated", format!("Created new replica set \"{name}\""))
+        } else if reason == COMPLETE && new.replicas == new.updated_replicas {
+            // Scaling a finished rollout is no new rollout.
+            return earlier.cloned();
+        } else if is_complete(new, &self.limits) {
+            return Some(make("True", COMPLETE, format!("{kind} \"{name}\" has successfully progressed.")));
+        } else if let Some(earlier) = earlier
+            && reason != COMPLETE
+            && !has_progressed(old, new)
+        {
+            if reason == TIMED_OUT || time_left(earlier).is_none() {
+                if reason != TIMED_OUT {
+                    tracing::debug!(deployment = %self.deployment.key(), deadline, "the rollout has made no progress within its deadline");
+                }
+                return Some(make("False", TIMED_OUT, format!("{kind} \"{name}\" has timed out progressing.")));
             }
-            _ if reason == PAUSED => make("Unknown", "DeploymentResumed", "Deployment is resumed".into()),
-            _ if created => make(
-                "True",
-                "NewReplicaSetCreated",
-                format!("Created new replica set{}", &subject["ReplicaSet".len()..]),
-            ),
-            Some(earlier) if reason == COMPLETE && new.replicas == new.updated_replicas => {
-                return Some(earlier.clone());
-            }
-            _ if is_complete(new, &self.limits) => {
-                return Some(make("True", COMPLETE, format!("{subject} has successfully progressed.")));
-            }
-            Some(earlier) if !has_progressed(old, new) && reason != COMPLETE => match time_left(earlier) {
-                Some(_) if reason != TIMED_OUT => earlier.clone(),
-                _ => return Some(make("False", TIMED_OUT, format!("{subject} has timed out progressing."))),
-            },
-            _ => DeploymentCondition {
-                last_update_time: Some(meta::time(now)),
-                ..make("True", "ReplicaSetUpdated", format!("{subject} is progressing."))
-            },
+            earlier.clone()
+        } else {
+            let progressing = make("True", "ReplicaSetUpdated", format!("{kind} \"{name}\" is progressing."));
+            DeploymentCondition { last_update_time: Some(meta::time(now)), ..progressing }
         };
         self.controller.queue.add_after(self.deployment.key(), time_left(&condition).unwrap_or_default());
         Some(condition)
     }
 
     fn earlier(&self, kind: &str) -> Option<&DeploymentCondition> {
-        self.deployment
-            .status
-            .as_ref()?
-            .conditions
-            .iter()
-            .flatten()
-            .find(|condition| condition.type_.given().is_some_and(|its| its == kind))
+        conditions::find(&self.deployment.status.as_ref()?.conditions, kind)
     }
 
-    /// A condition whose times move only with its reason and its status.
+    /// A condition whose update time moves only with its reason or its status, and whose transition
+    /// time only with its status.
     fn condition(&self, kind: &str, status: &str, reason: &str, message: String) -> DeploymentCondition {
         let now = Some(meta::time(self.controller.now()));
-        let same_status = self.earlier(kind).filter(|earlier| earlier.status.given().is_some_and(|its| its == status));
+        let same_status = self.earlier(kind).filter(|earlier| earlier.has_status(status));
         let same_reason = same_status.filter(|earlier| earlier.reason.as_deref() == Some(reason));
         DeploymentCondition {
             type_: Optional::of(kind.to_owned()),

@@ -1,8 +1,11 @@
-//! The indexes of an indexed Job: which have succeeded, which have failed for good, and the pod that tries one.
+//! The indexes of an indexed Job: which have succeeded, which have failed for good, and the pod
+//! that tries one.
 //!
-//! Under `backoffLimitPerIndex` each pod carries the number of earlier failures of its index in an annotation. So a failed
-//! pod keeps its finalizer until its replacement exists. It follows `indexed_job_utils.go` and `success_policy.go` in
-//! Kubernetes' `pkg/controller/job`.
+//! The status lists the indexes that are decided, and each sync adds those of the pods that have
+//! finished since. Under `backoffLimitPerIndex` each pod carries the number of earlier failures of
+//! its index in an annotation. So a failed pod keeps its finalizer until its replacement exists.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/job/indexed_job_utils.go`, `success_policy.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -38,7 +41,17 @@ pub(super) fn take_misplaced(spec: &JobSpec, active: &mut Vec<Arc<Pod>>) -> Vec<
     sort_for_deletion(active);
     active.reverse();
     let mut taken = BTreeSet::new();
-    active.extract_if(.., |pod| !index(spec, pod).is_some_and(|index| taken.insert(index))).collect()
+    let mut misplaced = Vec::new();
+    for pod in std::mem::take(active) {
+        match index(spec, &pod) {
+            Some(index) if !taken.contains(&index) => {
+                taken.insert(index);
+                active.push(pod);
+            }
+            _ => misplaced.push(pod),
+        }
+    }
+    misplaced
 }
 
 /// The last failed pod of an index that is to be tried again. The counts include that pod.
@@ -50,6 +63,7 @@ pub(super) struct Retry {
 
 impl Retry {
     fn after(pod: &Arc<Pod>, is_ignored: bool) -> Self {
+        // The first pod of an index has no count of ignored failures.
         let earlier = |key| pod.annotation(key).and_then(|text| text.parse::<u32>().ok()).unwrap_or_default();
         Self {
             pod: pod.clone(),
@@ -67,7 +81,7 @@ impl Retry {
     }
 }
 
-/// Empty for a Job that is not indexed.
+/// The state of a Job's indexes. It is empty for a Job that is not indexed.
 #[derive(Default)]
 pub(super) struct Indexes {
     pub completed: BTreeSet<i32>,
@@ -92,8 +106,11 @@ impl Indexes {
         indexes.failed.retain(|index| *index < completions);
         // The pods that are stopped once the Job's end is decided say nothing about their indexes.
         if super::target(status).is_none() {
-            pods.iter().filter(|pod| is_tracked(pod)).for_each(|pod| indexes.add(spec, pod));
+            for pod in pods.iter().filter(|pod| is_tracked(pod)) {
+                indexes.add(spec, pod);
+            }
         }
+        // An index that has an active pod is being retried already.
         for index in pods.iter().filter(|pod| pod.is_active()).filter_map(|pod| index(spec, pod)) {
             indexes.retries.remove(&index);
         }
@@ -110,7 +127,10 @@ impl Indexes {
         if pod.phase() == "Succeeded" {
             self.completed.insert(index);
         }
-        let Some(limit) = spec.backoff_limit_per_index.filter(|_| tally::has_failed(spec, pod)) else { return };
+        let Some(limit) = spec.backoff_limit_per_index else { return };
+        if !tally::has_failed(spec, pod) {
+            return;
+        }
         let action = tally::verdict(spec, pod).map(|(action, _)| action);
         let retry = Retry::after(pod, action == Some("Ignore"));
         if action == Some("FailIndex") || retry.failures > limit.unsigned_abs() {
@@ -124,6 +144,7 @@ impl Indexes {
         self.completed.contains(&index) || self.failed.contains(&index)
     }
 
+    /// Whether `pod` is the last failure of an index whose next pod does not exist yet.
     pub fn awaits_replacement(&self, pod: &Pod) -> bool {
         let retry = pod.annotation(INDEX).and_then(|index| self.retries.get(&index.parse().ok()?));
         retry.is_some_and(|retry| retry.pod.uid_str() == pod.uid_str())
@@ -154,7 +175,7 @@ impl Indexes {
         })
     }
 
-    /// `model`, made into the next pod of `index`.
+    /// A copy of `model` that is the next pod of `index`.
     pub fn pod(&self, model: &Pod, job: &Job, index: i32) -> Pod {
         let mut pod = model.clone();
         let name = job.name_str();
@@ -199,7 +220,7 @@ fn parse_indexes(text: &str) -> BTreeSet<i32> {
     ranges.flatten().collect()
 }
 
-/// Like `1,3-5,7,8`: a range only for three or more.
+/// Prints indexes like `1,3-5,7,8`. Only three or more in a row make a range.
 fn format_indexes(indexes: &BTreeSet<i32>) -> String {
     let indexes: Vec<_> = indexes.iter().copied().collect();
     let runs = indexes.chunk_by(|a, b| a + 1 == *b).map(|run| match run {

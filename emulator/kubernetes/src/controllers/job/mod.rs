@@ -1,7 +1,16 @@
-//! Runs the pods of a Job until enough have succeeded, and deletes a finished Job when its time to live is over.
+//! Runs the pods of a Job until enough have succeeded, and deletes a finished Job when its time to
+//! live is over.
 //!
-//! A sync takes a [tally](tally) of the finished pods, judges whether the Job has failed or succeeded, and creates or
-//! deletes pods. It follows Kubernetes' `pkg/controller/job/job_controller.go`.
+//! A sync takes a [`tally`] of the finished pods, judges whether the Job has failed or succeeded,
+//! and creates or deletes pods. The verdict first shows as `FailureTarget` or `SuccessCriteriaMet`,
+//! and becomes `Failed` or `Complete` once all pods have stopped. [`streak`] sets the backoff after
+//! failures, and [`indexes`] covers indexed Jobs. A second queue takes the tracking finalizer off
+//! pods that have lost their Job.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/job/job_controller.go`,
+//! `k8s.io/kubernetes/pkg/controller/ttlafterfinished/ttlafterfinished_controller.go`.
+//!
+//! Differences: this controller also does the work of the TTL controller.
 
 mod indexes;
 mod streak;
@@ -24,10 +33,10 @@ use super::{Controller, count, nonzero};
 use crate::context::Context;
 use crate::machinery::labels::{self, Labels};
 use crate::machinery::meta::{self, Meta};
-use crate::machinery::{ApiResult, Deletion, ErrorExt, Key};
-use crate::pod::PodExt;
+use crate::machinery::{ApiResult, Deletion, ErrorExt, Key, conditions};
+use crate::pod::{self, PodExt};
 
-/// By the UID of each Job that has not ended.
+/// The streak of each Job that has not ended, by its UID.
 type Streaks = Arc<Mutex<BTreeMap<String, Streak>>>;
 
 impl Workload for Job {
@@ -40,7 +49,7 @@ impl Workload for Job {
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "job-controller");
     let strays = controller.with_another_queue();
-    controller.follow_family::<Job, Pod>();
+    controller.follow_with_children::<Job, Pod>();
     let streaks = Streaks::default();
     let known = streaks.clone();
     controller.context.informer::<Job>().on_change(move |old, new| {
@@ -67,6 +76,7 @@ pub(super) fn start(context: &Context) {
     strays.run(|controller, key| release_stray(controller, key).boxed());
 }
 
+/// Takes the finalizer off a pod that has no controller, or whose Job is gone or going.
 async fn release_stray(controller: &Controller, key: Key) -> ApiResult {
     let Some(pod) = controller.pods.get(&key).filter(|pod| is_tracked(pod)) else { return Ok(()) };
     if let Some(owner) = meta::controller(&pod.metadata) {
@@ -78,6 +88,7 @@ async fn release_stray(controller: &Controller, key: Key) -> ApiResult {
     release(controller, &pod).await
 }
 
+/// Takes the tracking finalizer off a pod, so that it can be deleted.
 async fn release(controller: &Controller, pod: &Pod) -> ApiResult {
     let Some(pod) = controller.pods.get(&pod.key()).filter(|now| now.uid_str() == pod.uid_str()) else { return Ok(()) };
     let patch = meta::without_finalizer(&pod.metadata, FINALIZER);
@@ -87,8 +98,9 @@ async fn release(controller: &Controller, pod: &Pod) -> ApiResult {
     }
 }
 
+/// The condition of this type, if it is true.
 fn condition<'a>(status: &'a JobStatus, kind: &str) -> Option<&'a JobCondition> {
-    status.conditions.iter().flatten().find(|condition| condition.type_ == kind && condition.status == "True")
+    conditions::with_status(&status.conditions, kind, "True")
 }
 
 /// `Complete` or `Failed`, once the Job has ended.
@@ -102,7 +114,8 @@ fn target(status: &JobStatus) -> Option<&JobCondition> {
     condition(status, "FailureTarget").or(condition(status, "SuccessCriteriaMet"))
 }
 
-struct Run<'a> {
+/// One sync of one Job, with the status that it is building.
+struct JobSync<'a> {
     controller: &'a Controller,
     job: &'a Job,
     spec: &'a JobSpec,
@@ -112,7 +125,7 @@ struct Run<'a> {
 async fn sync(controller: &Controller, streaks: Streaks, key: Key) -> ApiResult {
     let Some(job) = controller.cache::<Job>().await.get(&key).filter(|job| !job.is_deleting()) else { return Ok(()) };
     let Some(spec) = &job.spec else { return Ok(()) };
-    let mut run = Run { controller, job: &job, spec, status: job.status.clone().unwrap_or_default() };
+    let mut run = JobSync { controller, job: &job, spec, status: job.status.clone().unwrap_or_default() };
     if let Some(end) = condition(&run.status, "Complete").or(condition(&run.status, "Failed")) {
         return run.expire(end).await;
     }
@@ -138,12 +151,15 @@ async fn sync(controller: &Controller, streaks: Streaks, key: Key) -> ApiResult 
     run.status.active = nonzero(count(&active));
     run.status.ready = Some(count(active.iter().filter(|pod| pod.is_ready())));
     run.status.terminating = Some(terminating);
-    if let Some(target) =
-        target.filter(|_| terminating == 0 && !pods.iter().any(|pod| is_tracked(pod)) && tally.is_settled)
+    let have_pods_stopped = terminating == 0 && !pods.iter().any(|pod| is_tracked(pod));
+    if have_pods_stopped
+        && tally.is_settled
+        && let Some(target) = target
     {
         run.finish(target);
     }
-    // A pod is written into the status before it loses its finalizer, so that it is counted exactly once.
+    // A pod is written into the status before it loses its finalizer, so that it is counted exactly
+    // once.
     if job.status.as_ref() != Some(&run.status) {
         controller.api.update_status(&Job { status: Some(run.status), ..Job::clone(&job) }).await?;
     }
@@ -151,7 +167,7 @@ async fn sync(controller: &Controller, streaks: Streaks, key: Key) -> ApiResult 
     managed
 }
 
-impl Run<'_> {
+impl JobSync<'_> {
     fn set_condition(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
         let now = Some(meta::time(self.controller.now()));
         let conditions = self.status.conditions.get_or_insert_default();
@@ -166,12 +182,14 @@ impl Run<'_> {
         });
     }
 
+    /// Keeps the condition `Suspended` and the start time in line with `spec.suspend`.
     fn note_suspension(&mut self) {
         let suspended = self.spec.suspend == Some(true);
         let now = meta::time(self.controller.now());
         if suspended != condition(&self.status, "Suspended").is_some() {
             let (status, event, message) =
                 if suspended { ("True", "Suspended", "Job suspended") } else { ("False", "Resumed", "Job resumed") };
+            tracing::debug!(job = %self.job.key(), suspended, "the job's suspension has changed");
             self.set_condition("Suspended", status, &format!("Job{event}"), message);
             self.controller.recorder.normal(self.job, event, message);
             if !suspended {
@@ -182,81 +200,105 @@ impl Run<'_> {
         }
     }
 
-    /// Decides whether the Job is to fail or to succeed. The verdict stands once its pods have stopped.
+    /// Decides whether the Job is to fail or to succeed. The verdict stands once its pods have
+    /// stopped.
     fn judge(&mut self, tally: &Tally, pods: &[Arc<Pod>]) {
         if target(&self.status).is_some() {
             return;
         }
-        let spec = self.spec;
-        let limit = self.spec.backoff_limit.unwrap_or(6);
-        let statuses = pods.iter().filter(|pod| !pod.has_ended()).filter_map(|pod| pod.status.as_ref());
-        let containers = statuses
-            .flat_map(|status| [&status.init_container_statuses, &status.container_statuses])
-            .flatten()
-            .flatten();
-        let in_place =
-            spec.template.spec.as_ref().is_some_and(|pod| pod.restart_policy.as_deref() == Some("OnFailure"));
-        let restarts: i32 = containers.filter(|_| in_place).map(|container| container.restart_count).sum();
-        let deadline =
-            spec.active_deadline_seconds.zip(self.status.start_time.as_ref()).filter(|_| spec.suspend != Some(true));
-        let left = deadline.map(|(seconds, start)| meta::remaining(self.controller.now(), start.0, seconds));
-        let idle = !pods.iter().any(|pod| pod.is_active());
-        if let Some(message) = &tally.fatal {
-            self.set_condition("FailureTarget", "True", "PodFailurePolicy", message);
-        } else if tally.failed > limit || restarts >= limit.max(1) {
-            self.set_condition(
-                "FailureTarget",
-                "True",
-                "BackoffLimitExceeded",
-                "Job has reached the specified backoff limit",
-            );
-        } else if left == Some(None) {
-            self.set_condition(
-                "FailureTarget",
-                "True",
-                "DeadlineExceeded",
-                "Job was active longer than specified deadline",
-            );
-        } else if let Some((reason, message)) = tally.indexes.failure(spec) {
-            self.set_condition("FailureTarget", "True", reason, message);
-        } else if let Some(rule) = tally.indexes.met_success_rule(spec) {
-            self.set_condition(
-                "SuccessCriteriaMet",
-                "True",
-                "SuccessPolicy",
-                &format!("Matched rules at index {rule}"),
-            );
-        } else if idle && tally.succeeded >= spec.completions.unwrap_or(1) {
-            self.set_condition(
-                "SuccessCriteriaMet",
-                "True",
-                "CompletionsReached",
-                "Reached expected number of succeeded pods",
-            );
-        } else if let Some(left) = left.flatten() {
-            self.controller.queue.add_after(self.job.key(), left);
-        }
+        let time_left = self.time_left();
+        let (kind, (reason, message)) = if let Some(failure) = self.failure(tally, pods, time_left) {
+            ("FailureTarget", failure)
+        } else if let Some(success) = self.success(tally, pods) {
+            ("SuccessCriteriaMet", success)
+        } else {
+            if let Some(left) = time_left {
+                self.controller.queue.add_after(self.job.key(), left);
+            }
+            return;
+        };
+        tracing::debug!(job = %self.job.key(), condition = kind, reason, succeeded = tally.succeeded, failed = tally.failed, "the job's end is decided");
+        self.set_condition(kind, "True", reason, &message);
     }
 
+    /// The time until the Job's deadline, if one is running. It is zero once the deadline has
+    /// passed.
+    fn time_left(&self) -> Option<Duration> {
+        if self.spec.suspend == Some(true) {
+            return None;
+        }
+        let seconds = self.spec.active_deadline_seconds?;
+        let start = self.status.start_time.as_ref()?;
+        Some(meta::remaining(self.controller.now(), start.0, seconds).unwrap_or(Duration::ZERO))
+    }
+
+    /// The reason and the message, if the Job has failed.
+    fn failure(&self, tally: &Tally, pods: &[Arc<Pod>], time_left: Option<Duration>) -> Option<(&'static str, String)> {
+        let limit = self.spec.backoff_limit.unwrap_or(6);
+        let (reason, message) = if let Some(message) = &tally.fatal {
+            ("PodFailurePolicy", message.as_str())
+        } else if tally.failed > limit || self.container_restarts(pods) >= limit.max(1) {
+            ("BackoffLimitExceeded", "Job has reached the specified backoff limit")
+        } else if time_left == Some(Duration::ZERO) {
+            ("DeadlineExceeded", "Job was active longer than specified deadline")
+        } else {
+            tally.indexes.failure(self.spec)?
+        };
+        Some((reason, message.to_owned()))
+    }
+
+    /// Under `restartPolicy: OnFailure` a pod does not fail, so the restarts of its containers
+    /// count instead.
+    fn container_restarts(&self, pods: &[Arc<Pod>]) -> i32 {
+        let policy = self.spec.template.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref());
+        if policy != Some("OnFailure") {
+            return 0;
+        }
+        let statuses = pods.iter().filter(|pod| !pod.has_ended()).filter_map(|pod| pod.status.as_ref());
+        statuses.flat_map(pod::container_statuses).map(|container| container.restart_count).sum()
+    }
+
+    /// The reason and the message, if the Job has succeeded.
+    fn success(&self, tally: &Tally, pods: &[Arc<Pod>]) -> Option<(&'static str, String)> {
+        if let Some(rule) = tally.indexes.met_success_rule(self.spec) {
+            return Some(("SuccessPolicy", format!("Matched rules at index {rule}")));
+        }
+        let is_idle = !pods.iter().any(|pod| pod.is_active());
+        let is_done = is_idle && tally.succeeded >= self.spec.completions.unwrap_or(1);
+        is_done.then(|| ("CompletionsReached", "Reached expected number of succeeded pods".to_owned()))
+    }
+
+    /// How many pods should be active, when `active` are.
+    fn wanted_pods(&self, tally: &Tally, active: i32) -> usize {
+        if target(&self.status).is_some() || self.spec.suspend == Some(true) {
+            return 0;
+        }
+        let needed = match self.spec.completions {
+            Some(completions) => completions - tally.succeeded,
+            // Without `completions`, the first success means that no more pods are started.
+            None if tally.succeeded > 0 => active,
+            None => i32::MAX,
+        };
+        usize::try_from(needed.min(self.spec.parallelism.unwrap_or(1))).unwrap_or(0)
+    }
+
+    /// Deletes the pods that are too many, or else creates those that are missing, unless a
+    /// `backoff` is still running.
     async fn manage(&self, tally: &Tally, pods: &[Arc<Pod>], backoff: Option<Duration>) -> ApiResult {
         let controller = self.controller;
         let spec = self.spec;
         let parent = Parent::of(self.job);
         let mut active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).cloned().collect();
-        let wanted = match spec.completions {
-            _ if target(&self.status).is_some() || spec.suspend == Some(true) => 0,
-            Some(completions) => (completions - tally.succeeded).max(0),
-            None if tally.succeeded > 0 => count(&active),
-            None => i32::MAX,
-        };
-        let wanted = usize::try_from(wanted.min(spec.parallelism.unwrap_or(1))).unwrap_or_default();
+        let wanted = self.wanted_pods(tally, count(&active));
         let mut surplus = indexes::take_misplaced(spec, &mut active);
         if active.len() > wanted {
             sort_for_deletion(&mut active);
             surplus.extend(active.drain(..active.len() - wanted));
         }
         if !surplus.is_empty() {
-            // They count as failures only if the Job fails.
+            tracing::debug!(job = %self.job.key(), wanted, surplus = surplus.len(), "deleting the pods that the job does not need");
+            // Without the finalizer they are not counted. They count as failures only if the Job
+            // fails.
             if condition(&self.status, "FailureTarget").is_none() {
                 futures::future::try_join_all(surplus.iter().map(|pod| release(controller, pod))).await?;
             }
@@ -264,7 +306,10 @@ impl Run<'_> {
         }
         let holds_place = |pod: &&Arc<Pod>| pod.is_active() || (!pod.has_ended() && tally::waits_for_termination(spec));
         let missing = wanted.saturating_sub(pods.iter().filter(holds_place).count());
-        if let Some(delay) = backoff.filter(|_| missing > 0) {
+        if missing > 0
+            && let Some(delay) = backoff
+        {
+            tracing::debug!(job = %self.job.key(), ?delay, "backing off before the next pod, as the last one has failed");
             controller.queue.add_after(self.job.key(), delay);
             return Ok(());
         }
@@ -276,14 +321,21 @@ impl Run<'_> {
         let running: BTreeSet<_> =
             pods.iter().filter(holds_place).filter_map(|pod| indexes::index(spec, pod)).collect();
         let is_open = |index: &i32| !running.contains(index) && !tally.indexes.is_decided(*index);
-        let is_rested = |index: &i32| {
-            let delay = tally.indexes.retries.get(index).and_then(|retry| retry.backoff_left(controller.now()));
-            delay.inspect(|delay| controller.queue.add_after(self.job.key(), *delay)).is_none()
+        // The indexes are looked at only as the batches need them. One that is backing off queues
+        // the Job for when that ends.
+        let take_or_requeue = |index: i32| {
+            let Some(delay) = tally.indexes.retries.get(&index).and_then(|retry| retry.backoff_left(controller.now()))
+            else {
+                return Some(index);
+            };
+            controller.queue.add_after(self.job.key(), delay);
+            None
         };
-        let open = (0..spec.completions.unwrap_or_default()).filter(is_open).filter(is_rested).take(missing);
-        controller.create_pods(&parent, open.map(|index| tally.indexes.pod(&model, self.job, index))).await
+        let due = (0..spec.completions.unwrap_or_default()).filter(is_open).filter_map(take_or_requeue).take(missing);
+        controller.create_pods(&parent, due.map(|index| tally.indexes.pod(&model, self.job, index))).await
     }
 
+    /// Turns the verdict `target` into the Job's final condition.
     fn finish(&mut self, target: JobCondition) {
         let reason = target.reason.unwrap_or_default();
         let message = target.message.unwrap_or_default();
@@ -297,6 +349,8 @@ impl Run<'_> {
         }
     }
 
+    /// Deletes the Job if its time to live after the condition `end` is over, or queues it for
+    /// then.
     async fn expire(&self, end: &JobCondition) -> ApiResult {
         let Some((seconds, ended)) = self.spec.ttl_seconds_after_finished.zip(end.last_transition_time.as_ref()) else {
             return Ok(());
@@ -305,9 +359,8 @@ impl Run<'_> {
             self.controller.queue.add_after(self.job.key(), left);
             return Ok(());
         }
-        self.controller
-            .api
-            .delete::<Job>(&self.job.key(), Deletion { propagation: Some("Foreground"), ..Deletion::of(self.job) })
-            .await
+        tracing::debug!(job = %self.job.key(), seconds, "deleting the finished job, as its time to live is over");
+        let options = Deletion { propagation: Some("Foreground"), ..Deletion::of(self.job) };
+        self.controller.api.delete::<Job>(&self.job.key(), options).await
     }
 }

@@ -1,7 +1,10 @@
-//! The failures of a Job's pods since its last success, which set how long it waits before the next pod.
+//! The failures of a Job's pods since its last success, which set how long it waits before the next
+//! pod.
 //!
-//! A deleted pod is a failure too, and is soon gone, so the streak is kept in memory. It follows Kubernetes'
-//! `pkg/controller/job/backoff_utils.go`.
+//! The wait doubles with each failure, from ten seconds to ten minutes. A deleted pod is a failure
+//! too, and is soon gone, so the streak is kept in memory.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/job/backoff_utils.go`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,13 +23,14 @@ const BACKOFF: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_se
 
 #[derive(Default)]
 pub(super) struct Streak {
-    /// By the UID of the pod, as a sync that fails sees the same pods again.
+    /// When each pod failed, by its UID. A sync that is retried sees the same pods again, and must
+    /// not count them twice.
     failures: BTreeMap<String, Timestamp>,
     last_success: Option<Timestamp>,
 }
 
 impl Streak {
-    /// Each of `finished` has succeeded or else counts as failed.
+    /// Takes in pods that have finished. Each that has not succeeded counts as a failure.
     pub fn extend(&mut self, finished: &[Arc<Pod>]) {
         for pod in finished {
             if pod.phase() == "Succeeded" {

@@ -1,4 +1,11 @@
 //! Counts the finished pods of a Job exactly once, though they may be deleted at any time.
+//!
+//! Every pod has a finalizer, and is counted in three steps. Its UID is first written to
+//! `status.uncountedTerminatedPods`. Then it loses the finalizer. A later sync finds it released,
+//! and moves it from that list into the count. The pod failure policy can ignore a failure, or make
+//! it fail the index or the Job.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/job/job_controller.go`, `pod_failure_policy.go`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +19,7 @@ use crate::controllers::{count, nonzero};
 use crate::machinery::meta::Meta;
 use crate::pod::PodExt;
 
-/// Keeps a pod until it has been counted.
+/// The finalizer that keeps a pod until it has been counted.
 pub(super) const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 
 pub(super) fn is_tracked(pod: &Pod) -> bool {
@@ -32,6 +39,7 @@ pub(super) fn has_failed(spec: &JobSpec, pod: &Pod) -> bool {
     pod.phase() == "Failed" || (pod.is_deleting() && !pod.has_ended() && !waits_for_termination(spec))
 }
 
+/// What a Job's pods have achieved, including those that the status does not count yet.
 #[derive(Default)]
 pub(super) struct Tally {
     pub succeeded: i32,
@@ -39,14 +47,15 @@ pub(super) struct Tally {
     pub indexes: Indexes,
     /// Finished pods that still have the finalizer.
     pub to_release: Vec<Arc<Pod>>,
-    /// No pod is on its way into the counts.
+    /// Whether no pod is on its way into the counts.
     pub is_settled: bool,
     /// Why a rule of the pod failure policy fails the Job.
     pub fatal: Option<String>,
 }
 
 impl Tally {
-    /// Counts the pods that have lost their finalizer, and notes the newly finished ones, in `status`.
+    /// Counts the pods that have lost their finalizer, and notes the newly finished ones, in
+    /// `status`.
     pub fn take(spec: &JobSpec, status: &mut JobStatus, pods: &[Arc<Pod>]) -> Self {
         let mut tally = Self { indexes: Indexes::take(spec, status, pods), ..Self::default() };
         let is_failing = super::condition(status, "FailureTarget").is_some();
@@ -54,15 +63,9 @@ impl Tally {
         let fails = |pod: &Pod| has_failed(spec, pod) || (is_failing && pod.is_deleting());
         let tracked: BTreeSet<_> = pods.iter().filter(|pod| is_tracked(pod)).map(|pod| pod.uid_str()).collect();
         let uncounted = status.uncounted_terminated_pods.get_or_insert_default();
-        let [mut successes, mut failures] =
-            [(&mut uncounted.succeeded, &mut status.succeeded), (&mut uncounted.failed, &mut status.failed)].map(
-                |(noted, counted)| {
-                    let (kept, gone): (BTreeSet<_>, _) =
-                        noted.take().into_iter().flatten().partition(|uid| tracked.contains(uid.as_str()));
-                    *counted = nonzero(counted.unwrap_or_default() + count(gone));
-                    kept
-                },
-            );
+        let mut successes = count_released(&mut uncounted.succeeded, &mut status.succeeded, &tracked);
+        let mut failures = count_released(&mut uncounted.failed, &mut status.failed, &tracked);
+        // The failures of pods that keep their finalizer until their index has its next pod.
         let mut held = 0;
         for pod in pods.iter().filter(|pod| is_tracked(pod) && (pod.has_ended() || fails(pod))) {
             let verdict = verdict(spec, pod).filter(|_| fails(pod));
@@ -72,7 +75,9 @@ impl Tally {
             }
             let is_noted = failures.contains(pod.uid_str());
             if !is_noted && tally.indexes.awaits_replacement(pod) {
-                held += i32::from(!is_ignored);
+                if !is_ignored {
+                    held += 1;
+                }
                 continue;
             }
             tally.to_release.push(pod.clone());
@@ -92,12 +97,28 @@ impl Tally {
         tally.succeeded = status.succeeded.unwrap_or_default() + count(&successes);
         tally.failed = status.failed.unwrap_or_default() + count(&failures) + held;
         tally.is_settled = successes.is_empty() && failures.is_empty();
-        [uncounted.succeeded, uncounted.failed] =
-            [successes, failures].map(|uids| (!uids.is_empty()).then(|| uids.into_iter().collect()));
+        let as_list = |uids: BTreeSet<String>| (!uids.is_empty()).then(|| uids.into_iter().collect());
+        uncounted.succeeded = as_list(successes);
+        uncounted.failed = as_list(failures);
         tally
     }
 }
 
+/// Empties the list `noted`, and adds to `counted` those of its pods that are no longer `tracked`.
+/// Returns the others.
+fn count_released(
+    noted: &mut Option<Vec<String>>,
+    counted: &mut Option<i32>,
+    tracked: &BTreeSet<&str>,
+) -> BTreeSet<String> {
+    let uids = noted.take().into_iter().flatten();
+    let (kept, released): (BTreeSet<_>, _) = uids.partition(|uid| tracked.contains(uid.as_str()));
+    *counted = nonzero(counted.unwrap_or_default() + count(released));
+    kept
+}
+
+/// The statuses of the app containers, and then of the others, which is the order in which rules
+/// look at them.
 fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     pod.status
         .iter()
@@ -106,6 +127,8 @@ fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
         .flatten()
 }
 
+/// When the pod's last container ended, or else when the pod was deleted, or else when it was
+/// created.
 pub(super) fn ended_at(pod: &Pod) -> Timestamp {
     let ends = containers(pod)
         .filter_map(|container| Some(container.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref()?.0));

@@ -1,10 +1,13 @@
 //! Fills in the status of each ResourceQuota: its limits, and how much of each its namespace uses.
 //!
-//! The API server charges a quota as it admits an object, and only once this status is there. The controller counts
-//! afresh when a quota changes, when something is changed or deleted, and every five minutes. It follows Kubernetes'
-//! `pkg/controller/resourcequota/resource_quota_controller.go`.
+//! The API server charges a quota as it admits an object, and only once this status is there. The
+//! controller counts afresh when a quota changes, when an object comes, changes or goes, and every
+//! five minutes. [`usage`] says what each object uses, [`scopes`] which objects a quota takes in,
+//! and [`counter`] counts the kinds of which only the number matters.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/resourcequota/resource_quota_controller.go`.
 
-mod census;
+mod counter;
 mod scopes;
 mod usage;
 
@@ -19,10 +22,10 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity as Text;
 use kubestage_sim::Quantity;
 use parking_lot::Mutex;
 
-use self::census::Census;
+use self::counter::ObjectCounter;
 use self::scopes::Scopes;
 use self::usage::{Source, Usage};
-use super::catalog::Catalog;
+use super::discovery::Discovery;
 use super::resource_claims::ResourceClaim;
 use super::{Controller, gather};
 use crate::context::Context;
@@ -30,102 +33,105 @@ use crate::machinery::meta::Meta;
 use crate::machinery::{ApiResult, Informer, Key, Object, Queue, Resource};
 use crate::pod::PodExt;
 
-/// It corrects the charges for objects that were admitted and then not stored.
+/// How often every quota is counted afresh. That corrects the charges for objects that were
+/// admitted and then not stored.
 const RESYNC: Duration = Duration::from_secs(300);
 
 /// Why a quota is counted again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Cause {
-    /// An object has come, perhaps before the quota could be charged for it. Others may be charged for and not yet in
-    /// the caches, so this count never lowers anything.
+    /// An object has come, perhaps before the quota could be charged for it. Others may be charged
+    /// for and not yet in the caches, so this count never lowers anything.
     Addition,
     Other,
 }
 
 /// Queues the quotas that a change bears on.
 #[derive(Clone)]
-struct Alarm {
+struct QuotaQueues {
     quotas: Informer<ResourceQuota>,
     pods: Informer<Pod>,
     additions: Queue<Key>,
     others: Queue<Key>,
 }
 
-impl Alarm {
-    fn ring(&self, namespace: &str, cause: Cause) {
+impl QuotaQueues {
+    fn queue_namespace(&self, namespace: &str, cause: Cause) {
         let queue = if cause == Cause::Addition { &self.additions } else { &self.others };
         for quota in self.quotas.in_namespace(namespace) {
             queue.add_after(quota.key(), gather(self.pods.count()));
         }
     }
 
-    fn ring_all(&self) {
+    fn queue_all(&self) {
         self.quotas.list().iter().for_each(|quota| self.others.add(quota.key()));
     }
 
-    /// Rings when an object comes, goes, or changes in a way that `matters`.
+    /// Queues a namespace's quotas when one of its objects comes, goes, or changes in a way that
+    /// `matters`.
     fn follow<K: Object>(&self, objects: &Informer<K>, matters: fn(&K, &K) -> bool) {
-        let alarm = self.clone();
+        let queues = self.clone();
         objects.on_change(move |old, new| match (old, new) {
-            (None, Some(new)) => alarm.ring(new.namespace_str(), Cause::Addition),
+            (None, Some(new)) => queues.queue_namespace(new.namespace_str(), Cause::Addition),
             (Some(old), new) if new.is_none_or(|new| matters(old, new)) => {
-                alarm.ring(old.namespace_str(), Cause::Other)
+                queues.queue_namespace(old.namespace_str(), Cause::Other)
             }
             _ => {}
         });
     }
 }
 
-struct Accountant {
-    catalog: Catalog,
-    alarm: Alarm,
-    /// One for each kind that a quota has ever counted.
-    censuses: Mutex<BTreeMap<Resource, Arc<Census>>>,
+struct QuotaController {
+    discovery: Discovery,
+    queues: QuotaQueues,
+    /// A counter for each kind that a quota has ever counted.
+    counters: Mutex<BTreeMap<Resource, Arc<ObjectCounter>>>,
 }
 
-pub(super) fn start(context: &Context, catalog: &Catalog) {
+pub(super) fn start(context: &Context, discovery: &Discovery) {
     let controller = Controller::new(context, "resourcequota-controller");
     let for_additions = controller.with_another_queue();
     let view = &controller.context;
-    let alarm = Alarm {
+    let queues = QuotaQueues {
         quotas: view.informer(),
         pods: controller.pods.clone(),
         additions: for_additions.queue.clone(),
         others: controller.queue.clone(),
     };
     let queue = controller.queue.clone();
-    alarm.quotas.on_change(move |old, new| {
+    queues.quotas.on_change(move |old, new| {
         if let Some(quota) = new.filter(|new| old.is_none_or(|old| old.spec != new.spec)) {
             queue.add(quota.key());
         }
     });
-    alarm.follow::<Pod>(&controller.pods, |old, new| {
+    queues.follow::<Pod>(&controller.pods, |old, new| {
         old.has_ended() != new.has_ended() || old.metadata.generation != new.metadata.generation
     });
-    alarm.follow::<Service>(&view.informer(), |old, new| old.spec != new.spec);
-    alarm.follow::<PersistentVolumeClaim>(&view.informer(), |_, _| true);
-    alarm.follow::<ResourceClaim>(&view.informer(), |_, _| false);
+    queues.follow::<Service>(&view.informer(), |old, new| old.spec != new.spec);
+    queues.follow::<PersistentVolumeClaim>(&view.informer(), |_, _| true);
+    queues.follow::<ResourceClaim>(&view.informer(), |_, _| false);
 
     // A quota may count a kind whose CRD comes later.
-    let mut kinds = catalog.0.clone();
-    let on_discovery = alarm.clone();
+    let mut kinds = discovery.changes();
+    let on_discovery = queues.clone();
     context.spawn("quotas of new kinds", async move {
         while kinds.changed().await.is_ok() {
-            on_discovery.ring_all();
+            on_discovery.queue_all();
         }
     });
 
-    let accountant = Arc::new(Accountant { catalog: catalog.clone(), alarm, censuses: Mutex::default() });
+    let quota_controller =
+        Arc::new(QuotaController { discovery: discovery.clone(), queues, counters: Mutex::default() });
     for (controller, cause) in [(controller, Cause::Other), (for_additions, Cause::Addition)] {
-        let accountant = accountant.clone();
-        controller.run(move |controller, key| accountant.clone().sync(controller, key, cause).boxed());
+        let quota_controller = quota_controller.clone();
+        controller.run(move |controller, key| quota_controller.clone().sync(controller, key, cause).boxed());
     }
 }
 
-impl Accountant {
+impl QuotaController {
     async fn sync(self: Arc<Self>, controller: &Controller, key: Key, cause: Cause) -> ApiResult {
-        let Some(quota) = self.alarm.quotas.get(&key) else { return Ok(()) };
-        self.alarm.others.add_after(key.clone(), RESYNC);
+        let Some(quota) = self.queues.quotas.get(&key) else { return Ok(()) };
+        self.queues.others.add_after(key.clone(), RESYNC);
         let spec = quota.spec.clone().unwrap_or_default();
         let scopes = Scopes::of(&spec);
         let old = quota.status.clone().unwrap_or_default();
@@ -140,14 +146,18 @@ impl Accountant {
             };
             let counted = total.as_ref().map(|total| total.get(name));
             let charged = old.used.as_ref().and_then(|used| used.get(name)?.0.parse::<Quantity>().ok());
-            // What this controller cannot count is somebody else's to report.
+            // A limit that this controller cannot count keeps the usage that somebody else has
+            // reported.
             let amount = if cause == Cause::Addition { counted.max(charged) } else { counted.or(charged) };
             // An equal amount keeps its spelling, so that it causes no write.
             let amount = if amount == charged { charged } else { amount };
-            used.extend(amount.map(|amount| (name.clone(), Text(amount.to_string()))));
+            if let Some(amount) = amount {
+                used.insert(name.clone(), Text(amount.to_string()));
+            }
         }
         let status = ResourceQuotaStatus { hard: spec.hard.clone(), used: Some(used).filter(|used| !used.is_empty()) };
         if status != old {
+            tracing::debug!(quota = %key, used = ?status.used, "updating the quota's status, as its limits or its usage have changed");
             controller
                 .api
                 .update_status(&ResourceQuota { status: Some(status), ..ResourceQuota::clone(&quota) })
@@ -168,11 +178,15 @@ impl Accountant {
         match source {
             Source::Pods => {
                 let pods = controller.pods.in_namespace(namespace);
-                pods.iter().filter(|pod| scopes.take_pod(pod)).for_each(|pod| total.add_pod(pod, controller.now()));
+                for pod in pods.iter().filter(|pod| scopes.take_pod(pod)) {
+                    total.add_pod(pod, controller.now());
+                }
             }
             Source::VolumeClaims => {
                 let claims = controller.cache::<PersistentVolumeClaim>().await.in_namespace(namespace);
-                claims.iter().filter(|claim| scopes.take_claim(claim)).for_each(|claim| total.add_volume_claim(claim));
+                for claim in claims.iter().filter(|claim| scopes.take_claim(claim)) {
+                    total.add_volume_claim(claim);
+                }
             }
             // No scope takes in any other kind.
             Source::Services | Source::ResourceClaims if !scopes.is_empty() => {}
@@ -185,7 +199,7 @@ impl Accountant {
                 claims.iter().for_each(|claim| total.add_resource_claim(claim));
             }
             Source::Objects { limit, group, plural } => {
-                let objects = self.census(controller, group, plural)?.count(namespace).await?;
+                let objects = self.counter(controller, group, plural)?.count(namespace).await?;
                 total.add_count(limit, if scopes.is_empty() { objects } else { 0 });
             }
             Source::Unknown => return None,
@@ -193,15 +207,15 @@ impl Accountant {
         Some(total)
     }
 
-    fn census(&self, controller: &Controller, group: &str, plural: &str) -> Option<Arc<Census>> {
+    fn counter(&self, controller: &Controller, group: &str, plural: &str) -> Option<Arc<ObjectCounter>> {
         let is_events = plural == "events" && ["", "events.k8s.io"].contains(&group);
-        let kind = self.catalog.kind_with_plural(group, plural).filter(|kind| kind.namespaced && !is_events)?;
-        let mut censuses = self.censuses.lock();
-        let census = censuses.entry(kind.resource.clone()).or_insert_with(|| {
-            let census = Arc::new(Census::new(self.alarm.clone()));
-            controller.context.informers().feed(kind.resource.clone()).attach(census.clone());
-            census
+        let kind = self.discovery.kind_with_plural(group, plural).filter(|kind| kind.namespaced && !is_events)?;
+        let mut counters = self.counters.lock();
+        let counter = counters.entry(kind.resource.clone()).or_insert_with(|| {
+            let counter = Arc::new(ObjectCounter::new(self.queues.clone()));
+            controller.context.informers().feed(kind.resource.clone()).attach(counter.clone());
+            counter
         });
-        Some(census.clone())
+        Some(counter.clone())
     }
 }

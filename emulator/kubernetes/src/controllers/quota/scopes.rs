@@ -1,6 +1,10 @@
-//! Which pods and claims a quota's scopes take in. An object must be within all of them.
+//! Which pods and claims a quota's scopes take in.
 //!
-//! It follows `pods.go` and `persistent_volume_claims.go` in Kubernetes' `pkg/quota/v1/evaluator/core`.
+//! A quota can name scopes directly and through a selector. An object counts only if it is within
+//! all of them.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/quota/v1/evaluator/core/pods.go`,
+//! `persistent_volume_claims.go`.
 
 use k8s_openapi::api::core::v1::{
     PersistentVolumeClaim, Pod, PodAffinityTerm, PodSpec, ResourceQuotaSpec, ScopedResourceSelectorRequirement,
@@ -14,7 +18,7 @@ use crate::pod::resources::Qos;
 pub(super) struct Scopes(Vec<ScopedResourceSelectorRequirement>);
 
 impl Scopes {
-    /// Those of `scopes` and of `scopeSelector` together.
+    /// The scopes of `scopes` and of `scopeSelector` together.
     pub fn of(spec: &ResourceQuotaSpec) -> Self {
         let named = spec.scopes.iter().flatten().map(|name| ScopedResourceSelectorRequirement {
             scope_name: name.clone(),
@@ -42,7 +46,8 @@ impl Scopes {
         })
     }
 
-    /// While a volume is being modified, its claim counts for the class that it leaves and the one that it goes to.
+    /// While a volume is being modified, its claim counts for the class that it leaves and the one
+    /// that it goes to.
     pub fn take_claim(&self, claim: &PersistentVolumeClaim) -> bool {
         let status = claim.status.as_ref();
         let asked = claim.spec.as_ref().and_then(|spec| spec.volume_attributes_class_name.as_deref());

@@ -1,13 +1,17 @@
 //! The names that a quota can limit, and how much of each an object uses.
 //!
-//! Amounts are quantities and not plain numbers, as the status shows them in the units that the objects have. It follows
-//! Kubernetes' `pkg/quota/v1/evaluator/core`.
+//! [`Source`] tells from a limit's name which objects must be counted for it. [`Usage`] adds those
+//! objects up. Its amounts are quantities and not plain numbers, since the status shows them in the
+//! units that the objects have.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/quota/v1/evaluator/core/pods.go`, `services.go`,
+//! `persistent_volume_claims.go`, `resource_claims.go`.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, PodSpec, ResourceRequirements, Service};
-use kubestage_sim::Quantity;
+use kubestage_sim::{Quantity, QuantityFormat};
 use serde::Deserialize;
 
 use crate::controllers::resource_claims::ResourceClaim;
@@ -17,7 +21,8 @@ use crate::machinery::typed;
 use crate::pod::resources::ResourceList;
 use crate::pod::{self, Part, PodExt};
 
-/// A pod's resources whose limits a quota can bound too, and whose requests it may name without `requests.`.
+/// A pod's resources whose limits a quota can bound too, and whose requests it may name without
+/// `requests.`.
 const STANDARD: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 const HUGE_PAGES: &str = "hugepages-";
 const OF_STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
@@ -33,7 +38,8 @@ pub(super) enum Source<'a> {
     Services,
     VolumeClaims,
     ResourceClaims,
-    /// Their number is all that counts. `limit` is the whole name, as some kinds have two.
+    /// Objects of which only the number counts. `limit` is the limit's whole name, as some kinds
+    /// have two.
     Objects {
         limit: &'a str,
         group: &'a str,
@@ -78,6 +84,8 @@ fn is_of_pods(limit: &str) -> bool {
 pub(super) struct Usage(BTreeMap<String, Quantity>);
 
 impl Usage {
+    /// The amounts of a stored object. The API server refuses a text that is no quantity, and one
+    /// from a dump counts as zero.
     fn of(list: Option<&ResourceList>) -> Self {
         let entries = list.into_iter().flatten();
         Self(entries.map(|(name, text)| (name.clone(), text.0.parse().unwrap_or_default())).collect())
@@ -92,7 +100,7 @@ impl Usage {
     }
 
     pub fn add_count(&mut self, name: &str, count: usize) {
-        self.add(name, count.to_string().parse().unwrap_or_default());
+        self.add(name, Quantity::new(count.try_into().unwrap_or(i64::MAX), QuantityFormat::DecimalSi));
     }
 
     fn add_all(&mut self, other: &Self) {
@@ -107,7 +115,7 @@ impl Usage {
         }
     }
 
-    /// A pod that has ended, or should have gone by `now`, is only an object.
+    /// A pod that has ended, or should have gone by `now`, counts only for `count/pods`.
     pub fn add_pod(&mut self, pod: &Pod, now: Timestamp) {
         self.add_count("count/pods", 1);
         let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or_default();
@@ -131,7 +139,8 @@ impl Usage {
         }
     }
 
-    /// The most that a pod's containers have at any one time, or what the pod itself says in their place.
+    /// The most that a pod's containers have at any one time, or what the pod itself says in their
+    /// place.
     fn peak(spec: &PodSpec, side: fn(&ResourceRequirements) -> Option<&ResourceList>) -> Self {
         let mut lasting = Self::default();
         let mut peak = Self::default();
@@ -173,7 +182,8 @@ impl Usage {
     /// A request with alternatives is charged, in each class, for the largest of them.
     pub fn add_resource_claim(&mut self, claim: &ResourceClaim) {
         self.add_count(RESOURCE_CLAIMS, 1);
-        let requests = typed::<Vec<DeviceRequest>>(&claim.spec["devices"]["requests"]).unwrap_or_default();
+        // A claim need not have any requests.
+        let Ok(requests) = typed::<Vec<DeviceRequest>>(&claim.spec["devices"]["requests"]) else { return };
         for request in requests {
             let mut largest = Self::default();
             for choice in request.exactly.into_iter().chain(request.first_available) {

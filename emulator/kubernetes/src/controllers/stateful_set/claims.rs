@@ -1,17 +1,20 @@
 //! The claims that a StatefulSet makes from its `volumeClaimTemplates`, one of each for every pod.
 //!
-//! The controller never deletes a claim. It carries out the retention policy by choosing the claim's owner, and the
-//! garbage collector does the rest. It follows Kubernetes' `pkg/controller/statefulset/stateful_pod_control.go`.
+//! The controller never deletes a claim. It carries out the retention policy by choosing the
+//! claim's owner, and the garbage collector does the rest.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/statefulset/stateful_pod_control.go`,
+//! `stateful_set_utils.go`.
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Pod, PodSpec, Volume};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::json;
 
-use super::Members;
+use super::StatefulSetSync;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, ErrorExt, Key};
 
-impl Members<'_> {
+impl StatefulSetSync<'_> {
     fn templates(&self) -> &[PersistentVolumeClaim] {
         self.spec.volume_claim_templates.as_deref().unwrap_or_default()
     }
@@ -20,7 +23,8 @@ impl Members<'_> {
         Key::new(self.set.namespace_str(), &format!("{}-{pod}", template.name_str()))
     }
 
-    /// Puts a volume for each claim ahead of the template's own, and in place of any of the same name.
+    /// Puts a volume for each claim ahead of the template's own, and in place of any of the same
+    /// name.
     pub(super) fn mount_claims(&self, pod: &str, spec: &mut PodSpec) {
         for template in self.templates().iter().rev() {
             let claim_name = self.claim_key(template, pod).name().to_owned();
@@ -35,7 +39,8 @@ impl Members<'_> {
         }
     }
 
-    /// Creates those of a pod's claims that are missing. Says whether it can use them all, as none is on its way out.
+    /// Creates those of a pod's claims that are missing. Returns whether the pod can use them all,
+    /// which it cannot if one is about to go.
     pub(super) async fn create_claims(&self, pod: &str) -> ApiResult<bool> {
         let claims = self.controller.cache::<PersistentVolumeClaim>().await;
         let mut are_usable = true;
@@ -66,6 +71,7 @@ impl Members<'_> {
         let place = format!("Pod {pod} in StatefulSet {}", self.set.name_str());
         match self.controller.api.create(&claim).await {
             Ok(_) => {
+                tracing::debug!(stateful_set = %self.set.key(), claim = key.name(), "created a claim that a pod needs");
                 recorder.normal(self.set, "SuccessfulCreate", format!("create Claim {} {place} success", key.name()))
             }
             Err(error) if error.is_already_exists() => {}
@@ -78,7 +84,8 @@ impl Members<'_> {
         Ok(())
     }
 
-    /// The owner of a claim that is not to go with its pod.
+    /// The owner of a claim that does not go with its pod: the StatefulSet if the claim is to go
+    /// with that, and otherwise none.
     fn owner_while_kept(&self) -> Option<OwnerReference> {
         let policy = self.spec.persistent_volume_claim_retention_policy.as_ref()?;
         (policy.when_deleted.as_deref() == Some("Delete")).then(|| meta::controller_reference(self.set))
@@ -98,6 +105,7 @@ impl Members<'_> {
             if wanted.iter().all(|other| other.controller != Some(true)) {
                 wanted.extend(owner);
             } else if owner.is_some() {
+                // The misspelling is upstream's.
                 let message = format!(
                     "PersistentVolumeClaim {} has a conflicting OwnerReference that acts as a manging controller, \
                      the retention policy is ignored for this claim",

@@ -1,4 +1,15 @@
-//! Runs the numbered pods of a StatefulSet, each with its own claims, and updates them from the highest down.
+//! Runs the numbered pods of a StatefulSet, each with its own [`claims`], and updates them from the
+//! highest down.
+//!
+//! A sync creates the missing pods from the lowest ordinal up, deletes the surplus ones from the
+//! highest down, and then replaces one outdated pod. Unless the policy is `Parallel`, each pod must
+//! be available, or gone, before the next is touched. A pod below the partition is made from the
+//! revision that was last fully rolled out.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/statefulset/stateful_set.go`,
+//! `stateful_set_control.go`.
+//!
+//! Differences: `maxUnavailable` is ignored, so an update replaces one pod at a time.
 
 mod claims;
 
@@ -27,7 +38,7 @@ impl Workload for StatefulSet {
 
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "statefulset-controller");
-    controller.follow_family::<StatefulSet, Pod>();
+    controller.follow_with_children::<StatefulSet, Pod>();
     // A pod may be waiting for its old claim to go, or have lost its claim before it could start.
     let queue = controller.queue.clone();
     let sets = controller.context.informer::<StatefulSet>();
@@ -39,13 +50,15 @@ pub(super) fn start(context: &Context) {
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
-struct Members<'a> {
+/// One sync of one StatefulSet.
+struct StatefulSetSync<'a> {
     controller: &'a Controller,
     set: &'a StatefulSet,
     spec: &'a StatefulSetSpec,
     parent: Parent,
-    /// The names of the revision that was last fully rolled out, and of the template's.
+    /// The name of the revision that was last fully rolled out.
     current: String,
+    /// The name of the revision of the present template.
     update: String,
 }
 
@@ -65,8 +78,8 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         .await?;
     let update = history::revision_name(key.name(), &hash);
     let current = current.unwrap_or_else(|| update.clone());
-    let members = Members { controller, set: &set, spec, parent: Parent::of(&*set), current, update };
-    let outcome = members.advance(&pods).await;
+    let run = StatefulSetSync { controller, set: &set, spec, parent: Parent::of(&*set), current, update };
+    let outcome = run.advance(&pods).await;
 
     let pods = controller.pods.by_controller().get(set.uid_str());
     let now = controller.now();
@@ -75,17 +88,18 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     };
     let ready = count(pods.iter().filter(|pod| pod.is_ready()));
     let min_ready = spec.min_ready_seconds.unwrap_or_default();
-    let complete = [count(&pods), ready, at(&members.update)] == [spec.replicas.unwrap_or(1); 3];
-    let current = if complete { &members.update } else { &members.current };
+    let replicas = spec.replicas.unwrap_or(1);
+    let complete = count(&pods) == replicas && ready == replicas && at(&run.update) == replicas;
+    let current = if complete { &run.update } else { &run.current };
     let status = StatefulSetStatus {
         observed_generation: set.metadata.generation,
         replicas: count(&pods),
         ready_replicas: nonzero(ready),
         available_replicas: Some(count(pods.iter().filter(|pod| pod.is_available(min_ready, now)))),
         current_replicas: nonzero(at(current)),
-        updated_replicas: nonzero(at(&members.update)),
+        updated_replicas: nonzero(at(&run.update)),
         current_revision: Some(current.clone()),
-        update_revision: Some(members.update.clone()),
+        update_revision: Some(run.update.clone()),
         collision_count: Some(0),
         conditions: None,
     };
@@ -96,10 +110,9 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     outcome
 }
 
-impl Members<'_> {
+impl StatefulSetSync<'_> {
     /// Creates what is missing, then removes what is surplus, then replaces one outdated pod.
     async fn advance(&self, pods: &[Arc<Pod>]) -> ApiResult {
-        let controller = self.controller;
         let spec = self.spec;
         let now = self.controller.now();
         let ordinal =
@@ -120,9 +133,10 @@ impl Members<'_> {
             match pods.get(&ordinal) {
                 Some(pod) if healthy(pod) => continue,
                 Some(pod) if pod.has_ended() && !pod.is_deleting() => {
-                    controller.delete_pods(&self.parent, &[Arc::clone(pod)]).await?
+                    self.delete(pod, "it has ended and must be made again").await?
                 }
                 Some(pod) if pod.phase() == "Pending" && !pod.is_deleting() => {
+                    // The pod may have lost a claim before it could start.
                     self.create_claims(pod.name_str()).await?;
                 }
                 Some(_) => {}
@@ -134,7 +148,7 @@ impl Members<'_> {
         }
         for (_, pod) in pods.iter().rev().filter(|(ordinal, _)| !wanted.contains(ordinal)) {
             if !pod.is_deleting() {
-                controller.delete_pods(&self.parent, &[Arc::clone(pod)]).await?;
+                self.delete(pod, "its ordinal is beyond the replicas").await?;
             }
             if in_order {
                 return Ok(());
@@ -146,13 +160,18 @@ impl Members<'_> {
         for ordinal in (partition..wanted.end).rev() {
             match pods.get(&ordinal) {
                 Some(pod) if !pod.is_deleting() && pod.label(REVISION_LABEL) != Some(&self.update) => {
-                    return controller.delete_pods(&self.parent, &[Arc::clone(pod)]).await;
+                    return self.delete(pod, "it has an outdated template").await;
                 }
                 Some(pod) if healthy(pod) => {}
                 _ => break,
             }
         }
         Ok(())
+    }
+
+    async fn delete(&self, pod: &Arc<Pod>, why: &str) -> ApiResult {
+        tracing::debug!(stateful_set = %self.set.key(), pod = pod.name_str(), "deleting the pod, as {why}");
+        self.controller.delete_pods(&self.parent, std::slice::from_ref(pod)).await
     }
 
     async fn create(&self, ordinal: i32, revision: &str) -> ApiResult {
@@ -172,7 +191,9 @@ impl Members<'_> {
         spec.hostname = Some(name.clone());
         spec.subdomain = self.spec.service_name.clone();
         self.mount_claims(&name, spec);
-        if !self.create_claims(&name).await? {
+        let are_claims_usable = self.create_claims(&name).await?;
+        if !are_claims_usable {
+            tracing::debug!(stateful_set = %set.key(), pod = %name, "not creating the pod until its old claim has gone");
             return Ok(());
         }
         controller.create_pods(&self.parent, std::iter::once(pod)).await

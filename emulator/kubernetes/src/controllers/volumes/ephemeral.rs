@@ -1,7 +1,10 @@
 //! Creates the claim of each generic ephemeral volume of a pod.
 //!
-//! The pod owns the claim, so the garbage collector deletes both together. It follows Kubernetes'
-//! `pkg/controller/volume/ephemeral/controller.go`.
+//! The claim is named after the pod and the volume. The pod owns it, so the garbage collector
+//! deletes both together. A claim of that name that belongs to somebody else is left alone, and the
+//! pod gets a warning.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/volume/ephemeral/controller.go`.
 
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimTemplate, Pod, Volume};
@@ -20,7 +23,8 @@ pub(super) fn start(context: &Context) {
             queue.add(pod.key());
         }
     });
-    // A claim that has gone is made again, and so is one that was in the way.
+    // A pod's claim is made again when it has gone, or when another's claim that had its name has
+    // gone.
     let queue = controller.queue.clone();
     let pods = controller.pods.clone();
     controller.context.informer::<PersistentVolumeClaim>().on_change(move |old, new| {
@@ -52,15 +56,17 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         };
         let claim_key = claim_key(&pod, volume);
         match claims.get(&claim_key) {
-            Some(claim) if meta::is_controlled_by(&*claim, &*pod) => {}
             Some(claim) => {
-                warn(pod::not_its_claim(&pod, &claim));
-                break;
+                if let Err(error) = pod::check_owns_claim(&pod, &claim) {
+                    warn(error.to_string());
+                    break;
+                }
             }
             None => {
                 let mut metadata = meta::from_template(template.metadata.as_ref(), &*pod);
                 metadata.name = Some(claim_key.name().to_owned());
                 let claim = PersistentVolumeClaim { metadata, spec: Some(template.spec.clone()), status: None };
+                tracing::debug!(pod = %key, claim = claim_key.name(), "creating the claim of an ephemeral volume");
                 let created = controller.api.create(&claim).await;
                 created.inspect_err(|error| warn(format!("create PVC {}: {}", claim_key.name(), error.message())))?;
             }

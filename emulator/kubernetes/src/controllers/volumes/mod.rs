@@ -1,8 +1,16 @@
-//! Binds claims to the PersistentVolumes that exist, and holds both while they are in use.
+//! Binds claims to the PersistentVolumes that exist, and keeps both from being deleted while they
+//! are in use.
 //!
-//! A claim that no volume fits is left to a [provisioner](provisioning). It follows Kubernetes'
-//! `pkg/controller/volume/persistentvolume/pv_controller.go`, but binds at once where a class says
-//! to wait for a pod.
+//! A claim gets the volume that is reserved for it, or else the smallest one that fits. A claim
+//! that no volume fits goes to [`provisioning`]. A volume's phase follows its claim. [`ephemeral`]
+//! makes the claims that pods bring with them.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/volume/persistentvolume/pv_controller.go`,
+//! `k8s.io/kubernetes/pkg/controller/volume/pvcprotection/pvc_protection_controller.go`,
+//! `k8s.io/kubernetes/pkg/controller/volume/pvprotection/pv_protection_controller.go`.
+//!
+//! Differences: a claim is bound at once, even if its class says to wait for a pod. This controller
+//! deletes and recycles no released volume.
 
 mod ephemeral;
 mod provisioning;
@@ -32,9 +40,17 @@ pub(super) fn start(context: &Context) {
     let claims = controller.follow::<PersistentVolumeClaim>();
     let volumes = controller.follow::<PersistentVolume>();
     let queue = controller.queue.clone();
-    claims.on_event(move |claim| volume_name(claim).into_iter().for_each(|name| queue.add(Key::cluster(name))));
+    claims.on_event(move |claim| {
+        if let Some(name) = volume_name(claim) {
+            queue.add(Key::cluster(name));
+        }
+    });
     let queue = controller.queue.clone();
-    volumes.on_event(move |volume| holder(volume).into_iter().for_each(|claim| queue.add(key_of(claim))));
+    volumes.on_event(move |volume| {
+        if let Some(claim) = holder(volume) {
+            queue.add(key_of(claim));
+        }
+    });
     let queue = controller.queue.clone();
     let retry_unbound =
         move || claims.list().iter().filter(|claim| !is_bound(claim)).for_each(|claim| queue.add(claim.key()));
@@ -58,7 +74,8 @@ fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
     claim.spec.as_ref()?.volume_name.as_deref().filter(|name| !name.is_empty())
 }
 
-/// Nothing if the claim leaves it to the default, and empty if it asks for no class.
+/// The claim's class. It is `None` if the claim leaves that to the default, and empty if the claim
+/// asks for no class.
 pub(super) fn class_name(claim: &PersistentVolumeClaim) -> Option<&str> {
     let in_spec = claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_deref());
     claim.annotation("volume.beta.kubernetes.io/storage-class").or(in_spec)
@@ -93,9 +110,10 @@ fn mismatch(volume: &PersistentVolume, claim: &PersistentVolumeClaim) -> Option<
     let need = claim.spec.as_ref()?;
     let requests = need.resources.as_ref().and_then(|resources| resources.requests.as_ref());
     let is_offered = |mode: &String| offer.access_modes.iter().flatten().any(|offered| offered == mode);
-    let cause = if volume.is_deleting() {
+    if volume.is_deleting() {
         return Some(format!("the volume is marked for deletion {:?}", volume.name_str()));
-    } else if size(volume) < Resources::of(requests).get("storage") {
+    }
+    let cause = if size(volume) < Resources::of(requests).get("storage") {
         "requested PV is too small"
     } else if offer.storage_class_name.as_deref().unwrap_or_default() != class_name(claim).unwrap_or_default() {
         "storageClassName does not match"
@@ -146,22 +164,26 @@ async fn sync_naming_claim(
             controller.api.patch_status::<PersistentVolumeClaim>(&claim.key(), &patch).await?;
             warn("ClaimLost", "Bound claim has lost its PersistentVolume. Data on the volume is lost!".to_owned());
         }
-        Some(volume) if !is_bound(claim) => match mismatch(volume, claim) {
-            _ if is_kept_for(volume, claim) => bind(controller, claim, volume).await?,
-            _ if holder(volume).is_some() => {
-                warn("FailedBinding", format!("volume {:?} already bound to a different claim.", volume.name_str()));
+        Some(volume) if !is_bound(claim) => {
+            let name = volume.name_str();
+            if is_kept_for(volume, claim) {
+                bind(controller, claim, volume).await?;
+            } else if holder(volume).is_some() {
+                warn("FailedBinding", format!("volume {name:?} already bound to a different claim."));
+            } else if let Some(cause) = mismatch(volume, claim) {
+                warn("VolumeMismatch", format!("Cannot bind to requested volume {name:?}: {cause}"));
+            } else {
+                bind(controller, claim, volume).await?;
             }
-            Some(cause) => {
-                warn("VolumeMismatch", format!("Cannot bind to requested volume {:?}: {cause}", volume.name_str()));
-            }
-            None => bind(controller, claim, volume).await?,
-        },
+        }
         _ => {}
     }
     Ok(())
 }
 
+/// Points the volume at the claim, then the claim at the volume, and then marks the claim as bound.
 async fn bind(controller: &Controller, claim: &PersistentVolumeClaim, volume: &PersistentVolume) -> ApiResult {
+    tracing::debug!(claim = %claim.key(), volume = volume.name_str(), "binding the claim to the volume");
     let api = &controller.api;
     let version = &volume.metadata.resource_version;
     let mut patch = json!({"metadata": {"resourceVersion": version}, "spec": {"claimRef": meta::reference(claim)}});
@@ -199,8 +221,10 @@ async fn sync_volume(controller: &Controller, key: Key) -> ApiResult {
     Ok(())
 }
 
+/// Lets an object that is being deleted go, as nothing uses it.
 async fn unprotect<K: Object>(controller: &Controller, object: &K, finalizer: &str) -> ApiResult {
     if object.meta().finalizers.iter().flatten().any(|held| held == finalizer) {
+        tracing::debug!(object = %object.key(), finalizer, "removing the protection, as the object is not in use");
         controller.api.patch::<K>(&object.key(), &meta::without_finalizer(object.meta(), finalizer)).await?;
     }
     Ok(())

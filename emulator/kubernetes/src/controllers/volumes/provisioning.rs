@@ -1,7 +1,14 @@
-//! What becomes of a claim that no volume fits: it is handed to its class's provisioner, or an event says why not.
+//! What becomes of a claim that no volume fits: it is handed to its class's provisioner, or an
+//! event says why not.
 //!
-//! It follows `syncUnboundClaim` and `provisionClaim` in Kubernetes'
-//! `pkg/controller/volume/persistentvolume/pv_controller.go`.
+//! A claim without a class first gets the default one. Handing over means setting the annotations
+//! that name the provisioner, which then makes a volume by itself. This is the work of
+//! `syncUnboundClaim` and `provisionClaim`.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/volume/persistentvolume/pv_controller.go`.
+//!
+//! Differences: the scheduler selects no node for a claim, so one that waits for that gets a
+//! `NotModelled` event.
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::api::storage::v1::StorageClass;
@@ -36,7 +43,7 @@ pub(super) async fn request(controller: &Controller, claim: &PersistentVolumeCla
     let name = class_name(claim);
     if name.is_none() {
         let is_default = |class: &StorageClass| DEFAULT_MARKS.iter().any(|mark| class.annotation(mark) == Some("true"));
-        // Of several, the newest holds, and then the first by name.
+        // Of several default classes, the newest holds, and then the first by name.
         let defaults = classes.list().into_iter().rev().filter(|class| is_default(class));
         if let Some(default) = defaults.max_by_key(|class| class.created()) {
             let patch = json!({"spec": {"storageClassName": default.name_str()}});
@@ -61,6 +68,7 @@ pub(super) async fn request(controller: &Controller, claim: &PersistentVolumeCla
     assign(controller, claim, &class.provisioner).await
 }
 
+/// Says in an event what a claim of a `WaitForFirstConsumer` class waits for.
 fn explain_delay(controller: &Controller, claim: &PersistentVolumeClaim, class: &StorageClass) {
     let mut waiting = controller.pods.in_namespace(claim.namespace_str());
     waiting.retain(|pod| pod.node_name().is_none() && !pod.has_ended());
@@ -77,6 +85,7 @@ fn explain_delay(controller: &Controller, claim: &PersistentVolumeClaim, class: 
     }
 }
 
+/// Hands the claim to `provisioner`, or to the CSI driver that has replaced that.
 async fn assign(controller: &Controller, claim: &PersistentVolumeClaim, provisioner: &str) -> ApiResult {
     let driver = match provisioner.strip_prefix(BUILT_IN) {
         Some(plugin) => MIGRATED.iter().find(|(old, _)| *old == plugin).map(|(_, driver)| *driver),
@@ -88,6 +97,7 @@ async fn assign(controller: &Controller, claim: &PersistentVolumeClaim, provisio
         return Ok(());
     };
     if claim.annotation(ASSIGNED_TO) != Some(driver) {
+        tracing::debug!(claim = %claim.key(), provisioner = driver, "handing the claim to its provisioner, as no volume fits");
         let patch = json!({"metadata": {"annotations": {ASSIGNED_TO: driver, BETA_ASSIGNED_TO: driver}}});
         controller.api.patch::<PersistentVolumeClaim>(&claim.key(), &patch).await?;
     }

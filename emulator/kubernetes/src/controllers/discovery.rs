@@ -1,4 +1,11 @@
-//! The kinds that the API server serves, kept up to date as CRDs come and go.
+//! Finds out which kinds the API server serves, for the controllers that work on every kind.
+//!
+//! It reads aggregated discovery at the start, and again shortly after each change of a CRD. The
+//! garbage collector, the namespace controller and the quota controller share the result.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/controller/garbagecollector/garbagecollector.go`.
+//!
+//! Differences: the real controllers each poll discovery, so they learn of a new kind later.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +19,7 @@ use super::Controller;
 use crate::context::Context;
 use crate::machinery::{Api, ApiResult, Key, Resource};
 
-/// CRDs come in bursts.
+/// How long to wait after a change of a CRD, as they tend to come in bursts.
 const GATHER: Duration = Duration::from_millis(500);
 
 /// A kind that can be listed, watched and deleted, in its preferred version.
@@ -23,10 +30,11 @@ pub(super) struct Kind {
     pub namespaced: bool,
 }
 
+/// The kinds that are served. Clones share them.
 #[derive(Clone)]
-pub(super) struct Catalog(pub watch::Receiver<Vec<Arc<Kind>>>);
+pub(super) struct Discovery(watch::Receiver<Vec<Arc<Kind>>>);
 
-impl Catalog {
+impl Discovery {
     pub fn start(context: &Context) -> Self {
         let (sender, receiver) = watch::channel(Vec::new());
         let controller = Controller::new(context, "discovery");
@@ -35,12 +43,21 @@ impl Catalog {
         controller.context.informers().on_crd_change(move || queue.add_after(Key::cluster(""), GATHER));
         controller.run(move |controller, _| {
             let sender = sender.clone();
-            discover(&controller.api).map(move |kinds| kinds.map(|kinds| drop(sender.send_replace(kinds)))).boxed()
+            async move {
+                sender.send_replace(discover(&controller.api).await?);
+                Ok(())
+            }
+            .boxed()
         });
         Self(receiver)
     }
 
-    /// Empty until discovery has first answered.
+    /// A receiver that is marked changed each time discovery has answered.
+    pub fn changes(&self) -> watch::Receiver<Vec<Arc<Kind>>> {
+        self.0.clone()
+    }
+
+    /// All kinds. There are none until discovery has first answered.
     pub fn kinds(&self) -> Vec<Arc<Kind>> {
         self.0.borrow().clone()
     }
@@ -62,6 +79,7 @@ pub(super) fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// The parts of an `APIGroupDiscoveryList` that are needed here.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Groups {
@@ -72,7 +90,7 @@ struct Groups {
 #[serde(default)]
 struct Group {
     metadata: kube::core::ObjectMeta,
-    /// The preferred one comes first.
+    /// The preferred version comes first.
     versions: Vec<Version>,
 }
 
@@ -98,33 +116,33 @@ struct ResponseKind {
     kind: String,
 }
 
+impl Group {
+    /// Each usable resource, in the first version that has it.
+    fn into_kinds(self) -> Vec<Kind> {
+        let group = self.metadata.name.unwrap_or_default();
+        let mut kinds: Vec<Kind> = Vec::new();
+        for Version { version, resources } in self.versions {
+            for Served { resource: plural, response_kind, scope, verbs } in resources {
+                let is_usable = ["delete", "list", "watch"].iter().all(|verb| verbs.iter().any(|has| has == verb));
+                if !is_usable || kinds.iter().any(|kind| kind.resource.plural == plural) {
+                    continue;
+                }
+                let resource =
+                    Resource { group: group.clone().into(), version: version.clone().into(), plural: plural.into() };
+                kinds.push(Kind { resource, name: response_kind.kind, namespaced: scope == "Namespaced" });
+            }
+        }
+        kinds
+    }
+}
+
 async fn discover(api: &Api) -> ApiResult<Vec<Arc<Kind>>> {
     let mut kinds: Vec<Arc<Kind>> = Vec::new();
     for root in ["/api", "/apis"] {
         let aggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
         let request = http::Request::get(root).header(http::header::ACCEPT, aggregated).body(Vec::new());
         let groups: Groups = api.client().request(request.map_err(kube::Error::HttpError)?).await?;
-        for Group { metadata, versions } in groups.items {
-            let group = metadata.name.unwrap_or_default();
-            let first = kinds.len();
-            for Version { version, resources } in versions {
-                for Served { resource: plural, response_kind, scope, verbs } in resources {
-                    let usable = ["delete", "list", "watch"].iter().all(|verb| verbs.iter().any(|has| has == verb));
-                    if usable && kinds[first..].iter().all(|kind| kind.resource.plural != plural) {
-                        let resource = Resource {
-                            group: group.clone().into(),
-                            version: version.clone().into(),
-                            plural: plural.into(),
-                        };
-                        kinds.push(Arc::new(Kind {
-                            resource,
-                            name: response_kind.kind,
-                            namespaced: scope == "Namespaced",
-                        }));
-                    }
-                }
-            }
-        }
+        kinds.extend(groups.items.into_iter().flat_map(Group::into_kinds).map(Arc::new));
     }
     Ok(kinds)
 }
