@@ -1,7 +1,9 @@
-//! `cargo xtask conformance`: plays or records the API server's cases, against a server on a socket.
+//! `cargo xtask conformance`: plays or records the API server's cases, against a server on a
+//! socket.
 //!
-//! This starts the servers. The player is the test in `emulator/apiserver/tests`, so that the very code which
-//! records a real server's answers also judges the emulator's.
+//! A case is a list of requests with the answers that a real kube-apiserver gave. This module only
+//! starts the servers. The cases are played by the test in `emulator/apiserver/tests`, so that the
+//! same code records a real server's answers and judges the emulator's.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,7 +13,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::control_plane::{ControlPlane, output};
+use crate::command::output;
+use crate::control_plane::ControlPlane;
 use crate::served::Served;
 use crate::workspace;
 
@@ -34,7 +37,8 @@ enum Setup {
     Alone,
     /// With that plugin and kube-controller-manager.
     WithControllers,
-    /// The watch cache streams lists only on etcd 3.4.31, 3.5.13 or later, and conda-forge stops at 3.4.16.
+    /// The watch cache streams lists only on etcd 3.4.31, 3.5.13 or later, and conda-forge stops at
+    /// 3.4.16.
     WithoutWatchCache,
 }
 
@@ -72,8 +76,9 @@ pub fn run(args: &Args) -> Result<()> {
             Setup::WithControllers => ControlPlane::start_with(&[])?,
             Setup::WithoutWatchCache => ControlPlane::start_with(&["--watch-cache=false"])?,
         };
-        let controllers = (setup == Setup::WithControllers).then(|| plane.start_controllers()).transpose()?;
-        play(&plane.kubeconfig(), &files, mode, controllers.is_some())?;
+        let has_controllers = setup == Setup::WithControllers;
+        let _controllers = if has_controllers { Some(plane.start_controllers()?) } else { None };
+        play(&plane.kubeconfig(), &files, mode, has_controllers)?;
     }
     Ok(())
 }
@@ -90,6 +95,8 @@ fn all_files() -> Result<Vec<String>> {
     Ok(files)
 }
 
+/// Runs the test that plays the cases. It learns of the server and the mode through its
+/// environment.
 fn play(kubeconfig: &Path, files: &[String], mode: &str, has_controllers: bool) -> Result<()> {
     let mut view = Command::new("kubectl");
     view.arg("--kubeconfig").arg(kubeconfig).args(["config", "view", "--raw", "--flatten", "--output=json"]);

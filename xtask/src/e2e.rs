@@ -1,4 +1,7 @@
 //! `cargo xtask e2e`: builds the `kubestage` program, and runs it on the checkout's suite.
+//!
+//! Its arguments go to `kubestage run`, with `--strict`. Two variables make the program read the
+//! scenarios from the checkout, and name this task in the commands that it suggests.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -25,8 +28,13 @@ pub fn run(args: &Args) -> Result<()> {
     if !args.arguments.iter().any(|argument| argument == "--strict") {
         command.arg("--strict");
     }
-    command.env("KUBESTAGE_SUITE", suite.strip_prefix(here).ok().filter(|it| it.is_dir()).unwrap_or(&suite));
+    // A path from the working directory is shorter in reports.
+    let shown = match suite.strip_prefix(here) {
+        Ok(relative) if relative.is_dir() => relative,
+        _ => &suite,
+    };
+    command.env("KUBESTAGE_SUITE", shown);
     command.env("KUBESTAGE_RUN_COMMAND", "cargo xtask e2e");
-    // In place of this process, so that signals and the exit code are the program's own.
+    // The program replaces this process, so that signals and the exit code are its own.
     Err(command.exec()).with_context(|| format!("cannot start {}", program.display()))
 }

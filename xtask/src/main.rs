@@ -1,10 +1,16 @@
-//! Development tasks of the kubestage workspace.
+//! Development tasks of the kubestage workspace, which `cargo xtask TASK` runs.
+//!
+//! Each [`Task`] has a module of its own. Most compare kubestage with real programs, or try it as a
+//! user would, and so need more than `cargo test` may assume. Four modules serve the others:
+//! `command` runs programs, `workspace` builds ours, `control_plane` starts a real API server, and
+//! `served` starts an emulated one.
 
 mod backends;
 mod bench;
 mod browser;
 mod clients;
 mod codegen;
+mod command;
 mod conformance;
 mod control_plane;
 mod dist;
@@ -33,7 +39,8 @@ enum Task {
     Tidy,
     /// Run the bundled scenarios under many seeds, and many times under one.
     Soak(soak::Args),
-    /// Plant a sample of bugs in node-tuning with cargo-mutants, and count those that the scenarios catch.
+    /// Plant a sample of bugs in node-tuning with cargo-mutants, and count those that the scenarios
+    /// catch.
     Mutants(mutants::Args),
     /// Install the program from git and from packages, and use it outside the checkout.
     Package(package::Args),
@@ -47,21 +54,25 @@ enum Task {
     Codegen(codegen::Args),
     /// Run the API server's cases against the kube-apiserver on PATH, or record them from it.
     Conformance(conformance::Args),
-    /// Spoil valid objects field by field, and compare our answers with those of the kube-apiserver on PATH.
+    /// Spoil valid objects field by field, and compare our answers with those of the kube-apiserver
+    /// on PATH.
     Spoil(spoil::Args),
     /// Run the scheduler's cases against the kube-scheduler on PATH, or record its verdicts.
     Scheduler(scheduler::Args),
-    /// Run random machines, settings and pods on the kubelet on PATH and on ours, and show the differences.
+    /// Run random machines, settings and pods on the kubelet on PATH and on ours, and show the
+    /// differences.
     Kubelet(kubelet::Args),
     /// Record node-tuning's cases from OpenShift's own operator.
     RecordTuning(record_tuning::Args),
-    /// Use `kubestage serve` with the kubectl, oc, helm, kube-scheduler and kube-controller-manager on PATH.
+    /// Use `kubestage serve` with the kubectl, oc, helm, kube-scheduler and kube-controller-manager
+    /// on PATH.
     Clients,
     /// Run the node-tuning program against the kube-apiserver on PATH.
     NodeTuning,
     /// Roll out a profile and an upgrade with the oc on PATH.
     Oc,
-    /// Run node-tuning, a kopf operator, and the kube-controller-manager and kubectl on PATH as pods.
+    /// Run node-tuning, a kopf operator, and the kube-controller-manager and kubectl on PATH as
+    /// pods.
     Programs(programs::Args),
     /// Run scenarios on the real backends.
     Backends(backends::Args),

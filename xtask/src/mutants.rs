@@ -1,8 +1,10 @@
-//! `cargo xtask mutants`: how many of the bugs that cargo-mutants plants in node-tuning do the scenarios catch?
+//! `cargo xtask mutants`: how many of the bugs that cargo-mutants plants in node-tuning do the
+//! scenarios catch?
 //!
-//! cargo-mutants changes the source in place, so that it builds in the checkout's own target folder, and undoes each
-//! change itself, also on Ctrl-C. The only tests are the scenarios: no unit test has a say. The test harness cannot stop
-//! at its first failure, so cargo starts it through [`until_failure`], which can.
+//! cargo-mutants changes the source in place, so that it builds in the checkout's own target
+//! folder, and undoes each change itself, also on Ctrl-C. The only tests are the scenarios: no unit
+//! test has a say. The test harness cannot stop at its first failure, so cargo starts it through
+//! [`until_failure`], which can.
 
 use std::ffi::OsString;
 use std::fs;
@@ -15,14 +17,14 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde::Deserialize;
 
-use crate::control_plane::output;
+use crate::command::output;
 use crate::workspace;
 
 const SOURCE: &str = "scenarios/node-tuning/src";
 /// The bundled suite, and the scenarios for what only the executable does.
 const TESTS: [&str; 2] = ["--test=suite", "--test=executable"];
 /// A mutant has timed out when the scenarios take so many times as long as they do without it.
-const PATIENCE: u32 = 3;
+const TIMEOUT_FACTOR: u32 = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,7 +53,7 @@ pub fn run(args: &Args) -> Result<()> {
     ensure!(source_is_committed()?, "{SOURCE} is about to be changed in place; commit what is in it first");
     let runner = serde_json::json!([std::env::current_exe()?, "mutants", "--until-failure"]);
     let runner = format!("--config=target.'cfg(all())'.runner={runner}");
-    let timeout = PATIENCE * time_unmutated(&runner)?;
+    let timeout = TIMEOUT_FACTOR * time_unmutated(&runner)?;
 
     let out = workspace::root().join("target");
     mutate(args, &runner, timeout, &out)?;
@@ -64,7 +66,8 @@ fn source_is_committed() -> Result<bool> {
     Ok(changes.trim().is_empty())
 }
 
-/// cargo-mutants' own first run would select one package, and so build every dependency again with other features.
+/// Times the scenarios without a mutant. cargo-mutants' own first run would select one package, and
+/// so build every dependency again with other features.
 fn time_unmutated(runner: &str) -> Result<Duration> {
     workspace::succeed(workspace::cargo().args(["test", "--workspace", "--no-run"]).args(TESTS))?;
     let started = Instant::now();
@@ -86,6 +89,8 @@ fn mutate(args: &Args, runner: &str, timeout: Duration, out: &Path) -> Result<()
     command.arg(format!("--timeout={}", timeout.as_secs())).arg("--output").arg(out);
     command.env("TMPDIR", scratch.path());
 
+    // The kernel makes a subreaper the parent of its orphaned descendants, which `kill_orphans`
+    // relies on.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let mut mutants = command.spawn().context("cannot start cargo-mutants")?;
@@ -101,8 +106,8 @@ fn mutate(args: &Args, runner: &str, timeout: Duration, out: &Path) -> Result<()
     }
 }
 
-/// Each scenario runs in a process of its own, which outlives a harness that is stopped, and may spin for ever in a
-/// mutant's loop. On Linux such a process becomes a child of this one.
+/// Each scenario runs in a process of its own, which outlives a harness that is stopped, and may
+/// spin for ever in a mutant's loop. On Linux such a process becomes a child of this one.
 fn kill_orphans(spared: Pid) {
     let children = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
     let children = children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?));
@@ -126,7 +131,8 @@ fn until_failure(tests: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// A mutant that does not compile is no bug. One that makes the scenarios hang does not count as caught.
+/// A mutant that does not compile is no bug. One that makes the scenarios hang does not count as
+/// caught.
 fn summarize(folder: &Path) -> Result<()> {
     let outcomes = fs::read(folder.join("outcomes.json")).context("no mutant was tried")?;
     let Outcomes { caught, missed, timeout, unviable } = serde_json::from_slice(&outcomes)?;

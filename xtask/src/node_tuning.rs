@@ -1,7 +1,9 @@
-//! `cargo xtask node-tuning`: runs the `node-tuning` program against a real kube-apiserver, under its own RBAC.
+//! `cargo xtask node-tuning`: runs the `node-tuning` program against a real kube-apiserver, under
+//! its own RBAC.
 //!
-//! No kubelet or Machine Config Operator runs here. Their few writes are made by hand, and the agent's machine is a
-//! temporary folder.
+//! Two copies of the operator and one agent run, each with its service account's token. No kubelet
+//! or Machine Config Operator runs here, so this task makes their few writes itself. The agent's
+//! machine is a temporary folder.
 
 use std::fs;
 use std::path::PathBuf;
@@ -15,7 +17,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::control_plane::{Background, ControlPlane, eventually, find_program, free_port, output};
+use crate::command::{Background, eventually, find_program, free_port, output};
+use crate::control_plane::ControlPlane;
 use crate::workspace;
 
 const SCRIPTS: &str = "scenarios/node-tuning/assets/scripts";
@@ -52,8 +55,18 @@ fn exercise(rig: &Rig) -> Result<()> {
         "numberReady": 1, "numberAvailable": 1,
     }});
     rig.kubectl(&["patch", "daemonset/tuned", "--subresource=status", "--type=merge", "-p", &rolled_out.to_string()])?;
+    webhook_denies_a_bad_profile(rig, webhook_port)?;
+    profile_is_applied(rig)?;
+    successor_takes_over(rig, &mut first)
+}
 
-    // The copy that does not lead serves the webhook all the same.
+fn worker_profile() -> Result<String> {
+    Ok(fs::read_to_string(workspace::root().join("scenarios/suite/tuning/manifests/worker-profile.yaml"))?)
+}
+
+/// `webhook_port` is that of the copy which does not lead, and which must serve the webhook all the
+/// same.
+fn webhook_denies_a_bad_profile(rig: &Rig, webhook_port: u16) -> Result<()> {
     let authority = base64::engine::general_purpose::STANDARD.encode(fs::read(rig.path("tls.crt"))?);
     let url = format!("https://127.0.0.1:{webhook_port}/validate-performance-openshift-io-v2-performanceprofile");
     let patch =
@@ -65,8 +78,7 @@ fn exercise(rig: &Rig) -> Result<()> {
         "-p",
         &patch.to_string(),
     ])?;
-    let profile = workspace::root().join("scenarios/suite/tuning/manifests/worker-profile.yaml");
-    let profile = fs::read_to_string(profile)?;
+    let profile = worker_profile()?;
     eventually("the webhook to deny a profile", || {
         let denial =
             rig.send(&["create", "--dry-run=server"], &profile.replace("2-3", "3-2")).err().context("it got in")?;
@@ -74,9 +86,13 @@ fn exercise(rig: &Rig) -> Result<()> {
         Ok(())
     })?;
     println!("ok: the webhook denies a bad profile over TLS");
+    Ok(())
+}
 
-    rig.send(&["create"], &profile)?;
+fn profile_is_applied(rig: &Rig) -> Result<()> {
+    rig.send(&["create"], &worker_profile()?)?;
     rig.await_field("performanceprofile/performance", ".status.conditions[3].reason", "CgroupsV1NotEnabled")?;
+    // The Machine Config Operator would render the pool's config with cgroup v1.
     let rendered = json!({"kernelArguments": kubestage_openshift::names::CGROUP_V1_ARGS});
     rig.create("machineconfiguration.openshift.io/v1", "MachineConfig", json!({"name": "rendered-1"}), rendered)?;
     rig.kubectl(&[
@@ -90,9 +106,12 @@ fn exercise(rig: &Rig) -> Result<()> {
     rig.await_field("mc/50-nto-worker", ".spec.kernelArguments[6]", "systemd.cpu_affinity=0,1")?;
     ensure!(fs::read_to_string(rig.path("root/proc/sys/vm/stat_interval"))? == "10\n", "the sysctl was not set");
     println!("ok: a profile becomes sysctls and kernel arguments");
+    Ok(())
+}
 
-    kill_process(Pid::from_child(&first.0), Signal::TERM)?;
-    let status = eventually("the leader to stop", || first.0.try_wait()?.context("it still runs"))?;
+fn successor_takes_over(rig: &Rig, leader: &mut Background) -> Result<()> {
+    kill_process(Pid::from_child(&leader.0), Signal::TERM)?;
+    let status = eventually("the leader to stop", || leader.0.try_wait()?.context("it still runs"))?;
     ensure!(status.success(), "the leader ended with {status}");
     let holder = rig.field("lease/node-tuning-operator-lock", ".spec.holderIdentity")?;
     ensure!(holder != "first", "the leader kept its Lease");
@@ -148,9 +167,7 @@ impl Rig {
     }
 
     fn kubectl(&self, args: &[&str]) -> Result<String> {
-        let mut kubectl = Command::new("kubectl");
-        kubectl.arg("--kubeconfig").arg(self.plane.kubeconfig()).arg("--cache-dir").arg(self.path("cache"));
-        output(kubectl.args(["--namespace", NODE_TUNING_NAMESPACE]).args(args))
+        output(self.plane.kubectl().args(["--namespace", NODE_TUNING_NAMESPACE]).args(args))
     }
 
     fn send(&self, verb: &[&str], text: &str) -> Result<String> {

@@ -1,14 +1,19 @@
 //! `cargo xtask oc`: types an administrator's commands at `kubestage serve`, with the real `oc`.
+//!
+//! There are three stories: a performance profile rolls out, a deprecated setting blocks an
+//! upgrade, and a dump is served again. Each has a server of its own, whose clock runs some hundred
+//! times as fast as real time. The checks are on what `oc` prints.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::control_plane::{Background, eventually, find_program, output};
+use crate::command::{Background, eventually, find_program, output};
 use crate::served::Served;
 use crate::workspace;
 
+/// What `oc adm upgrade` prints while the scheduler's policy blocks the upgrade.
 const GATE: &str = "Upgradeable=False
 
   Reason: Policy_PolicyFieldSpecified

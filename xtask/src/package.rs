@@ -1,4 +1,8 @@
-//! `cargo xtask package`: meets the project as its users do, from outside the checkout.
+//! `cargo xtask package`: uses the project as its users do, from outside the checkout.
+//!
+//! The workspace's lock file and features can hide what a user's build would run into. So two
+//! checks compile the libraries with other versions of their dependencies. Two more install the
+//! program into a temporary folder, and run a new scenario and the headlines with it.
 
 use std::fs;
 use std::path::Path;
@@ -7,7 +11,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
-use crate::control_plane::output;
+use crate::command::output;
 use crate::workspace;
 
 const LIBRARIES: [&str; 10] = [
@@ -46,17 +50,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let wanted = |check| args.checks.is_empty() || args.checks.contains(&check);
-    for version in KUBERNETES_VERSIONS.iter().filter(|_| wanted(Check::Versions)) {
-        let mut check = workspace::cargo();
-        check.args([
-            "check",
-            "--workspace",
-            "--exclude=xtask",
-            "--exclude=kubestage-node-tuning",
-            "--exclude",
-            PROGRAM,
-        ]);
-        workspace::succeed(check.env("K8S_OPENAPI_ENABLED_VERSION", version))?;
+    if wanted(Check::Versions) {
+        KUBERNETES_VERSIONS.into_iter().try_for_each(check_version)?;
     }
     if wanted(Check::Lowest) {
         check_lowest()?;
@@ -78,7 +73,15 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Works on a copy of the libraries alone, since the tests and the programs would raise the versions.
+/// Compiles the libraries for one version of Kubernetes. The programs are left out, as they choose
+/// their own.
+fn check_version(version: &str) -> Result<()> {
+    let mut check = workspace::cargo();
+    check.args(["check", "--workspace", "--exclude=xtask", "--exclude=kubestage-node-tuning", "--exclude", PROGRAM]);
+    workspace::succeed(check.env("K8S_OPENAPI_ENABLED_VERSION", version))
+}
+/// Works on a copy of the libraries alone, since the tests and the programs would raise the
+/// versions.
 fn check_lowest() -> Result<()> {
     let copy = tempfile::tempdir()?;
     let members = Regex::new(r"(?m)^members = .*$")?;
@@ -105,7 +108,8 @@ fn check_lowest() -> Result<()> {
     workspace::succeed(check.arg(workspace::root().join("target")).current_dir(&copy))
 }
 
-/// Packages every crate and unpacks it in `folder`. Gives the arguments that install the program from there alone.
+/// Packages every crate and unpacks it in `folder`. Gives the arguments that install the program
+/// from there alone.
 fn unpack(folder: &Path) -> Result<Vec<String>> {
     let mut package = workspace::cargo();
     package.args(["package", "--workspace", "--exclude=xtask", "--no-verify", "--allow-dirty", "--target-dir"]);
@@ -119,14 +123,19 @@ fn unpack(folder: &Path) -> Result<Vec<String>> {
         }
         Ok(folder.join(name).display().to_string())
     };
-    let mut arguments = vec![format!("--path={}", unpacked(PROGRAM)?), "--locked".into()];
+    let program = unpacked(PROGRAM)?;
+    let mut patches = Vec::new();
     for library in LIBRARIES {
-        arguments.push(format!("--config=patch.crates-io.{library}.path={:?}", unpacked(library)?));
+        patches.push(format!("--config=patch.crates-io.{library}.path={:?}", unpacked(library)?));
     }
-    // The package's lock file expects its siblings in the registry. The workspace's has them as paths, as here.
-    let program = Path::new(&unpacked(PROGRAM)?).to_owned();
-    fs::copy(workspace::root().join("Cargo.lock"), program.join("Cargo.lock"))?;
-    output(workspace::cargo().current_dir(&program).args(["metadata", "--format-version=1"]).args(&arguments[2..]))?;
+    // The package's lock file expects its siblings in the registry. The workspace's has them as
+    // paths, as here.
+    fs::copy(workspace::root().join("Cargo.lock"), Path::new(&program).join("Cargo.lock"))?;
+    // This drops from the lock file what the program does not need, which `--locked` would refuse
+    // to do.
+    output(workspace::cargo().current_dir(&program).args(["metadata", "--format-version=1"]).args(&patches))?;
+    let mut arguments = vec![format!("--path={program}"), "--locked".into()];
+    arguments.extend(patches);
     Ok(arguments)
 }
 
@@ -134,7 +143,8 @@ fn install_and_use(source: &[String]) -> Result<()> {
     let home = tempfile::tempdir()?;
     let mut install = workspace::cargo();
     install.args(["install", "--debug", "--target-dir=target", "--root"]).arg(home.path()).args(source);
-    // The settings of the workspace's dev profile, so that its build of the dependencies serves.
+    // These are the settings of the workspace's dev profile, so that its build of the dependencies
+    // can be reused.
     let profile = [
         "debug=false",
         "package.\"*\".opt-level=1",

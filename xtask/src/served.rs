@@ -1,4 +1,8 @@
 //! A running `kubestage serve`, and clients pointed at it.
+//!
+//! The server writes its kubeconfig and its log into a temporary folder, and is ready once the
+//! kubeconfig exists. Clients get that folder as their home, so they neither read nor change the
+//! developer's own settings.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,7 +11,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::control_plane::{Background, eventually, output};
+use crate::command::{Background, eventually, output};
 
 pub struct Served {
     server: Background,

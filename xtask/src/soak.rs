@@ -1,4 +1,8 @@
 //! `cargo xtask soak`: the checks that take many runs, on a release build.
+//!
+//! The first check is that a seed decides a run: the suite must give the same traces each time
+//! under one seed, and another order of writes under another. The second is that no verdict depends
+//! on the seed: the suite must pass under each of many.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -9,7 +13,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::control_plane::output;
+use crate::command::output;
 use crate::workspace;
 
 #[derive(clap::Args)]
@@ -41,7 +45,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.seeds > 0 {
         let ran = Command::new(&program).args(["run", "--strict", "--seeds", &args.seeds.to_string()]).output()?;
         let printed = String::from_utf8_lossy(&ran.stdout);
-        printed.lines().filter(|line| !line.starts_with("PASS")).for_each(|line| println!("{line}"));
+        workspace::print_all_but_passes(&printed);
         ensure!(ran.status.success(), "a verdict depends on the seed");
     }
     Ok(())
@@ -51,9 +55,11 @@ fn replay(program: &Path, times: u32) -> Result<()> {
     let first = digests(program, 1)?;
     let mut unsteady = BTreeSet::new();
     for _ in 1..times {
-        unsteady.extend(
-            digests(program, 1)?.into_iter().filter(|(name, digest)| first[name] != *digest).map(|(name, _)| name),
-        );
+        for (name, digest) in digests(program, 1)? {
+            if first[&name] != digest {
+                unsteady.insert(name);
+            }
+        }
     }
     ensure!(unsteady.is_empty(), "one seed gave several traces of {unsteady:?}; `run --verify-replay` says where");
     let other = digests(program, 2)?;
@@ -68,8 +74,9 @@ fn replay(program: &Path, times: u32) -> Result<()> {
 
 #[derive(PartialEq)]
 struct Digest {
+    /// The hash of the whole trace.
     whole: u64,
-    /// Of who wrote which kind, without the times and names that any other seed changes.
+    /// The hash of who wrote which kind, without the times and names that any other seed changes.
     order: u64,
 }
 

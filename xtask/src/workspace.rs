@@ -1,4 +1,7 @@
-//! The checkout, and its programs.
+//! The checkout, and the programs that are built from it.
+//!
+//! The root is found from this crate's own folder, so a task works from any directory. Programs are
+//! built by running cargo, whose JSON messages say where each executable is.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -6,7 +9,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::control_plane::output;
+use crate::command::output;
 
 /// The runs that have the tag `headline`.
 pub const HEADLINES: [&str; 4] = [
@@ -23,6 +26,12 @@ pub fn expect_headlines_to_pass(printed: &str) -> Result<()> {
     Ok(())
 }
 
+/// Prints what `kubestage run` printed, without the line for each run that passed.
+pub fn print_all_but_passes(printed: &str) {
+    for line in printed.lines().filter(|line| !line.starts_with("PASS")) {
+        println!("{line}");
+    }
+}
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
 }
@@ -37,7 +46,8 @@ pub fn tracked_files(patterns: &[&str]) -> Result<Vec<String>> {
 pub fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(root());
-    // `cargo run` describes xtask's package in these, and build scripts that watch them would run again.
+    // `cargo run` sets these to describe xtask's package. Build scripts that watch them would run
+    // again.
     let is_about_xtask = |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.starts_with(start));
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_about_xtask)) {
         command.env_remove(name);
@@ -50,7 +60,8 @@ pub fn build(program: &str) -> Result<PathBuf> {
     build_with(cargo(), program, &["--workspace"])
 }
 
-/// Builds a program as `cargo install` does: optimised, and without the features that only xtask turns on.
+/// Builds a program as `cargo install` does: optimised, and without the features that only xtask
+/// turns on.
 pub fn build_as_installed(program: &str) -> Result<PathBuf> {
     let options = ["--package=kubestage-scenarios", "--package=kubestage-node-tuning", "--release", "--locked"];
     build_with(cargo(), program, &options)

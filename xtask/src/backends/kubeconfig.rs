@@ -1,7 +1,8 @@
-//! The `kubeconfig` backend on a real control plane that has a node, workloads and a Secret of somebody else's.
+//! Checks that the `kubeconfig` backend does no harm to somebody else's cluster.
 //!
-//! Runs are made beside them, and against them. Afterwards every object must have the resource version that it had before,
-//! and no report may tell of any.
+//! It starts a real control plane, and gives it a node, workloads and a Secret that stand for its
+//! owner's. Scenarios then run beside those objects, and some try to touch them. Afterwards every
+//! object must have the resource version that it had before, and no report may mention any of them.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -11,17 +12,21 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Rig, SCENARIO, expect};
-use crate::control_plane::{Background, ControlPlane, eventually, output};
+use crate::command::{Background, eventually, output};
+use crate::control_plane::ControlPlane;
 
 /// Every name and value of the cluster's own objects has this in it.
 const MARK: &str = "theirs";
 const NODE: &str = "theirs-node";
+/// A scenario that only keeps a node of its own.
 const IDLE: &str =
     "cluster: {topology: sno}\nsteps: [{expect: {resource: nodes, conditions: {Ready: 'True'}, for: 20m}}]";
+/// A scenario whose ReplicaSet would adopt the owner's pod, and then delete it.
 const ADOPTING: &str = "cluster: {topology: none}\nsteps:\n- apply: {apiVersion: apps/v1, kind: ReplicaSet, \
     metadata: {name: web, namespace: theirs}, spec: {replicas: 0, selector: {matchLabels: {app: web}}, template: {\
     metadata: {labels: {app: web}}, spec: {containers: [{name: a, image: a}]}}}}\n- expect: {resource: ns/default, for: 1s}";
-/// A webhook that refuses every ConfigMap, a role that asks to be part of `view`, and a workload of the run's own.
+/// A scenario with all that could reach beyond the run: a webhook that refuses ConfigMaps, a role
+/// that asks to be part of `view`, and a workload. It is meant to fail at its last step.
 const GREEDY: &str = "cluster: {topology: sno}\nmocks: {hook: [{status: 500}]}\nsteps:\n\
     - apply: {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: w}, webhooks: [{\
     name: w.example.com, clientConfig: {url: 'https://hook.mock/'}, sideEffects: None, admissionReviewVersions: [v1], \
@@ -45,22 +50,18 @@ pub(super) fn check(rig: &Rig) -> Result<()> {
     let plane = ControlPlane::start()?;
     let cluster = Cluster { rig, file: format!("--kubeconfig={}", plane.kubeconfig().display()) };
     let plugins = format!("--flex-volume-plugin-dir={}", rig.path("plugins").display());
-    // The other node has no kubelet, and is to stay ready all the same.
-    let manager = [
-        "--leader-elect=false",
-        "--secure-port=0",
-        "--node-monitor-grace-period=1h",
-        "--node-startup-grace-period=1h",
-        &plugins,
-    ];
-    let _manager = cluster.start("kube-controller-manager", &manager)?;
-    let _scheduler = cluster.start("kube-scheduler", &manager[..2])?;
+    let quiet = ["--leader-elect=false", "--secure-port=0"];
+    // The owner's node has no kubelet, and must stay ready all the same.
+    let patient = ["--node-monitor-grace-period=1h", "--node-startup-grace-period=1h", &plugins];
+    let _manager = cluster.start("kube-controller-manager", &[&quiet[..], &patient].concat())?;
+    let _scheduler = cluster.start("kube-scheduler", &quiet)?;
     cluster.populate()?;
 
-    let options =
-        ["run", "--backend=kubeconfig", &cluster.file, SCENARIO, "--webhook-address=127.0.0.1", "--disposable"];
-    rig.expect(&options[..5], 3, "its node theirs-node is not one of kind's")?;
-    rig.expect(&options[..4], 4, "needs --webhook-address")?;
+    let without_address = ["run", "--backend=kubeconfig", &cluster.file, SCENARIO];
+    let not_disposable = [&without_address[..], &["--webhook-address=127.0.0.1"]].concat();
+    let options = [&not_disposable[..], &["--disposable"]].concat();
+    rig.expect(&not_disposable, 3, "its node theirs-node is not one of kind's")?;
+    rig.expect(&without_address, 4, "needs --webhook-address")?;
     cluster.refuses_what_it_cannot_protect()?;
 
     let before = cluster.inventory()?;
@@ -111,6 +112,7 @@ impl Cluster<'_> {
         )
     }
 
+    /// Creates the objects that stand for the owner's.
     fn populate(&self) -> Result<()> {
         let labels = json!({"kubernetes.io/os": "linux", "node-role.kubernetes.io/master": ""});
         let capacity = json!({"cpu": "64", "memory": "1Ti", "pods": "250"});
@@ -151,7 +153,8 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    /// While a run is under way, the cluster's own people create a pod and write what the run's webhook would refuse.
+    /// While a run is under way, the cluster's owner creates a pod, and a ConfigMap that the run's
+    /// webhook would refuse.
     fn leaves_newcomers_alone(&self) -> Result<()> {
         let mut run = Background::start(&mut self.run(GREEDY)?, &self.rig.path("greedy.log"))?;
         let is_ready = || self.kubectl(&["get", "cm/ready"]);
@@ -179,7 +182,8 @@ impl Cluster<'_> {
         self.send(&["delete"], &map)
     }
 
-    /// Every object with its resource version. Leases and the events about the cluster's own objects change by themselves.
+    /// Every object with its resource version, except the Leases and events that change by
+    /// themselves.
     fn inventory(&self) -> Result<BTreeSet<String>> {
         let kinds = self.kubectl(&["api-resources", "--verbs=list", "-o=name"])?;
         let kinds: Vec<_> = kinds.lines().filter(|kind| *kind != "componentstatuses").collect();

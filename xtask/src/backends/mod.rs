@@ -1,4 +1,10 @@
-//! `cargo xtask backends`: runs bundled scenarios on each real backend at once, and checks that nothing is left.
+//! `cargo xtask backends`: runs scenarios on each real backend, and checks that nothing is left
+//! behind.
+//!
+//! Each check starts the `kubestage` program as a user would, and judges its exit code and what it
+//! printed. The checks run at the same time, each in a temporary folder of its own. The two long
+//! ones have modules: `kubeconfig` for a cluster that is somebody else's, and `reuse` for a kind
+//! cluster that several runs share.
 
 mod kubeconfig;
 mod reuse;
@@ -10,7 +16,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::control_plane::{Background, eventually, find_program, free_port, output};
+use crate::command::{Background, eventually, find_program, free_port, output};
 use crate::workspace;
 
 const IMAGE: &str = "kubestage-control-plane:local";
@@ -51,11 +57,12 @@ pub fn run(args: &Args) -> Result<()> {
         };
         done.with_context(|| format!("the {check:?} backend"))
     };
-    let errors: Vec<_> = std::thread::scope(|scope| {
+    let errors: Vec<String> = std::thread::scope(|scope| {
         let threads: Vec<_> = args.checks.iter().map(|check| scope.spawn(|| perform(*check))).collect();
-        threads.into_iter().filter_map(|thread| thread.join().expect("a check panicked").err()).collect()
+        let results = threads.into_iter().map(|thread| thread.join().expect("a check panicked"));
+        results.filter_map(Result::err).map(|error| format!("{error:#}")).collect()
     });
-    ensure!(errors.is_empty(), errors.iter().map(|error| format!("{error:#}")).collect::<Vec<_>>().join("\n\n"));
+    ensure!(errors.is_empty(), errors.join("\n\n"));
     Ok(())
 }
 
@@ -66,7 +73,8 @@ pub fn image() -> Result<()> {
         fs::copy(find_program(program)?, context.path().join(program))?;
     }
     let mut dockerfile = format!("FROM scratch\nCOPY {} /bin/\nENV PATH=/bin\n", PROGRAMS.join(" "));
-    // They use no shared library, but position-independent builds still ask for the loader.
+    // The programs use no shared library, but a position-independent build still needs the dynamic
+    // loader.
     let loaders = ["/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1"];
     if let Some(loader) = loaders.into_iter().find(|loader| Path::new(loader).exists()) {
         fs::copy(loader, context.path().join("loader"))?;
@@ -79,7 +87,7 @@ pub fn image() -> Result<()> {
 }
 
 /// Builds an image with no program in it.
-fn hollow_image() -> Result<&'static str> {
+fn empty_image() -> Result<&'static str> {
     const NAME: &str = "kubestage-hollow:local";
     let context = tempfile::tempdir()?;
     fs::write(context.path().join("Dockerfile"), "FROM scratch\nCOPY Dockerfile /\n")?;
@@ -89,7 +97,9 @@ fn hollow_image() -> Result<&'static str> {
 fn binaries(rig: &Rig) -> Result<()> {
     rig.expect(&["compare", "--backend=binaries", DAY_0], 0, "1 agree, 0 differ, 0 skipped")?;
     println!("ok: an install with a profile passes on `binaries`, step by step as on the emulator");
-    ["kube-apiserver", "kube-scheduler"].into_iter().try_for_each(|program| dies(rig, program))?;
+    for program in ["kube-apiserver", "kube-scheduler"] {
+        dies(rig, program)?;
+    }
     println!("ok: a control plane is reached past a proxy, and one that dies is exit code 3");
     Ok(())
 }
@@ -100,7 +110,8 @@ fn headlines(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-/// Kills one of a run's own programs during a check that would pass on a journal that stands still.
+/// Kills one of a run's control-plane programs. The run must notice, although its check would pass
+/// if nothing changed any more.
 fn dies(rig: &Rig, program: &str) -> Result<()> {
     let scenario =
         "cluster: {topology: none}\nsteps:\n- script: touch started\n- expect: {resource: ns/default, for: 100m}";
@@ -134,11 +145,14 @@ fn container(rig: &Rig) -> Result<()> {
     rig.expect(&options, 0, "1 passed")?;
     ensure!(containers()? == before, "a run left containers behind");
 
-    rig.expect(&["run", "--backend=container", "--image", hollow_image()?, SCENARIO], 3, "cannot start etcd")?;
+    rig.expect(&["run", "--backend=container", "--image", empty_image()?, SCENARIO], 3, "cannot start etcd")?;
     ensure!(containers()? == before, "a container that could not start was left behind");
 
     let mut run = Background::start(&mut rig.command(&options), &rig.path("interrupted.log"))?;
-    eventually("a container to start", || (containers()? != before).then_some(()).context("there is none"))?;
+    eventually("a container to start", || {
+        ensure!(containers()? != before, "there is none");
+        Ok(())
+    })?;
     kill_process(Pid::from_child(&run.0), Signal::INT)?;
     ensure!(run.0.wait()?.code() == Some(130), "the run did not report its interruption");
     ensure!(containers()? == before, "an interrupted run left containers behind");
@@ -146,16 +160,18 @@ fn container(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-/// With no node image, kind can only be seen to take the options and the configuration, and to clean up.
+/// There is no node image here, so this checks only that kind accepts the options and the
+/// configuration, and that the run cleans up.
 fn kind(rig: &Rig) -> Result<()> {
     let clusters = || output(Command::new(find_program("kind")?).args(["get", "clusters"]));
     let before = clusters()?;
-    rig.expect(&["run", "--backend=kind", "--image", hollow_image()?, SCENARIO], 3, "docker run --name kubestage-")?;
+    rig.expect(&["run", "--backend=kind", "--image", empty_image()?, SCENARIO], 3, "docker run --name kubestage-")?;
     ensure!(clusters()? == before, "a kind cluster was left behind");
     println!("ok: kind takes the options and the configuration, up to starting its node");
     Ok(())
 }
 
+/// The `kubestage` program, and the temporary folder of one check.
 struct Rig<'a> {
     program: &'a Path,
     folder: tempfile::TempDir,
@@ -166,6 +182,7 @@ impl Rig<'_> {
         self.folder.path().join(name)
     }
 
+    /// The command that runs on the bundled suite.
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(self.program);
         command.args(args).args(["--strict", "--timeout=15m"]).arg(workspace::root().join("scenarios/suite"));

@@ -1,16 +1,22 @@
-//! `kubestage serve --api-only` beside etcd and kube-apiserver: start, idle memory, and requests a second.
+//! Compares `kubestage serve --api-only` with etcd and kube-apiserver: start, idle memory, and
+//! requests a second.
+//!
+//! Each server is started, left idle for a moment, and filled with ConfigMaps. The load generator
+//! wrk then sends each kind of request for a few seconds, as a small Lua script tells it to.
 
 use std::path::Path;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::load::{self, ConfigMaps, OBJECT_BYTES, OBJECTS};
-use super::usage;
-use crate::control_plane::{Background, ControlPlane, find_program, output};
+use super::{start, usage};
+use crate::command::{Background, find_program, output};
+use crate::control_plane::ControlPlane;
 
+/// How long a server is left alone before its memory is read.
 const SETTLE: Duration = Duration::from_secs(3);
+/// The kinds of request, in the order of their scripts.
 const WORK: [&str; 4] = ["get", "list of 500", "patch", "create"];
 
 struct Figures {
@@ -30,18 +36,8 @@ pub fn run(kubestage: &Path) -> Result<()> {
     let ours = {
         warm(kubestage)?;
         let folder = tempfile::tempdir()?;
-        let kubeconfig = folder.path().join("kubeconfig");
-        let started = Instant::now();
-        let mut serve = Command::new(kubestage);
-        let server = Background::start(
-            serve.args(["serve", "--api-only", "--kubeconfig"]).arg(&kubeconfig),
-            &folder.path().join("log"),
-        )?;
-        while !kubeconfig.exists() {
-            ensure!(started.elapsed() < Duration::from_secs(10), "kubestage serve did not start");
-            std::thread::sleep(Duration::from_micros(200));
-        }
-        measure(started.elapsed(), &[&server], &kubeconfig)?
+        let (server, took) = start::timed(kubestage, &["--api-only"], folder.path())?;
+        measure(took, &[&server], &folder.path().join("kubeconfig"))?
     };
     println!("| Work | etcd and kube-apiserver | kubestage | Times better |\n|---|---|---|---|");
     let row =
@@ -50,7 +46,9 @@ pub fn run(kubestage: &Path) -> Result<()> {
         ("start to ready, ms", [&real, &ours].map(|figures| figures.start.as_secs_f64() * 1e3)),
         ("idle memory, MiB", [&real, &ours].map(|figures| figures.idle_bytes as f64 / f64::from(1 << 20))),
     ];
-    costs.into_iter().for_each(|(name, [real, ours])| row(name, real, ours, real / ours));
+    for (name, [real, ours]) in costs {
+        row(name, real, ours, real / ours);
+    }
     for ((name, real), ours) in WORK.iter().zip(real.rates).zip(ours.rates) {
         row(&format!("{name}, a second"), real, ours, ours / real);
     }
@@ -66,8 +64,18 @@ fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Res
     std::thread::sleep(SETTLE);
     let idle_bytes = processes.iter().map(|process| usage::resident(process.0.id())).sum();
     let maps = ConfigMaps::of(kubeconfig)?;
-    let pad = "x".repeat(OBJECT_BYTES);
     maps.fill()?;
+    let mut rates = Vec::new();
+    for script in scripts() {
+        let report = output(&mut maps.wrk(16, 5, &script)?)?;
+        rates.push(load::figure(&report, "Requests/sec:")?);
+    }
+    Ok(Figures { start, idle_bytes, rates })
+}
+
+/// wrk's script for each kind of [`WORK`]. Without a script, it lists the collection.
+fn scripts() -> [String; WORK.len()] {
+    let pad = "x".repeat(OBJECT_BYTES);
     // `n` counts the requests, so that every write changes something.
     let writes = |method: &str, content_type: &str, path: &str, body: &str| {
         let request = format!(
@@ -76,7 +84,7 @@ fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Res
         );
         format!("local n = 0\nrequest = function() n = n + 1; return {request} end\n")
     };
-    let scripts = [
+    [
         "wrk.path = wrk.path .. '/m0'".to_owned(),
         String::new(),
         writes(
@@ -91,7 +99,5 @@ fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Res
             "wrk.path",
             &format!(r#"'{{"metadata":{{"name":"c' .. n .. '"}},"data":{{"pad":"{pad}"}}}}'"#),
         ),
-    ];
-    let rates = scripts.iter().map(|script| load::figure(&output(&mut maps.wrk(16, 5, script)?)?, "Requests/sec:"));
-    Ok(Figures { start, idle_bytes, rates: rates.collect::<Result<_>>()? })
+    ]
 }

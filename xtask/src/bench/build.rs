@@ -1,4 +1,8 @@
-//! What it costs to get the program, and to run it again after a change. Each build is of a copy of the checkout.
+//! Measures what it costs to install the program, and to run it again after a change.
+//!
+//! The tracked files are copied to a temporary folder, so that each build starts with an empty
+//! target folder. Downloads are fetched first, and do not count. The change is one more function in
+//! node-tuning.
 
 use std::fs;
 use std::path::Path;
@@ -32,8 +36,8 @@ pub fn run() -> Result<()> {
     let first = measure(cargo_in(copy).args(["xtask", "e2e"]))?;
     println!("| The first `cargo xtask e2e` | {} |", first.in_minutes());
     let one_run = ["--exact", "--filter", HEADLINES[0]];
-    for (number, (name, options)) in [("one headline", &one_run[..]), ("the whole suite", &[])].into_iter().enumerate()
-    {
+    let reruns = [("one headline", &one_run[..]), ("the whole suite", &[])];
+    for (number, (name, options)) in reruns.into_iter().enumerate() {
         let source = fs::read_to_string(copy.join(CHANGED_FILE))?;
         fs::write(copy.join(CHANGED_FILE), format!("{source}/// A change.\npub fn change_{number}() {{}}\n"))?;
         let again = measure(cargo_in(copy).args(["xtask", "e2e"]).args(options))?;

@@ -1,14 +1,18 @@
-//! Puts load on the ConfigMaps of any API server, with kubectl and wrk.
+//! Puts load on the ConfigMaps of any API server.
+//!
+//! kubectl creates the objects, and the HTTP load generator wrk sends the measured requests. wrk
+//! knows nothing of kubeconfigs, so it gets the server's URL and the token from this module.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use kubestage_sim::resource::Resource;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::control_plane::output;
+use crate::command::output;
 
 pub const OBJECTS: usize = 500;
 pub const OBJECT_BYTES: usize = 1024;
@@ -24,9 +28,10 @@ impl ConfigMaps {
     pub fn of(kubeconfig: &Path) -> Result<Self> {
         let config: Value = serde_json::from_slice(&fs::read(kubeconfig)?)?;
         let text = |pointer| config.pointer(pointer).and_then(Value::as_str).context("an incomplete kubeconfig");
+        let collection = Resource::new("v1", "configmaps").collection("default");
         Ok(Self {
             kubeconfig: kubeconfig.to_owned(),
-            url: format!("{}/api/v1/namespaces/default/configmaps", text("/clusters/0/cluster/server")?),
+            url: format!("{}{collection}", text("/clusters/0/cluster/server")?),
             token: text("/users/0/user/token")?.to_owned(),
             folder: tempfile::tempdir()?,
         })
@@ -55,7 +60,7 @@ impl ConfigMaps {
     }
 }
 
-/// The number after `label` in what wrk printed.
+/// The number after `label` in what wrk printed. It is an error if any request failed.
 pub fn figure(report: &str, label: &str) -> Result<f64> {
     let complete = !report.contains("Non-2xx") && !report.contains("Socket errors");
     let found = report.lines().find_map(|line| line.strip_prefix(label)?.trim().parse().ok());

@@ -1,4 +1,8 @@
-//! Measures a release build, and prints the tables of docs/performance.md.
+//! `cargo xtask bench`: measures a release build, and prints the tables of docs/performance.md.
+//!
+//! Each [`Section`] has a module, which starts the `kubestage` program as a user would and prints
+//! one table in Markdown. Two modules serve the others: `usage` reads a process's time and memory,
+//! and `load` sends requests to an API server.
 
 mod api;
 mod build;
@@ -23,10 +27,12 @@ use crate::workspace;
 pub struct Args {
     /// What to measure. By default, everything.
     sections: Vec<Section>,
-    /// The `kubestage` to measure, such as that of a release. By default, one that is built as `cargo install` does.
+    /// The `kubestage` to measure, such as that of a release. By default, one that is built as
+    /// `cargo install` does.
     #[arg(long, value_name = "FILE")]
     program: Option<PathBuf>,
-    /// For `programs`: a file for `kubestage run --with` that replaces node-tuning, such as with another operator.
+    /// For `programs`: a file for `kubestage run --with` that replaces node-tuning, such as with
+    /// another operator.
     #[arg(long, value_name = "FILE")]
     with: Option<PathBuf>,
     /// For `plan`: a dump of an OpenShift cluster. By default, that of an emulated one.
@@ -57,7 +63,8 @@ enum Section {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    // Only `build` can do without, and cargo does nothing the second time.
+    // The program is built on demand, as the section `build` does not need it. cargo does nothing
+    // the second time.
     let kubestage = || match &args.program {
         Some(program) => Ok(std::path::absolute(program)?),
         None => workspace::build_as_installed("kubestage"),

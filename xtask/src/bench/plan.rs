@@ -1,7 +1,8 @@
 //! How long `kubestage plan` takes on a dump, and on one of ten times its size.
 //!
-//! The larger one has ten of each node, namespace and CRD, with all that is in the namespaces. A DaemonSet stays one, and
-//! has its pods on the new nodes. Both are written out alike, as a folder with a YAML file for each object.
+//! The larger one has ten of each node, namespace and CRD, with all that is in the namespaces. A
+//! DaemonSet stays one, and has its pods on the new nodes. Both are written out alike, as a folder
+//! with a YAML file for each object.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -43,12 +44,12 @@ pub fn run(kubestage: &Path, dump: Option<&Path>) -> Result<()> {
     println!("| Change | Dump | Seconds | Peak MiB | Time ratio | Memory ratio |\n|---|---|---|---|---|---|");
     for (name, change) in changes {
         if let Some(dump) = dump {
-            println!("| {name} | as it is given | {} | | |", cells(&measure(kubestage, dump, change)?));
+            println!("| {name} | as it is given | {} | | |", measure(kubestage, dump, change)?.cells());
         }
         let before = measure(kubestage, &small, change)?;
-        println!("| {name} | {} | {} | | |", size(&objects), cells(&before));
+        println!("| {name} | {} | {} | | |", size(&objects), before.cells());
         let after = measure(kubestage, &large, change)?;
-        println!("| {name} | {} | {} | {} |", size(&more), cells(&after), after.ratios(&before));
+        println!("| {name} | {} | {} | {} |", size(&more), after.cells(), after.ratios(&before));
     }
     Ok(())
 }
@@ -58,14 +59,13 @@ fn size(objects: &[Value]) -> String {
     format!("{} nodes, {} pods, {} objects", count("Node"), count("Pod"), objects.len())
 }
 
-/// It is empty for OpenShift's settings, one of which is called Node too.
+/// The object's kind, except that it is empty for OpenShift's settings, one of which is also called
+/// Node.
 fn kind_of(object: &Value) -> &str {
-    let kind = object["kind"].as_str().filter(|_| object["apiVersion"] != "config.openshift.io/v1");
-    kind.unwrap_or_default()
-}
-
-fn cells(cost: &Cost) -> String {
-    format!("{:.2} | {}", cost.time.as_secs_f64(), cost.peak_bytes >> 20)
+    if object["apiVersion"] == "config.openshift.io/v1" {
+        return "";
+    }
+    object["kind"].as_str().unwrap_or_default()
 }
 
 /// The run with the median time.
@@ -75,12 +75,11 @@ fn measure(kubestage: &Path, dump: &Path, change: Option<&Path>) -> Result<Cost>
     if let Some(change) = change {
         plan.arg("-f").arg(change);
     }
-    let mut costs = (0..REPEATS).map(|_| usage::of_run(&mut plan)).collect::<Result<Vec<_>>>()?;
-    costs.sort_by_key(|cost| cost.time);
-    Ok(costs.swap_remove(REPEATS / 2))
+    usage::median_of_runs(&mut plan, REPEATS)
 }
 
-/// With this, the rollout has as many rounds on the larger dump as on the smaller.
+/// Lets a third of the workers update at once, so that the rollout has as many rounds on the larger
+/// dump as on the smaller.
 fn thirds() -> Value {
     json!({
         "apiVersion": "machineconfiguration.openshift.io/v1",
@@ -138,9 +137,9 @@ fn multiplied(objects: &[Value]) -> Result<Vec<Value>> {
     Ok(all)
 }
 
-/// Makes one copy of a cluster, within the cluster.
+/// Makes one more copy of a cluster's objects, under new names in the same cluster.
 struct Copier<'a> {
-    /// Of all that must have a name of its own.
+    /// What goes before each name and UID that must be unique.
     prefix: String,
     nodes: &'a [&'a str],
     /// Their UIDs.
@@ -148,6 +147,7 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
+    /// The copy of `object`, or `None` if the copies share the original.
     fn copy(&self, object: &Value) -> Result<Option<Value>> {
         let mut text = object.to_string();
         for node in self.nodes {
@@ -164,9 +164,9 @@ impl Copier<'_> {
             "Namespace" => self.rename(&mut copy["metadata"]["name"]),
             "CustomResourceDefinition" => {
                 self.rename(&mut copy["spec"]["group"]);
-                let [plural, group] = [&copy["spec"]["names"]["plural"], &copy["spec"]["group"]].map(Value::as_str);
-                copy["metadata"]["name"] =
-                    format!("{}.{}", plural.unwrap_or_default(), group.unwrap_or_default()).into();
+                let plural = copy["spec"]["names"]["plural"].as_str().context("a CRD has no plural")?;
+                let group = copy["spec"]["group"].as_str().context("a CRD has no group")?;
+                copy["metadata"]["name"] = format!("{plural}.{group}").into();
             }
             _ if is_namespaced && owner != "DaemonSet" => self.rename(&mut copy["metadata"]["namespace"]),
             _ => return Ok(None),

@@ -1,23 +1,24 @@
-//! What executables cost: the start of a pod's program, an operator's idle hour, and a rollout with it.
+//! What executables cost: the start of a pod's program, an operator's idle hour, and a rollout with
+//! it.
 //!
 //! Each figure but the last is the difference between two runs that differ only in that work.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::control_plane::output;
+use super::usage;
 use crate::workspace;
 
 const REPEATS: usize = 5;
 const PODS: u32 = 100;
 const ROLLOUT: &str = "tuning/custom-pool";
 
-/// `with` is a file for `kubestage run --with` that replaces node-tuning. By default, node-tuning's own executable does.
+/// `with` is a file for `kubestage run --with` that replaces node-tuning. By default, node-tuning's
+/// own executable does.
 pub fn run(kubestage: &Path, with: Option<&Path>) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let write = |name: &str, document: Value| {
@@ -31,15 +32,7 @@ pub fn run(kubestage: &Path, with: Option<&Path>) -> Result<()> {
             write("with.json", json!({"images": {"node-tuning": {"program": program}}}))?
         }
     };
-    let seconds = |args: &[&str]| {
-        let once = |_| {
-            let started = Instant::now();
-            output(Command::new(kubestage).arg("run").args(args)).map(|_| started.elapsed())
-        };
-        let mut times = (0..REPEATS).map(once).collect::<Result<Vec<_>>>()?;
-        times.sort();
-        anyhow::Ok(times[REPEATS / 2].as_secs_f64())
-    };
+    let seconds = |args: &[&str]| usage::median_seconds(Command::new(kubestage).arg("run").args(args), REPEATS);
 
     println!("| Work | Result |\n|---|---|");
     let scripted = seconds(&[&write("scripted.json", pods(json!({"exit": 0})))?])?;

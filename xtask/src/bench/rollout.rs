@@ -1,4 +1,8 @@
-//! How the cost of a run follows what happens in it: a rollout to one worker at a time, and a month of nothing.
+//! Measures how the cost of a run follows what happens in it.
+//!
+//! A rollout to one worker at a time does work in proportion to the workers, so ten times as many
+//! should cost about ten times as much. A month in which nothing happens should cost almost
+//! nothing.
 
 use std::path::Path;
 
@@ -15,18 +19,14 @@ pub fn run(kubestage: &Path) -> Result<()> {
     for (workers, repeats) in [(10, 5), (100, 5), (1000, 1)] {
         let cost = usage::of_scenario(kubestage, &rollout(workers), repeats)?;
         let ratios = smaller.map_or_else(|| " | ".to_owned(), |smaller| cost.ratios(&smaller));
-        println!("| A rollout to {workers} workers | {} | {ratios} |", cells(&cost));
+        println!("| A rollout to {workers} workers | {} | {ratios} |", cost.cells());
         smaller = Some(cost);
     }
     for (name, components) in [("", json!([])), (", with node-tuning", json!(["node-tuning"]))] {
         let cost = usage::of_scenario(kubestage, &idle(&components), 3)?;
-        println!("| {IDLE_DAYS} idle days on one node{name} | {} | | |", cells(&cost));
+        println!("| {IDLE_DAYS} idle days on one node{name} | {} | | |", cost.cells());
     }
     Ok(())
-}
-
-fn cells(cost: &Cost) -> String {
-    format!("{:.2} | {}", cost.time.as_secs_f64(), cost.peak_bytes >> 20)
 }
 
 /// A kernel argument, which drains and reboots each worker in turn.

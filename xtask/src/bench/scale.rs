@@ -1,4 +1,7 @@
-//! How the time and memory of a whole run grow with nodes, pods and cluster time.
+//! Measures how the time and memory of a whole run grow with nodes, pods and cluster time.
+//!
+//! It runs pairs of scenarios that differ tenfold in one respect, and prints the ratio of their
+//! costs. A ratio well above ten shows work that grows faster than the cluster.
 
 use std::path::Path;
 
@@ -19,7 +22,8 @@ const fn load(workers: u32, pods: u32, idle_hours: u32) -> Load {
     Load { workers, pods, idle_hours }
 }
 
-/// Each pair differs tenfold in what it is named after.
+/// Each pair differs tenfold in what it is named after. The numbers are workers, pods and idle
+/// hours.
 const PAIRS: [(&str, Load, Load); 4] = [
     ("cluster time", load(3, 0, 10), load(3, 0, 100)),
     ("nodes", load(500, 0, 0), load(5000, 0, 0)),

@@ -1,27 +1,22 @@
-//! How long the bundled scenarios take, from the program's start to its end.
+//! Measures how long the bundled scenarios take, from the program's start to its end.
+//!
+//! Each headline scenario and the whole suite are run several times, and the median counts. The
+//! explorer is run once, for a fixed number of runs.
 
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::control_plane::output;
+use super::usage;
+use crate::command::output;
 use crate::workspace::HEADLINES;
 
 const REPEATS: usize = 5;
 const EXPLORED_RUNS: u32 = 200;
 
 pub fn run(kubestage: &Path) -> Result<()> {
-    let time = |args: &[&str]| {
-        let started = Instant::now();
-        output(Command::new(kubestage).args(args)).map(|_| started.elapsed())
-    };
-    let median = |args: &[&str]| {
-        let mut times = (0..REPEATS).map(|_| time(args)).collect::<Result<Vec<Duration>>>()?;
-        times.sort();
-        anyhow::Ok(times[REPEATS / 2].as_secs_f64())
-    };
+    let median = |args: &[&str]| usage::median_seconds(Command::new(kubestage).args(args), REPEATS);
     println!("| Work | Result |\n|---|---|");
     for name in HEADLINES {
         println!("| `{name}` | {:.2} s |", median(&["run", "--exact", "--filter", name])?);
@@ -35,7 +30,8 @@ pub fn run(kubestage: &Path) -> Result<()> {
     let findings = tempfile::tempdir()?;
     let runs = EXPLORED_RUNS.to_string();
     let out = findings.path().to_string_lossy();
-    let explored = time(&["explore", "--exact", "--filter", HEADLINES[0], "--runs", &runs, "--out", &out])?;
-    println!("| `explore` on the first | {:.1} runs a second |", f64::from(EXPLORED_RUNS) / explored.as_secs_f64());
+    let explore = ["explore", "--exact", "--filter", HEADLINES[0], "--runs", &runs, "--out", &out];
+    let seconds = usage::median_seconds(Command::new(kubestage).args(explore), 1)?;
+    println!("| `explore` on the first | {:.1} runs a second |", f64::from(EXPLORED_RUNS) / seconds);
     Ok(())
 }

@@ -1,4 +1,8 @@
-//! How long a cluster takes to be ready, from the start of `kubestage serve` until it has written its kubeconfig.
+//! Measures how long a cluster takes to be ready.
+//!
+//! `kubestage serve` writes its kubeconfig when the cluster is ready, so the time runs from the
+//! program's start until that file exists. A start takes only milliseconds, so the file is polled
+//! very often.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::control_plane::Background;
+use crate::command::Background;
 
 const REPEATS: usize = 11;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const CLUSTERS: [(&str, &[&str]); 3] = [
     ("Kubernetes 1.34, no nodes", &["--kubernetes=1.34", "--topology=none"]),
     ("Kubernetes 1.34, three nodes", &["--kubernetes=1.34", "--topology=compact"]),
@@ -28,14 +32,21 @@ pub fn run(kubestage: &Path) -> Result<()> {
 
 fn measure(kubestage: &Path, options: &[&str]) -> Result<Duration> {
     let folder = tempfile::tempdir()?;
-    let kubeconfig = folder.path().join("kubeconfig");
+    let (_server, took) = timed(kubestage, options, folder.path())?;
+    Ok(took)
+}
+
+/// Starts a server that writes its `kubeconfig` into `folder`, and gives it with the time that it
+/// took to be ready.
+pub fn timed(kubestage: &Path, options: &[&str], folder: &Path) -> Result<(Background, Duration)> {
+    let kubeconfig = folder.join("kubeconfig");
     let mut serve = Command::new(kubestage);
     serve.args(["serve", "--kubeconfig"]).arg(&kubeconfig).args(options);
     let started = Instant::now();
-    let _server = Background::start(&mut serve, &folder.path().join("serve.log"))?;
+    let server = Background::start(&mut serve, &folder.join("serve.log"))?;
     while !kubeconfig.exists() {
-        ensure!(started.elapsed() < PATIENCE, "`kubestage serve {}` did not become ready", options.join(" "));
+        ensure!(started.elapsed() < TIMEOUT, "`kubestage serve {}` did not become ready", options.join(" "));
         std::thread::sleep(Duration::from_micros(200));
     }
-    Ok(started.elapsed())
+    Ok((server, started.elapsed()))
 }

@@ -1,11 +1,15 @@
 //! `cargo xtask browser`: opens a report in Chromium, and uses it as a person would.
+//!
+//! `page.yaml` gives a report with one run that passes and one that fails. The script `drive.js` is
+//! added to that page, works its controls, and writes its verdict into the page's title. Headless
+//! Chromium prints the finished page, and the title is read from that.
 
 use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::control_plane::{find_program, output};
+use crate::command::{find_program, output};
 use crate::workspace;
 
 pub fn run() -> Result<()> {

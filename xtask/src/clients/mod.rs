@@ -1,11 +1,15 @@
-//! `cargo xtask clients`: real programs against `kubestage serve`.
+//! `cargo xtask clients`: runs real clients against `kubestage serve`.
+//!
+//! kubectl, oc and helm each get a list of command lines, with the exit code and a phrase that each
+//! must give. Then the real kube-scheduler and kube-controller-manager run on the emulated API
+//! server alone, and must place a Deployment's pods.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::control_plane::{Background, eventually, output};
+use crate::command::{Background, eventually, output};
 use crate::served::Served;
 use crate::workspace;
 
@@ -30,9 +34,11 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// Runs a command line, which must end with `code` and print `expected`.
+/// Runs a command line, which must end with `code` and print `expected`. `FILES` in it stands for
+/// this module's folder.
 fn check(served: &Served, program: &str, line: &str, code: i32, expected: &str) -> Result<()> {
-    let args: Vec<_> = line.split(' ').map(|word| word.replace("FILES", FILES)).collect();
+    let words = shlex::split(line).with_context(|| format!("`{line}` has an open quote"))?;
+    let args = words.iter().map(|word| word.replace("FILES", FILES));
     let done = served.client(program, &[]).args(args).output().with_context(|| format!("cannot start {program}"))?;
     let shown = String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into_owned();
     ensure!(

@@ -1,17 +1,24 @@
 //! `cargo xtask codegen`: derives the API server's tables from a real kube-apiserver.
+//!
+//! The running server gives its resources through discovery, their schemas through OpenAPI, and the
+//! objects that it starts with. Its executable gives the Go struct tags, which say how each field
+//! is encoded (`go_types`), and the internal types that its errors quote (`quoted`). The tables go
+//! to `emulator/apiserver/generated`, with one JSON value to a line.
 
 mod go_types;
 mod quoted;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use kubestage_sim::resource::Resource;
 use serde_json::{Value, json};
 
 use self::go_types::{GoType, GoTypes};
-use crate::control_plane::{ControlPlane, find_program};
+use crate::command::find_program;
+use crate::control_plane::ControlPlane;
+use crate::workspace;
 
 const META: &str = "io.k8s.apimachinery.pkg.apis.meta.v1";
 
@@ -36,67 +43,85 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let plane = ControlPlane::start()?;
-    let get = |path: &str| -> Result<Value> { Ok(serde_json::from_str(&plane.get(path)?)?) };
-    let version = get("/version")?;
+    let version = get(&plane, "/version")?;
     ensure!(version["minor"] == "34", "kube-apiserver is {}, not 1.34", version["gitVersion"]);
 
-    let mut paths = vec!["/api/v1".to_owned()];
-    for group in items(&get("/apis")?["groups"]) {
-        paths.extend(
-            items(&group["versions"]).iter().map(|version| format!("/apis/{}", text(&version["groupVersion"]))),
-        );
-    }
     let mut resources = Vec::new();
     let mut schemas = BTreeMap::new();
-    for path in &paths {
-        let list = get(path)?;
-        let document = get(&format!("/openapi/v3{path}"))?;
-        for (name, schema) in document["components"]["schemas"].as_object().context("no schemas")? {
-            schemas.insert(name.clone(), without_descriptions(schema));
-        }
-        for resource in items(&list["resources"]) {
-            let mut resource = resource.clone();
-            resource["groupVersion"] = list["groupVersion"].clone();
-            resources.push(resource);
-        }
+    for path in discovery_paths(&plane)? {
+        resources.extend(resources_at(&plane, &path)?);
+        schemas.extend(schemas_at(&plane, &path)?);
     }
     for resource in &mut resources {
         resource["type"] = type_of_resource(resource, &schemas).into();
     }
     let mut objects = Vec::new();
     for path in INITIAL {
-        let list = get(path)?;
+        let list = get(&plane, path)?;
         objects.extend(items(&list["items"]).iter().map(|object| json!([path, initial_object(object)])));
     }
 
     let go = GoTypes::load(&fs::read(find_program("kube-apiserver")?)?)?;
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../emulator/apiserver/generated");
     let types = type_table(&go, &schemas)?;
     let quoted = quoted::table(&go, schemas.keys())?;
     // The server never decodes the types of these documents, so they are only published.
     for path in ["/api", "/apis", "/version"] {
-        let document = get(&format!("/openapi/v3{path}"))?;
-        for (name, schema) in document["components"]["schemas"].as_object().context("no schemas")? {
-            schemas.entry(name.clone()).or_insert_with(|| without_descriptions(schema));
+        for (name, schema) in schemas_at(&plane, path)? {
+            schemas.entry(name).or_insert(schema);
         }
     }
-    for (name, lines) in [
-        ("types.jsonl", types),
-        ("quoted.jsonl", quoted),
-        ("openapi.jsonl", schemas.iter().map(|entry| json!(entry)).collect()),
-        ("resources.jsonl", resources),
-        ("objects.jsonl", objects),
-    ] {
-        let file = folder.join(name);
-        let contents = lines.iter().map(|line| format!("{line}\n")).collect::<String>();
-        if args.check {
-            ensure!(fs::read_to_string(&file)? == contents, "{name} is out of date: run `cargo xtask codegen`");
-        } else {
-            fs::create_dir_all(&folder)?;
-            fs::write(&file, contents)?;
+    let openapi: Vec<_> = schemas.iter().map(|entry| json!(entry)).collect();
+    write_table(args, "types.jsonl", &types)?;
+    write_table(args, "quoted.jsonl", &quoted)?;
+    write_table(args, "openapi.jsonl", &openapi)?;
+    write_table(args, "resources.jsonl", &resources)?;
+    write_table(args, "objects.jsonl", &objects)
+}
+
+fn get(plane: &ControlPlane, path: &str) -> Result<Value> {
+    Ok(serde_json::from_str(&plane.get(path)?)?)
+}
+
+/// The path of each version of each API group, with the core group first.
+fn discovery_paths(plane: &ControlPlane) -> Result<Vec<String>> {
+    let mut paths = vec![Resource::discovery("v1")];
+    for group in items(&get(plane, "/apis")?["groups"]) {
+        for version in items(&group["versions"]) {
+            paths.push(Resource::discovery(text(&version["groupVersion"])));
         }
-        println!("{name}: {} lines", lines.len());
     }
+    Ok(paths)
+}
+
+/// The entries of a discovery document, each with its `groupVersion`.
+fn resources_at(plane: &ControlPlane, path: &str) -> Result<Vec<Value>> {
+    let list = get(plane, path)?;
+    let mut resources = items(&list["resources"]).to_vec();
+    for resource in &mut resources {
+        resource["groupVersion"] = list["groupVersion"].clone();
+    }
+    Ok(resources)
+}
+
+/// The OpenAPI schemas of what is served under `path`, by name.
+fn schemas_at(plane: &ControlPlane, path: &str) -> Result<Vec<(String, Value)>> {
+    let document = get(plane, &format!("/openapi/v3{path}"))?;
+    let schemas = document["components"]["schemas"].as_object().context("no schemas")?;
+    Ok(schemas.iter().map(|(name, schema)| (name.clone(), without_descriptions(schema))).collect())
+}
+
+/// Writes one table, or with `--check` compares it with the committed one.
+fn write_table(args: &Args, name: &str, lines: &[Value]) -> Result<()> {
+    let folder = workspace::root().join("emulator/apiserver/generated");
+    let file = folder.join(name);
+    let contents = lines.iter().map(|line| format!("{line}\n")).collect::<String>();
+    if args.check {
+        ensure!(fs::read_to_string(&file)? == contents, "{name} is out of date: run `cargo xtask codegen`");
+    } else {
+        fs::create_dir_all(&folder)?;
+        fs::write(&file, contents)?;
+    }
+    println!("{name}: {} lines", lines.len());
     Ok(())
 }
 
@@ -177,6 +202,7 @@ fn special_type(name: &str) -> Option<&'static str> {
     })
 }
 
+/// A field's type as the table writes it: `[]T` is a list, and `{}T` is a map.
 fn type_expression(go: &GoTypes, id: usize) -> Result<String> {
     Ok(match (go.kind(id)?, go.short_name(id)) {
         (_, Some("ResourceList")) => "{}resourceQuantity".to_owned(),
@@ -192,13 +218,15 @@ fn type_expression(go: &GoTypes, id: usize) -> Result<String> {
     })
 }
 
-/// Lists a struct's fields as JSON sees them. Protobuf nests inlined structs, so a field has a path of numbers.
+/// Lists a struct's fields as JSON sees them. Protobuf nests inlined structs, so a field has a path
+/// of numbers.
 fn collect_fields(go: &GoTypes, id: usize, outer: Option<&[u32]>, schema: &Value, out: &mut Vec<Value>) -> Result<()> {
     for field in go.fields(id).context("unreadable fields")? {
         let tag = field.tag("json");
         let number = field.tag("protobuf").get(1).and_then(|number| number.parse().ok());
         let path = outer.zip(number).map(|(outer, number)| [outer, &[number]].concat());
         let name = tag.first().copied().unwrap_or_default();
+        // A field without a JSON name is an inlined struct.
         if name.is_empty() {
             collect_fields(go, field.of_type, path.as_deref(), schema, out)?;
             continue;
@@ -206,11 +234,18 @@ fn collect_fields(go: &GoTypes, id: usize, outer: Option<&[u32]>, schema: &Value
         let mut entry = json!({"name": name, "type": type_expression(go, field.of_type)?});
         let property = &schema["properties"][name];
         let is_zero = [json!(null), json!(0), json!(""), json!(false), json!({})].contains(&property["default"]);
-        let empty = if tag.contains(&"omitzero") { "omitZero" } else { "keep" };
+        let when_empty = if tag.contains(&"omitzero") {
+            Some("omitZero")
+        } else if tag.contains(&"omitempty") {
+            None
+        } else {
+            Some("keep")
+        };
+        let is_pointer = matches!(go.kind(field.of_type)?, GoType::Pointer(_));
         for (key, value) in [
             ("protobuf", json!(path)),
-            ("pointer", json!(matches!(go.kind(field.of_type)?, GoType::Pointer(_)).then_some(true))),
-            ("empty", json!((tag.contains(&"omitzero") || !tag.contains(&"omitempty")).then_some(empty))),
+            ("pointer", json!(is_pointer.then_some(true))),
+            ("empty", json!(when_empty)),
             ("default", if is_zero { Value::Null } else { property["default"].clone() }),
             ("listType", property["x-kubernetes-list-type"].clone()),
             ("listKeys", property["x-kubernetes-list-map-keys"].clone()),

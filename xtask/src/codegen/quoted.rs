@@ -1,7 +1,8 @@
 //! The table of how validation errors quote a struct.
 //!
-//! kube-apiserver validates its internal types, which have no JSON tags. So an error shows Go's field names, in Go's
-//! order and with the empty fields too. Each line pairs the fields of an internal type with those of the served one.
+//! kube-apiserver validates its internal types, which have no JSON tags. So an error shows Go's
+//! field names, in Go's order and with the empty fields too. Each line pairs the fields of an
+//! internal type with those of the served one.
 
 use std::collections::BTreeMap;
 
@@ -36,7 +37,8 @@ pub fn table<'a>(go: &GoTypes, served_names: impl Iterator<Item = &'a String>) -
     Ok(lines)
 }
 
-/// The internal twin of a served type. Whole objects and lists are never quoted, but are not worth leaving out.
+/// The name of the internal type that belongs to a served type. Errors never quote whole objects or
+/// lists, but those are not worth leaving out.
 fn internal_name(served: &str) -> Option<String> {
     if let Some(short) = served.strip_prefix("io.k8s.apimachinery.pkg.apis.meta.v1.") {
         return SHARED.contains(&short).then(|| served.to_owned());

@@ -1,26 +1,31 @@
 //! Tries the archive through the scripts of the GitHub Action, in a folder outside the checkout.
 //!
-//! GitHub's runner talks to an action through variables that name files. [`Runner`] sets those, and reads the files.
+//! GitHub's runner talks to an action through variables that name files. [`Runner`] sets those, and
+//! reads the files.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tempfile::TempDir;
 
-use crate::control_plane::output;
+use crate::command::output;
 use crate::workspace;
 
+/// What is escaped when a path becomes a URL.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
 const FAILING: &str = "cluster: {topology: none}\nsteps:\n- expect: {resource: ns/absent, within: 1s}\n";
 
 pub(super) fn check(releases: &Path) -> Result<()> {
     let runner = Runner { folder: tempfile::tempdir()? };
     output(&mut runner.install(releases))?;
     output(&mut runner.run("", "--strict\n--tag=headline\n")?)?;
-    crate::workspace::expect_headlines_to_pass(&fs::read_to_string(runner.path("summary"))?)?;
+    workspace::expect_headlines_to_pass(&fs::read_to_string(runner.path("summary"))?)?;
     println!("ok: the Action installs the archive, and the headlines pass from it");
 
+    // The name would break a script that lets the shell expand its inputs.
     fs::write(runner.path("a $(scenario).yaml"), FAILING)?;
     let failed = runner.run("a $(scenario).yaml\r\n", "")?.output()?;
     ensure!(failed.status.code() == Some(1), "a failing scenario ended the Action with {}", failed.status);
@@ -42,7 +47,7 @@ fn refuses_another_archive(runner: &Runner, releases: &Path) -> Result<()> {
     Ok(())
 }
 
-/// What one job has of GitHub's runner.
+/// A stand-in for GitHub's runner, for one job.
 struct Runner {
     folder: TempDir,
 }
@@ -64,7 +69,7 @@ impl Runner {
 
     fn install(&self, releases: &Path) -> Command {
         let mut command = self.step("install.sh");
-        command.env("RELEASES", format!("file://{}", releases.display()).replace(' ', "%20"));
+        command.env("RELEASES", format!("file://{}", utf8_percent_encode(&releases.to_string_lossy(), ESCAPED)));
         command
     }
 

@@ -1,14 +1,15 @@
 //! Checks that a program starts on the oldest distributions that a release promises.
 //!
-//! The linker binds each call to the newest version of it that the build machine's glibc has, and the loader refuses a
-//! program that asks for a version which it lacks. `readelf` lists the versions that a program asks for.
+//! The linker binds each call to the newest version of it that the build machine's glibc has, and
+//! the loader refuses a program that asks for a version which it lacks. `readelf` lists the
+//! versions that a program asks for.
 
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::control_plane::output;
+use crate::command::output;
 
 /// RHEL 9 has glibc 2.34, and Ubuntu 22.04 has 2.35.
 const NEWEST_MINOR: u32 = 34;

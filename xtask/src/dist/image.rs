@@ -1,4 +1,7 @@
-//! The container image of a release. It is published as a file for `docker load`, which a disconnected site can carry in too.
+//! Builds and tries the container image of a release.
+//!
+//! The image holds the contents of the release's archive. It is published as a file for
+//! `docker load`, which a site without a network can carry in too.
 
 use std::fs;
 use std::path::Path;
@@ -6,12 +9,13 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::control_plane::output;
+use crate::command::output;
 use crate::workspace;
 
 const TAG: &str = concat!("kubestage:", env!("CARGO_PKG_VERSION"));
 
-/// Builds the image from the archive's `contents`, and writes it to `saved`, which ends in `.tar.gz`.
+/// Builds the image from the archive's `contents`, and writes it to `saved`, which ends in
+/// `.tar.gz`.
 pub(super) fn build(contents: &Path, base: Option<&str>, saved: &Path) -> Result<()> {
     let mut build = Command::new("docker");
     build.args(["build", "--quiet", "--tag", TAG, "--file"]).arg(workspace::root().join("scenarios/Dockerfile"));
@@ -24,7 +28,8 @@ pub(super) fn build(contents: &Path, base: Option<&str>, saved: &Path) -> Result
     Ok(())
 }
 
-/// Loads the saved image, and runs the headlines in it with no network: as its own user, and as ours with a volume.
+/// Loads the saved image, and runs the headlines in it with no network: as its own user, and as
+/// ours with a volume.
 pub(super) fn check(saved: &Path) -> Result<()> {
     output(Command::new("docker").args(["image", "rm", TAG]))?;
     output(Command::new("docker").args(["load", "--input"]).arg(saved))?;
@@ -37,7 +42,7 @@ pub(super) fn check(saved: &Path) -> Result<()> {
         docker.args(["run", "--rm", "--network=none"]).args(options);
         output(docker.args([TAG, "run", "--strict", "--tag=headline"]).args(arguments))
     };
-    crate::workspace::expect_headlines_to_pass(&run(&[], &[])?)?;
+    workspace::expect_headlines_to_pass(&run(&[], &[])?)?;
     run(&[&user, &volume], &["--out=reports"])?;
     ensure!(fs::exists(work.path().join("reports/report.html"))?, "the image wrote no report to its volume");
     println!("ok: the headlines pass in the image {TAG}");

@@ -1,7 +1,13 @@
-//! `cargo xtask dist`: makes the files of a release for this machine's processor, and tries each as a user would.
+//! `cargo xtask dist`: makes the files of a release for this machine's processor, and tries each as
+//! a user would.
 //!
-//! The files go to `target/dist/vVERSION`, each with a `.sha256` beside it. So `target/dist` is laid out as a repository's
-//! release downloads are, and the GitHub Action can install from it. The release workflow runs this once for each processor.
+//! `optimized` builds the program, `glibc` checks where it will start, and `notices` gathers the
+//! licences for its archive. `action` and `image` then run the headline scenarios from the archive
+//! and from the container image.
+//!
+//! The files go to `target/dist/vVERSION`, each with a `.sha256` beside it. So `target/dist` is
+//! laid out as a repository's release downloads are, and the GitHub Action can install from it. The
+//! release workflow runs this once for each processor.
 
 mod action;
 mod glibc;
@@ -15,7 +21,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::control_plane::output;
+use crate::command::output;
 use crate::workspace;
 
 #[derive(clap::Args)]

@@ -1,4 +1,8 @@
-//! The licences of the crates in the program, most of which ask that their text go with every copy.
+//! Gathers the licences of the crates in the program, most of which ask that their text go with
+//! every copy.
+//!
+//! `cargo tree` says which crates are linked, and `cargo metadata` where their sources are. The
+//! licence files are found there by their names.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -9,7 +13,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use walkdir::WalkDir;
 
-use crate::control_plane::output;
+use crate::command::output;
 use crate::workspace;
 
 const STARTS_OF_FILE_NAMES: [&str; 4] = ["LICENSE", "LICENCE", "COPYING", "NOTICE"];
@@ -28,13 +32,15 @@ struct Crate {
 }
 
 impl Crate {
-    /// As `cargo tree` names a crate of the registry. After one of the workspace, it also prints the path.
+    /// The crate as `cargo tree` prints one from the registry. After a crate of the workspace it
+    /// also prints the path, so those never match.
     fn label(&self) -> String {
         format!("{} v{}", self.name, self.version)
     }
 }
 
-/// A list of the crates with their licences' names, and then each text once, under the crates that have it.
+/// A list of the crates with their licences' names, and then each text once, under the crates that
+/// have it.
 pub(super) fn text(target: &str) -> Result<String> {
     let mut notices = "kubestage contains these crates.\n\n".to_owned();
     let mut crates_by_text = BTreeMap::<String, Vec<String>>::new();
@@ -62,7 +68,8 @@ fn linked_crates(target: &str) -> Result<Vec<Crate>> {
     Ok(packages)
 }
 
-/// Looks in the folders below too, where a crate such as ring keeps the licences of the C code that it bundles.
+/// Looks in the folders below too, where a crate such as ring keeps the licences of the C code that
+/// it bundles.
 fn licence_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in WalkDir::new(folder).sort_by_file_name() {

@@ -1,14 +1,15 @@
 //! Builds the program of a release, with profile-guided optimization.
 //!
-//! A first build counts how often each of its branches is taken, and runs the bundled suite. The second build reads the counts,
-//! and makes the busy code fast and the rest small. That is too slow for `cargo install`, but a release is built only once.
+//! A first build counts how often each of its branches is taken, and runs the bundled suite. The
+//! second build reads the counts, and makes the busy code fast and the rest small. That is too slow
+//! for `cargo install`, but a release is built only once.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::control_plane::output;
+use crate::command::output;
 use crate::workspace;
 
 /// Says where the program is. `target` is this machine's, such as `x86_64-unknown-linux-gnu`.

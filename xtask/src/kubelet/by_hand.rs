@@ -1,7 +1,9 @@
-//! The cases that chance does not draw, above all the race of concurrent pods that `nodes/concurrent-numa` reproduces.
+//! The cases that the random generator does not make, above all the race of concurrent pods that
+//! `nodes/concurrent-numa` reproduces.
 //!
-//! Kubelet 1.17 picks a pod's NUMA node at admission, and takes its CPUs only when it starts. Two pods that are admitted
-//! together are then promised the same CPUs, and one of them spills into the other node.
+//! Kubelet 1.17 picks a pod's NUMA node at admission, and takes its CPUs only when it starts. Two
+//! pods that are admitted together are then promised the same CPUs, and one of them spills into the
+//! other node.
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
@@ -28,7 +30,8 @@ pub fn races(minor: u32) -> Vec<Case> {
     [("together", together), ("with-devices", with_devices), ("in-turn", in_turn)].map(case).into()
 }
 
-/// After a reboot the first pod is refused at its second container, and the next pod finds the first one's CPUs taken.
+/// After a reboot the first pod is refused at its second container, and the next pod finds the
+/// first one's CPUs taken.
 pub fn refused_halfway() -> Case {
     let first = pod_of("a", json!({"containers": [container("first", 2, 0), container("second", 1, 1)]}));
     let steps = vec![
@@ -72,7 +75,8 @@ fn settings() -> Value {
     settings
 }
 
-/// A pod must spill just where pods came together to an old kubelet.
+/// Checks that a pod spans NUMA nodes exactly in those cases where pods came together to an old
+/// kubelet.
 pub fn check_races(played: &[(&Case, &Outcome)]) -> Result<()> {
     for (case, outcome) in played {
         let Outcome::Ran { after_steps, .. } = outcome else {

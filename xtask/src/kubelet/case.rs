@@ -1,4 +1,8 @@
 //! What a kubelet is given, and what it makes of that.
+//!
+//! A [`Case`] is a machine, the kubelet's settings, and steps in which pods come and go. An
+//! [`Outcome`] is what the real kubelet did after each step: which pods it refused, and where the
+//! others got their CPUs, memory and devices.
 
 use std::collections::BTreeMap;
 
@@ -14,11 +18,14 @@ pub const RELEASE: &str = "4.21";
 /// The kubelet evicts by what the real machine uses, so the made-up one has much more.
 pub const MEMORY_GIB: u64 = 128;
 
+/// The amount of each resource that a node offers to pods.
+pub type Allocatable = BTreeMap<String, String>;
 pub struct Case {
     pub name: String,
-    /// Of the real kubelet, and so of the emulated cluster.
+    /// The minor version of the real kubelet, and so of the emulated cluster.
     pub minor: u32,
-    /// Whether the emulated cluster is OpenShift, where a machine can have hugepages and a kubelet any setting.
+    /// Whether the emulated cluster is OpenShift, where a machine can have hugepages and a kubelet
+    /// any setting.
     pub on_openshift: bool,
     pub hardware: Hardware,
     /// Fields of a KubeletConfiguration.
@@ -26,7 +33,7 @@ pub struct Case {
     pub steps: Vec<Step>,
 }
 
-/// As in a scenario.
+/// A machine, with the fields that a scenario's `hardware` has.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hardware {
@@ -59,7 +66,7 @@ pub enum Step {
     /// Several pods are all admitted before any of them starts.
     Create(Vec<Pod>),
     Delete(String),
-    /// Nothing is drained.
+    /// The machine loses power and boots again, without a drain.
     Reboot,
 }
 
@@ -67,7 +74,7 @@ pub enum Outcome {
     /// The kubelet refused to start, with these words.
     Exited(String),
     Ran {
-        allocatable: BTreeMap<String, String>,
+        allocatable: Allocatable,
         /// For each step, the pods that it may have had an effect on.
         after_steps: Vec<Vec<PodState>>,
     },
@@ -95,7 +102,8 @@ pub struct Placement {
     /// `None` without the CPU manager.
     pub cpus: Option<CpuSet>,
     pub memory_nodes: CpuSet,
-    /// Each device's resource and NUMA node. Which device of a node it is, the real kubelet leaves to chance.
+    /// Each device's resource and NUMA node. The device itself is left out, as the real kubelet
+    /// picks among a node's devices by chance.
     pub devices: Vec<(String, Option<u32>)>,
     pub cpu_shares: i64,
     pub cpu_quota: Option<i64>,

@@ -1,7 +1,11 @@
-//! The messages of the Container Runtime Interface, with only the fields that the rig reads or writes.
+//! The messages of the Container Runtime Interface (CRI), the gRPC API through which a kubelet runs
+//! containers.
 //!
-//! The numbers are those of `runtime/v1` in kubernetes/cri-api, which `v1alpha2` shares. A part that is only handed back is
-//! kept as bytes, and messages of one shape share a type.
+//! They have only the fields that the rig reads or writes. The field numbers are those of
+//! `runtime/v1`, which `v1alpha2` shares. A part that is only handed back is kept as bytes, and
+//! messages of one shape share a type.
+//!
+//! Upstream: `k8s.io/cri-api/pkg/apis/runtime/v1/api.pb.go`.
 
 use std::collections::BTreeMap;
 
@@ -19,16 +23,16 @@ pub struct Text {
     pub value: String,
 }
 
-/// The same for a state, a driver or a size.
+/// Any message whose first field is the number that matters: a state, a driver or a size.
 #[derive(Clone, PartialEq, Message)]
 pub struct Number {
     #[prost(int32, tag = "1")]
     pub value: i32,
 }
 
-/// The same for a message, or a list of them.
+/// Any message whose first field is another message, or a list of them.
 #[derive(Clone, PartialEq, Message)]
-pub struct Holder {
+pub struct Wrapper {
     #[prost(bytes = "vec", repeated, tag = "1")]
     pub parts: Vec<Vec<u8>>,
 }
@@ -273,7 +277,7 @@ pub struct ListContainers {
     pub filter: Option<ContainerFilter>,
 }
 
-impl Holder {
+impl Wrapper {
     pub fn of<M: Message>(parts: impl IntoIterator<Item = M>) -> Self {
         Self { parts: parts.into_iter().map(|part| part.encode_to_vec()).collect() }
     }

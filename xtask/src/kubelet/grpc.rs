@@ -1,6 +1,8 @@
 //! As much of gRPC as a kubelet's runtime and device plugins need, on Unix sockets.
 //!
-//! Calls go by their method's name alone, so one server answers every version of an interface.
+//! gRPC is HTTP/2 in which the path names a method, each protobuf message has a short prefix, and
+//! the status comes in a trailer. Calls are routed by the method's name alone, so one server
+//! answers every version of an interface.
 
 use std::convert::Infallible;
 use std::path::Path;
@@ -20,13 +22,18 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use tokio_util::io::{ReaderStream, StreamReader};
 
-/// What the name of every socket ends in. An old kubelet sends a socket's path as the authority, which the HTTP/2 server
-/// refuses. With so many tildes, header compression leaves the path as it is, and so it can be found and overwritten.
+/// What the name of every socket ends in. An old kubelet sends a socket's path as the authority,
+/// which the HTTP/2 server refuses. With so many tildes, header compression leaves the path as it
+/// is, and so it can be found and overwritten.
 pub const SOCKET_SUFFIX: &str = "~~~~~~~~~~~~~~~~~~~~~~~~";
 const CONTENT_TYPE: &str = "application/grpc";
-/// A flag for compression, and the length.
+/// The length of each message's prefix: a byte that says whether it is compressed, and four for its
+/// length.
 const PREFIX: usize = 5;
 
+/// gRPC's status codes.
+const OK: u16 = 0;
+const NOT_FOUND: u16 = 5;
 pub enum Reply {
     One(Vec<u8>),
     /// The first message of a stream that then stays open.
@@ -89,11 +96,11 @@ fn frames(reply: Reply) -> futures::stream::BoxStream<'static, Frame<Bytes>> {
         Frame::trailers(HeaderMap::from_iter([(http::HeaderName::from_static("grpc-status"), code.into())]))
     };
     match reply {
-        Reply::One(message) => futures::stream::iter([Frame::data(framed(&message)), status(0)]).boxed(),
+        Reply::One(message) => futures::stream::iter([Frame::data(framed(&message)), status(OK)]).boxed(),
         Reply::Stream(message) => {
             futures::stream::iter([Frame::data(framed(&message))]).chain(futures::stream::pending()).boxed()
         }
-        Reply::NotFound => futures::stream::iter([status(5)]).boxed(),
+        Reply::NotFound => futures::stream::iter([status(NOT_FOUND)]).boxed(),
     }
 }
 
@@ -101,7 +108,7 @@ fn framed(message: &[u8]) -> Bytes {
     [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat().into()
 }
 
-/// The stream, with letters wherever the client has written `path`.
+/// The stream, with letters wherever the client has written `path`. See [`SOCKET_SUFFIX`].
 fn with_valid_authority(stream: UnixStream, path: String) -> impl AsyncRead + AsyncWrite + Unpin {
     let (reader, writer) = stream.into_split();
     let chunks = ReaderStream::new(reader).map_ok(move |chunk| {

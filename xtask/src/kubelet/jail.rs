@@ -1,8 +1,10 @@
-//! Keeps a real kubelet from changing the machine, with bubblewrap. None of it needs root.
+//! Keeps a real kubelet from changing the machine, with the sandboxing tool bubblewrap (`bwrap`).
+//! None of it needs root.
 //!
-//! A kubelet sets kernel parameters, makes control groups and mounts, and deletes files that its runtime names. So the
-//! whole rig runs in a network namespace that has only loopback. Within that, each kubelet sees the machine read-only,
-//! with its own `/dev`, `/proc`, `/run`, `/var/lib` and `/var/log`, and can write only to its own folder.
+//! A kubelet sets kernel parameters, makes control groups and mounts, and deletes files that its
+//! runtime names. So the whole rig runs in a network namespace that has only loopback. Within that,
+//! each kubelet sees the machine read-only, with its own `/dev`, `/proc`, `/run`, `/var/lib` and
+//! `/var/log`, and can write only to its own folder.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,11 +13,12 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::grpc::SOCKET_SUFFIX;
-use crate::control_plane::{find_program, output};
+use crate::command::{find_program, output};
 
 /// Set for the rig once it is in its network namespace.
 const INSIDE: &str = "KUBESTAGE_KUBELET_RIG";
-/// Where the kubelet has its own folder. The path of the device plugins' sockets beneath it is fixed.
+/// Where the kubelet has its own folder. The path of the device plugins' sockets beneath it is
+/// fixed.
 pub const OWN_FOLDER: &str = "/var/lib/kubelet";
 
 /// Where the kubelet sees its runtime's socket.
@@ -64,7 +67,8 @@ impl Jail<'_> {
         }
         command.args(["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--die-with-parent"]);
         command.args(["--uid", "1", "--gid", "1", "--cap-drop", "ALL", "--"]);
-        // It must be root, and free to mount. In a further user namespace it is, but the mounts above are locked.
+        // The kubelet must be root, and free to mount. A further user namespace gives it both, and
+        // locks the mounts above.
         command.args(["unshare", "--user", "--map-root-user", "--mount"]).arg(program);
         Ok(command)
     }

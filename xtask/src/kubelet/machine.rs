@@ -1,4 +1,9 @@
-//! The files of `/sys` and `/proc` from which a kubelet learns what machine it is on, written for a made-up one.
+//! The files of `/sys` and `/proc` from which a kubelet learns what machine it is on, written for a
+//! made-up one.
+//!
+//! They describe the CPUs, the NUMA nodes with their memory, and the hugepages. They are written to
+//! a temporary folder, and the jail mounts them over the real ones. So one small machine can stand
+//! for any hardware.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -13,7 +18,8 @@ const CPUS: &str = "sys/devices/system/cpu";
 const NODES: &str = "sys/devices/system/node";
 const HUGEPAGES: &str = "sys/kernel/mm/hugepages";
 const PAGE_SIZES: [(&str, &str); 2] = [("2Mi", "hugepages-2048kB"), ("1Gi", "hugepages-1048576kB")];
-/// A kubelet would set these on the real machine. Told to protect the kernel's defaults, it only compares them.
+/// A kubelet would set these on the real machine. Told to protect the kernel's defaults, it only
+/// compares them.
 const KERNEL_SETTINGS: [(&str, &str); 6] = [
     ("vm/overcommit_memory", "1"),
     ("vm/panic_on_oom", "0"),
@@ -23,7 +29,8 @@ const KERNEL_SETTINGS: [(&str, &str); 6] = [
     ("kernel/keys/root_maxbytes", "25000000"),
 ];
 
-/// Writes the files beneath `root`. Gives each file or folder with the path at which the kubelet must see it.
+/// Writes the files beneath `root`. Gives each file or folder with the path at which the kubelet
+/// must see it.
 pub fn write(root: &Path, hardware: &Hardware, boot_id: &str) -> Result<Vec<(PathBuf, String)>> {
     let files = Files(root);
     files.cpus(hardware)?;

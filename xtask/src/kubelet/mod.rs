@@ -1,8 +1,10 @@
-//! `cargo xtask kubelet`: holds the fake kubelet to a real one.
+//! `cargo xtask kubelet`: compares the fake kubelet with a real one.
 //!
-//! [`generate`] draws a [`case`] from a seed: a machine, the kubelet's settings, and pods that come and go. [`real`] plays
-//! it on a real kubelet, which sees a made-up [`machine`] and a [`runtime`] that runs nothing, and which sits in a
-//! [`jail`]. What that kubelet did becomes the checks of a [`scenario`], so each difference shows as a failed run.
+//! [`generate`] draws a [`case`] from a seed: a machine, the kubelet's settings, and pods that come
+//! and go. [`by_hand`] adds a few fixed ones. [`real`] plays each on a real kubelet, which sits in
+//! a [`jail`] and sees a made-up [`machine`]. The kubelet talks over [`grpc`] to a [`runtime`] that
+//! runs nothing, and to a device [`plugin`]. What that kubelet did becomes the checks of a
+//! [`scenario`], so each difference shows as a failed run.
 
 mod by_hand;
 mod case;
@@ -26,7 +28,7 @@ use futures::StreamExt;
 
 use self::case::{Case, Outcome};
 use self::real::{Kubelet, Rig};
-use crate::control_plane::find_program;
+use crate::command::find_program;
 use crate::workspace;
 
 const RECORDING: &str = "scenarios/tests/bundled/kubelet";
@@ -42,7 +44,8 @@ pub struct Args {
     /// How many real kubelets run at once. They mostly wait.
     #[arg(long, default_value = "12")]
     jobs: std::num::NonZeroUsize,
-    /// Also run the race of concurrent pods, on the kubelet on PATH and on this one, which must be 1.17
+    /// Also run the race of concurrent pods, on the kubelet on PATH and on this one, which must be
+    /// 1.17
     #[arg(long, value_name = "KUBELET")]
     race: Option<PathBuf>,
     /// Write what the real kubelet did to the scenarios that `cargo test` holds the fake to
@@ -55,6 +58,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let folder = args.out.join("scenarios");
+    // This task starts itself again in a network namespace, and that copy runs the real kubelets.
     if jail::is_off_the_network() {
         return ask_real_kubelets(args, &folder);
     }
@@ -70,7 +74,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let ours = Command::new(program).arg("run").arg(&folder).output()?;
     let said = String::from_utf8_lossy(&ours.stdout) + String::from_utf8_lossy(&ours.stderr);
-    said.lines().filter(|line| !line.starts_with("PASS")).for_each(|line| println!("{line}"));
+    workspace::print_all_but_passes(&said);
     ensure!(ours.status.success(), "the fake kubelet differs from the real one, as each failure above shows");
     println!("ok: the fake kubelet did what the real one did, in every case");
     Ok(())

@@ -1,6 +1,10 @@
-//! A device plugin for each resource of a machine. It names the devices that it hands out in a variable of the container.
+//! A device plugin for each resource of a machine.
 //!
-//! The messages have the field numbers of `deviceplugin/v1beta1` in kubernetes/kubelet.
+//! A plugin registers with the kubelet, lists its devices with their NUMA nodes, and is asked to
+//! allocate some for a container. This one writes their names into a variable of the container,
+//! where the rig reads them back. The messages have the field numbers of `deviceplugin/v1beta1`.
+//!
+//! Upstream: `k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1/api.pb.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -12,7 +16,7 @@ use futures::future::BoxFuture;
 use prost::Message;
 
 use super::case::Devices;
-use super::cri::{Holder, Variable};
+use super::cri::{Variable, Wrapper};
 use super::grpc::{self, Reply, SOCKET_SUFFIX, Server, Service};
 use super::jail::OWN_FOLDER;
 
@@ -36,7 +40,7 @@ struct Device {
     #[prost(string, tag = "2")]
     health: String,
     #[prost(message, optional, tag = "3")]
-    topology: Option<Holder>,
+    topology: Option<Wrapper>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -69,7 +73,8 @@ struct Plugin {
     places: Vec<Option<u32>>,
 }
 
-/// Starts the plugins, and registers them with the kubelet whose socket is in `folder`. `boot` tells its starts apart.
+/// Starts the plugins, and registers them with the kubelet whose socket is in `folder`. `boot`
+/// tells its starts apart.
 pub async fn register(folder: &Path, devices: &[Devices], boot: usize) -> Result<Vec<Server>> {
     let resources: BTreeSet<_> = devices.iter().map(|it| it.name).collect();
     let mut servers = Vec::new();
@@ -102,7 +107,7 @@ impl Plugin {
         self.places.iter().enumerate().map(|(number, place)| Device {
             id: place.map_or(number.to_string(), |node| format!("{number}-on-{node}")),
             health: "Healthy".into(),
-            topology: place.map(|node| Holder::of([NumaNode { id: node.into() }])),
+            topology: place.map(|node| Wrapper::of([NumaNode { id: node.into() }])),
         })
     }
 }
@@ -114,8 +119,8 @@ impl Service for Plugin {
         };
         Box::pin(async move {
             Ok(match method {
-                "ListAndWatch" => Reply::Stream(Holder::of(self.devices()).encode_to_vec()),
-                "Allocate" => Reply::of(&Holder::of(Allocation::decode(request)?.containers.into_iter().map(grant))),
+                "ListAndWatch" => Reply::Stream(Wrapper::of(self.devices()).encode_to_vec()),
+                "Allocate" => Reply::of(&Wrapper::of(Allocation::decode(request)?.containers.into_iter().map(grant))),
                 _ => Reply::empty(),
             })
         })

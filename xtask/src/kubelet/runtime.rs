@@ -1,4 +1,5 @@
-//! A container runtime that runs nothing. It keeps a list of sandboxes and one of containers, and notes what it is told.
+//! A container runtime that runs nothing. It keeps a list of sandboxes and one of containers, and
+//! notes what it is told.
 //!
 //! A container runs until it is stopped, unless its image is [`BRIEF`]. Every image is present.
 
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::watch;
 
-use super::cri::{self, CONTAINER_EXITED, CONTAINER_RUNNING, Holder, Number, SANDBOX_NOT_READY, Text};
+use super::cri::{self, CONTAINER_EXITED, CONTAINER_RUNNING, Number, SANDBOX_NOT_READY, Text, Wrapper};
 use super::grpc::{Reply, Service};
 
 /// The image of init containers, which exit with 0 as they start.
@@ -21,7 +22,8 @@ pub const BRIEF: &str = "example.com/brief:1";
 pub const STUBBORN: &str = "example.com/stubborn:1";
 const POD_UID: &str = "io.kubernetes.pod.uid";
 const CONTAINER_NAME: &str = "io.kubernetes.container.name";
-/// The kubelet deletes every file whose path starts with a container's log path. This one is in its jail.
+/// The kubelet deletes every file whose path starts with a container's log path. This one is in its
+/// jail.
 const LOG_PATH: &str = "/var/log/container.log";
 
 #[derive(Default)]
@@ -68,7 +70,9 @@ impl Runtime {
     /// Leaves what a runtime finds after a loss of power.
     pub fn lose_power(&self) {
         let mut state = self.state.lock();
-        state.sandboxes.values_mut().for_each(|sandbox| sandbox.state = SANDBOX_NOT_READY);
+        for sandbox in state.sandboxes.values_mut() {
+            sandbox.state = SANDBOX_NOT_READY;
+        }
         for container in state.containers.values_mut().filter(|it| it.listed.state == CONTAINER_RUNNING) {
             container.listed.state = CONTAINER_EXITED;
             container.exit_code = 255;
@@ -93,9 +97,10 @@ impl Service for Runtime {
             match method {
                 "RunPodSandbox" => self.run_sandbox(Message::decode(request)?).await,
                 "ImageStatus" => {
-                    // The kubelet names the image to CreateContainer by the id that it is given here.
-                    let asked = Holder::decode(request)?.parts.concat();
-                    Ok(Reply::of(&Holder::of([cri::Image { id: Text::decode(&*asked)?.value, size: 1 }])))
+                    // The kubelet names the image to CreateContainer by the id that it is given
+                    // here.
+                    let asked = Wrapper::decode(request)?.parts.concat();
+                    Ok(Reply::of(&Wrapper::of([cri::Image { id: Text::decode(&*asked)?.value, size: 1 }])))
                 }
                 _ if method.contains("PodSandbox") => self.state.lock().about_sandboxes(method, request),
                 _ if method.contains("Container") => self.state.lock().about_containers(method, request),
@@ -116,9 +121,9 @@ fn about_itself(method: &str) -> Reply {
         "Status" => {
             let conditions =
                 ["RuntimeReady", "NetworkReady"].map(|kind| cri::Condition { kind: kind.into(), status: true });
-            Reply::of(&Holder::of([Holder::of(conditions)]))
+            Reply::of(&Wrapper::of([Wrapper::of(conditions)]))
         }
-        "RuntimeConfig" => Reply::of(&Holder::of([Number { value: cri::CGROUPFS }])),
+        "RuntimeConfig" => Reply::of(&Wrapper::of([Number { value: cri::CGROUPFS }])),
         "ImageFsInfo" => {
             let used_bytes = Some(Number { value: 1 });
             let only = Some(cri::Filesystem { timestamp: now(), id: Some(Text::of("/var/lib")), used_bytes });
@@ -143,7 +148,7 @@ impl State {
                         && filter.state.as_ref().is_none_or(|state| state.value == it.state)
                         && has_labels(&it.labels, &filter.labels)
                 };
-                return Ok(Reply::of(&Holder::of(self.sandboxes.values().filter(passes).cloned())));
+                return Ok(Reply::of(&Wrapper::of(self.sandboxes.values().filter(passes).cloned())));
             }
             "PodSandboxStatus" => {
                 let Some(sandbox) = self.sandboxes.get(&Text::decode(request)?.value) else {
@@ -153,7 +158,7 @@ impl State {
                 // The address is from a range that is kept for documentation. Nothing dials it.
                 let network = Some(Text::of("192.0.2.1"));
                 let status = cri::SandboxStatus { id, metadata, state, created_at, network, labels, annotations };
-                return Ok(Reply::of(&Holder::of([status])));
+                return Ok(Reply::of(&Wrapper::of([status])));
             }
             "StopPodSandbox" => {
                 self.sandboxes.entry(Text::decode(request)?.value).and_modify(|it| it.state = SANDBOX_NOT_READY);
@@ -170,7 +175,7 @@ impl State {
             "ListContainers" => return Ok(self.list(&cri::ListContainers::decode(request)?.filter.unwrap_or_default())),
             "ContainerStatus" => {
                 let container = self.containers.get(&Text::decode(request)?.value);
-                return Ok(container.map_or(Reply::NotFound, |it| Reply::of(&Holder::of([it.status()]))));
+                return Ok(container.map_or(Reply::NotFound, |it| Reply::of(&Wrapper::of([it.status()]))));
             }
             "StartContainer" => {
                 self.containers.entry(Text::decode(request)?.value).and_modify(Container::start);
@@ -218,7 +223,7 @@ impl State {
                 && filter.state.as_ref().is_none_or(|state| state.value == it.state)
                 && has_labels(&it.labels, &filter.labels)
         };
-        Reply::of(&Holder::of(self.containers.values().map(|it| &it.listed).filter(passes).cloned()))
+        Reply::of(&Wrapper::of(self.containers.values().map(|it| &it.listed).filter(passes).cloned()))
     }
 }
 
@@ -266,7 +271,7 @@ fn has_labels(labels: &BTreeMap<String, String>, wanted: &BTreeMap<String, Strin
     wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
 }
 
-/// In nanoseconds.
+/// The time, in nanoseconds since 1970.
 fn now() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
+    SystemTime::UNIX_EPOCH.elapsed().expect("the clock is past 1970").as_nanos() as i64
 }

@@ -1,11 +1,14 @@
 //! Turns a case, with what a real kubelet made of it, into a scenario.
+//!
+//! The scenario has one worker with the case's hardware and settings, and takes the same steps.
+//! After each step it expects every pod in the state in which the real kubelet left it. On
+//! OpenShift, the settings and the hugepages reach the node as manifests of the install.
 
 use k8s_openapi::api::core::v1::Pod;
 use kubestage_node_types::CpuSet;
 use serde_json::{Value, json};
 
 use super::case::{Case, MEMORY_GIB, Outcome, Placement, PodState, RELEASE, State, Step};
-
 use super::runtime::STUBBORN;
 
 const NODE: &str = "worker-0";
@@ -14,7 +17,8 @@ pub fn of(case: &Case, outcome: &Outcome) -> Value {
     json!({
         "name": format!("kubelet/{}", case.name),
         "description": "What a real kubelet did, as `cargo xtask kubelet` has recorded it.",
-        // A check that something stays as it is has held since before the step, and not every case has every image.
+        // Some checks say that a pod stays as it was, so they held before their step. And not every
+        // case uses the image below.
         "waive": ["already-held", "unused"],
         "images": {STUBBORN: {"stop": "1h"}},
         "cluster": cluster(case),
@@ -85,7 +89,8 @@ fn bound(pod: &Pod) -> Pod {
     pod
 }
 
-/// In a race, either pod may be the one.
+/// The step that expects a pod's state. In a race either pod may get that state, so the step does
+/// not name the pod.
 fn check(case: &Case, pod: &PodState, is_a_race: bool) -> Value {
     let (kind, matches) = match &pod.state {
         State::Running(placements) => {
@@ -111,7 +116,8 @@ fn check(case: &Case, pod: &PodState, is_a_race: bool) -> Value {
     json!({"expect": check})
 }
 
-/// OpenShift's own pods use some of a node's memory, and the real kubelet has none of them.
+/// What a refusal's message must match. OpenShift's own pods use some of a node's memory and the
+/// real kubelet has none of them, so there the amount in use may be any.
 fn wording(case: &Case, reason: &str, message: &str) -> Value {
     match message.split_once("used: ").filter(|_| case.on_openshift && reason == "OutOfmemory") {
         Some((before, after)) => {
@@ -133,7 +139,8 @@ fn container(case: &Case, placement: &Placement) -> Value {
         "oomScoreAdj": placement.oom_score_adj,
     });
     if let Some(cpus) = &placement.cpus {
-        // With the shared pool used up, the runtime is given an empty cpuset, which holds a container to nothing.
+        // With the shared pool used up, the runtime is given an empty cpuset, which holds a
+        // container to nothing.
         let cpus = if cpus.is_empty() { &CpuSet::first(case.hardware.cpus) } else { cpus };
         container["cpus"] = cpus.to_string().into();
     }

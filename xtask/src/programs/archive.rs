@@ -1,7 +1,9 @@
-//! Makes the image that `scenarios/archive` runs: a tar in OCI layout, with no help from a container engine.
+//! Makes the image that `scenarios/archive` runs: a tar in OCI layout, with no help from a
+//! container engine.
 //!
-//! Its first layer has kubectl and a greeting, and its second replaces the greeting. Its entrypoint,
-//! command and working directory together make kubectl publish that file as a ConfigMap.
+//! Its first layer has kubectl and a greeting, and its second replaces the greeting. Its
+//! entrypoint, command and working directory together make kubectl publish that file as a
+//! ConfigMap.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +11,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-/// conda-forge's kubectl needs no library, but is started by this. Virtual time, too, needs x86-64.
+/// The dynamic loader, which conda-forge's kubectl needs although it uses no library. This one is
+/// for x86-64, which virtual time needs anyway.
 const LOADER: &str = "lib64/ld-linux-x86-64.so.2";
 
 /// A file in a tar: its path, its mode and its contents.
@@ -53,7 +56,8 @@ struct Layout {
 }
 
 impl Layout {
-    /// Stores `contents` under their digest, and returns the descriptor by which other parts refer to them.
+    /// Stores `contents` under their digest, and returns the descriptor by which other parts refer
+    /// to them.
     fn add_blob(&mut self, media_type: &str, contents: Vec<u8>) -> Value {
         let digest = ring::digest::digest(&ring::digest::SHA256, &contents);
         let hex = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat();

@@ -1,8 +1,10 @@
-//! `cargo xtask programs`: runs real executables as pods, on virtual time and as a user who is not root.
+//! `cargo xtask programs`: runs real executables as pods, on virtual time and as a user who is not
+//! root.
 //!
-//! The programs are our own `node-tuning`, and three that were not written for kubestage: kube-controller-manager (Go),
-//! a kopf operator (Python), and kubectl in an image archive. The checks on each are the scenarios in `scenarios/`.
-//! This module has `kubestage run` play them from a [`Workbench`], and reads the verdicts from `report.json`.
+//! The programs are our own `node-tuning`, and three that were not written for kubestage:
+//! kube-controller-manager (Go), a kopf operator (Python), and kubectl in an image that `archive`
+//! makes. The checks on each are the scenarios in `scenarios/`. This module has `kubestage run`
+//! play them from a [`Workbench`], and reads the verdicts from `report.json`.
 
 mod archive;
 mod workbench;
@@ -12,7 +14,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use self::workbench::{Run, Workbench};
-use crate::control_plane::find_program;
+use crate::command::find_program;
 use crate::workspace;
 
 #[derive(clap::Args)]
@@ -82,7 +84,8 @@ fn node_tuning_passes(bench: &Workbench) -> Result<()> {
     for headline in workspace::HEADLINES {
         named(&runs, headline)?;
     }
-    // The linked operator passes them too, so see that it was replaced. Only a run without processes can be replayed.
+    // The linked operator would pass them too, so check that it was replaced. Only a run without
+    // processes is replayable.
     for name in ["day0/profile-on-sno/4.16", "tuning/custom-pool"] {
         ensure!(!named(&runs, name)?.replayable, "{name} started no process");
     }

@@ -1,6 +1,7 @@
 //! A temporary folder from which `kubestage run` is started as a user who is not root.
 //!
-//! Root hands the run to `nobody`, to whom the checkout may be closed. So all that a run needs is first copied here.
+//! When root runs the task, the run goes to the user `nobody`, who may not be able to read the
+//! checkout. So all that a run needs is first copied here.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
@@ -73,7 +74,8 @@ impl Workbench {
         self.folder.keep()
     }
 
-    /// Runs scenarios with the output showing, and sees that they kept virtual time. The caller judges the verdicts.
+    /// Runs scenarios with the output showing, and sees that they kept virtual time. The caller
+    /// judges the verdicts.
     pub fn run(&self, arguments: &[&str]) -> Result<Vec<Run>> {
         let out = tempfile::Builder::new().prefix("reports-").tempdir_in(&self.folder)?.keep();
         let mut command = Command::new(self.folder.path().join(KUBESTAGE));

@@ -1,7 +1,9 @@
-//! `cargo xtask record-tuning`: rewrites node-tuning's recorded cases with what OpenShift's own operator does.
+//! `cargo xtask record-tuning`: rewrites node-tuning's recorded cases with what OpenShift's own
+//! operator does.
 //!
-//! The operator listens on fixed ports of every interface. So this task first starts itself again in a user and
-//! network namespace of its own, where there is only loopback.
+//! `render` records the objects that the operator makes from a profile, and `webhook` its verdicts
+//! on profiles. The operator listens on fixed ports of every interface. So this task first starts
+//! itself again in a user and network namespace of its own, where there is only loopback.
 
 mod render;
 mod webhook;
@@ -20,8 +22,8 @@ use crate::workspace;
 pub struct Args {
     /// A statically linked cluster-node-tuning-operator, of the commit that the cases name.
     operator: PathBuf,
-    /// Its manifests/20-performance-profile.crd.yaml. With it, the webhook's verdicts are recorded too, on the
-    /// kube-apiserver on PATH.
+    /// Its manifests/20-performance-profile.crd.yaml. With it, the webhook's verdicts are recorded
+    /// too, on the kube-apiserver on PATH.
     #[arg(long, value_name = "FILE")]
     crd: Option<PathBuf>,
     #[arg(long, hide = true)]

@@ -1,7 +1,8 @@
-//! Records what the operator's `render` writes for each case, cut down to the facts that node-tuning must share.
+//! Records what the operator's `render` writes for each case, cut down to the facts that
+//! node-tuning must share.
 //!
-//! Scripts and comments are upstream's own text, so only their paths, modes and settings are kept. node-tuning's
-//! test `render.rs` takes the same facts from node-tuning's output.
+//! Scripts and comments are upstream's own text, so only their paths, modes and settings are kept.
+//! node-tuning's test `render.rs` takes the same facts from node-tuning's output.
 
 use std::fs;
 use std::path::Path;
@@ -12,7 +13,7 @@ use kubestage_openshift::ignition::Config;
 use serde_json::{Value, json};
 
 use super::{read, write};
-use crate::control_plane::output;
+use crate::command::output;
 
 pub fn record(operator: &Path, folder: &Path) -> Result<()> {
     let mut count = 0;
@@ -46,6 +47,7 @@ fn objects(operator: &Path, case: &Path) -> Result<Value> {
     names.iter().map(|name| facts(&name.to_string_lossy(), &read(&outputs.path().join(name))?)).collect()
 }
 
+/// `value`, or `empty` if the field is absent.
 fn or(value: &Value, empty: Value) -> Value {
     if value.is_null() { empty } else { value.clone() }
 }
@@ -106,7 +108,7 @@ fn machine_config_facts(spec: &Value) -> Result<Value> {
         let mut unit_facts = json!({"name": unit.name, "enabled": unit.enabled});
         let lines = unit.contents.iter().flat_map(|text| text.lines());
         let variables = lines.filter_map(|line| line.strip_prefix("Environment=")?.split_once('='));
-        // That one is for podman, which only upstream's unit starts.
+        // That variable is for podman, which only upstream's unit starts.
         for (name, value) in variables.filter(|(name, _)| *name != "PODMAN_SYSTEMD_UNIT") {
             unit_facts["environment"][name] = value.into();
         }

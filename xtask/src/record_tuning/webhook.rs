@@ -1,5 +1,8 @@
-//! Records the verdict on each profile of `webhook.json`: a dry run of its creation, on a real API server with
-//! upstream's CRD and the operator's running webhook.
+//! Records the verdict of OpenShift's operator on each profile of `webhook.json`.
+//!
+//! A real API server gets upstream's CRD, and the operator runs as its webhook. Each profile is
+//! then created as a dry run. A denial is recorded with its causes, and with whether the CRD's
+//! schema or the webhook gave it.
 
 use std::fs;
 use std::path::Path;
@@ -17,7 +20,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{read, write};
-use crate::control_plane::{Background, ControlPlane, find_program, output};
+use crate::command::{Background, find_program, output};
+use crate::control_plane::ControlPlane;
 
 /// The operator has no flags for these.
 const URL: &str = "https://127.0.0.1:4343/validate-performance-openshift-io-v2-performanceprofile";
@@ -161,7 +165,7 @@ fn start(plane: &ControlPlane, operator: &Path) -> Result<Background> {
     Background::start(&mut command, &plane.path("operator.log"))
 }
 
-/// Nothing if the profile is allowed.
+/// The denial of a profile, or `None` if it is allowed.
 async fn judge(client: &Client, profile: &Value) -> Result<Option<Denial>> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v2", "PerformanceProfile"));
     let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
@@ -171,6 +175,7 @@ async fn judge(client: &Client, profile: &Value) -> Result<Option<Denial>> {
         Err(kube::Error::Api(status)) => status,
         Err(other) => return Err(other.into()),
     };
+    // The server's message is the only sign of who denied the request.
     let denied_by = if status.message.contains("failed calling webhook") {
         Denier::WebhookCrash
     } else if status.message.starts_with("admission webhook") {
@@ -178,7 +183,8 @@ async fn judge(client: &Client, profile: &Value) -> Result<Option<Denial>> {
     } else {
         Denier::CrdSchema
     };
-    // Go prints the addresses of pointers, and gives one field's causes in the order of a map. Both vary.
+    // Go prints the addresses of pointers, and gives one field's causes in the order of a map. Both
+    // vary.
     let address = Regex::new(r"\(0x[0-9a-f]{8,}\)")?;
     let mut causes = status.details.map(|details| details.causes).unwrap_or_default();
     for same_field in causes.chunk_by_mut(|a, b| a.field == b.field) {

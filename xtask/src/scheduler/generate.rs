@@ -1,7 +1,8 @@
 //! Makes the scheduler's random cases from one seed.
 //!
-//! A case is a few nodes and pods of random sizes, to which two topics each add their labels, taints or rules. Cases
-//! are small so that a person can work out why a verdict differs. None is chosen or left out for its verdict.
+//! A case is a few nodes and pods of random sizes, to which two topics each add their labels,
+//! taints or rules. Cases are small so that a person can work out why a verdict differs. None is
+//! chosen or left out for its verdict.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -16,6 +17,7 @@ const ZONE: &str = "topology.kubernetes.io/zone";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
+/// A name for the case, and the function that adds the topic to it.
 type Topic = (&'static str, fn(&mut Draft));
 const TOPICS: [Topic; 13] = [
     ("resources", Draft::resources),
@@ -275,7 +277,11 @@ impl Draft {
     fn add_pod_terms(&mut self, list: &str, wrap: fn(&mut Rng, Value) -> Value) {
         let rng = &mut self.rng;
         let mut chosen = vec![&mut self.pod];
-        chosen.extend(self.pods.iter_mut().filter(|_| chance(rng, 35)));
+        for pod in &mut self.pods {
+            if chance(rng, 35) {
+                chosen.push(pod);
+            }
+        }
         for pod in chosen {
             let kind = pick(rng, &["podAffinity", "podAntiAffinity"]);
             let term = pod_term(rng, self.has_newer_fields);
@@ -314,7 +320,11 @@ impl Draft {
         let owner =
             json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1", "controller": true});
         let mut chosen = vec![&mut self.pod];
-        chosen.extend(self.pods.iter_mut().filter(|_| chance(&mut self.rng, 70)));
+        for pod in &mut self.pods {
+            if chance(&mut self.rng, 70) {
+                chosen.push(pod);
+            }
+        }
         for pod in chosen {
             pod["metadata"]["namespace"] = "cases".into();
             pod["metadata"]["labels"]["owner"] = "web".into();

@@ -1,7 +1,8 @@
 //! `cargo xtask scheduler`: asks the real kube-scheduler on PATH about the scheduler's cases.
 //!
-//! `generate` makes the random cases, and `real` gets a verdict on one. The verdicts of each version of Kubernetes
-//! have a file in `emulator/kubernetes/cases/verdicts`, against which that crate's tests hold the fake.
+//! `generate` makes the random cases, and `real` gets a verdict on one. The verdicts of each
+//! version of Kubernetes have a file in `emulator/kubernetes/cases/verdicts`, with which that
+//! crate's tests compare the fake.
 
 mod generate;
 mod real;
@@ -16,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use self::real::RealScheduler;
-use crate::control_plane::{find_program, output};
+use crate::command::{find_program, output};
 use crate::workspace;
 
 /// The version that gets every case. The others get the random cases that use no newer fields.
@@ -75,45 +76,59 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let file = folder().join(format!("verdicts/{version}.json"));
     let before: Vec<Recorded> = if args.record && !file.exists() { Vec::new() } else { read(&file)? };
-    let recorded = |case: &Case| before.iter().find(|recorded| recorded.case == case.name);
-
-    let verdicts = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut scheduler = RealScheduler::start(&version, &cases).await?;
-        let mut verdicts = Vec::new();
-        for case in &cases {
-            verdicts.push(scheduler.judge(case).await.with_context(|| format!("case {}", case.name))?);
-        }
-        ensure!(scheduler.has_logged_scores(), "kube-scheduler {version} logged no scores in a known form");
-        anyhow::Ok(verdicts)
-    })?;
-
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let verdicts = runtime.block_on(ask_real_scheduler(&version, &cases))?;
     if args.record {
-        let lines = cases.iter().zip(verdicts).map(|(case, verdict)| Recorded {
-            case: case.name.clone(),
-            verdict,
-            differs: recorded(case).and_then(|recorded| recorded.differs.clone()),
-        });
-        fs::write(&file, one_a_line(&lines.collect::<Vec<_>>())?)?;
+        record(&file, &cases, verdicts, &before)?;
         println!("recorded {} verdicts of kube-scheduler {version}", cases.len());
         return Ok(());
     }
+    let failures = disagreements(&cases, &verdicts, &before);
+    ensure!(failures.is_empty(), "kube-scheduler {version} and its recording disagree:\n{}", failures.join("\n"));
+    println!("kube-scheduler {version} gave the recorded verdict in all {} cases", cases.len());
+    Ok(())
+}
+
+async fn ask_real_scheduler(version: &str, cases: &[Case]) -> Result<Vec<Verdict>> {
+    let mut scheduler = RealScheduler::start(version, cases).await?;
+    let mut verdicts = Vec::new();
+    for case in cases {
+        verdicts.push(scheduler.judge(case).await.with_context(|| format!("case {}", case.name))?);
+    }
+    ensure!(scheduler.has_logged_scores(), "kube-scheduler {version} logged no scores in a known form");
+    Ok(verdicts)
+}
+
+fn find<'a>(recording: &'a [Recorded], case: &Case) -> Option<&'a Recorded> {
+    recording.iter().find(|recorded| recorded.case == case.name)
+}
+
+/// Writes the verdicts to `file`, with the marks of known differences that it had `before`.
+fn record(file: &Path, cases: &[Case], verdicts: Vec<Verdict>, before: &[Recorded]) -> Result<()> {
+    let mut lines = Vec::new();
+    for (case, verdict) in cases.iter().zip(verdicts) {
+        let differs = find(before, case).and_then(|recorded| recorded.differs.clone());
+        lines.push(Recorded { case: case.name.clone(), verdict, differs });
+    }
+    Ok(fs::write(file, one_a_line(&lines)?)?)
+}
+
+fn disagreements(cases: &[Case], verdicts: &[Verdict], recording: &[Recorded]) -> Vec<String> {
     let mut failures = Vec::new();
-    for (case, got) in cases.iter().zip(&verdicts) {
-        let want = recorded(case).map(|recorded| &recorded.verdict);
+    for (case, got) in cases.iter().zip(verdicts) {
+        let want = find(recording, case).map(|recorded| &recorded.verdict);
         if want != Some(got) {
             failures.push(format!("{}: want {want:?}, got {got:?}", case.name));
         }
     }
-    ensure!(failures.is_empty(), "kube-scheduler {version} and its recording disagree:\n{}", failures.join("\n"));
-    println!("kube-scheduler {version} gave the recorded verdict in all {} cases", cases.len());
-    Ok(())
+    failures
 }
 
 fn folder() -> PathBuf {
     workspace::root().join("emulator/kubernetes/cases")
 }
 
-/// Such as `1.34.3`.
+/// The version of the kube-scheduler on `PATH`, such as `1.34.3`.
 fn version() -> Result<String> {
     let shown = output(Command::new(find_program("kube-scheduler")?).arg("--version"))?;
     match shown.trim().strip_prefix("Kubernetes v").and_then(|version| version.split(['-', '+']).next()) {

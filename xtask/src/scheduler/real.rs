@@ -1,7 +1,8 @@
 //! Gets verdicts from a real kube-scheduler, on a control plane of its own version.
 //!
-//! The node that a pod is bound to says too little, as ties are broken at random. So the scheduler runs with its
-//! scores in the log, and the verdict is every node that has the highest. No verdict is asked for twice.
+//! The node that a pod is bound to says too little, as ties are broken at random. So the scheduler
+//! runs with its scores in the log, and the verdict is every node that has the highest. No verdict
+//! is asked for twice.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -18,9 +19,10 @@ use regex::Regex;
 use serde_json::{from_value, json};
 
 use super::{Case, Verdict, generate};
-use crate::control_plane::{Background, ControlPlane, find_program};
+use crate::command::{Background, find_program};
+use crate::control_plane::ControlPlane;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// How a node's total is logged: up to Kubernetes 1.20, and since.
 const SCORE_LINE: &str = r#"(?:Host |final score for pod".* node=")([^" ]+)(?: => Score |" score=)(-?[0-9]+)"#;
 
@@ -41,13 +43,17 @@ impl RealScheduler {
         // Nodes and pods are to be stored as the cases give them.
         let mut flags = vec!["--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,RuntimeClass"];
         // Old versions also listen without TLS or credentials, unless told not to.
-        flags.extend((minor < 20).then_some("--insecure-port=0"));
+        if minor < 20 {
+            flags.push("--insecure-port=0");
+        }
         let plane = ControlPlane::start_with(&flags)?;
 
         let mut command = Command::new(find_program("kube-scheduler")?);
         command.arg("--kubeconfig").arg(plane.kubeconfig());
         command.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000"]);
-        command.args((minor < 23).then_some("--port=0"));
+        if minor < 23 {
+            command.arg("--port=0");
+        }
         command.arg("--vmodule=generic_scheduler=10,schedule_one=10");
         let log = plane.path("scheduler.log");
 
@@ -72,7 +78,8 @@ impl RealScheduler {
         })
     }
 
-    /// If not, the log has a new form, and every tie has passed for a clear choice.
+    /// Whether any score was found in the log. If none was, the log has a new form, and every tie
+    /// was taken for a clear choice.
     pub fn has_logged_scores(&self) -> bool {
         self.has_logged_scores
     }
@@ -87,6 +94,7 @@ impl RealScheduler {
         }
         self.catch_up(case.nodes.len()).await?;
 
+        // Skip what was logged before this case's pod.
         self.new_scores()?;
         let verdict = match self.submit(&case.pod).await? {
             Verdict::Nodes(bound) => Verdict::Nodes(self.best_nodes(bound)?),
@@ -106,7 +114,7 @@ impl RealScheduler {
 
     fn best_nodes(&mut self, bound: Vec<String>) -> Result<Vec<String>> {
         let scores = self.new_scores()?;
-        // The only node that fits is not scored.
+        // If only one node fits, the scheduler scores nothing.
         let Some(top) = scores.iter().map(|(_, score)| *score).max() else { return Ok(bound) };
         self.has_logged_scores = true;
         let mut best: Vec<_> = scores.into_iter().filter(|(_, score)| *score == top).map(|(node, _)| node).collect();
@@ -124,8 +132,8 @@ impl RealScheduler {
 
     /// Waits until the scheduler has seen every earlier write.
     ///
-    /// It submits pods that fit nowhere. Pods arrive in order, so a refusal shows that all earlier ones have been
-    /// seen, and its message says how many nodes have.
+    /// It submits pods that fit nowhere. Pods arrive in order, so a refusal shows that all earlier
+    /// ones have been seen, and its message says how many nodes have.
     async fn catch_up(&mut self, nodes: usize) -> Result<()> {
         let wanted = if nodes == 0 { "no nodes available".to_owned() } else { format!("0/{nodes} nodes") };
         let started = Instant::now();
@@ -140,7 +148,7 @@ impl RealScheduler {
             if matches!(&verdict, Verdict::Message(message) if message.starts_with(&wanted)) {
                 return Ok(());
             }
-            ensure!(started.elapsed() < PATIENCE, "the scheduler should see {nodes} nodes, but says {verdict:?}");
+            ensure!(started.elapsed() < TIMEOUT, "the scheduler should see {nodes} nodes, but says {verdict:?}");
         }
     }
 
@@ -172,7 +180,7 @@ impl RealScheduler {
             if let Some(refusal) = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False") {
                 return Ok(Verdict::Message(refusal.message.unwrap_or_default()));
             }
-            ensure!(started.elapsed() < PATIENCE, "the scheduler gave no verdict");
+            ensure!(started.elapsed() < TIMEOUT, "the scheduler gave no verdict");
         }
     }
 }

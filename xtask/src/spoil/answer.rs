@@ -25,14 +25,19 @@ pub struct Answer {
     body: Value,
 }
 
-/// From the gravest to the slightest.
+/// The kinds of difference, from the gravest to the slightest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Difference {
+    /// We accept what the real server refuses.
     Accepted,
+    /// We refuse what the real server accepts.
     Refused,
+    /// Both accept it, and return different objects.
     Object,
+    /// Both refuse it, with another status or for other fields.
     Fields,
     Warnings,
+    /// Both refuse it for the same fields, in other words.
     Words,
 }
 
@@ -40,8 +45,8 @@ impl Answer {
     pub fn new(code: StatusCode, warnings: BTreeSet<String>, text: &str) -> Self {
         // The mask must be good both inside a string and in place of a number.
         let masked = CHOSEN.replace_all(text, "30000");
-        // A panic of the real server is answered in plain text.
-        let mut body: Value = serde_json::from_str(&masked).unwrap_or_default();
+        // The real server answers a panic in plain text, which becomes a null body here.
+        let mut body = serde_json::from_str(&masked).unwrap_or(Value::Null);
         if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("resourceVersion");
             metadata.remove("managedFields");
@@ -79,13 +84,18 @@ impl Answer {
     }
 }
 
+/// Adds each value at the ends of `value` to `found`, with its path.
 fn leaves(value: &Value, path: &str, found: &mut BTreeSet<String>) {
     match value {
         Value::Object(map) if !map.is_empty() => {
-            map.iter().for_each(|(key, item)| leaves(item, &format!("{path}/{key}"), found));
+            for (key, item) in map {
+                leaves(item, &format!("{path}/{key}"), found);
+            }
         }
         Value::Array(items) if !items.is_empty() => {
-            items.iter().enumerate().for_each(|(index, item)| leaves(item, &format!("{path}/{index}"), found));
+            for (index, item) in items.iter().enumerate() {
+                leaves(item, &format!("{path}/{index}"), found);
+            }
         }
         _ => found.extend([format!("{path} = {value}")]),
     }
@@ -108,7 +118,7 @@ impl Difference {
         candidates.iter().copied().find(|difference| real.facts(*difference) != ours.facts(*difference))
     }
 
-    /// What only one of the two said.
+    /// The facts that only one of the two answers has.
     pub fn explain(self, real: &Answer, ours: &Answer) -> String {
         let about = if self == Self::Fields { Self::Words } else { self };
         let real_facts = real.facts(about);

@@ -1,19 +1,21 @@
-//! The ways to spoil an object. They come from the real server's OpenAPI schemas, so fields that a sample leaves out
-//! are tried too.
+//! The ways to spoil an object.
 //!
-//! Most edits keep to the field's type, since a wrong type is refused before validation. Many edits leave the object
-//! valid. Those compare defaults and warnings, and on an update they find the immutable fields.
+//! They come from the real server's OpenAPI schemas, so fields that a sample leaves out are tried
+//! too. Each is one operation of a JSON patch. Most edits keep to the field's type, since a wrong
+//! type is refused before validation. Many edits leave the object valid. Those compare defaults and
+//! warnings, and on an update they find the immutable fields.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use anyhow::{Context, Result};
+use kubestage_sim::resource::Resource;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::server::{Resource, Server};
+use super::server::{Server, StoredKind};
 
-/// What the server sets or routes by. The recorded cases cover these.
+/// The fields that the server sets or routes by. The recorded cases cover these.
 const LEFT_ALONE: [&str; 12] = [
     "/apiVersion",
     "/kind",
@@ -104,7 +106,8 @@ impl fmt::Display for Edit {
 }
 
 impl Schemas {
-    pub async fn load(&mut self, server: &Server, resource: &Resource) -> Result<()> {
+    /// Fetches the schemas of a kind's API group, unless they are here already.
+    pub async fn load(&mut self, server: &Server, kind: &StoredKind) -> Result<()> {
         #[derive(Deserialize)]
         struct Document {
             components: Components,
@@ -113,17 +116,19 @@ impl Schemas {
         struct Components {
             schemas: BTreeMap<String, Schema>,
         }
-        if self.loaded.insert(resource.prefix()) {
-            let text = server.get(&format!("/openapi/v3{}", resource.prefix())).await?;
+        let path = Resource::discovery(&kind.api_version);
+        let is_new = self.loaded.insert(path.clone());
+        if is_new {
+            let text = server.get(&format!("/openapi/v3{path}")).await?;
             self.by_name.extend(serde_json::from_str::<Document>(&text)?.components.schemas);
         }
         Ok(())
     }
 
-    pub fn edits(&self, resource: &Resource, object: &Value) -> Vec<Edit> {
+    pub fn edits(&self, kind: &StoredKind, object: &Value) -> Vec<Edit> {
         let is_its = |gvk: &GroupVersionKind| {
             let api_version = format!("{}/{}", gvk.group, gvk.version);
-            gvk.kind == resource.kind && api_version.trim_start_matches('/') == resource.api_version
+            gvk.kind == kind.name && api_version.trim_start_matches('/') == kind.api_version
         };
         let mut edits = Vec::new();
         if let Some(schema) = self.by_name.values().find(|schema| schema.kinds.iter().any(is_its)) {
@@ -138,7 +143,8 @@ impl Schemas {
         name.and_then(|name| self.by_name.get(name)).unwrap_or(schema)
     }
 
-    /// A value that is there can go, be left blank, or become another.
+    /// Adds the edits of a value that is there: it can be removed, set to null, or replaced with
+    /// another.
     fn spoil(&self, schema: &Schema, value: &Value, pointer: &str, edits: &mut Vec<Edit>) {
         let edit = |change| Edit { pointer: pointer.to_owned(), change };
         edits.push(edit(Change::Remove));
@@ -155,8 +161,11 @@ impl Schemas {
     }
 
     fn spoil_parts(&self, schema: &Schema, value: &Value, pointer: &str, edits: &mut Vec<Edit>) {
+        // A JSON pointer escapes `~` and `/` in a key, and `-` names the end of a list.
         let below = |key: &str| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
-        if let (Some(item_schema), Value::Array(items)) = (&schema.items, value) {
+        if let Some(item_schema) = &schema.items
+            && let Value::Array(items) = value
+        {
             for (index, item) in items.iter().enumerate() {
                 edits.push(Edit { pointer: below("-"), change: Change::Add(item.clone()) });
                 self.spoil(item_schema, item, &below(&index.to_string()), edits);
@@ -220,7 +229,7 @@ fn of_another_type(value: &Value) -> Value {
     }
 }
 
-/// Slips of the hand in a name, path or address that was right.
+/// Typing mistakes in a name, path or address that was right.
 fn near_misses(value: &Value) -> Vec<Value> {
     let Some(text) = value.as_str().filter(|text| !text.is_empty()) else { return Vec::new() };
     let too_long = text.repeat(260 / text.len() + 1);

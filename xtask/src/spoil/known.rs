@@ -1,4 +1,8 @@
-//! The differences that are known, from `known-differences.yaml`. They are counted in the score, and fail nothing.
+//! The differences that are known, from `known-differences.yaml`.
+//!
+//! Each entry has a pattern for what the check would print. A difference that matches one is
+//! counted in the score, and fails nothing. An entry that no longer matches anything fails a
+//! complete run, so the list stays true.
 
 use anyhow::{Result, ensure};
 use regex::Regex;
@@ -30,6 +34,7 @@ impl KnownDifferences {
         Ok(Self(all))
     }
 
+    /// Whether an entry matches `report`. That entry is noted as seen.
     pub fn has(&mut self, report: &str) -> bool {
         let Some(known) = self.0.iter_mut().find(|known| known.pattern.is_match(report)) else { return false };
         known.was_seen = true;

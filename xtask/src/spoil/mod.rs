@@ -1,9 +1,11 @@
-//! `cargo xtask spoil`: spoils valid objects, one field at a time, and compares our answers with kube-apiserver's.
+//! `cargo xtask spoil`: spoils valid objects, one field at a time, and compares our answers with
+//! kube-apiserver's.
 //!
-//! `valid/` has objects of every built-in kind. Each is stored on both servers, in a namespace of its own. `edits` then
-//! lists the ways to spoil it, and each is sent to both as a dry run: as a creation, as an update, and to the subresources
-//! that can change the field. `answer` says how two answers differ. A difference fails the check, unless
-//! `known-differences.yaml` has it.
+//! `valid/` has objects of every built-in kind, which `samples` reads. Each is stored on both
+//! servers, in a namespace of its own. `edits` then lists the ways to spoil it, and `server` sends
+//! each to both as a dry run: as a creation, as an update, and to the subresources that can change
+//! the field. `answer` says how two answers differ. A difference fails the check, unless `known`
+//! has it.
 
 mod answer;
 mod edits;
@@ -31,7 +33,8 @@ const REQUESTS_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Spoil the manifests below this folder in place of our own. They are never stored, so only creation is tried.
+    /// Spoil the manifests below this folder in place of our own. They are never stored, so only
+    /// creation is tried.
     #[arg(long, value_name = "FOLDER")]
     from: Option<PathBuf>,
     /// Only objects of this kind; may be repeated.
@@ -87,18 +90,18 @@ pub fn run(args: &Args) -> Result<()> {
 
 impl Comparison {
     async fn run(mut self, args: &Args) -> Result<()> {
-        let resources = self.real.resources().await?;
+        let kinds = self.real.stored_kinds().await?;
         let samples = match &args.from {
-            Some(folder) => samples::foreign(folder, &resources)?,
-            None => samples::own(&resources)?,
+            Some(folder) => samples::foreign(folder, &kinds)?,
+            None => samples::own(&kinds)?,
         };
         let mut schemas = Schemas::default();
         let mut random = fastrand::Rng::with_seed(args.seed);
         for sample in &samples {
-            if !args.kinds.is_empty() && !args.kinds.contains(&sample.resource.kind) {
+            if !args.kinds.is_empty() && !args.kinds.contains(&sample.kind.name) {
                 continue;
             }
-            schemas.load(&self.real, &sample.resource).await?;
+            schemas.load(&self.real, &sample.kind).await?;
             self.real.create_namespace(sample).await?;
             self.ours.create_namespace(sample).await?;
             let mut trials = vec![Trial { sample, write: Write::Create, edit: Edit::none() }];
@@ -126,7 +129,8 @@ impl Comparison {
     async fn compare(&mut self, trials: &[Trial<'_>]) -> Result<()> {
         let ask_both = async |trial| {
             let (real, ours) = futures::join!(self.real.send(trial), self.ours.send(trial));
-            // A few inputs make the real server panic, and it then hangs up. Ours must always answer.
+            // A few inputs make the real server panic, and it then hangs up. Ours must always
+            // answer.
             ours.map(|ours| (real.unwrap_or_else(|_| Answer::hung_up()), ours))
         };
         let answers = futures::stream::iter(trials).map(ask_both).buffered(REQUESTS_AT_ONCE);
@@ -138,7 +142,8 @@ impl Comparison {
             *self.score.differences.entry(difference).or_default() += 1;
             let summary = format!("{difference}: {} {} {}", trial.sample, trial.write, trial.edit);
             let report = format!("{summary}\n{}", difference.explain(&real, &ours));
-            if !self.known.has(&report) {
+            let is_known = self.known.has(&report);
+            if !is_known {
                 self.score.unknown += 1;
                 println!("{report}");
             }
@@ -157,8 +162,9 @@ impl<'a> Trial<'a> {
         random: &mut fastrand::Rng,
         args: &Args,
     ) -> Vec<Self> {
-        let mut edits = schemas.edits(&sample.resource, object);
-        edits.retain(|edit| write.can_change(&edit.pointer) && random.u32(..args.one_in) == 0);
+        let mut edits = schemas.edits(&sample.kind, object);
+        edits.retain(|edit| write.can_change(&edit.pointer));
+        edits.retain(|_| random.u32(..args.one_in) == 0);
         edits.into_iter().map(|edit| Self { sample, write, edit }).collect()
     }
 }

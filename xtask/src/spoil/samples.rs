@@ -1,4 +1,7 @@
 //! The objects that get spoilt: our own from `valid/`, or somebody else's manifests.
+//!
+//! Each is matched with a kind that the real server stores, and gets a namespace of its own so that
+//! samples cannot affect each other. Our own samples must cover every such kind.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,13 +10,13 @@ use std::{fmt, fs};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::server::{Resource, Write};
+use super::server::{StoredKind, Write};
 use crate::workspace;
 
 /// A valid object, with all that it has once its status and ephemeral containers have been added.
 pub struct Sample {
     pub object: Value,
-    pub resource: Resource,
+    pub kind: StoredKind,
     pub namespace: String,
 }
 
@@ -22,6 +25,7 @@ impl Sample {
         self.object["metadata"]["name"].as_str().unwrap_or_default()
     }
 
+    /// The object as it can be created. Ephemeral containers can only be added later.
     pub fn to_create(&self) -> Value {
         let mut object = self.object.clone();
         if let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut) {
@@ -32,54 +36,55 @@ impl Sample {
 
     /// The ways in which the stored object can be changed.
     pub fn updates(&self) -> Vec<Write> {
-        let offered = Write::SUBRESOURCES.into_iter().filter(|name| self.resource.subresources.contains(*name));
+        let offered = Write::SUBRESOURCES.into_iter().filter(|name| self.kind.subresources.contains(*name));
         [Write::Update].into_iter().chain(offered.map(Write::Subresource)).collect()
     }
 }
 
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.resource.kind, self.name())
+        write!(f, "{}/{}", self.kind.name, self.name())
     }
 }
 
 /// Our own samples. Fails if the real server stores a kind that has none.
-pub fn own(resources: &[Resource]) -> Result<Vec<Sample>> {
+pub fn own(kinds: &[StoredKind]) -> Result<Vec<Sample>> {
     let mut objects = Vec::new();
     for file in manifests_below(&workspace::root().join("xtask/src/spoil/valid"))? {
         objects.extend(documents(&file).with_context(|| format!("cannot read {}", file.display()))?);
     }
     let count = objects.len();
-    let samples = samples_of(objects, resources);
+    let samples = samples_of(objects, kinds);
     ensure!(samples.len() == count, "a sample is repeated, or is of no built-in kind");
-    for resource in resources {
-        let has_sample = samples.iter().any(|sample| sample.resource == *resource);
-        ensure!(has_sample, "there is no valid {} of {}", resource.kind, resource.api_version);
+    for kind in kinds {
+        let has_sample = samples.iter().any(|sample| sample.kind == *kind);
+        ensure!(has_sample, "there is no valid {} of {}", kind.name, kind.api_version);
     }
     Ok(samples)
 }
 
-/// The objects of built-in kinds in a folder. Files that are not YAML, such as templates, are passed over.
-pub fn foreign(folder: &Path, resources: &[Resource]) -> Result<Vec<Sample>> {
+/// The objects of built-in kinds in a folder. Files that are not YAML, such as templates, are
+/// passed over.
+pub fn foreign(folder: &Path, kinds: &[StoredKind]) -> Result<Vec<Sample>> {
     let files = manifests_below(folder)?;
     let objects = files.iter().filter_map(|file| documents(file).ok()).flatten().collect();
-    let samples = samples_of(objects, resources);
+    let samples = samples_of(objects, kinds);
     ensure!(!samples.is_empty(), "{} has no object of a built-in kind", folder.display());
     println!("{} objects from {} files", samples.len(), files.len());
     Ok(samples)
 }
 
-fn samples_of(objects: Vec<Value>, resources: &[Resource]) -> Vec<Sample> {
+fn samples_of(objects: Vec<Value>, kinds: &[StoredKind]) -> Vec<Sample> {
     let mut seen = BTreeSet::new();
     let mut samples = Vec::new();
     for mut object in objects {
-        let is_its =
-            |resource: &&Resource| object["apiVersion"] == resource.api_version && object["kind"] == resource.kind;
-        let Some(resource) = resources.iter().find(is_its).cloned() else { continue };
+        let is_its = |kind: &&StoredKind| object["apiVersion"] == kind.api_version && object["kind"] == kind.name;
+        let Some(kind) = kinds.iter().find(is_its).cloned() else { continue };
         let Some(metadata) = object["metadata"].as_object_mut() else { continue };
         metadata.remove("namespace");
-        if seen.insert(object.to_string()) {
-            samples.push(Sample { object, resource, namespace: format!("sample-{}", samples.len()) });
+        let is_new = seen.insert(object.to_string());
+        if is_new {
+            samples.push(Sample { object, kind, namespace: format!("sample-{}", samples.len()) });
         }
     }
     samples

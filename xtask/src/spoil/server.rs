@@ -1,4 +1,8 @@
 //! One of the two API servers, and the requests that the check sends to it.
+//!
+//! The real server and ours get the same requests. A valid sample is really stored, so that it can
+//! be updated. A spoilt one is only ever a dry run, so each trial finds the server as the one
+//! before it did.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use http::{Method, Request, header};
+use kubestage_sim::resource::Resource;
 use serde_json::{Value, json};
 
 use super::Trial;
@@ -20,10 +25,10 @@ const JSON_PATCH: &str = "application/json-patch+json";
 
 /// A kind that the server stores, from its discovery.
 #[derive(Clone, PartialEq)]
-pub struct Resource {
+pub struct StoredKind {
     pub api_version: String,
-    pub kind: String,
-    plural: String,
+    pub name: String,
+    resource: Resource,
     namespaced: bool,
     pub subresources: BTreeSet<String>,
 }
@@ -38,23 +43,26 @@ pub enum Write {
 
 pub struct Server(kube::Client);
 
-impl Resource {
-    /// `/api/v1`, or `/apis/GROUP/VERSION`.
-    pub fn prefix(&self) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        format!("/{root}/{}", self.api_version)
+impl StoredKind {
+    fn collection(&self, namespace: &str) -> String {
+        self.resource.collection(self.scope(namespace))
     }
 
-    fn collection(&self, namespace: &str) -> String {
-        let scope = if self.namespaced { format!("/namespaces/{namespace}") } else { String::new() };
-        format!("{}{scope}/{}", self.prefix(), self.plural)
+    fn object(&self, namespace: &str, name: &str) -> String {
+        self.resource.object(self.scope(namespace), name)
+    }
+
+    /// Every sample has a namespace, which a cluster-scoped kind leaves out of its paths.
+    fn scope<'a>(&self, namespace: &'a str) -> &'a str {
+        if self.namespaced { namespace } else { "" }
     }
 }
 
 impl Write {
     pub const SUBRESOURCES: [&str; 4] = ["status", "approval", "resize", "ephemeralcontainers"];
 
-    /// Whether the field at this JSON pointer is this write's business. The servers ignore or refuse the others wholesale.
+    /// Whether this write can change the field at this JSON pointer. The servers ignore or refuse
+    /// the others wholesale.
     pub fn can_change(self, pointer: &str) -> bool {
         let is_status = pointer.starts_with("/status");
         match self {
@@ -81,27 +89,28 @@ impl Server {
         Ok(Self(control_plane::client(kubeconfig).await?))
     }
 
-    pub async fn resources(&self) -> Result<Vec<Resource>> {
+    /// The built-in kinds that the server stores, which are those that can be watched.
+    pub async fn stored_kinds(&self) -> Result<Vec<StoredKind>> {
         let mut lists = vec![self.0.list_core_api_resources("v1").await?];
         for version in self.0.list_api_groups().await?.groups.iter().flat_map(|group| &group.versions) {
             lists.push(self.0.list_api_group_resources(&version.group_version).await?);
         }
-        let mut resources = Vec::new();
+        let mut kinds = Vec::new();
         for list in &lists {
             let stored = list.resources.iter().filter(|entry| entry.verbs.iter().any(|verb| verb == "watch"));
             for entry in stored {
                 let below = format!("{}/", entry.name);
                 let subresources = list.resources.iter().filter_map(|other| other.name.strip_prefix(&below));
-                resources.push(Resource {
+                kinds.push(StoredKind {
                     api_version: list.group_version.clone(),
-                    kind: entry.kind.clone(),
-                    plural: entry.name.clone(),
+                    name: entry.kind.clone(),
+                    resource: Resource::new(&list.group_version, &entry.name),
                     namespaced: entry.namespaced,
                     subresources: subresources.map(str::to_owned).collect(),
                 });
             }
         }
-        Ok(resources)
+        Ok(kinds)
     }
 
     pub async fn get(&self, path: &str) -> Result<String> {
@@ -109,25 +118,27 @@ impl Server {
     }
 
     pub async fn create_namespace(&self, sample: &Sample) -> Result<()> {
-        if sample.resource.namespaced {
+        if sample.kind.namespaced {
             let namespace = json!({"metadata": {"name": sample.namespace}});
-            self.write(Method::POST, "/api/v1/namespaces", JSON, &namespace).await?;
+            let path = Resource::new("v1", "namespaces").collection("");
+            self.write(Method::POST, &path, JSON, &namespace).await?;
         }
         Ok(())
     }
 
     /// Stores the whole sample, and returns it as stored.
     pub async fn store(&self, sample: &Sample) -> Result<Value> {
-        let collection = sample.resource.collection(&sample.namespace);
+        let collection = sample.kind.collection(&sample.namespace);
+        let object = sample.kind.object(&sample.namespace, sample.name());
         let mut stored = self.write(Method::POST, &collection, JSON, &sample.to_create()).await?;
         for (subresource, part) in [("ephemeralcontainers", "/spec/ephemeralContainers"), ("status", "/status")] {
             if sample.object.pointer(part).is_some() {
-                let path = format!("{collection}/{}/{subresource}", sample.name());
+                let path = format!("{object}/{subresource}");
                 stored = self.write(Method::PATCH, &path, MERGE_PATCH, &sample.object).await?;
             }
         }
-        if sample.resource.kind == "CustomResourceDefinition" {
-            stored = self.established(&format!("{collection}/{}", sample.name())).await?;
+        if sample.kind.name == "CustomResourceDefinition" {
+            stored = self.established(&object).await?;
         }
         Ok(stored)
     }
@@ -146,16 +157,18 @@ impl Server {
     }
 
     pub async fn send(&self, trial: &Trial<'_>) -> Result<Answer> {
-        let collection = trial.sample.resource.collection(&trial.sample.namespace);
+        let sample = trial.sample;
         let subresource = match trial.write {
             Write::Create => {
-                let object = trial.edit.applied_to(trial.sample.to_create())?;
+                let collection = sample.kind.collection(&sample.namespace);
+                let object = trial.edit.applied_to(sample.to_create())?;
                 return self.request(Method::POST, &format!("{collection}?dryRun=All"), JSON, &object).await;
             }
             Write::Update => String::new(),
             Write::Subresource(name) => format!("/{name}"),
         };
-        let path = format!("{collection}/{}{subresource}?dryRun=All", trial.sample.name());
+        let object = sample.kind.object(&sample.namespace, sample.name());
+        let path = format!("{object}{subresource}?dryRun=All");
         self.request(Method::PATCH, &path, JSON_PATCH, &trial.edit.to_patch()).await
     }
 

@@ -12,7 +12,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::control_plane::output;
+use crate::command::output;
 use crate::workspace;
 
 /// Each crate, and the crates of this workspace that it may depend on.

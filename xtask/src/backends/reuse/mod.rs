@@ -1,7 +1,8 @@
-//! The `kind` backend's reuse of a cluster, on a machine where kind cannot boot.
+//! Checks the `kind` backend's reuse of a cluster, on a machine where kind cannot boot.
 //!
-//! A script stands in for kind. It hands over a real control plane that has a node and a default StorageClass, as a new kind
-//! cluster has, and notes how it is called. One run then leaves a mess, and the next must find none of it.
+//! A script stands in for kind, and notes how it is called. It hands over a real control plane that
+//! has a node and a default StorageClass, as a new kind cluster has. One run then leaves a mess,
+//! and the next must find none of it.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -10,7 +11,8 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use super::{Rig, expect};
-use crate::control_plane::{ControlPlane, output};
+use crate::command::output;
+use crate::control_plane::ControlPlane;
 
 /// kubestage calls it as `kind VERB cluster --name NAME --kubeconfig FILE`.
 const KIND: &str = r#"#!/bin/sh

@@ -1,8 +1,10 @@
 //! Draws a case from a seed.
 //!
-//! In a few places the real kubelet decides by the order of a Go map, and so has no one answer to compare with. The cases
-//! stay clear of those: no two pods ask for the same memory, a container asks for one kind of device, and a resource has
-//! devices on several NUMA nodes only where a hint always names one node.
+//! This file draws the machine and the steps, and leaves the rest to `settings` and `pods`. In a
+//! few places the real kubelet decides by the order of a Go map, and so has no one answer to
+//! compare with. The cases stay clear of those: no two pods ask for the same memory, a container
+//! asks for one kind of device, and a resource has devices on several NUMA nodes only where the
+//! topology manager always picks a single node.
 
 mod pods;
 mod settings;
@@ -27,7 +29,7 @@ impl Dice {
 }
 
 pub fn case(seed: u64) -> Case {
-    // Neighbouring seeds would otherwise start with like numbers.
+    // Neighbouring seeds would otherwise start with similar numbers.
     let dice = &mut Dice(Rng::with_seed(Rng::with_seed(seed).u64(..)));
     let policy =
         dice.pick(&["none", "best-effort", "best-effort", "restricted", "single-numa-node", "single-numa-node"]);
@@ -72,9 +74,10 @@ fn hardware(dice: &mut Dice, hints_name_one_node: bool) -> Hardware {
 }
 
 fn steps(dice: &mut Dice, hardware: &Hardware, on_openshift: bool) -> Vec<Step> {
-    // OpenShift's own pods would be among those that a critical pod weighs up.
+    // A critical pod preempts others, and on OpenShift it might pick the platform's pods, which the
+    // real kubelet lacks.
     let has_critical_pods = !on_openshift && dice.chance(35);
-    let mut maker = pods::Maker::new(hardware);
+    let mut generator = pods::PodGenerator::new(hardware);
     let mut steps = Vec::new();
     let mut present = Vec::new();
     let count = dice.0.usize(5..=8);
@@ -85,7 +88,7 @@ fn steps(dice: &mut Dice, hardware: &Hardware, on_openshift: bool) -> Vec<Step> 
         }
         let name = format!("p{index}");
         let is_critical = has_critical_pods && index > 2 && dice.chance(60);
-        steps.push(Step::Create(vec![maker.draw(dice, &name, is_critical)]));
+        steps.push(Step::Create(vec![generator.draw(dice, &name, is_critical)]));
         present.push(name);
         if reboot_after == Some(index) {
             steps.push(Step::Reboot);

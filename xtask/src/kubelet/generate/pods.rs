@@ -1,4 +1,8 @@
 //! Draws pods that are large for their machine, so that they compete for it.
+//!
+//! Each pod gets a quality-of-service class, which decides what its containers ask for. Most are
+//! Guaranteed, as only those get CPUs and memory of their own. Some have init containers, sidecars,
+//! devices or hugepages.
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
@@ -25,14 +29,15 @@ enum Class {
 }
 
 /// Makes the pods of one case.
-pub(super) struct Maker<'a> {
+pub(super) struct PodGenerator<'a> {
     hardware: &'a Hardware,
-    /// Each pod adds its number in mebibytes to its containers' memory, so that no two ask for the same.
+    /// Each pod adds its number in mebibytes to its containers' memory, so that no two ask for the
+    /// same.
     number: u64,
     has_best_effort: bool,
 }
 
-impl<'a> Maker<'a> {
+impl<'a> PodGenerator<'a> {
     pub fn new(hardware: &'a Hardware) -> Self {
         Self { hardware, number: 0, has_best_effort: false }
     }
@@ -46,7 +51,7 @@ impl<'a> Maker<'a> {
             _ => Class::Guaranteed,
         };
         self.has_best_effort |= class == Class::BestEffort;
-        let mut before = Vec::new();
+        let mut init_containers = Vec::new();
         for index in 0..dice.pick(&[0, 0, 0, 1, 1, 2]) {
             let mut container = self.container(dice, &format!("i{index}"), class);
             if dice.chance(35) {
@@ -54,11 +59,11 @@ impl<'a> Maker<'a> {
             } else {
                 container["image"] = BRIEF.into();
             }
-            before.push(container);
+            init_containers.push(container);
         }
         let apps: Vec<_> =
             (0..dice.pick(&[1, 1, 2])).map(|index| self.container(dice, &format!("c{index}"), class)).collect();
-        let mut spec = json!({"containers": apps, "initContainers": before});
+        let mut spec = json!({"containers": apps, "initContainers": init_containers});
         if class == Class::PodLevel {
             let limits = json!({"cpu": dice.pick(&["2", "2500m"]), "memory": self.mebibytes(8 << 10)});
             let requests = json!({"cpu": "1", "memory": self.mebibytes(5 << 10)});
@@ -95,7 +100,9 @@ impl<'a> Maker<'a> {
         if !self.hardware.devices.is_empty() && dice.chance(35) {
             limits[dice.pick(&self.hardware.devices).name] = dice.pick(&["1", "1", "2"]).into();
         }
-        if let Some(pages) = self.hardware.hugepages.filter(|_| dice.chance(35)) {
+        if let Some(pages) = self.hardware.hugepages
+            && dice.chance(35)
+        {
             limits[format!("hugepages-{}", pages.size)] = dice.pick(&["1Gi", "2Gi", "3Gi"]).into();
         }
         limits

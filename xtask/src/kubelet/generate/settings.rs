@@ -1,11 +1,15 @@
 //! Draws a kubelet's settings, and mistakes in them.
+//!
+//! The settings are those of the topology, CPU and memory managers, which decide where a container
+//! runs. The mistakes come from a fixed list, and show whether the fake refuses to start where the
+//! real kubelet does, in the same words.
 
 use serde_json::{Value, json};
 
 use super::Dice;
 use crate::kubelet::case::Hardware;
 
-/// What is otherwise different by default on the real kubelet, on plain Kubernetes and on OpenShift.
+/// The settings whose defaults differ between the real kubelet, plain Kubernetes and OpenShift.
 pub fn base() -> Value {
     json!({
         "maxPods": 250,
@@ -14,7 +18,8 @@ pub fn base() -> Value {
     })
 }
 
-/// On OpenShift a KubeletConfig cannot set feature gates, and the platform's pods count against the number of pods.
+/// On OpenShift a KubeletConfig cannot set feature gates, and the platform's pods count against the
+/// number of pods.
 pub(super) fn draw(dice: &mut Dice, hardware: &Hardware, policy: &str, on_openshift: bool) -> Value {
     let mut settings = base();
     settings["topologyManagerPolicy"] = policy.into();
@@ -29,10 +34,9 @@ pub(super) fn draw(dice: &mut Dice, hardware: &Hardware, policy: &str, on_opensh
         let reserve = |node: u32, amount: &str| json!({"numaNode": node, "limits": {"memory": amount}});
         let last = hardware.numa_nodes - 1;
         settings["memoryManagerPolicy"] = "Static".into();
-        settings["reservedMemory"] = match last > 0 && dice.chance(40) {
-            true => json!([reserve(0, "562Mi"), reserve(last, "562Mi")]),
-            false => json!([reserve(0, "1124Mi")]),
-        };
+        let is_split = last > 0 && dice.chance(40);
+        settings["reservedMemory"] =
+            if is_split { json!([reserve(0, "562Mi"), reserve(last, "562Mi")]) } else { json!([reserve(0, "1124Mi")]) };
     }
     if dice.chance(6) {
         settings["cpuCFSQuota"] = false.into();

@@ -1,7 +1,8 @@
 //! Plays a case on a real kubelet.
 //!
-//! One API server serves all cases, each with a node and a namespace of its own. Pods name their node, so there is no
-//! scheduler. After each step the rig waits until every pod runs or has ended, and no wait is a matter of timing.
+//! One API server serves all cases, each with a `node` and a namespace for its `pods`. Pods name
+//! their node, so there is no scheduler. After each step the rig waits until every pod runs or has
+//! ended, so no result depends on how fast the machine is.
 
 mod node;
 mod pods;
@@ -17,10 +18,11 @@ use self::node::{Node, Started};
 use self::pods::Pods;
 use super::case::{Case, Outcome, Step};
 use super::jail;
-use crate::control_plane::{ControlPlane, output};
+use crate::command::output;
+use crate::control_plane::ControlPlane;
 
 /// Only a kubelet that is stuck takes so long, however busy the machine is.
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 const POLL: Duration = Duration::from_millis(300);
 
 /// A real kubelet's program.
@@ -82,7 +84,7 @@ impl Rig {
 
 /// Repeats `look` until it finds something.
 async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while Instant::now() < deadline {
         if let Some(found) = look().await? {
             return Ok(found);

@@ -1,4 +1,8 @@
 //! One real kubelet with its runtime and its device plugins, across reboots.
+//!
+//! A boot writes the made-up machine's files and the configuration, starts the kubelet in its jail,
+//! and waits until the Node is ready under the new boot ID. The kubelet's own folder and the
+//! runtime's lists outlive a reboot, as a disk would.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,8 +18,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Kubelet, Rig, until};
-use crate::control_plane::{Background, free_port};
-use crate::kubelet::case::Case;
+use crate::command::{Background, free_port};
+use crate::kubelet::case::{Allocatable, Case};
 use crate::kubelet::grpc::Server;
 use crate::kubelet::jail::{Jail, OWN_FOLDER, runtime_endpoint};
 use crate::kubelet::runtime::Runtime;
@@ -32,7 +36,8 @@ pub(super) enum Started {
 pub(super) struct CpuState {
     pub policy_name: String,
     pub default_cpu_set: String,
-    /// By the UID of a pod, and the name of its container. An old kubelet has them by the container's id.
+    /// By the UID of a pod, and the name of its container. An old kubelet has them by the
+    /// container's id.
     #[serde(default)]
     pub entries: BTreeMap<String, Value>,
 }
@@ -69,7 +74,7 @@ impl<'a> Node<'a> {
 
     pub async fn boot(&mut self) -> Result<Started> {
         self.boots += 1;
-        let boot_id = format!("00000000-0000-4000-8000-{:012}", self.boots);
+        let boot_id = uuid::Builder::from_random_bytes((self.boots as u128).to_be_bytes()).into_uuid().to_string();
         let views = machine::write(&self.folder.path().join(&boot_id), &self.case.hardware, &boot_id)?;
         fs::write(self.own("config.json"), self.configuration()?.to_string())?;
         let jail =
@@ -88,20 +93,21 @@ impl<'a> Node<'a> {
         let started = until("the node to be ready", async || {
             if process.0.try_wait()?.is_some() {
                 let words = last_words(&fs::read_to_string(&log)?);
-                return Ok(Some(Started::Refused(
-                    words.with_context(|| format!("the kubelet died; see {}", log.display()))?,
-                )));
+                let words = words.with_context(|| format!("the kubelet died; see {}", log.display()))?;
+                return Ok(Some(Started::Refused(words)));
             }
             let status = self.status().await?;
             let is_ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
-            Ok((is_ready && status.node_info.is_some_and(|info| info.boot_id == boot_id)).then_some(Started::Ready))
+            let is_of_this_boot = status.node_info.is_some_and(|info| info.boot_id == boot_id);
+            Ok((is_ready && is_of_this_boot).then_some(Started::Ready))
         });
         let started = started.await?;
         self.process = Some(process);
         Ok(started)
     }
 
-    /// The case's settings, over those that let a kubelet run without control groups, a network or a server.
+    /// The case's settings, over those that let a kubelet run without control groups, a network or
+    /// a server.
     fn configuration(&self) -> Result<Value> {
         let mut configuration = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
@@ -138,14 +144,14 @@ impl<'a> Node<'a> {
     }
 
     /// Gives what the node has for pods, once that includes its devices.
-    pub async fn register_plugins(&mut self) -> Result<BTreeMap<String, String>> {
+    pub async fn register_plugins(&mut self) -> Result<Allocatable> {
         let devices = &self.case.hardware.devices;
         self.servers.extend(plugin::register(&self.own("device-plugins"), devices, self.boots).await?);
         until("the node to offer its devices", async || {
             let allocatable = self.status().await?.allocatable.unwrap_or_default();
             let mut allocatable: BTreeMap<_, _> =
                 allocatable.into_iter().map(|(name, amount)| (name, amount.0)).collect();
-            // That is the real machine's disk.
+            // This amount comes from the real machine's disk.
             allocatable.remove("ephemeral-storage");
             let has_all = devices.iter().all(|it| allocatable.get(it.name).is_some_and(|amount| amount != "0"));
             Ok(has_all.then_some(allocatable))
@@ -153,14 +159,17 @@ impl<'a> Node<'a> {
         .await
     }
 
-    /// Ends the kubelet and every container. Two checkpoints go too, as they do when an OpenShift node boots.
+    /// Ends the kubelet and every container. Two checkpoints go too, as they do when an OpenShift
+    /// node boots.
     pub async fn lose_power(&mut self) -> Result<()> {
         self.process = None;
         // The jail ends at once, and the kubelet in it a moment later.
         let socket = self.own("device-plugins/kubelet.sock");
         until("the kubelet to end", async || Ok(tokio::net::UnixStream::connect(&socket).await.err())).await?;
         self.runtime.lose_power();
-        ["cpu_manager_state", "memory_manager_state"].iter().try_for_each(|name| fs::remove_file(self.own(name)))?;
+        for name in ["cpu_manager_state", "memory_manager_state"] {
+            fs::remove_file(self.own(name))?;
+        }
         Ok(())
     }
 

@@ -1,4 +1,8 @@
 //! The pods of one case on a real kubelet, and what becomes of them.
+//!
+//! A pod's fate is read from three places: its status, what the runtime was told about its
+//! containers, and the CPU manager's checkpoint. Those change one after another, so a state counts
+//! only once all three agree.
 
 use std::time::Duration;
 
@@ -36,17 +40,22 @@ impl<'a> Pods<'a> {
         if self.case.steps.iter().any(|step| matches!(step, Step::Reboot)) {
             sleep_until(self.same_age_until).await;
         }
+        // Pods that come together must all be admitted before any starts, so the runtime holds
+        // their sandboxes back.
         node.runtime.hold_sandboxes(new.len() > 1);
         for pod in new {
             let mut pod = pod.clone();
             pod.spec.get_or_insert_default().node_name = Some(self.case.name.clone());
-            let uid = self.api.create(&PostParams::default(), &pod).await?.uid().unwrap_or_default();
+            let created = self.api.create(&PostParams::default(), &pod).await?;
+            let uid = created.uid().context("a pod has no UID")?;
             self.same_age_until = Instant::now() + AGE_GAP;
             if new.len() > 1 {
-                let is_decided =
-                    async || Ok(node.runtime.was_asked_for(&uid) || has_ended(&self.api.get(&pod.name_any()).await?));
-                until("a pod to be admitted or refused", async || is_decided().await.map(|is| is.then_some(())))
-                    .await?;
+                until("a pod to be admitted or refused", async || {
+                    let is_decided =
+                        node.runtime.was_asked_for(&uid) || has_ended(&self.api.get(&pod.name_any()).await?);
+                    Ok(is_decided.then_some(()))
+                })
+                .await?;
             }
         }
         node.runtime.hold_sandboxes(false);
@@ -99,12 +108,13 @@ fn has_ended(pod: &Pod) -> bool {
     pod.status.as_ref().is_some_and(|status| matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")))
 }
 
-/// `None` while the pod is on its way.
+/// The pod's state, or `None` while it is still starting or stopping.
 fn state_of(pod: &Pod, node: &Node<'_>, cpus: &CpuState) -> Result<Option<PodState>> {
     let name = pod.name_any();
     if has_ended(pod) {
         let status = pod.status.clone().unwrap_or_default();
-        // A preempted pod may show as failed for a moment, before the kubelet has judged it by its exit codes.
+        // A preempted pod may show as failed for a moment, before the kubelet has judged it by its
+        // exit codes.
         let mut ends =
             status.container_statuses.iter().flatten().filter_map(|it| it.state.as_ref()?.terminated.as_ref());
         if status.reason.as_deref() == Some("Preempting") && !ends.any(|end| end.exit_code != 0) {
@@ -118,14 +128,15 @@ fn state_of(pod: &Pod, node: &Node<'_>, cpus: &CpuState) -> Result<Option<PodSta
         };
         return Ok(Some(PodState { name, state }));
     }
-    // After a reboot the kubelet reads a container's requests from its status, so that must have been reported.
+    // After a reboot the kubelet reads a container's requests from its status, so that must have
+    // been reported.
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     if !conditions.any(|it| it.type_ == "ContainersReady" && it.status == "True") {
         return Ok(None);
     }
     let spec = pod.spec.as_ref().context("a pod has no spec")?;
     let sidecars = spec.init_containers.iter().flatten().filter(|container| container.restart_policy.is_some());
-    let uid = pod.uid().unwrap_or_default();
+    let uid = pod.uid().context("a pod has no UID")?;
     let placements = sidecars.chain(&spec.containers).map(|container| placement(&uid, container, node, cpus));
     let placements: Option<Vec<_>> = placements.collect::<Result<_>>()?;
     Ok(placements.map(|placements| PodState { name, state: State::Running(placements) }))
@@ -134,12 +145,12 @@ fn state_of(pod: &Pod, node: &Node<'_>, cpus: &CpuState) -> Result<Option<PodSta
 fn placement(uid: &str, container: &Container, node: &Node<'_>, cpus: &CpuState) -> Result<Option<Placement>> {
     let Some(running) = node.runtime.running(uid, &container.name) else { return Ok(None) };
     let resources = &running.resources;
-    // A container of the shared pool is moved only a moment after the pool has changed.
     let is_exclusive = cpus.entries.get(uid).is_some_and(|entry| entry[&container.name].is_string())
         || cpus.entries.values().any(|entry| *entry == resources.cpuset_cpus);
     let is_managed = cpus.policy_name != "none";
-    if is_managed && !is_exclusive && resources.cpuset_cpus != cpus.default_cpu_set && !cpus.default_cpu_set.is_empty()
-    {
+    // A container of the shared pool is moved only a moment after the pool has changed.
+    let lags_behind_pool = resources.cpuset_cpus != cpus.default_cpu_set && !cpus.default_cpu_set.is_empty();
+    if is_managed && !is_exclusive && lags_behind_pool {
         return Ok(None);
     }
     let cpuset = if is_exclusive { &resources.cpuset_cpus } else { &cpus.default_cpu_set };
