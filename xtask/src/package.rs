@@ -80,6 +80,7 @@ fn check_version(version: &str) -> Result<()> {
     check.args(["check", "--workspace", "--exclude=xtask", "--exclude=kubestage-node-tuning", "--exclude", PROGRAM]);
     workspace::succeed(check.env("K8S_OPENAPI_ENABLED_VERSION", version))
 }
+
 /// Works on a copy of the libraries alone, since the tests and the programs would raise the
 /// versions.
 fn check_lowest() -> Result<()> {

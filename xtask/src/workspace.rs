@@ -32,6 +32,7 @@ pub fn print_all_but_passes(printed: &str) {
         println!("{line}");
     }
 }
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
 }

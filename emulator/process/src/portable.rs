@@ -58,6 +58,7 @@ impl Supervisor {
     pub(crate) fn wake_flag(&self) -> WakeFlag {
         WakeFlag::default()
     }
+
     pub fn finish(&self) {}
 
     pub async fn next_notice(&self) -> Notice {

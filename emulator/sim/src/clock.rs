@@ -187,6 +187,7 @@ impl Clock {
     pub async fn next_round(&self, period: Duration) {
         self.0.activity.next_round(period).await;
     }
+
     /// Holds a simulated clock to `speed` cluster seconds a real second, for as long as this future
     /// is polled.
     ///

@@ -6,12 +6,12 @@
 use std::path::Path;
 
 use http::{HeaderValue, Request};
-use kubestage_sim::{Body, HttpService, outside, wire::Entrance};
+use kubestage_sim::{Body, HttpService, outside, wire::TokenRouter};
 use tower::{BoxError, ServiceExt};
 
 /// Serves until it is dropped.
 pub(crate) struct Endpoint {
-    _entrance: Entrance,
+    _router: TokenRouter,
 }
 
 impl Endpoint {
@@ -26,9 +26,9 @@ impl Endpoint {
             }
             request
         });
-        let entrance = outside::block_on(async { Entrance::open() })?;
-        let token = entrance.admit(HttpService::new(as_user));
-        crate::system::kubeconfig::write(kubeconfig, &entrance.front().url(), entrance.front().ca_pem(), &token)?;
-        Ok(Self { _entrance: entrance })
+        let router = outside::block_on(async { TokenRouter::open() })?;
+        let token = router.admit(HttpService::new(as_user));
+        crate::system::kubeconfig::write(kubeconfig, &router.front().url(), router.front().ca_pem(), &token)?;
+        Ok(Self { _router: router })
     }
 }

@@ -23,6 +23,7 @@ impl Cost {
     pub fn cells(&self) -> String {
         format!("{:.2} | {}", self.time.as_secs_f64(), self.peak_bytes >> 20)
     }
+
     /// The two cells of a table that say how many times `other`'s time and memory it is.
     pub fn ratios(&self, other: &Self) -> String {
         let time = self.time.div_duration_f64(other.time);

@@ -20,6 +20,7 @@ pub const MEMORY_GIB: u64 = 128;
 
 /// The amount of each resource that a node offers to pods.
 pub type Allocatable = BTreeMap<String, String>;
+
 pub struct Case {
     pub name: String,
     /// The minor version of the real kubelet, and so of the emulated cluster.

@@ -34,6 +34,7 @@ const PREFIX: usize = 5;
 /// gRPC's status codes.
 const OK: u16 = 0;
 const NOT_FOUND: u16 = 5;
+
 pub enum Reply {
     One(Vec<u8>),
     /// The first message of a stream that then stays open.

@@ -1,10 +1,10 @@
 //! The keeper: the parent of one program, and of all that the program leaves behind.
 //!
-//! It gets an [`Order`], forks, and lets the child enter its sandbox and become the program. Then
-//! it waits for the program's end, for a request to stop it, or for its socket to close. However it
-//! ends, it first kills every descendant. It is a subreaper, which means that the kernel makes it
-//! the parent of any descendant whose own parent has died. So a daemon cannot get out of its reach,
-//! by `setsid` or by forking twice.
+//! It gets a [`LaunchSpec`], forks, and lets the child enter its sandbox and become the program.
+//! Then it waits for the program's end, for a request to stop it, or for its socket to close.
+//! However it ends, it first kills every descendant. It is a subreaper, which means that the kernel
+//! makes it the parent of any descendant whose own parent has died. So a daemon cannot get out of
+//! its reach, by `setsid` or by forking twice.
 
 #![allow(unsafe_code)]
 
@@ -36,7 +36,7 @@ use crate::{
 
 /// What a keeper is to run.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct LaunchSpec {
     pub command: Command,
     pub isolation: Option<Isolation>,
     pub on_virtual_time: bool,
@@ -52,7 +52,7 @@ pub(crate) enum Report {
 
 /// The whole life of a keeper.
 pub(crate) fn keep(parent: UnixStream) -> io::Result<()> {
-    let order: Order = helper::receive(&parent)?;
+    let spec: LaunchSpec = helper::receive(&parent)?;
     process::set_child_subreaper(Some(process::getpid()))?;
     let mut blocked = SigSet::from(NixSignal::SIGCHLD);
     // A report to a parent that has gone must not end the keeper before it has cleaned up.
@@ -60,7 +60,7 @@ pub(crate) fn keep(parent: UnixStream) -> io::Result<()> {
     blocked.thread_block()?;
     // A signalfd turns SIGCHLD into a descriptor, which can be polled together with the socket.
     let deaths = SignalFd::with_flags(&NixSignal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
-    let outcome = match start(&order) {
+    let outcome = match start(&spec) {
         Ok(program) => watch(program, &parent, &deaths).map(|code| Report::Exited { code }),
         Err(error) => Ok(Report::Failed(error)),
     };
@@ -69,14 +69,14 @@ pub(crate) fn keep(parent: UnixStream) -> io::Result<()> {
 }
 
 /// Forks, and returns once the child has become the program.
-fn start(order: &Order) -> Result<Pid, Error> {
-    let prepared = order.isolation.as_ref().map(Isolation::prepare).transpose()?;
+fn start(spec: &LaunchSpec) -> Result<Pid, Error> {
+    let prepared = spec.isolation.as_ref().map(Isolation::prepare).transpose()?;
     let (error_reader, error_writer) = io::pipe().map_err(Error::start)?;
     // SAFETY: a helper has only one thread.
     match unsafe { fork() }.map_err(Error::start)? {
         ForkResult::Child => {
-            let entered = prepared.map_or(Ok(()), |prepared| prepared.enter(&order.command));
-            let Err(error) = entered.and_then(|()| become_program(order));
+            let entered = prepared.map_or(Ok(()), |prepared| prepared.enter(&spec.command));
+            let Err(error) = entered.and_then(|()| become_program(spec));
             let _ = helper::send(&error_writer, &error);
             // SAFETY: `_exit` has no preconditions.
             unsafe { libc::_exit(127) }
@@ -93,11 +93,11 @@ fn start(order: &Order) -> Result<Pid, Error> {
 }
 
 /// Replaces this process with the program. It returns only if that fails.
-fn become_program(order: &Order) -> Result<Infallible, Error> {
-    let Command { program, args, env, unset, directory } = &order.command;
+fn become_program(spec: &LaunchSpec) -> Result<Infallible, Error> {
+    let Command { program, args, env, unset, directory } = &spec.command;
     let mut command = std::process::Command::new(program);
     command.env_clear();
-    if order.isolation.is_none() {
+    if spec.isolation.is_none() {
         let is_withheld = |name: &OsStr| name == helper::ROLE_VARIABLE || unset.iter().any(|its| name == its.as_str());
         command.envs(std::env::vars_os().filter(|(name, _)| !is_withheld(name)));
     }
@@ -109,7 +109,7 @@ fn become_program(order: &Order) -> Result<Infallible, Error> {
     // The program dies with its keeper, even if the keeper is killed and cannot clean up.
     process::set_parent_process_death_signal(Some(Signal::KILL)).map_err(Error::start)?;
     SigSet::empty().thread_set_mask().map_err(Error::start)?;
-    if order.on_virtual_time {
+    if spec.on_virtual_time {
         clock::install_filter()?;
     }
     let error = command.exec();

@@ -28,7 +28,7 @@ const KILLED: i32 = 128 + libc::SIGKILL;
 
 /// A running program. Dropping this kills it, with all that it started.
 pub struct Process {
-    pub(crate) keeper: Reports,
+    pub(crate) keeper: KeeperSocket,
     pub(crate) output: Output,
     pub(crate) handle: Handle,
     /// The signal of a fault for which the tracer had to kill it, or 0.
@@ -36,7 +36,7 @@ pub struct Process {
 }
 
 /// The socket to a keeper.
-pub(crate) struct Reports {
+pub(crate) struct KeeperSocket {
     pub socket: Arc<UnixStream>,
     /// The part of a report that has arrived, kept here so that a wait can be cancelled.
     pub received: Vec<u8>,
@@ -84,7 +84,7 @@ impl Process {
     }
 }
 
-impl Reports {
+impl KeeperSocket {
     async fn next(&mut self) -> io::Result<Report> {
         loop {
             let mut unread = self.received.as_slice();
@@ -102,7 +102,7 @@ impl Reports {
     }
 }
 
-impl Drop for Reports {
+impl Drop for KeeperSocket {
     /// Tells the keeper to end. Closing the socket is not enough: while another thread starts a
     /// program, that thread's child has a copy of every descriptor. The keeper would sleep on until
     /// that child's `exec`, and virtual time would jump meanwhile.
@@ -150,7 +150,7 @@ mod tests {
         keepers.set_nonblocking(true).unwrap();
         let _copy = ours.try_clone().unwrap();
 
-        drop(Reports { socket: Arc::new(UnixStream::from_std(ours).unwrap()), received: Vec::new() });
+        drop(KeeperSocket { socket: Arc::new(UnixStream::from_std(ours).unwrap()), received: Vec::new() });
 
         assert_eq!(keepers.read(&mut [0]).unwrap(), 0);
     }

@@ -22,8 +22,8 @@ use crate::{
     linux::{
         clock::{Lockstep, PAGE_IN_SANDBOX},
         helper::{self, Role},
-        keeper::Order,
-        process::Reports,
+        keeper::LaunchSpec,
+        process::KeeperSocket,
         sandbox::{Isolation, Place},
     },
     output::Output,
@@ -156,12 +156,12 @@ impl Supervisor {
         isolation: Option<(Isolation, Arc<Interface>)>,
     ) -> Result<Process, Error> {
         let (isolation, interface) = isolation.unzip();
-        let order = Order { command, isolation, on_virtual_time: self.lockstep().is_some() };
+        let spec = LaunchSpec { command, isolation, on_virtual_time: self.lockstep().is_some() };
         let handle = Handle { supervisor: self.clone(), name: name.to_owned(), keeper: Weak::new(), pid: 0, interface };
-        self.start_keeper(&order, handle).map_err(Error::start)?.started().await
+        self.start_keeper(&spec, handle).map_err(Error::start)?.started().await
     }
 
-    fn start_keeper(&self, order: &Order, mut handle: Handle) -> io::Result<Process> {
+    fn start_keeper(&self, spec: &LaunchSpec, mut handle: Handle) -> io::Result<Process> {
         let (printed, print) = io::pipe()?;
         let (keeper, socket) = helper::start(Role::Keeper, Some(print.into()))?;
         let fault = Arc::new(AtomicI32::new(0));
@@ -172,11 +172,11 @@ impl Supervisor {
                 keepers.retain_mut(|earlier| matches!(earlier.try_wait(), Ok(None)));
                 keepers.push(keeper);
             }
-            Time::Virtual(lockstep) => lockstep.trace(&keeper, &handle.name, order.isolation.is_some(), &fault)?,
+            Time::Virtual(lockstep) => lockstep.trace(&keeper, &handle.name, spec.isolation.is_some(), &fault)?,
         }
-        helper::send(&socket, order)?;
+        helper::send(&socket, spec)?;
         socket.set_nonblocking(true)?;
-        let keeper = Reports { socket: Arc::new(UnixStream::from_std(socket)?), received: Vec::new() };
+        let keeper = KeeperSocket { socket: Arc::new(UnixStream::from_std(socket)?), received: Vec::new() };
         handle.keeper = Arc::downgrade(&keeper.socket);
         let output = Output::new(pipe::Receiver::from_owned_fd(printed.into())?, self.wake_flag());
         Ok(Process { keeper, output, handle, fault })

@@ -87,8 +87,8 @@ pub(super) fn claim(kubeconfig: &Arc<str>) -> Option<MutexGuard<'static, Ambient
     });
     // Once one wait has timed out, nobody waits again until the lock has been free.
     static IS_BLOCKED: AtomicBool = AtomicBool::new(false);
-    let patience = if IS_BLOCKED.load(Ordering::Relaxed) { Duration::ZERO } else { LONGEST_TURN };
-    let turn = AMBIENT.try_lock_for(patience);
+    let timeout = if IS_BLOCKED.load(Ordering::Relaxed) { Duration::ZERO } else { LONGEST_TURN };
+    let turn = AMBIENT.try_lock_for(timeout);
     IS_BLOCKED.store(turn.is_none(), Ordering::Relaxed);
     let mut ambient = turn?;
     let is_in_place = ambient.text.as_ref().is_some_and(|text| Arc::ptr_eq(text, kubeconfig));

@@ -35,10 +35,10 @@ const TICK: Duration = Duration::from_millis(1);
 const MOST_ROUNDS: u32 = 10_000;
 
 thread_local! {
-    static WATCH: RefCell<Option<Watch>> = const { RefCell::new(None) };
+    static MONITOR: RefCell<Option<IoMonitor>> = const { RefCell::new(None) };
 }
 
-struct Watch {
+struct IoMonitor {
     /// The runtime's epoll instance, which outlives every call of the runtime's hooks.
     epoll: RawFd,
     /// Wakes the task that yields.
@@ -53,7 +53,7 @@ struct Watch {
 /// Makes the current runtime, if it is a simulation's, serve pending I/O before each jump from now
 /// on.
 pub fn wait_for_io() {
-    if WATCH.with_borrow(Option::is_some) {
+    if MONITOR.with_borrow(Option::is_some) {
         return;
     }
     let Some(epoll) = find_epoll() else { return };
@@ -65,7 +65,7 @@ pub fn wait_for_io() {
             tokio::task::yield_now().await;
         }
     });
-    WATCH.set(Some(Watch { epoll, nudge, instant: Instant::now(), rounds: 0, next_tick: None }));
+    MONITOR.set(Some(IoMonitor { epoll, nudge, instant: Instant::now(), rounds: 0, next_tick: None }));
 }
 
 /// Finds the runtime's epoll instance, which tokio does not expose. It registers a new socket, and
@@ -85,13 +85,13 @@ fn find_epoll() -> Option<RawFd> {
 
 /// The hook that a simulation's runtime calls when it has no task to run.
 pub(crate) fn before_park() {
-    WATCH.with_borrow_mut(|watch| {
-        let Some(watch) = watch else { return };
+    MONITOR.with_borrow_mut(|monitor| {
+        let Some(monitor) = monitor else { return };
         let has_child = has_running_child();
-        let patience = if has_child { TICK } else { Duration::ZERO };
-        let found_io = watch.serve(patience);
+        let timeout = if has_child { TICK } else { Duration::ZERO };
+        let found_io = monitor.serve(timeout);
         if has_child && !found_io {
-            watch.allow_one_tick();
+            monitor.allow_one_tick();
         }
     });
 }
@@ -99,16 +99,16 @@ pub(crate) fn before_park() {
 /// Serves pending I/O, and says whether the runtime has work again. It is for the park hook of a
 /// runtime whose children keep virtual time themselves.
 pub fn serve_pending_io() -> bool {
-    WATCH.with_borrow_mut(|watch| watch.as_mut().is_some_and(|watch| watch.serve(Duration::ZERO)))
+    MONITOR.with_borrow_mut(|monitor| monitor.as_mut().is_some_and(|monitor| monitor.serve(Duration::ZERO)))
 }
 
-impl Watch {
-    /// Waits up to `patience` of real time for I/O. If there is some, it makes tokio serve it
+impl IoMonitor {
+    /// Waits up to `timeout` of real time for I/O. If there is some, it makes tokio serve it
     /// without a jump, and returns true.
-    fn serve(&mut self, patience: Duration) -> bool {
+    fn serve(&mut self, timeout: Duration) -> bool {
         let mut wanted = libc::pollfd { fd: self.epoll, events: libc::POLLIN, revents: 0 };
         // SAFETY: `wanted` is valid for the call, and is the one entry that the call is told of.
-        if unsafe { libc::poll(&mut wanted, 1, patience.as_millis() as libc::c_int) } <= 0 {
+        if unsafe { libc::poll(&mut wanted, 1, timeout.as_millis() as libc::c_int) } <= 0 {
             return false;
         }
         let now = Instant::now();

@@ -23,7 +23,7 @@ use super::{ApiService, Effect, Identity, RequestKind, Transport, Verb, refused,
 use crate::{
     Body, HttpService, linked,
     renewal::StandingRenewal,
-    wire::{Entrance, kubeconfig},
+    wire::{TokenRouter, kubeconfig},
 };
 
 /// A client's way to the API server. Dropping it revokes the client, with all its clones and
@@ -100,13 +100,13 @@ impl Connection {
     pub fn kubeconfig(&self) -> io::Result<String> {
         let _inside = self.runtime.enter();
         self.runtime.spawn(async { linked::wait_for_io() });
-        let mut opened = self.link.transport.0.entrance.lock();
-        let entrance = match &mut *opened {
-            Some(entrance) => entrance,
-            closed => closed.insert(Entrance::open()?),
+        let mut opened = self.link.transport.0.router.lock();
+        let router = match &mut *opened {
+            Some(router) => router,
+            closed => closed.insert(TokenRouter::open()?),
         };
-        let token = entrance.admit(HttpService::new(self.service()));
-        let mut document = kubeconfig::document(&entrance.front().url(), entrance.front().ca_pem(), &token);
+        let token = router.admit(HttpService::new(self.service()));
+        let mut document = kubeconfig::document(&router.front().url(), router.front().ca_pem(), &token);
         document["contexts"][0]["context"]["namespace"] = self.link.identity.namespace.as_str().into();
         Ok(document.to_string())
     }

@@ -98,7 +98,7 @@ impl FaultHandle {
 
 /// The faults in force.
 #[derive(Default)]
-pub(super) struct Armed(Vec<Entry>);
+pub(super) struct ActiveFaults(Vec<Entry>);
 
 struct Entry {
     fault: Fault,
@@ -106,7 +106,7 @@ struct Entry {
     handle: FaultHandle,
 }
 
-impl Armed {
+impl ActiveFaults {
     pub(super) fn arm(&mut self, mut fault: Fault, handle: FaultHandle) {
         match fault.effect {
             // This fault is over once the transport has broken the open watches.

@@ -30,7 +30,7 @@ pub use request::{RequestKind, Verb};
 pub use service::ApiService;
 use tower::BoxError;
 
-use crate::{Clock, HttpService, Seed, TimeMode, wire::Entrance};
+use crate::{Clock, HttpService, Seed, TimeMode, wire::TokenRouter};
 
 /// The way from every client in this process to the API server.
 #[derive(Clone)]
@@ -43,12 +43,12 @@ struct Shared {
     gate: Option<Arc<gate::Gate>>,
     state: Mutex<State>,
     /// Open once a client has asked for a kubeconfig.
-    entrance: Mutex<Option<Entrance>>,
+    router: Mutex<Option<TokenRouter>>,
 }
 
 #[derive(Default)]
 struct State {
-    faults: fault::Armed,
+    faults: fault::ActiveFaults,
     links: BTreeMap<u64, Weak<Link>>,
     next_link: u64,
     /// The nodes that are partitioned from the API server.
@@ -67,7 +67,7 @@ impl Transport {
             clock: clock.clone(),
             gate,
             state: Mutex::default(),
-            entrance: Mutex::default(),
+            router: Mutex::default(),
         }))
     }
 
@@ -99,7 +99,7 @@ impl Transport {
 
     /// Lifts every fault.
     pub fn heal(&self) {
-        self.0.state.lock().faults = fault::Armed::default();
+        self.0.state.lock().faults = fault::ActiveFaults::default();
     }
 
     /// Cuts the clients [on a node](Identity::on_node) off from the API server, or lets them

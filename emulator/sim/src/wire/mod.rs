@@ -3,22 +3,20 @@
 //!
 //! This file joins hyper and rustls to tower: [`serve`] answers one connection from a service, and
 //! [`send`] sends one request over one. Both take any stream, so the caller decides which socket or
-//! network it comes from. `front` adds a listening port with its certificate, and `entrance` routes
-//! that port's requests by token. `trust` verifies servers, `websocket` streams a response as
-//! messages, and `kubeconfig` tells a client how to connect.
+//! network it comes from. `front` adds a listening port with its certificate, and `token_router`
+//! routes that port's requests by token. `trust` verifies servers, `websocket` streams a response
+//! as messages, and `kubeconfig` tells a client how to connect.
 
-mod entrance;
 mod front;
 #[doc(hidden)]
 pub mod kubeconfig;
+mod token_router;
 mod trust;
 #[doc(hidden)]
 pub mod websocket;
 
 use std::{io, sync::Arc, time::Duration};
 
-#[doc(hidden)]
-pub use entrance::Entrance;
 #[doc(hidden)]
 pub use front::unseeded;
 pub use front::{Certificate, Front, new_secret};
@@ -31,6 +29,8 @@ use hyper_util::{
 };
 use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
+#[doc(hidden)]
+pub use token_router::TokenRouter;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tower::{BoxError, Service};

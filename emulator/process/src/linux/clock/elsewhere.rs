@@ -43,6 +43,7 @@ impl Lockstep {
     pub fn wake_flag(&self) -> WakeFlag {
         match *self {}
     }
+
     pub fn touch(&self) {}
 
     pub fn before_park(&self) {}

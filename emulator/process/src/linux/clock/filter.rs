@@ -13,7 +13,7 @@ use seccompiler::{
 };
 
 use super::{
-    page::Scale,
+    page::TimeBase,
     timers::TIMER_CALLS,
     waits::{FUTEX_COMMAND, FUTEX_WAITS, TIMED_CALLS, Timeout},
 };
@@ -65,7 +65,7 @@ fn compile() -> Result<BpfProgram, BackendError> {
             Timeout::Pointer(_) => catch(call, vec![is_set(index)?])?,
         }
     }
-    for clock in (0..32).filter(|clock| Scale::of(*clock).is_some()) {
+    for clock in (0..32).filter(|clock| TimeBase::of(*clock).is_some()) {
         catch(libc::SYS_clock_gettime, vec![int(0, SeccompCmpOp::Eq, clock)?])?;
     }
     for option in [libc::SO_RCVTIMEO, libc::SO_SNDTIMEO] {

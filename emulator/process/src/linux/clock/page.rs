@@ -41,17 +41,17 @@ pub(super) type Moment = Duration;
 
 /// Which of the two virtual clocks a time is on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scale {
+pub(super) enum TimeBase {
     Monotonic,
     Wall,
 }
 
-impl Scale {
-    /// The scale of a clock ID, unless that clock is not virtual.
+impl TimeBase {
+    /// The time base of a clock ID, unless that clock is not virtual.
     pub fn of(clock: u64) -> Option<Self> {
         let bit = 1_u32.checked_shl(clock as u32)?;
-        let scale = if bit & WALL_CLOCKS == 0 { Self::Monotonic } else { Self::Wall };
-        (bit & VIRTUAL_CLOCKS != 0).then_some(scale)
+        let base = if bit & WALL_CLOCKS == 0 { Self::Monotonic } else { Self::Wall };
+        (bit & VIRTUAL_CLOCKS != 0).then_some(base)
     }
 }
 
@@ -97,18 +97,18 @@ impl Page {
     }
 
     /// Reads the clock for a program, as the vDSO does.
-    pub fn read(self, scale: Scale) -> Duration {
+    pub fn read(self, base: TimeBase) -> Duration {
         let now = Duration::from_nanos(self.shared.monotonic.fetch_add(NANOS_PER_READING, Ordering::Relaxed));
-        if scale == Scale::Wall { now + self.wall_offset } else { now }
+        if base == TimeBase::Wall { now + self.wall_offset } else { now }
     }
 
-    /// When a timeout ends. `timeout` is a time on the scale in `absolute`, or a length of time if
-    /// that is `None`.
-    pub fn deadline(self, timeout: Duration, absolute: Option<Scale>) -> Moment {
+    /// When a timeout ends. `timeout` is a time on the time base in `absolute`, or a length of time
+    /// if that is `None`.
+    pub fn deadline(self, timeout: Duration, absolute: Option<TimeBase>) -> Moment {
         match absolute {
             None => self.now().saturating_add(timeout),
-            Some(Scale::Monotonic) => timeout,
-            Some(Scale::Wall) => timeout.saturating_sub(self.wall_offset),
+            Some(TimeBase::Monotonic) => timeout,
+            Some(TimeBase::Wall) => timeout.saturating_sub(self.wall_offset),
         }
     }
 }

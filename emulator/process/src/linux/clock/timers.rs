@@ -17,7 +17,7 @@ use rustix::{
 };
 
 use super::{
-    page::{Moment, Page, Scale},
+    page::{Moment, Page, TimeBase},
     tracee::{Registers, Tracee, Unit, arguments, field},
 };
 
@@ -44,6 +44,7 @@ const EVENT_THREAD: u64 = 16;
 /// The size of a `timespec` or a `timeval`. A timer's setting is two of them: the interval, and
 /// then the first expiry.
 const TIME_BYTES: u64 = 16;
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     /// The one timer behind `alarm` and `ITIMER_REAL`.
@@ -62,7 +63,7 @@ struct Schedule {
 /// How a POSIX timer tells of its expiry: its `sigevent`.
 #[derive(Clone, Copy)]
 struct Notification {
-    scale: Scale,
+    base: TimeBase,
     value: u64,
     /// `None` for `SIGEV_NONE`, a timer that is only polled.
     signal: Option<i32>,
@@ -120,7 +121,7 @@ impl Timers {
                 self.get(access(Timer::Posix(id), Unit::Timespec), second)
             }
             libc::SYS_timer_settime if let Some(notification) = self.notifications.get(&id) => {
-                let absolute = is_absolute.then_some(notification.scale);
+                let absolute = is_absolute.then_some(notification.base);
                 self.set(access(Timer::Posix(id), Unit::Timespec), third, fourth, absolute)
             }
             libc::SYS_timer_delete => {
@@ -131,11 +132,11 @@ impl Timers {
             libc::SYS_timerfd_gettime if self.describe(id).is_some() => {
                 self.get(access(Timer::Descriptor(id), Unit::Timespec), second)
             }
-            libc::SYS_timerfd_settime if let Some((scale, _)) = self.describe(id) => {
+            libc::SYS_timerfd_settime if let Some((base, _)) = self.describe(id) => {
                 // Setting a timerfd forgets its earlier expiries.
                 let never = Itimerspec { it_interval: Timespec::default(), it_value: Timespec::default() };
                 timerfd_settime(borrow_descriptor(self.process, id)?, TimerfdTimerFlags::empty(), &never)?;
-                self.set(access(Timer::Descriptor(id), Unit::Timespec), third, fourth, is_absolute.then_some(scale))
+                self.set(access(Timer::Descriptor(id), Unit::Timespec), third, fourth, is_absolute.then_some(base))
             }
             _ => return Ok(Verdict::Pass),
         };
@@ -149,11 +150,11 @@ impl Timers {
             // The number may have been that of a timerfd that was closed while it was set.
             self.armed.remove(&Timer::Descriptor(registers.rax as i32));
         } else if registers.rax == 0
-            && let Some(scale) = Scale::of(clock)
+            && let Some(base) = TimeBase::of(clock)
         {
             let id = i32::from_ne_bytes(tracee.read(id_address)?);
             // This is what a timer does that was created without a `sigevent`.
-            let mut notification = Notification { scale, value: id as u64, signal: Some(libc::SIGALRM), thread: None };
+            let mut notification = Notification { base, value: id as u64, signal: Some(libc::SIGALRM), thread: None };
             if event != 0 {
                 let int = |offset: u64| tracee.read(event + offset).map(i32::from_ne_bytes);
                 let method = int(EVENT_METHOD)?;
@@ -220,7 +221,7 @@ impl Timers {
 
     /// Sets the timer from the setting at the address `new`, and writes its earlier setting to
     /// `old`.
-    fn set(&mut self, access: Access, new: u64, old: u64, absolute: Option<Scale>) -> Result<(), Errno> {
+    fn set(&mut self, access: Access, new: u64, old: u64, absolute: Option<TimeBase>) -> Result<(), Errno> {
         let interval = access.tracee.read_time(new, access.unit)?;
         let value = access.tracee.read_time(new + TIME_BYTES, access.unit)?;
         self.get(access, old)?;
@@ -255,10 +256,10 @@ impl Timers {
 
     /// The clock of a timerfd and the number of its unread expiries. It gives `None` if
     /// `descriptor` is not a timerfd.
-    fn describe(&self, descriptor: i32) -> Option<(Scale, u64)> {
+    fn describe(&self, descriptor: i32) -> Option<(TimeBase, u64)> {
         let info = fs::read_to_string(format!("/proc/{}/fdinfo/{descriptor}", self.process)).ok()?;
-        let scale = Scale::of(field(&info, "clockid:")?.parse().ok()?)?;
-        Some((scale, field(&info, "ticks:")?.parse().ok()?))
+        let base = TimeBase::of(field(&info, "clockid:")?.parse().ok()?)?;
+        Some((base, field(&info, "ticks:")?.parse().ok()?))
     }
 }
 

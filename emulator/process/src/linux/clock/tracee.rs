@@ -206,6 +206,7 @@ impl Tracee {
             }
         }
     }
+
     /// Blocks every signal, and gives the mask that it had.
     pub fn block_signals(self) -> nix::Result<u64> {
         let mut mask = 0_u64;

@@ -26,7 +26,7 @@ use super::{
     filter::WITHHELD_CALLS,
     go,
     idle::{CpuUsage, ProcFiles},
-    page::{Moment, Page, Scale},
+    page::{Moment, Page, TimeBase},
     timers::{TIMER_CALLS, Timers, Verdict, borrow_descriptor},
     tracee::{self, Registers, Stop, Tracee, Unit, arguments, field},
     vdso,
@@ -364,12 +364,12 @@ impl Tracer {
         let [first, second, _, fourth, ..] = arguments(registers);
         let answer = |written: nix::Result<()>| Verdict::Answer(written.map_or(-i64::from(libc::EFAULT), |()| 0));
         match registers.orig_rax as i64 {
-            libc::SYS_clock_gettime if let Some(scale) = Scale::of(first) => {
-                answer(tracee.write_time(second, Unit::Timespec, self.page.read(scale)))
+            libc::SYS_clock_gettime if let Some(base) = TimeBase::of(first) => {
+                answer(tracee.write_time(second, Unit::Timespec, self.page.read(base)))
             }
-            libc::SYS_gettimeofday => answer(tracee.write_time(first, Unit::Timeval, self.page.read(Scale::Wall))),
+            libc::SYS_gettimeofday => answer(tracee.write_time(first, Unit::Timeval, self.page.read(TimeBase::Wall))),
             libc::SYS_time => {
-                let seconds = self.page.read(Scale::Wall).as_secs();
+                let seconds = self.page.read(TimeBase::Wall).as_secs();
                 let _ = tracee.write(first, &seconds.to_ne_bytes());
                 Verdict::Answer(seconds as i64)
             }

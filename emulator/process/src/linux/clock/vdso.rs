@@ -111,6 +111,7 @@ const PATH: u64 = 0x600;
 
 /// The two bytes of the `syscall` instruction, as the low end of a word.
 const SYSCALL_INSTRUCTION: u64 = 0x050f;
+
 /// The bytes of an ELF file, written field by field.
 #[derive(Default)]
 struct Elf(Vec<u8>);

@@ -9,7 +9,7 @@
 use std::time::Duration;
 
 use super::{
-    page::{Moment, Page, Scale},
+    page::{Moment, Page, TimeBase},
     tracee::{Registers, Tracee, Unit, argument, arguments},
 };
 
@@ -180,13 +180,13 @@ fn deadline_of(tracee: Tracee, registers: &Registers, index: usize, timeout: Tim
     let [first, second, ..] = arguments;
     let absolute = match registers.orig_rax as i64 {
         libc::SYS_clock_nanosleep => {
-            let scale = Scale::of(first)?;
+            let base = TimeBase::of(first)?;
             let is_absolute = second & libc::TIMER_ABSTIME as u64 != 0;
-            is_absolute.then_some(scale)
+            is_absolute.then_some(base)
         }
         libc::SYS_futex if second & FUTEX_COMMAND == libc::FUTEX_WAIT as u64 => None,
-        libc::SYS_futex if second & libc::FUTEX_CLOCK_REALTIME as u64 == 0 => Some(Scale::Monotonic),
-        libc::SYS_futex | libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => Some(Scale::Wall),
+        libc::SYS_futex if second & libc::FUTEX_CLOCK_REALTIME as u64 == 0 => Some(TimeBase::Monotonic),
+        libc::SYS_futex | libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => Some(TimeBase::Wall),
         _ => None,
     };
     (!length.is_zero()).then(|| page.deadline(length, absolute))

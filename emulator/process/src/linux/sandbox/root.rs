@@ -200,6 +200,7 @@ fn make_dev(devices: [io::Result<Tree>; DEVICES.len()]) -> io::Result<()> {
     }
     Ok(())
 }
+
 /// Lays the entries of `folder` out on the stage, read-only.
 fn stage_contents(folder: &Path) -> io::Result<()> {
     let contents = Contents::of(folder, &OWN_FOLDERS)?;

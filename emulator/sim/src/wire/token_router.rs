@@ -1,7 +1,7 @@
 //! One HTTPS port on loopback, behind which each bearer token leads to a service of its own.
 //!
 //! This is how a program that needs a kubeconfig reaches the transport under its own identity. The
-//! entrance makes a token for each service. It strips the token from each request, and answers
+//! router makes a token for each service. It strips the token from each request, and answers
 //! `401` to a token that it does not know.
 
 use std::{
@@ -25,13 +25,13 @@ const UNAUTHORIZED: &str = r#"{"kind":"Status","apiVersion":"v1","metadata":{},"
 type Services = Mutex<HashMap<Vec<u8>, HttpService>>;
 
 /// Serves on the runtime that opened it, until it is dropped or that runtime ends.
-pub struct Entrance {
+pub struct TokenRouter {
     front: Front,
-    /// The serving task owns the services, so a service can own this entrance without a cycle.
+    /// The serving task owns the services, so a service can own this router without a cycle.
     services: Weak<Services>,
 }
 
-impl Entrance {
+impl TokenRouter {
     /// Listens on a free port, and admits nobody yet.
     pub fn open() -> io::Result<Self> {
         let services: Arc<Services> = Arc::default();
