@@ -1,5 +1,7 @@
 name: day0/as-reported
-description: With the report's pool and profile, 4.15.0-rc.0 finishes installing on neither topology.
+description: >-
+  With a hand-written master pool and a profile, 4.15.0-rc.0 finishes installing on neither topology.
+  The manifests are those of a public report that follows on from https://issues.redhat.com/browse/OCPBUGS-18640
 tags: [day0]
 cluster:
   release: "4.15.0-rc.0"

@@ -2,6 +2,7 @@ name: day0/duplicate-pool-with-profile
 description: >-
   With a hand-written master pool and a profile, bootstrap renders the pool's cgroup arguments twice and the cluster
   once, so the hashes differ.
+  See https://issues.redhat.com/browse/OCPBUGS-18640
 tags: [day0]
 cluster:
   release: "4.15.0-rc.0"

@@ -2,6 +2,7 @@ name: day0/invented-owner-uid
 description: >-
   The objects rendered for a profile name it as their owner by a UID that it never gets, so the garbage collector
   deletes them, and the cluster renders a config without them. With a label in place of the owner reference they stay.
+  See https://github.com/openshift/cluster-node-tuning-operator/pull/907
 tags: [day0]
 cluster:
   release: "4.15.0-rc.0"

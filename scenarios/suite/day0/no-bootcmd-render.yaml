@@ -2,6 +2,7 @@ name: day0/no-bootcmd-render
 description: >-
   Unless the installer works out a profile's kernel arguments, a single node boots without them, and gets them only
   with a reboot after the install.
+  See https://github.com/openshift/installer/pull/8099
 tags: [day0]
 cluster:
   release: "4.15.0-rc.0"

@@ -2,6 +2,7 @@ name: day0/stock-pool-copy
 description: >-
   The release notes of 4.15 tell those who install with a profile to add a copy of the stock master pool. That works if the
   copy has the stock labels, and its file the name of the installer's own. https://issues.redhat.com/browse/OCPBUGS-27948
+  The bug that needs such a copy is https://issues.redhat.com/browse/OCPBUGS-18640
 tags: [day0]
 cluster:
   topology: compact

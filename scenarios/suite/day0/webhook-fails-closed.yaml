@@ -2,6 +2,7 @@ name: day0/webhook-fails-closed
 description: >-
   On a single node, creating the profile needs the webhook's pod, the pod needs the reboot, and the reboot needs the
   profile. A webhook that fails open breaks the circle.
+  See https://github.com/openshift/cluster-node-tuning-operator/pull/933
 tags: [day0]
 cluster:
   release: "4.15.0-rc.0"

@@ -1,5 +1,7 @@
 name: nodes/concurrent-numa-with-profile
-description: The same race on a node that the tuning operator has set up from a PerformanceProfile.
+description: >-
+  Pods that are created together race for CPUs, on a node that the tuning operator has set up from a PerformanceProfile.
+  See https://bugzilla.redhat.com/show_bug.cgi?id=1834979
 tags: [nodes, numa, tuning]
 cluster:
   release: "4.15"

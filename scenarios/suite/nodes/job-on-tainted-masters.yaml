@@ -49,7 +49,7 @@ variants:
           where: {matches: {reason: FailedScheduling}}
           matches: {message: $(message), action: Scheduling}
           cel: "!has(object.count)"
-  # The report shows a count, which a scheduler gives only after it has fallen back to core events.
+  # The event in the StarlingX bug has a count, which a scheduler gives only after it has fallen back to core events.
   counted-events:
     tags: [legacy-event-recorder]
     cluster: {quirks: {legacy-event-recorder: true}}
@@ -60,7 +60,7 @@ variants:
           matches: {status: {phase: Pending}}
           conditions: {PodScheduled: {status: "False", reason: Unschedulable, message: $(message)}}
           for: 14m
-      - name: one event counts every try; the report has 13
+      - name: one event counts every try; the StarlingX bug shows 13
         expect:
           resource: events
           where: {matches: {reason: FailedScheduling}}

@@ -2,6 +2,7 @@ name: nodes/not-ready-after-profile
 description: >-
   A profile holds PID 1 to the CPUs that are not isolated. A runtime that makes cgroups beneath PID 1 then cannot give
   the network's pod all CPUs, so the node never becomes ready.
+  That was seen on a 4.15 nightly. The cause is inferred to be https://github.com/opencontainers/runc/pull/3811
 tags: [nodes, tuning]
 cluster:
   nodes: [{role: master, count: 3}, {role: worker, hardware: {memory: 16092968Ki}}]

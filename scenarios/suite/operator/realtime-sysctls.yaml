@@ -1,7 +1,8 @@
 name: operator/realtime-sysctls
 description: >-
-  OCPBUGS-23167. The real-time kernel lacks three sysctls that a performance profile inherits, so the node's Profile is
+  The real-time kernel lacks three sysctls that a performance profile inherits, so the node's Profile is
   degraded. The fix is a further TuneD profile that drops them on that kernel.
+  See https://issues.redhat.com/browse/OCPBUGS-23167
 tags: [operator]
 cluster: {topology: sno, day0: ../tuning/manifests/cgroup-v1.yaml}
 components: [node-tuning]

@@ -39,6 +39,29 @@ fn every_quirk_has_scenarios_that_fail_without_it() {
     }
 }
 
+#[test]
+fn a_scenario_that_shows_a_quirk_links_to_its_report() {
+    let mut folders = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("suite")];
+    let mut linked = 0;
+    while let Some(folder) = folders.pop() {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                folders.push(path);
+                continue;
+            }
+            let text = fs::read_to_string(&path).unwrap();
+            let tags: Vec<_> = text.lines().filter(|line| line.contains("tags: [")).collect();
+            for quirk in Quirk::ALL.iter().filter(|quirk| tags.iter().any(|line| line.contains(quirk.name()))) {
+                // A link to one comment of a report is not required.
+                let report = quirk.report().split('#').next().unwrap();
+                assert!(text.contains(report), "{} should link to {report}", path.display());
+                linked += 1;
+            }
+        }
+    }
+    assert!(linked >= Quirk::ALL.len());
+}
+
 /// `cargo xtask kubelet --record` writes those scenarios.
 #[test]
 fn the_fake_kubelet_does_what_real_kubelets_did() {

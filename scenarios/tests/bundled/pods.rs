@@ -20,7 +20,7 @@ fn run(file: &Path) -> Option<(Option<i32>, String)> {
     unless_refused((output.status.code(), text))
 }
 
-fn unless_refused((code, text): (Option<i32>, String)) -> Option<(Option<i32>, String)> {
+pub fn unless_refused((code, text): (Option<i32>, String)) -> Option<(Option<i32>, String)> {
     let is_refused = text.contains("never run without its isolation") || text.contains("no virtual time");
     (!is_refused || std::env::var_os("KUBESTAGE_REQUIRE_ISOLATION").is_some()).then_some((code, text))
 }

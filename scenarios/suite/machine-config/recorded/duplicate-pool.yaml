@@ -1,7 +1,8 @@
 # Right: a pool or a MachineConfig that is given twice at Day 0. The values were recorded from `machine-config-controller bootstrap`,
 # openshift/machine-config-operator release-4.20, commit afed09939d80d86cafd38e9f733cc49ed16af092, with the default feature gates.
 # The installer copies the user's files over the stock master.machineconfigpool.yaml and worker.machineconfigpool.yaml in one folder
-# (openshift/installer, bootkube.sh.template). Whether two hashes differ was recorded; what the masters then report follows OCPBUGS-18640.
+# (openshift/installer, bootkube.sh.template). Whether two hashes differ was recorded; what the masters then report follows
+# https://issues.redhat.com/browse/OCPBUGS-18640
 name: machine-config/recorded/duplicate-pool
 tags: [machine-config, recorded]
 cluster: {release: '4.20'}

@@ -1,0 +1,5 @@
+description: The last example of docs/library.md plays this, and its operator stays up.
+cluster: {kubernetes: "1.34", topology: sno}
+components: [mine]
+steps:
+  - expect: {resource: pods, namespace: "*", count: 1, conditions: {Ready: "True"}, for: 10m}

@@ -1,0 +1,1 @@
+resources: [project.yaml, ../crd/bases/memcacheds.yaml, ../webhook/manifests.yaml]

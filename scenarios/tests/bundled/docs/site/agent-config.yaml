@@ -1,0 +1,4 @@
+apiVersion: v1beta1
+kind: AgentConfig
+metadata: {name: site}
+hosts: [{hostname: edge, role: master}]
