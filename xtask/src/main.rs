@@ -104,3 +104,26 @@ fn main() -> anyhow::Result<()> {
         Task::Image => backends::image(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Most of these tasks need real programs or rewrite files, so they cannot be run here.
+    #[test]
+    fn the_tasks_in_the_code_blocks_of_the_docs_take_those_options() {
+        let mut commands = 0;
+        for file in workspace::tracked_files(&["*.md"]).unwrap() {
+            let page = std::fs::read_to_string(workspace::root().join(&file)).unwrap();
+            let code = page.split("```").skip(1).step_by(2).flat_map(str::lines);
+            for (_, command) in code.filter_map(|line| line.split_once("cargo xtask")) {
+                let words = shlex::split(&format!("xtask{command}")).unwrap();
+                if let Err(error) = Task::try_parse_from(words) {
+                    panic!("{file}: {error}");
+                }
+                commands += 1;
+            }
+        }
+        assert!(commands > 0);
+    }
+}

@@ -1,4 +1,7 @@
 //! An ordinary kube-rs operator, which knows nothing of kubestage: each Greeting gets a ConfigMap.
+//!
+//! The controller applies the ConfigMap with the Greeting as its owner, and then records in the
+//! status whom it has greeted.
 
 use std::{sync::Arc, time::Duration};
 

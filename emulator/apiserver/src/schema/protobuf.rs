@@ -299,6 +299,7 @@ impl Writer {
         match (scalar, value) {
             (Scalar::Json, _) => self.bytes(1, json::to_bytes(value)),
             (Scalar::Time | Scalar::MicroTime, _) => {
+                // Decoding has checked the time, so only a null one gives the default.
                 let time: jiff::Timestamp = value.text("").parse().unwrap_or_default();
                 self.number(1, time.as_second());
                 self.number(2, time.subsec_nanosecond().into());

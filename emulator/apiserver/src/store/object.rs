@@ -176,6 +176,7 @@ impl Stored {
 
     pub(crate) fn object(&self) -> Object {
         let managed = self.json[self.layout.version.end..self.layout.metadata_end].strip_prefix(MANAGED_FIELDS);
+        // An object that nobody manages has no such key.
         Object { value: self.value(), managed: managed.and_then(entry::parse).unwrap_or_default() }
     }
 

@@ -80,10 +80,11 @@ fn programs() {
     let page = Page::open("docs/programs.md");
     page.copy_in("programs");
     page.write_program("bin/mine", r#"if [ "$1" = render ]; then cp rendered.yaml "$5"; else exec sleep infinity; fi"#);
-    // An image with no layers, as `docker save` would write it. `cargo xtask programs` runs a real one.
-    page.write("image/manifest.json", json!([{"Config": "config.json", "Layers": []}]).to_string());
-    page.write("image/config.json", json!({"config": {}}).to_string());
-    page.succeeds("tar -C image -cf agent.tar manifest.json config.json");
+    // An image as `docker save` writes it, with this machine's `sleep` and the libraries that it needs.
+    page.write("manifest.json", json!([{"Config": "config.json", "Layers": ["layer.tar"]}]).to_string());
+    page.write("config.json", json!({"config": {"Entrypoint": ["/bin/sleep", "infinity"]}}).to_string());
+    page.succeeds("tar -hcf layer.tar /bin/sleep $(ldd /bin/sleep | grep -o '/[^ ]*')");
+    page.succeeds("tar -cf agent.tar manifest.json config.json layer.tar");
     link(&page, "target/debug/node-tuning", "node-tuning");
     page.follow();
 }

@@ -17,6 +17,7 @@ use base64::prelude::BASE64_STANDARD;
 use http::{Request, Response};
 use kubestage_apiserver::https::new_secret;
 use kubestage_sim::{Body, HttpService};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 use tower::ServiceExt;
@@ -26,6 +27,8 @@ use self::keys::{ABSENT, Normalizer, select};
 use self::verdict::KnownDifference;
 use crate::support::{Events, JSON, MERGE};
 
+/// What is escaped in a step's `path`. It may have a query, and escapes of its own.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'?').remove(b'&').remove(b'=').remove(b'%').remove(b',').remove(b':').remove(b'.').remove(b'_').remove(b'-').remove(b'~');
 /// How long a step waits for its `until`, or for the events of a watch.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// The wait for a step that is known to differ, where no controller could make it come true later.
@@ -261,14 +264,7 @@ impl Run<'_> {
             }
             bytes = body.to_string().into();
         }
-        let escape = |byte: u8| {
-            if byte.is_ascii_alphanumeric() || b"/?&=%,:._-~".contains(&byte) {
-                char::from(byte).into()
-            } else {
-                format!("%{byte:02X}")
-            }
-        };
-        let path: String = text("path", "").bytes().map(escape).collect();
+        let path = utf8_percent_encode(&text("path", ""), ESCAPED).to_string();
         let mut headers = json!({
             "User-Agent": "api-replay", "Accept": text("accept", JSON), "Content-Type": text("type", JSON),
             "Authorization": format!("Bearer {}", self.server.token),

@@ -75,6 +75,7 @@ pub(in crate::openshift) fn pinning(machine: &Machine, pod: &Pod, container: &st
     let Some(cpus) = files.iter().rev().find_map(|(_, file)| cpuset(&file.text(), workload)) else {
         return Pinning::default();
     };
+    // The admission plugin writes this annotation. A container without a readable one has no weight.
     let weight = pod.annotations().get(&format!("{WEIGHT}{container}"));
     let weight: Weight = weight.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     let cpus = cpus.intersection(&machine.system().online);

@@ -117,6 +117,7 @@ fn write(context: &Context, machine: &Machine, old: Option<&Parsed>, new: &Parse
 }
 
 fn note_failure(machine: &Machine, node: &Node) {
+    // A real daemon wrote this reason, and its text is all that a dump has of the cause.
     let reason = node.annotation(names::DAEMON_REASON).unwrap_or_default();
     if State::of(node) != Some(State::Degraded) || reason.contains(STUCK_DRAIN) {
         return;

@@ -6,4 +6,6 @@ spec:
   template:
     metadata: {labels: {app: mine}}
     spec:
-      containers: [{name: main, image: "example.com/mine:1", envFrom: [{configMapRef: {name: rendered}}]}]
+      containers:
+        - {name: main, image: "example.com/mine:1", envFrom: [{configMapRef: {name: rendered}}]}
+        - {name: agent, image: "example.com/agent:1"}
