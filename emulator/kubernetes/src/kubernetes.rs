@@ -55,7 +55,9 @@ impl Kubernetes {
     /// Adds machines that are switched off. Each starts a kubelet whenever it has booted.
     pub fn add_machines(&self, group: &NodeGroup) -> Result<Vec<Arc<Machine>>, SpecError> {
         let machines = self.context.machines.add(group, &self.context.distribution())?;
-        machines.iter().for_each(|machine| self.kubelets.add(machine));
+        for machine in &machines {
+            self.kubelets.add(machine);
+        }
         Ok(machines)
     }
 

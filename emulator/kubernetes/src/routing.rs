@@ -4,7 +4,7 @@
 //! kube-proxy do on a real cluster. Any other host is looked up on the emulated network as it is. A
 //! machine that is cut off reaches nothing.
 //!
-//! Upstream: `k8s.io/kubernetes/pkg/proxy/endpointschangetracker.go`.
+//! Upstream: `k8s.io/kubernetes/pkg/proxy/iptables/proxier.go`.
 //!
 //! Differences: the first ready address in the Endpoints takes every call.
 

@@ -28,7 +28,7 @@ use crate::context::Context;
 use crate::machinery::labels::{self, Labels};
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Deletion, Key};
-use crate::pod::{self, Part, PodExt};
+use crate::pod::{self, ContainerType, PodExt};
 
 pub(super) const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub(super) const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
@@ -64,8 +64,8 @@ pub(super) fn start(context: &Context) {
     // Deleted Endpoints are made again if their Service still exists.
     let queue = controller.queue.clone();
     let services = controller.context.informer::<Service>();
-    controller.context.informer::<Endpoints>().on_change(move |old, new| {
-        if let Some(gone) = old.filter(|gone| new.is_none() && services.get(&gone.key()).is_some()) {
+    controller.context.informer::<Endpoints>().on_delete(move |gone| {
+        if services.get(&gone.key()).is_some() {
             queue.add(gone.key());
         }
     });
@@ -80,7 +80,7 @@ fn selector(service: &Service) -> Option<&Labels> {
 }
 
 fn address(pod: &Pod) -> Option<&str> {
-    pod.status.as_ref()?.pod_ip.as_deref().filter(|_| !pod.has_ended())
+    if pod.has_ended() { None } else { pod.status.as_ref()?.pod_ip.as_deref() }
 }
 
 /// A port that endpoints serve.
@@ -101,7 +101,8 @@ fn resolve(port: &ServicePort, pod: &Pod) -> Option<Port> {
         None => port.port,
         Some(IntOrString::Int(number)) => *number,
         Some(IntOrString::String(name)) => {
-            let lasting = pod::containers(pod.pod_spec()).filter(|(part, _)| *part != Part::Init);
+            let lasting =
+                pod::containers(pod.pod_spec()).filter(|(container_type, _)| *container_type != ContainerType::Init);
             let mut ports = lasting.flat_map(|(_, container)| container.ports.iter().flatten());
             ports.find(|own| own.name.as_ref() == Some(name) && own.protocol == port.protocol)?.container_port
         }
@@ -162,7 +163,8 @@ fn target(pod: &Pod) -> Option<ObjectReference> {
 
 /// A pod has a DNS name under a Service only if its `subdomain` names that Service.
 fn hostname(service: &Service, pod: &Pod) -> Option<String> {
-    pod.pod_spec().hostname.clone().filter(|_| pod.pod_spec().subdomain == service.metadata.name)
+    let spec = pod.pod_spec();
+    if spec.subdomain == service.metadata.name { spec.hostname.clone() } else { None }
 }
 
 fn subsets(service: &Service, spec: &ServiceSpec, groups: &Groups) -> Vec<EndpointSubset> {

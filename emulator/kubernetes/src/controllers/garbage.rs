@@ -190,9 +190,13 @@ impl Sink for Monitor {
         let mut graph = self.collector.graph.lock();
         let mine = graph.vertices.iter().filter(|(_, vertex)| Arc::ptr_eq(&vertex.kind, &self.kind));
         let gone: BTreeSet<_> = mine.map(|(uid, _)| uid.clone()).filter(|uid| !present.contains(&**uid)).collect();
-        gone.iter().for_each(|uid| graph.set(uid, None, &self.collector.queue));
+        for uid in &gone {
+            graph.set(uid, None, &self.collector.queue);
+        }
         drop(graph);
-        objects.iter().for_each(|object| self.apply(object));
+        for object in objects {
+            self.apply(object);
+        }
     }
 
     fn apply(&self, object: &Header<'_>) {

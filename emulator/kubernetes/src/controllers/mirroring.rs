@@ -42,8 +42,12 @@ pub(super) fn start(context: &Context) {
 /// The index value of a mirrored slice, which is its Service's key. That also finds the slices of
 /// earlier Endpoints of the same name, which an owner's UID would not.
 fn mirrored_service(slice: &EndpointSlice) -> Vec<String> {
-    let service = slice.label(SERVICE_NAME).filter(|_| slice.label(MANAGED_BY) == Some(MANAGER));
-    service.map(|name| Key::new(slice.namespace_str(), name).to_string()).into_iter().collect()
+    match slice.label(SERVICE_NAME) {
+        Some(name) if slice.label(MANAGED_BY) == Some(MANAGER) => {
+            vec![Key::new(slice.namespace_str(), name).to_string()]
+        }
+        _ => Vec::new(),
+    }
 }
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {

@@ -40,8 +40,8 @@ pub(super) fn start(context: &Context, discovery: &Discovery) {
     let accounts = Controller::new(context, "service-account-controller");
     accounts.follow::<Namespace>();
     let queue = accounts.queue.clone();
-    accounts.context.informer::<ServiceAccount>().on_change(move |old, new| {
-        if let Some(deleted) = old.filter(|old| new.is_none() && old.name_str() == "default") {
+    accounts.context.informer::<ServiceAccount>().on_delete(move |deleted| {
+        if deleted.name_str() == "default" {
             queue.add(Key::cluster(deleted.namespace_str()));
         }
     });
@@ -80,7 +80,9 @@ struct Deletions {
 
 impl Sink for Deletions {
     fn replace(&self, _: &[Header<'_>]) {
-        self.context.informer::<Namespace>().list().iter().for_each(|namespace| self.queue.add(namespace.key()));
+        for namespace in self.context.informer::<Namespace>().list().iter() {
+            self.queue.add(namespace.key());
+        }
     }
 
     fn apply(&self, _: &Header<'_>) {}

@@ -148,7 +148,9 @@ impl State {
 
 impl Sink for Monitor {
     fn replace(&self, leases: &[Header<'_>]) {
-        leases.iter().for_each(|lease| self.apply(lease));
+        for lease in leases {
+            self.apply(lease);
+        }
     }
 
     fn apply(&self, lease: &Header<'_>) {

@@ -176,8 +176,10 @@ pub(super) fn sort_for_deletion(pods: &mut [Arc<Pod>]) {
             .annotation("controller.kubernetes.io/pod-deletion-cost")
             .and_then(|cost| cost.parse().ok())
             .unwrap_or(0);
-        let ready_since =
-            pod.condition("Ready").filter(|_| pod.is_ready()).and_then(|ready| ready.last_transition_time.clone());
+        let ready_since = pod
+            .condition("Ready")
+            .filter(|ready| ready.status == "True")
+            .and_then(|ready| ready.last_transition_time.clone());
         let progress = (pod.node_name().is_some(), pod.phase() == "Running", pod.is_ready());
         (progress, cost, Reverse((crowding[&pod.pod_spec().node_name], ready_since, pod.created())))
     });

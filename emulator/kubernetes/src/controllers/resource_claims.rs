@@ -88,7 +88,9 @@ pub(super) fn start(context: &Context) {
     let pods = controller.pods.clone();
     controller.context.informer::<ResourceClaimTemplate>().on_event(move |template| {
         let neighbours = pods.in_namespace(template.namespace_str());
-        neighbours.iter().filter(|pod| pod.pod_spec().resource_claims.is_some()).for_each(|pod| queue.add(pod.key()));
+        for pod in neighbours.iter().filter(|pod| pod.pod_spec().resource_claims.is_some()) {
+            queue.add(pod.key());
+        }
     });
     controller.run(|controller, key| sync(controller, key).boxed());
 }

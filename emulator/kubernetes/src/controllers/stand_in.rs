@@ -30,8 +30,10 @@ pub(super) fn start(context: &Context) {
     let restored = context.restored().clone();
     let queue = controller.queue.clone();
     let given_up = deleted.clone();
-    controller.pods.on_change(move |old, new| {
-        let Some(gone) = old.filter(|old| new.is_none() && restored.kept_pods.contains_key(&old.key())) else { return };
+    controller.pods.on_delete(move |gone| {
+        if !restored.kept_pods.contains_key(&gone.key()) {
+            return;
+        }
         if gone.condition("DisruptionTarget").is_some() {
             queue.add(gone.key());
         } else {

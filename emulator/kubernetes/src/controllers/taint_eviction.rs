@@ -39,7 +39,9 @@ pub(super) fn start(context: &Context) {
         let Some(node) = new else { return };
         let old_taints = old.into_iter().flat_map(|old| evicting(old));
         if !old_taints.eq(evicting(node)) {
-            pods.get(node.name_str()).iter().for_each(|pod| queue.add(pod.key()));
+            for pod in pods.get(node.name_str()).iter() {
+                queue.add(pod.key());
+            }
         }
     });
     let queue = controller.queue.clone();

@@ -40,8 +40,12 @@ struct Tokens {
 
 impl Sink for Tokens {
     fn replace(&self, secrets: &[Header<'_>]) {
-        self.accounts.lock().keys().for_each(|known| self.queue.add(known.clone()));
-        secrets.iter().for_each(|secret| self.apply(secret));
+        for known in self.accounts.lock().keys() {
+            self.queue.add(known.clone());
+        }
+        for secret in secrets {
+            self.apply(secret);
+        }
     }
 
     fn apply(&self, secret: &Header<'_>) {
@@ -61,8 +65,8 @@ pub(super) fn start(context: &Context) {
     let tokens = Arc::new(Tokens { accounts: Mutex::default(), queue: controller.queue.clone() });
     controller.context.informers().feed(Resource::of::<Secret>()).attach(tokens.clone());
     let known = tokens.clone();
-    controller.context.informer::<ServiceAccount>().on_change(move |old, new| {
-        let Some(gone) = old.filter(|_| new.is_none()).map(|account| account.key()) else { return };
+    controller.context.informer::<ServiceAccount>().on_delete(move |account| {
+        let gone = account.key();
         for (secret, _) in known.accounts.lock().iter().filter(|(_, account)| **account == gone) {
             known.queue.add(secret.clone());
         }

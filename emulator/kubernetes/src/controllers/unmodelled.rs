@@ -35,7 +35,9 @@ struct Reporter {
 
 impl Sink for Reporter {
     fn replace(&self, objects: &[Header<'_>]) {
-        objects.iter().for_each(|object| self.apply(object));
+        for object in objects {
+            self.apply(object);
+        }
     }
 
     fn apply(&self, Header { metadata, .. }: &Header<'_>) {

@@ -145,7 +145,9 @@ impl Machines {
             added.push(machine);
         }
         drop(roster);
-        added.iter().for_each(|machine| self.0.announce(&Change::Host { node: machine.name.clone() }));
+        for machine in &added {
+            self.0.announce(&Change::Host { node: machine.name.clone() });
+        }
         Ok(added)
     }
 
@@ -239,8 +241,8 @@ impl Machines {
         pods.get(&Key::new(namespace, name)).into_iter().flat_map(|pod| &pod.logs).map(|log| log.name.clone()).collect()
     }
 
-    /// The log of a container's latest start, or of the `previous` one; nothing if there was no
-    /// such start.
+    /// The log of a container's latest start, or of the `previous` one. It is `None` if there was
+    /// no such start.
     pub fn log(&self, namespace: &str, name: &str, container: &str, previous: bool) -> Option<Vec<LogLine>> {
         let pods = self.0.pods.lock();
         let log = pods.get(&Key::new(namespace, name))?.logs.iter().find(|log| log.name == container)?;

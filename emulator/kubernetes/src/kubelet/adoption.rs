@@ -26,7 +26,7 @@ use crate::host::{Machine, System};
 use crate::machinery::meta::Meta;
 use crate::machinery::{Key, conditions};
 use crate::pod::resources::{ResourceList, Resources};
-use crate::pod::{self, Part, PodExt};
+use crate::pod::{self, ContainerType, PodExt};
 
 /// What the first kubelet of a machine computed. It outlasts a boot.
 #[derive(Default)]
@@ -107,8 +107,10 @@ impl Kubelet {
     /// Takes over the containers that `reported` shows, if the dump found that pod on this boot.
     /// Returns whether it did.
     pub(super) fn adopt(&self, worker: &mut Worker, reported: Option<&Pod>) -> bool {
-        let origin = self.machine.origin().filter(|_| self.machine.is_as_found());
-        let Some((origin, reported)) = origin.zip(reported) else { return false };
+        if !self.machine.is_as_found() {
+            return false;
+        }
+        let Some((origin, reported)) = self.machine.origin().zip(reported) else { return false };
         let Some((found, status)) = origin.pods.get(reported.uid_str()).zip(reported.status.as_ref()) else {
             return false;
         };
@@ -166,7 +168,9 @@ impl Kubelet {
         match (state.terminated, state.running) {
             (Some(how), _) => Stage::Ended { how: Box::new(how), at: Instant::now() },
             (None, None) if found == Found::Stuck => Stage::Idle,
-            (None, None) if container.part == Part::Init => Stage::Ended { how: Box::default(), at: Instant::now() },
+            (None, None) if container.type_ == ContainerType::Init => {
+                Stage::Ended { how: Box::default(), at: Instant::now() }
+            }
             (None, running) => {
                 let mut process = self.process_as_found(worker, container, status, found);
                 if let Some(started) = running.and_then(|running| running.started_at) {

@@ -24,7 +24,7 @@ use super::sync::CACHE_WAIT;
 use super::worker::{Slot, Stage, Worker};
 use crate::machinery::Backoff;
 use crate::machinery::meta::{self, Meta};
-use crate::pod::{self, Part, PodExt};
+use crate::pod::{self, ContainerType, PodExt};
 
 /// The backoff of a container that keeps exiting, and of a pull that keeps failing.
 pub(super) const BACKOFF: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_secs(300));
@@ -47,15 +47,15 @@ pub(super) struct PodContainer<'a> {
     pub pod: &'a Arc<Pod>,
     /// Its position among all the pod's containers, and so that of its slot.
     pub index: usize,
-    pub part: Part,
+    pub type_: ContainerType,
     pub spec: &'a Container,
 }
 
 pub(super) fn containers_of(pod: &Arc<Pod>) -> impl Iterator<Item = PodContainer<'_>> {
-    pod::containers(pod.pod_spec()).enumerate().map(move |(index, (part, spec))| PodContainer {
+    pod::containers(pod.pod_spec()).enumerate().map(move |(index, (type_, spec))| PodContainer {
         pod,
         index,
-        part,
+        type_,
         spec,
     })
 }
@@ -73,7 +73,7 @@ impl Kubelet {
         reason: &str,
         message: String,
     ) {
-        let list = if container.part == Part::App { "containers" } else { "initContainers" };
+        let list = if container.type_ == ContainerType::App { "containers" } else { "initContainers" };
         let mut object = meta::reference(&**container.pod);
         object.field_path = Some(format!("spec.{list}{{{}}}", container.spec.name));
         self.recorder.record(object, kind, reason, message, None);
@@ -134,10 +134,10 @@ impl Kubelet {
         let code = exit.how.code;
         tracing::debug!(pod = %pod.key(), container = %spec.name, code, reason = exit.how.reason(), "the container has exited");
         let always_restarts = pod::restarts_always(pod.pod_spec());
-        let should_last = match container.part {
-            Part::Init => always_restarts && code != 0,
-            Part::App => always_restarts,
-            Part::Sidecar => true,
+        let should_last = match container.type_ {
+            ContainerType::Init => always_restarts && code != 0,
+            ContainerType::App => always_restarts,
+            ContainerType::Sidecar => true,
         };
         let is_replaced = spec.image.as_ref() != Some(&process.image);
         let has_crashed = should_last && !is_pod_stopping && !is_replaced && !exit.how.by_fault;
@@ -159,13 +159,13 @@ impl Kubelet {
         let pod = worker.pod.clone();
         let mut any = false;
         for container in containers_of(&pod) {
-            worker.initialized |= container.part == Part::App;
+            worker.initialized |= container.type_ == ContainerType::App;
             any |= self.step(worker, container);
             let slot = &worker.slots[container.index];
-            let done = match container.part {
-                Part::Init => slot.exit_code() == Some(0),
-                Part::Sidecar => slot.process().is_some_and(|process| process.has_started()),
-                Part::App => true,
+            let done = match container.type_ {
+                ContainerType::Init => slot.exit_code() == Some(0),
+                ContainerType::Sidecar => slot.process().is_some_and(|process| process.has_started()),
+                ContainerType::App => true,
             };
             if !done && !worker.initialized {
                 break;
@@ -178,7 +178,7 @@ impl Kubelet {
     /// started.
     fn step(&self, worker: &mut Worker, container: PodContainer<'_>) -> bool {
         let restarts =
-            worker.slots[container.index].exit_code().is_some_and(|code| worker.restarts(container.part, code));
+            worker.slots[container.index].exit_code().is_some_and(|code| worker.restarts(container.type_, code));
         let slot = &mut worker.slots[container.index];
         match slot.stage {
             Stage::Ended { at, .. }
@@ -263,7 +263,7 @@ impl Kubelet {
         let mut later_one_runs = false;
         for container in containers_of(&pod).collect::<Vec<_>>().into_iter().rev() {
             let Stage::Running(process) = &mut worker.slots[container.index].stage else { continue };
-            let waits_for_later_ones = container.part == Part::Sidecar && later_one_runs;
+            let waits_for_later_ones = container.type_ == ContainerType::Sidecar && later_one_runs;
             if !waits_for_later_ones || self.wait_until(&pod, kill_at).is_over() {
                 if !process.is_stopping() {
                     tracing::debug!(pod = %pod.key(), container = %container.spec.name, ?grace, "stopping the container, as its pod is ending");

@@ -10,7 +10,7 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use crate::pod::resources::{Qos, ResourceList, Resources, cpu_shares, pod_level};
-use crate::pod::{self, Part};
+use crate::pod::{self, ContainerType};
 use crate::version::{Fact, Version};
 
 /// The OOM score of what the kernel kills first.
@@ -40,7 +40,13 @@ pub(super) fn quota(limit: i64) -> Option<i64> {
 
 /// The OOM score. In a Burstable pod, the more of the machine's `memory` a container asks for, the
 /// later it is killed.
-pub(super) fn oom_score(spec: &PodSpec, part: Part, container: &Container, memory: i64, version: Version) -> i64 {
+pub(super) fn oom_score(
+    spec: &PodSpec,
+    container_type: ContainerType,
+    container: &Container,
+    memory: i64,
+    version: Version,
+) -> i64 {
     // Only the node's own daemons score lower.
     let protected = if version.is(Fact::SandboxOutlivesContainers) { -997 } else { -998 };
     match Qos::of(spec) {
@@ -50,7 +56,7 @@ pub(super) fn oom_score(spec: &PodSpec, part: Part, container: &Container, memor
         Qos::Burstable => {}
     }
     let mut request = Resources::requested(container).memory;
-    if part == Part::Sidecar && version.is(Fact::SidecarsOutliveApps) {
+    if container_type == ContainerType::Sidecar && version.is(Fact::SidecarsOutliveApps) {
         let smallest_app = spec.containers.iter().map(|app| Resources::requested(app).memory).min();
         request = request.max(smallest_app.unwrap_or_default());
     }

@@ -330,7 +330,9 @@ impl Kubelet {
                 self.context.clock.work(until_poll).await;
                 self.state.lock().network_ready = has_network();
                 self.node_changed.notify_one();
-                self.workers.lock().keys().for_each(|key| self.work.add(Work::Pod(key.clone())));
+                for key in self.workers.lock().keys() {
+                    self.work.add(Work::Pod(key.clone()));
+                }
             }
             drop(disk.changed().await);
         }

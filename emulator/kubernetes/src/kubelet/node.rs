@@ -89,8 +89,8 @@ impl Kubelet {
     pub(super) async fn keep_node_status(&self) {
         let mut failures = 0;
         // A node that the dump found cordoned has had its event already.
-        let found = self.nodes.named(&self.machine.name).filter(|_| self.machine.is_as_found());
-        let mut was_cordoned = found.is_some_and(|node| node.is_cordoned());
+        let mut was_cordoned =
+            self.machine.is_as_found() && self.nodes.named(&self.machine.name).is_some_and(|node| node.is_cordoned());
         loop {
             if let Some(node) = self.nodes.named(&self.machine.name)
                 && self.machine.is_connected()

@@ -23,7 +23,7 @@ use crate::host::{Layout, PlacementError};
 use crate::machinery::Key;
 use crate::machinery::meta::Meta;
 use crate::pod::resources::Qos;
-use crate::pod::{Part, PodExt};
+use crate::pod::{ContainerType, PodExt};
 use crate::{AssignedDevice, ContainerResources, PodResources};
 
 /// The container's group beneath the root, as the systemd driver names it.
@@ -101,7 +101,7 @@ impl Kubelet {
         let layout = self.system.layout(&self.machine.hardware);
         let mut containers = Vec::new();
         for (container, assignment) in containers_of(&worker.pod).zip(&grant.containers) {
-            if container.part != Part::Init
+            if container.type_ != ContainerType::Init
                 && let Some(process) = worker.slots.get(container.index).and_then(|slot| slot.process())
             {
                 containers.extend(self.describe(managers, &layout, container, process, assignment));
@@ -131,7 +131,7 @@ impl Kubelet {
         process: &Process,
         assignment: &Assignment,
     ) -> Option<ContainerResources> {
-        let PodContainer { pod, part, spec, .. } = container;
+        let PodContainer { pod, type_, spec, .. } = container;
         let (cgroup, cpus) = self.cgroup(managers, assignment, pod, &process.id).ok()?;
         let pinning = self.system.deployment.distribution.pinning(&self.machine, pod, &spec.name);
         let cpus = pinning.cpus.unwrap_or(cpus);
@@ -148,7 +148,7 @@ impl Kubelet {
         let device_nodes = Mask::of(devices.iter().filter_map(|device| device.numa_node));
         let exclusive = !assignment.cpus.is_empty();
         let has_quota = if exclusive { self.settings.limits_exclusive_cpus } else { self.settings.limits_shared_cpus };
-        let own_quota = limits::quota(limits::cpu_limit(pod.pod_spec(), spec)).filter(|_| has_quota);
+        let own_quota = if has_quota { limits::quota(limits::cpu_limit(pod.pod_spec(), spec)) } else { None };
         Some(ContainerResources {
             name: spec.name.clone(),
             exclusive,
@@ -156,7 +156,13 @@ impl Kubelet {
             memory_numa_nodes: memory.nodes().collect(),
             cpu_shares: pinning.cpu_shares.unwrap_or_else(|| limits::shares(pod.pod_spec(), spec)),
             cpu_quota: pinning.cpu_limit.map_or(own_quota, limits::quota),
-            oom_score_adj: limits::oom_score(pod.pod_spec(), part, spec, self.settings.capacity.memory, self.version()),
+            oom_score_adj: limits::oom_score(
+                pod.pod_spec(),
+                type_,
+                spec,
+                self.settings.capacity.memory,
+                self.version(),
+            ),
             cpus,
             devices,
             cgroup,

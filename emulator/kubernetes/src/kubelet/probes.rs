@@ -308,7 +308,10 @@ impl Prober {
         };
         let on_host = self.pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true));
         let refused = || ProbeError::Refused { host, port };
-        let runtime = self.runtime.as_ref().filter(|_| on_host || !host.is_loopback()).ok_or_else(refused)?;
+        if host.is_loopback() && !on_host {
+            return Err(refused());
+        }
+        let runtime = self.runtime.as_ref().ok_or_else(refused)?;
         runtime.connect_from(self.address, host, port).await.map_err(|_| refused())
     }
 

@@ -23,7 +23,7 @@ use crate::container::{Ending, Stop};
 use crate::host::Log;
 use crate::machinery::meta::{self, Meta};
 use crate::pod::resources::Resources;
-use crate::pod::{self, Part, PodExt};
+use crate::pod::{self, ContainerType, PodExt};
 use crate::routing;
 use crate::tasks::TaskGuard;
 use crate::version::Fact;
@@ -226,7 +226,7 @@ impl Kubelet {
         let pre_stop = bounded_seconds(pre_stop.map_or(0, |sleep| sleep.seconds));
         let time_to_stop = pre_stop + clock.work_time(script.stop.map_or(STOP, Duration::from));
         // A server handles SIGTERM and exits cleanly. Anything else dies of the signal.
-        let is_server = container.part == Part::Sidecar || pod::restarts_always(pod.pod_spec());
+        let is_server = container.type_ == ContainerType::Sidecar || pod::restarts_always(pod.pod_spec());
         let code_on_stop = if is_server { 0 } else { TERMINATED };
         Process {
             started: clock.now(),
@@ -257,7 +257,9 @@ impl Kubelet {
         script: Arc<ImageBehaviour>,
         earlier_starts: i32,
     ) {
-        script.log.iter().for_each(|line| process.log.write(line));
+        for line in script.log.iter() {
+            process.log.write(line);
+        }
         let clock = &self.context.clock;
         let limit = Resources::limits(container.spec).memory;
         let soon = process.since + clock.work_time(SHORT_RUN);
@@ -277,8 +279,8 @@ impl Kubelet {
         let in_job = meta::controller(&container.pod.metadata).is_some_and(|owner| owner.kind == "Job");
         let ends = script.run.is_some()
             || script.exit.is_some()
-            || container.part == Part::Init
-            || (container.part == Part::App && in_job);
+            || container.type_ == ContainerType::Init
+            || (container.type_ == ContainerType::App && in_job);
         let run = script.run.map(Duration::from).or_else(|| sleep_of(container.spec)).unwrap_or(SHORT_RUN);
         let end = ends.then(|| (clock.work_time(run), script.exit.unwrap_or(0).into()));
         if script.calls.is_empty() {

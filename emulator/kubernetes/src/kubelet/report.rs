@@ -19,7 +19,7 @@ use super::worker::{Sandbox, Slot, Stage, Worker};
 use crate::host::Found;
 use crate::machinery::meta::{self, Meta};
 use crate::machinery::{ApiResult, Deletion, ErrorExt, Key};
-use crate::pod::{MIRROR_ANNOTATION, Part, PodExt};
+use crate::pod::{ContainerType, MIRROR_ANNOTATION, PodExt};
 use crate::version::Fact;
 
 /// A condition's reason and message if it is false, and `None` if it is true.
@@ -77,7 +77,8 @@ impl Kubelet {
         let none = PodStatus::default();
         let old = pod.status.as_ref().unwrap_or(&none);
         let mut changes = Changes::default();
-        let failure = worker.failure.as_ref().filter(|_| worker.finished);
+        // A failure shows only once the containers have stopped.
+        let failure = if worker.finished { worker.failure.as_ref() } else { None };
         if worker.is_static || !pod.has_ended() {
             changes.set_text("phase", &old.phase, worker.phase());
         }
@@ -90,7 +91,8 @@ impl Kubelet {
             self.report_addresses(worker, pod, old, &mut changes);
             let statuses: Vec<_> =
                 worker.containers().map(|(spec, slot)| container_status(worker, spec, slot)).collect();
-            let (init, apps) = statuses.split_at(worker.slots.iter().filter(|slot| slot.part != Part::App).count());
+            let (init, apps) =
+                statuses.split_at(worker.slots.iter().filter(|slot| slot.type_ != ContainerType::App).count());
             changes.set_statuses("initContainerStatuses", &old.init_container_statuses, init);
             changes.set_statuses("containerStatuses", &old.container_statuses, apps);
             let conditions = self.changed_conditions(worker, pod, &statuses);
@@ -145,16 +147,18 @@ impl Kubelet {
             let names: Vec<_> = counted.map(|(_, status)| status.name.as_str()).collect();
             (!names.is_empty()).then(|| (reason, format!("containers with {what} status: [{}]", names.join(" "))))
         };
-        let initialized = lacking("ContainersNotInitialized", "incomplete", &|slot, status| match slot.part {
+        let initialized = lacking("ContainersNotInitialized", "incomplete", &|slot, status| match slot.type_ {
             _ if worker.initialized => false,
-            Part::Init => slot.exit_code() != Some(0),
-            Part::Sidecar => status.started != Some(true),
-            Part::App => false,
+            ContainerType::Init => slot.exit_code() != Some(0),
+            ContainerType::Sidecar => status.started != Some(true),
+            ContainerType::App => false,
         });
         let containers_ready = match worker.phase() {
             "Succeeded" => Some(("PodCompleted", String::new())),
             "Failed" => Some(("PodFailed", String::new())),
-            _ => lacking("ContainersNotReady", "unready", &|slot, status| slot.part != Part::Init && !status.ready),
+            _ => lacking("ContainersNotReady", "unready", &|slot, status| {
+                slot.type_ != ContainerType::Init && !status.ready
+            }),
         };
         let ready = containers_ready.clone().or_else(|| unmet_readiness_gates(pod));
 
@@ -292,7 +296,7 @@ fn container_status(worker: &Worker, spec: &Container, slot: &Slot) -> Container
             (waiting(reason, message), last.and_then(|how| how.container_id.clone()))
         }
         Stage::Idle | Stage::Pulling { .. } => {
-            let has_init = worker.slots.first().is_some_and(|first| first.part != Part::App);
+            let has_init = worker.slots.first().is_some_and(|first| first.type_ != ContainerType::App);
             (waiting(if has_init { "PodInitializing" } else { "ContainerCreating" }, ""), None)
         }
     };
@@ -302,7 +306,7 @@ fn container_status(worker: &Worker, spec: &Container, slot: &Slot) -> Container
         image_id: if id.is_some() { image.clone() } else { String::new() },
         image,
         container_id: id,
-        ready: if slot.part == Part::Init {
+        ready: if slot.type_ == ContainerType::Init {
             slot.exit_code() == Some(0)
         } else {
             slot.process().is_some_and(|process| process.is_ready())

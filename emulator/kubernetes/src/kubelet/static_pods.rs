@@ -46,7 +46,9 @@ impl Kubelet {
         *known = Some(files);
         self.first_start.lock().add_static_pods(&self.machine, &mut pods);
         let earlier = std::mem::replace(&mut self.state.lock().static_pods, pods.clone());
-        earlier.into_keys().chain(pods.into_keys()).for_each(|key| self.work.add(Work::Pod(key)));
+        for key in earlier.into_keys().chain(pods.into_keys()) {
+            self.work.add(Work::Pod(key));
+        }
     }
 
     /// The pod of a manifest. Its UID is a hash of the file, so any change to the file makes a new

@@ -119,7 +119,9 @@ impl Kubelet {
     /// changes every pod.
     fn publish_all_if_changed(&self, earlier_pool: Option<CpuSet>) {
         if earlier_pool != self.shared_cpus() {
-            self.workers.lock().iter().for_each(|(key, worker)| self.publish(key, worker));
+            for (key, worker) in self.workers.lock().iter() {
+                self.publish(key, worker);
+            }
         }
     }
 

@@ -18,7 +18,7 @@ async fn boot(cluster: &Harness) -> Arc<Machine> {
     machine
 }
 
-/// Creates the pod `app` on that node. Its container has these extra `fields`.
+/// Creates the pod `app` on that node. Its container has these further `fields`.
 async fn add_pod(cluster: &Harness, fields: &str) {
     let spec = format!("{{nodeName: worker-0, containers: [{{name: app, image: app, {fields}}}]}}");
     cluster.create(&format!("{{apiVersion: v1, kind: Pod, metadata: {{name: app}}, spec: {spec}}}")).await;

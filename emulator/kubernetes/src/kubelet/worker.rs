@@ -19,7 +19,7 @@ use super::process::Process;
 use crate::host::Found;
 use crate::machinery::meta;
 use crate::pod::resources::Resources;
-use crate::pod::{self, Part, PodExt};
+use crate::pod::{self, ContainerType, PodExt};
 
 /// The lowest priority of a critical pod, which is that of the class `system-cluster-critical`.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
@@ -80,7 +80,7 @@ pub(super) enum Sandbox {
 
 /// One container of the pod's spec, across its restarts.
 pub(super) struct Slot {
-    pub part: Part,
+    pub type_: ContainerType,
     pub stage: Stage,
     /// How the start before the present one ended.
     pub last: Option<Box<ContainerStateTerminated>>,
@@ -142,7 +142,7 @@ impl Slot {
         let ended = killed.or(state.terminated).map(Box::new);
         self.starts = status.restart_count + i32::from(ended.is_some() || self.last.is_some());
         match ended {
-            Some(how) if self.part == Part::App => self.stage = Stage::Ended { how, at: Instant::now() },
+            Some(how) if self.type_ == ContainerType::App => self.stage = Stage::Ended { how, at: Instant::now() },
             Some(how) => self.last = Some(how),
             None => {}
         }
@@ -153,8 +153,8 @@ impl Worker {
     /// `reported` is the pod whose status tells what became of it before this boot.
     pub fn new(pod: Arc<Pod>, is_static: bool, reported: Option<&Pod>, now: Timestamp) -> Self {
         let status = reported.and_then(|pod| pod.status.as_ref());
-        let slots = pod::containers(pod.pod_spec()).map(|(part, container)| {
-            let mut slot = Slot { part, stage: Stage::Idle, last: None, starts: 0, restarts: 0, failed_pulls: 0 };
+        let slots = pod::containers(pod.pod_spec()).map(|(type_, container)| {
+            let mut slot = Slot { type_, stage: Stage::Idle, last: None, starts: 0, restarts: 0, failed_pulls: 0 };
             let mut statuses = status.into_iter().flat_map(pod::container_statuses);
             if let Some(earlier) = statuses.find(|earlier| earlier.name == container.name) {
                 slot.resume(earlier, now);
@@ -188,22 +188,22 @@ impl Worker {
     }
 
     /// Whether a container that has exited with `code` is started again.
-    pub fn restarts(&self, part: Part, code: i32) -> bool {
-        match (part, self.pod.pod_spec().restart_policy.as_deref()) {
-            (Part::Sidecar, _) => true,
+    pub fn restarts(&self, type_: ContainerType, code: i32) -> bool {
+        match (type_, self.pod.pod_spec().restart_policy.as_deref()) {
+            (ContainerType::Sidecar, _) => true,
             (_, Some("Never")) => false,
-            (Part::Init, _) | (_, Some("OnFailure")) => code != 0,
-            (Part::App, _) => true,
+            (ContainerType::Init, _) | (_, Some("OnFailure")) => code != 0,
+            (ContainerType::App, _) => true,
         }
     }
 
     /// Whether its app containers have all ended for good, or an init container has failed for
     /// good.
     pub fn has_ended_for_good(&self) -> bool {
-        let final_code = |slot: &Slot| slot.exit_code().filter(|code| !self.restarts(slot.part, *code));
-        let of = |part| self.slots.iter().filter(move |slot| slot.part == part);
-        of(Part::Init).any(|slot| final_code(slot).is_some_and(|code| code != 0))
-            || of(Part::App).all(|slot| final_code(slot).is_some())
+        let final_code = |slot: &Slot| slot.exit_code().filter(|code| !self.restarts(slot.type_, *code));
+        let of = |type_| self.slots.iter().filter(move |slot| slot.type_ == type_);
+        of(ContainerType::Init).any(|slot| final_code(slot).is_some_and(|code| code != 0))
+            || of(ContainerType::App).all(|slot| final_code(slot).is_some())
     }
 
     pub fn is_critical(&self) -> bool {
@@ -217,11 +217,11 @@ impl Worker {
     }
 
     pub fn apps_have_succeeded(&self) -> bool {
-        self.slots.iter().filter(|slot| slot.part == Part::App).all(|slot| slot.exit_code() == Some(0))
+        self.slots.iter().filter(|slot| slot.type_ == ContainerType::App).all(|slot| slot.exit_code() == Some(0))
     }
 
     pub fn phase(&self) -> &'static str {
-        let mut apps = self.slots.iter().filter(|slot| slot.part == Part::App);
+        let mut apps = self.slots.iter().filter(|slot| slot.type_ == ContainerType::App);
         match self.finished {
             true if self.failure.is_none() && self.apps_have_succeeded() => "Succeeded",
             true => "Failed",

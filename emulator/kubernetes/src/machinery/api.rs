@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Header, Informers, Key};
+use super::{Feed, Header, Informers, Key};
 
 pub type ApiResult<T = ()> = Result<T, kube::Error>;
 
@@ -306,7 +306,12 @@ impl Api {
         let sent = self.send(method, path, format, body);
         Box::pin(async move {
             let written = sent.await?;
-            self.await_cached(&resource, written.revision()).await;
+            // The answer is parsed only if there is an informer to wait for.
+            if let Some(feed) = self.feed(&resource)
+                && let Some(revision) = written.revision()
+            {
+                feed.observed(revision).await;
+            }
             Ok(written)
         })
     }
@@ -314,10 +319,13 @@ impl Api {
     /// Waits until the informer of `resource` has seen `revision`, which a write that was
     /// [unsynced](Self::unsynced) made.
     pub async fn await_cached(&self, resource: &Resource, revision: Option<u64>) {
-        let feed = self.informers.as_ref().and_then(|informers| informers.running(resource));
-        if let Some((feed, revision)) = feed.zip(revision) {
+        if let Some((feed, revision)) = self.feed(resource).zip(revision) {
             feed.observed(revision).await;
         }
+    }
+
+    fn feed(&self, resource: &Resource) -> Option<Arc<Feed>> {
+        self.informers.as_ref()?.running(resource)
     }
 
     fn send(&self, method: Method, path: String, format: &str, body: Vec<u8>) -> Pending<'_> {

@@ -109,7 +109,9 @@ impl State {
             self.order.remove(key);
             self.free.push(slot);
         }
-        self.indexes.iter_mut().for_each(|index| index.update(key, slot, old.as_ref(), new));
+        for index in self.indexes.iter_mut() {
+            index.update(key, slot, old.as_ref(), new);
+        }
         if let Some(subscribers) = self.subscribers.get(key) {
             let sent = subscribers.send(());
             if sent.is_err() {
@@ -174,7 +176,9 @@ impl Cache {
     /// Also calls `handler` at once for the objects that are already cached.
     pub fn add_handler(&self, handler: Handler) {
         Arc::make_mut(&mut self.state.lock().handlers).push(handler.clone());
-        self.list().iter().for_each(|item| handler(None, Some(item)));
+        for item in self.list().iter() {
+            handler(None, Some(item));
+        }
     }
 
     pub fn changes_of(&self, key: &Key) -> watch::Receiver<()> {
@@ -188,7 +192,9 @@ impl Cache {
         // A handler may read this cache.
         drop(state);
         if old.is_some() || new.is_some() {
-            handlers.iter().for_each(|handler| handler(old.as_ref(), new.as_ref()));
+            for handler in handlers.iter() {
+                handler(old.as_ref(), new.as_ref());
+            }
             self.synced.send_modify(|_| {});
         }
     }
@@ -198,8 +204,12 @@ impl Sink for Cache {
     fn replace(&self, objects: &[Header<'_>]) {
         let present: BTreeSet<Key> = objects.iter().map(Header::key).collect();
         let gone: Vec<Key> = self.state.lock().order.keys().filter(|key| !present.contains(key)).cloned().collect();
-        gone.iter().for_each(|key| self.set(key, None));
-        objects.iter().for_each(|object| self.apply(object));
+        for key in &gone {
+            self.set(key, None);
+        }
+        for object in objects {
+            self.apply(object);
+        }
         self.synced.send_replace(true);
     }
 

@@ -211,7 +211,7 @@ struct Counted {
 }
 
 impl Correlator {
-    /// The event to write and its message, or nothing if `subject` has used up its budget.
+    /// The event to write and its message, or `None` if `subject` has used up its budget.
     fn correlate(&mut self, subject: &str, reason: &str, message: &str, first: Counted) -> Option<(Counted, String)> {
         let at = first.first;
         let group = format!("{subject}\n{reason}");

@@ -75,7 +75,7 @@ impl<'a> Header<'a> {
     /// The resource version as a number, which grows with each write to the kind. It is 0 if the
     /// object has none.
     pub fn revision(&self) -> u64 {
-        self.metadata.resource_version.parse().unwrap_or_default()
+        self.metadata.resource_version.parse().unwrap_or(0)
     }
 
     pub fn label(&self, key: &str) -> Option<String> {
@@ -193,7 +193,9 @@ impl Feed {
 
     pub(super) fn close(&self) {
         let state = std::mem::take(&mut *self.state.lock());
-        state.sinks.iter().chain(&state.newcomers).for_each(|sink| sink.close());
+        for sink in state.sinks.iter().chain(&state.newcomers) {
+            sink.close();
+        }
     }
 
     /// Since when the server has been answering, or `None` during an outage.
@@ -286,7 +288,7 @@ impl Feed {
         self.reached(signals);
         // Without a version that is a number, the watch starts from 0, which means from any
         // version.
-        let revision = list.metadata.resource_version.parse().unwrap_or_default();
+        let revision = list.metadata.resource_version.parse().unwrap_or(0);
         self.replace(&objects.map_err(kube::Error::SerdeError)?, revision);
         Ok(())
     }
@@ -349,7 +351,9 @@ impl Feed {
             Arc::make_mut(&mut state.sinks).extend(newcomers);
             state.sinks.clone()
         };
-        sinks.iter().for_each(|sink| sink.replace(objects));
+        for sink in sinks.iter() {
+            sink.replace(objects);
+        }
         self.advance(revision);
     }
 

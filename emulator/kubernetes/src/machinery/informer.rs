@@ -116,7 +116,9 @@ impl Informers {
         self.registry.closed.cancel();
         let feeds = std::mem::take(&mut *self.registry.feeds.lock());
         let typed = std::mem::take(&mut *self.registry.typed.lock());
-        feeds.values().for_each(|feed| feed.close());
+        for feed in feeds.values() {
+            feed.close();
+        }
         drop(typed);
     }
 }
@@ -288,6 +290,17 @@ impl<K: Object> Informer<K> {
     /// Calls `handler` at each change with the newest state of the object, which may be deleted.
     pub fn on_event(&self, handler: impl Fn(&Arc<K>) + Send + Sync + 'static) {
         self.on_change(move |old, new| new.or(old).into_iter().for_each(&handler));
+    }
+
+    /// Calls `handler` with the last state of each object that is deleted.
+    pub fn on_delete(&self, handler: impl Fn(&Arc<K>) + Send + Sync + 'static) {
+        self.on_change(move |old, new| {
+            if let Some(gone) = old
+                && new.is_none()
+            {
+                handler(gone);
+            }
+        });
     }
 
     pub fn is_synced(&self) -> bool {

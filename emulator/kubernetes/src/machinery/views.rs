@@ -106,7 +106,9 @@ impl Views {
     /// Stops every informer.
     pub fn close(&self) {
         let open = std::mem::take(&mut *self.open.lock());
-        open.iter().filter_map(Weak::upgrade).for_each(|own| own.0.close());
+        for own in open.iter().filter_map(Weak::upgrade) {
+            own.0.close();
+        }
         self.shared.close();
     }
 }

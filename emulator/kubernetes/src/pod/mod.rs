@@ -115,7 +115,7 @@ impl NodeExt for Node {
 
 /// When a container runs in its pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum ContainerType {
     Init,
     /// An init container with `restartPolicy: Always`.
     Sidecar,
@@ -123,12 +123,12 @@ pub enum Part {
 }
 
 /// The containers in the order that they start.
-pub fn containers(spec: &PodSpec) -> impl Iterator<Item = (Part, &Container)> + Clone {
+pub fn containers(spec: &PodSpec) -> impl Iterator<Item = (ContainerType, &Container)> + Clone {
     let init = spec.init_containers.iter().flatten().map(|container| {
         let is_sidecar = container.restart_policy.as_deref() == Some("Always");
-        (if is_sidecar { Part::Sidecar } else { Part::Init }, container)
+        (if is_sidecar { ContainerType::Sidecar } else { ContainerType::Init }, container)
     });
-    init.chain(spec.containers.iter().map(|container| (Part::App, container)))
+    init.chain(spec.containers.iter().map(|container| (ContainerType::App, container)))
 }
 
 /// The statuses of the init containers and sidecars, and then those of the app containers.

@@ -9,7 +9,7 @@
 
 use k8s_openapi::api::core::v1::{Node, NodeSelector, NodeSelectorTerm, PodSpec, Taint, Toleration};
 
-use super::{NodeExt, Part};
+use super::{ContainerType, NodeExt};
 use crate::machinery::labels;
 use crate::machinery::meta::Meta;
 
@@ -70,7 +70,7 @@ pub struct HostPort {
 impl HostPort {
     /// The ports of the containers that run for as long as the pod does.
     pub fn of(spec: &PodSpec) -> Vec<Self> {
-        let lasting = super::containers(spec).filter(|(part, _)| *part != Part::Init);
+        let lasting = super::containers(spec).filter(|(container_type, _)| *container_type != ContainerType::Init);
         let ports = lasting.flat_map(|(_, container)| container.ports.iter().flatten()).filter_map(|port| {
             // On the host's network, every container port is a host port.
             let implied = (spec.host_network == Some(true)).then_some(port.container_port);

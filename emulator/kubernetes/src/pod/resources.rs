@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as Text;
 use kubestage_sim::Quantity;
 
-use super::Part;
+use super::ContainerType;
 
 pub type ResourceList = BTreeMap<String, Text>;
 
@@ -57,11 +57,11 @@ impl Resources {
     pub fn peak(spec: &PodSpec, each: impl Fn(&Container) -> Self) -> Self {
         let mut lasting = Self::default();
         let mut peak = Self::default();
-        for (part, container) in super::containers(spec) {
+        for (container_type, container) in super::containers(spec) {
             let mut needs = each(container);
             needs.combine(&lasting, i64::saturating_add);
             peak.combine(&needs, i64::max);
-            if part != Part::Init {
+            if container_type != ContainerType::Init {
                 lasting = needs;
             }
         }
@@ -124,7 +124,7 @@ impl Resources {
     /// server refuses those, so only a file on a node or a dump can have one.
     fn overlay(&mut self, list: Option<&ResourceList>) {
         for (name, text) in list.into_iter().flatten() {
-            let quantity = text.0.parse::<Quantity>().unwrap_or_default();
+            let quantity = text.0.parse::<Quantity>().unwrap_or(Quantity::ZERO);
             self.set(name, if name == "cpu" { quantity.milli_value() } else { quantity.value() });
         }
     }

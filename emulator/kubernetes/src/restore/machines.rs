@@ -40,8 +40,8 @@ pub fn role_of(node: &Node) -> Role {
 pub fn assumed_node(name: &str, role: Role, distribution: &dyn Distribution) -> Value {
     let own = [("kubernetes.io/arch", "amd64"), ("kubernetes.io/os", "linux"), ("kubernetes.io/hostname", name)];
     let labels: Value = distribution.node_labels(role).into_iter().chain(own).collect();
-    let taints = distribution.master_taints().into_iter().filter(|_| role == Role::Master);
-    let taints: Value = taints.map(|key| json!({"key": key, "effect": "NoSchedule"})).collect();
+    let taints = if role == Role::Master { distribution.master_taints() } else { Vec::new() };
+    let taints: Value = taints.into_iter().map(|key| json!({"key": key, "effect": "NoSchedule"})).collect();
     let resources = json!({"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "250"});
     json!({
         "apiVersion": "v1",
@@ -65,7 +65,9 @@ pub(super) fn add_missing(objects: &mut Objects, distribution: &dyn Distribution
     for (name, labels) in &missing {
         let is_master = MASTER_LABELS.iter().any(|label| labels.contains_key(*label));
         let mut node = assumed_node(name, if is_master { Role::Master } else { Role::Worker }, distribution);
-        labels.iter().for_each(|(key, value)| node["metadata"]["labels"][key] = value.as_str().into());
+        for (key, value) in labels {
+            node["metadata"]["labels"][key] = value.as_str().into();
+        }
         objects.add(node);
     }
     remarks.assume("nodes that only pods name are ready, and large", missing.keys());

@@ -119,7 +119,9 @@ pub fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
             selector.take();
         }
     }
-    objects.raw_mut::<CronJob>().values_mut().for_each(|job| job["apiVersion"] = "batch/v1".into());
+    for job in objects.raw_mut::<CronJob>().values_mut() {
+        job["apiVersion"] = "batch/v1".into();
+    }
     objects.keep_readable::<Node>(remarks);
     objects.keep_readable::<Namespace>(remarks);
     objects.keep_readable::<Pod>(remarks);

@@ -127,7 +127,9 @@ impl Objects {
             remove_nulls(object);
             !fits(object)
         });
-        unreadable.for_each(|(_, object)| leave_out(&object, remarks));
+        for (_, object) in unreadable {
+            leave_out(&object, remarks);
+        }
     }
 
     /// The last moment that the dump tells of, which is about when it was made.

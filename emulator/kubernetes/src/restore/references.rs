@@ -86,15 +86,21 @@ fn needs_of(objects: &Objects, pods: &[Pod], found: &BTreeMap<String, Found>) ->
         let Some((_, pointer)) = TEMPLATES.iter().find(|(group, _)| *group == kind.group) else { continue };
         for (key, workload) in workloads {
             let spec = workload.pointer(pointer).and_then(|spec| typed::<PodSpec>(spec).ok());
-            spec.iter().for_each(|spec| needs.add(key.namespace(), spec));
+            if let Some(spec) = &spec {
+                needs.add(key.namespace(), spec);
+            }
         }
     }
     let never_started = |pod: &&Pod| pod.phase() == "Pending" && found.get(pod.uid_str()) == Some(&Found::Stuck);
     let (waiting, others): (Vec<&Pod>, Vec<&Pod>) = pods.iter().filter(|pod| !pod.has_ended()).partition(never_started);
-    waiting.iter().for_each(|pod| unmet.add(pod.namespace_str(), pod.pod_spec()));
+    for pod in &waiting {
+        unmet.add(pod.namespace_str(), pod.pod_spec());
+    }
     needs.secrets.retain(|key, _| !unmet.secrets.contains_key(key));
     needs.config_maps.retain(|key, _| !unmet.config_maps.contains_key(key));
-    others.iter().for_each(|pod| needs.add(pod.namespace_str(), pod.pod_spec()));
+    for pod in &others {
+        needs.add(pod.namespace_str(), pod.pod_spec());
+    }
     needs
 }
 
@@ -215,7 +221,10 @@ impl Adder<'_> {
         }
         for claim in self.objects.list::<PersistentVolumeClaim>() {
             let is_bound = claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Bound"));
-            let Some(spec) = claim.spec.as_ref().filter(|_| is_bound) else { continue };
+            if !is_bound {
+                continue;
+            }
+            let Some(spec) = &claim.spec else { continue };
             let Some(name) = &spec.volume_name else { continue };
             let spec = json!({
                 "accessModes": spec.access_modes,

@@ -284,7 +284,9 @@ pub(super) fn image_command(image: &Image, command: &[String], args: &[String]) 
     let (program, args) = words.split_first().ok_or_else(|| Error::Start("no command specified".into()))?;
     let mut command = Command::new(program, args.to_vec());
     command.set("PATH", IMAGE_PATH);
-    image.env.iter().for_each(|(name, value)| command.set(name, value));
+    for (name, value) in image.env.iter() {
+        command.set(name, value);
+    }
     command.directory = image.directory.as_ref().map(|directory| std::path::Path::new("/").join(directory));
     Ok(command)
 }

@@ -174,7 +174,8 @@ impl Gateway {
         let mut here = callers.iter().filter(|caller| caller.address == peer);
         // A pod's token works from any pod, but not from this machine, whose other users could work
         // it out from the seed.
-        for caller in here.clone().chain(callers.iter().filter(|_| !peer.is_loopback())) {
+        let anywhere: &[_] = if peer.is_loopback() { &[] } else { &callers };
+        for caller in here.clone().chain(anywhere) {
             if let Some(identity) = caller.tokens.lock().get(token) {
                 return Ok(Some((caller.clone(), identity.clone())));
             }

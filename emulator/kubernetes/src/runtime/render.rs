@@ -127,7 +127,9 @@ impl Runtime {
             }
         };
         command.set("HOME", "/tmp");
-        variables.into_iter().for_each(|(name, value)| command.set(name, value));
+        for (name, value) in variables {
+            command.set(name, value);
+        }
         let mut sandbox = Sandbox::default();
         sandbox.root = root;
         sandbox.hostname = "bootstrap".into();

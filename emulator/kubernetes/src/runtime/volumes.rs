@@ -64,7 +64,7 @@ fn token_sources(volume: &Volume) -> impl Iterator<Item = &ServiceAccountTokenPr
     sources.filter_map(|source| source.service_account_token.as_ref())
 }
 
-/// The mode of the files of a volume that comes from the API. Nothing for any other volume.
+/// The mode of the files of a volume that comes from the API, or `None` for any other volume.
 fn file_mode(volume: &Volume) -> Option<u32> {
     let config_map = volume.config_map.as_ref().map(|it| it.default_mode);
     let secret = volume.secret.as_ref().map(|it| it.default_mode);
@@ -162,16 +162,17 @@ impl Projected {
         let mut mounts = Vec::new();
         for (mount, volume) in mounted(launch) {
             let expanded = mount.sub_path_expr.as_ref().map(|text| expand(text, &launch.env));
-            let part = expanded.or(mount.sub_path.clone()).unwrap_or_default();
+            let sub_path = expanded.or(mount.sub_path.clone()).unwrap_or_default();
             let is_projected = file_mode(volume).is_some();
             let source = if is_projected {
-                locate(self.folder(), &format!("volumes/{}/{part}", volume.name), false)
+                locate(self.folder(), &format!("volumes/{}/{sub_path}", volume.name), false)
             } else if let Some(host_path) = &volume.host_path {
                 // An emulated disk has few of a real one's files, so those that a pod insists on
                 // are made up.
                 let is_file =
                     !matches!(host_path.type_.as_deref(), None | Some("" | "Directory" | "DirectoryOrCreate"));
-                let path = if part.is_empty() { host_path.path.clone() } else { format!("{}/{part}", host_path.path) };
+                let path =
+                    if sub_path.is_empty() { host_path.path.clone() } else { format!("{}/{sub_path}", host_path.path) };
                 locate(host.folder(), &path, is_file)
             } else {
                 // Any other volume starts empty. That of a claim lasts for the run, and the others
@@ -181,7 +182,7 @@ impl Projected {
                     None => format!("pods/{}/{}", launch.pod.uid_str(), volume.name),
                 };
                 let scratch = Folder::create(&runtime.processes.scratch)?;
-                locate(&Folder::create(locate(&scratch, &name, false)?)?, &part, false)
+                locate(&Folder::create(locate(&scratch, &name, false)?)?, &sub_path, false)
             };
             let source = source.map_err(|error| io::Error::other(format!("volume {:?}: {error}", volume.name)))?;
             let target = PathBuf::from("/").join(&mount.mount_path);

@@ -152,9 +152,13 @@ pub(super) fn preferences(cache: &Cache, pod: &Pod) -> Domains {
         }
     };
     if !affinity_terms(pod).preferred.is_empty() || !anti_affinity_terms(pod).preferred.is_empty() {
-        cache.pods().for_each(|(node, other)| weigh(node, pod, other));
+        for (node, other) in cache.pods() {
+            weigh(node, pod, other);
+        }
     }
-    cache.pods_with_affinity().for_each(|(node, other)| weigh(node, other, pod));
+    for (node, other) in cache.pods_with_affinity() {
+        weigh(node, other, pod);
+    }
     // Another pod's required affinity for this one counts as a preference of weight 1.
     for (node, other) in cache.pods_with_affinity() {
         for term in affinity_terms(other).required.iter().filter(|term| covers(cache, term, other, pod)) {

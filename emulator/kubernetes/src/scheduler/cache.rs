@@ -156,7 +156,7 @@ impl Cache {
         self.node_count = self.node_count + usize::from(node.is_some()) - usize::from(node_info.node.is_some());
         node_info.allocatable =
             Resources::of(node.as_ref().and_then(|node| node.status.as_ref()?.allocatable.as_ref()));
-        node_info.max_pods = node_info.allocatable.get("pods").try_into().unwrap_or_default();
+        node_info.max_pods = node_info.allocatable.get("pods").try_into().unwrap_or(0);
         node_info.zone = node.as_ref().and_then(|node| node.label(ZONE_LABEL)).map(str::to_owned);
         node_info.node = node;
         self.remove_if_empty(name);

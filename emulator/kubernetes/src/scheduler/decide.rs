@@ -113,9 +113,11 @@ impl Planner {
         }
 
         // No node fits. Count the reasons, and find the nodes on which preemption could help.
-        let judged: Vec<_> = match named.filter(|_| version.is(Fact::NarrowsToNamedNodes)) {
-            Some(names) => names.iter().filter_map(|name| cache.node(name)).collect(),
-            None => cache.nodes().collect(),
+        let judged: Vec<_> = match named {
+            Some(names) if version.is(Fact::NarrowsToNamedNodes) => {
+                names.iter().filter_map(|name| cache.node(name)).collect()
+            }
+            _ => cache.nodes().collect(),
         };
         let mut histogram = Histogram::default();
         let mut resolvable = Vec::new();
@@ -181,8 +183,12 @@ impl Planner {
     fn victims(&mut self, candidate: &Candidate, node: &str) -> Result<Vec<Arc<Pod>>, Vec<Reason>> {
         let cache = &mut self.cache;
         let priority = candidate.pod_info.pod.priority();
-        let view = cache.node(node).filter(|_| cache.lowest_priority() < Some(priority));
-        let pod_infos = view.into_iter().flat_map(|view| view.node_info.pod_infos.values());
+        // Most clusters have no pod of lower priority at all, and then no node's pods need to be
+        // walked.
+        if cache.lowest_priority() >= Some(priority) {
+            return Err(vec![Reason::NoVictims]);
+        }
+        let pod_infos = cache.node(node).into_iter().flat_map(|view| view.node_info.pod_infos.values());
         let mut lesser: Vec<_> = pod_infos.filter(|pod_info| pod_info.pod.priority() < priority).cloned().collect();
         if lesser.is_empty() {
             return Err(vec![Reason::NoVictims]);

@@ -147,7 +147,9 @@ impl SchedulingQueue {
     /// Brings forward the unschedulable pods that a change may have `helped`.
     pub fn requeue(&mut self, helped: impl Fn(&Key) -> bool) {
         let keys: Vec<_> = self.unschedulable.keys().filter(|key| helped(key)).cloned().collect();
-        keys.iter().for_each(|key| self.move_to_backoff(key));
+        for key in &keys {
+            self.move_to_backoff(key);
+        }
     }
 
     /// Brings forward the unschedulable pods that depend on where other pods are.
@@ -159,7 +161,9 @@ impl SchedulingQueue {
                 .filter(|(_, depends_on_pods)| **depends_on_pods)
                 .map(|(key, _)| key.clone())
                 .collect();
-            keys.iter().for_each(|key| self.move_to_backoff(key));
+            for key in &keys {
+                self.move_to_backoff(key);
+            }
         }
     }
 

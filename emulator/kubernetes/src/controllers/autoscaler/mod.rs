@@ -190,7 +190,9 @@ impl AutoscalerSync<'_> {
         let wanted = self.spec.metrics.as_deref().unwrap_or_default();
         let namespace = self.autoscaler.namespace_str();
         let failures: Vec<_> = wanted.iter().filter_map(|metric| metrics::failure(metric, namespace)).collect();
-        failures.iter().for_each(|failure| self.warn(failure.reason, &failure.cause));
+        for failure in &failures {
+            self.warn(failure.reason, &failure.cause);
+        }
         self.status.current_metrics = Some(vec![MetricStatus::default(); wanted.len()]);
         let Some(first) = failures.first() else { return "no metrics are given".to_owned() };
         let message = format!("the HPA was unable to compute the replica count: {}", first.cause);

@@ -86,7 +86,9 @@ impl CronJobSync<'_> {
     async fn advance(&mut self, jobs: &[Arc<Job>]) -> ApiResult {
         self.trim_history(jobs, "Complete", self.spec.successful_jobs_history_limit).await?;
         self.trim_history(jobs, "Failed", self.spec.failed_jobs_history_limit).await?;
-        jobs.iter().for_each(|job| self.take_note_of(job));
+        for job in jobs {
+            self.take_note_of(job);
+        }
         self.forget_missing(jobs).await?;
         if self.cron_job.is_deleting() || self.spec.suspend == Some(true) {
             return Ok(());

@@ -53,7 +53,10 @@ pub(super) fn start(context: &Context) {
     let queue = controller.queue.clone();
     let sets = controller.context.informer::<ReplicaSet>();
     controller.pods.on_change(move |old, new| {
-        let Some(pod) = old.filter(|_| new.is_none_or(|new| new.has_ended())) else { return };
+        let Some(pod) = old else { return };
+        if new.is_some_and(|new| !new.has_ended()) {
+            return;
+        }
         let Some(owner) = meta::controller(&pod.metadata) else { return };
         let Some(set) = sets.get(&Key::new(pod.namespace_str(), &owner.name)) else { return };
         if size(&set).wanted == 0
@@ -334,7 +337,7 @@ impl Rollout<'_> {
     async fn trim_history(&self) -> ApiResult {
         let mut history: Vec<_> = self.old.iter().filter(|set| !set.is_deleting()).collect();
         history.sort_by_key(|set| revision(set));
-        let limit = self.spec.revision_history_limit.unwrap_or(10).try_into().unwrap_or_default();
+        let limit = self.spec.revision_history_limit.unwrap_or(10).try_into().unwrap_or(0);
         for set in &history[..history.len().saturating_sub(limit)] {
             if size(set).wanted == 0 && set.status.as_ref().is_none_or(|status| status.replicas == 0) {
                 tracing::debug!(deployment = %self.deployment.key(), replica_set = set.name_str(), "deleting an old replica set, as the history is full");

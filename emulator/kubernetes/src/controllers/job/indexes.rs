@@ -63,8 +63,9 @@ pub(super) struct Retry {
 
 impl Retry {
     fn after(pod: &Arc<Pod>, is_ignored: bool) -> Self {
-        // The first pod of an index has no count of ignored failures.
-        let earlier = |key| pod.annotation(key).and_then(|text| text.parse::<u32>().ok()).unwrap_or_default();
+        // A count that is missing, or that somebody has overwritten with no number, starts again
+        // from 0.
+        let earlier = |key| pod.annotation(key).and_then(|text| text.parse::<u32>().ok()).unwrap_or(0);
         Self {
             pod: pod.clone(),
             failures: earlier(FAILURES).saturating_add((!is_ignored).into()),

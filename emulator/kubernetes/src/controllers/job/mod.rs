@@ -53,7 +53,8 @@ pub(super) fn start(context: &Context) {
     let streaks = Streaks::default();
     let known = streaks.clone();
     controller.context.informer::<Job>().on_change(move |old, new| {
-        if let Some(job) = old.filter(|_| new.is_none_or(|job| ending(job).is_some())) {
+        let is_over = new.is_none_or(|job| ending(job).is_some());
+        if is_over && let Some(job) = old {
             known.lock().remove(job.uid_str());
         }
     });
@@ -69,8 +70,11 @@ pub(super) fn start(context: &Context) {
     let queue = strays.queue.clone();
     let pods = strays.pods.by_controller();
     strays.context.informer::<Job>().on_change(move |old, new| {
-        if let Some(job) = old.filter(|_| new.is_none_or(|job| job.is_deleting())) {
-            pods.get(job.uid_str()).iter().for_each(|pod| queue.add(pod.key()));
+        let is_going = new.is_none_or(|job| job.is_deleting());
+        if is_going && let Some(job) = old {
+            for pod in pods.get(job.uid_str()).iter() {
+                queue.add(pod.key());
+            }
         }
     });
     strays.run(|controller, key| release_stray(controller, key).boxed());
@@ -141,7 +145,8 @@ async fn sync(controller: &Controller, streaks: Streaks, key: Key) -> ApiResult 
         let mut streaks = streaks.lock();
         let streak = streaks.entry(job.uid_str().to_owned()).or_default();
         streak.extend(&tally.to_release);
-        streak.backoff_left(controller.now()).filter(|_| spec.backoff_limit_per_index.is_none())
+        // With a limit for each index, each index has its own backoff.
+        if spec.backoff_limit_per_index.is_some() { None } else { streak.backoff_left(controller.now()) }
     };
     let managed = run.manage(&tally, &pods, backoff).await;
 

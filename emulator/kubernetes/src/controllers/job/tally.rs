@@ -68,7 +68,7 @@ impl Tally {
         // The failures of pods that keep their finalizer until their index has its next pod.
         let mut held = 0;
         for pod in pods.iter().filter(|pod| is_tracked(pod) && (pod.has_ended() || fails(pod))) {
-            let verdict = verdict(spec, pod).filter(|_| fails(pod));
+            let verdict = if fails(pod) { verdict(spec, pod) } else { None };
             let is_ignored = matches!(verdict, Some(("Ignore", _)));
             if let Some(("FailJob", why)) = verdict {
                 tally.fatal.get_or_insert(why);

@@ -64,7 +64,9 @@ impl QuotaQueues {
     }
 
     fn queue_all(&self) {
-        self.quotas.list().iter().for_each(|quota| self.others.add(quota.key()));
+        for quota in self.quotas.list().iter() {
+            self.others.add(quota.key());
+        }
     }
 
     /// Queues a namespace's quotas when one of its objects comes, goes, or changes in a way that
@@ -192,11 +194,15 @@ impl QuotaController {
             Source::Services | Source::ResourceClaims if !scopes.is_empty() => {}
             Source::Services => {
                 let services = controller.cache::<Service>().await.in_namespace(namespace);
-                services.iter().for_each(|service| total.add_service(service));
+                for service in &services {
+                    total.add_service(service);
+                }
             }
             Source::ResourceClaims => {
                 let claims = controller.cache::<ResourceClaim>().await.in_namespace(namespace);
-                claims.iter().for_each(|claim| total.add_resource_claim(claim));
+                for claim in &claims {
+                    total.add_resource_claim(claim);
+                }
             }
             Source::Objects { limit, group, plural } => {
                 let objects = self.counter(controller, group, plural)?.count(namespace).await?;

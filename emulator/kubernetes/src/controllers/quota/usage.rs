@@ -19,7 +19,7 @@ use crate::controllers::volumes::class_name;
 use crate::machinery::meta;
 use crate::machinery::typed;
 use crate::pod::resources::ResourceList;
-use crate::pod::{self, Part, PodExt};
+use crate::pod::{self, ContainerType, PodExt};
 
 /// A pod's resources whose limits a quota can bound too, and whose requests it may name without
 /// `requests.`.
@@ -104,7 +104,9 @@ impl Usage {
     }
 
     fn add_all(&mut self, other: &Self) {
-        other.0.iter().for_each(|(name, amount)| self.add(name, *amount));
+        for (name, amount) in other.0.iter() {
+            self.add(name, *amount);
+        }
     }
 
     fn raise_to(&mut self, other: &Self) {
@@ -144,11 +146,11 @@ impl Usage {
     fn peak(spec: &PodSpec, side: fn(&ResourceRequirements) -> Option<&ResourceList>) -> Self {
         let mut lasting = Self::default();
         let mut peak = Self::default();
-        for (part, container) in pod::containers(spec) {
+        for (container_type, container) in pod::containers(spec) {
             let mut needs = lasting.clone();
             needs.add_all(&Self::of(container.resources.as_ref().and_then(side)));
             peak.raise_to(&needs);
-            if part != Part::Init {
+            if container_type != ContainerType::Init {
                 lasting = needs;
             }
         }

@@ -42,9 +42,9 @@ pub(super) fn start(context: &Context) {
     // A pod may be waiting for its old claim to go, or have lost its claim before it could start.
     let queue = controller.queue.clone();
     let sets = controller.context.informer::<StatefulSet>();
-    controller.context.informer::<PersistentVolumeClaim>().on_change(move |old, new| {
-        if let Some(gone) = old.filter(|_| new.is_none()) {
-            sets.in_namespace(gone.namespace_str()).iter().for_each(|set| queue.add(set.key()));
+    controller.context.informer::<PersistentVolumeClaim>().on_delete(move |gone| {
+        for set in sets.in_namespace(gone.namespace_str()) {
+            queue.add(set.key());
         }
     });
     controller.run(|controller, key| sync(controller, key).boxed());
@@ -178,7 +178,10 @@ impl StatefulSetSync<'_> {
         let controller = self.controller;
         let set = self.set;
         let stored = controller.cache::<ControllerRevision>().await.get(&Key::new(set.namespace_str(), revision));
-        let template = stored.filter(|_| revision != self.update).and_then(|stored| history::template_of(&stored));
+        let template = match stored {
+            Some(stored) if revision != self.update => history::template_of(&stored),
+            _ => None,
+        };
         let mut pod = self.parent.pod(template.as_ref().unwrap_or(&self.spec.template));
         let name = format!("{}-{ordinal}", set.name_str());
         pod.metadata.labels.get_or_insert_default().extend([

@@ -27,12 +27,13 @@ pub(super) fn start(context: &Context) {
     // gone.
     let queue = controller.queue.clone();
     let pods = controller.pods.clone();
-    controller.context.informer::<PersistentVolumeClaim>().on_change(move |old, new| {
-        let Some(gone) = old.filter(|_| new.is_none()) else { return };
+    controller.context.informer::<PersistentVolumeClaim>().on_delete(move |gone| {
         let users = pods.index("ephemeral claims", |pod| {
             templates(pod).map(|(volume, _)| claim_key(pod, volume).to_string()).collect()
         });
-        users.get(&gone.key().to_string()).iter().for_each(|pod| queue.add(pod.key()));
+        for pod in users.get(&gone.key().to_string()).iter() {
+            queue.add(pod.key());
+        }
     });
     controller.run(|controller, key| sync(controller, key).boxed());
 }

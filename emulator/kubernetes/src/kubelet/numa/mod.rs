@@ -34,7 +34,7 @@ pub(super) use self::memory::{Amounts, MemoryManager};
 use self::refusal::Refusal;
 pub(super) use self::take::Packing;
 use crate::pod::resources::{Qos, Resources, pod_level};
-use crate::pod::{self, Part};
+use crate::pod::{self, ContainerType};
 use crate::version::{Fact, Version};
 
 /// The resources that the memory manager pins, in the order of [`Amounts`] and of the hosts' sizes
@@ -172,8 +172,9 @@ impl Managers {
     /// containers got.
     fn fill(&mut self, spec: &PodSpec, grant: &mut Grant) -> Result<(), Refusal> {
         let pinned = Qos::of(spec) == Qos::Guaranteed && pod_level(spec).is_none();
-        let needs: Vec<_> =
-            pod::containers(spec).map(|(part, container)| (part, self.needs(container, pinned))).collect();
+        let needs: Vec<_> = pod::containers(spec)
+            .map(|(container_type, container)| (container_type, self.needs(container, pinned)))
+            .collect();
         // Some hints are decided before anything is allocated. The others see what the earlier
         // containers have taken.
         let decided = if self.pod_scope {
@@ -184,12 +185,12 @@ impl Managers {
             Vec::new()
         };
         grant.containers.reserve_exact(needs.len());
-        for (index, (part, needs)) in needs.iter().enumerate() {
+        for (index, (container_type, needs)) in needs.iter().enumerate() {
             let hint = match decided.get(index) {
                 Some(hint) => *hint,
                 None => self.decide(needs, grant)?,
             };
-            let lends = *part == Part::Init;
+            let lends = *container_type == ContainerType::Init;
             grant.containers.push(Assignment { hint, lends, cpus_owed: whole_cpus(needs), ..Assignment::default() });
             for (resource, devices) in self.devices.iter_mut().filter(|(resource, _)| needs.get(resource) > 0) {
                 let reusable = grant.reusable_devices.entry(resource.clone()).or_default();
@@ -277,8 +278,9 @@ impl Managers {
     }
 }
 
+/// A number of CPUs or devices. A negative request asks for none.
 fn count(amount: i64) -> usize {
-    amount.try_into().unwrap_or_default()
+    amount.try_into().unwrap_or(0)
 }
 
 fn whole_cpus(needs: &Resources) -> usize {
