@@ -4,6 +4,8 @@
 //! It knows only the pods that the dump had. When one of those has been evicted, it makes the same
 //! pod again. Otherwise a drain would lose the pod for good, and its budget would block the next
 //! drain. A pod that somebody deletes stays gone.
+//!
+//! Upstream: none. A real cluster has the controllers that this stands in for.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

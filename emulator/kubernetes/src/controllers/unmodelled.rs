@@ -3,6 +3,8 @@
 //! Without that, a test could wait for ever on an object that nothing will act on. The kinds of the
 //! Prometheus operator are watched here, and other controllers call [`report`] for the cases that
 //! they leave out.
+//!
+//! Upstream: none. A real cluster has the controllers whose absence this reports.
 
 use std::sync::Arc;
 

@@ -5,6 +5,8 @@
 //! the same node. Those differences must not look like the effect of a change. So the kubelet
 //! remembers what it computed at its first start, and for as long as it computes the same, it
 //! reports what the dump has.
+//!
+//! Upstream: none. A real kubelet finds its running containers by asking the runtime.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -2,6 +2,9 @@
 //!
 //! Either kind gets two tasks, which end with the container. One runs the program, through
 //! [`crate::container`] or [`crate::runtime`], and reports its exit. The other is its [`Prober`].
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/kuberuntime/kuberuntime_container.go`,
+//! `k8s.io/kubernetes/pkg/kubelet/prober/prober_manager.go`.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;

@@ -4,6 +4,8 @@
 //! A verdict is the message of a refusal, or every node that has the highest score. The planner
 //! breaks ties by its seed, so it decides under many seeds, and must pick each of those nodes and
 //! no other.
+//!
+//! Upstream: none. This is a test.
 
 use std::collections::BTreeSet;
 use std::fs;

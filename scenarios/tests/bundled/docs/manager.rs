@@ -43,7 +43,8 @@ async fn reconcile_all(client: &Client) -> Result<(), Error> {
         }
         let labels = json!({"app": name});
         let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "memcached", "image": "memcached"}]}});
-        let deployment = json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": pod}});
+        let deployment =
+            json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": pod}});
         deployments.create(&PostParams::default(), &serde_json::from_value(deployment)?).await?;
         let service = json!({"metadata": {"name": name}, "spec": {"selector": labels, "ports": [{"port": 11211}]}});
         services.create(&PostParams::default(), &serde_json::from_value(service)?).await?;

@@ -1,9 +1,9 @@
 //! Runs the examples of the manual, with one test for each page.
 //!
-//! [`Page`] runs what it can by itself. A test adds the files that the page takes its reader to have,
-//! and checks the other blocks. Commands that build or install something are not run: the test says
-//! which check covers them. Pages that need kubectl or a real control plane are ignored here, and
-//! `.ci/run` runs them.
+//! [`Page`] runs what it can by itself. A test adds the files that the page takes its reader to
+//! have, and checks the other blocks. Commands that build or install something are not run: the
+//! test says which check covers them. Pages that need kubectl or a real control plane are ignored
+//! here, and `.ci/run` runs them.
 
 mod page;
 
@@ -80,7 +80,8 @@ fn programs() {
     let page = Page::open("docs/programs.md");
     page.copy_in("programs");
     page.write_program("bin/mine", r#"if [ "$1" = render ]; then cp rendered.yaml "$5"; else exec sleep infinity; fi"#);
-    // An image as `docker save` writes it, with this machine's `sleep` and the libraries that it needs.
+    // An image as `docker save` writes it, with this machine's `sleep` and the libraries that it
+    // needs.
     page.write("manifest.json", json!([{"Config": "config.json", "Layers": ["layer.tar"]}]).to_string());
     page.write("config.json", json!({"config": {"Entrypoint": ["/bin/sleep", "infinity"]}}).to_string());
     page.succeeds("tar -hcf layer.tar /bin/sleep $(ldd /bin/sleep | grep -o '/[^ ]*')");
@@ -230,9 +231,11 @@ fn node_tuning() {
     let install = page.take("node-tuning manifests");
     page.succeeds(&format!("{serve}\n{install}kubectl get crd performanceprofiles.performance.openshift.io"));
 
-    // Our operator stands in for OpenShift's, whose Deployment has the agent's image in its fifth variable.
+    // Our operator stands in for OpenShift's, whose Deployment has the agent's image in its fifth
+    // variable.
     let options = ["manifests", "--image", "IMAGE-IN-ITS-DEPLOYMENT", "--release-version", "0.0.1-snapshot"];
-    let manifests = String::from_utf8(Command::new(built("node-tuning")).args(options).output().unwrap().stdout).unwrap();
+    let manifests =
+        String::from_utf8(Command::new(built("node-tuning")).args(options).output().unwrap().stdout).unwrap();
     let fillers = "- {name: A}\n            - {name: B}\n            - {name: C}\n            ";
     let image = "- {name: CLUSTER_NODE_TUNED_IMAGE";
     page.write("CHECKOUT/manifests/all.yaml", manifests.replace(image, &format!("{fillers}{image}")));

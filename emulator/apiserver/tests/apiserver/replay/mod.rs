@@ -28,7 +28,18 @@ use self::verdict::KnownDifference;
 use crate::support::{Events, JSON, MERGE};
 
 /// What is escaped in a step's `path`. It may have a query, and escapes of its own.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'?').remove(b'&').remove(b'=').remove(b'%').remove(b',').remove(b':').remove(b'.').remove(b'_').remove(b'-').remove(b'~');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'?')
+    .remove(b'&')
+    .remove(b'=')
+    .remove(b'%')
+    .remove(b',')
+    .remove(b':')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'-')
+    .remove(b'~');
 /// How long a step waits for its `until`, or for the events of a watch.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// The wait for a step that is known to differ, where no controller could make it come true later.

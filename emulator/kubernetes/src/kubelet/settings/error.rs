@@ -2,6 +2,9 @@
 //!
 //! The words are the real kubelet's, misspellings included. They go into the machine's journal,
 //! where scenarios and users look for them.
+//!
+//! Upstream: `k8s.io/kubernetes/cmd/kubelet/app/server.go`, and the files that the sibling modules
+//! name.
 
 use kubestage_node_types::CpuSet;
 use kubestage_sim::{Quantity, QuantityFormat};
